@@ -1,0 +1,40 @@
+cmake_minimum_required(VERSION 3.24)
+project(waypost VERSION 0.1.0 LANGUAGES CXX)
+
+option(WAYPOST_PYTHON "Build the Python module" ${SKBUILD})
+option(WAYPOST_TESTS "Build the C++ tests" OFF)
+option(WAYPOST_WERROR "Treat compiler warnings as errors" OFF)
+
+if(NOT CMAKE_SYSTEM_NAME STREQUAL "Linux")
+  message(FATAL_ERROR "Waypost runs on Linux only. On Windows, use WSL 2.")
+endif()
+if(NOT CMAKE_BUILD_TYPE)
+  set(CMAKE_BUILD_TYPE Release CACHE STRING "" FORCE)
+endif()
+
+set(CMAKE_CXX_STANDARD 20)
+set(CMAKE_CXX_STANDARD_REQUIRED ON)
+set(CMAKE_CXX_EXTENSIONS OFF)
+set(CMAKE_CXX_SCAN_FOR_MODULES OFF)
+set(CMAKE_CXX_VISIBILITY_PRESET hidden)
+set(CMAKE_POSITION_INDEPENDENT_CODE ON)
+set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
+set(CMAKE_CXX_FLAGS_RELEASE "-O2 -DNDEBUG")
+
+include(cmake/dependencies.cmake)
+
+add_library(waypost_warnings INTERFACE)
+# g++ 12 reports false positives inside std::string and std::variant for the last two.
+target_compile_options(waypost_warnings INTERFACE
+  -Wall -Wextra -Wshadow -Wno-missing-field-initializers
+  $<$<CXX_COMPILER_ID:GNU>:-Wno-restrict -Wno-maybe-uninitialized>
+  $<$<BOOL:${WAYPOST_WERROR}>:-Werror>)
+
+add_subdirectory(src)
+if(WAYPOST_PYTHON)
+  add_subdirectory(python/bindings)
+endif()
+if(WAYPOST_TESTS)
+  enable_testing()
+  add_subdirectory(tests/cpp)
+endif()

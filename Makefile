@@ -1,0 +1,51 @@
+# Each target sets up what it needs: system packages, a virtual environment and the build.
+VENV ?= .venv
+BUILD ?= build/make
+export PATH := $(abspath $(VENV))/bin:$(PATH)
+
+CXX_FILES = $(shell find include src python/bindings tests/cpp -name '*.cpp' -o -name '*.h')
+
+# $(call install,ON or OFF) builds the package, with or without the C++ tests, and installs it.
+install = @echo "Building Waypost; the first time takes a few minutes."; \
+	python -m pip install --quiet --no-build-isolation . \
+	--config-settings=build-dir=$(BUILD) \
+	--config-settings=cmake.define.WAYPOST_TESTS=$(1) \
+	--config-settings=cmake.define.WAYPOST_WERROR=$(if $(CI),ON,OFF)
+
+.PHONY: demo test lint format bench clean
+.NOTPARALLEL:
+
+demo:
+	@scripts/set-up $(VENV) demo
+	$(call install,OFF)
+	rm -rf build/demo
+	python examples/digits.py build/demo
+
+test:
+	@scripts/set-up $(VENV) test
+	$(call install,ON)
+	$(BUILD)/tests/cpp/waypost_tests --gtest_brief=1
+	python -m pytest
+
+lint:
+	@scripts/set-up $(VENV) test lint
+	$(call install,ON)
+	ruff format --check .
+	ruff check .
+	mypy
+	@clang-format --dry-run --Werror $(CXX_FILES)
+	@printf '%s\n' $(filter %.cpp,$(CXX_FILES)) | xargs -P "$$(nproc)" -n 4 clang-tidy -p $(BUILD) --quiet
+
+format:
+	@scripts/set-up $(VENV) lint
+	ruff check --fix-only --quiet .
+	ruff format .
+	@clang-format -i $(CXX_FILES)
+
+bench:
+	@scripts/set-up $(VENV) bench
+	$(call install,OFF)
+	benchmarks/isolated python benchmarks/search.py $(ONLY)
+
+clean:
+	rm -rf build $(VENV)

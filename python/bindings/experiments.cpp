@@ -1,0 +1,101 @@
+#include <fcntl.h>
+
+#include "results.h"
+#include "run/experiment.h"
+#include "schedule/asha.h"
+#include "search/domain.h"
+#include "values.h"
+
+namespace waypost::python {
+namespace {
+
+// Holds the Python hooks for as long as the engine's thread may call them.
+class Running {
+ public:
+  Running(nb::handle options, nb::object compute_config, nb::object resources_for,
+          nb::handle on_wait)
+      : compute_config_(std::move(compute_config)), resources_for_(std::move(resources_for)) {
+    ExperimentOptions parsed = parse_options(to_value(options));
+    parsed.hooks = {as_hook(compute_config_), as_hook(resources_for_)};
+    parsed.claim.on_wait = [on_wait](const std::string& reason) {
+      const nb::gil_scoped_acquire acquired;
+      on_wait(to_str(reason));
+    };
+    experiment_ = without_gil([&] { return std::make_unique<Experiment>(std::move(parsed)); });
+  }
+
+  ~Running() {
+    // The engine's thread may be waiting for the GIL in a hook.
+    without_gil([this] { experiment_.reset(); });
+  }
+  Running(const Running&) = delete;
+  Running& operator=(const Running&) = delete;
+
+  Experiment& experiment() const { return *experiment_; }
+
+ private:
+  static std::function<Value(const Value&)> as_hook(nb::handle function) {
+    if (function.is_none()) return {};
+    return [function](const Value& config) {
+      const nb::gil_scoped_acquire acquired;
+      return to_value(function(to_python(config)));
+    };
+  }
+
+  static ExperimentOptions parse_options(Value options) {
+    ExperimentOptions parsed{.path = options.at("path").string(),
+                             .settings = options.take("settings"),
+                             .resume = options.at("resume").boolean(),
+                             .choices = {options.at("resume_unfinished").boolean(),
+                                         options.at("resume_errored").boolean(),
+                                         options.at("restart_errored").boolean()},
+                             .capacity = options.take("capacity")};
+    const Value& settings = parsed.settings;
+    AgentOptions& agent = parsed.agent;
+    const int payload = static_cast<int>(options.at("payload").integer());
+    agent.program = {options.at("command").strings(), options.at("environment").strings(),
+                     Descriptor(::fcntl(payload, F_DUPFD_CLOEXEC, 0))};
+    agent.reuse_workers = settings["reuse_actors"].is_true();
+    agent.snapshot_cap = settings["checkpoints"]["max_memory_bytes"].optional_count().value_or(0);
+    if (!settings["log_files"].is_null()) {
+      const std::vector<std::string> names = settings["log_files"].strings();
+      agent.logs = {{names.at(0), names.at(1)}, true};
+    }
+    return parsed;
+  }
+
+  nb::object compute_config_;
+  nb::object resources_for_;
+  std::unique_ptr<Experiment> experiment_;
+};
+
+}  // namespace
+
+void bind_experiments(nb::module_& module) {
+  module.def("draw", [](nb::handle domain, std::uint64_t seed, std::size_t count) {
+    const Domain parsed(to_value(domain));
+    Random random(seed);
+    nb::list draws;
+    for (std::size_t i = 0; i < count; ++i) draws.append(to_python(parsed.draw(random)));
+    return draws;
+  });
+  module.def("check_asha", [](nb::handle options) { AshaOptions::from_value(to_value(options)); });
+  module.def("normalize_resources",
+             [](nb::handle amounts) { return to_python(Resources(to_value(amounts)).to_value()); });
+
+  nb::class_<Running>(module, "Running")
+      .def(nb::init<nb::handle, nb::object, nb::object, nb::handle>(), nb::arg("options"),
+           nb::arg("compute_config").none(), nb::arg("resources_for").none(), nb::arg("on_wait"))
+      .def("wait",
+           [](const Running& self, double seconds) {
+             return without_gil([&] { return self.experiment().wait(seconds); });
+           })
+      .def("halt", [](const Running& self) { self.experiment().halt(); })
+      .def("progress",
+           [](const Running& self) {
+             return to_python(without_gil([&] { return self.experiment().progress(); }));
+           })
+      .def("outcome", [](const Running& self) { return Results(self.experiment().outcome()); });
+}
+
+}  // namespace waypost::python

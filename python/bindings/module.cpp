@@ -1,0 +1,50 @@
+#include "bindings.h"
+#include "values.h"
+#include "waypost/error.h"
+
+namespace waypost::python {
+namespace {
+
+const char* class_name(ErrorKind kind) {
+  switch (kind) {
+    case ErrorKind::kInvalid:
+      return "UsageError";
+    case ErrorKind::kStorage:
+      return "StorageError";
+    case ErrorKind::kDamaged:
+      return "DamagedError";
+    case ErrorKind::kBusy:
+      return "BusyError";
+    default:
+      return "WaypostError";
+  }
+}
+
+void translate(const std::exception_ptr& thrown, void* /*payload*/) {
+  try {
+    std::rethrow_exception(thrown);
+  } catch (const Error& error) {
+    const nb::object type = nb::module_::import_("waypost._errors").attr(class_name(error.kind()));
+    const nb::object instance = type(to_str(error.what()));
+    if (error.kind() == ErrorKind::kStorage && error.system_code() != 0) {
+      instance.attr("errno") = error.system_code();
+    }
+    PyErr_SetObject(type.ptr(), instance.ptr());
+  }
+}
+
+}  // namespace
+}  // namespace waypost::python
+
+NB_MODULE(_core, module) {
+  using namespace waypost::python;
+  // Daemon threads and tracebacks may hold our objects at exit, which is no leak to warn users of.
+  nb::set_leak_warnings(false);
+  nb::register_exception_translator(translate);
+  module.attr("VERSION") = WAYPOST_VERSION;
+  bind_values(module);
+  bind_checkpoints(module);
+  bind_results(module);
+  bind_experiments(module);
+  bind_workers(module);
+}

@@ -1,0 +1,109 @@
+#include "results.h"
+
+#include <nanobind/stl/optional.h>
+#include <nanobind/stl/string.h>
+
+#include "control/ranking.h"
+#include "control/result_view.h"
+#include "control/summary.h"
+#include "run/experiment_directory.h"
+#include "search/space.h"
+#include "values.h"
+
+namespace waypost::python {
+namespace {
+
+Results read_results(nb::handle path) {
+  const ExperimentDirectory directory(local_filesystem(), from_str(path));
+  return Results(without_gil([&] { return directory.read(); }));
+}
+
+nb::list history(const Results& self, std::size_t index, std::size_t start) {
+  const Trial& trial = self.state->trial(index);
+  nb::list rows;
+  for (std::size_t i = start; i < trial.history.size(); ++i) {
+    rows.append(to_python(ResultView(trial, trial.history[i]).all_keys(*self.state)));
+  }
+  return rows;
+}
+
+nb::object checkpoints(const Results& self, std::size_t index) {
+  const Trial& trial = self.state->trial(index);
+  Value::List best;
+  for (const TrialCheckpoint* checkpoint : best_checkpoints(self.state->settings(), trial)) {
+    best.push_back(summarize_checkpoint(*self.state, trial, *checkpoint));
+  }
+  const TrialCheckpoint* latest = trial.resume_point();
+  return to_python(
+      Value::Map{{"latest", latest != nullptr ? latest->name : Value()}, {"best", best}});
+}
+
+// The index of the best of some metrics dicts, where the first wins a tie.
+std::optional<std::size_t> best_of(const nb::list& rows, const std::string& metric,
+                                   const std::string& mode) {
+  const Objective objective{metric, parse_mode(mode)};
+  Encoder encoder([](Encoder& /*encoder*/, nb::handle /*object*/) { return Value(); });
+  std::optional<std::size_t> best;
+  Score best_score;
+  for (std::size_t i = 0; i < rows.size(); ++i) {
+    const Score score = objective.score(encoder.encode(rows[i]));
+    if (score <= best_score) continue;
+    best = i;
+    best_score = score;
+  }
+  return best;
+}
+
+}  // namespace
+
+Results::Results(std::shared_ptr<const ExperimentState> ended)
+    : state(std::move(ended)),
+      varying_paths(Space(state->settings().source.at("space")).varying_paths()) {}
+
+void bind_results(nb::module_& module) {
+  module.def("best_of", best_of);
+  module.def("holds_experiment", [](nb::handle path) {
+    return ExperimentDirectory(local_filesystem(), from_str(path)).holds_experiment();
+  });
+  module.def("trial_path", [](nb::handle path, const std::string& id) {
+    return to_str(ExperimentDirectory(local_filesystem(), from_str(path)).trial_path(id));
+  });
+  module.def("did_you_mean", [](nb::handle word, nb::handle candidates) {
+    return to_str(did_you_mean(from_str(word), to_value(candidates).strings()));
+  });
+
+  nb::class_<Results>(module, "Results")
+      .def_static("read", read_results)
+      .def("__len__", [](const Results& self) { return self.state->trials().size(); })
+      .def("settings", [](const Results& self) { return to_python(self.state->settings().source); })
+      .def("objective",
+           [](const Results& self) -> nb::object {
+             const std::optional<Objective>& objective = self.state->settings().objective;
+             if (!objective) return nb::none();
+             return nb::make_tuple(objective->metric,
+                                   objective->mode == Mode::kMax ? "max" : "min");
+           })
+      .def("with_status",
+           [](const Results& self, const std::string& status) {
+             nb::list indexes;
+             for (const Trial& trial : self.state->trials()) {
+               if (status_name(trial.status) == status) indexes.append(trial.index);
+             }
+             return indexes;
+           })
+      .def("summary",
+           [](const Results& self, std::size_t index) {
+             return to_python(
+                 summarize_trial(*self.state, self.state->trial(index), self.varying_paths));
+           })
+      .def("config", [](const Results& self,
+                        std::size_t index) { return to_python(self.state->trial(index).config); })
+      .def("history", history)
+      .def("checkpoints", checkpoints)
+      .def("best_trial", [](const Results& self, const std::string& metric, const std::string& mode,
+                            const std::string& scope, bool skip_infinite) {
+        return best_trial(*self.state, {metric, parse_mode(mode)}, scope, skip_infinite);
+      });
+}
+
+}  // namespace waypost::python

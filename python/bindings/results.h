@@ -1,0 +1,17 @@
+#pragma once
+
+#include <memory>
+
+#include "control/experiment_state.h"
+
+namespace waypost::python {
+
+// An experiment that no longer changes.
+struct Results {
+  explicit Results(std::shared_ptr<const ExperimentState> ended);
+
+  std::shared_ptr<const ExperimentState> state;
+  std::vector<std::string> varying_paths;
+};
+
+}  // namespace waypost::python

@@ -1,0 +1,176 @@
+#include "values.h"
+
+#include <nanobind/stl/string.h>
+
+#include "base/base64.h"
+#include "base/fail.h"
+
+namespace waypost::python {
+namespace {
+
+nb::object checked(PyObject* result) {
+  if (result == nullptr) throw nb::python_error();
+  return nb::steal(result);
+}
+
+// Empty for text with lone surrogates.
+std::optional<std::string_view> strict_utf8(nb::handle text) {
+  Py_ssize_t size = 0;
+  const char* bytes = PyUnicode_AsUTF8AndSize(text.ptr(), &size);
+  if (bytes != nullptr) return std::string_view(bytes, static_cast<std::size_t>(size));
+  PyErr_Clear();
+  return std::nullopt;
+}
+
+std::string_view bytes_of(nb::handle bytes) {
+  return {PyBytes_AS_STRING(bytes.ptr()), static_cast<std::size_t>(PyBytes_GET_SIZE(bytes.ptr()))};
+}
+
+Value encode_integer(nb::handle integer) {
+  int overflow = 0;
+  const std::int64_t small = PyLong_AsLongLongAndOverflow(integer.ptr(), &overflow);
+  if (overflow == 0) return small;
+  return Value::tagged("$int", from_str(checked(PyNumber_ToBase(integer.ptr(), 16))));
+}
+
+nb::object decode_tagged(std::string_view tag, const Value& payload, nb::handle decode) {
+  if (tag == "$tuple") return checked(PySequence_Tuple(to_python(payload, decode).ptr()));
+  if (tag == "$int") return checked(PyLong_FromString(payload.string().c_str(), nullptr, 16));
+  if (tag == "$bytes") {
+    const std::string bytes = from_base64(payload.string());
+    return nb::bytes(bytes.data(), bytes.size());
+  }
+  if (tag == "$dict") {
+    nb::dict dict;
+    for (const Value& pair : payload.list()) {
+      dict[to_python(pair.list().at(0), decode)] = to_python(pair.list().at(1), decode);
+    }
+    return dict;
+  }
+  nb::object contents = to_python(payload, decode);
+  if (decode && !decode.is_none()) return decode(to_str(tag), contents);
+  return nb::cast(Tagged{std::string(tag), std::move(contents)});
+}
+
+}  // namespace
+
+nb::str to_str(std::string_view text) {
+  return nb::borrow<nb::str>(checked(
+      PyUnicode_DecodeUTF8(text.data(), static_cast<Py_ssize_t>(text.size()), "surrogateescape")));
+}
+
+std::string from_str(nb::handle text) {
+  if (const auto utf8 = strict_utf8(text)) return std::string(*utf8);
+  return std::string(
+      bytes_of(checked(PyUnicode_AsEncodedString(text.ptr(), "utf-8", "surrogateescape"))));
+}
+
+Value Encoder::encode(nb::handle object) {
+  PyObject* raw = object.ptr();
+  if (PyFloat_CheckExact(raw)) return PyFloat_AS_DOUBLE(raw);
+  if (PyLong_CheckExact(raw)) return encode_integer(object);
+  if (PyUnicode_CheckExact(raw)) return from_str(object);
+  if (PyDict_CheckExact(raw)) return encode_dict(object);
+  if (PyList_CheckExact(raw)) return encode_items(object);
+  if (PyTuple_CheckExact(raw)) return Value::tagged("$tuple", encode_items(object));
+  if (PyBool_Check(raw)) return raw == Py_True;
+  if (object.is_none()) return {};
+  if (PyBytes_CheckExact(raw) && bytes_of(object).size() <= max_inline_bytes_) {
+    return Value::tagged("$bytes", to_base64(bytes_of(object)));
+  }
+  if (object.type().is(nb::type<Tagged>())) return encode_tagged(nb::cast<const Tagged&>(object));
+  if (fallback_) return fallback_(*this, object);
+  refuse("'{}' cannot be of type {}.", path('/'), Py_TYPE(raw)->tp_name);
+}
+
+Value Encoder::encode_at(Step step, nb::handle object) {
+  if (path_.size() >= kMaxNesting) {
+    path_.resize(3);
+    refuse("'{}/...' nests deeper than {} levels, or contains itself.", path('/'), kMaxNesting);
+  }
+  path_.push_back(step);
+  Value value = encode(object);
+  path_.pop_back();
+  return value;
+}
+
+Value Encoder::encode_dict(nb::handle dict) {
+  // A fallback runs Python code, during which another thread may change the original.
+  const auto stable = nb::borrow<nb::dict>(checked(PyDict_Copy(dict.ptr())));
+  bool plain_keys = true;
+  for (const auto& [key, member] : stable) {
+    const auto name = PyUnicode_CheckExact(key.ptr()) ? strict_utf8(key) : std::nullopt;
+    plain_keys = plain_keys && name && !(stable.size() == 1 && name->starts_with('$'));
+  }
+  if (plain_keys) {
+    Value::Map map;
+    map.reserve(stable.size());
+    for (const auto& [key, member] : stable)
+      map.emplace_back(from_str(key), encode_at({key}, member));
+    return map;
+  }
+  Value::List pairs;
+  for (const auto& [key, member] : stable) {
+    Value::List pair;
+    pair.push_back(encode_at({key}, key));
+    pair.push_back(encode_at({key}, member));
+    pairs.emplace_back(std::move(pair));
+  }
+  return Value::tagged("$dict", std::move(pairs));
+}
+
+Value::List Encoder::encode_items(nb::handle sequence) {
+  Value::List items;
+  for (const nb::handle item : nb::borrow<nb::tuple>(checked(PySequence_Tuple(sequence.ptr())))) {
+    items.push_back(encode_at({.index = items.size()}, item));
+  }
+  return items;
+}
+
+// The parts of a payload belong to the tagged object's own place, so they add nothing to the path.
+Value Encoder::encode_tagged(const Tagged& tagged) {
+  if (!PyList_CheckExact(tagged.payload.ptr())) {
+    return Value::tagged(tagged.tag, encode(tagged.payload));
+  }
+  Value::List parts;
+  for (const nb::handle part : nb::borrow<nb::list>(tagged.payload)) parts.push_back(encode(part));
+  return Value::tagged(tagged.tag, std::move(parts));
+}
+
+std::string Encoder::path(char separator) const {
+  std::string joined;
+  for (const Step& step : path_) {
+    if (&step != path_.data()) joined += separator;
+    joined += step.key ? from_str(nb::str(step.key)) : std::to_string(step.index);
+  }
+  return joined;
+}
+
+Value to_value(nb::handle object) { return Encoder().encode(object); }
+
+nb::object to_python(const Value& value, nb::handle decode) {
+  if (value.is_null()) return nb::none();
+  if (value.is_bool()) return nb::bool_(value.boolean());
+  if (value.is_integer()) return nb::int_(value.integer());
+  if (value.is_float()) return nb::float_(value.number());
+  if (value.is_string()) return to_str(value.string());
+  if (value.is_list()) {
+    nb::list list;
+    for (const Value& item : value.list()) list.append(to_python(item, decode));
+    return list;
+  }
+  if (!value.tag().empty()) return decode_tagged(value.tag(), value.payload(), decode);
+  nb::dict dict;
+  for (const auto& [key, member] : value.map()) dict[to_str(key)] = to_python(member, decode);
+  return dict;
+}
+
+void bind_values(nb::module_& module) {
+  module.attr("MAX_NESTING") = kMaxNesting;
+  nb::class_<Tagged>(module, "Tagged")
+      .def(nb::init<std::string, nb::object>())
+      .def_ro("tag", &Tagged::tag)
+      .def_ro("payload", &Tagged::payload);
+}
+
+}  // namespace waypost::python

@@ -1,0 +1,54 @@
+#pragma once
+
+#include <functional>
+
+#include "base/value.h"
+#include "bindings.h"
+
+// Between Python objects and Values, in the tagged encoding of docs/formats.md.
+namespace waypost::python {
+
+// A tag that has no Python type of its own.
+struct Tagged {
+  std::string tag;
+  nb::object payload;
+};
+
+// Bytes that are not UTF-8 pass through as surrogate escapes, as in Python's own file names.
+nb::str to_str(std::string_view text);
+std::string from_str(nb::handle text);
+
+class Encoder {
+ public:
+  // Given each object of a type without an encoding. It may call encode again.
+  using Fallback = std::function<Value(Encoder& encoder, nb::handle object)>;
+
+  explicit Encoder(Fallback fallback = {}, std::size_t max_inline_bytes = SIZE_MAX)
+      : fallback_(std::move(fallback)), max_inline_bytes_(max_inline_bytes) {}
+
+  Value encode(nb::handle object);
+  // The keys and indexes that lead to the object being encoded.
+  std::string path(char separator) const;
+
+ private:
+  struct Step {
+    nb::handle key;  // Null for an index.
+    std::size_t index = 0;
+  };
+
+  Value encode_at(Step step, nb::handle object);
+  Value encode_dict(nb::handle dict);
+  Value::List encode_items(nb::handle sequence);
+  Value encode_tagged(const Tagged& tagged);
+
+  Fallback fallback_;
+  std::size_t max_inline_bytes_;
+  std::vector<Step> path_;
+};
+
+// For plain values and Tagged objects.
+Value to_value(nb::handle object);
+// Other tags become `decode(tag, payload)`, or Tagged objects if `decode` is null or None.
+nb::object to_python(const Value& value, nb::handle decode = {});
+
+}  // namespace waypost::python

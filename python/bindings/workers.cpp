@@ -1,0 +1,95 @@
+#include <fcntl.h>
+#include <nanobind/stl/pair.h>
+#include <nanobind/stl/string.h>
+
+#include <cstdio>
+
+#include "base/fail.h"
+#include "checkpoints.h"
+#include "run/supervisor.h"
+#include "run/trial_client.h"
+#include "values.h"
+
+namespace waypost::python {
+namespace {
+
+int fork_interpreter() {
+  PyOS_BeforeFork();
+  const int pid = ::fork();
+  const int code = errno;
+  if (pid == 0) {
+    PyOS_AfterFork_Child();
+  } else {
+    PyOS_AfterFork_Parent();
+  }
+  errno = code;
+  return pid;
+}
+
+// `simplify(value, path)` gives a plain stand-in for a value of another type, or raises.
+Value encode_metrics(nb::handle metrics, nb::handle simplify) {
+  Value encoded = Encoder([simplify](Encoder& encoder, nb::handle object) {
+                    return encoder.encode(simplify(object, to_str(encoder.path('/'))));
+                  }).encode(metrics);
+  if (!encoded.tag().empty()) refuse("Metric names must be text that does not start with '$'.");
+  return encoded;
+}
+
+template <class Request>
+std::pair<bool, bool> ask(const Request& request) {
+  const TrialClient::Answer answer = without_gil(request);
+  return {answer.stop, answer.save};
+}
+
+}  // namespace
+
+void bind_workers(nb::module_& module) {
+  module.attr("PAYLOAD_DESCRIPTOR") = kPayloadDescriptor;
+  module.def("die_with_parent", die_with_parent);
+  module.def("supervise", [](const std::string& spawn_reason) {
+    return to_python(supervise(fork_interpreter, spawn_reason));
+  });
+  module.def("flush_c_streams", [] { std::fflush(nullptr); });
+
+  nb::class_<TrialClient>(module, "TrialClient")
+      .def("__init__",
+           [](TrialClient* self) {
+             // Programs that the trial runs have no business with the channel.
+             ::fcntl(kChannelDescriptor, F_SETFD, FD_CLOEXEC);
+             new (self) TrialClient(Descriptor(kChannelDescriptor));
+           })
+      .def("next_trial",
+           [](TrialClient& self) {
+             return to_python(without_gil([&] { return self.next_trial(); }));
+           })
+      .def(
+          "report",
+          [](TrialClient& self, nb::handle metrics, nb::handle simplify, bool tracked,
+             const Source* checkpoint, nb::handle cursor) {
+            Value encoded = encode_metrics(metrics, simplify);
+            const Value place = to_value(cursor);
+            const CheckpointSource* source = checkpoint != nullptr ? &checkpoint->source : nullptr;
+            return ask([&] { return self.report(std::move(encoded), tracked, source, place); });
+          },
+          nb::arg("metrics"), nb::arg("simplify"), nb::arg("tracked"), nb::arg("checkpoint").none(),
+          nb::arg("cursor").none())
+      .def("save_point",
+           [](TrialClient& self, std::size_t steps, bool scored, bool must_save, bool returned) {
+             return ask([&] { return self.save_point(steps, scored, must_save, returned); });
+           })
+      .def(
+          "save",
+          [](TrialClient& self, const Source& checkpoint, nb::handle cursor) {
+            const Value place = to_value(cursor);
+            return ask([&] { return self.save(checkpoint.source, place); });
+          },
+          nb::arg("checkpoint"), nb::arg("cursor").none())
+      .def(
+          "finish",
+          [](TrialClient& self, nb::handle error, bool stay) {
+            self.finish(to_value(error), stay);
+          },
+          nb::arg("error").none(), nb::arg("stay"));
+}
+
+}  // namespace waypost::python

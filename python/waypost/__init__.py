@@ -1,0 +1,30 @@
+"""Waypost: hyperparameter search in which saving and resuming a trial are cheap and safe."""
+
+from waypost import _core, tune
+from waypost._checkpoint import Checkpoint
+from waypost._errors import (
+    BusyError,
+    DamagedError,
+    StorageError,
+    TrialError,
+    UsageError,
+    WaypostError,
+)
+from waypost._machine import init, shutdown
+from waypost.tune import CheckpointConfig
+
+__version__: str = _core.VERSION
+
+__all__ = [
+    "BusyError",
+    "Checkpoint",
+    "CheckpointConfig",
+    "DamagedError",
+    "StorageError",
+    "TrialError",
+    "UsageError",
+    "WaypostError",
+    "init",
+    "shutdown",
+    "tune",
+]

@@ -1,0 +1,56 @@
+"""What is shown at any verbosity: warnings, failures and the trials' own output."""
+
+import sys
+from typing import Any
+
+from waypost._display.text import write_line
+from waypost._trial_error import error_text
+
+_MAX_REMEMBERED = 1000
+
+
+class Display:
+    def __init__(self, path: str, settings: dict[str, Any]) -> None:
+        self._path = path
+        self._metric: str | None = settings["metric"] or settings["scheduler"].get("metric")
+        self._warned: set[str] = set()
+        self._first_to_fail: dict[str, str] = {}  # By the error's text.
+
+    def __enter__(self) -> "Display":
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        pass
+
+    def update(self, progress: dict[str, Any]) -> None:
+        for notice in progress["notices"]:
+            self._warn(notice)
+        lines = [f"({trial}) {line}" for trial, line in progress["output"]]
+        if progress["omitted_lines"]:
+            lines.append(f"({progress['omitted_lines']} more lines are in the trials' logs)")
+        if lines:
+            self._print("\n".join(lines))
+        for failure in progress["failures"]:
+            self._show_failure(failure)
+
+    def warn_once(self, message: str) -> None:
+        if message not in self._warned:
+            self._warned.add(message)
+            self._warn(message)
+
+    def _show_failure(self, failure: dict[str, Any]) -> None:
+        text, error = error_text(failure["error"]), failure["error"]
+        heading = f"Trial {failure['name']} failed{' and will be retried' * failure['retry']}"
+        if first := self._first_to_fail.get(text):
+            headline = error["message"].partition("\n")[0][:100]
+            self._warn(f"{heading}, as {first} did: {error['type']}: {headline}")
+            return
+        if len(self._first_to_fail) < _MAX_REMEMBERED:
+            self._first_to_fail[text] = failure["name"]
+        self._warn(f"{heading}:\n{text}")
+
+    def _print(self, text: str) -> None:
+        write_line(sys.stdout, text)
+
+    def _warn(self, text: str) -> None:
+        write_line(sys.stderr, text)

@@ -1,0 +1,94 @@
+"""Values and progress as short, harmless text."""
+
+import re
+from typing import Any, TextIO
+
+from waypost._space_codec import unbound
+
+_ESCAPE_SEQUENCE = re.compile(r"\x1b\[[0-9;?]*[ -/]*[@-~]")
+_CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\ud800-\udfff]")
+_MAX_METRICS = 4
+_MAX_PARAMETERS = 6
+_MAX_CELL = 40
+
+
+def harmless(text: str) -> str:
+    """Without anything that a terminal would take for a command."""
+    return _CONTROL.sub("?", _ESCAPE_SEQUENCE.sub("", text))
+
+
+def write_line(stream: TextIO | None, text: str) -> None:
+    """A closed or narrow-minded stream is no reason to end a search."""
+    if stream is None:
+        return
+    encoding = getattr(stream, "encoding", None) or "utf-8"
+    try:
+        stream.write(harmless(text).encode(encoding, "replace").decode(encoding) + "\n")
+        stream.flush()
+    except (OSError, ValueError):
+        return
+
+
+def cell(value: Any) -> str:
+    text = f"{value:.5g}" if type(value) is float else str(unbound(value))
+    text = " ".join(harmless(text).split())
+    return text if len(text) <= _MAX_CELL else text[: _MAX_CELL - 3] + "..."
+
+
+def duration(seconds: float) -> str:
+    if not seconds >= 60 or seconds == float("inf"):
+        return f"{seconds:.1f}s"
+    minutes, rest = divmod(int(seconds), 60)
+    return f"{minutes}m{rest:02}s" if minutes < 60 else f"{minutes // 60}h{minutes % 60:02}m"
+
+
+def shown_parameters(trial: dict[str, Any]) -> dict[str, str]:
+    parameters = list(trial["parameters"].items())[:_MAX_PARAMETERS]
+    return {cell(path): cell(value) for path, value in parameters}
+
+
+def shown_metrics(trial: dict[str, Any], main_metric: str | None) -> dict[str, str]:
+    """The metric that is searched for, then the first few other numbers."""
+    numbers = dict(_numbers(trial["metrics"], ""))
+    names = sorted(numbers, key=lambda name: name != main_metric)[:_MAX_METRICS]
+    return {cell(name): cell(numbers[name]) for name in names}
+
+
+def _numbers(metrics: dict[Any, Any], prefix: str) -> list[tuple[str, Any]]:
+    found = []
+    for key, value in metrics.items():
+        if isinstance(value, dict):
+            found += _numbers(value, f"{prefix}{key}/")
+        elif type(value) in (int, float):
+            found.append((f"{prefix}{key}", value))
+    return found
+
+
+def pairs(cells: dict[str, str]) -> str:
+    return " ".join(f"{name}={value}" for name, value in cells.items())
+
+
+def plural(count: int, noun: str) -> str:
+    return f"{count} {noun}{'' if count == 1 else 's'}"
+
+
+def status_line(progress: dict[str, Any]) -> str:
+    counts, total = progress["counts"], progress["total"]
+    finished = counts["TERMINATED"]
+    parts = [f"{finished} finished" if total is None else f"{finished} of {total} finished"]
+    for status, word in (("ERROR", "failed"), ("RUNNING", "running"), ("SAVING", "saving")):
+        if counts[status]:
+            parts.append(f"{counts[status]} {word}")
+    if progress["waiting"]:
+        waiting = "more" if total is None else total - sum(counts.values()) + counts["PENDING"]
+        parts.append(f"{waiting} waiting ({progress['waiting']})")
+    return ", ".join(parts)
+
+
+def best_line(progress: dict[str, Any]) -> str:
+    if not (best := progress["best"]):
+        return ""
+    return (
+        f"Best so far: {cell(best['metric'])}={cell(best['value'])}, "
+        f"trial {best['id']} at iteration {best['iteration']}"
+    )

@@ -1,0 +1,152 @@
+"""The distributions that a search space is built from. The engine does the drawing."""
+
+import abc
+import random
+from collections.abc import Callable, Iterable
+from typing import Any
+
+from waypost import _core
+from waypost._errors import UsageError
+from waypost._plain import plain_numbers
+
+
+class Domain(abc.ABC):
+    def sample(self, config: Any = None, size: int = 1, random_state: int | None = None) -> Any:
+        """One value, or a list of `size`, outside any search."""
+        seed = random.getrandbits(64) if random_state is None else random_state % 2**64
+        values = self._draw(config, seed, size)
+        return values[0] if size == 1 else values
+
+    @abc.abstractmethod
+    def _draw(self, config: Any, seed: int, count: int) -> list[Any]: ...
+
+
+class Numeric(Domain):
+    def __init__(self, name: str, **arguments: Any) -> None:
+        self._name = name
+        self._arguments = plain_numbers(arguments)
+        self._description = {"kind": name.removeprefix("q"), **self._arguments}
+        try:
+            self._draw(None, 0, 0)
+        except UsageError as error:
+            raise UsageError(f"{self}: {error}") from None
+
+    def __repr__(self) -> str:
+        return f"{self._name}({', '.join(map(repr, self._arguments.values()))})"
+
+    def _draw(self, config: Any, seed: int, count: int) -> list[Any]:
+        return _core.draw(self._description, seed, count)
+
+
+class Choice(Domain):
+    def __init__(self, categories: list[Any]) -> None:
+        self.categories = categories
+
+    def __repr__(self) -> str:
+        return f"choice({self.categories!r})"
+
+    def _draw(self, config: Any, seed: int, count: int) -> list[Any]:
+        indexes = randint(0, len(self.categories))._draw(config, seed, count)
+        return [self.categories[index] for index in indexes]
+
+
+class Computed(Domain):
+    def __init__(self, function: Callable[..., Any]) -> None:
+        self._function = function
+
+    def __repr__(self) -> str:
+        return f"sample_from({self._function!r})"
+
+    def _draw(self, config: Any, seed: int, count: int) -> list[Any]:
+        return [self._compute(config) for _ in range(count)]
+
+    def _compute(self, config: Any) -> Any:
+        import inspect
+
+        try:
+            inspect.signature(self._function).bind(config)
+        except (TypeError, ValueError):
+            value = self._function()
+        else:
+            value = self._function(config)
+        return value.sample(config) if isinstance(value, Domain) else value
+
+
+def uniform(lower: float, upper: float) -> Domain:
+    """A float from `lower` up to, but not including, `upper`."""
+    return Numeric("uniform", lower=lower, upper=upper)
+
+
+def quniform(lower: float, upper: float, q: float) -> Domain:
+    """Like `uniform`, rounded to a multiple of `q`, so `upper` can occur."""
+    return Numeric("quniform", lower=lower, upper=upper, q=q)
+
+
+def loguniform(lower: float, upper: float, base: float = 10) -> Domain:
+    """A float whose logarithm is uniform. `base` makes no difference."""
+    return Numeric("loguniform", lower=lower, upper=upper)
+
+
+def qloguniform(lower: float, upper: float, q: float, base: float = 10) -> Domain:
+    """Like `loguniform`, rounded to a multiple of `q`."""
+    return Numeric("qloguniform", lower=lower, upper=upper, q=q)
+
+
+def randint(lower: int, upper: int) -> Domain:
+    """An integer from `lower` up to, but not including, `upper`."""
+    return Numeric("randint", lower=lower, upper=upper)
+
+
+def qrandint(lower: int, upper: int, q: int = 1) -> Domain:
+    """Like `randint`, rounded to a multiple of `q`, so `upper` can occur unless `q` is 1."""
+    return Numeric("qrandint", lower=lower, upper=upper, q=q)
+
+
+def lograndint(lower: int, upper: int, base: float = 10) -> Domain:
+    """The floor of a `loguniform` draw."""
+    return Numeric("lograndint", lower=lower, upper=upper)
+
+
+def qlograndint(lower: int, upper: int, q: int, base: float = 10) -> Domain:
+    """Like `lograndint`, rounded to a multiple of `q`."""
+    return Numeric("qlograndint", lower=lower, upper=upper, q=q)
+
+
+def randn(mean: float = 0.0, sd: float = 1.0) -> Domain:
+    """A normally distributed float."""
+    return Numeric("randn", mean=mean, sd=sd)
+
+
+def qrandn(mean: float, sd: float, q: float) -> Domain:
+    """Like `randn`, rounded to a multiple of `q`."""
+    return Numeric("qrandn", mean=mean, sd=sd, q=q)
+
+
+def choice(categories: Iterable[Any]) -> Domain:
+    """One of `categories`, each as likely as the others."""
+    return Choice(_as_options("choice", categories))
+
+
+def grid_search(values: Iterable[Any]) -> dict[str, list[Any]]:
+    """Every one of `values`, for each of the `num_samples`."""
+    return {"grid_search": _as_options("grid_search", values)}
+
+
+def sample_from(func: Callable[..., Any]) -> Domain:
+    """What `func` returns. It takes nothing, or the config, whose other values it may read.
+
+    Python's and NumPy's global generators are seeded for the call.
+    """
+    if not callable(func):
+        raise UsageError(f"sample_from needs a function, not {func!r}.")
+    return Computed(func)
+
+
+def _as_options(name: str, values: Iterable[Any]) -> list[Any]:
+    if isinstance(values, str) or not isinstance(values, Iterable):
+        raise UsageError(f"{name} needs a list of values, not {values!r}.")
+    # The order of a set differs between runs, and a seed has to give the same picks.
+    options = sorted(values, key=repr) if isinstance(values, set | frozenset) else list(values)
+    if not options:
+        raise UsageError(f"{name} needs at least one value.")
+    return options

@@ -1,0 +1,90 @@
+"""What can be learnt from a trainable's code without running it."""
+
+import dis
+import functools
+import zlib
+from collections.abc import Iterator
+from types import CodeType, FunctionType
+from typing import Any
+
+# Importing these computes nothing and starts no thread that a fork would miss.
+_SAFE_TO_PRELOAD = frozenset(
+    {"lightgbm", "numpy", "pandas", "scipy", "sklearn", "torch", "torchvision", "xgboost"}
+)
+
+
+def captured_values(function: Any) -> Iterator[tuple[str, Any]]:
+    """The globals, closure variables and bound arguments that it and its helpers use.
+
+    A helper's own values come before the helper.
+    """
+    return _captured(function, set(), None)
+
+
+def _captured(value: Any, seen: set[int], module: str | None) -> Iterator[tuple[str, Any]]:
+    if id(value) in seen:
+        return
+    seen.add(id(value))
+    direct: dict[str, Any] = {}
+    if isinstance(value, functools.partial):
+        direct = {"func": value.func, **value.keywords}
+    elif isinstance(value, FunctionType) and module in (None, value.__module__):
+        module = value.__module__
+        names = [name for code in _nested(value.__code__) for name in code.co_names]
+        direct = {name: value.__globals__[name] for name in names if name in value.__globals__}
+        for name, cell in zip(value.__code__.co_freevars, value.__closure__ or (), strict=True):
+            try:
+                direct[name] = cell.cell_contents
+            except ValueError:
+                continue  # Not assigned yet.
+    elif isinstance(value, type) and value.__module__ == module:
+        direct = {k: v for k, v in vars(value).items() if isinstance(v, FunctionType)}
+    for name, used in direct.items():
+        yield from _captured(used, seen, module)
+        yield name, used
+
+
+def _nested(code: CodeType) -> Iterator[CodeType]:
+    yield code
+    for constant in code.co_consts:
+        if isinstance(constant, CodeType):
+            yield from _nested(constant)
+
+
+def _own_code(function: Any) -> Iterator[CodeType]:
+    """Its code, and that of the helpers in its module."""
+    root = function
+    while isinstance(root, functools.partial):
+        root = root.func
+    if not isinstance(root, FunctionType):
+        root = getattr(root, "__func__", type(root).__call__)
+    for helper in dict.fromkeys(
+        value
+        for value in [root, *(used for _, used in captured_values(root))]
+        if isinstance(value, FunctionType) and value.__module__ == root.__module__
+    ):
+        yield from _nested(helper.__code__)
+
+
+def fingerprint(function: Any) -> str:
+    """Changes with the code, but not with comments or line numbers."""
+    checksum = 0
+    for code in _own_code(function):
+        constants = [
+            sorted(map(repr, constant)) if isinstance(constant, frozenset) else repr(constant)
+            for constant in code.co_consts
+            if not isinstance(constant, CodeType)
+        ]
+        checksum = zlib.crc32(code.co_code + ascii((code.co_names, constants)).encode(), checksum)
+    return f"{checksum:08x}"
+
+
+def imports_to_preload(function: Any) -> list[str]:
+    """The known-safe modules that it imports in its body."""
+    modules = (
+        instruction.argval
+        for code in _own_code(function)
+        for instruction in dis.get_instructions(code)
+        if instruction.opname == "IMPORT_NAME"
+    )
+    return [name for name in dict.fromkeys(modules) if name.partition(".")[0] in _SAFE_TO_PRELOAD]

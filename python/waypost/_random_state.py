@@ -1,0 +1,78 @@
+"""Seeding, saving and restoring the random generators of Python, NumPy and torch."""
+
+import array
+import contextlib
+import random
+import sys
+from collections.abc import Iterator
+from typing import Any
+
+
+def is_generator(value: Any) -> bool:
+    numpy, torch = sys.modules.get("numpy.random"), sys.modules.get("torch")
+    return bool(
+        isinstance(value, random.Random)
+        or (numpy and isinstance(value, (numpy.Generator, numpy.RandomState)))
+        or (torch and isinstance(value, torch.Generator))
+    )
+
+
+def generator_state(generator: Any) -> Any:
+    if hasattr(generator, "getstate"):
+        version, words, next_gaussian = generator.getstate()
+        return version, array.array("I", words).tobytes(), next_gaussian
+    if hasattr(generator, "bit_generator"):
+        return generator.bit_generator.state
+    if hasattr(generator, "standard_normal"):
+        return generator.get_state(legacy=False)
+    return generator.get_state()
+
+
+def set_generator_state(generator: Any, state: Any) -> None:
+    if hasattr(generator, "setstate"):
+        version, words, next_gaussian = state
+        generator.setstate((version, tuple(array.array("I", words)), next_gaussian))
+    elif hasattr(generator, "bit_generator"):
+        generator.bit_generator.state = state
+    else:
+        generator.set_state(state)
+
+
+def global_states() -> dict[str, Any]:
+    states = {"python": generator_state(random)}
+    if numpy := sys.modules.get("numpy.random"):
+        states["numpy"] = generator_state(numpy.mtrand._rand)
+    if torch := sys.modules.get("torch"):
+        states["torch"] = torch.get_rng_state()
+        if torch.cuda.is_initialized():
+            states["cuda"] = torch.cuda.get_rng_state_all()
+    return states
+
+
+def set_global_states(states: dict[str, Any]) -> None:
+    set_generator_state(random, states["python"])
+    if "numpy" in states:
+        import numpy
+
+        numpy.random.set_state(states["numpy"])
+    if "torch" in states:
+        import torch
+
+        torch.set_rng_state(states["torch"])
+        if "cuda" in states:
+            torch.cuda.set_rng_state_all(states["cuda"][: torch.cuda.device_count()])
+
+
+@contextlib.contextmanager
+def seeded(seed: int) -> Iterator[None]:
+    """Seeds Python's and NumPy's global generators for a block, and then puts them back."""
+    import numpy
+
+    python_state, numpy_state = random.getstate(), numpy.random.get_state()
+    random.seed(seed)
+    numpy.random.seed(seed)
+    try:
+        yield
+    finally:
+        random.setstate(python_state)
+        numpy.random.set_state(numpy_state)

@@ -1,0 +1,221 @@
+"""A search space in the engine's encoding, and configs bound to its objects again.
+
+A value that has no encoding, such as a class, is stored as its place in the space and a repr.
+"""
+
+import copy
+import re
+from collections.abc import Callable, Iterator, Mapping
+from typing import Any
+
+from waypost import _core, _random_state
+from waypost._core import Tagged
+from waypost._domains import Choice, Computed, Domain, Numeric
+from waypost._errors import UsageError
+from waypost._plain import plain_scalar
+
+_PLAIN = (type(None), bool, int, float, str, bytes)
+_ADDRESS = re.compile(r" at 0x[0-9a-f]+")
+_MAX_REPR = 200
+
+Place = list[Any]
+
+
+class Unbound:
+    """Stands for an object of the space in an experiment that was opened without its space."""
+
+    def __init__(self, text: str) -> None:
+        self._text = text
+
+    def __repr__(self) -> str:
+        return self._text
+
+
+def is_grid(value: Any) -> bool:
+    return isinstance(value, dict) and len(value) == 1 and "grid_search" in value
+
+
+def encode_space(space: Mapping[Any, Any]) -> Any:
+    return _encode(dict(space), [])
+
+
+def tags_in(encoded: Any) -> set[str]:
+    if isinstance(encoded, Tagged):
+        return {encoded.tag} | tags_in(encoded.payload)
+    return set().union(*(tags_in(member) for _, member in _members(encoded)))
+
+
+def _members(value: Any) -> Iterator[tuple[Any, Any]]:
+    if isinstance(value, dict):
+        yield from value.items()
+    elif isinstance(value, list | tuple):
+        yield from enumerate(value)
+
+
+def _rebuilt(container: Any, convert: Callable[[Any, Any], Any]) -> Any:
+    members = {key: convert(key, member) for key, member in _members(container)}
+    if isinstance(container, dict):
+        return members
+    return (list if isinstance(container, list) else tuple)(members.values())
+
+
+def _check_depth(depth: int) -> None:
+    if depth >= _core.MAX_NESTING - 2:
+        raise UsageError("param_space nests too deeply, or contains itself.")
+
+
+def _varies(value: Any, depth: int) -> bool:
+    _check_depth(depth)
+    return (
+        isinstance(value, Domain)
+        or is_grid(value)
+        or any(_varies(member, depth + 1) for _, member in _members(value))
+    )
+
+
+def _options(value: Any) -> list[Any]:
+    options = value.categories if isinstance(value, Choice) else value["grid_search"]
+    if isinstance(options, str) or not hasattr(options, "__len__"):
+        raise UsageError(f"grid_search needs a list of values, not {options!r}.")
+    return options if isinstance(options, list) else list(options)
+
+
+def _encode(value: Any, place: Place) -> Any:
+    _check_depth(len(place))
+    value = plain_scalar(value)
+    if type(value) in _PLAIN:
+        return value
+    if isinstance(value, Numeric):
+        return Tagged("$sample", value._description)
+    if isinstance(value, Choice) or is_grid(value):
+        options = [_encode(option, [*place, i]) for i, option in enumerate(_options(value))]
+        return Tagged("$grid" if is_grid(value) else "$choice", options)
+    if isinstance(value, Computed):
+        return Tagged("$computed", {"place": place})
+    if type(value) in (dict, list, tuple) or _varies(value, len(place)):
+        if all(_is_plain(plain_scalar(key)) for key, _ in _members(value)):
+            keyed = (
+                {plain_scalar(k): v for k, v in value.items()} if isinstance(value, dict) else value
+            )
+            return _rebuilt(keyed, lambda key, member: _encode(member, [*place, key]))
+        if _varies(value, len(place)):
+            raise UsageError(f"The dict at {place} in param_space needs text or numbers as keys.")
+    return Tagged("$object", {"place": place, "repr": stable_repr(value)})
+
+
+def _is_plain(value: Any, depth: int = 0) -> bool:
+    _check_depth(depth)
+    return type(value) in _PLAIN or (
+        type(value) in (dict, list, tuple)
+        and all(_is_plain(key) and _is_plain(member, depth + 1) for key, member in _members(value))
+    )
+
+
+def stable_repr(value: Any) -> str:
+    """The same in every run, so that a resume can tell whether the space has changed."""
+    if isinstance(value, set | frozenset):
+        text = "{" + ", ".join(sorted(map(stable_repr, value))) + "}"
+    else:
+        text = _ADDRESS.sub("", repr(value))
+    return text[:_MAX_REPR].encode(errors="backslashreplace").decode()
+
+
+def _locate(space: Any, place: Place) -> Any:
+    for step in place:
+        space = (_options(space) if isinstance(space, Choice) or is_grid(space) else space)[step]
+    return space
+
+
+def _map_tags(value: Any, convert: Callable[[Tagged], Any]) -> Any:
+    if isinstance(value, Tagged):
+        return convert(value)
+    if type(value) in (dict, list, tuple):
+        return _rebuilt(value, lambda _, member: _map_tags(member, convert))
+    return value
+
+
+def unbound(config: Any) -> Any:
+    return _map_tags(config, lambda tagged: Unbound(tagged.payload.get("repr", "?")))
+
+
+def bind_config(config: Any, space: Any, copy_objects: bool = False) -> Any:
+    """The config as the user's code expects it. Without a space, objects become `Unbound`."""
+    if space is None:
+        return unbound(config)
+    bound = _Binder(config, space).bind(config)
+    return copy.deepcopy(bound) if copy_objects else bound
+
+
+def compute_config(config: Any, space: Any) -> Any:
+    """Runs the `sample_from` functions. A result with no encoding is computed again when bound."""
+    binder = _Binder(config, space)
+
+    def store(tagged: Tagged) -> Any:
+        if tagged.tag != "$computed":
+            return tagged
+        value = plain_scalar(binder.resolve(tagged))
+        if _is_plain(value):
+            return value
+        return Tagged(tagged.tag, {**tagged.payload, "repr": stable_repr(value)})
+
+    return _map_tags(config, store)
+
+
+class _Binder:
+    def __init__(self, config: Any, space: Any) -> None:
+        self._config = config
+        self._space = space
+        self._computed: dict[str, Any] = {}
+        self._computing: list[str] = []
+
+    def bind(self, value: Any) -> Any:
+        return _map_tags(value, self.resolve)
+
+    def resolve(self, tagged: Tagged) -> Any:
+        found = _locate(self._space, tagged.payload["place"])
+        if tagged.tag == "$object":
+            return found
+        name = "/".join(map(str, tagged.payload["place"]))
+        if name in self._computing:
+            cycle = " -> ".join([*self._computing, name])
+            raise UsageError(f"These sample_from values depend on each other: {cycle}.")
+        if name not in self._computed:
+            self._computing.append(name)
+            with _random_state.seeded(tagged.payload["seed"]):
+                value = found._compute(_ConfigView(self._config, self))
+            self._computed[name] = _without_views(value)
+            self._computing.pop()
+        return self._computed[name]
+
+
+class _ConfigView(Mapping[Any, Any]):
+    """The config for a `sample_from` function, in which values are computed as they are read."""
+
+    def __init__(self, members: dict[Any, Any], binder: _Binder) -> None:
+        self._members = members
+        self._binder = binder
+
+    def __getitem__(self, key: Any) -> Any:
+        if key == "config" and key not in self._members:
+            return self  # Older functions read `spec.config.name`.
+        value = self._members[key]
+        if type(value) is dict:
+            return _ConfigView(value, self._binder)
+        return self._binder.bind(value)
+
+    def __getattr__(self, key: str) -> Any:
+        if key.startswith("_") or (key not in self._members and key != "config"):
+            raise AttributeError(f"The config has no '{key}'.")
+        return self[key]
+
+    def __iter__(self) -> Iterator[Any]:
+        return iter(self._members)
+
+    def __len__(self) -> int:
+        return len(self._members)
+
+
+def _without_views(value: Any) -> Any:
+    if isinstance(value, _ConfigView) or type(value) is dict:
+        return {key: _without_views(member) for key, member in value.items()}
+    return value

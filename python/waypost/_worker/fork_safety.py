@@ -1,0 +1,56 @@
+"""Whether a process can be forked without the child hanging or losing its GPU."""
+
+import os
+import sys
+import warnings
+
+# jemalloc, which pyarrow brings, restarts this thread itself after a fork.
+_HARMLESS_THREADS = ("jemalloc_bg_thd",)
+
+
+def why_fork_is_unsafe() -> str:
+    """Completes "because ...". Empty if it is safe."""
+    torch = sys.modules.get("torch")
+    if (torch and torch.cuda.is_initialized()) or _has_cuda_context():
+        return "loading the trainable started CUDA"
+    if "tensorflow" in sys.modules:
+        return "the trainable imports TensorFlow"
+    if getattr(sys.modules.get("jax._src.xla_bridge"), "_backends", None):
+        return "loading the trainable started JAX"
+    if _other_threads():
+        _let_libraries_prepare_for_fork()
+    if threads := _other_threads():
+        names = ", ".join(sorted(set(threads)))
+        return f"loading the trainable started threads ({names}), as OpenMP and gRPC do"
+    return ""
+
+
+def _has_cuda_context() -> bool:
+    descriptors = "/proc/self/fd"
+    return any(
+        os.path.realpath(os.path.join(descriptors, name)) == "/dev/nvidia-uvm"
+        for name in os.listdir(descriptors)
+    )
+
+
+def _other_threads() -> list[str]:
+    names = []
+    for thread in os.listdir("/proc/self/task"):
+        try:
+            with open(f"/proc/self/task/{thread}/comm", errors="replace") as file:
+                name = file.read().strip()
+        except OSError:
+            continue  # It has just ended.
+        if int(thread) != os.getpid() and name not in _HARMLESS_THREADS:
+            names.append(name)
+    return names
+
+
+def _let_libraries_prepare_for_fork() -> None:
+    """OpenBLAS starts threads on import and stops them at a fork. One fork tells it from others."""
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")
+        child = os.fork()
+    if child == 0:
+        os._exit(0)
+    os.waitpid(child, 0)

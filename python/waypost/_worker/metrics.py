@@ -1,0 +1,36 @@
+"""Which values count as metrics."""
+
+import os
+import sys
+from collections.abc import Mapping
+from numbers import Integral, Real
+from typing import Any
+
+from waypost._errors import UsageError
+
+
+def simplify(value: Any, name: str) -> Any:
+    """A plain stand-in for a reported value that is not of a plain type."""
+    torch = sys.modules.get("torch")
+    if torch and isinstance(value, torch.Tensor):
+        raise UsageError(f"The metric '{name}' is a torch tensor. Report its .item() or .tolist().")
+    if isinstance(value, Integral):
+        return int(value)
+    if isinstance(value, Real):
+        return float(value)
+    if isinstance(value, str):
+        return str.__str__(value)
+    if isinstance(value, Mapping):
+        return dict(value)
+    if isinstance(value, list | tuple):
+        return list(value)
+    if isinstance(value, os.PathLike):
+        return os.fspath(value)
+    if hasattr(value, "tolist") and not isinstance(value, type):
+        plain = value.tolist()
+        if type(plain) is not type(value):
+            return plain
+    raise UsageError(
+        f"The metric '{name}' is of type {type(value).__name__}. Report numbers, text, and lists "
+        "or dicts of them; put other objects in a checkpoint."
+    )

@@ -1,0 +1,103 @@
+"""How the trainable travels from the driver to a new process."""
+
+import contextlib
+import importlib
+import mmap
+import os
+import pickle
+import sys
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from typing import Any
+
+import cloudpickle
+
+from waypost import _core
+from waypost._errors import UsageError
+
+# Imports that frameworks put off until first use, and that every trial would otherwise repeat.
+_LAZY_IMPORTS = {
+    "numpy": ["numpy.random"],
+    "torch": ["torch._dynamo", "torch.profiler._cupti_monitor"],
+}
+
+is_loading = False
+
+
+@dataclass
+class Payload:
+    function: Callable[[Any], Any]
+    space: Any  # Only if configs refer to objects in it.
+    imports: list[str]
+    chdir: bool
+
+
+def launch_command(role: str, *arguments: str) -> list[str]:
+    """Starts an interpreter that sees this one's modules, without running the user's script."""
+    search_path = [os.path.abspath(entry) for entry in sys.path if isinstance(entry, str)]
+    program = (
+        "import sys; sys.path[:] = sys.argv[3:]; "
+        "from waypost._worker.main import main; main(*sys.argv[1:3])"
+    )
+    flags = ["-O"] * sys.flags.optimize
+    return [sys.executable, *flags, "-c", program, role, "".join(arguments), *search_path]
+
+
+@contextlib.contextmanager
+def stored(payload: Payload) -> Iterator[int]:
+    """Yields a descriptor of memory that holds the payload."""
+    with open(os.memfd_create("waypost-trainable"), "wb") as file:
+        pickle.dump(sys.argv, file)
+        try:
+            cloudpickle.dump(payload, file)
+        except Exception as error:
+            raise UsageError(_explain_unpicklable(payload, error)) from None
+        file.flush()
+        yield file.fileno()
+
+
+def load() -> Payload:
+    global is_loading
+    is_loading = True
+    # A mapping, since every process that loads it shares the descriptor's position.
+    with mmap.mmap(_core.PAYLOAD_DESCRIPTOR, 0, prot=mmap.PROT_READ) as memory:
+        sys.argv = pickle.load(memory)
+        payload: Payload = pickle.load(memory)
+    is_loading = False
+    return payload
+
+
+def preload(payload: Payload) -> None:
+    _import_all(payload.imports)
+    for framework, modules in _LAZY_IMPORTS.items():
+        if framework in sys.modules:
+            _import_all(modules)
+
+
+def _import_all(modules: list[str]) -> None:
+    for module in modules:
+        # A trial that needs it will meet the same error, in its own traceback.
+        with contextlib.suppress(Exception):
+            importlib.import_module(module)
+
+
+def _explain_unpicklable(payload: Payload, error: Exception) -> str:
+    from waypost._function_code import captured_values
+
+    suspects = [
+        (f"uses '{name}', which", value) for name, value in captured_values(payload.function)
+    ]
+    suspects.append(("has a value in param_space that", payload.space))
+    culprit = next((words for words, value in suspects if not _pickles(value)), "")
+    return (
+        f"The trainable {culprit + ' ' if culprit else ''}cannot be pickled ({error}), so it "
+        "cannot be sent to a trial's process. Create that object inside the trainable."
+    )
+
+
+def _pickles(value: Any) -> bool:
+    try:
+        cloudpickle.dumps(value)
+    except Exception:
+        return False
+    return True

@@ -1,0 +1,168 @@
+"""A running trial, as its own code sees it."""
+
+import itertools
+import os
+import threading
+from collections.abc import Callable, Iterator, Mapping
+from typing import Any, NoReturn
+
+from waypost import _core, _random_state
+from waypost._checkpoint import RANDOM_STATES_KEY, Checkpoint
+from waypost._errors import UsageError
+from waypost._worker.metrics import simplify
+from waypost._worker.tracked import Tracked
+
+
+class StopTrial(BaseException):
+    """Unwinds a trial that was told to stop. It passes through `except Exception`."""
+
+
+class Session:
+    def __init__(
+        self,
+        client: _core.TrialClient,
+        start: dict[str, Any],
+        finish_and_exit: Callable[[None], NoReturn],
+    ) -> None:
+        self.start = start
+        self.checkpoint = (
+            Checkpoint._from_store(start["checkpoint"]) if start["checkpoint"] else None
+        )
+        self._client = client
+        self._finish_and_exit = finish_and_exit
+        self._pid = os.getpid()
+        self._lock = threading.RLock()
+        self._stopped = False
+
+        stored = self.checkpoint._stored() if self.checkpoint else None
+        cursor = (stored.cursor if stored else None) or {}
+        # Without a loop, reports are the steps.
+        self._resumes_loop: bool = cursor.get("loop", False)
+        self._steps_done: int = cursor.get("steps", 0)
+        self._loop_began = False
+        self._in_loop = False
+
+        self._tracked: dict[str, Tracked] | None = None
+        self._saved: dict[Any, Any] | None = None  # What `track` has yet to restore.
+        self._scored = False  # The latest report describes the present state.
+        self._unsaved = self.checkpoint is None
+
+    def report(self, metrics: Mapping[str, Any], checkpoint: Checkpoint | None) -> None:
+        self._check_caller()
+        tracked = self._tracked is not None
+        if tracked and checkpoint is not None:
+            raise UsageError(
+                "This trial uses tune.track, which saves its checkpoints. Track what this one "
+                "holds too, or drop tune.track and report every checkpoint yourself."
+            )
+        if self._resumes_loop and not self._loop_began:
+            return  # It is in the history already, from before the checkpoint.
+        with self._lock:
+            source = checkpoint._source() if checkpoint else None
+            cursor = self._cursor(self._steps_done + self._in_loop) if source else None
+            stop, _ = self._client.report(metrics, simplify, tracked, source, cursor)
+            self._scored = self._unsaved = True
+            if self._in_loop and (tracked or not stop):
+                return
+            if not self._loop_began:
+                self._steps_done += 1
+            # After the loop, a save would have a resume repeat this report.
+            if tracked and (stop or not self._loop_began):
+                self._save_point()
+            elif stop:
+                self._stop()
+
+    def track(self, objects: dict[str, Any]) -> None:
+        self._check_caller()
+        if self._loop_began:
+            raise UsageError("Call tune.track before tune.steps, so that all is restored in time.")
+        first = self._tracked is None
+        if self._tracked is None:
+            self._tracked = {}
+            self._saved = self.checkpoint._load() if self.checkpoint else None
+        for name, target in objects.items():
+            if name in self._tracked or name == RANDOM_STATES_KEY:
+                raise UsageError(f"'{name}' is tracked already. Give each object its own name.")
+            self._tracked[name] = Tracked(name, target)
+            if self._saved is None:
+                continue
+            if name not in self._saved:
+                raise UsageError(
+                    f"The trial resumes from {self.checkpoint}, which has no '{name}'. Track the "
+                    "same names as before, or start the search again under another name."
+                )
+            self._tracked[name].restore(self._saved.pop(name))
+        if first and not self._resumes_loop:
+            self._restore_random_states()
+
+    def steps(self, count: int | None) -> Iterator[int]:
+        self._check_caller()
+        if self._loop_began:
+            raise UsageError("A trial has one tune.steps loop. Use range for the others.")
+        self._loop_began = True
+        reported_before = self._steps_done > 0 and not self._resumes_loop
+        if not self._resumes_loop:
+            self._steps_done = 0
+        return self._loop(count, reported_before)
+
+    def _loop(self, count: int | None, reported_before: bool) -> Iterator[int]:
+        if self._resumes_loop:
+            self._restore_random_states()
+        self._saved = None
+        if reported_before:
+            # Only a checkpoint from inside the loop tells a resume to skip those reports.
+            self._save_point(must_save=True)
+        first = self._steps_done
+        self._in_loop = True
+        try:
+            for step in itertools.count(first) if count is None else range(first, count):
+                self._scored, self._unsaved = False, True
+                yield step
+                self._steps_done = step + 1
+                self._save_point(must_save=self._steps_done == count)
+        finally:
+            self._in_loop = False
+
+    def on_return(self) -> None:
+        if self._unsaved and not self._stopped:
+            self._save_point(returned=True)
+
+    def _save_point(self, must_save: bool = False, returned: bool = False) -> None:
+        if self._tracked is None:
+            return
+        with self._lock:
+            stop, save = self._client.save_point(
+                self._steps_done, self._scored, must_save, returned
+            )
+            if save:
+                state = {name: tracked.state() for name, tracked in self._tracked.items()}
+                state[RANDOM_STATES_KEY] = _random_state.global_states()
+                self._client.save(
+                    Checkpoint.from_dict(state)._source(), self._cursor(self._steps_done)
+                )
+                self._unsaved = False
+            if stop:
+                self._stop()
+
+    def _cursor(self, steps: int) -> dict[str, Any]:
+        return {"loop": self._loop_began, "steps": steps}
+
+    def _restore_random_states(self) -> None:
+        if self._saved and RANDOM_STATES_KEY in self._saved:
+            _random_state.set_global_states(self._saved[RANDOM_STATES_KEY])
+
+    def _stop(self) -> NoReturn:
+        self._stopped = True
+        # An exception would end only the thread that reported.
+        if threading.current_thread() is not threading.main_thread():
+            self._finish_and_exit(None)
+        raise StopTrial
+
+    def _check_caller(self) -> None:
+        if os.getpid() != self._pid:
+            raise UsageError("Only the trial's own process can report, not a child of it.")
+        if self._stopped:
+            self._finish_and_exit(None)  # The trial caught StopTrial and carried on.
+
+
+current: Session | None = None

@@ -1,0 +1,119 @@
+"""Reads and restores the state of the objects given to `tune.track`."""
+
+import sys
+from typing import Any
+
+from waypost import _random_state
+from waypost._errors import UsageError
+
+
+class Tracked:
+    """A stateful object, or a dict or list that may hold some."""
+
+    def __init__(self, name: str, target: Any) -> None:
+        if not (_is_stateful(target) or isinstance(target, dict | list) or _is_array(target)):
+            raise UsageError(
+                f"tune.track cannot restore '{name}', of type {type(target).__name__}, in place. "
+                f"Keep it in a dict and track that: state = {{'{name}': ...}}."
+            )
+        self._name = name
+        self._target = target
+        # Only objects that are there now can be given their state back. Later ones are pickled.
+        self._layout = _stateful_layout(target, set())
+
+    def state(self) -> Any:
+        return _capture(self._target, self._layout)
+
+    def restore(self, saved: Any) -> None:
+        if _restore(self._target, saved, self._layout, set()) is not self._target:
+            raise UsageError(
+                f"The checkpoint's '{self._name}' has another type or shape than the tracked one."
+            )
+
+
+# True for a stateful object, a dict by key for a container that holds some, else None.
+_Layout = bool | dict[Any, "_Layout"] | None
+
+
+def _is_stateful(value: Any) -> bool:
+    return not isinstance(value, type) and (
+        (hasattr(value, "state_dict") and hasattr(value, "load_state_dict"))
+        or _random_state.is_generator(value)
+    )
+
+
+def _is_array(value: Any) -> bool:
+    numpy, torch = sys.modules.get("numpy"), sys.modules.get("torch")
+    return bool(
+        (numpy and isinstance(value, numpy.ndarray) and value.flags.writeable)
+        or (torch and isinstance(value, torch.Tensor))
+    )
+
+
+def _members(container: Any) -> dict[Any, Any]:
+    return container if isinstance(container, dict) else dict(enumerate(container))
+
+
+def _stateful_layout(value: Any, seen: set[int]) -> _Layout:
+    if _is_stateful(value):
+        return True
+    if not isinstance(value, dict | list) or id(value) in seen:
+        return None
+    seen.add(id(value))
+    layouts = {key: _stateful_layout(member, seen) for key, member in _members(value).items()}
+    return {key: layout for key, layout in layouts.items() if layout} or None
+
+
+def _capture(value: Any, layout: _Layout) -> Any:
+    if not layout:
+        return value
+    if layout is True:
+        if _random_state.is_generator(value):
+            return _random_state.generator_state(value)
+        return value.state_dict()
+    members = {key: _capture(member, layout.get(key)) for key, member in _members(value).items()}
+    return members if isinstance(value, dict) else list(members.values())
+
+
+def _restore(current: Any, saved: Any, layout: _Layout, filled: set[int]) -> Any:
+    """Returns `current`, changed in place so that references to it hold, or else `saved`."""
+    if layout is True:
+        if _random_state.is_generator(current):
+            _random_state.set_generator_state(current, saved)
+        else:
+            current.load_state_dict(saved)
+        return current
+    # Two entries that began as one object may have parted since.
+    if id(current) in filled:
+        return saved
+    if _is_array(current):
+        filled.add(id(current))
+        return _restore_array(current, saved)
+    if not any(isinstance(current, kind) and isinstance(saved, kind) for kind in (dict, list)):
+        return saved
+    filled.add(id(current))
+    before = _members(current)
+    after = {
+        key: _restore(before.get(key), member, (layout or {}).get(key), filled)
+        for key, member in _members(saved).items()
+    }
+    current.clear()
+    if isinstance(current, dict):
+        for key, member in after.items():
+            current[key] = member
+    else:
+        current.extend(after.values())
+    return current
+
+
+def _restore_array(current: Any, saved: Any) -> Any:
+    if type(saved) is not type(current):
+        return saved
+    is_torch = hasattr(current, "detach")
+    if (saved.shape, saved.dtype) != (current.shape, current.dtype):
+        return saved.to(current.device) if is_torch else saved
+    if is_torch:
+        current.detach().copy_(saved.detach())
+    else:
+        current[...] = saved
+    return current

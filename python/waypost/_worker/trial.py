@@ -1,0 +1,75 @@
+"""Runs the user's function once."""
+
+import os
+from collections.abc import Callable, Mapping
+from numbers import Number
+from types import GeneratorType
+from typing import Any, NoReturn
+
+from waypost import _core
+from waypost._errors import UsageError
+from waypost._space_codec import bind_config
+from waypost._trial_error import describe_exception
+from waypost._worker import session as sessions
+from waypost._worker.payload import Payload
+
+
+def run_trial(
+    client: _core.TrialClient,
+    payload: Payload,
+    start: dict[str, Any],
+    finish_and_exit: Callable[[None], NoReturn],
+) -> dict[str, Any] | None:
+    """Returns the trial's error, or None."""
+    pid = os.getpid()
+    error = None
+    try:
+        if payload.chdir:
+            os.chdir(start["directory"])
+        session = sessions.current = sessions.Session(client, start, finish_and_exit)
+        # A fork's memory is private already.
+        config = bind_config(start["config"], payload.space, copy_objects=start["reuse"])
+        outcome = payload.function(config)
+        for output in outcome if isinstance(outcome, GeneratorType) else [outcome]:
+            _report_output(session, output)
+        session.on_return()
+    except sessions.StopTrial:
+        pass
+    except BaseException as raised:
+        if os.getpid() != pid and isinstance(raised, SystemExit):
+            os._exit(raised.code if isinstance(raised.code, int) else int(raised.code is not None))
+        error = describe_exception(raised, _advice(raised, payload, start))
+    finally:
+        sessions.current = None
+    if os.getpid() != pid:
+        os._exit(1 if error else 0)  # The trial forked, and only the original speaks for it.
+    return error
+
+
+def _report_output(session: sessions.Session, output: Any) -> None:
+    if isinstance(output, Mapping):
+        metrics = output
+    elif output is None or isinstance(output, Number):
+        metrics = {"_metric": output} if output else {}
+    else:
+        raise UsageError(
+            f"The trainable returned a {type(output).__name__}. "
+            "Return a dict of metrics, a number or nothing."
+        )
+    if metrics:
+        session.report(metrics, None)
+
+
+def _advice(error: BaseException, payload: Payload, start: dict[str, Any]) -> str:
+    if isinstance(error, SystemExit):
+        return f"The trainable called sys.exit({error.code!r}). To end a trial, return from it."
+    if (
+        isinstance(error, FileNotFoundError)
+        and payload.chdir
+        and not str(error.filename).startswith("/")
+    ):
+        return (
+            f"This trial's working directory is {start['directory']}. "
+            "Use an absolute path, or pass RunConfig(chdir=False)."
+        )
+    return ""

@@ -1,0 +1,31 @@
+"""Argument checks, in one wording."""
+
+from numbers import Integral
+from typing import Any
+
+from waypost._errors import UsageError
+
+
+def whole(name: str, value: Any, minimum: int) -> int:
+    if (
+        isinstance(value, bool)
+        or not isinstance(value, Integral)
+        or not minimum <= int(value) < 2**63
+    ):
+        raise UsageError(f"{name} must be a whole number of at least {minimum}, not {value!r}.")
+    return int(value)
+
+
+def whole_or_none(name: str, value: Any, minimum: int) -> int | None:
+    return None if value is None else whole(name, value, minimum)
+
+
+def one_of(name: str, value: Any, *allowed: Any) -> None:
+    if value not in allowed:
+        raise UsageError(f"{name} must be one of {', '.join(map(repr, allowed))}, not {value!r}.")
+
+
+def instance(name: str, value: Any, kind: Any, wanted: str) -> None:
+    """None always passes."""
+    if value is not None and not isinstance(value, kind):
+        raise UsageError(f"{name} must be {wanted}, not {value!r}.")

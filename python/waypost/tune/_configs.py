@@ -1,0 +1,170 @@
+"""The settings objects of a search."""
+
+import os
+from collections.abc import Mapping, Sequence
+from dataclasses import KW_ONLY, dataclass
+from typing import Any
+
+from waypost._errors import UsageError
+from waypost._plain import plain_numbers
+from waypost.tune import _checks
+from waypost.tune.schedulers import AsyncHyperBandScheduler, FIFOScheduler
+
+
+@dataclass
+class TuneConfig:
+    """What to search for, and how many trials to spend on it.
+
+    There are `num_samples` trials for each point of the grid; -1 means no limit. `reuse_actors`
+    runs trial after trial in one process. Without a `seed`, one is drawn and stored.
+    """
+
+    mode: str | None = None
+    metric: str | None = None
+    _: KW_ONLY
+    scheduler: FIFOScheduler | AsyncHyperBandScheduler | None = None
+    num_samples: int = 1
+    max_concurrent_trials: int | None = None
+    reuse_actors: bool = False
+    seed: int | None = None
+
+    def __post_init__(self) -> None:
+        self._settings()
+
+    def _settings(self) -> dict[str, Any]:
+        _checks.one_of("mode", self.mode, "min", "max", None)
+        _checks.instance("metric", self.metric, str, "a metric's name")
+        _checks.instance(
+            "scheduler",
+            self.scheduler,
+            FIFOScheduler | AsyncHyperBandScheduler,
+            "a FIFOScheduler() or an ASHAScheduler() from waypost.tune.schedulers",
+        )
+        limit = _checks.whole_or_none("max_concurrent_trials", self.max_concurrent_trials, 0)
+        return {
+            "metric": self.metric,
+            "mode": self.mode,
+            "seed": _checks.whole_or_none("seed", self.seed, 0),
+            "scheduler": (self.scheduler or FIFOScheduler())._describe(),
+            "num_samples": _checks.whole("num_samples", self.num_samples, -1),
+            "max_concurrent_trials": limit or None,
+            "reuse_actors": bool(self.reuse_actors),
+        }
+
+
+@dataclass
+class CheckpointConfig:
+    """When a tracked trial saves, and which of any trial's checkpoints are kept.
+
+    A trial keeps its best `num_to_keep` and always its newest. By default a tracked trial keeps
+    one best, by TuneConfig's metric, and any other keeps all. `max_memory_bytes` caps the memory
+    of snapshots that wait to be written; by default it is a quarter of the memory limit.
+    """
+
+    num_to_keep: int | None = None
+    checkpoint_score_attribute: str | None = None
+    checkpoint_score_order: str = "max"
+    checkpoint_frequency: int = 0
+    checkpoint_at_end: bool | None = None
+    _: KW_ONLY
+    max_memory_bytes: int | None = None
+
+    def __post_init__(self) -> None:
+        self._settings()
+
+    def _settings(self) -> dict[str, Any]:
+        attribute = self.checkpoint_score_attribute
+        _checks.instance("checkpoint_score_attribute", attribute, str, "a metric's name")
+        _checks.one_of("checkpoint_score_order", self.checkpoint_score_order, "min", "max")
+        return {
+            "num_to_keep": _checks.whole_or_none("num_to_keep", self.num_to_keep, 1),
+            "score_attribute": attribute,
+            "score_order": self.checkpoint_score_order,
+            "frequency": _checks.whole("checkpoint_frequency", self.checkpoint_frequency or 0, 0),
+            "at_end": bool(self.checkpoint_at_end),
+            "max_memory_bytes": _checks.whole_or_none("max_memory_bytes", self.max_memory_bytes, 1),
+        }
+
+
+@dataclass
+class FailureConfig:
+    """Each trial is retried `max_failures` times, or without limit for -1.
+
+    `fail_fast=True` ends the search at the first failure, and "raise" also raises it.
+    """
+
+    max_failures: int = 0
+    fail_fast: bool | str = False
+
+    def __post_init__(self) -> None:
+        self._settings()
+
+    def _settings(self) -> dict[str, Any]:
+        fail_fast = self.fail_fast.lower() if isinstance(self.fail_fast, str) else self.fail_fast
+        _checks.one_of("fail_fast", fail_fast, True, False, "raise")
+        if fail_fast and self.max_failures != 0:
+            raise UsageError("fail_fast allows no retries. Leave max_failures at 0.")
+        return {
+            "max_failures": _checks.whole("max_failures", self.max_failures, -1),
+            "fail_fast": bool(fail_fast),
+            "raise_failure": fail_fast == "raise",
+        }
+
+
+@dataclass
+class RunConfig:
+    """Where an experiment is stored, and how it runs.
+
+    It lives in `storage_path`/`name`, by default under ~/waypost_results. `resume=True` continues
+    the experiment of that name, or starts it. A trial stops when any value in `stop` is reached.
+    `chdir=False` leaves trials in the script's working directory rather than their own.
+    """
+
+    name: str | None = None
+    storage_path: str | os.PathLike[str] | None = None
+    _: KW_ONLY
+    failure_config: FailureConfig | None = None
+    checkpoint_config: CheckpointConfig | None = None
+    verbose: int | None = None
+    stop: Mapping[str, Any] | None = None
+    log_to_file: bool | str | Sequence[str] = False
+    resume: bool = False
+    chdir: bool = True
+
+    def __post_init__(self) -> None:
+        self._settings()
+
+    def _settings(self) -> dict[str, Any]:
+        _checks.instance("name", self.name, str, "text")
+        _checks.instance("storage_path", self.storage_path, str | os.PathLike, "a path")
+        _checks.instance("failure_config", self.failure_config, FailureConfig, "a FailureConfig")
+        checkpoints = self.checkpoint_config
+        _checks.instance("checkpoint_config", checkpoints, CheckpointConfig, "a CheckpointConfig")
+        _checks.instance("stop", self.stop, Mapping, "a dict such as {'training_iteration': 10}")
+        if self.name is not None and (
+            {"", ".", ".."} & set(self.name.split("/")) or "\0" in self.name
+        ):
+            raise UsageError(f"name={self.name!r} is not a directory's name inside storage_path.")
+        if self.resume and self.name is None:
+            raise UsageError("resume=True needs a name, by which the next run finds this one.")
+        return {
+            **(self.failure_config or FailureConfig())._settings(),
+            "checkpoints": (checkpoints or CheckpointConfig())._settings(),
+            "stop": plain_numbers(self.stop) if self.stop else None,
+            "log_files": self._log_files(),
+            "verbose": 1
+            if self.verbose is None
+            else _checks.whole("verbose", int(self.verbose), 0),
+            "chdir": bool(self.chdir) and os.environ.get("RAY_CHDIR_TO_TRIAL_DIR") != "0",
+        }
+
+    def _log_files(self) -> list[str] | None:
+        wanted = self.log_to_file
+        if not wanted:
+            return None
+        if wanted is True:
+            return ["stdout", "stderr"]
+        names = list(wanted) if isinstance(wanted, list | tuple) else [wanted, wanted]
+        if len(names) != 2 or not all(isinstance(name, str) and name for name in names):
+            raise UsageError(f"log_to_file must be True, a file name or two, not {wanted!r}.")
+        return [str(name) for name in names]

@@ -1,0 +1,97 @@
+"""The functions that a trainable calls. Outside a search they do nothing, so it also runs alone."""
+
+import itertools
+import os
+import warnings
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from waypost._checkpoint import Checkpoint
+from waypost._errors import UsageError
+from waypost._worker import session
+from waypost.tune import _checks
+
+
+def report(metrics: Mapping[str, Any], *, checkpoint: Checkpoint | None = None) -> None:
+    """Record one iteration's results. If the trial is to stop, this may not return.
+
+    The checkpoint's tensors or files are copied before it returns, and written in the background.
+    """
+    if type(metrics) is not dict and not isinstance(metrics, Mapping):
+        raise UsageError(
+            f"tune.report takes a dict such as {{'loss': 0.3}}, not a {type(metrics).__name__}."
+        )
+    if checkpoint is not None and not isinstance(checkpoint, Checkpoint):
+        raise UsageError(
+            f"checkpoint= takes a Checkpoint, not a {type(checkpoint).__name__}. "
+            "Wrap it in Checkpoint.from_dict or Checkpoint.from_directory."
+        )
+    if session.current is None:
+        warnings.warn("tune.report was called outside a trial, so it did nothing.", stacklevel=2)
+    else:
+        session.current.report(metrics, checkpoint)
+
+
+def get_checkpoint() -> Checkpoint | None:
+    """The checkpoint that this trial resumes from, if any."""
+    return session.current.checkpoint if session.current else None
+
+
+def track(**objects: Any) -> None:
+    """Have these objects saved with the trial, and restore them now if it is resuming.
+
+    Each has `state_dict` and `load_state_dict`, or is a random generator, an array, a dict or a
+    list. All are restored in place, and appear under these names in `checkpoint.to_dict()`.
+    """
+    if session.current:
+        session.current.track(objects)
+
+
+def steps(n: int | None = None) -> Iterator[int]:
+    """Like `range(n)`, continuing where the checkpoint left off. Without `n` it has no end.
+
+    A tracked trial saves and stops where this loop advances, after all of the step's code.
+    """
+    count = _checks.whole_or_none("The n of tune.steps", n, 0)
+    if session.current:
+        return session.current.steps(count)
+    return itertools.count() if count is None else iter(range(count))
+
+
+@dataclass(frozen=True)
+class TrialResources:
+    """Amounts by name: "CPU", "GPU", "memory" and custom ones."""
+
+    required_resources: dict[str, float]
+
+    @property
+    def bundles(self) -> list[dict[str, float]]:
+        return [self.required_resources]
+
+
+class TuneContext:
+    """Facts about the running trial. Outside one, its id and name are empty."""
+
+    def get_trial_id(self) -> str:
+        return str(self._start().get("trial", ""))
+
+    def get_trial_name(self) -> str:
+        return str(self._start().get("name", ""))
+
+    def get_trial_dir(self) -> str:
+        return str(self._start().get("directory") or os.getcwd())
+
+    def get_trial_resources(self) -> TrialResources:
+        return TrialResources(dict(self._start().get("resources", {})))
+
+    def get_experiment_name(self) -> str:
+        return os.path.basename(self._start().get("experiment", ""))
+
+    @staticmethod
+    def _start() -> dict[str, Any]:
+        return session.current.start if session.current else {}
+
+
+def get_context() -> TuneContext:
+    return TuneContext()

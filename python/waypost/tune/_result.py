@@ -1,0 +1,122 @@
+"""What one trial came to."""
+
+from __future__ import annotations
+
+import functools
+import os
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+from waypost import _core
+from waypost._checkpoint import Checkpoint
+from waypost._errors import UsageError, WaypostError
+from waypost._space_codec import bind_config, unbound
+from waypost._trial_error import rebuild_exception
+
+
+@dataclass(eq=False)
+class Result:
+    """`metrics` are the last reported, and `checkpoint` is the latest, which need not be the best.
+
+    `best_checkpoints` holds (checkpoint, metrics) pairs, from worst to best.
+    """
+
+    metrics: dict[str, Any]
+    checkpoint: Checkpoint | None
+    error: Exception | None
+    path: str
+    best_checkpoints: list[tuple[Checkpoint, dict[str, Any]]] = field(repr=False)
+    _history: Callable[[], list[dict[str, Any]]] = field(repr=False)
+
+    @property
+    def config(self) -> dict[str, Any]:
+        config: dict[str, Any] = self.metrics["config"]
+        return config
+
+    @functools.cached_property
+    def metrics_dataframe(self) -> Any:
+        """A pandas DataFrame with a row for each iteration."""
+        return data_frame([{**row, "config": self.config} for row in self._history()])
+
+    def get_best_checkpoint(self, metric: str, mode: str) -> Checkpoint:
+        """The best of `best_checkpoints` by another measure."""
+        if not self.best_checkpoints:
+            raise WaypostError(f"The trial in {self.path} has no checkpoint.")
+        rows = [{**metrics, "config": None} for _, metrics in self.best_checkpoints]
+        index = _core.best_of(rows, metric, mode)
+        if index is None:
+            hint = _core.did_you_mean(metric, list(flatten(rows[-1])))
+            raise WaypostError(f"No checkpoint in {self.path} has a value for '{metric}'.{hint}")
+        return self.best_checkpoints[index][0]
+
+    @classmethod
+    def from_path(cls, path: str | os.PathLike[str]) -> Result:
+        """Read the trial whose directory this is, without the training code."""
+        path = os.path.abspath(os.path.expanduser(os.fspath(path)))
+        experiment = os.path.dirname(os.path.dirname(path))
+        if _core.holds_experiment(experiment):
+            results = _core.Results.read(experiment)
+            number = path.rpartition("_")[2]
+            if number.isdecimal() and int(number) < len(results):
+                result = build_result(results, experiment, int(number), None)
+                if result.path == path:
+                    return result
+        raise UsageError(f"{path} is not a trial's directory, <storage_path>/<name>/trials/<id>.")
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {**vars(self), "_history": functools.partial(list, self._history())}
+
+
+def build_result(results: _core.Results, experiment: str, index: int, space: Any) -> Result:
+    summary = results.summary(index)
+    path = _core.trial_path(experiment, summary["id"])
+    config = bind_config(results.config(index), space)
+    last = results.history(index, max(summary["iteration"] - 1, 0))
+    checkpoints = results.checkpoints(index)
+
+    def stored(name: str) -> Checkpoint:
+        return Checkpoint._from_store(os.path.join(path, name))
+
+    failed = summary["status"] == "ERROR"
+    return Result(
+        metrics={
+            **(last[-1] if last else {"trial_id": summary["id"]}),
+            "config": config,
+            "experiment_tag": _experiment_tag(index, unbound(summary["parameters"])),
+        },
+        checkpoint=stored(checkpoints["latest"]) if checkpoints["latest"] else None,
+        error=rebuild_exception(summary["name"], summary["error"]) if failed else None,
+        path=path,
+        best_checkpoints=[
+            (stored(each["name"]), {**each["metrics"], "config": config})
+            for each in checkpoints["best"]
+        ],
+        _history=lambda: results.history(index, 0),
+    )
+
+
+def _experiment_tag(index: int, parameters: dict[str, Any]) -> str:
+    values = ",".join(
+        f"{path.rpartition('/')[2]}={format(value, '.4f') if type(value) is float else value}"
+        for path, value in parameters.items()
+    )
+    return f"{index}_{values}" if values else str(index)
+
+
+def flatten(nested: Mapping[Any, Any], prefix: str = "") -> dict[str, Any]:
+    flat = {}
+    for key, value in nested.items():
+        if isinstance(value, Mapping):
+            flat.update(flatten(value, f"{prefix}{key}/"))
+        else:
+            flat[f"{prefix}{key}"] = value
+    return flat
+
+
+def data_frame(rows: list[dict[str, Any]]) -> Any:
+    try:
+        import pandas
+    except ImportError:
+        raise WaypostError("Data frames need pandas. Run: pip install pandas") from None
+    return pandas.DataFrame([flatten(row) for row in rows])

@@ -1,0 +1,24 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <string_view>
+
+#include "base/value.h"
+
+namespace waypost {
+
+// Strict JSON on one line. Non-finite floats become {"$float": ...} and text that is not UTF-8
+// becomes {"$text": base64}; parse_json turns both back.
+void append_json(std::string& out, const Value& value);
+std::string to_json(const Value& value);
+Value parse_json(std::string_view json);
+
+// JSON cut to a length that fits in a message.
+std::string preview(const Value& value);
+
+// A sealed object ends with a member "xxh3": the hash of every byte before that member's comma.
+void append_sealed(std::string& out, const Value& map);
+bool has_valid_seal(std::string_view json);
+
+}  // namespace waypost

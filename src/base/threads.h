@@ -1,0 +1,43 @@
+#pragma once
+
+#include <condition_variable>
+#include <deque>
+#include <functional>
+#include <mutex>
+#include <thread>
+#include <vector>
+
+namespace waypost {
+
+// A thread that receives no signals: those belong to the host program.
+std::jthread background_thread(std::function<void()> body);
+
+// Runs body(0) to body(count - 1) on up to `threads` threads, the caller's included, and rethrows
+// the first exception. No thread outlives the call, so the process stays safe to fork.
+void parallel_for(std::size_t count, std::size_t threads,
+                  const std::function<void(std::size_t)>& body);
+
+// Starts jobs in order, on threads created as they are needed. Jobs must not throw.
+// The destructor finishes every job.
+class ThreadPool {
+ public:
+  explicit ThreadPool(std::size_t max_threads) : max_threads_(max_threads) {}
+  ~ThreadPool();
+  ThreadPool(const ThreadPool&) = delete;
+  ThreadPool& operator=(const ThreadPool&) = delete;
+
+  void submit(std::function<void()> job);
+
+ private:
+  void work();
+
+  std::size_t max_threads_;
+  std::mutex mutex_;
+  std::condition_variable wake_;
+  std::deque<std::function<void()>> jobs_;
+  std::size_t idle_ = 0;
+  bool closing_ = false;
+  std::vector<std::jthread> threads_;
+};
+
+}  // namespace waypost

@@ -1,0 +1,44 @@
+#pragma once
+
+#include <memory>
+#include <set>
+#include <vector>
+
+#include "control/experiment_state.h"
+#include "control/messages.h"
+
+namespace waypost {
+
+// Write the facts to the journal first, then carry out the commands.
+struct Effects {
+  std::vector<Fact> facts;
+  std::vector<Command> commands;
+  std::vector<std::string> notices;  // For the user.
+};
+
+// The state and the policy, kept in step with the facts. A new fact and a replayed one take the
+// same path, which is what makes a resumed experiment the same experiment.
+class Ledger {
+ public:
+  void replay(const Fact& fact);
+  void record(Fact fact);
+  void order(Command command) { effects_.commands.push_back(std::move(command)); }
+  void notify(std::string notice) { effects_.notices.push_back(std::move(notice)); }
+  void notify_once(const std::string& topic, std::string notice);
+  Effects take_effects() { return std::exchange(effects_, {}); }
+
+  const ExperimentState& state() const { return *state_; }
+  std::shared_ptr<const ExperimentState> shared_state() const { return state_; }
+  const Settings& settings() const { return state_->settings(); }
+  const Scheduler& scheduler() const { return *scheduler_; }
+
+ private:
+  std::shared_ptr<ExperimentState> state_ = std::make_shared<ExperimentState>();
+  std::unique_ptr<Scheduler> scheduler_;
+  Effects effects_;
+  std::set<std::string> topics_;
+};
+
+std::unique_ptr<Scheduler> make_scheduler(const Settings& settings);
+
+}  // namespace waypost

@@ -1,0 +1,135 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <variant>
+
+#include "control/resources.h"
+#include "schedule/scheduler.h"
+
+// What the controller hears from a node agent, and what it tells one.
+namespace waypost {
+
+// A checkpoint that the agent holds for the controller to have written or discarded.
+struct Offer {
+  std::uint64_t draft = 0;
+  Value cursor;  // The worker's place in its loop, which it gets back on a resume.
+};
+
+// A trial's error, for when storage rather than its own code is the cause.
+inline Value storage_failure(const Error& error) {
+  return Value::Map{{"type", "StorageError"}, {"module", "waypost"}, {"message", error.what()}};
+}
+
+namespace event {
+
+// The worker waits for a Reply to each of these three.
+struct Reported {
+  std::size_t trial = 0;
+  Value metrics;
+  double seconds = 0;
+  std::int64_t pid = 0;
+  bool tracked = false;
+  std::optional<Offer> offer;
+};
+
+struct SavePoint {
+  std::size_t trial = 0;
+  std::size_t steps = 0;
+  bool scored = false;     // The latest result describes the state here.
+  bool must_save = false;  // The loop is ending, say.
+  bool returned = false;
+};
+
+// The answer to a Reply that said to save.
+struct Snapshotted {
+  std::size_t trial = 0;
+  Offer offer;
+  double seconds = 0;
+};
+
+// The worker and all its processes are done with the trial's resources.
+struct WorkerEnded {
+  std::size_t trial = 0;
+  Value error;          // Null if the function returned or stopped as told.
+  bool killed = false;  // By a KillTrial.
+};
+
+// Takes the place of WorkerEnded for a trial whose checkpoint failed verification.
+struct RestoreFailed {
+  std::size_t trial = 0;
+  std::string message;
+};
+
+struct Written {
+  std::size_t trial = 0;
+  std::string name;
+  std::uint64_t bytes = 0;
+  double seconds = 0;
+};
+
+struct WriteFailed {
+  std::size_t trial = 0;
+  std::string message;
+};
+
+}  // namespace event
+
+using Event =
+    std::variant<event::Reported, event::SavePoint, event::Snapshotted, event::WorkerEnded,
+                 event::RestoreFailed, event::Written, event::WriteFailed>;
+
+namespace command {
+
+struct StartTrial {
+  std::size_t trial = 0;
+  std::string id;
+  std::string name;
+  Value config;
+  Grant grant;
+  std::uint32_t seed = 0;
+  std::string checkpoint;  // The name of its directory, or empty to start from scratch.
+};
+
+struct Reply {
+  std::size_t trial = 0;
+  Decision decision = Decision::kContinue;
+  bool save = false;
+  std::optional<Error> error;  // For the worker to raise.
+};
+
+struct KillTrial {
+  std::size_t trial = 0;
+};
+
+// A trial has at most one of these outstanding, so its checkpoints commit in order.
+struct WriteCheckpoint {
+  std::size_t trial = 0;
+  std::string id;
+  std::size_t checkpoint = 0;
+  std::uint64_t draft = 0;
+  Value about;
+};
+
+struct DiscardDraft {
+  std::uint64_t draft = 0;
+};
+
+// To be carried out only once the facts so far are durable.
+struct DeleteCheckpoint {
+  std::string id;
+  std::string name;
+};
+
+struct RecordError {
+  std::string id;
+  Value error;
+};
+
+}  // namespace command
+
+using Command =
+    std::variant<command::StartTrial, command::Reply, command::KillTrial, command::WriteCheckpoint,
+                 command::DiscardDraft, command::DeleteCheckpoint, command::RecordError>;
+
+}  // namespace waypost

@@ -1,0 +1,32 @@
+#pragma once
+
+#include "control/experiment_state.h"
+
+namespace waypost {
+
+// A result with the keys that Waypost fills in, such as training_iteration. They are worked out
+// on demand, so the journal stores only what the trial reported.
+class ResultView final : public Observation {
+ public:
+  ResultView(const Trial& trial, const TrialResult& result) : trial_(trial), result_(result) {}
+
+  std::size_t trial() const override { return trial_.index; }
+  std::size_t generation() const override { return trial_.generation; }
+  std::optional<double> number(std::string_view key) const override;
+  Score score(const Objective& objective) const {
+    return {number(objective.metric), objective.mode};
+  }
+
+  // What the trial reported, and the counters.
+  Value metrics() const;
+  // Everything that Result.metrics shows, but for the config.
+  Value all_keys(const ExperimentState& state) const;
+
+ private:
+  Value counter(std::string_view key) const;
+
+  const Trial& trial_;
+  const TrialResult& result_;
+};
+
+}  // namespace waypost

@@ -1,0 +1,103 @@
+#include "control/settings.h"
+
+#include <algorithm>
+#include <set>
+
+#include "base/files.h"
+#include "base/json.h"
+
+namespace waypost {
+namespace {
+
+constexpr std::size_t kMaxDifferences = 10;
+
+// -1 and null both mean no limit.
+std::optional<std::size_t> limit(const Value& value) {
+  return value == Value(-1) ? std::nullopt : value.optional_count();
+}
+
+bool is_plain_map(const Value& value) { return value.is_map() && value.tag().empty(); }
+
+// Equal, but for the order of keys and for 1 against 1.0 in a distribution's bounds.
+bool equivalent(const Value& a, const Value& b, bool numeric) {
+  if (numeric && a.is_number() && b.is_number()) return a.number() == b.number();
+  if (a.is_list() && b.is_list()) {
+    return std::ranges::equal(a.list(), b.list(), [numeric](const Value& x, const Value& y) {
+      return equivalent(x, y, numeric);
+    });
+  }
+  if (!a.is_map() || !b.is_map()) return a == b;
+  return a.map().size() == b.map().size() && std::ranges::all_of(a.map(), [&](const auto& member) {
+           const Value* other = b.find(member.first);
+           return other && equivalent(member.second, *other, numeric || member.first == "$sample");
+         });
+}
+
+void list_differences(const std::string& path, const Value* before, const Value* after,
+                      bool numeric, std::vector<std::string>& lines) {
+  if (lines.size() == kMaxDifferences) return;
+  if (before != nullptr && after != nullptr) {
+    if (equivalent(*before, *after, numeric)) return;
+    if (is_plain_map(*before) && is_plain_map(*after)) {
+      std::set<std::string> keys;
+      for (const Value* side : {before, after}) {
+        for (const auto& member : side->map()) keys.insert(member.first);
+      }
+      for (const std::string& key : keys) {
+        list_differences(join_path(path, key), before->find(key), after->find(key), numeric, lines);
+      }
+      return;
+    }
+  }
+  const auto show = [](const Value* value) { return value ? preview(*value) : "absent"; };
+  lines.push_back(text("  {}: was {}, is now {}", path, show(before), show(after)));
+}
+
+}  // namespace
+
+Settings::Settings(Value value)
+    : source(std::move(value)),
+      trainable(source.at("trainable").string()),
+      seed(static_cast<std::uint64_t>(source["seed"].is_null() ? 0 : source["seed"].integer())),
+      num_samples(limit(source.at("num_samples"))),
+      max_concurrent_trials(limit(source["max_concurrent_trials"])),
+      max_failures(limit(source.at("max_failures"))),
+      num_to_keep(source["checkpoints"]["num_to_keep"].optional_count()),
+      fail_fast(source["fail_fast"].is_true()),
+      checkpoint_frequency(source["checkpoints"]["frequency"].optional_count().value_or(0)),
+      checkpoint_at_end(source["checkpoints"]["at_end"].is_true()) {
+  const Value& scheduler = source.at("scheduler");
+  const Value& metric = source["metric"].is_null() ? scheduler["metric"] : source["metric"];
+  const Value& mode = source["mode"].is_null() ? scheduler["mode"] : source["mode"];
+  if (!metric.is_null() && !mode.is_null())
+    objective = {metric.string(), parse_mode(mode.string())};
+  for (const Value* required : {&source["metric"], &scheduler["metric"]}) {
+    if (!required->is_null()) required_metrics.push_back(required->string());
+  }
+  const Value& checkpoints = source["checkpoints"];
+  if (!checkpoints["score_attribute"].is_null()) {
+    checkpoint_objective = {checkpoints["score_attribute"].string(),
+                            parse_mode(checkpoints.at("score_order").string())};
+  }
+}
+
+Value reconcile_settings(const Value& stored, Value requested, std::uint64_t fresh_seed) {
+  if (requested["seed"].is_null()) {
+    requested.set("seed", stored.is_null() ? Value(fresh_seed) : stored.at("seed"));
+  }
+  if (!stored.is_null()) {
+    std::vector<std::string> lines;
+    for (const std::string key : {"space", "metric", "mode", "seed", "scheduler"}) {
+      list_differences(key, &stored[key], &requested[key], key == "scheduler", lines);
+    }
+    if (!lines.empty()) {
+      refuse(
+          "The stored experiment is a different search, so it cannot be continued:\n{}\n"
+          "Undo the change, or give this search another name.",
+          join(lines, "\n"));
+    }
+  }
+  return requested;
+}
+
+}  // namespace waypost

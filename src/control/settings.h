@@ -1,0 +1,40 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "base/objective.h"
+#include "base/random.h"
+
+namespace waypost {
+
+// What the user asked of an experiment. `source` is the form in the journal (docs/formats.md).
+struct Settings {
+  Settings() = default;
+  explicit Settings(Value value);
+
+  Value source;
+  std::string trainable;
+  std::uint64_t seed = 0;
+  std::optional<std::size_t> num_samples;  // Empty is unlimited, here and in the next three.
+  std::optional<std::size_t> max_concurrent_trials;
+  std::optional<std::size_t> max_failures;
+  std::optional<std::size_t> num_to_keep;
+  bool fail_fast = false;
+  // TuneConfig's metric and mode, else the scheduler's.
+  std::optional<Objective> objective;
+  std::optional<Objective> checkpoint_objective;
+  std::vector<std::string> required_metrics;
+  std::size_t checkpoint_frequency = 0;
+  bool checkpoint_at_end = false;
+
+  // All randomness of an experiment comes from here, in a stream for each purpose.
+  Random random(std::string_view purpose) const { return Random(seed).fork(purpose); }
+};
+
+// The settings to run with. A null seed becomes the stored one, or `fresh_seed` if there is no
+// stored experiment. Throws, with the differences, if the request is for another search.
+Value reconcile_settings(const Value& stored, Value requested, std::uint64_t fresh_seed);
+
+}  // namespace waypost

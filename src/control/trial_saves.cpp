@@ -1,0 +1,138 @@
+#include "control/trial_saves.h"
+
+#include <algorithm>
+
+#include "control/ranking.h"
+#include "control/result_view.h"
+
+namespace waypost {
+namespace {
+
+// Periodic saves may block a trial for this share of its time, and keep the disk busy for that.
+constexpr double kBlockedShare = 0.03;
+constexpr double kWritingShare = 0.25;
+constexpr std::size_t kMaxUnwritten = 3;
+
+// The ids among the trial's first `count` checkpoints that retention would delete.
+std::vector<std::size_t> unwanted(const Settings& settings, const Trial& trial, std::size_t count,
+                                  std::optional<std::size_t> in_use) {
+  const RetentionRule rule = RetentionRule::of(settings, trial);
+  if (count <= rule.num_to_keep.value_or(count)) return {};
+  std::vector<RetentionEntry> entries = rule.entries(trial, count);
+  for (RetentionEntry& entry : entries) entry.in_use = entry.id == in_use;
+  const std::vector<Verdict> verdicts = plan_retention(entries, rule.num_to_keep);
+  std::vector<std::size_t> ids;
+  for (std::size_t i = 0; i < entries.size(); ++i) {
+    if (verdicts[i] == Verdict::kDelete) ids.push_back(entries[i].id);
+  }
+  return ids;
+}
+
+Value about(const Trial& trial, const TrialCheckpoint& checkpoint, const Value& cursor) {
+  const Value metrics = checkpoint.scored
+                            ? ResultView(trial, trial.history[checkpoint.iteration - 1]).metrics()
+                            : Value::Map();
+  return Value::Map{{"trial", trial.id},
+                    {"checkpoint", checkpoint.id},
+                    {"generation", trial.generation},
+                    {"iteration", checkpoint.iteration},
+                    {"cursor", cursor},
+                    {"config", trial.config},
+                    {"metrics", metrics}};
+}
+
+}  // namespace
+
+void apply_retention(Ledger& ledger, const Trial& trial, std::optional<std::size_t> in_use) {
+  for (const std::size_t id : unwanted(ledger.settings(), trial, committed_count(trial), in_use)) {
+    ledger.order(command::DeleteCheckpoint{trial.id, trial.checkpoint(id).name});
+    ledger.record(fact::Dropped{trial.index, id, fact::DropReason::kRetention});
+  }
+}
+
+bool TrialSaves::is_new_best(const TrialResult& result) const {
+  const RetentionRule rule = RetentionRule::of(ledger_.settings(), trial_);
+  if (!rule.objective) return false;
+  const Score score = ResultView(trial_, result).score(*rule.objective);
+  return score > Score() && std::none_of(trial_.checkpoints.rbegin(), trial_.checkpoints.rend(),
+                                         [&](const TrialCheckpoint& kept) {
+                                           return rule.score(trial_, kept) >= score;
+                                         });
+}
+
+bool TrialSaves::is_periodic_save_due(std::size_t steps, double now) const {
+  const std::size_t frequency = ledger_.settings().checkpoint_frequency;
+  if (frequency > 0) return steps % frequency == 0;
+  return idle() && now - saved_at_ >=
+                       std::max(blocked_seconds_ / kBlockedShare, write_seconds_ / kWritingShare);
+}
+
+std::size_t TrialSaves::reserve() {
+  if (!reserved_) reserved_ = trial_.next_checkpoint;
+  return *reserved_;
+}
+
+void TrialSaves::accept(Offer offer, double blocked_seconds, double now) {
+  queue_.push_back({reserve(), std::move(offer)});
+  reserved_.reset();
+  saved_at_ = now;
+  blocked_seconds_ = blocked_seconds;
+  if (queue_.size() == 1) {
+    write_front();
+  } else {
+    drop_superseded();
+  }
+}
+
+bool TrialSaves::is_backlogged() const { return queue_.size() > kMaxUnwritten; }
+
+// A tracked trial has loaded its state before its first save. Others may read their files later.
+std::optional<std::size_t> TrialSaves::in_use() const {
+  return trial_.tracked ? std::nullopt : in_use_;
+}
+
+void TrialSaves::drop_superseded() {
+  for (const std::size_t id : unwanted(ledger_.settings(), trial_, trial_.checkpoints.size(), {})) {
+    const auto waiting =
+        std::ranges::find(queue_.begin() + 1, queue_.end(), id, &Queued::checkpoint);
+    if (waiting == queue_.end()) continue;
+    ledger_.order(command::DiscardDraft{waiting->offer.draft});
+    ledger_.record(fact::Dropped{trial_.index, id, fact::DropReason::kSuperseded});
+    queue_.erase(waiting);
+  }
+}
+
+void TrialSaves::write_front() {
+  if (queue_.empty()) return;
+  const auto& [id, offer] = queue_.front();
+  ledger_.order(command::WriteCheckpoint{trial_.index, trial_.id, id, offer.draft,
+                                         about(trial_, trial_.checkpoint(id), offer.cursor)});
+}
+
+void TrialSaves::on_written(const event::Written& written) {
+  ledger_.record(
+      fact::Committed{trial_.index, queue_.front().checkpoint, written.name, written.bytes});
+  queue_.pop_front();
+  write_seconds_ = written.seconds;
+  apply_retention(ledger_, trial_, in_use());
+  write_front();
+}
+
+// The later ones go too: they may have superseded others, counting on this one being there.
+void TrialSaves::on_write_failed() {
+  for (const Queued& queued : queue_) {
+    if (&queued != &queue_.front()) ledger_.order(command::DiscardDraft{queued.offer.draft});
+    ledger_.record(fact::Dropped{trial_.index, queued.checkpoint, fact::DropReason::kUnsaved});
+  }
+  queue_.clear();
+}
+
+void TrialSaves::on_worker_ended() {
+  if (reserved_)
+    ledger_.record(fact::Dropped{trial_.index, *reserved_, fact::DropReason::kUnsaved});
+  reserved_.reset();
+  in_use_.reset();
+  apply_retention(ledger_, trial_, std::nullopt);
+}
+
+}  // namespace waypost

@@ -1,0 +1,68 @@
+#include "journal/journal.h"
+
+#include "base/threads.h"
+
+namespace waypost {
+
+Journal::Journal(FileSystem& fs, Clock& clock, const std::string& directory, ClaimOptions options)
+    : fs_(fs), directory_(directory), ownership_(fs, clock, directory, std::move(options)) {}
+
+Journal::~Journal() {
+  {
+    const std::scoped_lock lock(mutex_);
+    closing_ = true;
+  }
+  wake_.notify_all();
+}
+
+void Journal::keep_alive_in_background() {
+  maintainer_ = background_thread([this] { maintain(); });
+}
+
+void Journal::replay(const std::function<void(Value)>& visit) {
+  end_ = replay_journal(fs_, directory_, visit);
+}
+
+void Journal::append(Value fact) {
+  if (!writer_) {
+    auto writer = std::make_unique<JournalWriter>(fs_, directory_, ownership_.epoch(), end_);
+    const std::scoped_lock lock(mutex_);
+    writer_ = std::move(writer);
+  }
+  writer_->append(std::move(fact));
+}
+
+void Journal::flush() {
+  {
+    const std::scoped_lock lock(mutex_);
+    if (background_failure_) throw Error(*background_failure_);
+  }
+  if (writer_) writer_->flush();
+}
+
+void Journal::make_durable() {
+  if (writer_) writer_->sync();
+  ownership_.check();
+}
+
+void Journal::maintain() {
+  constexpr std::chrono::milliseconds kPeriod(250);
+  std::unique_lock lock(mutex_);
+  while (!wake_.wait_for(lock, kPeriod, [this] { return closing_; })) {
+    JournalWriter* writer = writer_.get();
+    lock.unlock();
+    std::optional<Error> failure;
+    try {
+      if (writer != nullptr) writer->sync();
+      ownership_.renew_if_due();
+    } catch (const Error& error) {
+      // A failed sync stays in the writer. A failed renewal is tried again, and costs the
+      // ownership only if someone takes over meanwhile.
+      if (error.kind() == ErrorKind::kBusy) failure = error;
+    }
+    lock.lock();
+    if (failure) background_failure_ = failure;
+  }
+}
+
+}  // namespace waypost

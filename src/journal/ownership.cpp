@@ -1,0 +1,130 @@
+#include "journal/ownership.h"
+
+#include "base/fail.h"
+#include "base/files.h"
+#include "base/json.h"
+
+namespace waypost {
+namespace {
+
+constexpr std::string_view kClaimSuffix = ".owner";
+constexpr std::uint64_t kMaxClaimBytes = 1U << 16U;
+constexpr double kPollSeconds = 0.05;
+// A claim is unreadable only between its creation and its first write, or after a power cut.
+constexpr double kUnreadableClaimSeconds = 2;
+
+struct Claim {
+  ProcessIdentity owner;
+  std::uint64_t directory_inode = 0;
+  double lease_seconds = 0;
+  bool released = false;
+};
+
+std::optional<Claim> parse_claim(const std::string& json) {
+  try {
+    const Value value = parse_json(json);
+    return Claim{ProcessIdentity::from_value(value.at("owner")),
+                 static_cast<std::uint64_t>(value.at("directory_inode").integer()),
+                 value.at("lease_s").number(), value.at("released").boolean()};
+  } catch (const Error&) {
+    return std::nullopt;
+  }
+}
+
+}  // namespace
+
+Ownership::Ownership(FileSystem& fs, Clock& clock, std::string directory, ClaimOptions options)
+    : fs_(fs), clock_(clock), directory_(std::move(directory)), options_(std::move(options)) {
+  make_directories(fs_, directory_);
+  directory_inode_ = fs_.stat(directory_, Links::kFollow).value_or(FileInfo()).inode;
+  for (;;) {
+    const std::size_t latest = latest_epoch();
+    if (latest > 0) wait_until_vacant(latest);
+    epoch_ = latest + 1;
+    if (const std::unique_ptr<File> claim = fs_.create(claim_path(epoch_))) {
+      claim->append(claim_text(false));
+      break;
+    }
+  }
+  renewed_at_ = clock_.steady();
+}
+
+Ownership::~Ownership() {
+  try {
+    check();
+    replace_file(fs_, claim_path(epoch_), claim_text(true), Durability::kCached);
+  } catch (...) {
+    // The next owner then finds this process dead, or waits out the lease.
+    return;
+  }
+}
+
+void Ownership::renew_if_due() {
+  if (clock_.steady() - renewed_at_ < options_.lease_seconds / 3) return;
+  check();
+  ++renewals_;
+  renewed_at_ = clock_.steady();
+  replace_file(fs_, claim_path(epoch_), claim_text(false), Durability::kCached);
+}
+
+void Ownership::check() const {
+  if (!exists(fs_, claim_path(epoch_ + 1)) && exists(fs_, claim_path(epoch_))) return;
+  fail(ErrorKind::kBusy,
+       "This process no longer owns {}: another took it over, or it was moved or deleted. "
+       "Nothing more is written from here.",
+       parent_path(directory_));
+}
+
+std::string Ownership::claim_path(std::size_t epoch) const {
+  return join_path(directory_, text("{:06}{}", epoch, kClaimSuffix));
+}
+
+std::string Ownership::claim_text(bool released) const {
+  return to_json(Value::Map{{"owner", options_.claimant.to_value()},
+                            {"directory_inode", directory_inode_},
+                            {"lease_s", options_.lease_seconds},
+                            {"renewals", renewals_},
+                            {"released", released}}) +
+         "\n";
+}
+
+std::size_t Ownership::latest_epoch() const {
+  // Segments count too, so that an epoch is not reused when its claim file has been lost.
+  std::int64_t latest = 0;
+  for (const std::string& name : fs_.list(directory_)) {
+    latest = std::max(latest, parse_integer(name.substr(0, name.find_first_of(".-"))).value_or(0));
+  }
+  return static_cast<std::size_t>(latest);
+}
+
+void Ownership::wait_until_vacant(std::size_t epoch) const {
+  const double since = clock_.steady();
+  std::string first_seen;
+  for (;; clock_.sleep(kPollSeconds)) {
+    const std::optional<std::string> json = read_file(fs_, claim_path(epoch), kMaxClaimBytes);
+    if (!json) return;
+    const std::optional<Claim> claim = parse_claim(*json);
+    const double waited = clock_.steady() - since;
+    if (!claim) {
+      if (waited >= kUnreadableClaimSeconds) return;
+      continue;
+    }
+    const Liveness liveness = claim->owner.liveness(options_.claimant);
+    if (claim->released || liveness == Liveness::kDead) return;
+    // A copy of a live experiment names an owner that is writing somewhere else.
+    if (liveness == Liveness::kAlive && claim->directory_inode != directory_inode_) return;
+    if (first_seen.empty()) first_seen = *json;
+    const std::string owner = text("process {} on {}", claim->owner.pid, claim->owner.host);
+    if (liveness == Liveness::kAlive || *json != first_seen) {
+      fail(ErrorKind::kBusy, "{} is in use by {}. Wait for it, stop it, or choose another name.",
+           parent_path(directory_), owner);
+    }
+    if (waited >= claim->lease_seconds) return;
+    if (options_.on_wait) {
+      options_.on_wait(text("{} was last owned by {}. Waiting up to {:.0f} s for its lease to end.",
+                            parent_path(directory_), owner, claim->lease_seconds));
+    }
+  }
+}
+
+}  // namespace waypost

@@ -1,0 +1,54 @@
+#pragma once
+
+#include <functional>
+#include <string>
+
+#include "base/clock.h"
+#include "base/filesystem.h"
+#include "journal/process_identity.h"
+
+namespace waypost {
+
+struct ClaimOptions {
+  ProcessIdentity claimant = ProcessIdentity::current();
+  double lease_seconds = 30;
+  // Called a few times a second while another owner's lease runs out. May throw to give up.
+  std::function<void(const std::string& reason)> on_wait;
+};
+
+// The right to write one directory's journal, held for one epoch. It needs only exclusive create
+// and rename: no file locks, and no agreement between clocks.
+class Ownership {
+ public:
+  // Claims the next epoch. Takes over at once from an owner that left or is provably dead, waits
+  // out the lease of one that cannot be seen from here, and throws kBusy if the owner is alive.
+  Ownership(FileSystem& fs, Clock& clock, std::string directory, ClaimOptions options);
+  ~Ownership();
+  Ownership(const Ownership&) = delete;
+  Ownership& operator=(const Ownership&) = delete;
+
+  std::size_t epoch() const { return epoch_; }
+  // Renews the lease when a third of it has passed, so call it more often than that.
+  void renew_if_due();
+  // Throws kBusy if a later epoch has been claimed.
+  void check() const;
+  // The directory has been renamed, and the claim is to be given up under its new name.
+  void release_at(std::string directory) { directory_ = std::move(directory); }
+
+ private:
+  std::string claim_path(std::size_t epoch) const;
+  std::string claim_text(bool released) const;
+  std::size_t latest_epoch() const;
+  void wait_until_vacant(std::size_t epoch) const;
+
+  FileSystem& fs_;
+  Clock& clock_;
+  std::string directory_;
+  ClaimOptions options_;
+  std::uint64_t directory_inode_ = 0;
+  std::size_t epoch_ = 0;
+  std::size_t renewals_ = 0;
+  double renewed_at_ = 0;
+};
+
+}  // namespace waypost

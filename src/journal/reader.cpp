@@ -1,0 +1,158 @@
+#include "journal/reader.h"
+
+#include <algorithm>
+#include <map>
+
+#include "base/fail.h"
+#include "base/files.h"
+#include "base/json.h"
+
+namespace waypost {
+namespace {
+
+constexpr std::string_view kSegmentSuffix = ".jsonl";
+constexpr std::uint64_t kMaxSegmentBytes = 1U << 30U;
+constexpr std::size_t kMaxHeaderBytes = 512;
+
+// The next line if it is a whole record.
+std::optional<std::string_view> whole_record(std::string_view rest) {
+  const std::size_t end = rest.find('\n');
+  if (end == std::string_view::npos || !has_valid_seal(rest.substr(0, end))) return std::nullopt;
+  return rest.substr(0, end);
+}
+
+bool holds_whole_record(std::string_view rest) {
+  // Looks for record starts rather than line starts, since the damage may be to a newline.
+  for (std::size_t at = 0; (at = rest.find(R"({"seq":)", at)) != std::string_view::npos; ++at) {
+    if (whole_record(rest.substr(at))) return true;
+  }
+  return false;
+}
+
+class Replay {
+ public:
+  Replay(FileSystem& fs, const std::string& directory, const std::function<void(Value)>& visit)
+      : fs_(fs), directory_(directory), visit_(visit) {
+    for (const std::string& name : fs_.list(directory_)) {
+      if (!name.ends_with(kSegmentSuffix)) continue;
+      const std::vector<std::string_view> numbers =
+          split(std::string_view(name).substr(0, name.size() - kSegmentSuffix.size()), '-');
+      const std::int64_t epoch = parse_integer(numbers.front()).value_or(0);
+      const std::int64_t segment = parse_integer(numbers.back()).value_or(-1);
+      if (numbers.size() != 2 || epoch < 1 || segment < 0) continue;
+      std::size_t& last = last_segments_[static_cast<std::size_t>(epoch)];
+      last = std::max(last, static_cast<std::size_t>(segment));
+    }
+  }
+
+  JournalPosition run() {
+    std::vector<JournalPosition> ends;
+    const std::size_t newest = newest_epoch();
+    for (std::size_t epoch = newest; epoch > 0; epoch = ends.back().epoch) {
+      const std::optional<JournalPosition> previous = read_header(epoch);
+      if (!previous) damaged({.epoch = epoch}, "its first record is missing or unreadable");
+      ends.push_back(*previous);
+    }
+    std::ranges::reverse(ends);
+    for (const JournalPosition& end : ends) {
+      if (end.epoch > 0) read_epoch(end.epoch, end);
+    }
+    if (newest > 0) read_epoch(newest, std::nullopt);
+    return position_;
+  }
+
+ private:
+  [[noreturn]] void damaged(const JournalPosition& at, std::string_view how) const {
+    fail(ErrorKind::kDamaged,
+         "The journal {} is damaged at byte {}: {}. Restore it from a backup. Or, to go on from "
+         "the facts before the damage, copy the directory, then in the copy cut this file to {} "
+         "bytes and delete the journal's later .jsonl files. Checkpoints are not affected.",
+         at.segment_path(directory_), at.offset, how, at.offset);
+  }
+
+  std::string read_segment(const JournalPosition& at) const {
+    std::optional<std::string> bytes =
+        read_file(fs_, at.segment_path(directory_), kMaxSegmentBytes);
+    if (!bytes) damaged(at, "the file is missing");
+    return std::move(*bytes);
+  }
+
+  std::optional<JournalPosition> read_header(std::size_t epoch) const {
+    const auto file = fs_.open(JournalPosition{.epoch = epoch}.segment_path(directory_));
+    if (!file) return std::nullopt;
+    std::string start(kMaxHeaderBytes, '\0');
+    start.resize(file->read(0, start));
+    const std::optional<std::string_view> line = whole_record(start);
+    if (!line) return std::nullopt;
+    const Value header = parse_json(*line);
+    const Value& after = header["after"];
+    if (after.is_null() || after.at("epoch").count() >= epoch) return std::nullopt;
+    return JournalPosition{after.at("epoch").count(), after.at("segment").count(),
+                           after.at("offset").count(), header.at("seq").count()};
+  }
+
+  // Passes over owners that died before their first record was whole.
+  std::size_t newest_epoch() const {
+    for (auto each = last_segments_.rbegin(); each != last_segments_.rend(); ++each) {
+      const auto [epoch, last_segment] = *each;
+      if (last_segment > 0 || holds_whole_record(read_segment({.epoch = epoch}))) return epoch;
+    }
+    return 0;
+  }
+
+  void read_epoch(std::size_t epoch, const std::optional<JournalPosition>& end) {
+    const std::size_t last = end ? end->segment : last_segments_.at(epoch);
+    for (std::size_t segment = 0; segment <= last; ++segment) {
+      position_ = {epoch, segment, 0, position_.records};
+      const std::string bytes = read_segment(position_);
+      const bool cut = end && segment == last;
+      const std::uint64_t size = cut ? end->offset : bytes.size();
+      const std::string_view rest = read_records(std::string_view(bytes).substr(0, size));
+      if (position_.offset == size) continue;
+      const bool torn_tail = !end && segment == last && !holds_whole_record(rest);
+      if (!torn_tail) damaged(position_, rest.empty() ? "it ends early" : "a checksum is wrong");
+    }
+  }
+
+  // Returns what follows the last whole record.
+  std::string_view read_records(std::string_view rest) {
+    while (const std::optional<std::string_view> line = whole_record(rest)) {
+      Value record = parse_json(*line);
+      if (record.at("seq").count() != position_.records) {
+        damaged(position_, "records are missing or out of order");
+      }
+      const bool is_header = position_.segment == 0 && position_.offset == 0;
+      if (!is_header) visit_(std::move(record));
+      ++position_.records;
+      position_.offset += line->size() + 1;
+      rest.remove_prefix(line->size() + 1);
+    }
+    return rest;
+  }
+
+  FileSystem& fs_;
+  const std::string& directory_;
+  const std::function<void(Value)>& visit_;
+  std::map<std::size_t, std::size_t> last_segments_;  // By epoch.
+  JournalPosition position_;
+};
+
+}  // namespace
+
+std::string JournalPosition::segment_path(const std::string& directory) const {
+  return join_path(directory, text("{:06}-{:06}{}", epoch, segment, kSegmentSuffix));
+}
+
+Value epoch_header(const JournalPosition& previous_end) {
+  return Value::Map{{"fact", "epoch"},
+                    {"after", Value::Map{{"epoch", previous_end.epoch},
+                                         {"segment", previous_end.segment},
+                                         {"offset", previous_end.offset}}}};
+}
+
+JournalPosition replay_journal(FileSystem& fs, const std::string& directory,
+                               const std::function<void(Value)>& visit) {
+  return Replay(fs, directory, visit).run();
+}
+
+}  // namespace waypost

@@ -1,0 +1,48 @@
+#pragma once
+
+#include <memory>
+#include <mutex>
+#include <optional>
+
+#include "journal/reader.h"
+#include "waypost/error.h"
+
+namespace waypost {
+
+// Appends facts to the segments of one epoch. One thread appends and flushes; any thread may sync.
+// After a failed write or sync every later call throws that failure again.
+class JournalWriter {
+ public:
+  static constexpr std::uint64_t kSegmentBytes = 16U << 20U;
+
+  // Begins `epoch`, durably, after the `end` that a replay returned.
+  JournalWriter(FileSystem& fs, std::string directory, std::size_t epoch,
+                const JournalPosition& end, std::uint64_t segment_bytes = kSegmentBytes);
+
+  void append(Value fact);
+  // Hands appended facts to the kernel: they now survive the death of this process.
+  void flush();
+  // Makes flushed facts survive a power cut. Callers that arrive together share one fsync.
+  void sync();
+
+ private:
+  std::shared_ptr<File> create_segment();
+  template <class Operation>
+  void guarded(const Operation& operation);
+
+  FileSystem& fs_;
+  std::string directory_;
+  std::uint64_t segment_bytes_;
+  JournalPosition position_;
+  std::string unflushed_;
+
+  std::mutex sync_mutex_;  // Held through an fsync, which must not hold up a flush.
+  std::uint64_t synced_records_ = 0;
+
+  std::mutex mutex_;
+  std::shared_ptr<File> segment_;
+  std::uint64_t flushed_records_ = 0;
+  std::optional<Error> failure_;
+};
+
+}  // namespace waypost

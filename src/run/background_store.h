@@ -1,0 +1,55 @@
+#pragma once
+
+#include <deque>
+#include <map>
+
+#include "base/fail.h"
+#include "base/threads.h"
+#include "run/poller.h"
+#include "store/store.h"
+
+namespace waypost {
+
+// The store behind an event loop: holds drafts and snapshot memory, and does the disk work on other
+// threads. Call it on the poller's thread, where its callbacks also run.
+class BackgroundStore {
+ public:
+  // Gets the error, if there was one.
+  using Done = std::function<void(const std::optional<Error>& error)>;
+
+  BackgroundStore(Poller& poller, Store& store, std::uint64_t memory_cap);
+
+  // Calls back, in turn, once there is room. The hold is null if there never can be.
+  void request_buffer(std::uint64_t bytes, std::uint64_t user,
+                      std::function<void(BufferHold)> on_granted);
+  void cancel_requests(std::uint64_t user);
+  // Call after dropping a hold.
+  void serve_requests();
+
+  std::uint64_t hold(Draft draft);
+  void discard(std::uint64_t draft);
+  void commit(std::uint64_t draft, std::string parent, std::size_t id, Value about,
+              std::function<void(const Commit&, const std::optional<Error>&)> done);
+  void remove(std::string directory, Done done);
+  void run(std::function<void()> job, Done done);
+
+  bool idle() const { return unfinished_ == 0; }
+
+ private:
+  struct Request {
+    std::uint64_t bytes;
+    std::uint64_t user;
+    std::function<void(BufferHold)> on_granted;
+  };
+
+  Poller& poller_;
+  Store& store_;
+  BufferPool buffers_;
+  std::deque<Request> requests_;
+  std::uint64_t next_draft_ = 0;
+  std::map<std::uint64_t, Draft> drafts_;
+  std::size_t unfinished_ = 0;
+  ThreadPool threads_;  // Last, so that jobs end before what they use is destroyed.
+};
+
+}  // namespace waypost

@@ -1,0 +1,99 @@
+#include "run/experiment_directory.h"
+
+#include <algorithm>
+
+#include "base/files.h"
+#include "base/json.h"
+
+namespace waypost {
+namespace {
+
+constexpr std::string_view kIdentityName = "experiment.json";
+constexpr std::string_view kTrialsName = "trials";
+constexpr std::string_view kFormat = "waypost-experiment";
+constexpr std::int64_t kVersion = 1;
+constexpr std::uint64_t kMaxIdentityBytes = 1U << 20U;
+
+}  // namespace
+
+std::string ExperimentDirectory::trial_path(const std::string& id) const {
+  return join_path(join_path(path_, kTrialsName), id);
+}
+
+std::string ExperimentDirectory::journal_path() const { return join_path(path_, "journal"); }
+
+bool ExperimentDirectory::holds_experiment() const {
+  const std::string path = join_path(path_, kIdentityName);
+  const std::optional<std::string> json = read_file(fs_, path, kMaxIdentityBytes);
+  if (!json) return false;
+  Value identity;
+  if (error_of([&] { identity = parse_json(*json); }) || !identity.is_map() ||
+      identity["format"] != kFormat) {
+    refuse("{} is damaged or was not written by Waypost. Choose another name or storage_path.",
+           path);
+  }
+  if (identity["version"] != kVersion) {
+    fail(ErrorKind::kUnsupported,
+         "{} has format version {}, and this release reads version {}. Upgrade Waypost.", path,
+         preview(identity["version"]), kVersion);
+  }
+  return true;
+}
+
+std::shared_ptr<const ExperimentState> ExperimentDirectory::read() const {
+  auto state = std::make_shared<ExperimentState>();
+  if (holds_experiment()) {
+    replay_journal(fs_, journal_path(),
+                   [&](Value fact) { state->apply(decode_fact(std::move(fact))); });
+  }
+  if (!state->opened()) {
+    refuse("There is no experiment in {}. Give its own directory: <storage_path>/<name>.", path_);
+  }
+  return state;
+}
+
+std::unique_ptr<Journal> ExperimentDirectory::claim(Clock& clock, const ClaimOptions& options,
+                                                    bool resume, Console& console) const {
+  // In this order, since another process may be creating the experiment right now.
+  const bool was_vacant = is_vacant();
+  if (!holds_experiment() && !was_vacant) {
+    refuse("{} has a journal or trials directory but no {}. Choose another name or storage_path.",
+           path_, kIdentityName);
+  }
+  auto journal = std::make_unique<Journal>(fs_, clock, journal_path(), options);
+  if (!resume && holds_experiment()) {
+    const std::string aside = move_aside(clock.wall());
+    journal->release_at(ExperimentDirectory(fs_, aside).journal_path());
+    console.notice(text("The earlier experiment in {} is now {}. Pass resume=True to continue one.",
+                        path_, aside));
+    journal = std::make_unique<Journal>(fs_, clock, journal_path(), options);
+  }
+  if (!holds_experiment()) {
+    const Value identity = Value::Map{{"format", kFormat},
+                                      {"version", kVersion},
+                                      {"id", text("{:016x}", fresh_entropy())},
+                                      {"created", std::floor(clock.wall())}};
+    replace_file(fs_, join_path(path_, kIdentityName), to_json(identity) + "\n",
+                 Durability::kSynced);
+  }
+  make_directories(fs_, join_path(path_, kTrialsName));
+  return journal;
+}
+
+bool ExperimentDirectory::is_vacant() const {
+  const auto is_claim = [](const std::string& name) {
+    return name.find(".owner") != std::string::npos;
+  };
+  return std::ranges::all_of(fs_.list(journal_path()), is_claim) &&
+         fs_.list(join_path(path_, kTrialsName)).empty();
+}
+
+std::string ExperimentDirectory::move_aside(double time) const {
+  const std::string stem = text("{}.{}", path_, local_date(time));
+  std::string target = stem;
+  for (std::size_t n = 2; !fs_.rename(path_, target); ++n) target = text("{}.{}", stem, n);
+  fs_.sync_directory(parent_path(path_));
+  return target;
+}
+
+}  // namespace waypost

@@ -1,0 +1,39 @@
+#pragma once
+
+#include <memory>
+
+#include "control/experiment_state.h"
+#include "journal/journal.h"
+#include "run/console.h"
+
+namespace waypost {
+
+// The layout of <storage_path>/<name>. Nothing stored in it depends on where it is.
+class ExperimentDirectory {
+ public:
+  ExperimentDirectory(FileSystem& fs, std::string path) : fs_(fs), path_(std::move(path)) {}
+
+  FileSystem& fs() const { return fs_; }
+  const std::string& path() const { return path_; }
+  std::string trial_path(const std::string& id) const;
+
+  // Throws kUnsupported if it is one in a newer format.
+  bool holds_experiment() const;
+  // Reads it without owning it. Throws if there is none.
+  std::shared_ptr<const ExperimentState> read() const;
+
+  // Takes ownership, creating the experiment if need be. Unless `resume` is set, an earlier one is
+  // first renamed aside, whole. Throws kBusy if one is live.
+  std::unique_ptr<Journal> claim(Clock& clock, const ClaimOptions& options, bool resume,
+                                 Console& console) const;
+
+ private:
+  std::string journal_path() const;
+  bool is_vacant() const;
+  std::string move_aside(double time) const;
+
+  FileSystem& fs_;
+  std::string path_;
+};
+
+}  // namespace waypost

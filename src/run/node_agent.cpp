@@ -1,0 +1,158 @@
+#include "run/node_agent.h"
+
+#include <algorithm>
+
+#include "base/clock.h"
+#include "base/files.h"
+#include "store/restore.h"
+#include "store/staging.h"
+
+namespace waypost {
+namespace {
+
+// Fake GPUs share the real ones, and CUDA rejects a list that names a device twice.
+std::string device_list(std::vector<std::string> names) {
+  std::set<std::string> seen;
+  std::erase_if(names, [&](const std::string& name) { return !seen.insert(name).second; });
+  return join(names, ",");
+}
+
+std::string error_text(const Value& error) {
+  if (!error["traceback"].is_null()) return error["traceback"].string();
+  const std::string output = error["output"].is_null() ? "" : error["output"].string() + "\n";
+  return text("{}{}: {}\n", output, error.at("type").string(), error.at("message").string());
+}
+
+}  // namespace
+
+NodeAgent::NodeAgent(Poller& poller, Console& console, const ExperimentDirectory& directory,
+                     Store& store, AgentOptions options, EventSink emit)
+    : console_(console),
+      directory_(directory),
+      options_(std::move(options)),
+      emit_(std::move(emit)),
+      store_(poller, store, options_.snapshot_cap),
+      workers_(poller, console, std::move(options_.program), device_list(options_.gpus),
+               options_.reuse_workers) {}
+
+void NodeAgent::execute(Command command) {
+  ended_sessions_.clear();
+  std::visit([this](auto& any) { carry_out(std::move(any)); }, command);
+}
+
+void NodeAgent::carry_out(command::StartTrial start) {
+  if (start.checkpoint.empty()) {
+    begin_session(start);
+    return;
+  }
+  verifying_.insert(start.trial);
+  const std::string path = join_path(directory_.trial_path(start.id), start.checkpoint);
+  const std::size_t threads = start.grant.resources.threads();
+  store_.run([this, path, threads] { verify_checkpoint(directory_.fs(), path, threads); },
+             [this, start = std::move(start)](const std::optional<Error>& error) {
+               if (verifying_.erase(start.trial) == 0) {
+                 emit_(event::WorkerEnded{.trial = start.trial, .killed = true});
+               } else if (!error) {
+                 begin_session(start);
+               } else if (error->kind() == ErrorKind::kDamaged) {
+                 emit_(event::RestoreFailed{start.trial, error->what()});
+               } else {
+                 emit_(event::WorkerEnded{start.trial, storage_failure(*error)});
+               }
+             });
+}
+
+void NodeAgent::begin_session(const command::StartTrial& start) {
+  const std::string path = directory_.trial_path(start.id);
+  if (const auto error = error_of([&] { directory_.fs().make_directory(path); })) {
+    emit_(event::WorkerEnded{start.trial, storage_failure(*error)});
+    return;
+  }
+  std::vector<std::string> gpus;
+  gpus.reserve(start.grant.gpus.size());
+  for (const std::size_t gpu : start.grant.gpus) gpus.push_back(options_.gpus.at(gpu));
+  const WorkerKind kind{start.grant.resources.threads(), device_list(gpus)};
+  WorkerProcess& worker = workers_.acquire(kind);
+
+  TrialSession::Setup setup{
+      .trial = start.trial,
+      .start = Value::Map{{"op", "start"},
+                          {"trial", start.id},
+                          {"name", start.name},
+                          {"config", start.config},
+                          {"seed", start.seed},
+                          {"resources", start.grant.resources.to_value()},
+                          {"threads", kind.threads},
+                          {"gpus", kind.gpus},
+                          {"experiment", directory_.path()},
+                          {"directory", path},
+                          {"checkpoint",
+                           start.checkpoint.empty() ? Value() : join_path(path, start.checkpoint)},
+                          {"reuse", options_.reuse_workers}},
+      .staging_area = join_path(directory_.path(), kStagingName),
+      .reuse = options_.reuse_workers,
+      .emit =
+          [this](Event event) {
+            // A session ends in one of its own methods, so it is destroyed a little later.
+            if (const auto* ended = std::get_if<event::WorkerEnded>(&event)) {
+              ended_sessions_.push_back(std::move(sessions_.extract(ended->trial).mapped()));
+            }
+            emit_(std::move(event));
+          },
+      .kill_worker = [this, id = worker.id()] { workers_.kill(id); }};
+  sessions_[start.trial] = std::make_unique<TrialSession>(
+      std::move(setup), worker, store_,
+      TrialLog(directory_.fs(), console_, options_.logs, path, start.name));
+}
+
+void NodeAgent::carry_out(const command::Reply& reply) {
+  const auto session = sessions_.find(reply.trial);
+  if (session != sessions_.end()) session->second->reply(reply);
+}
+
+void NodeAgent::carry_out(const command::KillTrial& kill) {
+  verifying_.erase(kill.trial);
+  const auto session = sessions_.find(kill.trial);
+  if (session != sessions_.end()) session->second->kill();
+}
+
+void NodeAgent::carry_out(command::WriteCheckpoint write) {
+  store_.commit(write.draft, directory_.trial_path(write.id), write.checkpoint,
+                std::move(write.about),
+                [this, trial = write.trial, began = system_clock().steady()](
+                    const Commit& commit, const std::optional<Error>& error) {
+                  if (error) {
+                    emit_(event::WriteFailed{trial, error->what()});
+                  } else {
+                    const double seconds = system_clock().steady() - began;
+                    emit_(event::Written{trial, commit.name, commit.bytes, seconds});
+                  }
+                });
+}
+
+void NodeAgent::carry_out(const command::DiscardDraft& discard) { store_.discard(discard.draft); }
+
+void NodeAgent::carry_out(const command::DeleteCheckpoint& deletion) {
+  store_.remove(join_path(directory_.trial_path(deletion.id), deletion.name),
+                complain_on_error("An old checkpoint stays until the next resume."));
+}
+
+void NodeAgent::carry_out(const command::RecordError& record) {
+  store_.run(
+      [this, record] {
+        const std::string path = directory_.trial_path(record.id);
+        directory_.fs().make_directory(path);
+        directory_.fs()
+            .open_to_append(join_path(path, "error.txt"))
+            ->append(error_text(record.error));
+      },
+      complain_on_error("A trial's error is only in the journal."));
+}
+
+BackgroundStore::Done NodeAgent::complain_on_error(std::string context) {
+  return [this, context = std::move(context)](const std::optional<Error>& error) {
+    if (error) console_.notice(text("{} {}", context, error->what()));
+  };
+}
+
+}  // namespace waypost

@@ -1,0 +1,51 @@
+#pragma once
+
+#include <set>
+
+#include "run/experiment_directory.h"
+#include "run/trial_session.h"
+#include "run/worker_pool.h"
+
+namespace waypost {
+
+struct AgentOptions {
+  TemplateProgram program;
+  std::vector<std::string> gpus;  // The device name for each index of a Grant.
+  LogOptions logs;
+  std::uint64_t snapshot_cap = 0;
+  bool reuse_workers = false;
+};
+
+// Owns one machine's workers, snapshot memory and store writes.
+class NodeAgent final : public Executor {
+ public:
+  NodeAgent(Poller& poller, Console& console, const ExperimentDirectory& directory, Store& store,
+            AgentOptions options, EventSink emit);
+
+  void execute(Command command) override;
+  bool idle() const override { return store_.idle(); }
+
+ private:
+  void carry_out(command::StartTrial start);
+  void carry_out(const command::Reply& reply);
+  void carry_out(const command::KillTrial& kill);
+  void carry_out(command::WriteCheckpoint write);
+  void carry_out(const command::DiscardDraft& discard);
+  void carry_out(const command::DeleteCheckpoint& deletion);
+  void carry_out(const command::RecordError& record);
+
+  void begin_session(const command::StartTrial& start);
+  BackgroundStore::Done complain_on_error(std::string context);
+
+  Console& console_;
+  const ExperimentDirectory& directory_;
+  AgentOptions options_;
+  EventSink emit_;
+  BackgroundStore store_;
+  std::map<std::size_t, std::unique_ptr<TrialSession>> sessions_;
+  std::vector<std::unique_ptr<TrialSession>> ended_sessions_;
+  std::set<std::size_t> verifying_;
+  WorkerPool workers_;
+};
+
+}  // namespace waypost

@@ -1,0 +1,52 @@
+#pragma once
+
+#include <functional>
+#include <memory>
+#include <mutex>
+#include <unordered_map>
+#include <vector>
+
+#include "base/descriptor.h"
+
+namespace waypost {
+
+// Runs callbacks, all on one thread, when descriptors become readable or other threads post them.
+class Poller {
+ public:
+  // Watches a descriptor until it is destroyed, which must happen before the descriptor is closed.
+  class Watch {
+   public:
+    Watch(Poller& poller, int descriptor, std::function<void()> on_readable);
+    ~Watch();
+    Watch(const Watch&) = delete;
+    Watch& operator=(const Watch&) = delete;
+
+   private:
+    Poller& poller_;
+    int descriptor_;
+    std::uint64_t token_;
+  };
+
+  Poller();
+
+  // Safe on any thread.
+  void post(std::function<void()> callback);
+  // Runs the callbacks that are due, first waiting for one if `wait` is set.
+  void poll(bool wait);
+
+ private:
+  bool dispatch(int timeout_ms);
+  void run_posted();
+
+  Descriptor epoll_;
+  Descriptor wake_;
+  std::uint64_t next_token_ = 0;
+  std::unordered_map<std::uint64_t, std::shared_ptr<std::function<void()>>> callbacks_;
+  Watch wake_watch_;
+  bool events_are_rapid_ = false;
+
+  std::mutex mutex_;
+  std::vector<std::function<void()>> posted_;
+};
+
+}  // namespace waypost

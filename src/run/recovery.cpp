@@ -1,0 +1,47 @@
+#include "run/recovery.h"
+
+#include <algorithm>
+
+#include "base/files.h"
+#include "control/ranking.h"
+#include "store/manifest.h"
+
+namespace waypost {
+namespace {
+
+void finish_deletions(FileSystem& fs, Store& store, const std::string& path, const Trial& trial) {
+  const std::vector<std::string> present = fs.list(path);
+  for (const std::string& name : trial.deleted_names) {
+    if (!std::ranges::binary_search(present, name)) continue;
+    // The trial may since have made a directory of its own under that name.
+    const std::string directory = join_path(path, name);
+    std::optional<Manifest> manifest;
+    error_of([&] { manifest = read_manifest(fs, directory); });
+    if (manifest && manifest->about["trial"] == trial.id) store.remove(directory);
+  }
+}
+
+}  // namespace
+
+std::vector<fact::Committed> recover_store(const ExperimentDirectory& directory, Store& store,
+                                           const ExperimentState& state) {
+  store.sweep();
+  std::vector<fact::Committed> adopted;
+  for (const Trial& trial : state.trials()) {
+    const std::string path = directory.trial_path(trial.id);
+    if (!trial.deleted_names.empty()) finish_deletions(directory.fs(), store, path, trial);
+    if (!trial.has_unwritten()) continue;
+    // A trial's writes go one at a time, each after the last one's fact, so only this can be there.
+    const TrialCheckpoint& next = trial.checkpoints[committed_count(trial)];
+    const auto is_ours = [&](const Value& about) {
+      return about["trial"] == trial.id && about["checkpoint"] == next.id &&
+             about["generation"] == trial.generation && about["iteration"] == next.iteration;
+    };
+    if (const std::optional<Commit> commit = store.adopt(path, next.id, is_ours)) {
+      adopted.push_back({trial.index, next.id, commit->name, commit->bytes});
+    }
+  }
+  return adopted;
+}
+
+}  // namespace waypost

@@ -1,0 +1,66 @@
+#include "run/trial_log.h"
+
+#include "base/fail.h"
+#include "base/files.h"
+
+namespace waypost {
+namespace {
+
+constexpr std::size_t kLongestShownLine = 2000;
+
+}  // namespace
+
+TrialLog::TrialLog(FileSystem& fs, Console& console, const LogOptions& options,
+                   std::string directory, std::string trial_name)
+    : fs_(fs),
+      console_(console),
+      options_(options),
+      directory_(std::move(directory)),
+      trial_name_(std::move(trial_name)) {
+  for (std::size_t stream = 0; options_.create_empty && stream < files_.size(); ++stream) {
+    append_to_file(stream, {});
+  }
+}
+
+void TrialLog::write(Stream stream, std::string_view bytes) {
+  const auto index = static_cast<std::size_t>(stream);
+  append_to_file(index, bytes);
+  if (stream == Stream::kError) error_tail_.add(bytes);
+  std::string& line = partial_lines_[index];
+  for (const char c : bytes) {
+    if (c == '\n') {
+      show(index);
+      continue;
+    }
+    // A progress bar redraws itself after a carriage return; only its last state is shown.
+    if (line.ends_with('\r')) line.clear();
+    if (line.size() < kLongestShownLine || c == '\r') line += c;
+  }
+}
+
+void TrialLog::finish() {
+  for (std::size_t stream = 0; stream < files_.size(); ++stream) show(stream);
+}
+
+void TrialLog::show(std::size_t stream) {
+  std::string& line = partial_lines_[stream];
+  if (line.ends_with('\r')) line.pop_back();
+  if (!line.empty()) console_.line(trial_name_, line);
+  line.clear();
+}
+
+void TrialLog::append_to_file(std::size_t stream, std::string_view bytes) {
+  try {
+    const std::string& name = options_.names[stream];
+    if (!files_[stream]) {
+      files_[stream] =
+          fs_.open_to_append(name.starts_with('/') ? name : join_path(directory_, name));
+    }
+    files_[stream]->append(bytes);
+  } catch (const Error& error) {
+    if (std::exchange(complained_, true)) return;
+    console_.notice(text("The log of {} is incomplete. {}", trial_name_, error.what()));
+  }
+}
+
+}  // namespace waypost

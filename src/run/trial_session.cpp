@@ -1,0 +1,153 @@
+#include "run/trial_session.h"
+
+#include "base/clock.h"
+#include "base/files.h"
+#include "base/json.h"
+
+namespace waypost {
+namespace {
+
+double steady_now() { return system_clock().steady(); }
+
+Value worker_failure(const std::string& message, const std::string& output) {
+  return Value::Map{{"type", "WorkerError"}, {"message", message}, {"output", output}};
+}
+
+}  // namespace
+
+TrialSession::TrialSession(Setup setup, WorkerProcess& worker, BackgroundStore& store, TrialLog log)
+    : setup_(std::move(setup)), worker_(&worker), store_(store), log_(std::move(log)) {
+  worker_->set_listener(this);
+}
+
+void TrialSession::on_ready() {
+  iteration_began_ = steady_now();
+  worker_->send(std::exchange(setup_.start, {}));
+}
+
+void TrialSession::on_message(Value message) {
+  if (owes_answer_ || outcome_) refuse("It sent a message out of turn.");
+  const std::string op = message.at("op").string();
+  if (op == "finish") {
+    on_finish(message);
+    return;
+  }
+  owes_answer_ = true;
+  if (op == "report") {
+    on_report(message);
+  } else if (op == "save_point") {
+    setup_.emit(event::SavePoint{setup_.trial, message.at("steps").count(),
+                                 message["scored"].is_true(), message["must_save"].is_true(),
+                                 message["returned"].is_true()});
+  } else if (op == "save") {
+    setup_.emit(event::Snapshotted{setup_.trial, take_offer(message.at("checkpoint")),
+                                   steady_now() - save_began_});
+  } else if (op == "buffer") {
+    buffer_.reset();
+    store_.request_buffer(message.at("bytes").count(), worker_->id(),
+                          [this](BufferHold buffer) { grant_buffer(std::move(buffer)); });
+  } else {
+    refuse("It sent the unknown operation {}.", preview(op));
+  }
+}
+
+void TrialSession::on_report(Value& message) {
+  event::Reported reported{.trial = setup_.trial,
+                           .metrics = message.take("metrics"),
+                           .pid = worker_->pid(),
+                           .tracked = message["tracked"].is_true()};
+  if (!reported.metrics.is_map()) refuse("Its metrics are not a dict.");
+  if (!message["checkpoint"].is_null()) reported.offer = take_offer(message["checkpoint"]);
+  const double now = steady_now();
+  reported.seconds = now - std::exchange(iteration_began_, now);
+  setup_.emit(std::move(reported));
+}
+
+void TrialSession::grant_buffer(BufferHold buffer) {
+  buffer_ = std::move(buffer);
+  if (!buffer_) {
+    answer(Value::Map{{"op", "stream"}});
+    return;
+  }
+  const SharedBuffer& memory = buffer_->memory;
+  answer(Value::Map{{"op", "buffer"}, {"id", buffer_->id}, {"bytes", memory.bytes().size()}},
+         std::array{memory.descriptor()});
+}
+
+Offer TrialSession::take_offer(const Value& checkpoint) {
+  Draft draft;
+  if (const Value& name = checkpoint["directory"]; !name.is_null()) {
+    if (!is_contained_path(name.string()) || base_name(name.string()) != name.string()) {
+      refuse("Its checkpoint {} is not directly inside the staging area.", preview(name));
+    }
+    draft.staged_directory = join_path(setup_.staging_area, name.string());
+  }
+  if (checkpoint["snapshot"].is_true()) {
+    if (!buffer_) refuse("It sent a snapshot without asking for a buffer.");
+    draft.snapshot = std::move(buffer_);
+  }
+  return {store_.hold(std::move(draft)), checkpoint["cursor"]};
+}
+
+void TrialSession::on_finish(const Value& message) {
+  const Value& error = message["error"];
+  if (!error.is_null() && !(error.at("type").is_string() && error.at("message").is_string())) {
+    refuse("Its error lacks a type or a message.");
+  }
+  outcome_ = error;
+  // Any other worker exits now, and keeps its resources until all its processes are gone.
+  if (!setup_.reuse || !message["stay"].is_true() || killed_) return;
+  worker_->drain_output();
+  worker_->set_listener(nullptr);
+  end(error, false);
+}
+
+void TrialSession::reply(const command::Reply& reply) {
+  if (worker_ == nullptr) return;
+  if (reply.error) {
+    const bool storage = reply.error->kind() == ErrorKind::kStorage;
+    answer(Value::Map{{"op", "error"},
+                      {"kind", storage ? "storage" : "invalid"},
+                      {"message", reply.error->what()}});
+    return;
+  }
+  Value::Map message{{"op", reply.decision == Decision::kStop ? "stop" : "continue"}};
+  if (reply.save) {
+    message.emplace_back("save", true);
+    save_began_ = steady_now();
+  }
+  answer(std::move(message));
+}
+
+void TrialSession::answer(const Value& message, std::span<const int> descriptors) {
+  owes_answer_ = false;
+  worker_->send(message, descriptors);
+}
+
+void TrialSession::kill() {
+  if (worker_ == nullptr) return;
+  killed_ = true;
+  setup_.kill_worker();
+}
+
+void TrialSession::on_protocol_error(const std::string& problem) {
+  outcome_ = worker_failure("The trial's process broke the worker protocol. " + problem, "");
+  setup_.kill_worker();
+}
+
+void TrialSession::on_ended(const std::string& how) {
+  if (outcome_) {
+    end(*outcome_, false);
+  } else {
+    end(worker_failure(text("The trial's process {}.", how), log_.error_tail()), killed_);
+  }
+}
+
+void TrialSession::end(Value error, bool killed) {
+  log_.finish();
+  buffer_.reset();
+  store_.cancel_requests(std::exchange(worker_, nullptr)->id());
+  setup_.emit(event::WorkerEnded{setup_.trial, std::move(error), killed});
+}
+
+}  // namespace waypost

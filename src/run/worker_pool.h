@@ -1,0 +1,64 @@
+#pragma once
+
+#include <map>
+#include <memory>
+
+#include "run/console.h"
+#include "run/template_process.h"
+#include "run/worker_process.h"
+
+namespace waypost {
+
+// What a process must be started with, and cannot change once it has computed something.
+struct WorkerKind {
+  std::size_t threads = 1;
+  std::string gpus;  // For CUDA_VISIBLE_DEVICES.
+
+  Value variables() const;
+  bool operator==(const WorkerKind&) const = default;
+};
+
+// One machine's templates, and the workers that they start.
+class WorkerPool {
+ public:
+  // `all_gpus` is what a template for GPU trials may see. If a template cannot load the trainable,
+  // the poller's callback throws.
+  WorkerPool(Poller& poller, Console& console, TemplateProgram program, std::string all_gpus,
+             bool reuse);
+
+  // A worker without a listener. It may still be starting.
+  WorkerProcess& acquire(const WorkerKind& kind);
+  // The listener hears of its end, possibly before this returns.
+  void kill(std::size_t worker);
+
+ private:
+  using TemplateKey = std::pair<std::size_t, bool>;  // Threads, and whether it has GPUs.
+  struct Entry {
+    std::unique_ptr<WorkerProcess> process;
+    TemplateKey source;
+    std::optional<WorkerKind> kind;  // Empty for a spare, which can still become any.
+    bool dying = false;
+
+    bool is_idle() const { return !dying && process->listener() == nullptr; }
+  };
+
+  TemplateProcess& template_for(const TemplateKey& key);
+  Entry& launch(const TemplateKey& key, const std::optional<WorkerKind>& kind);
+  Entry* find_idle(const TemplateKey& key, const std::optional<WorkerKind>& kind);
+  void retire_idle();
+  void on_worker_ended(std::size_t worker, const std::string& how);
+  void on_template_died(TemplateKey key);
+
+  Poller& poller_;
+  Console& console_;
+  TemplateProgram program_;
+  std::string all_gpus_;
+  bool reuse_;
+  bool explained_spawning_ = false;
+  std::size_t next_worker_ = 0;
+  std::map<std::size_t, Entry> workers_;
+  // After the workers, so that their processes are killed before their channels close.
+  std::map<TemplateKey, std::unique_ptr<TemplateProcess>> templates_;
+};
+
+}  // namespace waypost

@@ -1,0 +1,56 @@
+#pragma once
+
+#include <map>
+#include <vector>
+
+#include "schedule/running_quantile.h"
+#include "schedule/scheduler.h"
+
+namespace waypost {
+
+struct AshaOptions {
+  std::string time_attr = "training_iteration";
+  double max_t = 100;
+  double grace_period = 1;
+  double reduction_factor = 4;
+  std::size_t brackets = 1;
+  bool stop_last_trials = true;
+
+  // Refuses settings that make no ladder.
+  static AshaOptions from_value(const Value& description);
+};
+
+// Asynchronous successive halving, in the form that stops trials and never pauses them.
+// Li et al., "A System for Massively Parallel Hyperparameter Tuning", MLSys 2020.
+class AshaScheduler final : public Scheduler {
+ public:
+  AshaScheduler(AshaOptions options, Objective objective, const Random& random);
+
+  Decision judge(const Observation& result) const override;
+  void observe(const Observation& result) override;
+
+  std::size_t bracket_of(std::size_t trial) const;
+
+ private:
+  struct Rung {
+    double time;
+    RunningQuantile cutoff;
+  };
+  struct Arrival {
+    std::size_t bracket;
+    std::size_t rung;
+    Score score;
+  };
+
+  // The highest rung that the result has reached and its trial is not yet recorded at.
+  std::optional<Arrival> arrival(const Observation& result) const;
+
+  AshaOptions options_;
+  Objective objective_;
+  Random random_;
+  std::vector<std::vector<Rung>> brackets_;
+  // By trial and generation, a flag for each rung.
+  std::map<std::pair<std::size_t, std::size_t>, std::vector<bool>> recorded_;
+};
+
+}  // namespace waypost

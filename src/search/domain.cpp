@@ -1,0 +1,152 @@
+#include "search/domain.h"
+
+#include <algorithm>
+#include <array>
+#include <charconv>
+#include <cmath>
+
+#include "base/fail.h"
+#include "base/json.h"
+
+namespace waypost {
+namespace {
+
+// Keeps rounding to a multiple clear of overflow.
+constexpr std::int64_t kIntegerLimit = std::int64_t{1} << 62U;
+
+double finite(const Value& description, std::string_view field) {
+  const Value& value = description.at(field);
+  if (!value.is_number() || !std::isfinite(value.number())) {
+    refuse("{} must be a finite number, not {}.", field, preview(value));
+  }
+  return value.number();
+}
+
+std::int64_t whole(const Value& description, std::string_view field) {
+  const Value& value = description.at(field);
+  if (value.is_integer()) return value.integer();
+  const double number = finite(description, field);
+  if (number != std::floor(number) || std::abs(number) > static_cast<double>(kIntegerLimit)) {
+    refuse("{} must be a whole number, not {}.", field, preview(value));
+  }
+  return static_cast<std::int64_t>(number);
+}
+
+std::int64_t floor_divide(std::int64_t a, std::int64_t b) { return a / b - (a % b < 0 ? 1 : 0); }
+
+// 3 * 0.1 becomes 0.3 rather than 0.30000000000000004.
+double without_binary_noise(double number) {
+  std::array<char, 32> digits{};
+  const auto end =
+      std::to_chars(digits.begin(), digits.end(), number, std::chars_format::general, 15);
+  std::from_chars(digits.begin(), end.ptr, number);
+  return number + 0.0;  // Turns -0.0 into 0.0.
+}
+
+}  // namespace
+
+Domain::Domain(const Value& description) {
+  const std::string& kind = description.at("kind").string();
+  integer_ = kind == "randint" || kind == "lograndint";
+  if (kind == "loguniform" || kind == "lograndint") {
+    shape_ = Shape::kLog;
+  } else if (kind == "randn") {
+    shape_ = Shape::kNormal;
+  } else if (kind != "uniform" && kind != "randint") {
+    refuse("There is no distribution called '{}'.", kind);
+  }
+  if (!description["q"].is_null()) {
+    step_ = finite(description, "q");
+    if (*step_ <= 0) refuse("q must be positive, not {}.", *step_);
+  }
+  if (shape_ == Shape::kNormal) {
+    lower_ = finite(description, "mean");
+    upper_ = finite(description, "sd");
+    if (upper_ <= 0) refuse("sd must be positive, not {}.", upper_);
+    return;
+  }
+  lower_ = finite(description, "lower");
+  upper_ = finite(description, "upper");
+  if (lower_ > upper_) refuse("lower ({}) is above upper ({}). Swap them.", lower_, upper_);
+  if (shape_ == Shape::kLog && lower_ <= 0) {
+    refuse("A log scale needs positive bounds, and lower is {}.", lower_);
+  }
+  if (integer_) {
+    read_integer_bounds(description);
+  } else {
+    check_bounds_are_multiples();
+  }
+}
+
+void Domain::read_integer_bounds(const Value& description) {
+  integer_lower_ = whole(description, "lower");
+  integer_upper_ = whole(description, "upper");
+  integer_step_ = step_ ? whole(description, "q") : 1;
+  if (integer_step_ == 1) {
+    if (integer_lower_ < integer_upper_) return;
+    refuse("upper is excluded, so it must be above lower ({}).", integer_lower_);
+  }
+  if (integer_lower_ <= -kIntegerLimit ||
+      std::max(integer_upper_, integer_step_) >= kIntegerLimit) {
+    refuse("With q, the bounds must be within 2**62 of zero.");
+  }
+  integer_lower_ = -floor_divide(-integer_lower_, integer_step_) * integer_step_;
+  integer_upper_ = floor_divide(integer_upper_, integer_step_) * integer_step_;
+  if (integer_lower_ > integer_upper_) {
+    refuse("No multiple of q ({}) lies between {} and {}.", integer_step_, lower_, upper_);
+  }
+}
+
+void Domain::check_bounds_are_multiples() const {
+  if (!step_) return;
+  for (const double bound : {lower_, upper_}) {
+    const double multiple = bound / *step_;
+    if (std::abs(multiple - std::round(multiple)) > 1e-9 * std::abs(multiple)) {
+      refuse("The bound {} is not a multiple of q ({}).", bound, *step_);
+    }
+  }
+}
+
+Value Domain::draw(Random& random) const {
+  return integer_ ? Value(draw_integer(random)) : Value(draw_float(random));
+}
+
+double Domain::draw_float(Random& random) const {
+  double value = 0;
+  if (shape_ == Shape::kNormal) {
+    value = lower_ + upper_ * random.normal();
+  } else {
+    value = shape_ == Shape::kLog
+                ? std::exp(std::lerp(std::log(lower_), std::log(upper_), random.unit()))
+                : std::lerp(lower_, upper_, random.unit());
+    value = std::clamp(value, lower_, std::nextafter(upper_, lower_));
+  }
+  if (!step_) return value;
+  value = without_binary_noise(std::nearbyint(value / *step_) * *step_);
+  return shape_ == Shape::kNormal ? value : std::clamp(value, lower_, upper_);
+}
+
+std::int64_t Domain::draw_integer(Random& random) const {
+  if (integer_lower_ == integer_upper_) return integer_lower_;
+  std::int64_t value = 0;
+  if (shape_ == Shape::kLog) {
+    const auto log = [](std::int64_t bound) { return std::log(static_cast<double>(bound)); };
+    const double drawn =
+        std::exp(std::lerp(log(integer_lower_), log(integer_upper_), random.unit()));
+    value = drawn >= static_cast<double>(integer_upper_)
+                ? integer_upper_ - 1
+                : std::max(integer_lower_, static_cast<std::int64_t>(drawn));
+  } else {
+    const auto lower = static_cast<std::uint64_t>(integer_lower_);
+    const std::uint64_t span = static_cast<std::uint64_t>(integer_upper_) - lower;
+    value = static_cast<std::int64_t>(lower + random.below(span));
+  }
+  if (integer_step_ == 1) return value;
+  // To the nearest multiple, halves to even.
+  const std::int64_t below = floor_divide(value, integer_step_);
+  const std::int64_t twice_rest = 2 * (value - below * integer_step_);
+  const bool up = twice_rest > integer_step_ || (twice_rest == integer_step_ && below % 2 != 0);
+  return (below + (up ? 1 : 0)) * integer_step_;
+}
+
+}  // namespace waypost

@@ -1,0 +1,40 @@
+#pragma once
+
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "base/random.h"
+#include "base/value.h"
+
+namespace waypost {
+
+// A config in which some values are still to be chosen: {"$sample": domain}, {"$choice": [...]},
+// {"$grid": [...]}, or {"$computed": ...}, which is left for the caller and given a seed.
+class Space {
+ public:
+  static constexpr std::size_t kMaxGridPoints = 1'000'000'000;
+
+  explicit Space(const Value& description);
+  ~Space();
+  Space(const Space&) = delete;
+  Space& operator=(const Space&) = delete;
+
+  std::size_t grid_points() const;
+  // The config of trial `index`: a function of the space, `random` and `index` alone. Each value
+  // draws from a stream named by its path, so adding a parameter leaves the others as they were.
+  Value config(std::size_t index, const Random& random) const;
+  // The "a/b" paths of the values that vary, sorted.
+  const std::vector<std::string>& varying_paths() const { return varying_paths_; }
+
+ private:
+  struct Node;
+
+  std::vector<std::string> varying_paths_;
+  std::unique_ptr<Node> root_;
+};
+
+// The value at one of a space's varying paths in a config drawn from it, or null.
+const Value* find_parameter(const Value& config, std::string_view path);
+
+}  // namespace waypost

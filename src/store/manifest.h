@@ -1,0 +1,52 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "base/filesystem.h"
+#include "store/state.h"
+
+namespace waypost {
+
+inline constexpr std::string_view kManifestName = "waypost-manifest.json";
+// The user's own notes. They stay outside the checksums so that they can be edited.
+inline constexpr std::string_view kMetadataName = ".metadata.json";
+
+struct FileEntry {
+  std::string path;
+  std::uint64_t size = 0;
+  std::string xxh3;
+};
+
+struct StoredTensor {
+  TensorSpec spec;
+  std::size_t file = 0;  // An index into Manifest::files.
+  std::uint64_t offset = 0;
+};
+
+struct StoredState {
+  Value structure;
+  std::vector<StoredTensor> tensors;
+};
+
+// Marks a directory as a whole checkpoint and says what is in it. See docs/formats.md.
+struct Manifest {
+  // Whose it is, and its config, metrics and counters. The store does not look inside.
+  Value about;
+  std::vector<std::string> directories;
+  std::vector<FileEntry> files;
+  std::optional<StoredState> state;
+
+  std::uint64_t total_bytes() const;
+  // For each file, the tensors in it, by rising offset.
+  std::vector<std::vector<std::size_t>> tensors_by_file() const;
+  std::string encode() const;
+};
+
+// `path` only names the manifest in errors. Throws kDamaged, or kUnsupported for a newer format.
+Manifest parse_manifest(std::string_view json, const std::string& path);
+// Empty if the directory has no manifest.
+std::optional<Manifest> read_manifest(FileSystem& fs, const std::string& directory);
+
+}  // namespace waypost

@@ -1,0 +1,142 @@
+#include "store/restore.h"
+
+#include <sys/mman.h>
+
+#include <algorithm>
+#include <cstring>
+
+#include "base/fail.h"
+#include "base/files.h"
+#include "base/hash.h"
+#include "base/threads.h"
+
+namespace waypost {
+namespace {
+
+// Small enough that the hash finds each piece still in the CPU's cache.
+constexpr std::size_t kPieceBytes = 256U << 10U;
+constexpr std::uint64_t kBytesPerThread = 4U << 20U;
+
+// Reads a file from start to end, hashing all of it.
+class HashingReader {
+ public:
+  HashingReader(File& file, std::uint64_t size) : file_(file), size_(size) {}
+
+  // Hands the next `count` bytes to `destination`, or only to the hash if that is null.
+  void next(std::uint64_t count, char* destination) {
+    while (count > 0) {
+      std::size_t taken = 0;
+      if (unread_.empty() && destination != nullptr && count >= kPieceBytes) {
+        taken = fill({destination, kPieceBytes}).size();
+      } else {
+        if (unread_.empty()) {
+          piece_.resize(std::min<std::uint64_t>(kPieceBytes, size_));
+          unread_ = fill(piece_);
+        }
+        taken = std::min<std::uint64_t>(count, unread_.size());
+        if (destination != nullptr) std::memcpy(destination, unread_.data(), taken);
+        unread_.remove_prefix(taken);
+      }
+      if (taken == 0) return;  // Cut short since it was opened, which the hash will show.
+      count -= taken;
+      if (destination != nullptr) destination += taken;
+    }
+  }
+
+  std::string hash() const { return hasher_.digest().hex(); }
+
+ private:
+  std::string_view fill(std::span<char> into) {
+    const std::string_view got(into.data(), file_.read(offset_, into));
+    offset_ += got.size();
+    hasher_.update(got);
+    return got;
+  }
+
+  File& file_;
+  std::uint64_t size_;
+  std::uint64_t offset_ = 0;
+  Hasher hasher_;
+  std::string piece_;
+  std::string_view unread_;
+};
+
+// Faulting in fresh memory takes longer than reading into it, unless the pages are huge.
+void prefer_huge_pages(char* start, std::uint64_t size) {
+  constexpr std::uintptr_t kHugePage = 2U << 20U;
+  const std::uintptr_t skip = -reinterpret_cast<std::uintptr_t>(start) % kHugePage;
+  if (size < skip + kHugePage) return;
+  ::madvise(start + skip, (size - skip) / kHugePage * kHugePage, MADV_HUGEPAGE);
+}
+
+struct Placement {
+  std::uint64_t offset;
+  std::uint64_t size;
+  char* destination;
+};
+
+// Says what is wrong with the file, or nothing.
+std::string read_one(FileSystem& fs, const std::string& path, const FileEntry& entry,
+                     const std::vector<Placement>& placements) {
+  const std::unique_ptr<File> file = fs.open(path);
+  if (!file) return "is missing";
+  const FileInfo info = file->info();
+  if (info.kind != FileKind::kFile) return "is not a regular file";
+  if (info.size != entry.size) return text("has {} bytes instead of {}", info.size, entry.size);
+  HashingReader reader(*file, entry.size);
+  std::uint64_t at = 0;
+  for (const Placement& placement : placements) {
+    reader.next(placement.offset - at, nullptr);
+    prefer_huge_pages(placement.destination, placement.size);
+    reader.next(placement.size, placement.destination);
+    at = placement.offset + placement.size;
+  }
+  reader.next(entry.size - at, nullptr);
+  return reader.hash() == entry.xxh3 ? "" : "does not match its checksum";
+}
+
+}  // namespace
+
+Manifest require_manifest(FileSystem& fs, const std::string& directory) {
+  if (std::optional<Manifest> manifest = read_manifest(fs, directory)) return std::move(*manifest);
+  fail(ErrorKind::kDamaged, "The checkpoint {} {}.", directory,
+       exists(fs, directory) ? "is damaged: its manifest is missing" : "has been deleted");
+}
+
+void read_verified(FileSystem& fs, const std::string& directory, const Manifest& manifest,
+                   std::span<char* const> destinations, std::size_t threads) {
+  const auto by_file = manifest.tensors_by_file();
+  threads = std::min<std::uint64_t>(threads, 1 + manifest.total_bytes() / kBytesPerThread);
+  parallel_for(manifest.files.size(), threads, [&](std::size_t index) {
+    std::vector<Placement> placements;
+    for (const std::size_t tensor : by_file[index]) {
+      if (destinations.empty() || destinations[tensor] == nullptr || !manifest.state) continue;
+      const StoredTensor& stored = manifest.state->tensors[tensor];
+      placements.push_back({stored.offset, stored.spec.bytes(), destinations[tensor]});
+    }
+    const FileEntry& entry = manifest.files[index];
+    std::string problem;
+    try {
+      problem = read_one(fs, join_path(directory, entry.path), entry, placements);
+    } catch (const Error& error) {
+      if (error.system_code() != EIO) throw;
+      problem = "cannot be read from the disk";
+    }
+    if (problem.empty()) return;
+    fail(ErrorKind::kDamaged, "The checkpoint {} is damaged: {} {}.", directory, entry.path,
+         problem);
+  });
+}
+
+void verify_checkpoint(FileSystem& fs, const std::string& directory, std::size_t threads) {
+  read_verified(fs, directory, require_manifest(fs, directory), {}, threads);
+}
+
+std::string hash_file(File& file) {
+  const std::uint64_t size = file.info().size;
+  HashingReader reader(file, size);
+  reader.next(size, nullptr);
+  return reader.hash();
+}
+
+}  // namespace waypost
