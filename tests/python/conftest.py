@@ -1,0 +1,72 @@
+import itertools
+import subprocess
+import sys
+import textwrap
+
+import pytest
+
+import waypost
+from waypost import tune
+
+
+@pytest.fixture(autouse=True)
+def two_cpus(monkeypatch):
+    monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "")
+    waypost.init(num_cpus=2)
+    yield
+    waypost.shutdown()
+
+
+@pytest.fixture
+def fit(tmp_path):
+    """Runs a search. Keywords go to TuneConfig or RunConfig, whichever has them."""
+
+    def run(trainable, space=None, **options):
+        for_tune = {k: v for k, v in options.items() if k in tune.TuneConfig.__dataclass_fields__}
+        for_run = {k: v for k, v in options.items() if k not in for_tune}
+        return tune.Tuner(
+            trainable,
+            param_space=space,
+            tune_config=tune.TuneConfig(**for_tune),
+            run_config=tune.RunConfig(**{"name": "run", "storage_path": tmp_path, **for_run}),
+        ).fit()
+
+    return run
+
+
+@pytest.fixture
+def first_time(tmp_path):
+    """True only at the first call with a given key, in whichever process."""
+
+    def check(key="marker"):
+        try:
+            (tmp_path / f"{key}.seen").touch(exist_ok=False)
+        except FileExistsError:
+            return False
+        return True
+
+    return check
+
+
+@pytest.fixture
+def script(tmp_path):
+    """Saves a script, and gives a function that starts it in the test's directory."""
+    numbers = itertools.count()
+    started = []
+
+    def save(source):
+        path = tmp_path / f"script_{next(numbers)}.py"
+        path.write_text("from waypost import tune\n" + textwrap.dedent(source))
+
+        def start(*arguments, **options):
+            streams = {"stdout": subprocess.PIPE, "stderr": subprocess.STDOUT, "text": True}
+            command = [sys.executable, path, *map(str, arguments)]
+            started.append(subprocess.Popen(command, cwd=tmp_path, **{**streams, **options}))
+            return started[-1]
+
+        return start
+
+    yield save
+    for process in started:
+        process.kill()
+        process.wait()

@@ -1,0 +1,212 @@
+import ctypes
+import os
+import sys
+import threading
+from pathlib import Path
+
+import pytest
+from helpers import history, output_of
+
+import waypost
+from waypost import Checkpoint, StorageError, TrialError, UsageError, WaypostError, tune
+
+
+def raises():
+    raise ZeroDivisionError("the cause")
+
+
+def segfaults():
+    ctypes.string_at(0)
+
+
+@pytest.mark.parametrize("reuse", [False, True])
+@pytest.mark.parametrize(
+    ("misbehave", "cause"),
+    [
+        (raises, "ZeroDivisionError: the cause"),
+        (segfaults, "in segfaults"),
+        (segfaults, "SIGSEGV (segmentation fault)"),
+        (lambda: sys.exit(3), "called sys.exit(3)"),
+        (lambda: sys.exit(), "called sys.exit(None)"),
+        (lambda: os._exit(4), "exited with code 4"),
+        (lambda: os.kill(os.getpid(), 9), "ran out of memory"),
+        (lambda: tune.report(0.5), "takes a dict"),
+        (lambda: tune.report({"score": 1, "a": {"b": object()}}), "'a/b' is of type object"),
+        (lambda: tune.report({"score": "high"}), "'score' must be a number"),
+        (lambda: tune.report({1: 2}), "names must be text"),
+        (lambda: tune.report({"scroe": 1}), "reported only: scroe. Did you mean 'scroe'?"),
+        (lambda: tune.report({"score": "x" * 2**25}), "the limit is 16.0 MiB"),
+        (lambda: "text", "returned a str"),
+        (lambda: os.write(3, b"nonsense\n") and threading.Event().wait(), "broke the worker protocol"),
+    ],
+)
+def test_a_bad_trial_is_explained_and_loses_nothing(fit, capsys, misbehave, cause, reuse):
+    def train(config):
+        tune.report({"score": 1}, checkpoint=Checkpoint.from_dict({"saved": True}))
+        return misbehave() if config["bad"] else None
+
+    space = {"bad": tune.grid_search([False, True, False, False])}
+    results = fit(train, space, metric="score", mode="max", reuse_actors=reuse)
+    assert (results.num_terminated, results.num_errors) == (3, 1)
+    bad = results[1]
+    assert isinstance(bad.error, TrialError)
+    assert cause in str(bad.error)
+    assert cause in capsys.readouterr().err
+    assert cause in Path(bad.path, "error.txt").read_text()
+    assert os.path.dirname(waypost.__file__) not in str(bad.error)
+    assert history(bad, "score")[0] == 1
+    assert bad.checkpoint.to_dict() == {"saved": True}
+
+
+def test_an_error_has_its_own_class_and_traceback(fit):
+    def train(config):
+        try:
+            raises()
+        except ZeroDivisionError as error:
+            raise type("Local", (LookupError,), {})("outer") from error
+
+    error = fit(train)[0].error
+    assert isinstance(error, LookupError)
+    assert 'raise ZeroDivisionError("the cause")' in str(error)
+    assert "Local: outer" in str(error)
+
+
+def test_a_tensor_as_a_metric_is_refused(fit):
+    def train(config):
+        import torch
+
+        tune.report({"loss": torch.ones(())})
+
+    assert "'loss' is a torch tensor. Report its .item()" in str(fit(train)[0].error)
+
+
+def test_the_metric_check_is_not_retried_and_can_be_turned_off(fit, monkeypatch):
+    options = {"metric": "score", "failure_config": tune.FailureConfig(max_failures=-1)}
+    assert isinstance(fit(lambda config: {"other": 1}, **options)[0].error, ValueError)
+    monkeypatch.setenv("TUNE_DISABLE_STRICT_METRIC_CHECKING", "1")
+    assert fit(lambda config: {"other": 1}, **options).num_errors == 0
+
+
+def test_max_failures_counts_retries(fit):
+    result = fit(lambda config: raises(), failure_config=tune.FailureConfig(max_failures=2))[0]
+    assert Path(result.path, "error.txt").read_text().count("Traceback") == 3
+
+
+def test_fail_fast_ends_the_search_and_can_raise(fit):
+    def train(config):
+        raises() if config["bad"] else threading.Event().wait()
+
+    space = {"bad": tune.grid_search([False, True, False])}
+    results = fit(train, space, failure_config=tune.FailureConfig(fail_fast=True))
+    assert [result.error is None for result in results] == [True, False]
+    with pytest.raises(ZeroDivisionError, match="the cause"):
+        fit(train, space, failure_config=tune.FailureConfig(fail_fast="raise"))
+
+
+def test_a_trial_that_swallows_its_stop_is_still_stopped(fit):
+    def train(config):
+        while True:
+            try:
+                tune.report({})
+            except BaseException:
+                continue
+
+    results = fit(train, stop={"training_iteration": 2}, num_samples=4, reuse_actors=True)
+    assert [(r.error, r.metrics["training_iteration"]) for r in results] == [(None, 2)] * 4
+
+
+def test_what_cannot_be_pickled_is_named_before_anything_is_written(fit, tmp_path):
+    lock = threading.Lock()
+
+    def helper():
+        return lock
+
+    with pytest.raises(UsageError, match="uses 'lock', which cannot be pickled"):
+        fit(lambda config: helper())
+    with pytest.raises(UsageError, match="value in param_space"):
+        fit(lambda config: None, {"lock": lock})
+    assert not list(tmp_path.iterdir())
+
+
+def test_a_trainable_that_cannot_be_loaded_ends_the_run_with_the_reason(fit):
+    class Trap:
+        def __reduce__(self):
+            return int, ("not a number",)
+
+    trap = Trap()
+    with pytest.raises(WaypostError, match=r"(?s)could not be loaded.*not a number"):
+        fit(lambda config: trap)
+
+
+@pytest.mark.parametrize(
+    ("resources", "cause"),
+    [
+        ({"cpu": 3}, "asks for 3 CPU and this machine offers 2 CPU"),
+        ({"gpu": 1}, r"waypost.init\(num_gpus="),
+        ({"memory": 2**49}, "512.0 TiB of memory"),
+        ({"gpus": 1}, "Did you mean 'gpu'"),
+        ({"cpu": 0}, "some resource"),
+        ({"cpu": -1}, "at least 0"),
+    ],
+)
+def test_resources_that_can_never_fit_are_refused_at_once(fit, tmp_path, resources, cause):
+    with pytest.raises(UsageError, match=cause):
+        fit(tune.with_resources(lambda config: None, resources))
+    assert not list(tmp_path.iterdir())
+
+
+def test_one_config_that_can_never_fit_fails_alone(fit):
+    trainable = tune.with_resources(lambda config: None, lambda config: config)
+    results = fit(trainable, {"cpu": tune.grid_search([1, 9, 2])})
+    assert (results.num_terminated, "can never start" in str(results[1].error)) == (2, True)
+
+
+def test_an_unwritable_storage_path_is_named(fit, tmp_path):
+    (tmp_path / "file").touch()
+    for path in (tmp_path / "file" / "below", "/proc/waypost"):
+        with pytest.raises(StorageError, match=f"Cannot create .*{Path(path).parent}"):
+            fit(lambda config: None, storage_path=path)
+    with pytest.raises(UsageError, match="not a path on this machine"):
+        fit(lambda config: None, storage_path="s3://bucket")
+
+
+def test_someone_elses_directory_is_left_alone(fit, tmp_path):
+    (tmp_path / "run" / "trials" / "theirs").mkdir(parents=True)
+    with pytest.raises(UsageError, match="Choose another name"):
+        fit(lambda config: None)
+    assert os.listdir(tmp_path / "run") == ["trials"]
+
+
+@pytest.mark.parametrize(
+    ("make", "cause"),
+    [
+        (lambda: tune.TuneConfig(mode="maximize"), "mode must be one of"),
+        (lambda: tune.TuneConfig(num_samples=1.5), "num_samples must be a whole number"),
+        (lambda: tune.TuneConfig(scheduler="asha"), "scheduler must be"),
+        (lambda: tune.RunConfig(resume=True), "needs a name"),
+        (lambda: tune.RunConfig(name="../up"), "not a directory's name"),
+        (lambda: tune.CheckpointConfig(num_to_keep=0), "at least 1"),
+        (lambda: tune.FailureConfig(1, fail_fast=True), "allows no retries"),
+        (lambda: tune.schedulers.ASHAScheduler(max_t=2, grace_period=3), "must not exceed"),
+        (lambda: tune.schedulers.ASHAScheduler(reduction_factor=1), "above 1"),
+        (lambda: tune.Tuner(lambda: None), "function of one argument"),
+        (lambda: tune.Tuner(print, param_space=[1]), "must be a dict"),
+        (lambda: waypost.init(num_cpu=2), "Did you mean 'num_cpus'"),
+    ],
+)
+def test_bad_settings_are_refused_where_they_are_written(make, cause):
+    with pytest.raises(UsageError, match=cause):
+        make()
+
+
+def test_asha_needs_a_metric(fit):
+    with pytest.raises(UsageError, match="needs a metric"):
+        fit(lambda config: None, mode="max", scheduler=tune.schedulers.ASHAScheduler())
+
+
+def test_a_module_that_searches_when_imported_does_not_recurse(script, tmp_path):
+    (tmp_path / "unguarded.py").write_text(
+        "from waypost import tune\ndef train(config): pass\n"
+        "tune.Tuner(train, run_config=tune.RunConfig(storage_path='.')).fit()\n"
+    )
+    assert "under `if __name__" in output_of(script("import unguarded")(), 1)
