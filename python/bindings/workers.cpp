@@ -6,6 +6,7 @@
 
 #include "base/fail.h"
 #include "checkpoints.h"
+#include "run/huge_pages.h"
 #include "run/supervisor.h"
 #include "run/trial_client.h"
 #include "values.h"
@@ -44,20 +45,26 @@ std::pair<bool, bool> ask(const Request& request) {
 }  // namespace
 
 void bind_workers(nb::module_& module) {
+  module.attr("CHANNEL_DESCRIPTOR") = kChannelDescriptor;
   module.attr("PAYLOAD_DESCRIPTOR") = kPayloadDescriptor;
   module.def("die_with_parent", die_with_parent);
   module.def("supervise", [](const std::string& spawn_reason) {
     return to_python(supervise(fork_interpreter, spawn_reason));
   });
+  module.def("with_huge_pages", [](nb::handle load) {
+    const HeapCollapser collapser;
+    return load();
+  });
   module.def("flush_c_streams", [] { std::fflush(nullptr); });
 
   nb::class_<TrialClient>(module, "TrialClient")
       .def("__init__",
-           [](TrialClient* self) {
+           [](TrialClient* self, int descriptor) {
              // Programs that the trial runs have no business with the channel.
-             ::fcntl(kChannelDescriptor, F_SETFD, FD_CLOEXEC);
-             new (self) TrialClient(Descriptor(kChannelDescriptor));
+             ::fcntl(descriptor, F_SETFD, FD_CLOEXEC);
+             new (self) TrialClient(Descriptor(descriptor));
            })
+      .def("make_directory", &TrialClient::make_directory)
       .def("next_trial",
            [](TrialClient& self) {
              return to_python(without_gil([&] { return self.next_trial(); }));

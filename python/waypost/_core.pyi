@@ -1,11 +1,14 @@
 """The C++ engine. Private: only the waypost package calls it."""
 
 from collections.abc import Callable
-from typing import Any
+from typing import Any, TypeVar
+
+_T = TypeVar("_T")
 
 VERSION: str
 MANIFEST_NAME: str
 MAX_NESTING: int
+CHANNEL_DESCRIPTOR: int
 PAYLOAD_DESCRIPTOR: int
 
 class Tagged:
@@ -78,13 +81,15 @@ class Running:
 
 def die_with_parent() -> None: ...
 def supervise(spawn_reason: str, /) -> dict[str, str]: ...
+def with_huge_pages(load: Callable[[], _T], /) -> _T: ...
 def flush_c_streams() -> None: ...
 
 class TrialClient:
     """Each pair that it returns is (stop, save)."""
 
-    def __init__(self) -> None: ...
+    def __init__(self, descriptor: int, /) -> None: ...
     def next_trial(self) -> dict[str, Any] | None: ...
+    def make_directory(self) -> None: ...
     def report(
         self,
         metrics: Any,

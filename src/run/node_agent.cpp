@@ -64,10 +64,6 @@ void NodeAgent::carry_out(command::StartTrial start) {
 
 void NodeAgent::begin_session(const command::StartTrial& start) {
   const std::string path = directory_.trial_path(start.id);
-  if (const auto error = error_of([&] { directory_.fs().make_directory(path); })) {
-    emit_(event::WorkerEnded{start.trial, storage_failure(*error)});
-    return;
-  }
   std::vector<std::string> gpus;
   gpus.reserve(start.grant.gpus.size());
   for (const std::size_t gpu : start.grant.gpus) gpus.push_back(options_.gpus.at(gpu));

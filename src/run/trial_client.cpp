@@ -33,6 +33,8 @@ std::optional<Value> TrialClient::next_trial() {
   return start;
 }
 
+void TrialClient::make_directory() const { local_filesystem().make_directory(trial_directory_); }
+
 Value TrialClient::ask(const Value& request) {
   std::string line = to_json(request);
   if (line.size() > kMaxMessageBytes) {

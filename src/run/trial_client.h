@@ -22,6 +22,8 @@ class TrialClient {
 
   // The "start" message. Empty if the agent has no more work.
   std::optional<Value> next_trial();
+  // Creates the trial's directory. That is slow enough to keep out of the agent's loop.
+  void make_directory() const;
   // `checkpoint` may be null. Its memory and files are free to change once this returns.
   Answer report(Value metrics, bool tracked, const CheckpointSource* checkpoint,
                 const Value& cursor);

@@ -53,6 +53,7 @@ void TrialLog::append_to_file(std::size_t stream, std::string_view bytes) {
   try {
     const std::string& name = options_.names[stream];
     if (!files_[stream]) {
+      fs_.make_directory(directory_);  // The worker may not have got that far.
       files_[stream] =
           fs_.open_to_append(name.starts_with('/') ? name : join_path(directory_, name));
     }

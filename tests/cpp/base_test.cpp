@@ -26,14 +26,16 @@ TEST(Json, RoundTripsAnyTextAndNumbers) {
 
 TEST(Json, KeepsFloatsApartFromIntegersAndTagsWhatJsonLacks) {
   const Value values = Value::List{1, 1.0, 1e300, NAN, -INFINITY, "\xff"};
-  EXPECT_EQ(to_json(values), R"([1,1.0,1e+300,{"$float":"nan"},{"$float":"-inf"},{"$text":"/w=="}])");
+  EXPECT_EQ(to_json(values),
+            R"([1,1.0,1e+300,{"$float":"nan"},{"$float":"-inf"},{"$text":"/w=="}])");
   EXPECT_EQ(parse_json(to_json(values)), values);
 }
 
 TEST(Json, RefusesDeepNestingAndGarbage) {
   EXPECT_THAT(message_of(ErrorKind::kInvalid, [] { parse_json(std::string(1'000'000, '[')); }),
               HasSubstr("nests deeper"));
-  EXPECT_THAT(message_of(ErrorKind::kInvalid, [] { parse_json("{\"a\": }"); }), HasSubstr("byte 7"));
+  EXPECT_THAT(message_of(ErrorKind::kInvalid, [] { parse_json("{\"a\": }"); }),
+              HasSubstr("byte 7"));
 }
 
 TEST(Json, ASealCatchesEveryFlippedBit) {

@@ -78,7 +78,8 @@ class OneTrial : public testing::Test {
   void finish_write() { controller.handle(event::Written{0, text("c{}", ++writes)}, {}); }
   std::vector<std::size_t> checkpoint_iterations() const {
     std::vector<std::size_t> iterations;
-    for (const auto& each : controller.state().trial(0).checkpoints) iterations.push_back(each.iteration);
+    for (const auto& each : controller.state().trial(0).checkpoints)
+      iterations.push_back(each.iteration);
     return iterations;
   }
 
@@ -123,7 +124,8 @@ TEST(ResourcePool, PacksFractionsOntoOneGpuAndNeverSplitsOne) {
   EXPECT_FALSE(pool.fits(gpus(0.6)));
   pool.release(first);
   EXPECT_THAT(pool.acquire(gpus(0.4)).gpus, ElementsAre(1));
-  for (int third = 0; third < 3; ++third) EXPECT_THAT(pool.acquire(gpus(1.0 / 3)).gpus, ElementsAre(0));
+  for (int third = 0; third < 3; ++third)
+    EXPECT_THAT(pool.acquire(gpus(1.0 / 3)).gpus, ElementsAre(0));
   EXPECT_THAT(pool.why_never(gpus(3)), HasSubstr("asks for 3 GPU and this machine offers 2 GPU"));
   EXPECT_THROW(gpus(1.5), Error);
 }

@@ -24,7 +24,8 @@ void FakeWorld::open() {
   workers_.clear();
   writes_.clear();
   drafts_.clear();
-  controller_ = std::make_unique<Controller>(Resources(Value::Map{{"CPU", options_.slots}}), SearchHooks());
+  controller_ =
+      std::make_unique<Controller>(Resources(Value::Map{{"CPU", options_.slots}}), SearchHooks());
   for (const std::string& line : journal_) controller_->replay(decode_fact(parse_json(line)));
   std::vector<fact::Committed> recovered;
   for (const Trial& trial : state().trials()) {
@@ -81,19 +82,20 @@ bool FakeWorld::deliver_effects() {
 
 void FakeWorld::execute(const Command& command) {
   std::visit(
-      Overloaded{[&](const command::StartTrial& start) {
-                   const std::size_t step =
-                       start.checkpoint.empty() ? 0 : disk_.at({start.id, start.checkpoint});
-                   workers_[start.trial] = {start.config["quality"].number(), step,
-                                            step < kSteps ? Phase::kReport : Phase::kEnd};
-                   EXPECT_LE(workers_.size(), options_.slots);
-                 },
-                 [&](const command::Reply& reply) { answer(workers_.at(reply.trial), reply); },
-                 [&](const command::KillTrial& kill) { workers_.at(kill.trial).phase = Phase::kEnd; },
-                 [&](const command::WriteCheckpoint& write) { writes_.push_back(write); },
-                 [&](const command::DiscardDraft& drop) { EXPECT_EQ(drafts_.erase(drop.draft), 1); },
-                 [&](const command::DeleteCheckpoint& old) { disk_.erase({old.id, old.name}); },
-                 [](const command::RecordError&) {}},
+      Overloaded{
+          [&](const command::StartTrial& start) {
+            const std::size_t step =
+                start.checkpoint.empty() ? 0 : disk_.at({start.id, start.checkpoint});
+            workers_[start.trial] = {start.config["quality"].number(), step,
+                                     step < kSteps ? Phase::kReport : Phase::kEnd};
+            EXPECT_LE(workers_.size(), options_.slots);
+          },
+          [&](const command::Reply& reply) { answer(workers_.at(reply.trial), reply); },
+          [&](const command::KillTrial& kill) { workers_.at(kill.trial).phase = Phase::kEnd; },
+          [&](const command::WriteCheckpoint& write) { writes_.push_back(write); },
+          [&](const command::DiscardDraft& drop) { EXPECT_EQ(drafts_.erase(drop.draft), 1); },
+          [&](const command::DeleteCheckpoint& old) { disk_.erase({old.id, old.name}); },
+          [](const command::RecordError&) {}},
       command);
 }
 
@@ -121,11 +123,12 @@ void FakeWorld::advance_worker(std::size_t trial) {
     controller_->handle(event::WorkerEnded{trial, error}, now());
   } else if (worker.answered == Phase::kReport) {
     const double score = worker.quality + Random(trial).fork(++worker.step).unit() / 2;
-    controller_->handle(event::Reported{.trial = trial,
-                                        .metrics = Value::Map{{"score", score}},
-                                        .tracked = options_.tracked,
-                                        .offer = options_.tracked ? std::nullopt : std::optional(offer())},
-                        now());
+    controller_->handle(
+        event::Reported{.trial = trial,
+                        .metrics = Value::Map{{"score", score}},
+                        .tracked = options_.tracked,
+                        .offer = options_.tracked ? std::nullopt : std::optional(offer())},
+        now());
   } else if (worker.answered == Phase::kSavePoint) {
     controller_->handle(event::SavePoint{trial, worker.step, true, worker.step == kSteps}, now());
   } else {

@@ -15,7 +15,8 @@ class JournalTest : public testing::Test {
   void SetUp() override { make_directories(fs, directory); }
 
   JournalWriter begin(std::size_t epoch, std::uint64_t segment_bytes = 1U << 20U) {
-    return {fs, directory, epoch, replay_journal(fs, directory, [](const Value&) {}), segment_bytes};
+    return {fs, directory, epoch, replay_journal(fs, directory, [](const Value&) {}),
+            segment_bytes};
   }
   static void write(JournalWriter& writer, const Numbers& numbers) {
     for (const std::int64_t number : numbers) {
@@ -29,7 +30,8 @@ class JournalTest : public testing::Test {
   }
   Numbers read() {
     Numbers numbers;
-    replay_journal(fs, directory, [&](const Value& fact) { numbers.push_back(fact["n"].integer()); });
+    replay_journal(fs, directory,
+                   [&](const Value& fact) { numbers.push_back(fact["n"].integer()); });
     return numbers;
   }
   std::string damage() {

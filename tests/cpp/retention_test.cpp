@@ -61,8 +61,8 @@ TEST(Retention, GivesAReasonForEach) {
                                                {1, Score(9, Mode::kMax)},
                                                {2, Score(5, Mode::kMax)},
                                                {3, Score(1, Mode::kMax)}};
-  EXPECT_THAT(plan_retention(entries, 1),
-              ElementsAre(Verdict::kInUse, Verdict::kAmongBest, Verdict::kDelete, Verdict::kNewest));
+  EXPECT_THAT(plan_retention(entries, 1), ElementsAre(Verdict::kInUse, Verdict::kAmongBest,
+                                                      Verdict::kDelete, Verdict::kNewest));
 }
 
 }  // namespace

@@ -69,7 +69,8 @@ TEST(Asha, StopsAtMaxTUnlessToldNotTo) {
 TEST(Asha, WeighsBracketsByTheirRungs) {
   const AshaScheduler asha({.brackets = 2}, {"score"}, Random(0));
   double second = 0;
-  for (std::size_t trial = 0; trial < 10'000; ++trial) second += asha.bracket_of(trial) == 1 ? 1 : 0;
+  for (std::size_t trial = 0; trial < 10'000; ++trial)
+    second += asha.bracket_of(trial) == 1 ? 1 : 0;
   EXPECT_NEAR(second / 10'000, 1 / (1 + std::exp(1)), 0.02);
 }
 
@@ -96,7 +97,8 @@ TEST(StopRule, StopsWhenAnyValueReachesItsThresholdOrOnDone) {
   EXPECT_TRUE(rule.stops(Result(0, parse_json(R"({"loss": 2})"))));
   EXPECT_TRUE(rule.stops(Result(0, parse_json(R"({"eval": {"acc": 0.95}})"))));
   EXPECT_TRUE(rule.stops(Result(0, parse_json(R"({"done": true})"))));
-  EXPECT_THAT(rule.keys_absent_from(Result(0, parse_json(R"({"loss": 1})"))), ElementsAre("eval/acc"));
+  EXPECT_THAT(rule.keys_absent_from(Result(0, parse_json(R"({"loss": 1})"))),
+              ElementsAre("eval/acc"));
 }
 
 }  // namespace

@@ -21,8 +21,10 @@ TEST(Domain, IntegersExcludeUpperUnlessRounded) {
   EXPECT_THAT(values_of(R"({"kind":"randint","lower":-1,"upper":2})"), ElementsAre(-1, 0, 1));
   EXPECT_THAT(values_of(R"({"kind":"randint","lower":0,"upper":2,"q":1})"), ElementsAre(0, 1));
   EXPECT_THAT(values_of(R"({"kind":"lograndint","lower":1,"upper":4})"), ElementsAre(1, 2, 3));
-  EXPECT_THAT(values_of(R"({"kind":"randint","lower":-7,"upper":12,"q":5})"), ElementsAre(-5, 0, 5, 10));
-  EXPECT_THAT(values_of(R"({"kind":"lograndint","lower":1,"upper":13,"q":4})"), ElementsAre(4, 8, 12));
+  EXPECT_THAT(values_of(R"({"kind":"randint","lower":-7,"upper":12,"q":5})"),
+              ElementsAre(-5, 0, 5, 10));
+  EXPECT_THAT(values_of(R"({"kind":"lograndint","lower":1,"upper":13,"q":4})"),
+              ElementsAre(4, 8, 12));
 }
 
 TEST(Domain, FloatsRoundToExactMultiplesEvenOfOne) {

@@ -200,7 +200,8 @@ TEST(StoreFaults, EveryCheckpointIsWholeOrAbsentWhereverASaveOrDeletionFails) {
   ASSERT_GT(unbroken.calls, 30);
   for (std::size_t at = 0; at < unbroken.calls; ++at) {
     for (const int variant : {0, 1, 2, 3}) {
-      EXPECT_TRUE(FaultTest().survives({at, variant < 2, variant % 2 == 0})) << at << " " << variant;
+      EXPECT_TRUE(FaultTest().survives({at, variant < 2, variant % 2 == 0}))
+          << at << " " << variant;
     }
   }
 }

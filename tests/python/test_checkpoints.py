@@ -9,8 +9,8 @@ import numpy as np
 import pytest
 import safetensors.numpy
 import xxhash
-from helpers import flip_last_byte, history
 
+from helpers import flip_last_byte, history
 from waypost import Checkpoint, DamagedError, StorageError, UsageError, tune
 
 
@@ -58,7 +58,10 @@ def test_torch_tensors_come_back_as_they_were(tmp_path):
 
 def test_stock_libraries_read_and_verify_a_checkpoint(fit):
     def train(config):
-        state = {"model": {"big": np.arange(100_000.0), "flag": np.ones(3, "u1")}, "bias": np.ones(2)}
+        state = {
+            "model": {"big": np.arange(100_000.0), "flag": np.ones(3, "u1")},
+            "bias": np.ones(2),
+        }
         tune.report({"score": 7}, checkpoint=Checkpoint.from_dict(state))
 
     directory = Path(fit(train, {"lr": 0.5})[0].checkpoint.path)
@@ -85,7 +88,9 @@ def test_a_checkpoint_holds_the_state_at_its_report(fit, cap):
             tune.report({"step": step}, checkpoint=checkpoint)
             weights[:] = -1
 
-    results = fit(train, num_samples=2, checkpoint_config=tune.CheckpointConfig(max_memory_bytes=cap))
+    results = fit(
+        train, num_samples=2, checkpoint_config=tune.CheckpointConfig(max_memory_bytes=cap)
+    )
     for result in results:
         saved = [set(checkpoint.to_dict()["weights"]) for checkpoint, _ in result.best_checkpoints]
         assert saved == [{step} for step in range(8)]
@@ -152,7 +157,12 @@ def test_an_untracked_trial_keeps_all_numbered_by_count(fit):
 
 @pytest.mark.parametrize(
     ("settings", "best", "kept"),
-    [((2,), [4, 5], 2), ((2, "score"), [3, 2], 3), ((1, "score", "min"), [5], 1), ((1, "x"), [5], 1)],
+    [
+        ((2,), [4, 5], 2),
+        ((2, "score"), [3, 2], 3),
+        ((1, "score", "min"), [5], 1),
+        ((1, "x"), [5], 1),
+    ],
 )
 def test_retention_keeps_the_best_and_the_newest(fit, settings, best, kept):
     space = {"scores": [0.5, 0.9, 0.6, float("nan"), 0.1]}
@@ -234,7 +244,9 @@ def test_no_checkpoint_bytes_go_to_the_temporary_directory(fit, tmp_path, monkey
     def train(config):
         tune.report({}, checkpoint=Checkpoint.from_dict({"w": np.ones(10**6)}))
 
-    assert fit(train, storage_path=tmp_path / ("s" * 200))[0].checkpoint.to_dict()["w"].sum() == 10**6
+    assert (
+        fit(train, storage_path=tmp_path / ("s" * 200))[0].checkpoint.to_dict()["w"].sum() == 10**6
+    )
     assert scratch.stat().st_mtime_ns == untouched
 
 

@@ -5,9 +5,9 @@ import threading
 from pathlib import Path
 
 import pytest
-from helpers import history, output_of
 
 import waypost
+from helpers import history, output_of
 from waypost import Checkpoint, StorageError, TrialError, UsageError, WaypostError, tune
 
 
@@ -37,7 +37,10 @@ def segfaults():
         (lambda: tune.report({"scroe": 1}), "reported only: scroe. Did you mean 'scroe'?"),
         (lambda: tune.report({"score": "x" * 2**25}), "the limit is 16.0 MiB"),
         (lambda: "text", "returned a str"),
-        (lambda: os.write(3, b"nonsense\n") and threading.Event().wait(), "broke the worker protocol"),
+        (
+            lambda: os.write(3, b"nonsense\n") and threading.Event().wait(),
+            "broke the worker protocol",
+        ),
     ],
 )
 def test_a_bad_trial_is_explained_and_loses_nothing(fit, capsys, misbehave, cause, reuse):

@@ -5,8 +5,8 @@ import pickle
 
 import numpy as np
 import pytest
-from helpers import history
 
+from helpers import history
 from waypost import UsageError, WaypostError, tune
 
 
@@ -80,7 +80,9 @@ def test_asha_stops_the_trials_that_its_rule_names(fit):
 
 
 def test_best_result_by_each_scope(fit):
-    results = fit(replay, curves([0, 0, 5], [9, 0, 0], [4, 4, 4], [-99, 5, 5, 5, 5, 4.5], [0, 0, 5]))
+    results = fit(
+        replay, curves([0, 0, 5], [9, 0, 0], [4, 4, 4], [-99, 5, 5, 5, 5, 4.5], [0, 0, 5])
+    )
     best = {
         scope: results.index(results.get_best_result("score", "max", scope))
         for scope in ("last", "all", "avg", "last-5-avg", "last-10-avg")

@@ -7,8 +7,8 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from helpers import flip_last_byte, history, output_of, wait_for
 
+from helpers import flip_last_byte, history, output_of, wait_for
 from waypost import BusyError, Checkpoint, DamagedError, UsageError, WaypostError, tune
 
 SEARCH = """
@@ -122,7 +122,9 @@ def test_a_moved_experiment_resumes_without_touching_its_old_path(interrupted, t
     moved = shutil.move(tmp_path / "run", tmp_path / "else where" / "renamed")
     assert tune.Tuner.can_restore(moved)
     assert not tune.Tuner.can_restore(tmp_path / "run")
-    assert tune.Tuner.restore(moved, counts_to_five).fit()[0].metrics["iterations_since_restore"] == 2
+    assert (
+        tune.Tuner.restore(moved, counts_to_five).fit()[0].metrics["iterations_since_restore"] == 2
+    )
     assert not (tmp_path / "run").exists()
 
 

@@ -21,7 +21,7 @@ def configs(results):
 
 
 def test_trials_are_samples_times_the_grid_with_random_values_redrawn(fit):
-    space = {"b": tune.grid_search("x y".split()), "a": {"grid_search": range(3)}}
+    space = {"b": tune.grid_search(["x", "y"]), "a": {"grid_search": range(3)}}
     drawn = configs(fit(nothing, {**space, "u": tune.uniform(0, 1)}, num_samples=4))
     assert [(c["a"], c["b"]) for c in drawn] == [(a, b) for b in "xy" for a in range(3)] * 4
     assert len({c["u"] for c in drawn}) == 24
@@ -103,8 +103,13 @@ def test_spaces_nest_and_plain_values_keep_their_types(fit):
 def test_objects_reach_the_trial_and_the_results(fit):
     Colour = enum.Enum("Colour", "RED")
     space = {"kind": tune.grid_search([int, str]), "path": Path("/data"), "colour": Colour.RED}
-    results = fit(lambda c: {"made": c["kind"]("3"), "name": c["path"].name + c["colour"].name}, space)
-    assert [(r.metrics["made"], r.metrics["name"]) for r in results] == [(3, "dataRED"), ("3", "dataRED")]
+    results = fit(
+        lambda c: {"made": c["kind"]("3"), "name": c["path"].name + c["colour"].name}, space
+    )
+    assert [(r.metrics["made"], r.metrics["name"]) for r in results] == [
+        (3, "dataRED"),
+        ("3", "dataRED"),
+    ]
     assert results[1].config == {"kind": str, "path": Path("/data"), "colour": Colour.RED}
 
 

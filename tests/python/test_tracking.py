@@ -3,8 +3,8 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from helpers import history
 
+from helpers import history
 from waypost import Checkpoint, UsageError, tune
 
 RETRY = tune.FailureConfig(max_failures=1)
@@ -54,7 +54,9 @@ def test_real_torch_training_resumes_to_the_same_weights(fit, first_time):
     def train(config):
         import torch
 
-        model = torch.nn.Sequential(torch.nn.Linear(4, 4), torch.nn.BatchNorm1d(4), torch.nn.Dropout())
+        model = torch.nn.Sequential(
+            torch.nn.Linear(4, 4), torch.nn.BatchNorm1d(4), torch.nn.Dropout()
+        )
         optimizer = torch.optim.Adam(model.parameters())
         schedule = torch.optim.lr_scheduler.MultiStepLR(optimizer, [2, 4])
         noise = torch.Generator().manual_seed(1)
@@ -117,7 +119,9 @@ def test_it_saves_after_a_break_and_without_any_report(fit):
             if state["step"] == 4:
                 break
 
-    assert fit(train, checkpoint_config=every(100))[0].checkpoint.to_dict() == {"state": {"step": 4}}
+    assert fit(train, checkpoint_config=every(100))[0].checkpoint.to_dict() == {
+        "state": {"step": 4}
+    }
 
 
 def test_without_steps_each_report_is_a_save_point(fit, first_time):

@@ -10,9 +10,9 @@ from pathlib import Path
 import numpy as np
 import psutil
 import pytest
-from helpers import output_of, wait_for
 
 import waypost
+from helpers import output_of, wait_for
 from waypost import tune
 
 STARTS_CHILDREN = """
@@ -79,7 +79,9 @@ def test_no_process_outlives_the_driver(script, tmp_path, start_method, kill, nu
 
 def test_a_trials_children_are_gone_before_its_slot_is_reused(fit, tmp_path):
     def train(config):
-        earlier = [path.name for path in tmp_path.glob("[0-9]*") if Path("/proc", path.name).exists()]
+        earlier = [
+            path.name for path in tmp_path.glob("[0-9]*") if Path("/proc", path.name).exists()
+        ]
         child = subprocess.Popen(["sleep", "999"], start_new_session=True)
         (tmp_path / str(child.pid)).touch()
         return {"survivors": earlier}
@@ -125,7 +127,9 @@ def test_openmp_that_has_computed_is_not_forked(script, tmp_path):
         "def work(): return torch.ones(10**6).exp().sum().item()\n"
         "work()\ndef train(config): return work()\n"
     )
-    source = "import computed\ntune.Tuner(computed.train, run_config=tune.RunConfig('r', '.')).fit()"
+    source = (
+        "import computed\ntune.Tuner(computed.train, run_config=tune.RunConfig('r', '.')).fit()"
+    )
     output = output_of(script(source)())
     assert "rather than a fork" in output
     assert "1 finished" in output
@@ -178,7 +182,9 @@ def test_thread_counts_follow_the_cpus_granted(fit, capsys, monkeypatch):
         return {"threads": [pool["num_threads"] for pool in threadpoolctl.threadpool_info()]}
 
     monkeypatch.setenv("OMP_NUM_THREADS", "64")
-    results = fit(tune.with_resources(train, lambda config: config), {"cpu": tune.grid_search([0.5, 2])})
+    results = fit(
+        tune.with_resources(train, lambda config: config), {"cpu": tune.grid_search([0.5, 2])}
+    )
     available = len(os.sched_getaffinity(0))
     assert [set(result.metrics["threads"]) for result in results] == [{1}, {min(2, available)}]
     assert "rather than a fork" not in capsys.readouterr().err

@@ -1,5 +1,6 @@
 """The life of a template process, and of the workers that it starts."""
 
+import _socket
 import atexit
 import contextlib
 import faulthandler
@@ -24,20 +25,21 @@ def main(role: str, spawn_reason: str) -> NoReturn:
         _replace_process("worker")
     sys.stdout.reconfigure(line_buffering=True)  # type: ignore[union-attr]
     faulthandler.enable()
-    payload = _load_payload()
+    payload = _core.with_huge_pages(_load_payload) if role == "template" else _load_payload()
     seeder = Seeder()
     if role == "template":
-        payloads.preload(payload)
+        _core.with_huge_pages(lambda: payloads.preload(payload))
         if spawn_reason := why_fork_is_unsafe():
             _replace_process("spawner", spawn_reason)
-        _flush_output()
+        _rehearse(seeder)
         # A collection would write to every object, and so copy every page, in every worker.
         gc.freeze()
         # Handlers that imports registered are about the template's things, which workers share.
         atexit._clear()
-        os.environ.update(_core.supervise(""))
+        _core.supervise("")
     os.close(_core.PAYLOAD_DESCRIPTOR)
-    _work(payload, seeder)
+    _work(_core.TrialClient(_core.CHANNEL_DESCRIPTOR), payload, seeder)
+    _exit()
 
 
 def _replace_process(role: str, spawn_reason: str = "") -> NoReturn:
@@ -54,9 +56,24 @@ def _load_payload() -> payloads.Payload:
         os._exit(1)
 
 
-def _work(payload: payloads.Payload, seeder: Seeder) -> NoReturn:
-    client = _core.TrialClient()
+def _rehearse(seeder: Seeder) -> None:
+    """Runs our own code for a few empty trials, against a script in place of the agent.
 
+    The interpreter writes to code and caches the first times that it uses them. Done once here,
+    that copies no pages in the workers.
+    """
+    start = (
+        '{"op":"start","config":{"x":0.5},"seed":1,"threads":1,"gpus":"","experiment":"/",'
+        '"directory":"/","checkpoint":null,"reuse":true}\n'
+    )
+    agent, worker = _socket.socketpair()
+    agent.sendall((start + '{"op":"continue"}\n').encode() * 12)
+    agent.shutdown(_socket.SHUT_WR)
+    _work(_core.TrialClient(worker.detach()), payloads.Payload(dict, None, [], False), seeder)
+    agent.close()
+
+
+def _work(client: _core.TrialClient, payload: payloads.Payload, seeder: Seeder) -> None:
     def finish_and_exit(error: dict[str, object] | None) -> NoReturn:
         # Said first, so that a crash while exiting does not undo a finished trial.
         client.finish(error, stay=False)
@@ -70,7 +87,6 @@ def _work(payload: payloads.Payload, seeder: Seeder) -> NoReturn:
             finish_and_exit(error)
         _flush_output()
         client.finish(None, stay=True)
-    _exit()
 
 
 def _exit() -> NoReturn:

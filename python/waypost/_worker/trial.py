@@ -24,6 +24,7 @@ def run_trial(
     pid = os.getpid()
     error = None
     try:
+        client.make_directory()
         if payload.chdir:
             os.chdir(start["directory"])
         session = sessions.current = sessions.Session(client, start, finish_and_exit)
