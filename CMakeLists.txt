@@ -1,7 +1,7 @@
 cmake_minimum_required(VERSION 3.24)
 project(waypost VERSION 0.1.0 LANGUAGES CXX)
 
-option(WAYPOST_PYTHON "Build the Python module" ${SKBUILD})
+option(WAYPOST_PYTHON "Build the Python module" OFF)
 option(WAYPOST_TESTS "Build the C++ tests" OFF)
 option(WAYPOST_WERROR "Treat compiler warnings as errors" OFF)
 

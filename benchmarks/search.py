@@ -112,15 +112,19 @@ def reuse() -> Iterator[Row]:
 
 def reports() -> Iterator[Row]:
     ours = rate("waypost", "reports", reports=100_000)
-    function = max(rate("ray", "reports", reports=2000, buffered=on) for on in (False, True))
-    batched = rate("ray", "class_reports", reports=10_000, buffered=True)
-    yield rate_row("Reports from one trial", ours, "Ray, a function", function)
-    yield rate_row("The same", ours, "Ray, a class in batches of 1,000", batched)
+    ray = max(
+        rate("ray", workload, reports=3000, buffered=buffered)
+        for workload, buffered in (("reports", False), ("reports", True), ("class_reports", True))
+    )
+    yield rate_row("Reports from one trial", ours, "Ray's best", ray)
 
 
 def asha() -> Iterator[Row]:
     def describe(figures: dict[str, float]) -> str:
-        return f"{figures['seconds']:.1f} s, slots training {figures['busy']:.0%}"
+        return (
+            f"{figures['seconds']:.1f} s; slots train {figures['busy']:.0%} "
+            f"and stand empty at the end {figures['drained']:.0%}"
+        )
 
     for work, warm in (("ASHA, 32 torch trials on digits", False), ("The same with reuse", True)):
         ours, ray = (measure(system, "asha_on_digits", reuse=warm) for system in ("waypost", "ray"))

@@ -15,8 +15,8 @@ namespace {
 std::optional<std::int64_t> add_count(std::optional<std::int64_t> total, const Value& step) {
   constexpr double kLargest = 1e18;
   const std::optional<double> count = step.as_number();
-  if (!count || !std::isless(std::abs(*count) + std::abs(total.value_or(0)), kLargest))
-    return total;
+  const double sum = static_cast<double>(total.value_or(0)) + count.value_or(0);
+  if (!count || !std::isless(std::abs(sum), kLargest)) return total;
   return total.value_or(0) + static_cast<std::int64_t>(*count);
 }
 

@@ -93,8 +93,7 @@ class Replay {
 
   // Passes over owners that died before their first record was whole.
   std::size_t newest_epoch() const {
-    for (auto each = last_segments_.rbegin(); each != last_segments_.rend(); ++each) {
-      const auto [epoch, last_segment] = *each;
+    for (const auto& [epoch, last_segment] : last_segments_) {
       if (last_segment > 0 || holds_whole_record(read_segment({.epoch = epoch}))) return epoch;
     }
     return 0;
@@ -133,7 +132,7 @@ class Replay {
   FileSystem& fs_;
   const std::string& directory_;
   const std::function<void(Value)>& visit_;
-  std::map<std::size_t, std::size_t> last_segments_;  // By epoch.
+  std::map<std::size_t, std::size_t, std::greater<>> last_segments_;  // By epoch, newest first.
   JournalPosition position_;
 };
 

@@ -12,7 +12,7 @@ namespace waypost {
 namespace {
 
 // Keeps rounding to a multiple clear of overflow.
-constexpr std::int64_t kIntegerLimit = std::int64_t{1} << 62U;
+constexpr std::int64_t kIntegerLimit = std::uint64_t{1} << 62U;
 
 double finite(const Value& description, std::string_view field) {
   const Value& value = description.at(field);

@@ -30,7 +30,8 @@ std::string version_problem(const Value& root) {
   return {};
 }
 
-const std::string& contained(const std::string& path) {
+const std::string& contained(const Value& entry) {
+  const std::string& path = entry.string();
   if (!is_contained_path(path)) refuse("The path {} leaves the directory.", preview(path));
   return path;
 }
@@ -38,11 +39,11 @@ const std::string& contained(const std::string& path) {
 Manifest from_value(Value root) {
   Manifest manifest{.about = root.take("about")};
   for (const Value& path : root.at("directories").list()) {
-    manifest.directories.push_back(contained(path.string()));
+    manifest.directories.push_back(contained(path));
   }
   std::set<std::string_view> seen;
   for (const Value& file : root.at("files").list()) {
-    const std::string& path = contained(file.at("path").string());
+    const std::string& path = contained(file.at("path"));
     if (!seen.insert(path).second) refuse("The file {} is listed twice.", preview(path));
     manifest.files.push_back({path, file.at("size").count(), file.at("xxh3").string()});
   }

@@ -21,7 +21,7 @@ std::size_t TensorSpec::element_bits() const {
 }
 
 std::uint64_t TensorSpec::bytes() const {
-  std::int64_t bits = static_cast<std::int64_t>(element_bits());
+  auto bits = static_cast<std::int64_t>(element_bits());
   for (const std::int64_t extent : shape) {
     if (extent < 0 || __builtin_mul_overflow(bits, extent, &bits)) {
       refuse("The tensor '{}' has an impossible shape.", name);

@@ -25,7 +25,7 @@ TEST(Json, RoundTripsAnyTextAndNumbers) {
 }
 
 TEST(Json, KeepsFloatsApartFromIntegersAndTagsWhatJsonLacks) {
-  const Value values = Value::List{1, 1.0, 1e300, NAN, -INFINITY, "\xff"};
+  const Value values = Value::List{1, 1.0, 1e300, std::nan(""), -HUGE_VAL, "\xff"};
   EXPECT_EQ(to_json(values),
             R"([1,1.0,1e+300,{"$float":"nan"},{"$float":"-inf"},{"$text":"/w=="}])");
   EXPECT_EQ(parse_json(to_json(values)), values);

@@ -138,7 +138,7 @@ void FakeWorld::advance_worker(std::size_t trial) {
 
 void FakeWorld::advance_write() {
   const auto picked = writes_.begin() + static_cast<std::ptrdiff_t>(random_.below(writes_.size()));
-  const command::WriteCheckpoint write = *picked;
+  const command::WriteCheckpoint write = std::move(*picked);
   writes_.erase(picked);
   EXPECT_EQ(drafts_.erase(write.draft), 1);
   if (chance(options_.write_failure_chance)) {

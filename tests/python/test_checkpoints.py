@@ -205,33 +205,30 @@ def test_damage_is_named_on_every_way_of_loading(fit):
 
 @pytest.mark.parametrize("more_reports", [0, 10**9], ids=["at the end", "at the next report"])
 def test_a_failed_background_write_fails_the_trial_and_keeps_the_older_one(fit, more_reports):
+    def save(size):
+        tune.report({"size": size}, checkpoint=Checkpoint.from_dict({"w": np.ones(size)}))
+
     def train(config):
-        for size in (1, 10_000_000):
-            tune.report({"size": size}, checkpoint=Checkpoint.from_dict({"w": np.ones(size)}))
+        # The limit applies to shared memory too, so a large buffer is made before it is set.
+        save(10_000_000)
+        while not Path("checkpoint_000000").exists():
+            tune.report({"size": 0})
+        resource.prlimit(config["driver"], resource.RLIMIT_FSIZE, (50_000_000, limits[1]))
+        save(1)
+        save(9_000_000)
         for _ in range(more_reports):
             tune.report({"size": 0})
 
-    def limit_file_size(config):
-        # By now the snapshot's buffer exists, which the limit would also apply to.
-        resource.prlimit(config["driver"], resource.RLIMIT_FSIZE, (50_000_000, -1))
-
-    def warm_then_train(config):
-        tune.report({"size": 0}, checkpoint=Checkpoint.from_dict({"w": np.ones(10_000_000)}))
-        while not list(Path().glob("checkpoint_*")):
-            tune.report({"size": 0})
-        limit_file_size(config)
-        train(config)
-
     limits = resource.getrlimit(resource.RLIMIT_FSIZE)
+    one_buffer = tune.CheckpointConfig(max_memory_bytes=80_050_000)
     try:
-        keep = tune.CheckpointConfig(max_memory_bytes=80_050_000)
-        result = fit(warm_then_train, {"driver": os.getpid()}, checkpoint_config=keep)[0]
+        result = fit(train, {"driver": os.getpid()}, checkpoint_config=one_buffer)[0]
     finally:
         resource.setrlimit(resource.RLIMIT_FSIZE, limits)
     assert isinstance(result.error, StorageError)
     assert "File too large" in str(result.error)
     assert result.checkpoint.to_dict()["w"].size == 1
-    assert 10_000_000 in history(result, "size")
+    assert 9_000_000 in history(result, "size")
     assert not list(Path(result.path).parent.parent.glob(".waypost-staging/*"))
 
 

@@ -57,7 +57,8 @@ WAITS_AT_STEP_THREE = """
 
     here = pathlib.Path.cwd()
     saves = tune.CheckpointConfig(num_to_keep=9, checkpoint_frequency=1)
-    tune.Tuner(train, run_config=tune.RunConfig("run", ".", resume=True, checkpoint_config=saves)).fit()
+    run = tune.RunConfig("run", ".", resume=True, checkpoint_config=saves)
+    tune.Tuner(train, run_config=run).fit()
 """
 
 

@@ -86,7 +86,7 @@ class TuneContext:
         return TrialResources(dict(self._start().get("resources", {})))
 
     def get_experiment_name(self) -> str:
-        return os.path.basename(self._start().get("experiment", ""))
+        return os.path.basename(str(self._start().get("experiment", "")))
 
     @staticmethod
     def _start() -> dict[str, Any]:
