@@ -143,6 +143,8 @@ void bind_checkpoints(nb::module_& module) {
                   })
       .def_prop_ro("cursor",
                    [](const Stored& self) { return to_python(self.manifest.about["cursor"]); })
+      .def_prop_ro("experiment",
+                   [](const Stored& self) { return to_python(self.manifest.about["experiment"]); })
       .def("load", load_state)
       .def("verify", [](const Stored& self) {
         without_gil([&] {

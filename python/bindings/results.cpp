@@ -34,8 +34,9 @@ nb::object checkpoints(const Results& self, std::size_t index) {
     best.push_back(summarize_checkpoint(*self.state, trial, *checkpoint));
   }
   const TrialCheckpoint* latest = trial.resume_point();
-  return to_python(
-      Value::Map{{"latest", latest != nullptr ? latest->name : Value()}, {"best", best}});
+  return to_python(Value::Map{{"experiment", self.state->settings().source["id"]},
+                              {"latest", latest != nullptr ? latest->name : Value()},
+                              {"best", best}});
 }
 
 // The index of the best of some metrics dicts, where the first wins a tie.
@@ -98,6 +99,10 @@ void bind_results(nb::module_& module) {
            })
       .def("config", [](const Results& self,
                         std::size_t index) { return to_python(self.state->trial(index).config); })
+      .def("recent_endings",
+           [](const Results& self) {
+             return to_python(Value::list_of(self.state->recent_endings()));
+           })
       .def("history", history)
       .def("checkpoints", checkpoints)
       .def("best_trial", [](const Results& self, const std::string& metric, const std::string& mode,

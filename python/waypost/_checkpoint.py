@@ -24,6 +24,7 @@ class Checkpoint:
     _data: Mapping[Any, Any] | None = None
     _metadata = ""  # JSON. A directory keeps its own.
     _committed = False
+    _experiment: str | None = None
 
     def __init__(self, path: str | os.PathLike[str]) -> None:
         self._directory = os.path.abspath(os.path.expanduser(os.fspath(path)))
@@ -50,10 +51,11 @@ class Checkpoint:
         return checkpoint
 
     @classmethod
-    def _from_store(cls, directory: str) -> Checkpoint:
+    def _from_store(cls, directory: str, experiment: str | None = None) -> Checkpoint:
         checkpoint = cls.__new__(cls)
         checkpoint._directory = directory
         checkpoint._committed = True
+        checkpoint._experiment = experiment
         return checkpoint
 
     @property
@@ -135,7 +137,13 @@ class Checkpoint:
         return _core.Source.of_dict(data, _tensors.describe, self._metadata)
 
     def _stored(self) -> _core.Stored | None:
-        return _core.Stored.open(self._directory, self._committed) if self._directory else None
+        stored = _core.Stored.open(self._directory, self._committed) if self._directory else None
+        if stored and self._experiment not in (None, stored.experiment):
+            raise UsageError(
+                f"{self.path} now belongs to a later run of the same name. This checkpoint's "
+                "experiment was renamed aside; open it with Tuner.restore."
+            )
+        return stored
 
     def _verify(self) -> None:
         if stored := self._stored():

@@ -135,7 +135,7 @@ def grid_search(values: Iterable[Any]) -> dict[str, list[Any]]:
 def sample_from(func: Callable[..., Any]) -> Domain:
     """What `func` returns. It takes nothing, or the config, whose other values it may read.
 
-    Python's and NumPy's global generators are seeded for the call.
+    The global generators of Python, NumPy and torch are seeded for the call.
     """
     if not callable(func):
         raise UsageError(f"sample_from needs a function, not {func!r}.")

@@ -65,14 +65,15 @@ def set_global_states(states: dict[str, Any]) -> None:
 
 @contextlib.contextmanager
 def seeded(seed: int) -> Iterator[None]:
-    """Seeds Python's and NumPy's global generators for a block, and then puts them back."""
-    import numpy
+    """Seeds the global generators for a block, and then puts them back."""
+    import numpy.random
 
-    python_state, numpy_state = random.getstate(), numpy.random.get_state()
+    before = global_states()
     random.seed(seed)
     numpy.random.seed(seed)
+    if torch := sys.modules.get("torch"):
+        torch.default_generator.manual_seed(seed)
     try:
         yield
     finally:
-        random.setstate(python_state)
-        numpy.random.set_state(numpy_state)
+        set_global_states(before)

@@ -5,6 +5,8 @@ A value that has no encoding, such as a class, is stored as its place in the spa
 
 import copy
 import re
+import sys
+import zlib
 from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
@@ -15,7 +17,7 @@ from waypost._errors import UsageError
 from waypost._plain import plain_scalar
 
 _PLAIN = (type(None), bool, int, float, str, bytes)
-_ADDRESS = re.compile(r" at 0x[0-9a-f]+")
+_ADDRESS = re.compile(r" at 0x[0-9a-fA-F]+")
 _MAX_REPR = 200
 
 Place = list[Any]
@@ -117,7 +119,22 @@ def stable_repr(value: Any) -> str:
         text = "{" + ", ".join(sorted(map(stable_repr, value))) + "}"
     else:
         text = _ADDRESS.sub("", repr(value))
-    return text[:_MAX_REPR].encode(errors="backslashreplace").decode()
+    text = text[:_MAX_REPR].encode(errors="backslashreplace").decode()
+    # The repr of a large array shows only its corners.
+    if _is_numeric_array(value) and "..." in repr(value):
+        text += f" crc32={zlib.crc32(value.tobytes()):08x}"
+    return text
+
+
+def _is_numeric_array(value: Any) -> bool:
+    numpy = sys.modules.get("numpy")
+    return bool(numpy and type(value) is numpy.ndarray and value.dtype.kind in "biufc")
+
+
+def _decode_array(payload: dict[str, Any]) -> Any:
+    import numpy
+
+    return numpy.frombuffer(payload["data"], payload["dtype"]).reshape(payload["shape"]).copy()
 
 
 def _locate(space: Any, place: Place) -> Any:
@@ -135,7 +152,12 @@ def _map_tags(value: Any, convert: Callable[[Tagged], Any]) -> Any:
 
 
 def unbound(config: Any) -> Any:
-    return _map_tags(config, lambda tagged: Unbound(tagged.payload.get("repr", "?")))
+    def show(tagged: Tagged) -> Any:
+        if tagged.tag == "$array":
+            return _decode_array(tagged.payload)
+        return Unbound(tagged.payload.get("repr", "?"))
+
+    return _map_tags(config, show)
 
 
 def bind_config(config: Any, space: Any, copy_objects: bool = False) -> Any:
@@ -156,6 +178,11 @@ def compute_config(config: Any, space: Any) -> Any:
         value = plain_scalar(binder.resolve(tagged))
         if _is_plain(value):
             return value
+        if _is_numeric_array(value):
+            return Tagged(
+                "$array",
+                {"dtype": value.dtype.str, "shape": list(value.shape), "data": value.tobytes()},
+            )
         return Tagged(tagged.tag, {**tagged.payload, "repr": stable_repr(value)})
 
     return _map_tags(config, store)
@@ -172,6 +199,8 @@ class _Binder:
         return _map_tags(value, self.resolve)
 
     def resolve(self, tagged: Tagged) -> Any:
+        if tagged.tag == "$array":
+            return _decode_array(tagged.payload)
         found = _locate(self._space, tagged.payload["place"])
         if tagged.tag == "$object":
             return found
@@ -185,6 +214,13 @@ class _Binder:
                 value = found._compute(_ConfigView(self._config, self))
             self._computed[name] = _without_views(value)
             self._computing.pop()
+            again = stable_repr(self._computed[name])
+            if tagged.payload.get("repr", again) != again:
+                raise UsageError(
+                    f"sample_from gave '{name}' an object that cannot be stored, and another one "
+                    f"when it ran again: {tagged.payload['repr']}, then {again}. Draw from the "
+                    "global generators, or return plain values or a NumPy array."
+                )
         return self._computed[name]
 
 

@@ -23,6 +23,7 @@ def describe_exception(error: BaseException, advice: str = "") -> dict[str, Any]
         "type": type(error).__name__,
         "module": type(error).__module__,
         "bases": [[base.__module__, base.__name__] for base in type(error).__mro__[1:-1]],
+        "interrupted": isinstance(error, KeyboardInterrupt),
         "message": _storable(str(summary) + suffix),
         "traceback": _storable("".join(summary.format()).rstrip("\n") + suffix + "\n"),
     }

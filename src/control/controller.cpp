@@ -6,6 +6,7 @@ namespace waypost {
 namespace {
 
 constexpr std::size_t kTrialsPerPass = 256;
+constexpr std::size_t kMaxUnplaceable = 100;
 constexpr std::size_t kMaxSpaceBytes = 16U << 20U;
 
 // True if all that a resume would do is to end at once.
@@ -29,8 +30,7 @@ void check_settings(const Settings& settings, const Resources& capacity) {
   make_scheduler(settings);
   const ResourcePool pool(capacity);
   if (settings.source["resources"].is_null()) return;
-  const std::string obstacle = pool.why_never(Resources::demand(settings.source["resources"]));
-  if (!obstacle.empty()) refuse("{}", obstacle);
+  pool.require_room(Resources::demand(settings.source["resources"]));
 }
 
 void Controller::open(fact::Opened opened, const std::vector<fact::Committed>& recovered,
@@ -119,19 +119,32 @@ bool Controller::try_start(const Trial& trial, Now now) {
     apply_retention(ledger_, trial, std::nullopt);
     return true;
   }
-  if (hooks_.resources_for && demand_owner_ != trial.index) {
-    demand_ = Resources::demand(hooks_.resources_for(trial.config));
-    demand_owner_ = trial.index;
-  }
-  if (const std::string obstacle = pool_.why_never(demand_); !obstacle.empty()) {
-    fail_trial(ledger_, trial, Value::Map{{"type", "ValueError"}, {"message", obstacle}}, false);
+  if (const std::optional<Error> obstacle = read_demand(trial)) {
+    fail_trial(ledger_, trial, engine_failure(*obstacle), false);
     after_failure(trial);
+    if (++unplaceable_in_a_row_ == kMaxUnplaceable && !total_trials()) {
+      ledger_.notify(
+          text("{} trials in a row could never start, so the search ends.", kMaxUnplaceable));
+      halt();
+    }
     return true;
   }
+  unplaceable_in_a_row_ = 0;
   if (!pool_.fits(demand_)) return false;
   runs_.try_emplace(trial.index, ledger_, stop_rule_, trial, pool_.acquire(demand_), now);
   ++workers_;
   return true;
+}
+
+// Returns why the trial can never start, if it cannot.
+std::optional<Error> Controller::read_demand(const Trial& trial) {
+  if (!hooks_.resources_for || demand_owner_ == trial.index) return std::nullopt;
+  const Value amounts = hooks_.resources_for(trial.config);
+  return error_of([&] {
+    demand_ = Resources::demand(amounts);
+    pool_.require_room(demand_);
+    demand_owner_ = trial.index;
+  });
 }
 
 void Controller::halt() {

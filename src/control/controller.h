@@ -59,6 +59,7 @@ class Controller {
   bool at_concurrency_limit() const;
   void create_trial();
   bool try_start(const Trial& trial, Now now);
+  std::optional<Error> read_demand(const Trial& trial);
   void after_failure(const Trial& trial);
 
   Ledger ledger_;
@@ -71,6 +72,7 @@ class Controller {
   std::set<std::size_t> waiting_;
   std::map<std::size_t, TrialRun> runs_;
   std::size_t workers_ = 0;
+  std::size_t unplaceable_in_a_row_ = 0;
   bool halted_ = false;
 };
 

@@ -49,6 +49,7 @@ void each_field(F& fact, Visit visit) {
     visit("reason", fact.reason);
   } else if constexpr (std::is_same_v<F, fact::Failed>) {
     visit("retry", fact.retry);
+    visit("counted", fact.counted);
     visit("error", fact.error);
   } else if constexpr (std::is_same_v<F, fact::Reopened>) {
     visit("from_scratch", fact.from_scratch);

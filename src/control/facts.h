@@ -89,6 +89,7 @@ struct Failed {
   std::size_t trial = 0;
   Value error;  // {"type", "message", ...}
   bool retry = false;
+  bool counted = true;  // Against max_failures.
 };
 
 // The user asked for a failed trial to run again.

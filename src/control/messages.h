@@ -16,9 +16,11 @@ struct Offer {
   Value cursor;  // The worker's place in its loop, which it gets back on a resume.
 };
 
-// A trial's error, for when storage rather than its own code is the cause.
-inline Value storage_failure(const Error& error) {
-  return Value::Map{{"type", "StorageError"}, {"module", "waypost"}, {"message", error.what()}};
+// A trial's error, for when Waypost rather than the trial's own code found the problem.
+inline Value engine_failure(const Error& error) {
+  return Value::Map{{"type", error.kind() == ErrorKind::kInvalid ? "UsageError" : "StorageError"},
+                    {"module", "waypost"},
+                    {"message", error.what()}};
 }
 
 namespace event {

@@ -82,7 +82,7 @@ ResourcePool::ResourcePool(Resources capacity) : capacity_(std::move(capacity)) 
   free_per_gpu_.assign(static_cast<std::size_t>(gpus), Resources::kUnit);
 }
 
-std::string ResourcePool::why_never(const Resources& demand) const {
+void ResourcePool::require_room(const Resources& demand) const {
   for (const auto& [name, units] : demand.all_units()) {
     if (units <= capacity_.units(name)) continue;
     std::string declaration = text("resources={{'{}': ...}}", name);
@@ -91,12 +91,11 @@ std::string ResourcePool::why_never(const Resources& demand) const {
     const std::string hint = capacity_.units(name) > 0 || name == "GPU"
                                  ? ""
                                  : did_you_mean(name, {"cpu", "gpu", "memory"});
-    return text(
+    refuse(
         "The trial asks for {} and this machine offers {}, so it can never start.{} Ask for less "
         "in with_resources, or declare more with waypost.init({}).",
         describe(name, units), describe(name, capacity_.units(name)), hint, declaration);
   }
-  return {};
 }
 
 std::string ResourcePool::why_not_now(const Resources& demand) const {

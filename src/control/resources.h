@@ -44,8 +44,9 @@ class ResourcePool {
  public:
   explicit ResourcePool(Resources capacity);
 
-  // Each is empty if there is no such obstacle.
-  std::string why_never(const Resources& demand) const;
+  // Refuses a demand that would not fit even the idle machine.
+  void require_room(const Resources& demand) const;
+  // Empty if it fits.
   std::string why_not_now(const Resources& demand) const;
 
   bool fits(const Resources& demand) const { return !lacking(demand); }

@@ -114,6 +114,10 @@ void Trial::apply(const fact::Dropped& dropped) {
   const TrialCheckpoint& gone = checkpoint(dropped.checkpoint);
   if (dropped.reason == fact::DropReason::kRetention) deleted_names.push_back(gone.name);
   if (dropped.reason == fact::DropReason::kUnsaved) save_missing = true;
+  if (!gone.committed() && gone.iteration > 0 && gone.iteration <= history.size() &&
+      history[gone.iteration - 1].checkpoint == gone.id) {
+    history[gone.iteration - 1].checkpoint.reset();
+  }
   checkpoints.erase(checkpoints.begin() + (&gone - checkpoints.data()));
   terminate_if_saved();
 }
@@ -131,7 +135,7 @@ void Trial::terminate_if_saved() {
 }
 
 void Trial::apply(const fact::Failed& failed) {
-  ++failures;
+  ++(failed.counted ? failures : interruptions);
   error = failed.error;
   status = failed.retry ? TrialStatus::kPending : TrialStatus::kError;
 }
@@ -150,6 +154,7 @@ void Trial::apply(const fact::Reopened& reopened) {
 }
 
 void Trial::interrupt() {
+  interruptions = 0;
   const bool stopped = stop_iteration && iteration >= *stop_iteration;
   if (status == TrialStatus::kRunning && stopped && !has_unwritten() && !save_missing) {
     apply(fact::Finished{index});

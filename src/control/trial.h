@@ -58,6 +58,7 @@ struct Trial {
   TrialStatus status = TrialStatus::kPending;
   bool tracked = false;
   std::size_t failures = 0;
+  std::size_t interruptions = 0;  // Failures that were not counted, in this run.
   Value error;
 
   std::size_t generation = 0;

@@ -9,6 +9,7 @@ namespace waypost {
 namespace {
 
 constexpr std::size_t kKeysShown = 20;
+constexpr std::size_t kMaxInterruptions = 3;
 
 std::optional<std::size_t> resume_id(const Trial& trial) {
   const TrialCheckpoint* newest = trial.resume_point();
@@ -35,10 +36,12 @@ std::string missing_metric(const std::string& metric, const Value& metrics) {
 }  // namespace
 
 void fail_trial(Ledger& ledger, const Trial& trial, Value error, bool retryable) {
+  // A signal for the whole job may reach a trial before the driver, and must not fail it for good.
+  const bool excused = error["interrupted"].is_true() && trial.interruptions < kMaxInterruptions;
   const bool retry =
-      retryable && trial.failures < ledger.settings().max_failures.value_or(SIZE_MAX);
+      excused || (retryable && trial.failures < ledger.settings().max_failures.value_or(SIZE_MAX));
   ledger.order(command::RecordError{trial.id, error});
-  ledger.record(fact::Failed{trial.index, std::move(error), retry});
+  ledger.record(fact::Failed{trial.index, std::move(error), retry, !excused});
 }
 
 TrialRun::TrialRun(Ledger& ledger, const StopRule& stop_rule, const Trial& trial, Grant grant,
@@ -107,7 +110,7 @@ void TrialRun::handle(event::Reported reported, Now now) {
   const TrialResult result = trial_.result_of(report);
   std::optional<Error> error = misuse(result);
   if (error) {
-    retryable_ = false;  // It would only happen again.
+    misuse_ = error;
   } else {
     report.decision = judge(result);
   }
@@ -136,7 +139,10 @@ void TrialRun::handle(const event::SavePoint& point, Now now) {
                     standing_decision(trial_.iteration) == Decision::kStop ||
                     saves_.is_periodic_save_due(point.steps, now.steady);
   if (save && (!named || point.returned)) {
-    ledger_.record(fact::Saving{trial_.index, saves_.reserve(), point.scored, point.returned});
+    // Code before the return may have changed the state, so it takes a score only if that score
+    // is waiting for a checkpoint.
+    const bool scored = point.scored && (named || !point.returned);
+    ledger_.record(fact::Saving{trial_.index, saves_.reserve(), scored, point.returned});
   }
   reply(save);
 }
@@ -168,11 +174,14 @@ void TrialRun::handle(event::WorkerEnded ended, Now /*now*/) {
   held_reply_.reset();
   saves_.on_worker_ended();
   if (ended.killed) return;
-  if (ended.error.is_null() && save_error_) ended.error = storage_failure(*save_error_);
+  // The trial may have caught these.
+  if (ended.error.is_null() && (misuse_ || save_error_)) {
+    ended.error = engine_failure(misuse_ ? *misuse_ : *save_error_);
+  }
   if (ended.error.is_null()) {
     ledger_.record(fact::Finished{trial_.index});
   } else {
-    fail_trial(ledger_, trial_, std::move(ended.error), retryable_);
+    fail_trial(ledger_, trial_, std::move(ended.error), !misuse_);
   }
 }
 
@@ -194,7 +203,7 @@ void TrialRun::handle(const event::WriteFailed& failed, Now /*now*/) {
   save_error_ = Error(ErrorKind::kStorage, "A checkpoint could not be saved. " + failed.message);
   // Before the drop, which would otherwise leave the trial finished without its checkpoint.
   if (trial_.status == TrialStatus::kSaving) {
-    fail_trial(ledger_, trial_, storage_failure(*save_error_), retryable_);
+    fail_trial(ledger_, trial_, engine_failure(*save_error_), !misuse_);
   } else if (!has_worker_) {
     ledger_.notify(text("Trial {}: {}", trial_.id, save_error_->what()));
   }

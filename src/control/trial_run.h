@@ -46,7 +46,7 @@ class TrialRun {
   std::optional<std::size_t> resumed_from_;
   TrialSaves saves_;
   bool has_worker_ = true;
-  bool retryable_ = true;
+  std::optional<Error> misuse_;  // A retry would only repeat it.
   std::optional<Error> save_error_;
   std::optional<command::Reply> held_reply_;
 };

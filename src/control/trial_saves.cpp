@@ -28,11 +28,13 @@ std::vector<std::size_t> unwanted(const Settings& settings, const Trial& trial, 
   return ids;
 }
 
-Value about(const Trial& trial, const TrialCheckpoint& checkpoint, const Value& cursor) {
+Value about(const Settings& settings, const Trial& trial, const TrialCheckpoint& checkpoint,
+            const Value& cursor) {
   const Value metrics = checkpoint.scored
                             ? ResultView(trial, trial.history[checkpoint.iteration - 1]).metrics()
                             : Value::Map();
-  return Value::Map{{"trial", trial.id},
+  return Value::Map{{"experiment", settings.source["id"]},
+                    {"trial", trial.id},
                     {"checkpoint", checkpoint.id},
                     {"generation", trial.generation},
                     {"iteration", checkpoint.iteration},
@@ -105,8 +107,9 @@ void TrialSaves::drop_superseded() {
 void TrialSaves::write_front() {
   if (queue_.empty()) return;
   const auto& [id, offer] = queue_.front();
-  ledger_.order(command::WriteCheckpoint{trial_.index, trial_.id, id, offer.draft,
-                                         about(trial_, trial_.checkpoint(id), offer.cursor)});
+  ledger_.order(command::WriteCheckpoint{
+      trial_.index, trial_.id, id, offer.draft,
+      about(ledger_.settings(), trial_, trial_.checkpoint(id), offer.cursor)});
 }
 
 void TrialSaves::on_written(const event::Written& written) {

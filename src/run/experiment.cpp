@@ -45,6 +45,7 @@ Experiment::Experiment(ExperimentOptions options) : directory_(local_filesystem(
   const ExperimentState& state = controller_->state();
   Value settings = reconcile_settings(state.settings().source, std::move(options.settings),
                                       Random(fresh_entropy()).seed32());
+  settings.set("id", directory_.id());
   controller_->open({now().wall, host_name(), host_address(), std::move(settings)},
                     recover_store(directory_, *store_, state), options.choices);
   progress_ = std::make_unique<Progress>(*controller_);

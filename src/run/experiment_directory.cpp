@@ -22,10 +22,10 @@ std::string ExperimentDirectory::trial_path(const std::string& id) const {
 
 std::string ExperimentDirectory::journal_path() const { return join_path(path_, "journal"); }
 
-bool ExperimentDirectory::holds_experiment() const {
+std::optional<std::string> ExperimentDirectory::id() const {
   const std::string path = join_path(path_, kIdentityName);
   const std::optional<std::string> json = read_file(fs_, path, kMaxIdentityBytes);
-  if (!json) return false;
+  if (!json) return std::nullopt;
   Value identity;
   if (error_of([&] { identity = parse_json(*json); }) || !identity.is_map() ||
       identity["format"] != kFormat) {
@@ -37,7 +37,7 @@ bool ExperimentDirectory::holds_experiment() const {
          "{} has format version {}, and this release reads version {}. Upgrade Waypost.", path,
          preview(identity["version"]), kVersion);
   }
-  return true;
+  return identity.at("id").string();
 }
 
 std::shared_ptr<const ExperimentState> ExperimentDirectory::read() const {
@@ -64,8 +64,10 @@ std::unique_ptr<Journal> ExperimentDirectory::claim(Clock& clock, const ClaimOpt
   if (!resume && holds_experiment()) {
     const std::string aside = move_aside(clock.wall());
     journal->release_at(ExperimentDirectory(fs_, aside).journal_path());
-    console.notice(text("The earlier experiment in {} is now {}. Pass resume=True to continue one.",
-                        path_, aside));
+    console.notice(
+        text("{} held an earlier experiment, so it has been renamed to {}. Pass resume=True to "
+             "continue one.",
+             path_, aside));
     journal = std::make_unique<Journal>(fs_, clock, journal_path(), options);
   }
   if (!holds_experiment()) {

@@ -18,7 +18,8 @@ class ExperimentDirectory {
   std::string trial_path(const std::string& id) const;
 
   // Throws kUnsupported if it is one in a newer format.
-  bool holds_experiment() const;
+  bool holds_experiment() const { return id().has_value(); }
+  std::optional<std::string> id() const;
   // Reads it without owning it. Throws if there is none.
   std::shared_ptr<const ExperimentState> read() const;
 

@@ -57,7 +57,7 @@ void NodeAgent::carry_out(command::StartTrial start) {
                } else if (error->kind() == ErrorKind::kDamaged) {
                  emit_(event::RestoreFailed{start.trial, error->what()});
                } else {
-                 emit_(event::WorkerEnded{start.trial, storage_failure(*error)});
+                 emit_(event::WorkerEnded{start.trial, engine_failure(*error)});
                }
              });
 }

@@ -19,7 +19,7 @@ namespace waypost {
 namespace {
 
 // SIGHUP stands for the parent's death.
-constexpr std::array kSignals = {SIGCHLD, SIGHUP, SIGTERM};
+constexpr std::array kSignals = {SIGCHLD, SIGHUP, SIGTERM, SIGINT};
 
 volatile std::sig_atomic_t signal_pipe_input = -1;
 
@@ -100,7 +100,7 @@ class Supervisor {
     const pid_t pid = fork_process_();
     if (pid < 0) {
       const std::string cause = std::generic_category().message(errno);
-      report_end(worker, text("could not be started: {}", cause));
+      report_end(worker, text("could not be started: {}", cause), false);
       return false;
     }
     // On both sides, so that the group exists whichever runs first.
@@ -143,7 +143,9 @@ class Supervisor {
       const auto worker = workers_.extract(ended.si_pid);
       if (!worker) continue;
       kill_orphans();
-      report_end(worker.mapped(), describe_end(ended));
+      const bool interrupted =
+          ended.si_code != CLD_EXITED && (ended.si_status == SIGTERM || ended.si_status == SIGINT);
+      report_end(worker.mapped(), describe_end(ended), interrupted);
     }
   }
 
@@ -163,8 +165,9 @@ class Supervisor {
     return text("was killed by {}", name->second);
   }
 
-  void report_end(std::size_t worker, const std::string& how) {
-    channel_.send(Value::Map{{"op", "ended"}, {"worker", worker}, {"how", how}});
+  void report_end(std::size_t worker, const std::string& how, bool interrupted) {
+    channel_.send(Value::Map{
+        {"op", "ended"}, {"worker", worker}, {"how", how}, {"interrupted", interrupted}});
   }
 
   // Killing a process hands its children to this one, so this goes on until none is left.

@@ -125,7 +125,9 @@ void TemplateProcess::read_messages() {
       callbacks_.on_ready(message->at("spawn_reason").string());
       send_launches();
     } else {
-      callbacks_.on_worker_ended(message->at("worker").count(), message->at("how").string());
+      callbacks_.on_worker_ended(
+          message->at("worker").count(),
+          {message->at("how").string(), message->at("interrupted").boolean()});
     }
   }
   if (!channel_->closed()) return;

@@ -5,8 +5,7 @@
 #include <array>
 #include <deque>
 
-#include "run/channel.h"
-#include "run/output_pipe.h"
+#include "run/worker_process.h"
 
 namespace waypost {
 
@@ -22,7 +21,7 @@ class TemplateProcess {
  public:
   struct Callbacks {
     std::function<void(const std::string& spawn_reason)> on_ready;
-    std::function<void(std::size_t worker, const std::string& how)> on_worker_ended;
+    std::function<void(std::size_t worker, const Ending& ending)> on_worker_ended;
     std::function<void()> on_died;
   };
 

@@ -135,11 +135,13 @@ void TrialSession::on_protocol_error(const std::string& problem) {
   setup_.kill_worker();
 }
 
-void TrialSession::on_ended(const std::string& how) {
+void TrialSession::on_ended(const Ending& ending) {
   if (outcome_) {
     end(*outcome_, false);
   } else {
-    end(worker_failure(text("The trial's process {}.", how), log_.error_tail()), killed_);
+    Value error = worker_failure(text("The trial's process {}.", ending.how), log_.error_tail());
+    error.set("interrupted", ending.interrupted);
+    end(std::move(error), killed_);
   }
 }
 

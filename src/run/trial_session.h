@@ -28,7 +28,7 @@ class TrialSession final : public WorkerListener {
   void on_message(Value message) override;
   void on_protocol_error(const std::string& problem) override;
   void on_output(Stream stream, std::string_view bytes) override { log_.write(stream, bytes); }
-  void on_ended(const std::string& how) override;
+  void on_ended(const Ending& ending) override;
 
  private:
   void on_report(Value& message);

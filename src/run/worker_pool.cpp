@@ -76,7 +76,7 @@ TemplateProcess& WorkerPool::template_for(const TemplateKey& key) {
   auto started = std::make_unique<TemplateProcess>(
       poller_, program_, kind.variables(),
       TemplateProcess::Callbacks{
-          on_ready, [this](std::size_t id, const std::string& how) { on_worker_ended(id, how); },
+          on_ready, [this](std::size_t id, const Ending& ending) { on_worker_ended(id, ending); },
           [this, key] { on_template_died(key); }});
   return *(templates_[key] = std::move(started));
 }
@@ -85,14 +85,14 @@ void WorkerPool::kill(std::size_t worker) {
   const auto found = workers_.find(worker);
   if (found == workers_.end() || std::exchange(found->second.dying, true)) return;
   if (templates_.at(found->second.source)->kill(worker)) return;
-  workers_.extract(found).mapped().process->end("was cancelled");
+  workers_.extract(found).mapped().process->end({"was cancelled"});
 }
 
-void WorkerPool::on_worker_ended(std::size_t worker, const std::string& how) {
+void WorkerPool::on_worker_ended(std::size_t worker, const Ending& ending) {
   const auto node = workers_.extract(worker);
   if (!node) return;
   const Entry& entry = node.mapped();
-  entry.process->end(how);
+  entry.process->end(ending);
   if (!entry.process->is_ready()) templates_.at(entry.source)->launch_settled();
 }
 
@@ -109,7 +109,8 @@ void WorkerPool::on_template_died(TemplateKey key) {
     orphans.push_back(id);
   }
   for (const std::size_t id : orphans) {
-    workers_.extract(id).mapped().process->end("ended because its parent process was killed");
+    workers_.extract(id).mapped().process->end(
+        {"ended because its parent process was killed", true});
   }
   templates_.erase(key);
 }

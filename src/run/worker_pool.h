@@ -46,7 +46,7 @@ class WorkerPool {
   Entry& launch(const TemplateKey& key, const std::optional<WorkerKind>& kind);
   Entry* find_idle(const TemplateKey& key, const std::optional<WorkerKind>& kind);
   void retire_idle();
-  void on_worker_ended(std::size_t worker, const std::string& how);
+  void on_worker_ended(std::size_t worker, const Ending& ending);
   void on_template_died(TemplateKey key);
 
   Poller& poller_;

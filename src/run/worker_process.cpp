@@ -40,11 +40,11 @@ void WorkerProcess::drain_output() {
   errors_.drain();
 }
 
-void WorkerProcess::end(const std::string& how) {
+void WorkerProcess::end(const Ending& ending) {
   while (watch_ && read_messages()) {
   }
   drain_output();
-  if (listener_ != nullptr) std::exchange(listener_, nullptr)->on_ended(how);
+  if (listener_ != nullptr) std::exchange(listener_, nullptr)->on_ended(ending);
 }
 
 bool WorkerProcess::read_messages() {

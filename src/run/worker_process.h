@@ -9,6 +9,11 @@ namespace waypost {
 
 enum class Stream : std::uint8_t { kOutput, kError };
 
+struct Ending {
+  std::string how;           // Completes "The trial's process ...".
+  bool interrupted = false;  // From outside, through no fault of the trial's.
+};
+
 // Whoever is using a worker.
 class WorkerListener {
  public:
@@ -18,8 +23,8 @@ class WorkerListener {
   virtual void on_message(Value message) = 0;
   virtual void on_protocol_error(const std::string& problem) = 0;
   virtual void on_output(Stream stream, std::string_view bytes) = 0;
-  // `how` completes "The trial's process ...". No process of the worker is left.
-  virtual void on_ended(const std::string& how) = 0;
+  // No process of the worker is left.
+  virtual void on_ended(const Ending& ending) = 0;
 };
 
 // The agent's end of a worker: its channel and its output.
@@ -39,7 +44,7 @@ class WorkerProcess {
   void send(const Value& message, std::span<const int> descriptors = {});
   void drain_output();
   // Delivers what it sent before it died, then its end.
-  void end(const std::string& how);
+  void end(const Ending& ending);
 
  private:
   bool read_messages();

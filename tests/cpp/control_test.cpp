@@ -126,7 +126,8 @@ TEST(ResourcePool, PacksFractionsOntoOneGpuAndNeverSplitsOne) {
   EXPECT_THAT(pool.acquire(gpus(0.4)).gpus, ElementsAre(1));
   for (int third = 0; third < 3; ++third)
     EXPECT_THAT(pool.acquire(gpus(1.0 / 3)).gpus, ElementsAre(0));
-  EXPECT_THAT(pool.why_never(gpus(3)), HasSubstr("asks for 3 GPU and this machine offers 2 GPU"));
+  EXPECT_THAT(message_of(ErrorKind::kInvalid, [&] { pool.require_room(gpus(3)); }),
+              HasSubstr("asks for 3 GPU and this machine offers 2 GPU"));
   EXPECT_THROW(gpus(1.5), Error);
 }
 

@@ -8,6 +8,13 @@ import pytest
 import waypost
 from waypost import tune
 
+# A test run that a shell put in the background inherits an ignored SIGINT.
+PRELUDE = """\
+import signal
+signal.signal(signal.SIGINT, signal.default_int_handler)
+from waypost import tune
+"""
+
 
 @pytest.fixture(autouse=True)
 def two_cpus(monkeypatch):
@@ -56,7 +63,7 @@ def script(tmp_path):
 
     def save(source):
         path = tmp_path / f"script_{next(numbers)}.py"
-        path.write_text("from waypost import tune\n" + textwrap.dedent(source))
+        path.write_text(PRELUDE + textwrap.dedent(source))
 
         def start(*arguments, **options):
             streams = {"stdout": subprocess.PIPE, "stderr": subprocess.STDOUT, "text": True}

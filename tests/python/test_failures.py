@@ -1,3 +1,4 @@
+import contextlib
 import ctypes
 import os
 import sys
@@ -160,8 +161,9 @@ def test_resources_that_can_never_fit_are_refused_at_once(fit, tmp_path, resourc
 
 def test_one_config_that_can_never_fit_fails_alone(fit):
     trainable = tune.with_resources(lambda config: None, lambda config: config)
-    results = fit(trainable, {"cpu": tune.grid_search([1, 9, 2])})
+    results = fit(trainable, {"cpu": tune.grid_search([1, 9, 0, 2])})
     assert (results.num_terminated, "can never start" in str(results[1].error)) == (2, True)
+    assert "some resource" in str(results[2].error)
 
 
 def test_an_unwritable_storage_path_is_named(fit, tmp_path):
@@ -213,3 +215,43 @@ def test_a_module_that_searches_when_imported_does_not_recurse(script, tmp_path)
         "tune.Tuner(train, run_config=tune.RunConfig(storage_path='.')).fit()\n"
     )
     assert "under `if __name__" in output_of(script("import unguarded")(), 1)
+
+
+@pytest.mark.parametrize(
+    ("target", "number"), [(os.getpid, 2), (os.getpid, 15), (os.getppid, 15), (os.getppid, 9)]
+)
+def test_a_signal_from_outside_is_not_the_trials_failure(fit, first_time, target, number):
+    def train(config):
+        if first_time():
+            os.kill(target(), number)
+            threading.Event().wait()
+
+    assert fit(train).num_terminated == 1
+
+
+def test_a_trial_that_is_interrupted_every_time_fails_in_the_end(fit):
+    result = fit(lambda config: os.kill(os.getpid(), 15))[0]
+    assert Path(result.path, "error.txt").read_text().count("SIGTERM") == 4
+
+
+def test_a_missing_metric_fails_the_trial_even_if_it_catches_the_error(fit):
+    def train(config):
+        with contextlib.suppress(Exception):
+            tune.report({"other": 1})
+
+    assert isinstance(fit(train, metric="score")[0].error, UsageError)
+
+
+def test_an_endless_search_ends_if_nothing_can_start(fit, capsys):
+    trainable = tune.with_resources(lambda config: None, lambda config: {"gpu": 1})
+    assert fit(trainable, num_samples=-1).num_errors == 100
+    assert "could never start, so the search ends" in capsys.readouterr().err
+
+
+def test_fail_fast_does_not_raise_an_earlier_runs_error(fit):
+    options = {"resume": True, "max_concurrent_trials": 1}
+    options["failure_config"] = tune.FailureConfig(fail_fast="raise")
+    space = {"x": tune.grid_search([0, 1])}
+    with pytest.raises(ZeroDivisionError):
+        fit(lambda config: 1 / config["x"], space, **options)
+    assert fit(lambda config: 1 / config["x"], space, **options).num_terminated == 1

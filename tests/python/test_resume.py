@@ -254,3 +254,24 @@ def test_a_damaged_or_newer_experiment_is_refused_rather_than_started_over(fit, 
     (tmp_path / "run" / "experiment.json").write_text('{"format":"waypost-experiment","version":9}')
     with pytest.raises(WaypostError, match="format version 9"):
         fit(counts_to_five, resume=True)
+
+
+def test_objects_in_the_space_are_compared_by_content_not_address(fit):
+    def space(middle):
+        return {"rng": np.random.RandomState(0), "data": np.insert(np.zeros(5000), 2500, middle)}
+
+    first, again = space(1), space(1)
+    fit(counts_to_five, first, resume=True)
+    assert fit(counts_to_five, again, resume=True).num_terminated == 1
+    with pytest.raises(UsageError, match="space/data"):
+        fit(counts_to_five, space(2), resume=True)
+
+
+def test_an_old_result_never_loads_a_later_runs_checkpoint(fit):
+    def train(config):
+        tune.report({}, checkpoint=Checkpoint.from_dict(config))
+
+    old, new = (fit(train, {"run": run}, seed=0)[0] for run in (1, 2))
+    assert new.checkpoint.to_dict() == {"run": 2}
+    with pytest.raises(UsageError, match="belongs to a later run"):
+        old.checkpoint.to_dict()

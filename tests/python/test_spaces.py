@@ -141,3 +141,14 @@ def test_a_space_that_contains_itself_is_refused(fit):
     space["self"] = space
     with pytest.raises(UsageError, match="contains itself"):
         fit(nothing, space)
+
+
+def test_a_trial_trains_on_the_sample_that_its_result_shows(fit):
+    generator = np.random.default_rng(0)
+    space = {"w": tune.sample_from(lambda: generator.random(2))}
+    results = fit(lambda config: {"w": config["w"]}, space, num_samples=3)
+    assert [r.metrics["w"] for r in results] == [r.config["w"].tolist() for r in results]
+    assert len({r.metrics["w"][0] for r in results}) == 3
+
+    space = {"w": tune.sample_from(lambda: Path(str(generator.random())))}
+    assert "another one when it ran again" in str(fit(nothing, space, num_samples=2)[1].error)

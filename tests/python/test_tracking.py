@@ -14,6 +14,13 @@ def every(steps, **options):
     return tune.CheckpointConfig(checkpoint_frequency=steps, **options)
 
 
+def broken_and_whole(fit, train, **options):
+    return [
+        fit(train, {"crash": crash}, name=str(crash), seed=0, failure_config=RETRY, **options)[0]
+        for crash in (True, False)
+    ]
+
+
 def test_a_retry_continues_at_the_checkpoint_and_doubles_no_iteration(fit, first_time):
     def train(config):
         state = {"visited": []}
@@ -42,10 +49,7 @@ def test_a_resumed_trial_draws_the_same_random_numbers(fit, first_time):
             draws = [g.random() for g in (random, np.random, own, legacy, modern)]
             tune.report({"draws": [split, *draws]})
 
-    broken, whole = (
-        fit(train, {"crash": crash}, seed=0, checkpoint_config=every(3), failure_config=RETRY)[0]
-        for crash in (True, False)
-    )
+    broken, whole = broken_and_whole(fit, train, checkpoint_config=every(3))
     assert broken.metrics["iterations_since_restore"] == 3
     assert history(broken, "draws") == history(whole, "draws")
 
@@ -70,10 +74,7 @@ def test_real_torch_training_resumes_to_the_same_weights(fit, first_time):
             if config["crash"] and step == 3 and first_time():
                 raise RuntimeError("crash")
 
-    broken, whole = (
-        fit(train, {"crash": crash}, seed=0, checkpoint_config=every(2), failure_config=RETRY)[0]
-        for crash in (True, False)
-    )
+    broken, whole = broken_and_whole(fit, train, checkpoint_config=every(2))
     assert (broken.metrics["iterations_since_restore"], whole.metrics["threads"]) == (4, 1)
     weights = [result.checkpoint.to_dict()["model"] for result in (broken, whole)]
     assert all(weights[0][name].equal(weights[1][name]) for name in weights[1])
@@ -104,6 +105,7 @@ def test_a_stop_takes_effect_where_the_loop_advances(fit):
                 tune.report({})
                 state["after"] = step
         finally:
+            tune.report({})
             Path("cleaned").touch()
 
     result = fit(train, stop={"training_iteration": 3})[0]
@@ -211,3 +213,55 @@ def test_a_trainable_also_runs_outside_a_search():
     assert tune.get_checkpoint() is None
     with pytest.warns(UserWarning, match="outside a trial"):
         tune.report({"score": 1})
+
+
+def test_a_report_before_the_loop_appears_once_after_a_crash_in_set_up(fit, first_time):
+    def train(config):
+        tune.track()
+        tune.report({"score": -1})
+        assert not first_time()
+        for step in tune.steps(2):
+            tune.report({"score": step})
+
+    result = fit(train, metric="score", mode="max", failure_config=RETRY)[0]
+    assert history(result, "score") == [-1, 0, 1]
+
+
+def test_a_trials_own_checkpoint_after_the_loop_doubles_nothing(fit, first_time):
+    def train(config):
+        for step in tune.steps(2):
+            tune.report({"n": step})
+        tune.report({"n": 9}, checkpoint=Checkpoint.from_dict({"final": True}))
+        assert not first_time()
+
+    assert history(fit(train, failure_config=RETRY)[0], "n") == [0, 1, 9]
+
+
+def test_objects_inside_tuples_are_restored(fit, first_time):
+    def train(config):
+        generator, weights = random.Random(1), np.zeros(1)
+        state = {"pair": (generator, weights), "counts": (0, 0)}
+        tune.track(state=state)
+        for step in tune.steps(2):
+            assert step == 0 or not first_time()
+            weights += 1
+            state["counts"] = (state["counts"][0] + 1, 0)
+            tune.report({"draw": generator.random(), "sum": weights[0] + state["counts"][0]})
+
+    result = fit(train, checkpoint_config=every(1), failure_config=RETRY)[0]
+    reference = random.Random(1)
+    assert history(result, "draw") == [reference.random(), reference.random()]
+    assert history(result, "sum") == [2, 4]
+
+
+def test_changes_after_the_last_report_are_saved_without_its_score(fit):
+    def train(config):
+        state = {}
+        tune.track(state=state)
+        for state["at"] in range(3):
+            tune.report({"score": state["at"]})
+        state["at"] = "after"
+
+    result = fit(train, metric="score", mode="max")[0]
+    assert result.best_checkpoints[-1][0].to_dict()["state"] == {"at": 2}
+    assert result.checkpoint.to_dict()["state"] == {"at": "after"}

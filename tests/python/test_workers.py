@@ -4,6 +4,7 @@ import random
 import signal
 import subprocess
 import sys
+import threading
 import time
 from pathlib import Path
 
@@ -89,16 +90,6 @@ def test_a_trials_children_are_gone_before_its_slot_is_reused(fit, tmp_path):
     results = fit(train, num_samples=4, max_concurrent_trials=1)
     assert [result.metrics["survivors"] for result in results] == [[]] * 4
     assert psutil.Process().children() == []
-
-
-def test_the_search_survives_the_death_of_its_template(fit, first_time):
-    def train(config):
-        if first_time():
-            os.kill(os.getppid(), signal.SIGKILL)
-            time.sleep(999)
-
-    results = fit(train, num_samples=4, failure_config=tune.FailureConfig(max_failures=1))
-    assert results.num_terminated == 4
 
 
 def test_a_template_with_threads_spawns_instead_and_says_why(script, tmp_path):
@@ -269,3 +260,23 @@ def test_import_loads_no_framework_and_a_search_opens_no_port(script, fit):
         return {"ports": sum(len(p.net_connections()) for p in [driver, *driver.children(True)])}
 
     assert fit(train, {"driver": os.getpid()})[0].metrics["ports"] == 0
+
+
+def test_what_a_trial_left_in_buffers_and_threads_is_written(fit):
+    def train(config):
+        sys.kept = open("kept", "w")  # noqa: SIM115
+        sys.kept.write("buffered")
+        threading.Timer(0.1, Path("late").touch).start()
+
+    path = Path(fit(train)[0].path)
+    assert ((path / "kept").read_text(), (path / "late").exists()) == ("buffered", True)
+
+
+def test_trials_do_not_share_their_place_in_a_file_opened_on_import(fit, tmp_path, monkeypatch):
+    (tmp_path / "opens_early.py").write_text(
+        "file = open(__file__)\ndef train(config): return {'start': file.read()[:4]}\n"
+    )
+    monkeypatch.syspath_prepend(tmp_path)
+    module = __import__("opens_early")
+    module.file.close()
+    assert [r.metrics["start"] for r in fit(module.train, num_samples=3)] == ["file"] * 3

@@ -1,6 +1,9 @@
-"""Whether a process can be forked without the child hanging or losing its GPU."""
+"""Whether a process can be forked, and what a fork must not go on sharing."""
 
+import contextlib
+import fcntl
 import os
+import stat
 import sys
 import warnings
 
@@ -23,6 +26,25 @@ def why_fork_is_unsafe() -> str:
         names = ", ".join(sorted(set(threads)))
         return f"loading the trainable started threads ({names}), as OpenMP and gRPC do"
     return ""
+
+
+def files_open_for_reading() -> list[int]:
+    found = []
+    for descriptor in map(int, os.listdir("/proc/self/fd")):
+        with contextlib.suppress(OSError):  # One was the listing's own.
+            read_only = fcntl.fcntl(descriptor, fcntl.F_GETFL) & os.O_ACCMODE == os.O_RDONLY
+            if read_only and stat.S_ISREG(os.fstat(descriptor).st_mode):
+                found.append(descriptor)
+    return found
+
+
+def unshare_positions(descriptors: list[int]) -> None:
+    """Forks share the position in a file, such as an archive that was opened on import."""
+    for descriptor in descriptors:
+        own = os.open(f"/proc/self/fd/{descriptor}", os.O_RDONLY)
+        os.lseek(own, os.lseek(descriptor, 0, os.SEEK_CUR), os.SEEK_SET)
+        os.dup2(own, descriptor, inheritable=os.get_inheritable(descriptor))
+        os.close(own)
 
 
 def _has_cuda_context() -> bool:

@@ -2,7 +2,6 @@
 
 import _socket
 import atexit
-import contextlib
 import faulthandler
 import gc
 import os
@@ -12,7 +11,12 @@ from typing import NoReturn
 from waypost import _core
 from waypost._trial_error import describe_exception
 from waypost._worker import payload as payloads
-from waypost._worker.fork_safety import why_fork_is_unsafe
+from waypost._worker.exiting import exit_worker, flush_output
+from waypost._worker.fork_safety import (
+    files_open_for_reading,
+    unshare_positions,
+    why_fork_is_unsafe,
+)
 from waypost._worker.seeding import Seeder
 from waypost._worker.trial import run_trial
 
@@ -36,10 +40,12 @@ def main(role: str, spawn_reason: str) -> NoReturn:
         gc.freeze()
         # Handlers that imports registered are about the template's things, which workers share.
         atexit._clear()
+        shared_files = files_open_for_reading()
         _core.supervise("")
+        unshare_positions(shared_files)
     os.close(_core.PAYLOAD_DESCRIPTOR)
     _work(_core.TrialClient(_core.CHANNEL_DESCRIPTOR), payload, seeder)
-    _exit()
+    exit_worker()
 
 
 def _replace_process(role: str, spawn_reason: str = "") -> NoReturn:
@@ -52,7 +58,7 @@ def _load_payload() -> payloads.Payload:
         return payloads.load()
     except BaseException as error:
         sys.stderr.write(describe_exception(error)["traceback"])
-        _flush_output()
+        flush_output()
         os._exit(1)
 
 
@@ -77,7 +83,7 @@ def _work(client: _core.TrialClient, payload: payloads.Payload, seeder: Seeder) 
     def finish_and_exit(error: dict[str, object] | None) -> NoReturn:
         # Said first, so that a crash while exiting does not undo a finished trial.
         client.finish(error, stay=False)
-        _exit()
+        exit_worker()
 
     while (start := client.next_trial()) is not None:
         os.environ["CUDA_VISIBLE_DEVICES"] = start["gpus"]
@@ -85,19 +91,5 @@ def _work(client: _core.TrialClient, payload: payloads.Payload, seeder: Seeder) 
         error = run_trial(client, payload, start, finish_and_exit)
         if error or not start["reuse"]:
             finish_and_exit(error)
-        _flush_output()
+        flush_output()
         client.finish(None, stay=True)
-
-
-def _exit() -> NoReturn:
-    """Runs the trial's exit handlers, and skips the slow teardown of the interpreter."""
-    atexit._run_exitfuncs()
-    _flush_output()
-    os._exit(0)
-
-
-def _flush_output() -> None:
-    for stream in (sys.stdout, sys.stderr):
-        with contextlib.suppress(OSError, ValueError, AttributeError):
-            stream.flush()
-    _core.flush_c_streams()

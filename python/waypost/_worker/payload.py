@@ -30,6 +30,7 @@ class Payload:
     space: Any  # Only if configs refer to objects in it.
     imports: list[str]
     chdir: bool
+    mentions_steps: bool = False
 
 
 def launch_command(role: str, *arguments: str) -> list[str]:

@@ -2,6 +2,7 @@
 
 import itertools
 import os
+import sys
 import threading
 from collections.abc import Callable, Iterator, Mapping
 from typing import Any, NoReturn
@@ -11,6 +12,9 @@ from waypost._checkpoint import RANDOM_STATES_KEY, Checkpoint
 from waypost._errors import UsageError
 from waypost._worker.metrics import simplify
 from waypost._worker.tracked import Tracked
+
+# After this many, a function that mentions tune.steps is taken not to be using it.
+_MAX_REPORTS_BEFORE_LOOP = 4
 
 
 class StopTrial(BaseException):
@@ -22,6 +26,7 @@ class Session:
         self,
         client: _core.TrialClient,
         start: dict[str, Any],
+        expects_loop: bool,
         finish_and_exit: Callable[[None], NoReturn],
     ) -> None:
         self.start = start
@@ -41,6 +46,9 @@ class Session:
         self._steps_done: int = cursor.get("steps", 0)
         self._loop_began = False
         self._in_loop = False
+        self._expects_loop = expects_loop
+        self._reports_after_loop = 0
+        self._recorded_after_loop: int = cursor.get("after", 0)
 
         self._tracked: dict[str, Tracked] | None = None
         self._saved: dict[Any, Any] | None = None  # What `track` has yet to restore.
@@ -48,6 +56,8 @@ class Session:
         self._unsaved = self.checkpoint is None
 
     def report(self, metrics: Mapping[str, Any], checkpoint: Checkpoint | None) -> None:
+        if self._stopped and isinstance(sys.exc_info()[1], StopTrial):
+            return  # From a `finally` block, whose clean-up should go on.
         self._check_caller()
         tracked = self._tracked is not None
         if tracked and checkpoint is not None:
@@ -55,8 +65,8 @@ class Session:
                 "This trial uses tune.track, which saves its checkpoints. Track what this one "
                 "holds too, or drop tune.track and report every checkpoint yourself."
             )
-        if self._resumes_loop and not self._loop_began:
-            return  # It is in the history already, from before the checkpoint.
+        if self._is_in_history():
+            return
         with self._lock:
             source = checkpoint._source() if checkpoint else None
             cursor = self._cursor(self._steps_done + self._in_loop) if source else None
@@ -66,11 +76,21 @@ class Session:
                 return
             if not self._loop_began:
                 self._steps_done += 1
-            # After the loop, a save would have a resume repeat this report.
-            if tracked and (stop or not self._loop_began):
+            # Before or after a loop, a save would have a resume repeat this report.
+            awaits_loop = self._expects_loop and self._steps_done <= _MAX_REPORTS_BEFORE_LOOP
+            if tracked and (stop or not (self._loop_began or awaits_loop)):
                 self._save_point()
             elif stop:
                 self._stop()
+
+    def _is_in_history(self) -> bool:
+        """Whether this report is outside the loop and was made before the checkpoint too."""
+        if not self._loop_began:
+            return self._resumes_loop
+        if self._in_loop:
+            return False
+        self._reports_after_loop += 1
+        return self._reports_after_loop <= self._recorded_after_loop
 
     def track(self, objects: dict[str, Any]) -> None:
         self._check_caller()
@@ -124,7 +144,7 @@ class Session:
             self._in_loop = False
 
     def on_return(self) -> None:
-        if self._unsaved and not self._stopped:
+        if (self._unsaved or not self._loop_began) and not self._stopped:
             self._save_point(returned=True)
 
     def _save_point(self, must_save: bool = False, returned: bool = False) -> None:
@@ -145,7 +165,7 @@ class Session:
                 self._stop()
 
     def _cursor(self, steps: int) -> dict[str, Any]:
-        return {"loop": self._loop_began, "steps": steps}
+        return {"loop": self._loop_began, "steps": steps, "after": self._reports_after_loop}
 
     def _restore_random_states(self) -> None:
         if self._saved and RANDOM_STATES_KEY in self._saved:

@@ -1,5 +1,6 @@
 """Reads and restores the state of the objects given to `tune.track`."""
 
+import operator
 import sys
 from typing import Any
 
@@ -8,18 +9,18 @@ from waypost._errors import UsageError
 
 
 class Tracked:
-    """A stateful object, or a dict or list that may hold some."""
+    """A stateful object, or a container that may hold some."""
 
     def __init__(self, name: str, target: Any) -> None:
-        if not (_is_stateful(target) or isinstance(target, dict | list) or _is_array(target)):
+        # Only objects that are there now can be given their state back. Later ones are pickled.
+        self._layout = _stateful_layout(target, set())
+        if not (self._layout or isinstance(target, dict | list) or _is_array(target)):
             raise UsageError(
                 f"tune.track cannot restore '{name}', of type {type(target).__name__}, in place. "
                 f"Keep it in a dict and track that: state = {{'{name}': ...}}."
             )
         self._name = name
         self._target = target
-        # Only objects that are there now can be given their state back. Later ones are pickled.
-        self._layout = _stateful_layout(target, set())
 
     def state(self) -> Any:
         return _capture(self._target, self._layout)
@@ -57,7 +58,7 @@ def _members(container: Any) -> dict[Any, Any]:
 def _stateful_layout(value: Any, seen: set[int]) -> _Layout:
     if _is_stateful(value):
         return True
-    if not isinstance(value, dict | list) or id(value) in seen:
+    if not isinstance(value, dict | list | tuple) or id(value) in seen:
         return None
     seen.add(id(value))
     layouts = {key: _stateful_layout(member, seen) for key, member in _members(value).items()}
@@ -89,6 +90,16 @@ def _restore(current: Any, saved: Any, layout: _Layout, filled: set[int]) -> Any
     if _is_array(current):
         filled.add(id(current))
         return _restore_array(current, saved)
+    if (
+        isinstance(current, tuple)
+        and isinstance(saved, tuple | list)
+        and len(saved) == len(current)
+    ):
+        layouts = layout or {}
+        parts = [_restore(old, saved[i], layouts.get(i), filled) for i, old in enumerate(current)]
+        if all(map(operator.is_, parts, current)):
+            return current
+        return getattr(current, "_make", tuple)(parts)
     if not any(isinstance(current, kind) and isinstance(saved, kind) for kind in (dict, list)):
         return saved
     filled.add(id(current))

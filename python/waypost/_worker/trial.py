@@ -27,7 +27,9 @@ def run_trial(
         client.make_directory()
         if payload.chdir:
             os.chdir(start["directory"])
-        session = sessions.current = sessions.Session(client, start, finish_and_exit)
+        session = sessions.current = sessions.Session(
+            client, start, payload.mentions_steps, finish_and_exit
+        )
         # A fork's memory is private already.
         config = bind_config(start["config"], payload.space, copy_objects=start["reuse"])
         outcome = payload.function(config)

@@ -71,12 +71,15 @@ class Result:
 def build_result(results: _core.Results, experiment: str, index: int, space: Any) -> Result:
     summary = results.summary(index)
     path = _core.trial_path(experiment, summary["id"])
-    config = bind_config(results.config(index), space)
+    try:
+        config = bind_config(results.config(index), space)
+    except UsageError:
+        config = unbound(results.config(index))  # The trial's error says why.
     last = results.history(index, max(summary["iteration"] - 1, 0))
     checkpoints = results.checkpoints(index)
 
     def stored(name: str) -> Checkpoint:
-        return Checkpoint._from_store(os.path.join(path, name))
+        return Checkpoint._from_store(os.path.join(path, name), checkpoints["experiment"])
 
     failed = summary["status"] == "ERROR"
     return Result(

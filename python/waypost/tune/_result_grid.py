@@ -89,6 +89,11 @@ class ResultGrid(Sequence[Result]):
             rows.append({**row, "logdir": row["trial_id"]})
         return data_frame(rows)
 
+    def _first_new_error(self) -> Exception | None:
+        """Failures of earlier runs do not count."""
+        errors = (self[index].error for index in self._results.recent_endings())
+        return next((error for error in errors if error is not None), None)
+
     def _objective(self, metric: str | None, mode: str | None) -> tuple[str, str]:
         settings = self._results.settings()
         default = self._results.objective() or (settings["metric"], settings["mode"])

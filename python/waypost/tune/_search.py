@@ -13,8 +13,9 @@ from waypost._errors import UsageError
 from waypost._machine import declared_resources
 from waypost._space_codec import bind_config, compute_config, tags_in
 from waypost._worker import payload
+from waypost.tune._in_trial import steps
 from waypost.tune._result_grid import ResultGrid
-from waypost.tune._trainable import Demand, Trainable, as_amounts
+from waypost.tune._trainable import Demand, Trainable, plain_demand
 
 _REFRESH_SECONDS = 0.1
 
@@ -78,6 +79,7 @@ def _start(search: Search, on_wait: Any) -> _core.Running:
         space=space if tags & {"$object", "$computed"} else None,
         imports=_function_code.imports_to_preload(search.function),
         chdir=settings["chdir"],
+        mentions_steps=_function_code.mentions(search.function, steps, "tune"),
     )
     environment = {**os.environ, "TUNE_ORIG_WORKING_DIR": os.getcwd()}
     with payload.stored(for_workers) as descriptor:
@@ -95,7 +97,7 @@ def _start(search: Search, on_wait: Any) -> _core.Running:
                 "payload": descriptor,
             },
             (lambda config: compute_config(config, space)) if "$computed" in tags else None,
-            (lambda config: as_amounts(resources(bind_config(config, space))))
+            (lambda config: plain_demand(resources(bind_config(config, space))))
             if callable(resources)
             else None,
             on_wait,

@@ -31,13 +31,14 @@ def with_resources(trainable: Trainable, resources: Demand) -> Trainable:
     config to such a dict. Amounts may be fractions. What is not named is 0, CPUs included.
     """
     function, _ = split_resources(trainable)
-    return WithResources(function, resources if callable(resources) else as_amounts(resources))
+    if not callable(resources):
+        resources = _core.normalize_resources(plain_demand(resources))
+    return WithResources(function, resources)
 
 
-def as_amounts(resources: Any) -> dict[str, float]:
-    if not isinstance(resources, Mapping):
-        raise UsageError(f"Resources must be a dict such as {{'cpu': 2}}, not {resources!r}.")
-    return _core.normalize_resources(plain_numbers(resources))
+def plain_demand(resources: Any) -> Any:
+    """In types that the engine can read, and refuse if need be."""
+    return plain_numbers(resources) if isinstance(resources, Mapping) else repr(resources)
 
 
 def split_resources(trainable: Trainable) -> tuple[Trainable, Demand | None]:

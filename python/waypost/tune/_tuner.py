@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import dataclasses
 import os
 import time
 from collections.abc import Mapping
@@ -33,12 +34,11 @@ class Tuner:
         run_config = run_config or RunConfig()
         function, resources = split_resources(trainable)
         space = _checked_space({} if param_space is None else param_space)
-        name = run_config.name or (
-            f"{name_of(function)}_{time.strftime('%Y-%m-%d_%H-%M-%S')}_{os.urandom(2).hex()}"
-        )
+        storage = _local_path(run_config.storage_path or "~/waypost_results")
+        self._unnamed = run_config.name is None
         self._results: ResultGrid | None = None
         self._search = Search(
-            path=os.path.join(_local_path(run_config.storage_path or "~/waypost_results"), name),
+            path=os.path.join(storage, run_config.name or name_of(function)),
             function=function,
             resources={"CPU": 1.0} if resources is None else resources,
             space=space,
@@ -80,6 +80,7 @@ class Tuner:
         if space is not None:
             settings["space"] = encode_space(space)
         tuner = cls.__new__(cls)
+        tuner._unnamed = False
         tuner._results = ResultGrid(stored, path, None)
         tuner._search = Search(
             path=path,
@@ -97,6 +98,9 @@ class Tuner:
     def fit(self) -> ResultGrid:
         """Run the search to its end. A trial that fails does not make this raise."""
         search = self._search
+        if self._unnamed:
+            suffix = f"_{time.strftime('%Y-%m-%d_%H-%M-%S')}_{os.urandom(2).hex()}"
+            search = dataclasses.replace(search, path=search.path + suffix)
         if search.space is None and tags_in(search.settings["space"]) & {"$object", "$computed"}:
             raise UsageError(
                 "This experiment's space holds objects or sample_from functions, which are not "
@@ -108,8 +112,8 @@ class Tuner:
                 "Pass with_resources(trainable, that_function) to Tuner.restore."
             )
         self._results = run_search(search)
-        if search.settings["raise_failure"] and self._results.num_errors:
-            raise self._results.errors[-1]
+        if search.settings["raise_failure"] and (error := self._results._first_new_error()):
+            raise error
         return self._results
 
     def get_results(self) -> ResultGrid:
