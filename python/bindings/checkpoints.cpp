@@ -119,8 +119,6 @@ nb::object load_state(const Stored& stored, nb::handle allocate, nb::handle buil
 }  // namespace
 
 void bind_checkpoints(nb::module_& module) {
-  module.attr("MANIFEST_NAME") = to_str(kManifestName);
-
   nb::class_<Source>(module, "Source")
       .def_static("of_directory",
                   [](nb::handle directory) { return Source{{.directory = from_str(directory)}}; })

@@ -6,7 +6,6 @@ from typing import Any, TypeVar
 _T = TypeVar("_T")
 
 VERSION: str
-MANIFEST_NAME: str
 MAX_NESTING: int
 CHANNEL_DESCRIPTOR: int
 PAYLOAD_DESCRIPTOR: int

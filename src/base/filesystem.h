@@ -17,7 +17,6 @@ struct FileInfo {
   FileKind kind = FileKind::kOther;
   std::uint64_t size = 0;
   std::uint32_t mode = 0;
-  std::int64_t modified_ns = 0;
   std::uint64_t device = 0;
   std::uint64_t inode = 0;
 
@@ -61,8 +60,6 @@ class FileSystem {
   virtual bool make_directory(const std::string& path) = 0;
   // A reflink where possible. Replaces `to`.
   virtual void copy_file(const std::string& from, const std::string& to, std::uint32_t mode) = 0;
-  // False if no hard link can be made, whatever the reason.
-  virtual bool link(const std::string& from, const std::string& to) = 0;
   virtual void replace(const std::string& from, const std::string& to) = 0;
   // False if `to` is taken.
   virtual bool rename(const std::string& from, const std::string& to) = 0;

@@ -19,7 +19,6 @@ bool is_absent(int code) { return code == ENOENT || code == ENOTDIR; }
 FileInfo to_info(const struct stat& status) {
   FileInfo info{.size = static_cast<std::uint64_t>(status.st_size),
                 .mode = status.st_mode & 0777U,
-                .modified_ns = status.st_mtim.tv_sec * 1'000'000'000 + status.st_mtim.tv_nsec,
                 .device = status.st_dev,
                 .inode = status.st_ino};
   if (S_ISREG(status.st_mode)) info.kind = FileKind::kFile;
@@ -150,10 +149,6 @@ class LocalFileSystem final : public FileSystem {
     target->copy_from(*source);
     // Undoes the umask. Filesystems without modes refuse, which loses nothing they could keep.
     ::chmod(to.c_str(), mode);
-  }
-
-  bool link(const std::string& from, const std::string& to) override {
-    return ::link(from.c_str(), to.c_str()) == 0;
   }
 
   void replace(const std::string& from, const std::string& to) override {

@@ -39,7 +39,6 @@ class MemoryFileSystem::Handle final : public File {
     node_->bytes += bytes.substr(0, bytes.size() / 2);
     fs_.announce("write", path_);
     node_->bytes += bytes.substr(bytes.size() / 2);
-    ++node_->info.modified_ns;
   }
 
   std::size_t read(std::uint64_t offset, std::span<char> into) override {
@@ -141,13 +140,6 @@ void MemoryFileSystem::copy_file(const std::string& from, const std::string& to,
   if (find(to)) remove(to);
   create(to)->append(require(from)->bytes);
   require(to)->info.mode = mode;
-}
-
-bool MemoryFileSystem::link(const std::string& from, const std::string& to) {
-  const std::scoped_lock lock(mutex_);
-  if (!find(from) || find(to) || !announce("link", to)) return false;
-  require(parent_path(to))->entries[base_name(to)] = find(from);
-  return true;
 }
 
 void MemoryFileSystem::replace(const std::string& from, const std::string& to) {

@@ -18,7 +18,7 @@ class MemoryFileSystem final : public FileSystem {
   // Runs before each call that changes anything, and may throw. A sync is skipped if it is false.
   std::function<bool(std::string_view call, const std::string& path)> before_change;
 
-  // With `keep_names`, renames and links survive but unsynced contents do not, as on ext4.
+  // With `keep_names`, new names survive but unsynced contents do not, as on ext4.
   void cut_power(bool keep_names = false);
 
   std::unique_ptr<File> create(const std::string& path) override;
@@ -28,7 +28,6 @@ class MemoryFileSystem final : public FileSystem {
   std::vector<std::string> list(const std::string& directory) override;
   bool make_directory(const std::string& path) override;
   void copy_file(const std::string& from, const std::string& to, std::uint32_t mode) override;
-  bool link(const std::string& from, const std::string& to) override;
   void replace(const std::string& from, const std::string& to) override;
   bool rename(const std::string& from, const std::string& to) override;
   void remove(const std::string& path) override;
