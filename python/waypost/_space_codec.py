@@ -119,11 +119,11 @@ def stable_repr(value: Any) -> str:
         text = "{" + ", ".join(sorted(map(stable_repr, value))) + "}"
     else:
         text = _ADDRESS.sub("", repr(value))
-    text = text[:_MAX_REPR].encode(errors="backslashreplace").decode()
+    short = text[:_MAX_REPR].encode(errors="backslashreplace").decode()
     # The repr of a large array shows only its corners.
-    if _is_numeric_array(value) and "..." in repr(value):
-        text += f" crc32={zlib.crc32(value.tobytes()):08x}"
-    return text
+    if _is_numeric_array(value) and "..." in text:
+        short += f" crc32={zlib.crc32(value.tobytes()):08x}"
+    return short
 
 
 def _is_numeric_array(value: Any) -> bool:
@@ -214,11 +214,11 @@ class _Binder:
                 value = found._compute(_ConfigView(self._config, self))
             self._computed[name] = _without_views(value)
             self._computing.pop()
-            again = stable_repr(self._computed[name])
-            if tagged.payload.get("repr", again) != again:
+            stored = tagged.payload.get("repr")  # None the first time.
+            if stored is not None and (again := stable_repr(self._computed[name])) != stored:
                 raise UsageError(
                     f"sample_from gave '{name}' an object that cannot be stored, and another one "
-                    f"when it ran again: {tagged.payload['repr']}, then {again}. Draw from the "
+                    f"when it ran again: {stored}, then {again}. Draw from the "
                     "global generators, or return plain values or a NumPy array."
                 )
         return self._computed[name]
