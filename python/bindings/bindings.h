@@ -7,7 +7,9 @@ namespace waypost::python {
 namespace nb = nanobind;
 
 void bind_values(nb::module_& module);
-void bind_checkpoints(nb::module_& module);
+void bind_sources(nb::module_& module);
+void bind_readers(nb::module_& module);
+void bind_managers(nb::module_& module);
 void bind_experiments(nb::module_& module);
 void bind_results(nb::module_& module);
 void bind_workers(nb::module_& module);

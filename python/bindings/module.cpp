@@ -43,7 +43,9 @@ NB_MODULE(_core, module) {
   nb::register_exception_translator(translate);
   module.attr("VERSION") = WAYPOST_VERSION;
   bind_values(module);
-  bind_checkpoints(module);
+  bind_sources(module);
+  bind_readers(module);
+  bind_managers(module);
   bind_results(module);
   bind_experiments(module);
   bind_workers(module);

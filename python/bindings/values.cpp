@@ -148,6 +148,14 @@ std::string Encoder::path(char separator) const {
 
 Value to_value(nb::handle object) { return Encoder().encode(object); }
 
+Value encode_metrics(nb::handle metrics, nb::handle simplify) {
+  Value encoded = Encoder([simplify](Encoder& encoder, nb::handle object) {
+                    return encoder.encode(simplify(object, to_str(encoder.path('/'))));
+                  }).encode(metrics);
+  if (!encoded.tag().empty()) refuse("Metric names must be text that does not start with '$'.");
+  return encoded;
+}
+
 nb::object to_python(const Value& value, nb::handle decode) {
   if (value.is_null()) return nb::none();
   if (value.is_bool()) return nb::bool_(value.boolean());

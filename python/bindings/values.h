@@ -48,6 +48,8 @@ class Encoder {
 
 // For plain values and Tagged objects.
 Value to_value(nb::handle object);
+// `simplify(value, path)` gives a plain stand-in for a value of another type, or raises.
+Value encode_metrics(nb::handle metrics, nb::handle simplify);
 // Other tags become `decode(tag, payload)`, or Tagged objects if `decode` is null or None.
 nb::object to_python(const Value& value, nb::handle decode = {});
 

@@ -4,11 +4,10 @@
 
 #include <cstdio>
 
-#include "base/fail.h"
-#include "checkpoints.h"
 #include "run/huge_pages.h"
 #include "run/supervisor.h"
 #include "run/trial_client.h"
+#include "sources.h"
 #include "values.h"
 
 namespace waypost::python {
@@ -25,15 +24,6 @@ int fork_interpreter() {
   }
   errno = code;
   return pid;
-}
-
-// `simplify(value, path)` gives a plain stand-in for a value of another type, or raises.
-Value encode_metrics(nb::handle metrics, nb::handle simplify) {
-  Value encoded = Encoder([simplify](Encoder& encoder, nb::handle object) {
-                    return encoder.encode(simplify(object, to_str(encoder.path('/'))));
-                  }).encode(metrics);
-  if (!encoded.tag().empty()) refuse("Metric names must be text that does not start with '$'.");
-  return encoded;
 }
 
 template <class Request>
@@ -65,6 +55,7 @@ void bind_workers(nb::module_& module) {
              new (self) TrialClient(Descriptor(descriptor));
            })
       .def("make_directory", &TrialClient::make_directory)
+      .def("lend_directory", [](const TrialClient& self) { return to_str(self.lend_directory()); })
       .def("next_trial",
            [](TrialClient& self) {
              return to_python(without_gil([&] { return self.next_trial(); }));

@@ -11,6 +11,7 @@ from waypost._errors import (
     WaypostError,
 )
 from waypost._machine import init, shutdown
+from waypost._manager import CheckpointManager
 from waypost.tune import CheckpointConfig
 
 __version__: str = _core.VERSION
@@ -19,6 +20,7 @@ __all__ = [
     "BusyError",
     "Checkpoint",
     "CheckpointConfig",
+    "CheckpointManager",
     "DamagedError",
     "StorageError",
     "TrialError",

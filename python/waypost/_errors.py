@@ -13,6 +13,10 @@ class UsageError(WaypostError, ValueError):
     __module__ = "waypost"
 
 
+class NotFoundError(UsageError, FileNotFoundError):
+    """A search for a checkpoint's directory found none."""
+
+
 class StorageError(WaypostError, OSError):
     """The filesystem refused or failed. `errno` has the cause, if there is one."""
 
@@ -26,7 +30,7 @@ class DamagedError(WaypostError):
 
 
 class BusyError(WaypostError):
-    """Another process is running this experiment."""
+    """Another process is running this experiment, or saving into this directory."""
 
     __module__ = "waypost"
 

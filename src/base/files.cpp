@@ -83,7 +83,7 @@ std::unique_ptr<File> open_existing(FileSystem& fs, const std::string& path) {
   return file;
 }
 
-std::optional<std::string> read_file(FileSystem& fs, const std::string& path,
+std::optional<std::string> read_file(ReadableFiles& fs, const std::string& path,
                                      std::uint64_t max_bytes) {
   const std::unique_ptr<File> file = fs.open(path);
   if (!file) return std::nullopt;
@@ -99,10 +99,15 @@ std::optional<std::string> read_file(FileSystem& fs, const std::string& path,
 
 void replace_file(FileSystem& fs, const std::string& path, std::string_view contents,
                   Durability durability) {
+  replace_file(fs, path, std::span(&contents, 1), durability);
+}
+
+void replace_file(FileSystem& fs, const std::string& path, std::span<const std::string_view> parts,
+                  Durability durability) {
   const std::string draft = text("{}.{:016x}.tmp", path, fresh_entropy());
   const std::unique_ptr<File> file = create_new(fs, draft);
   try {
-    file->append(contents);
+    for (const std::string_view part : parts) file->append(part);
     if (durability == Durability::kSynced) file->sync();
     fs.replace(draft, path);
   } catch (const Error&) {

@@ -23,11 +23,13 @@ std::unique_ptr<File> create_new(FileSystem& fs, const std::string& path);
 std::unique_ptr<File> open_existing(FileSystem& fs, const std::string& path);
 
 // Empty if there is no such file. One larger than `max_bytes` is refused unread.
-std::optional<std::string> read_file(FileSystem& fs, const std::string& path,
+std::optional<std::string> read_file(ReadableFiles& fs, const std::string& path,
                                      std::uint64_t max_bytes);
 
 enum class Durability : std::uint8_t { kSynced, kCached };
 // Readers see the old contents or the new, never a mix.
+void replace_file(FileSystem& fs, const std::string& path, std::span<const std::string_view> parts,
+                  Durability durability);
 void replace_file(FileSystem& fs, const std::string& path, std::string_view contents,
                   Durability durability);
 

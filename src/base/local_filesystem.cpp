@@ -1,95 +1,22 @@
 #include <dirent.h>
 #include <fcntl.h>
-#include <linux/fs.h>
-#include <sys/ioctl.h>
 #include <sys/stat.h>
 
 #include <algorithm>
 #include <cstdio>
 
-#include "base/descriptor.h"
 #include "base/fail.h"
-#include "base/filesystem.h"
+#include "base/local_file.h"
 
 namespace waypost {
 namespace {
 
 bool is_absent(int code) { return code == ENOENT || code == ENOTDIR; }
 
-FileInfo to_info(const struct stat& status) {
-  FileInfo info{.size = static_cast<std::uint64_t>(status.st_size),
-                .mode = status.st_mode & 0777U,
-                .device = status.st_dev,
-                .inode = status.st_ino};
-  if (S_ISREG(status.st_mode)) info.kind = FileKind::kFile;
-  if (S_ISDIR(status.st_mode)) info.kind = FileKind::kDirectory;
-  return info;
-}
-
 Descriptor open_path(const std::string& path, int flags,
                      std::uint32_t mode = FileSystem::kDefaultMode) {
   return Descriptor(::open(path.c_str(), flags | O_CLOEXEC, mode));
 }
-
-class LocalFile final : public File {
- public:
-  LocalFile(Descriptor descriptor, std::string path)
-      : descriptor_(std::move(descriptor)), path_(std::move(path)) {}
-
-  void append(std::string_view bytes) override {
-    while (!bytes.empty()) {
-      const ssize_t written = ::write(descriptor_.get(), bytes.data(), bytes.size());
-      if (written < 0 && errno == EINTR) continue;
-      if (written < 0) fail_storage("write", path_, errno);
-      bytes.remove_prefix(static_cast<std::size_t>(written));
-    }
-  }
-
-  std::size_t read(std::uint64_t offset, std::span<char> into) override {
-    std::size_t filled = 0;
-    while (filled < into.size()) {
-      const ssize_t got = ::pread(descriptor_.get(), into.data() + filled, into.size() - filled,
-                                  static_cast<off_t>(offset + filled));
-      if (got < 0 && errno == EINTR) continue;
-      if (got < 0) fail_storage("read", path_, errno);
-      if (got == 0) break;
-      filled += static_cast<std::size_t>(got);
-    }
-    return filled;
-  }
-
-  FileInfo info() override {
-    struct stat status{};
-    if (::fstat(descriptor_.get(), &status) != 0) fail_storage("inspect", path_, errno);
-    return to_info(status);
-  }
-
-  void start_sync() override { ::sync_file_range(descriptor_.get(), 0, 0, SYNC_FILE_RANGE_WRITE); }
-
-  void sync() override {
-    if (::fsync(descriptor_.get()) != 0) fail_storage("sync", path_, errno);
-  }
-
-  void copy_from(LocalFile& source) {
-    const int from = source.descriptor_.get();
-    if (::ioctl(descriptor_.get(), FICLONE, from) == 0) return;
-    constexpr std::size_t kKernelChunk = 1U << 30U;
-    off_t copied = 0;
-    while (::copy_file_range(from, &copied, descriptor_.get(), nullptr, kKernelChunk, 0) > 0) {
-    }
-    // Finishes what the kernel would not copy, and reports a real error with the right path.
-    std::vector<char> chunk(1U << 16U);
-    auto offset = static_cast<std::uint64_t>(copied);
-    while (const std::size_t got = source.read(offset, chunk)) {
-      append({chunk.data(), got});
-      offset += got;
-    }
-  }
-
- private:
-  Descriptor descriptor_;
-  std::string path_;
-};
 
 class LocalFileSystem final : public FileSystem {
  public:
@@ -147,8 +74,19 @@ class LocalFileSystem final : public FileSystem {
     ::unlink(to.c_str());
     const auto target = wrap(open_path(to, O_WRONLY | O_CREAT | O_EXCL, mode), "create", to);
     target->copy_from(*source);
-    // Undoes the umask. Filesystems without modes refuse, which loses nothing they could keep.
-    ::chmod(to.c_str(), mode);
+    set_mode(to, mode);  // Undoes the umask.
+  }
+
+  void set_mode(const std::string& path, std::uint32_t mode) override {
+    ::chmod(path.c_str(), mode);
+  }
+
+  bool link(const std::string& from, const std::string& to) override {
+    return ::link(from.c_str(), to.c_str()) == 0;
+  }
+
+  void touch(const std::string& path) override {
+    ::utimensat(AT_FDCWD, path.c_str(), nullptr, AT_SYMLINK_NOFOLLOW);
   }
 
   void replace(const std::string& from, const std::string& to) override {

@@ -53,13 +53,9 @@ void Controller::open(fact::Opened opened, const std::vector<fact::Committed>& r
         (choices.resume_errored || choices.restart_errored)) {
       ledger_.record(fact::Reopened{trial.index, !choices.resume_errored});
     }
-    // An unfinished trial keeps its fallbacks until its resume point has proved sound.
-    if (trial.ended()) {
-      apply_retention(ledger_, trial, std::nullopt);
-    } else {
-      waiting_.insert(trial.index);
-    }
+    if (!trial.ended()) waiting_.insert(trial.index);
   }
+  retention_.emplace(ledger_);
 }
 
 void Controller::handle(Event event, Now now) {
@@ -94,6 +90,7 @@ bool Controller::start_trials(Now now) {
     if (waiting_.empty()) {
       // A config is chosen as late as possible.
       if (!has_uncreated_trials() || (!hooks_.resources_for && !pool_.fits(demand_))) break;
+      if (is_held_by_budget()) break;
       create_trial();
     }
     const Trial& trial = state().trial(*waiting_.begin());
@@ -101,6 +98,16 @@ bool Controller::start_trials(Now now) {
     waiting_.erase(trial.index);
   }
   return false;
+}
+
+bool Controller::is_held_by_budget() {
+  const std::string problem = retention_->budget_problem();
+  if (problem.empty()) return false;
+  if (runs_.empty()) {
+    ledger_.notify(text("No more trials can start: {}. Raise it, and resume the search.", problem));
+    halt();
+  }
+  return true;
 }
 
 void Controller::create_trial() {
@@ -116,7 +123,7 @@ bool Controller::try_start(const Trial& trial, Now now) {
   if (runs_.contains(trial.index)) return false;
   if (has_nothing_left(trial)) {
     ledger_.record(fact::Finished{trial.index});
-    apply_retention(ledger_, trial, std::nullopt);
+    retention_->apply(trial);
     return true;
   }
   if (const std::optional<Error> obstacle = read_demand(trial)) {
@@ -131,7 +138,8 @@ bool Controller::try_start(const Trial& trial, Now now) {
   }
   unplaceable_in_a_row_ = 0;
   if (!pool_.fits(demand_)) return false;
-  runs_.try_emplace(trial.index, ledger_, stop_rule_, trial, pool_.acquire(demand_), now);
+  runs_.try_emplace(trial.index, ledger_, *retention_, stop_rule_, trial, pool_.acquire(demand_),
+                    now);
   ++workers_;
   return true;
 }
@@ -186,6 +194,9 @@ std::string Controller::waiting_reason() const {
   if (at_concurrency_limit()) return text("max_concurrent_trials is {}", workers_);
   if (!waiting_.empty() && runs_.contains(*waiting_.begin())) {
     return "a retry waits for its checkpoint to be written";
+  }
+  if (std::string problem = retention_->budget_problem(); waiting_.empty() && !problem.empty()) {
+    return problem;
   }
   return "the next " + pool_.why_not_now(demand_);
 }

@@ -57,12 +57,14 @@ class Controller {
  private:
   bool has_uncreated_trials() const;
   bool at_concurrency_limit() const;
+  bool is_held_by_budget();
   void create_trial();
   bool try_start(const Trial& trial, Now now);
   std::optional<Error> read_demand(const Trial& trial);
   void after_failure(const Trial& trial);
 
   Ledger ledger_;
+  std::optional<RetentionKeeper> retention_;  // From the opening on.
   ResourcePool pool_;
   SearchHooks hooks_;
   std::unique_ptr<Space> space_;

@@ -44,7 +44,7 @@ void each_field(F& fact, Visit visit) {
     visit("final", fact.final);
   } else if constexpr (std::is_same_v<F, fact::Committed>) {
     visit("name", fact.name);
-    visit("bytes", fact.bytes);
+    visit("bytes", fact.footprint);
   } else if constexpr (std::is_same_v<F, fact::Dropped>) {
     visit("reason", fact.reason);
   } else if constexpr (std::is_same_v<F, fact::Failed>) {
@@ -71,6 +71,8 @@ void read_field(Value& record, std::string_view key, T& field) {
     field = static_cast<T>(index_of(names_of(field), record.at(key).string()));
   } else if constexpr (std::is_same_v<T, Value>) {
     field = record.take(key);
+  } else if constexpr (std::is_same_v<T, Footprint>) {
+    field = Footprint::from_value(record.at(key));
   } else if constexpr (std::is_same_v<T, std::string>) {
     field = record.at(key).string();
   } else if constexpr (std::is_same_v<T, bool>) {
@@ -103,6 +105,8 @@ Value encode_fact(Fact fact) {
   const auto write = [&]<class T>(std::string_view key, T& field) {
     if constexpr (std::is_enum_v<T>) {
       record.emplace_back(key, names_of(field)[static_cast<std::size_t>(field)]);
+    } else if constexpr (std::is_same_v<T, Footprint>) {
+      record.emplace_back(key, field.to_value());
     } else if (Value value(std::move(field)); !value.is_null()) {
       record.emplace_back(key, std::move(value));
     }

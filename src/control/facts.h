@@ -6,6 +6,7 @@
 
 #include "base/value.h"
 #include "schedule/scheduler.h"
+#include "store/footprint.h"
 
 // What the journal records. Everything else about an experiment is derived from these.
 namespace waypost::fact {
@@ -64,7 +65,7 @@ struct Committed {
   std::size_t trial = 0;
   std::size_t checkpoint = 0;
   std::string name;
-  std::uint64_t bytes = 0;
+  Footprint footprint;
 };
 
 enum class DropReason : std::uint8_t {

@@ -6,6 +6,7 @@
 
 #include "control/resources.h"
 #include "schedule/scheduler.h"
+#include "store/footprint.h"
 
 // What the controller hears from a node agent, and what it tells one.
 namespace waypost {
@@ -66,7 +67,7 @@ struct RestoreFailed {
 struct Written {
   std::size_t trial = 0;
   std::string name;
-  std::uint64_t bytes = 0;
+  Footprint footprint;
   double seconds = 0;
 };
 

@@ -46,9 +46,13 @@ std::optional<std::size_t> best_trial(const ExperimentState& state, const Object
 }
 
 RetentionRule RetentionRule::of(const Settings& settings, const Trial& trial) {
-  if (!trial.tracked) return {settings.checkpoint_objective, settings.num_to_keep};
-  return {settings.checkpoint_objective ? settings.checkpoint_objective : settings.objective,
-          settings.num_to_keep.value_or(1)};
+  const auto& objective =
+      settings.checkpoint_objective ? settings.checkpoint_objective : settings.objective;
+  if (settings.experiment_num_to_keep) return {objective, settings.num_to_keep.value_or(0)};
+  if (trial.tracked) return {objective, settings.num_to_keep.value_or(1)};
+  // With no count to keep, the order matters only to a budget.
+  const bool by_metric = settings.max_bytes && !settings.num_to_keep;
+  return {by_metric ? objective : settings.checkpoint_objective, settings.num_to_keep};
 }
 
 Score RetentionRule::score(const Trial& trial, const TrialCheckpoint& checkpoint) const {
@@ -72,7 +76,8 @@ std::size_t committed_count(const Trial& trial) {
 std::vector<const TrialCheckpoint*> best_checkpoints(const Settings& settings, const Trial& trial) {
   const RetentionRule rule = RetentionRule::of(settings, trial);
   std::vector<const TrialCheckpoint*> best;
-  for (const auto i : best_entries(rule.entries(trial, committed_count(trial)), rule.num_to_keep)) {
+  const auto count = settings.experiment_num_to_keep ? std::nullopt : rule.num_to_keep;
+  for (const auto i : best_entries(rule.entries(trial, committed_count(trial)), count)) {
     best.push_back(&trial.checkpoints[i]);
   }
   return best;

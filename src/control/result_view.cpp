@@ -3,7 +3,7 @@
 #include <array>
 
 #include "base/clock.h"
-#include "store/store.h"
+#include "store/layout.h"
 
 namespace waypost {
 namespace {

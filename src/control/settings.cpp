@@ -63,6 +63,8 @@ Settings::Settings(Value value)
       max_concurrent_trials(limit(source["max_concurrent_trials"])),
       max_failures(limit(source.at("max_failures"))),
       num_to_keep(source["checkpoints"]["num_to_keep"].optional_count()),
+      experiment_num_to_keep(source["checkpoints"]["experiment_num_to_keep"].optional_count()),
+      max_bytes(source["checkpoints"]["max_bytes"].optional_count()),
       fail_fast(source["fail_fast"].is_true()),
       checkpoint_frequency(source["checkpoints"]["frequency"].optional_count().value_or(0)),
       checkpoint_at_end(source["checkpoints"]["at_end"].is_true()) {

@@ -17,10 +17,12 @@ struct Settings {
   Value source;
   std::string trainable;
   std::uint64_t seed = 0;
-  std::optional<std::size_t> num_samples;  // Empty is unlimited, here and in the next three.
+  std::optional<std::size_t> num_samples;  // Empty is unlimited, here and in the next five.
   std::optional<std::size_t> max_concurrent_trials;
   std::optional<std::size_t> max_failures;
   std::optional<std::size_t> num_to_keep;
+  std::optional<std::size_t> experiment_num_to_keep;
+  std::optional<std::uint64_t> max_bytes;
   bool fail_fast = false;
   // TuneConfig's metric and mode, else the scheduler's.
   std::optional<Objective> objective;

@@ -106,7 +106,7 @@ void Trial::apply(const fact::Committed& committed) {
     contradiction(*this, "a checkpoint outside its directory");
   auto& named = const_cast<TrialCheckpoint&>(checkpoint(committed.checkpoint));
   named.name = committed.name;
-  named.bytes = committed.bytes;
+  named.footprint = committed.footprint;
   terminate_if_saved();
 }
 

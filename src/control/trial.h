@@ -45,7 +45,7 @@ struct TrialCheckpoint {
   bool scored = true;
   bool final = false;
   std::string name;  // Empty until it is committed.
-  std::uint64_t bytes = 0;
+  Footprint footprint;
 
   bool committed() const { return !name.empty(); }
 };

@@ -44,14 +44,15 @@ void fail_trial(Ledger& ledger, const Trial& trial, Value error, bool retryable)
   ledger.record(fact::Failed{trial.index, std::move(error), retry, !excused});
 }
 
-TrialRun::TrialRun(Ledger& ledger, const StopRule& stop_rule, const Trial& trial, Grant grant,
-                   Now now)
+TrialRun::TrialRun(Ledger& ledger, RetentionKeeper& retention, const StopRule& stop_rule,
+                   const Trial& trial, Grant grant, Now now)
     : ledger_(ledger),
+      retention_(retention),
       stop_rule_(stop_rule),
       trial_(trial),
       grant_(std::move(grant)),
       resumed_from_(resume_id(trial)),
-      saves_(ledger, trial, resumed_from_) {
+      saves_(ledger, retention, trial, resumed_from_) {
   ledger_.record(fact::Started{trial.index, now.wall, resumed_from_, grant_.resources.to_value()});
   // The seed is the same in every attempt, so that set-up code draws the same numbers again.
   const std::uint32_t seed = ledger_.settings().random("worker").fork(trial.index).seed32();
@@ -180,6 +181,7 @@ void TrialRun::handle(event::WorkerEnded ended, Now /*now*/) {
   }
   if (ended.error.is_null()) {
     ledger_.record(fact::Finished{trial_.index});
+    retention_.apply(trial_);
   } else {
     fail_trial(ledger_, trial_, std::move(ended.error), !misuse_);
   }
@@ -189,6 +191,7 @@ void TrialRun::handle(const event::RestoreFailed& failed, Now /*now*/) {
   has_worker_ = false;
   if (!resumed_from_) return;
   ledger_.record(fact::Dropped{trial_.index, *resumed_from_, fact::DropReason::kDamaged});
+  retention_.on_resume_point_lost(trial_);
   const TrialCheckpoint* older = trial_.resume_point();
   ledger_.notify(text("{} Trial {} resumes from {} instead.", failed.message, trial_.id,
                       older != nullptr ? older->name : "the start"));

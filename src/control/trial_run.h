@@ -17,7 +17,8 @@ void fail_trial(Ledger& ledger, const Trial& trial, Value error, bool retryable)
 class TrialRun {
  public:
   // Records the start and orders it.
-  TrialRun(Ledger& ledger, const StopRule& stop_rule, const Trial& trial, Grant grant, Now now);
+  TrialRun(Ledger& ledger, RetentionKeeper& retention, const StopRule& stop_rule,
+           const Trial& trial, Grant grant, Now now);
 
   void handle(event::Reported reported, Now now);
   void handle(const event::SavePoint& point, Now now);
@@ -40,6 +41,7 @@ class TrialRun {
   void release_reply();
 
   Ledger& ledger_;
+  RetentionKeeper& retention_;
   const StopRule& stop_rule_;
   const Trial& trial_;
   Grant grant_;

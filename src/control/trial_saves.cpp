@@ -13,21 +13,6 @@ constexpr double kBlockedShare = 0.03;
 constexpr double kWritingShare = 0.25;
 constexpr std::size_t kMaxUnwritten = 3;
 
-// The ids among the trial's first `count` checkpoints that retention would delete.
-std::vector<std::size_t> unwanted(const Settings& settings, const Trial& trial, std::size_t count,
-                                  std::optional<std::size_t> in_use) {
-  const RetentionRule rule = RetentionRule::of(settings, trial);
-  if (count <= rule.num_to_keep.value_or(count)) return {};
-  std::vector<RetentionEntry> entries = rule.entries(trial, count);
-  for (RetentionEntry& entry : entries) entry.in_use = entry.id == in_use;
-  const std::vector<Verdict> verdicts = plan_retention(entries, rule.num_to_keep);
-  std::vector<std::size_t> ids;
-  for (std::size_t i = 0; i < entries.size(); ++i) {
-    if (verdicts[i] == Verdict::kDelete) ids.push_back(entries[i].id);
-  }
-  return ids;
-}
-
 Value about(const Settings& settings, const Trial& trial, const TrialCheckpoint& checkpoint,
             const Value& cursor) {
   const Value metrics = checkpoint.scored
@@ -44,13 +29,6 @@ Value about(const Settings& settings, const Trial& trial, const TrialCheckpoint&
 }
 
 }  // namespace
-
-void apply_retention(Ledger& ledger, const Trial& trial, std::optional<std::size_t> in_use) {
-  for (const std::size_t id : unwanted(ledger.settings(), trial, committed_count(trial), in_use)) {
-    ledger.order(command::DeleteCheckpoint{trial.id, trial.checkpoint(id).name});
-    ledger.record(fact::Dropped{trial.index, id, fact::DropReason::kRetention});
-  }
-}
 
 bool TrialSaves::is_new_best(const TrialResult& result) const {
   const RetentionRule rule = RetentionRule::of(ledger_.settings(), trial_);
@@ -94,7 +72,7 @@ std::optional<std::size_t> TrialSaves::in_use() const {
 }
 
 void TrialSaves::drop_superseded() {
-  for (const std::size_t id : unwanted(ledger_.settings(), trial_, trial_.checkpoints.size(), {})) {
+  for (const std::size_t id : retention_.not_worth_writing(trial_)) {
     const auto waiting =
         std::ranges::find(queue_.begin() + 1, queue_.end(), id, &Queued::checkpoint);
     if (waiting == queue_.end()) continue;
@@ -114,10 +92,10 @@ void TrialSaves::write_front() {
 
 void TrialSaves::on_written(const event::Written& written) {
   ledger_.record(
-      fact::Committed{trial_.index, queue_.front().checkpoint, written.name, written.bytes});
+      fact::Committed{trial_.index, queue_.front().checkpoint, written.name, written.footprint});
   queue_.pop_front();
   write_seconds_ = written.seconds;
-  apply_retention(ledger_, trial_, in_use());
+  retention_.apply(trial_, in_use());
   write_front();
 }
 
@@ -135,7 +113,7 @@ void TrialSaves::on_worker_ended() {
     ledger_.record(fact::Dropped{trial_.index, *reserved_, fact::DropReason::kUnsaved});
   reserved_.reset();
   in_use_.reset();
-  apply_retention(ledger_, trial_, std::nullopt);
+  retention_.apply(trial_);
 }
 
 }  // namespace waypost

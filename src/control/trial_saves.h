@@ -3,18 +3,16 @@
 #include <deque>
 #include <limits>
 
-#include "control/ledger.h"
+#include "control/retention_keeper.h"
 
 namespace waypost {
-
-// Deletes the trial's committed checkpoints that retention does not keep.
-void apply_retention(Ledger& ledger, const Trial& trial, std::optional<std::size_t> in_use);
 
 // One attempt's checkpoints, from the decision to save until the commit.
 class TrialSaves {
  public:
-  TrialSaves(Ledger& ledger, const Trial& trial, std::optional<std::size_t> resumed_from)
-      : ledger_(ledger), trial_(trial), in_use_(resumed_from) {}
+  TrialSaves(Ledger& ledger, RetentionKeeper& retention, const Trial& trial,
+             std::optional<std::size_t> resumed_from)
+      : ledger_(ledger), retention_(retention), trial_(trial), in_use_(resumed_from) {}
 
   bool is_new_best(const TrialResult& result) const;
   bool is_periodic_save_due(std::size_t steps, double now) const;
@@ -43,6 +41,7 @@ class TrialSaves {
   void write_front();
 
   Ledger& ledger_;
+  RetentionKeeper& retention_;
   const Trial& trial_;
   std::optional<std::size_t> in_use_;
   std::optional<std::size_t> reserved_;

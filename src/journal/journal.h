@@ -28,6 +28,7 @@ class Journal {
   // Returns when every flushed fact is durable and this is still the owner. Call it before a
   // deletion or a claim of durability. Safe on any thread once a fact has been appended.
   void make_durable();
+  void check_owned() const { ownership_.check(); }
   void release_at(std::string directory) { ownership_.release_at(std::move(directory)); }
 
  private:

@@ -5,7 +5,7 @@
 
 #include "base/clock.h"
 #include "base/filesystem.h"
-#include "journal/process_identity.h"
+#include "base/process_identity.h"
 
 namespace waypost {
 

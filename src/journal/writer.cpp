@@ -17,7 +17,6 @@ JournalWriter::JournalWriter(FileSystem& fs, std::string directory, std::size_t 
   segment_ = create_segment();
   append(epoch_header(end));
   flush();
-  sync();
 }
 
 template <class Operation>

@@ -15,7 +15,7 @@ class JournalWriter {
  public:
   static constexpr std::uint64_t kSegmentBytes = 16U << 20U;
 
-  // Begins `epoch`, durably, after the `end` that a replay returned.
+  // Begins `epoch` after the `end` that a replay returned.
   JournalWriter(FileSystem& fs, std::string directory, std::size_t epoch,
                 const JournalPosition& end, std::uint64_t segment_bytes = kSegmentBytes);
 

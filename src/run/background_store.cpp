@@ -1,14 +1,22 @@
 #include "run/background_store.h"
 
+#include "base/files.h"
+
 namespace waypost {
 namespace {
 
 constexpr std::size_t kStoreThreads = 16;
+constexpr std::size_t kRecentCheckpoints = 64;
 
 }  // namespace
 
 BackgroundStore::BackgroundStore(Poller& poller, Store& store, std::uint64_t memory_cap)
     : poller_(poller), store_(store), buffers_(memory_cap), threads_(kStoreThreads) {}
+
+BackgroundStore::~BackgroundStore() {
+  // What is still being read goes at the next resume.
+  for (const std::string& directory : leased_) error_of([&] { store_.remove(directory); });
+}
 
 void BackgroundStore::request_buffer(std::uint64_t bytes, std::uint64_t user,
                                      std::function<void(BufferHold)> on_granted) {
@@ -41,28 +49,50 @@ std::uint64_t BackgroundStore::hold(Draft draft) {
 }
 
 void BackgroundStore::discard(std::uint64_t draft) {
-  const Draft files{.staged_directory = drafts_.at(draft).staged_directory};
-  drafts_.erase(draft);
-  serve_requests();
-  if (files.staged_directory.empty()) return;
-  run([this, files] { store_.discard(files); }, [](const auto& /*error*/) {});
+  const Draft& held = drafts_.at(draft);
+  const auto release = [this, draft](const std::optional<Error>& /*error*/) {
+    drafts_.erase(draft);
+    serve_requests();
+  };
+  if (held.staged_directory.empty() && !(held.snapshot && held.snapshot->is_filling())) {
+    release(std::nullopt);
+    return;
+  }
+  run(
+      [this, &held] {
+        store_.discard(held);
+        if (held.snapshot) held.snapshot->contents();
+      },
+      release);
 }
 
 void BackgroundStore::commit(std::uint64_t draft, std::string parent, std::size_t id, Value about,
                              std::function<void(const Commit&, const std::optional<Error>&)> done) {
   // The draft stays in the map, so that its hold is only ever touched on this thread.
   const auto result = std::make_shared<Commit>();
-  run([this, result, held = &drafts_.at(draft), parent = std::move(parent), id,
+  run([this, result, held = &drafts_.at(draft), parent, id,
        about = std::move(about)] { *result = store_.commit(*held, parent, id, about); },
-      [this, result, draft, done = std::move(done)](const std::optional<Error>& error) {
+      [this, result, draft, parent, done = std::move(done)](const std::optional<Error>& error) {
         drafts_.erase(draft);
         serve_requests();
+        if (!result->footprint.shared.empty()) recent_.push_back(join_path(parent, result->name));
+        if (recent_.size() > kRecentCheckpoints) recent_.pop_front();
         done(*result, error);
       });
 }
 
 void BackgroundStore::remove(std::string directory, Done done) {
-  run([this, directory = std::move(directory)] { store_.remove(directory); }, std::move(done));
+  std::erase(recent_, directory);
+  std::vector<std::string> directories = std::exchange(leased_, {});
+  directories.push_back(std::move(directory));
+  for (const std::string& each : directories) {
+    const auto stays = std::make_shared<bool>();
+    run([this, each, stays] { *stays = !store_.remove(each); },
+        [this, each, stays, done](const std::optional<Error>& error) {
+          if (*stays) leased_.push_back(each);
+          done(error);
+        });
+  }
 }
 
 void BackgroundStore::run(std::function<void()> job, Done done) {

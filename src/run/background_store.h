@@ -18,6 +18,9 @@ class BackgroundStore {
   using Done = std::function<void(const std::optional<Error>& error)>;
 
   BackgroundStore(Poller& poller, Store& store, std::uint64_t memory_cap);
+  ~BackgroundStore();
+  BackgroundStore(const BackgroundStore&) = delete;
+  BackgroundStore& operator=(const BackgroundStore&) = delete;
 
   // Calls back, in turn, once there is room. The hold is null if there never can be.
   void request_buffer(std::uint64_t bytes, std::uint64_t user,
@@ -30,7 +33,10 @@ class BackgroundStore {
   void discard(std::uint64_t draft);
   void commit(std::uint64_t draft, std::string parent, std::size_t id, Value about,
               std::function<void(const Commit&, const std::optional<Error>&)> done);
+  // One that a reader holds is tried again with later deletions, and last by the destructor.
   void remove(std::string directory, Done done);
+  // Where a worker that writes its own state may find files to link to.
+  const std::deque<std::string>& recent_checkpoints() const { return recent_; }
   void run(std::function<void()> job, Done done);
 
   bool idle() const { return unfinished_ == 0; }
@@ -48,6 +54,8 @@ class BackgroundStore {
   std::deque<Request> requests_;
   std::uint64_t next_draft_ = 0;
   std::map<std::uint64_t, Draft> drafts_;
+  std::vector<std::string> leased_;
+  std::deque<std::string> recent_;
   std::size_t unfinished_ = 0;
   ThreadPool threads_;  // Last, so that jobs end before what they use is destroyed.
 };

@@ -37,8 +37,10 @@ Experiment::Experiment(ExperimentOptions options) : directory_(local_filesystem(
 
   journal_ = directory_.claim(system_clock(), options.claim, options.resume, console_);
   journal_->keep_alive_in_background();
-  store_ = std::make_unique<Store>(directory_.fs(), directory_.path(),
-                                   [this] { journal_->make_durable(); });
+  // Recovery adopts only a checkpoint that a fact has named, so a commit needs the journal too.
+  const auto make_durable = [this] { journal_->make_durable(); };
+  store_ = std::make_unique<Store>(directory_.fs(), system_clock(), directory_.path(),
+                                   Store::Guards{make_durable, make_durable});
   controller_ = std::make_unique<Controller>(capacity, std::move(options.hooks));
   journal_->replay([this](Value fact) { controller_->replay(decode_fact(std::move(fact))); });
 

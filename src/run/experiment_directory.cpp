@@ -4,6 +4,7 @@
 
 #include "base/files.h"
 #include "base/json.h"
+#include "store/layout.h"
 
 namespace waypost {
 namespace {
@@ -20,7 +21,7 @@ std::string ExperimentDirectory::trial_path(const std::string& id) const {
   return join_path(join_path(path_, kTrialsName), id);
 }
 
-std::string ExperimentDirectory::journal_path() const { return join_path(path_, "journal"); }
+std::string ExperimentDirectory::journal_path() const { return join_path(path_, kJournalName); }
 
 std::optional<std::string> ExperimentDirectory::id() const {
   const std::string path = join_path(path_, kIdentityName);

@@ -10,19 +10,18 @@
 #include <set>
 
 #include "base/machine.h"
+#include "base/pages.h"
 #include "base/text.h"
 
 namespace waypost {
 namespace {
 
-constexpr int kCollapse = 25;  // MADV_COLLAPSE, which older headers lack.
-constexpr std::uintptr_t kHugePage = 2U << 20U;
 constexpr std::chrono::milliseconds kPeriod(100);
 
 // Collapsing a range with holes would fill them, and so cost memory.
 bool is_nearly_full(void* start) {
-  std::vector<unsigned char> pages(kHugePage / static_cast<std::size_t>(::getpagesize()));
-  if (::mincore(start, kHugePage, pages.data()) != 0) return false;
+  std::vector<unsigned char> pages(kHugePageBytes / static_cast<std::size_t>(::getpagesize()));
+  if (::mincore(start, kHugePageBytes, pages.data()) != 0) return false;
   const auto resident =
       std::ranges::count_if(pages, [](unsigned page) { return (page & 1U) != 0; });
   return static_cast<std::size_t>(resident) >= pages.size() * 7 / 8;
@@ -36,11 +35,11 @@ void collapse_full_ranges(std::set<std::uintptr_t>& done, const std::stop_token&
     std::uintptr_t end = 0;
     const char* dash = std::from_chars(line.begin(), line.end(), begin, 16).ptr;
     std::from_chars(dash + 1, line.end(), end, 16);
-    for (begin += -begin % kHugePage; begin + kHugePage <= end; begin += kHugePage) {
+    for (begin += -begin % kHugePageBytes; begin + kHugePageBytes <= end; begin += kHugePageBytes) {
       if (stop.stop_requested()) return;
       void* start = reinterpret_cast<void*>(begin);  // NOLINT(performance-no-int-to-ptr)
       if (done.contains(begin) || !is_nearly_full(start)) continue;
-      if (::madvise(start, kHugePage, kCollapse) == 0) done.insert(begin);
+      if (collapse_to_huge_pages(start, kHugePageBytes)) done.insert(begin);
     }
   }
 }

@@ -121,7 +121,7 @@ void NodeAgent::carry_out(command::WriteCheckpoint write) {
                     emit_(event::WriteFailed{trial, error->what()});
                   } else {
                     const double seconds = system_clock().steady() - began;
-                    emit_(event::Written{trial, commit.name, commit.bytes, seconds});
+                    emit_(event::Written{trial, commit.name, commit.footprint, seconds});
                   }
                 });
 }

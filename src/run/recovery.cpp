@@ -30,6 +30,10 @@ std::vector<fact::Committed> recover_store(const ExperimentDirectory& directory,
   for (const Trial& trial : state.trials()) {
     const std::string path = directory.trial_path(trial.id);
     if (!trial.deleted_names.empty()) finish_deletions(directory.fs(), store, path, trial);
+    for (const TrialCheckpoint& checkpoint : trial.checkpoints) {
+      if (checkpoint.footprint.shared.empty()) continue;
+      store.shared_files().add_checkpoint(join_path(path, checkpoint.name));
+    }
     if (!trial.has_unwritten()) continue;
     // A trial's writes go one at a time, each after the last one's fact, so only this can be there.
     const TrialCheckpoint& next = trial.checkpoints[committed_count(trial)];
@@ -38,7 +42,8 @@ std::vector<fact::Committed> recover_store(const ExperimentDirectory& directory,
              about["generation"] == trial.generation && about["iteration"] == next.iteration;
     };
     if (const std::optional<Commit> commit = store.adopt(path, next.id, is_ours)) {
-      adopted.push_back({trial.index, next.id, commit->name, commit->bytes});
+      adopted.push_back({trial.index, next.id, commit->name, commit->footprint});
+      store.shared_files().add_checkpoint(join_path(path, commit->name));
     }
   }
   return adopted;

@@ -29,19 +29,25 @@ std::optional<Value> TrialClient::next_trial() {
   if (!start) return std::nullopt;
   experiment_ = start->at("experiment").string();
   trial_directory_ = start->at("directory").string();
+  resumed_from_ = start->at("checkpoint").is_null() ? "" : start->at("checkpoint").string();
   threads_ = start->at("threads").count();
   return start;
 }
 
 void TrialClient::make_directory() const { local_filesystem().make_directory(trial_directory_); }
 
-Value TrialClient::ask(const Value& request) {
+std::string TrialClient::lend_directory() const {
+  return lend_staging_directory(local_filesystem(), experiment_);
+}
+
+Value TrialClient::ask(const Value& request, const Descriptor& along) {
   std::string line = to_json(request);
   if (line.size() > kMaxMessageBytes) {
     refuse("The report takes {}, and the limit is {}. Put large data in a checkpoint.",
            readable_bytes(static_cast<double>(line.size())), readable_bytes(kMaxMessageBytes));
   }
-  channel_.send_line(std::move(line));
+  const int descriptor = along.get();
+  channel_.send_line(std::move(line), {&descriptor, along.valid() ? 1U : 0U});
   std::optional<Value> answer = channel_.receive(kSpinSeconds);
   if (!answer) fail(ErrorKind::kRuntime, "The process that runs the search has ended.");
   if (answer->at("op") == "error") {
@@ -57,7 +63,7 @@ TrialClient::Answer TrialClient::report(Value metrics, bool tracked,
   Value request = Value::Map{{"op", "report"}};
   request.set("metrics", std::move(metrics));
   if (tracked) request.set("tracked", true);
-  if (checkpoint != nullptr) request.set("checkpoint", hand_over(*checkpoint, cursor));
+  if (checkpoint != nullptr) return ask_with(std::move(request), *checkpoint, cursor);
   return to_answer(ask(request));
 }
 
@@ -71,27 +77,42 @@ TrialClient::Answer TrialClient::save_point(std::size_t steps, bool scored, bool
 }
 
 TrialClient::Answer TrialClient::save(const CheckpointSource& checkpoint, const Value& cursor) {
-  return to_answer(ask(Value::Map{{"op", "save"}, {"checkpoint", hand_over(checkpoint, cursor)}}));
+  return ask_with(Value::Map{{"op", "save"}}, checkpoint, cursor);
 }
 
 void TrialClient::finish(Value error, bool stay) {
   channel_.send(Value::Map{{"op", "finish"}, {"error", std::move(error)}, {"stay", stay}});
 }
 
-Value TrialClient::hand_over(const CheckpointSource& checkpoint, const Value& cursor) {
-  const bool snapshotted = checkpoint.state && snapshot(*checkpoint.state);
+TrialClient::Answer TrialClient::ask_with(Value request, const CheckpointSource& checkpoint,
+                                          const Value& cursor) {
+  std::optional<SnapshotPlan> plan;
+  SharedBuffer* buffer = nullptr;
+  std::unique_ptr<SharedFiles> stream_with;
+  if (checkpoint.state) {
+    plan.emplace(*checkpoint.state);
+    const Value grant = ask(Value::Map{{"op", "buffer"}, {"bytes", plan->bytes()}});
+    if (grant.at("op") == "buffer") {
+      buffer = &map_buffer(grant);
+    } else {
+      stream_with = std::make_unique<SharedFiles>(local_filesystem(), system_clock());
+      for (std::string& path : grant.at("checkpoints").strings()) stream_with->add_checkpoint(path);
+      if (!resumed_from_.empty()) stream_with->add_checkpoint(resumed_from_);
+    }
+  }
   const std::string staged =
-      stage_files(local_filesystem(), experiment_, checkpoint, snapshotted, trial_directory_);
-  return Value::Map{{"snapshot", snapshotted},
-                    {"directory", staged.empty() ? Value() : base_name(staged)},
-                    {"cursor", cursor}};
+      stage_files(local_filesystem(), experiment_, checkpoint, stream_with.get(), trial_directory_);
+  // Last, so that no failure here leaves a device writing to a buffer that the agent takes back.
+  const Descriptor filling = buffer != nullptr ? plan->copy_into(*buffer, threads_) : Descriptor();
+  request.set("checkpoint", Value::Map{{"snapshot", buffer != nullptr},
+                                       {"filling", filling.valid()},
+                                       {"streamed", stream_with != nullptr},
+                                       {"directory", staged.empty() ? Value() : base_name(staged)},
+                                       {"cursor", cursor}});
+  return to_answer(ask(request, filling));
 }
 
-// False if the state is too large for the agent's memory.
-bool TrialClient::snapshot(const StateView& state) {
-  const SnapshotPlan plan(state);
-  const Value grant = ask(Value::Map{{"op", "buffer"}, {"bytes", plan.bytes()}});
-  if (grant.at("op") == "stream") return false;
+SharedBuffer& TrialClient::map_buffer(const Value& grant) {
   Descriptor memory = channel_.take_descriptor();
   const std::size_t id = grant.at("id").count();
   const auto known =
@@ -102,8 +123,7 @@ bool TrialClient::snapshot(const StateView& state) {
     mapped_.emplace_front(id, SharedBuffer(std::move(memory), grant.at("bytes").count()));
     if (mapped_.size() > kMappedBuffers) mapped_.pop_back();
   }
-  plan.copy_into(mapped_.front().second.bytes(), threads_);
-  return true;
+  return mapped_.front().second;
 }
 
 }  // namespace waypost

@@ -4,7 +4,6 @@
 #include <optional>
 
 #include "run/channel.h"
-#include "store/shared_buffer.h"
 #include "store/staging.h"
 
 namespace waypost {
@@ -24,6 +23,7 @@ class TrialClient {
   std::optional<Value> next_trial();
   // Creates the trial's directory. That is slow enough to keep out of the agent's loop.
   void make_directory() const;
+  std::string lend_directory() const;
   // `checkpoint` may be null. Its memory and files are free to change once this returns.
   Answer report(Value metrics, bool tracked, const CheckpointSource* checkpoint,
                 const Value& cursor);
@@ -33,13 +33,14 @@ class TrialClient {
   void finish(Value error, bool stay);
 
  private:
-  Value ask(const Value& request);
-  Value hand_over(const CheckpointSource& checkpoint, const Value& cursor);
-  bool snapshot(const StateView& state);
+  Value ask(const Value& request, const Descriptor& along = {});
+  Answer ask_with(Value request, const CheckpointSource& checkpoint, const Value& cursor);
+  SharedBuffer& map_buffer(const Value& grant);
 
   Channel channel_;
   std::string experiment_;
   std::string trial_directory_;
+  std::string resumed_from_;
   std::size_t threads_ = 1;
   // By buffer id, the latest first. Mapping one anew would fault in every page again.
   std::list<std::pair<std::size_t, SharedBuffer>> mapped_;

@@ -66,7 +66,8 @@ void TrialSession::on_report(Value& message) {
 void TrialSession::grant_buffer(BufferHold buffer) {
   buffer_ = std::move(buffer);
   if (!buffer_) {
-    answer(Value::Map{{"op", "stream"}});
+    answer(
+        Value::Map{{"op", "stream"}, {"checkpoints", Value::list_of(store_.recent_checkpoints())}});
     return;
   }
   const SharedBuffer& memory = buffer_->memory;
@@ -81,9 +82,11 @@ Offer TrialSession::take_offer(const Value& checkpoint) {
       refuse("Its checkpoint {} is not directly inside the staging area.", preview(name));
     }
     draft.staged_directory = join_path(setup_.staging_area, name.string());
+    draft.streamed = checkpoint["streamed"].is_true();
   }
   if (checkpoint["snapshot"].is_true()) {
     if (!buffer_) refuse("It sent a snapshot without asking for a buffer.");
+    if (checkpoint["filling"].is_true()) buffer_->filling = worker_->take_descriptor();
     draft.snapshot = std::move(buffer_);
   }
   return {store_.hold(std::move(draft)), checkpoint["cursor"]};

@@ -42,6 +42,8 @@ class WorkerProcess {
   void set_listener(WorkerListener* listener);
   WorkerListener* listener() const { return listener_; }
   void send(const Value& message, std::span<const int> descriptors = {});
+  // One that came with the message being delivered.
+  Descriptor take_descriptor() { return channel_->take_descriptor(); }
   void drain_output();
   // Delivers what it sent before it died, then its end.
   void end(const Ending& ending);

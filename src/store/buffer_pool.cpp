@@ -1,7 +1,11 @@
 #include "store/buffer_pool.h"
 
-#include <algorithm>
+#include <poll.h>
 
+#include <algorithm>
+#include <atomic>
+
+#include "base/fail.h"
 #include "base/machine.h"
 
 namespace waypost {
@@ -11,9 +15,30 @@ namespace {
 constexpr std::size_t kMaxBuffers = 128;
 constexpr std::uint64_t kSlackBytes = 64U << 10U;
 
-bool is_free(const BufferHold& buffer) { return buffer.use_count() == 1; }
+bool is_free(const BufferHold& buffer) {
+  if (buffer.use_count() > 1) return false;
+  std::atomic_thread_fence(std::memory_order_acquire);
+  return !buffer->is_filling();
+}
+
+// The byte stays in the pipe, so that any number of threads can ask.
+int poll_pipe(const Descriptor& pipe, int timeout_ms) {
+  pollfd request{.fd = pipe.get(), .events = POLLIN};
+  while (::poll(&request, 1, timeout_ms) < 0 && errno == EINTR) {
+  }
+  return request.revents;
+}
 
 }  // namespace
+
+bool PooledBuffer::is_filling() const { return filling.valid() && poll_pipe(filling, 0) == 0; }
+
+std::string_view PooledBuffer::contents() const {
+  if (filling.valid() && (poll_pipe(filling, -1) & POLLIN) == 0) {
+    fail(ErrorKind::kRuntime, "The copy from the GPU failed, or its process ended first.");
+  }
+  return {memory.bytes().data(), memory.bytes().size()};
+}
 
 std::uint64_t BufferPool::default_cap() { return allowed_memory_bytes() / 4; }
 
@@ -28,11 +53,11 @@ BufferHold BufferPool::try_acquire(std::uint64_t bytes, std::uint64_t user) {
   }
   if (best != nullptr) {
     (*best)->last_user = user;
+    (*best)->filling = Descriptor();
     return *best;
   }
   // Free buffers that are too small go first, or a growing state would leave a trail of them.
-  while (evict_one()) {
-  }
+  free_unused();
   const std::uint64_t room = cap_bytes_ - allocated_bytes();
   if (bytes > room || buffers_.size() == kMaxBuffers) return nullptr;
   // The slack absorbs the small growth of counters and histories between saves.
@@ -47,12 +72,12 @@ std::uint64_t BufferPool::allocated_bytes() const {
   return total;
 }
 
-bool BufferPool::evict_one() {
-  const auto free = std::ranges::find_if(buffers_, is_free);
-  if (free == buffers_.end()) return false;
-  (*free)->memory.discard_pages();
-  buffers_.erase(free);
-  return true;
+void BufferPool::free_unused() {
+  std::erase_if(buffers_, [](const BufferHold& buffer) {
+    if (!is_free(buffer)) return false;
+    buffer->memory.discard_pages();
+    return true;
+  });
 }
 
 }  // namespace waypost

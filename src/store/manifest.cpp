@@ -46,6 +46,9 @@ Manifest from_value(Value root) {
     const std::string& path = contained(file.at("path"));
     if (!seen.insert(path).second) refuse("The file {} is listed twice.", preview(path));
     manifest.files.push_back({path, file.at("size").count(), file.at("xxh3").string()});
+    if (file["copy"].is_null()) continue;
+    manifest.files.back().copy = file["copy"].count();
+    manifest.files.back().mtime_ns = file.at("mtime_ns").integer();
   }
   if (root["state"].is_null()) return manifest;
 
@@ -78,6 +81,18 @@ std::uint64_t Manifest::total_bytes() const {
   std::uint64_t total = 0;
   for (const FileEntry& file : files) total += file.size;
   return total;
+}
+
+Footprint Manifest::footprint(std::uint64_t manifest_bytes) const {
+  Footprint footprint{.own_bytes = manifest_bytes};
+  for (const FileEntry& file : files) {
+    if (file.copy == 0) {
+      footprint.own_bytes += file.size;
+    } else {
+      footprint.shared.push_back({file.copy, file.size});
+    }
+  }
+  return footprint;
 }
 
 std::vector<std::vector<std::size_t>> Manifest::tensors_by_file() const {
@@ -116,6 +131,9 @@ std::string Manifest::encode() const {
   Value::List entries;
   for (const FileEntry& file : files) {
     entries.emplace_back(Value::Map{{"path", file.path}, {"size", file.size}, {"xxh3", file.xxh3}});
+    if (file.copy == 0) continue;
+    entries.back().set("copy", file.copy);
+    entries.back().set("mtime_ns", file.mtime_ns);
   }
   Value root = Value::Map{{"format", kFormat},
                           {"version", kVersion},
@@ -149,7 +167,7 @@ Manifest parse_manifest(std::string_view json, const std::string& path) {
        problem.empty() ? "" : "; ", problem);
 }
 
-std::optional<Manifest> read_manifest(FileSystem& fs, const std::string& directory) {
+std::optional<Manifest> read_manifest(ReadableFiles& fs, const std::string& directory) {
   const std::string path = join_path(directory, kManifestName);
   const std::optional<std::string> json = read_file(fs, path, kMaxManifestBytes);
   if (!json) return std::nullopt;

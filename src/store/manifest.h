@@ -5,18 +5,23 @@
 #include <vector>
 
 #include "base/filesystem.h"
+#include "store/footprint.h"
 #include "store/state.h"
 
 namespace waypost {
 
 inline constexpr std::string_view kManifestName = "waypost-manifest.json";
-// The user's own notes. They stay outside the checksums so that they can be edited.
+// The user's notes and preprocessor. They stay outside the manifest so that they can be replaced.
 inline constexpr std::string_view kMetadataName = ".metadata.json";
+inline constexpr std::string_view kPreprocessorName = "_preprocessor";
 
 struct FileEntry {
   std::string path;
   std::uint64_t size = 0;
   std::string xxh3;
+  // Nonzero for a file that checkpoints may share, and the same for all its hard links.
+  std::uint64_t copy = 0;
+  std::int64_t mtime_ns = 0;  // Of such a file.
 };
 
 struct StoredTensor {
@@ -39,6 +44,7 @@ struct Manifest {
   std::optional<StoredState> state;
 
   std::uint64_t total_bytes() const;
+  Footprint footprint(std::uint64_t manifest_bytes) const;
   // For each file, the tensors in it, by rising offset.
   std::vector<std::vector<std::size_t>> tensors_by_file() const;
   std::string encode() const;
@@ -47,6 +53,6 @@ struct Manifest {
 // `path` only names the manifest in errors. Throws kDamaged, or kUnsupported for a newer format.
 Manifest parse_manifest(std::string_view json, const std::string& path);
 // Empty if the directory has no manifest.
-std::optional<Manifest> read_manifest(FileSystem& fs, const std::string& directory);
+std::optional<Manifest> read_manifest(ReadableFiles& fs, const std::string& directory);
 
 }  // namespace waypost

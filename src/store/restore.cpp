@@ -1,13 +1,13 @@
 #include "store/restore.h"
 
-#include <sys/mman.h>
-
 #include <algorithm>
 #include <cstring>
+#include <numeric>
 
 #include "base/fail.h"
 #include "base/files.h"
 #include "base/hash.h"
+#include "base/pages.h"
 #include "base/threads.h"
 
 namespace waypost {
@@ -61,28 +61,25 @@ class HashingReader {
   std::string_view unread_;
 };
 
-// Faulting in fresh memory takes longer than reading into it, unless the pages are huge.
-void prefer_huge_pages(char* start, std::uint64_t size) {
-  constexpr std::uintptr_t kHugePage = 2U << 20U;
-  const std::uintptr_t skip = -reinterpret_cast<std::uintptr_t>(start) % kHugePage;
-  if (size < skip + kHugePage) return;
-  ::madvise(start + skip, (size - skip) / kHugePage * kHugePage, MADV_HUGEPAGE);
-}
-
 struct Placement {
   std::uint64_t offset;
   std::uint64_t size;
   char* destination;
 };
 
-// Says what is wrong with the file, or nothing.
-std::string read_one(FileSystem& fs, const std::string& path, const FileEntry& entry,
+// This and the next say what is wrong with the file, or nothing.
+std::string size_problem(const std::optional<FileInfo>& info, const FileEntry& entry) {
+  if (!info) return "is missing";
+  if (info->kind != FileKind::kFile) return "is not a regular file";
+  if (info->size != entry.size) return text("has {} bytes instead of {}", info->size, entry.size);
+  return {};
+}
+
+std::string read_one(ReadableFiles& fs, const std::string& path, const FileEntry& entry,
                      const std::vector<Placement>& placements) {
   const std::unique_ptr<File> file = fs.open(path);
-  if (!file) return "is missing";
-  const FileInfo info = file->info();
-  if (info.kind != FileKind::kFile) return "is not a regular file";
-  if (info.size != entry.size) return text("has {} bytes instead of {}", info.size, entry.size);
+  std::string problem = size_problem(file ? std::optional(file->info()) : std::nullopt, entry);
+  if (!problem.empty()) return problem;
   HashingReader reader(*file, entry.size);
   std::uint64_t at = 0;
   for (const Placement& placement : placements) {
@@ -95,6 +92,12 @@ std::string read_one(FileSystem& fs, const std::string& path, const FileEntry& e
   return reader.hash() == entry.xxh3 ? "" : "does not match its checksum";
 }
 
+[[noreturn]] void fail_damaged(const std::string& directory, const FileEntry& entry,
+                               const std::string& problem, int code = 0) {
+  throw Error(ErrorKind::kDamaged,
+              text("The checkpoint {} is damaged: {} {}.", directory, entry.path, problem), code);
+}
+
 }  // namespace
 
 Manifest require_manifest(FileSystem& fs, const std::string& directory) {
@@ -103,33 +106,53 @@ Manifest require_manifest(FileSystem& fs, const std::string& directory) {
        exists(fs, directory) ? "is damaged: its manifest is missing" : "has been deleted");
 }
 
-void read_verified(FileSystem& fs, const std::string& directory, const Manifest& manifest,
-                   std::span<char* const> destinations, std::size_t threads) {
+void read_verified(ReadableFiles& fs, const std::string& directory, const Manifest& manifest,
+                   std::span<char* const> destinations, std::size_t threads,
+                   const std::vector<bool>& wanted) {
   const auto by_file = manifest.tensors_by_file();
+  // The largest first, so that no thread is left with one at the end.
+  std::vector<std::size_t> order(manifest.files.size());
+  std::iota(order.begin(), order.end(), std::size_t{0});
+  std::ranges::stable_sort(order, std::greater(),
+                           [&](std::size_t index) { return manifest.files[index].size; });
   threads = std::min<std::uint64_t>(threads, 1 + manifest.total_bytes() / kBytesPerThread);
-  parallel_for(manifest.files.size(), threads, [&](std::size_t index) {
+  parallel_for(order.size(), threads, [&](std::size_t turn) {
+    if (!wanted.empty() && !wanted[order[turn]]) return;
     std::vector<Placement> placements;
-    for (const std::size_t tensor : by_file[index]) {
+    for (const std::size_t tensor : by_file[order[turn]]) {
       if (destinations.empty() || destinations[tensor] == nullptr || !manifest.state) continue;
       const StoredTensor& stored = manifest.state->tensors[tensor];
       placements.push_back({stored.offset, stored.spec.bytes(), destinations[tensor]});
     }
-    const FileEntry& entry = manifest.files[index];
+    const FileEntry& entry = manifest.files[order[turn]];
+    const std::string path = join_path(directory, entry.path);
     std::string problem;
+    int code = 0;
     try {
-      problem = read_one(fs, join_path(directory, entry.path), entry, placements);
+      problem = read_one(fs, path, entry, placements);
     } catch (const Error& error) {
-      if (error.system_code() != EIO) throw;
+      code = error.system_code();
+      if (code != EIO) throw;
       problem = "cannot be read from the disk";
     }
     if (problem.empty()) return;
-    fail(ErrorKind::kDamaged, "The checkpoint {} is damaged: {} {}.", directory, entry.path,
-         problem);
+    // So that no later checkpoint links to it.
+    if (entry.copy != 0) fs.touch(path);
+    fail_damaged(directory, entry, problem, code);
   });
 }
 
 void verify_checkpoint(FileSystem& fs, const std::string& directory, std::size_t threads) {
   read_verified(fs, directory, require_manifest(fs, directory), {}, threads);
+}
+
+void check_file_sizes(FileSystem& fs, const std::string& directory) {
+  const Manifest manifest = require_manifest(fs, directory);
+  for (const FileEntry& entry : manifest.files) {
+    const std::string problem =
+        size_problem(fs.stat(join_path(directory, entry.path), Links::kFollow), entry);
+    if (!problem.empty()) fail_damaged(directory, entry, problem);
+  }
 }
 
 std::string hash_file(File& file) {

@@ -23,6 +23,7 @@ std::vector<Verdict> plan_retention(std::span<const RetentionEntry> entries,
     verdicts[i] = num_to_keep ? Verdict::kAmongBest : Verdict::kUnlimited;
   }
   for (std::size_t i = 0; i < entries.size(); ++i) {
+    if (entries[i].pinned) verdicts[i] = Verdict::kPinned;
     if (entries[i].in_use) verdicts[i] = Verdict::kInUse;
   }
   const auto newest = std::ranges::max_element(entries, {}, &RetentionEntry::id);

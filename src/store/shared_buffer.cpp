@@ -4,8 +4,26 @@
 #include <sys/mman.h>
 
 #include "base/fail.h"
+#include "base/pages.h"
 
 namespace waypost {
+namespace {
+
+// An address where `size` bytes can be mapped with huge pages, reserved.
+char* reserve_aligned(std::size_t size) {
+  const auto page = static_cast<std::size_t>(::getpagesize());
+  size = (size + page - 1) / page * page;
+  void* room =
+      ::mmap(nullptr, size + kHugePageBytes, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+  if (room == MAP_FAILED) fail_system("map shared memory for a snapshot");
+  const std::size_t before = bytes_to_huge_page(room);
+  char* start = static_cast<char*>(room) + before;
+  ::munmap(room, before);
+  ::munmap(start + size, kHugePageBytes - before);
+  return start;
+}
+
+}  // namespace
 
 SharedBuffer SharedBuffer::create(std::size_t size) {
   Descriptor memory(::memfd_create("waypost-snapshot", MFD_CLOEXEC));
@@ -17,7 +35,8 @@ SharedBuffer SharedBuffer::create(std::size_t size) {
 
 SharedBuffer::SharedBuffer(Descriptor descriptor, std::size_t size)
     : descriptor_(std::move(descriptor)) {
-  void* start = ::mmap(nullptr, size, PROT_READ | PROT_WRITE, MAP_SHARED, descriptor_.get(), 0);
+  void* start = ::mmap(reserve_aligned(size), size, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_FIXED,
+                       descriptor_.get(), 0);
   if (start == MAP_FAILED) fail_system("map shared memory for a snapshot");
   bytes_ = {static_cast<char*>(start), size};
   // Both are hints. Children, such as data loaders, have no use for snapshots.
@@ -26,10 +45,23 @@ SharedBuffer::SharedBuffer(Descriptor descriptor, std::size_t size)
 }
 
 SharedBuffer::SharedBuffer(SharedBuffer&& other) noexcept
-    : descriptor_(std::move(other.descriptor_)), bytes_(std::exchange(other.bytes_, {})) {}
+    : descriptor_(std::move(other.descriptor_)),
+      bytes_(std::exchange(other.bytes_, {})),
+      warm_bytes_(other.warm_bytes_) {}
 
 SharedBuffer::~SharedBuffer() {
-  if (!bytes_.empty()) ::munmap(bytes_.data(), bytes_.size());
+  // In a fork, something else may lie at that address.
+  if (!bytes_.empty() && pid_ == ::getpid()) ::munmap(bytes_.data(), bytes_.size());
+}
+
+// Shared memory rarely gets huge pages by itself, and small ones fault in three times slower.
+void SharedBuffer::prefault(std::size_t offset, std::size_t size) const {
+  const std::size_t end = std::min(offset + size, bytes_.size());
+  for (; offset + kHugePageBytes <= end; offset += kHugePageBytes) {
+    // Only a range with a page in it can be collapsed.
+    [[maybe_unused]] const char touched = *static_cast<volatile const char*>(&bytes_[offset]);
+    if (!collapse_to_huge_pages(&bytes_[offset], kHugePageBytes)) return;
+  }
 }
 
 void SharedBuffer::discard_pages() const {

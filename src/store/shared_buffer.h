@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <cstddef>
 #include <span>
 
@@ -21,12 +22,20 @@ class SharedBuffer {
 
   std::span<char> bytes() const { return bytes_; }
   int descriptor() const { return descriptor_.get(); }
+  // Speeds up the first writes to a range, which must start on a multiple of kHugePageBytes.
+  void prefault(std::size_t offset, std::size_t size) const;
+  // How much of it this mapping has written to before. Counts `size` as written from now on.
+  std::size_t exchange_warm_bytes(std::size_t size) {
+    return std::exchange(warm_bytes_, std::max(warm_bytes_, size));
+  }
   // Frees the memory even where other processes still map it.
   void discard_pages() const;
 
  private:
   Descriptor descriptor_;
   std::span<char> bytes_;
+  std::size_t warm_bytes_ = 0;
+  int pid_ = ::getpid();
 };
 
 }  // namespace waypost

@@ -3,6 +3,10 @@
 #include <algorithm>
 #include <cstring>
 
+#ifdef __SSE2__
+#include <emmintrin.h>
+#endif
+
 #include "base/fail.h"
 #include "base/json.h"
 #include "base/threads.h"
@@ -14,7 +18,26 @@ constexpr std::uint64_t kLengthBytes = sizeof(std::uint64_t);
 // What a thread copies at a time; a smaller state is not worth starting a thread for.
 constexpr std::uint64_t kSliceBytes = 8U << 20U;
 
+// A state this large does not fit the processor's caches anyway.
+constexpr std::uint64_t kUncachedFromBytes = 32U << 20U;
+
 std::uint64_t aligned(std::uint64_t offset) { return (offset + 63) / 64 * 64; }
+
+// Stores that bypass the cache need not read the destination first, which saves a third of the
+// time. `to` is on a 64-byte boundary.
+void copy_uncached(char* to, const char* from, std::size_t size) {
+  std::size_t done = 0;
+#ifdef __SSE2__
+  for (; done + 64 <= size; done += 64) {
+    const auto* in = reinterpret_cast<const __m128i*>(from + done);
+    auto* out = reinterpret_cast<__m128i*>(to + done);
+#pragma GCC unroll 4
+    for (int i = 0; i < 4; ++i) _mm_stream_si128(out + i, _mm_loadu_si128(in + i));
+  }
+  _mm_sfence();
+#endif
+  std::memcpy(to + done, from + done, size - done);
+}
 
 }  // namespace
 
@@ -28,29 +51,40 @@ SnapshotPlan::SnapshotPlan(const StateView& state) : state_(state) {
   }
   description_ += ']';
   offsets_.push_back(aligned(kLengthBytes + description_.size()));
-  for (const std::string_view data : state.data) {
-    offsets_.push_back(aligned(offsets_.back() + data.size()));
+  for (const TensorSpec& tensor : state.tensors) {
+    offsets_.push_back(aligned(offsets_.back() + tensor.bytes()));
   }
 }
 
-void SnapshotPlan::copy_into(std::span<char> buffer, std::size_t threads) const {
-  if (buffer.size() < bytes()) refuse("The snapshot does not fit its buffer.");
+Descriptor SnapshotPlan::copy_into(SharedBuffer& buffer, std::size_t threads) const {
+  if (buffer.bytes().size() < bytes()) refuse("The snapshot does not fit its buffer.");
+  char* const start = buffer.bytes().data();
   const std::uint64_t length = description_.size();
-  std::memcpy(buffer.data(), &length, kLengthBytes);
-  description_.copy(buffer.data() + kLengthBytes, length);
+  std::memcpy(start, &length, kLengthBytes);
+  description_.copy(start + kLengthBytes, length);
 
-  const std::uint64_t first = offsets_.front();
-  parallel_for((bytes() - first + kSliceBytes - 1) / kSliceBytes, threads, [&](std::size_t slice) {
-    const std::uint64_t begin = first + slice * kSliceBytes;
-    const std::uint64_t end = begin + kSliceBytes;
+  const std::uint64_t warm = buffer.exchange_warm_bytes(bytes());
+  std::uint64_t work = bytes() - std::min(warm, bytes());
+  for (const std::string_view data : state_.data) work += data.size();
+  threads = std::min<std::uint64_t>(threads, 1 + work / kSliceBytes);
+  parallel_for((bytes() + kSliceBytes - 1) / kSliceBytes, threads, [&](std::size_t slice) {
+    const std::uint64_t begin = slice * kSliceBytes;
+    const std::uint64_t end = std::min(begin + kSliceBytes, bytes());
+    if (end > warm) buffer.prefault(begin, end - begin);
     auto i = static_cast<std::size_t>(std::ranges::upper_bound(offsets_, begin) - offsets_.begin());
-    for (--i; i < state_.data.size() && offsets_[i] < end; ++i) {
+    for (i -= i > 0 ? 1 : 0; i < state_.data.size() && offsets_[i] < end; ++i) {
       const std::uint64_t from = std::max(begin, offsets_[i]);
       const std::uint64_t to = std::min(end, offsets_[i] + state_.data[i].size());
       if (from >= to) continue;
-      std::memcpy(buffer.data() + from, state_.data[i].data() + (from - offsets_[i]), to - from);
+      const char* source = state_.data[i].data() + (from - offsets_[i]);
+      if (bytes() >= kUncachedFromBytes) {
+        copy_uncached(start + from, source, to - from);
+      } else {
+        std::memcpy(start + from, source, to - from);
+      }
     }
   });
+  return state_.device.snapshot ? state_.device.snapshot(buffer, offsets_) : Descriptor();
 }
 
 StateView read_snapshot(std::string_view buffer) {

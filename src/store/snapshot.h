@@ -14,7 +14,8 @@ class SnapshotPlan {
   explicit SnapshotPlan(const StateView& state);
 
   std::uint64_t bytes() const { return offsets_.back(); }
-  void copy_into(std::span<char> buffer, std::size_t threads) const;
+  // Returns what PooledBuffer::filling is to be.
+  Descriptor copy_into(SharedBuffer& buffer, std::size_t threads) const;
 
  private:
   const StateView& state_;

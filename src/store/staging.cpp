@@ -1,20 +1,75 @@
 #include "store/staging.h"
 
-#include <algorithm>
 #include <map>
 
 #include "base/fail.h"
 #include "base/files.h"
 #include "base/random.h"
 #include "base/threads.h"
+#include "store/layout.h"
 #include "store/restore.h"
-#include "store/tensor_files.h"
 
 namespace waypost {
 namespace {
 
-// These threads mostly wait for the disk, so their number does not follow the CPU count.
-constexpr std::size_t kDiskThreads = 4;
+constexpr std::string_view kLentSuffix = ".lent";
+
+std::string fresh_name_in(std::string_view directory, std::string_view suffix = {}) {
+  return join_path(directory, text("{:016x}{}", fresh_entropy(), suffix));
+}
+
+std::string make_in_staging(FileSystem& fs, const std::string& root, std::string_view suffix) {
+  const std::string area = join_path(root, kStagingName);
+  fs.make_directory(area);
+  for (;;) {
+    std::string path = fresh_name_in(area, suffix);
+    if (fs.make_directory(path)) return path;
+  }
+}
+
+bool is_lent(FileSystem& fs, const std::string& root, const std::string& directory) {
+  if (!directory.ends_with(kLentSuffix)) return false;
+  const std::optional<FileInfo> area = fs.stat(join_path(root, kStagingName), Links::kFollow);
+  const std::optional<FileInfo> parent = fs.stat(parent_path(directory), Links::kFollow);
+  return area && parent && area->same_file(*parent);
+}
+
+// A file with a name outside could change under the checkpoint, so it gives way to a copy.
+void replace_links_with_copies(FileSystem& fs, const std::string& directory) {
+  walk_tree(fs, directory, [&](const std::string& relative, const FileInfo& target) {
+    const std::string path = join_path(directory, relative);
+    const FileInfo own = fs.stat(path, Links::kKeep).value_or(target);
+    if (own.kind == FileKind::kDirectory || (own.kind == FileKind::kFile && own.links == 1)) {
+      return true;
+    }
+    const std::string copy = fresh_name_in(parent_path(directory));
+    if (target.kind == FileKind::kFile) {
+      fs.copy_file(path, copy, target.mode);
+    } else {
+      fs.make_directory(copy);
+      copy_tree(fs, path, copy);
+      fs.remove(path);
+    }
+    fs.replace(copy, path);
+    return false;
+  });
+}
+
+// The tensor files of a manifest, by path.
+std::map<std::string, FileEntry> tensor_files_of(const std::optional<Manifest>& manifest) {
+  std::map<std::string, FileEntry> files;
+  if (!manifest || !manifest->state) return files;
+  for (const StoredTensor& tensor : manifest->state->tensors) {
+    const FileEntry& entry = manifest->files[tensor.file];
+    files.try_emplace(entry.path, entry);
+  }
+  return files;
+}
+
+[[noreturn]] void fail_carried(const std::string& path) {
+  fail(ErrorKind::kDamaged, "The checkpoint being saved is damaged: {} is missing or changed.",
+       path);
+}
 
 // Points the tensors of `earlier` at the same files in `manifest`.
 StoredState carry_over_state(Manifest earlier, const Manifest& manifest) {
@@ -22,121 +77,73 @@ StoredState carry_over_state(Manifest earlier, const Manifest& manifest) {
   for (std::size_t i = 0; i < manifest.files.size(); ++i) indexes[manifest.files[i].path] = i;
   StoredState state = std::move(earlier.state).value_or(StoredState());
   for (StoredTensor& tensor : state.tensors) {
-    const FileEntry& expected = earlier.files[tensor.file];
-    const auto found = indexes.find(expected.path);
-    if (found == indexes.end() || manifest.files[found->second].xxh3 != expected.xxh3) {
-      fail(ErrorKind::kDamaged, "The checkpoint being saved is damaged: {} is missing or changed.",
-           expected.path);
-    }
+    const auto found = indexes.find(earlier.files[tensor.file].path);
+    if (found == indexes.end()) fail_carried(earlier.files[tensor.file].path);
     tensor.file = found->second;
   }
   return state;
 }
 
-void fill_directory(FileSystem& fs, const CheckpointSource& source, const std::string& directory,
-                    bool with_state, const std::string& own_directory) {
-  if (!source.directory.empty()) copy_tree(fs, source.directory, directory, own_directory);
-  if (source.state && with_state) {
-    Manifest manifest;
-    write_state(fs, directory, *source.state, manifest);
-    write_manifest(fs, directory, manifest);
-  }
-  if (!source.metadata.empty()) {
-    replace_file(fs, join_path(directory, kMetadataName), source.metadata, Durability::kCached);
-  }
+// Swaps a tensor file for a link, if the store has the same bytes already.
+void share_tensor_file(FileSystem& fs, const std::string& directory, FileEntry& entry,
+                       SharedFiles& shared, bool synced) {
+  const std::string path = join_path(directory, entry.path);
+  const std::string aside = fresh_name_in(directory);
+  fs.replace(path, aside);
+  shared.provide(directory, entry, [&] {
+    fs.replace(aside, path);
+    if (!synced) open_existing(fs, path)->sync();
+  });
+  fs.remove(aside);
 }
 
 }  // namespace
 
 std::string make_staging_directory(FileSystem& fs, const std::string& root) {
-  const std::string area = join_path(root, kStagingName);
-  fs.make_directory(area);
-  for (;;) {
-    std::string path = join_path(area, text("{:016x}", fresh_entropy()));
-    if (fs.make_directory(path)) return path;
-  }
+  return make_in_staging(fs, root, {});
 }
 
-void copy_tree(FileSystem& fs, const std::string& source, const std::string& target,
-               const std::string& own_directory) {
-  const std::optional<FileInfo> own = fs.stat(own_directory, Links::kFollow);
-  const std::optional<FileInfo> target_info = fs.stat(target, Links::kFollow);
-  const auto is_own_checkpoint = [&](const std::string& path) {
-    const std::optional<FileInfo> parent = fs.stat(parent_path(path), Links::kFollow);
-    return own && parent && parent->same_file(*own) && exists(fs, join_path(path, kManifestName));
-  };
-  walk_tree(fs, source, [&](const std::string& relative, const FileInfo& info) {
-    const std::string from = join_path(source, relative);
-    const std::string to = join_path(target, relative);
-    if (info.kind == FileKind::kFile) {
-      fs.copy_file(from, to, info.mode);
-      return true;
-    }
-    const bool is_target = target_info && target_info->same_file(info);
-    if (is_target || base_name(relative) == kStagingName || is_own_checkpoint(from)) return false;
-    fs.make_directory(to);
-    return true;
-  });
+std::string lend_staging_directory(FileSystem& fs, const std::string& root) {
+  return make_in_staging(fs, root, kLentSuffix);
 }
 
 std::string stage_files(FileSystem& fs, const std::string& root, const CheckpointSource& source,
-                        bool state_is_snapshotted, const std::string& own_directory) {
-  const bool streams_state = source.state && !state_is_snapshotted;
-  if (source.directory.empty() && source.metadata.empty() && !streams_state) return {};
+                        SharedFiles* stream_with, const std::string& own_directory) {
+  const bool streams = source.state && stream_with != nullptr;
+  if (source.directory.empty() && source.files.empty() && !streams) return {};
+  if (is_lent(fs, root, source.directory)) {
+    replace_links_with_copies(fs, source.directory);
+    std::string taken = fresh_name_in(join_path(root, kStagingName));
+    fs.replace(source.directory, taken);
+    return taken;
+  }
   std::string staged = make_staging_directory(fs, root);
-  try {
-    fill_directory(fs, source, staged, !state_is_snapshotted, own_directory);
-  } catch (const Error&) {
-    remove_tree(fs, staged);
-    throw;
-  }
-  return staged;
-}
-
-void export_source(FileSystem& fs, const CheckpointSource& source, const std::string& target) {
-  make_directories(fs, target);
-  const std::string manifest_path = join_path(target, kManifestName);
-  fs.remove(manifest_path);
-  if (source.state) {
-    for (const TensorFile& file : plan_tensor_files(*source.state))
-      fs.remove(join_path(target, file.name));
-  }
-  fill_directory(fs, source, target, true, {});
-  // A copy of plain files is the user's to edit, and is the same tree that they saved.
-  const std::optional<Manifest> manifest = read_manifest(fs, target);
-  if (manifest && !manifest->state) fs.remove(manifest_path);
-}
-
-void write_state(FileSystem& fs, const std::string& directory, const StateView& state,
-                 Manifest& manifest) {
-  const std::vector<TensorFile> files = plan_tensor_files(state);
-  const std::size_t first = manifest.files.size();
-  manifest.files.resize(first + files.size());
-  parallel_for(files.size(), kDiskThreads, [&](std::size_t i) {
-    manifest.files[first + i] = {files[i].name, files[i].size, files[i].hash(state)};
-    const std::unique_ptr<File> file = create_new(fs, join_path(directory, files[i].name));
-    files[i].write(state, *file);
-    file->sync();
+  const std::optional<Error> error = error_of([&] {
+    if (!source.directory.empty()) copy_tree(fs, source.directory, staged, own_directory);
+    write_loose_files(fs, staged, source.files);
+    if (!streams) return;
+    Manifest manifest;
+    write_state(fs, staged, *source.state, stream_with, manifest);
+    write_manifest(fs, staged, manifest);
   });
-  StoredState stored{state.structure, std::vector<StoredTensor>(state.tensors.size())};
-  for (std::size_t i = 0; i < files.size(); ++i) {
-    for (std::size_t k = 0; k < files[i].tensors.size(); ++k) {
-      const std::size_t tensor = files[i].tensors[k];
-      stored.tensors[tensor] = {state.tensors[tensor], first + i, files[i].offsets[k]};
-    }
-  }
-  manifest.state = std::move(stored);
+  // The commit enters the files anew.
+  if (streams) stream_with->forget(staged);
+  if (!error) return staged;
+  error_of([&] { remove_tree(fs, staged); });
+  throw Error(*error);
 }
 
-Manifest take_inventory(FileSystem& fs, const std::string& directory) {
+Manifest take_inventory(FileSystem& fs, const Draft& draft, SharedFiles& shared) {
+  const std::string& directory = draft.staged_directory;
   std::optional<Manifest> earlier = read_manifest(fs, directory);
   if (earlier) fs.remove(join_path(directory, kManifestName));
+  const std::map<std::string, FileEntry> tensor_files = tensor_files_of(earlier);
 
   Manifest manifest;
   walk_tree(fs, directory, [&](const std::string& relative, const FileInfo& info) {
     if (info.kind == FileKind::kDirectory) {
       manifest.directories.push_back(relative);
-    } else if (relative == kMetadataName) {
+    } else if (relative == kMetadataName || relative == kPreprocessorName) {
       open_existing(fs, join_path(directory, relative))->sync();
     } else {
       manifest.files.push_back({relative, info.size});
@@ -144,23 +151,25 @@ Manifest take_inventory(FileSystem& fs, const std::string& directory) {
     return true;
   });
   parallel_for(manifest.files.size(), kDiskThreads, [&](std::size_t i) {
-    const auto file = open_existing(fs, join_path(directory, manifest.files[i].path));
-    file->start_sync();
-    manifest.files[i].xxh3 = hash_file(*file);
-    file->sync();
+    FileEntry& entry = manifest.files[i];
+    const std::string path = join_path(directory, entry.path);
+    const auto expected = tensor_files.find(entry.path);
+    if (expected == tensor_files.end()) {
+      const std::unique_ptr<File> file = open_existing(fs, path);
+      file->start_sync();
+      entry.xxh3 = hash_file(*file);
+      file->sync();
+      return;
+    }
+    entry.xxh3 = draft.streamed ? expected->second.xxh3 : hash_file(*open_existing(fs, path));
+    if (entry.xxh3 != expected->second.xxh3) fail_carried(entry.path);
+    share_tensor_file(fs, directory, entry, shared, draft.streamed);
   });
   for (const std::string& relative : manifest.directories) {
     fs.sync_directory(join_path(directory, relative));
   }
   if (earlier && earlier->state) manifest.state = carry_over_state(std::move(*earlier), manifest);
   return manifest;
-}
-
-void write_manifest(FileSystem& fs, const std::string& directory, const Manifest& manifest) {
-  const std::unique_ptr<File> file = create_new(fs, join_path(directory, kManifestName));
-  file->append(manifest.encode());
-  file->sync();
-  fs.sync_directory(directory);
 }
 
 }  // namespace waypost

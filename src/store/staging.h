@@ -2,46 +2,32 @@
 
 #include <string>
 
-#include "base/filesystem.h"
-#include "store/manifest.h"
+#include "store/buffer_pool.h"
+#include "store/source.h"
 
-// Fills a directory with what will become a checkpoint.
+// The staging area of a store, where a checkpoint is put together.
 namespace waypost {
 
-// Under a store's root: unfinished checkpoints and ones being deleted. Swept at every opening.
-inline constexpr std::string_view kStagingName = ".waypost-staging";
+// A checkpoint that no longer depends on the trainer's memory or files, and is not yet committed.
+struct Draft {
+  std::string staged_directory;  // May be empty.
+  BufferHold snapshot;           // May be null.
+  // Its state was too large for a snapshot, and is in the directory, hashed and synced.
+  bool streamed = false;
+};
 
 // Creates an empty directory in the staging area of the store at `root`, and returns its path.
 std::string make_staging_directory(FileSystem& fs, const std::string& root);
+// The same, for the user to fill. When it is a source, it is taken by a rename and not copied.
+std::string lend_staging_directory(FileSystem& fs, const std::string& root);
 
-// Copies the contents of `source` into `target`, by reflink where possible, keeping files' modes.
-// Leaves out the checkpoints that are directly inside `own_directory`, if `source` covers that.
-void copy_tree(FileSystem& fs, const std::string& source, const std::string& target,
-               const std::string& own_directory = {});
-
-// What a caller wants saved. Each part is optional.
-struct CheckpointSource {
-  std::string directory;
-  std::optional<StateView> state;
-  std::string metadata;  // JSON.
-};
-
-// Puts the source's files in a new staging directory, and its state too unless that goes into a
-// snapshot. Returns the directory, or nothing if there was nothing to put there.
+// Puts the source's files in a new staging directory, and its state too if `stream_with` is given.
+// Returns the directory, or nothing if there was nothing to put there.
 std::string stage_files(FileSystem& fs, const std::string& root, const CheckpointSource& source,
-                        bool state_is_snapshotted, const std::string& own_directory = {});
+                        SharedFiles* stream_with, const std::string& own_directory = {});
 
-// Writes the source into a directory of the user's, replacing files of the same names.
-void export_source(FileSystem& fs, const CheckpointSource& source, const std::string& target);
-
-// Writes the state's tensor files into `directory`, synced, and adds them to `manifest`.
-void write_state(FileSystem& fs, const std::string& directory, const StateView& state,
-                 Manifest& manifest);
-
-// Hashes and syncs whatever is in `directory`, and lists it. If a manifest came along with the
-// files, they must match it, and the dict that it describes is carried over.
-Manifest take_inventory(FileSystem& fs, const std::string& directory);
-
-void write_manifest(FileSystem& fs, const std::string& directory, const Manifest& manifest);
+// Hashes and syncs what is in the draft's directory, and lists it. If a manifest of a dict came
+// along with the files, its tensor files must match it, and the dict is carried over.
+Manifest take_inventory(FileSystem& fs, const Draft& draft, SharedFiles& shared);
 
 }  // namespace waypost

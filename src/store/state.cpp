@@ -1,6 +1,7 @@
 #include "store/state.h"
 
 #include <array>
+#include <cstring>
 
 #include "base/fail.h"
 
@@ -40,6 +41,15 @@ TensorSpec TensorSpec::from_value(const Value& value) {
   TensorSpec spec{value.at("name").string(), value.at("kind").string(), value.at("dtype").string()};
   for (const Value& extent : value.at("shape").list()) spec.shape.push_back(extent.integer());
   return spec;
+}
+
+void StateView::copy_tensor(std::size_t tensor, char* destination) const {
+  if (is_on_device(tensor)) {
+    device.fetch(tensor, destination);
+  } else if (!data[tensor].empty()) {
+    // The two overlap when a dict is loaded into itself.
+    std::memmove(destination, data[tensor].data(), data[tensor].size());
+  }
 }
 
 }  // namespace waypost

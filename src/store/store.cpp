@@ -1,72 +1,110 @@
 #include "store/store.h"
 
+#include <algorithm>
+
 #include "base/fail.h"
 #include "base/files.h"
 #include "base/random.h"
+#include "store/leases.h"
 #include "store/restore.h"
 #include "store/snapshot.h"
-#include "store/staging.h"
 
 namespace waypost {
+namespace {
 
-std::string checkpoint_name(std::size_t id, std::size_t collisions) {
-  return text("checkpoint_{:06}{}", id, collisions > 0 ? text("_{}", collisions) : "");
+// A checkpoint that is being deleted is named for the directory it came from.
+constexpr std::string_view kTrashMark = ".trash";
+constexpr char kSlashInTrash = ',';
+
+}  // namespace
+
+Footprint footprint_of(FileSystem& fs, const std::string& directory, const Manifest& manifest) {
+  const std::optional<FileInfo> info = fs.stat(join_path(directory, kManifestName), Links::kKeep);
+  return manifest.footprint(info ? info->size : 0);
 }
 
 Commit Store::commit(const Draft& draft, const std::string& parent, std::size_t id, Value about) {
   const bool has_files = !draft.staged_directory.empty();
-  std::string location = has_files ? draft.staged_directory : make_staging_directory(fs_, root_);
+  const std::string staged =
+      has_files ? draft.staged_directory : make_staging_directory(fs_, root_);
+  Commit commit;
   try {
-    Manifest manifest = has_files ? take_inventory(fs_, location) : Manifest();
+    Manifest manifest = has_files ? take_inventory(fs_, draft, shared_) : Manifest();
     if (draft.snapshot) {
-      const std::span<char> bytes = draft.snapshot->memory.bytes();
-      write_state(fs_, location, read_snapshot({bytes.data(), bytes.size()}), manifest);
+      write_state(fs_, staged, read_snapshot(draft.snapshot->contents()), &shared_, manifest);
     }
     manifest.about = std::move(about);
-    write_manifest(fs_, location, manifest);
+    write_manifest(fs_, staged, manifest)->sync();
+    fs_.sync_directory(staged);
+    commit.footprint = footprint_of(fs_, staged, manifest);
 
-    check_owned_();
+    guards_.before_commit();
     std::size_t collisions = 0;
-    while (!fs_.rename(location, join_path(parent, checkpoint_name(id, collisions)))) ++collisions;
-    const std::string name = checkpoint_name(id, collisions);
-    location = join_path(parent, name);
+    while (!shared_.rename(staged, join_path(parent, checkpoint_name(id, collisions))))
+      ++collisions;
+    commit.name = checkpoint_name(id, collisions);
     sync_up_to_root(parent);
-    return {name, manifest.total_bytes()};
+    return commit;
   } catch (const std::exception&) {
-    discard({.staged_directory = location});
+    if (commit.name.empty()) {
+      discard({.staged_directory = staged});
+    } else {
+      // If this fails too, the checkpoint is whole, and recovery may adopt it.
+      error_of([&] {
+        guards_.before_commit();
+        remove_tree(fs_, move_to_trash(join_path(parent, commit.name)));
+      });
+    }
     throw;
   }
 }
 
 void Store::discard(const Draft& draft) {
   if (draft.staged_directory.empty()) return;
-  try {
-    remove(draft.staged_directory);
-  } catch (const Error&) {
-    // Nothing refers to it, and the next sweep tries again.
-    return;
-  }
+  shared_.forget(draft.staged_directory);
+  // Nothing refers to it, so after a failure the next sweep tries again.
+  error_of([&] { remove_tree(fs_, draft.staged_directory); });
 }
 
-void Store::remove(const std::string& directory) {
-  if (!exists(fs_, directory)) return;
-  check_owned_();
-  const std::string area = join_path(root_, kStagingName);
-  std::string trash = directory;
-  if (parent_path(directory) != area) {
-    fs_.make_directory(area);
-    trash = join_path(area, text("{:016x}.trash", fresh_entropy()));
-    fs_.replace(directory, trash);
-    // Otherwise a power cut could bring the name back with only some of its files.
-    fs_.sync_directory(parent_path(directory));
+bool Store::remove(const std::string& directory) {
+  shared_.forget(directory);
+  if (!exists(fs_, directory)) return true;
+  guards_.before_deletion();
+  std::string trash;
+  {
+    const DeletionNotice notice(fs_, root_, directory);
+    if (notice.is_leased()) return false;
+    trash = move_to_trash(directory);
   }
   remove_tree(fs_, trash);
+  return true;
+}
+
+std::string Store::move_to_trash(const std::string& directory) {
+  shared_.forget(directory);
+  const std::string area = join_path(root_, kStagingName);
+  fs_.make_directory(area);
+  std::string origin = parent_path(directory).substr(root_.size());
+  std::ranges::replace(origin, '/', kSlashInTrash);
+  std::string trash = join_path(area, text("{:016x}{}{}", fresh_entropy(), kTrashMark, origin));
+  fs_.replace(directory, trash);
+  // Otherwise a power cut could bring the name back with only some of its files.
+  fs_.sync_directory(parent_path(directory));
+  return trash;
 }
 
 void Store::sweep() {
+  sweep_leases(fs_, root_);
   const std::string area = join_path(root_, kStagingName);
-  for (const std::string& name : fs_.list(area)) {
-    check_owned_();
+  const std::vector<std::string> names = fs_.list(area);
+  if (!names.empty()) guards_.before_commit();
+  for (const std::string& name : names) {
+    // Whoever moved it here may have been killed before making that durable.
+    if (const std::size_t mark = name.find(kTrashMark); mark != std::string::npos) {
+      std::string origin = name.substr(mark + kTrashMark.size());
+      std::ranges::replace(origin, kSlashInTrash, '/');
+      if (is_directory(fs_, root_ + origin)) fs_.sync_directory(root_ + origin);
+    }
     remove_tree(fs_, join_path(area, name));
   }
 }
@@ -82,7 +120,7 @@ std::optional<Commit> Store::adopt(const std::string& parent, std::size_t id,
       if (!is_ours(manifest.about)) continue;
       read_verified(fs_, directory, manifest, {}, 1);
       sync_up_to_root(parent);
-      return Commit{name, manifest.total_bytes()};
+      return Commit{name, footprint_of(fs_, directory, manifest)};
     } catch (const Error& error) {
       if (error.kind() != ErrorKind::kDamaged) throw;
     }

@@ -3,41 +3,39 @@
 #include <functional>
 #include <string>
 
-#include "base/filesystem.h"
-#include "store/buffer_pool.h"
-#include "store/state.h"
+#include "store/layout.h"
+#include "store/staging.h"
 
 namespace waypost {
 
-// A checkpoint that no longer depends on the trainer's memory or files, and is not yet committed.
-struct Draft {
-  std::string staged_directory;  // From make_staging_directory. May be empty.
-  BufferHold snapshot;           // May be null.
-};
-
 struct Commit {
   std::string name;  // Of its directory.
-  std::uint64_t bytes = 0;
+  Footprint footprint;
 };
-
-// "checkpoint_000007". A suffix steps around a directory of that name that someone else made.
-std::string checkpoint_name(std::size_t id, std::size_t collisions = 0);
 
 // Commits and deletes checkpoint directories under one root. It keeps no list of them: the
 // journal does. Safe to call from several threads, for different checkpoints.
 class Store {
  public:
-  // `check_owned` runs just before each commit and deletion. It makes the journal durable, so that
-  // recovery knows of every directory it can find, and throws if this process may no longer write.
-  Store(FileSystem& fs, std::string root, std::function<void()> check_owned)
-      : fs_(fs), root_(std::move(root)), check_owned_(std::move(check_owned)) {}
+  // Both throw if this process may no longer write, and first make durable whatever facts
+  // recovery needs in order to understand the change.
+  struct Guards {
+    std::function<void()> before_commit;
+    std::function<void()> before_deletion;
+  };
+
+  Store(FileSystem& fs, Clock& clock, std::string root, Guards guards)
+      : fs_(fs), root_(std::move(root)), guards_(std::move(guards)), shared_(fs, clock) {}
+
+  SharedFiles& shared_files() { return shared_; }
 
   // Makes the draft a durable checkpoint in `parent`, which is the root or a directory under it.
   // The rename is the moment of commit. On failure the draft is discarded.
   Commit commit(const Draft& draft, const std::string& parent, std::size_t id, Value about);
   void discard(const Draft& draft);
-  // The checkpoint vanishes whole, by a rename, before its files are unlinked.
-  void remove(const std::string& directory);
+  // The checkpoint vanishes whole, by a rename, before its files are unlinked. False if it stays
+  // for now, because a reader holds a lease.
+  bool remove(const std::string& directory);
 
   // Clears what earlier owners left half-written or half-deleted.
   void sweep();
@@ -47,11 +45,16 @@ class Store {
                               const std::function<bool(const Value& about)>& is_ours);
 
  private:
+  std::string move_to_trash(const std::string& directory);
   void sync_up_to_root(std::string directory);
 
   FileSystem& fs_;
   std::string root_;
-  std::function<void()> check_owned_;
+  Guards guards_;
+  SharedFiles shared_;
 };
+
+// The room that a committed checkpoint takes.
+Footprint footprint_of(FileSystem& fs, const std::string& directory, const Manifest& manifest);
 
 }  // namespace waypost

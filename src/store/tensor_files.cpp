@@ -15,50 +15,28 @@ static_assert(std::endian::native == std::endian::little, "safetensors is little
 
 constexpr std::uint64_t kSharedFileBytes = 16U << 20U;
 constexpr std::size_t kSharedFileTensors = 50'000;  // safetensors limits a header to 100 MB.
-constexpr std::size_t kWriteBytes = 8U << 20U;
-constexpr std::size_t kGatherBytes = 256U << 10U;
 
 // Every file costs an fsync, so the bar for a file of one's own rises with the size of the state.
 std::uint64_t own_file_bytes(const StateView& state) {
   std::uint64_t total = 0;
-  for (const std::string_view data : state.data) total += data.size();
+  for (const TensorSpec& tensor : state.tensors) total += tensor.bytes();
   return std::clamp<std::uint64_t>(std::bit_floor(total / 512), 128U << 10U, 4U << 20U);
 }
 
 }  // namespace
 
-std::string TensorFile::hash(const StateView& state) const {
-  Hasher hasher;
-  hasher.update(header);
-  for (const std::size_t index : tensors) hasher.update(state.data[index]);
-  return hasher.digest().hex();
-}
-
-void TensorFile::write(const StateView& state, File& file) const {
-  std::string gathered = header;
-  for (const std::size_t index : tensors) {
-    std::string_view data = state.data[index];
-    if (gathered.size() + data.size() > kGatherBytes) file.append(std::exchange(gathered, {}));
-    for (; data.size() > kGatherBytes; data.remove_prefix(std::min(data.size(), kWriteBytes))) {
-      file.append(data.substr(0, kWriteBytes));
-      file.start_sync();
-    }
-    gathered += data;
-  }
-  file.append(gathered);
-}
-
 TensorFile plan_tensor_file(const StateView& state, std::string name,
-                            std::vector<std::size_t> tensors) {
+                            std::vector<std::size_t> tensors, const Value& metadata) {
   // The format allows no gaps, so only this order keeps every tensor aligned.
   std::ranges::stable_sort(tensors, std::greater(),
                            [&](std::size_t index) { return state.tensors[index].element_bits(); });
   TensorFile file{.name = std::move(name), .tensors = std::move(tensors)};
   Value::Map entries;
+  if (!metadata.is_null()) entries.emplace_back("__metadata__", metadata);
   for (const std::size_t index : file.tensors) {
     const TensorSpec& spec = state.tensors[index];
     file.offsets.push_back(file.size);
-    file.size += state.data[index].size();
+    file.size += spec.bytes();
     entries.emplace_back(spec.name,
                          Value::Map{{"dtype", spec.dtype},
                                     {"shape", Value::list_of(spec.shape)},
@@ -84,13 +62,14 @@ std::vector<TensorFile> plan_tensor_files(const StateView& state) {
   const std::uint64_t large = own_file_bytes(state);
   std::vector<std::size_t> small;
   std::uint64_t small_bytes = 0;
-  for (std::size_t index = 0; index < state.data.size(); ++index) {
-    if (state.data[index].size() >= large) {
+  for (std::size_t index = 0; index < state.tensors.size(); ++index) {
+    const std::uint64_t bytes = state.tensors[index].bytes();
+    if (bytes >= large) {
       add({index});
       continue;
     }
     small.push_back(index);
-    small_bytes += state.data[index].size();
+    small_bytes += bytes;
     if (small_bytes >= kSharedFileBytes || small.size() == kSharedFileTensors) {
       add(std::exchange(small, {}));
       small_bytes = 0;
@@ -98,6 +77,37 @@ std::vector<TensorFile> plan_tensor_files(const StateView& state) {
   }
   if (!small.empty()) add(std::move(small));
   return files;
+}
+
+StoredState locate_tensors(const StateView& state, const std::vector<TensorFile>& files,
+                           std::size_t first) {
+  StoredState stored{state.structure, std::vector<StoredTensor>(state.tensors.size())};
+  for (std::size_t i = 0; i < files.size(); ++i) {
+    for (std::size_t k = 0; k < files[i].tensors.size(); ++k) {
+      const std::size_t tensor = files[i].tensors[k];
+      stored.tensors[tensor] = {state.tensors[tensor], first + i, files[i].offsets[k]};
+    }
+  }
+  return stored;
+}
+
+TensorFileContents::TensorFileContents(const StateView& state, const TensorFile& file)
+    : file_(file), parts_{file.header} {
+  if (state.device.fetch) fetched_.reserve(file.tensors.size());  // So that none moves.
+  for (const std::size_t tensor : file.tensors) {
+    if (state.is_on_device(tensor)) {
+      state.copy_tensor(tensor, fetched_.emplace_back(state.tensors[tensor].bytes(), '\0').data());
+      parts_.emplace_back(fetched_.back());
+    } else {
+      parts_.push_back(state.data[tensor]);
+    }
+  }
+}
+
+FileEntry TensorFileContents::entry() const {
+  Hasher hasher;
+  for (const std::string_view part : parts_) hasher.update(part);
+  return {file_.name, file_.size, hasher.digest().hex()};
 }
 
 }  // namespace waypost

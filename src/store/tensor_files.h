@@ -1,10 +1,10 @@
 #pragma once
 
+#include <memory>
 #include <string>
 #include <vector>
 
-#include "base/filesystem.h"
-#include "store/state.h"
+#include "store/manifest.h"
 
 namespace waypost {
 
@@ -15,16 +15,32 @@ struct TensorFile {
   std::vector<std::size_t> tensors;
   std::vector<std::uint64_t> offsets;  // Of each of those, from the start of the file.
   std::uint64_t size = 0;
-
-  std::string hash(const StateView& state) const;
-  void write(const StateView& state, File& file) const;
 };
 
+// `metadata` is null, or a map of texts for the header.
 TensorFile plan_tensor_file(const StateView& state, std::string name,
-                            std::vector<std::size_t> tensors);
+                            std::vector<std::size_t> tensors, const Value& metadata = {});
 
 // A file for each large tensor, and shared files for the small ones. The same tensors always give
 // the same bytes, so an unchanged tensor is an unchanged file.
 std::vector<TensorFile> plan_tensor_files(const StateView& state);
+
+// The manifest's account of a state whose files are listed in order, from index `first`.
+StoredState locate_tensors(const StateView& state, const std::vector<TensorFile>& files,
+                           std::size_t first);
+
+// A file's bytes, in parts. Tensors on a device are fetched, and held for as long as this lives.
+class TensorFileContents {
+ public:
+  TensorFileContents(const StateView& state, const TensorFile& file);
+
+  std::span<const std::string_view> parts() const { return parts_; }
+  FileEntry entry() const;
+
+ private:
+  const TensorFile& file_;
+  std::vector<std::string> fetched_;
+  std::vector<std::string_view> parts_;
+};
 
 }  // namespace waypost

@@ -58,6 +58,58 @@ TEST(Controller, EveryFinishedTrialHasItsLastCheckpointWhateverFails) {
   }
 }
 
+// The scores of all reports, and of the checkpoints that remain, each from best to worst.
+std::pair<std::vector<double>, std::vector<double>> reported_and_kept(const FakeWorld& world) {
+  std::vector<double> reported;
+  std::vector<double> kept;
+  for (const Trial& trial : world.state().trials()) {
+    for (const TrialResult& result : trial.history)
+      reported.push_back(result.metrics["score"].number());
+    for (const TrialCheckpoint& checkpoint : trial.checkpoints) {
+      kept.push_back(trial.history[checkpoint.iteration - 1].metrics["score"].number());
+    }
+  }
+  std::ranges::sort(reported, std::greater());
+  std::ranges::sort(kept, std::greater());
+  return {reported, kept};
+}
+
+TEST(Controller, TheExperimentsBestRemainWhateverTheKillsAndTheOrder) {
+  const Value settings = test_settings(R"({"checkpoints": {"experiment_num_to_keep": 3}})");
+  for (std::uint64_t seed = 1; seed <= kSeeds; ++seed) {
+    const bool tracked = seed % 2 == 0;
+    FakeWorld world({settings, 3, tracked, 0.01}, seed);
+    world.run();
+    auto [reported, kept] = reported_and_kept(world);
+    ASSERT_EQ(world.checkpoints_on_disk(), 3) << "seed " << seed;
+    // A tracked trial saves each new best of its own, but not every runner-up.
+    reported.resize(tracked ? 1 : 3);
+    kept.resize(reported.size());
+    EXPECT_EQ(kept, reported) << "seed " << seed;
+  }
+}
+
+TEST(Controller, ABudgetEvictsTheWorstAndNeverAResumePoint) {
+  const Value settings = test_settings(R"({"checkpoints": {"max_bytes": 55}, "max_failures": -1})");
+  for (std::uint64_t seed = 1; seed <= kSeeds; ++seed) {
+    FakeWorld world({settings, 2, false, 0.01, 0.01}, seed);
+    world.run();
+    const auto [reported, kept] = reported_and_kept(world);
+    ASSERT_EQ(world.state().count(TrialStatus::kTerminated), 12) << "seed " << seed;
+    ASSERT_EQ(world.checkpoints_on_disk(), 5) << "seed " << seed;
+    EXPECT_EQ(kept.front(), reported.front()) << "seed " << seed;
+  }
+}
+
+TEST(Controller, ASearchWhoseResumePointsExceedTheBudgetEnds) {
+  FakeWorld world(
+      {test_settings(R"({"checkpoints": {"max_bytes": 25}, "num_samples": -1})"), 2, false, 0, 0.2},
+      1);
+  world.run();
+  EXPECT_GE(world.checkpoints_on_disk(), 3);
+  EXPECT_EQ(world.state().count(TrialStatus::kPending), 0);
+}
+
 // One tracked trial, driven by hand.
 class OneTrial : public testing::Test {
  protected:

@@ -33,7 +33,7 @@ void FakeWorld::open() {
     if (!trial.has_unwritten()) continue;
     const std::size_t id = trial.checkpoints[committed_count(trial)].id;
     if (disk_.contains({trial.id, checkpoint_name(id)})) {
-      recovered.push_back({trial.index, id, checkpoint_name(id)});
+      recovered.push_back({trial.index, id, checkpoint_name(id), {.own_bytes = 10}});
     }
   }
   controller_->open({.settings = options_.settings}, recovered, {});
@@ -148,13 +148,18 @@ void FakeWorld::advance_write() {
   const std::string name = checkpoint_name(write.checkpoint);
   EXPECT_EQ(write.about["cursor"], write.about["iteration"]);
   EXPECT_TRUE(disk_.emplace(Key(write.id, name), write.about["cursor"].count()).second);
-  controller_->handle(event::Written{write.trial, name, 1, 0.05}, now());
+  newest_written_[write.id] = name;
+  controller_->handle(event::Written{write.trial, name, {.own_bytes = 10}, 0.05}, now());
 }
 
 void FakeWorld::check_disk() const {
   for (const Trial& trial : state().trials()) {
     for (const TrialCheckpoint& checkpoint : trial.checkpoints) {
       ASSERT_TRUE(!checkpoint.committed() || disk_.contains({trial.id, checkpoint.name}));
+    }
+    const auto newest = newest_written_.find(trial.id);
+    if (trial.status != TrialStatus::kTerminated && newest != newest_written_.end()) {
+      ASSERT_TRUE(disk_.contains(*newest)) << "A resume point was deleted.";
     }
   }
 }

@@ -61,7 +61,8 @@ class FakeWorld {
   double time_ = 0;
   std::size_t kills_ = 0;
   std::vector<std::string> journal_;
-  std::map<Key, std::size_t> disk_;  // The step that each checkpoint resumes at.
+  std::map<Key, std::size_t> disk_;                    // The step that each checkpoint resumes at.
+  std::map<std::string, std::string> newest_written_;  // By trial id.
   std::unique_ptr<Controller> controller_;
   std::map<std::size_t, Worker> workers_;
   std::vector<command::WriteCheckpoint> writes_;

@@ -1,7 +1,10 @@
 #include "store/retention.h"
 
+#include <rapidcheck.h>
+
 #include <cmath>
 
+#include "store/overall_retention.h"
 #include "support.h"
 
 namespace waypost {
@@ -41,6 +44,23 @@ TEST(Retention, KeepsTheBestAndTheNewest) {
   EXPECT_EQ(steps(std::nullopt, {1, 0, 2}), "a/ ba/ bac/");
 }
 
+TEST(Retention, TheBestRemainInEveryOrder) {
+  std::vector<int> scores = {0, 1, 2, 3, 4, 5, 6, 7};
+  do {
+    std::vector<RetentionEntry> kept;
+    for (std::size_t id = 0; id < scores.size(); ++id) {
+      kept.push_back({id, Score(scores[id], Mode::kMax)});
+      const std::vector<Verdict> verdicts = plan_retention(kept, 4);
+      for (std::size_t i = kept.size(); i-- > 0;) {
+        if (verdicts[i] == Verdict::kDelete) kept.erase(kept.begin() + static_cast<int>(i));
+      }
+    }
+    std::vector<int> best;
+    for (const std::size_t i : best_entries(kept, 4)) best.push_back(scores[kept[i].id]);
+    ASSERT_EQ(best, (std::vector{4, 5, 6, 7}));
+  } while (std::ranges::next_permutation(scores).found);
+}
+
 TEST(Retention, TheNewerWinsATie) { EXPECT_EQ(steps(2, {1, 1, 1}), "a/ ab/ bc/a"); }
 
 TEST(Retention, NanRanksLast) {
@@ -63,6 +83,63 @@ TEST(Retention, GivesAReasonForEach) {
                                                {3, Score(1, Mode::kMax)}};
   EXPECT_THAT(plan_retention(entries, 1), ElementsAre(Verdict::kInUse, Verdict::kAmongBest,
                                                       Verdict::kDelete, Verdict::kNewest));
+}
+
+using Key = OverallRetention::Key;
+
+std::vector<Key> take_victims(OverallRetention& overall) {
+  std::vector<Key> victims;
+  while (const std::optional<Key> victim = overall.next_victim()) {
+    victims.push_back(*victim);
+    overall.erase(*victim);
+  }
+  return victims;
+}
+
+TEST(OverallRetention, TheEarlierSeriesWinsATieAndWithoutScoresTheLater) {
+  for (const Score score : {Score(1, Mode::kMax), Score()}) {
+    OverallRetention overall({.best_count = 1});
+    overall.set({0, 0}, score, {}, Standing::kUnwanted);
+    overall.set({1, 0}, score, {}, Standing::kUnwanted);
+    EXPECT_THAT(take_victims(overall), ElementsAre(Key{score == Score() ? 0U : 1U, 0}));
+  }
+}
+
+TEST(OverallRetention, ASharedFileCountsOnce) {
+  OverallRetention overall({.max_bytes = 130});
+  for (std::size_t id = 0; id < 4; ++id) {
+    overall.set({0, id}, {}, {10, {{7, 100}}}, id == 0 ? Standing::kProtected : Standing::kKept);
+  }
+  EXPECT_THAT(take_victims(overall), ElementsAre(Key{0, 1}));
+  EXPECT_EQ(overall.protected_bytes(), 110);
+}
+
+TEST(OverallRetention, AgreesWithWorkingItOutAnewAfterEachChange) {
+  EXPECT_TRUE(rc::check([] {
+    const std::size_t count = *rc::gen::inRange<std::size_t>(0, 4);
+    const std::size_t room = *rc::gen::inRange<std::size_t>(1, 9);
+    OverallRetention overall({count, room});
+    std::map<std::size_t, Standing, std::greater<>> model;  // The id is also the score.
+    for (int change = 0; change < 40; ++change) {
+      const std::size_t id = *rc::gen::resize(100, rc::gen::inRange<std::size_t>(0, 12));
+      model[id] = static_cast<Standing>(*rc::gen::element(0, 1, 2, 2));
+      overall.set({id % 3, id}, Score(static_cast<double>(id), Mode::kMax), {1}, model[id]);
+
+      std::set<std::size_t> expected;
+      std::size_t place = 0;
+      for (const auto& [each, standing] : model) {
+        if (place++ >= count && standing == Standing::kUnwanted) expected.insert(each);
+      }
+      for (auto it = model.rbegin(); it != model.rend(); ++it) {
+        const bool over = model.size() - expected.size() > room;
+        if (over && it->second != Standing::kProtected) expected.insert(it->first);
+      }
+      std::set<std::size_t> victims;
+      for (const Key& victim : take_victims(overall)) victims.insert(victim.id);
+      RC_ASSERT(victims == expected);
+      for (const std::size_t victim : victims) model.erase(victim);
+    }
+  }));
 }
 
 }  // namespace

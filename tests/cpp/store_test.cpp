@@ -1,79 +1,21 @@
-#include "store/store.h"
-
 #include <rapidcheck.h>
 
-#include "base/random.h"
-#include "memory_filesystem.h"
-#include "store/restore.h"
-#include "store/snapshot.h"
-#include "store/staging.h"
-#include "support.h"
+#include "store/leases.h"
+#include "store_support.h"
 
 namespace waypost {
 namespace {
 
-// A state of byte tensors, and the memory behind it.
-struct Bytes {
-  explicit Bytes(const std::vector<std::size_t>& sizes) {
-    Random random(sizes.size());
-    for (const std::size_t size : sizes) {
-      std::string& tensor = tensors.emplace_back(size, '\0');
-      for (std::size_t i = 0; i < size; i += 61) tensor[i] = static_cast<char>(random.bits());
-    }
-    for (const std::string& tensor : tensors) {
-      const auto size = static_cast<std::int64_t>(tensor.size());
-      state.tensors.push_back({text("t{}", state.data.size()), "bytes", "U8", {size}});
-      state.data.emplace_back(tensor);
-    }
-  }
-
-  std::vector<std::string> tensors;
-  StateView state{.structure = Value::Map{{"step", 3}}};
-};
-
-class StoreTest : public testing::Test {
- protected:
-  void SetUp() override { make_directories(fs, parent); }
-
-  Draft draft_of(const Bytes& bytes) {
-    const SnapshotPlan plan(bytes.state);
-    Draft draft{.snapshot = pool.try_acquire(plan.bytes(), 1)};
-    plan.copy_into(draft.snapshot->memory.bytes(), 3);
-    return draft;
-  }
-  std::string commit(const Draft& draft, std::size_t id = 0) {
-    return join_path(parent, store.commit(draft, parent, id, Value::Map{{"id", id}}).name);
-  }
-  std::vector<std::string> load(const std::string& directory) {
-    const Manifest manifest = require_manifest(fs, directory);
-    std::vector<std::string> tensors;
-    for (const StoredTensor& tensor : manifest.state.value_or(StoredState()).tensors) {
-      tensors.emplace_back(tensor.spec.bytes(), '?');
-    }
-    std::vector<char*> destinations;
-    destinations.reserve(tensors.size());
-    for (std::string& tensor : tensors) destinations.push_back(tensor.data());
-    read_verified(fs, directory, manifest, destinations, 2);
-    return tensors;
-  }
-  std::string damage(const std::string& directory) {
-    return message_of(ErrorKind::kDamaged, [&] { verify_checkpoint(fs, directory, 1); });
-  }
-  void rewrite_manifest(const std::string& directory, const std::function<void(Value&)>& change) {
-    const std::string path = join_path(directory, kManifestName);
-    Value manifest = parse_json(contents_of(fs, path));
-    manifest.map().pop_back();
-    change(manifest);
-    std::string json;
-    append_sealed(json, manifest);
-    put_file(fs, path, json);
-  }
-
-  MemoryFileSystem fs;
-  BufferPool pool{1U << 30U};
-  std::string parent = "/run/trials/a";
-  Store store{fs, "/run", [] {}};
-};
+void rewrite_manifest(FileSystem& fs, const std::string& directory,
+                      const std::function<void(Value&)>& change) {
+  const std::string path = join_path(directory, kManifestName);
+  Value manifest = parse_json(contents_of(fs, path));
+  manifest.map().pop_back();
+  change(manifest);
+  std::string json;
+  append_sealed(json, manifest);
+  put_file(fs, path, json);
+}
 
 TEST_F(StoreTest, RestoresTensorsOfAnySizes) {
   std::size_t id = 0;
@@ -88,7 +30,7 @@ TEST_F(StoreTest, RestoresTensorsOfAnySizes) {
 }
 
 TEST_F(StoreTest, SplitsALargeCopyAmongThreadsAndGivesLargeTensorsTheirOwnFiles) {
-  const Bytes bytes({5, 9'000'001, 0, 17'000'003, 7});
+  const Bytes bytes({5, 9'000'001, 0, 27'000'003, 7});
   const std::string directory = commit(draft_of(bytes));
   EXPECT_TRUE(load(directory) == bytes.tensors);
   EXPECT_EQ(require_manifest(fs, directory).files.size(), 3);
@@ -118,7 +60,7 @@ TEST_F(StoreTest, RefusesManifestsThatAreEditedNewerOrPointOutside) {
 
   const auto after = [&](ErrorKind kind, const char* key, const char* json) {
     put_file(fs, path, original);
-    rewrite_manifest(directory, [&](Value& manifest) { manifest.set(key, parse_json(json)); });
+    rewrite_manifest(fs, directory, [&](Value& manifest) { manifest.set(key, parse_json(json)); });
     return message_of(kind, [&] { verify_checkpoint(fs, directory, 1); });
   };
   EXPECT_THAT(after(ErrorKind::kUnsupported, "version", "99"), HasSubstr("format version 99"));
@@ -139,10 +81,44 @@ TEST_F(StoreTest, StepsAroundADirectoryThatItDidNotMake) {
 
 TEST_F(StoreTest, ChangesNothingOnceItIsNoLongerTheOwner) {
   const std::string directory = commit(draft_of(Bytes({1})));
-  Store fenced(fs, "/run", [] { fail(ErrorKind::kBusy, "replaced"); });
+  const auto refuse_all = [] { fail(ErrorKind::kBusy, "replaced"); };
+  Store fenced(fs, clock, "/run", {refuse_all, refuse_all});
   EXPECT_THROW(fenced.commit(draft_of(Bytes({1})), parent, 1, Value()), Error);
   EXPECT_THROW(fenced.remove(directory), Error);
   EXPECT_THAT(fs.list(parent), ElementsAre("checkpoint_000000"));
+}
+
+TEST_F(StoreTest, LeavesACheckpointThatIsBeingRead) {
+  const std::string read = commit(draft_of(Bytes({1})), 0);
+  const std::string other = commit(draft_of(Bytes({1})), 1);
+  {
+    const Lease lease(fs, read);
+    fs.now_ns += 3'600'000'000'000;
+    EXPECT_FALSE(store.remove(read));
+    EXPECT_TRUE(store.remove(other));
+    store.sweep();
+    EXPECT_FALSE(store.remove(read));
+  }
+  const Lease chosen(fs, read, Lease::Kind::kChosen);
+  EXPECT_TRUE(store.remove(read));
+  EXPECT_THAT(fs.list(parent), IsEmpty());
+  EXPECT_THAT(fs.list("/run/.waypost-leases"), IsEmpty());
+}
+
+TEST_F(StoreTest, ALeaseFromAnotherHostHoldsUntilItExpires) {
+  const std::string directory = commit(draft_of(Bytes({1})));
+  const Lease lease(fs, directory);
+  const std::string path = "/run/.waypost-leases/" + fs.list("/run/.waypost-leases").at(0);
+  Value foreign = parse_json(contents_of(fs, path));
+  Value reader = foreign["reader"];
+  reader.set("host", "elsewhere");
+  reader.set("boot_id", "another");
+  foreign.set("reader", reader);
+  put_file(fs, path, to_json(foreign));
+  fs.now_ns += 119'000'000'000;
+  EXPECT_FALSE(store.remove(directory));
+  fs.now_ns += 2'000'000'000;
+  EXPECT_TRUE(store.remove(directory));
 }
 
 // Saves files and tensors, then a second checkpoint, then deletes the first, with a fault at one
@@ -173,7 +149,7 @@ class FaultTest : public StoreTest {
     std::string promised;
     error_of([&] {
       Draft draft = draft_of(bytes);
-      draft.staged_directory = stage_files(fs, "/run", {.directory = "/source"}, true);
+      draft.staged_directory = stage_files(fs, "/run", {.directory = "/source"}, nullptr);
       promised = commit(draft, 0);
       const std::string replaced = std::exchange(promised, commit(draft_of(bytes), 1));
       store.remove(replaced);

@@ -1,4 +1,9 @@
 import time
+from pathlib import Path
+
+import xxhash
+
+from waypost import Checkpoint
 
 
 def wait_for(condition, seconds=60):
@@ -22,3 +27,27 @@ def flip_last_byte(path):
     data = bytearray(path.read_bytes())
     data[-1] ^= 1
     path.write_bytes(data)
+
+
+def of(**data):
+    return Checkpoint.from_dict(data)
+
+
+def stored(directory):
+    return sorted(path.name for path in Path(directory).glob("checkpoint_*"))
+
+
+def bytes_on_disk(directory):
+    files = [path.stat() for path in Path(directory).rglob("*") if path.is_file()]
+    return sum({file.st_ino: file.st_size for file in files}.values())
+
+
+def reseal(path, old, new):
+    """Edits a manifest or a journal, and gives each line the checksum that goes with it."""
+    bodies = [line.rpartition(b',"xxh3":')[0] for line in path.read_bytes().splitlines()]
+    assert any(old in body for body in bodies)
+    edited = [body.replace(old, new) for body in bodies]
+    seals = [xxhash.xxh3_128_hexdigest(body).encode() for body in edited]
+    path.write_bytes(
+        b"".join(b'%s,"xxh3":"%s"}\n' % pair for pair in zip(edited, seals, strict=True))
+    )

@@ -10,12 +10,8 @@ import pytest
 import safetensors.numpy
 import xxhash
 
-from helpers import flip_last_byte, history
+from helpers import flip_last_byte, history, stored
 from waypost import Checkpoint, DamagedError, StorageError, UsageError, tune
-
-
-def on_disk(result):
-    return sorted(path.name for path in Path(result.path).glob("checkpoint_*"))
 
 
 def saves_scores(config):
@@ -122,7 +118,7 @@ def test_a_directory_is_copied_before_report_returns(fit, tmp_path):
     with checkpoint.as_directory() as directory:
         assert Path(directory, "deep", "run.sh").read_text() == "original"
     with pytest.raises(UsageError, match="holds files, not a dict"):
-        checkpoint.to_dict()
+        checkpoint.load_into({"model": None})
 
 
 def test_saving_the_working_directory_does_not_nest_earlier_checkpoints(fit):
@@ -151,7 +147,7 @@ def test_an_untracked_trial_keeps_all_numbered_by_count(fit):
             tune.report({}, checkpoint=Checkpoint.from_dict({"step": step}) if step % 2 else None)
 
     result = fit(train)[0]
-    assert on_disk(result) == [f"checkpoint_00000{i}" for i in range(3)]
+    assert stored(result.path) == [f"checkpoint_00000{i}" for i in range(3)]
     assert result.metrics["checkpoint_dir_name"] == "checkpoint_000002"
 
 
@@ -169,7 +165,7 @@ def test_retention_keeps_the_best_and_the_newest(fit, settings, best, kept):
     result = fit(saves_scores, space, checkpoint_config=tune.CheckpointConfig(*settings))[0]
     pairs = [(c.to_dict()["step"], m["training_iteration"]) for c, m in result.best_checkpoints]
     assert pairs == [(step, step) for step in best]
-    assert (result.checkpoint.to_dict()["step"], len(on_disk(result))) == (5, kept)
+    assert (result.checkpoint.to_dict()["step"], len(stored(result.path))) == (5, kept)
 
 
 def test_the_best_checkpoint_can_be_chosen_afterwards(fit):
@@ -189,7 +185,7 @@ def test_the_checkpoint_that_a_trial_resumed_from_outlasts_retention(fit, first_
         checkpoint_config=tune.CheckpointConfig(1),
         failure_config=tune.FailureConfig(1),
     )[0]
-    assert (result.metrics["resumed"], len(on_disk(result))) == (1, 1)
+    assert (result.metrics["resumed"], len(stored(result.path))) == (1, 1)
 
 
 def test_damage_is_named_on_every_way_of_loading(fit):

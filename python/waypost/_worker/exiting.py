@@ -19,6 +19,8 @@ _BUFFERED_FILES = frozenset({io.TextIOWrapper, io.BufferedWriter, io.BufferedRan
 
 def exit_worker() -> NoReturn:
     flush_output()
+    if cuda := sys.modules.get("waypost._cuda"):
+        cuda.finish_draining()
     if threading.current_thread() is threading.main_thread() and threading.active_count() > 1:
         # Threads that are not daemons may finish, but may not hold the slot for ever.
         signal.signal(signal.SIGALRM, signal.SIG_DFL)

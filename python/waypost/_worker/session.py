@@ -8,10 +8,10 @@ from collections.abc import Callable, Iterator, Mapping
 from typing import Any, NoReturn
 
 from waypost import _core, _random_state
-from waypost._checkpoint import RANDOM_STATES_KEY, Checkpoint
+from waypost._checkpoint import RANDOM_STATES_KEY, Checkpoint, loading
 from waypost._errors import UsageError
-from waypost._worker.metrics import simplify
-from waypost._worker.tracked import Tracked
+from waypost._in_place import InPlace
+from waypost._metrics import simplify
 
 # After this many, a function that mentions tune.steps is taken not to be using it.
 _MAX_REPORTS_BEFORE_LOOP = 4
@@ -39,8 +39,8 @@ class Session:
         self._lock = threading.RLock()
         self._stopped = False
 
-        stored = self.checkpoint._stored() if self.checkpoint else None
-        cursor = (stored.cursor if stored else None) or {}
+        stored = _core.Reader.of_directory(start["checkpoint"], True) if self.checkpoint else None
+        cursor = (stored.about("cursor") if stored else None) or {}
         # Without a loop, reports are the steps.
         self._resumes_loop: bool = cursor.get("loop", False)
         self._steps_done: int = cursor.get("steps", 0)
@@ -50,7 +50,7 @@ class Session:
         self._reports_after_loop = 0
         self._recorded_after_loop: int = cursor.get("after", 0)
 
-        self._tracked: dict[str, Tracked] | None = None
+        self._tracked: dict[str, InPlace] | None = None
         self._saved: dict[Any, Any] | None = None  # What `track` has yet to restore.
         self._scored = False  # The latest report describes the present state.
         self._unsaved = self.checkpoint is None
@@ -68,9 +68,12 @@ class Session:
         if self._is_in_history():
             return
         with self._lock:
-            source = checkpoint._source() if checkpoint else None
-            cursor = self._cursor(self._steps_done + self._in_loop) if source else None
-            stop, _ = self._client.report(metrics, simplify, tracked, source, cursor)
+            if checkpoint is None:
+                stop, _ = self._client.report(metrics, simplify, tracked, None, None)
+            else:
+                cursor = self._cursor(self._steps_done + self._in_loop)
+                with checkpoint._contents.source() as source:
+                    stop, _ = self._client.report(metrics, simplify, tracked, source, cursor)
             self._scored = self._unsaved = True
             if self._in_loop and (tracked or not stop):
                 return
@@ -92,6 +95,9 @@ class Session:
         self._reports_after_loop += 1
         return self._reports_after_loop <= self._recorded_after_loop
 
+    def lend_directory(self) -> str:
+        return self._client.lend_directory()
+
     def track(self, objects: dict[str, Any]) -> None:
         self._check_caller()
         if self._loop_began:
@@ -99,11 +105,19 @@ class Session:
         first = self._tracked is None
         if self._tracked is None:
             self._tracked = {}
-            self._saved = self.checkpoint._load() if self.checkpoint else None
+            if self.checkpoint:
+                with self.checkpoint._open_dict() as reader:
+                    self._saved = loading.load_all(reader)
         for name, target in objects.items():
             if name in self._tracked or name == RANDOM_STATES_KEY:
                 raise UsageError(f"'{name}' is tracked already. Give each object its own name.")
-            self._tracked[name] = Tracked(name, target)
+            tracked = InPlace(target)
+            if not tracked.is_restorable():
+                raise UsageError(
+                    f"tune.track cannot restore '{name}', of type {type(target).__name__}, in "
+                    f"place. Keep it in a dict and track that: state = {{'{name}': ...}}."
+                )
+            self._tracked[name] = tracked
             if self._saved is None:
                 continue
             if name not in self._saved:
@@ -111,7 +125,10 @@ class Session:
                     f"The trial resumes from {self.checkpoint}, which has no '{name}'. Track the "
                     "same names as before, or start the search again under another name."
                 )
-            self._tracked[name].restore(self._saved.pop(name))
+            if not tracked.restore(self._saved.pop(name)):
+                raise UsageError(
+                    f"The checkpoint's '{name}' has another type or shape than the tracked one."
+                )
         if first and not self._resumes_loop:
             self._restore_random_states()
 
@@ -157,9 +174,8 @@ class Session:
             if save:
                 state = {name: tracked.state() for name, tracked in self._tracked.items()}
                 state[RANDOM_STATES_KEY] = _random_state.global_states()
-                self._client.save(
-                    Checkpoint.from_dict(state)._source(), self._cursor(self._steps_done)
-                )
+                with Checkpoint.from_dict(state)._contents.source() as source:
+                    self._client.save(source, self._cursor(self._steps_done))
                 self._unsaved = False
             if stop:
                 self._stop()

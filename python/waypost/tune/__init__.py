@@ -18,7 +18,15 @@ from waypost._domains import (
 )
 from waypost.tune import schedulers
 from waypost.tune._configs import CheckpointConfig, FailureConfig, RunConfig, TuneConfig
-from waypost.tune._in_trial import TuneContext, get_checkpoint, get_context, report, steps, track
+from waypost.tune._in_trial import (
+    TuneContext,
+    get_checkpoint,
+    get_context,
+    report,
+    staging_dir,
+    steps,
+    track,
+)
 from waypost.tune._result import Result
 from waypost.tune._result_grid import ResultGrid
 from waypost.tune._trainable import with_resources
@@ -50,6 +58,7 @@ __all__ = [
     "report",
     "sample_from",
     "schedulers",
+    "staging_dir",
     "steps",
     "track",
     "uniform",

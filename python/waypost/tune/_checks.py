@@ -20,6 +20,12 @@ def whole_or_none(name: str, value: Any, minimum: int) -> int | None:
     return None if value is None else whole(name, value, minimum)
 
 
+def byte_count(name: str, value: Any) -> int | None:
+    """Also takes a whole float, such as 20e9."""
+    is_whole_float = isinstance(value, float) and value.is_integer()
+    return whole_or_none(name, int(value) if is_whole_float else value, 1)
+
+
 def one_of(name: str, value: Any, *allowed: Any) -> None:
     if value not in allowed:
         raise UsageError(f"{name} must be one of {', '.join(map(repr, allowed))}, not {value!r}.")

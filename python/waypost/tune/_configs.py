@@ -54,11 +54,12 @@ class TuneConfig:
 
 @dataclass
 class CheckpointConfig:
-    """When a tracked trial saves, and which of any trial's checkpoints are kept.
+    """When a tracked trial saves, and which checkpoints of trials or of a manager are kept.
 
-    A trial keeps its best `num_to_keep` and always its newest. By default a tracked trial keeps
-    one best, by TuneConfig's metric, and any other keeps all. `max_memory_bytes` caps the memory
-    of snapshots that wait to be written; by default it is a quarter of the memory limit.
+    Each keeps its best `num_to_keep` and its newest. By default a tracked trial keeps one best, by
+    TuneConfig's metric, and any other keeps all. `experiment_num_to_keep` keeps the best over all
+    trials. Over `max_bytes` on disk, the worst go first. `max_memory_bytes` caps the snapshots
+    that wait to be written; by default it is a quarter of the memory limit.
     """
 
     num_to_keep: int | None = None
@@ -67,6 +68,8 @@ class CheckpointConfig:
     checkpoint_frequency: int = 0
     checkpoint_at_end: bool | None = None
     _: KW_ONLY
+    experiment_num_to_keep: int | None = None
+    max_bytes: int | None = None
     max_memory_bytes: int | None = None
 
     def __post_init__(self) -> None:
@@ -77,12 +80,16 @@ class CheckpointConfig:
         _checks.instance("checkpoint_score_attribute", attribute, str, "a metric's name")
         _checks.one_of("checkpoint_score_order", self.checkpoint_score_order, "min", "max")
         return {
-            "num_to_keep": _checks.whole_or_none("num_to_keep", self.num_to_keep, 1),
+            "num_to_keep": _checks.whole_or_none("num_to_keep", self.num_to_keep, 0),
+            "experiment_num_to_keep": _checks.whole_or_none(
+                "experiment_num_to_keep", self.experiment_num_to_keep, 0
+            ),
+            "max_bytes": _checks.byte_count("max_bytes", self.max_bytes),
             "score_attribute": attribute,
             "score_order": self.checkpoint_score_order,
             "frequency": _checks.whole("checkpoint_frequency", self.checkpoint_frequency or 0, 0),
             "at_end": bool(self.checkpoint_at_end),
-            "max_memory_bytes": _checks.whole_or_none("max_memory_bytes", self.max_memory_bytes, 1),
+            "max_memory_bytes": _checks.byte_count("max_memory_bytes", self.max_memory_bytes),
         }
 
 
@@ -140,6 +147,13 @@ class RunConfig:
         _checks.instance("failure_config", self.failure_config, FailureConfig, "a FailureConfig")
         checkpoints = self.checkpoint_config
         _checks.instance("checkpoint_config", checkpoints, CheckpointConfig, "a CheckpointConfig")
+        if checkpoints and (checkpoints.num_to_keep, checkpoints.experiment_num_to_keep) == (
+            0,
+            None,
+        ):
+            raise UsageError(
+                "num_to_keep must be at least 1 in a search, unless experiment_num_to_keep is set."
+            )
         _checks.instance("stop", self.stop, Mapping, "a dict such as {'training_iteration': 10}")
         if self.name is not None and (
             {"", ".", ".."} & set(self.name.split("/")) or "\0" in self.name

@@ -1,5 +1,6 @@
 """The functions that a trainable calls. Outside a search they do nothing, so it also runs alone."""
 
+import contextlib
 import itertools
 import os
 import warnings
@@ -9,6 +10,7 @@ from typing import Any
 
 from waypost._checkpoint import Checkpoint
 from waypost._errors import UsageError
+from waypost._staging import removed_unless_taken
 from waypost._worker import session
 from waypost.tune import _checks
 
@@ -36,6 +38,15 @@ def report(metrics: Mapping[str, Any], *, checkpoint: Checkpoint | None = None) 
 def get_checkpoint() -> Checkpoint | None:
     """The checkpoint that this trial resumes from, if any."""
     return session.current.checkpoint if session.current else None
+
+
+def staging_dir() -> contextlib.AbstractContextManager[str]:
+    """An empty directory to fill. Reporting it inside the `with` block moves it, with no copy."""
+    if session.current:
+        return removed_unless_taken(session.current.lend_directory())
+    import tempfile
+
+    return removed_unless_taken(tempfile.mkdtemp(prefix=".checkpoint_", dir=os.getcwd()))
 
 
 def track(**objects: Any) -> None:

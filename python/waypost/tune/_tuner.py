@@ -10,6 +10,7 @@ from typing import Any
 
 from waypost import _core
 from waypost._errors import UsageError, WaypostError
+from waypost._paths import local_path
 from waypost._space_codec import encode_space, is_grid, tags_in
 from waypost.tune import _checks
 from waypost.tune._configs import RunConfig, TuneConfig
@@ -34,7 +35,7 @@ class Tuner:
         run_config = run_config or RunConfig()
         function, resources = split_resources(trainable)
         space = _checked_space({} if param_space is None else param_space)
-        storage = _local_path(run_config.storage_path or "~/waypost_results")
+        storage = local_path(run_config.storage_path or "~/waypost_results")
         self._unnamed = run_config.name is None
         self._results: ResultGrid | None = None
         self._search = Search(
@@ -54,7 +55,7 @@ class Tuner:
     @staticmethod
     def can_restore(path: str | os.PathLike[str]) -> bool:
         """Whether `path`, which is <storage_path>/<name>, holds an experiment."""
-        return _core.holds_experiment(_local_path(path))
+        return _core.holds_experiment(local_path(path))
 
     @classmethod
     def restore(
@@ -72,7 +73,7 @@ class Tuner:
         is off. Failed ones stay so, unless `resume_errored` continues them or `restart_errored`
         runs them from the start. `param_space` is needed if it holds objects or `sample_from`.
         """
-        path = _local_path(path)
+        path = local_path(path)
         function, resources = split_resources(trainable)
         stored = _core.Results.read(path)
         settings = stored.settings()
@@ -127,10 +128,3 @@ def _checked_space(space: Any) -> dict[str, Any]:
     if not isinstance(space, Mapping) or is_grid(space):
         raise UsageError(f"param_space must be a dict of names and values, not {space!r}.")
     return dict(space)
-
-
-def _local_path(path: str | os.PathLike[str]) -> str:
-    text = os.fspath(path).removeprefix("file://")
-    if "://" in text or "\0" in text:
-        raise UsageError(f"{text!r} is not a path on this machine. Use a local or mounted one.")
-    return os.path.abspath(os.path.expanduser(text))

@@ -1,4 +1,4 @@
-#include "journal/process_identity.h"
+#include "base/process_identity.h"
 
 #include <sys/stat.h>
 #include <unistd.h>

@@ -1,42 +1,38 @@
-"""Reads and restores the state of the objects given to `tune.track`."""
+"""Reads the state of objects, and gives it back to them in place."""
 
 import operator
 import sys
 from typing import Any
 
 from waypost import _random_state
-from waypost._errors import UsageError
 
 
-class Tracked:
-    """A stateful object, or a container that may hold some."""
+class InPlace:
+    """A stateful object, an array, or a container that may hold some."""
 
-    def __init__(self, name: str, target: Any) -> None:
+    def __init__(self, target: Any) -> None:
         # Only objects that are there now can be given their state back. Later ones are pickled.
         self._layout = _stateful_layout(target, set())
-        if not (self._layout or isinstance(target, dict | list) or _is_array(target)):
-            raise UsageError(
-                f"tune.track cannot restore '{name}', of type {type(target).__name__}, in place. "
-                f"Keep it in a dict and track that: state = {{'{name}': ...}}."
-            )
-        self._name = name
         self._target = target
+
+    def is_restorable(self) -> bool:
+        return bool(
+            self._layout or isinstance(self._target, dict | list) or _is_array(self._target)
+        )
 
     def state(self) -> Any:
         return _capture(self._target, self._layout)
 
-    def restore(self, saved: Any) -> None:
-        if _restore(self._target, saved, self._layout, set()) is not self._target:
-            raise UsageError(
-                f"The checkpoint's '{self._name}' has another type or shape than the tracked one."
-            )
+    def restore(self, saved: Any) -> bool:
+        """False if what was saved has another type or shape."""
+        return _restore(self._target, saved, self._layout, set()) is self._target
 
 
 # True for a stateful object, a dict by key for a container that holds some, else None.
 _Layout = bool | dict[Any, "_Layout"] | None
 
 
-def _is_stateful(value: Any) -> bool:
+def is_stateful(value: Any) -> bool:
     return not isinstance(value, type) and (
         (hasattr(value, "state_dict") and hasattr(value, "load_state_dict"))
         or _random_state.is_generator(value)
@@ -56,7 +52,7 @@ def _members(container: Any) -> dict[Any, Any]:
 
 
 def _stateful_layout(value: Any, seen: set[int]) -> _Layout:
-    if _is_stateful(value):
+    if is_stateful(value):
         return True
     if not isinstance(value, dict | list | tuple) or id(value) in seen:
         return None
@@ -90,6 +86,9 @@ def _restore(current: Any, saved: Any, layout: _Layout, filled: set[int]) -> Any
     if _is_array(current):
         filled.add(id(current))
         return _restore_array(current, saved)
+    jax = sys.modules.get("jax")
+    if jax and isinstance(current, jax.Array) and isinstance(saved, jax.Array):
+        return jax.device_put(saved, current.sharding) if current.committed else saved
     if (
         isinstance(current, tuple)
         and isinstance(saved, tuple | list)
@@ -118,13 +117,13 @@ def _restore(current: Any, saved: Any, layout: _Layout, filled: set[int]) -> Any
 
 
 def _restore_array(current: Any, saved: Any) -> Any:
-    if type(saved) is not type(current):
-        return saved
     is_torch = hasattr(current, "detach")
+    if not _is_array(saved) or hasattr(saved, "detach") != is_torch:
+        return saved
     if (saved.shape, saved.dtype) != (current.shape, current.dtype):
         return saved.to(current.device) if is_torch else saved
     if is_torch:
         current.detach().copy_(saved.detach())
-    else:
+    elif saved is not current:
         current[...] = saved
     return current

@@ -8,6 +8,18 @@ from typing import Any
 
 from waypost._errors import UsageError
 
+ABSENT = object()
+
+
+def find(metrics: Mapping[Any, Any], name: str) -> Any:
+    """The value of that name, where "a/b" also reaches into a dict under "a"; or ABSENT."""
+    if name in metrics:
+        return metrics[name]
+    for key, inner in metrics.items():
+        if isinstance(inner, Mapping) and name.startswith(f"{key}/"):
+            return find(inner, name.removeprefix(f"{key}/"))
+    return ABSENT
+
 
 def simplify(value: Any, name: str) -> Any:
     """A plain stand-in for a reported value that is not of a plain type."""

@@ -1,0 +1,188 @@
+#include <nanobind/stl/string.h>
+
+#include "base/machine.h"
+#include "manager/manager.h"
+#include "sources.h"
+#include "store/snapshot.h"
+#include "values.h"
+
+namespace waypost::python {
+namespace {
+
+struct HeldLease {
+  std::unique_ptr<Lease> lease;
+};
+
+struct InMemory {
+  Manager::InMemory checkpoint;
+};
+
+struct Pending {
+  Manager::Pending path;
+};
+
+// Lets Ctrl-C end a wait.
+void on_wait(const std::string& reason) {
+  const nb::gil_scoped_acquire acquired;
+  if (PyErr_CheckSignals() != 0) throw nb::python_error();
+  if (!reason.empty()) nb::module_::import_("waypost._log").attr("warn_once")(to_str(reason));
+}
+
+class OwnedManager {
+ public:
+  OwnedManager(nb::handle root, nb::handle settings)
+      : manager_(open(from_str(root), to_value(settings))) {}
+
+  ~OwnedManager() {
+    if (::getpid() != pid_) {
+      // A fork has neither its threads nor its claim.
+      [[maybe_unused]] const Manager* abandoned = manager_.release();
+      return;
+    }
+    // A write may be waiting for a copy from the GPU, which Python drives.
+    without_gil([this] { manager_.reset(); });
+  }
+  OwnedManager(const OwnedManager&) = delete;
+  OwnedManager& operator=(const OwnedManager&) = delete;
+
+  template <class Operation>
+  auto run(const Operation& operation) const {
+    return without_gil([&] { return operation(*manager_); });
+  }
+  ManagedStore& store() const { return manager_->store(); }
+
+ private:
+  static std::unique_ptr<Manager> open(std::string root, Value settings) {
+    return without_gil([&] {
+      return std::make_unique<Manager>(local_filesystem(), system_clock(), std::move(root),
+                                       ManagedStore::Options{std::move(settings)});
+    });
+  }
+
+  std::unique_ptr<Manager> manager_;
+  int pid_ = ::getpid();
+};
+
+nb::object save(const OwnedManager& self, const Source& source, nb::handle metrics,
+                nb::handle simplify, bool in_memory, bool persist_memory) {
+  Value encoded = encode_metrics(metrics, simplify);
+  Manager::Storage storage = Manager::Storage::kPersistent;
+  if (in_memory) {
+    storage = persist_memory ? Manager::Storage::kPersistentIfAmongBest : Manager::Storage::kMemory;
+  }
+  const auto saved = self.run([&](Manager& manager) {
+    return manager.save(source.source, std::move(encoded), storage, on_wait);
+  });
+  if (const auto* pending = std::get_if<Manager::Pending>(&saved)) {
+    return nb::cast(Pending{*pending});
+  }
+  return nb::cast(InMemory{std::get<Manager::InMemory>(saved)});
+}
+
+nb::object newest_in_memory(const OwnedManager& self) {
+  Manager::InMemory newest =
+      self.run([](Manager& manager) { return manager.newest_in_memory(on_wait); });
+  return newest ? nb::cast(InMemory{std::move(newest)}) : nb::none();
+}
+
+nb::object choose(const OwnedManager& self, bool best) {
+  std::optional<ManagedStore::Chosen> chosen = self.run([best](Manager& manager) {
+    manager.wait(on_wait);
+    using enum ManagedStore::Order;
+    return manager.store().choose(best ? kBest : kNewest, allowed_cpus());
+  });
+  if (!chosen) return nb::none();
+  return nb::make_tuple(to_str(chosen->path), HeldLease{std::move(chosen->lease)});
+}
+
+nb::list best_entries(const OwnedManager& self) {
+  nb::list pairs;
+  for (const CatalogEntry& entry : self.run([](Manager& manager) {
+         manager.wait(on_wait);
+         return manager.store().best_entries();
+       })) {
+    pairs.append(nb::make_tuple(to_str(entry.name), to_python(entry.metrics)));
+  }
+  return pairs;
+}
+
+void set_pinned(const OwnedManager& self, nb::handle directory_name, bool pinned) {
+  const std::string name = from_str(directory_name);
+  self.run([&](Manager& manager) {
+    manager.throw_failure();
+    manager.claim(on_wait);
+    manager.store().set_pinned(name, pinned);
+    if (!pinned) manager.store().tidy();
+  });
+}
+
+nb::str lend_directory(const OwnedManager& self) {
+  return to_str(self.run([](Manager& manager) {
+    manager.throw_failure();
+    manager.claim(on_wait);
+    return lend_staging_directory(local_filesystem(), manager.store().root());
+  }));
+}
+
+// The snapshot's dict, with the files of `extras`.
+Source source_of(nb::handle self, const Source& extras) {
+  const Draft& draft = nb::cast<const InMemory&>(self).checkpoint->draft();
+  Source made = extras;
+  made.source.state = without_gil([&] { return read_snapshot(draft.snapshot->contents()); });
+  made.owners.push_back(nb::borrow(self));
+  return made;
+}
+
+}  // namespace
+
+void bind_managers(nb::module_& module) {
+  nb::class_<HeldLease>(module, "Lease")
+      .def_static("take",
+                  [](nb::handle directory) {
+                    const std::string path = from_str(directory);
+                    return without_gil([&] {
+                      return HeldLease{std::make_unique<Lease>(local_filesystem(), path)};
+                    });
+                  })
+      .def("end", [](HeldLease& self) { self.lease.reset(); });
+
+  nb::class_<InMemory>(module, "InMemory")
+      .def("directory",
+           [](const InMemory& self) { return to_str(self.checkpoint->draft().staged_directory); })
+      .def("source", source_of);
+
+  nb::class_<Pending>(module, "Pending").def("path", [](const Pending& self, double seconds) {
+    const Manager::Pending path = self.path;
+    const std::future_status status =
+        without_gil([&] { return path.wait_for(std::chrono::duration<double>(seconds)); });
+    return status == std::future_status::ready ? nb::object(to_str(path.get())) : nb::none();
+  });
+
+  nb::class_<OwnedManager>(module, "Manager")
+      .def(nb::init<nb::handle, nb::handle>(), nb::arg("root"), nb::arg("settings").none())
+      .def("score_attribute",
+           [](const OwnedManager& self) {
+             const ManagerPolicy& policy = self.store().policy();
+             const bool ranks = policy.objective && policy.count != 0U;
+             return ranks ? nb::object(to_str(policy.objective->metric)) : nb::none();
+           })
+      .def("take_notices",
+           [](const OwnedManager& self) {
+             return to_python(Value::list_of(self.store().take_notices()));
+           })
+      .def("save", save)
+      .def("newest_in_memory", newest_in_memory)
+      .def("choose", choose)
+      .def("best_entries", best_entries)
+      .def("set_pinned", set_pinned)
+      .def("lend_directory", lend_directory)
+      .def("wait",
+           [](const OwnedManager& self) { self.run([](Manager& each) { each.wait(on_wait); }); })
+      .def("drain",
+           [](const OwnedManager& self) { self.run([](Manager& each) { each.drain(on_wait); }); })
+      .def("release", [](const OwnedManager& self) {
+        self.run([](Manager& each) { each.release(on_wait); });
+      });
+}
+
+}  // namespace waypost::python

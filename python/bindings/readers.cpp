@@ -1,0 +1,142 @@
+#include <nanobind/stl/string.h>
+
+#include "base/fail.h"
+#include "base/files.h"
+#include "base/hash.h"
+#include "base/machine.h"
+#include "base/memory_files.h"
+#include "sources.h"
+#include "store/layout.h"
+#include "store/reader.h"
+#include "store/restore.h"
+#include "values.h"
+
+namespace waypost::python {
+namespace {
+
+// A reader, and whatever it reads from.
+struct Reader {
+  StateReader state;
+  std::shared_ptr<MemoryFiles> files;
+  nb::object owner;
+};
+
+nb::object read_directory(nb::handle path, bool required) {
+  const std::string directory = from_str(path);
+  std::optional<Manifest> manifest = without_gil([&] {
+    return required ? std::optional(require_manifest(local_filesystem(), directory))
+                    : read_manifest(local_filesystem(), directory);
+  });
+  if (!manifest) return nb::none();
+  return nb::cast(Reader{StateReader(local_filesystem(), directory, std::move(*manifest))});
+}
+
+// The source's dict, or else the checkpoint that its loose files are.
+nb::object read_source(nb::handle owner) {
+  const CheckpointSource& source = nb::cast<const Source&>(owner).source;
+  if (source.state) return nb::cast(Reader{StateReader(*source.state), {}, nb::borrow(owner)});
+  const std::string directory = "<bytes>";
+  const auto files = std::make_shared<MemoryFiles>();
+  for (const LooseFile& file : source.files) {
+    if (file.contents) files->add(join_path(directory, file.path), *file.contents);
+  }
+  std::optional<Manifest> manifest = read_manifest(*files, directory);
+  if (!manifest) return nb::none();
+  return nb::cast(
+      Reader{StateReader(*files, directory, std::move(*manifest)), files, nb::borrow(owner)});
+}
+
+nb::list tensor_specs(const Reader& self) {
+  nb::list specs;
+  for (const TensorSpec& spec : self.state.tensors()) {
+    specs.append(
+        nb::make_tuple(spec.kind, spec.dtype, to_python(Value::list_of(spec.shape)), spec.bytes()));
+  }
+  return specs;
+}
+
+// The files that hold the dict.
+nb::list state_files(const Reader& self) {
+  nb::list names;
+  const Manifest* manifest = self.state.manifest();
+  names.append(to_str(kManifestName));
+  if (manifest == nullptr) return names;
+  const auto by_file = manifest->tensors_by_file();
+  for (std::size_t i = 0; i < by_file.size(); ++i) {
+    if (!by_file[i].empty()) names.append(to_str(manifest->files[i].path));
+  }
+  return names;
+}
+
+void read_tensors(const Reader& self, const nb::dict& addresses, bool whole) {
+  std::vector<char*> destinations(self.state.tensors().size());
+  for (const auto& [index, address] : addresses) {
+    destinations.at(nb::cast<std::size_t>(index)) = to_pointer(address);
+  }
+  without_gil([&] { self.state.read(destinations, whole, allowed_cpus()); });
+}
+
+void verify_tensors(const Reader& self, const nb::list& indexes) {
+  std::vector<std::size_t> tensors;
+  for (const nb::handle index : indexes) tensors.push_back(nb::cast<std::size_t>(index));
+  without_gil([&] { self.state.verify(tensors, allowed_cpus()); });
+}
+
+void export_named(const Reader& self, nb::handle target, const nb::dict& indexes) {
+  std::vector<std::pair<std::string, std::size_t>> named;
+  for (const auto& [name, index] : indexes) {
+    named.emplace_back(from_str(name), nb::cast<std::size_t>(index));
+  }
+  const std::string path = from_str(target);
+  without_gil([&] { self.state.export_to(local_filesystem(), path, named, allowed_cpus()); });
+}
+
+nb::object about(const Reader& self, const std::string& key) {
+  const Manifest* manifest = self.state.manifest();
+  return manifest != nullptr ? to_python(manifest->about[key]) : nb::none();
+}
+
+// A directory's tree, by the rules that saving it follows: (path, mode, is_directory).
+nb::list list_tree(nb::handle directory) {
+  nb::list tree;
+  walk_tree(
+      local_filesystem(), from_str(directory),
+      [&](const std::string& relative, const FileInfo& info) {
+        const std::string name = base_name(relative);
+        if (name == kStagingName || name == kLeasesName) return false;
+        tree.append(nb::make_tuple(to_str(relative), info.mode, info.kind == FileKind::kDirectory));
+        return true;
+      });
+  return tree;
+}
+
+}  // namespace
+
+void bind_readers(nb::module_& module) {
+  module.attr("MANIFEST_NAME") = to_str(kManifestName);
+  module.attr("METADATA_NAME") = to_str(kMetadataName);
+  module.attr("PREPROCESSOR_NAME") = to_str(kPreprocessorName);
+
+  nb::class_<Reader>(module, "Reader")
+      .def_static("of_directory", read_directory)
+      .def_static("of_source", read_source)
+      .def("about", about)
+      .def("has_dict", [](const Reader& self) { return !self.state.structure().is_null(); })
+      .def("structure", [](const Reader& self,
+                           nb::handle decode) { return to_python(self.state.structure(), decode); })
+      .def("tensors", tensor_specs)
+      .def("state_files", state_files)
+      .def("read", read_tensors)
+      .def("verify", verify_tensors)
+      .def("export", export_named);
+
+  module.def("list_tree", list_tree);
+  module.def("hash_bytes", [](nb::handle bytes) { return hash_bytes(view_of(bytes)).hex(); });
+  module.def("replace_file", [](nb::handle path, nb::handle contents) {
+    const std::string target = from_str(path);
+    const std::string_view bytes = view_of(contents);
+    without_gil([&] { replace_file(local_filesystem(), target, bytes, Durability::kSynced); });
+  });
+}
+
+}  // namespace waypost::python

@@ -1,0 +1,189 @@
+#include "sources.h"
+
+#include <nanobind/stl/string.h>
+
+#include <unordered_map>
+#include <unordered_set>
+
+#include "base/fail.h"
+#include "store/export.h"
+#include "store/tensor_files.h"
+#include "values.h"
+
+namespace waypost::python {
+namespace {
+
+constexpr std::size_t kMaxInlineBytes = 1024;
+
+// Gathers the tensors of a dict. `describe(leaf)` gives a Tagged to encode in the leaf's place, or
+// (kind, dtype, shape, address, owner), where a None address means that the owner is bytes. A sixth
+// item says that the address is a device's.
+class TensorCollector {
+ public:
+  TensorCollector(nb::handle describe, std::vector<nb::object>& owners)
+      : describe_(describe), owners_(owners) {}
+
+  // The index and the owner of each tensor that is on a device.
+  const nb::dict& on_device() const { return on_device_; }
+
+  StateView collect(nb::handle tree) {
+    Encoder encoder([this](Encoder& outer, nb::handle leaf) { return add(outer, leaf); },
+                    kMaxInlineBytes);
+    state_.structure = encoder.encode(tree);
+    return std::move(state_);
+  }
+
+ private:
+  Value add(Encoder& encoder, nb::handle leaf) {
+    const nb::object description = describe(encoder, leaf);
+    if (!PyTuple_CheckExact(description.ptr())) return encoder.encode(description);
+    const auto parts = nb::borrow<nb::tuple>(description);
+    TensorSpec spec{.kind = from_str(parts[0]), .dtype = from_str(parts[1])};
+    for (const nb::handle extent : nb::borrow<nb::tuple>(parts[2])) {
+      spec.shape.push_back(nb::cast<std::int64_t>(extent));
+    }
+    const nb::object owner = parts[4];
+    const char* start = parts[3].is_none() ? PyBytes_AsString(owner.ptr()) : to_pointer(parts[3]);
+    const std::string_view data(start, spec.bytes());
+
+    const auto [known, is_new] = by_address_.try_emplace(start, state_.tensors.size());
+    if (!is_new && !data.empty()) {
+      const TensorSpec& other = state_.tensors[known->second];
+      const bool tied =
+          other.kind == spec.kind && other.dtype == spec.dtype && other.shape == spec.shape;
+      if (tied) return Value::tagged("$tensor", known->second);
+    }
+    spec.name = unique_name(encoder.path('.'));
+    state_.tensors.push_back(std::move(spec));
+    if (parts.size() > 5) on_device_[nb::int_(state_.data.size())] = owner;
+    state_.data.push_back(parts.size() > 5 ? std::string_view() : data);
+    owners_.push_back(owner);
+    return Value::tagged("$tensor", state_.tensors.size() - 1);
+  }
+
+  nb::object describe(const Encoder& encoder, nb::handle leaf) const {
+    try {
+      return describe_(leaf);
+    } catch (const nb::python_error& error) {
+      if (!error.matches(PyExc_Exception) || error.matches(PyExc_MemoryError)) throw;
+      refuse("'{}' cannot be saved: {}. Leave it out, or save what is needed to build it again.",
+             encoder.path('/'), from_str(nb::str(error.value())));
+    }
+  }
+
+  // safetensors needs names that are distinct UTF-8, and reserves one.
+  std::string unique_name(const std::string& path) {
+    std::string name = is_utf8(path) && !path.starts_with('$') ? path : "tensor";
+    while (!names_.insert(name).second) name += text("#{}", names_.size());
+    return name;
+  }
+
+  nb::handle describe_;
+  std::vector<nb::object>& owners_;
+  StateView state_;
+  nb::dict on_device_;
+  std::unordered_map<const char*, std::size_t> by_address_;
+  std::unordered_set<std::string> names_{"__metadata__"};
+};
+
+// Runs on whichever thread needs the tensors, where only the engine's own errors may be thrown.
+template <class Call>
+auto call_device_runtime(const Call& call) {
+  const nb::gil_scoped_acquire acquired;
+  try {
+    return call();
+  } catch (const nb::python_error& error) {
+    fail(ErrorKind::kRuntime, "Cannot copy tensors from the GPU: {}",
+         from_str(nb::repr(error.value())));
+  }
+}
+
+// `tensors` is a waypost._cuda.DeviceTensors.
+DeviceAccess device_access(nb::handle tensors) {
+  const auto snapshot = [tensors](const SharedBuffer& buffer,
+                                  std::span<const std::uint64_t> offsets) {
+    return call_device_runtime([&] {
+      const nb::object pipe =
+          tensors.attr("snapshot")(buffer.descriptor(), to_python(Value::list_of(offsets)));
+      return pipe.is_none() ? Descriptor() : Descriptor(nb::cast<int>(pipe));
+    });
+  };
+  const auto fetch = [tensors](std::size_t tensor, char* destination) {
+    call_device_runtime(
+        [&] { tensors.attr("fetch")(tensor, reinterpret_cast<std::uintptr_t>(destination)); });
+  };
+  return {snapshot, fetch};
+}
+
+// `files` maps each path to (mode, contents), where a directory's contents are None.
+Source make_source(nb::handle tree, nb::handle describe, const nb::dict& files) {
+  Source made;
+  for (const auto& [path, file] : files) {
+    const nb::object& contents = made.owners.emplace_back(file[1]);
+    made.source.files.push_back(
+        {from_str(path), contents.is_none() ? std::nullopt : std::optional(view_of(contents)),
+         nb::cast<std::uint32_t>(file[0])});
+  }
+  if (tree.is_none()) return made;
+  TensorCollector collector(describe, made.owners);
+  made.source.state = collector.collect(tree);
+  if (!collector.on_device().empty()) {
+    made.source.state->device = device_access(made.owners.emplace_back(
+        nb::module_::import_("waypost._cuda").attr("DeviceTensors")(collector.on_device())));
+  }
+  return made;
+}
+
+nb::bytes join_bytes(std::span<const std::string_view> parts, std::uint64_t size) {
+  nb::bytes joined(nullptr, size);
+  char* end = PyBytes_AS_STRING(joined.ptr());
+  without_gil([&] {
+    for (const std::string_view part : parts) end += part.copy(end, part.size());
+  });
+  return joined;
+}
+
+// The files that the source's dict becomes, by name.
+nb::dict render_state(const Source& self) {
+  nb::dict rendered;
+  if (!self.source.state) return rendered;
+  const StateView& state = *self.source.state;
+  const std::vector<TensorFile> files = plan_tensor_files(state);
+  Manifest manifest{.state = locate_tensors(state, files, 0)};
+  for (const TensorFile& file : files) {
+    const TensorFileContents contents(state, file);
+    manifest.files.push_back(without_gil([&] { return contents.entry(); }));
+    rendered[to_str(file.name)] = join_bytes(contents.parts(), file.size);
+  }
+  const std::string json = manifest.encode();
+  rendered[to_str(kManifestName)] = nb::bytes(json.data(), json.size());
+  return rendered;
+}
+
+}  // namespace
+
+char* to_pointer(nb::handle address) { return static_cast<char*>(PyLong_AsVoidPtr(address.ptr())); }
+
+std::string_view view_of(nb::handle bytes) {
+  Py_buffer buffer;
+  if (PyObject_GetBuffer(bytes.ptr(), &buffer, PyBUF_SIMPLE) != 0) throw nb::python_error();
+  const std::string_view view(static_cast<const char*>(buffer.buf),
+                              static_cast<std::size_t>(buffer.len));
+  PyBuffer_Release(&buffer);
+  return view;
+}
+
+void bind_sources(nb::module_& module) {
+  nb::class_<Source>(module, "Source")
+      .def_static("of_directory",
+                  [](nb::handle directory) { return Source{{.directory = from_str(directory)}}; })
+      .def_static("of_memory", make_source, nb::arg("tree").none(), nb::arg("describe"),
+                  nb::arg("files"))
+      .def("render_state", render_state)
+      .def("export_to", [](const Source& self, nb::handle target) {
+        const std::string path = from_str(target);
+        without_gil([&] { export_source(local_filesystem(), self.source, path); });
+      });
+}
+
+}  // namespace waypost::python

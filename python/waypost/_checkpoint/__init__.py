@@ -1,0 +1,6 @@
+"""The Checkpoint class, and the conversions among its forms."""
+
+from waypost._checkpoint.checkpoint import Checkpoint
+from waypost._checkpoint.loading import RANDOM_STATES_KEY
+
+__all__ = ["RANDOM_STATES_KEY", "Checkpoint"]

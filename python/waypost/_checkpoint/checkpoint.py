@@ -1,0 +1,293 @@
+"""The user's handle on a checkpoint."""
+
+from __future__ import annotations
+
+import contextlib
+import copy
+import os
+import pickle
+from collections import OrderedDict
+from collections.abc import Iterator, Mapping
+from typing import Any, TypeVar
+
+import cloudpickle
+
+from waypost import _core
+from waypost._checkpoint import archive, loading
+from waypost._checkpoint.archive import FILES_KEY
+from waypost._checkpoint.contents import InMemory, OnDisk, require_directory
+from waypost._checkpoint.load_into import load_into
+from waypost._errors import DamagedError, NotFoundError, UsageError
+from waypost._paths import PathLike, local_path
+
+_Tree = TypeVar("_Tree")
+
+_RAY_MARKER = ".is_checkpoint"
+# pickle ignores what follows its end, so the file is still an ordinary one.
+_CHECKSUM_MARK = b"\nxxh3:"
+
+
+class _Annotated(dict[Any, Any]):
+    """A loaded dict that takes its metadata and preprocessor along to `from_dict`."""
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return dict, (dict(self),)
+
+
+class Checkpoint:
+    """A directory of files, or a dict that becomes one when it is saved.
+
+    Each `from_` method has a `to_` method, and any chain of them gives back the dict or the tree
+    of files that it began with.
+    """
+
+    __module__ = "waypost"
+
+    _contents: OnDisk | InMemory
+
+    def __init__(self, path: PathLike) -> None:
+        directory = local_path(path)
+        require_directory(directory)
+        self._contents = OnDisk(directory)
+
+    @classmethod
+    def from_directory(cls, path: PathLike) -> Checkpoint:
+        """Refer to a directory, whoever wrote it. Saving it copies it before it returns."""
+        return cls(path)
+
+    @classmethod
+    def from_uri(cls, uri: str) -> Checkpoint:
+        """Refer to the directory of a file:// URI."""
+        return cls(uri)
+
+    @classmethod
+    def from_dict(cls, data: Mapping[Any, Any]) -> Checkpoint:
+        """Refer to nested dicts, lists and tuples of tensors, arrays and plain values.
+
+        Nothing is copied until the checkpoint is saved. Other objects are pickled.
+        """
+        if not isinstance(data, Mapping) or not data:
+            got = "an empty one" if isinstance(data, Mapping) else f"a {type(data).__name__}"
+            raise UsageError(f"Checkpoint.from_dict needs a dict with something in it, not {got}.")
+        attached = getattr(data, "__dict__", {}).get(FILES_KEY, {})
+        files = {name: archive.File(*file) for name, file in attached.items()}
+        if FILES_KEY not in data:
+            return cls._of(InMemory(data, files))
+        rest = copy.copy(data) if type(data) is OrderedDict else dict(data)
+        files.update(archive.unpack(_as_bytes(rest.pop(FILES_KEY), f"The key {FILES_KEY}")))
+        return cls._of(InMemory(rest or None, files))
+
+    @classmethod
+    def from_bytes(cls, data: bytes | bytearray | memoryview) -> Checkpoint:
+        """Read an uncompressed tar of a checkpoint's directory. Nothing is written to disk."""
+        return cls._of(InMemory(None, archive.unpack(_as_bytes(data, "Checkpoint.from_bytes"))))
+
+    @classmethod
+    def find(cls, path: PathLike) -> Checkpoint:
+        """The nearest checkpoint that is `path` or contains it, whether Waypost's or Ray's."""
+        start = directory = local_path(path)
+        if not os.path.exists(start):
+            raise NotFoundError(f"{start} does not exist, so no checkpoint contains it.")
+        markers = (_core.MANIFEST_NAME, _RAY_MARKER)
+        while not any(os.path.isfile(os.path.join(directory, name)) for name in markers):
+            if directory == (directory := os.path.dirname(directory)):
+                raise NotFoundError(f"Neither {start} nor a directory above it is a checkpoint.")
+        return cls(directory)
+
+    @classmethod
+    def _of(cls, contents: OnDisk | InMemory) -> Checkpoint:
+        checkpoint = cls.__new__(cls)
+        checkpoint._contents = contents
+        return checkpoint
+
+    @classmethod
+    def _from_store(cls, directory: str, experiment: str | None = None) -> Checkpoint:
+        return cls._of(OnDisk(directory, committed=True, experiment=experiment))
+
+    @property
+    def path(self) -> str:
+        """Its directory. For one that was just saved, this waits until it is durable."""
+        return self._contents.path
+
+    def to_dict(self, device: Any = None) -> dict[Any, Any]:
+        """The dict that was saved, verified, in private memory on the CPU or on `device`.
+
+        Any other files come along as a tar under the key "__waypost_files__".
+        """
+        with self._contents.open() as reader:
+            has_dict = reader is not None and reader.has_dict()
+            data = loading.load_all(reader, device) if reader and has_dict else {}
+            if reader and not has_dict:
+                reader.read({}, True)
+            files = self._contents.files(set(reader.state_files() if reader else ()))
+        data.pop(loading.RANDOM_STATES_KEY, None)
+        if not has_dict or files.keys() - {_core.METADATA_NAME, _core.PREPROCESSOR_NAME}:
+            data[FILES_KEY] = archive.pack(files)
+        elif files:
+            data = data if type(data) is OrderedDict else _Annotated(data)
+            setattr(
+                data,
+                FILES_KEY,
+                {name: (mode, bytes(part or b"")) for name, (mode, part) in files.items()},
+            )
+        return data
+
+    def load_into(self, tree: _Tree) -> _Tree:
+        """Load the keys that `tree` has into its own tensors, arrays and stateful objects.
+
+        Checksums and shapes are checked before anything changes. Returns `tree`.
+        """
+        with self._open_dict() as reader:
+            load_into(reader, tree)
+        return tree
+
+    def to_safetensors(self, path: PathLike, key: Any = None) -> str:
+        """Write the tensors under `key`, such as "model", into one file, and return its path.
+
+        A `path` that does not end in .safetensors is a directory for model.safetensors.
+        """
+        target = local_path(path)
+        if not target.endswith(".safetensors"):
+            target = os.path.join(target, "model.safetensors")
+        with self._open_dict() as reader:
+            loading.export_tensors(reader, target, key)
+        return target
+
+    def to_bytes(self) -> bytes:
+        """An uncompressed tar of its directory."""
+        with self._verified():
+            return archive.pack(self._contents.files())
+
+    def to_directory(self, path: PathLike | None = None) -> str:
+        """Make a verified, writable copy in `path`, or in a new temporary directory.
+
+        Files in `path` that have other names stay.
+        """
+        import tempfile
+
+        contents = self._contents
+        with self._verified() if isinstance(contents, OnDisk) else contents.source() as source:
+            target = tempfile.mkdtemp(prefix="checkpoint_") if path is None else local_path(path)
+            if source:
+                source.export_to(target)
+            elif os.path.realpath(target) != os.path.realpath(self.path):
+                _core.Source.of_directory(self.path).export_to(target)
+        return target
+
+    def to_uri(self, uri: str) -> str:
+        """Like `to_directory`, for a file:// URI, which it returns."""
+        self.to_directory(uri)
+        return uri
+
+    @contextlib.contextmanager
+    def as_directory(self) -> Iterator[str]:
+        """Yield a verified directory, which retention leaves alone meanwhile. Only read from it."""
+        if isinstance(self._contents, OnDisk):
+            with self._verified():
+                yield self.path
+            return
+        import tempfile
+
+        with tempfile.TemporaryDirectory(prefix="checkpoint_") as directory:
+            yield self.to_directory(directory)
+
+    def get_metadata(self) -> dict[str, Any]:
+        import json
+
+        try:
+            return dict(json.loads(self._contents.read_file(_core.METADATA_NAME) or "{}"))
+        except (TypeError, ValueError, RecursionError) as error:
+            if isinstance(error, UsageError):
+                raise
+            raise DamagedError(f"The metadata of {self} is not a JSON object: {error}.") from None
+
+    def set_metadata(self, metadata: Mapping[str, Any]) -> None:
+        """Replace the metadata, which must be JSON. It is outside the checksums."""
+        import json
+
+        try:
+            text = json.dumps(dict(metadata))
+        except (TypeError, ValueError, RecursionError) as error:
+            raise UsageError(f"Metadata must be a dict of JSON values: {error}.") from None
+        self._contents.write_file(_core.METADATA_NAME, text.encode())
+
+    def update_metadata(self, metadata: Mapping[str, Any]) -> None:
+        self.set_metadata({**self.get_metadata(), **metadata})
+
+    def get_preprocessor(self) -> Any:
+        """The dict's "_preprocessor", else the one that was attached, else None. It unpickles."""
+        if self._has_preprocessor_key():
+            return self.load_into({_core.PREPROCESSOR_NAME: None})[_core.PREPROCESSOR_NAME]
+        stored = self._contents.read_file(_core.PREPROCESSOR_NAME)
+        if stored is None:
+            return None
+        pickled, mark, checksum = stored.rpartition(_CHECKSUM_MARK)
+        has_checksum = mark and len(checksum) == 32
+        if checksum != _core.hash_bytes(pickled).encode() if has_checksum else stored[-1:] != b".":
+            raise DamagedError(f"The preprocessor of {self} is damaged.")
+        return pickle.loads(stored)
+
+    def set_preprocessor(self, preprocessor: Any) -> None:
+        """Attach any object that can be pickled, in place of the last one."""
+        if self._has_preprocessor_key():
+            raise UsageError("This checkpoint's dict has a '_preprocessor' key. Change that one.")
+        try:
+            pickled = cloudpickle.dumps(preprocessor)
+        except Exception as error:
+            raise UsageError(f"The preprocessor cannot be pickled: {error}.") from error
+        checksum = _CHECKSUM_MARK + _core.hash_bytes(pickled).encode()
+        self._contents.write_file(_core.PREPROCESSOR_NAME, pickled + checksum)
+
+    def __repr__(self) -> str:
+        return f"Checkpoint({self._contents})"
+
+    def __eq__(self, other: object) -> bool:
+        if not isinstance(other, Checkpoint):
+            return NotImplemented
+        return self._contents.identity() == other._contents.identity()
+
+    def __hash__(self) -> int:
+        return hash(self._contents.identity())
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """A pickle holds the contents, except for a search's results, which would be too many."""
+        contents = self._contents
+        if isinstance(contents, InMemory):
+            return _unpickle, (self.to_bytes(), None)
+        if contents.experiment is None:
+            return _unpickle, (self.to_bytes(), self.path)
+        return Checkpoint._from_store, (self.path, contents.experiment)
+
+    @contextlib.contextmanager
+    def _verified(self) -> Iterator[None]:
+        if isinstance(self._contents, InMemory) and self._contents.data is not None:
+            yield
+            return
+        with self._contents.open() as reader:
+            if reader:
+                reader.read({}, True)
+            yield
+
+    @contextlib.contextmanager
+    def _open_dict(self) -> Iterator[_core.Reader]:
+        with self._contents.open() as reader:
+            if not (reader and reader.has_dict()):
+                raise UsageError(f"{self} holds files, not a dict. Read it with as_directory().")
+            yield reader
+
+    def _has_preprocessor_key(self) -> bool:
+        if isinstance(self._contents, InMemory) and isinstance(self._contents.data, Mapping):
+            return _core.PREPROCESSOR_NAME in self._contents.data
+        with self._contents.open() as reader:
+            has_dict = reader is not None and reader.has_dict()
+            return bool(reader and has_dict and _core.PREPROCESSOR_NAME in loading.outline(reader))
+
+
+def _as_bytes(data: Any, taker: str) -> bytes:
+    if not isinstance(data, bytes | bytearray | memoryview):
+        raise UsageError(f"{taker} takes bytes, not a {type(data).__name__}.")
+    return bytes(data)
+
+
+def _unpickle(data: bytes, origin: str | None) -> Checkpoint:
+    return Checkpoint._of(InMemory(None, archive.unpack(data), origin))

@@ -1,0 +1,169 @@
+"""Where a checkpoint's contents are: in a directory, or in this process's memory."""
+
+import contextlib
+import os
+from collections import OrderedDict
+from collections.abc import Collection, Hashable, Iterator, Mapping
+from typing import Any
+
+from waypost import _core
+from waypost._checkpoint.archive import File, Files
+from waypost._checkpoint.describe import describe
+from waypost._errors import DamagedError, StorageError, UsageError
+
+
+class OnDisk:
+    """A directory. A `committed` one is a store's, and is damaged if it has no manifest."""
+
+    def __init__(
+        self,
+        directory: str | _core.Pending,
+        *,
+        committed: bool = False,
+        experiment: str | None = None,
+        hold: object = None,
+    ) -> None:
+        self._directory = directory
+        self.committed = committed
+        self.experiment = experiment
+        self._hold = hold  # Keeps the directory there. A lease is needed until the first load only.
+        self._pid = os.getpid()
+
+    @property
+    def path(self) -> str:
+        while isinstance(pending := self._directory, _core.Pending):
+            _check_same_process(self._pid)
+            self._directory = pending.path(0.1) or pending
+        return pending
+
+    def identity(self) -> Hashable:
+        return self.path
+
+    def __str__(self) -> str:
+        return f"path={self._directory!r}" if isinstance(self._directory, str) else "<just saved>"
+
+    @contextlib.contextmanager
+    def open(self) -> Iterator[_core.Reader | None]:
+        """Retention leaves the directory alone meanwhile. Plain files have no reader."""
+        lease = _core.Lease.take(os.path.realpath(self.path))
+        if isinstance(self._hold, _core.Lease):
+            self._hold = None
+        try:
+            if not self.committed:
+                require_directory(self.path)
+            reader = _core.Reader.of_directory(self.path, self.committed)
+            if reader and self.experiment not in (None, reader.about("experiment")):
+                raise UsageError(
+                    f"{self.path} now belongs to a later run of the same name. This checkpoint's "
+                    "experiment was renamed aside; open it with Tuner.restore."
+                )
+            yield reader
+        finally:
+            lease.end()
+
+    @contextlib.contextmanager
+    def source(self) -> Iterator[_core.Source]:
+        with self.open() as reader:
+            # Any other may be a copy that the user has edited since.
+            if reader and self.committed:
+                reader.read({}, True)
+            yield _core.Source.of_directory(self.path)
+
+    def files(self, without: Collection[str] = ()) -> Files:
+        return {
+            path: File(mode, None if is_directory else self._read(path))
+            for path, mode, is_directory in _core.list_tree(self.path)
+            if path not in without
+        }
+
+    def read_file(self, name: str) -> bytes | None:
+        if os.path.isfile(os.path.join(self.path, name)):
+            return self._read(name)
+        if self.committed and not os.path.isdir(self.path):
+            raise DamagedError(f"The checkpoint {self.path} has been deleted.")
+        return None
+
+    def write_file(self, name: str, contents: bytes) -> None:
+        _core.replace_file(os.path.join(self.path, name), contents)
+
+    def _read(self, name: str) -> bytes:
+        try:
+            with open(os.path.join(self.path, name), "rb") as file:
+                return file.read()
+        except OSError as error:
+            raise StorageError(error.errno, error.strerror, error.filename) from None
+
+
+class InMemory:
+    """Files, and perhaps a dict that is not files yet: the user's own, or a snapshot of it."""
+
+    def __init__(
+        self,
+        data: Mapping[Any, Any] | _core.InMemory | None,
+        files: Files,
+        origin: str | None = None,
+    ) -> None:
+        self.data = data
+        self.loose_files = files
+        self._origin = origin  # The directory that it was pickled from.
+        self._pid = os.getpid()
+
+    @property
+    def path(self) -> str:
+        if self._origin and os.path.isdir(self._origin):
+            return self._origin
+        raise UsageError("This checkpoint is only in memory. Use to_directory() to get a path.")
+
+    def identity(self) -> Hashable:
+        return self._origin or id(self.data if isinstance(self.data, Mapping) else self.loose_files)
+
+    def __str__(self) -> str:
+        if isinstance(self.data, Mapping):
+            return f"<dict of {len(self.data)} entries>"
+        return "<in memory>"
+
+    @contextlib.contextmanager
+    def open(self) -> Iterator[_core.Reader | None]:
+        yield _core.Reader.of_source(self._source())
+
+    def source(self) -> contextlib.AbstractContextManager[_core.Source]:
+        source = self._source()
+        if self.data is None and (reader := _core.Reader.of_source(source)):
+            reader.read({}, True)
+        return contextlib.nullcontext(source)
+
+    def files(self, without: Collection[str] = ()) -> Files:
+        files = dict(self.loose_files)
+        if self.data is not None and _core.MANIFEST_NAME not in without:
+            rendered = self._source().render_state()
+            files.update((name, File(0o644, contents)) for name, contents in rendered.items())
+        return {path: file for path, file in files.items() if path not in without}
+
+    def read_file(self, name: str) -> bytes | None:
+        contents = self.loose_files[name].contents if name in self.loose_files else None
+        return None if contents is None else bytes(contents)
+
+    def write_file(self, name: str, contents: bytes) -> None:
+        self.loose_files[name] = File(0o644, contents)
+
+    def _source(self) -> _core.Source:
+        data = self.data
+        if isinstance(data, _core.InMemory):
+            _check_same_process(self._pid)
+            return data.source(_core.Source.of_memory(None, describe, self.loose_files))
+        tree = data if data is None or type(data) is OrderedDict else dict(data)
+        return _core.Source.of_memory(tree, describe, self.loose_files)
+
+
+def require_directory(path: str) -> None:
+    if os.path.isdir(path):
+        return
+    problem = "is a file" if os.path.exists(path) else "does not exist"
+    if path.endswith(".lent"):
+        problem += ". A staging directory can be saved once, inside its `with` block"
+    raise UsageError(f"A checkpoint is a directory, and {path} {problem}.")
+
+
+def _check_same_process(pid: int) -> None:
+    if os.getpid() != pid:
+        raise UsageError("This checkpoint is in the parent process's memory. Pass it by pickling.")

@@ -1,0 +1,144 @@
+"""Loads a checkpoint's dict into objects that exist, without a second copy where it can."""
+
+import sys
+from typing import Any
+
+from waypost import _core, _in_place
+from waypost._checkpoint import describe, dtypes, leaves
+from waypost._checkpoint.loading import (
+    RANDOM_STATES_KEY,
+    Slot,
+    load_part,
+    member_at,
+    members_of,
+    outline,
+    slots_in,
+    unwrap,
+)
+from waypost._errors import UsageError
+
+
+def load_into(reader: _core.Reader, target: Any) -> None:
+    saved = outline(reader)
+    is_whole = _in_place.is_stateful(target)
+    if not is_whole:
+        if not isinstance(target, dict) or not target:
+            raise UsageError(
+                "load_into takes a dict such as {'model': model}, or an object with "
+                f"load_state_dict, not {type(target).__name__ if target else repr(target)}."
+            )
+        saved = {key: member_at(saved, key) for key in target}
+    plan = _Plan()
+    plan.match(target, saved, "")
+    destinations = plan.destinations()
+    # A damaged file must not leave the objects half loaded.
+    reader.verify(list(destinations))
+    loaded = load_part(reader, slots_in(saved), destinations)
+    loaded.pop(RANDOM_STATES_KEY, None)
+    _in_place.InPlace(target).restore(loaded if is_whole else {key: loaded[key] for key in target})
+
+
+class _Plan:
+    """Checks that the target has the checkpoint's shapes, and finds what can be read into."""
+
+    def __init__(self) -> None:
+        self._candidates: dict[int, Any] = {}
+
+    def match(self, target: Any, node: Any, path: str) -> None:
+        node = unwrap(node)
+        torch = sys.modules.get("torch")
+        if torch and isinstance(target, torch.nn.Module):
+            self._match_module(torch, target, node, path)
+        elif _in_place.is_stateful(target):
+            return  # Its load_state_dict is the judge.
+        elif _layout_of(target):
+            self._match_array(target, node, path.rstrip("/"))
+        elif _holds_state(target):
+            saved = members_of(node) or {}
+            members = members_of(target) or {}
+            for key, member in members.items():
+                if _holds_state(member):
+                    self.match(member, member_at(node, key, path), f"{path}{key}/")
+            if isinstance(target, tuple) and len(saved) != len(members):
+                raise UsageError(
+                    f"'{path[:-1]}' has {len(members)} items, and the checkpoint's {len(saved)}."
+                )
+
+    def _match_module(self, torch: Any, module: Any, node: Any, path: str) -> None:
+        """A module may resize its buffers and rename its keys as it loads, but not parameters."""
+        state = module.state_dict(keep_vars=True)
+        saved = members_of(node) or {}
+        for key, tensor in state.items():
+            slot = unwrap(saved.get(key))
+            layout = None if torch.nn.parameter.is_lazy(tensor) else _layout_of(tensor)
+            if not (layout and isinstance(slot, Slot) and slot.spec.kind in leaves.ARRAY_KINDS):
+                continue
+            if layout == (slot.spec.dtype, slot.spec.shape) and state.keys() == saved.keys():
+                self._consider(tensor, slot)
+            elif isinstance(tensor, torch.nn.Parameter) and layout[1] != slot.spec.shape:
+                raise _mismatch(f"{path}{key}", layout, slot)
+
+    def _match_array(self, array: Any, slot: Any, path: str) -> None:
+        if not isinstance(slot, Slot) or slot.spec.kind not in leaves.ARRAY_KINDS:
+            raise UsageError(f"'{path}' is an array, and in the checkpoint it is something else.")
+        if _layout_of(array) != (slot.spec.dtype, slot.spec.shape):
+            raise _mismatch(path, _layout_of(array), slot)
+        self._consider(array, slot)
+
+    def _consider(self, array: Any, slot: Slot) -> None:
+        """The slot is loaded as the array's own kind, and straight into it if that is possible."""
+        if hasattr(array, "is_cpu"):
+            kind, array = "torch", array.detach()
+            plain = type(array) is sys.modules["torch"].Tensor and array.is_cpu
+            direct = plain and array.is_contiguous() and not (array.is_conj() or array.is_neg())
+        elif hasattr(array, "flags"):
+            kind, direct = "numpy", array.flags.c_contiguous and array.flags.writeable
+        else:
+            kind, direct = slot.spec.kind if slot.spec.kind.startswith("jax") else "jax", False
+        slot.spec = slot.spec._replace(kind=kind)
+        if direct and slot.spec.dtype not in dtypes.PACKED_BITS:
+            self._candidates[slot.index] = array
+        else:
+            self._candidates.pop(slot.index, None)
+
+    def destinations(self) -> dict[int, Any]:
+        """Those that do not overlap, since files are read on several threads."""
+        chosen, end = {}, 0
+        for index, array in sorted(self._candidates.items(), key=lambda c: leaves.address_of(c[1])):
+            if leaves.address_of(array) >= end:
+                chosen[index] = array
+                end = leaves.address_of(array) + array.nbytes
+        return chosen
+
+
+def _layout_of(value: Any) -> tuple[str, list[int]] | None:
+    """The dtype and shape that an array would be stored with."""
+    torch, numpy, jax = (sys.modules.get(name) for name in ("torch", "numpy", "jax"))
+    if torch and isinstance(value, torch.Tensor) and value.layout is torch.strided:
+        dtype, shape = describe.stored_torch_dtype(value.dtype), list(value.shape)
+        if dtype == "F4" and shape:
+            shape[-1] *= 2
+    elif (numpy and isinstance(value, numpy.ndarray)) or (jax and isinstance(value, jax.Array)):
+        is_key = not hasattr(value.dtype, "isnative")
+        dtype, shape = (
+            None if is_key else describe.stored_numpy_dtype(value.dtype),
+            list(value.shape),
+        )
+    else:
+        return None
+    return (dtype, shape) if dtype else None
+
+
+def _holds_state(value: Any, depth: int = 0) -> bool:
+    if depth > _core.MAX_NESTING:
+        raise UsageError(f"The tree nests deeper than {depth - 1} levels, or contains itself.")
+    if _in_place.is_stateful(value) or _layout_of(value):
+        return True
+    return any(_holds_state(member, depth + 1) for member in (members_of(value) or {}).values())
+
+
+def _mismatch(path: str, layout: Any, slot: Slot) -> UsageError:
+    return UsageError(
+        f"'{path}' is {dtypes.NAMES[layout[0]]} of shape {tuple(layout[1])}, and in the checkpoint "
+        f"{dtypes.NAMES[slot.spec.dtype]} of shape {tuple(slot.spec.shape)}. Nothing was loaded."
+    )

@@ -1,0 +1,172 @@
+"""Loads a checkpoint's dict, whole or in part."""
+
+from collections import OrderedDict
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from waypost import _core
+from waypost._checkpoint import leaves
+from waypost._errors import DamagedError, UsageError, WaypostError
+
+# Where a tracked trial keeps the global random states, beside the user's own names.
+RANDOM_STATES_KEY = "__waypost_random__"
+
+_NOT_LOADED = object()
+
+
+@dataclass(eq=False)
+class Slot:
+    """Stands for a stored tensor in an outline."""
+
+    index: int
+    spec: leaves.Spec
+
+
+@dataclass(eq=False)
+class _Wrapped:
+    """Stands for an object that is built around `inner`."""
+
+    inner: Any
+    extras: list[Any]
+
+
+def unwrap(node: Any) -> Any:
+    return node.inner if isinstance(node, _Wrapped) else node
+
+
+def members_of(node: Any) -> dict[Any, Any] | None:
+    if isinstance(node, dict):
+        return node
+    if isinstance(node, list | tuple):
+        return dict(zip(getattr(node, "_fields", None) or range(len(node)), node, strict=True))
+    return None
+
+
+def slots_in(node: Any) -> Iterator[Slot]:
+    if isinstance(node, Slot):
+        yield node
+    elif isinstance(node, _Wrapped):
+        yield from slots_in([node.inner, node.extras])
+    elif isinstance(node, dict | list | tuple):
+        for member in node.items() if isinstance(node, dict) else node:
+            yield from slots_in(member)
+
+
+def outline(reader: _core.Reader) -> dict[Any, Any]:
+    """The dict with a Slot for each tensor. Nothing is read or unpickled."""
+    slots = [Slot(index, leaves.Spec(*spec)) for index, spec in enumerate(reader.tensors())]
+
+    def decode(tag: str, payload: Any) -> Any:
+        return _pick(slots, payload) if tag == "$tensor" else _Wrapped(payload[0], payload[1:])
+
+    tree: dict[Any, Any] = unwrap(reader.structure(decode))
+    tree.pop(RANDOM_STATES_KEY, None)
+    return tree
+
+
+def member_at(node: Any, key: Any, path: str = "") -> Any:
+    members = members_of(unwrap(node)) or {}
+    if key in members:
+        return members[key]
+    names = [str(name) for name in members]
+    hint = _core.did_you_mean(str(key), names)
+    if not hint and names:
+        hint = f" It has: {', '.join(names[:10])}{', ...' * (len(names) > 10)}."
+    raise UsageError(f"The checkpoint has no '{path}{key}'.{hint}")
+
+
+def load_all(reader: _core.Reader, device: Any = None) -> dict[Any, Any]:
+    specs = dict(enumerate(map(leaves.Spec._make, reader.tensors())))
+    return _load(reader, specs, {}, device, whole=True)
+
+
+def load_part(
+    reader: _core.Reader, slots: Iterable[Slot], destinations: Mapping[int, Any]
+) -> dict[Any, Any]:
+    """Only what is built from these slots means anything. Some go into arrays that exist."""
+    return _load(reader, {slot.index: slot.spec for slot in slots}, destinations, None, whole=False)
+
+
+def _load(
+    reader: _core.Reader,
+    specs: dict[int, leaves.Spec],
+    destinations: Mapping[int, Any],
+    device: Any,
+    whole: bool,
+) -> dict[Any, Any]:
+    arrays = {
+        index: destinations[index] if index in destinations else leaves.allocate(spec)
+        for index, spec in specs.items()
+    }
+    reader.read({index: leaves.address_of(array) for index, array in arrays.items()}, whole)
+    loaded = {
+        index: leaves.finish(spec, arrays.pop(index), device) for index, spec in specs.items()
+    }
+
+    def decode(tag: str, payload: Any) -> Any:
+        if tag == "$tensor":
+            return _pick(loaded, payload) if whole else loaded.get(payload, _NOT_LOADED)
+        return _NOT_LOADED if any(part is _NOT_LOADED for part in payload) else _build(tag, payload)
+
+    tree: dict[Any, Any] = reader.structure(decode)
+    return tree
+
+
+def _pick(tensors: list[Any] | dict[int, Any], index: Any) -> Any:
+    if type(index) is not int or not 0 <= index < len(tensors):
+        raise DamagedError(f"The checkpoint's manifest refers to a tensor {index!r} that it lacks.")
+    return tensors[index]
+
+
+def _build(tag: str, payload: list[Any]) -> Any:
+    if tag == "$ordered":
+        ordered = OrderedDict(payload[0])
+        vars(ordered).update(payload[1])
+        return ordered
+    if tag == "$namedtuple":
+        fields, kind = payload
+        return kind._make(fields.values())
+    if tag == "$autograd":
+        import torch
+
+        tensor, is_parameter, requires_grad = payload
+        if not isinstance(tensor, torch.Tensor):
+            return tensor  # It was loaded into an array of another library.
+        if is_parameter:
+            return torch.nn.Parameter(tensor, requires_grad)
+        return tensor.detach().requires_grad_(requires_grad)
+    if tag == "$jax_key":
+        import jax
+
+        return jax.random.wrap_key_data(payload[0], impl=payload[1])
+    raise WaypostError(f"Cannot load a value tagged {tag}. Upgrade Waypost.")
+
+
+def export_tensors(reader: _core.Reader, path: str, key: Any) -> None:
+    """Writes the arrays under `key` into one safetensors file, named by their keys from there."""
+    node: Any = outline(reader)
+    keys = (
+        [] if key is None else key.split("/") if isinstance(key, str) and key not in node else [key]
+    )
+    for depth, each in enumerate(keys):
+        node = member_at(node, each, "".join(f"{above}/" for above in keys[:depth]))
+    indexes: dict[str, int] = {}
+    for parts, slot in _named_slots(node, ()):
+        name = ".".join(map(str, parts or keys[-1:]))
+        if slot.spec.kind == "pickle":
+            raise UsageError(f"'{name}' is not an array that safetensors holds. Give another key.")
+        if name in indexes or name == "__metadata__":
+            raise UsageError(f"The name '{name}' cannot be used in the file. Rename that key.")
+        indexes[name] = slot.index
+    if not indexes:
+        raise UsageError(f"There are no tensors under {key!r}." if keys else "It has no tensors.")
+    reader.export(path, indexes)
+
+
+def _named_slots(node: Any, parts: tuple[Any, ...]) -> Iterator[tuple[tuple[Any, ...], Slot]]:
+    node = unwrap(node)
+    if isinstance(node, Slot) and node.spec.kind != "bytes":
+        yield parts, node
+    for key, member in (members_of(node) or {}).items():
+        yield from _named_slots(member, (*parts, key))

@@ -1,0 +1,92 @@
+#include "manager/catalog.h"
+
+#include "base/fail.h"
+#include "base/json.h"
+#include "store/layout.h"
+
+namespace waypost {
+namespace {
+
+constexpr std::string_view kFormat = "waypost-manager";
+constexpr std::int64_t kVersion = 1;
+
+void check_format(const Value& opened, const std::string& root) {
+  if (opened["format"] != kFormat) {
+    refuse("The journal in {} is not a CheckpointManager's. Choose another directory.", root);
+  }
+  if (opened["version"] != kVersion) {
+    fail(ErrorKind::kUnsupported,
+         "{} has format version {}, and this release reads version {}. Upgrade Waypost.", root,
+         preview(opened["version"]), kVersion);
+  }
+}
+
+[[noreturn]] void contradiction(const Value& fact, const std::string& root) {
+  fail(ErrorKind::kDamaged, "The journal of {} contradicts itself at {}.", root, preview(fact));
+}
+
+}  // namespace
+
+void Catalog::apply(const Value& fact, const std::string& root) {
+  const std::string& kind = fact.at("fact").string();
+  const auto subject = [&] {
+    const auto found = entries.find(fact.at("checkpoint").count());
+    if (found == entries.end()) contradiction(fact, root);
+    return found;
+  };
+  if (kind == "opened") {
+    check_format(fact, root);
+    store_id = fact.at("id").string();
+    settings = fact["settings"];
+  } else if (kind == "committed") {
+    const std::size_t id = fact.at("checkpoint").count();
+    if (checkpoint_id(fact.at("name").string()) != id) contradiction(fact, root);
+    entries[id] = {id, fact.at("name").string(), fact.at("metrics"),
+                   Footprint::from_value(fact.at("bytes")), fact["pinned"].is_true()};
+    next_id = std::max(next_id, id + 1);
+  } else if (kind == "dropped") {
+    if (fact.at("reason") == "retention") doomed.insert(subject()->second.name);
+    entries.erase(subject());
+  } else if (kind == "removed") {
+    doomed.erase(fact.at("name").string());
+  } else if (kind == "pinned") {
+    subject()->second.pinned = fact.at("pinned").boolean();
+  } else {
+    fail(ErrorKind::kUnsupported,
+         "The journal of {} speaks of '{}', which this release does not know. Upgrade Waypost.",
+         root, kind);
+  }
+}
+
+namespace catalog_fact {
+
+Value opened(const std::string& store_id, const Value& settings) {
+  return Value::Map{{"fact", "opened"},
+                    {"format", kFormat},
+                    {"version", kVersion},
+                    {"id", store_id},
+                    {"settings", settings}};
+}
+
+Value committed(const CatalogEntry& entry) {
+  return Value::Map{{"fact", "committed"},
+                    {"checkpoint", entry.id},
+                    {"name", entry.name},
+                    {"metrics", entry.metrics},
+                    {"bytes", entry.footprint.to_value()},
+                    {"pinned", entry.pinned}};
+}
+
+Value dropped(std::size_t id, bool damaged) {
+  return Value::Map{
+      {"fact", "dropped"}, {"checkpoint", id}, {"reason", damaged ? "damaged" : "retention"}};
+}
+
+Value removed(const std::string& name) { return Value::Map{{"fact", "removed"}, {"name", name}}; }
+
+Value pinned(std::size_t id, bool is_pinned) {
+  return Value::Map{{"fact", "pinned"}, {"checkpoint", id}, {"pinned", is_pinned}};
+}
+
+}  // namespace catalog_fact
+}  // namespace waypost

@@ -1,0 +1,274 @@
+#include "manager/managed_store.h"
+
+#include <algorithm>
+
+#include "base/files.h"
+#include "base/random.h"
+#include "store/restore.h"
+
+namespace waypost {
+
+ManagedStore::ManagedStore(FileSystem& fs, Clock& clock, std::string root, Options options)
+    : fs_(fs),
+      clock_(clock),
+      root_(std::move(root)),
+      options_(std::move(options)),
+      // A manifest says all that its fact would, so a commit need not wait for the journal.
+      store_(fs, clock, root_,
+             {[this] { use_journal([](Journal& journal) { journal.check_owned(); }); },
+              [this] { sync_journal(); }}) {
+  refresh();
+  if (options_.settings.is_null()) options_.settings = catalog_.settings;
+  policy_ = ManagerPolicy(options_.settings);
+}
+
+void ManagedStore::notify(std::string notice) {
+  const std::scoped_lock lock(mutex_);
+  if (!notice.empty() && noticed_.insert(notice).second) notices_.push_back(std::move(notice));
+}
+
+std::vector<std::string> ManagedStore::take_notices() {
+  const std::scoped_lock lock(mutex_);
+  return std::exchange(notices_, {});
+}
+
+void ManagedStore::refresh() {
+  if (owned_ && !broken_) return;  // Without waiting for a write in progress.
+  const std::scoped_lock writing(write_mutex_);
+  if (journal_ && !broken_) return;
+  Survey survey = take_survey(fs_, root_);
+  notify(survey.notice);
+  for (CatalogEntry& entry : survey.unjournaled)
+    survey.catalog.entries[entry.id] = std::move(entry);
+  survey.catalog.next_id = survey.next_id;
+  const std::scoped_lock lock(mutex_);
+  catalog_ = std::move(survey.catalog);
+}
+
+std::vector<CatalogEntry> ManagedStore::entries() const {
+  const std::scoped_lock lock(mutex_);
+  std::vector<CatalogEntry> sound;
+  for (const auto& [id, entry] : catalog_.entries) {
+    if (!unsound_.contains(id)) sound.push_back(entry);
+  }
+  return sound;
+}
+
+std::size_t ManagedStore::next_id() const {
+  const std::scoped_lock lock(mutex_);
+  return catalog_.next_id;
+}
+
+bool ManagedStore::is_sound(const CatalogEntry& entry,
+                            const std::function<void(const std::string&)>& check) {
+  const std::optional<Error> error = error_of([&] { check(join_path(root_, entry.name)); });
+  if (!error) return true;
+  if (error->kind() != ErrorKind::kDamaged) throw Error(*error);
+  // It is no damage if retention has taken it meanwhile.
+  refresh();
+  {
+    const std::scoped_lock lock(mutex_);
+    if (!catalog_.entries.contains(entry.id)) return false;
+    unsound_[entry.id] = error->system_code() == 0;
+  }
+  notify(text("{} It is passed over.", error->what()));
+  return false;
+}
+
+std::optional<ManagedStore::Chosen> ManagedStore::choose(Order order, std::size_t threads) {
+  refresh();
+  for (;;) {
+    const std::vector<CatalogEntry> candidates = entries();
+    if (candidates.empty()) return std::nullopt;
+    const CatalogEntry& entry =
+        order == Order::kNewest
+            ? candidates.back()
+            : *std::ranges::max_element(
+                  candidates, {}, [this](const auto& each) { return policy_.rank(each).rank(); });
+    Chosen chosen;
+    const auto verify = [&](const std::string& path) {
+      const Lease reading(fs_, path);
+      verify_checkpoint(fs_, path, threads);
+      chosen = {path, std::make_unique<Lease>(fs_, path, Lease::Kind::kChosen)};
+    };
+    if (is_sound(entry, verify)) return chosen;
+  }
+}
+
+std::vector<CatalogEntry> ManagedStore::best_entries() {
+  refresh();
+  std::vector<CatalogEntry> best = entries();
+  std::erase_if(best, [this](const CatalogEntry& entry) {
+    return !is_sound(entry, [this](const std::string& path) { check_file_sizes(fs_, path); });
+  });
+  std::ranges::sort(best, {}, [this](const auto& each) { return policy_.rank(each).rank(); });
+  const auto top = best.end() - static_cast<std::ptrdiff_t>(
+                                    std::min(best.size(), policy_.count.value_or(SIZE_MAX)));
+  best.erase(std::remove_if(best.begin(), top, std::not_fn(&CatalogEntry::pinned)), top);
+  return best;
+}
+
+template <class Operation>
+void ManagedStore::use_journal(const Operation& operation) {
+  const std::scoped_lock writing(write_mutex_);
+  if (!journal_ || broken_) {
+    fail(ErrorKind::kStorage, "Nothing is written to {} after an earlier failure there.", root_);
+  }
+  try {
+    operation(*journal_);
+  } catch (const Error&) {
+    broken_ = true;
+    throw;
+  }
+}
+
+void ManagedStore::sync_journal() {
+  use_journal([](Journal& journal) {
+    journal.flush();
+    journal.make_durable();
+  });
+}
+
+void ManagedStore::record(const Value& fact) {
+  use_journal([&](Journal& journal) { journal.append(fact); });
+  const std::scoped_lock lock(mutex_);
+  catalog_.apply(fact, root_);
+}
+
+void ManagedStore::claim(const OnWait& on_wait) {
+  if (owned_ && !broken_) return;  // Without waiting for a write in progress.
+  const std::scoped_lock writing(write_mutex_);
+  if (journal_ && !broken_) return;
+  journal_.reset();
+  owned_ = false;
+  const std::string directory = join_path(root_, kJournalName);
+  const auto take_journal = [&] {
+    fs_.make_directory(directory);
+    return std::make_unique<Journal>(
+        fs_, clock_, directory, ClaimOptions{.claimant = options_.identity, .on_wait = on_wait});
+  };
+  make_directories(fs_, parent_path(root_));
+  fs_.make_directory(root_);
+  std::unique_ptr<Journal> journal = take_journal();
+  Survey survey = take_survey(fs_, root_);
+  if (survey.journal_is_damaged) {
+    const std::string aside = text("{}.damaged-{:016x}", directory, fresh_entropy());
+    fs_.replace(directory, aside);
+    journal->release_at(aside);
+    journal = take_journal();
+  }
+  journal->replay([](const Value& /*fact*/) {});
+  journal_ = std::move(journal);
+  broken_ = false;
+  try {
+    recover(std::move(survey));
+  } catch (const Error&) {
+    broken_ = true;
+    throw;
+  }
+  if (options_.renew_in_background) journal_->keep_alive_in_background();
+  owned_ = true;
+}
+
+void ManagedStore::recover(Survey survey) {
+  notify(survey.notice);
+  std::string store_id = survey.catalog.store_id;
+  if (store_id.empty()) {
+    store_id = text("{:016x}", fresh_entropy());
+    // Here and not where they are made, since whoever made them may have been killed first.
+    fs_.sync_directory(parent_path(root_));
+  }
+  if (survey.catalog.store_id.empty() || !survey.unjournaled.empty()) fs_.sync_directory(root_);
+  survey.catalog.next_id = survey.next_id;
+  {
+    const std::scoped_lock lock(mutex_);
+    catalog_ = std::move(survey.catalog);
+  }
+  record(catalog_fact::opened(store_id, options_.settings));
+  for (const CatalogEntry& entry : survey.unjournaled) {
+    record(catalog_fact::committed(entry));
+    if (entry.pinned) continue;
+    is_sound(entry,
+             [this](const std::string& path) { verify_checkpoint(fs_, path, kDiskThreads); });
+  }
+  sync_journal();
+  // A later claim would sweep away this process's own drafts.
+  if (!swept_) store_.sweep();
+  swept_ = true;
+  for (const auto& [id, entry] : catalog_.entries) {
+    if (entry.footprint.shared.empty()) continue;
+    store_.shared_files().add_checkpoint(join_path(root_, entry.name));
+  }
+  for (const std::string& name : std::set(catalog_.doomed)) {
+    // The user may since have made a directory of their own under that name.
+    if (!is_managed_checkpoint(fs_, join_path(root_, name))) record(catalog_fact::removed(name));
+  }
+}
+
+std::string ManagedStore::commit(const Draft& draft, std::size_t id, const Value& metrics) {
+  const std::scoped_lock writing(write_mutex_);
+  Commit commit = store_.commit(draft, root_, id, describe_entry(catalog_.store_id, id, metrics));
+  record(catalog_fact::committed({id, commit.name, metrics, std::move(commit.footprint)}));
+  return join_path(root_, commit.name);
+}
+
+void ManagedStore::tidy() {
+  const std::scoped_lock writing(write_mutex_);
+  if (!policy_.keeps_all() && !policy_.victims(entries()).empty()) {
+    drop_vanished();
+    for (const std::size_t id : policy_.victims(entries()))
+      record(catalog_fact::dropped(id, false));
+  }
+  std::unique_lock lock(mutex_);
+  const std::map<std::size_t, bool> unsound = unsound_;
+  lock.unlock();
+  for (const auto& [id, for_good] : unsound) {
+    if (for_good && catalog_.entries.contains(id)) record(catalog_fact::dropped(id, true));
+  }
+  remove_doomed();
+}
+
+// One that was deleted by hand must not keep its place at the cost of one that is there.
+void ManagedStore::drop_vanished() {
+  for (const CatalogEntry& entry : entries()) {
+    is_sound(entry, [this](const std::string& path) {
+      if (!exists(fs_, join_path(path, kManifestName))) require_manifest(fs_, path);
+    });
+  }
+}
+
+void ManagedStore::remove_doomed() {
+  std::vector<std::string> removed;
+  for (const std::string& name : catalog_.doomed) {
+    const std::optional<Error> error = error_of([&] {
+      if (store_.remove(join_path(root_, name))) removed.push_back(name);
+    });
+    if (error && broken_) throw Error(*error);
+    if (error) notify(text("An old checkpoint stays for now. {}", error->what()));
+  }
+  // Afterwards, so that the deletions share one sync of the journal.
+  for (const std::string& name : removed) record(catalog_fact::removed(name));
+  use_journal([](Journal& journal) { journal.flush(); });
+}
+
+void ManagedStore::set_pinned(const std::string& name, bool pinned) {
+  const std::scoped_lock writing(write_mutex_);
+  const auto found = catalog_.entries.find(checkpoint_id(name).value_or(SIZE_MAX));
+  if (found == catalog_.entries.end() || found->second.name != name) {
+    refuse("{} is not among this manager's checkpoints. Retention may have deleted it.",
+           join_path(root_, name));
+  }
+  record(catalog_fact::pinned(found->first, pinned));
+  sync_journal();
+}
+
+void ManagedStore::release() {
+  const std::scoped_lock writing(write_mutex_);
+  // The next owner finishes whatever this leaves.
+  if (journal_ && !broken_) error_of([this] { remove_doomed(); });
+  journal_.reset();
+  broken_ = false;
+  owned_ = false;
+}
+
+}  // namespace waypost

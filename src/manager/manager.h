@@ -1,0 +1,92 @@
+#pragma once
+
+#include <future>
+#include <list>
+#include <variant>
+
+#include "base/threads.h"
+#include "manager/managed_store.h"
+
+namespace waypost {
+
+// A checkpoint that is never committed. One too large for a snapshot lies in the staging area.
+class MemoryCheckpoint {
+ public:
+  MemoryCheckpoint(FileSystem& fs, std::size_t id, Draft draft);
+  ~MemoryCheckpoint();
+  MemoryCheckpoint(const MemoryCheckpoint&) = delete;
+  MemoryCheckpoint& operator=(const MemoryCheckpoint&) = delete;
+
+  std::size_t id() const { return id_; }
+  // It has a snapshot or a directory, never both.
+  const Draft& draft() const { return draft_; }
+
+ private:
+  FileSystem& fs_;
+  std::size_t id_;
+  Draft draft_;
+  int pid_;
+};
+
+// Saves into a ManagedStore behind the caller. A failure there is thrown, once, by the next call.
+// Safe to call from several threads.
+class Manager {
+ public:
+  // Called a few times a second during a wait, and may throw to end it. The reason is empty unless
+  // the user should be told.
+  using OnWait = ManagedStore::OnWait;
+  using InMemory = std::shared_ptr<const MemoryCheckpoint>;
+  // Gives the checkpoint's path once it is durable, or throws why it never will be.
+  using Pending = std::shared_future<std::string>;
+  enum class Storage : std::uint8_t { kPersistent, kMemory, kPersistentIfAmongBest };
+
+  Manager(FileSystem& fs, Clock& clock, std::string root, ManagedStore::Options options);
+
+  ManagedStore& store() { return store_; }
+  // The source's memory and files are free to change once this returns.
+  std::variant<Pending, InMemory> save(const CheckpointSource& source, Value metrics,
+                                       Storage storage, const OnWait& on_wait);
+  void wait(const OnWait& on_wait);
+  // Like wait, but a failure stays for the next call.
+  void drain(const OnWait& on_wait);
+  // Null unless it is newer than every persistent one.
+  InMemory newest_in_memory(const OnWait& on_wait);
+  // Takes ownership, for a write other than a save.
+  void claim(const OnWait& on_wait);
+  // Drains, and leaves the directory to others.
+  void release(const OnWait& on_wait);
+  void throw_failure();
+
+ private:
+  struct Queued {
+    CatalogEntry entry;
+    Draft draft;
+    std::promise<std::string> outcome;
+  };
+
+  void wait_until(std::unique_lock<std::mutex>& lock, const std::function<bool()>& done,
+                  const OnWait& on_wait);
+  std::vector<CatalogEntry> entries_once_written() const;
+  bool would_be_among_best(const CatalogEntry& candidate) const;
+  BufferHold acquire_buffer(std::uint64_t bytes, const OnWait& on_wait);
+  Draft take_draft(const CheckpointSource& source, bool persistent, const OnWait& on_wait);
+  void drop_superseded();
+  void write_next();
+
+  FileSystem& fs_;
+  ManagedStore store_;
+  std::size_t copy_threads_;
+  std::mutex save_mutex_;  // Saves take turns, so that ids follow their order.
+  std::size_t next_id_ = 0;
+
+  std::mutex mutex_;
+  std::condition_variable changed_;
+  BufferPool buffers_;
+  std::list<Queued> queue_;  // The front is being written.
+  std::vector<Draft> superseded_;
+  InMemory memory_;
+  std::optional<Error> failure_;
+  ThreadPool writer_{1};  // Last, so that the writes end before what they use is destroyed.
+};
+
+}  // namespace waypost

@@ -1,0 +1,57 @@
+#include "store/reader.h"
+
+#include "base/pages.h"
+#include "base/threads.h"
+#include "store/export.h"
+#include "store/restore.h"
+
+namespace waypost {
+
+StateReader::StateReader(ReadableFiles& files, std::string directory, Manifest manifest)
+    : files_(&files), directory_(std::move(directory)), manifest_(std::move(manifest)) {
+  if (!manifest_.state) return;
+  state_.structure = std::move(manifest_.state->structure);
+  for (const StoredTensor& tensor : manifest_.state->tensors) state_.tensors.push_back(tensor.spec);
+}
+
+void StateReader::read(std::span<char* const> destinations, bool whole, std::size_t threads) const {
+  if (files_ == nullptr) {
+    parallel_for(destinations.size(), threads, [&](std::size_t tensor) {
+      if (destinations[tensor] == nullptr) return;
+      prefer_huge_pages(destinations[tensor], state_.tensors[tensor].bytes());
+      state_.copy_tensor(tensor, destinations[tensor]);
+    });
+    return;
+  }
+  std::vector<bool> wanted(manifest_.files.size(), whole);
+  for (std::size_t tensor = 0; tensor < destinations.size(); ++tensor) {
+    if (destinations[tensor] != nullptr) wanted[manifest_.state->tensors[tensor].file] = true;
+  }
+  read_verified(*files_, directory_, manifest_, destinations, threads, wanted);
+}
+
+void StateReader::verify(std::span<const std::size_t> tensors, std::size_t threads) const {
+  if (files_ == nullptr || tensors.empty()) return;
+  std::vector<bool> wanted(manifest_.files.size());
+  for (const std::size_t tensor : tensors) wanted[manifest_.state->tensors.at(tensor).file] = true;
+  read_verified(*files_, directory_, manifest_, {}, threads, wanted);
+}
+
+void StateReader::export_to(FileSystem& fs, const std::string& path,
+                            std::span<const std::pair<std::string, std::size_t>> named,
+                            std::size_t threads) const {
+  std::vector<std::string> loaded(state_.tensors.size());
+  std::vector<char*> destinations(state_.tensors.size());
+  StateView exported;
+  for (const auto& [name, tensor] : named) {
+    exported.tensors.push_back(state_.tensors.at(tensor));
+    exported.tensors.back().name = name;
+    loaded[tensor].resize(state_.tensors[tensor].bytes());
+    destinations[tensor] = loaded[tensor].data();
+    exported.data.emplace_back(loaded[tensor]);
+  }
+  read(destinations, false, threads);
+  export_tensors(fs, exported, path);
+}
+
+}  // namespace waypost

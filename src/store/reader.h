@@ -1,0 +1,37 @@
+#pragma once
+
+#include "store/manifest.h"
+
+namespace waypost {
+
+// Loads a checkpoint's dict, the same way from files and from memory.
+class StateReader {
+ public:
+  // The caller keeps the files, or the state's memory, alive.
+  StateReader(ReadableFiles& files, std::string directory, Manifest manifest);
+  explicit StateReader(StateView state) : state_(std::move(state)) {}
+
+  // Null if the checkpoint is in memory.
+  const Manifest* manifest() const { return files_ != nullptr ? &manifest_ : nullptr; }
+  // Null if the checkpoint holds no dict.
+  const Value& structure() const { return state_.structure; }
+  const std::vector<TensorSpec>& tensors() const { return state_.tensors; }
+
+  // Copies tensor i to destinations[i], unless that is null. Files are verified as they are read:
+  // all of them if `whole`, else those that are needed.
+  void read(std::span<char* const> destinations, bool whole, std::size_t threads) const;
+  // Checks the files that hold these tensors.
+  void verify(std::span<const std::size_t> tensors, std::size_t threads) const;
+  // Writes each (name, tensor) into one safetensors file.
+  void export_to(FileSystem& fs, const std::string& path,
+                 std::span<const std::pair<std::string, std::size_t>> named,
+                 std::size_t threads) const;
+
+ private:
+  ReadableFiles* files_ = nullptr;
+  std::string directory_;
+  Manifest manifest_;
+  StateView state_;  // Without data, if there are files.
+};
+
+}  // namespace waypost
