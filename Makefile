@@ -45,7 +45,7 @@ format:
 bench:
 	@scripts/set-up $(VENV) bench
 	$(call install,OFF)
-	benchmarks/isolated python benchmarks/search.py $(ONLY)
+	benchmarks/isolated python benchmarks/run.py $(ONLY)
 
 clean:
 	rm -rf build $(VENV)

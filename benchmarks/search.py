@@ -1,70 +1,13 @@
-"""Waypost beside Ray Tune and Optuna. Prints the table of docs/benchmarks.md.
+"""Searches, beside Ray Tune and Optuna."""
 
-Name groups on the command line to run only those. Start it through `make bench`.
-"""
-
-import contextlib
-import json
-import os
-import platform
-import statistics
-import subprocess
-import sys
-import tempfile
-import time
 from collections.abc import Iterator
-from importlib.metadata import version
-from pathlib import Path
 from typing import Any
 
-import psutil
-
-REPEATS = 3
-WORKLOADS = Path(__file__).with_name("search_workloads.py")
-# Beside the checkout, since the temporary directory may be memory, where syncing is free.
-SCRATCH = Path(__file__).parent.parent / "build"
-
-Row = tuple[str, str, str, str]
+from harness import Figures, Row, compare
 
 
-def tree_memory_mb(root: int) -> float:
-    """Proportional set size, which counts a shared page once over all processes."""
-    total = 0
-    with contextlib.suppress(psutil.Error):
-        for process in [psutil.Process(root), *psutil.Process(root).children(recursive=True)]:
-            with contextlib.suppress(psutil.Error):
-                total += process.memory_full_info().pss
-    return total / 1e6
-
-
-def run_once(system: str, workload: str, options: dict[str, Any]) -> dict[str, float]:
-    with tempfile.TemporaryDirectory(dir=SCRATCH) as storage, tempfile.TemporaryFile("w+") as log:
-        os.sync()
-        began = time.time()
-        command = [sys.executable, str(WORKLOADS), system, workload, storage, json.dumps(options)]
-        process = subprocess.Popen(command, stdout=log, stderr=log)
-        peak = 0.0
-        while "linger" in options and process.poll() is None:
-            peak = max(peak, tree_memory_mb(process.pid))
-            time.sleep(0.1)
-        process.wait()
-        log.seek(0)
-        lines = log.read().splitlines()
-    if process.returncode != 0:
-        raise SystemExit("\n".join([f"{system} failed in {workload}:", *lines[-30:]]))
-    result: dict[str, float] = json.loads([line for line in lines if line.startswith('{"')][-1])
-    if "finished_at" in result:
-        result = {"seconds": result["finished_at"] - began, "memory": peak}
-    return result
-
-
-def measure(system: str, workload: str, **options: Any) -> dict[str, float]:
-    """The median of each figure."""
-    runs = [run_once(system, workload, options) for _ in range(REPEATS)]
-    for figure in runs[0]:
-        values = ", ".join(f"{run[figure]:.4g}" for run in runs)
-        print(f"{system} {workload} {options} {figure}: {values}", file=sys.stderr, flush=True)
-    return {figure: statistics.median(run[figure] for run in runs) for figure in runs[0]}
+def measure(system: str, workload: str, **options: Any) -> Figures:
+    return compare("search_workloads.py", [system], workload, **options)[system]
 
 
 def rate(system: str, workload: str, **options: Any) -> float:
@@ -136,18 +79,4 @@ def asha() -> Iterator[Row]:
         )
 
 
-def main() -> None:
-    groups = {group.__name__: group for group in (start, fresh, reuse, reports, asha)}
-    if unknown := set(sys.argv[1:]) - set(groups):
-        raise SystemExit(f"There is no group {unknown.pop()}. Choose from: {' '.join(groups)}")
-    SCRATCH.mkdir(exist_ok=True)
-    rows = [row for name in sys.argv[1:] or groups for row in groups[name]()]
-    packages = ", ".join(f"{name} {version(name)}" for name in ("ray", "optuna", "torch"))
-    print(f"{os.cpu_count()} CPUs, Python {platform.python_version()}, {packages}\n")
-    print("| Work | Waypost | Peer | Ratio |\n|---|---|---|---|")
-    for row in rows:
-        print(f"| {' | '.join(row)} |")
-
-
-if __name__ == "__main__":
-    main()
+GROUPS = (start, fresh, reuse, reports, asha)

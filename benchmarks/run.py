@@ -1,0 +1,33 @@
+"""Prints the figures of docs/benchmarks.md. Start it through `make bench`.
+
+Name groups on the command line to run only those.
+"""
+
+import os
+import platform
+import sys
+from importlib.metadata import distributions
+
+import checkpoints
+import search
+from harness import SCRATCH
+
+
+def main() -> None:
+    groups = {group.__name__: group for group in (*search.GROUPS, *checkpoints.GROUPS)}
+    if unknown := set(sys.argv[1:]) - set(groups):
+        raise SystemExit(f"There is no group {unknown.pop()}. Choose from: {' '.join(groups)}")
+    SCRATCH.mkdir(exist_ok=True)
+    rows = [row for name in sys.argv[1:] or groups for row in groups[name]()]
+    peers = ("ray", "optuna", "torch", "safetensors")
+    packages = sorted(
+        f"{each.name} {each.version}" for each in distributions() if each.name in peers
+    )
+    print(f"{os.cpu_count()} CPUs, Python {platform.python_version()}, {', '.join(packages)}\n")
+    print("| Work | Waypost | Peer | Ratio |\n|---|---|---|---|")
+    for row in rows:
+        print(f"| {' | '.join(row)} |")
+
+
+if __name__ == "__main__":
+    main()

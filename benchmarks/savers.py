@@ -1,0 +1,121 @@
+"""Each system's way to save a dict of tensors.
+
+A saver returns once training could go on, and gives a function that waits until it is durable.
+"""
+
+import mmap
+import os
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import torch
+
+State = dict[str, torch.Tensor]
+Saver = Callable[[State, Path], Callable[[], Any]]
+
+
+def sync_path(path: Path) -> None:
+    descriptor = os.open(path, os.O_RDONLY)
+    os.fsync(descriptor)
+    os.close(descriptor)
+
+
+def sync_tree(directory: Path) -> None:
+    for path in [*directory.rglob("*"), directory, directory.parent]:
+        sync_path(path)
+
+
+def waypost_saver(storage: str) -> Saver:
+    import waypost
+
+    manager = waypost.CheckpointManager(storage)
+
+    def save(state: State, directory: Path) -> Callable[[], Any]:
+        manager.save(waypost.Checkpoint.from_dict(state))
+        return manager.wait
+
+    return save
+
+
+def copier(pinned: bool) -> Saver:
+    buffers: State = {}
+
+    def save(state: State, directory: Path) -> Callable[[], Any]:
+        for name, tensor in state.items():
+            if name not in buffers:
+                place: dict[str, Any] = {"device": "cpu", "pin_memory": True} if pinned else {}
+                buffers[name] = torch.empty_like(tensor, **place)
+            buffers[name].copy_(tensor, non_blocking=True)
+        return lambda: None
+
+    return save
+
+
+def file_saver(write: Callable[[State, Path], Any]) -> Saver:
+    def save(state: State, directory: Path) -> Callable[[], Any]:
+        directory.mkdir()
+        write(state, directory / "state")
+        return lambda: sync_tree(directory)
+
+    return save
+
+
+def write_raw(state: State, path: Path) -> None:
+    with open(path, "wb") as file:
+        for tensor in state.values():
+            file.write(tensor.numpy().data)
+
+
+def direct_writer() -> Callable[[State, Path], None]:
+    """As many bytes as the state has, from one aligned block and around the page cache."""
+    block = mmap.mmap(-1, 64 << 20, flags=mmap.MAP_PRIVATE)
+    block.madvise(mmap.MADV_HUGEPAGE)
+    block.write(os.urandom(len(block)))
+
+    def write(state: State, path: Path) -> None:
+        left = sum(tensor.nbytes for tensor in state.values()) // 4096 * 4096
+        descriptor = os.open(path, os.O_WRONLY | os.O_CREAT | os.O_DIRECT)
+        while left:
+            left -= os.write(descriptor, memoryview(block)[:left])
+        os.close(descriptor)
+
+    return write
+
+
+def dcp_saver(tuned: bool) -> Saver:
+    from torch.distributed.checkpoint import FileSystemWriter, async_save  # type: ignore[attr-defined]
+
+    writer = FileSystemWriter("", thread_count=2, cache_staged_state_dict=True)
+
+    def save(state: State, directory: Path) -> Callable[[], Any]:
+        # Its own cache is pinned, which needs a GPU.
+        if tuned and writer.state_dict_cache is None and not torch.cuda.is_available():
+            writer.state_dict_cache = {name: torch.empty_like(each) for name, each in state.items()}
+        future: Any = async_save(
+            dict(state),
+            checkpoint_id=directory,
+            storage_writer=writer if tuned else None,
+            no_dist=True,
+        )
+        return lambda: future.result()
+
+    return save
+
+
+def make_saver(system: str, storage: str) -> Saver:
+    if system == "waypost without room":
+        os.environ["WAYPOST_SNAPSHOT_ON_DEVICE"] = "0"
+    if system.startswith("waypost"):
+        return waypost_saver(storage)
+    if system.endswith("copy"):
+        return copier(pinned=system == "pinned copy")
+    if system.startswith("DCP"):
+        return dcp_saver(tuned=system == "DCP tuned")
+    if system == "safetensors":
+        import safetensors.torch
+
+        return file_saver(safetensors.torch.save_file)
+    if system == "raw direct write":
+        return file_saver(direct_writer())
+    return file_saver(write_raw if system == "raw write" else torch.save)
