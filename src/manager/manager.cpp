@@ -214,7 +214,7 @@ void Manager::write_next() {
     error = error_of([this] { store_.tidy(); });
   }
   lock.lock();
-  if (!failure_) failure_ = error;
+  if (!failure_) failure_ = std::move(error);
   queue_.pop_front();
   changed_.notify_all();
 }

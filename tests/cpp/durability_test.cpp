@@ -8,7 +8,7 @@
 namespace waypost {
 namespace {
 
-const char* const kRoot = "/home/run";
+constexpr const char* kRoot = "/home/run";
 constexpr auto kScores = std::to_array<int>({1, 9, 2, 3, 4, 10, 5});
 
 const Bytes& version(std::size_t step) {

@@ -49,7 +49,7 @@ struct MemoryFileSystem::Node {
     copy->settled = copy->bytes.size();
     const auto& names = is_written ? entries : synced_entries;
     // A rename is atomic, so a directory is never in two places. Hidden ones come last and lose.
-    for (auto it = names.rbegin(); it != names.rend(); ++it) {
+    for (auto it = names.rbegin(); it != names.rend(); ++it) {  // NOLINT(*-loop-convert)
       const Node& node = *it->second;
       if (!copies.contains(&node)) {
         copy->entries[it->first] = node.after_power_cut(written, torn, copies);
