@@ -162,7 +162,7 @@ void bind_managers(nb::module_& module) {
       .def(nb::init<nb::handle, nb::handle>(), nb::arg("root"), nb::arg("settings").none())
       .def("score_attribute",
            [](const OwnedManager& self) {
-             const ManagerPolicy& policy = self.store().policy();
+             const ManagerPolicy policy = self.store().policy();
              const bool ranks = policy.objective && policy.count != 0U;
              return ranks ? nb::object(to_str(policy.objective->metric)) : nb::none();
            })

@@ -93,6 +93,7 @@ auto call_device_runtime(const Call& call) {
   try {
     return call();
   } catch (const nb::python_error& error) {
+    if (!error.matches(PyExc_Exception)) throw;  // Ctrl-C reaches only the caller's own thread.
     fail(ErrorKind::kRuntime, "Cannot copy tensors from the GPU: {}",
          from_str(nb::repr(error.value())));
   }

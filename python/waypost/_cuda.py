@@ -51,6 +51,8 @@ class _PinnedBuffer:
 _lock = threading.RLock()
 _buffers: dict[int, _PinnedBuffer] = {}  # By inode, the latest last.
 _streams: dict[Any, Any] = {}  # By device.
+_training_peak: dict[Any, int] = defaultdict(int)
+_largest_copy: dict[Any, int] = defaultdict(int)
 _drain: threading.Thread | None = None
 
 
@@ -84,15 +86,19 @@ def _has_room(device: Any, size: int) -> bool:
     if os.environ.get("WAYPOST_SNAPSHOT_ON_DEVICE") == "0":
         return False
     free, total = torch.cuda.mem_get_info(device)
-    usable = free + torch.cuda.memory_reserved(device)
-    return bool(torch.cuda.max_memory_allocated(device) + size + total * _SPARE_SHARE <= usable)
+    allowed = total * torch.cuda.get_per_process_memory_fraction(device)
+    usable = min(allowed, free + torch.cuda.memory_reserved(device))
+    # torch's peak counts our own earlier copies, and the user may reset it.
+    peak = torch.cuda.max_memory_allocated(device) - _largest_copy[device]
+    _training_peak[device] = max(_training_peak[device], peak)
+    return bool(_training_peak[device] + size + total * _SPARE_SHARE <= usable)
 
 
 class _Transfer:
     """One device's tensors on their way to their offsets in a snapshot."""
 
     def __init__(self, device: Any, tensors: dict[int, torch.Tensor]) -> None:
-        self._device = device
+        self.device = device
         self._runs = [
             (_as_integers(tensor), [(at, tensor.nbytes)]) for at, tensor in tensors.items()
         ]
@@ -113,12 +119,14 @@ class _Transfer:
             ]
         except torch.OutOfMemoryError:
             return False
+        size = sum(run.nbytes for run, _ in self._runs)
+        _largest_copy[self.device] = max(_largest_copy[self.device], size)
         return True
 
     def start(self, snapshot: torch.Tensor) -> None:
-        if self._device not in _streams:
-            _streams[self._device] = torch.cuda.Stream(self._device)
-        stream = _streams[self._device]
+        if self.device not in _streams:
+            _streams[self.device] = torch.cuda.Stream(self.device)
+        stream = _streams[self.device]
         stream.wait_event(self._ready)
         with torch.cuda.stream(stream):
             for run, places in self._runs:
@@ -127,8 +135,8 @@ class _Transfer:
                     snapshot[at : at + size].copy_(part, non_blocking=True)
 
     def finish(self) -> None:
-        if self._device in _streams:
-            _streams[self._device].synchronize()
+        if self.device in _streams:
+            _streams[self.device].synchronize()
         self._runs = []
 
 
@@ -146,6 +154,8 @@ def _run(transfers: list[_Transfer], descriptor: int) -> None:
 
 def _run_behind(transfers: list[_Transfer], descriptor: int, signal: int) -> None:
     try:
+        # A new thread starts on device 0, and would make a context there.
+        torch.cuda.set_device(transfers[0].device)
         _run(transfers, descriptor)
         with contextlib.suppress(BrokenPipeError):  # Nobody wants the snapshot any more.
             os.write(signal, b"\1")

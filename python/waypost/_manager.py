@@ -162,8 +162,15 @@ class CheckpointManager:
         self._pid = os.getpid()
         self._memory_files = {}
         self._engine = _core.Manager(self._path, self._config._settings() if self._config else None)
-        # A trial's process does not run weakref's own exit handler.
-        atexit.register(weakref.finalize(self, _close_unattended, self._engine, self._pid))
+        close = weakref.finalize(self, _close_unattended, self._engine, self._pid)
+        # A trial's process skips weakref's exit handler, and a child of multiprocessing skips all.
+        atexit.register(close)
+        if (
+            multiprocessing := sys.modules.get("multiprocessing")
+        ) and multiprocessing.parent_process():
+            from multiprocessing.util import Finalize
+
+            Finalize(None, close, exitpriority=0)
         _log_notices(self._engine)
 
     @contextlib.contextmanager
@@ -197,7 +204,7 @@ class CheckpointManager:
     def _from_memory(self, memory: _core.InMemory) -> Checkpoint:
         if directory := memory.directory():
             return Checkpoint._of(OnDisk(directory, hold=memory))
-        return Checkpoint._of(InMemory(memory, dict(self._memory_files)))
+        return Checkpoint._of(InMemory(memory, self._memory_files))
 
 
 def _from_choice(choice: tuple[str, _core.Lease] | None) -> Checkpoint | None:

@@ -18,8 +18,11 @@ ManagedStore::ManagedStore(FileSystem& fs, Clock& clock, std::string root, Optio
              {[this] { use_journal([](Journal& journal) { journal.check_owned(); }); },
               [this] { sync_journal(); }}) {
   refresh();
-  if (options_.settings.is_null()) options_.settings = catalog_.settings;
-  policy_ = ManagerPolicy(options_.settings);
+}
+
+Value ManagedStore::settings() const {
+  const std::scoped_lock lock(mutex_);
+  return options_.settings.is_null() ? catalog_.settings : options_.settings;
 }
 
 void ManagedStore::notify(std::string notice) {
@@ -69,7 +72,7 @@ bool ManagedStore::is_sound(const CatalogEntry& entry,
   {
     const std::scoped_lock lock(mutex_);
     if (!catalog_.entries.contains(entry.id)) return false;
-    unsound_[entry.id] = error->system_code() == 0;
+    unsound_[entry.id] = error->system_code() == 0 && !entry.pinned;
   }
   notify(text("{} It is passed over.", error->what()));
   return false;
@@ -77,14 +80,15 @@ bool ManagedStore::is_sound(const CatalogEntry& entry,
 
 std::optional<ManagedStore::Chosen> ManagedStore::choose(Order order, std::size_t threads) {
   refresh();
+  const ManagerPolicy rules = policy();
   for (;;) {
     const std::vector<CatalogEntry> candidates = entries();
     if (candidates.empty()) return std::nullopt;
     const CatalogEntry& entry =
-        order == Order::kNewest
-            ? candidates.back()
-            : *std::ranges::max_element(
-                  candidates, {}, [this](const auto& each) { return policy_.rank(each).rank(); });
+        order == Order::kNewest ? candidates.back()
+                                : *std::ranges::max_element(candidates, {}, [&](const auto& each) {
+                                    return rules.rank(each).rank();
+                                  });
     Chosen chosen;
     const auto verify = [&](const std::string& path) {
       const Lease reading(fs_, path);
@@ -97,13 +101,14 @@ std::optional<ManagedStore::Chosen> ManagedStore::choose(Order order, std::size_
 
 std::vector<CatalogEntry> ManagedStore::best_entries() {
   refresh();
+  const ManagerPolicy rules = policy();
   std::vector<CatalogEntry> best = entries();
   std::erase_if(best, [this](const CatalogEntry& entry) {
     return !is_sound(entry, [this](const std::string& path) { check_file_sizes(fs_, path); });
   });
-  std::ranges::sort(best, {}, [this](const auto& each) { return policy_.rank(each).rank(); });
+  std::ranges::sort(best, {}, [&](const auto& each) { return rules.rank(each).rank(); });
   const auto top = best.end() - static_cast<std::ptrdiff_t>(
-                                    std::min(best.size(), policy_.count.value_or(SIZE_MAX)));
+                                    std::min(best.size(), rules.count.value_or(SIZE_MAX)));
   best.erase(std::remove_if(best.begin(), top, std::not_fn(&CatalogEntry::pinned)), top);
   return best;
 }
@@ -166,7 +171,7 @@ void ManagedStore::claim(const OnWait& on_wait) {
     broken_ = true;
     throw;
   }
-  if (options_.renew_in_background) journal_->keep_alive_in_background();
+  if (!options_.simulated) journal_->keep_alive_in_background();
   owned_ = true;
 }
 
@@ -184,7 +189,7 @@ void ManagedStore::recover(Survey survey) {
     const std::scoped_lock lock(mutex_);
     catalog_ = std::move(survey.catalog);
   }
-  record(catalog_fact::opened(store_id, options_.settings));
+  record(catalog_fact::opened(store_id, settings()));
   for (const CatalogEntry& entry : survey.unjournaled) {
     record(catalog_fact::committed(entry));
     if (entry.pinned) continue;
@@ -192,9 +197,8 @@ void ManagedStore::recover(Survey survey) {
              [this](const std::string& path) { verify_checkpoint(fs_, path, kDiskThreads); });
   }
   sync_journal();
-  // A later claim would sweep away this process's own drafts.
-  if (!swept_) store_.sweep();
-  swept_ = true;
+  // This process may have drafts and lent directories there, through any manager.
+  store_.sweep(!options_.simulated);
   for (const auto& [id, entry] : catalog_.entries) {
     if (entry.footprint.shared.empty()) continue;
     store_.shared_files().add_checkpoint(join_path(root_, entry.name));
@@ -207,17 +211,31 @@ void ManagedStore::recover(Survey survey) {
 
 std::string ManagedStore::commit(const Draft& draft, std::size_t id, const Value& metrics) {
   const std::scoped_lock writing(write_mutex_);
-  Commit commit = store_.commit(draft, root_, id, describe_entry(catalog_.store_id, id, metrics));
+  Commit commit;
+  try {
+    commit = store_.commit(draft, root_, id, describe_entry(catalog_.store_id, id, metrics));
+  } catch (const Error&) {
+    // If the directory is gone, this has the next save claim it anew.
+    error_of([this] { use_journal([](Journal& journal) { journal.check_owned(); }); });
+    throw;
+  }
   record(catalog_fact::committed({id, commit.name, metrics, std::move(commit.footprint)}));
   return join_path(root_, commit.name);
 }
 
 void ManagedStore::tidy() {
   const std::scoped_lock writing(write_mutex_);
-  if (!policy_.keeps_all() && !policy_.victims(entries()).empty()) {
+  const ManagerPolicy rules = policy();
+  if (!rules.keeps_all() && !rules.victims(entries()).empty()) {
     drop_vanished();
-    for (const std::size_t id : policy_.victims(entries()))
+    const std::vector<CatalogEntry> kept = entries();
+    for (const std::size_t id : rules.victims(kept)) {
+      const auto rank = [&](const CatalogEntry& entry) { return rules.rank(entry).rank(); };
+      if (std::ranges::max_element(kept, {}, rank)->id == id && rules.count != 0U) {
+        notify("max_bytes leaves no room for the best checkpoint beside the newest. Raise it.");
+      }
       record(catalog_fact::dropped(id, false));
+    }
   }
   std::unique_lock lock(mutex_);
   const std::map<std::size_t, bool> unsound = unsound_;
@@ -228,11 +246,15 @@ void ManagedStore::tidy() {
   remove_doomed();
 }
 
-// One that was deleted by hand must not keep its place at the cost of one that is there.
+// One that is plainly broken must not keep its place at the cost of one that is sound.
 void ManagedStore::drop_vanished() {
-  for (const CatalogEntry& entry : entries()) {
-    is_sound(entry, [this](const std::string& path) {
-      if (!exists(fs_, join_path(path, kManifestName))) require_manifest(fs_, path);
+  constexpr std::size_t kMostToReadManifestsOf = 32;
+  const std::vector<CatalogEntry> kept = entries();
+  for (const CatalogEntry& entry : kept) {
+    is_sound(entry, [&](const std::string& path) {
+      if (kept.size() <= kMostToReadManifestsOf || !exists(fs_, join_path(path, kManifestName))) {
+        check_file_sizes(fs_, path);
+      }
     });
   }
 }

@@ -18,7 +18,8 @@ class ManagedStore {
   struct Options {
     Value settings;  // Null for the stored ones.
     ProcessIdentity identity = ProcessIdentity::current();
-    bool renew_in_background = true;
+    // For tests that play several processes in one: no thread, and no regard for our own staging.
+    bool simulated = false;
   };
   struct Chosen {
     std::string path;
@@ -30,8 +31,8 @@ class ManagedStore {
   ManagedStore(FileSystem& fs, Clock& clock, std::string root, Options options);
 
   const std::string& root() const { return root_; }
-  const Value& settings() const { return options_.settings; }
-  const ManagerPolicy& policy() const { return policy_; }
+  Value settings() const;
+  ManagerPolicy policy() const { return ManagerPolicy(settings()); }
   // What the user should be told, since the last call.
   std::vector<std::string> take_notices();
 
@@ -73,18 +74,17 @@ class ManagedStore {
   Clock& clock_;
   std::string root_;
   Options options_;
-  ManagerPolicy policy_{Value()};
 
   std::recursive_mutex write_mutex_;  // Held through each change, and taken before the other.
   std::unique_ptr<Journal> journal_;  // Only the owner has one.
   std::atomic<bool> owned_ = false;   // Once recovery is done, too.
   std::atomic<bool> broken_ = false;
-  bool swept_ = false;
   Store store_;
 
   mutable std::mutex mutex_;
   Catalog catalog_;
-  // Ids that failed a check, and whether for good: a read error may pass.
+  // Ids that failed a check, and whether for good: a read error may pass, and a pinned one may be
+  // put back.
   std::map<std::size_t, bool> unsound_;
   std::set<std::string> noticed_;
   std::vector<std::string> notices_;

@@ -60,7 +60,10 @@ void Manager::throw_failure() {
 
 void Manager::drain(const OnWait& on_wait) {
   std::unique_lock lock(mutex_);
-  wait_until(lock, [this] { return queue_.empty(); }, on_wait);
+  if (queue_.empty()) return;
+  const std::size_t last = queue_.back().entry.id;
+  // If that one is superseded, what took its place is awaited instead.
+  wait_until(lock, [&] { return queue_.empty() || finished_through_ >= last; }, on_wait);
 }
 
 void Manager::wait(const OnWait& on_wait) {
@@ -101,16 +104,17 @@ std::variant<Manager::Pending, Manager::InMemory> Manager::save(const Checkpoint
   throw_failure();
   const bool competes = storage != Storage::kMemory && store_.policy().count != 0U;
   if (competes) {
-    check_metrics(metrics, store_.policy().objective);
     claim(on_wait);
+    check_metrics(metrics, store_.policy().objective);
   }
-  CatalogEntry entry{.id = std::max(next_id_, store_.next_id()), .metrics = std::move(metrics)};
+  CatalogEntry entry{.id = SIZE_MAX, .metrics = std::move(metrics)};
   std::unique_lock lock(mutex_);
   const bool persistent =
       competes && (storage == Storage::kPersistent || would_be_among_best(entry));
   if (persistent) wait_until(lock, [this] { return queue_.size() <= kMaxUnwritten; }, on_wait);
   lock.unlock();
   Draft draft = take_draft(source, persistent, on_wait);
+  entry.id = std::max(next_id_, store_.next_id());
   next_id_ = entry.id + 1;
 
   lock.lock();
@@ -133,7 +137,7 @@ std::vector<CatalogEntry> Manager::entries_once_written() const {
 }
 
 bool Manager::would_be_among_best(const CatalogEntry& candidate) const {
-  const ManagerPolicy& policy = store_.policy();
+  const ManagerPolicy policy = store_.policy();
   if (!policy.count) return true;
   const auto rank = policy.rank(candidate).rank();
   const auto better = std::ranges::count_if(
@@ -215,6 +219,7 @@ void Manager::write_next() {
   }
   lock.lock();
   if (!failure_) failure_ = std::move(error);
+  finished_through_ = next.entry.id;
   queue_.pop_front();
   changed_.notify_all();
 }

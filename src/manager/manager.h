@@ -46,6 +46,7 @@ class Manager {
   // The source's memory and files are free to change once this returns.
   std::variant<Pending, InMemory> save(const CheckpointSource& source, Value metrics,
                                        Storage storage, const OnWait& on_wait);
+  // For the saves so far.
   void wait(const OnWait& on_wait);
   // Like wait, but a failure stays for the next call.
   void drain(const OnWait& on_wait);
@@ -76,13 +77,15 @@ class Manager {
   FileSystem& fs_;
   ManagedStore store_;
   std::size_t copy_threads_;
-  std::mutex save_mutex_;  // Saves take turns, so that ids follow their order.
+  // Saves take turns, so that ids follow their order. A signal's handler may save during a wait.
+  std::recursive_mutex save_mutex_;
   std::size_t next_id_ = 0;
 
   std::mutex mutex_;
   std::condition_variable changed_;
   BufferPool buffers_;
   std::list<Queued> queue_;  // The front is being written.
+  std::optional<std::size_t> finished_through_;
   std::vector<Draft> superseded_;
   InMemory memory_;
   std::optional<Error> failure_;

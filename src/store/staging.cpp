@@ -14,8 +14,13 @@ namespace {
 
 constexpr std::string_view kLentSuffix = ".lent";
 
+std::string process_prefix() {
+  static const std::uint64_t entropy = fresh_entropy();
+  return text("{:016x}-", entropy + static_cast<std::uint64_t>(::getpid()));
+}
+
 std::string fresh_name_in(std::string_view directory, std::string_view suffix = {}) {
-  return join_path(directory, text("{:016x}{}", fresh_entropy(), suffix));
+  return join_path(directory, text("{}{:016x}{}", process_prefix(), fresh_entropy(), suffix));
 }
 
 std::string make_in_staging(FileSystem& fs, const std::string& root, std::string_view suffix) {
@@ -106,6 +111,8 @@ std::string make_staging_directory(FileSystem& fs, const std::string& root) {
 std::string lend_staging_directory(FileSystem& fs, const std::string& root) {
   return make_in_staging(fs, root, kLentSuffix);
 }
+
+bool is_staged_by_this_process(std::string_view name) { return name.starts_with(process_prefix()); }
 
 std::string stage_files(FileSystem& fs, const std::string& root, const CheckpointSource& source,
                         SharedFiles* stream_with, const std::string& own_directory) {

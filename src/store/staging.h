@@ -21,6 +21,8 @@ std::string make_staging_directory(FileSystem& fs, const std::string& root);
 // The same, for the user to fill. When it is a source, it is taken by a rename and not copied.
 std::string lend_staging_directory(FileSystem& fs, const std::string& root);
 
+bool is_staged_by_this_process(std::string_view name);
+
 // Puts the source's files in a new staging directory, and its state too if `stream_with` is given.
 // Returns the directory, or nothing if there was nothing to put there.
 std::string stage_files(FileSystem& fs, const std::string& root, const CheckpointSource& source,

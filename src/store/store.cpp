@@ -1,6 +1,7 @@
 #include "store/store.h"
 
 #include <algorithm>
+#include <set>
 
 #include "base/fail.h"
 #include "base/files.h"
@@ -74,10 +75,31 @@ bool Store::remove(const std::string& directory) {
   {
     const DeletionNotice notice(fs_, root_, directory);
     if (notice.is_leased()) return false;
+    rescue_foreign_files(directory);
     trash = move_to_trash(directory);
   }
   remove_tree(fs_, trash);
   return true;
+}
+
+void Store::rescue_foreign_files(const std::string& directory) {
+  std::optional<Manifest> manifest;
+  error_of([&] { manifest = read_manifest(fs_, directory); });
+  if (!manifest) return;
+  std::set<std::string_view> ours{kManifestName, kMetadataName, kPreprocessorName};
+  for (const FileEntry& file : manifest->files) ours.insert(file.path);
+  ours.insert(manifest->directories.begin(), manifest->directories.end());
+  std::vector<std::string> places = manifest->directories;
+  places.emplace_back();
+  const std::string refuge = join_path(parent_path(directory), "kept_from_" + base_name(directory));
+  for (const std::string& place : places) {
+    for (const std::string& name : fs_.list(join_path(directory, place))) {
+      const std::string relative = join_path(place, name);
+      if (ours.contains(relative) || name.starts_with(".nfs")) continue;
+      make_directories(fs_, join_path(refuge, place));
+      fs_.replace(join_path(directory, relative), join_path(refuge, relative));
+    }
+  }
 }
 
 std::string Store::move_to_trash(const std::string& directory) {
@@ -93,12 +115,13 @@ std::string Store::move_to_trash(const std::string& directory) {
   return trash;
 }
 
-void Store::sweep() {
+void Store::sweep(bool spare_this_process) {
   sweep_leases(fs_, root_);
   const std::string area = join_path(root_, kStagingName);
   const std::vector<std::string> names = fs_.list(area);
   if (!names.empty()) guards_.before_commit();
   for (const std::string& name : names) {
+    if (spare_this_process && is_staged_by_this_process(name)) continue;
     // Whoever moved it here may have been killed before making that durable.
     if (const std::size_t mark = name.find(kTrashMark); mark != std::string::npos) {
       std::string origin = name.substr(mark + kTrashMark.size());

@@ -34,17 +34,18 @@ class Store {
   Commit commit(const Draft& draft, const std::string& parent, std::size_t id, Value about);
   void discard(const Draft& draft);
   // The checkpoint vanishes whole, by a rename, before its files are unlinked. False if it stays
-  // for now, because a reader holds a lease.
+  // for now, because a reader holds a lease. Files that the user put there are moved out first.
   bool remove(const std::string& directory);
 
   // Clears what earlier owners left half-written or half-deleted.
-  void sweep();
+  void sweep(bool spare_this_process = false);
   // Looks in `parent` for checkpoint `id`, which may have been renamed but not journaled. Returns
   // it, made durable, if it is sound and `is_ours` accepts its manifest's `about`.
   std::optional<Commit> adopt(const std::string& parent, std::size_t id,
                               const std::function<bool(const Value& about)>& is_ours);
 
  private:
+  void rescue_foreign_files(const std::string& directory);
   std::string move_to_trash(const std::string& directory);
   void sync_up_to_root(std::string directory);
 

@@ -27,8 +27,8 @@ std::unique_ptr<ManagedStore> open_store(FileSystem& fs, Clock& clock, Value set
     self.start_ticks = "0";
     return self;
   }();
-  return std::make_unique<ManagedStore>(
-      fs, clock, kRoot, ManagedStore::Options{std::move(settings), identity, false});
+  return std::make_unique<ManagedStore>(fs, clock, kRoot,
+                                        ManagedStore::Options{std::move(settings), identity, true});
 }
 
 // What calls that returned have promised.

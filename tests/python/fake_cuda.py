@@ -27,6 +27,8 @@ class FakeCuda:
             "Stream": lambda device: self,
             "stream": lambda stream: contextlib.nullcontext(),
             "mem_get_info": lambda device: (free_bytes, 10**9),
+            "set_device": lambda device: None,
+            "get_per_process_memory_fraction": lambda device: 1.0,
             "memory_reserved": lambda device: 0,
             "max_memory_allocated": lambda device: 0,
         }.items():

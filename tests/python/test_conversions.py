@@ -73,7 +73,7 @@ def test_every_chain_gives_back_the_dict_with_its_metadata_and_preprocessor(tmp_
     start.set_preprocessor(lambda x: x + 1)
     for chain in CHAINS:
         end = through(chain, start, tmp_path)
-        assert repr(end.to_dict()) == repr(data), chain
+        assert repr(end.to_dict()) == repr(collections.OrderedDict(data)), chain
         assert (end.get_metadata(), end.get_preprocessor()(1)) == ({"run": 1}, 2), chain
 
 

@@ -150,14 +150,15 @@ def test_damage_is_named_and_passed_over(tmp_path, caplog, damage, cause, reopen
     assert [step_of(checkpoint) for checkpoint, _ in manager.best_checkpoints()] == [0, 1]
 
 
-def test_a_best_that_was_deleted_by_hand_evicts_nothing(tmp_path, caplog):
+@pytest.mark.parametrize("lose", [shutil.rmtree, lambda path: min(path.glob("state*")).unlink()])
+def test_a_best_that_was_deleted_by_hand_evicts_nothing(tmp_path, caplog, lose):
     manager = CheckpointManager(tmp_path, CheckpointConfig(1, "s"))
     best, _ = save_steps(manager, [9, 5])
     manager.wait()
-    shutil.rmtree(best)
+    lose(best)
     save_steps(manager, [1])
     assert step_of(manager.best()) == 5
-    assert "has been deleted" in caplog.text
+    assert "checkpoint_000000" in caplog.text
 
 
 @pytest.mark.parametrize("how", ["damaged", "missing"])
@@ -315,3 +316,66 @@ def test_a_newer_format_is_refused_by_name(tmp_path):
     reseal(next(tmp_path.glob("journal/*.jsonl")), b'"version":1', b'"version":8')
     with pytest.raises(WaypostError, match=r"format version 8.*Upgrade"):
         CheckpointManager(tmp_path)
+
+
+def test_a_signals_handler_can_save_while_a_save_waits(tmp_path, script):
+    source = """
+        import sys, numpy, waypost
+
+        def on_signal(*_):
+            manager.save(waypost.Checkpoint.from_dict({"step": -1}))
+            manager.close()
+            sys.exit(0)
+
+        signal.signal(signal.SIGALRM, on_signal)
+        one_buffer = waypost.CheckpointConfig(1, max_memory_bytes=210e6)
+        manager = waypost.CheckpointManager("run", one_buffer)
+        weights = numpy.ones(25_000_000)
+        signal.setitimer(signal.ITIMER_REAL, 1)
+        while True:
+            weights[0] += 1
+            manager.save(waypost.Checkpoint.from_dict({"step": 0, "w": weights}))
+    """
+    output_of(script(source)())
+    assert step_of(CheckpointManager(tmp_path / "run").latest()) == -1
+
+
+@pytest.mark.filterwarnings("ignore:.*fork")
+def test_a_child_of_multiprocessing_finishes_its_saves(tmp_path):
+    def child(manager):
+        for step in range(3):
+            manager.save(of(step=step, w=np.full(10**7, step)))
+
+    manager = CheckpointManager(tmp_path)
+    process = multiprocessing.get_context("fork").Process(target=child, args=(manager,))
+    process.start()
+    process.join()
+    assert len(manager.best_checkpoints()) == 3
+
+
+def test_a_manager_without_settings_follows_those_of_the_last_owner(tmp_path):
+    early = CheckpointManager(tmp_path)
+    with CheckpointManager(tmp_path, CheckpointConfig(3, "s", "min")) as trainer:
+        first, *_ = save_steps(trainer, [1, 2, 3])
+    assert step_of(early.best()) == 1
+    early.unpin(first)
+    assert [m["s"] for _, m in CheckpointManager(tmp_path).best_checkpoints()] == [3, 2, 1]
+
+
+def test_a_takeover_leaves_the_first_managers_staging_directory(tmp_path):
+    first = CheckpointManager(tmp_path)
+    with first.staging_dir() as directory:
+        Path(directory, "model").write_text("weights")
+        CheckpointManager(tmp_path).save(of(step=0))
+        assert Path(first.save(Checkpoint(directory)).path, "model").read_text() == "weights"
+
+
+def test_saving_goes_on_after_the_directory_was_deleted(tmp_path):
+    manager = CheckpointManager(tmp_path / "run")
+    save_steps(manager, [0])
+    manager.wait()
+    shutil.rmtree(tmp_path / "run")
+    with pytest.raises(StorageError):
+        manager.save(of(step=1))
+        manager.wait()
+    assert step_of(manager.save(of(step=2))) == 2

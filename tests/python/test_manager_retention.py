@@ -217,6 +217,7 @@ def test_what_waypost_did_not_create_is_never_deleted(tmp_path):
     with CheckpointManager(tmp_path, CheckpointConfig(1)) as manager:
         assert manager.latest() is None
         for step in range(3):
-            manager.save(of(name=step))
+            Path(manager.save(of(name=step)).path, "added").write_text(str(step))
     assert stored(tmp_path) == ["checkpoint_000001", "checkpoint_000004"]
+    assert (tmp_path / "kept_from_checkpoint_000003" / "added").read_text() == "1"
     assert (tmp_path / "notes").read_text() == name(Checkpoint(tmp_path / "checkpoint_000001"))

@@ -162,6 +162,7 @@ def test_load_into_fills_the_arrays_that_are_there_and_only_the_keys_asked_for(s
     assert (a == tied).all() and (b == tied).all() and (right.numpy() == tied + 1).all()
     assert (left.tolist(), tree["step"], list(tree)) == ([1, 1], 4, ["a", "b", "pair", "step"])
     assert tree["pair"].left is left and tree["b"] is b
+    assert not np.shares_memory(checkpoint.load_into({"a": a, "b": None})["b"], a)
 
 
 def test_load_into_changes_nothing_if_it_cannot_finish(save):
@@ -174,6 +175,7 @@ def test_load_into_changes_nothing_if_it_cannot_finish(save):
         ({"w": np.zeros(3, "f4")}, "'w' is float32"),
         ({"modle": None}, "no 'modle'. Did you mean 'model'"),
         ({"model": {"9.bias": torch.zeros(1)}}, "no 'model/9.bias'"),
+        ({"model": torch.nn.Linear(2, 2)}, "no 'model/weight'"),
         ({"model": torch.nn.Sequential(torch.nn.Linear(2, 2))}, "'model/0.weight'"),
     ]:
         with pytest.raises(UsageError, match=cause):

@@ -27,13 +27,6 @@ _RAY_MARKER = ".is_checkpoint"
 _CHECKSUM_MARK = b"\nxxh3:"
 
 
-class _Annotated(dict[Any, Any]):
-    """A loaded dict that takes its metadata and preprocessor along to `from_dict`."""
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        return dict, (dict(self),)
-
-
 class Checkpoint:
     """A directory of files, or a dict that becomes one when it is saved.
 
@@ -69,8 +62,9 @@ class Checkpoint:
         if not isinstance(data, Mapping) or not data:
             got = "an empty one" if isinstance(data, Mapping) else f"a {type(data).__name__}"
             raise UsageError(f"Checkpoint.from_dict needs a dict with something in it, not {got}.")
-        attached = getattr(data, "__dict__", {}).get(FILES_KEY, {})
+        was_ordered, attached = getattr(data, "__dict__", {}).get(FILES_KEY, (True, {}))
         files = {name: archive.File(*file) for name, file in attached.items()}
+        data = data if was_ordered else dict(data)
         if FILES_KEY not in data:
             return cls._of(InMemory(data, files))
         rest = copy.copy(data) if type(data) is OrderedDict else dict(data)
@@ -124,12 +118,11 @@ class Checkpoint:
         if not has_dict or files.keys() - {_core.METADATA_NAME, _core.PREPROCESSOR_NAME}:
             data[FILES_KEY] = archive.pack(files)
         elif files:
-            data = data if type(data) is OrderedDict else _Annotated(data)
-            setattr(
-                data,
-                FILES_KEY,
-                {name: (mode, bytes(part or b"")) for name, (mode, part) in files.items()},
-            )
+            # A dict takes no attribute, and torch and JAX know no other subclass.
+            was_ordered = type(data) is OrderedDict
+            data = data if was_ordered else OrderedDict(data)
+            attached = {name: (mode, bytes(part or b"")) for name, (mode, part) in files.items()}
+            setattr(data, FILES_KEY, (was_ordered, attached))
         return data
 
     def load_into(self, tree: _Tree) -> _Tree:

@@ -32,7 +32,8 @@ class OnDisk:
     @property
     def path(self) -> str:
         while isinstance(pending := self._directory, _core.Pending):
-            _check_same_process(self._pid)
+            if not pending.path(0):
+                _check_same_process(self._pid)
             self._directory = pending.path(0.1) or pending
         return pending
 

@@ -1,6 +1,7 @@
 """Loads a checkpoint's dict into objects that exist, without a second copy where it can."""
 
 import sys
+from collections import Counter
 from typing import Any
 
 from waypost import _core, _in_place
@@ -30,7 +31,7 @@ def load_into(reader: _core.Reader, target: Any) -> None:
         saved = {key: member_at(saved, key) for key in target}
     plan = _Plan()
     plan.match(target, saved, "")
-    destinations = plan.destinations()
+    destinations = plan.destinations(Counter(slot.index for slot in slots_in(saved)))
     # A damaged file must not leave the objects half loaded.
     reader.verify(list(destinations))
     loaded = load_part(reader, slots_in(saved), destinations)
@@ -43,6 +44,7 @@ class _Plan:
 
     def __init__(self) -> None:
         self._candidates: dict[int, Any] = {}
+        self._matches: Counter[int] = Counter()
 
     def match(self, target: Any, node: Any, path: str) -> None:
         node = unwrap(node)
@@ -68,7 +70,10 @@ class _Plan:
         """A module may resize its buffers and rename its keys as it loads, but not parameters."""
         state = module.state_dict(keep_vars=True)
         saved = members_of(node) or {}
+        renames = any(each._load_state_dict_pre_hooks for each in module.modules())
         for key, tensor in state.items():
+            if isinstance(tensor, torch.nn.Parameter) and not renames:
+                member_at(node, key, path)
             slot = unwrap(saved.get(key))
             layout = None if torch.nn.parameter.is_lazy(tensor) else _layout_of(tensor)
             if not (layout and isinstance(slot, Slot) and slot.spec.kind in leaves.ARRAY_KINDS):
@@ -95,17 +100,19 @@ class _Plan:
             kind, direct = "numpy", array.flags.c_contiguous and array.flags.writeable
         else:
             kind, direct = slot.spec.kind if slot.spec.kind.startswith("jax") else "jax", False
+        self._matches[slot.index] += 1
         slot.spec = slot.spec._replace(kind=kind)
         if direct and slot.spec.dtype not in dtypes.PACKED_BITS:
             self._candidates[slot.index] = array
         else:
             self._candidates.pop(slot.index, None)
 
-    def destinations(self) -> dict[int, Any]:
+    def destinations(self, uses: Counter[int]) -> dict[int, Any]:
         """Those that do not overlap, since files are read on several threads."""
         chosen, end = {}, 0
         for index, array in sorted(self._candidates.items(), key=lambda c: leaves.address_of(c[1])):
-            if leaves.address_of(array) >= end:
+            # A use with no array of its own would come to share this one's memory.
+            if leaves.address_of(array) >= end and uses[index] == self._matches[index]:
                 chosen[index] = array
                 end = leaves.address_of(array) + array.nbytes
         return chosen
