@@ -27,6 +27,11 @@ struct FileInfo {
   }
 };
 
+// File::fill needs no copy of a part that is this large, and lies on a block's boundary both in
+// memory and in the file.
+inline constexpr std::size_t kDirectWriteBytes = 1U << 20U;
+inline constexpr std::size_t kBlockBytes = 4096;
+
 class File {
  public:
   virtual ~File() = default;

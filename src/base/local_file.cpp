@@ -13,9 +13,6 @@
 namespace waypost {
 namespace {
 
-constexpr std::size_t kBlockBytes = 4096;
-constexpr std::size_t kDirectFromBytes = 1U << 20U;
-
 // Gathers small parts into one write, and gives direct writes the alignment that they need.
 struct alignas(kBlockBytes) WriteBuffer {
   std::array<char, 4U << 20U> bytes;
@@ -58,11 +55,19 @@ void LocalFile::append(std::string_view bytes) {
 void LocalFile::fill(std::span<const std::string_view> parts) {
   std::uint64_t total = 0;
   for (const std::string_view part : parts) total += part.size();
-  if (total >= kDirectFromBytes && is_on_local_disk()) set_direct(true);
+  if (total >= kDirectWriteBytes && is_on_local_disk()) set_direct(true);
 
   const std::span<char> buffer = this_threads_buffer().bytes;
   std::size_t used = 0;
   for (std::string_view part : parts) {
+    const bool is_aligned =
+        (reinterpret_cast<std::uintptr_t>(part.data()) | used) % kBlockBytes == 0;
+    if (direct_ && is_aligned && part.size() >= kDirectWriteBytes) {
+      append({buffer.data(), std::exchange(used, 0)});
+      const std::size_t whole_blocks = part.size() / kBlockBytes * kBlockBytes;
+      append(part.substr(0, whole_blocks));
+      part.remove_prefix(whole_blocks);
+    }
     while (!part.empty()) {
       const std::size_t taken = part.copy(buffer.data() + used, buffer.size() - used);
       part.remove_prefix(taken);

@@ -46,6 +46,7 @@ class OverallRetention {
 
   // The next checkpoint to delete: the unwanted, then the worst while the budget is exceeded.
   std::optional<Key> next_victim() const;
+  bool is_among_best(Key key) const { return best_.contains(entries_.at(key).rank); }
   bool would_be_among_best(Key key, Score score) const;
   // Whether it has a score, and none is better.
   bool is_the_best(Key key) const;

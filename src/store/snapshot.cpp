@@ -8,6 +8,7 @@
 #endif
 
 #include "base/fail.h"
+#include "base/filesystem.h"
 #include "base/json.h"
 #include "base/threads.h"
 
@@ -21,7 +22,11 @@ constexpr std::uint64_t kSliceBytes = 8U << 20U;
 // A state this large does not fit the processor's caches anyway.
 constexpr std::uint64_t kUncachedFromBytes = 32U << 20U;
 
-std::uint64_t aligned(std::uint64_t offset) { return (offset + 63) / 64 * 64; }
+// Where a tensor of that size starts, if the one before it ends at `end`.
+std::uint64_t place_after(std::uint64_t end, std::uint64_t size) {
+  const std::uint64_t alignment = size >= kDirectWriteBytes ? kBlockBytes : 64;
+  return (end + alignment - 1) / alignment * alignment;
+}
 
 // Stores that bypass the cache need not read the destination first, which saves a third of the
 // time. `to` is on a 64-byte boundary.
@@ -50,10 +55,12 @@ SnapshotPlan::SnapshotPlan(const StateView& state) : state_(state) {
     append_json(description_, tensor.to_value());
   }
   description_ += ']';
-  offsets_.push_back(aligned(kLengthBytes + description_.size()));
+  std::uint64_t end = kLengthBytes + description_.size();
   for (const TensorSpec& tensor : state.tensors) {
-    offsets_.push_back(aligned(offsets_.back() + tensor.bytes()));
+    const std::uint64_t size = tensor.bytes();
+    end = offsets_.emplace_back(place_after(end, size)) + size;
   }
+  offsets_.push_back(end);
 }
 
 Descriptor SnapshotPlan::copy_into(SharedBuffer& buffer, std::size_t threads) const {
@@ -101,11 +108,12 @@ StateView read_snapshot(std::string_view buffer) {
   if (parts.empty()) refuse("The snapshot has no structure.");
 
   StateView state{.structure = std::move(parts.front())};
-  std::uint64_t offset = aligned(kLengthBytes + length);
+  std::uint64_t end = kLengthBytes + length;
   for (const Value& tensor : std::span(parts).subspan(1)) {
-    state.tensors.push_back(TensorSpec::from_value(tensor));
-    state.data.push_back(slice(offset, state.tensors.back().bytes()));
-    offset = aligned(offset + state.data.back().size());
+    const std::uint64_t size = state.tensors.emplace_back(TensorSpec::from_value(tensor)).bytes();
+    const std::uint64_t offset = place_after(end, size);
+    state.data.push_back(slice(offset, size));
+    end = offset + size;
   }
   return state;
 }

@@ -8,7 +8,8 @@
 namespace waypost {
 
 // A state laid out for one buffer: the length of its description, the description, then each
-// tensor on a 64-byte boundary. The copy is all that training waits for.
+// tensor on a 64-byte boundary, or a large one on a block's. The copy is all that training waits
+// for.
 class SnapshotPlan {
  public:
   explicit SnapshotPlan(const StateView& state);

@@ -9,7 +9,7 @@
 namespace waypost {
 
 // These threads mostly wait for the disk, so their number does not follow the CPU count.
-inline constexpr std::size_t kDiskThreads = 4;
+inline constexpr std::size_t kDiskThreads = 8;
 
 // A file or a directory that exists only in memory, which someone else keeps alive.
 struct LooseFile {

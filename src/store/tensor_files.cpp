@@ -45,7 +45,8 @@ TensorFile plan_tensor_file(const StateView& state, std::string name,
   std::uint64_t length = 0;
   file.header.resize(sizeof length);
   append_json(file.header, std::move(entries));
-  file.header.resize((file.header.size() + 63) / 64 * 64, ' ');
+  const std::size_t alignment = file.size >= kDirectWriteBytes ? kBlockBytes : 64;
+  file.header.resize((file.header.size() + alignment - 1) / alignment * alignment, ' ');
   length = file.header.size() - sizeof length;
   std::memcpy(file.header.data(), &length, sizeof length);
   for (std::uint64_t& offset : file.offsets) offset += file.header.size();
