@@ -31,6 +31,7 @@ target_compile_options(waypost_warnings INTERFACE
   $<$<BOOL:${WAYPOST_WERROR}>:-Werror>)
 
 add_subdirectory(src)
+add_subdirectory(benchmarks)
 if(WAYPOST_PYTHON)
   add_subdirectory(python/bindings)
 endif()

@@ -1,9 +1,10 @@
 # Each target sets up what it needs: system packages, a virtual environment and the build.
 VENV ?= .venv
 BUILD ?= build/make
+SEEDS ?= 1-1000000
 export PATH := $(abspath $(VENV))/bin:$(PATH)
 
-CXX_FILES = $(shell find include src python/bindings tests/cpp -name '*.cpp' -o -name '*.h')
+CXX_FILES = $(shell find benchmarks include src python/bindings tests/cpp -name '*.cpp' -o -name '*.h')
 
 # $(call install,ON or OFF) builds the package, with or without the C++ tests, and installs it.
 install = @echo "Building Waypost; the first time takes a few minutes."; \
@@ -12,7 +13,7 @@ install = @echo "Building Waypost; the first time takes a few minutes."; \
 	--config-settings=cmake.define.WAYPOST_TESTS=$(1) \
 	--config-settings=cmake.define.WAYPOST_WERROR=$(if $(CI),ON,OFF)
 
-.PHONY: demo test lint format bench clean
+.PHONY: demo test simulate lint format bench clean
 .NOTPARALLEL:
 
 demo:
@@ -26,6 +27,11 @@ test:
 	$(call install,ON)
 	$(BUILD)/tests/cpp/waypost_tests --gtest_brief=1
 	python -m pytest
+
+simulate:
+	@scripts/set-up $(VENV) test
+	$(call install,ON)
+	WAYPOST_SEEDS=$(SEEDS) $(BUILD)/tests/cpp/waypost_tests --gtest_filter='Simulation.Every*'
 
 lint:
 	@scripts/set-up $(VENV) test lint
@@ -45,7 +51,8 @@ format:
 bench:
 	@scripts/set-up $(VENV) bench
 	$(call install,OFF)
-	benchmarks/isolated python benchmarks/run.py $(ONLY)
+	@cmake --build $(BUILD) --target asha_simulation >/dev/null
+	PATH=$(abspath $(BUILD))/benchmarks:$$PATH benchmarks/isolated python benchmarks/run.py $(ONLY)
 
 clean:
 	rm -rf build $(VENV)

@@ -12,7 +12,7 @@ waypost_layer(journal base)
 waypost_layer(store base)
 waypost_layer(manager store journal)
 waypost_layer(search base)
-waypost_layer(schedule base)
+waypost_layer(schedule search)
 waypost_layer(control store search schedule)
 waypost_layer(run journal control)
 

@@ -1,8 +1,9 @@
 #include <fcntl.h>
 
+#include "control/collection.h"
 #include "results.h"
 #include "run/experiment.h"
-#include "schedule/asha.h"
+#include "run/inbox.h"
 #include "search/domain.h"
 #include "values.h"
 
@@ -13,13 +14,15 @@ namespace {
 class Running {
  public:
   Running(nb::handle options, nb::object compute_config, nb::object resources_for,
-          nb::handle on_wait)
-      : compute_config_(std::move(compute_config)), resources_for_(std::move(resources_for)) {
+          nb::object explore, nb::handle show_wait)
+      : compute_config_(std::move(compute_config)),
+        resources_for_(std::move(resources_for)),
+        explore_(std::move(explore)) {
     ExperimentOptions parsed = parse_options(to_value(options));
-    parsed.hooks = {as_hook(compute_config_), as_hook(resources_for_)};
-    parsed.claim.on_wait = [on_wait](const std::string& reason) {
+    parsed.hooks = {as_hook(compute_config_), as_hook(resources_for_), as_hook(explore_)};
+    parsed.claim.on_wait = [show_wait](const std::string& reason) {
       const nb::gil_scoped_acquire acquired;
-      on_wait(to_str(reason));
+      show_wait(to_str(reason));
     };
     experiment_ = without_gil([&] { return std::make_unique<Experiment>(std::move(parsed)); });
   }
@@ -66,6 +69,7 @@ class Running {
 
   nb::object compute_config_;
   nb::object resources_for_;
+  nb::object explore_;
   std::unique_ptr<Experiment> experiment_;
 };
 
@@ -79,17 +83,35 @@ void bind_experiments(nb::module_& module) {
     for (std::size_t i = 0; i < count; ++i) draws.append(to_python(parsed.draw(random)));
     return draws;
   });
-  module.def("check_asha", [](nb::handle options) { AshaOptions::from_value(to_value(options)); });
+  module.def("check_scheduler", [](nb::handle description) {
+    make_scheduler(to_value(description), "metric", "max", Random(0));
+  });
+  module.def("send_command", [](nb::handle path, nb::handle command) {
+    const ExperimentDirectory directory(local_filesystem(), from_str(path));
+    const Value sent = to_value(command);
+    return to_python(without_gil([&] { return send_command(directory, sent, on_wait); }));
+  });
+  module.def(
+      "plan_collection",
+      [](nb::handle path, nb::handle settings) {
+        const ExperimentDirectory directory(local_filesystem(), from_str(path));
+        const Value instead = to_value(settings);
+        return to_python(without_gil(
+            [&] { return describe_disposals(plan_collection(directory.read(), instead)); }));
+      },
+      nb::arg("path"), nb::arg("settings").none());
   module.def("normalize_resources",
              [](nb::handle amounts) { return to_python(Resources(to_value(amounts)).to_value()); });
 
   nb::class_<Running>(module, "Running")
-      .def(nb::init<nb::handle, nb::object, nb::object, nb::handle>(), nb::arg("options"),
-           nb::arg("compute_config").none(), nb::arg("resources_for").none(), nb::arg("on_wait"))
+      .def(nb::init<nb::handle, nb::object, nb::object, nb::object, nb::handle>(),
+           nb::arg("options"), nb::arg("compute_config").none(), nb::arg("resources_for").none(),
+           nb::arg("explore").none(), nb::arg("on_wait"))
       .def("wait",
            [](const Running& self, double seconds) {
              return without_gil([&] { return self.experiment().wait(seconds); });
            })
+      .def("drain", [](const Running& self) { self.experiment().drain(); })
       .def("halt", [](const Running& self) { self.experiment().halt(); })
       .def("progress",
            [](const Running& self) {

@@ -21,13 +21,6 @@ struct Pending {
   Manager::Pending path;
 };
 
-// Lets Ctrl-C end a wait.
-void on_wait(const std::string& reason) {
-  const nb::gil_scoped_acquire acquired;
-  if (PyErr_CheckSignals() != 0) throw nb::python_error();
-  if (!reason.empty()) nb::module_::import_("waypost._log").attr("warn_once")(to_str(reason));
-}
-
 class OwnedManager {
  public:
   OwnedManager(nb::handle root, nb::handle settings)

@@ -34,6 +34,13 @@ void translate(const std::exception_ptr& thrown, void* /*payload*/) {
 }
 
 }  // namespace
+
+void on_wait(const std::string& reason) {
+  const nb::gil_scoped_acquire acquired;
+  if (PyErr_CheckSignals() != 0) throw nb::python_error();
+  if (!reason.empty()) nb::module_::import_("waypost._log").attr("warn_once")(to_str(reason));
+}
+
 }  // namespace waypost::python
 
 NB_MODULE(_core, module) {

@@ -15,7 +15,7 @@ namespace {
 
 Results read_results(nb::handle path) {
   const ExperimentDirectory directory(local_filesystem(), from_str(path));
-  return Results(without_gil([&] { return directory.read(); }));
+  return Results(without_gil([&] { return directory.read().shared_state(); }));
 }
 
 nb::list history(const Results& self, std::size_t index, std::size_t start) {
@@ -33,10 +33,16 @@ nb::object checkpoints(const Results& self, std::size_t index) {
   for (const TrialCheckpoint* checkpoint : best_checkpoints(self.state->settings(), trial)) {
     best.push_back(summarize_checkpoint(*self.state, trial, *checkpoint));
   }
-  const TrialCheckpoint* latest = trial.resume_point();
-  return to_python(Value::Map{{"experiment", self.state->settings().source["id"]},
-                              {"latest", latest != nullptr ? latest->name : Value()},
-                              {"best", best}});
+  const auto [owner, latest] = self.state->latest_state(trial, trial.shown_generation());
+  Value::List names;
+  for (const TrialCheckpoint& each : trial.checkpoints) {
+    if (each.committed()) names.emplace_back(each.name);
+  }
+  return to_python(
+      Value::Map{{"experiment", self.state->settings().source["id"]},
+                 {"latest", latest != nullptr ? Value::List{owner->id, latest->name} : Value()},
+                 {"best", best},
+                 {"all", names}});
 }
 
 // The index of the best of some metrics dicts, where the first wins a tie.
@@ -58,8 +64,7 @@ std::optional<std::size_t> best_of(const nb::list& rows, const std::string& metr
 }  // namespace
 
 Results::Results(std::shared_ptr<const ExperimentState> ended)
-    : state(std::move(ended)),
-      varying_paths(Space(state->settings().source.at("space")).varying_paths()) {}
+    : state(std::move(ended)), varying_paths(Space(state->space()).varying_paths()) {}
 
 void bind_results(nb::module_& module) {
   module.def("best_of", best_of);
@@ -97,8 +102,16 @@ void bind_results(nb::module_& module) {
              return to_python(
                  summarize_trial(*self.state, self.state->trial(index), self.varying_paths));
            })
-      .def("config", [](const Results& self,
-                        std::size_t index) { return to_python(self.state->trial(index).config); })
+      .def("rows", [](const Results& self,
+                      std::size_t index) { return self.state->trial(index).history.size(); })
+      .def("config",
+           [](const Results& self, std::size_t index) {
+             return to_python(last_config(self.state->trial(index)));
+           })
+      .def("lineage",
+           [](const Results& self, std::size_t index) {
+             return to_python(summarize_lineage(*self.state, self.state->trial(index)));
+           })
       .def("recent_endings",
            [](const Results& self) {
              return to_python(Value::list_of(self.state->recent_endings()));

@@ -55,7 +55,12 @@ void bind_workers(nb::module_& module) {
              new (self) TrialClient(Descriptor(descriptor));
            })
       .def("make_directory", &TrialClient::make_directory)
-      .def("lend_directory", [](const TrialClient& self) { return to_str(self.lend_directory()); })
+      .def("lend_directory", [](TrialClient& self) { return to_str(self.lend_directory()); })
+      .def("announce_tracking",
+           [](TrialClient& self) { without_gil([&] { self.announce_tracking(); }); })
+      .def("note_signal", &TrialClient::note_signal)
+      .def("resumed_source",
+           [](const TrialClient& self) { return Source{{.state = self.resumed_state()}}; })
       .def("next_trial",
            [](TrialClient& self) {
              return to_python(without_gil([&] { return self.next_trial(); }));
@@ -63,14 +68,15 @@ void bind_workers(nb::module_& module) {
       .def(
           "report",
           [](TrialClient& self, nb::handle metrics, nb::handle simplify, bool tracked,
-             const Source* checkpoint, nb::handle cursor) {
+             bool can_pause, const Source* checkpoint, nb::handle cursor) {
             Value encoded = encode_metrics(metrics, simplify);
             const Value place = to_value(cursor);
             const CheckpointSource* source = checkpoint != nullptr ? &checkpoint->source : nullptr;
-            return ask([&] { return self.report(std::move(encoded), tracked, source, place); });
+            return ask(
+                [&] { return self.report(std::move(encoded), tracked, can_pause, source, place); });
           },
-          nb::arg("metrics"), nb::arg("simplify"), nb::arg("tracked"), nb::arg("checkpoint").none(),
-          nb::arg("cursor").none())
+          nb::arg("metrics"), nb::arg("simplify"), nb::arg("tracked"), nb::arg("can_pause"),
+          nb::arg("checkpoint").none(), nb::arg("cursor").none())
       .def("save_point",
            [](TrialClient& self, std::size_t steps, bool scored, bool must_save, bool returned) {
              return ask([&] { return self.save_point(steps, scored, must_save, returned); });
@@ -84,10 +90,10 @@ void bind_workers(nb::module_& module) {
           nb::arg("checkpoint"), nb::arg("cursor").none())
       .def(
           "finish",
-          [](TrialClient& self, nb::handle error, bool stay) {
-            self.finish(to_value(error), stay);
+          [](TrialClient& self, nb::handle error, bool returned, bool stay) {
+            self.finish(to_value(error), returned, stay);
           },
-          nb::arg("error").none(), nb::arg("stay"));
+          nb::arg("error").none(), nb::arg("returned"), nb::arg("stay"));
 }
 
 }  // namespace waypost::python

@@ -10,6 +10,7 @@ from waypost._errors import (
     UsageError,
     WaypostError,
 )
+from waypost._experiment import open_experiment
 from waypost._machine import init, shutdown
 from waypost._manager import CheckpointManager
 from waypost.tune import CheckpointConfig
@@ -27,6 +28,7 @@ __all__ = [
     "UsageError",
     "WaypostError",
     "init",
+    "open_experiment",
     "shutdown",
     "tune",
 ]

@@ -2,6 +2,7 @@
 
 import operator
 import sys
+from collections.abc import Iterator
 from typing import Any
 
 from waypost import _random_state
@@ -19,6 +20,15 @@ class InPlace:
         return bool(
             self._layout or isinstance(self._target, dict | list) or _is_array(self._target)
         )
+
+    def stateful_parts(self) -> Iterator[tuple[tuple[Any, ...], Any]]:
+        """Each object with a state of its own, and the keys that lead to that in `state()`."""
+        unvisited: list[tuple[tuple[Any, ...], Any, _Layout]] = [((), self._target, self._layout)]
+        for keys, value, layout in unvisited:
+            if layout is True:
+                yield keys, value
+            elif layout:
+                unvisited += [((*keys, key), value[key], inner) for key, inner in layout.items()]
 
     def state(self) -> Any:
         return _capture(self._target, self._layout)

@@ -95,7 +95,7 @@ def _encode(value: Any, place: Place) -> Any:
     if isinstance(value, Computed):
         return Tagged("$computed", {"place": place})
     if type(value) in (dict, list, tuple) or _varies(value, len(place)):
-        if all(_is_plain(plain_scalar(key)) for key, _ in _members(value)):
+        if all(is_plain(plain_scalar(key)) for key, _ in _members(value)):
             keyed = (
                 {plain_scalar(k): v for k, v in value.items()} if isinstance(value, dict) else value
             )
@@ -105,11 +105,11 @@ def _encode(value: Any, place: Place) -> Any:
     return Tagged("$object", {"place": place, "repr": stable_repr(value)})
 
 
-def _is_plain(value: Any, depth: int = 0) -> bool:
+def is_plain(value: Any, depth: int = 0) -> bool:
     _check_depth(depth)
     return type(value) in _PLAIN or (
         type(value) in (dict, list, tuple)
-        and all(_is_plain(key) and _is_plain(member, depth + 1) for key, member in _members(value))
+        and all(is_plain(key) and is_plain(member, depth + 1) for key, member in _members(value))
     )
 
 
@@ -168,6 +168,28 @@ def bind_config(config: Any, space: Any, copy_objects: bool = False) -> Any:
     return copy.deepcopy(bound) if copy_objects else bound
 
 
+def change_config(config: Any, space: Any, change: Callable[[Any], Any], who: str) -> Any:
+    """Has a function of the user's change a config. It may keep or move objects, but add none."""
+    binder, tags = _Binder(config, space), {}
+
+    def bind(tagged: Tagged) -> Any:
+        bound = binder.resolve(tagged)
+        tags[id(bound)] = bound, tagged
+        return bound
+
+    def store(value: Any, depth: int) -> Any:
+        _check_depth(depth)
+        if id(value) in tags:
+            return tags[id(value)][1]
+        if type(value) in (dict, list, tuple):
+            return _rebuilt(value, lambda _, member: store(member, depth + 1))
+        if not is_plain(plain := plain_scalar(value)):
+            raise UsageError(f"{who} gave {value!r}, which cannot be stored. Give plain values.")
+        return plain
+
+    return store(change(_map_tags(config, bind)), 0)
+
+
 def compute_config(config: Any, space: Any) -> Any:
     """Runs the `sample_from` functions. A result with no encoding is computed again when bound."""
     binder = _Binder(config, space)
@@ -176,7 +198,7 @@ def compute_config(config: Any, space: Any) -> Any:
         if tagged.tag != "$computed":
             return tagged
         value = plain_scalar(binder.resolve(tagged))
-        if _is_plain(value):
+        if is_plain(value):
             return value
         if _is_numeric_array(value):
             return Tagged(

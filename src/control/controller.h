@@ -5,14 +5,16 @@
 #include <set>
 
 #include "control/trial_run.h"
-#include "search/space.h"
+#include "control/trial_source.h"
 
 namespace waypost {
 
-// The parts of a search that are the user's own functions. Either may be empty, and may throw.
+// The parts of a search that are the user's own functions. Each may be empty, and may throw.
 struct SearchHooks {
   std::function<Value(const Value& config)> compute_config;  // Fills in each "$computed".
   std::function<Value(const Value& config)> resources_for;
+  // Takes {"config", "redraw", "seed"}, and gives a clone's config.
+  std::function<Value(const Value& request)> explore;
 };
 
 // What an opening does with the trials that it finds.
@@ -20,13 +22,14 @@ struct ResumeChoices {
   bool resume_unfinished = true;
   bool resume_errored = false;
   bool restart_errored = false;
+  bool runs_trials = true;  // False if it only takes commands.
 };
 
 // Throws if no experiment with these settings could run on `capacity`.
 void check_settings(const Settings& settings, const Resources& capacity);
 
 // Events in, facts and commands out. It does no I/O and has no clock or threads of its own.
-// Call replay for each stored fact, then open, then handle and start_trials until is_done.
+// Call replay for each stored fact, then open, then handle, tick and start_trials until is_done.
 class Controller {
  public:
   Controller(Resources capacity, SearchHooks hooks)
@@ -35,11 +38,17 @@ class Controller {
   void replay(const Fact& fact) { ledger_.replay(fact); }
   // `recovered` are checkpoints that were found committed although no fact said so.
   void open(fact::Opened opened, const std::vector<fact::Committed>& recovered,
-            const ResumeChoices& choices);
+            const ResumeChoices& choices, Now now);
   void handle(Event event, Now now);
   // Starts what fits, strictly in order, so that no trial starves. Does a bounded amount of work,
   // and returns true if it should be called again without waiting for an event.
   bool start_trials(Now now);
+  // Carries out a user's command once, however often it comes. Returns its answer, or throws.
+  Value obey(const std::string& id, const Value& command, Now now);
+  // Enforces the deadlines. Call it several times a second.
+  void tick(Now now);
+  // Has each trial save and leave, and halts when the exit deadline has passed.
+  void drain(Now now);
   // Kills the workers and lets the writes finish. Unfinished trials can be resumed later.
   void halt();
   bool is_done() const;
@@ -49,33 +58,47 @@ class Controller {
   const ExperimentState& state() const { return ledger_.state(); }
   std::shared_ptr<const ExperimentState> shared_state() const { return ledger_.shared_state(); }
 
+  const Ledger& ledger() const { return ledger_; }
+
   std::optional<std::size_t> total_trials() const;
   std::vector<std::size_t> active_trials() const;
   // Why the next trial has not started. Empty if there is none.
   std::string waiting_reason() const;
 
  private:
-  bool has_uncreated_trials() const;
+  Outlook outlook() const;
+  bool has_uncreated_trials() const { return source_->remaining() != 0U; }
+  bool is_admitting() const { return state().amendments().admitting != Value(false); }
   bool at_concurrency_limit() const;
-  bool is_held_by_budget();
+  bool fill_slot();
+  bool take_step(const Step& step);
+  bool clone_from(const Trial& trial, const Moment& donor);
   void create_trial();
   bool try_start(const Trial& trial, Now now);
   std::optional<Error> read_demand(const Trial& trial);
   void after_failure(const Trial& trial);
+  void notice_standstill(Now now);
 
   Ledger ledger_;
-  std::optional<RetentionKeeper> retention_;  // From the opening on.
   ResourcePool pool_;
   SearchHooks hooks_;
-  std::unique_ptr<Space> space_;
-  StopRule stop_rule_{Value()};
+  // These three from the opening on.
+  std::optional<RetentionKeeper> retention_;
+  std::optional<RunContext> context_;
+  std::optional<TrialSource> source_;
+  Resources usual_demand_;                   // Nothing, if hooks_ decides demands.
   Resources demand_;                         // Of the first waiting trial.
-  std::optional<std::size_t> demand_owner_;  // Which that was, when hooks_ decides demands.
-  std::set<std::size_t> waiting_;
+  std::optional<std::size_t> demand_owner_;  // Which that is.
   std::map<std::size_t, TrialRun> runs_;
   std::size_t workers_ = 0;
   std::size_t unplaceable_in_a_row_ = 0;
+  bool runs_trials_ = true;
   bool halted_ = false;
+  bool exhausted_ = false;  // Nothing runs, and nothing can start.
+  double opened_at_ = 0;    // This and the next three are steady times.
+  std::optional<double> draining_since_;
+  std::optional<double> linger_until_;
+  std::map<std::size_t, double> stopping_since_;  // Running trials that the user has stopped.
 };
 
 }  // namespace waypost

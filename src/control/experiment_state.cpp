@@ -1,5 +1,7 @@
 #include "control/experiment_state.h"
 
+#include <algorithm>
+
 #include "base/overloaded.h"
 
 namespace waypost {
@@ -11,50 +13,119 @@ const Trial& ExperimentState::trial(std::size_t index) const {
   return trials_[index];
 }
 
+std::pair<const Trial*, const TrialCheckpoint*> ExperimentState::latest_state(
+    const Trial& owner, std::size_t generation) const {
+  const auto own = std::find_if(
+      owner.checkpoints.rbegin(), owner.checkpoints.rend(),
+      [&](const auto& each) { return each.committed() && each.generation == generation; });
+  if (own != owner.checkpoints.rend()) return {&owner, &*own};
+  const Generation& stretch = owner.generations.at(generation);
+  if (!stretch.origin || stretch.has_saved) return {};
+  const Trial& donor = trial(stretch.origin->trial);
+  return {&donor, donor.find_checkpoint(stretch.origin->checkpoint.id)};
+}
+
+const Value& ExperimentState::space() const {
+  return amendments_.space.is_null() ? settings_.source.at("space") : amendments_.space;
+}
+
+const Value* ExperimentState::answer_to(const std::string& command_id) const {
+  const auto found = answers_.find(command_id);
+  return found != answers_.end() ? &found->second : nullptr;
+}
+
 template <class Change>
 void ExperimentState::change_trial(std::size_t index, const Change& change) {
   auto& changed = const_cast<Trial&>(trial(index));
+  const auto lender = [&] {
+    const bool borrows =
+        !changed.generations.empty() && changed.origin() &&
+        (changed.status != TrialStatus::kTerminated || !changed.generations.back().has_saved);
+    return borrows ? &trials_[changed.origin()->trial] : nullptr;
+  };
   const TrialStatus before = changed.status;
+  Trial* const earlier_lender = lender();
   change(changed);
+  if (Trial* const now = lender(); now != earlier_lender) {
+    if (earlier_lender != nullptr) earlier_lender->borrowers.erase(index);
+    if (now != nullptr) now->borrowers.insert(index);
+  }
+  if (changed.status == before) return;
   --counts_[static_cast<std::size_t>(before)];
   ++counts_[static_cast<std::size_t>(changed.status)];
-  if (changed.ended() && changed.status != before) recent_endings_.push_back(index);
+  if (before == TrialStatus::kPending) pending_.erase(index);
+  if (changed.status == TrialStatus::kPending) pending_.insert(index);
+  if (changed.ended()) recent_endings_.push_back(index);
 }
 
-void ExperimentState::interrupt_all() {
+void ExperimentState::end_session() {
   for (std::size_t index = 0; index < trials_.size(); ++index) {
     change_trial(index, [](Trial& each) { each.interrupt(); });
   }
+  earlier_seconds_ += std::max(0.0, last_heard_at_ - opened_at_);
+  opened_at_ = last_heard_at_;
+}
+
+void ExperimentState::add_trial(std::size_t index) {
+  if (index != trials_.size() || !opened()) {
+    fail(ErrorKind::kDamaged, "The journal contradicts itself: trial {} is out of order.", index);
+  }
+  const std::uint64_t prefix = settings_.random("trial id").below(0x100000);
+  trials_.push_back({.index = index, .id = text("{:05x}_{:05}", prefix, index)});
+  ++counts_[static_cast<std::size_t>(TrialStatus::kPending)];
+  pending_.insert(index);
+}
+
+void ExperimentState::clone(const fact::Cloned& cloned) {
+  std::optional<Origin> origin;
+  if (cloned.donor) {
+    const Trial& donor = trial(*cloned.donor);
+    const TrialCheckpoint& source = donor.checkpoint(cloned.checkpoint.value_or(SIZE_MAX));
+    origin = {donor.index, source, donor.totals_at(source.generation, source.iteration)};
+    origin->checkpoint.footprint = {};
+    origin->totals.metrics = {};
+  }
+  if (cloned.trial >= trials_.size()) add_trial(cloned.trial);
+  change_trial(cloned.trial, [&](Trial& each) { each.begin_generation(cloned.config, origin); });
+}
+
+void ExperimentState::amend(const fact::Amended& amended) {
+  if (amended.num_samples) amendments_.num_samples = amended.num_samples;
+  if (!amended.space.is_null()) amendments_.space = amended.space;
+  if (!amended.admitting.is_null()) amendments_.admitting = amended.admitting;
 }
 
 void ExperimentState::apply(const Fact& fact) {
-  const auto create = [this](const fact::Created& created) {
-    if (created.trial != trials_.size() || !opened()) {
-      fail(ErrorKind::kDamaged, "The journal contradicts itself: trial {} is out of order.",
-           created.trial);
-    }
-    const std::uint64_t prefix = settings_.random("trial id").below(0x100000);
-    trials_.push_back({.index = created.trial,
-                       .id = text("{:05x}_{:05}", prefix, created.trial),
-                       .config = created.config});
-    ++counts_[static_cast<std::size_t>(TrialStatus::kPending)];
-  };
-  std::visit(Overloaded{[this](const fact::Opened& opened) {
-                          settings_ = Settings(opened.settings);
-                          sessions_.push_back({opened.host, opened.address});
-                          interrupt_all();
-                          recent_endings_.clear();
-                        },
-                        [this](const fact::Closed&) { interrupt_all(); }, create,
-                        [this](const fact::Started& started) {
-                          change_trial(started.trial, [&](Trial& each) {
-                            each.apply(started, sessions_.size() - 1);
-                          });
-                        },
-                        [this](const auto& other) {
-                          change_trial(other.trial, [&](Trial& each) { each.apply(other); });
-                        }},
-             fact);
+  std::visit(
+      Overloaded{[this](const fact::Opened& opened) {
+                   settings_ = Settings(opened.settings);
+                   sessions_.push_back({opened.host, opened.address});
+                   end_session();
+                   opened_at_ = last_heard_at_ = opened.time;
+                   recent_endings_.clear();
+                 },
+                 [this](const fact::Closed& closed) {
+                   last_heard_at_ = std::max(last_heard_at_, closed.time);
+                   end_session();
+                 },
+                 [this](const fact::Created& created) {
+                   add_trial(created.trial);
+                   trials_.back().begin_generation(created.config, std::nullopt);
+                   ++sampled_;
+                 },
+                 [this](const fact::Started& started) {
+                   change_trial(started.trial,
+                                [&](Trial& each) { each.apply(started, sessions_.size() - 1); });
+                 },
+                 [this](const fact::Cloned& cloned) { clone(cloned); },
+                 [this](const fact::Amended& amended) { amend(amended); },
+                 [this](const fact::Commanded& command) { answers_[command.id] = command.answer; },
+                 [](const fact::Advanced&) {},
+                 [this](const auto& other) {
+                   if constexpr (requires { other.time; }) last_heard_at_ = other.time;
+                   change_trial(other.trial, [&](Trial& each) { each.apply(other); });
+                 }},
+      fact);
 }
 
 }  // namespace waypost

@@ -2,6 +2,7 @@
 
 #include <array>
 #include <deque>
+#include <map>
 
 #include "control/settings.h"
 #include "control/trial.h"
@@ -28,17 +29,42 @@ class ExperimentState {
   std::size_t count(TrialStatus status) const { return counts_[static_cast<std::size_t>(status)]; }
   // Trials in the order in which they ended, since the experiment was last opened.
   const std::vector<std::size_t>& recent_endings() const { return recent_endings_; }
+  // The trial's newest state on disk, and the trial that owns it: a clone that has not saved has
+  // its donor's. Null if there is none.
+  std::pair<const Trial*, const TrialCheckpoint*> latest_state(const Trial& trial,
+                                                               std::size_t generation) const;
+  // Those that wait for nothing but a slot.
+  const std::set<std::size_t>& pending() const { return pending_; }
+  // How many trials were drawn from the space, rather than cloned.
+  std::size_t sampled() const { return sampled_; }
+  // What `extend` and the like have changed about new trials.
+  const fact::Amended& amendments() const { return amendments_; }
+  const Value& space() const;
+  // Of all the runs before this one.
+  double earlier_seconds() const { return earlier_seconds_; }
+  // Null unless that command has been carried out.
+  const Value* answer_to(const std::string& command_id) const;
 
  private:
+  void add_trial(std::size_t index);
+  void clone(const fact::Cloned& cloned);
+  void amend(const fact::Amended& amended);
+  void end_session();
   template <class Change>
   void change_trial(std::size_t index, const Change& change);
-  void interrupt_all();
 
   Settings settings_;
   std::vector<Session> sessions_;
   std::deque<Trial> trials_;
   std::array<std::size_t, kTrialStatusCount> counts_{};
   std::vector<std::size_t> recent_endings_;
+  std::set<std::size_t> pending_;
+  std::size_t sampled_ = 0;
+  fact::Amended amendments_;
+  std::map<std::string, Value> answers_;
+  double earlier_seconds_ = 0;
+  double opened_at_ = 0;
+  double last_heard_at_ = 0;
 };
 
 }  // namespace waypost

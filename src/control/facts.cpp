@@ -9,9 +9,10 @@ namespace {
 
 // In the order of Fact's alternatives, and of the enums' values.
 constexpr std::array<std::string_view, std::variant_size_v<Fact>> kFactNames = {
-    "opened", "closed",    "created", "started",  "tracking", "reported",
-    "saving", "committed", "dropped", "finished", "failed",   "reopened"};
-constexpr std::array<std::string_view, 2> kDecisions = {"continue", "stop"};
+    "opened",  "closed",   "created", "started",  "tracking",  "reported", "saving", "committed",
+    "dropped", "finished", "failed",  "reopened", "suspended", "resumed",  "held",   "stopped",
+    "cloned",  "extended", "pinned",  "advanced", "amended",   "commanded"};
+constexpr std::array<std::string_view, 3> kDecisions = {"continue", "stop", "pause"};
 constexpr std::array<std::string_view, 4> kDropReasons = {"retention", "superseded", "unsaved",
                                                           "damaged"};
 
@@ -38,6 +39,7 @@ void each_field(F& fact, Visit visit) {
     visit("seconds", fact.seconds);
     visit("pid", fact.pid);
     visit("decision", fact.decision);
+    visit("can_pause", fact.can_pause);
     visit("metrics", fact.metrics);
   } else if constexpr (std::is_same_v<F, fact::Saving>) {
     visit("scored", fact.scored);
@@ -53,6 +55,24 @@ void each_field(F& fact, Visit visit) {
     visit("error", fact.error);
   } else if constexpr (std::is_same_v<F, fact::Reopened>) {
     visit("from_scratch", fact.from_scratch);
+    visit("resources", fact.resources);
+  } else if constexpr (std::is_same_v<F, fact::Cloned>) {
+    visit("donor", fact.donor);
+    visit("config", fact.config);
+  } else if constexpr (std::is_same_v<F, fact::Extended>) {
+    visit("iteration", fact.iteration);
+  } else if constexpr (std::is_same_v<F, fact::Pinned>) {
+    visit("pinned", fact.pinned);
+  } else if constexpr (std::is_same_v<F, fact::Advanced>) {
+    visit("group", fact.group);
+  } else if constexpr (std::is_same_v<F, fact::Amended>) {
+    visit("num_samples", fact.num_samples);
+    visit("space", fact.space);
+    visit("admitting", fact.admitting);
+  } else if constexpr (std::is_same_v<F, fact::Commanded>) {
+    visit("id", fact.id);
+    visit("answer", fact.answer);
+    visit("facts", fact.facts);
   }
 }
 
@@ -70,7 +90,7 @@ void read_field(Value& record, std::string_view key, T& field) {
   if constexpr (std::is_enum_v<T>) {
     field = static_cast<T>(index_of(names_of(field), record.at(key).string()));
   } else if constexpr (std::is_same_v<T, Value>) {
-    field = record.take(key);
+    if (record.find(key) != nullptr) field = record.take(key);
   } else if constexpr (std::is_same_v<T, Footprint>) {
     field = Footprint::from_value(record.at(key));
   } else if constexpr (std::is_same_v<T, std::string>) {
@@ -115,11 +135,14 @@ Value encode_fact(Fact fact) {
   return record;
 }
 
-Fact decode_fact(Value record) {
+void decode_facts(Value record, const std::function<void(const Fact&)>& visit) {
   Fact fact = blank_fact(index_of(kFactNames, record.at("fact").string()));
   const auto read = [&](std::string_view key, auto& field) { read_field(record, key, field); };
   std::visit([&](auto& alternative) { each_field(alternative, read); }, fact);
-  return fact;
+  if (auto* commanded = std::get_if<fact::Commanded>(&fact)) {
+    for (Value& inner : commanded->facts.list()) decode_facts(std::move(inner), visit);
+  }
+  visit(fact);
 }
 
 }  // namespace waypost

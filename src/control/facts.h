@@ -51,6 +51,7 @@ struct Reported {
   Value metrics;
   Decision decision = Decision::kContinue;
   std::optional<std::size_t> checkpoint;
+  bool can_pause = false;
 };
 
 // A checkpoint that no result asked for, or a last word on one that a result did.
@@ -97,6 +98,66 @@ struct Failed {
 struct Reopened {
   std::size_t trial = 0;
   bool from_scratch = false;
+  Value resources;  // Null for those of the search.
+};
+
+// Its worker has left as it was told, and the trial is not finished.
+struct Suspended {
+  std::size_t trial = 0;
+};
+
+// A trial that the policy paused, or the user held back, may go on.
+struct Resumed {
+  std::size_t trial = 0;
+};
+
+// The user paused it: it saves, and waits whatever the policy says.
+struct Held {
+  std::size_t trial = 0;
+};
+
+// It is to end where it is, by the user's wish, or by the policy's while it is paused.
+struct Stopped {
+  std::size_t trial = 0;
+};
+
+// A new generation, from a donor's checkpoint or else from scratch. A trial past the last is new.
+struct Cloned {
+  std::size_t trial = 0;
+  std::optional<std::size_t> donor;
+  std::optional<std::size_t> checkpoint;
+  Value config;
+};
+
+// The trial runs up to this iteration, and neither the policy nor `stop` has a say.
+struct Extended {
+  std::size_t trial = 0;
+  std::size_t iteration = 0;
+};
+
+struct Pinned {
+  std::size_t trial = 0;
+  std::size_t checkpoint = 0;
+  bool pinned = true;
+};
+
+// The policy has decided among a group of trials that waited for each other.
+struct Advanced {
+  std::size_t group = 0;
+};
+
+// Changes how new trials are made. Empty fields stay as they were.
+struct Amended {
+  std::optional<std::size_t> num_samples;
+  Value space;
+  Value admitting;  // Whether any are.
+};
+
+// A command from another process and the facts that it led to, which so happen all or not at all.
+struct Commanded {
+  std::string id;
+  Value answer;
+  Value facts = Value::List();
 };
 
 }  // namespace waypost::fact
@@ -105,10 +166,13 @@ namespace waypost {
 
 using Fact = std::variant<fact::Opened, fact::Closed, fact::Created, fact::Started, fact::Tracking,
                           fact::Reported, fact::Saving, fact::Committed, fact::Dropped,
-                          fact::Finished, fact::Failed, fact::Reopened>;
+                          fact::Finished, fact::Failed, fact::Reopened, fact::Suspended,
+                          fact::Resumed, fact::Held, fact::Stopped, fact::Cloned, fact::Extended,
+                          fact::Pinned, fact::Advanced, fact::Amended, fact::Commanded>;
 
 Value encode_fact(Fact fact);
-// Throws kUnsupported for a kind of fact that this release does not know.
-Fact decode_fact(Value record);
+// Passes on the facts inside a record, then the record's own. Throws kUnsupported for a kind of
+// fact that this release does not know.
+void decode_facts(Value record, const std::function<void(const Fact&)>& visit);
 
 }  // namespace waypost

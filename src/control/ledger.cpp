@@ -1,5 +1,8 @@
 #include "control/ledger.h"
 
+#include <span>
+
+#include "base/overloaded.h"
 #include "control/result_view.h"
 
 namespace waypost {
@@ -14,11 +17,55 @@ void Ledger::replay(const Fact& fact) {
   const auto* report = std::get_if<fact::Reported>(&fact);
   const bool is_news =
       report != nullptr && state_->trial(report->trial).is_unjudged(report->iteration);
+  const auto* resumed = std::get_if<fact::Resumed>(&fact);
+  const bool was_held = resumed != nullptr && state_->trial(resumed->trial).held;
   state_->apply(fact);
   if (!scheduler_) scheduler_ = make_scheduler(settings());
-  if (!is_news) return;
-  const Trial& trial = state_->trial(report->trial);
-  scheduler_->observe(ResultView(trial, trial.history[report->iteration - 1]));
+  if (is_news) {
+    const Trial& trial = state_->trial(report->trial);
+    scheduler_->observe(ResultView(trial, *trial.result_at(trial.generation(), report->iteration)),
+                        report->decision);
+  } else {
+    inform_policy(fact, was_held);
+  }
+}
+
+void Ledger::inform_policy(const Fact& fact, bool was_held) {
+  Scheduler& policy = *scheduler_;
+  std::visit(Overloaded{[&](const fact::Created& created) { policy.add(created.trial); },
+                        [&](const fact::Reopened& reopened) {
+                          if (!state_->trial(reopened.trial).extended_to)
+                            policy.add(reopened.trial);
+                        },
+                        [&](const fact::Cloned& cloned) {
+                          if (!state_->trial(cloned.trial).extended_to) policy.add(cloned.trial);
+                          policy.resume(cloned.trial, cloned.donor.has_value());
+                        },
+                        [&](const fact::Resumed& resumed) {
+                          if (!was_held) policy.resume(resumed.trial, false);
+                        },
+                        [&](const fact::Advanced& advanced) { policy.advance(advanced.group); },
+                        [&](const fact::Reported& report) {
+                          if (report.decision == Decision::kStop) policy.remove(report.trial);
+                        },
+                        [&](const fact::Failed& failed) {
+                          if (!failed.retry) policy.remove(failed.trial);
+                        },
+                        [&](const fact::Finished& finished) { policy.remove(finished.trial); },
+                        [&](const fact::Stopped& stopped) { policy.remove(stopped.trial); },
+                        [&](const fact::Extended& extended) { policy.remove(extended.trial); },
+                        [](const auto& /*other*/) {}},
+             fact);
+}
+
+void Ledger::record_command(const std::string& id, const std::function<Value()>& act) {
+  const std::size_t first = effects_.facts.size();
+  fact::Commanded commanded{id, act()};
+  for (Fact& fact : std::span(effects_.facts).subspan(first)) {
+    commanded.facts.list().push_back(encode_fact(std::move(fact)));
+  }
+  effects_.facts.resize(first);
+  record(std::move(commanded));
 }
 
 void Ledger::record(Fact fact) {

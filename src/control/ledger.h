@@ -9,6 +9,11 @@
 
 namespace waypost {
 
+struct Now {
+  double wall = 0;
+  double steady = 0;
+};
+
 // Write the facts to the journal first, then carry out the commands.
 struct Effects {
   std::vector<Fact> facts;
@@ -22,6 +27,8 @@ class Ledger {
  public:
   void replay(const Fact& fact);
   void record(Fact fact);
+  // Makes the facts that `act` records one record, with the answer that it returns.
+  void record_command(const std::string& id, const std::function<Value()>& act);
   void order(Command command) { effects_.commands.push_back(std::move(command)); }
   void notify(std::string notice) { effects_.notices.push_back(std::move(notice)); }
   void notify_once(const std::string& topic, std::string notice);
@@ -33,6 +40,8 @@ class Ledger {
   const Scheduler& scheduler() const { return *scheduler_; }
 
  private:
+  void inform_policy(const Fact& fact, bool was_held);
+
   std::shared_ptr<ExperimentState> state_ = std::make_shared<ExperimentState>();
   std::unique_ptr<Scheduler> scheduler_;
   Effects effects_;

@@ -14,7 +14,8 @@ namespace waypost {
 // A checkpoint that the agent holds for the controller to have written or discarded.
 struct Offer {
   std::uint64_t draft = 0;
-  Value cursor;  // The worker's place in its loop, which it gets back on a resume.
+  Value cursor;            // The worker's place in its loop, which it gets back on a resume.
+  bool in_memory = false;  // All of it is in a snapshot.
 };
 
 // A trial's error, for when Waypost rather than the trial's own code found the problem.
@@ -26,7 +27,11 @@ inline Value engine_failure(const Error& error) {
 
 namespace event {
 
-// The worker waits for a Reply to each of these three.
+// The worker waits for a Reply to each of these four.
+struct Tracking {
+  std::size_t trial = 0;
+};
+
 struct Reported {
   std::size_t trial = 0;
   Value metrics;
@@ -34,6 +39,8 @@ struct Reported {
   std::int64_t pid = 0;
   bool tracked = false;
   std::optional<Offer> offer;
+  bool can_pause = false;
+  bool signalled = false;  // Its process has been asked to end.
 };
 
 struct SavePoint {
@@ -42,6 +49,7 @@ struct SavePoint {
   bool scored = false;     // The latest result describes the state here.
   bool must_save = false;  // The loop is ending, say.
   bool returned = false;
+  bool signalled = false;
 };
 
 // The answer to a Reply that said to save.
@@ -54,8 +62,9 @@ struct Snapshotted {
 // The worker and all its processes are done with the trial's resources.
 struct WorkerEnded {
   std::size_t trial = 0;
-  Value error;          // Null if the function returned or stopped as told.
-  bool killed = false;  // By a KillTrial.
+  Value error;            // Null if the function returned or stopped as told.
+  bool killed = false;    // By a KillTrial.
+  bool returned = false;  // The function ran to its end.
 };
 
 // Takes the place of WorkerEnded for a trial whose checkpoint failed verification.
@@ -79,10 +88,17 @@ struct WriteFailed {
 }  // namespace event
 
 using Event =
-    std::variant<event::Reported, event::SavePoint, event::Snapshotted, event::WorkerEnded,
-                 event::RestoreFailed, event::Written, event::WriteFailed>;
+    std::variant<event::Tracking, event::Reported, event::SavePoint, event::Snapshotted,
+                 event::WorkerEnded, event::RestoreFailed, event::Written, event::WriteFailed>;
 
 namespace command {
+
+// What an attempt begins from: a checkpoint of its own trial, or of a donor.
+struct Restore {
+  std::string trial_id;
+  std::size_t checkpoint = 0;
+  std::string name;  // Of its directory. Empty while it is being written.
+};
 
 struct StartTrial {
   std::size_t trial = 0;
@@ -91,7 +107,17 @@ struct StartTrial {
   Value config;
   Grant grant;
   std::uint32_t seed = 0;
-  std::string checkpoint;  // The name of its directory, or empty to start from scratch.
+  std::optional<Restore> restore;
+  bool from_memory = false;  // If the snapshot has lasted.
+  bool config_changed = false;
+  std::optional<std::size_t> extended_to;
+};
+
+// The draft of a trial that pauses. Its memory is worth keeping until something else needs it.
+struct KeepSnapshot {
+  std::string id;
+  std::size_t checkpoint = 0;
+  Offer offer;
 };
 
 struct Reply {
@@ -131,8 +157,8 @@ struct RecordError {
 
 }  // namespace command
 
-using Command =
-    std::variant<command::StartTrial, command::Reply, command::KillTrial, command::WriteCheckpoint,
-                 command::DiscardDraft, command::DeleteCheckpoint, command::RecordError>;
+using Command = std::variant<command::StartTrial, command::KeepSnapshot, command::Reply,
+                             command::KillTrial, command::WriteCheckpoint, command::DiscardDraft,
+                             command::DeleteCheckpoint, command::RecordError>;
 
 }  // namespace waypost

@@ -57,19 +57,20 @@ RetentionRule RetentionRule::of(const Settings& settings, const Trial& trial) {
 
 Score RetentionRule::score(const Trial& trial, const TrialCheckpoint& checkpoint) const {
   if (!objective || !checkpoint.scored) return {};
-  return ResultView(trial, trial.history.at(checkpoint.iteration - 1)).score(*objective);
+  const TrialResult* result = trial.result_at(checkpoint.generation, checkpoint.iteration);
+  return result != nullptr ? ResultView(trial, *result).score(*objective) : Score();
 }
 
 std::vector<RetentionEntry> RetentionRule::entries(const Trial& trial, std::size_t count) const {
   std::vector<RetentionEntry> entries;
   for (const TrialCheckpoint& checkpoint : std::span(trial.checkpoints).first(count)) {
-    entries.push_back({checkpoint.id, score(trial, checkpoint)});
+    entries.push_back({checkpoint.id, score(trial, checkpoint), false, checkpoint.pinned});
   }
   return entries;
 }
 
 std::size_t committed_count(const Trial& trial) {
-  const TrialCheckpoint* newest = trial.resume_point();
+  const TrialCheckpoint* newest = trial.newest_committed();
   return newest != nullptr ? static_cast<std::size_t>(newest - trial.checkpoints.data()) + 1 : 0;
 }
 
@@ -77,8 +78,10 @@ std::vector<const TrialCheckpoint*> best_checkpoints(const Settings& settings, c
   const RetentionRule rule = RetentionRule::of(settings, trial);
   std::vector<const TrialCheckpoint*> best;
   const auto count = settings.experiment_num_to_keep ? std::nullopt : rule.num_to_keep;
-  for (const auto i : best_entries(rule.entries(trial, committed_count(trial)), count)) {
-    best.push_back(&trial.checkpoints[i]);
+  const auto ranked = best_entries(rule.entries(trial, committed_count(trial)), std::nullopt);
+  for (std::size_t place = 0; place < ranked.size(); ++place) {
+    const TrialCheckpoint& each = trial.checkpoints[ranked[place]];
+    if (each.pinned || ranked.size() - place <= count.value_or(SIZE_MAX)) best.push_back(&each);
   }
   return best;
 }

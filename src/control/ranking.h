@@ -24,7 +24,7 @@ struct RetentionRule {
 
 std::size_t committed_count(const Trial& trial);
 
-// The committed checkpoints that rank among the best, worst first.
+// The committed checkpoints that rank among the best or are pinned, worst first.
 std::vector<const TrialCheckpoint*> best_checkpoints(const Settings& settings, const Trial& trial);
 
 }  // namespace waypost

@@ -44,8 +44,9 @@ Value ResultView::metrics() const {
 
 Value ResultView::all_keys(const ExperimentState& state) const {
   Value all = metrics();
-  const bool is_last = result_.iteration == trial_.history.size();
-  all.set("done", result_.decision == Decision::kStop ||
+  const bool is_last = &result_ == &trial_.history.back();
+  const bool went_on = trial_.extended_to && !is_last;
+  all.set("done", (result_.decision == Decision::kStop && !went_on) ||
                       (is_last && trial_.status == TrialStatus::kTerminated));
   all.set("checkpoint_dir_name",
           result_.checkpoint ? Value(checkpoint_name(*result_.checkpoint)) : Value());
@@ -56,6 +57,7 @@ Value ResultView::all_keys(const ExperimentState& state) const {
   all.set("pid", result_.pid);
   all.set("hostname", session.host);
   all.set("node_ip", session.address);
+  if (trial_.generations.size() > 1) all.set("config", config());
   return all;
 }
 

@@ -10,8 +10,9 @@ class ResultView final : public Observation {
  public:
   ResultView(const Trial& trial, const TrialResult& result) : trial_(trial), result_(result) {}
 
-  std::size_t trial() const override { return trial_.index; }
-  std::size_t generation() const override { return trial_.generation; }
+  Moment moment() const override { return {trial_.index, result_.generation, result_.iteration}; }
+  const Value& config() const override { return trial_.generations[result_.generation].config; }
+  bool can_pause() const override { return result_.can_pause; }
   std::optional<double> number(std::string_view key) const override;
   Score score(const Objective& objective) const {
     return {number(objective.metric), objective.mode};
@@ -19,7 +20,7 @@ class ResultView final : public Observation {
 
   // What the trial reported, and the counters.
   Value metrics() const;
-  // Everything that Result.metrics shows, but for the config.
+  // Everything that Result.metrics shows. The config is there only if the trial has had several.
   Value all_keys(const ExperimentState& state) const;
 
  private:

@@ -7,20 +7,11 @@
 namespace waypost {
 namespace {
 
-// The verdicts of the trial's own rule on its first `count` checkpoints.
-std::vector<Verdict> judge(const RetentionRule& rule, const Trial& trial, std::size_t count,
-                           std::optional<std::size_t> in_use) {
-  std::vector<RetentionEntry> entries = rule.entries(trial, count);
-  for (RetentionEntry& entry : entries) entry.in_use = entry.id == in_use;
-  return plan_retention(entries, rule.num_to_keep);
-}
-
-// The ids among them that the rule does not keep.
+// The ids among the trial's first `count` checkpoints that its own rule does not keep.
 std::vector<std::size_t> unwanted(const Settings& settings, const Trial& trial, std::size_t count,
-                                  std::optional<std::size_t> in_use) {
-  const RetentionRule rule = RetentionRule::of(settings, trial);
-  if (count <= rule.num_to_keep.value_or(count)) return {};
-  const std::vector<Verdict> verdicts = judge(rule, trial, count, in_use);
+                                  const std::set<std::size_t>& needed) {
+  if (count <= RetentionRule::of(settings, trial).num_to_keep.value_or(count)) return {};
+  const std::vector<Verdict> verdicts = judge_checkpoints(settings, trial, count, needed);
   std::vector<std::size_t> ids;
   for (std::size_t i = 0; i < count; ++i) {
     if (verdicts[i] == Verdict::kDelete) ids.push_back(trial.checkpoints[i].id);
@@ -28,67 +19,65 @@ std::vector<std::size_t> unwanted(const Settings& settings, const Trial& trial, 
   return ids;
 }
 
-// Trials are compared by the search's metric even where each keeps its most recent.
-Score overall_score(const Settings& settings, const Trial& trial,
-                    const TrialCheckpoint& checkpoint) {
-  const auto& objective =
-      settings.checkpoint_objective ? settings.checkpoint_objective : settings.objective;
-  return RetentionRule{objective}.score(trial, checkpoint);
-}
-
 }  // namespace
+
+void delete_checkpoint(Ledger& ledger, const Trial& trial, const TrialCheckpoint& checkpoint) {
+  ledger.order(command::DeleteCheckpoint{trial.id, checkpoint.name});
+  ledger.record(fact::Dropped{trial.index, checkpoint.id, fact::DropReason::kRetention});
+}
 
 RetentionKeeper::RetentionKeeper(Ledger& ledger) : ledger_(ledger) {
   const Settings& settings = ledger_.settings();
-  if (settings.experiment_num_to_keep || settings.max_bytes) {
-    overall_.emplace(OverallRetention::Rules{settings.experiment_num_to_keep.value_or(0),
-                                             settings.max_bytes, true});
-  }
+  if (settings.experiment_num_to_keep || settings.max_bytes)
+    overall_.emplace(overall_rules(settings));
   // An unfinished trial keeps its fallbacks until its resume point has proved sound.
   for (const Trial& trial : ledger_.state().trials()) {
-    if (overall_) {
-      take_stock(trial, std::nullopt, !trial.ended());
-    } else if (trial.ended()) {
-      apply(trial);
-    }
+    take_stock(trial, !trial.ended());
+    if (!overall_ && trial.ended()) apply_own_rule(trial);
   }
   if (overall_) delete_victims();
 }
 
-void RetentionKeeper::apply(const Trial& trial, std::optional<std::size_t> in_use) {
-  if (overall_) {
-    take_stock(trial, in_use, false);
-    delete_victims();
-    return;
+void RetentionKeeper::apply(const Trial& trial) {
+  std::set<std::size_t> affected = std::exchange(lenders_, {});
+  affected.insert(trial.index);
+  for (const std::size_t index : affected) {
+    take_stock(ledger_.state().trial(index));
+    if (!overall_) apply_own_rule(ledger_.state().trial(index));
   }
-  for (const std::size_t id : unwanted(ledger_.settings(), trial, committed_count(trial), in_use)) {
-    delete_checkpoint(trial, id);
+  if (overall_) delete_victims();
+}
+
+void RetentionKeeper::apply_own_rule(const Trial& trial) {
+  const std::set<std::size_t> needed = needed_checkpoints(ledger_, trial);
+  for (const std::size_t id : unwanted(ledger_.settings(), trial, committed_count(trial), needed)) {
+    delete_checkpoint(ledger_, trial, trial.checkpoint(id));
   }
 }
 
-void RetentionKeeper::on_resume_point_lost(const Trial& trial) {
-  if (overall_) take_stock(trial, std::nullopt, true);
-}
-
-void RetentionKeeper::take_stock(const Trial& trial, std::optional<std::size_t> in_use,
-                                 bool keep_fallbacks) {
+void RetentionKeeper::take_stock(const Trial& trial, bool keep_fallbacks) {
+  const std::set<std::size_t> needed = needed_checkpoints(ledger_, trial);
+  const TrialCheckpoint* newest = trial.newest_committed();
+  // An unfinished trial's newest stays anyway, until the trial itself moves on.
+  const bool may_be_freed =
+      !ledger_.scheduler().needs(trial.index).empty() || !trial.ended() ||
+      std::ranges::any_of(trial.borrowers, [this](std::size_t index) {
+        return ledger_.state().trial(index).status != TrialStatus::kTerminated;
+      });
+  if (!needed.empty() && may_be_freed &&
+      (trial.ended() || (newest != nullptr && *needed.begin() < newest->id))) {
+    lenders_.insert(trial.index);
+  }
+  if (!overall_) return;
   for (const std::size_t id : overall_->ids_in(trial.index)) {
-    if (!std::ranges::binary_search(trial.checkpoints, id, {}, &TrialCheckpoint::id)) {
-      overall_->erase({trial.index, id});
-    }
+    if (trial.find_checkpoint(id) == nullptr) overall_->erase({trial.index, id});
   }
-  const Settings& settings = ledger_.settings();
-  const RetentionRule rule = RetentionRule::of(settings, trial);
-  const std::vector<Verdict> verdicts = judge(rule, trial, committed_count(trial), in_use);
-  for (std::size_t i = 0; i < verdicts.size(); ++i) {
-    Standing standing = standing_of(verdicts[i]);
-    if (verdicts[i] == Verdict::kNewest && trial.status == TrialStatus::kTerminated) {
-      standing = rule.num_to_keep == 0U ? Standing::kUnwanted : Standing::kKept;
-    }
-    if (keep_fallbacks) standing = std::min(standing, Standing::kKept);
+  const std::vector<Standing> standings = standings_of(ledger_.settings(), trial, needed);
+  for (std::size_t i = 0; i < standings.size(); ++i) {
     const TrialCheckpoint& checkpoint = trial.checkpoints[i];
-    overall_->set({trial.index, checkpoint.id}, overall_score(settings, trial, checkpoint),
-                  checkpoint.footprint, standing);
+    overall_->set({trial.index, checkpoint.id},
+                  overall_score(ledger_.settings(), trial, checkpoint), checkpoint.footprint,
+                  keep_fallbacks ? std::min(standings[i], Standing::kKept) : standings[i]);
   }
 }
 
@@ -101,18 +90,14 @@ void RetentionKeeper::delete_victims() {
                                          trial.id));
     }
     overall_->erase(*victim);
-    delete_checkpoint(trial, victim->id);
+    delete_checkpoint(ledger_, trial, trial.checkpoint(victim->id));
   }
-}
-
-void RetentionKeeper::delete_checkpoint(const Trial& trial, std::size_t id) {
-  ledger_.order(command::DeleteCheckpoint{trial.id, trial.checkpoint(id).name});
-  ledger_.record(fact::Dropped{trial.index, id, fact::DropReason::kRetention});
 }
 
 std::vector<std::size_t> RetentionKeeper::not_worth_writing(const Trial& trial) const {
   const Settings& settings = ledger_.settings();
-  std::vector<std::size_t> ids = unwanted(settings, trial, trial.checkpoints.size(), std::nullopt);
+  std::vector<std::size_t> ids =
+      unwanted(settings, trial, trial.checkpoints.size(), needed_checkpoints(ledger_, trial));
   std::erase_if(ids, [&](std::size_t id) {
     const TrialCheckpoint& checkpoint = trial.checkpoint(id);
     return checkpoint.committed() ||

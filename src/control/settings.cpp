@@ -67,8 +67,16 @@ Settings::Settings(Value value)
       max_bytes(source["checkpoints"]["max_bytes"].optional_count()),
       fail_fast(source["fail_fast"].is_true()),
       checkpoint_frequency(source["checkpoints"]["frequency"].optional_count().value_or(0)),
-      checkpoint_at_end(source["checkpoints"]["at_end"].is_true()) {
+      checkpoint_at_end(source["checkpoints"]["at_end"].is_true()),
+      time_budget_s(source["time_budget_s"].as_number()),
+      trial_timeout_s(source["trial_timeout_s"].as_number()) {
+  exit_deadline_s = source["exit_deadline_s"].as_number().value_or(exit_deadline_s);
   const Value& scheduler = source.at("scheduler");
+  clones =
+      scheduler["kind"] == "pbt" || scheduler["kind"] == "pb2" || scheduler["kind"] == "replay";
+  if (scheduler["require_attrs"].is_true()) {
+    required_metrics.push_back(scheduler.at("time_attr").string());
+  }
   const Value& metric = source["metric"].is_null() ? scheduler["metric"] : source["metric"];
   const Value& mode = source["mode"].is_null() ? scheduler["mode"] : source["mode"];
   if (!metric.is_null() && !mode.is_null())
@@ -83,13 +91,15 @@ Settings::Settings(Value value)
   }
 }
 
-Value reconcile_settings(const Value& stored, Value requested, std::uint64_t fresh_seed) {
+Value reconcile_settings(const Value& stored, const Value& wider_space, Value requested,
+                         std::uint64_t fresh_seed) {
   if (requested["seed"].is_null()) {
     requested.set("seed", stored.is_null() ? Value(fresh_seed) : stored.at("seed"));
   }
   if (!stored.is_null()) {
     std::vector<std::string> lines;
     for (const std::string key : {"space", "metric", "mode", "seed", "scheduler"}) {
+      if (key == "space" && equivalent(wider_space, requested[key], false)) continue;
       list_differences(key, &stored[key], &requested[key], key == "scheduler", lines);
     }
     if (!lines.empty()) {
@@ -98,6 +108,7 @@ Value reconcile_settings(const Value& stored, Value requested, std::uint64_t fre
           "Undo the change, or give this search another name.",
           join(lines, "\n"));
     }
+    if (!wider_space.is_null()) requested.set("space", stored.at("space"));
   }
   return requested;
 }

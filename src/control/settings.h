@@ -30,13 +30,19 @@ struct Settings {
   std::vector<std::string> required_metrics;
   std::size_t checkpoint_frequency = 0;
   bool checkpoint_at_end = false;
+  bool clones = false;  // The scheduler cannot work with trials that never save.
+  std::optional<double> time_budget_s;
+  std::optional<double> trial_timeout_s;
+  double exit_deadline_s = 25;
 
   // All randomness of an experiment comes from here, in a stream for each purpose.
   Random random(std::string_view purpose) const { return Random(seed).fork(purpose); }
 };
 
 // The settings to run with. A null seed becomes the stored one, or `fresh_seed` if there is no
-// stored experiment. Throws, with the differences, if the request is for another search.
-Value reconcile_settings(const Value& stored, Value requested, std::uint64_t fresh_seed);
+// stored experiment. Throws, with the differences, if the request is for another search. It may
+// have the space that the stored one was extended to.
+Value reconcile_settings(const Value& stored, const Value& wider_space, Value requested,
+                         std::uint64_t fresh_seed);
 
 }  // namespace waypost

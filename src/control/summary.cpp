@@ -1,20 +1,45 @@
 #include "control/summary.h"
 
+#include <algorithm>
+
 #include "control/result_view.h"
 #include "search/space.h"
 
 namespace waypost {
 
+const Value& last_config(const Trial& trial) {
+  return trial.generations[trial.shown_generation()].config;
+}
+
+Value summarize_lineage(const ExperimentState& state, const Trial& trial) {
+  Value::List steps;
+  const Trial* ancestor = &trial;
+  std::size_t generation = trial.shown_generation();
+  for (;;) {
+    const Generation& stretch = ancestor->generations[generation];
+    steps.emplace_back(Value::Map{{"trial_id", ancestor->id},
+                                  {"iteration", stretch.start_iteration()},
+                                  {"config", stretch.config}});
+    if (!stretch.origin) break;
+    ancestor = &state.trial(stretch.origin->trial);
+    generation = stretch.origin->checkpoint.generation;
+  }
+  std::ranges::reverse(steps);
+  return steps;
+}
+
 Value summarize_trial(const ExperimentState& state, const Trial& trial,
                       const std::vector<std::string>& varying_paths) {
+  const TrialResult* last = trial.history.empty() ? nullptr : &trial.history.back();
+  if (trial.status == TrialStatus::kRunning)
+    last = trial.result_at(trial.generation(), trial.iteration);
+  const std::size_t iteration = last != nullptr ? last->iteration : trial.iteration;
   Value::Map parameters;
   for (const std::string& path : varying_paths) {
-    if (const Value* value = find_parameter(trial.config, path))
+    if (const Value* value = find_parameter(last_config(trial), path)) {
       parameters.emplace_back(path, *value);
+    }
   }
-  const std::size_t iteration =
-      trial.status == TrialStatus::kRunning ? trial.iteration : trial.history.size();
-  const TrialResult* last = iteration > 0 ? &trial.history[iteration - 1] : nullptr;
   return Value::Map{{"index", trial.index},
                     {"id", trial.id},
                     {"name", state.trial_name(trial)},
@@ -28,10 +53,14 @@ Value summarize_trial(const ExperimentState& state, const Trial& trial,
 
 Value summarize_checkpoint(const ExperimentState& state, const Trial& trial,
                            const TrialCheckpoint& checkpoint) {
-  const Value metrics =
-      checkpoint.scored
-          ? ResultView(trial, trial.history.at(checkpoint.iteration - 1)).all_keys(state)
+  const TrialResult* result = trial.result_at(checkpoint.generation, checkpoint.iteration);
+  Value metrics =
+      checkpoint.scored && result != nullptr
+          ? ResultView(trial, *result).all_keys(state)
           : Value::Map{{"training_iteration", checkpoint.iteration}, {"trial_id", trial.id}};
+  if (trial.generations.size() > 1) {
+    metrics.set("config", trial.generations[checkpoint.generation].config);
+  }
   return Value::Map{{"name", checkpoint.name}, {"metrics", metrics}};
 }
 

@@ -5,6 +5,13 @@
 // A trial as plain values, for display and for the Python API.
 namespace waypost {
 
+// For a trial that has ended, the config that its last result came from.
+const Value& last_config(const Trial& trial);
+
+// Who trained its state, from the start: a {"trial_id", "iteration", "config"} for each stretch,
+// with the iteration after which it began.
+Value summarize_lineage(const ExperimentState& state, const Trial& trial);
+
 // {"index", "id", "name", "status", "iteration", "seconds", "metrics", "parameters", "error"},
 // where the metrics are the last reported and the parameters are the config's `varying_paths`.
 Value summarize_trial(const ExperimentState& state, const Trial& trial,

@@ -24,29 +24,66 @@ std::optional<std::int64_t> add_count(std::optional<std::int64_t> total, const V
 
 std::string_view status_name(TrialStatus status) {
   constexpr std::array<std::string_view, kTrialStatusCount> kNames = {
-      "PENDING", "RUNNING", "SAVING", "TERMINATED", "ERROR"};
+      "PENDING", "RUNNING", "SAVING", "TERMINATED", "ERROR", "PAUSED"};
   return kNames[static_cast<std::size_t>(status)];
 }
 
-const TrialCheckpoint& Trial::checkpoint(std::size_t checkpoint_id) const {
+const TrialCheckpoint* Trial::find_checkpoint(std::size_t checkpoint_id) const {
   const auto found = std::ranges::lower_bound(checkpoints, checkpoint_id, {}, &TrialCheckpoint::id);
-  if (found == checkpoints.end() || found->id != checkpoint_id) {
-    contradiction(*this, "no such checkpoint");
-  }
+  return found != checkpoints.end() && found->id == checkpoint_id ? &*found : nullptr;
+}
+
+const TrialCheckpoint& Trial::checkpoint(std::size_t checkpoint_id) const {
+  const TrialCheckpoint* found = find_checkpoint(checkpoint_id);
+  if (found == nullptr) contradiction(*this, "no such checkpoint");
   return *found;
 }
 
-const TrialCheckpoint* Trial::resume_point() const {
+const TrialCheckpoint* Trial::checkpoint_at(const Moment& moment) const {
+  const auto found = std::ranges::lower_bound(
+      checkpoints, std::pair(moment.generation, moment.iteration), {},
+      [](const TrialCheckpoint& each) { return std::pair(each.generation, each.iteration); });
+  return found != checkpoints.end() && found->generation == moment.generation ? &*found : nullptr;
+}
+
+const TrialCheckpoint* Trial::newest_committed() const {
   const auto newest = std::find_if(checkpoints.rbegin(), checkpoints.rend(),
                                    [](const TrialCheckpoint& each) { return each.committed(); });
   return newest != checkpoints.rend() ? &*newest : nullptr;
 }
 
-TrialResult Trial::result_of(const fact::Reported& report) const {
+const TrialCheckpoint* Trial::resume_point() const {
+  const TrialCheckpoint* newest = newest_committed();
+  return newest != nullptr && newest->generation == generation() ? newest : nullptr;
+}
+
+std::size_t Trial::rows_through(std::size_t at) const {
+  return generations.back().first_row + at - generations.back().start_iteration();
+}
+
+const TrialResult* Trial::result_at(std::size_t of_generation, std::size_t at) const {
+  const Generation& stretch = generations.at(of_generation);
+  if (at <= stretch.start_iteration()) return nullptr;
+  const std::size_t row = stretch.first_row + at - stretch.start_iteration() - 1;
+  return row < history.size() && history[row].generation == of_generation ? &history[row] : nullptr;
+}
+
+TrialResult* Trial::own_result(std::size_t of_generation, std::size_t at) {
+  return const_cast<TrialResult*>(result_at(of_generation, at));
+}
+
+const TrialResult& Trial::totals_at(std::size_t of_generation, std::size_t at) const {
   static const TrialResult start;
-  const TrialResult& previous = iteration > 0 ? history[iteration - 1] : start;
+  if (const TrialResult* own = result_at(of_generation, at)) return *own;
+  const std::optional<Origin>& from = generations[of_generation].origin;
+  return from ? from->totals : start;
+}
+
+TrialResult Trial::result_of(const fact::Reported& report) const {
+  const TrialResult& previous = totals_at(generation(), iteration);
   const double seconds = report.metrics["time_this_iter_s"].as_number().value_or(report.seconds);
   return {
+      .generation = generation(),
       .iteration = report.iteration,
       .metrics = report.metrics,
       .time = report.time,
@@ -56,14 +93,17 @@ TrialResult Trial::result_of(const fact::Reported& report) const {
       .total_episodes = add_count(previous.total_episodes, report.metrics["episodes_this_iter"]),
       .attempt = attempt,
       .pid = report.pid,
-      .decision = report.decision};
+      .decision = report.decision,
+      .can_pause = report.can_pause};
 }
 
 void Trial::apply(const fact::Started& started, std::size_t session) {
   status = TrialStatus::kRunning;
   save_missing = false;
-  iteration = started.checkpoint ? checkpoint(*started.checkpoint).iteration : 0;
-  attempt = {session, iteration, iteration > 0 ? history[iteration - 1].total_seconds : 0};
+  resumed_from = started.checkpoint;
+  iteration =
+      resumed_from ? checkpoint(*resumed_from).iteration : generations.back().start_iteration();
+  attempt = {session, iteration, totals_at(generation(), iteration).total_seconds};
 }
 
 void Trial::apply(const fact::Tracking& /*tracking*/) { tracked = true; }
@@ -72,61 +112,83 @@ void Trial::apply(const fact::Reported& report) {
   if (report.iteration != iteration + 1) contradiction(*this, "a gap in its results");
   TrialResult result = result_of(report);
   iteration = report.iteration;
-  if (history.size() < iteration) history.resize(iteration);
-  history[iteration - 1] = std::move(result);
-  judged_through = std::max(judged_through, iteration);
+  if (history.size() < rows_through(iteration)) history.resize(rows_through(iteration));
+  TrialResult& row = history[rows_through(iteration) - 1] = std::move(result);
   if (report.decision == Decision::kStop && !stop_iteration) stop_iteration = iteration;
+  if (report.decision == Decision::kPause && !pause_iteration) pause_iteration = iteration;
+  judged_through = std::max(judged_through, iteration);
   if (report.checkpoint) {
     name_checkpoint(*report.checkpoint);
-    history[iteration - 1].checkpoint = report.checkpoint;
+    row.checkpoint = report.checkpoint;
   }
 }
 
 void Trial::apply(const fact::Saving& saving) {
   TrialCheckpoint& named = name_checkpoint(saving.checkpoint);
-  named.scored = saving.scored && iteration > 0;
+  TrialResult* result = own_result(generation(), iteration);
+  named.scored = saving.scored && result != nullptr;
   named.final = saving.final;
-  if (named.scored) history[iteration - 1].checkpoint = saving.checkpoint;
+  if (named.scored) result->checkpoint = saving.checkpoint;
 }
 
 // Until the save point, a checkpoint moves along with the step's results.
 TrialCheckpoint& Trial::name_checkpoint(std::size_t checkpoint_id) {
   if (checkpoint_id >= next_checkpoint) {
     next_checkpoint = checkpoint_id + 1;
-    return checkpoints.emplace_back(TrialCheckpoint{.id = checkpoint_id, .iteration = iteration});
+    return checkpoints.emplace_back(TrialCheckpoint{checkpoint_id, generation(), iteration});
   }
   auto& named = const_cast<TrialCheckpoint&>(checkpoint(checkpoint_id));
-  if (named.iteration > 0) history[named.iteration - 1].checkpoint.reset();
+  unname(named);
   named.iteration = iteration;
   return named;
 }
 
+void Trial::unname(const TrialCheckpoint& named) {
+  TrialResult* result = own_result(named.generation, named.iteration);
+  if (result != nullptr && result->checkpoint == named.id) result->checkpoint.reset();
+}
+
 void Trial::apply(const fact::Committed& committed) {
-  if (!is_contained_path(committed.name))
+  if (!is_contained_path(committed.name)) {
     contradiction(*this, "a checkpoint outside its directory");
+  }
   auto& named = const_cast<TrialCheckpoint&>(checkpoint(committed.checkpoint));
   named.name = committed.name;
   named.footprint = committed.footprint;
+  generations[named.generation].has_saved = true;
   terminate_if_saved();
 }
 
 void Trial::apply(const fact::Dropped& dropped) {
+  const auto left = std::ranges::find(abandoned, dropped.checkpoint, &TrialCheckpoint::id);
+  if (left != abandoned.end()) {
+    deleted_names.push_back(left->name);
+    abandoned.erase(left);
+    return;
+  }
   const TrialCheckpoint& gone = checkpoint(dropped.checkpoint);
   if (dropped.reason == fact::DropReason::kRetention) deleted_names.push_back(gone.name);
+  if (dropped.reason == fact::DropReason::kDamaged) abandoned.push_back(gone);
   if (dropped.reason == fact::DropReason::kUnsaved) save_missing = true;
-  if (!gone.committed() && gone.iteration > 0 && gone.iteration <= history.size() &&
-      history[gone.iteration - 1].checkpoint == gone.id) {
-    history[gone.iteration - 1].checkpoint.reset();
-  }
+  if (!gone.committed()) unname(gone);
   checkpoints.erase(checkpoints.begin() + (&gone - checkpoints.data()));
   terminate_if_saved();
+  wait_on();
+}
+
+void Trial::apply(const fact::Pinned& pin) {
+  const auto left = std::ranges::find(abandoned, pin.checkpoint, &TrialCheckpoint::id);
+  (left != abandoned.end() ? *left : const_cast<TrialCheckpoint&>(checkpoint(pin.checkpoint)))
+      .pinned = pin.pinned;
 }
 
 void Trial::apply(const fact::Finished& /*finished*/) {
   // A run that ends sooner than an earlier attempt got leaves none of that attempt's results.
-  if (status == TrialStatus::kRunning) history.resize(iteration);
+  if (status == TrialStatus::kRunning) history.resize(rows_through(iteration));
   status = TrialStatus::kSaving;
   error = Value();
+  held = false;
+  pause_iteration.reset();
   terminate_if_saved();
 }
 
@@ -134,23 +196,75 @@ void Trial::terminate_if_saved() {
   if (status == TrialStatus::kSaving && !has_unwritten()) status = TrialStatus::kTerminated;
 }
 
+// For a trial that has no worker and has not ended. It is paused only with the state to go on from.
+void Trial::wait() {
+  const bool is_saved =
+      pause_iteration && checkpoint_at({index, generation(), *pause_iteration}) != nullptr;
+  status = held || is_saved ? TrialStatus::kPaused : TrialStatus::kPending;
+}
+
 void Trial::apply(const fact::Failed& failed) {
   ++(failed.counted ? failures : interruptions);
   error = failed.error;
-  status = failed.retry ? TrialStatus::kPending : TrialStatus::kError;
+  status = TrialStatus::kError;
+  if (failed.retry) {
+    wait();
+  } else {
+    pause_iteration.reset();
+  }
 }
 
 void Trial::apply(const fact::Reopened& reopened) {
   status = TrialStatus::kPending;
   failures = 0;
+  held = false;
   error = Value();
+  if (!reopened.resources.is_null()) resources = reopened.resources;
   if (!reopened.from_scratch) return;
-  // The earlier generation's checkpoints stay on disk, but nothing falls back to them.
-  ++generation;
   history.clear();
+  abandoned.insert(abandoned.end(), checkpoints.begin(), checkpoints.end());
   checkpoints.clear();
-  iteration = judged_through = 0;
+  begin_generation(config(), std::nullopt);
+  extended_to.reset();
   stop_iteration.reset();
+}
+
+void Trial::apply(const fact::Suspended& /*suspended*/) { wait(); }
+
+void Trial::apply(const fact::Resumed& /*resumed*/) {
+  // The user's release leaves the policy's own pause standing.
+  if (!std::exchange(held, false)) pause_iteration.reset();
+  wait_on();
+}
+
+void Trial::apply(const fact::Held& /*hold*/) {
+  held = true;
+  wait_on();
+}
+
+void Trial::apply(const fact::Stopped& /*stopped*/) {
+  stop_iteration = status == TrialStatus::kRunning ? iteration : judged_through;
+  pause_iteration.reset();
+  held = false;
+  if (status != TrialStatus::kRunning) apply(fact::Finished{index});
+}
+
+void Trial::apply(const fact::Extended& extended) {
+  extended_to = extended.iteration;
+  stop_iteration.reset();
+  pause_iteration.reset();
+  for (TrialCheckpoint& each : checkpoints) each.final = false;
+  if (status == TrialStatus::kRunning) return;
+  failures = 0;
+  error = Value();
+  wait();
+}
+
+void Trial::begin_generation(Value new_config, std::optional<Origin> from) {
+  generations.push_back({std::move(new_config), std::move(from), history.size()});
+  iteration = judged_through = generations.back().start_iteration();
+  pause_iteration.reset();
+  wait();
 }
 
 void Trial::interrupt() {
@@ -159,8 +273,8 @@ void Trial::interrupt() {
   if (status == TrialStatus::kRunning && stopped && !has_unwritten() && !save_missing) {
     apply(fact::Finished{index});
   }
-  while (has_unwritten()) checkpoints.pop_back();
-  if (!ended()) status = TrialStatus::kPending;
+  for (; has_unwritten(); checkpoints.pop_back()) unname(checkpoints.back());
+  if (!ended()) wait();
 }
 
 }  // namespace waypost

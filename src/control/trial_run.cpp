@@ -10,11 +10,7 @@ namespace {
 
 constexpr std::size_t kKeysShown = 20;
 constexpr std::size_t kMaxInterruptions = 3;
-
-std::optional<std::size_t> resume_id(const Trial& trial) {
-  const TrialCheckpoint* newest = trial.resume_point();
-  return newest != nullptr ? std::optional(newest->id) : std::nullopt;
-}
+constexpr std::string_view kHowToSave = "Call tune.track(...), or pass checkpoint= to tune.report.";
 
 std::string missing_metric(const std::string& metric, const Value& metrics) {
   if (const Value* reported = metrics.find_nested(metric)) {
@@ -44,39 +40,95 @@ void fail_trial(Ledger& ledger, const Trial& trial, Value error, bool retryable)
   ledger.record(fact::Failed{trial.index, std::move(error), retry, !excused});
 }
 
-TrialRun::TrialRun(Ledger& ledger, RetentionKeeper& retention, const StopRule& stop_rule,
-                   const Trial& trial, Grant grant, Now now)
-    : ledger_(ledger),
-      retention_(retention),
-      stop_rule_(stop_rule),
+TrialRun::TrialRun(RunContext& context, const Trial& trial)
+    : context_(context),
+      ledger_(context.ledger),
       trial_(trial),
-      grant_(std::move(grant)),
-      resumed_from_(resume_id(trial)),
-      saves_(ledger, retention, trial, resumed_from_) {
-  ledger_.record(fact::Started{trial.index, now.wall, resumed_from_, grant_.resources.to_value()});
+      saves_(ledger_, context.retention, trial, context.save_costs[trial.index]) {}
+
+bool TrialRun::can_start_again() const {
+  return left_cleanly_ && !has_worker_ && trial_.tracked && saves_.is_newest_in_memory() &&
+         !saves_.is_backlogged();
+}
+
+void TrialRun::start(Grant grant, Now now) {
+  const TrialCheckpoint* own =
+      trial_.has_unwritten() ? &trial_.checkpoints.back() : trial_.resume_point();
   // The seed is the same in every attempt, so that set-up code draws the same numbers again.
-  const std::uint32_t seed = ledger_.settings().random("worker").fork(trial.index).seed32();
-  ledger_.order(command::StartTrial{trial.index, trial.id, ledger_.state().trial_name(trial),
-                                    trial.config, grant_, seed,
-                                    resumed_from_ ? trial.checkpoint(*resumed_from_).name : ""});
+  command::StartTrial start{.trial = trial_.index,
+                            .id = trial_.id,
+                            .name = ledger_.state().trial_name(trial_),
+                            .config = trial_.config(),
+                            .grant = grant,
+                            .seed = ledger_.settings().random("worker").fork(trial_.index).seed32(),
+                            // After an error, only what has been read back from the disk will do.
+                            .from_memory = trial_.error.is_null() || trial_.has_unwritten(),
+                            .extended_to = trial_.extended_to};
+  if (own != nullptr) {
+    start.restore = {trial_.id, own->id, own->name};
+  } else if (const std::optional<Origin>& origin = trial_.origin()) {
+    const Trial& donor = ledger_.state().trial(origin->trial);
+    start.restore = {donor.id, origin->checkpoint.id, origin->checkpoint.name};
+    start.config_changed =
+        donor.generations[origin->checkpoint.generation].config != trial_.config();
+  }
+  grant_ = std::move(grant);
+  has_worker_ = true;
+  has_saved_ = start.restore.has_value();
+  signalled_ = leaving_ = left_cleanly_ = killed_ = false;
+  if (start.restore) saves_.on_resumed(now.steady);
+  ledger_.record(fact::Started{trial_.index, now.wall,
+                               own != nullptr ? std::optional(own->id) : std::nullopt,
+                               grant_.resources.to_value()});
+  ledger_.order(std::move(start));
+}
+
+void TrialRun::kill() {
+  if (has_worker_ && !std::exchange(killed_, true)) ledger_.order(command::KillTrial{trial_.index});
 }
 
 Decision TrialRun::standing_decision(std::size_t iteration) const {
-  return iteration >= trial_.stop_iteration.value_or(SIZE_MAX) ? Decision::kStop
-                                                               : Decision::kContinue;
+  if (iteration >= trial_.stop_iteration.value_or(SIZE_MAX)) return Decision::kStop;
+  return iteration >= trial_.pause_iteration.value_or(SIZE_MAX) ? Decision::kPause
+                                                                : Decision::kContinue;
 }
 
-Decision TrialRun::judge(const TrialResult& result) const {
+bool TrialRun::is_to_pause() const {
+  return standing_decision(trial_.iteration) == Decision::kPause || trial_.held || signalled_ ||
+         context_.draining;
+}
+
+Decision TrialRun::judge(const TrialResult& result) {
   const ResultView view(trial_, result);
-  if (stop_rule_.stops(view)) return Decision::kStop;
+  if (trial_.extended_to ? result.iteration >= *trial_.extended_to
+                         : context_.stop_rule.stops(view)) {
+    return Decision::kStop;
+  }
   // An iteration that runs again gets the answer it got before.
   if (!trial_.is_unjudged(result.iteration)) return standing_decision(result.iteration);
-  for (const std::string& key : stop_rule_.keys_absent_from(view)) {
+  for (const std::string& key : context_.stop_rule.keys_absent_from(view)) {
     ledger_.notify_once("stop " + key,
                         text("stop= names '{}', which trial {} did not report.{}", key, trial_.id,
                              did_you_mean(key, leaf_paths(view.metrics()))));
   }
-  return ledger_.scheduler().judge(view);
+  const Value& time_attr = ledger_.settings().source["scheduler"]["time_attr"];
+  if (time_attr.is_string() && !view.number(time_attr.string())) {
+    ledger_.notify_once("time_attr",
+                        text("The scheduler's time_attr is '{}', which trial {} did not report.{}",
+                             time_attr.string(), trial_.id,
+                             did_you_mean(time_attr.string(), leaf_paths(view.metrics()))));
+  }
+  const Decision decision = ledger_.scheduler().judge(view, context_.outlook());
+  if (decision != Decision::kPause || result.can_pause) return decision;
+  explain_why_it_cannot_pause();
+  return Decision::kContinue;
+}
+
+void TrialRun::explain_why_it_cannot_pause() {
+  if (is_worth_waiting_for()) return;
+  ledger_.notify_once("pause",
+                      text("Trial {} should pause, and goes on until it reports a checkpoint. {}",
+                           trial_.id, kHowToSave));
 }
 
 std::optional<Error> TrialRun::misuse(const TrialResult& result) const {
@@ -99,15 +151,22 @@ void TrialRun::note_tracking() {
   if (!trial_.tracked) ledger_.record(fact::Tracking{trial_.index});
 }
 
+void TrialRun::handle(const event::Tracking& /*tracking*/, Now /*now*/) {
+  note_tracking();
+  ledger_.order(command::Reply{trial_.index});
+}
+
 void TrialRun::handle(event::Reported reported, Now now) {
+  signalled_ = signalled_ || reported.signalled;
   if (reported.tracked) note_tracking();
   fact::Reported report{.trial = trial_.index,
-                        .generation = trial_.generation,
+                        .generation = trial_.generation(),
                         .iteration = trial_.iteration + 1,
                         .time = now.wall,
                         .seconds = to_whole_microseconds(reported.seconds),
                         .pid = reported.pid,
-                        .metrics = std::move(reported.metrics)};
+                        .metrics = std::move(reported.metrics),
+                        .can_pause = reported.can_pause};
   const TrialResult result = trial_.result_of(report);
   std::optional<Error> error = misuse(result);
   if (error) {
@@ -115,7 +174,7 @@ void TrialRun::handle(event::Reported reported, Now now) {
   } else {
     report.decision = judge(result);
   }
-  const bool stopping = report.decision == Decision::kStop;
+  const bool stopping = report.decision != Decision::kContinue;
   if (reported.offer || saves_.has_reservation() ||
       (reported.tracked && (stopping || saves_.is_new_best(result)))) {
     report.checkpoint = saves_.reserve();
@@ -129,14 +188,22 @@ void TrialRun::handle(event::Reported reported, Now now) {
     }
   }
   ledger_.record(std::move(report));
-  if (reported.offer) saves_.accept(std::move(*reported.offer), 0, now.steady);
+  if (reported.offer) has_saved_ = true;
+  if (trial_.held) explain_why_it_cannot_pause();
+  // A tracked trial leaves at its save point, and one that never saves has nothing to wait for.
+  const bool must_leave = context_.draining || signalled_;
+  leaving_ =
+      !trial_.tracked && is_to_pause() && (reported.can_pause || (must_leave && !has_saved_));
+  if (reported.offer) saves_.accept(std::move(*reported.offer), 0, now.steady, leaving_);
   reply(false, std::move(error));
 }
 
 void TrialRun::handle(const event::SavePoint& point, Now now) {
   note_tracking();
   const bool named = saves_.has_reservation();
-  const bool save = named || point.must_save || point.returned ||
+  signalled_ = signalled_ || point.signalled;
+  leaving_ = is_to_pause() && !point.returned;
+  const bool save = named || leaving_ || saves_.is_owed() || point.must_save || point.returned ||
                     standing_decision(trial_.iteration) == Decision::kStop ||
                     saves_.is_periodic_save_due(point.steps, now.steady);
   if (save && (!named || point.returned)) {
@@ -154,12 +221,14 @@ void TrialRun::handle(event::Snapshotted snapshotted, Now now) {
     reply(false, Error(ErrorKind::kInvalid, "The worker sent a snapshot that was not asked for."));
     return;
   }
-  saves_.accept(std::move(snapshotted.offer), snapshotted.seconds, now.steady);
+  saves_.accept(std::move(snapshotted.offer), snapshotted.seconds, now.steady, leaving_);
   reply(false);
 }
 
 void TrialRun::reply(bool save, std::optional<Error> error) {
-  held_reply_ = {trial_.index, standing_decision(trial_.iteration), save, std::move(error)};
+  Decision decision = leaving_ ? Decision::kPause : Decision::kContinue;
+  if (standing_decision(trial_.iteration) == Decision::kStop) decision = Decision::kStop;
+  held_reply_ = {trial_.index, decision, save, std::move(error)};
   release_reply();
 }
 
@@ -174,27 +243,57 @@ void TrialRun::handle(event::WorkerEnded ended, Now /*now*/) {
   has_worker_ = false;
   held_reply_.reset();
   saves_.on_worker_ended();
-  if (ended.killed) return;
+  const bool stopped = standing_decision(trial_.iteration) == Decision::kStop;
   // The trial may have caught these.
   if (ended.error.is_null() && (misuse_ || save_error_)) {
     ended.error = engine_failure(misuse_ ? *misuse_ : *save_error_);
   }
-  if (ended.error.is_null()) {
-    ledger_.record(fact::Finished{trial_.index});
-    retention_.apply(trial_);
-  } else {
+  if (ended.killed) {
+    ledger_.record(fact::Suspended{trial_.index});
+  } else if (!ended.error.is_null()) {
+    // A signal for the whole job may well have ended a data loader first.
+    if (context_.draining && !misuse_) ended.error.set("interrupted", true);
     fail_trial(ledger_, trial_, std::move(ended.error), !misuse_);
+  } else if (leaving_ && !stopped && !ended.returned) {
+    left_cleanly_ = true;
+    ledger_.record(fact::Suspended{trial_.index});
+  } else {
+    finish();
+  }
+  context_.retention.apply(trial_);
+}
+
+void TrialRun::finish() {
+  if (trial_.iteration < trial_.extended_to.value_or(0) && !trial_.stop_iteration) {
+    ledger_.notify(text("Trial {} was extended to iteration {}, but its function returned at {}.",
+                        trial_.id, *trial_.extended_to, trial_.iteration));
+  } else if (trial_.origin() && trial_.history.empty()) {
+    ledger_.notify(
+        text("The clone {} had nothing left to train. Use extend(iterations=) for it.", trial_.id));
+  }
+  if (ledger_.settings().clones && !is_worth_waiting_for() && trial_.iteration > 1) {
+    context_.fatal = text("The scheduler clones trials, and trial {} never saved its state. {}",
+                          trial_.id, kHowToSave);
+    fail_trial(ledger_, trial_, engine_failure(Error(ErrorKind::kInvalid, context_.fatal)), false);
+  } else {
+    ledger_.record(fact::Finished{trial_.index});
   }
 }
 
 void TrialRun::handle(const event::RestoreFailed& failed, Now /*now*/) {
   has_worker_ = false;
-  if (!resumed_from_) return;
-  ledger_.record(fact::Dropped{trial_.index, *resumed_from_, fact::DropReason::kDamaged});
-  retention_.on_resume_point_lost(trial_);
-  const TrialCheckpoint* older = trial_.resume_point();
-  ledger_.notify(text("{} Trial {} resumes from {} instead.", failed.message, trial_.id,
-                      older != nullptr ? older->name : "the start"));
+  ledger_.record(fact::Suspended{trial_.index});
+  if (!trial_.resumed_from) {
+    // Its results so far stay, as an earlier generation's.
+    ledger_.record(fact::Cloned{.trial = trial_.index, .config = trial_.config()});
+  } else if (const TrialCheckpoint* lost = trial_.find_checkpoint(*trial_.resumed_from);
+             lost != nullptr && lost->committed()) {
+    ledger_.record(fact::Dropped{trial_.index, lost->id, fact::DropReason::kDamaged});
+  }
+  context_.retention.take_stock(trial_, true);
+  std::string fallback = trial_.origin() ? "its donor's checkpoint" : "the start";
+  if (const TrialCheckpoint* older = trial_.resume_point()) fallback = older->name;
+  ledger_.notify(text("{} Trial {} resumes from {} instead.", failed.message, trial_.id, fallback));
 }
 
 void TrialRun::handle(const event::Written& written, Now /*now*/) {
@@ -205,7 +304,7 @@ void TrialRun::handle(const event::Written& written, Now /*now*/) {
 void TrialRun::handle(const event::WriteFailed& failed, Now /*now*/) {
   save_error_ = Error(ErrorKind::kStorage, "A checkpoint could not be saved. " + failed.message);
   // Before the drop, which would otherwise leave the trial finished without its checkpoint.
-  if (trial_.status == TrialStatus::kSaving) {
+  if (trial_.status == TrialStatus::kSaving || (left_cleanly_ && !trial_.ended())) {
     fail_trial(ledger_, trial_, engine_failure(*save_error_), !misuse_);
   } else if (!has_worker_) {
     ledger_.notify(text("Trial {}: {}", trial_.id, save_error_->what()));

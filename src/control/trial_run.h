@@ -5,21 +5,35 @@
 
 namespace waypost {
 
-struct Now {
-  double wall = 0;
-  double steady = 0;
+// What all the runs of a controller share.
+struct RunContext {
+  Ledger& ledger;
+  RetentionKeeper& retention;
+  StopRule stop_rule;
+  std::function<Outlook()> outlook;
+  std::map<std::size_t, SaveCosts> save_costs;  // By trial, until it ends.
+  bool draining = false;                        // Each trial is to save and leave.
+  std::string fatal;                            // Why the search cannot go on, once it cannot.
 };
 
 // Records a failure, which is retried if `retryable` and the trial has failures to spare.
 void fail_trial(Ledger& ledger, const Trial& trial, Value error, bool retryable);
 
-// One attempt of one trial: from its start until its worker has ended and its writes are done.
+// A trial while it has a worker or writes.
 class TrialRun {
  public:
-  // Records the start and orders it.
-  TrialRun(Ledger& ledger, RetentionKeeper& retention, const StopRule& stop_rule,
-           const Trial& trial, Grant grant, Now now);
+  TrialRun(RunContext& context, const Trial& trial);
 
+  // Records the start of an attempt and orders it.
+  void start(Grant grant, Now now);
+  // A trial that left cleanly need not wait for its last write, as long as that is in memory.
+  bool can_start_again() const;
+  // Whether leaving at its next save point would keep work that a kill would lose.
+  bool is_worth_waiting_for() const { return trial_.tracked || has_saved_; }
+  // Orders the kill, once.
+  void kill();
+
+  void handle(const event::Tracking& tracking, Now now);
   void handle(event::Reported reported, Now now);
   void handle(const event::SavePoint& point, Now now);
   void handle(event::Snapshotted snapshotted, Now now);
@@ -34,20 +48,28 @@ class TrialRun {
 
  private:
   Decision standing_decision(std::size_t iteration) const;
-  Decision judge(const TrialResult& result) const;
+  Decision judge(const TrialResult& result);
   std::optional<Error> misuse(const TrialResult& result) const;
+  bool is_to_pause() const;
+  void explain_why_it_cannot_pause();
   void note_tracking();
   void reply(bool save, std::optional<Error> error = std::nullopt);
   void release_reply();
+  void finish();
 
+  RunContext& context_;
   Ledger& ledger_;
-  RetentionKeeper& retention_;
-  const StopRule& stop_rule_;
   const Trial& trial_;
-  Grant grant_;
-  std::optional<std::size_t> resumed_from_;
   TrialSaves saves_;
-  bool has_worker_ = true;
+
+  // Of the latest attempt.
+  Grant grant_;
+  bool has_worker_ = false;
+  bool has_saved_ = false;
+  bool signalled_ = false;
+  bool leaving_ = false;  // It has been told to pause.
+  bool left_cleanly_ = false;
+  bool killed_ = false;
   std::optional<Error> misuse_;  // A retry would only repeat it.
   std::optional<Error> save_error_;
   std::optional<command::Reply> held_reply_;

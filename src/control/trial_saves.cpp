@@ -15,16 +15,16 @@ constexpr std::size_t kMaxUnwritten = 3;
 
 Value about(const Settings& settings, const Trial& trial, const TrialCheckpoint& checkpoint,
             const Value& cursor) {
-  const Value metrics = checkpoint.scored
-                            ? ResultView(trial, trial.history[checkpoint.iteration - 1]).metrics()
-                            : Value::Map();
+  const TrialResult* result = trial.result_at(checkpoint.generation, checkpoint.iteration);
+  const Value metrics =
+      checkpoint.scored && result != nullptr ? ResultView(trial, *result).metrics() : Value::Map();
   return Value::Map{{"experiment", settings.source["id"]},
                     {"trial", trial.id},
                     {"checkpoint", checkpoint.id},
-                    {"generation", trial.generation},
+                    {"generation", checkpoint.generation},
                     {"iteration", checkpoint.iteration},
                     {"cursor", cursor},
-                    {"config", trial.config},
+                    {"config", trial.generations[checkpoint.generation].config},
                     {"metrics", metrics}};
 }
 
@@ -40,11 +40,18 @@ bool TrialSaves::is_new_best(const TrialResult& result) const {
                                          });
 }
 
+bool TrialSaves::is_owed() const {
+  return std::ranges::any_of(ledger_.scheduler().needs(trial_.index), [this](const Moment& moment) {
+    return moment.generation == trial_.generation() && moment.iteration <= trial_.iteration &&
+           trial_.checkpoint_at(moment) == nullptr;
+  });
+}
+
 bool TrialSaves::is_periodic_save_due(std::size_t steps, double now) const {
   const std::size_t frequency = ledger_.settings().checkpoint_frequency;
   if (frequency > 0) return steps % frequency == 0;
-  return idle() && now - saved_at_ >=
-                       std::max(blocked_seconds_ / kBlockedShare, write_seconds_ / kWritingShare);
+  return idle() && now - costs_.saved_at >= std::max(costs_.blocked_seconds / kBlockedShare,
+                                                     costs_.write_seconds / kWritingShare);
 }
 
 std::size_t TrialSaves::reserve() {
@@ -52,11 +59,12 @@ std::size_t TrialSaves::reserve() {
   return *reserved_;
 }
 
-void TrialSaves::accept(Offer offer, double blocked_seconds, double now) {
+void TrialSaves::accept(Offer offer, double blocked_seconds, double now, bool pausing) {
+  if (pausing && offer.in_memory) ledger_.order(command::KeepSnapshot{trial_.id, reserve(), offer});
   queue_.push_back({reserve(), std::move(offer)});
   reserved_.reset();
-  saved_at_ = now;
-  blocked_seconds_ = blocked_seconds;
+  costs_.saved_at = now;
+  costs_.blocked_seconds = blocked_seconds;
   if (queue_.size() == 1) {
     write_front();
   } else {
@@ -65,11 +73,6 @@ void TrialSaves::accept(Offer offer, double blocked_seconds, double now) {
 }
 
 bool TrialSaves::is_backlogged() const { return queue_.size() > kMaxUnwritten; }
-
-// A tracked trial has loaded its state before its first save. Others may read their files later.
-std::optional<std::size_t> TrialSaves::in_use() const {
-  return trial_.tracked ? std::nullopt : in_use_;
-}
 
 void TrialSaves::drop_superseded() {
   for (const std::size_t id : retention_.not_worth_writing(trial_)) {
@@ -94,8 +97,8 @@ void TrialSaves::on_written(const event::Written& written) {
   ledger_.record(
       fact::Committed{trial_.index, queue_.front().checkpoint, written.name, written.footprint});
   queue_.pop_front();
-  write_seconds_ = written.seconds;
-  retention_.apply(trial_, in_use());
+  costs_.write_seconds = written.seconds;
+  retention_.apply(trial_);
   write_front();
 }
 
@@ -112,8 +115,6 @@ void TrialSaves::on_worker_ended() {
   if (reserved_)
     ledger_.record(fact::Dropped{trial_.index, *reserved_, fact::DropReason::kUnsaved});
   reserved_.reset();
-  in_use_.reset();
-  retention_.apply(trial_);
 }
 
 }  // namespace waypost

@@ -7,20 +7,32 @@
 
 namespace waypost {
 
-// One attempt's checkpoints, from the decision to save until the commit.
+// What a trial's saves have cost, which sets how often it makes one unasked.
+struct SaveCosts {
+  double saved_at = -std::numeric_limits<double>::infinity();
+  double blocked_seconds = 0;
+  double write_seconds = 0;
+};
+
+// One trial's checkpoints, from the decision to save until the commit.
 class TrialSaves {
  public:
-  TrialSaves(Ledger& ledger, RetentionKeeper& retention, const Trial& trial,
-             std::optional<std::size_t> resumed_from)
-      : ledger_(ledger), retention_(retention), trial_(trial), in_use_(resumed_from) {}
+  TrialSaves(Ledger& ledger, RetentionKeeper& retention, const Trial& trial, SaveCosts& costs)
+      : ledger_(ledger), retention_(retention), trial_(trial), costs_(costs) {}
 
+  // The attempt begins from a checkpoint, so it has nothing unsaved yet.
+  void on_resumed(double now) { costs_.saved_at = now; }
+  // Whether the policy counts on a state that the trial has reached and not saved.
+  bool is_owed() const;
   bool is_new_best(const TrialResult& result) const;
   bool is_periodic_save_due(std::size_t steps, double now) const;
 
   // The id that the next snapshot will have. It is the same until that snapshot arrives.
   std::size_t reserve();
   bool has_reservation() const { return reserved_.has_value(); }
-  void accept(Offer offer, double blocked_seconds, double now);
+  void accept(Offer offer, double blocked_seconds, double now, bool pausing);
+  // Whether its newest checkpoint is still being written, and is whole in memory.
+  bool is_newest_in_memory() const { return !idle() && queue_.back().offer.in_memory; }
 
   void on_written(const event::Written& written);
   void on_write_failed();
@@ -36,19 +48,15 @@ class TrialSaves {
     Offer offer;
   };
 
-  std::optional<std::size_t> in_use() const;
   void drop_superseded();
   void write_front();
 
   Ledger& ledger_;
   RetentionKeeper& retention_;
   const Trial& trial_;
-  std::optional<std::size_t> in_use_;
+  SaveCosts& costs_;
   std::optional<std::size_t> reserved_;
   std::deque<Queued> queue_;  // The front is being written.
-  double saved_at_ = -std::numeric_limits<double>::infinity();
-  double blocked_seconds_ = 0;
-  double write_seconds_ = 0;
 };
 
 }  // namespace waypost

@@ -1,5 +1,6 @@
 #include "journal/journal.h"
 
+#include "base/files.h"
 #include "base/threads.h"
 
 namespace waypost {
@@ -41,7 +42,12 @@ void Journal::flush() {
 }
 
 void Journal::make_durable() {
-  if (writer_) writer_->sync();
+  if (writer_) {
+    writer_->sync();
+  } else if (end_.epoch > 0) {
+    // Recovery acts on what a killed owner wrote, which may still be only in the page cache.
+    open_existing(fs_, end_.segment_path(directory_))->sync();
+  }
   ownership_.check();
 }
 

@@ -31,14 +31,37 @@ std::optional<Claim> parse_claim(const std::string& json) {
   }
 }
 
+std::size_t latest_epoch(FileSystem& fs, const std::string& directory) {
+  // Segments count too, so that an epoch is not reused when its claim file has been lost.
+  std::int64_t latest = 0;
+  for (const std::string& name : fs.list(directory)) {
+    latest = std::max(latest, parse_integer(name.substr(0, name.find_first_of(".-"))).value_or(0));
+  }
+  return static_cast<std::size_t>(latest);
+}
+
+std::string claim_path_in(const std::string& directory, std::size_t epoch) {
+  return join_path(directory, text("{:06}{}", epoch, kClaimSuffix));
+}
+
 }  // namespace
+
+bool may_be_owned(FileSystem& fs, const std::string& directory) {
+  const std::string path = claim_path_in(directory, latest_epoch(fs, directory));
+  const std::optional<Claim> claim = parse_claim(read_file(fs, path, kMaxClaimBytes).value_or(""));
+  if (!claim || claim->released) return false;
+  const Liveness liveness = claim->owner.liveness(ProcessIdentity::current());
+  const bool is_copy =
+      fs.stat(directory, Links::kFollow).value_or(FileInfo()).inode != claim->directory_inode;
+  return liveness == Liveness::kUnknown || (liveness == Liveness::kAlive && !is_copy);
+}
 
 Ownership::Ownership(FileSystem& fs, Clock& clock, std::string directory, ClaimOptions options)
     : fs_(fs), clock_(clock), directory_(std::move(directory)), options_(std::move(options)) {
   make_directories(fs_, directory_);
   directory_inode_ = fs_.stat(directory_, Links::kFollow).value_or(FileInfo()).inode;
   for (;;) {
-    const std::size_t latest = latest_epoch();
+    const std::size_t latest = latest_epoch(fs_, directory_);
     if (latest > 0) wait_until_vacant(latest);
     epoch_ = latest + 1;
     if (const std::unique_ptr<File> claim = fs_.create(claim_path(epoch_))) {
@@ -76,7 +99,7 @@ void Ownership::check() const {
 }
 
 std::string Ownership::claim_path(std::size_t epoch) const {
-  return join_path(directory_, text("{:06}{}", epoch, kClaimSuffix));
+  return claim_path_in(directory_, epoch);
 }
 
 std::string Ownership::claim_text(bool released) const {
@@ -86,15 +109,6 @@ std::string Ownership::claim_text(bool released) const {
                             {"renewals", renewals_},
                             {"released", released}}) +
          "\n";
-}
-
-std::size_t Ownership::latest_epoch() const {
-  // Segments count too, so that an epoch is not reused when its claim file has been lost.
-  std::int64_t latest = 0;
-  for (const std::string& name : fs_.list(directory_)) {
-    latest = std::max(latest, parse_integer(name.substr(0, name.find_first_of(".-"))).value_or(0));
-  }
-  return static_cast<std::size_t>(latest);
 }
 
 void Ownership::wait_until_vacant(std::size_t epoch) const {

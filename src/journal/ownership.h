@@ -16,6 +16,9 @@ struct ClaimOptions {
   std::function<void(const std::string& reason)> on_wait;
 };
 
+// False if the journal's last owner has left or is provably dead.
+bool may_be_owned(FileSystem& fs, const std::string& directory);
+
 // The right to write one directory's journal, held for one epoch. It needs only exclusive create
 // and rename: no file locks, and no agreement between clocks.
 class Ownership {
@@ -38,7 +41,6 @@ class Ownership {
  private:
   std::string claim_path(std::size_t epoch) const;
   std::string claim_text(bool released) const;
-  std::size_t latest_epoch() const;
   void wait_until_vacant(std::size_t epoch) const;
 
   FileSystem& fs_;

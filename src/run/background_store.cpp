@@ -1,5 +1,7 @@
 #include "run/background_store.h"
 
+#include <algorithm>
+
 #include "base/files.h"
 
 namespace waypost {
@@ -7,6 +9,7 @@ namespace {
 
 constexpr std::size_t kStoreThreads = 16;
 constexpr std::size_t kRecentCheckpoints = 64;
+constexpr std::size_t kMaxKeptSnapshots = 64;
 
 }  // namespace
 
@@ -36,11 +39,39 @@ void BackgroundStore::cancel_requests(std::uint64_t user) {
 void BackgroundStore::serve_requests() {
   while (!requests_.empty()) {
     BufferHold buffer = buffers_.try_acquire(requests_.front().bytes, requests_.front().user);
+    if (!buffer && give_up_one_kept()) continue;
     if (!buffer) return;
     const Request request = std::move(requests_.front());
     requests_.pop_front();
     request.on_granted(std::move(buffer));
   }
+}
+
+void BackgroundStore::keep(const command::KeepSnapshot& order) {
+  std::erase_if(kept_, [&](const Kept& each) { return each.order.id == order.id; });
+  if (kept_.size() >= kMaxKeptSnapshots) give_up_one_kept();
+  kept_.push_back({order, drafts_.at(order.offer.draft).snapshot});
+  serve_requests();
+}
+
+// Only one that would become free: any other is unwritten, or is being resumed from.
+bool BackgroundStore::give_up_one_kept() {
+  const auto found =
+      std::ranges::find_if(kept_, [](const Kept& each) { return each.buffer.use_count() == 2; });
+  if (found == kept_.end()) return false;
+  kept_.erase(found);
+  return true;
+}
+
+std::pair<BufferHold, Value> BackgroundStore::kept(const command::Restore& restore) const {
+  for (const auto& [order, buffer] : kept_) {
+    if (order.id != restore.trial_id || order.checkpoint != restore.checkpoint) continue;
+    // Its worker has gone, so a copy from a GPU is over by now, whole or not.
+    if (!buffer->is_filling() && !error_of([&hold = buffer] { hold->contents(); })) {
+      return {buffer, order.offer.cursor};
+    }
+  }
+  return {};
 }
 
 std::uint64_t BackgroundStore::hold(Draft draft) {

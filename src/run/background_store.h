@@ -5,6 +5,7 @@
 
 #include "base/fail.h"
 #include "base/threads.h"
+#include "control/messages.h"
 #include "run/poller.h"
 #include "store/store.h"
 
@@ -31,6 +32,10 @@ class BackgroundStore {
 
   std::uint64_t hold(Draft draft);
   void discard(std::uint64_t draft);
+  // Keeps the draft's snapshot after its commit, until the memory is needed for another.
+  void keep(const command::KeepSnapshot& order);
+  // Null if it has not lasted. The cursor is the one that was offered with it.
+  std::pair<BufferHold, Value> kept(const command::Restore& restore) const;
   void commit(std::uint64_t draft, std::string parent, std::size_t id, Value about,
               std::function<void(const Commit&, const std::optional<Error>&)> done);
   // One that a reader holds is tried again with later deletions, and last by the destructor.
@@ -48,12 +53,20 @@ class BackgroundStore {
     std::function<void(BufferHold)> on_granted;
   };
 
+  struct Kept {
+    command::KeepSnapshot order;
+    BufferHold buffer;
+  };
+
+  bool give_up_one_kept();
+
   Poller& poller_;
   Store& store_;
   BufferPool buffers_;
   std::deque<Request> requests_;
   std::uint64_t next_draft_ = 0;
   std::map<std::uint64_t, Draft> drafts_;
+  std::deque<Kept> kept_;  // The oldest first.
   std::vector<std::string> leased_;
   std::deque<std::string> recent_;
   std::size_t unfinished_ = 0;

@@ -14,6 +14,8 @@ class Executor {
   virtual ~Executor() = default;
   // Never waits for the work to be done.
   virtual void execute(Command command) = 0;
+  // Enforces the time limits. Call it several times a second.
+  virtual void tick(double steady_time) = 0;
   // No command is still being carried out.
   virtual bool idle() const = 0;
 };

@@ -1,10 +1,13 @@
 #include "run/experiment.h"
 
 #include "base/machine.h"
+#include "run/inbox.h"
 #include "run/recovery.h"
 
 namespace waypost {
 namespace {
+
+constexpr double kTickSeconds = 0.02;
 
 Now now() { return {to_whole_microseconds(system_clock().wall()), system_clock().steady()}; }
 
@@ -28,7 +31,9 @@ std::vector<std::string> gpu_names(const Resources& capacity,
 
 }  // namespace
 
-Experiment::Experiment(ExperimentOptions options) : directory_(local_filesystem(), options.path) {
+Experiment::Experiment(ExperimentOptions options)
+    : fs_(local_filesystem(), [this](const Error& error) { return room_.wait(error); }),
+      directory_(fs_, options.path) {
   const std::vector<std::string> real_gpus = allowed_gpus();
   const Resources capacity = machine_capacity(options.capacity, real_gpus.size());
   check_settings(Settings(options.settings), capacity);
@@ -42,14 +47,20 @@ Experiment::Experiment(ExperimentOptions options) : directory_(local_filesystem(
   store_ = std::make_unique<Store>(directory_.fs(), system_clock(), directory_.path(),
                                    Store::Guards{make_durable, make_durable});
   controller_ = std::make_unique<Controller>(capacity, std::move(options.hooks));
-  journal_->replay([this](Value fact) { controller_->replay(decode_fact(std::move(fact))); });
+  journal_->replay([this](Value record) {
+    decode_facts(std::move(record), [this](const Fact& fact) { controller_->replay(fact); });
+  });
 
   const ExperimentState& state = controller_->state();
-  Value settings = reconcile_settings(state.settings().source, std::move(options.settings),
-                                      Random(fresh_entropy()).seed32());
+  Value settings =
+      reconcile_settings(state.settings().source, state.amendments().space,
+                         std::move(options.settings), Random(fresh_entropy()).seed32());
   settings.set("id", directory_.id());
   controller_->open({now().wall, host_name(), host_address(), std::move(settings)},
-                    recover_store(directory_, *store_, state), options.choices);
+                    recover_store(directory_, *store_, state), options.choices, now());
+  exit_deadline_s_ = state.settings().exit_deadline_s;
+  options.agent.trial_timeout_s = state.settings().trial_timeout_s;
+  room_.be_patient_until(INFINITY);
   progress_ = std::make_unique<Progress>(*controller_);
   thread_ =
       background_thread([this, agent = std::make_shared<AgentOptions>(std::move(options.agent))] {
@@ -65,7 +76,16 @@ bool Experiment::wait(double seconds) {
                               [this] { return ended_; });
 }
 
+void Experiment::drain() {
+  room_.be_patient_until(now().steady + exit_deadline_s_);
+  poller_.post([this] {
+    const std::scoped_lock lock(mutex_);
+    controller_->drain(now());
+  });
+}
+
 void Experiment::halt() {
+  room_.be_patient_until(0);
   poller_.post([this] {
     const std::scoped_lock lock(mutex_);
     controller_->halt();
@@ -75,6 +95,7 @@ void Experiment::halt() {
 Value Experiment::progress() {
   const std::scoped_lock lock(mutex_);
   Value report = progress_->take();
+  if (!room_.problem().empty()) report.set("waiting", "the disk is full");
   console_.take(report);
   return report;
 }
@@ -86,7 +107,7 @@ std::shared_ptr<const ExperimentState> Experiment::outcome() const {
 
 void Experiment::run(AgentOptions agent) {
   try {
-    NodeAgent executor(poller_, console_, directory_, *store_, std::move(agent),
+    NodeAgent executor(poller_, console_, room_, directory_, *store_, std::move(agent),
                        [this](Event event) { events_.push_back(std::move(event)); });
     run_loop(executor);
     {
@@ -99,6 +120,7 @@ void Experiment::run(AgentOptions agent) {
   } catch (...) {
     failure_ = std::current_exception();
   }
+  room_.be_patient_until(0);
   journal_.reset();
   const std::scoped_lock lock(end_mutex_);
   ended_ = true;
@@ -106,12 +128,30 @@ void Experiment::run(AgentOptions agent) {
 }
 
 void Experiment::run_loop(Executor& executor) {
-  for (;;) {
+  for (double next_tick = 0;;) {
+    if (const double time = system_clock().steady(); time >= next_tick) {
+      next_tick = time + kTickSeconds;
+      tick(executor);
+    }
     const bool has_more = decide();
     record_and_execute(executor);
     if (events_.empty() && controller_->is_done() && executor.idle()) return;
-    poller_.poll(!has_more && events_.empty());
+    poller_.poll(!has_more && events_.empty() ? kTickSeconds : 0);
   }
+}
+
+void Experiment::tick(Executor& executor) {
+  const Now time = now();
+  executor.tick(time.steady);
+  disk_is_full_ = !room_.problem().empty();
+  std::unique_lock lock(mutex_);
+  controller_->tick(time);
+  serve_inbox(directory_, *controller_, time, [&] {
+    lock.unlock();
+    record_and_execute(executor);
+    journal_->make_durable();
+    lock.lock();
+  });
 }
 
 // True if the controller has more to do without a new event.
@@ -121,7 +161,7 @@ bool Experiment::decide() {
   for (Event& event : events_) controller_->handle(std::move(event), time);
   events_.clear();
   try {
-    return controller_->start_trials(time);
+    return !disk_is_full_ && controller_->start_trials(time);
   } catch (...) {
     // One of the user's hooks threw. What the trials have saved is still written.
     failure_ = std::current_exception();

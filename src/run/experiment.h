@@ -3,6 +3,7 @@
 #include <condition_variable>
 #include <exception>
 
+#include "base/patient_filesystem.h"
 #include "run/node_agent.h"
 #include "run/progress.h"
 
@@ -32,6 +33,8 @@ class Experiment {
 
   // True once it has ended, with no process left and the journal released.
   bool wait(double seconds);
+  // Has each trial save at its next save point, and ends by the exit deadline.
+  void drain();
   // Kills the workers, finishes the writes and ends.
   void halt();
   // Progress::take, and what the console holds.
@@ -43,10 +46,15 @@ class Experiment {
   void run(AgentOptions agent);
   void run_loop(Executor& executor);
   bool decide();
+  void tick(Executor& executor);
   void record_and_execute(Executor& executor);
 
-  ExperimentDirectory directory_;
   Console console_;
+  RoomWatch room_{console_};
+  PatientFileSystem fs_;
+  ExperimentDirectory directory_;
+  double exit_deadline_s_ = 0;
+  bool disk_is_full_ = false;
   Poller poller_;
   std::unique_ptr<Journal> journal_;
   std::unique_ptr<Store> store_;

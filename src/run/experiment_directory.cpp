@@ -41,16 +41,21 @@ std::optional<std::string> ExperimentDirectory::id() const {
   return identity.at("id").string();
 }
 
-std::shared_ptr<const ExperimentState> ExperimentDirectory::read() const {
-  auto state = std::make_shared<ExperimentState>();
+std::string ExperimentDirectory::inbox_path() const { return join_path(path_, "inbox"); }
+
+Ledger ExperimentDirectory::read() const {
+  Ledger ledger;
+  const bool was_owned = may_be_owned(fs_, journal_path());
   if (holds_experiment()) {
-    replay_journal(fs_, journal_path(),
-                   [&](Value fact) { state->apply(decode_fact(std::move(fact))); });
+    replay_journal(fs_, journal_path(), [&](Value record) {
+      decode_facts(std::move(record), [&](const Fact& fact) { ledger.replay(fact); });
+    });
   }
-  if (!state->opened()) {
+  if (!ledger.state().opened()) {
     refuse("There is no experiment in {}. Give its own directory: <storage_path>/<name>.", path_);
   }
-  return state;
+  if (!was_owned && !may_be_owned(fs_, journal_path())) ledger.replay(fact::Closed());
+  return ledger;
 }
 
 std::unique_ptr<Journal> ExperimentDirectory::claim(Clock& clock, const ClaimOptions& options,

@@ -2,7 +2,7 @@
 
 #include <memory>
 
-#include "control/experiment_state.h"
+#include "control/ledger.h"
 #include "journal/journal.h"
 #include "run/console.h"
 
@@ -16,12 +16,14 @@ class ExperimentDirectory {
   FileSystem& fs() const { return fs_; }
   const std::string& path() const { return path_; }
   std::string trial_path(const std::string& id) const;
+  std::string inbox_path() const;
 
   // Throws kUnsupported if it is one in a newer format.
   bool holds_experiment() const { return id().has_value(); }
   std::optional<std::string> id() const;
   // Reads it without owning it. Throws if there is none.
-  std::shared_ptr<const ExperimentState> read() const;
+  // Without a live owner, no trial in it is running.
+  Ledger read() const;
 
   // Takes ownership, creating the experiment if need be. Unless `resume` is set, an earlier one is
   // first renamed aside, whole. Throws kBusy if one is live.

@@ -25,9 +25,11 @@ std::string error_text(const Value& error) {
 
 }  // namespace
 
-NodeAgent::NodeAgent(Poller& poller, Console& console, const ExperimentDirectory& directory,
-                     Store& store, AgentOptions options, EventSink emit)
+NodeAgent::NodeAgent(Poller& poller, Console& console, RoomWatch& room,
+                     const ExperimentDirectory& directory, Store& store, AgentOptions options,
+                     EventSink emit)
     : console_(console),
+      room_(room),
       directory_(directory),
       options_(std::move(options)),
       emit_(std::move(emit)),
@@ -40,13 +42,34 @@ void NodeAgent::execute(Command command) {
   std::visit([this](auto& any) { carry_out(std::move(any)); }, command);
 }
 
+void NodeAgent::tick(double steady_time) {
+  // Trials are not to blame for a time in which this process did not listen.
+  const bool was_away = steady_time - std::exchange(ticked_at_, steady_time) > 1;
+  if (!options_.trial_timeout_s) return;
+  std::vector<TrialSession*> sessions;
+  sessions.reserve(sessions_.size());
+  for (const auto& [trial, session] : sessions_) sessions.push_back(session.get());
+  for (TrialSession* session : sessions) {
+    session->enforce_timeout(steady_time, *options_.trial_timeout_s, was_away);
+  }
+}
+
+std::string NodeAgent::path_of(const command::Restore& restore) const {
+  return join_path(directory_.trial_path(restore.trial_id),
+                   restore.name.empty() ? checkpoint_name(restore.checkpoint) : restore.name);
+}
+
 void NodeAgent::carry_out(command::StartTrial start) {
-  if (start.checkpoint.empty()) {
+  if (!start.restore) {
     begin_session(start);
     return;
   }
+  if (auto [snapshot, cursor] = store_.kept(*start.restore); snapshot && start.from_memory) {
+    begin_session(start, std::move(snapshot), cursor);
+    return;
+  }
   verifying_.insert(start.trial);
-  const std::string path = join_path(directory_.trial_path(start.id), start.checkpoint);
+  const std::string path = path_of(*start.restore);
   const std::size_t threads = start.grant.resources.threads();
   store_.run([this, path, threads] { verify_checkpoint(directory_.fs(), path, threads); },
              [this, start = std::move(start)](const std::optional<Error>& error) {
@@ -62,7 +85,8 @@ void NodeAgent::carry_out(command::StartTrial start) {
              });
 }
 
-void NodeAgent::begin_session(const command::StartTrial& start) {
+void NodeAgent::begin_session(const command::StartTrial& start, BufferHold snapshot,
+                              const Value& cursor) {
   const std::string path = directory_.trial_path(start.id);
   std::vector<std::string> gpus;
   gpus.reserve(start.grant.gpus.size());
@@ -82,9 +106,9 @@ void NodeAgent::begin_session(const command::StartTrial& start) {
                           {"gpus", kind.gpus},
                           {"experiment", directory_.path()},
                           {"directory", path},
-                          {"checkpoint",
-                           start.checkpoint.empty() ? Value() : join_path(path, start.checkpoint)},
+                          {"checkpoint", start.restore ? Value(path_of(*start.restore)) : Value()},
                           {"reuse", options_.reuse_workers}},
+      .snapshot = std::move(snapshot),
       .staging_area = join_path(directory_.path(), kStagingName),
       .reuse = options_.reuse_workers,
       .emit =
@@ -95,7 +119,16 @@ void NodeAgent::begin_session(const command::StartTrial& start) {
             }
             emit_(std::move(event));
           },
-      .kill_worker = [this, id = worker.id()] { workers_.kill(id); }};
+      .kill_worker = [this, id = worker.id()] { workers_.kill(id); },
+      .room = &room_};
+  if (setup.snapshot) {
+    setup.start.set("snapshot", Value::Map{{"id", setup.snapshot->id},
+                                           {"bytes", setup.snapshot->memory.bytes().size()},
+                                           {"cursor", cursor},
+                                           {"written", !start.restore->name.empty()}});
+  }
+  if (start.config_changed) setup.start.set("config_changed", true);
+  if (start.extended_to) setup.start.set("extended_to", start.extended_to);
   sessions_[start.trial] = std::make_unique<TrialSession>(
       std::move(setup), worker, store_,
       TrialLog(directory_.fs(), console_, options_.logs, path, start.name));

@@ -14,19 +14,22 @@ struct AgentOptions {
   LogOptions logs;
   std::uint64_t snapshot_cap = 0;
   bool reuse_workers = false;
+  std::optional<double> trial_timeout_s;
 };
 
 // Owns one machine's workers, snapshot memory and store writes.
 class NodeAgent final : public Executor {
  public:
-  NodeAgent(Poller& poller, Console& console, const ExperimentDirectory& directory, Store& store,
-            AgentOptions options, EventSink emit);
+  NodeAgent(Poller& poller, Console& console, RoomWatch& room, const ExperimentDirectory& directory,
+            Store& store, AgentOptions options, EventSink emit);
 
   void execute(Command command) override;
+  void tick(double steady_time) override;
   bool idle() const override { return store_.idle(); }
 
  private:
   void carry_out(command::StartTrial start);
+  void carry_out(const command::KeepSnapshot& keep) { store_.keep(keep); }
   void carry_out(const command::Reply& reply);
   void carry_out(const command::KillTrial& kill);
   void carry_out(command::WriteCheckpoint write);
@@ -34,10 +37,13 @@ class NodeAgent final : public Executor {
   void carry_out(const command::DeleteCheckpoint& deletion);
   void carry_out(const command::RecordError& record);
 
-  void begin_session(const command::StartTrial& start);
+  std::string path_of(const command::Restore& restore) const;
+  void begin_session(const command::StartTrial& start, BufferHold snapshot = {},
+                     const Value& cursor = {});
   BackgroundStore::Done complain_on_error(std::string context);
 
   Console& console_;
+  RoomWatch& room_;
   const ExperimentDirectory& directory_;
   AgentOptions options_;
   EventSink emit_;
@@ -45,6 +51,7 @@ class NodeAgent final : public Executor {
   std::map<std::size_t, std::unique_ptr<TrialSession>> sessions_;
   std::vector<std::unique_ptr<TrialSession>> ended_sessions_;
   std::set<std::size_t> verifying_;
+  double ticked_at_ = 0;
   WorkerPool workers_;
 };
 

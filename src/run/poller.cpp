@@ -54,14 +54,14 @@ void Poller::run_posted() {
   for (const auto& callback : due) callback();
 }
 
-void Poller::poll(bool wait) {
+void Poller::poll(double seconds) {
   const double start = system_clock().steady();
   const auto within_spin = [start] { return system_clock().steady() - start < kSpinSeconds; };
-  while (wait && events_are_rapid_ && within_spin()) {
+  while (seconds > 0 && events_are_rapid_ && within_spin()) {
     if (dispatch(0)) return;
     sched_yield();
   }
-  dispatch(wait ? -1 : 0);
+  dispatch(static_cast<int>(std::ceil(seconds * 1000)));
   events_are_rapid_ = within_spin();
 }
 

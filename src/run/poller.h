@@ -31,8 +31,8 @@ class Poller {
 
   // Safe on any thread.
   void post(std::function<void()> callback);
-  // Runs the callbacks that are due, first waiting for one if `wait` is set.
-  void poll(bool wait);
+  // Runs the callbacks that are due, first waiting up to `seconds` for one.
+  void poll(double seconds);
 
  private:
   bool dispatch(int timeout_ms);

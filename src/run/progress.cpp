@@ -13,8 +13,7 @@ constexpr std::size_t kMaxRows = 50;
 }  // namespace
 
 Progress::Progress(const Controller& controller)
-    : controller_(controller),
-      varying_paths_(Space(controller.state().settings().source.at("space")).varying_paths()) {
+    : controller_(controller), varying_paths_(Space(controller.state().space()).varying_paths()) {
   for (const Trial& trial : controller_.state().trials()) {
     for (const TrialResult& result : trial.history) consider(trial, result);
   }
@@ -24,8 +23,8 @@ void Progress::note(const Fact& fact) {
   const ExperimentState& state = controller_.state();
   if (const auto* report = std::get_if<fact::Reported>(&fact)) {
     const Trial& trial = state.trial(report->trial);
-    if (report->iteration <= trial.history.size())
-      consider(trial, trial.history[report->iteration - 1]);
+    const TrialResult* result = trial.result_at(report->generation, report->iteration);
+    if (result != nullptr) consider(trial, *result);
   }
   const auto* failed = std::get_if<fact::Failed>(&fact);
   if (failed != nullptr && failures_.size() < kMaxRows) {

@@ -39,7 +39,7 @@ std::vector<fact::Committed> recover_store(const ExperimentDirectory& directory,
     const TrialCheckpoint& next = trial.checkpoints[committed_count(trial)];
     const auto is_ours = [&](const Value& about) {
       return about["trial"] == trial.id && about["checkpoint"] == next.id &&
-             about["generation"] == trial.generation && about["iteration"] == next.iteration;
+             about["generation"] == next.generation && about["iteration"] == next.iteration;
     };
     if (const std::optional<Commit> commit = store.adopt(path, next.id, is_ours)) {
       adopted.push_back({trial.index, next.id, commit->name, commit->footprint});

@@ -19,7 +19,7 @@ namespace waypost {
 namespace {
 
 // SIGHUP stands for the parent's death.
-constexpr std::array kSignals = {SIGCHLD, SIGHUP, SIGTERM, SIGINT};
+constexpr std::array kSignals = {SIGCHLD, SIGHUP, SIGTERM, SIGINT, SIGUSR1};
 
 volatile std::sig_atomic_t signal_pipe_input = -1;
 
@@ -134,7 +134,10 @@ class Supervisor {
 
   void read_signals() {
     for (char number = 0; ::read(signals_.get(), &number, 1) == 1;) {
-      if (number != SIGCHLD) shut_down();
+      if (number == SIGHUP || number == SIGINT) shut_down();
+      if (number == SIGCHLD) continue;
+      // A job's scheduler signals every process, and the trials need this one while they save.
+      for (const auto& [pid, id] : workers_) ::kill(pid, number);
     }
     for (;;) {
       siginfo_t ended{};
@@ -144,7 +147,8 @@ class Supervisor {
       if (!worker) continue;
       kill_orphans();
       const bool interrupted =
-          ended.si_code != CLD_EXITED && (ended.si_status == SIGTERM || ended.si_status == SIGINT);
+          ended.si_code != CLD_EXITED &&
+          (ended.si_status == SIGTERM || ended.si_status == SIGINT || ended.si_status == SIGUSR1);
       report_end(worker.mapped(), describe_end(ended), interrupted);
     }
   }

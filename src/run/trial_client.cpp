@@ -5,6 +5,7 @@
 #include "base/fail.h"
 #include "base/files.h"
 #include "base/json.h"
+#include "run/room_watch.h"
 #include "store/snapshot.h"
 
 namespace waypost {
@@ -31,14 +32,27 @@ std::optional<Value> TrialClient::next_trial() {
   trial_directory_ = start->at("directory").string();
   resumed_from_ = start->at("checkpoint").is_null() ? "" : start->at("checkpoint").string();
   threads_ = start->at("threads").count();
+  signalled_ = false;
+  resumed_state_.reset();
+  if (const Value& snapshot = (*start)["snapshot"]; !snapshot.is_null()) {
+    const std::span<char> bytes = map_buffer(snapshot).bytes();
+    resumed_state_ = read_snapshot({bytes.data(), bytes.size()});
+  }
   return start;
 }
 
-void TrialClient::make_directory() const { local_filesystem().make_directory(trial_directory_); }
-
-std::string TrialClient::lend_directory() const {
-  return lend_staging_directory(local_filesystem(), experiment_);
+bool TrialClient::wait_for_room(const Error& error) {
+  const std::scoped_lock lock(room_mutex_);
+  if (to_answer(ask(Value::Map{{"op", "no_room"}, {"message", error.what()}})).stop) return false;
+  system_clock().sleep(kRoomRetrySeconds);
+  return true;
 }
+
+void TrialClient::announce_tracking() { ask(Value::Map{{"op", "tracking"}}); }
+
+void TrialClient::make_directory() { fs_.make_directory(trial_directory_); }
+
+std::string TrialClient::lend_directory() { return lend_staging_directory(fs_, experiment_); }
 
 Value TrialClient::ask(const Value& request, const Descriptor& along) {
   std::string line = to_json(request);
@@ -58,11 +72,13 @@ Value TrialClient::ask(const Value& request, const Descriptor& along) {
   return std::move(*answer);
 }
 
-TrialClient::Answer TrialClient::report(Value metrics, bool tracked,
+TrialClient::Answer TrialClient::report(Value metrics, bool tracked, bool can_pause,
                                         const CheckpointSource* checkpoint, const Value& cursor) {
   Value request = Value::Map{{"op", "report"}};
   request.set("metrics", std::move(metrics));
   if (tracked) request.set("tracked", true);
+  if (can_pause) request.set("can_pause", true);
+  if (signalled_) request.set("signalled", true);
   if (checkpoint != nullptr) return ask_with(std::move(request), *checkpoint, cursor);
   return to_answer(ask(request));
 }
@@ -73,15 +89,17 @@ TrialClient::Answer TrialClient::save_point(std::size_t steps, bool scored, bool
                                   {"steps", steps},
                                   {"scored", scored},
                                   {"must_save", must_save},
-                                  {"returned", returned}}));
+                                  {"returned", returned},
+                                  {"signalled", signalled_.load()}}));
 }
 
 TrialClient::Answer TrialClient::save(const CheckpointSource& checkpoint, const Value& cursor) {
   return ask_with(Value::Map{{"op", "save"}}, checkpoint, cursor);
 }
 
-void TrialClient::finish(Value error, bool stay) {
-  channel_.send(Value::Map{{"op", "finish"}, {"error", std::move(error)}, {"stay", stay}});
+void TrialClient::finish(Value error, bool returned, bool stay) {
+  channel_.send(Value::Map{
+      {"op", "finish"}, {"error", std::move(error)}, {"returned", returned}, {"stay", stay}});
 }
 
 TrialClient::Answer TrialClient::ask_with(Value request, const CheckpointSource& checkpoint,
@@ -95,13 +113,13 @@ TrialClient::Answer TrialClient::ask_with(Value request, const CheckpointSource&
     if (grant.at("op") == "buffer") {
       buffer = &map_buffer(grant);
     } else {
-      stream_with = std::make_unique<SharedFiles>(local_filesystem(), system_clock());
+      stream_with = std::make_unique<SharedFiles>(fs_, system_clock());
       for (std::string& path : grant.at("checkpoints").strings()) stream_with->add_checkpoint(path);
       if (!resumed_from_.empty()) stream_with->add_checkpoint(resumed_from_);
     }
   }
   const std::string staged =
-      stage_files(local_filesystem(), experiment_, checkpoint, stream_with.get(), trial_directory_);
+      stage_files(fs_, experiment_, checkpoint, stream_with.get(), trial_directory_);
   // Last, so that no failure here leaves a device writing to a buffer that the agent takes back.
   const Descriptor filling = buffer != nullptr ? plan->copy_into(*buffer, threads_) : Descriptor();
   request.set("checkpoint", Value::Map{{"snapshot", buffer != nullptr},

@@ -1,8 +1,11 @@
 #pragma once
 
+#include <atomic>
 #include <list>
+#include <mutex>
 #include <optional>
 
+#include "base/patient_filesystem.h"
 #include "run/channel.h"
 #include "store/staging.h"
 
@@ -21,23 +24,35 @@ class TrialClient {
 
   // The "start" message. Empty if the agent has no more work.
   std::optional<Value> next_trial();
+  // The snapshot that it resumes from, if any. It is valid until the first report or save point.
+  const std::optional<StateView>& resumed_state() const { return resumed_state_; }
   // Creates the trial's directory. That is slow enough to keep out of the agent's loop.
-  void make_directory() const;
-  std::string lend_directory() const;
+  void make_directory();
+  std::string lend_directory();
+  void announce_tracking();
+  // This process has been asked to end, and would like to save first.
+  void note_signal() { signalled_ = true; }
   // `checkpoint` may be null. Its memory and files are free to change once this returns.
-  Answer report(Value metrics, bool tracked, const CheckpointSource* checkpoint,
+  Answer report(Value metrics, bool tracked, bool can_pause, const CheckpointSource* checkpoint,
                 const Value& cursor);
   Answer save_point(std::size_t steps, bool scored, bool must_save, bool returned);
   Answer save(const CheckpointSource& checkpoint, const Value& cursor);
   // `error` is null for success. `stay` offers this worker for another trial; otherwise it exits.
-  void finish(Value error, bool stay);
+  void finish(Value error, bool returned, bool stay);
 
  private:
   Value ask(const Value& request, const Descriptor& along = {});
   Answer ask_with(Value request, const CheckpointSource& checkpoint, const Value& cursor);
   SharedBuffer& map_buffer(const Value& grant);
 
+  bool wait_for_room(const Error& error);
+
   Channel channel_;
+  std::mutex room_mutex_;  // Several threads may be writing when the disk fills.
+  PatientFileSystem fs_{local_filesystem(),
+                        [this](const Error& error) { return wait_for_room(error); }};
+  std::atomic<bool> signalled_ = false;
+  std::optional<StateView> resumed_state_;
   std::string experiment_;
   std::string trial_directory_;
   std::string resumed_from_;

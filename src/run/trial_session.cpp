@@ -22,7 +22,8 @@ TrialSession::TrialSession(Setup setup, WorkerProcess& worker, BackgroundStore& 
 
 void TrialSession::on_ready() {
   iteration_began_ = steady_now();
-  worker_->send(std::exchange(setup_.start, {}));
+  const int memory = setup_.snapshot ? setup_.snapshot->memory.descriptor() : -1;
+  answer(std::exchange(setup_.start, {}), {&memory, setup_.snapshot ? 1U : 0U});
 }
 
 void TrialSession::on_message(Value message) {
@@ -33,12 +34,25 @@ void TrialSession::on_message(Value message) {
     return;
   }
   owes_answer_ = true;
+  if (op == "tracking") {
+    setup_.emit(event::Tracking{setup_.trial});
+    return;
+  }
+  if (op == "no_room") {
+    const bool may_wait = setup_.room->note(message.at("message").string());
+    answer(Value::Map{{"op", may_wait ? "continue" : "stop"}});
+    return;
+  }
+  if (setup_.snapshot) {
+    setup_.snapshot.reset();
+    store_.serve_requests();
+  }
   if (op == "report") {
     on_report(message);
   } else if (op == "save_point") {
     setup_.emit(event::SavePoint{setup_.trial, message.at("steps").count(),
                                  message["scored"].is_true(), message["must_save"].is_true(),
-                                 message["returned"].is_true()});
+                                 message["returned"].is_true(), message["signalled"].is_true()});
   } else if (op == "save") {
     setup_.emit(event::Snapshotted{setup_.trial, take_offer(message.at("checkpoint")),
                                    steady_now() - save_began_});
@@ -55,7 +69,9 @@ void TrialSession::on_report(Value& message) {
   event::Reported reported{.trial = setup_.trial,
                            .metrics = message.take("metrics"),
                            .pid = worker_->pid(),
-                           .tracked = message["tracked"].is_true()};
+                           .tracked = message["tracked"].is_true(),
+                           .can_pause = message["can_pause"].is_true(),
+                           .signalled = message["signalled"].is_true()};
   if (!reported.metrics.is_map()) refuse("Its metrics are not a dict.");
   if (!message["checkpoint"].is_null()) reported.offer = take_offer(message["checkpoint"]);
   const double now = steady_now();
@@ -89,7 +105,8 @@ Offer TrialSession::take_offer(const Value& checkpoint) {
     if (checkpoint["filling"].is_true()) buffer_->filling = worker_->take_descriptor();
     draft.snapshot = std::move(buffer_);
   }
-  return {store_.hold(std::move(draft)), checkpoint["cursor"]};
+  const bool in_memory = draft.snapshot && draft.staged_directory.empty();
+  return {store_.hold(std::move(draft)), checkpoint["cursor"], in_memory};
 }
 
 void TrialSession::on_finish(const Value& message) {
@@ -98,6 +115,7 @@ void TrialSession::on_finish(const Value& message) {
     refuse("Its error lacks a type or a message.");
   }
   outcome_ = error;
+  returned_ = message["returned"].is_true();
   // Any other worker exits now, and keeps its resources until all its processes are gone.
   if (!setup_.reuse || !message["stay"].is_true() || killed_) return;
   worker_->drain_output();
@@ -114,7 +132,7 @@ void TrialSession::reply(const command::Reply& reply) {
                       {"message", reply.error->what()}});
     return;
   }
-  Value::Map message{{"op", reply.decision == Decision::kStop ? "stop" : "continue"}};
+  Value::Map message{{"op", reply.decision == Decision::kContinue ? "continue" : "stop"}};
   if (reply.save) {
     message.emplace_back("save", true);
     save_began_ = steady_now();
@@ -124,12 +142,31 @@ void TrialSession::reply(const command::Reply& reply) {
 
 void TrialSession::answer(const Value& message, std::span<const int> descriptors) {
   owes_answer_ = false;
+  silent_since_ = steady_now();
   worker_->send(message, descriptors);
 }
 
 void TrialSession::kill() {
   if (worker_ == nullptr) return;
   killed_ = true;
+  setup_.kill_worker();
+}
+
+void TrialSession::enforce_timeout(double now, double seconds, bool excuse) {
+  if (worker_ == nullptr || owes_answer_ || killed_ || !silent_since_) return;
+  if (excuse) silent_since_ = now;
+  if (now - *silent_since_ < seconds) return;
+  silent_since_.reset();
+  // One that hangs while it exits has finished all the same.
+  if (!outcome_) {
+    outcome_ =
+        Value::Map{{"type", "TimeoutError"},
+                   {"module", "builtins"},
+                   {"message", text("The trial reported nothing for {:g} s, its trial_timeout_s, "
+                                    "and was killed.",
+                                    seconds)},
+                   {"output", log_.error_tail()}};
+  }
   setup_.kill_worker();
 }
 
@@ -151,8 +188,9 @@ void TrialSession::on_ended(const Ending& ending) {
 void TrialSession::end(Value error, bool killed) {
   log_.finish();
   buffer_.reset();
+  setup_.snapshot.reset();
   store_.cancel_requests(std::exchange(worker_, nullptr)->id());
-  setup_.emit(event::WorkerEnded{setup_.trial, std::move(error), killed});
+  setup_.emit(event::WorkerEnded{setup_.trial, std::move(error), killed, returned_});
 }
 
 }  // namespace waypost

@@ -1,14 +1,21 @@
 #include "schedule/scheduler.h"
 
 #include "schedule/asha.h"
+#include "schedule/hyperband.h"
+#include "schedule/median_stopping.h"
+#include "schedule/pb2.h"
+#include "schedule/pbt.h"
+#include "schedule/promoting_asha.h"
+#include "schedule/replay.h"
 
 namespace waypost {
 namespace {
 
 class FifoScheduler final : public Scheduler {
  public:
-  Decision judge(const Observation& /*result*/) const override { return Decision::kContinue; }
-  void observe(const Observation& /*result*/) override {}
+  Decision judge(const Observation& /*result*/, const Outlook& /*outlook*/) const override {
+    return Decision::kContinue;
+  }
 };
 
 const std::string& setting(const Value& description, std::string_view name,
@@ -22,17 +29,55 @@ const std::string& setting(const Value& description, std::string_view name,
 
 }  // namespace
 
+void Scheduler::add(std::size_t trial) {
+  if (is_live(trial)) return;
+  running_.insert(trial);
+  on_added(trial);
+}
+
+void Scheduler::observe(const Observation& result, Decision decision) {
+  const std::size_t trial = result.trial();
+  if (!is_live(trial)) return;
+  if (decision == Decision::kPause) {
+    running_.erase(trial);
+    paused_[trial] = ++pauses_;
+  }
+  on_result(result);
+  if (decision == Decision::kStop) remove(trial);
+}
+
+void Scheduler::resume(std::size_t trial, bool cloned) {
+  if (paused_.erase(trial) == 0) return;
+  running_.insert(trial);
+  on_resumed(trial, cloned);
+}
+
+void Scheduler::remove(std::size_t trial) {
+  if (running_.erase(trial) + paused_.erase(trial) > 0) on_removed(trial);
+}
+
 std::unique_ptr<Scheduler> make_scheduler(const Value& description, const Value& metric,
                                           const Value& mode, const Random& random) {
   const std::string& kind = description.at("kind").string();
+  const auto objective = [&] {
+    return Objective{setting(description, "metric", metric),
+                     parse_mode(setting(description, "mode", mode))};
+  };
   if (kind == "fifo") return std::make_unique<FifoScheduler>();
-  if (kind != "asha") {
-    fail(ErrorKind::kUnsupported, "This release has no scheduler '{}'. Upgrade Waypost.", kind);
+  if (kind == "asha" && description["promote"].is_true()) {
+    return std::make_unique<PromotingAsha>(AshaOptions::from_value(description), objective(),
+                                           random);
   }
-  Objective objective{setting(description, "metric", metric),
-                      parse_mode(setting(description, "mode", mode))};
-  return std::make_unique<AshaScheduler>(AshaOptions::from_value(description), std::move(objective),
-                                         random);
+  if (kind == "asha") {
+    return std::make_unique<AshaScheduler>(AshaOptions::from_value(description), objective(),
+                                           random);
+  }
+  if (kind == "hyperband") return std::make_unique<HyperBand>(description, objective());
+  if (kind == "median") return std::make_unique<MedianStopping>(description, objective());
+  if (kind == "pbt") return std::make_unique<Pbt>(description, objective(), random);
+  if (kind == "pb2") return std::make_unique<Pb2>(description, objective(), random);
+  if (kind == "replay") return std::make_unique<PbtReplay>(description);
+  fail(ErrorKind::kUnsupported, "This release has no scheduler '{}'. Upgrade Waypost.", kind);
 }
 
 }  // namespace waypost

@@ -138,6 +138,18 @@ Space::~Space() = default;
 
 std::size_t Space::grid_points() const { return root_->points; }
 
+std::vector<std::string> Space::grid_paths() const {
+  std::vector<std::string> paths;
+  for (std::vector<const Node*> unvisited{root_.get()}; !unvisited.empty();) {
+    const Node& node = *unvisited.back();
+    unvisited.pop_back();
+    if (node.kind == Node::Kind::kGrid) paths.push_back(node.path);
+    if (node.kind != Node::Kind::kContainer) continue;
+    for (const Node& child : node.children) unvisited.push_back(&child);
+  }
+  return paths;
+}
+
 Value Space::config(std::size_t index, const Random& random) const {
   return root_->resolve(index % root_->points, random.fork(index));
 }

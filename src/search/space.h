@@ -26,6 +26,8 @@ class Space {
   Value config(std::size_t index, const Random& random) const;
   // The "a/b" paths of the values that vary, sorted.
   const std::vector<std::string>& varying_paths() const { return varying_paths_; }
+  // Those of them that a grid sets.
+  std::vector<std::string> grid_paths() const;
 
  private:
   struct Node;

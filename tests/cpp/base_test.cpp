@@ -8,8 +8,10 @@
 #include "base/hash.h"
 #include "base/machine.h"
 #include "base/objective.h"
+#include "base/patient_filesystem.h"
 #include "base/random.h"
 #include "base/threads.h"
+#include "memory_filesystem.h"
 #include "support.h"
 
 namespace waypost {
@@ -137,6 +139,24 @@ TEST_F(Machine, CountsGpusUnlessTheEnvironmentNamesThem) {
   EXPECT_THAT(allowed_gpus(paths), ElementsAre("3", "GPU-ab"));
   setenv("CUDA_VISIBLE_DEVICES", "", 1);
   EXPECT_THAT(allowed_gpus(paths), IsEmpty());
+}
+
+TEST(PatientFileSystem, GoesOnFromTheSameByteOnceThereIsRoom) {
+  MemoryFileSystem disk;
+  int refusals = 0;
+  int waits_left = 9;
+  disk.before_change = [&](std::string_view call, const std::string& path) {
+    if (call == "sync" || ++refusals % 3 != 0) fail_storage(call, path, ENOSPC);
+    return true;
+  };
+  PatientFileSystem fs(disk, [&](const Error& /*error*/) { return waits_left-- > 0; });
+  const std::unique_ptr<File> file = create_new(fs, "/file");
+  file->append("0123456789");
+  file->fill(std::to_array<std::string_view>({"abcdefgh", "ijklmnop"}));
+  EXPECT_EQ(contents_of(disk, "/file"), "0123456789abcdefghijklmnop");
+  EXPECT_THROW(file->sync(), Error);
+  EXPECT_EQ(waits_left, 1);
+  EXPECT_THROW(file->append("more"), Error);
 }
 
 }  // namespace

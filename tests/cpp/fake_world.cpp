@@ -1,9 +1,9 @@
 #include "fake_world.h"
 
-#include "base/overloaded.h"
+#include <iostream>
+
 #include "control/ranking.h"
-#include "store/store.h"
-#include "support.h"
+#include "store/layout.h"
 
 namespace waypost {
 
@@ -21,160 +21,171 @@ Value test_settings(std::string_view overrides) {
 }
 
 void FakeWorld::open() {
+  // Each controller takes the last for dead, whether or not it is.
+  static const ProcessIdentity identity{.boot_id = "boot", .pid = INT32_MAX};
   workers_.clear();
   writes_.clear();
   drafts_.clear();
+  snapshots_.clear();
+  drained_ = false;
+  const std::unique_ptr<Journal> replaced = std::exchange(
+      journal_, std::make_unique<Journal>(fs_, clock_, "/journal", ClaimOptions{identity}));
   controller_ =
       std::make_unique<Controller>(Resources(Value::Map{{"CPU", options_.slots}}), SearchHooks());
-  for (const std::string& line : journal_) controller_->replay(decode_fact(parse_json(line)));
+  journal_->replay([this](Value record) {
+    decode_facts(std::move(record), [this](const Fact& fact) { controller_->replay(fact); });
+  });
   std::vector<fact::Committed> recovered;
   for (const Trial& trial : state().trials()) {
-    for (const std::string& name : trial.deleted_names) disk_.erase({trial.id, name});
+    for (const std::string& name : trial.deleted_names) {
+      if (disk_.erase({trial.id, name}) > 0) journal_->make_durable();
+    }
     if (!trial.has_unwritten()) continue;
     const std::size_t id = trial.checkpoints[committed_count(trial)].id;
     if (disk_.contains({trial.id, checkpoint_name(id)})) {
       recovered.push_back({trial.index, id, checkpoint_name(id), {.own_bytes = 10}});
     }
   }
-  controller_->open({.settings = options_.settings}, recovered, {});
+  const bool was_opened = state().opened();
+  controller_->open({.time = clock_.now, .settings = options_.settings}, recovered, {}, now());
+  if (!replaced || !was_opened) return;
+  // The last controller was only slow, and writes on. Nothing of that may count.
+  journal_->append(encode_fact(fact::Amended()));
+  journal_->make_durable();
+  replaced->append(encode_fact(fact::Created{SIZE_MAX / 2}));
+  replaced->flush();
+  require(error_of([&] { replaced->make_durable(); }).has_value(), "one owner at a time");
+}
+
+void FakeWorld::kill() {
+  ++kills_;
+  journal_->flush();
+  if (chance(0.85)) {
+    fs_.before_change = [](std::string_view call, const std::string& path) -> bool {
+      fail_storage(call, path, ECANCELED);
+    };
+    journal_.reset();
+    fs_.before_change = nullptr;
+    if (chance(0.4)) fs_.cut_power(chance(0.5));
+  }
+  if (options_.prints_facts) std::cout << "-- killed\n";
+  open();
 }
 
 void FakeWorld::run() {
   open();
-  for (std::size_t turn = 0; turn < 1'000'000; ++turn) {
-    time_ += random_.unit() / 10;
-    controller_->start_trials(now());
+  for (std::size_t turn = 0; turn < 200'000; ++turn) {
+    clock_.now += random_.unit() / 10;
+    if (unanswered_ || fault(options_.command_chance)) send_command();
+    if (fault(options_.drain_chance)) {
+      controller_->drain(now());
+      drained_ = true;
+    }
+    controller_->tick(now());
+    while (controller_->start_trials(now())) {
+    }
     if (!deliver_effects()) {
-      ++kills_;
-      open();
+      kill();
       continue;
     }
-    check_disk();
+    check_step();
     if (controller_->is_done()) {
-      EXPECT_THAT(drafts_, IsEmpty());
+      if (goes_on_after_ending()) continue;
+      check_end();
       return;
     }
     std::vector<std::size_t> runnable;
     for (const auto& [trial, worker] : workers_) {
       if (worker.phase != Phase::kWaiting) runnable.push_back(trial);
     }
-    ASSERT_FALSE(runnable.empty() && writes_.empty()) << "The search is stuck.";
-    if (runnable.empty() || (!writes_.empty() && chance(0.15))) {
+    if (!writes_.empty() && (runnable.empty() || chance(options_.write_speed))) {
       advance_write();
-    } else {
+    } else if (!runnable.empty()) {
       advance_worker(runnable[random_.below(runnable.size())]);
+    } else {
+      require(workers_.empty() && controller_->waiting_reason() == "paused by hand",
+              "no silent wait");
+      clock_.now += 5;
     }
   }
-  FAIL() << "The search does not end.";
+  require(false, "the search ends");
 }
 
 // False if the controller was killed on the way.
 bool FakeWorld::deliver_effects() {
   Effects effects = controller_->take_effects();
   for (Fact& fact : effects.facts) {
-    if (chance(options_.kill_chance)) return false;
-    journal_.push_back(to_json(encode_fact(std::move(fact))));
+    if (fault(options_.kill_chance)) return false;
+    Value record = encode_fact(std::move(fact));
+    if (options_.prints_facts) std::cout << to_json(record) << '\n';
+    journal_->append(std::move(record));
   }
-  if (chance(options_.kill_chance)) return false;
+  if (fault(options_.kill_chance)) return false;
+  journal_->flush();
+  for (const std::string& notice : effects.notices) {
+    const bool may_lose = options_.command_chance > 0 || options_.settings["max_failures"] != -1;
+    require(may_lose || notice.find("is lost") == std::string::npos, "a donor's state is there");
+  }
   for (const Command& command : effects.commands) execute(command);
+  if (!unanswered_) return true;
+  journal_->make_durable();
+  const std::size_t id = *std::exchange(unanswered_, std::nullopt);
+  const Value* answer = state().answer_to(std::to_string(id));
+  if (answer != nullptr && answers_.emplace(id, *answer).second && commands_[id]["verb"] == "pin") {
+    pinned_.emplace(commands_[id]["trial"].string(), answer->string());
+  }
   return true;
 }
 
-void FakeWorld::execute(const Command& command) {
-  std::visit(
-      Overloaded{
-          [&](const command::StartTrial& start) {
-            const std::size_t step =
-                start.checkpoint.empty() ? 0 : disk_.at({start.id, start.checkpoint});
-            workers_[start.trial] = {start.config["quality"].number(), step,
-                                     step < kSteps ? Phase::kReport : Phase::kEnd};
-            EXPECT_LE(workers_.size(), options_.slots);
-          },
-          [&](const command::Reply& reply) { answer(workers_.at(reply.trial), reply); },
-          [&](const command::KillTrial& kill) { workers_.at(kill.trial).phase = Phase::kEnd; },
-          [&](const command::WriteCheckpoint& write) { writes_.push_back(write); },
-          [&](const command::DiscardDraft& drop) { EXPECT_EQ(drafts_.erase(drop.draft), 1); },
-          [&](const command::DeleteCheckpoint& old) { disk_.erase({old.id, old.name}); },
-          [](const command::RecordError&) {}},
-      command);
+// As a user would: run it again after a signal, and release what was paused by hand.
+bool FakeWorld::goes_on_after_ending() {
+  require(drafts_.empty(), "every snapshot is written or discarded");
+  const bool is_held = state().amendments().admitting == Value(false) ||
+                       std::ranges::any_of(state().trials(), [](const Trial& trial) {
+                         return trial.held && !trial.ended();
+                       });
+  if (is_held) {
+    unanswered_ = commands_.size();
+    commands_.emplace_back(Value::Map{{"verb", "resume"}});
+  }
+  if (!drained_) return is_held;
+  journal_.reset();
+  open();
+  return true;
 }
 
-void FakeWorld::answer(Worker& worker, const command::Reply& reply) const {
-  if (reply.error) {
-    worker.phase = Phase::kEnd;
-  } else if (options_.tracked && worker.answered == Phase::kReport) {
-    worker.phase = Phase::kSavePoint;
-  } else if (reply.save) {
-    worker.phase = Phase::kSnapshot;
-  } else {
-    const bool over = reply.decision == Decision::kStop || worker.step == kSteps;
-    worker.phase = over ? Phase::kEnd : Phase::kReport;
+void FakeWorld::send_command() {
+  if (!unanswered_ && !commands_.empty() && chance(0.2)) {
+    unanswered_ = random_.below(commands_.size());
+  } else if (!unanswered_) {
+    unanswered_ = commands_.size();
+    commands_.push_back(random_command());
+  }
+  const std::size_t trials = state().trials().size();
+  Value answer;
+  const std::optional<Error> refusal = error_of([&] {
+    answer = controller_->obey(std::to_string(*unanswered_), commands_[*unanswered_], now());
+  });
+  require(!refusal || refusal->kind() == ErrorKind::kInvalid, refusal ? refusal->what() : "");
+  if (const auto earlier = answers_.find(*unanswered_); earlier != answers_.end()) {
+    require(answer == earlier->second && state().trials().size() == trials, "a command acts once");
   }
 }
 
-void FakeWorld::advance_worker(std::size_t trial) {
-  Worker& worker = workers_.at(trial);
-  const auto offer = [&] { return Offer{*drafts_.insert(++next_draft_).first, worker.step}; };
-  const bool crashes = chance(options_.crash_chance);
-  worker.answered = std::exchange(worker.phase, Phase::kWaiting);
-  if (crashes || worker.answered == Phase::kEnd) {
-    workers_.erase(trial);
-    const Value error = crashes ? Value::Map{{"type", "Crash"}, {"message", ""}} : Value();
-    controller_->handle(event::WorkerEnded{trial, error}, now());
-  } else if (worker.answered == Phase::kReport) {
-    const double score = worker.quality + Random(trial).fork(++worker.step).unit() / 2;
-    controller_->handle(
-        event::Reported{.trial = trial,
-                        .metrics = Value::Map{{"score", score}},
-                        .tracked = options_.tracked,
-                        .offer = options_.tracked ? std::nullopt : std::optional(offer())},
-        now());
-  } else if (worker.answered == Phase::kSavePoint) {
-    controller_->handle(event::SavePoint{trial, worker.step, true, worker.step == kSteps}, now());
-  } else {
-    controller_->handle(event::Snapshotted{trial, offer(), 0.01}, now());
-  }
-}
-
-void FakeWorld::advance_write() {
-  const auto picked = writes_.begin() + static_cast<std::ptrdiff_t>(random_.below(writes_.size()));
-  const command::WriteCheckpoint write = std::move(*picked);
-  writes_.erase(picked);
-  EXPECT_EQ(drafts_.erase(write.draft), 1);
-  if (chance(options_.write_failure_chance)) {
-    controller_->handle(event::WriteFailed{write.trial, "No space."}, now());
-    return;
-  }
-  const std::string name = checkpoint_name(write.checkpoint);
-  EXPECT_EQ(write.about["cursor"], write.about["iteration"]);
-  EXPECT_TRUE(disk_.emplace(Key(write.id, name), write.about["cursor"].count()).second);
-  newest_written_[write.id] = name;
-  controller_->handle(event::Written{write.trial, name, {.own_bytes = 10}, 0.05}, now());
-}
-
-void FakeWorld::check_disk() const {
-  for (const Trial& trial : state().trials()) {
-    for (const TrialCheckpoint& checkpoint : trial.checkpoints) {
-      ASSERT_TRUE(!checkpoint.committed() || disk_.contains({trial.id, checkpoint.name}));
-    }
-    const auto newest = newest_written_.find(trial.id);
-    if (trial.status != TrialStatus::kTerminated && newest != newest_written_.end()) {
-      ASSERT_TRUE(disk_.contains(*newest)) << "A resume point was deleted.";
-    }
-  }
-}
-
-std::string FakeWorld::outcome() const {
-  std::string lines;
-  for (const Trial& trial : state().trials()) {
-    lines += text("{} {} {}", trial.id, to_json(trial.config), status_name(trial.status));
-    for (const TrialResult& result : trial.history) lines += " " + to_json(result.metrics["score"]);
-    // The runners-up come from periodic saves, which follow the clock.
-    lines += text(" best@{}", best_checkpoints(state().settings(), trial).back()->iteration);
-    const TrialCheckpoint* latest = trial.resume_point();
-    lines += text(" latest@{}\n", latest != nullptr ? latest->iteration : 0);
-  }
-  return lines;
+Value FakeWorld::random_command() {
+  constexpr auto kVerbs = std::to_array<std::string_view>(
+      {"pause", "pause", "resume", "resume", "stop", "retry", "clone", "extend", "pin", "gc"});
+  Value command = Value::Map{{"verb", kVerbs[random_.below(kVerbs.size())]}};
+  const std::size_t count = state().trials().size();
+  const std::string id = count > 0 ? state().trial(random_.below(count)).id : "none";
+  command.set("trial", id);
+  if (chance(0.9)) command.set("trials", Value::List{id});
+  command.set("config", Value::Map{{"quality", random_.unit()}});
+  command.set("from_scratch", chance(0.3));
+  if (chance(0.6)) command.set("iterations", 2 + random_.below(kSteps + 3));
+  if (chance(0.3)) command.set("num_samples", 4 + random_.below(8));
+  if (chance(0.5)) command.set("checkpoints", Value::Map{{"experiment_num_to_keep", 1}});
+  return command;
 }
 
 }  // namespace waypost

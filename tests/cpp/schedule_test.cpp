@@ -4,70 +4,51 @@
 
 #include "schedule/asha.h"
 #include "schedule/stop_rule.h"
-#include "support.h"
+#include "schedule_support.h"
 
 namespace waypost {
 namespace {
 
-class Result final : public Observation {
- public:
-  Result(std::size_t trial, Value metrics) : trial_(trial), metrics_(std::move(metrics)) {}
-  std::size_t trial() const override { return trial_; }
-  std::size_t generation() const override { return 0; }
-  std::optional<double> number(std::string_view key) const override {
-    const Value* found = metrics_.find_nested(key);
-    return found != nullptr ? found->as_number() : std::nullopt;
-  }
-
- private:
-  std::size_t trial_;
-  Value metrics_;
-};
-
-Result at(std::size_t trial, int time, double score) {
-  return {trial, Value::Map{{"training_iteration", time}, {"score", score}}};
-}
-
 // Four trials at the first rung, with the scores 1 to 4.
 AshaScheduler with_four(Mode mode, AshaOptions options = {}) {
   AshaScheduler asha(std::move(options), {"score", mode}, Random(0));
-  for (std::size_t i = 1; i <= 4; ++i) asha.observe(at(i, 1, static_cast<double>(i)));
+  for (std::size_t i = 1; i <= 4; ++i) record(asha, at(i, 1, static_cast<double>(i)));
   return asha;
 }
 
 TEST(Asha, StopsStrictlyBelowTheInterpolatedCutoff) {
-  EXPECT_EQ(with_four(Mode::kMax).judge(at(9, 1, 3.2)), Decision::kStop);
-  EXPECT_EQ(with_four(Mode::kMax).judge(at(9, 1, 3.25)), Decision::kContinue);
-  EXPECT_EQ(with_four(Mode::kMin).judge(at(9, 1, 1.8)), Decision::kStop);
-  EXPECT_EQ(with_four(Mode::kMin).judge(at(9, 1, 1.75)), Decision::kContinue);
+  EXPECT_EQ(with_four(Mode::kMax).judge(at(9, 1, 3.2), {}), Decision::kStop);
+  EXPECT_EQ(with_four(Mode::kMax).judge(at(9, 1, 3.25), {}), Decision::kContinue);
+  EXPECT_EQ(with_four(Mode::kMin).judge(at(9, 1, 1.8), {}), Decision::kStop);
+  EXPECT_EQ(with_four(Mode::kMin).judge(at(9, 1, 1.75), {}), Decision::kContinue);
 }
 
 TEST(Asha, JudgesATrialOnceAtEachRung) {
   AshaScheduler asha = with_four(Mode::kMax);
-  EXPECT_EQ(asha.judge(at(4, 2, 0)), Decision::kContinue);
-  EXPECT_EQ(asha.judge(at(4, 4, 7)), Decision::kContinue);
-  asha.observe(at(4, 4, 7));
-  EXPECT_EQ(asha.judge(at(3, 3, 6)), Decision::kContinue);
-  EXPECT_EQ(asha.judge(at(3, 5, 6)), Decision::kStop);
+  EXPECT_EQ(asha.judge(at(4, 2, 0), {}), Decision::kContinue);
+  EXPECT_EQ(asha.judge(at(4, 4, 7), {}), Decision::kContinue);
+  record(asha, at(4, 4, 7));
+  EXPECT_EQ(asha.judge(at(3, 3, 6), {}), Decision::kContinue);
+  EXPECT_EQ(asha.judge(at(3, 5, 6), {}), Decision::kStop);
 }
 
 TEST(Asha, LetsNanAndIncompleteResultsGoOnAndIgnoresThemInTheCutoff) {
   AshaScheduler asha = with_four(Mode::kMax);
-  EXPECT_EQ(asha.judge(at(5, 1, NAN)), Decision::kContinue);
-  asha.observe(at(5, 1, NAN));
-  EXPECT_EQ(asha.judge(Result(6, Value::Map{{"training_iteration", 1}})), Decision::kContinue);
-  EXPECT_EQ(asha.judge(at(7, 1, 3.2)), Decision::kStop);
-  EXPECT_EQ(asha.judge(at(7, 1, 3.25)), Decision::kContinue);
+  EXPECT_EQ(asha.judge(at(5, 1, NAN), {}), Decision::kContinue);
+  record(asha, at(5, 1, NAN));
+  EXPECT_EQ(asha.judge(Result(6, Value::Map{{"training_iteration", 1}}), {}), Decision::kContinue);
+  EXPECT_EQ(asha.judge(at(7, 1, 3.2), {}), Decision::kStop);
+  EXPECT_EQ(asha.judge(at(7, 1, 3.25), {}), Decision::kContinue);
 }
 
 TEST(Asha, StopsAtMaxTUnlessToldNotTo) {
-  EXPECT_EQ(with_four(Mode::kMax).judge(at(4, 100, 9)), Decision::kStop);
-  EXPECT_EQ(with_four(Mode::kMax, {.stop_last_trials = false}).judge(at(4, 100, 9)),
+  EXPECT_EQ(with_four(Mode::kMax).judge(at(4, 100, 9), {}), Decision::kStop);
+  EXPECT_EQ(with_four(Mode::kMax, {.stop_last_trials = false}).judge(at(4, 100, 9), {}),
             Decision::kContinue);
 }
 
 TEST(Asha, WeighsBracketsByTheirRungs) {
-  const AshaScheduler asha({.brackets = 2}, {"score"}, Random(0));
+  const AshaLadder asha({.brackets = 2}, Random(0));
   double second = 0;
   for (std::size_t trial = 0; trial < 10'000; ++trial)
     second += asha.bracket_of(trial) == 1 ? 1 : 0;

@@ -92,8 +92,9 @@ def test_a_search_killed_again_and_again_equals_the_unbroken_one(script, tmp_pat
 
 
 @pytest.fixture
-def interrupted(script, tmp_path):
-    """A driver whose trial has reported four steps and saved three."""
+def interrupted(script, tmp_path, monkeypatch):
+    """A driver whose trial has reported four steps and saved three, and will not save again."""
+    monkeypatch.setenv("WAYPOST_EXIT_DEADLINE_S", "0")
     driver = script(WAITS_AT_STEP_THREE)()
     wait_for((tmp_path / "waiting").exists)
     return driver

@@ -108,6 +108,10 @@ class Checkpoint:
 
         Any other files come along as a tar under the key "__waypost_files__".
         """
+        if snapshot := self._snapshot():
+            data = loading.load_all(snapshot, device)
+            data.pop(loading.RANDOM_STATES_KEY, None)
+            return data
         with self._contents.open() as reader:
             has_dict = reader is not None and reader.has_dict()
             data = loading.load_all(reader, device) if reader and has_dict else {}
@@ -263,10 +267,19 @@ class Checkpoint:
 
     @contextlib.contextmanager
     def _open_dict(self) -> Iterator[_core.Reader]:
+        if snapshot := self._snapshot():
+            yield snapshot
+            return
         with self._contents.open() as reader:
             if not (reader and reader.has_dict()):
                 raise UsageError(f"{self} holds files, not a dict. Read it with as_directory().")
             yield reader
+
+    def _snapshot(self) -> _core.Reader | None:
+        contents = self._contents
+        if isinstance(contents, OnDisk) and contents.snapshot and contents.pid == os.getpid():
+            return _core.Reader.of_source(contents.snapshot)
+        return None
 
     def _has_preprocessor_key(self) -> bool:
         if isinstance(self._contents, InMemory) and isinstance(self._contents.data, Mapping):

@@ -2,6 +2,7 @@
 
 import contextlib
 import os
+import time
 from collections import OrderedDict
 from collections.abc import Collection, Hashable, Iterator, Mapping
 from typing import Any
@@ -11,9 +12,13 @@ from waypost._checkpoint.archive import File, Files
 from waypost._checkpoint.describe import describe
 from waypost._errors import DamagedError, StorageError, UsageError
 
+_MAX_WRITE_SECONDS = 600
+
 
 class OnDisk:
     """A directory. A `committed` one is a store's, and is damaged if it has no manifest."""
+
+    snapshot: _core.Source | None = None
 
     def __init__(
         self,
@@ -27,13 +32,13 @@ class OnDisk:
         self.committed = committed
         self.experiment = experiment
         self._hold = hold  # Keeps the directory there. A lease is needed until the first load only.
-        self._pid = os.getpid()
+        self.pid = os.getpid()
 
     @property
     def path(self) -> str:
         while isinstance(pending := self._directory, _core.Pending):
             if not pending.path(0):
-                _check_same_process(self._pid)
+                _check_same_process(self.pid)
             self._directory = pending.path(0.1) or pending
         return pending
 
@@ -93,6 +98,23 @@ class OnDisk:
                 return file.read()
         except OSError as error:
             raise StorageError(error.errno, error.strerror, error.filename) from None
+
+
+class Resumed(OnDisk):
+    """What a paused trial goes on from. Its dict is read from `snapshot` while that is set."""
+
+    def __init__(self, directory: str, snapshot: _core.Source, written: bool) -> None:
+        super().__init__(directory, committed=True)
+        self.snapshot = snapshot
+        self._written = written
+
+    @property
+    def path(self) -> str:
+        deadline = time.monotonic() + _MAX_WRITE_SECONDS
+        while not (self._written or os.path.isdir(super().path) or time.monotonic() > deadline):
+            time.sleep(0.005)
+        self._written = True
+        return super().path
 
 
 class InMemory:

@@ -14,6 +14,7 @@ def print_summary(results: _core.Results, path: str, seconds: float, stream: Tex
     counts = {
         "finished": len(results.with_status("TERMINATED")),
         "failed": len(failed),
+        "paused": len(results.with_status("PAUSED")),
         "unfinished": len(results.with_status("PENDING")),
     }
     tally = ", ".join(f"{count} {word}" for word, count in counts.items() if count)

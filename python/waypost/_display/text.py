@@ -7,6 +7,7 @@ from waypost._space_codec import unbound
 
 _ESCAPE_SEQUENCE = re.compile(r"\x1b\[[0-9;?]*[ -/]*[@-~]")
 _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\ud800-\udfff]")
+_STATUS_WORDS = {"ERROR": "failed", "RUNNING": "running", "SAVING": "saving", "PAUSED": "paused"}
 _MAX_METRICS = 4
 _MAX_PARAMETERS = 6
 _MAX_CELL = 40
@@ -76,12 +77,14 @@ def status_line(progress: dict[str, Any]) -> str:
     counts, total = progress["counts"], progress["total"]
     finished = counts["TERMINATED"]
     parts = [f"{finished} finished" if total is None else f"{finished} of {total} finished"]
-    for status, word in (("ERROR", "failed"), ("RUNNING", "running"), ("SAVING", "saving")):
+    for status, word in _STATUS_WORDS.items():
         if counts[status]:
             parts.append(f"{counts[status]} {word}")
     if progress["waiting"]:
         waiting = "more" if total is None else total - sum(counts.values()) + counts["PENDING"]
-        parts.append(f"{waiting} waiting ({progress['waiting']})")
+        parts.append(
+            f"{waiting} waiting ({progress['waiting']})" if waiting else f"({progress['waiting']})"
+        )
     return ", ".join(parts)
 
 

@@ -19,8 +19,7 @@ _BUFFERED_FILES = frozenset({io.TextIOWrapper, io.BufferedWriter, io.BufferedRan
 
 def exit_worker() -> NoReturn:
     flush_output()
-    if cuda := sys.modules.get("waypost._cuda"):
-        cuda.finish_draining()
+    _finish_draining()
     if threading.current_thread() is threading.main_thread() and threading.active_count() > 1:
         # Threads that are not daemons may finish, but may not hold the slot for ever.
         signal.signal(signal.SIGALRM, signal.SIG_DFL)
@@ -36,6 +35,19 @@ def exit_worker() -> NoReturn:
                 each.flush()
     flush_output()
     os._exit(0)
+
+
+def release_gpu_memory() -> None:
+    """For a worker that stays, while its share of the GPU may go to another process."""
+    _finish_draining()
+    if (torch := sys.modules.get("torch")) and torch.cuda.is_initialized():
+        gc.collect()
+        torch.cuda.empty_cache()
+
+
+def _finish_draining() -> None:
+    if cuda := sys.modules.get("waypost._cuda"):
+        cuda.finish_draining()
 
 
 def flush_output() -> None:

@@ -11,7 +11,7 @@ from typing import NoReturn
 from waypost import _core
 from waypost._trial_error import describe_exception
 from waypost._worker import payload as payloads
-from waypost._worker.exiting import exit_worker, flush_output
+from waypost._worker.exiting import exit_worker, flush_output, release_gpu_memory
 from waypost._worker.fork_safety import (
     files_open_for_reading,
     unshare_positions,
@@ -80,16 +80,17 @@ def _rehearse(seeder: Seeder) -> None:
 
 
 def _work(client: _core.TrialClient, payload: payloads.Payload, seeder: Seeder) -> None:
-    def finish_and_exit(error: dict[str, object] | None) -> NoReturn:
+    def finish_and_exit(error: dict[str, object] | None, returned: bool = False) -> NoReturn:
         # Said first, so that a crash while exiting does not undo a finished trial.
-        client.finish(error, stay=False)
+        client.finish(error, returned, stay=False)
         exit_worker()
 
     while (start := client.next_trial()) is not None:
         os.environ["CUDA_VISIBLE_DEVICES"] = start["gpus"]
         seeder.seed(start["seed"], bool(start["gpus"]))
-        error = run_trial(client, payload, start, finish_and_exit)
+        error, returned = run_trial(client, payload, start, finish_and_exit)
         if error or not start["reuse"]:
-            finish_and_exit(error)
+            finish_and_exit(error, returned)
         flush_output()
-        client.finish(None, stay=True)
+        release_gpu_memory()
+        client.finish(None, returned, stay=True)

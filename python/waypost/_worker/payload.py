@@ -31,6 +31,7 @@ class Payload:
     imports: list[str]
     chdir: bool
     mentions_steps: bool = False
+    exit_deadline_s: float = 0
 
 
 def launch_command(role: str, *arguments: str) -> list[str]:

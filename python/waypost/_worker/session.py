@@ -9,9 +9,13 @@ from typing import Any, NoReturn
 
 from waypost import _core, _random_state
 from waypost._checkpoint import RANDOM_STATES_KEY, Checkpoint, loading
+from waypost._checkpoint.contents import Resumed
 from waypost._errors import UsageError
 from waypost._in_place import InPlace
 from waypost._metrics import simplify
+from waypost._worker import as_built
+from waypost._worker.payload import Payload
+from waypost._worker.signals import Deferral
 
 # After this many, a function that mentions tune.steps is taken not to be using it.
 _MAX_REPORTS_BEFORE_LOOP = 4
@@ -26,36 +30,39 @@ class Session:
         self,
         client: _core.TrialClient,
         start: dict[str, Any],
-        expects_loop: bool,
+        payload: Payload,
         finish_and_exit: Callable[[None], NoReturn],
     ) -> None:
         self.start = start
-        self.checkpoint = (
-            Checkpoint._from_store(start["checkpoint"]) if start["checkpoint"] else None
-        )
+        self.checkpoint, self._resumed, cursor = _resume_point(client, start)
         self._client = client
         self._finish_and_exit = finish_and_exit
         self._pid = os.getpid()
         self._lock = threading.RLock()
         self._stopped = False
+        self._exit_deadline_s = payload.exit_deadline_s
+        self._deferral: Deferral | None = None
 
-        stored = _core.Reader.of_directory(start["checkpoint"], True) if self.checkpoint else None
-        cursor = (stored.about("cursor") if stored else None) or {}
         # Without a loop, reports are the steps.
         self._resumes_loop: bool = cursor.get("loop", False)
         self._steps_done: int = cursor.get("steps", 0)
         self._loop_began = False
         self._in_loop = False
-        self._expects_loop = expects_loop
+        self._left_a_step = False  # By `break`.
+        self._expects_loop = payload.mentions_steps
+        self._step_count: int | None = None
         self._reports_after_loop = 0
         self._recorded_after_loop: int = cursor.get("after", 0)
 
         self._tracked: dict[str, InPlace] | None = None
+        self._as_built: dict[str, as_built.Settings] = {}
         self._saved: dict[Any, Any] | None = None  # What `track` has yet to restore.
         self._scored = False  # The latest report describes the present state.
         self._unsaved = self.checkpoint is None
 
-    def report(self, metrics: Mapping[str, Any], checkpoint: Checkpoint | None) -> None:
+    def report(
+        self, metrics: Mapping[str, Any], checkpoint: Checkpoint | None, is_last: bool = False
+    ) -> None:
         if self._stopped and isinstance(sys.exc_info()[1], StopTrial):
             return  # From a `finally` block, whose clean-up should go on.
         self._check_caller()
@@ -68,23 +75,55 @@ class Session:
         if self._is_in_history():
             return
         with self._lock:
+            self._forget_snapshot()
+            can_pause = not is_last and self._can_pause(checkpoint)
             if checkpoint is None:
-                stop, _ = self._client.report(metrics, simplify, tracked, None, None)
+                stop, _ = self._client.report(metrics, simplify, tracked, can_pause, None, None)
             else:
+                self._defer_signals()
                 cursor = self._cursor(self._steps_done + self._in_loop)
                 with checkpoint._contents.source() as source:
-                    stop, _ = self._client.report(metrics, simplify, tracked, source, cursor)
+                    stop, _ = self._client.report(
+                        metrics, simplify, tracked, can_pause, source, cursor
+                    )
             self._scored = self._unsaved = True
             if self._in_loop and (tracked or not stop):
                 return
             if not self._loop_began:
                 self._steps_done += 1
-            # Before or after a loop, a save would have a resume repeat this report.
-            awaits_loop = self._expects_loop and self._steps_done <= _MAX_REPORTS_BEFORE_LOOP
-            if tracked and (stop or not (self._loop_began or awaits_loop)):
+            if tracked and is_last and not (stop or self._loop_began):
+                return  # The return is its save point.
+            if tracked and (stop or self._saves_at_reports()):
                 self._save_point()
             elif stop:
                 self._stop()
+
+    def _saves_at_reports(self) -> bool:
+        """Before or after a loop, a save would have a resume repeat the report."""
+        awaits_loop = self._expects_loop and self._steps_done <= _MAX_REPORTS_BEFORE_LOOP
+        return not (self._loop_began or awaits_loop)
+
+    def _can_pause(self, checkpoint: Checkpoint | None) -> bool:
+        """Whether a state will be saved for this report, with something left to do after it."""
+        if self._tracked is None and checkpoint is None:
+            return False
+        if self._in_loop:
+            return self._steps_done + 1 != self._step_count
+        # A resume would make a report from before the loop again.
+        return not (self._loop_began or self._expects_loop)
+
+    def _forget_snapshot(self) -> None:
+        """Its memory goes back to the agent with the next message."""
+        if self._resumed:
+            self._resumed.snapshot, self._resumed = None, None
+
+    def _defer_signals(self) -> None:
+        self._deferral = self._deferral or Deferral(self._client.note_signal, self._exit_deadline_s)
+
+    def close(self) -> None:
+        self._forget_snapshot()
+        if self._deferral:
+            self._deferral.end()
 
     def _is_in_history(self) -> bool:
         """Whether this report is outside the loop and was made before the checkpoint too."""
@@ -105,6 +144,8 @@ class Session:
         first = self._tracked is None
         if self._tracked is None:
             self._tracked = {}
+            self._defer_signals()
+            self._client.announce_tracking()
             if self.checkpoint:
                 with self.checkpoint._open_dict() as reader:
                     self._saved = loading.load_all(reader)
@@ -118,6 +159,7 @@ class Session:
                     f"place. Keep it in a dict and track that: state = {{'{name}': ...}}."
                 )
             self._tracked[name] = tracked
+            self._as_built[name] = as_built.settings_of(tracked)
             if self._saved is None:
                 continue
             if name not in self._saved:
@@ -125,7 +167,9 @@ class Session:
                     f"The trial resumes from {self.checkpoint}, which has no '{name}'. Track the "
                     "same names as before, or start the search again under another name."
                 )
-            if not tracked.restore(self._saved.pop(name)):
+            built = self._saved.get(RANDOM_STATES_KEY, {}).get("as_built", {}).get(name, {})
+            saved = as_built.with_new_settings(self._saved.pop(name), built, self._as_built[name])
+            if not tracked.restore(saved):
                 raise UsageError(
                     f"The checkpoint's '{name}' has another type or shape than the tracked one."
                 )
@@ -140,6 +184,9 @@ class Session:
         reported_before = self._steps_done > 0 and not self._resumes_loop
         if not self._resumes_loop:
             self._steps_done = 0
+        if count is not None:
+            count = max(count, self.start.get("extended_to", 0))
+        self._step_count = count
         return self._loop(count, reported_before)
 
     def _loop(self, count: int | None, reported_before: bool) -> Iterator[int]:
@@ -153,8 +200,10 @@ class Session:
         self._in_loop = True
         try:
             for step in itertools.count(first) if count is None else range(first, count):
-                self._scored, self._unsaved = False, True
+                self._scored, self._unsaved, self._recorded_after_loop = False, True, 0
+                self._left_a_step = True
                 yield step
+                self._left_a_step = False
                 self._steps_done = step + 1
                 self._save_point(must_save=self._steps_done == count)
         finally:
@@ -168,14 +217,20 @@ class Session:
         if self._tracked is None:
             return
         with self._lock:
+            self._forget_snapshot()
             stop, save = self._client.save_point(
                 self._steps_done, self._scored, must_save, returned
             )
             if save:
                 state = {name: tracked.state() for name, tracked in self._tracked.items()}
-                state[RANDOM_STATES_KEY] = _random_state.global_states()
+                state[RANDOM_STATES_KEY] = {
+                    **_random_state.global_states(),
+                    "as_built": self._as_built,
+                }
                 with Checkpoint.from_dict(state)._contents.source() as source:
-                    self._client.save(source, self._cursor(self._steps_done))
+                    # Only `extend` or a clone goes on from a return, and then with the next step.
+                    steps = self._steps_done + (returned and self._left_a_step)
+                    self._client.save(source, self._cursor(steps))
                 self._unsaved = False
             if stop:
                 self._stop()
@@ -199,6 +254,20 @@ class Session:
             raise UsageError("Only the trial's own process can report, not a child of it.")
         if self._stopped:
             self._finish_and_exit(None)  # The trial caught StopTrial and carried on.
+
+
+def _resume_point(
+    client: _core.TrialClient, start: dict[str, Any]
+) -> tuple[Checkpoint | None, Resumed | None, dict[str, Any]]:
+    """The checkpoint, its contents if they are in memory, and its cursor."""
+    path = start["checkpoint"]
+    if snapshot := start.get("snapshot"):
+        contents = Resumed(path, client.resumed_source(), snapshot["written"])
+        return Checkpoint._of(contents), contents, snapshot["cursor"] or {}
+    stored = _core.Reader.of_directory(path, True) if path else None
+    if stored is None:
+        return None, None, {}
+    return Checkpoint._from_store(path), None, stored.about("cursor") or {}
 
 
 current: Session | None = None

@@ -19,22 +19,22 @@ def run_trial(
     payload: Payload,
     start: dict[str, Any],
     finish_and_exit: Callable[[None], NoReturn],
-) -> dict[str, Any] | None:
-    """Returns the trial's error, or None."""
+) -> tuple[dict[str, Any] | None, bool]:
+    """Returns the trial's error or None, and whether the function ran to its end."""
     pid = os.getpid()
-    error = None
+    error, returned = None, False
     try:
         client.make_directory()
         if payload.chdir:
             os.chdir(start["directory"])
-        session = sessions.current = sessions.Session(
-            client, start, payload.mentions_steps, finish_and_exit
-        )
+        session = sessions.current = sessions.Session(client, start, payload, finish_and_exit)
         # A fork's memory is private already.
         config = bind_config(start["config"], payload.space, copy_objects=start["reuse"])
         outcome = payload.function(config)
-        for output in outcome if isinstance(outcome, GeneratorType) else [outcome]:
-            _report_output(session, output)
+        returned = not isinstance(outcome, GeneratorType)
+        for output in [outcome] if returned else outcome:
+            _report_output(session, output, returned)
+        returned = True
         session.on_return()
     except sessions.StopTrial:
         pass
@@ -43,13 +43,15 @@ def run_trial(
             os._exit(raised.code if isinstance(raised.code, int) else int(raised.code is not None))
         error = describe_exception(raised, _advice(raised, payload, start))
     finally:
+        if sessions.current:
+            sessions.current.close()
         sessions.current = None
     if os.getpid() != pid:
         os._exit(1 if error else 0)  # The trial forked, and only the original speaks for it.
-    return error
+    return error, returned
 
 
-def _report_output(session: sessions.Session, output: Any) -> None:
+def _report_output(session: sessions.Session, output: Any, is_last: bool) -> None:
     if isinstance(output, Mapping):
         metrics = output
     elif output is None or isinstance(output, Number):
@@ -60,7 +62,7 @@ def _report_output(session: sessions.Session, output: Any) -> None:
             "Return a dict of metrics, a number or nothing."
         )
     if metrics:
-        session.report(metrics, None)
+        session.report(metrics, None, is_last)
 
 
 def _advice(error: BaseException, payload: Payload, start: dict[str, Any]) -> str:

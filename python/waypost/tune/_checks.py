@@ -1,6 +1,7 @@
 """Argument checks, in one wording."""
 
-from numbers import Integral
+from datetime import timedelta
+from numbers import Integral, Real
 from typing import Any
 
 from waypost._errors import UsageError
@@ -24,6 +25,15 @@ def byte_count(name: str, value: Any) -> int | None:
     """Also takes a whole float, such as 20e9."""
     is_whole_float = isinstance(value, float) and value.is_integer()
     return whole_or_none(name, int(value) if is_whole_float else value, 1)
+
+
+def seconds(name: str, value: Any) -> float | None:
+    if value is None:
+        return None
+    number = value.total_seconds() if isinstance(value, timedelta) else value
+    if isinstance(number, bool) or not isinstance(number, Real) or not float(number) > 0:
+        raise UsageError(f"{name} must be a positive number of seconds, not {value!r}.")
+    return float(number)
 
 
 def one_of(name: str, value: Any, *allowed: Any) -> None:

@@ -3,12 +3,13 @@
 import os
 from collections.abc import Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass
+from datetime import timedelta
 from typing import Any
 
 from waypost._errors import UsageError
 from waypost._plain import plain_numbers
 from waypost.tune import _checks
-from waypost.tune.schedulers import AsyncHyperBandScheduler, FIFOScheduler
+from waypost.tune.schedulers._native import FIFOScheduler, NativeScheduler
 
 
 @dataclass
@@ -17,16 +18,20 @@ class TuneConfig:
 
     There are `num_samples` trials for each point of the grid; -1 means no limit. `reuse_actors`
     runs trial after trial in one process. Without a `seed`, one is drawn and stored.
+    After `time_budget_s`, counted over all runs, the trials save and the search ends. A trial that
+    reports nothing for `trial_timeout_s` is killed and fails.
     """
 
     mode: str | None = None
     metric: str | None = None
     _: KW_ONLY
-    scheduler: FIFOScheduler | AsyncHyperBandScheduler | None = None
+    scheduler: NativeScheduler | None = None
     num_samples: int = 1
     max_concurrent_trials: int | None = None
+    time_budget_s: float | timedelta | None = None
     reuse_actors: bool = False
     seed: int | None = None
+    trial_timeout_s: float | timedelta | None = None
 
     def __post_init__(self) -> None:
         self._settings()
@@ -37,8 +42,8 @@ class TuneConfig:
         _checks.instance(
             "scheduler",
             self.scheduler,
-            FIFOScheduler | AsyncHyperBandScheduler,
-            "a FIFOScheduler() or an ASHAScheduler() from waypost.tune.schedulers",
+            NativeScheduler,
+            "one, such as ASHAScheduler(), from waypost.tune.schedulers",
         )
         limit = _checks.whole_or_none("max_concurrent_trials", self.max_concurrent_trials, 0)
         return {
@@ -48,6 +53,8 @@ class TuneConfig:
             "scheduler": (self.scheduler or FIFOScheduler())._describe(),
             "num_samples": _checks.whole("num_samples", self.num_samples, -1),
             "max_concurrent_trials": limit or None,
+            "time_budget_s": _checks.seconds("time_budget_s", self.time_budget_s),
+            "trial_timeout_s": _checks.seconds("trial_timeout_s", self.trial_timeout_s),
             "reuse_actors": bool(self.reuse_actors),
         }
 

@@ -99,6 +99,11 @@ class TuneContext:
     def get_experiment_name(self) -> str:
         return os.path.basename(str(self._start().get("experiment", "")))
 
+    @property
+    def config_changed(self) -> bool:
+        """Whether the checkpoint that this trial resumes from was trained with another config."""
+        return bool(self._start().get("config_changed"))
+
     @staticmethod
     def _start() -> dict[str, Any]:
         return session.current.start if session.current else {}

@@ -37,7 +37,7 @@ class Result:
     @functools.cached_property
     def metrics_dataframe(self) -> Any:
         """A pandas DataFrame with a row for each iteration."""
-        return data_frame([{**row, "config": self.config} for row in self._history()])
+        return data_frame(self._history())
 
     def get_best_checkpoint(self, metric: str, mode: str) -> Checkpoint:
         """The best of `best_checkpoints` by another measure."""
@@ -71,15 +71,23 @@ class Result:
 def build_result(results: _core.Results, experiment: str, index: int, space: Any) -> Result:
     summary = results.summary(index)
     path = _core.trial_path(experiment, summary["id"])
-    try:
-        config = bind_config(results.config(index), space)
-    except UsageError:
-        config = unbound(results.config(index))  # The trial's error says why.
-    last = results.history(index, max(summary["iteration"] - 1, 0))
+
+    def bound(stored_config: Any) -> Any:
+        try:
+            return bind_config(stored_config, space)
+        except UsageError:
+            return unbound(stored_config)  # The trial's error says why.
+
+    def with_config(row: dict[str, Any]) -> dict[str, Any]:
+        return {**row, "config": bound(row["config"]) if "config" in row else config}
+
+    config = bound(results.config(index))
+    last = results.history(index, max(results.rows(index) - 1, 0))
     checkpoints = results.checkpoints(index)
 
-    def stored(name: str) -> Checkpoint:
-        return Checkpoint._from_store(os.path.join(path, name), checkpoints["experiment"])
+    def stored(trial_id: str, name: str) -> Checkpoint:
+        directory = os.path.join(_core.trial_path(experiment, trial_id), name)
+        return Checkpoint._from_store(directory, checkpoints["experiment"])
 
     failed = summary["status"] == "ERROR"
     return Result(
@@ -88,14 +96,14 @@ def build_result(results: _core.Results, experiment: str, index: int, space: Any
             "config": config,
             "experiment_tag": _experiment_tag(index, unbound(summary["parameters"])),
         },
-        checkpoint=stored(checkpoints["latest"]) if checkpoints["latest"] else None,
+        checkpoint=stored(*checkpoints["latest"]) if checkpoints["latest"] else None,
         error=rebuild_exception(summary["name"], summary["error"]) if failed else None,
         path=path,
         best_checkpoints=[
-            (stored(each["name"]), {**each["metrics"], "config": config})
+            (stored(summary["id"], each["name"]), with_config(each["metrics"]))
             for each in checkpoints["best"]
         ],
-        _history=lambda: results.history(index, 0),
+        _history=lambda: [with_config(row) for row in results.history(index, 0)],
     )
 
 

@@ -85,7 +85,7 @@ class ResultGrid(Sequence[Result]):
             if objective:
                 history = result._history()
                 best = _core.best_of(history, *objective)
-                row = row if best is None else {**history[best], "config": result.config}
+                row = row if best is None else history[best]
             rows.append({**row, "logdir": row["trial_id"]})
         return data_frame(rows)
 

@@ -17,6 +17,7 @@ from waypost.tune._configs import RunConfig, TuneConfig
 from waypost.tune._result_grid import ResultGrid
 from waypost.tune._search import Search, run_search
 from waypost.tune._trainable import Trainable, name_of, split_resources
+from waypost.tune.schedulers._native import FIFOScheduler, NativeScheduler
 
 
 class Tuner:
@@ -34,7 +35,9 @@ class Tuner:
         _checks.instance("run_config", run_config, RunConfig, "a RunConfig")
         run_config = run_config or RunConfig()
         function, resources = split_resources(trainable)
-        space = _checked_space({} if param_space is None else param_space)
+        tune_config = tune_config or TuneConfig()
+        scheduler = tune_config.scheduler or FIFOScheduler()
+        space = scheduler._complete_space(checked_space({} if param_space is None else param_space))
         storage = local_path(run_config.storage_path or "~/waypost_results")
         self._unnamed = run_config.name is None
         self._results: ResultGrid | None = None
@@ -46,10 +49,11 @@ class Tuner:
             settings={
                 "trainable": name_of(function),
                 "space": encode_space(space),
-                **(tune_config or TuneConfig())._settings(),
+                **tune_config._settings(),
                 **run_config._settings(),
             },
             resume=bool(run_config.resume),
+            explorer=scheduler._explorer(),
         )
 
     @staticmethod
@@ -66,18 +70,24 @@ class Tuner:
         resume_errored: bool = False,
         restart_errored: bool = False,
         param_space: Mapping[str, Any] | None = None,
+        *,
+        scheduler: NativeScheduler | None = None,
     ) -> Tuner:
         """Continue the experiment in `path`, with its stored settings.
 
         Unfinished trials go on from their checkpoints, or count as finished if `resume_unfinished`
         is off. Failed ones stay so, unless `resume_errored` continues them or `restart_errored`
-        runs them from the start. `param_space` is needed if it holds objects or `sample_from`.
+        runs them from the start. `param_space` is needed if it holds objects or `sample_from`,
+        and `scheduler` if that has functions or draws values which the space lacks.
         """
         path = local_path(path)
         function, resources = split_resources(trainable)
         stored = _core.Results.read(path)
         settings = stored.settings()
-        space = None if param_space is None else _checked_space(param_space)
+        space = None if param_space is None else checked_space(param_space)
+        if scheduler is not None:
+            settings["scheduler"] = TuneConfig(scheduler=scheduler)._settings()["scheduler"]
+            space = space if space is None else scheduler._complete_space(space)
         if space is not None:
             settings["space"] = encode_space(space)
         tuner = cls.__new__(cls)
@@ -90,6 +100,7 @@ class Tuner:
             space=space,
             settings=settings,
             resume=True,
+            explorer=scheduler._explorer() if scheduler else None,
             resume_unfinished=bool(resume_unfinished),
             resume_errored=bool(resume_errored),
             restart_errored=bool(restart_errored),
@@ -112,6 +123,11 @@ class Tuner:
                 "This experiment's resources come from a function, which is not stored. "
                 "Pass with_resources(trainable, that_function) to Tuner.restore."
             )
+        if search.explorer is None and search.settings["scheduler"].get("custom_explore_fn"):
+            raise UsageError(
+                "This experiment's scheduler has functions, which are not stored. "
+                "Pass the same scheduler= to Tuner.restore."
+            )
         self._results = run_search(search)
         if search.settings["raise_failure"] and (error := self._results._first_new_error()):
             raise error
@@ -124,7 +140,7 @@ class Tuner:
         return self._results
 
 
-def _checked_space(space: Any) -> dict[str, Any]:
+def checked_space(space: Any) -> dict[str, Any]:
     if not isinstance(space, Mapping) or is_grid(space):
         raise UsageError(f"param_space must be a dict of names and values, not {space!r}.")
     return dict(space)

@@ -1,5 +1,22 @@
 """Policies that decide which trials go on."""
 
-from waypost.tune.schedulers._native import ASHAScheduler, AsyncHyperBandScheduler, FIFOScheduler
+from waypost.tune.schedulers._native import (
+    ASHAScheduler,
+    AsyncHyperBandScheduler,
+    FIFOScheduler,
+    HyperBandScheduler,
+    MedianStoppingRule,
+)
+from waypost.tune.schedulers._population import PB2, PopulationBasedTraining
+from waypost.tune.schedulers._replay import PopulationBasedTrainingReplay
 
-__all__ = ["ASHAScheduler", "AsyncHyperBandScheduler", "FIFOScheduler"]
+__all__ = [
+    "PB2",
+    "ASHAScheduler",
+    "AsyncHyperBandScheduler",
+    "FIFOScheduler",
+    "HyperBandScheduler",
+    "MedianStoppingRule",
+    "PopulationBasedTraining",
+    "PopulationBasedTrainingReplay",
+]

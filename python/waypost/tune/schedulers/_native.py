@@ -1,28 +1,51 @@
 """Settings for the schedulers that run inside the engine."""
 
-from dataclasses import asdict, dataclass
-from typing import Any
+from collections.abc import Callable
+from dataclasses import KW_ONLY, dataclass
+from typing import Any, ClassVar
 
 from waypost import _core
 from waypost._plain import plain_numbers
 from waypost.tune import _checks
 
+# Takes the engine's request and the search's space, and gives a clone's config.
+Explorer = Callable[[dict[str, Any], Any], Any]
 
-@dataclass
-class FIFOScheduler:
-    """Runs every trial to its end, in order."""
+
+class NativeScheduler:
+    _kind: ClassVar[str]
+
+    def __post_init__(self) -> None:
+        _checks.instance("metric", getattr(self, "metric", None), str, "a metric's name")
+        _checks.one_of("mode", getattr(self, "mode", None), "min", "max", None)
+        _core.check_scheduler(self._describe())
 
     def _describe(self) -> dict[str, Any]:
-        return {"kind": "fifo"}
+        return {"kind": self._kind, **plain_numbers(vars(self))}
+
+    def _complete_space(self, space: dict[str, Any]) -> dict[str, Any]:
+        return space
+
+    def _explorer(self) -> Explorer | None:
+        return None
 
 
 @dataclass
-class AsyncHyperBandScheduler:
+class FIFOScheduler(NativeScheduler):
+    """Runs every trial to its end, in order."""
+
+    _kind = "fifo"
+
+
+@dataclass
+class AsyncHyperBandScheduler(NativeScheduler):
     """ASHA: at each rung, stops a trial unless it is in the best 1/`reduction_factor` so far.
 
     Rungs are at `grace_period` times the powers of `reduction_factor`, measured in `time_attr`,
     and every trial stops at `max_t` if `stop_last_trials` is set. `metric` and `mode` default to
-    TuneConfig's. Li et al., "A System for Massively Parallel Hyperparameter Tuning", 2020.
+    TuneConfig's. With `promote`, a trial is paused rather than stopped, and goes on if it later
+    turns out to be among the best. Li et al., "A System for Massively Parallel Hyperparameter
+    Tuning", 2020.
     """
 
     time_attr: str = "training_iteration"
@@ -33,14 +56,46 @@ class AsyncHyperBandScheduler:
     reduction_factor: float = 4
     brackets: int = 1
     stop_last_trials: bool = True
+    _: KW_ONLY
+    promote: bool = False
 
-    def __post_init__(self) -> None:
-        _checks.instance("metric", self.metric, str, "a metric's name")
-        _checks.one_of("mode", self.mode, "min", "max", None)
-        _core.check_asha(self._describe())
-
-    def _describe(self) -> dict[str, Any]:
-        return {"kind": "asha", **plain_numbers(asdict(self))}
+    _kind = "asha"
 
 
 ASHAScheduler = AsyncHyperBandScheduler
+
+
+@dataclass
+class HyperBandScheduler(NativeScheduler):
+    """Synchronous HyperBand: the trials of a bracket pause at each milestone, and the best go on.
+
+    Li et al., "Hyperband: A Novel Bandit-Based Approach to Hyperparameter Optimization", 2018.
+    """
+
+    time_attr: str = "training_iteration"
+    metric: str | None = None
+    mode: str | None = None
+    max_t: float = 81
+    reduction_factor: float = 3
+    stop_last_trials: bool = True
+
+    _kind = "hyperband"
+
+
+@dataclass
+class MedianStoppingRule(NativeScheduler):
+    """Stops a trial whose best score is worse than the median of the others' means so far.
+
+    Until `min_samples_required` others have got as far, it yields to waiting trials after each
+    `min_time_slice`. Without `hard_stop` it is paused rather than stopped, and runs last.
+    """
+
+    time_attr: str = "time_total_s"
+    metric: str | None = None
+    mode: str | None = None
+    grace_period: float = 60.0
+    min_samples_required: int = 3
+    min_time_slice: float = 0
+    hard_stop: bool = True
+
+    _kind = "median"

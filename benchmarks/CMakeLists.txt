@@ -1,0 +1,2 @@
+add_executable(asha_simulation EXCLUDE_FROM_ALL asha_simulation.cpp)
+target_link_libraries(asha_simulation PRIVATE waypost_control waypost_warnings)

@@ -1,0 +1,255 @@
+"""A handle on an experiment, live or ended, from any process."""
+
+from __future__ import annotations
+
+import os
+import time
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+from waypost import _core
+from waypost._checkpoint import Checkpoint
+from waypost._errors import DamagedError, UsageError
+from waypost._paths import PathLike, local_path
+from waypost._plain import plain_numbers
+from waypost._space_codec import encode_space, tags_in, unbound
+from waypost.tune import CheckpointConfig, Result, ResultGrid, _checks
+from waypost.tune._trainable import plain_demand
+from waypost.tune._tuner import checked_space
+
+_MAX_DELETION_SECONDS = 5
+
+
+@dataclass(frozen=True)
+class Trial:
+    """A trial as it stood when `Experiment.trials` was read.
+
+    `status` is PENDING, RUNNING, PAUSED, SAVING, TERMINATED or ERROR. `lineage` has the
+    `trial_id`, `config` and starting `iteration` of each stretch that trained its state.
+    """
+
+    trial_id: str
+    status: str
+    iteration: int
+    config: dict[str, Any]
+    metrics: dict[str, Any] = field(repr=False)
+    lineage: list[dict[str, Any]] = field(repr=False)
+
+
+@dataclass(frozen=True)
+class Disposal:
+    """What `gc` does with one checkpoint, and why."""
+
+    trial_id: str
+    path: str
+    deleted: bool
+    reason: str
+
+
+TrialLike = Trial | Result | str
+Trials = TrialLike | Iterable[TrialLike] | None
+
+
+class Experiment:
+    """Made by `open_experiment`. A command returns once it is accepted and durable, or raises.
+
+    A live search acts on it at once. Otherwise what needs training happens at the next run.
+    Those that take trials take one or several, and return the ids that they applied to.
+    """
+
+    def __init__(self, path: str) -> None:
+        self.path = path
+
+    @property
+    def trials(self) -> list[Trial]:
+        results = _core.Results.read(self.path)
+        return [_trial_of(results, index) for index in range(len(results))]
+
+    def results(self) -> ResultGrid:
+        return ResultGrid(_core.Results.read(self.path), self.path, None)
+
+    def pause(self, trials: Trials = None) -> list[str]:
+        """Have them save at their next save point and wait. By default all; none then starts."""
+        return self._command_trials("pause", trials)
+
+    def resume(self, trials: Trials = None) -> list[str]:
+        """Let paused trials go on. By default all that `pause` held back, and new ones again."""
+        return self._command_trials("resume", trials)
+
+    def stop(self, trials: Trials = None) -> list[str]:
+        """End them at their next save point. By default all, and no new one starts."""
+        return self._command_trials("stop", trials)
+
+    def retry(
+        self,
+        trials: Trials = None,
+        *,
+        resources: Mapping[str, Any] | None = None,
+        from_scratch: bool = False,
+    ) -> list[str]:
+        """Run failed trials again, by default all, from their checkpoints and with `resources`."""
+        demand = None if resources is None else plain_demand(resources)
+        return self._command_trials(
+            "retry", trials, resources=demand, from_scratch=bool(from_scratch)
+        )
+
+    def clone(
+        self,
+        trial: TrialLike,
+        checkpoint: Checkpoint | PathLike | None = None,
+        config: Mapping[str, Any] | None = None,
+        *,
+        iterations: int | None = None,
+    ) -> str:
+        """Start a new trial from one of this one's checkpoints, by default its newest.
+
+        `config` holds the values to change. `iterations` is as for `extend`. Returns the new id.
+        """
+        _checks.instance("config", config, Mapping, "a dict of the values to change")
+        changes = None if config is None else encode_space(plain_numbers(config))
+        if tags_in(changes):
+            raise UsageError("A clone's config takes plain values only, not objects or samplers.")
+        place = self._locate(trial, checkpoint)
+        until = _checks.whole_or_none("iterations", iterations, 1)
+        return str(self._command("clone", **place, config=changes, iterations=until))
+
+    def extend(
+        self,
+        trials: Trials = None,
+        *,
+        iterations: int | None = None,
+        num_samples: int | None = None,
+        param_space: Mapping[str, Any] | None = None,
+    ) -> list[str]:
+        """Train `trials` up to `iterations`, or draw up to `num_samples`, or from a wider space.
+
+        Both numbers are new totals. An extended trial is no longer the scheduler's to stop.
+        """
+        if iterations is None and (
+            trials is not None or (num_samples, param_space) == (None, None)
+        ):
+            raise UsageError(
+                "extend needs iterations= for trials, or num_samples= or param_space=."
+            )
+        return self._command_trials(
+            "extend",
+            trials,
+            iterations=_checks.whole_or_none("iterations", iterations, 1),
+            num_samples=_checks.whole_or_none("num_samples", num_samples, 1),
+            space=None if param_space is None else encode_space(checked_space(param_space)),
+        )
+
+    def pin(self, checkpoint: Checkpoint | PathLike | TrialLike) -> Checkpoint:
+        """Keep the checkpoint, or a trial's newest, whatever the settings. Returns it."""
+        return self._set_pinned("pin", checkpoint)
+
+    def unpin(self, checkpoint: Checkpoint | PathLike | TrialLike) -> None:
+        """Leave the checkpoint to retention again, which may delete it at once."""
+        self._set_pinned("unpin", checkpoint)
+
+    def gc(self, dry_run: bool = False, config: CheckpointConfig | None = None) -> list[Disposal]:
+        """Delete what the settings, or this once `config`, do not keep, and damaged checkpoints."""
+        _checks.instance("config", config, CheckpointConfig, "a CheckpointConfig")
+        settings = config._settings() if config else None
+        rows = (
+            _core.plan_collection(self.path, settings)
+            if dry_run
+            else self._command("gc", checkpoints=settings)
+        )
+        plan = [
+            Disposal(
+                row["trial_id"],
+                self._path_of(row["trial_id"], row["name"]),
+                row["deleted"],
+                row["reason"],
+            )
+            for row in rows
+        ]
+        # A live search deletes in the background, and a reader may hold one back.
+        deadline = time.monotonic() + _MAX_DELETION_SECONDS * (not dry_run)
+        for each in plan:
+            while each.deleted and os.path.exists(each.path) and time.monotonic() < deadline:
+                time.sleep(0.005)
+        return plan
+
+    def verify(self) -> list[str]:
+        """Read the journal and every checkpoint. Returns a message for each that is damaged."""
+        problems = {}
+        for path in self._checkpoint_paths():
+            try:
+                with Checkpoint._from_store(path).as_directory():
+                    pass
+            except DamagedError as error:
+                problems[path] = str(error)
+        # It is no damage if retention has taken one meanwhile.
+        return [problems[path] for path in self._checkpoint_paths() if path in problems]
+
+    def __repr__(self) -> str:
+        return f"Experiment({self.path!r})"
+
+    def _command(self, verb: str, **arguments: Any) -> Any:
+        if not _core.holds_experiment(self.path):
+            raise UsageError(f"The experiment in {self.path} has been moved or deleted.")
+        return _core.send_command(self.path, {"verb": verb, **arguments})
+
+    def _command_trials(self, verb: str, trials: Trials, **arguments: Any) -> list[str]:
+        several = (
+            [trials] if isinstance(trials, str) or not isinstance(trials, Iterable) else trials
+        )
+        ids = None if trials is None else [_id_of(trial) for trial in several]
+        return list(self._command(verb, trials=ids, **arguments))
+
+    def _set_pinned(self, verb: str, subject: Any) -> Checkpoint:
+        is_trial = isinstance(subject, Trial | Result) or (
+            isinstance(subject, str) and "/" not in subject
+        )
+        place = self._locate(subject, None) if is_trial else self._locate(None, subject)
+        return Checkpoint._from_store(self._path_of(place["trial"], self._command(verb, **place)))
+
+    def _locate(self, trial: Any, checkpoint: Any) -> dict[str, Any]:
+        if checkpoint is None or (isinstance(checkpoint, str) and "/" not in checkpoint):
+            return {"trial": _id_of(trial), "checkpoint": checkpoint}
+        path = checkpoint.path if isinstance(checkpoint, Checkpoint) else local_path(checkpoint)
+        directory, name = os.path.split(os.path.realpath(path))
+        trial_id = os.path.basename(directory) if trial is None else _id_of(trial)
+        if directory != os.path.realpath(_core.trial_path(self.path, trial_id)):
+            owner = self.path if trial is None else f"trial {trial_id}"
+            raise UsageError(f"{path} is not one of the checkpoints of {owner}.")
+        return {"trial": trial_id, "checkpoint": name}
+
+    def _path_of(self, trial_id: str, name: str) -> str:
+        return os.path.join(_core.trial_path(self.path, trial_id), name)
+
+    def _checkpoint_paths(self) -> list[str]:
+        results = _core.Results.read(self.path)
+        return [
+            self._path_of(results.summary(index)["id"], name)
+            for index in range(len(results))
+            for name in results.checkpoints(index)["all"]
+        ]
+
+
+def open_experiment(path: PathLike) -> Experiment:
+    """Open <storage_path>/<name>, whether or not a search is running there."""
+    directory = local_path(path)
+    _core.Results.read(directory)
+    return Experiment(directory)
+
+
+def _trial_of(results: _core.Results, index: int) -> Trial:
+    summary = results.summary(index)
+    config, lineage = unbound(results.config(index)), unbound(results.lineage(index))
+    return Trial(
+        summary["id"], summary["status"], summary["iteration"], config, summary["metrics"], lineage
+    )
+
+
+def _id_of(trial: Any) -> str:
+    if isinstance(trial, Trial):
+        return trial.trial_id
+    if isinstance(trial, Result):
+        return os.path.basename(trial.path)
+    if not isinstance(trial, str):
+        raise UsageError(f"Expected a trial, a result or a trial's id, not {trial!r}.")
+    return trial

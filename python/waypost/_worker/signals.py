@@ -1,0 +1,56 @@
+"""Gives a trial that can save the time to do so, when its process is asked to end."""
+
+import functools
+import os
+import signal
+import threading
+from collections.abc import Callable
+from typing import Any
+
+_DEFERRED = (signal.SIGTERM, signal.SIGUSR1)
+
+
+class Deferral:
+    """Until `end`, those signals call `on_signal`, and take effect only `seconds` later."""
+
+    def __init__(self, on_signal: Callable[[], None], seconds: float) -> None:
+        self._on_signal = on_signal
+        self._seconds = seconds
+        self._timer: threading.Timer | None = None
+        self._expired = False
+        if threading.current_thread() is threading.main_thread():
+            _spare_children()
+            for number in _DEFERRED:
+                if signal.getsignal(number) == signal.SIG_DFL:
+                    signal.signal(number, self._handle)
+
+    def end(self) -> None:
+        if self._timer:
+            self._timer.cancel()
+        _restore_defaults()
+
+    def _handle(self, number: int, frame: Any) -> None:
+        if self._expired:
+            _restore_defaults()
+            os.kill(os.getpid(), number)
+        elif self._timer is None:
+            self._on_signal()
+            self._timer = threading.Timer(self._seconds, self._expire, [number])
+            self._timer.daemon = True
+            self._timer.start()
+
+    def _expire(self, number: int) -> None:
+        self._expired = True
+        signal.pthread_kill(threading.main_thread().ident or 0, number)
+
+
+def _restore_defaults() -> None:
+    for number in _DEFERRED:
+        if isinstance(getattr(signal.getsignal(number), "__self__", None), Deferral):
+            signal.signal(number, signal.SIG_DFL)
+
+
+@functools.cache
+def _spare_children() -> None:
+    """Pools and data loaders end their processes with SIGTERM."""
+    os.register_at_fork(after_in_child=_restore_defaults)

@@ -1,0 +1,67 @@
+"""The signals that ask a search to save and exit."""
+
+import math
+import os
+import signal
+import sys
+import threading
+from typing import Any, NoReturn
+
+from waypost._errors import UsageError
+
+_DEFAULT_HANDLERS = {
+    signal.SIGINT: signal.default_int_handler,
+    signal.SIGTERM: signal.SIG_DFL,
+    signal.SIGUSR1: signal.SIG_DFL,
+}
+# Slurm and Kubernetes wait 30 s after SIGTERM by default.
+_DEFAULT_DEADLINE = "25"
+
+
+def exit_deadline_s() -> float:
+    text = os.environ.get("WAYPOST_EXIT_DEADLINE_S") or _DEFAULT_DEADLINE
+    try:
+        if 0 <= float(text) < math.inf:
+            return float(text)
+    except ValueError:
+        pass
+    raise UsageError(f"WAYPOST_EXIT_DEADLINE_S must be a number of seconds, not {text!r}.")
+
+
+class Interrupts:
+    """Within `with`, notes those signals instead of dying. A script's own handlers stay."""
+
+    def __init__(self) -> None:
+        self.received: list[int] = []
+        self._replaced: list[signal.Signals] = []
+
+    def __enter__(self) -> "Interrupts":
+        if threading.current_thread() is threading.main_thread():
+            for number, default in _DEFAULT_HANDLERS.items():
+                if signal.getsignal(number) == default:
+                    signal.signal(number, self._note)
+                    self._replaced.append(number)
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        for number in self._replaced:
+            signal.signal(number, _DEFAULT_HANDLERS[number])  # type: ignore[arg-type]
+
+    def _note(self, number: int, frame: Any) -> None:
+        self.received.append(number)
+
+    def is_urgent(self) -> bool:
+        """A job's scheduler may repeat its signal. Only a person repeats Ctrl-C."""
+        return signal.SIGINT in self.received[1:]
+
+    def take_effect(self) -> NoReturn:
+        if self.received[0] == signal.SIGINT:
+            raise KeyboardInterrupt
+        raise SystemExit(128 + self.received[0])
+
+
+def die_unless_interactive() -> None:
+    """Leaves unfinished writes behind, which the next run clears away."""
+    if not hasattr(sys, "ps1") and "ipykernel" not in sys.modules:
+        signal.signal(signal.SIGINT, signal.SIG_DFL)
+        os.kill(os.getpid(), signal.SIGINT)

@@ -1,0 +1,12 @@
+#pragma once
+
+#include "control/retention_keeper.h"
+
+namespace waypost {
+
+// Records what a command from the user asks for (docs/formats.md), and returns its answer. Throws,
+// having changed nothing, if it cannot be done. `pool` is null if no trials run here.
+Value obey(Ledger& ledger, RetentionKeeper& retention, const ResourcePool* pool,
+           const Value& command);
+
+}  // namespace waypost

@@ -1,0 +1,130 @@
+#include "schedule/hyperband.h"
+
+#include <algorithm>
+
+#include "schedule/options.h"
+
+namespace waypost {
+namespace {
+
+constexpr double kMaxShapes = 50;
+constexpr double kMaxBracketSize = 1e15;
+// So that 81 / 3^4 counts as 1.
+constexpr double kSlack = 1e-9;
+
+}  // namespace
+
+HyperBand::HyperBand(const Value& description, Objective objective)
+    : time_attr_(description.at("time_attr").string()),
+      max_t_(option_within(description, "max_t", 1)),
+      reduction_factor_(option_above(description, "reduction_factor", 1)),
+      stop_last_trials_(description.at("stop_last_trials").boolean()),
+      objective_(std::move(objective)) {
+  const double shapes = std::round(std::log(max_t_) / std::log(reduction_factor_)) + 1;
+  if (shapes > kMaxShapes) {
+    refuse("HyperBand would have more than {} brackets. Raise reduction_factor.", kMaxShapes);
+  }
+  shapes_ = static_cast<std::size_t>(shapes);
+}
+
+// A shape whose first milestone would be 0 is passed over.
+HyperBand::Bracket HyperBand::open_bracket() {
+  for (;;) {
+    const std::size_t halvings = opened_++ % shapes_;
+    const double scale = std::pow(reduction_factor_, static_cast<double>(halvings));
+    const double milestone = halvings == 0 ? max_t_ : std::floor(max_t_ / scale + kSlack);
+    const double size = static_cast<double>(shapes_) * scale / static_cast<double>(halvings + 1);
+    if (milestone < 1) continue;
+    return {static_cast<std::size_t>(std::ceil(std::min(size, kMaxBracketSize) - kSlack)), halvings,
+            milestone};
+  }
+}
+
+void HyperBand::on_added(std::size_t trial) {
+  if (brackets_.empty() || brackets_.rbegin()->second.vacancies == 0) {
+    Bracket bracket = open_bracket();
+    brackets_[opened_] = std::move(bracket);
+  }
+  auto& [group, bracket] = *brackets_.rbegin();
+  --bracket.vacancies;
+  bracket.members[trial] = std::nullopt;
+  bracket_of_[trial] = group;
+}
+
+bool HyperBand::has_arrived(const Observation& result) const {
+  const auto group = bracket_of_.find(result.trial());
+  if (group == bracket_of_.end()) return false;
+  const Bracket& bracket = brackets_.at(group->second);
+  return bracket.halvings_left > 0 && result.number(time_attr_) >= bracket.milestone;
+}
+
+Decision HyperBand::judge(const Observation& result, const Outlook& /*outlook*/) const {
+  if (eliminated_.contains(result.trial())) return Decision::kStop;
+  if (stop_last_trials_ && result.number(time_attr_) >= max_t_) return Decision::kStop;
+  return has_arrived(result) ? Decision::kPause : Decision::kContinue;
+}
+
+void HyperBand::on_result(const Observation& result) {
+  if (!has_arrived(result)) return;
+  Bracket& bracket = brackets_.at(bracket_of_.at(result.trial()));
+  std::optional<Score>& score = bracket.members.at(result.trial());
+  if (score) return;
+  score = Score(result.number(objective_.metric), objective_.mode);
+  ++bracket.arrived;
+}
+
+void HyperBand::leave_bracket(std::size_t trial) {
+  const auto group = bracket_of_.extract(trial);
+  if (!group) return;
+  Bracket& bracket = brackets_.at(group.mapped());
+  if (bracket.members.extract(trial).mapped()) --bracket.arrived;
+  if (bracket.members.empty() && bracket.vacancies == 0) brackets_.erase(group.mapped());
+}
+
+void HyperBand::on_removed(std::size_t trial) {
+  leave_bracket(trial);
+  promoted_.erase(trial);
+  eliminated_.erase(trial);
+}
+
+std::optional<Step> HyperBand::next(const Outlook& outlook) const {
+  for (const std::size_t trial : eliminated_) {
+    if (is_paused(trial) && outlook.may_resume(trial)) return Step{Step::Kind::kStop, trial};
+  }
+  for (const auto& [group, bracket] : brackets_) {
+    const bool is_complete = bracket.vacancies == 0 || !outlook.more_trials;
+    if (is_complete && bracket.arrived > 0 && bracket.arrived == bracket.members.size()) {
+      return Step{Step::Kind::kAdvance, group};
+    }
+  }
+  for (const std::size_t trial : promoted_) {
+    if (outlook.may_resume(trial)) return Step{Step::Kind::kResume, trial};
+  }
+  return std::nullopt;
+}
+
+void HyperBand::advance(std::size_t group) {
+  Bracket& bracket = brackets_.at(group);
+  std::vector<std::size_t> ranked;
+  ranked.reserve(bracket.members.size());
+  for (const auto& [trial, score] : bracket.members) ranked.push_back(trial);
+  std::ranges::stable_sort(ranked, std::greater(),
+                           [&](std::size_t trial) { return bracket.members.at(trial); });
+  const double survivors =
+      std::ceil(static_cast<double>(ranked.size()) / reduction_factor_ - kSlack);
+  for (std::size_t place = 0; place < ranked.size(); ++place) {
+    const std::size_t trial = ranked[place];
+    if (place > 0 && static_cast<double>(place) >= survivors) {
+      leave_bracket(trial);
+      eliminated_.insert(trial);
+      continue;
+    }
+    bracket.members.at(trial).reset();
+    if (is_paused(trial)) promoted_.insert(trial);
+  }
+  bracket.vacancies = bracket.arrived = 0;
+  --bracket.halvings_left;
+  bracket.milestone = std::min(max_t_, std::floor(bracket.milestone * reduction_factor_ + kSlack));
+}
+
+}  // namespace waypost

@@ -1,0 +1,42 @@
+#pragma once
+
+#include <deque>
+
+#include "schedule/gaussian_process.h"
+#include "schedule/population.h"
+
+namespace waypost {
+
+// Explores by choosing the values under which a Gaussian process expects the most improvement.
+// Parker-Holder et al., "Provably Efficient Online Hyperparameter Optimization with
+// Population-Based Bandits", NeurIPS 2020.
+class Pb2 final : public Population {
+ public:
+  Pb2(const Value& description, Objective objective, const Random& random);
+
+  Value explore(std::size_t trial, const Value& config, Random& random,
+                Value::List& redraw) const override;
+
+ private:
+  struct Bound {
+    std::vector<std::string> path;
+    double lower = 0;
+    double upper = 0;
+  };
+  struct Interval {
+    Standing start;
+    std::vector<double> values;  // Each from 0 to 1 within its bounds.
+    double gain = 0;             // Of score, per unit of time.
+  };
+
+  void read_bounds(const Value& bounds, std::vector<std::string> path);
+  void on_interval(const Standing& from, const Standing& to, const Value& config) override;
+  std::optional<std::vector<double>> scaled_values(const Value& config) const;
+  std::vector<double> choose(std::size_t trial, Random& random) const;
+
+  double interval_;
+  std::vector<Bound> bounds_;
+  std::deque<Interval> intervals_;
+};
+
+}  // namespace waypost

@@ -1,0 +1,26 @@
+#pragma once
+
+#include "schedule/population.h"
+
+namespace waypost {
+
+// Explores by perturbing the donor's values at random.
+class Pbt final : public Population {
+ public:
+  Pbt(const Value& description, Objective objective, const Random& random);
+
+  Value explore(std::size_t trial, const Value& config, Random& random,
+                Value::List& redraw) const override;
+
+ private:
+  void mutate(Value& config, const Value& mutations, Value::List path, Random& random,
+              Value::List& redraw) const;
+  Value scaled(const Value& value, Random& random) const;
+
+  // Nested like a config. A leaf is a list, {"$sample": ...}, {"$choice": ...} or {"$function": 0}.
+  Value mutations_;
+  double resample_probability_;
+  std::vector<double> factors_;
+};
+
+}  // namespace waypost

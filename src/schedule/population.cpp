@@ -1,0 +1,129 @@
+#include "schedule/population.h"
+
+#include <algorithm>
+#include <span>
+
+#include "schedule/options.h"
+
+namespace waypost {
+
+Population::Population(const Value& description, Objective objective, const Random& random)
+    : time_attr_(description.at("time_attr").string()),
+      interval_(option_above(description, "perturbation_interval", 0)),
+      burn_in_(option_within(description, "burn_in_period", 0)),
+      quantile_fraction_(option_within(description, "quantile_fraction", 0, 0.5)),
+      synchronous_(description.at("synch").boolean()),
+      objective_(std::move(objective)),
+      random_(random),
+      next_round_(std::max(interval_, burn_in_)) {}
+
+// Only a result with a saved state is ranked, so a donor's score and checkpoint go together.
+std::optional<Population::Standing> Population::standing_if_due(const Observation& result) const {
+  const auto member = members_.find(result.trial());
+  const std::optional<double> time = result.number(time_attr_);
+  const std::optional<double> value = result.number(objective_.metric);
+  if (member == members_.end() || !value || !result.can_pause() || !(time >= burn_in_)) {
+    return std::nullopt;
+  }
+  const std::optional<Standing>& start = member->second.start;
+  if (*time < (synchronous_ ? next_round_ : (start ? start->time : 0) + interval_)) {
+    return std::nullopt;
+  }
+  return Standing{result.moment(), *time, Score(value, objective_.mode)};
+}
+
+std::vector<Population::Standing> Population::ranking(const std::optional<Standing>& newest) const {
+  std::vector<Standing> ranked;
+  for (const auto& [trial, member] : members_) {
+    const auto& standing = newest && newest->moment.trial == trial ? newest : member.ranked;
+    if (standing) ranked.push_back(*standing);
+  }
+  std::ranges::stable_sort(ranked, {}, &Standing::score);
+  return ranked;
+}
+
+std::optional<Population::Standing> Population::donor_for(
+    const Standing& own, const std::vector<Standing>& ranked) const {
+  const double share = std::ceil(static_cast<double>(ranked.size()) * quantile_fraction_);
+  const std::size_t group = std::min(static_cast<std::size_t>(share), ranked.size() / 2);
+  const std::span all(ranked);
+  const auto is_own = [&](const Standing& each) { return each.moment.trial == own.moment.trial; };
+  if (std::ranges::none_of(all.first(group), is_own)) return std::nullopt;
+  std::span top = all.last(group);
+  while (!top.empty() && top.front().score == Score()) top = top.subspan(1);  // NaN never donates.
+  if (top.empty()) return std::nullopt;
+  const auto& [trial, generation, iteration] = own.moment;
+  return top[random_.fork(trial).fork(generation).fork(iteration).below(top.size())];
+}
+
+Decision Population::judge(const Observation& result, const Outlook& outlook) const {
+  const std::optional<Standing> own = standing_if_due(result);
+  if (!own) return Decision::kContinue;
+  const bool others_wait =
+      outlook.more_trials || std::ranges::any_of(paused(), [&](const auto& each) {
+        return outlook.may_resume(each.first);
+      });
+  return synchronous_ || others_wait || donor_for(*own, ranking(own)) ? Decision::kPause
+                                                                      : Decision::kContinue;
+}
+
+void Population::on_result(const Observation& result) {
+  const std::optional<Standing> own = standing_if_due(result);
+  if (!own) return;
+  Member& member = members_.at(result.trial());
+  member.config = result.config();
+  if (member.start) on_interval(*member.start, *own, member.config);
+  member.ranked = member.start = own;
+  if (!synchronous_ && is_paused(result.trial())) member.donor = donor_for(*own, ranking({}));
+}
+
+void Population::advance(std::size_t /*group*/) {
+  const std::vector<Standing> ranked = ranking({});
+  next_round_ += interval_;
+  for (const Standing& own : ranked) {
+    members_.at(own.moment.trial).donor = donor_for(own, ranked);
+    released_.insert(own.moment.trial);
+    next_round_ = std::max(next_round_, own.time);
+  }
+}
+
+void Population::on_resumed(std::size_t trial, bool cloned) {
+  Member& member = members_.at(trial);
+  if (cloned) member.start = member.donor;
+  member.donor.reset();
+  released_.erase(trial);
+}
+
+void Population::on_removed(std::size_t trial) {
+  members_.erase(trial);
+  released_.erase(trial);
+}
+
+// New trials come first, then the one that is furthest behind.
+std::optional<Step> Population::next(const Outlook& outlook) const {
+  if (outlook.more_trials || paused().empty()) return std::nullopt;
+  if (synchronous_ && released_.empty()) {
+    return any_running() ? std::nullopt : std::optional(Step{Step::Kind::kAdvance});
+  }
+  const Member* chosen = nullptr;
+  for (const auto& [trial, turn] : paused()) {
+    const Member& member = members_.at(trial);
+    if (!outlook.may_resume(trial) || (synchronous_ && !released_.contains(trial))) continue;
+    if (chosen == nullptr || member.ranked->time < chosen->ranked->time) chosen = &member;
+  }
+  if (chosen == nullptr) return std::nullopt;
+  return Step{Step::Kind::kResume, chosen->ranked->moment.trial,
+              chosen->donor ? std::optional(chosen->donor->moment) : std::nullopt};
+}
+
+std::vector<Moment> Population::needs(std::size_t trial) const {
+  std::vector<Moment> moments;
+  for (const auto& [index, member] : members_) {
+    if (index == trial && member.ranked) moments.push_back(member.ranked->moment);
+    if (member.donor && member.donor->moment.trial == trial)
+      moments.push_back(member.donor->moment);
+  }
+  return moments;
+}
+
+}  // namespace waypost

@@ -1,0 +1,58 @@
+#include "schedule/replay.h"
+
+#include <algorithm>
+
+namespace waypost {
+
+PbtReplay::PbtReplay(const Value& description) {
+  for (const Value& change : description.at("changes").list()) {
+    iterations_.push_back(change.at("iteration").count());
+    configs_.push_back(change.at("config"));
+  }
+  if (!std::ranges::is_sorted(iterations_)) refuse("The policy's changes are out of order.");
+}
+
+std::size_t PbtReplay::changes_due(const Observation& result) const {
+  const auto later = std::ranges::upper_bound(iterations_, result.moment().iteration);
+  return static_cast<std::size_t>(later - iterations_.begin());
+}
+
+Decision PbtReplay::judge(const Observation& result, const Outlook& /*outlook*/) const {
+  const bool is_due =
+      is_live(result.trial()) && changes_due(result) > trials_.at(result.trial()).changes_made;
+  return is_due ? Decision::kPause : Decision::kContinue;
+}
+
+void PbtReplay::on_result(const Observation& result) {
+  Progress& progress = trials_.at(result.trial());
+  progress.changes_due = changes_due(result);
+  progress.paused_at = result.moment();
+}
+
+void PbtReplay::on_resumed(std::size_t trial, bool cloned) {
+  if (cloned) trials_.at(trial).changes_made = trials_.at(trial).changes_due;
+}
+
+std::optional<Step> PbtReplay::next(const Outlook& outlook) const {
+  for (const auto& [trial, turn] : paused()) {
+    if (outlook.may_resume(trial))
+      return Step{Step::Kind::kResume, trial, trials_.at(trial).paused_at};
+  }
+  return std::nullopt;
+}
+
+std::vector<Moment> PbtReplay::needs(std::size_t trial) const {
+  if (!is_paused(trial)) return {};
+  return {trials_.at(trial).paused_at};
+}
+
+Value PbtReplay::explore(std::size_t trial, const Value& config, Random& /*random*/,
+                         Value::List& /*redraw*/) const {
+  Value changed = config;
+  for (const auto& [key, value] : configs_.at(trials_.at(trial).changes_due - 1).map()) {
+    changed.set(key, value);
+  }
+  return changed;
+}
+
+}  // namespace waypost

@@ -1,0 +1,35 @@
+#pragma once
+
+#include "schedule/scheduler.h"
+
+namespace waypost {
+
+// Trains with a recorded schedule of configs. At each change a trial is cloned from itself.
+class PbtReplay final : public Scheduler {
+ public:
+  explicit PbtReplay(const Value& description);
+
+  Decision judge(const Observation& result, const Outlook& outlook) const override;
+  std::optional<Step> next(const Outlook& outlook) const override;
+  std::vector<Moment> needs(std::size_t trial) const override;
+  Value explore(std::size_t trial, const Value& config, Random& random,
+                Value::List& redraw) const override;
+
+ private:
+  struct Progress {
+    std::size_t changes_made = 0;
+    std::size_t changes_due = 0;
+    Moment paused_at;
+  };
+
+  void on_added(std::size_t trial) override { trials_.try_emplace(trial); }
+  void on_result(const Observation& result) override;
+  void on_resumed(std::size_t trial, bool cloned) override;
+  std::size_t changes_due(const Observation& result) const;
+
+  std::vector<std::size_t> iterations_;  // After which each config takes over.
+  Value::List configs_;
+  std::map<std::size_t, Progress> trials_;
+};
+
+}  // namespace waypost
