@@ -9,12 +9,15 @@ import sys
 from importlib.metadata import distributions
 
 import checkpoints
+import pausing
 import search
 from harness import SCRATCH
 
 
 def main() -> None:
-    groups = {group.__name__: group for group in (*search.GROUPS, *checkpoints.GROUPS)}
+    groups = {
+        group.__name__: group for group in (*search.GROUPS, *pausing.GROUPS, *checkpoints.GROUPS)
+    }
     if unknown := set(sys.argv[1:]) - set(groups):
         raise SystemExit(f"There is no group {unknown.pop()}. Choose from: {' '.join(groups)}")
     SCRATCH.mkdir(exist_ok=True)

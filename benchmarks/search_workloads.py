@@ -5,51 +5,13 @@ The same code drives Waypost and Ray Tune. The last line of output is the result
 
 import json
 import os
-import sys
 import time
 from collections.abc import Callable
 from typing import Any
 
-SLOTS = 2
+from tuners import SLOTS, fit, options, storage, system, tune, workload
+
 EPOCHS = 20
-
-system, workload, storage = sys.argv[1:4]
-options: dict[str, Any] = json.loads(sys.argv[4])
-tune: Any
-
-
-def start_ray() -> Any:
-    # Ray at its fastest: no result files, no dashboard, and no snapshots of the experiment.
-    os.environ["TUNE_DISABLE_AUTO_CALLBACK_LOGGERS"] = "1"
-    os.environ["TUNE_GLOBAL_CHECKPOINT_S"] = "100000"
-    if options.get("buffered"):
-        os.environ["TUNE_RESULT_BUFFER_LENGTH"] = "1000"
-    import ray
-    import ray.tune
-
-    ray.init(num_cpus=SLOTS, include_dashboard=False, object_store_memory=100 * 2**20)
-    return ray.tune
-
-
-def start_waypost() -> Any:
-    import waypost
-
-    waypost.init(num_cpus=SLOTS)
-    return waypost.tune
-
-
-def fit(trainable: Any, space: dict[str, Any], stop: Any = None, **tune_config: Any) -> Any:
-    run_config = tune.RunConfig(name="bench", storage_path=storage, verbose=0, stop=stop)
-    if isinstance(trainable, type):
-        run_config.checkpoint_config = tune.CheckpointConfig(checkpoint_at_end=False)
-    results = tune.Tuner(
-        trainable,
-        param_space=space,
-        tune_config=tune.TuneConfig(reuse_actors=options.get("reuse", False), **tune_config),
-        run_config=run_config,
-    ).fit()
-    assert results.num_terminated == len(results) >= tune_config.get("num_samples", 1)
-    return results
 
 
 def one_trial() -> dict[str, float]:
@@ -169,6 +131,4 @@ WORKLOADS: dict[str, Callable[[], dict[str, float]]] = {
     for each in (one_trial, empty_trials, optuna_trials, reports, class_reports, asha_on_digits)
 }
 
-if system != "optuna":
-    tune = start_ray() if system == "ray" else start_waypost()
 print(json.dumps(WORKLOADS[workload]()), flush=True)
