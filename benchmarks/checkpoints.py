@@ -33,18 +33,18 @@ def rows(
             )
 
 
-def saving(size: str, copies: int, saves: int) -> Iterator[Row]:
+def saving(size: str, **options: Any) -> Iterator[Row]:
     systems = ["waypost", "copy", "raw write", "raw direct write", *SAVERS]
-    alone = measure(systems, "saving", copies=copies, saves=saves)
-    in_trials = measure(["waypost", "Ray"], "reporting", copies=copies, saves=saves)
+    alone = measure(systems, "saving", **options)
+    in_trials = measure(["waypost", "Ray"], "reporting", **options)
     for figure in ("blocked", "first blocked", "durable", "first durable"):
         yield from rows(f"{size}, {figure}", alone, figure)
         yield from rows(f"{size} in a trial, {figure}", in_trials, figure)
 
 
-def restoring(size: str, copies: int) -> Iterator[Row]:
+def restoring(size: str, **options: Any) -> Iterator[Row]:
     systems = ["waypost", "waypost latest", "waypost in place", "torch.load", "safetensors"]
-    results = measure(systems, "restoring", copies=copies)
+    results = measure(systems, "restoring", **options)
     calls = {
         "waypost": "to_dict",
         "waypost latest": "latest().to_dict",
@@ -64,11 +64,11 @@ def restore() -> Iterator[Row]:
 
 
 def save_large() -> Iterator[Row]:
-    return saving("5 GB", copies=10, saves=3)
+    return saving("5 GB", copies=10, saves=4, repeats=1)
 
 
 def restore_large() -> Iterator[Row]:
-    return restoring("5 GB", copies=10)
+    return restoring("5 GB", copies=10, repeats=1)
 
 
 def small() -> Iterator[Row]:

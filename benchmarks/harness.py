@@ -65,7 +65,7 @@ def compare(
 ) -> dict[str, Figures]:
     """The median of each figure, by system. They take turns, so that drift reaches all alike."""
     runs: dict[str, list[Figures]] = {system: [] for system in systems}
-    for _ in range(REPEATS):
+    for _ in range(options.get("repeats", REPEATS)):
         for system, results in runs.items():
             results.append(run_once(script, system, workload, options))
     medians: dict[str, Figures] = {system: {} for system in runs}
