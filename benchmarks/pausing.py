@@ -21,10 +21,22 @@ def beside_ray(workload: str, **options: Any) -> tuple[Figures, Figures]:
 
 
 def pbt() -> Iterator[Row]:
-    for work, reuse in (("PBT, 8 torch trials on digits", False), ("The same with reuse", True)):
-        ours, ray = beside_ray("pbt_on_digits", reuse=reuse)
-        own, theirs = (f"{f['seconds']:.1f} s; slots train {f['busy']:.0%}" for f in (ours, ray))
-        yield work, own, f"Ray {theirs}", f"{ray['seconds'] / ours['seconds']:.1f}x"
+    def describe(figures: Figures) -> str:
+        return (
+            f"{figures['seconds']:.1f} s for {figures['training']:.1f} core-seconds; "
+            f"slots train {figures['busy']:.0%}"
+        )
+
+    for work, reuse in (("PBT, 8 torch trials on digits", False), ("PBT with reuse", True)):
+        ours, ray = beside_ray("pbt_on_digits", reuse=reuse, batch_size=16)
+        yield (
+            work,
+            describe(ours),
+            f"Ray {describe(ray)}",
+            f"{ray['seconds'] / ours['seconds']:.1f}x",
+        )
+        shorter = compare(SCRIPT, ["waypost"], "pbt_on_digits", reuse=reuse, batch_size=32)
+        yield "The same with epochs half as long", describe(shorter["waypost"]), "", ""
 
 
 def pause() -> Iterator[Row]:

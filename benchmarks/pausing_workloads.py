@@ -25,7 +25,9 @@ def digits() -> tuple[Any, Any]:
     return (images / 16).astype("float32"), labels
 
 
-def pbt_search(samples: int, interval: int, epochs: int, batches: int, synch: bool) -> list[Any]:
+def pbt_search(
+    samples: int, interval: int, epochs: int, rows: int, batch_size: int, synch: bool
+) -> list[Any]:
     """Returns (start, processor time, end) for each epoch that was trained."""
     import torch
 
@@ -60,7 +62,7 @@ def pbt_search(samples: int, interval: int, epochs: int, batches: int, synch: bo
         for epoch in steps_on_ray(model, optimizer, config["lr"]) if ON_RAY else tune.steps(epochs):
             # Processor time, so that waiting for a core never counts as training.
             began, clock = time.time(), time.thread_time()
-            for batch in torch.randperm(1400).split(32)[:batches]:
+            for batch in torch.randperm(rows).split(batch_size):
                 optimizer.zero_grad()
                 torch.nn.functional.cross_entropy(model(x[batch]), y[batch]).backward()
                 optimizer.step()
@@ -90,7 +92,14 @@ def pbt_on_digits() -> dict[str, float]:
     __import__("torch")
     digits()
     began = time.time()
-    epochs = pbt_search(samples=8, interval=2, epochs=EPOCHS, batches=44, synch=False)
+    epochs = pbt_search(
+        samples=8,
+        interval=2,
+        epochs=EPOCHS,
+        rows=1400,
+        batch_size=options["batch_size"],
+        synch=False,
+    )
     ended = time.time()
     training = sum(seconds for _, seconds, _ in epochs)
     busy = training / SLOTS / (ended - min(start for start, _, _ in epochs))
@@ -99,7 +108,9 @@ def pbt_on_digits() -> dict[str, float]:
 
 def pause_to_resume() -> dict[str, float]:
     """A population of one that meets after every step, and so pauses and resumes each time."""
-    epochs = pbt_search(samples=1, interval=1, epochs=6 if ON_RAY else 50, batches=1, synch=True)
+    epochs = pbt_search(
+        samples=1, interval=1, epochs=6 if ON_RAY else 50, rows=32, batch_size=32, synch=True
+    )
     return {"gap": statistics.median(b[0] - a[2] for a, b in itertools.pairwise(epochs))}
 
 

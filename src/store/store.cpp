@@ -151,11 +151,17 @@ std::optional<Commit> Store::adopt(const std::string& parent, std::size_t id,
 }
 
 // A trial's directory is created without a sync, so its first checkpoint depends on these too.
-void Store::sync_up_to_root(std::string directory) {
-  do {
-    fs_.sync_directory(directory);
-    directory = parent_path(directory);
-  } while (directory.size() > root_.size());
+void Store::sync_up_to_root(const std::string& directory) {
+  fs_.sync_directory(directory);
+  std::unique_lock lock(mutex_);
+  if (durable_parents_.contains(directory)) return;
+  lock.unlock();
+  for (std::string above = parent_path(directory); above.size() > root_.size();
+       above = parent_path(above)) {
+    fs_.sync_directory(above);
+  }
+  lock.lock();
+  durable_parents_.insert(directory);
 }
 
 }  // namespace waypost

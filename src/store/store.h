@@ -47,12 +47,14 @@ class Store {
  private:
   void rescue_foreign_files(const std::string& directory);
   std::string move_to_trash(const std::string& directory);
-  void sync_up_to_root(std::string directory);
+  void sync_up_to_root(const std::string& directory);
 
   FileSystem& fs_;
   std::string root_;
   Guards guards_;
   SharedFiles shared_;
+  std::mutex mutex_;
+  std::set<std::string> durable_parents_;
 };
 
 // The room that a committed checkpoint takes.
