@@ -151,7 +151,11 @@ std::vector<std::string> Space::grid_paths() const {
 }
 
 Value Space::config(std::size_t index, const Random& random) const {
-  return root_->resolve(index % root_->points, random.fork(index));
+  return config_at_grid_point(index, random.fork(index));
+}
+
+Value Space::config_at_grid_point(std::size_t point, const Random& random) const {
+  return root_->resolve(point % root_->points, random);
 }
 
 const Value* find_parameter(const Value& config, std::string_view path) {

@@ -24,6 +24,8 @@ class Space {
   // The config of trial `index`: a function of the space, `random` and `index` alone. Each value
   // draws from a stream named by its path, so adding a parameter leaves the others as they were.
   Value config(std::size_t index, const Random& random) const;
+  // The same, for a trial whose own stream is `random`.
+  Value config_at_grid_point(std::size_t point, const Random& random) const;
   // The "a/b" paths of the values that vary, sorted.
   const std::vector<std::string>& varying_paths() const { return varying_paths_; }
   // Those of them that a grid sets.

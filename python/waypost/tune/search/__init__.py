@@ -1,0 +1,5 @@
+"""Algorithms that choose configs."""
+
+from waypost.tune.search.searcher import Searcher
+
+__all__ = ["Searcher"]

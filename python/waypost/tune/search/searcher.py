@@ -1,0 +1,83 @@
+"""The base of the algorithms that choose configs."""
+
+import os
+from typing import Any
+
+from waypost.tune import _checks
+
+
+class Searcher:
+    """Subclass it and write `suggest`, and `on_trial_complete` to learn from results.
+
+    It needs no stored form: a resumed search makes the same calls again, from the journal.
+    """
+
+    FINISHED = "FINISHED"
+
+    _metric: Any = None
+    _mode: Any = None
+
+    def __init__(self, metric: Any = None, mode: Any = None) -> None:
+        for each in mode if isinstance(mode, list) else [mode]:
+            _checks.one_of("mode", each, "min", "max", None)
+        self._metric = metric
+        self._mode = mode
+
+    @property
+    def metric(self) -> Any:
+        return self._metric
+
+    @property
+    def mode(self) -> Any:
+        return self._mode
+
+    def set_search_properties(
+        self, metric: str | None, mode: str | None, config: dict[str, Any], **spec: Any
+    ) -> bool:
+        """Offers TuneConfig's metric and mode, and the space. True if it takes that space."""
+        return False
+
+    def suggest(self, trial_id: str) -> dict[str, Any] | str | None:
+        """Values to put into the space, None for "not now", or `Searcher.FINISHED`."""
+        raise NotImplementedError(f"{type(self).__name__} must define suggest(trial_id).")
+
+    def on_trial_result(self, trial_id: str, result: dict[str, Any]) -> None:
+        """Gets each result that does not stop its trial, with nested keys as "a/b"."""
+
+    def on_trial_complete(
+        self, trial_id: str, result: dict[str, Any] | None = None, error: bool = False
+    ) -> None:
+        """Gets the last result, or `error`, once for each trial."""
+
+    def add_evaluated_point(
+        self,
+        parameters: dict[str, Any],
+        value: float,
+        error: bool = False,
+        pruned: bool = False,
+        intermediate_values: list[float] | None = None,
+    ) -> None:
+        """Learn from a trial that ran somewhere else."""
+        raise NotImplementedError(f"{type(self).__name__} takes no evaluated points.")
+
+    def set_max_concurrency(self, max_concurrent: int) -> bool:
+        """True if it keeps to this limit by itself."""
+        return False
+
+    def save(self, checkpoint_path: str | os.PathLike[str]) -> None:
+        """Pickle its state, to warm-start another search."""
+        import cloudpickle
+
+        from waypost import _core
+
+        _core.replace_file(os.path.abspath(checkpoint_path), cloudpickle.dumps(vars(self)))
+
+    def restore(self, checkpoint_path: str | os.PathLike[str]) -> None:
+        import pickle
+
+        with open(checkpoint_path, "rb") as file:
+            vars(self).update(pickle.load(file))
+
+    def _describe(self) -> dict[str, Any] | None:
+        """What the engine needs to run it without Python, if it can."""
+        return None
