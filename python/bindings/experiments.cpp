@@ -10,16 +10,15 @@
 namespace waypost::python {
 namespace {
 
-// Holds the Python hooks for as long as the engine's thread may call them.
+// Holds the Python hooks for as long as the engine may call them.
 class Running {
  public:
-  Running(nb::handle options, nb::object compute_config, nb::object resources_for,
-          nb::object explore, nb::handle show_wait)
-      : compute_config_(std::move(compute_config)),
-        resources_for_(std::move(resources_for)),
-        explore_(std::move(explore)) {
+  Running(nb::handle options, nb::dict hooks, nb::handle show_wait) : hooks_(std::move(hooks)) {
     ExperimentOptions parsed = parse_options(to_value(options));
-    parsed.hooks = {as_hook(compute_config_), as_hook(resources_for_), as_hook(explore_)};
+    parsed.hooks = {hook("compute_config"), hook("resources_for"), hook("explore"), hook("suggest"),
+                    hook("name_trial"),     hook("judge"),         hook("choose")};
+    parsed.prepare = hook("prepare");
+    parsed.listen = hook("listen");
     parsed.claim.on_wait = [show_wait](const std::string& reason) {
       const nb::gil_scoped_acquire acquired;
       show_wait(to_str(reason));
@@ -28,7 +27,6 @@ class Running {
   }
 
   ~Running() {
-    // The engine's thread may be waiting for the GIL in a hook.
     without_gil([this] { experiment_.reset(); });
   }
   Running(const Running&) = delete;
@@ -37,11 +35,11 @@ class Running {
   Experiment& experiment() const { return *experiment_; }
 
  private:
-  static std::function<Value(const Value&)> as_hook(nb::handle function) {
-    if (function.is_none()) return {};
-    return [function](const Value& config) {
+  Hook hook(const char* name) const {
+    if (!hooks_.contains(name)) return {};
+    return [function = nb::handle(hooks_[name].ptr())](const Value& request) {
       const nb::gil_scoped_acquire acquired;
-      return to_value(function(to_python(config)));
+      return to_value(function(to_python(request)));
     };
   }
 
@@ -52,13 +50,17 @@ class Running {
                              .choices = {options.at("resume_unfinished").boolean(),
                                          options.at("resume_errored").boolean(),
                                          options.at("restart_errored").boolean()},
+                             .fresh_seed = options["fresh_seed"].optional_count(),
+                             .writes_result_files = options.at("result_files").boolean(),
                              .capacity = options.take("capacity")};
     const Value& settings = parsed.settings;
     AgentOptions& agent = parsed.agent;
     const int payload = static_cast<int>(options.at("payload").integer());
     agent.program = {options.at("command").strings(), options.at("environment").strings(),
                      Descriptor(::fcntl(payload, F_DUPFD_CLOEXEC, 0))};
-    agent.reuse_workers = settings["reuse_actors"].is_true();
+    if (settings["reuse_actors"].is_true()) {
+      agent.reuse = settings["class"].is_true() ? Reuse::kInstance : Reuse::kProcess;
+    }
     agent.snapshot_cap = settings["checkpoints"]["max_memory_bytes"].optional_count().value_or(0);
     if (!settings["log_files"].is_null()) {
       const std::vector<std::string> names = settings["log_files"].strings();
@@ -67,9 +69,7 @@ class Running {
     return parsed;
   }
 
-  nb::object compute_config_;
-  nb::object resources_for_;
-  nb::object explore_;
+  nb::dict hooks_;
   std::unique_ptr<Experiment> experiment_;
 };
 
@@ -104,9 +104,7 @@ void bind_experiments(nb::module_& module) {
              [](nb::handle amounts) { return to_python(Resources(to_value(amounts)).to_value()); });
 
   nb::class_<Running>(module, "Running")
-      .def(nb::init<nb::handle, nb::object, nb::object, nb::object, nb::handle>(),
-           nb::arg("options"), nb::arg("compute_config").none(), nb::arg("resources_for").none(),
-           nb::arg("explore").none(), nb::arg("on_wait"))
+      .def(nb::init<nb::handle, nb::dict, nb::handle>())
       .def("wait",
            [](const Running& self, double seconds) {
              return without_gil([&] { return self.experiment().wait(seconds); });

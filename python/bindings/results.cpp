@@ -34,15 +34,15 @@ nb::object checkpoints(const Results& self, std::size_t index) {
     best.push_back(summarize_checkpoint(*self.state, trial, *checkpoint));
   }
   const auto [owner, latest] = self.state->latest_state(trial, trial.shown_generation());
-  Value::List names;
+  Value::List all;
   for (const TrialCheckpoint& each : trial.checkpoints) {
-    if (each.committed()) names.emplace_back(each.name);
+    if (each.committed()) all.push_back(summarize_checkpoint(*self.state, trial, each));
   }
   return to_python(
       Value::Map{{"experiment", self.state->settings().source["id"]},
-                 {"latest", latest != nullptr ? Value::List{owner->id, latest->name} : Value()},
+                 {"latest", latest != nullptr ? Value::List{owner->directory, latest->name} : Value()},
                  {"best", best},
-                 {"all", names}});
+                 {"all", all}});
 }
 
 // The index of the best of some metrics dicts, where the first wins a tie.
@@ -71,8 +71,9 @@ void bind_results(nb::module_& module) {
   module.def("holds_experiment", [](nb::handle path) {
     return ExperimentDirectory(local_filesystem(), from_str(path)).holds_experiment();
   });
-  module.def("trial_path", [](nb::handle path, const std::string& id) {
-    return to_str(ExperimentDirectory(local_filesystem(), from_str(path)).trial_path(id));
+  module.def("trial_path", [](nb::handle path, nb::handle name) {
+    const ExperimentDirectory directory(local_filesystem(), from_str(path));
+    return to_str(directory.trial_path(from_str(name)));
   });
   module.def("did_you_mean", [](nb::handle word, nb::handle candidates) {
     return to_str(did_you_mean(from_str(word), to_value(candidates).strings()));
@@ -100,7 +101,15 @@ void bind_results(nb::module_& module) {
       .def("summary",
            [](const Results& self, std::size_t index) {
              return to_python(
-                 summarize_trial(*self.state, self.state->trial(index), self.varying_paths));
+                 summarize_trial(self.state->trial(index), self.varying_paths));
+           })
+      .def("directories",
+           [](const Results& self) {
+             nb::list pairs;
+             for (const Trial& trial : self.state->trials()) {
+               pairs.append(nb::make_tuple(to_str(trial.id), to_str(trial.directory)));
+             }
+             return pairs;
            })
       .def("rows", [](const Results& self,
                       std::size_t index) { return self.state->trial(index).history.size(); })

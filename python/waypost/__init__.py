@@ -1,6 +1,6 @@
 """Waypost: hyperparameter search in which saving and resuming a trial are cheap and safe."""
 
-from waypost import _core, tune
+from waypost import _core, train, tune
 from waypost._checkpoint import Checkpoint
 from waypost._errors import (
     BusyError,
@@ -11,7 +11,7 @@ from waypost._errors import (
     WaypostError,
 )
 from waypost._experiment import open_experiment
-from waypost._machine import init, shutdown
+from waypost._machine import init, is_initialized, shutdown
 from waypost._manager import CheckpointManager
 from waypost.tune import CheckpointConfig
 
@@ -28,7 +28,9 @@ __all__ = [
     "UsageError",
     "WaypostError",
     "init",
+    "is_initialized",
     "open_experiment",
     "shutdown",
+    "train",
     "tune",
 ]

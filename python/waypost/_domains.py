@@ -1,8 +1,10 @@
 """The distributions that a search space is built from. The engine does the drawing."""
 
 import abc
+import math
 import random
 from collections.abc import Callable, Iterable
+from numbers import Integral
 from typing import Any
 
 from waypost import _core
@@ -10,10 +12,44 @@ from waypost._errors import UsageError
 from waypost._plain import plain_numbers
 
 
+def seed_from(random_state: Any) -> int:
+    """From a whole number, or drawn from one of NumPy's generators."""
+    if isinstance(random_state, Integral):
+        return int(random_state) % 2**64
+    if not hasattr(random_state, "standard_normal"):
+        raise UsageError(f"random_state must be a seed or a NumPy generator, not {random_state!r}.")
+    return int.from_bytes(random_state.bytes(7), "little")
+
+
+class Sampler:
+    """The shape of a numeric domain, for searchers that convert spaces."""
+
+
+class Uniform(Sampler):
+    pass
+
+
+class LogUniform(Sampler):
+    pass
+
+
+class Normal(Sampler):
+    def __init__(self, mean: float, sd: float) -> None:
+        self.mean, self.sd = mean, sd
+
+
+class Quantized(Sampler):
+    def __init__(self, sampler: Sampler, q: float) -> None:
+        self.sampler, self.q = sampler, q
+
+    def get_sampler(self) -> Sampler:
+        return self.sampler
+
+
 class Domain(abc.ABC):
-    def sample(self, config: Any = None, size: int = 1, random_state: int | None = None) -> Any:
+    def sample(self, config: Any = None, size: int = 1, random_state: Any = None) -> Any:
         """One value, or a list of `size`, outside any search."""
-        seed = random.getrandbits(64) if random_state is None else random_state % 2**64
+        seed = random.getrandbits(64) if random_state is None else seed_from(random_state)
         values = self._draw(config, seed, size)
         return values[0] if size == 1 else values
 
@@ -26,6 +62,8 @@ class Numeric(Domain):
         self._name = name
         self._arguments = plain_numbers(arguments)
         self._description = {"kind": name.removeprefix("q"), **self._arguments}
+        self.lower = self._arguments.get("lower", -math.inf)
+        self.upper = self._arguments.get("upper", math.inf)
         try:
             self._draw(None, 0, 0)
         except UsageError as error:
@@ -36,6 +74,25 @@ class Numeric(Domain):
 
     def _draw(self, config: Any, seed: int, count: int) -> list[Any]:
         return _core.draw(self._description, seed, count)
+
+    def get_sampler(self) -> Sampler:
+        arguments = self._arguments
+        shape: Sampler = LogUniform() if "log" in self._name else Uniform()
+        if "sd" in arguments:
+            shape = Normal(arguments["mean"], arguments["sd"])
+        return Quantized(shape, arguments["q"]) if "q" in arguments else shape
+
+    @property
+    def sampler(self) -> Sampler:
+        return self.get_sampler()
+
+
+class Float(Numeric):
+    pass
+
+
+class Integer(Numeric):
+    pass
 
 
 class Choice(Domain):
@@ -74,52 +131,52 @@ class Computed(Domain):
 
 def uniform(lower: float, upper: float) -> Domain:
     """A float from `lower` up to, but not including, `upper`."""
-    return Numeric("uniform", lower=lower, upper=upper)
+    return Float("uniform", lower=lower, upper=upper)
 
 
 def quniform(lower: float, upper: float, q: float) -> Domain:
     """Like `uniform`, rounded to a multiple of `q`, so `upper` can occur."""
-    return Numeric("quniform", lower=lower, upper=upper, q=q)
+    return Float("quniform", lower=lower, upper=upper, q=q)
 
 
 def loguniform(lower: float, upper: float, base: float = 10) -> Domain:
     """A float whose logarithm is uniform. `base` makes no difference."""
-    return Numeric("loguniform", lower=lower, upper=upper)
+    return Float("loguniform", lower=lower, upper=upper)
 
 
 def qloguniform(lower: float, upper: float, q: float, base: float = 10) -> Domain:
     """Like `loguniform`, rounded to a multiple of `q`."""
-    return Numeric("qloguniform", lower=lower, upper=upper, q=q)
+    return Float("qloguniform", lower=lower, upper=upper, q=q)
 
 
 def randint(lower: int, upper: int) -> Domain:
     """An integer from `lower` up to, but not including, `upper`."""
-    return Numeric("randint", lower=lower, upper=upper)
+    return Integer("randint", lower=lower, upper=upper)
 
 
 def qrandint(lower: int, upper: int, q: int = 1) -> Domain:
     """Like `randint`, rounded to a multiple of `q`, so `upper` can occur unless `q` is 1."""
-    return Numeric("qrandint", lower=lower, upper=upper, q=q)
+    return Integer("qrandint", lower=lower, upper=upper, q=q)
 
 
 def lograndint(lower: int, upper: int, base: float = 10) -> Domain:
     """The floor of a `loguniform` draw."""
-    return Numeric("lograndint", lower=lower, upper=upper)
+    return Integer("lograndint", lower=lower, upper=upper)
 
 
 def qlograndint(lower: int, upper: int, q: int, base: float = 10) -> Domain:
     """Like `lograndint`, rounded to a multiple of `q`."""
-    return Numeric("qlograndint", lower=lower, upper=upper, q=q)
+    return Integer("qlograndint", lower=lower, upper=upper, q=q)
 
 
 def randn(mean: float = 0.0, sd: float = 1.0) -> Domain:
     """A normally distributed float."""
-    return Numeric("randn", mean=mean, sd=sd)
+    return Float("randn", mean=mean, sd=sd)
 
 
 def qrandn(mean: float, sd: float, q: float) -> Domain:
     """Like `randn`, rounded to a multiple of `q`."""
-    return Numeric("qrandn", mean=mean, sd=sd, q=q)
+    return Float("qrandn", mean=mean, sd=sd, q=q)
 
 
 def choice(categories: Iterable[Any]) -> Domain:

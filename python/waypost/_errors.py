@@ -7,6 +7,9 @@ class WaypostError(RuntimeError):
     __module__ = "waypost"
 
 
+TuneError = WaypostError
+
+
 class UsageError(WaypostError, ValueError):
     """An argument, a setting or a report that cannot be used."""
 

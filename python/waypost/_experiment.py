@@ -14,9 +14,10 @@ from waypost._errors import DamagedError, UsageError
 from waypost._paths import PathLike, local_path
 from waypost._plain import plain_numbers
 from waypost._space_codec import encode_space, tags_in, unbound
-from waypost.tune import CheckpointConfig, Result, ResultGrid, _checks
-from waypost.tune._trainable import plain_demand
-from waypost.tune._tuner import checked_space
+from waypost.tune import CheckpointConfig, Result, ResultGrid, _checks, experiment
+from waypost.tune._search import is_running_on_this_thread
+from waypost.tune._wrapping import plain_demand
+from waypost.tune._plan import checked_space
 
 _MAX_DELETION_SECONDS = 5
 
@@ -160,7 +161,7 @@ class Experiment:
         plan = [
             Disposal(
                 row["trial_id"],
-                self._path_of(row["trial_id"], row["name"]),
+                self._path_of(row["directory"], row["name"]),
                 row["deleted"],
                 row["reason"],
             )
@@ -191,6 +192,11 @@ class Experiment:
     def _command(self, verb: str, **arguments: Any) -> Any:
         if not _core.holds_experiment(self.path):
             raise UsageError(f"The experiment in {self.path} has been moved or deleted.")
+        if is_running_on_this_thread(self.path):
+            raise UsageError(
+                f"The search waits for this callback, so it cannot answer {verb}(). Call that from "
+                "another thread, or use a Stopper or a scheduler."
+            )
         return _core.send_command(self.path, {"verb": verb, **arguments})
 
     def _command_trials(self, verb: str, trials: Trials, **arguments: Any) -> list[str]:
@@ -201,11 +207,12 @@ class Experiment:
         return list(self._command(verb, trials=ids, **arguments))
 
     def _set_pinned(self, verb: str, subject: Any) -> Checkpoint:
-        is_trial = isinstance(subject, Trial | Result) or (
+        is_trial = isinstance(subject, Trial | experiment.Trial | Result) or (
             isinstance(subject, str) and "/" not in subject
         )
         place = self._locate(subject, None) if is_trial else self._locate(None, subject)
-        return Checkpoint._from_store(self._path_of(place["trial"], self._command(verb, **place)))
+        name = self._command(verb, **place)
+        return Checkpoint._from_store(self._path_of(self._directory_of(place["trial"]), name))
 
     def _locate(self, trial: Any, checkpoint: Any) -> dict[str, Any]:
         if checkpoint is None or (isinstance(checkpoint, str) and "/" not in checkpoint):
@@ -213,20 +220,23 @@ class Experiment:
         path = checkpoint.path if isinstance(checkpoint, Checkpoint) else local_path(checkpoint)
         directory, name = os.path.split(os.path.realpath(path))
         trial_id = os.path.basename(directory) if trial is None else _id_of(trial)
-        if directory != os.path.realpath(_core.trial_path(self.path, trial_id)):
+        if directory != os.path.realpath(_core.trial_path(self.path, self._directory_of(trial_id))):
             owner = self.path if trial is None else f"trial {trial_id}"
             raise UsageError(f"{path} is not one of the checkpoints of {owner}.")
         return {"trial": trial_id, "checkpoint": name}
 
-    def _path_of(self, trial_id: str, name: str) -> str:
-        return os.path.join(_core.trial_path(self.path, trial_id), name)
+    def _directory_of(self, trial: str) -> str:
+        return dict(_core.Results.read(self.path).directories()).get(trial, trial)
+
+    def _path_of(self, trial_directory: str, name: str) -> str:
+        return os.path.join(_core.trial_path(self.path, trial_directory), name)
 
     def _checkpoint_paths(self) -> list[str]:
         results = _core.Results.read(self.path)
         return [
-            self._path_of(results.summary(index)["id"], name)
-            for index in range(len(results))
-            for name in results.checkpoints(index)["all"]
+            self._path_of(directory, checkpoint["name"])
+            for index, (_, directory) in enumerate(results.directories())
+            for checkpoint in results.checkpoints(index)["all"]
         ]
 
 
@@ -246,10 +256,10 @@ def _trial_of(results: _core.Results, index: int) -> Trial:
 
 
 def _id_of(trial: Any) -> str:
-    if isinstance(trial, Trial):
+    if isinstance(trial, Trial | experiment.Trial):
         return trial.trial_id
     if isinstance(trial, Result):
-        return os.path.basename(trial.path)
+        return str(trial.metrics["trial_id"])
     if not isinstance(trial, str):
         raise UsageError(f"Expected a trial, a result or a trial's id, not {trial!r}.")
     return trial

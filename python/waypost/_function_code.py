@@ -19,7 +19,9 @@ def captured_values(function: Any) -> Iterator[tuple[str, Any]]:
 
     A helper's own values come before the helper.
     """
-    return _captured(function, set(), None)
+    seen: set[int] = set()
+    for root in _roots(function) if isinstance(function, type) else [function]:
+        yield from _captured(root, seen, None)
 
 
 def _captured(value: Any, seen: set[int], module: str | None) -> Iterator[tuple[str, Any]]:
@@ -52,15 +54,27 @@ def _nested(code: CodeType) -> Iterator[CodeType]:
             yield from _nested(constant)
 
 
+def _roots(trainable: Any) -> list[Any]:
+    """The function itself, or the methods that the user wrote for a class."""
+    while isinstance(trainable, functools.partial):
+        trainable = trainable.func
+    if isinstance(trainable, type):
+        members = (member for base in trainable.__mro__ for member in vars(base).values())
+        return [
+            member
+            for member in members
+            if isinstance(member, FunctionType) and not str(member.__module__).startswith("waypost.")
+        ]
+    if isinstance(trainable, FunctionType):
+        return [trainable]
+    return [getattr(trainable, "__func__", type(trainable).__call__)]
+
+
 def _own_code(function: Any) -> Iterator[CodeType]:
     """Its code, and that of the helpers in its module."""
-    root = function
-    while isinstance(root, functools.partial):
-        root = root.func
-    if not isinstance(root, FunctionType):
-        root = getattr(root, "__func__", type(root).__call__)
     for helper in dict.fromkeys(
         value
+        for root in _roots(function)
         for value in [root, *(used for _, used in captured_values(root))]
         if isinstance(value, FunctionType) and value.__module__ == root.__module__
     ):

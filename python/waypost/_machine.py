@@ -24,6 +24,7 @@ _WITHOUT_EFFECT = frozenset(
 )
 
 _declared: dict[str, float] = {}
+_initialized = False
 
 
 def init(
@@ -39,6 +40,7 @@ def init(
     It starts nothing. What is left out is detected. More GPUs than the machine has are fake
     ones, for trying a schedule. Ray's logging and dashboard arguments are accepted and ignored.
     """
+    global _initialized
     if address not in (None, "local"):
         raise UsageError(f"Waypost runs on this machine only. Remove address={address!r}.")
     for name, value in ray_options.items():
@@ -50,11 +52,19 @@ def init(
     checked = _core.normalize_resources(plain_numbers(amounts))
     shutdown()
     _declared.update(checked | zeros)
+    _initialized = True
+
+
+def is_initialized() -> bool:
+    """Whether `init` has been called since the last `shutdown`."""
+    return _initialized
 
 
 def shutdown() -> None:
     """Forget what `init` declared."""
+    global _initialized
     _declared.clear()
+    _initialized = False
 
 
 def declared_resources() -> dict[str, float]:

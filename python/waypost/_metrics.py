@@ -21,6 +21,16 @@ def find(metrics: Mapping[Any, Any], name: str) -> Any:
     return ABSENT
 
 
+def flatten(nested: Mapping[Any, Any], prefix: str = "") -> dict[str, Any]:
+    flat = {}
+    for key, value in nested.items():
+        if isinstance(value, Mapping):
+            flat.update(flatten(value, f"{prefix}{key}/"))
+        else:
+            flat[f"{prefix}{key}"] = value
+    return flat
+
+
 def simplify(value: Any, name: str) -> Any:
     """A plain stand-in for a reported value that is not of a plain type."""
     torch = sys.modules.get("torch")

@@ -1,8 +1,9 @@
 """Paths as users give them."""
 
 import os
+from typing import Any
 
-from waypost._errors import UsageError
+from waypost._errors import UsageError, WaypostError
 
 PathLike = str | os.PathLike[str]
 
@@ -22,3 +23,17 @@ def local_path(path: PathLike) -> str:
     if "://" in text or "\0" in text:
         raise UsageError(f"{text!r} is not a path on this machine. Use a local or mounted one.")
     return os.path.abspath(os.path.expanduser(text))
+
+
+def require_local_filesystem(filesystem: Any) -> None:
+    if filesystem is not None and type(filesystem).__name__ != "LocalFileSystem":
+        raise UsageError(f"{filesystem!r} is not supported. Use a local or mounted path.")
+
+
+def local_filesystem() -> Any:
+    """What Ray's `filesystem` attributes give."""
+    try:
+        import pyarrow.fs
+    except ImportError:
+        raise WaypostError("`filesystem` needs pyarrow. Use `path`, which is local.") from None
+    return pyarrow.fs.LocalFileSystem()

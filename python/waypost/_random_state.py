@@ -63,6 +63,39 @@ def set_global_states(states: dict[str, Any]) -> None:
             torch.cuda.set_rng_state_all(states["cuda"][: torch.cuda.device_count()])
 
 
+def plain_global_states() -> dict[str, Any]:
+    """`global_states` without arrays or tensors."""
+    states = global_states()
+    if "numpy" in states:
+        inner = states["numpy"]["state"]
+        inner.update({key: value.tolist() for key, value in inner.items() if hasattr(value, "tolist")})
+    if "torch" in states:
+        states["torch"] = states["torch"].numpy().tobytes()
+    if "cuda" in states:
+        states["cuda"] = [each.numpy().tobytes() for each in states["cuda"]]
+    return states
+
+
+def set_plain_global_states(states: dict[str, Any]) -> None:
+    def tensor(data: bytes) -> Any:
+        import torch
+
+        return torch.frombuffer(bytearray(data), dtype=torch.uint8)
+
+    states = dict(states)
+    if "torch" in states:
+        states["torch"] = tensor(states["torch"])
+    if "cuda" in states:
+        states["cuda"] = [tensor(each) for each in states["cuda"]]
+    set_global_states(states)
+
+
+def seed_from_numpy() -> int | None:
+    """A script that has called numpy.random.seed expects the same search each time."""
+    numpy = sys.modules.get("numpy.random")
+    return int.from_bytes(numpy.bytes(4), "little") if numpy else None
+
+
 @contextlib.contextmanager
 def seeded(seed: int) -> Iterator[None]:
     """Seeds the global generators for a block, and then puts them back."""

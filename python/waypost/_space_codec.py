@@ -4,6 +4,7 @@ A value that has no encoding, such as a class, is stored as its place in the spa
 """
 
 import copy
+import pickle
 import re
 import sys
 import zlib
@@ -12,7 +13,7 @@ from typing import Any
 
 from waypost import _core, _random_state
 from waypost._core import Tagged
-from waypost._domains import Choice, Computed, Domain, Numeric
+from waypost._domains import Choice, Computed, Domain, Float, Integer, Numeric
 from waypost._errors import UsageError
 from waypost._plain import plain_scalar
 
@@ -39,6 +40,20 @@ def is_grid(value: Any) -> bool:
 
 def encode_space(space: Mapping[Any, Any]) -> Any:
     return _encode(dict(space), [])
+
+
+def decode_space(encoded: Any) -> Any:
+    """For a space without objects or functions."""
+
+    def decode(tagged: Tagged) -> Any:
+        if tagged.tag == "$sample":
+            arguments = dict(tagged.payload)
+            name = "q" * ("q" in arguments) + arguments.pop("kind")
+            return (Integer if name.endswith("int") else Float)(name, **arguments)
+        options = decode_space(tagged.payload)
+        return Choice(options) if tagged.tag == "$choice" else {"grid_search": options}
+
+    return _map_tags(encoded, decode)
 
 
 def tags_in(encoded: Any) -> set[str]:
@@ -223,6 +238,8 @@ class _Binder:
     def resolve(self, tagged: Tagged) -> Any:
         if tagged.tag == "$array":
             return _decode_array(tagged.payload)
+        if tagged.tag == "$pickle":
+            return pickle.loads(tagged.payload["data"])
         found = _locate(self._space, tagged.payload["place"])
         if tagged.tag == "$object":
             return found

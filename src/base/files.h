@@ -12,6 +12,10 @@ std::string parent_path(std::string_view path);
 std::string base_name(std::string_view path);
 // Relative, with no empty, "." or ".." part: it cannot lead out of the directory it is joined to.
 bool is_contained_path(std::string_view path);
+// The same, in one part.
+inline bool is_plain_name(std::string_view name) {
+  return is_contained_path(name) && name.find('/') == std::string_view::npos;
+}
 
 bool exists(FileSystem& fs, const std::string& path);
 bool is_directory(FileSystem& fs, const std::string& path);

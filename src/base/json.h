@@ -14,6 +14,9 @@ void append_json(std::string& out, const Value& value);
 std::string to_json(const Value& value);
 Value parse_json(std::string_view json);
 
+// As Python's json module writes it, with NaN and Infinity. The value should have no tags.
+void append_lenient_json(std::string& out, const Value& value);
+
 // JSON cut to a length that fits in a message.
 std::string preview(const Value& value);
 

@@ -91,6 +91,28 @@ void append_json(std::string& out, const Value& value) {
   }
 }
 
+void append_lenient_json(std::string& out, const Value& value) {
+  const char* separator = "";
+  if (value.is_float() && !std::isfinite(value.number())) {
+    out += std::isnan(value.number()) ? "NaN" : (value.number() > 0 ? "Infinity" : "-Infinity");
+  } else if (value.is_list()) {
+    out += '[';
+    for (const Value& item : value.list()) {
+      append_lenient_json(out += std::exchange(separator, ", "), item);
+    }
+    out += ']';
+  } else if (value.is_map()) {
+    out += '{';
+    for (const auto& [key, member] : value.map()) {
+      append_quoted(out += std::exchange(separator, ", "), key);
+      append_lenient_json(out += ": ", member);
+    }
+    out += '}';
+  } else {
+    append_json(out, value);
+  }
+}
+
 std::string to_json(const Value& value) {
   std::string out;
   append_json(out, value);

@@ -67,7 +67,8 @@ Value describe_disposals(const std::vector<Disposal>& plan) {
   Value::List rows;
   for (const Disposal& each : plan) {
     rows.emplace_back(Value::Map{{"trial_id", each.trial->id},
-                                 {"name", each.checkpoint.name},
+                                 {"directory", each.trial->directory},
+{"name", each.checkpoint.name},
                                  {"deleted", each.deleted},
                                  {"reason", each.reason}});
   }

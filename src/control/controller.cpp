@@ -6,20 +6,11 @@
 namespace waypost {
 namespace {
 
-constexpr std::size_t kTrialsPerPass = 256;
-constexpr std::size_t kMaxUnplaceable = 100;
 constexpr std::size_t kMaxSpaceBytes = 16U << 20U;
-// At an exit, a trial that has never saved gets this long to show that it does.
+// At an exit or a stop, a trial that has never saved gets this long to show that it does.
 constexpr double kUnsavedGraceSeconds = 2;
 // A search that the user's own command has brought to a standstill waits this long for the next.
 constexpr double kLingerSeconds = 10;
-
-// True if all that a resume would do is to end at once.
-bool has_nothing_left(const Trial& trial) {
-  const TrialCheckpoint* newest = trial.resume_point();
-  return newest != nullptr &&
-         (newest->final || newest->iteration >= trial.stop_iteration.value_or(SIZE_MAX));
-}
 
 }  // namespace
 
@@ -33,6 +24,7 @@ void check_settings(const Settings& settings, const Resources& capacity) {
   const Space space(settings.source.at("space"));
   const StopRule stop_rule(settings.source["stop"]);
   make_scheduler(settings);
+  check_searcher(settings, settings.source.at("space"));
   if (settings.clones && !settings.num_samples) {
     refuse("num_samples is the size of the population, so it cannot be -1.");
   }
@@ -63,7 +55,7 @@ void Controller::open(fact::Opened opened, const std::vector<fact::Committed>& r
     }
   }
   retention_.emplace(ledger_);
-  context_.emplace(RunContext{ledger_, *retention_, StopRule(state().settings().source["stop"]),
+  context_.emplace(RunContext{ledger_, *retention_, hooks_, StopRule(state().settings().source["stop"]),
                               [this] { return outlook(); }});
   source_.emplace(state());
   tick(now);
@@ -111,7 +103,7 @@ Value Controller::obey(const std::string& id, const Value& command, Now now) {
     return waypost::obey(ledger_, *retention_, runs_trials_ ? &pool_ : nullptr, command);
   });
   const Value& verb = command["verb"];
-  if (verb == "extend") source_.emplace(state());
+  if (verb == "extend" || verb == "retry") source_.emplace(state());
   for (const auto& [index, run] : runs_) {
     const Trial& trial = state().trial(index);
     if (verb == "stop" && run.has_worker() && trial.stop_iteration) {
@@ -125,6 +117,24 @@ Value Controller::obey(const std::string& id, const Value& command, Now now) {
   return *state().answer_to(id);
 }
 
+void Controller::grant(const Value& requests, Now now) {
+  for (const Value& index : requests.at("pause").list()) {
+    const Trial& trial = state().trial(index.count());
+    const bool goes_on = !trial.ended() && !trial.stop_iteration && !trial.pause_iteration;
+    if (goes_on && trial.status != TrialStatus::kSaving) ledger_.record(fact::Held{trial.index});
+  }
+  for (const Value& index : requests.at("stop").list()) stop_trial(state().trial(index.count()), now);
+  if (!requests["end"].is_true() || std::exchange(ending_, true)) return;
+  for (const Trial& trial : state().trials()) stop_trial(trial, now);
+}
+
+void Controller::stop_trial(const Trial& trial, Now now) {
+  if (trial.ended() || trial.status == TrialStatus::kSaving || trial.stop_iteration) return;
+  if (trial.status == TrialStatus::kRunning) stopping_since_.try_emplace(trial.index, now.steady);
+  ledger_.record(fact::Stopped{trial.index});
+  retention_->apply(trial);
+}
+
 void Controller::tick(Now now) {
   if (halted_) return;
   const Settings& settings = state().settings();
@@ -135,7 +145,9 @@ void Controller::tick(Now now) {
     drain(now);
   }
   for (const auto& [index, since] : stopping_since_) {
-    if (now.steady - since >= settings.exit_deadline_s) runs_.at(index).kill();
+    TrialRun& run = runs_.at(index);
+    const double grace = run.is_worth_waiting_for() ? INFINITY : kUnsavedGraceSeconds;
+    if (now.steady - since >= std::min(grace, settings.exit_deadline_s)) run.kill();
   }
   if (!draining_since_) return;
   const double waited = now.steady - *draining_since_;
@@ -157,161 +169,17 @@ void Controller::drain(Now now) {
   context_->draining = true;
 }
 
-bool Controller::start_trials(Now now) {
-  for (std::size_t handled = 0; !halted_ && !draining_since_ && !at_concurrency_limit();
-       ++handled) {
-    if (handled == kTrialsPerPass) return true;
-    // A pending trial keeps its place in line even while its writes finish, so the order in which
-    // trials run does not depend on the speed of the disk.
-    const bool went_on = state().pending().empty()
-                             ? fill_slot()
-                             : try_start(state().trial(*state().pending().begin()), now);
-    if (went_on) continue;
-    if (runs_.empty() && !halted_) notice_standstill(now);
-    break;
-  }
-  return false;
-}
-
-// Asks for the next thing to run as late as possible, when it can be chosen best.
-bool Controller::fill_slot() {
-  demand_ = usual_demand_;
-  demand_owner_.reset();
-  if (!pool_.fits(usual_demand_)) return false;
-  // A policy that would take new trials first turns to its paused ones if none can be made.
-  Outlook view = outlook();
-  std::optional<Step> step = ledger_.scheduler().next(view);
-  if (!step && view.more_trials) {
-    if (is_admitting() && retention_->budget_problem().empty()) {
-      create_trial();
-      return true;
-    }
-    view.more_trials = false;
-    step = ledger_.scheduler().next(view);
-    if (step && step->kind != Step::Kind::kResume) return false;
-  }
-  return step && take_step(*step);
-}
-
-// False if it has to wait.
-bool Controller::take_step(const Step& step) {
-  if (step.kind == Step::Kind::kAdvance) {
-    ledger_.record(fact::Advanced{step.subject});
-    return true;
-  }
-  const Trial& trial = state().trial(step.subject);
-  if (trial.status != TrialStatus::kPaused) return false;
-  if (step.kind == Step::Kind::kStop) {
-    ledger_.record(fact::Stopped{trial.index});
-    retention_->apply(trial);
-  } else if (step.donor) {
-    return clone_from(trial, *step.donor);
-  } else {
-    ledger_.record(fact::Resumed{trial.index});
-  }
-  return true;
-}
-
-// A generation begins only from a committed checkpoint, and only when the last one's writes are
-// done, so no kill can leave a clone without its source.
-bool Controller::clone_from(const Trial& trial, const Moment& moment) {
-  const Trial& donor = state().trial(moment.trial);
-  const TrialCheckpoint* source = donor.checkpoint_at(moment);
-  const bool is_there = source != nullptr && source->committed();
-  if (runs_.contains(trial.index) || (!is_there && runs_.contains(donor.index))) return false;
-  if (!is_there) {
-    ledger_.notify(text("Trial {} goes on as it is, since the checkpoint of trial {} is lost.",
-                        trial.id, donor.id));
-    ledger_.record(fact::Resumed{trial.index});
-    return true;
-  }
-  Random random = state().settings().random("explore").fork(trial.index).fork(trial.generation());
-  Value::List redraw;
-  Value config = ledger_.scheduler().explore(
-      trial.index, donor.generations[source->generation].config, random, redraw);
-  if (hooks_.explore) {
-    config = hooks_.explore(
-        Value::Map{{"config", std::move(config)}, {"redraw", redraw}, {"seed", random.seed32()}});
-  }
-  ledger_.record(fact::Cloned{trial.index, donor.index, source->id, std::move(config)});
-  return true;
-}
-
-void Controller::notice_standstill(Now now) {
-  const std::size_t paused = state().count(TrialStatus::kPaused);
-  const bool wants_more = has_uncreated_trials();
-  if (paused > 0 && linger_until_ && now.steady < *linger_until_) return;
-  if (std::exchange(exhausted_, true)) return;
-  if (const std::string problem = retention_->budget_problem(); wants_more && !problem.empty()) {
-    ledger_.notify(text("No more trials can start: {}. Raise it, and resume the search.", problem));
-  } else if (paused > 0 || wants_more) {
-    ledger_.notify(
-        text("The search was paused or stopped by hand, and ends with {} paused trial(s). "
-             "To go on, call open_experiment(path).resume() and run it again.",
-             paused));
-  }
-}
-
-void Controller::create_trial() {
-  Value config = source_->next_config();
-  if (hooks_.compute_config) config = hooks_.compute_config(config);
-  ledger_.record(fact::Created{state().trials().size(), std::move(config)});
-}
-
-// True if the trial no longer waits, whether it started or ended.
-bool Controller::try_start(const Trial& trial, Now now) {
-  const auto earlier = runs_.find(trial.index);
-  if (earlier != runs_.end() && (!earlier->second.can_start_again() || trial.stop_iteration)) {
-    return false;
-  }
-  if (has_nothing_left(trial)) {
-    ledger_.record(fact::Finished{trial.index});
-    retention_->apply(trial);
-    return true;
-  }
-  if (const std::optional<Error> obstacle = read_demand(trial)) {
-    fail_trial(ledger_, trial, engine_failure(*obstacle), false);
-    after_failure(trial);
-    if (++unplaceable_in_a_row_ == kMaxUnplaceable && !total_trials()) {
-      ledger_.notify(
-          text("{} trials in a row could never start, so the search ends.", kMaxUnplaceable));
-      halt();
-    }
-    return true;
-  }
-  unplaceable_in_a_row_ = 0;
-  if (!pool_.fits(demand_)) return false;
-  runs_.try_emplace(trial.index, *context_, trial).first->second.start(pool_.acquire(demand_), now);
-  demand_owner_.reset();
-  ++workers_;
-  return true;
-}
-
-// Returns why the trial can never start, if it cannot.
-std::optional<Error> Controller::read_demand(const Trial& trial) {
-  if (demand_owner_ == trial.index) return std::nullopt;
-  demand_ = usual_demand_;
-  if (trial.resources.is_null() && !hooks_.resources_for) return std::nullopt;
-  const Value amounts =
-      trial.resources.is_null() ? hooks_.resources_for(trial.config()) : trial.resources;
-  return error_of([&] {
-    demand_ = Resources::demand(amounts);
-    pool_.require_room(demand_);
-    demand_owner_ = trial.index;
-  });
-}
-
 void Controller::halt() {
   halted_ = true;
   for (auto& [index, run] : runs_) run.kill();
 }
 
 bool Controller::is_done() const {
-  return runs_.empty() && (halted_ || draining_since_ || exhausted_);
+  return runs_.empty() && (halted_ || draining_since_ || ending_ || exhausted_);
 }
 
 std::optional<std::size_t> Controller::total_trials() const {
-  const std::optional<std::size_t> remaining = source_->remaining();
+  const std::optional<std::size_t> remaining = searcher_is_done_ ? 0 : source_->remaining();
   return remaining ? std::optional(*remaining + state().trials().size()) : std::nullopt;
 }
 
@@ -330,13 +198,15 @@ std::string Controller::waiting_reason() const {
   const std::set<std::size_t>& pending = state().pending();
   const bool has_paused = state().count(TrialStatus::kPaused) > 0;
   if (pending.empty() && !has_uncreated_trials() && !has_paused) return {};
-  if (halted_ || draining_since_) return "the search is stopping";
+  if (halted_ || draining_since_ || ending_) return "the search is stopping";
   if (at_concurrency_limit()) return text("max_concurrent_trials is {}", workers_);
   if (!pending.empty() && runs_.contains(*pending.begin())) {
     return "the next waits for its checkpoint to be written";
   }
   if (!pool_.fits(demand_)) return "the next " + pool_.why_not_now(demand_);
   if (std::string problem = retention_->budget_problem(); !problem.empty()) return problem;
+  if (searcher_declined_ && may_create()) return "the searcher has no suggestion yet";
+  if (hooks_.choose && is_admitting()) return "the scheduler has chosen no trial";
   if (runs_.empty() || !is_admitting()) return "paused by hand";
   return "the scheduler waits for running trials";
 }

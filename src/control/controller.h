@@ -9,14 +9,6 @@
 
 namespace waypost {
 
-// The parts of a search that are the user's own functions. Each may be empty, and may throw.
-struct SearchHooks {
-  std::function<Value(const Value& config)> compute_config;  // Fills in each "$computed".
-  std::function<Value(const Value& config)> resources_for;
-  // Takes {"config", "redraw", "seed"}, and gives a clone's config.
-  std::function<Value(const Value& request)> explore;
-};
-
 // What an opening does with the trials that it finds.
 struct ResumeChoices {
   bool resume_unfinished = true;
@@ -36,13 +28,16 @@ class Controller {
       : pool_(std::move(capacity)), hooks_(std::move(hooks)) {}
 
   void replay(const Fact& fact) { ledger_.replay(fact); }
+  void watch(Ledger::Watcher watcher) { ledger_.watch(std::move(watcher)); }
   // `recovered` are checkpoints that were found committed although no fact said so.
   void open(fact::Opened opened, const std::vector<fact::Committed>& recovered,
             const ResumeChoices& choices, Now now);
   void handle(Event event, Now now);
-  // Starts what fits, strictly in order, so that no trial starves. Does a bounded amount of work,
+  // Starts what fits, strictly in order, so that no trial starves. Takes at most `max_steps` steps,
   // and returns true if it should be called again without waiting for an event.
-  bool start_trials(Now now);
+  bool start_trials(Now now, std::size_t max_steps = 256);
+  // Does what the user's own policies ask: {"stop": trials, "pause": trials, "end": bool}.
+  void grant(const Value& requests, Now now);
   // Carries out a user's command once, however often it comes. Returns its answer, or throws.
   Value obey(const std::string& id, const Value& command, Now now);
   // Enforces the deadlines. Call it several times a second.
@@ -67,13 +62,17 @@ class Controller {
 
  private:
   Outlook outlook() const;
-  bool has_uncreated_trials() const { return source_->remaining() != 0U; }
+  bool has_uncreated_trials() const { return source_->remaining() != 0U && !searcher_is_done_; }
   bool is_admitting() const { return state().amendments().admitting != Value(false); }
   bool at_concurrency_limit() const;
+  bool may_create() const;
+  bool start_chosen(Now now);
   bool fill_slot();
   bool take_step(const Step& step);
   bool clone_from(const Trial& trial, const Moment& donor);
-  void create_trial();
+  bool create_trial();
+  void name_trial(fact::Created& created) const;
+  void stop_trial(const Trial& trial, Now now);
   bool try_start(const Trial& trial, Now now);
   std::optional<Error> read_demand(const Trial& trial);
   void after_failure(const Trial& trial);
@@ -94,10 +93,14 @@ class Controller {
   std::size_t unplaceable_in_a_row_ = 0;
   bool runs_trials_ = true;
   bool halted_ = false;
+  bool searcher_is_done_ = false;
+  bool searcher_declined_ = false;  // When it was last asked.
+  bool ending_ = false;             // A policy has ended the search.
   bool exhausted_ = false;  // Nothing runs, and nothing can start.
-  double opened_at_ = 0;    // This and the next three are steady times.
+  double opened_at_ = 0;    // This and the next four are steady times.
   std::optional<double> draining_since_;
   std::optional<double> linger_until_;
+  std::optional<double> idle_since_;
   std::map<std::size_t, double> stopping_since_;  // Running trials that the user has stopped.
 };
 

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "base/files.h"
 #include "base/overloaded.h"
 
 namespace waypost {
@@ -66,14 +67,32 @@ void ExperimentState::end_session() {
   opened_at_ = last_heard_at_;
 }
 
+std::string ExperimentState::trial_id(std::size_t index) const {
+  return text("{:05x}_{:05}", settings_.random("trial id").below(0x100000), index);
+}
+
 void ExperimentState::add_trial(std::size_t index) {
   if (index != trials_.size() || !opened()) {
     fail(ErrorKind::kDamaged, "The journal contradicts itself: trial {} is out of order.", index);
   }
-  const std::uint64_t prefix = settings_.random("trial id").below(0x100000);
-  trials_.push_back({.index = index, .id = text("{:05x}_{:05}", prefix, index)});
+  const std::string id = trial_id(index);
+  trials_.push_back({index, id, text("{}_{}", settings_.trainable, id), id});
   ++counts_[static_cast<std::size_t>(TrialStatus::kPending)];
   pending_.insert(index);
+}
+
+void ExperimentState::create(const fact::Created& created) {
+  add_trial(created.trial);
+  Trial& made = trials_.back();
+  made.begin_generation(created.config, std::nullopt);
+  ++sampled_;
+  if (!created.name.is_null()) made.name = created.name.string();
+  if (created.directory.is_null()) return;
+  made.directory = created.directory.string();
+  if (!is_plain_name(made.directory)) {
+    fail(ErrorKind::kDamaged, "The journal puts trial {} outside the experiment.", made.id);
+  }
+  directories_.insert(made.directory);
 }
 
 void ExperimentState::clone(const fact::Cloned& cloned) {
@@ -108,11 +127,7 @@ void ExperimentState::apply(const Fact& fact) {
                    last_heard_at_ = std::max(last_heard_at_, closed.time);
                    end_session();
                  },
-                 [this](const fact::Created& created) {
-                   add_trial(created.trial);
-                   trials_.back().begin_generation(created.config, std::nullopt);
-                   ++sampled_;
-                 },
+                 [this](const fact::Created& created) { create(created); },
                  [this](const fact::Started& started) {
                    change_trial(started.trial,
                                 [&](Trial& each) { each.apply(started, sessions_.size() - 1); });

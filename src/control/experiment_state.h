@@ -24,7 +24,10 @@ class ExperimentState {
   const Session& session(std::size_t index) const { return sessions_.at(index); }
   const std::deque<Trial>& trials() const { return trials_; }
   const Trial& trial(std::size_t index) const;
-  std::string trial_name(const Trial& trial) const { return settings_.trainable + "_" + trial.id; }
+  // Also of one that is yet to be created.
+  std::string trial_id(std::size_t index) const;
+  // Whether the user's function has given this name to a trial's directory.
+  bool is_directory_taken(const std::string& name) const { return directories_.contains(name); }
 
   std::size_t count(TrialStatus status) const { return counts_[static_cast<std::size_t>(status)]; }
   // Trials in the order in which they ended, since the experiment was last opened.
@@ -47,6 +50,7 @@ class ExperimentState {
 
  private:
   void add_trial(std::size_t index);
+  void create(const fact::Created& created);
   void clone(const fact::Cloned& cloned);
   void amend(const fact::Amended& amended);
   void end_session();
@@ -59,6 +63,7 @@ class ExperimentState {
   std::array<std::size_t, kTrialStatusCount> counts_{};
   std::vector<std::size_t> recent_endings_;
   std::set<std::size_t> pending_;
+  std::set<std::string> directories_;
   std::size_t sampled_ = 0;
   fact::Amended amendments_;
   std::map<std::string, Value> answers_;

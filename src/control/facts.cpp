@@ -11,7 +11,7 @@ namespace {
 constexpr std::array<std::string_view, std::variant_size_v<Fact>> kFactNames = {
     "opened",  "closed",   "created", "started",  "tracking",  "reported", "saving", "committed",
     "dropped", "finished", "failed",  "reopened", "suspended", "resumed",  "held",   "stopped",
-    "cloned",  "extended", "pinned",  "advanced", "amended",   "commanded"};
+    "cloned",  "extended", "pinned",  "advanced", "amended",   "commanded", "chosen"};
 constexpr std::array<std::string_view, 3> kDecisions = {"continue", "stop", "pause"};
 constexpr std::array<std::string_view, 4> kDropReasons = {"retention", "superseded", "unsaved",
                                                           "damaged"};
@@ -31,6 +31,8 @@ void each_field(F& fact, Visit visit) {
     visit("settings", fact.settings);
   } else if constexpr (std::is_same_v<F, fact::Created>) {
     visit("config", fact.config);
+    visit("name", fact.name);
+    visit("directory", fact.directory);
   } else if constexpr (std::is_same_v<F, fact::Started>) {
     visit("resources", fact.resources);
   } else if constexpr (std::is_same_v<F, fact::Reported>) {
@@ -40,6 +42,7 @@ void each_field(F& fact, Visit visit) {
     visit("pid", fact.pid);
     visit("decision", fact.decision);
     visit("can_pause", fact.can_pause);
+    visit("advice", fact.advice);
     visit("metrics", fact.metrics);
   } else if constexpr (std::is_same_v<F, fact::Saving>) {
     visit("scored", fact.scored);
@@ -117,6 +120,14 @@ Fact blank_fact(std::size_t index) {
 }
 
 }  // namespace
+
+std::string_view decision_name(Decision decision) {
+  return kDecisions[static_cast<std::size_t>(decision)];
+}
+
+Decision parse_decision(const std::string& name) {
+  return static_cast<Decision>(index_of(kDecisions, name));
+}
 
 Value encode_fact(Fact fact) {
   Value::Map record;

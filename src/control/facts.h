@@ -26,6 +26,8 @@ struct Closed {
 struct Created {
   std::size_t trial = 0;
   Value config;
+  Value name;  // These two are null unless the user's functions chose them.
+  Value directory;
 };
 
 struct Started {
@@ -52,6 +54,7 @@ struct Reported {
   Decision decision = Decision::kContinue;
   std::optional<std::size_t> checkpoint;
   bool can_pause = false;
+  Value advice;  // What the user's own policies said: see SearchHooks::judge.
 };
 
 // A checkpoint that no result asked for, or a last word on one that a result did.
@@ -108,6 +111,11 @@ struct Suspended {
 
 // A trial that the policy paused, or the user held back, may go on.
 struct Resumed {
+  std::size_t trial = 0;
+};
+
+// The user's own scheduler picked it to run, until it next pauses.
+struct Chosen {
   std::size_t trial = 0;
 };
 
@@ -168,7 +176,10 @@ using Fact = std::variant<fact::Opened, fact::Closed, fact::Created, fact::Start
                           fact::Reported, fact::Saving, fact::Committed, fact::Dropped,
                           fact::Finished, fact::Failed, fact::Reopened, fact::Suspended,
                           fact::Resumed, fact::Held, fact::Stopped, fact::Cloned, fact::Extended,
-                          fact::Pinned, fact::Advanced, fact::Amended, fact::Commanded>;
+                          fact::Pinned, fact::Advanced, fact::Amended, fact::Commanded, fact::Chosen>;
+
+std::string_view decision_name(Decision decision);
+Decision parse_decision(const std::string& name);
 
 Value encode_fact(Fact fact);
 // Passes on the facts inside a record, then the record's own. Throws kUnsupported for a kind of

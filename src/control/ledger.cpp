@@ -28,6 +28,7 @@ void Ledger::replay(const Fact& fact) {
   } else {
     inform_policy(fact, was_held);
   }
+  if (watcher_) watcher_(*state_, fact, is_news);
 }
 
 void Ledger::inform_policy(const Fact& fact, bool was_held) {
@@ -44,6 +45,7 @@ void Ledger::inform_policy(const Fact& fact, bool was_held) {
                         [&](const fact::Resumed& resumed) {
                           if (!was_held) policy.resume(resumed.trial, false);
                         },
+                        [&](const fact::Chosen& chosen) { policy.resume(chosen.trial, false); },
                         [&](const fact::Advanced& advanced) { policy.advance(advanced.group); },
                         [&](const fact::Reported& report) {
                           if (report.decision == Decision::kStop) policy.remove(report.trial);

@@ -25,6 +25,10 @@ struct Effects {
 // same path, which is what makes a resumed experiment the same experiment.
 class Ledger {
  public:
+  // Sees the state right after each fact. `is_news` marks a result that policies are to observe.
+  using Watcher = std::function<void(const ExperimentState&, const Fact&, bool is_news)>;
+
+  void watch(Watcher watcher) { watcher_ = std::move(watcher); }
   void replay(const Fact& fact);
   void record(Fact fact);
   // Makes the facts that `act` records one record, with the answer that it returns.
@@ -44,6 +48,7 @@ class Ledger {
 
   std::shared_ptr<ExperimentState> state_ = std::make_shared<ExperimentState>();
   std::unique_ptr<Scheduler> scheduler_;
+  Watcher watcher_;
   Effects effects_;
   std::set<std::string> topics_;
 };

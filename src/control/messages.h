@@ -95,15 +95,16 @@ namespace command {
 
 // What an attempt begins from: a checkpoint of its own trial, or of a donor.
 struct Restore {
-  std::string trial_id;
+  std::string directory;  // The trial's, here and below.
   std::size_t checkpoint = 0;
-  std::string name;  // Of its directory. Empty while it is being written.
+  std::string name;  // Of its own directory. Empty while it is being written.
 };
 
 struct StartTrial {
   std::size_t trial = 0;
   std::string id;
   std::string name;
+  std::string directory;
   Value config;
   Grant grant;
   std::uint32_t seed = 0;
@@ -115,7 +116,7 @@ struct StartTrial {
 
 // The draft of a trial that pauses. Its memory is worth keeping until something else needs it.
 struct KeepSnapshot {
-  std::string id;
+  std::string directory;
   std::size_t checkpoint = 0;
   Offer offer;
 };
@@ -134,7 +135,7 @@ struct KillTrial {
 // A trial has at most one of these outstanding, so its checkpoints commit in order.
 struct WriteCheckpoint {
   std::size_t trial = 0;
-  std::string id;
+  std::string directory;
   std::size_t checkpoint = 0;
   std::uint64_t draft = 0;
   Value about;
@@ -146,12 +147,12 @@ struct DiscardDraft {
 
 // To be carried out only once the facts so far are durable.
 struct DeleteCheckpoint {
-  std::string id;
+  std::string directory;
   std::string name;
 };
 
 struct RecordError {
-  std::string id;
+  std::string directory;
   Value error;
 };
 

@@ -49,7 +49,7 @@ RetentionRule RetentionRule::of(const Settings& settings, const Trial& trial) {
   const auto& objective =
       settings.checkpoint_objective ? settings.checkpoint_objective : settings.objective;
   if (settings.experiment_num_to_keep) return {objective, settings.num_to_keep.value_or(0)};
-  if (trial.tracked) return {objective, settings.num_to_keep.value_or(1)};
+  if (trial.tracked && !settings.is_class) return {objective, settings.num_to_keep.value_or(1)};
   // With no count to keep, the order matters only to a budget.
   const bool by_metric = settings.max_bytes && !settings.num_to_keep;
   return {by_metric ? objective : settings.checkpoint_objective, settings.num_to_keep};

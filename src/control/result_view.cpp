@@ -44,13 +44,15 @@ Value ResultView::metrics() const {
 
 Value ResultView::all_keys(const ExperimentState& state) const {
   Value all = metrics();
-  const bool is_last = &result_ == &trial_.history.back();
+  const bool is_last = !trial_.history.empty() && &result_ == &trial_.history.back();
   const bool went_on = trial_.extended_to && !is_last;
   all.set("done", (result_.decision == Decision::kStop && !went_on) ||
                       (is_last && trial_.status == TrialStatus::kTerminated));
-  all.set("checkpoint_dir_name",
-          result_.checkpoint ? Value(checkpoint_name(*result_.checkpoint)) : Value());
-  if (result_.checkpoint) all.set("should_checkpoint", true);
+  if (!state.settings().is_class) {
+    all.set("checkpoint_dir_name",
+            result_.checkpoint ? Value(checkpoint_name(*result_.checkpoint)) : Value());
+    if (result_.checkpoint) all.set("should_checkpoint", true);
+  }
   const Session& session = state.session(result_.attempt.session);
   all.set("trial_id", trial_.id);
   all.set("date", local_date(result_.time));

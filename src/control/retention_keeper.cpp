@@ -22,7 +22,7 @@ std::vector<std::size_t> unwanted(const Settings& settings, const Trial& trial, 
 }  // namespace
 
 void delete_checkpoint(Ledger& ledger, const Trial& trial, const TrialCheckpoint& checkpoint) {
-  ledger.order(command::DeleteCheckpoint{trial.id, checkpoint.name});
+  ledger.order(command::DeleteCheckpoint{trial.directory, checkpoint.name});
   ledger.record(fact::Dropped{trial.index, checkpoint.id, fact::DropReason::kRetention});
 }
 

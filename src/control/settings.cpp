@@ -16,6 +16,20 @@ std::optional<std::size_t> limit(const Value& value) {
   return value == Value(-1) ? std::nullopt : value.optional_count();
 }
 
+// The metric and the mode, each from the first place that has one.
+std::optional<Objective> first_objective(std::initializer_list<const Value*> places) {
+  const auto first = [&](std::string_view key) -> const Value* {
+    for (const Value* place : places) {
+      if (!(*place)[key].is_null()) return &(*place)[key];
+    }
+    return nullptr;
+  };
+  const Value* metric = first("metric");
+  const Value* mode = first("mode");
+  if (metric == nullptr || mode == nullptr) return std::nullopt;
+  return Objective{metric->string(), parse_mode(mode->string())};
+}
+
 bool is_plain_map(const Value& value) { return value.is_map() && value.tag().empty(); }
 
 // Equal, but for the order of keys and for 1 against 1.0 in a distribution's bounds.
@@ -68,6 +82,8 @@ Settings::Settings(Value value)
       fail_fast(source["fail_fast"].is_true()),
       checkpoint_frequency(source["checkpoints"]["frequency"].optional_count().value_or(0)),
       checkpoint_at_end(source["checkpoints"]["at_end"].is_true()),
+      is_class(source["class"].is_true()),
+      waits_for_writes(source["wait_for_writes"].is_true()),
       time_budget_s(source["time_budget_s"].as_number()),
       trial_timeout_s(source["trial_timeout_s"].as_number()) {
   exit_deadline_s = source["exit_deadline_s"].as_number().value_or(exit_deadline_s);
@@ -77,11 +93,10 @@ Settings::Settings(Value value)
   if (scheduler["require_attrs"].is_true()) {
     required_metrics.push_back(scheduler.at("time_attr").string());
   }
-  const Value& metric = source["metric"].is_null() ? scheduler["metric"] : source["metric"];
-  const Value& mode = source["mode"].is_null() ? scheduler["mode"] : source["mode"];
-  if (!metric.is_null() && !mode.is_null())
-    objective = {metric.string(), parse_mode(mode.string())};
-  for (const Value* required : {&source["metric"], &scheduler["metric"]}) {
+  const Value& searcher = source["searcher"];
+  objective = first_objective({&source, &scheduler, &searcher});
+  search_objective = first_objective({&searcher, &source, &scheduler});
+  for (const Value* required : {&source["metric"], &scheduler["metric"], &searcher["metric"]}) {
     if (!required->is_null()) required_metrics.push_back(required->string());
   }
   const Value& checkpoints = source["checkpoints"];
@@ -98,7 +113,7 @@ Value reconcile_settings(const Value& stored, const Value& wider_space, Value re
   }
   if (!stored.is_null()) {
     std::vector<std::string> lines;
-    for (const std::string key : {"space", "metric", "mode", "seed", "scheduler"}) {
+    for (const std::string key : {"space", "metric", "mode", "seed", "scheduler", "searcher"}) {
       if (key == "space" && equivalent(wider_space, requested[key], false)) continue;
       list_differences(key, &stored[key], &requested[key], key == "scheduler", lines);
     }

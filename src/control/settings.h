@@ -24,12 +24,17 @@ struct Settings {
   std::optional<std::size_t> experiment_num_to_keep;
   std::optional<std::uint64_t> max_bytes;
   bool fail_fast = false;
-  // TuneConfig's metric and mode, else the scheduler's.
+  // TuneConfig's metric and mode, else the scheduler's, else the searcher's.
   std::optional<Objective> objective;
   std::optional<Objective> checkpoint_objective;
+  std::optional<Objective> search_objective;  // The searcher's own first.
   std::vector<std::string> required_metrics;
   std::size_t checkpoint_frequency = 0;
   bool checkpoint_at_end = false;
+  // The trainable is a class, which saves only when the settings, a policy or a signal say so.
+  bool is_class = false;
+  // A trial goes on only once its checkpoint is committed, so that callbacks hear of it in order.
+  bool waits_for_writes = false;
   bool clones = false;  // The scheduler cannot work with trials that never save.
   std::optional<double> time_budget_s;
   std::optional<double> trial_timeout_s;

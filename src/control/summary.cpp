@@ -28,27 +28,31 @@ Value summarize_lineage(const ExperimentState& state, const Trial& trial) {
   return steps;
 }
 
-Value summarize_trial(const ExperimentState& state, const Trial& trial,
+Value summarize_parameters(const Value& config, const std::vector<std::string>& varying_paths) {
+  Value::Map parameters;
+  for (const std::string& path : varying_paths) {
+    if (const Value* value = find_parameter(config, path)) parameters.emplace_back(path, *value);
+  }
+  return parameters;
+}
+
+Value summarize_trial(const Trial& trial,
                       const std::vector<std::string>& varying_paths) {
   const TrialResult* last = trial.history.empty() ? nullptr : &trial.history.back();
   if (trial.status == TrialStatus::kRunning)
     last = trial.result_at(trial.generation(), trial.iteration);
   const std::size_t iteration = last != nullptr ? last->iteration : trial.iteration;
-  Value::Map parameters;
-  for (const std::string& path : varying_paths) {
-    if (const Value* value = find_parameter(last_config(trial), path)) {
-      parameters.emplace_back(path, *value);
-    }
-  }
   return Value::Map{{"index", trial.index},
                     {"id", trial.id},
-                    {"name", state.trial_name(trial)},
+                    {"name", trial.name},
+{"directory", trial.directory},
                     {"status", status_name(trial.status)},
                     {"iteration", iteration},
                     {"seconds", last != nullptr ? last->total_seconds : 0.0},
                     {"metrics", last != nullptr ? last->metrics : Value::Map()},
-                    {"parameters", std::move(parameters)},
-                    {"error", trial.error}};
+                    {"parameters", summarize_parameters(last_config(trial), varying_paths)},
+                    {"failures", trial.failures},
+{"error", trial.error}};
 }
 
 Value summarize_checkpoint(const ExperimentState& state, const Trial& trial,

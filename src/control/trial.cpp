@@ -94,7 +94,8 @@ TrialResult Trial::result_of(const fact::Reported& report) const {
       .attempt = attempt,
       .pid = report.pid,
       .decision = report.decision,
-      .can_pause = report.can_pause};
+      .can_pause = report.can_pause,
+      .by_stopper = report.advice.is_string() && report.advice.string() == "stopper"};
 }
 
 void Trial::apply(const fact::Started& started, std::size_t session) {
@@ -201,6 +202,7 @@ void Trial::wait() {
   const bool is_saved =
       pause_iteration && checkpoint_at({index, generation(), *pause_iteration}) != nullptr;
   status = held || is_saved ? TrialStatus::kPaused : TrialStatus::kPending;
+  if (status == TrialStatus::kPaused) chosen = false;
 }
 
 void Trial::apply(const fact::Failed& failed) {
@@ -234,6 +236,13 @@ void Trial::apply(const fact::Suspended& /*suspended*/) { wait(); }
 void Trial::apply(const fact::Resumed& /*resumed*/) {
   // The user's release leaves the policy's own pause standing.
   if (!std::exchange(held, false)) pause_iteration.reset();
+  wait_on();
+}
+
+void Trial::apply(const fact::Chosen& /*choice*/) {
+  if (status == TrialStatus::kPaused) pause_iteration.reset();
+  held = false;
+  chosen = true;
   wait_on();
 }
 

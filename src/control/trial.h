@@ -40,6 +40,7 @@ struct TrialResult {
   std::int64_t pid = 0;
   Decision decision = Decision::kContinue;
   bool can_pause = false;
+  bool by_stopper = false;  // The user's stopper made the decision.
   std::optional<std::size_t> checkpoint;
 };
 
@@ -77,6 +78,8 @@ struct Generation {
 struct Trial {
   std::size_t index = 0;
   std::string id;
+  std::string name;
+  std::string directory;  // Its name, inside the experiment's "trials".
   std::vector<Generation> generations;
   TrialStatus status = TrialStatus::kPending;
   bool tracked = false;
@@ -97,6 +100,7 @@ struct Trial {
   std::optional<std::size_t> pause_iteration;
   std::optional<std::size_t> extended_to;
   bool held = false;
+  bool chosen = false;
 
   std::vector<TrialCheckpoint> checkpoints;  // By rising id; the uncommitted ones are last.
   std::size_t next_checkpoint = 0;
@@ -122,6 +126,10 @@ struct Trial {
   std::size_t shown_generation() const {
     return ended() && !history.empty() ? history.back().generation : generation();
   }
+  // The rows of the history, less those that a running trial has yet to run again.
+  std::size_t current_rows() const {
+    return status == TrialStatus::kRunning ? rows_through(iteration) : history.size();
+  }
   // Null at a generation's start.
   const TrialResult* result_at(std::size_t of_generation, std::size_t at) const;
   // The counters at that point.
@@ -143,6 +151,7 @@ struct Trial {
   void apply(const fact::Reopened& reopened);
   void apply(const fact::Suspended& suspended);
   void apply(const fact::Resumed& resumed);
+  void apply(const fact::Chosen& choice);
   void apply(const fact::Held& hold);
   void apply(const fact::Stopped& stopped);
   void apply(const fact::Extended& extended);

@@ -6,23 +6,23 @@ namespace waypost {
 namespace {
 
 // A tracked trial has loaded its state before its first save. Others may read their files later.
-bool may_still_read(const Trial& trial) {
-  return trial.status == TrialStatus::kRunning && !trial.tracked;
+bool may_still_read(const Settings& settings, const Trial& trial) {
+  return trial.status == TrialStatus::kRunning && (!trial.tracked || settings.is_class);
 }
 
 }  // namespace
 
 std::set<std::size_t> needed_checkpoints(const Ledger& ledger, const Trial& trial) {
+  const Settings& settings = ledger.settings();
   std::set<std::size_t> needed;
-  if (may_still_read(trial) && trial.resumed_from) needed.insert(*trial.resumed_from);
+  if (may_still_read(settings, trial) && trial.resumed_from) needed.insert(*trial.resumed_from);
   for (const std::size_t index : trial.borrowers) {
     const Trial& clone = ledger.state().trial(index);
     // It is a finished clone's result, which rules over all trials need not keep.
-    const Settings& settings = ledger.settings();
     if (clone.status == TrialStatus::kTerminated &&
         (settings.experiment_num_to_keep || settings.max_bytes))
       continue;
-    if (clone.resume_point() == nullptr || (may_still_read(clone) && !clone.resumed_from)) {
+    if (clone.resume_point() == nullptr || (may_still_read(settings, clone) && !clone.resumed_from)) {
       needed.insert(clone.origin()->checkpoint.id);
     }
   }

@@ -10,7 +10,11 @@ namespace {
 
 constexpr std::size_t kKeysShown = 20;
 constexpr std::size_t kMaxInterruptions = 3;
-constexpr std::string_view kHowToSave = "Call tune.track(...), or pass checkpoint= to tune.report.";
+
+std::string_view how_to_save(const Settings& settings) {
+  return settings.is_class ? "Give its class save_checkpoint and load_checkpoint."
+                           : "Call tune.track(...), or pass checkpoint= to tune.report.";
+}
 
 std::string missing_metric(const std::string& metric, const Value& metrics) {
   if (const Value* reported = metrics.find_nested(metric)) {
@@ -36,7 +40,7 @@ void fail_trial(Ledger& ledger, const Trial& trial, Value error, bool retryable)
   const bool excused = error["interrupted"].is_true() && trial.interruptions < kMaxInterruptions;
   const bool retry =
       excused || (retryable && trial.failures < ledger.settings().max_failures.value_or(SIZE_MAX));
-  ledger.order(command::RecordError{trial.id, error});
+  ledger.order(command::RecordError{trial.directory, error});
   ledger.record(fact::Failed{trial.index, std::move(error), retry, !excused});
 }
 
@@ -57,7 +61,8 @@ void TrialRun::start(Grant grant, Now now) {
   // The seed is the same in every attempt, so that set-up code draws the same numbers again.
   command::StartTrial start{.trial = trial_.index,
                             .id = trial_.id,
-                            .name = ledger_.state().trial_name(trial_),
+                            .name = trial_.name,
+.directory = trial_.directory,
                             .config = trial_.config(),
                             .grant = grant,
                             .seed = ledger_.settings().random("worker").fork(trial_.index).seed32(),
@@ -65,10 +70,10 @@ void TrialRun::start(Grant grant, Now now) {
                             .from_memory = trial_.error.is_null() || trial_.has_unwritten(),
                             .extended_to = trial_.extended_to};
   if (own != nullptr) {
-    start.restore = {trial_.id, own->id, own->name};
+    start.restore = {trial_.directory, own->id, own->name};
   } else if (const std::optional<Origin>& origin = trial_.origin()) {
     const Trial& donor = ledger_.state().trial(origin->trial);
-    start.restore = {donor.id, origin->checkpoint.id, origin->checkpoint.name};
+    start.restore = {donor.directory, origin->checkpoint.id, origin->checkpoint.name};
     start.config_changed =
         donor.generations[origin->checkpoint.generation].config != trial_.config();
   }
@@ -98,14 +103,29 @@ bool TrialRun::is_to_pause() const {
          context_.draining;
 }
 
-Decision TrialRun::judge(const TrialResult& result) {
+Decision TrialRun::judge(const TrialResult& result, Value& advice) {
   const ResultView view(trial_, result);
-  if (trial_.extended_to ? result.iteration >= *trial_.extended_to
-                         : context_.stop_rule.stops(view)) {
-    return Decision::kStop;
-  }
+  const bool must_stop = trial_.extended_to ? result.iteration >= *trial_.extended_to
+                                            : context_.stop_rule.stops(view);
   // An iteration that runs again gets the answer it got before.
-  if (!trial_.is_unjudged(result.iteration)) return standing_decision(result.iteration);
+  if (!trial_.is_unjudged(result.iteration)) {
+    return must_stop ? Decision::kStop : standing_decision(result.iteration);
+  }
+  Decision decision = must_stop ? Decision::kStop : ask_scheduler(view);
+  if (context_.hooks.judge) {
+    advice = context_.hooks.judge(Value::Map{{"trial", trial_.index},
+                                             {"result", view.all_keys(ledger_.state())},
+                                             {"decision", decision_name(decision)},
+                                             {"must_stop", must_stop}});
+    if (advice == "stopper") return Decision::kStop;
+    if (!advice.is_null()) decision = parse_decision(advice.string());
+  }
+  if (decision != Decision::kPause || result.can_pause) return decision;
+  explain_why_it_cannot_pause();
+  return Decision::kContinue;
+}
+
+Decision TrialRun::ask_scheduler(const ResultView& view) {
   for (const std::string& key : context_.stop_rule.keys_absent_from(view)) {
     ledger_.notify_once("stop " + key,
                         text("stop= names '{}', which trial {} did not report.{}", key, trial_.id,
@@ -118,17 +138,14 @@ Decision TrialRun::judge(const TrialResult& result) {
                              time_attr.string(), trial_.id,
                              did_you_mean(time_attr.string(), leaf_paths(view.metrics()))));
   }
-  const Decision decision = ledger_.scheduler().judge(view, context_.outlook());
-  if (decision != Decision::kPause || result.can_pause) return decision;
-  explain_why_it_cannot_pause();
-  return Decision::kContinue;
+  return ledger_.scheduler().judge(view, context_.outlook());
 }
 
 void TrialRun::explain_why_it_cannot_pause() {
   if (is_worth_waiting_for()) return;
   ledger_.notify_once("pause",
                       text("Trial {} should pause, and goes on until it reports a checkpoint. {}",
-                           trial_.id, kHowToSave));
+                           trial_.id, how_to_save(ledger_.settings())));
 }
 
 std::optional<Error> TrialRun::misuse(const TrialResult& result) const {
@@ -172,11 +189,10 @@ void TrialRun::handle(event::Reported reported, Now now) {
   if (error) {
     misuse_ = error;
   } else {
-    report.decision = judge(result);
+    report.decision = judge(result, report.advice);
   }
-  const bool stopping = report.decision != Decision::kContinue;
   if (reported.offer || saves_.has_reservation() ||
-      (reported.tracked && (stopping || saves_.is_new_best(result)))) {
+      (reported.tracked && saves_.is_due_for(result, report.decision))) {
     report.checkpoint = saves_.reserve();
     const auto& objective = ledger_.settings().checkpoint_objective;
     if (objective && !ResultView(trial_, result).number(objective->metric)) {
@@ -204,7 +220,7 @@ void TrialRun::handle(const event::SavePoint& point, Now now) {
   signalled_ = signalled_ || point.signalled;
   leaving_ = is_to_pause() && !point.returned;
   const bool save = named || leaving_ || saves_.is_owed() || point.must_save || point.returned ||
-                    standing_decision(trial_.iteration) == Decision::kStop ||
+                    (standing_decision(trial_.iteration) == Decision::kStop && saves_.is_due_at_stop()) ||
                     saves_.is_periodic_save_due(point.steps, now.steady);
   if (save && (!named || point.returned)) {
     // Code before the return may have changed the state, so it takes a score only if that score
@@ -273,7 +289,7 @@ void TrialRun::finish() {
   }
   if (ledger_.settings().clones && !is_worth_waiting_for() && trial_.iteration > 1) {
     context_.fatal = text("The scheduler clones trials, and trial {} never saved its state. {}",
-                          trial_.id, kHowToSave);
+                          trial_.id, how_to_save(ledger_.settings()));
     fail_trial(ledger_, trial_, engine_failure(Error(ErrorKind::kInvalid, context_.fatal)), false);
   } else {
     ledger_.record(fact::Finished{trial_.index});

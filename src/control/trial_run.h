@@ -1,5 +1,7 @@
 #pragma once
 
+#include "control/hooks.h"
+#include "control/result_view.h"
 #include "control/trial_saves.h"
 #include "schedule/stop_rule.h"
 
@@ -9,6 +11,7 @@ namespace waypost {
 struct RunContext {
   Ledger& ledger;
   RetentionKeeper& retention;
+  const SearchHooks& hooks;
   StopRule stop_rule;
   std::function<Outlook()> outlook;
   std::map<std::size_t, SaveCosts> save_costs;  // By trial, until it ends.
@@ -48,7 +51,8 @@ class TrialRun {
 
  private:
   Decision standing_decision(std::size_t iteration) const;
-  Decision judge(const TrialResult& result);
+  Decision judge(const TrialResult& result, Value& advice);
+  Decision ask_scheduler(const ResultView& view);
   std::optional<Error> misuse(const TrialResult& result) const;
   bool is_to_pause() const;
   void explain_why_it_cannot_pause();

@@ -30,6 +30,19 @@ Value about(const Settings& settings, const Trial& trial, const TrialCheckpoint&
 
 }  // namespace
 
+bool TrialSaves::is_due_at_stop() const {
+  return !ledger_.settings().is_class || ledger_.settings().checkpoint_at_end;
+}
+
+bool TrialSaves::is_due_for(const TrialResult& result, Decision decision) const {
+  const Settings& settings = ledger_.settings();
+  if (decision == Decision::kPause || (decision == Decision::kStop && is_due_at_stop())) return true;
+  if (!settings.is_class) return is_new_best(result);
+  const std::size_t frequency = settings.checkpoint_frequency;
+  return (frequency > 0 && result.iteration % frequency == 0) ||
+         result.metrics["should_checkpoint"].as_number().value_or(0) != 0;
+}
+
 bool TrialSaves::is_new_best(const TrialResult& result) const {
   const RetentionRule rule = RetentionRule::of(ledger_.settings(), trial_);
   if (!rule.objective) return false;
@@ -48,6 +61,7 @@ bool TrialSaves::is_owed() const {
 }
 
 bool TrialSaves::is_periodic_save_due(std::size_t steps, double now) const {
+  if (ledger_.settings().is_class) return false;
   const std::size_t frequency = ledger_.settings().checkpoint_frequency;
   if (frequency > 0) return steps % frequency == 0;
   return idle() && now - costs_.saved_at >= std::max(costs_.blocked_seconds / kBlockedShare,
@@ -60,7 +74,7 @@ std::size_t TrialSaves::reserve() {
 }
 
 void TrialSaves::accept(Offer offer, double blocked_seconds, double now, bool pausing) {
-  if (pausing && offer.in_memory) ledger_.order(command::KeepSnapshot{trial_.id, reserve(), offer});
+  if (pausing && offer.in_memory) ledger_.order(command::KeepSnapshot{trial_.directory, reserve(), offer});
   queue_.push_back({reserve(), std::move(offer)});
   reserved_.reset();
   costs_.saved_at = now;
@@ -72,7 +86,8 @@ void TrialSaves::accept(Offer offer, double blocked_seconds, double now, bool pa
   }
 }
 
-bool TrialSaves::is_backlogged() const { return queue_.size() > kMaxUnwritten; }
+bool TrialSaves::is_backlogged() const {
+ return queue_.size() > (ledger_.settings().waits_for_writes ? 0 : kMaxUnwritten); }
 
 void TrialSaves::drop_superseded() {
   for (const std::size_t id : retention_.not_worth_writing(trial_)) {
@@ -89,7 +104,7 @@ void TrialSaves::write_front() {
   if (queue_.empty()) return;
   const auto& [id, offer] = queue_.front();
   ledger_.order(command::WriteCheckpoint{
-      trial_.index, trial_.id, id, offer.draft,
+      trial_.index, trial_.directory, id, offer.draft,
       about(ledger_.settings(), trial_, trial_.checkpoint(id), offer.cursor)});
 }
 

@@ -24,7 +24,9 @@ class TrialSaves {
   void on_resumed(double now) { costs_.saved_at = now; }
   // Whether the policy counts on a state that the trial has reached and not saved.
   bool is_owed() const;
-  bool is_new_best(const TrialResult& result) const;
+  // Whether a tracked trial is to save the state that this result describes.
+  bool is_due_for(const TrialResult& result, Decision decision) const;
+  bool is_due_at_stop() const;
   bool is_periodic_save_due(std::size_t steps, double now) const;
 
   // The id that the next snapshot will have. It is the same until that snapshot arrives.
@@ -48,6 +50,7 @@ class TrialSaves {
     Offer offer;
   };
 
+  bool is_new_best(const TrialResult& result) const;
   void drop_superseded();
   void write_front();
 

@@ -19,7 +19,32 @@ bool holds_tag(const Value& value, std::string_view tag) {
          });
 }
 
+Random config_stream(const Settings& settings) {
+  const Value& seed = settings.source["searcher"]["seed"];
+  return seed.is_null() ? settings.random("config") : Random(seed.count()).fork("config");
+}
+
+// A searcher of the user's own starts from random configs.
+std::unique_ptr<Sampler> sampler_for(const Settings& settings, const Value& space) {
+  const Value& searcher = settings.source["searcher"];
+  return make_sampler(searcher["kind"] == "python" ? Value() : searcher, space,
+                      config_stream(settings));
+}
+
 }  // namespace
+
+void check_searcher(const Settings& settings, const Value& space) {
+  const Value& searcher = settings.source["searcher"];
+  const Presets presets(space, searcher["points"]);
+  const bool learns = sampler_for(settings, space)->learns();
+  if (learns && !settings.search_objective) {
+    refuse("The searcher needs a metric and a mode. Pass them to TuneConfig or to the searcher.");
+  }
+  if (settings.clones && (learns || searcher["kind"] == "python")) {
+    refuse("This scheduler changes configs itself, so no searcher can learn from its trials. "
+           "Remove search_alg.");
+  }
+}
 
 std::optional<std::size_t> samples_wanted(const ExperimentState& state) {
   const std::optional<std::size_t> own = state.settings().num_samples;
@@ -38,6 +63,7 @@ void check_wider_space(const ExperimentState& state, const Value& space, std::si
     if (space.find(key) == nullptr)
       refuse("The wider space lacks '{}'. Give the whole space.", key);
   }
+  check_searcher(state.settings(), space);
   const std::size_t points = Space(space).grid_points();
   if (points > 1 && num_samples > kMaxWidenedGrid / points) {
     refuse("A widened grid may have {} trials at most.", kMaxWidenedGrid);
@@ -45,10 +71,21 @@ void check_wider_space(const ExperimentState& state, const Value& space, std::si
 }
 
 TrialSource::TrialSource(const ExperimentState& state)
-    : state_(state), space_(state.space()), first_(state.sampled()) {
-  const std::optional<std::size_t> samples = samples_wanted(state);
-  std::size_t total = 0;
-  if (samples && !__builtin_mul_overflow(*samples, space_.grid_points(), &total)) total_ = total;
+    : state_(state),
+      space_(state.space()),
+      random_(config_stream(state.settings())),
+      presets_(state.space(), state.settings().source["searcher"]["points"]),
+      sampler_(sampler_for(state.settings(), state.space())),
+      stop_rule_(state.settings().source["stop"]),
+      first_(state.sampled()) {
+  if (const std::optional<std::size_t> samples = samples_wanted(state)) {
+    const std::size_t drawn = *samples - std::min(*samples, presets_.samples());
+    std::size_t total = 0;
+    if (!__builtin_mul_overflow(drawn, space_.grid_points(), &total) &&
+        !__builtin_add_overflow(total, presets_.trials(), &total)) {
+      total_ = total;
+    }
+  }
   if (!state.amendments().space.is_null() && space_.grid_points() > 1 && total_ &&
       *total_ <= kMaxWidenedGrid) {
     skip_grid_points_that_ran();
@@ -70,7 +107,7 @@ void TrialSource::skip_grid_points_that_ran() {
   }
   left_.emplace();
   for (std::size_t index = 0; index < *total_; ++index) {
-    std::size_t& count = ran[point_of(space_.config(index, state_.settings().random("config")))];
+    std::size_t& count = ran[point_of(space_.config(index, random_))];
     if (count > 0) {
       --count;
     } else {
@@ -85,11 +122,24 @@ std::optional<std::size_t> TrialSource::remaining() const {
   return *total_ - std::min(*total_, state_.sampled());
 }
 
-Value TrialSource::next_config() const {
-  const Random random = state_.settings().random("config");
-  if (!left_) return space_.config(state_.sampled(), random);
+Value TrialSource::next_config() {
+  const std::size_t number = state_.sampled();
   // A stream of its own, since an earlier trial may have had the same index.
-  return space_.config(left_->at(state_.sampled() - first_), random.fork("widened"));
+  if (left_) return space_.config(left_->at(number - first_), random_.fork("widened"));
+  if (number < presets_.trials()) return presets_.config(number, random_.fork("preset"));
+  if (sampler_->learns()) inform_sampler();
+  return sampler_->propose(number - presets_.trials());
+}
+
+void TrialSource::inform_sampler() {
+  for (; known_trials_ < state_.trials().size(); ++known_trials_) {
+    sampler_->add(state_.trial(known_trials_).config());
+    unsettled_.push_back(known_trials_);
+  }
+  for (const std::size_t index : unsettled_) {
+    sampler_->set_outcome(index, outcome_of(state_.trial(index), state_.settings(), stop_rule_));
+  }
+  std::erase_if(unsettled_, [this](std::size_t index) { return state_.trial(index).ended(); });
 }
 
 }  // namespace waypost

@@ -171,9 +171,9 @@ class Obedience {
 
   const Trial& trial_of(const std::string& id) const {
     const auto index = static_cast<std::size_t>(parse_integer(split(id, '_').back()).value_or(-1));
-    if (index < state_.trials().size()) {
-      const Trial& trial = state_.trial(index);
-      if (id == trial.id || id == state_.trial_name(trial)) return trial;
+    if (index < state_.trials().size() && id == state_.trial(index).id) return state_.trial(index);
+    for (const Trial& trial : state_.trials()) {
+      if (id == trial.name || id == trial.directory) return trial;
     }
     refuse("There is no trial {}. See the experiment's trials for their ids.", preview(id));
   }

@@ -48,7 +48,7 @@ void BackgroundStore::serve_requests() {
 }
 
 void BackgroundStore::keep(const command::KeepSnapshot& order) {
-  std::erase_if(kept_, [&](const Kept& each) { return each.order.id == order.id; });
+  std::erase_if(kept_, [&](const Kept& each) { return each.order.directory == order.directory; });
   if (kept_.size() >= kMaxKeptSnapshots) give_up_one_kept();
   kept_.push_back({order, drafts_.at(order.offer.draft).snapshot});
   serve_requests();
@@ -65,7 +65,7 @@ bool BackgroundStore::give_up_one_kept() {
 
 std::pair<BufferHold, Value> BackgroundStore::kept(const command::Restore& restore) const {
   for (const auto& [order, buffer] : kept_) {
-    if (order.id != restore.trial_id || order.checkpoint != restore.checkpoint) continue;
+    if (order.directory != restore.directory || order.checkpoint != restore.checkpoint) continue;
     // Its worker has gone, so a copy from a GPU is over by now, whole or not.
     if (!buffer->is_filling() && !error_of([&hold = buffer] { hold->contents(); })) {
       return {buffer, order.offer.cursor};

@@ -18,6 +18,9 @@ class Executor {
   virtual void tick(double steady_time) = 0;
   // No command is still being carried out.
   virtual bool idle() const = 0;
+  // Lets workers that are kept for reuse clean up, for a limited time.
+  virtual void wind_down() = 0;
+  virtual bool has_wound_down() const = 0;
 };
 
 }  // namespace waypost

@@ -8,6 +8,7 @@ namespace waypost {
 namespace {
 
 constexpr double kTickSeconds = 0.02;
+constexpr double kLockRetrySeconds = 200e-6;
 
 Now now() { return {to_whole_microseconds(system_clock().wall()), system_clock().steady()}; }
 
@@ -46,7 +47,12 @@ Experiment::Experiment(ExperimentOptions options)
   const auto make_durable = [this] { journal_->make_durable(); };
   store_ = std::make_unique<Store>(directory_.fs(), system_clock(), directory_.path(),
                                    Store::Guards{make_durable, make_durable});
-  controller_ = std::make_unique<Controller>(capacity, std::move(options.hooks));
+  SearchHooks& hooks = options.hooks;
+  for (Hook* hook : {&hooks.compute_config, &hooks.resources_for, &hooks.explore, &hooks.suggest,
+                     &hooks.name_trial, &hooks.judge, &hooks.choose}) {
+    *hook = errands_.delegate(std::move(*hook));
+  }
+  controller_ = std::make_unique<Controller>(capacity, std::move(hooks));
   journal_->replay([this](Value record) {
     decode_facts(std::move(record), [this](const Fact& fact) { controller_->replay(fact); });
   });
@@ -54,8 +60,10 @@ Experiment::Experiment(ExperimentOptions options)
   const ExperimentState& state = controller_->state();
   Value settings =
       reconcile_settings(state.settings().source, state.amendments().space,
-                         std::move(options.settings), Random(fresh_entropy()).seed32());
+                         std::move(options.settings), options.fresh_seed.value_or(Random(fresh_entropy()).seed32()));
   settings.set("id", directory_.id());
+  if (options.prepare) options.prepare(settings);
+  watch_facts(options);
   controller_->open({now().wall, host_name(), host_address(), std::move(settings)},
                     recover_store(directory_, *store_, state), options.choices, now());
   exit_deadline_s_ = state.settings().exit_deadline_s;
@@ -68,12 +76,23 @@ Experiment::Experiment(ExperimentOptions options)
       });
 }
 
-Experiment::~Experiment() { halt(); }
+Experiment::~Experiment() {
+  errands_.abandon();
+  halt();
+}
 
-bool Experiment::wait(double seconds) {
-  std::unique_lock lock(end_mutex_);
-  return end_signal_.wait_for(lock, std::chrono::duration<double>(seconds),
-                              [this] { return ended_; });
+void Experiment::watch_facts(const ExperimentOptions& options) {
+  if (options.listen) {
+    audience_.emplace(errands_.delegate(options.listen));
+    if (controller_->state().opened()) audience_->tell_past(directory_, options.listen);
+  }
+  if (options.writes_result_files) {
+    result_files_.emplace(directory_, controller_->state(), mutex_, console_);
+  }
+  controller_->watch([this](const ExperimentState& state, const Fact& fact, bool is_news) {
+    if (audience_) audience_->note(state, fact, is_news);
+    if (result_files_) result_files_->note(fact);
+  });
 }
 
 void Experiment::drain() {
@@ -93,7 +112,9 @@ void Experiment::halt() {
 }
 
 Value Experiment::progress() {
-  const std::scoped_lock lock(mutex_);
+  // The engine may hold the lock while it waits for this very thread to run a hook.
+  std::unique_lock lock(mutex_, std::defer_lock);
+  while (!lock.try_lock()) errands_.serve(kLockRetrySeconds);
   Value report = progress_->take();
   if (!room_.problem().empty()) report.set("waiting", "the disk is full");
   console_.take(report);
@@ -107,6 +128,7 @@ std::shared_ptr<const ExperimentState> Experiment::outcome() const {
 
 void Experiment::run(AgentOptions agent) {
   try {
+    if (result_files_) result_files_->start();
     NodeAgent executor(poller_, console_, room_, directory_, *store_, std::move(agent),
                        [this](Event event) { events_.push_back(std::move(event)); });
     run_loop(executor);
@@ -117,23 +139,25 @@ void Experiment::run(AgentOptions agent) {
     record_and_execute(executor);
     journal_->make_durable();
     store_->sweep();
+    for (executor.wind_down(); !executor.has_wound_down();) poller_.poll(kTickSeconds);
   } catch (...) {
     failure_ = std::current_exception();
   }
   room_.be_patient_until(0);
+  if (result_files_) result_files_->finish();
   journal_.reset();
-  const std::scoped_lock lock(end_mutex_);
-  ended_ = true;
-  end_signal_.notify_all();
+  errands_.end();
 }
 
 void Experiment::run_loop(Executor& executor) {
+  record_and_execute(executor);
   for (double next_tick = 0;;) {
     if (const double time = system_clock().steady(); time >= next_tick) {
       next_tick = time + kTickSeconds;
       tick(executor);
     }
-    const bool has_more = decide();
+    handle_events(executor);
+    const bool has_more = start_trials();
     record_and_execute(executor);
     if (events_.empty() && controller_->is_done() && executor.idle()) return;
     poller_.poll(!has_more && events_.empty() ? kTickSeconds : 0);
@@ -154,31 +178,75 @@ void Experiment::tick(Executor& executor) {
   });
 }
 
+void Experiment::handle_events(Executor& executor) {
+  for (Event& event : std::exchange(events_, {})) {
+    try {
+      const std::scoped_lock lock(mutex_);
+      controller_->handle(std::move(event), now());
+    } catch (const HookFailed&) {
+      fail_gently();
+    }
+    // The user's policies hear of each event before they are asked about the next.
+    if (audience_) record_and_execute(executor);
+  }
+}
+
 // True if the controller has more to do without a new event.
-bool Experiment::decide() {
-  const std::scoped_lock lock(mutex_);
-  const Now time = now();
-  for (Event& event : events_) controller_->handle(std::move(event), time);
-  events_.clear();
+bool Experiment::start_trials() {
+  if (disk_is_full_) return false;
   try {
-    return !disk_is_full_ && controller_->start_trials(time);
+    const std::scoped_lock lock(mutex_);
+    return audience_ ? controller_->start_trials(now(), 1) : controller_->start_trials(now());
   } catch (...) {
-    // One of the user's hooks threw. What the trials have saved is still written.
-    failure_ = std::current_exception();
-    controller_->halt();
+    fail_gently();
     return false;
   }
 }
 
+// For an exception that is being handled. What the trials have saved is still written.
+void Experiment::fail_gently() {
+  if (!failure_) {
+    try {
+      throw;
+    } catch (const HookFailed& failed) {
+      failure_ = failed.cause;
+    } catch (...) {
+      failure_ = std::current_exception();
+    }
+  }
+  const std::scoped_lock lock(mutex_);
+  controller_->halt();
+}
+
 void Experiment::record_and_execute(Executor& executor) {
-  std::unique_lock lock(mutex_);
-  Effects effects = controller_->take_effects();
-  for (const Fact& fact : effects.facts) progress_->note(fact);
-  lock.unlock();
-  for (Fact& fact : effects.facts) journal_->append(encode_fact(std::move(fact)));
-  journal_->flush();
-  for (std::string& notice : effects.notices) console_.notice(std::move(notice));
-  for (Command& command : effects.commands) executor.execute(std::move(command));
+  for (bool has_effects = true; has_effects;) {
+    std::unique_lock lock(mutex_);
+    Effects effects = controller_->take_effects();
+    for (const Fact& fact : effects.facts) progress_->note(fact);
+    lock.unlock();
+    for (Fact& fact : effects.facts) journal_->append(encode_fact(std::move(fact)));
+    journal_->flush();
+    for (std::string& notice : effects.notices) console_.notice(std::move(notice));
+    // Before the commands, so that a callback sees a checkpoint before retention deletes another.
+    has_effects = audience_ && inform_audience();
+    for (Command& command : effects.commands) executor.execute(std::move(command));
+  }
+}
+
+// True if that may have had effects.
+bool Experiment::inform_audience() {
+  try {
+    const Value requests = audience_->tell(controller_->total_trials(), now().steady, [this] {
+      if (result_files_) result_files_->flush();
+    });
+    if (requests.is_null()) return false;
+    const std::scoped_lock lock(mutex_);
+    controller_->grant(requests, now());
+  } catch (const HookFailed&) {
+    fail_gently();
+    audience_.reset();
+  }
+  return true;
 }
 
 }  // namespace waypost

@@ -1,11 +1,13 @@
 #pragma once
 
-#include <condition_variable>
 #include <exception>
 
 #include "base/patient_filesystem.h"
+#include "run/audience.h"
+#include "run/errands.h"
 #include "run/node_agent.h"
 #include "run/progress.h"
+#include "run/result_files.h"
 
 namespace waypost {
 
@@ -15,7 +17,12 @@ struct ExperimentOptions {
   bool resume = false;
   ResumeChoices choices;
   ClaimOptions claim;
+  // All hooks run on the thread that constructs the Experiment and waits for it.
   SearchHooks hooks;
+  Hook prepare;  // Takes the settings, once the experiment is owned and before any other hook.
+  Hook listen;   // See Audience.
+  std::optional<std::uint64_t> fresh_seed;  // For a new experiment whose settings have none.
+  bool writes_result_files = true;
   // Amounts that replace what the machine is found to have. More GPUs than it has are fake ones.
   Value capacity = Value::Map();
   AgentOptions agent;  // Its GPUs are filled in, and its snapshot cap if that is 0.
@@ -31,8 +38,8 @@ class Experiment {
   Experiment(const Experiment&) = delete;
   Experiment& operator=(const Experiment&) = delete;
 
-  // True once it has ended, with no process left and the journal released.
-  bool wait(double seconds);
+  // Runs hooks meanwhile. True once it has ended, with no process left and the journal released.
+  bool wait(double seconds) { return errands_.serve(seconds); }
   // Has each trial save at its next save point, and ends by the exit deadline.
   void drain();
   // Kills the workers, finishes the writes and ends.
@@ -45,9 +52,13 @@ class Experiment {
  private:
   void run(AgentOptions agent);
   void run_loop(Executor& executor);
-  bool decide();
+  void watch_facts(const ExperimentOptions& options);
+  void handle_events(Executor& executor);
+  bool start_trials();
+  void fail_gently();
   void tick(Executor& executor);
   void record_and_execute(Executor& executor);
+  bool inform_audience();
 
   Console console_;
   RoomWatch room_{console_};
@@ -64,10 +75,10 @@ class Experiment {
   std::mutex mutex_;  // Guards the controller and the progress against readers.
   std::unique_ptr<Controller> controller_;
   std::unique_ptr<Progress> progress_;
+  std::optional<ResultFiles> result_files_;
 
-  std::mutex end_mutex_;
-  std::condition_variable end_signal_;
-  bool ended_ = false;
+  Errands errands_;
+  std::optional<Audience> audience_;
   std::jthread thread_;
 };
 

@@ -17,8 +17,8 @@ constexpr std::uint64_t kMaxIdentityBytes = 1U << 20U;
 
 }  // namespace
 
-std::string ExperimentDirectory::trial_path(const std::string& id) const {
-  return join_path(join_path(path_, kTrialsName), id);
+std::string ExperimentDirectory::trial_path(const std::string& name) const {
+  return join_path(join_path(path_, kTrialsName), name);
 }
 
 std::string ExperimentDirectory::journal_path() const { return join_path(path_, kJournalName); }
@@ -43,8 +43,9 @@ std::optional<std::string> ExperimentDirectory::id() const {
 
 std::string ExperimentDirectory::inbox_path() const { return join_path(path_, "inbox"); }
 
-Ledger ExperimentDirectory::read() const {
+Ledger ExperimentDirectory::read(Ledger::Watcher watcher) const {
   Ledger ledger;
+  ledger.watch(std::move(watcher));
   const bool was_owned = may_be_owned(fs_, journal_path());
   if (holds_experiment()) {
     replay_journal(fs_, journal_path(), [&](Value record) {

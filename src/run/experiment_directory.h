@@ -15,7 +15,7 @@ class ExperimentDirectory {
 
   FileSystem& fs() const { return fs_; }
   const std::string& path() const { return path_; }
-  std::string trial_path(const std::string& id) const;
+  std::string trial_path(const std::string& name) const;
   std::string inbox_path() const;
 
   // Throws kUnsupported if it is one in a newer format.
@@ -23,7 +23,7 @@ class ExperimentDirectory {
   std::optional<std::string> id() const;
   // Reads it without owning it. Throws if there is none.
   // Without a live owner, no trial in it is running.
-  Ledger read() const;
+  Ledger read(Ledger::Watcher watcher = {}) const;
 
   // Takes ownership, creating the experiment if need be. Unless `resume` is set, an earlier one is
   // first renamed aside, whole. Throws kBusy if one is live.

@@ -38,7 +38,7 @@ void serve_inbox_as_owner(const ExperimentDirectory& directory, const ClaimOptio
     sync();
     for (const Command& each : effects.commands) {
       const auto& deletion = std::get<command::DeleteCheckpoint>(each);
-      store.remove(join_path(directory.trial_path(deletion.id), deletion.name));
+      store.remove(join_path(directory.trial_path(deletion.directory), deletion.name));
     }
   };
   const Now now{system_clock().wall(), system_clock().steady()};

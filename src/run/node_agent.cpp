@@ -35,7 +35,7 @@ NodeAgent::NodeAgent(Poller& poller, Console& console, RoomWatch& room,
       emit_(std::move(emit)),
       store_(poller, store, options_.snapshot_cap),
       workers_(poller, console, std::move(options_.program), device_list(options_.gpus),
-               options_.reuse_workers) {}
+               options_.reuse) {}
 
 void NodeAgent::execute(Command command) {
   ended_sessions_.clear();
@@ -55,7 +55,7 @@ void NodeAgent::tick(double steady_time) {
 }
 
 std::string NodeAgent::path_of(const command::Restore& restore) const {
-  return join_path(directory_.trial_path(restore.trial_id),
+  return join_path(directory_.trial_path(restore.directory),
                    restore.name.empty() ? checkpoint_name(restore.checkpoint) : restore.name);
 }
 
@@ -87,7 +87,7 @@ void NodeAgent::carry_out(command::StartTrial start) {
 
 void NodeAgent::begin_session(const command::StartTrial& start, BufferHold snapshot,
                               const Value& cursor) {
-  const std::string path = directory_.trial_path(start.id);
+  const std::string path = directory_.trial_path(start.directory);
   std::vector<std::string> gpus;
   gpus.reserve(start.grant.gpus.size());
   for (const std::size_t gpu : start.grant.gpus) gpus.push_back(options_.gpus.at(gpu));
@@ -107,10 +107,10 @@ void NodeAgent::begin_session(const command::StartTrial& start, BufferHold snaps
                           {"experiment", directory_.path()},
                           {"directory", path},
                           {"checkpoint", start.restore ? Value(path_of(*start.restore)) : Value()},
-                          {"reuse", options_.reuse_workers}},
+                          {"reuse", options_.reuse != Reuse::kNone}},
       .snapshot = std::move(snapshot),
       .staging_area = join_path(directory_.path(), kStagingName),
-      .reuse = options_.reuse_workers,
+      .reuse = options_.reuse != Reuse::kNone,
       .emit =
           [this](Event event) {
             // A session ends in one of its own methods, so it is destroyed a little later.
@@ -146,7 +146,7 @@ void NodeAgent::carry_out(const command::KillTrial& kill) {
 }
 
 void NodeAgent::carry_out(command::WriteCheckpoint write) {
-  store_.commit(write.draft, directory_.trial_path(write.id), write.checkpoint,
+  store_.commit(write.draft, directory_.trial_path(write.directory), write.checkpoint,
                 std::move(write.about),
                 [this, trial = write.trial, began = system_clock().steady()](
                     const Commit& commit, const std::optional<Error>& error) {
@@ -162,14 +162,14 @@ void NodeAgent::carry_out(command::WriteCheckpoint write) {
 void NodeAgent::carry_out(const command::DiscardDraft& discard) { store_.discard(discard.draft); }
 
 void NodeAgent::carry_out(const command::DeleteCheckpoint& deletion) {
-  store_.remove(join_path(directory_.trial_path(deletion.id), deletion.name),
+  store_.remove(join_path(directory_.trial_path(deletion.directory), deletion.name),
                 complain_on_error("An old checkpoint stays until the next resume."));
 }
 
 void NodeAgent::carry_out(const command::RecordError& record) {
   store_.run(
       [this, record] {
-        const std::string path = directory_.trial_path(record.id);
+        const std::string path = directory_.trial_path(record.directory);
         directory_.fs().make_directory(path);
         directory_.fs()
             .open_to_append(join_path(path, "error.txt"))

@@ -13,7 +13,7 @@ struct AgentOptions {
   std::vector<std::string> gpus;  // The device name for each index of a Grant.
   LogOptions logs;
   std::uint64_t snapshot_cap = 0;
-  bool reuse_workers = false;
+  Reuse reuse = Reuse::kNone;
   std::optional<double> trial_timeout_s;
 };
 
@@ -26,6 +26,8 @@ class NodeAgent final : public Executor {
   void execute(Command command) override;
   void tick(double steady_time) override;
   bool idle() const override { return store_.idle(); }
+  void wind_down() override { workers_.retire_idle(); }
+  bool has_wound_down() const override { return !workers_.any_cleaning_up(); }
 
  private:
   void carry_out(command::StartTrial start);

@@ -28,7 +28,7 @@ void Progress::note(const Fact& fact) {
   }
   const auto* failed = std::get_if<fact::Failed>(&fact);
   if (failed != nullptr && failures_.size() < kMaxRows) {
-    failures_.emplace_back(Value::Map{{"name", state.trial_name(state.trial(failed->trial))},
+    failures_.emplace_back(Value::Map{{"name", state.trial(failed->trial).name},
                                       {"error", failed->error},
                                       {"retry", failed->retry}});
   }
@@ -52,7 +52,7 @@ Value Progress::take() {
   const auto rows = [&](std::span<const std::size_t> indexes) {
     Value::List list;
     for (const std::size_t index : indexes.last(std::min(indexes.size(), kMaxRows))) {
-      list.push_back(summarize_trial(state, state.trial(index), varying_paths_));
+      list.push_back(summarize_trial(state.trial(index), varying_paths_));
     }
     return list;
   };

@@ -28,7 +28,7 @@ std::vector<fact::Committed> recover_store(const ExperimentDirectory& directory,
   store.sweep();
   std::vector<fact::Committed> adopted;
   for (const Trial& trial : state.trials()) {
-    const std::string path = directory.trial_path(trial.id);
+    const std::string path = directory.trial_path(trial.directory);
     if (!trial.deleted_names.empty()) finish_deletions(directory.fs(), store, path, trial);
     for (const TrialCheckpoint& checkpoint : trial.checkpoints) {
       if (checkpoint.footprint.shared.empty()) continue;

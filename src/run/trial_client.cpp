@@ -27,7 +27,7 @@ TrialClient::TrialClient(Descriptor socket) : channel_(std::move(socket), SIZE_M
 
 std::optional<Value> TrialClient::next_trial() {
   std::optional<Value> start = channel_.receive(experiment_.empty() ? 0 : kSpinSeconds);
-  if (!start) return std::nullopt;
+  if (!start || start->at("op") == "exit") return start;
   experiment_ = start->at("experiment").string();
   trial_directory_ = start->at("directory").string();
   resumed_from_ = start->at("checkpoint").is_null() ? "" : start->at("checkpoint").string();

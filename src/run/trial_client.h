@@ -22,7 +22,7 @@ class TrialClient {
   // Greets the agent on the other end of `socket`.
   explicit TrialClient(Descriptor socket);
 
-  // The "start" message. Empty if the agent has no more work.
+  // The "start" or "exit" message. Empty if the agent has gone.
   std::optional<Value> next_trial();
   // The snapshot that it resumes from, if any. It is valid until the first report or save point.
   const std::optional<StateView>& resumed_state() const { return resumed_state_; }

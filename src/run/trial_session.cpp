@@ -94,7 +94,7 @@ void TrialSession::grant_buffer(BufferHold buffer) {
 Offer TrialSession::take_offer(const Value& checkpoint) {
   Draft draft;
   if (const Value& name = checkpoint["directory"]; !name.is_null()) {
-    if (!is_contained_path(name.string()) || base_name(name.string()) != name.string()) {
+    if (!is_plain_name(name.string())) {
       refuse("Its checkpoint {} is not directly inside the staging area.", preview(name));
     }
     draft.staged_directory = join_path(setup_.staging_area, name.string());

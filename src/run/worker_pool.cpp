@@ -1,10 +1,17 @@
 #include "run/worker_pool.h"
 
+#include <algorithm>
 #include <csignal>
 
+#include "base/clock.h"
 #include "base/fail.h"
 
 namespace waypost {
+namespace {
+
+constexpr double kCleanUpSeconds = 10;
+
+}  // namespace
 
 Value WorkerKind::variables() const {
   Value::Map variables{{"CUDA_VISIBLE_DEVICES", gpus}};
@@ -16,7 +23,7 @@ Value WorkerKind::variables() const {
 }
 
 WorkerPool::WorkerPool(Poller& poller, Console& console, TemplateProgram program,
-                       std::string all_gpus, bool reuse)
+                       std::string all_gpus, Reuse reuse)
     : poller_(poller),
       console_(console),
       program_(std::move(program)),
@@ -25,14 +32,15 @@ WorkerPool::WorkerPool(Poller& poller, Console& console, TemplateProgram program
 
 WorkerProcess& WorkerPool::acquire(const WorkerKind& kind) {
   const TemplateKey key{kind.threads, !kind.gpus.empty()};
-  Entry* entry = find_idle(key, reuse_ ? std::optional(kind) : std::nullopt);
+  Entry* entry = find_idle(key, reuse_ != Reuse::kNone ? std::optional(kind) : std::nullopt);
   if (entry == nullptr) {
+    // A warm worker of another kind may hold memory on a GPU that is now someone else's.
     retire_idle();
     entry = &launch(key, kind);
   }
   entry->kind = kind;
   // The next trial's fork then happens while this one runs.
-  if (!reuse_ && template_for(key).forks()) launch(key, std::nullopt);
+  if (reuse_ == Reuse::kNone && template_for(key).forks()) launch(key, std::nullopt);
   return *entry->process;
 }
 
@@ -44,13 +52,27 @@ WorkerPool::Entry* WorkerPool::find_idle(const TemplateKey& key,
   return nullptr;
 }
 
-// A warm worker of another kind may hold memory on a GPU that is now someone else's.
 void WorkerPool::retire_idle() {
   std::vector<std::size_t> idle;
   for (const auto& [id, entry] : workers_) {
     if (entry.is_idle() && entry.kind) idle.push_back(id);
   }
-  for (const std::size_t id : idle) kill(id);
+  for (const std::size_t id : idle) {
+    if (reuse_ != Reuse::kInstance) {
+      kill(id);
+      continue;
+    }
+    Entry& entry = workers_.at(id);
+    entry.dying = true;
+    entry.clean_up_until = system_clock().steady() + kCleanUpSeconds;
+    entry.process->send(Value::Map{{"op", "exit"}, {"seconds", kCleanUpSeconds}});
+  }
+}
+
+bool WorkerPool::any_cleaning_up() const {
+  return std::ranges::any_of(workers_, [now = system_clock().steady()](const auto& each) {
+    return now < each.second.clean_up_until;
+  });
 }
 
 WorkerPool::Entry& WorkerPool::launch(const TemplateKey& key,

@@ -18,18 +18,27 @@ struct WorkerKind {
   bool operator==(const WorkerKind&) const = default;
 };
 
+enum class Reuse : std::uint8_t {
+  kNone,
+  kProcess,
+  kInstance,  // Also the trainable's object, which has to be cleaned up in the end.
+};
+
 // One machine's templates, and the workers that they start.
 class WorkerPool {
  public:
   // `all_gpus` is what a template for GPU trials may see. If a template cannot load the trainable,
   // the poller's callback throws.
   WorkerPool(Poller& poller, Console& console, TemplateProgram program, std::string all_gpus,
-             bool reuse);
+             Reuse reuse);
 
   // A worker without a listener. It may still be starting.
   WorkerProcess& acquire(const WorkerKind& kind);
   // The listener hears of its end, possibly before this returns.
   void kill(std::size_t worker);
+  // Ends the idle workers that have run a trial.
+  void retire_idle();
+  bool any_cleaning_up() const;
 
  private:
   using TemplateKey = std::pair<std::size_t, bool>;  // Threads, and whether it has GPUs.
@@ -38,6 +47,7 @@ class WorkerPool {
     TemplateKey source;
     std::optional<WorkerKind> kind;  // Empty for a spare, which can still become any.
     bool dying = false;
+    double clean_up_until = 0;  // A steady time.
 
     bool is_idle() const { return !dying && process->listener() == nullptr; }
   };
@@ -45,7 +55,6 @@ class WorkerPool {
   TemplateProcess& template_for(const TemplateKey& key);
   Entry& launch(const TemplateKey& key, const std::optional<WorkerKind>& kind);
   Entry* find_idle(const TemplateKey& key, const std::optional<WorkerKind>& kind);
-  void retire_idle();
   void on_worker_ended(std::size_t worker, const Ending& ending);
   void on_template_died(TemplateKey key);
 
@@ -53,7 +62,7 @@ class WorkerPool {
   Console& console_;
   TemplateProgram program_;
   std::string all_gpus_;
-  bool reuse_;
+  Reuse reuse_;
   bool explained_spawning_ = false;
   std::size_t next_worker_ = 0;
   std::map<std::size_t, Entry> workers_;

@@ -16,7 +16,7 @@ void FakeWorld::execute(const Command& command) {
   std::visit(
       Overloaded{[&](const command::StartTrial& start) { start_worker(start); },
                  [&](const command::KeepSnapshot& keep) {
-                   snapshots_[{keep.id, checkpoint_name(keep.checkpoint)}] =
+                   snapshots_[{keep.directory, checkpoint_name(keep.checkpoint)}] =
                        drafts_.at(keep.offer.draft);
                  },
                  [&](const command::Reply& reply) { answer(workers_.at(reply.trial), reply); },
@@ -30,7 +30,7 @@ void FakeWorld::execute(const Command& command) {
                  },
                  [&](const command::DeleteCheckpoint& old) {
                    journal_->make_durable();
-                   disk_.erase({old.id, old.name});
+                   disk_.erase({old.directory, old.name});
                  },
                  [](const command::RecordError&) {}},
       command);
@@ -40,7 +40,7 @@ void FakeWorld::start_worker(const command::StartTrial& start) {
   Worker worker{.config = start.config,
                 .last_step = std::max(kSteps, start.extended_to.value_or(0))};
   if (start.restore) {
-    const Key key(start.restore->trial_id, checkpoint_name(start.restore->checkpoint));
+    const Key key(start.restore->directory, checkpoint_name(start.restore->checkpoint));
     const bool is_unwritten = start.restore->name.empty();
     const auto& source = is_unwritten ? snapshots_ : disk_;
     require(source.contains(key) && (start.from_memory || !is_unwritten),
@@ -113,7 +113,7 @@ void FakeWorld::advance_write() {
   journal_->make_durable();
   const std::string name = checkpoint_name(write.checkpoint);
   require(write.about["iteration"] == model.step, "a checkpoint has its own iteration");
-  require(disk_.emplace(Key(write.id, name), model).second, "a name is used once");
+  require(disk_.emplace(Key(write.directory, name), model).second, "a name is used once");
   newest_written_[{write.trial, write.about["generation"].count()}] = name;
   controller_->handle(event::Written{write.trial, name, {.own_bytes = 10}, 0.05}, now());
 }

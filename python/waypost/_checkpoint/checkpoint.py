@@ -18,7 +18,7 @@ from waypost._checkpoint.archive import FILES_KEY
 from waypost._checkpoint.contents import InMemory, OnDisk, require_directory
 from waypost._checkpoint.load_into import load_into
 from waypost._errors import DamagedError, NotFoundError, UsageError
-from waypost._paths import PathLike, local_path
+from waypost._paths import PathLike, local_filesystem, local_path, require_local_filesystem
 
 _Tree = TypeVar("_Tree")
 
@@ -38,7 +38,8 @@ class Checkpoint:
 
     _contents: OnDisk | InMemory
 
-    def __init__(self, path: PathLike) -> None:
+    def __init__(self, path: PathLike, filesystem: Any = None) -> None:
+        require_local_filesystem(filesystem)
         directory = local_path(path)
         require_directory(directory)
         self._contents = OnDisk(directory)
@@ -102,6 +103,10 @@ class Checkpoint:
     def path(self) -> str:
         """Its directory. For one that was just saved, this waits until it is durable."""
         return self._contents.path
+
+    @property
+    def filesystem(self) -> Any:
+        return local_filesystem()
 
     def to_dict(self, device: Any = None) -> dict[Any, Any]:
         """The dict that was saved, verified, in private memory on the CPU or on `device`.

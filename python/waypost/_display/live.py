@@ -16,7 +16,6 @@ from waypost._display.base import Display
 _REDRAW_SECONDS = 0.25
 _MAX_ROWS = 16
 _STYLES = {"RUNNING": "cyan", "SAVING": "cyan", "ERROR": "red", "TERMINATED": "green"}
-_LABELS = {"TERMINATED": "finished", "ERROR": "failed"}
 
 
 class LiveDisplay(Display):
@@ -53,13 +52,7 @@ class LiveDisplay(Display):
         running = {trial["id"] for trial in active}
         ended = [trial for trial in self._ended if trial["id"] not in running]
         trials = [*ended, *active[:room]][-room:]
-        rows = [
-            {
-                **{("metric", k): v for k, v in text.shown_metrics(trial, self._metric).items()},
-                **{("parameter", k): v for k, v in text.shown_parameters(trial).items()},
-            }
-            for trial in trials
-        ]
+        rows = [text.shown_cells(trial, self._metric) for trial in trials]
         columns = self._columns_that_fit(rows)
         table = Table(box=None, pad_edge=False, header_style="bold")
         table.add_column("trial", no_wrap=True)
@@ -70,7 +63,7 @@ class LiveDisplay(Display):
             status = trial["status"]
             table.add_row(
                 trial["id"],
-                Text(_LABELS.get(status, status.lower()), style=_STYLES.get(status, "")),
+                Text(text.status_word(status), style=_STYLES.get(status, "")),
                 str(trial["iteration"]),
                 text.duration(trial["seconds"]),
                 *(Text(row.get(column, "")) for column in columns),
@@ -78,11 +71,10 @@ class LiveDisplay(Display):
         return table
 
     def _columns_that_fit(self, rows: list[dict[tuple[str, str], str]]) -> list[tuple[str, str]]:
-        """Metrics come first. Leaving a column out reads better than squeezing them all."""
-        wanted = sorted(dict.fromkeys(key for row in rows for key in row), key=lambda key: key[0])
+        """Leaving a column out reads better than squeezing them all."""
         room = self._console.width - len("00000_00000  finished  10000  00m00s")
         columns = []
-        for key in wanted:
+        for key in text.columns_of(rows):
             room -= 2 + max(len(key[1]), *(len(row.get(key, "")) for row in rows))
             if room >= 0:
                 columns.append(key)

@@ -1,4 +1,4 @@
-"""Progress as lines, for a log file or a notebook."""
+"""Progress as lines, for a log file."""
 
 import time
 from typing import Any

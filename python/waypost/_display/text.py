@@ -12,6 +12,8 @@ _MAX_METRICS = 4
 _MAX_PARAMETERS = 6
 _MAX_CELL = 40
 
+Column = tuple[str, str]  # "metric" or "parameter", and a name.
+
 
 def harmless(text: str) -> str:
     """Without anything that a terminal would take for a command."""
@@ -53,6 +55,22 @@ def shown_metrics(trial: dict[str, Any], main_metric: str | None) -> dict[str, s
     numbers = dict(_numbers(trial["metrics"], ""))
     names = sorted(numbers, key=lambda name: name != main_metric)[:_MAX_METRICS]
     return {cell(name): cell(numbers[name]) for name in names}
+
+
+def shown_cells(trial: dict[str, Any], main_metric: str | None) -> dict[Column, str]:
+    return {
+        **{("metric", name): value for name, value in shown_metrics(trial, main_metric).items()},
+        **{("parameter", name): value for name, value in shown_parameters(trial).items()},
+    }
+
+
+def columns_of(rows: list[dict[Column, str]]) -> list[Column]:
+    """Metrics come first."""
+    return sorted(dict.fromkeys(key for row in rows for key in row), key=lambda key: key[0])
+
+
+def status_word(status: str) -> str:
+    return {"TERMINATED": "finished", "ERROR": "failed"}.get(status, status.lower())
 
 
 def _numbers(metrics: dict[Any, Any], prefix: str) -> list[tuple[str, Any]]:

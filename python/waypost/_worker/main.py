@@ -2,6 +2,7 @@
 
 import _socket
 import atexit
+import copy
 import faulthandler
 import gc
 import os
@@ -11,6 +12,7 @@ from typing import NoReturn
 from waypost import _core
 from waypost._trial_error import describe_exception
 from waypost._worker import payload as payloads
+from waypost._worker.class_session import clean_up_kept
 from waypost._worker.exiting import exit_worker, flush_output, release_gpu_memory
 from waypost._worker.fork_safety import (
     files_open_for_reading,
@@ -75,7 +77,7 @@ def _rehearse(seeder: Seeder) -> None:
     agent, worker = _socket.socketpair()
     agent.sendall((start + '{"op":"continue"}\n').encode() * 12)
     agent.shutdown(_socket.SHUT_WR)
-    _work(_core.TrialClient(worker.detach()), payloads.Payload(dict, None, [], False), seeder)
+    _work(_core.TrialClient(worker.detach()), payloads.Payload(copy.copy, None, [], False), seeder)
     agent.close()
 
 
@@ -86,6 +88,9 @@ def _work(client: _core.TrialClient, payload: payloads.Payload, seeder: Seeder) 
         exit_worker()
 
     while (start := client.next_trial()) is not None:
+        if start["op"] == "exit":
+            clean_up_kept(start["seconds"])
+            return
         os.environ["CUDA_VISIBLE_DEVICES"] = start["gpus"]
         seeder.seed(start["seed"], bool(start["gpus"]))
         error, returned = run_trial(client, payload, start, finish_and_exit)

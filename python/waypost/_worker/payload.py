@@ -14,6 +14,7 @@ import cloudpickle
 
 from waypost import _core
 from waypost._errors import UsageError
+from waypost._worker import shared_pickle
 
 # Imports that frameworks put off until first use, and that every trial would otherwise repeat.
 _LAZY_IMPORTS = {
@@ -21,17 +22,21 @@ _LAZY_IMPORTS = {
     "torch": ["torch._dynamo", "torch.profiler._cupti_monitor"],
 }
 
+INITIAL_CHECKPOINT = "initial_checkpoint"
+
 is_loading = False
 
 
 @dataclass
 class Payload:
     function: Callable[[Any], Any]
-    space: Any  # Only if configs refer to objects in it.
+    space: Any  # Empty unless configs refer to objects in it.
     imports: list[str]
     chdir: bool
     mentions_steps: bool = False
     exit_deadline_s: float = 0
+    starts_from_checkpoint: bool = False  # The experiment's INITIAL_CHECKPOINT.
+    bundles: Any = None  # A PlacementGroupFactory, if all trials have the same.
 
 
 def launch_command(role: str, *arguments: str) -> list[str]:
@@ -51,7 +56,7 @@ def stored(payload: Payload) -> Iterator[int]:
     with open(os.memfd_create("waypost-trainable"), "wb") as file:
         pickle.dump(sys.argv, file)
         try:
-            cloudpickle.dump(payload, file)
+            shared_pickle.dump(payload, file)
         except Exception as error:
             raise UsageError(_explain_unpicklable(payload, error)) from None
         file.flush()
@@ -64,7 +69,7 @@ def load() -> Payload:
     # A mapping, since every process that loads it shares the descriptor's position.
     with mmap.mmap(_core.PAYLOAD_DESCRIPTOR, 0, prot=mmap.PROT_READ) as memory:
         sys.argv = pickle.load(memory)
-        payload: Payload = pickle.load(memory)
+        payload: Payload = shared_pickle.load(memory, _core.PAYLOAD_DESCRIPTOR)
     is_loading = False
     return payload
 

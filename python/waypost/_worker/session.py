@@ -14,7 +14,7 @@ from waypost._errors import UsageError
 from waypost._in_place import InPlace
 from waypost._metrics import simplify
 from waypost._worker import as_built
-from waypost._worker.payload import Payload
+from waypost._worker.payload import INITIAL_CHECKPOINT, Payload
 from waypost._worker.signals import Deferral
 
 # After this many, a function that mentions tune.steps is taken not to be using it.
@@ -35,6 +35,11 @@ class Session:
     ) -> None:
         self.start = start
         self.checkpoint, self._resumed, cursor = _resume_point(client, start)
+        self._stored_cursor = cursor
+        self._starts_from_given = self.checkpoint is None and payload.starts_from_checkpoint
+        if self._starts_from_given:
+            self.checkpoint = Checkpoint(os.path.join(start["experiment"], INITIAL_CHECKPOINT))
+        self.bundles = payload.bundles
         self._client = client
         self._finish_and_exit = finish_and_exit
         self._pid = os.getpid()
@@ -58,7 +63,7 @@ class Session:
         self._as_built: dict[str, as_built.Settings] = {}
         self._saved: dict[Any, Any] | None = None  # What `track` has yet to restore.
         self._scored = False  # The latest report describes the present state.
-        self._unsaved = self.checkpoint is None
+        self._unsaved = self.checkpoint is None or self._starts_from_given
 
     def report(
         self, metrics: Mapping[str, Any], checkpoint: Checkpoint | None, is_last: bool = False
@@ -173,7 +178,7 @@ class Session:
                 raise UsageError(
                     f"The checkpoint's '{name}' has another type or shape than the tracked one."
                 )
-        if first and not self._resumes_loop:
+        if first and not (self._resumes_loop or self._starts_from_given):
             self._restore_random_states()
 
     def steps(self, count: int | None) -> Iterator[int]:

@@ -11,6 +11,7 @@ from waypost._errors import UsageError
 from waypost._space_codec import bind_config
 from waypost._trial_error import describe_exception
 from waypost._worker import session as sessions
+from waypost._worker.class_session import ClassSession
 from waypost._worker.payload import Payload
 
 
@@ -27,15 +28,20 @@ def run_trial(
         client.make_directory()
         if payload.chdir:
             os.chdir(start["directory"])
-        session = sessions.current = sessions.Session(client, start, payload, finish_and_exit)
+        function = payload.function
+        kind = ClassSession if isinstance(function, type) else sessions.Session
+        session = sessions.current = kind(client, start, payload, finish_and_exit)
         # A fork's memory is private already.
         config = bind_config(start["config"], payload.space, copy_objects=start["reuse"])
-        outcome = payload.function(config)
-        returned = not isinstance(outcome, GeneratorType)
-        for output in [outcome] if returned else outcome:
-            _report_output(session, output, returned)
-        returned = True
-        session.on_return()
+        if isinstance(session, ClassSession):
+            session.run(function, config)  # type: ignore[arg-type]
+        else:
+            outcome = function(config)
+            returned = not isinstance(outcome, GeneratorType)
+            for output in [outcome] if returned else outcome:
+                _report_output(session, output, returned)
+            returned = True
+            session.on_return()
     except sessions.StopTrial:
         pass
     except BaseException as raised:

@@ -1,5 +1,6 @@
 """Argument checks, in one wording."""
 
+from collections.abc import Mapping
 from datetime import timedelta
 from numbers import Integral, Real
 from typing import Any
@@ -45,3 +46,11 @@ def instance(name: str, value: Any, kind: Any, wanted: str) -> None:
     """None always passes."""
     if value is not None and not isinstance(value, kind):
         raise UsageError(f"{name} must be {wanted}, not {value!r}.")
+
+
+def points(value: Any) -> list[dict[str, Any]]:
+    if value is None:
+        return []
+    if not isinstance(value, list | tuple) or not all(isinstance(each, Mapping) for each in value):
+        raise UsageError(f"points_to_evaluate must be a list of dicts, not {value!r}.")
+    return [dict(each) for each in value]

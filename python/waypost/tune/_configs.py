@@ -1,15 +1,22 @@
 """The settings objects of a search."""
 
+import enum
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass
 from datetime import timedelta
 from typing import Any
 
 from waypost._errors import UsageError
+from waypost._paths import require_local_filesystem
 from waypost._plain import plain_numbers
 from waypost.tune import _checks
-from waypost.tune.schedulers._native import FIFOScheduler, NativeScheduler
+from waypost.tune.callback import Callback
+from waypost.tune.experiment.trial import Trial
+from waypost.tune.progress_reporter import ProgressReporter
+from waypost.tune.schedulers import TrialScheduler
+from waypost.tune.search import Searcher
+from waypost.tune.stopper import Stopper
 
 
 @dataclass
@@ -24,12 +31,15 @@ class TuneConfig:
 
     mode: str | None = None
     metric: str | None = None
-    _: KW_ONLY
-    scheduler: NativeScheduler | None = None
+    search_alg: Searcher | str | None = None
+    scheduler: TrialScheduler | str | None = None
     num_samples: int = 1
     max_concurrent_trials: int | None = None
     time_budget_s: float | timedelta | None = None
     reuse_actors: bool = False
+    trial_name_creator: Callable[[Trial], str] | None = None
+    trial_dirname_creator: Callable[[Trial], str] | None = None
+    _: KW_ONLY
     seed: int | None = None
     trial_timeout_s: float | timedelta | None = None
 
@@ -39,18 +49,15 @@ class TuneConfig:
     def _settings(self) -> dict[str, Any]:
         _checks.one_of("mode", self.mode, "min", "max", None)
         _checks.instance("metric", self.metric, str, "a metric's name")
-        _checks.instance(
-            "scheduler",
-            self.scheduler,
-            NativeScheduler,
-            "one, such as ASHAScheduler(), from waypost.tune.schedulers",
-        )
+        _checks.instance("scheduler", self.scheduler, TrialScheduler | str, "one such as ASHAScheduler()")
+        _checks.instance("search_alg", self.search_alg, Searcher | str, "one such as TPESearch()")
+        for name in ("trial_name_creator", "trial_dirname_creator"):
+            _checks.instance(name, getattr(self, name), Callable, "a function of a trial")
         limit = _checks.whole_or_none("max_concurrent_trials", self.max_concurrent_trials, 0)
         return {
             "metric": self.metric,
             "mode": self.mode,
             "seed": _checks.whole_or_none("seed", self.seed, 0),
-            "scheduler": (self.scheduler or FIFOScheduler())._describe(),
             "num_samples": _checks.whole("num_samples", self.num_samples, -1),
             "max_concurrent_trials": limit or None,
             "time_budget_s": _checks.seconds("time_budget_s", self.time_budget_s),
@@ -126,22 +133,66 @@ class FailureConfig:
 
 
 @dataclass
+class SyncConfig:
+    """Accepted for Ray Tune scripts. Trials write straight to `storage_path`, so nothing is synced."""
+
+    sync_period: float = 300
+    sync_timeout: float = 1800
+    sync_artifacts: bool = False
+    sync_artifacts_on_checkpoint: bool = True
+
+
+@dataclass
+class ResumeConfig:
+    """What `tune.run` does with the trials that it finds, by how they stood."""
+
+    class ResumeType(enum.Enum):
+        RESUME = "resume"
+        RESTART = "restart"
+        SKIP = "skip"
+
+    finished: ResumeType | str = ResumeType.SKIP
+    unfinished: ResumeType | str = ResumeType.RESUME
+    errored: ResumeType | str = ResumeType.SKIP
+
+    def _choices(self) -> dict[str, bool]:
+        finished, unfinished, errored = (
+            getattr(each, "value", each) for each in (self.finished, self.unfinished, self.errored)
+        )
+        if finished != "skip":
+            raise UsageError("To train finished trials further, use open_experiment(path).extend.")
+        _checks.one_of("unfinished", unfinished, "resume", "skip")
+        _checks.one_of("errored", errored, "resume", "restart", "skip")
+        return {
+            "resume_unfinished": unfinished == "resume",
+            "resume_errored": errored == "resume",
+            "restart_errored": errored == "restart",
+        }
+
+
+@dataclass
 class RunConfig:
     """Where an experiment is stored, and how it runs.
 
     It lives in `storage_path`/`name`, by default under ~/waypost_results. `resume=True` continues
-    the experiment of that name, or starts it. A trial stops when any value in `stop` is reached.
+    the experiment of that name, or starts it. `stop` is a dict of thresholds, a function of a
+    trial's id and result, or a Stopper.
     `chdir=False` leaves trials in the script's working directory rather than their own.
     """
 
     name: str | None = None
     storage_path: str | os.PathLike[str] | None = None
-    _: KW_ONLY
+    storage_filesystem: Any = None
     failure_config: FailureConfig | None = None
     checkpoint_config: CheckpointConfig | None = None
+    sync_config: SyncConfig | None = None
     verbose: int | None = None
-    stop: Mapping[str, Any] | None = None
+    stop: Mapping[str, Any] | Stopper | Callable[[str, dict[str, Any]], bool] | None = None
+    callbacks: Sequence[Callback] | None = None
+    progress_reporter: ProgressReporter | None = None
     log_to_file: bool | str | Sequence[str] = False
+    local_dir: None = None
+    _: KW_ONLY
     resume: bool = False
     chdir: bool = True
 
@@ -161,7 +212,11 @@ class RunConfig:
             raise UsageError(
                 "num_to_keep must be at least 1 in a search, unless experiment_num_to_keep is set."
             )
-        _checks.instance("stop", self.stop, Mapping, "a dict such as {'training_iteration': 10}")
+        self._check_code()
+        require_local_filesystem(self.storage_filesystem)
+        _checks.instance("sync_config", self.sync_config, SyncConfig, "a SyncConfig")
+        if self.local_dir is not None:
+            raise UsageError("local_dir is gone. Pass that path as storage_path.")
         if self.name is not None and (
             {"", ".", ".."} & set(self.name.split("/")) or "\0" in self.name
         ):
@@ -171,13 +226,27 @@ class RunConfig:
         return {
             **(self.failure_config or FailureConfig())._settings(),
             "checkpoints": (checkpoints or CheckpointConfig())._settings(),
-            "stop": plain_numbers(self.stop) if self.stop else None,
+            "stop": plain_numbers(self.stop) or None if isinstance(self.stop, Mapping) else None,
             "log_files": self._log_files(),
             "verbose": 1
             if self.verbose is None
             else _checks.whole("verbose", int(self.verbose), 0),
             "chdir": bool(self.chdir) and os.environ.get("RAY_CHDIR_TO_TRIAL_DIR") != "0",
         }
+
+    def _check_code(self) -> None:
+        stop = self.stop
+        if not (stop is None or isinstance(stop, Mapping) or callable(stop)) or isinstance(stop, type):
+            raise UsageError(
+                "stop must be a dict such as {'training_iteration': 10}, a function of a trial's "
+                f"id and result, or an instance of a Stopper, not {stop!r}."
+            )
+        _checks.instance("callbacks", self.callbacks, list | tuple, "a list")
+        for each in self.callbacks or ():
+            if not isinstance(each, Callback):
+                raise UsageError(f"Each callback must be an instance of tune.Callback, not {each!r}.")
+        reporter = self.progress_reporter
+        _checks.instance("progress_reporter", reporter, ProgressReporter, "one such as CLIReporter()")
 
     def _log_files(self) -> list[str] | None:
         wanted = self.log_to_file

@@ -5,7 +5,6 @@ import itertools
 import os
 import warnings
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
 from typing import Any
 
 from waypost._checkpoint import Checkpoint
@@ -13,6 +12,7 @@ from waypost._errors import UsageError
 from waypost._staging import removed_unless_taken
 from waypost._worker import session
 from waypost.tune import _checks
+from waypost.tune.execution.placement_groups import PlacementGroupFactory
 
 
 def report(metrics: Mapping[str, Any], *, checkpoint: Checkpoint | None = None) -> None:
@@ -70,17 +70,6 @@ def steps(n: int | None = None) -> Iterator[int]:
     return itertools.count() if count is None else iter(range(count))
 
 
-@dataclass(frozen=True)
-class TrialResources:
-    """Amounts by name: "CPU", "GPU", "memory" and custom ones."""
-
-    required_resources: dict[str, float]
-
-    @property
-    def bundles(self) -> list[dict[str, float]]:
-        return [self.required_resources]
-
-
 class TuneContext:
     """Facts about the running trial. Outside one, its id and name are empty."""
 
@@ -93,8 +82,21 @@ class TuneContext:
     def get_trial_dir(self) -> str:
         return str(self._start().get("directory") or os.getcwd())
 
-    def get_trial_resources(self) -> TrialResources:
-        return TrialResources(dict(self._start().get("resources", {})))
+    def get_trial_resources(self) -> PlacementGroupFactory:
+        granted = self._start().get("resources", {})
+        asked: PlacementGroupFactory | None = session.current.bundles if session.current else None
+        if asked and asked.required_resources == granted:
+            return asked
+        return PlacementGroupFactory._of(granted)
+
+    def get_world_rank(self) -> int:
+        return 0
+
+    def get_world_size(self) -> int:
+        return 1
+
+    get_local_rank = get_node_rank = get_world_rank
+    get_local_world_size = get_world_size
 
     def get_experiment_name(self) -> str:
         return os.path.basename(str(self._start().get("experiment", "")))

@@ -5,6 +5,7 @@ import os
 import signal
 import sys
 import threading
+from collections.abc import Callable
 from typing import Any, NoReturn
 
 from waypost._errors import UsageError
@@ -34,6 +35,7 @@ class Interrupts:
     def __init__(self) -> None:
         self.received: list[int] = []
         self._replaced: list[signal.Signals] = []
+        self._in_hook = False
 
     def __enter__(self) -> "Interrupts":
         if threading.current_thread() is threading.main_thread():
@@ -49,6 +51,20 @@ class Interrupts:
 
     def _note(self, number: int, frame: Any) -> None:
         self.received.append(number)
+        if self._in_hook and self.is_urgent():
+            raise KeyboardInterrupt
+
+    def allowed_in(self, hook: Callable[[Any], Any]) -> Callable[[Any], Any]:
+        """The same hook, which a second Ctrl-C breaks out of."""
+
+        def call(request: Any) -> Any:
+            self._in_hook = True
+            try:
+                return hook(request)
+            finally:
+                self._in_hook = False
+
+        return call
 
     def is_urgent(self) -> bool:
         """A job's scheduler may repeat its signal. Only a person repeats Ctrl-C."""

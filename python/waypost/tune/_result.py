@@ -4,15 +4,21 @@ from __future__ import annotations
 
 import functools
 import os
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from dataclasses import dataclass, field
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from waypost import _core
 from waypost._checkpoint import Checkpoint
 from waypost._errors import UsageError, WaypostError
+from waypost._metrics import flatten
+from waypost._paths import local_filesystem, local_path, require_local_filesystem
 from waypost._space_codec import bind_config, unbound
 from waypost._trial_error import rebuild_exception
+from waypost.tune.experiment.trial import experiment_tag
+
+if TYPE_CHECKING:
+    from pathlib import Path
 
 
 @dataclass(eq=False)
@@ -34,6 +40,16 @@ class Result:
         config: dict[str, Any] = self.metrics["config"]
         return config
 
+    @property
+    def filesystem(self) -> Any:
+        return local_filesystem()
+
+    @property
+    def log_dir(self) -> Path:
+        from pathlib import Path
+
+        return Path(self.path)
+
     @functools.cached_property
     def metrics_dataframe(self) -> Any:
         """A pandas DataFrame with a row for each iteration."""
@@ -51,17 +67,16 @@ class Result:
         return self.best_checkpoints[index][0]
 
     @classmethod
-    def from_path(cls, path: str | os.PathLike[str]) -> Result:
+    def from_path(cls, path: str | os.PathLike[str], storage_filesystem: Any = None) -> Result:
         """Read the trial whose directory this is, without the training code."""
-        path = os.path.abspath(os.path.expanduser(os.fspath(path)))
+        require_local_filesystem(storage_filesystem)
+        path = local_path(path)
         experiment = os.path.dirname(os.path.dirname(path))
         if _core.holds_experiment(experiment):
             results = _core.Results.read(experiment)
-            number = path.rpartition("_")[2]
-            if number.isdecimal() and int(number) < len(results):
-                result = build_result(results, experiment, int(number), None)
-                if result.path == path:
-                    return result
+            for index, (_, directory) in enumerate(results.directories()):
+                if _core.trial_path(experiment, directory) == path:
+                    return build_result(results, experiment, index, None)
         raise UsageError(f"{path} is not a trial's directory, <storage_path>/<name>/trials/<id>.")
 
     def __getstate__(self) -> dict[str, Any]:
@@ -70,7 +85,7 @@ class Result:
 
 def build_result(results: _core.Results, experiment: str, index: int, space: Any) -> Result:
     summary = results.summary(index)
-    path = _core.trial_path(experiment, summary["id"])
+    path = _core.trial_path(experiment, summary["directory"])
 
     def bound(stored_config: Any) -> Any:
         try:
@@ -85,8 +100,8 @@ def build_result(results: _core.Results, experiment: str, index: int, space: Any
     last = results.history(index, max(results.rows(index) - 1, 0))
     checkpoints = results.checkpoints(index)
 
-    def stored(trial_id: str, name: str) -> Checkpoint:
-        directory = os.path.join(_core.trial_path(experiment, trial_id), name)
+    def stored(trial_directory: str, name: str) -> Checkpoint:
+        directory = os.path.join(_core.trial_path(experiment, trial_directory), name)
         return Checkpoint._from_store(directory, checkpoints["experiment"])
 
     failed = summary["status"] == "ERROR"
@@ -94,35 +109,17 @@ def build_result(results: _core.Results, experiment: str, index: int, space: Any
         metrics={
             **(last[-1] if last else {"trial_id": summary["id"]}),
             "config": config,
-            "experiment_tag": _experiment_tag(index, unbound(summary["parameters"])),
+            "experiment_tag": experiment_tag(index, unbound(summary["parameters"])),
         },
         checkpoint=stored(*checkpoints["latest"]) if checkpoints["latest"] else None,
         error=rebuild_exception(summary["name"], summary["error"]) if failed else None,
         path=path,
         best_checkpoints=[
-            (stored(summary["id"], each["name"]), with_config(each["metrics"]))
+            (stored(summary["directory"], each["name"]), with_config(each["metrics"]))
             for each in checkpoints["best"]
         ],
         _history=lambda: [with_config(row) for row in results.history(index, 0)],
     )
-
-
-def _experiment_tag(index: int, parameters: dict[str, Any]) -> str:
-    values = ",".join(
-        f"{path.rpartition('/')[2]}={format(value, '.4f') if type(value) is float else value}"
-        for path, value in parameters.items()
-    )
-    return f"{index}_{values}" if values else str(index)
-
-
-def flatten(nested: Mapping[Any, Any], prefix: str = "") -> dict[str, Any]:
-    flat = {}
-    for key, value in nested.items():
-        if isinstance(value, Mapping):
-            flat.update(flatten(value, f"{prefix}{key}/"))
-        else:
-            flat[f"{prefix}{key}"] = value
-    return flat
 
 
 def data_frame(rows: list[dict[str, Any]]) -> Any:

@@ -7,7 +7,9 @@ from typing import Any, overload
 
 from waypost import _core
 from waypost._errors import UsageError, WaypostError
-from waypost.tune._result import Result, build_result, data_frame, flatten
+from waypost._metrics import flatten
+from waypost._paths import local_filesystem
+from waypost.tune._result import Result, build_result, data_frame
 
 
 class ResultGrid(Sequence[Result]):
@@ -18,6 +20,10 @@ class ResultGrid(Sequence[Result]):
         self._path = path
         self._space = space
         self._built: dict[int, Result] = {}
+        settings = results.settings()
+        metric, mode = results.objective() or (settings["metric"], settings["mode"])
+        self._default_mode: str | None = mode
+        self._default_metric: str | None = metric or (mode and "_metric")
 
     def __len__(self) -> int:
         return len(self._results)
@@ -40,6 +46,10 @@ class ResultGrid(Sequence[Result]):
     @property
     def experiment_path(self) -> str:
         return self._path
+
+    @property
+    def filesystem(self) -> Any:
+        return local_filesystem()
 
     @property
     def errors(self) -> list[Exception]:
@@ -95,9 +105,7 @@ class ResultGrid(Sequence[Result]):
         return next((error for error in errors if error is not None), None)
 
     def _objective(self, metric: str | None, mode: str | None) -> tuple[str, str]:
-        settings = self._results.settings()
-        default = self._results.objective() or (settings["metric"], settings["mode"])
-        metric, mode = metric or default[0], mode or default[1]
+        metric, mode = metric or self._default_metric, mode or self._default_mode
         if not metric or not mode:
             missing = "mode" if metric else "metric"
             raise UsageError(f"No {missing} is set. Pass {missing}= here or to TuneConfig.")

@@ -1,67 +1,80 @@
 """Hands a search to the engine, and shows its progress until it ends."""
 
+import contextlib
 import os
 import sys
+import threading
 import time
-from dataclasses import dataclass
-from typing import Any
+from collections.abc import Callable, Iterator
 
-from waypost import _core, _function_code
+from waypost import _core, _function_code, _random_state
 from waypost._display import open_display
 from waypost._display.base import Display
 from waypost._display.summary import print_summary
 from waypost._errors import UsageError
 from waypost._machine import declared_resources
-from waypost._space_codec import bind_config, compute_config, tags_in
+from waypost._space_codec import tags_in
 from waypost._worker import payload
+from waypost.tune._configs import ResumeConfig
+from waypost.tune._hosting.hooks import Hook, Hooks
 from waypost.tune._in_trial import steps
 from waypost.tune._interrupts import Interrupts, die_unless_interactive, exit_deadline_s
+from waypost.tune._plan import Plan
 from waypost.tune._result_grid import ResultGrid
-from waypost.tune._trainable import Demand, Trainable, plain_demand
-from waypost.tune.schedulers._native import Explorer
+from waypost.tune._wrapping import plain_demand
+from waypost.tune.execution.placement_groups import PlacementGroupFactory
 from waypost.tune.schedulers._replay import write_policies
 
 _REFRESH_SECONDS = 0.1
 _URGENT_SECONDS = 0.5
 
-
-@dataclass
-class Search:
-    path: str
-    function: Trainable
-    resources: Demand | None
-    space: dict[str, Any] | None
-    settings: dict[str, Any]
-    resume: bool
-    explorer: Explorer | None
-    resume_unfinished: bool = True
-    resume_errored: bool = False
-    restart_errored: bool = False
+_running: list[tuple[str, int]] = []  # The path and the thread of each search in this process.
 
 
-def run_search(search: Search) -> ResultGrid:
+def is_running_on_this_thread(path: str) -> bool:
+    return (os.path.realpath(path), threading.get_ident()) in _running
+
+
+def run_search(plan: Plan) -> ResultGrid:
     if payload.is_loading:
         raise UsageError(
             "Importing the trainable's module starts a search. "
             "Put that call under `if __name__ == '__main__':`."
         )
     began = time.monotonic()
-    verbose = search.settings["verbose"]
-    with open_display(search.path, search.settings) as display:
-        running = _start(search, display.warn_once)
-        with Interrupts() as interrupts:
-            _follow(running, display, interrupts, _how_to_continue(search))
+    verbose, interrupts = plan.settings["verbose"], Interrupts()
+    shown = {**plan.settings, "verbose": 0 if plan.code.progress_reporter else verbose}
+    with open_display(plan.path, shown) as display, _noted_as_running(plan.path):
+        with contextlib.closing(Hooks(plan, display.warn_once)) as hooks:
+            by_name = {name: interrupts.allowed_in(hook) for name, hook in hooks.by_name().items()}
+            running = _start(plan, by_name, display.warn_once)
+        with interrupts:
+            _follow(running, display, interrupts, _how_to_continue(plan))
         display.update(running.progress())
-    if interrupts.received:
-        if not interrupts.is_urgent():
-            running.outcome()
+    if interrupts.is_urgent():
         interrupts.take_effect()
-    results = running.outcome()
-    if search.settings["scheduler"].get("log_config"):
-        write_policies(results, search.path)
+    results = None
+    try:
+        results = running.outcome()
+    finally:
+        if hooks.host:
+            hooks.host.finish(went_well=results is not None)
+    if interrupts.received:
+        interrupts.take_effect()
+    if plan.settings["scheduler"].get("log_config"):
+        write_policies(results, plan.path)
     if verbose:
-        print_summary(results, search.path, time.monotonic() - began, sys.stdout)
-    return ResultGrid(results, search.path, search.space)
+        print_summary(results, plan.path, time.monotonic() - began, sys.stdout)
+    return ResultGrid(results, plan.path, plan.space)
+
+
+@contextlib.contextmanager
+def _noted_as_running(path: str) -> Iterator[None]:
+    _running.append(entry := (os.path.realpath(path), threading.get_ident()))
+    try:
+        yield
+    finally:
+        _running.remove(entry)
 
 
 def _follow(running: _core.Running, display: Display, interrupts: Interrupts, hint: str) -> None:
@@ -85,49 +98,46 @@ def _follow(running: _core.Running, display: Display, interrupts: Interrupts, hi
         raise
 
 
-def _how_to_continue(search: Search) -> str:
-    if search.resume:
+def _how_to_continue(plan: Plan) -> str:
+    if plan.resume:
         return "Run this again to continue."
-    return f"To continue: Tuner.restore({search.path!r}, trainable).fit()"
+    return f"To continue: Tuner.restore({plan.path!r}, trainable).fit()"
 
 
-def _start(search: Search, on_wait: Any) -> _core.Running:
-    space, resources, explorer = search.space, search.resources, search.explorer
-    tags = tags_in(search.settings["space"])
+def _start(plan: Plan, hooks: dict[str, Hook], on_wait: Callable[[str], None]) -> _core.Running:
+    resources = plan.resources
     settings = {
-        **search.settings,
-        "code": _function_code.fingerprint(search.function),
-        "resources": None if callable(resources) else resources,
+        **plan.settings,
+        "class": isinstance(plan.function, type),
+        "code": _function_code.fingerprint(plan.function),
+        "resources": None if callable(resources) else plain_demand(resources),
         "exit_deadline_s": exit_deadline_s(),
         "lenient_metrics": os.environ.get("TUNE_DISABLE_STRICT_METRIC_CHECKING") == "1",
     }
+    has_objects = tags_in(settings["space"]) & {"$object", "$computed"}
     for_workers = payload.Payload(
-        function=search.function,
-        space=space if tags & {"$object", "$computed"} else None,
-        imports=_function_code.imports_to_preload(search.function),
+        function=plan.function,
+        space=plan.space if has_objects else {},
+        imports=_function_code.imports_to_preload(plan.function),
         chdir=settings["chdir"],
-        mentions_steps=_function_code.mentions(search.function, steps, "tune"),
+        mentions_steps=_function_code.mentions(plan.function, steps, "tune"),
         exit_deadline_s=settings["exit_deadline_s"],
+        starts_from_checkpoint=bool(settings.get("restore")),
+        bundles=resources if isinstance(resources, PlacementGroupFactory) else None,
     )
     environment = {**os.environ, "TUNE_ORIG_WORKING_DIR": os.getcwd()}
+    files_are_off = os.environ.get("TUNE_DISABLE_AUTO_CALLBACK_LOGGERS") == "1"
     with payload.stored(for_workers) as descriptor:
-        return _core.Running(
-            {
-                "path": search.path,
-                "settings": settings,
-                "resume": search.resume,
-                "resume_unfinished": search.resume_unfinished,
-                "resume_errored": search.resume_errored,
-                "restart_errored": search.restart_errored,
-                "capacity": declared_resources(),
-                "command": payload.launch_command("template"),
-                "environment": [f"{name}={value}" for name, value in environment.items()],
-                "payload": descriptor,
-            },
-            (lambda config: compute_config(config, space)) if "$computed" in tags else None,
-            (lambda config: plain_demand(resources(bind_config(config, space))))
-            if callable(resources)
-            else None,
-            (lambda request: explorer(request, space)) if explorer else None,
-            on_wait,
-        )
+        options = {
+            "path": plan.path,
+            "settings": settings,
+            "resume": plan.resume,
+            **(plan.choices or ResumeConfig()._choices()),
+            "fresh_seed": _random_state.seed_from_numpy() if settings["seed"] is None else None,
+            "result_files": not files_are_off or bool(settings.get("wants_result_files")),
+            "capacity": declared_resources(),
+            "command": payload.launch_command("template"),
+            "environment": [f"{name}={value}" for name, value in environment.items()],
+            "payload": descriptor,
+        }
+        return _core.Running(options, hooks, on_wait)

@@ -10,22 +10,24 @@ from typing import Any
 
 from waypost import _core
 from waypost._errors import UsageError, WaypostError
-from waypost._paths import local_path
-from waypost._space_codec import encode_space, is_grid, tags_in
+from waypost._paths import PathLike, local_path, require_local_filesystem
+from waypost._space_codec import decode_space, encode_space, tags_in
 from waypost.tune import _checks
 from waypost.tune._configs import RunConfig, TuneConfig
+from waypost.tune._hosting.user_code import UserCode
+from waypost.tune._plan import Plan, checked_space, plan_search, set_scheduler
 from waypost.tune._result_grid import ResultGrid
-from waypost.tune._search import Search, run_search
-from waypost.tune._trainable import Trainable, name_of, split_resources
-from waypost.tune.schedulers._native import FIFOScheduler, NativeScheduler
+from waypost.tune._search import run_search
+from waypost.tune._wrapping import Runnable, name_of, split_resources
+from waypost.tune.schedulers import TrialScheduler
 
 
 class Tuner:
-    """Runs `trainable` on configs drawn from `param_space`."""
+    """Runs `trainable`, a function or a `Trainable` class, on configs drawn from `param_space`."""
 
     def __init__(
         self,
-        trainable: Trainable,
+        trainable: Runnable | str,
         *,
         param_space: Mapping[str, Any] | None = None,
         tune_config: TuneConfig | None = None,
@@ -35,101 +37,82 @@ class Tuner:
         _checks.instance("run_config", run_config, RunConfig, "a RunConfig")
         run_config = run_config or RunConfig()
         function, resources = split_resources(trainable)
-        tune_config = tune_config or TuneConfig()
-        scheduler = tune_config.scheduler or FIFOScheduler()
-        space = scheduler._complete_space(checked_space({} if param_space is None else param_space))
         storage = local_path(run_config.storage_path or "~/waypost_results")
         self._unnamed = run_config.name is None
         self._results: ResultGrid | None = None
-        self._search = Search(
-            path=os.path.join(storage, run_config.name or name_of(function)),
-            function=function,
-            resources={"CPU": 1.0} if resources is None else resources,
-            space=space,
-            settings={
-                "trainable": name_of(function),
-                "space": encode_space(space),
-                **tune_config._settings(),
-                **run_config._settings(),
-            },
-            resume=bool(run_config.resume),
-            explorer=scheduler._explorer(),
+        self._plan = plan_search(
+            os.path.join(storage, run_config.name or name_of(function)),
+            function,
+            {"CPU": 1.0} if resources is None else resources,
+            {} if param_space is None else param_space,
+            tune_config or TuneConfig(),
+            run_config,
         )
 
     @staticmethod
-    def can_restore(path: str | os.PathLike[str]) -> bool:
+    def can_restore(path: PathLike, storage_filesystem: Any = None) -> bool:
         """Whether `path`, which is <storage_path>/<name>, holds an experiment."""
+        require_local_filesystem(storage_filesystem)
         return _core.holds_experiment(local_path(path))
 
     @classmethod
     def restore(
         cls,
-        path: str | os.PathLike[str],
-        trainable: Trainable,
+        path: PathLike,
+        trainable: Runnable | str,
         resume_unfinished: bool = True,
         resume_errored: bool = False,
         restart_errored: bool = False,
         param_space: Mapping[str, Any] | None = None,
+        storage_filesystem: Any = None,
         *,
-        scheduler: NativeScheduler | None = None,
+        scheduler: TrialScheduler | None = None,
     ) -> Tuner:
         """Continue the experiment in `path`, with its stored settings.
 
         Unfinished trials go on from their checkpoints, or count as finished if `resume_unfinished`
         is off. Failed ones stay so, unless `resume_errored` continues them or `restart_errored`
         runs them from the start. `param_space` is needed if it holds objects or `sample_from`,
-        and `scheduler` if that has functions or draws values which the space lacks.
+        and then `scheduler` too if that draws values which the space lacks. `fit` unpickles the
+        callbacks and policies that the experiment had in Python.
         """
+        require_local_filesystem(storage_filesystem)
         path = local_path(path)
         function, resources = split_resources(trainable)
         stored = _core.Results.read(path)
         settings = stored.settings()
-        space = None if param_space is None else checked_space(param_space)
-        if scheduler is not None:
-            settings["scheduler"] = TuneConfig(scheduler=scheduler)._settings()["scheduler"]
-            space = space if space is None else scheduler._complete_space(space)
-        if space is not None:
-            settings["space"] = encode_space(space)
-        tuner = cls.__new__(cls)
-        tuner._unnamed = False
-        tuner._results = ResultGrid(stored, path, None)
-        tuner._search = Search(
+        plan = Plan(
             path=path,
             function=function,
             resources=settings["resources"] if resources is None else resources,
-            space=space,
+            space=None if param_space is None else checked_space(param_space),
             settings=settings,
+            code=UserCode(),
             resume=True,
-            explorer=scheduler._explorer() if scheduler else None,
-            resume_unfinished=bool(resume_unfinished),
-            resume_errored=bool(resume_errored),
-            restart_errored=bool(restart_errored),
+            choices={
+                "resume_unfinished": bool(resume_unfinished),
+                "resume_errored": bool(resume_errored),
+                "restart_errored": bool(restart_errored),
+            },
         )
+        if scheduler is not None:
+            _checks.instance("scheduler", scheduler, TrialScheduler, "one such as ASHAScheduler()")
+            set_scheduler(plan, scheduler)
+        tuner = cls.__new__(cls)
+        tuner._unnamed, tuner._plan = False, plan
+        tuner._results = ResultGrid(stored, path, None)
         return tuner
 
     def fit(self) -> ResultGrid:
         """Run the search to its end. A trial that fails does not make this raise."""
-        search = self._search
+        plan = self._plan
         if self._unnamed:
             suffix = f"_{time.strftime('%Y-%m-%d_%H-%M-%S')}_{os.urandom(2).hex()}"
-            search = dataclasses.replace(search, path=search.path + suffix)
-        if search.space is None and tags_in(search.settings["space"]) & {"$object", "$computed"}:
-            raise UsageError(
-                "This experiment's space holds objects or sample_from functions, which are not "
-                "stored. Pass the same param_space to Tuner.restore."
-            )
-        if search.resources is None:
-            raise UsageError(
-                "This experiment's resources come from a function, which is not stored. "
-                "Pass with_resources(trainable, that_function) to Tuner.restore."
-            )
-        if search.explorer is None and search.settings["scheduler"].get("custom_explore_fn"):
-            raise UsageError(
-                "This experiment's scheduler has functions, which are not stored. "
-                "Pass the same scheduler= to Tuner.restore."
-            )
-        self._results = run_search(search)
-        if search.settings["raise_failure"] and (error := self._results._first_new_error()):
+            plan = dataclasses.replace(plan, path=plan.path + suffix)
+        if plan.choices:
+            _complete_restored(plan)
+        self._results = run_search(plan)
+        if plan.settings["raise_failure"] and (error := self._results._first_new_error()):
             raise error
         return self._results
 
@@ -140,7 +123,22 @@ class Tuner:
         return self._results
 
 
-def checked_space(space: Any) -> dict[str, Any]:
-    if not isinstance(space, Mapping) or is_grid(space):
-        raise UsageError(f"param_space must be a dict of names and values, not {space!r}.")
-    return dict(space)
+def _complete_restored(plan: Plan) -> None:
+    settings = plan.settings
+    if plan.space is None and tags_in(settings["space"]) & {"$object", "$computed"}:
+        raise UsageError(
+            "This experiment's space holds objects or sample_from functions, which are not "
+            "stored. Pass the same param_space to Tuner.restore."
+        )
+    if plan.resources is None:
+        raise UsageError(
+            "This experiment's resources come from a function, which is not stored. "
+            "Pass with_resources(trainable, that_function) to Tuner.restore."
+        )
+    plan.code.complete_from(plan.path, settings.get("user_code", []))
+    if plan.space is None:
+        plan.space = decode_space(settings["space"])
+        return
+    if plan.code.scheduler is not None:
+        plan.space = plan.code.scheduler._complete_space(plan.space)
+    settings["space"] = encode_space(plan.space)

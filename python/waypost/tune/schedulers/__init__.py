@@ -3,12 +3,12 @@
 from waypost.tune.schedulers._native import (
     ASHAScheduler,
     AsyncHyperBandScheduler,
-    FIFOScheduler,
     HyperBandScheduler,
     MedianStoppingRule,
 )
 from waypost.tune.schedulers._population import PB2, PopulationBasedTraining
 from waypost.tune.schedulers._replay import PopulationBasedTrainingReplay
+from waypost.tune.schedulers.trial_scheduler import FIFOScheduler, TrialScheduler
 
 __all__ = [
     "PB2",
@@ -19,4 +19,5 @@ __all__ = [
     "MedianStoppingRule",
     "PopulationBasedTraining",
     "PopulationBasedTrainingReplay",
+    "TrialScheduler",
 ]

@@ -1,40 +1,42 @@
 """Settings for the schedulers that run inside the engine."""
 
 from collections.abc import Callable
-from dataclasses import KW_ONLY, dataclass
+from dataclasses import KW_ONLY, dataclass, fields
 from typing import Any, ClassVar
 
 from waypost import _core
+from waypost._errors import UsageError
 from waypost._plain import plain_numbers
 from waypost.tune import _checks
+from waypost.tune.experiment.trial import Trial
+from waypost.tune.schedulers.trial_scheduler import TrialScheduler
 
 # Takes the engine's request and the search's space, and gives a clone's config.
 Explorer = Callable[[dict[str, Any], Any], Any]
 
 
-class NativeScheduler:
+class NativeScheduler(TrialScheduler):
+    """A subclass may override the `on_trial_` hooks, and overrule what `super()` decides."""
+
     _kind: ClassVar[str]
 
     def __post_init__(self) -> None:
-        _checks.instance("metric", getattr(self, "metric", None), str, "a metric's name")
+        _checks.instance("metric", self.metric, str, "a metric's name")
         _checks.one_of("mode", getattr(self, "mode", None), "min", "max", None)
         _core.check_scheduler(self._describe())
 
+    def on_trial_result(self, tune_controller: Any, trial: Trial, result: dict[str, Any]) -> str:
+        if getattr(tune_controller, "_scheduler", None) is not self:
+            raise UsageError(
+                f"{type(self).__name__} runs inside the engine, so it decides only as "
+                "TuneConfig's scheduler. Subclass it instead of wrapping it."
+            )
+        return str(tune_controller._built_in_decision)
+
     def _describe(self) -> dict[str, Any]:
-        return {"kind": self._kind, **plain_numbers(vars(self))}
-
-    def _complete_space(self, space: dict[str, Any]) -> dict[str, Any]:
-        return space
-
-    def _explorer(self) -> Explorer | None:
-        return None
-
-
-@dataclass
-class FIFOScheduler(NativeScheduler):
-    """Runs every trial to its end, in order."""
-
-    _kind = "fifo"
+        built_in: Any = next(kind for kind in type(self).__mro__ if "_kind" in vars(kind))
+        options = {field.name: getattr(self, field.name) for field in fields(built_in)}
+        return {"kind": self._kind, **plain_numbers(options)}
 
 
 @dataclass

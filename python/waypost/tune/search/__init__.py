@@ -1,5 +1,11 @@
 """Algorithms that choose configs."""
 
+from waypost._domains import grid_search
+from waypost.tune.search import sample
+from waypost.tune.search._native import SobolSearch, TPESearch
+from waypost.tune.search.basic_variant import BasicVariantGenerator
+from waypost.tune.search.concurrency_limiter import ConcurrencyLimiter
+from waypost.tune.search.repeater import Repeater
 from waypost.tune.search.searcher import Searcher
 
-__all__ = ["Searcher"]
+__all__ = ["BasicVariantGenerator", "ConcurrencyLimiter", "Repeater", "Searcher", "SobolSearch", "TPESearch", "grid_search", "sample"]

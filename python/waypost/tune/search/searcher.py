@@ -3,7 +3,13 @@
 import os
 from typing import Any
 
+from waypost import _core
+from waypost._errors import UsageError
 from waypost.tune import _checks
+
+__all__ = ["Searcher"]
+
+STATE_NAME = "searcher-state.pkl"
 
 
 class Searcher:
@@ -16,6 +22,9 @@ class Searcher:
 
     _metric: Any = None
     _mode: Any = None
+    # A search sets these two before it asks for anything.
+    _experiment_id: str | None = None
+    _experiment_seed: int | None = None
 
     def __init__(self, metric: Any = None, mode: Any = None) -> None:
         for each in mode if isinstance(mode, list) else [mode]:
@@ -68,8 +77,6 @@ class Searcher:
         """Pickle its state, to warm-start another search."""
         import cloudpickle
 
-        from waypost import _core
-
         _core.replace_file(os.path.abspath(checkpoint_path), cloudpickle.dumps(vars(self)))
 
     def restore(self, checkpoint_path: str | os.PathLike[str]) -> None:
@@ -77,6 +84,19 @@ class Searcher:
 
         with open(checkpoint_path, "rb") as file:
             vars(self).update(pickle.load(file))
+
+    def restore_from_dir(self, checkpoint_dir: str | os.PathLike[str]) -> None:
+        """Take the state that its like had at the end of the experiment in that directory."""
+        path = os.path.join(os.path.expanduser(checkpoint_dir), STATE_NAME)
+        if not os.path.isfile(path):
+            raise UsageError(f"There is no {path}. Only a searcher that runs in Python leaves one.")
+        self.restore(path)
+
+    def _join(self, experiment_id: str, seed: int) -> None:
+        self._experiment_id, self._experiment_seed = experiment_id, seed
+
+    def _expect(self, config: dict[str, Any] | None) -> None:
+        """In a replay: the config that the next suggestion was, the first time."""
 
     def _describe(self) -> dict[str, Any] | None:
         """What the engine needs to run it without Python, if it can."""

@@ -1,0 +1,84 @@
+"""A running trial whose trainable is a class."""
+
+import contextlib
+import signal
+from typing import Any, NoReturn
+
+from waypost import _random_state
+from waypost._errors import UsageError
+from waypost._metrics import simplify
+from waypost._staging import removed_unless_taken
+from waypost._worker.session import Session
+from waypost.tune import _class_state
+from waypost.tune._wrapping import overrides
+from waypost.tune.trainable import Trainable
+
+# What the last trial left in a worker that is reused.
+_kept: list[Trainable] = []
+
+
+class ClassSession(Session):
+    def run(self, kind: type[Trainable], config: dict[str, Any]) -> None:
+        trainable = _reused(config) or kind(config)
+        try:
+            self._train(trainable, overrides(kind, Trainable, "save_checkpoint"))
+        except BaseException:
+            with contextlib.suppress(Exception):
+                trainable.stop()
+            raise
+        if self.start["reuse"] and overrides(kind, Trainable, "reset_config"):
+            _kept.append(trainable)
+        else:
+            trainable.stop()
+
+    def _train(self, trainable: Trainable, saves: bool) -> None:
+        if self.checkpoint:
+            trainable._load(self.checkpoint, self._stored_cursor.get("counters", {}))
+        if states := self._stored_cursor.get("random"):
+            _random_state.set_plain_global_states(states)
+        if saves:
+            self._defer_signals()
+            self._client.announce_tracking()
+        stop = False
+        while not stop:
+            metrics = trainable._take_step()
+            self._forget_snapshot()
+            stop, _ = self._client.report(metrics, simplify, saves, saves, None, None)
+            if saves:
+                stop, save = self._client.save_point(trainable.iteration, True, False, False)
+                if save:
+                    self._save(trainable)
+
+    def _save(self, trainable: Trainable) -> None:
+        with removed_unless_taken(self.lend_directory()) as directory:
+            checkpoint = _class_state.capture(trainable, directory)
+            cursor = {
+                "counters": trainable._counters(),
+                "random": _random_state.plain_global_states(),
+            }
+            with checkpoint._contents.source() as source:
+                self._client.save(source, cursor)
+
+    def _check_caller(self) -> NoReturn:
+        raise UsageError(
+            "tune.report, track and steps are for functions. A Trainable returns its metrics from "
+            "step(), and its state from save_checkpoint()."
+        )
+
+
+def _reused(config: dict[str, Any]) -> Trainable | None:
+    if not _kept:
+        return None
+    trainable = _kept.pop()
+    if trainable.reset(config):
+        return trainable
+    trainable.stop()
+    return None
+
+
+def clean_up_kept(seconds: float) -> None:
+    """The process dies if that takes longer."""
+    signal.signal(signal.SIGALRM, signal.SIG_DFL)
+    signal.setitimer(signal.ITIMER_REAL, seconds)
+    while _kept:
+        _kept.pop().stop()

@@ -1,0 +1,69 @@
+"""A pickle whose large arrays and tensors are mapped when it is loaded, not copied.
+
+The mapping is private, so a process that writes to one gets its own copy of those pages.
+"""
+
+import mmap
+import pickle
+import struct
+import sys
+from typing import Any, BinaryIO
+
+import cloudpickle
+
+_MIN_SHARED_BYTES = 1 << 16
+_TABLE_PLACE = struct.Struct("<Q")
+
+
+class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
+    def reducer_override(self, value: Any) -> Any:
+        torch = sys.modules.get("torch")
+        if torch and type(value) is torch.Tensor and _is_plain_and_large(value, torch):
+            flat = value.reshape(-1).view(torch.uint8).numpy()
+            return _tensor, (flat, value.dtype, tuple(value.shape))
+        return super().reducer_override(value)
+
+
+def _is_plain_and_large(tensor: Any, torch: Any) -> bool:
+    """A view is left to torch, which keeps what it shares with others."""
+    return bool(
+        tensor.device.type == "cpu"
+        and tensor.layout == torch.strided
+        and not (tensor.requires_grad or tensor.is_quantized or tensor.is_nested or vars(tensor))
+        and not (tensor.is_conj() or tensor.is_neg())
+        and tensor.is_contiguous()
+        and _MIN_SHARED_BYTES <= tensor.nbytes == tensor.untyped_storage().nbytes()
+    )
+
+
+def _tensor(flat: Any, dtype: Any, shape: tuple[int, ...]) -> Any:
+    import torch
+
+    return torch.from_numpy(flat).view(dtype).reshape(shape)
+
+
+def dump(value: Any, file: BinaryIO) -> None:
+    """It must be the last thing in the file."""
+    large: list[memoryview] = []
+
+    def keep_inline(buffer: pickle.PickleBuffer) -> bool:
+        if buffer.raw().nbytes < _MIN_SHARED_BYTES:
+            return True
+        large.append(buffer.raw())
+        return False
+
+    _Pickler(file, protocol=5, buffer_callback=keep_inline).dump(value)
+    places = []
+    for each in large:
+        places.append((file.seek(-file.tell() % mmap.PAGESIZE, 1), each.nbytes))
+        file.write(each)
+    table = file.tell()
+    file.write(pickle.dumps(places) + _TABLE_PLACE.pack(table))
+
+
+def load(memory: mmap.mmap, descriptor: int) -> Any:
+    """Reads on from the position of `memory`, which maps all of `descriptor`."""
+    (table,) = _TABLE_PLACE.unpack(memory[-_TABLE_PLACE.size :])
+    places = pickle.loads(memory[table:])
+    whole = memoryview(mmap.mmap(descriptor, 0, access=mmap.ACCESS_COPY) if places else b"")
+    return pickle.load(memory, buffers=[whole[start : start + size] for start, size in places])

@@ -1,0 +1,142 @@
+"""A stopper and a scheduler that are written in Python."""
+
+from collections.abc import Callable
+from typing import Any
+
+from waypost._errors import UsageError
+from waypost._metrics import flatten
+from waypost.tune._hosting.policy import Hosted
+from waypost.tune.experiment.trial import Trial
+from waypost.tune.schedulers import TrialScheduler
+from waypost.tune.stopper import Stopper
+
+_ADVICE = {"CONTINUE": "continue", "NOOP": "continue", "PAUSE": "pause", "STOP": "stop"}
+
+
+class HostedStopper(Hosted):
+    _policy: Stopper
+
+    def stops(self, trial: Trial, result: dict[str, Any]) -> bool:
+        return bool(self._policy(trial.trial_id, dict(result)))
+
+    def stops_all(self) -> bool:
+        return bool(self._policy.stop_all())
+
+    def _handle(self, event: dict[str, Any], trial: Trial, replayed: bool) -> None:
+        if replayed and not self._is_known and event["event"] == "result" and event["is_news"]:
+            self.stops(trial, event["result"])
+
+
+class TuneController:
+    """What a scheduler may ask of the search."""
+
+    def __init__(self, scheduler: TrialScheduler, trials: list[Trial]) -> None:
+        self._scheduler = scheduler
+        self._trials = trials
+        self._hidden: set[Trial] = set()
+        self._built_in_decision = "CONTINUE"
+        self._requests: dict[Trial, str] = {}
+        self._ends = False
+
+    def get_trials(self) -> list[Trial]:
+        return [trial for trial in self._trials if trial not in self._hidden]
+
+    def get_live_trials(self) -> set[Trial]:
+        return {trial for trial in self.get_trials() if not trial.is_finished()}
+
+    def get_trial(self, tid: str) -> Trial | None:
+        return next((trial for trial in self._trials if trial.trial_id == tid), None)
+
+    def pause_trial(self, trial: Trial, should_checkpoint: bool = True) -> None:
+        """At its next save point."""
+        self._requests.setdefault(trial, "pause")
+
+    def stop_trial(self, trial: Trial) -> None:
+        self._requests[trial] = "stop"
+
+    request_stop_trial = stop_trial
+
+    def request_stop_experiment(self) -> None:
+        self._ends = True
+
+
+class HostedScheduler(Hosted):
+    _policy: TrialScheduler
+
+    def __init__(
+        self, policy: TrialScheduler, experiment_id: str, warn: Callable[[str], None], trials: list[Trial]
+    ) -> None:
+        super().__init__(policy, experiment_id, warn)
+        self._controller = TuneController(policy, trials)
+        self._added: set[Trial] = set()
+        self._asked_to_pause: set[Trial] = set()
+        self._held_by_hand: set[Trial] = set()
+
+    def advise(self, trial: Trial, result: dict[str, Any], built_in_decision: str) -> str:
+        self._controller._built_in_decision = built_in_decision.upper()
+        answer = self._policy.on_trial_result(self._controller, trial, flatten(result))
+        if not isinstance(answer, str) or answer not in _ADVICE:
+            raise UsageError(
+                f"{type(self._policy).__name__}.on_trial_result returned {answer!r}. Return "
+                "TrialScheduler.CONTINUE, PAUSE, STOP or NOOP."
+            )
+        requested = self._controller._requests.pop(trial, None)
+        return "stop" if answer == "STOP" else requested or _ADVICE[answer]
+
+    def choose(self) -> Trial | None:
+        controller = self._controller
+        controller._hidden = self._held_by_hand
+        chosen = self._policy.choose_trial_to_run(controller)
+        controller._hidden = set()
+        if not (chosen is None or isinstance(chosen, Trial)):
+            raise UsageError(f"choose_trial_to_run returned {chosen!r}. Return a trial or None.")
+        is_waiting = chosen and chosen.status in (Trial.PENDING, Trial.PAUSED)
+        if is_waiting and chosen not in self._held_by_hand and chosen not in controller._requests:
+            return chosen
+        pending = (trial for trial in controller._trials if trial.status == Trial.PENDING)
+        return next((trial for trial in pending if trial not in controller._requests), None)
+
+    def take_requests(self) -> dict[str, Any]:
+        requests, self._controller._requests = self._controller._requests, {}
+        self._asked_to_pause.update(trial for trial, wish in requests.items() if wish == "pause")
+        by_kind = {
+            kind: [trial._index for trial, wish in requests.items() if wish == kind]
+            for kind in ("stop", "pause")
+        }
+        return {**by_kind, "end": self._controller._ends}
+
+    def _handle(self, event: dict[str, Any], trial: Trial, replayed: bool) -> None:
+        kind, policy = event["event"], self._policy
+        if kind == "status":
+            is_by_hand = event["held"] and trial not in self._asked_to_pause
+            (self._held_by_hand.add if is_by_hand else self._held_by_hand.discard)(trial)
+        elif kind == "chosen":
+            self._asked_to_pause.discard(trial)
+            if replayed and not self._is_known and self.choose() is not trial:
+                self._note_mismatch(f"did not choose trial {trial.trial_id} to run")
+        elif kind == "result" and replayed and not self._is_known:
+            recorded = event["advice"]
+            if recorded in _ADVICE.values():
+                advice = self.advise(trial, event["result"], recorded)
+                if advice != recorded:
+                    self._note_mismatch(f"said {advice}, not {recorded}, for trial {trial.trial_id}")
+        elif kind in ("ended", "failed") and trial in self._added:
+            self._added.remove(trial)
+            if kind == "failed":
+                self._call(policy.on_trial_error, trial)
+            elif trial.status == Trial.RUNNING:
+                self._call(policy.on_trial_complete, trial, flatten(trial.last_result))
+            else:
+                self._call(policy.on_trial_remove, trial)
+            if event.get("retry"):
+                self._add(trial)
+        elif kind in ("created", "reopened"):
+            self._add(trial)
+
+    def _add(self, trial: Trial) -> None:
+        self._added.add(trial)
+        self._call(self._policy.on_trial_add, trial)
+
+    def _call(self, hook: Callable[..., None], *arguments: Any) -> None:
+        if not self._is_known:
+            hook(self._controller, *arguments)

@@ -1,0 +1,125 @@
+"""A search as the engine is to run it, from what the user asked for."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+from waypost._errors import UsageError
+from waypost._given_values import GivenValues
+from waypost._space_codec import encode_space, is_grid
+from waypost.tune._by_name import create_scheduler, create_searcher
+from waypost.tune._configs import RunConfig, TuneConfig
+from waypost.tune._hosting.callbacks import follows_checkpoints
+from waypost.tune._hosting.user_code import UserCode, is_built_in
+from waypost.tune._wrapping import Demand, Runnable, name_of, overrides
+from waypost.tune.schedulers import FIFOScheduler, TrialScheduler
+from waypost.tune.search import BasicVariantGenerator, ConcurrencyLimiter
+from waypost.tune.stopper import FunctionStopper, Stopper
+from waypost.tune.trainable import Trainable
+
+_SCHEDULER_HOOKS = ("on_trial_add", "on_trial_result", "on_trial_complete", "on_trial_error", "on_trial_remove", "choose_trial_to_run")
+
+
+@dataclass
+class Plan:
+    path: str
+    function: Runnable
+    resources: Demand | None
+    space: dict[str, Any] | None  # None if it has objects, and was not given again.
+    settings: dict[str, Any]
+    code: UserCode
+    resume: bool
+    # What to do with the trials that a resume finds, as in ResumeConfig._choices.
+    choices: dict[str, bool] = field(default_factory=dict)
+    initial_checkpoint: str | None = None
+
+
+def checked_space(space: Any) -> dict[str, Any]:
+    if not isinstance(space, Mapping) or is_grid(space):
+        raise UsageError(f"param_space must be a dict of names and values, not {space!r}.")
+    return dict(space)
+
+
+def plan_search(
+    path: str, function: Runnable, resources: Demand, space: Any, tune: TuneConfig, run: RunConfig
+) -> Plan:
+    settings = {"trainable": name_of(function), **tune._settings(), **run._settings()}
+    stop = None if isinstance(run.stop, Mapping) else run.stop
+    callbacks = list(run.callbacks or ())
+    code = UserCode(
+        stop=stop if stop is None or isinstance(stop, Stopper) else FunctionStopper(stop),
+        callbacks=[each for each in callbacks if not is_built_in(each)],
+        progress_reporter=run.progress_reporter,
+        trial_name_creator=tune.trial_name_creator,
+        trial_dirname_creator=tune.trial_dirname_creator,
+    )
+    plan = Plan(path, function, resources, checked_space(space), settings, code, bool(run.resume))
+    set_scheduler(plan, tune.scheduler)
+    _set_searcher(plan, tune.search_alg)
+    _set_saving(plan, run)
+    settings["space"] = encode_space(plan.space or {})
+    settings["user_code"] = code.names()
+    settings["wants_result_files"] = any(map(is_built_in, callbacks))
+    settings["wait_for_writes"] = any(map(follows_checkpoints, code.callbacks))
+    return plan
+
+
+def set_scheduler(plan: Plan, given: TrialScheduler | str | None) -> None:
+    scheduler = create_scheduler(given) if isinstance(given, str) else given
+    scheduler = FIFOScheduler() if scheduler is None else scheduler
+    description = plan.settings["scheduler"] = scheduler._describe()
+    kind = type(scheduler)
+    built_in = next(base for base in kind.__mro__ if base.__module__.startswith("waypost."))
+    if overrides(kind, built_in, *_SCHEDULER_HOOKS):
+        description["class"] = kind.__name__
+    if description["kind"] != "fifo" and overrides(kind, built_in, "choose_trial_to_run"):
+        raise UsageError(
+            f"{built_in.__name__} chooses trials inside the engine. To override "
+            "choose_trial_to_run, subclass FIFOScheduler."
+        )
+    if "class" in description or scheduler._explorer():
+        plan.code.scheduler = scheduler
+    if plan.space is not None:
+        plan.space = scheduler._complete_space(plan.space)
+
+
+def _set_searcher(plan: Plan, given: Any) -> None:
+    settings = plan.settings
+    searcher = outermost = create_searcher(given) if isinstance(given, str) else given
+    if searcher is None:
+        return
+    limits = [settings["max_concurrent_trials"]]
+    while type(searcher) is ConcurrencyLimiter and not searcher.batch:
+        limits.append(searcher.max_concurrent)
+        searcher = searcher.searcher
+    is_random = isinstance(searcher, BasicVariantGenerator)
+    description = searcher._describe() if is_random or is_built_in(searcher) else None
+    if description is None:
+        plan.code.search_alg = outermost
+        settings["searcher"] = {"kind": "python", "class": type(searcher).__name__}
+        return
+    plan.space = {**(plan.space or {}), **(searcher._space or {})}
+    if searcher._points:
+        description["points"] = GivenValues(plan.space).store(searcher._points)
+    has_mode = description.get("mode") or settings["mode"]
+    named = description.get("metric") or settings["metric"] or settings["scheduler"].get("metric")
+    if has_mode and not named and description["kind"] == "tpe":
+        description["metric"] = "_metric"
+    limits.append(searcher.max_concurrent if is_random else None)
+    settings["max_concurrent_trials"] = min(filter(None, limits), default=None)
+    is_default = description == BasicVariantGenerator()._describe()
+    settings["searcher"] = None if is_default else description
+
+
+def _set_saving(plan: Plan, run: RunConfig) -> None:
+    if not isinstance(plan.function, type):
+        return
+    saves = overrides(plan.function, Trainable, "save_checkpoint")
+    checkpoints = plan.settings["checkpoints"]
+    if not saves and (checkpoints["frequency"] or checkpoints["at_end"]):
+        raise UsageError(
+            f"checkpoint_frequency and checkpoint_at_end need {plan.function.__name__} to define "
+            "save_checkpoint and load_checkpoint."
+        )
+    if run.checkpoint_config is None or run.checkpoint_config.checkpoint_at_end is None:
+        checkpoints["at_end"] = saves

@@ -1,0 +1,115 @@
+"""A trainable, with the resources that it asks for and the data that is bound to it."""
+
+import functools
+import inspect
+import re
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from waypost import _core
+from waypost._errors import UsageError
+from waypost._plain import plain_numbers
+from waypost.tune import registry
+from waypost.tune.execution.placement_groups import PlacementGroupFactory
+from waypost.tune.trainable import Trainable
+
+# A function of the config, or a subclass of Trainable.
+Runnable = Callable[..., Any]
+Amounts = Mapping[str, Any] | PlacementGroupFactory
+Demand = Amounts | Callable[[dict[str, Any]], Amounts]
+
+
+@dataclass(frozen=True)
+class WithResources:
+    function: Runnable
+    resources: Demand
+
+    def __call__(self, *arguments: Any, **keywords: Any) -> Any:
+        return self.function(*arguments, **keywords)
+
+
+def with_resources(trainable: Runnable | str, resources: Demand) -> Runnable:
+    """The same trainable, asking for `resources` in place of one CPU.
+
+    That is a dict of "cpu", "gpu", "memory" (bytes) and custom names, a PlacementGroupFactory, or
+    a function from the config to either. Amounts may be fractions. What is not named is 0, CPUs
+    included.
+    """
+    function, _ = _unwrap(trainable)
+    if not callable(resources):
+        amounts = _core.normalize_resources(plain_demand(resources))
+        resources = resources if isinstance(resources, PlacementGroupFactory) else amounts
+    return WithResources(function, resources)
+
+
+def with_parameters(trainable: Runnable | str, **kwargs: Any) -> Runnable:
+    """The same trainable, with these keywords for the function or for `setup`.
+
+    They are no part of the config. All trials share one copy of them in memory.
+    """
+    function, resources = _unwrap(trainable)
+    bound: Runnable = functools.partial(function, **kwargs)
+    if isinstance(function, type) and issubclass(function, Trainable):
+        members = {"_parameters": function._parameters | kwargs, "__module__": function.__module__}
+        bound = type(function.__name__, (function,), members)
+    return bound if resources is None else WithResources(bound, resources)
+
+
+def plain_demand(resources: Any) -> Any:
+    """In types that the engine can read, and refuse if need be."""
+    if isinstance(resources, PlacementGroupFactory):
+        if resources.strategy == "STRICT_SPREAD" and len(resources.bundles) > 1:
+            raise UsageError("STRICT_SPREAD needs a machine for each bundle. Use PACK or SPREAD.")
+        return resources.required_resources
+    return plain_numbers(resources) if isinstance(resources, Mapping) else repr(resources)
+
+
+def split_resources(trainable: Runnable | str) -> tuple[Runnable, Demand | None]:
+    function, resources = _unwrap(trainable)
+    if not isinstance(function, type):
+        _check_signature(function)
+    elif resources is None and overrides(function, Trainable, "default_resource_request"):
+        request = function.default_resource_request  # type: ignore[attr-defined]
+        return function, lambda config: request(config) or {"CPU": 1}
+    return function, resources
+
+
+def overrides(kind: type, base: type, *names: str) -> bool:
+    """Whether `kind` has another version of any of these methods than `base` has."""
+    lookup = inspect.getattr_static
+    return any(lookup(kind, name, None) is not lookup(base, name) for name in names)
+
+
+_WANTED = "The trainable must be a function of one argument, the config"
+
+
+def _unwrap(trainable: Any) -> tuple[Runnable, Demand | None]:
+    if isinstance(trainable, str):
+        trainable = registry._find(trainable)
+    if isinstance(trainable, WithResources):
+        return trainable.function, trainable.resources
+    if isinstance(trainable, Trainable):
+        raise UsageError(f"Pass the class {type(trainable).__name__} itself, not an instance.")
+    if not callable(trainable) or (isinstance(trainable, type) and not issubclass(trainable, Trainable)):
+        raise UsageError(f"{_WANTED}, or a subclass of tune.Trainable, not {trainable!r}.")
+    return trainable, None
+
+
+def _check_signature(function: Runnable) -> None:
+    if inspect.iscoroutinefunction(function) or inspect.isasyncgenfunction(function):
+        raise UsageError(f"{_WANTED}, and not async. Call asyncio.run inside a plain one.")
+    try:
+        inspect.signature(function).bind({})
+    except ValueError:
+        return  # It does not publish its signature.
+    except TypeError as error:
+        raise UsageError(f"{_WANTED}: {error}. Bind others with tune.with_parameters.") from None
+
+
+def name_of(function: Any) -> str:
+    """Short, and safe in a file name."""
+    while isinstance(function, functools.partial):
+        function = function.func
+    name = getattr(function, "__name__", type(function).__name__)
+    return re.sub(r"[^\w-]", "", name)[:40] or "trainable"

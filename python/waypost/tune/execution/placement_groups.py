@@ -1,0 +1,61 @@
+"""Resources in bundles."""
+
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from waypost import _core
+from waypost._errors import UsageError
+from waypost._plain import plain_numbers
+from waypost.tune import _checks
+
+
+class PlacementGroupFactory:
+    """Bundles of resources that a trial gets all at once. The first is the trainable's own.
+
+    On one machine the trial holds their sum.
+    """
+
+    def __init__(self, bundles: Sequence[Mapping[str, float]], strategy: str = "PACK") -> None:
+        if not isinstance(bundles, list | tuple) or not all(isinstance(b, Mapping) for b in bundles):
+            raise UsageError(f"bundles must be a list such as [{{'CPU': 1}}], not {bundles!r}.")
+        _checks.one_of("strategy", strategy, "PACK", "SPREAD", "STRICT_PACK", "STRICT_SPREAD")
+        amounts = (_core.normalize_resources(plain_numbers(bundle)) for bundle in bundles)
+        self._bundles = [{name: n for name, n in bundle.items() if n} for bundle in amounts]
+        if not any(self._bundles):
+            raise UsageError("A PlacementGroupFactory needs a bundle with some resource in it.")
+        self.strategy = strategy
+
+    @property
+    def head_bundle_is_empty(self) -> bool:
+        return not self._bundles[0]
+
+    @property
+    def head_cpus(self) -> float:
+        return self._bundles[0].get("CPU", 0.0)
+
+    @property
+    def bundles(self) -> list[dict[str, float]]:
+        return [dict(bundle) for bundle in self._bundles if bundle]
+
+    @property
+    def required_resources(self) -> dict[str, float]:
+        total: Counter[str] = Counter()
+        for bundle in self._bundles:
+            total.update(bundle)
+        return dict(total)
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, PlacementGroupFactory) and vars(self) == vars(other)
+
+    def __hash__(self) -> int:
+        return hash(frozenset(self.required_resources.items()))
+
+    def __repr__(self) -> str:
+        return f"PlacementGroupFactory({self._bundles!r}, strategy={self.strategy!r})"
+
+    @classmethod
+    def _of(cls, granted: Mapping[str, Any]) -> "PlacementGroupFactory":
+        factory = cls.__new__(cls)
+        factory._bundles, factory.strategy = [dict(granted)], "PACK"
+        return factory

@@ -1,0 +1,218 @@
+"""The class form of a trainable."""
+
+from __future__ import annotations
+
+import copy
+import os
+import time
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any, ClassVar
+
+from waypost._checkpoint import Checkpoint
+from waypost._errors import UsageError
+from waypost._paths import PathLike, local_path
+from waypost._staging import removed_unless_taken
+from waypost.tune import _class_state, _in_trial
+from waypost.tune.execution.placement_groups import PlacementGroupFactory
+
+__all__ = ["Trainable"]
+
+_TOTALS = {"timesteps_this_iter": "timesteps_total", "episodes_this_iter": "episodes_total"}
+_COUNTERS_KEY = "waypost_counters"
+
+
+@dataclass(frozen=True)
+class Saved:
+    """What `Trainable.save` gives. It also serves as the checkpoint's path."""
+
+    checkpoint: Checkpoint
+    metrics: dict[str, Any]
+
+    def __fspath__(self) -> str:
+        return self.checkpoint.path
+
+
+class Trainable:
+    """Subclass it and write `setup` and `step`, and `save_checkpoint` and `load_checkpoint`.
+
+    A search drives it one step at a time. Outside one, call `train`, `save`, `restore` and `stop`.
+    """
+
+    _parameters: ClassVar[dict[str, Any]] = {}
+
+    def __init__(self, config: Mapping[str, Any] | None = None) -> None:
+        self.config: dict[str, Any] = dict(config or {})
+        self._own_logdir: str | None = None
+        self._set_counters({})
+        self.setup(copy.copy(self.config), **self._parameters)
+
+    def setup(self, config: dict[str, Any]) -> None:
+        """Build the model and whatever else the steps need."""
+
+    def step(self) -> dict[str, Any]:
+        """Train for one iteration, and return its metrics. `done=True` ends the trial."""
+        raise NotImplementedError(f"{type(self).__name__} must define step().")
+
+    def save_checkpoint(self, checkpoint_dir: str) -> Mapping[Any, Any] | str | None:
+        """Return the state as a dict, which is the fast way, or write files into the directory."""
+        raise NotImplementedError(f"{type(self).__name__} must define save_checkpoint().")
+
+    def load_checkpoint(self, checkpoint: Any) -> None:
+        """Gets that dict, or a directory with those files."""
+        raise NotImplementedError(f"{type(self).__name__} must define load_checkpoint().")
+
+    def reset_config(self, new_config: dict[str, Any]) -> bool:
+        """With `reuse_actors`: become a trial of this config without `setup`, and return True."""
+        return False
+
+    def cleanup(self) -> None:
+        """Release what `setup` acquired."""
+
+    def log_result(self, result: dict[str, Any]) -> None:
+        """Sees each result, in the trial's own process."""
+
+    @classmethod
+    def default_resource_request(cls, config: dict[str, Any]) -> Any:
+        """What a trial of this config needs, as for `with_resources`. None is one CPU."""
+        return None
+
+    @property
+    def iteration(self) -> int:
+        """How many steps are done."""
+        return self._iteration
+
+    @property
+    def training_iteration(self) -> int:
+        return self._iteration
+
+    @property
+    def trial_id(self) -> str:
+        return _in_trial.get_context().get_trial_id() or "default"
+
+    @property
+    def trial_name(self) -> str:
+        return _in_trial.get_context().get_trial_name() or "default"
+
+    @property
+    def trial_resources(self) -> PlacementGroupFactory:
+        return _in_trial.get_context().get_trial_resources()
+
+    @property
+    def logdir(self) -> str:
+        """The trial's directory. Outside a search, one is made under ~/waypost_results."""
+        if _in_trial.get_context().get_trial_id():
+            return _in_trial.get_context().get_trial_dir()
+        if self._own_logdir is None:
+            self._own_logdir = _new_directory(local_path("~/waypost_results"), f"{type(self).__name__}_")
+        return self._own_logdir
+
+    def get_config(self) -> dict[str, Any]:
+        return self.config
+
+    def train(self) -> dict[str, Any]:
+        """Run one step. Returns its metrics, with the counters filled in."""
+        self._take_step()
+        return dict(self._last_result)
+
+    def save(self, checkpoint_dir: PathLike | None = None) -> Saved:
+        """Save into that directory, or into a new one in `logdir`."""
+        if checkpoint_dir is not None:
+            target = local_path(checkpoint_dir)
+            os.makedirs(target, exist_ok=True)
+            _class_state.write(self, target)
+        else:
+            with removed_unless_taken(_new_directory(self.logdir, ".saving_")) as staged:
+                _class_state.write(self, staged)
+                target = _new_directory(self.logdir, f"checkpoint_{self._iteration:06}_")
+                os.rename(staged, target)
+        return Saved(Checkpoint(target), {**self._last_result, **self._counters()})
+
+    def restore(self, checkpoint_path: Saved | Checkpoint | PathLike) -> None:
+        """The counters continue from what `save` gave. A bare path or checkpoint has none."""
+        given = checkpoint_path
+        if isinstance(given, Saved):
+            self._load(given.checkpoint, given.metrics)
+        else:
+            self._load(given if isinstance(given, Checkpoint) else Checkpoint(given), {})
+
+    def save_to_object(self) -> bytes:
+        """The checkpoint and the counters, as the bytes of a tar."""
+        with removed_unless_taken(_new_directory(self.logdir, ".saving_")) as staged:
+            checkpoint = _class_state.capture(self, staged)
+            checkpoint.update_metadata({_COUNTERS_KEY: self._counters()})
+            return checkpoint.to_bytes()
+
+    def restore_from_object(self, obj: bytes) -> None:
+        checkpoint = Checkpoint.from_bytes(obj)
+        counters = checkpoint.get_metadata().get(_COUNTERS_KEY, {})
+        if _class_state.holds_dict(checkpoint):
+            self._load(checkpoint, counters)
+            return
+        with removed_unless_taken(_new_directory(self.logdir, ".restoring_")) as unpacked:
+            self._load(Checkpoint(checkpoint.to_directory(unpacked)), counters)
+
+    def reset(self, new_config: Mapping[str, Any]) -> bool:
+        """Start over with another config, if `reset_config` can."""
+        before, self.config = self.config, dict(new_config)
+        if not self.reset_config(copy.copy(self.config)):
+            self.config = before
+            return False
+        self._set_counters({})
+        return True
+
+    def stop(self) -> None:
+        self.cleanup()
+        if self._own_logdir and os.path.isdir(self._own_logdir) and not os.listdir(self._own_logdir):
+            os.rmdir(self._own_logdir)
+            self._own_logdir = None
+
+    def _take_step(self) -> dict[str, Any]:
+        """Returns what a search needs: it fills in the counters by itself."""
+        began = time.monotonic()
+        metrics = self.step()
+        if not isinstance(metrics, Mapping):
+            raise UsageError(f"step() must return a dict of metrics, not {metrics!r}.")
+        metrics = dict(metrics)
+        metrics.setdefault("time_this_iter_s", round(time.monotonic() - began, 6))
+        self._iteration += 1
+        self._totals["time_total_s"] += float(metrics["time_this_iter_s"])
+        for part, total in _TOTALS.items():
+            if metrics.get(part) is not None:
+                self._totals[total] = self._totals.get(total, 0) + int(metrics[part])
+        restored_iteration, restored_seconds = self._restored_at
+        self._last_result = {
+            "done": False,
+            "timestamp": int(time.time()),
+            **self._counters(),
+            **metrics,
+            "time_since_restore": self._totals["time_total_s"] - restored_seconds,
+            "iterations_since_restore": self._iteration - restored_iteration,
+            "trial_id": self.trial_id,
+            "date": time.strftime("%Y-%m-%d_%H-%M-%S"),
+            "pid": os.getpid(),
+            "hostname": os.uname().nodename,
+            "config": self.config,
+        }
+        self.log_result(self._last_result)
+        return metrics
+
+    def _load(self, checkpoint: Checkpoint, counters: Mapping[str, Any]) -> None:
+        self._set_counters(counters)
+        _class_state.load(self, checkpoint)
+
+    def _counters(self) -> dict[str, Any]:
+        return {"training_iteration": self._iteration, **self._totals}
+
+    def _set_counters(self, counters: Mapping[str, Any]) -> None:
+        self._iteration: int = counters.get("training_iteration", 0)
+        self._totals = {key: counters[key] for key in _TOTALS.values() if key in counters}
+        self._totals["time_total_s"] = counters.get("time_total_s", 0.0)
+        self._restored_at = self._iteration, self._totals["time_total_s"]
+        self._last_result: dict[str, Any] = {}
+
+
+def _new_directory(parent: str, prefix: str) -> str:
+    path = os.path.join(parent, prefix + os.urandom(4).hex())
+    os.makedirs(path)
+    return path

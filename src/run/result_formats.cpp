@@ -1,0 +1,131 @@
+#include "run/result_formats.h"
+
+#include <algorithm>
+#include <cmath>
+
+#include "base/json.h"
+#include "base/text.h"
+
+namespace waypost {
+namespace {
+
+void flatten_into(Value::Map& leaves, const Value& map, const std::string& prefix) {
+  for (const auto& [key, member] : map.map()) {
+    if (member.is_map()) {
+      flatten_into(leaves, member, prefix + key + '/');
+    } else {
+      leaves.emplace_back(prefix + key, member);
+    }
+  }
+}
+
+void append_text_cell(std::string& out, std::string_view cell) {
+  // A spreadsheet would run it as a formula.
+  const bool is_formula = cell.find_first_of("=+-@\t\r") == 0;
+  if (!is_formula && cell.find_first_of(",\"\r\n") == std::string_view::npos) {
+    out += cell;
+    return;
+  }
+  out += is_formula ? "\"'" : "\"";
+  for (const char c : cell) out.append(c == '"' ? 2 : 1, c);
+  out += '"';
+}
+
+void append_cell(std::string& out, const Value& value) {
+  if (value.is_bool()) {
+    out += value.boolean() ? "True" : "False";
+  } else if (value.is_float() && !std::isfinite(value.number())) {
+    out += text("{}", std::isnan(value.number()) ? std::abs(value.number()) : value.number());
+  } else if (value.is_number()) {
+    append_json(out, value);
+  } else if (value.is_string()) {
+    append_text_cell(out, value.string());
+  } else if (!value.is_null()) {
+    std::string json;
+    append_lenient_json(json, value);
+    append_text_cell(out, json);
+  }
+}
+
+}  // namespace
+
+Value without_tags(const Value& value) {
+  if (value.is_list()) {
+    Value::List items;
+    items.reserve(value.list().size());
+    for (const Value& item : value.list()) items.push_back(without_tags(item));
+    return items;
+  }
+  if (value.is_string() && !is_utf8(value.string())) {
+    std::string ascii = value.string();
+    std::ranges::replace_if(ascii, [](unsigned char c) { return c >= 0x80; }, '?');
+    return ascii;
+  }
+  if (!value.is_map()) return value;
+  const std::string_view tag = value.tag();
+  Value::Map members;
+  if (tag.empty()) {
+    members.reserve(value.map().size());
+    for (const auto& [key, member] : value.map()) members.emplace_back(key, without_tags(member));
+    return members;
+  }
+  if (tag == "$dict") {
+    for (const Value& pair : value.payload().list()) {
+      const Value key = without_tags(pair.list().at(0));
+      members.emplace_back(key.is_string() ? key.string() : to_json(key),
+                           without_tags(pair.list().at(1)));
+    }
+    return members;
+  }
+  if (tag == "$array") return text("array of shape {}", to_json(value.payload()["shape"]));
+  return value.payload().is_map() ? value.payload()["repr"] : without_tags(value.payload());
+}
+
+Value::Map flattened(const Value& map) {
+  Value::Map leaves;
+  leaves.reserve(map.map().size());
+  flatten_into(leaves, map, "");
+  return leaves;
+}
+
+std::string json_line(const Value& value) {
+  std::string line;
+  append_lenient_json(line, value);
+  return line += '\n';
+}
+
+bool CsvColumns::add(const Value::Map& row) {
+  const std::size_t before = names_.size();
+  for (const auto& [name, value] : row) {
+    if (places_.try_emplace(name, names_.size()).second) names_.push_back(name);
+  }
+  return names_.size() > before;
+}
+
+bool CsvColumns::covers(const Value::Map& row) const {
+  return std::ranges::all_of(row, [this](const auto& cell) { return places_.contains(cell.first); });
+}
+
+void CsvColumns::append_header(std::string& out) const {
+  for (const std::string& name : names_) {
+    append_text_cell(out, name);
+    out += &name == &names_.back() ? '\n' : ',';
+  }
+}
+
+void CsvColumns::append_row(std::string& out, const Value::Map& row) const {
+  std::vector<const Value*> cells(names_.size());
+  for (std::size_t i = 0; i < row.size(); ++i) {
+    if (i < names_.size() && names_[i] == row[i].first) {
+      cells[i] = &row[i].second;
+    } else if (const auto place = places_.find(row[i].first); place != places_.end()) {
+      cells[place->second] = &row[i].second;
+    }
+  }
+  for (std::size_t i = 0; i < cells.size(); ++i) {
+    if (cells[i] != nullptr) append_cell(out, *cells[i]);
+    out += i + 1 == cells.size() ? '\n' : ',';
+  }
+}
+
+}  // namespace waypost
