@@ -22,5 +22,9 @@ target_include_directories(waypost_base SYSTEM
   PUBLIC ${WAYPOST_FMT_INCLUDE}
   PRIVATE ${WAYPOST_JSON_INCLUDE} ${WAYPOST_XXHASH_INCLUDE})
 if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
-  set_source_files_properties(base/hash_avx2.cpp PROPERTIES COMPILE_OPTIONS -mavx2)
+  set_source_files_properties(base/hash_avx2.cpp search/kernel_sum_avx2.cpp
+    PROPERTIES COMPILE_OPTIONS -mavx2)
 endif()
+# A fused multiply-add rounds differently, and a resumed search must propose the same configs.
+set_property(SOURCE search/kernel_sum.cpp search/kernel_sum_avx2.cpp search/parzen.cpp
+  APPEND PROPERTY COMPILE_OPTIONS -ffp-contract=off)

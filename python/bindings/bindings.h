@@ -15,6 +15,7 @@ void bind_managers(nb::module_& module);
 void bind_experiments(nb::module_& module);
 void bind_results(nb::module_& module);
 void bind_workers(nb::module_& module);
+void bind_samplers(nb::module_& module);
 
 // For the engine's waits, without the GIL: lets Ctrl-C end them, and logs a reason if there is one.
 void on_wait(const std::string& reason);

@@ -56,4 +56,5 @@ NB_MODULE(_core, module) {
   bind_results(module);
   bind_experiments(module);
   bind_workers(module);
+  bind_samplers(module);
 }

@@ -112,15 +112,18 @@ Value Domain::draw(Random& random) const {
 }
 
 double Domain::draw_float(Random& random) const {
-  double value = 0;
-  if (shape_ == Shape::kNormal) {
-    value = lower_ + upper_ * random.normal();
-  } else {
-    value = shape_ == Shape::kLog
-                ? std::exp(std::lerp(std::log(lower_), std::log(upper_), random.unit()))
-                : std::lerp(lower_, upper_, random.unit());
-    value = std::clamp(value, lower_, std::nextafter(upper_, lower_));
-  }
+  return rounded(shape_ == Shape::kNormal ? lower_ + upper_ * random.normal()
+                                          : bounded_float_at(random.unit()));
+}
+
+double Domain::bounded_float_at(double place) const {
+  const double value = shape_ == Shape::kLog
+                           ? std::exp(std::lerp(std::log(lower_), std::log(upper_), place))
+                           : std::lerp(lower_, upper_, place);
+  return std::clamp(value, lower_, std::nextafter(upper_, lower_));
+}
+
+double Domain::rounded(double value) const {
   if (!step_) return value;
   value = without_binary_noise(std::nearbyint(value / *step_) * *step_);
   return shape_ == Shape::kNormal ? value : std::clamp(value, lower_, upper_);

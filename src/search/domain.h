@@ -5,6 +5,7 @@
 
 #include "base/random.h"
 #include "base/value.h"
+#include "search/axis.h"
 
 namespace waypost {
 
@@ -16,6 +17,14 @@ class Domain {
 
   Value draw(Random& random) const;
 
+  Axis axis() const;
+  // The value at a place of that axis: the distribution's quantile.
+  Value at(double place) const;
+  // Its inverse. A number outside the range lies at the nearer end; other values lie nowhere.
+  std::optional<double> place_of(const Value& value) const;
+  // Whether the value has the type of its draws, and lies in their range.
+  bool contains(const Value& value) const;
+
  private:
   enum class Shape : std::uint8_t { kUniform, kLog, kNormal };
 
@@ -23,6 +32,11 @@ class Domain {
   void check_bounds_are_multiples() const;
   double draw_float(Random& random) const;
   std::int64_t draw_integer(Random& random) const;
+  double bounded_float_at(double place) const;
+  double rounded(double value) const;
+  // How many of the integer steps lie between the lowest value and the highest.
+  std::uint64_t last_integer_level() const;
+  double level_of(const Value& number) const;
 
   Shape shape_ = Shape::kUniform;
   bool integer_ = false;

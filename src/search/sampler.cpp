@@ -1,6 +1,8 @@
 #include "search/sampler.h"
 
+#include "search/sobol.h"
 #include "search/space.h"
+#include "search/tpe.h"
 
 namespace waypost {
 namespace {
@@ -31,6 +33,8 @@ std::unique_ptr<Sampler> make_sampler(const Value& description, const Value& spa
     return std::make_unique<RandomSampler>(space, random,
                                            description["constant_grid_search"].is_true());
   }
+  if (kind == "sobol") return make_sobol_sampler(space, random);
+  if (kind == "tpe") return make_tpe_sampler(description, space, random);
   fail(ErrorKind::kUnsupported, "This release has no searcher '{}'. Upgrade Waypost.", kind);
 }
 

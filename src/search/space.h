@@ -9,6 +9,8 @@
 
 namespace waypost {
 
+struct SpaceNode;
+
 // A config in which some values are still to be chosen: {"$sample": domain}, {"$choice": [...]},
 // {"$grid": [...]}, or {"$computed": ...}, which is left for the caller and given a seed.
 class Space {
@@ -32,10 +34,8 @@ class Space {
   std::vector<std::string> grid_paths() const;
 
  private:
-  struct Node;
-
   std::vector<std::string> varying_paths_;
-  std::unique_ptr<Node> root_;
+  std::unique_ptr<SpaceNode> root_;
 };
 
 // The value at one of a space's varying paths in a config drawn from it, or null.

@@ -1,0 +1,96 @@
+"""Each sampler behind the same two calls, through its own public ask and tell."""
+
+from typing import Any, Protocol
+
+from sampler_tasks import Parameters
+
+
+class Driver(Protocol):
+    def ask(self) -> list[Any]: ...
+    def tell(self, loss: float) -> None: ...
+    def add(self, values: list[Any], loss: float) -> None: ...
+
+
+def make_driver(sampler: str, parameters: Parameters, seed: int) -> Driver:
+    if sampler in ("optuna", "rustuna"):
+        return StudyDriver(sampler, parameters, seed)
+    if sampler == "random":
+        return RandomDriver(parameters, seed)
+    return WaypostDriver(sampler, parameters, seed)
+
+
+def labels(count: int) -> list[str]:
+    """Categories are text, so that no sampler can take them as ordered."""
+    return [str(index) for index in range(count)]
+
+
+class WaypostDriver:
+    def __init__(self, sampler: str, parameters: Parameters, seed: int) -> None:
+        from waypost import tune
+        from waypost.tune.search._native import SobolSearch, TPESearch
+
+        def domain(kind: str, *bounds: Any) -> Any:
+            if kind == "category":
+                return tune.choice(labels(*bounds))
+            return tune.uniform(*bounds) if kind == "float" else tune.randint(0, *bounds)
+
+        self.space = {name: domain(*parameter) for name, parameter in parameters.items()}
+        kind = {"tpe": TPESearch, "sobol": SobolSearch}[sampler]
+        self.searcher = kind(self.space, "loss", "min", seed=seed)
+
+    def ask(self) -> list[Any]:
+        return list(self.searcher.suggest("trial").values())
+
+    def tell(self, loss: float) -> None:
+        self.searcher.on_trial_complete("trial", {"loss": loss})
+
+    def add(self, values: list[Any], loss: float) -> None:
+        self.searcher.add_evaluated_point(dict(zip(self.space, values, strict=True)), loss)
+
+
+class RandomDriver:
+    def __init__(self, parameters: Parameters, seed: int) -> None:
+        import random
+
+        self.parameters = parameters
+        self.random = random.Random(f"random search {seed}")
+
+    def ask(self) -> list[Any]:
+        return [
+            self.random.uniform(*bounds) if kind == "float" else self.random.randrange(*bounds)
+            for kind, *bounds in self.parameters.values()
+        ]
+
+    def tell(self, loss: float) -> None:
+        """It learns nothing."""
+
+    def add(self, values: list[Any], loss: float) -> None:
+        """It learns nothing."""
+
+
+class StudyDriver:
+    """Optuna's or Rustuna's TPE at its defaults, with the study in memory."""
+
+    def __init__(self, library: str, parameters: Parameters, seed: int) -> None:
+        self.library = __import__(library)
+        if library == "optuna":
+            self.library.logging.set_verbosity(self.library.logging.ERROR)
+        self.parameters = parameters
+        self.study = self.library.create_study(sampler=self.library.samplers.TPESampler(seed=seed))
+
+    def ask(self) -> list[Any]:
+        self.trial = self.study.ask()
+        return [self.suggest(name, *parameter) for name, parameter in self.parameters.items()]
+
+    def suggest(self, name: str, kind: str, *bounds: Any) -> Any:
+        if kind == "float":
+            return self.trial.suggest_float(name, *bounds)
+        if kind == "integer":
+            return self.trial.suggest_int(name, 0, bounds[0] - 1)
+        return self.trial.suggest_categorical(name, labels(*bounds))
+
+    def tell(self, loss: float) -> None:
+        self.study.tell(self.trial.number, loss)
+
+    def add(self, values: list[Any], loss: float) -> None:
+        raise NotImplementedError

@@ -1,0 +1,85 @@
+#include <nanobind/stl/optional.h>
+#include <nanobind/stl/string.h>
+
+#include "base/json.h"
+#include "search/sampler.h"
+#include "values.h"
+
+namespace waypost::python {
+namespace {
+
+// A sampler outside an experiment. It keeps what it was told, which is all that a copy needs.
+class StandaloneSampler {
+ public:
+  StandaloneSampler(nb::handle description, nb::handle space, std::uint64_t seed)
+      : sampler_(make_sampler(to_value(description), to_value(space), Random(seed))) {}
+
+  nb::object propose(std::size_t number) const { return to_python(sampler_->propose(number)); }
+
+  std::size_t add(Value config) {
+    sampler_->add(config);
+    trials_.push_back({std::move(config), std::nullopt});
+    return trials_.size() - 1;
+  }
+
+  // Proposes and adds, without a round trip through Python.
+  nb::tuple begin(std::size_t number) {
+    const std::size_t trial = add(sampler_->propose(number));
+    return nb::make_tuple(trial, to_python(trials_.back().config));
+  }
+
+  void end(std::size_t trial, const Outcome& outcome) {
+    sampler_->set_outcome(trial, outcome);
+    trials_.at(trial).outcome = outcome;
+  }
+
+  std::string history() const {
+    Value::List rows;
+    for (const auto& [config, outcome] : trials_) {
+      rows.emplace_back(outcome ? Value::List{config, outcome->stage, outcome->score.signed_value()}
+                                : Value::List(1, config));
+    }
+    return to_json(rows);
+  }
+
+  void replay(const std::string& history) {
+    const Value rows = parse_json(history);
+    for (const Value& row : rows.list()) {
+      const Value::List& fields = row.list();
+      const std::size_t trial = add(fields.at(0));
+      if (fields.size() == 1) continue;
+      end(trial, {static_cast<int>(fields[1].integer()), {fields.at(2).as_number(), Mode::kMax}});
+    }
+  }
+
+ private:
+  struct Trial {
+    Value config;
+    std::optional<Outcome> outcome;
+  };
+
+  std::unique_ptr<Sampler> sampler_;
+  std::vector<Trial> trials_;
+};
+
+}  // namespace
+
+void bind_samplers(nb::module_& module) {
+  nb::class_<StandaloneSampler>(module, "Sampler")
+      .def(nb::init<nb::handle, nb::handle, std::uint64_t>())
+      .def("propose", &StandaloneSampler::propose)
+      .def("add",
+           [](StandaloneSampler& self, nb::handle config) { return self.add(to_value(config)); })
+      .def("begin", &StandaloneSampler::begin)
+      .def(
+          "end",
+          [](StandaloneSampler& self, std::size_t trial, std::optional<double> value,
+             const std::string& mode, std::optional<int> stage) {
+            self.end(trial, {stage.value_or(Outcome::kComplete), {value, parse_mode(mode)}});
+          },
+          nb::arg("trial"), nb::arg("value").none(), nb::arg("mode"), nb::arg("stage").none())
+      .def("history", &StandaloneSampler::history)
+      .def("replay", &StandaloneSampler::replay);
+}
+
+}  // namespace waypost::python

@@ -1,0 +1,112 @@
+#include "search/tpe.h"
+
+#include <algorithm>
+
+#include "base/json.h"
+#include "search/parzen.h"
+#include "search/sobol.h"
+
+namespace waypost {
+namespace {
+
+constexpr double kDefaultStartup = 10;
+// A candidate that repeats a trial is drawn again, further out.
+constexpr int kRedraws = 3;
+constexpr double kWidening = 1.5;
+// How far to look for an untried config once every candidate is a repeat.
+constexpr std::size_t kMaxWalk = 4096;
+
+std::size_t read_startup(const Value& description) {
+  const Value& count = description["n_startup_trials"];
+  if (count.is_null()) return kDefaultStartup;
+  if (!count.is_integer() || count.integer() < 0) {
+    refuse("n_startup_trials must be a whole number of at least 0, not {}.", preview(count));
+  }
+  return count.count();
+}
+
+class TpeSampler final : public Sampler {
+ public:
+  TpeSampler(const Value& space, const Random& random, std::size_t startup)
+      : cube_(space),
+        random_(random),
+        startup_(startup),
+        sequence_(cube_.axes().size(), random.fork("sobol")),
+        observations_(cube_.axes().size(), random.fork("stand-ins")) {
+    if (const auto& path = cube_.first_grid()) {
+      refuse("TPESearch picks every value itself, so '{}' cannot be a grid_search. Use choice.",
+             *path);
+    }
+  }
+
+  bool learns() const override { return true; }
+  void add(const Value& config) override { observations_.add(cube_.locate(config)); }
+  void set_outcome(std::size_t trial, const std::optional<Outcome>& outcome) override {
+    observations_.set_outcome(trial, outcome);
+  }
+
+  Value propose(std::size_t number) override {
+    const Random trial = random_.fork(number);
+    Random random = trial.fork("tpe");
+    const std::vector<Cube::Point> candidates = ranked_candidates(number, random);
+    for (const Cube::Point& point : candidates) {
+      if (std::optional<Value> config = untried_config(point, trial)) return std::move(*config);
+    }
+    Cube::Point point = candidates.front();
+    for (std::size_t left = std::min(2 * observations_.size(), kMaxWalk); left > 0; --left) {
+      cube_.advance(point, random);
+      if (point == candidates.front()) break;
+      if (std::optional<Value> config = untried_config(point, trial)) return std::move(*config);
+    }
+    return cube_.config(candidates.front(), 0, trial);
+  }
+
+ private:
+  // Best first. Until some trials have done better than others, there is only a Sobol point.
+  std::vector<Cube::Point> ranked_candidates(std::size_t number, Random& random) const {
+    std::vector<std::size_t> good;
+    if (observations_.ended() >= startup_) {
+      good = observations_.best(Parzen::good_count(observations_.ended()));
+    }
+    if (good.empty()) {
+      Cube::Point point = sequence_.point(number);
+      cube_.settle(point);
+      return {point};
+    }
+    const Parzen model(cube_.axes(), observations_, std::move(good));
+    std::vector<Cube::Point> candidates(Parzen::kCandidates);
+    for (Cube::Point& point : candidates) {
+      double reach = 1;
+      for (int left = kRedraws; left >= 0; --left) {
+        model.draw(point, reach, random);
+        cube_.settle(point);
+        if (!observations_.contains(point)) break;
+        reach *= kWidening;
+      }
+    }
+    return model.ranked(std::move(candidates));
+  }
+
+  std::optional<Value> untried_config(const Cube::Point& point, const Random& trial) const {
+    if (observations_.contains(point)) return std::nullopt;
+    Value config = cube_.config(point, 0, trial);
+    // Two points can give one config: options may overlap, and a normal may be rounded.
+    if (observations_.contains(cube_.locate(config))) return std::nullopt;
+    return config;
+  }
+
+  Cube cube_;
+  Random random_;
+  std::size_t startup_;
+  SobolSequence sequence_;
+  Observations observations_;
+};
+
+}  // namespace
+
+std::unique_ptr<Sampler> make_tpe_sampler(const Value& description, const Value& space,
+                                          const Random& random) {
+  return std::make_unique<TpeSampler>(space, random, read_startup(description));
+}
+
+}  // namespace waypost
