@@ -52,7 +52,7 @@ bench:
 	@scripts/set-up $(VENV) bench
 	$(call install,OFF)
 	@cmake --build $(BUILD) --target asha_simulation >/dev/null
-	PATH=$(abspath $(BUILD))/benchmarks:$$PATH benchmarks/isolated python benchmarks/run.py $(ONLY)
+	PATH=$(abspath $(BUILD))/benchmarks:$$PATH scripts/isolated python benchmarks/run.py $(ONLY)
 
 clean:
 	rm -rf build $(VENV)

@@ -38,11 +38,11 @@ nb::object checkpoints(const Results& self, std::size_t index) {
   for (const TrialCheckpoint& each : trial.checkpoints) {
     if (each.committed()) all.push_back(summarize_checkpoint(*self.state, trial, each));
   }
-  return to_python(
-      Value::Map{{"experiment", self.state->settings().source["id"]},
-                 {"latest", latest != nullptr ? Value::List{owner->directory, latest->name} : Value()},
-                 {"best", best},
-                 {"all", all}});
+  return to_python(Value::Map{
+      {"experiment", self.state->settings().source["id"]},
+      {"latest", latest != nullptr ? Value::List{owner->directory, latest->name} : Value()},
+      {"best", best},
+      {"all", all}});
 }
 
 // The index of the best of some metrics dicts, where the first wins a tie.
@@ -100,8 +100,7 @@ void bind_results(nb::module_& module) {
            })
       .def("summary",
            [](const Results& self, std::size_t index) {
-             return to_python(
-                 summarize_trial(self.state->trial(index), self.varying_paths));
+             return to_python(summarize_trial(self.state->trial(index), self.varying_paths));
            })
       .def("directories",
            [](const Results& self) {

@@ -15,9 +15,9 @@ from waypost._paths import PathLike, local_path
 from waypost._plain import plain_numbers
 from waypost._space_codec import encode_space, tags_in, unbound
 from waypost.tune import CheckpointConfig, Result, ResultGrid, _checks, experiment
+from waypost.tune._plan import checked_space
 from waypost.tune._search import is_running_on_this_thread
 from waypost.tune._wrapping import plain_demand
-from waypost.tune._plan import checked_space
 
 _MAX_DELETION_SECONDS = 5
 

@@ -63,7 +63,8 @@ def _roots(trainable: Any) -> list[Any]:
         return [
             member
             for member in members
-            if isinstance(member, FunctionType) and not str(member.__module__).startswith("waypost.")
+            if isinstance(member, FunctionType)
+            and not str(member.__module__).startswith("waypost.")
         ]
     if isinstance(trainable, FunctionType):
         return [trainable]

@@ -50,7 +50,9 @@ class GivenValues:
             return config
         if isinstance(given, Mapping) and isinstance(space, Mapping) and type(config) is dict:
             changed = {
-                key: self._merge(config[key], value, space[key]) if key in space else self.store(value)
+                key: self._merge(config[key], value, space[key])
+                if key in space
+                else self.store(value)
                 for key, value in given.items()
             }
             return config | changed

@@ -68,7 +68,9 @@ def plain_global_states() -> dict[str, Any]:
     states = global_states()
     if "numpy" in states:
         inner = states["numpy"]["state"]
-        inner.update({key: value.tolist() for key, value in inner.items() if hasattr(value, "tolist")})
+        inner.update(
+            {key: value.tolist() for key, value in inner.items() if hasattr(value, "tolist")}
+        )
     if "torch" in states:
         states["torch"] = states["torch"].numpy().tobytes()
     if "cuda" in states:

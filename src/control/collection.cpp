@@ -68,7 +68,7 @@ Value describe_disposals(const std::vector<Disposal>& plan) {
   for (const Disposal& each : plan) {
     rows.emplace_back(Value::Map{{"trial_id", each.trial->id},
                                  {"directory", each.trial->directory},
-{"name", each.checkpoint.name},
+                                 {"name", each.checkpoint.name},
                                  {"deleted", each.deleted},
                                  {"reason", each.reason}});
   }

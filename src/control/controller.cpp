@@ -55,7 +55,8 @@ void Controller::open(fact::Opened opened, const std::vector<fact::Committed>& r
     }
   }
   retention_.emplace(ledger_);
-  context_.emplace(RunContext{ledger_, *retention_, hooks_, StopRule(state().settings().source["stop"]),
+  context_.emplace(RunContext{ledger_, *retention_, hooks_,
+                              StopRule(state().settings().source["stop"]),
                               [this] { return outlook(); }});
   source_.emplace(state());
   tick(now);
@@ -123,7 +124,8 @@ void Controller::grant(const Value& requests, Now now) {
     const bool goes_on = !trial.ended() && !trial.stop_iteration && !trial.pause_iteration;
     if (goes_on && trial.status != TrialStatus::kSaving) ledger_.record(fact::Held{trial.index});
   }
-  for (const Value& index : requests.at("stop").list()) stop_trial(state().trial(index.count()), now);
+  for (const Value& index : requests.at("stop").list())
+    stop_trial(state().trial(index.count()), now);
   if (!requests["end"].is_true() || std::exchange(ending_, true)) return;
   for (const Trial& trial : state().trials()) stop_trial(trial, now);
 }

@@ -96,8 +96,8 @@ class Controller {
   bool searcher_is_done_ = false;
   bool searcher_declined_ = false;  // When it was last asked.
   bool ending_ = false;             // A policy has ended the search.
-  bool exhausted_ = false;  // Nothing runs, and nothing can start.
-  double opened_at_ = 0;    // This and the next four are steady times.
+  bool exhausted_ = false;          // Nothing runs, and nothing can start.
+  double opened_at_ = 0;            // This and the next four are steady times.
   std::optional<double> draining_since_;
   std::optional<double> linger_until_;
   std::optional<double> idle_since_;

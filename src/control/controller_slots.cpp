@@ -143,13 +143,15 @@ void Controller::notice_standstill(Now now) {
   if (const std::string problem = retention_->budget_problem(); wants_more && !problem.empty()) {
     ledger_.notify(text("No more trials can start: {}. Raise it, and resume the search.", problem));
   } else if (by_scheduler) {
-    ledger_.notify(text("The search ends with {} paused trial(s): with nothing running, the "
-                        "scheduler's choose_trial_to_run chose none for {:g} s.",
-                        paused, kPolicyPatienceSeconds));
+    ledger_.notify(
+        text("The search ends with {} paused trial(s): with nothing running, the "
+             "scheduler's choose_trial_to_run chose none for {:g} s.",
+             paused, kPolicyPatienceSeconds));
   } else if (by_searcher) {
-    ledger_.notify(text("The search ends: with nothing running, the searcher suggested nothing for "
-                        "{:g} s. Have it return Searcher.FINISHED when it has no more.",
-                        kPolicyPatienceSeconds));
+    ledger_.notify(
+        text("The search ends: with nothing running, the searcher suggested nothing for "
+             "{:g} s. Have it return Searcher.FINISHED when it has no more.",
+             kPolicyPatienceSeconds));
   } else if (paused > 0 || wants_more) {
     ledger_.notify(
         text("The search was paused or stopped by hand, and ends with {} paused trial(s). "

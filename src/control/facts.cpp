@@ -9,8 +9,8 @@ namespace {
 
 // In the order of Fact's alternatives, and of the enums' values.
 constexpr std::array<std::string_view, std::variant_size_v<Fact>> kFactNames = {
-    "opened",  "closed",   "created", "started",  "tracking",  "reported", "saving", "committed",
-    "dropped", "finished", "failed",  "reopened", "suspended", "resumed",  "held",   "stopped",
+    "opened",  "closed",   "created", "started",  "tracking",  "reported",  "saving", "committed",
+    "dropped", "finished", "failed",  "reopened", "suspended", "resumed",   "held",   "stopped",
     "cloned",  "extended", "pinned",  "advanced", "amended",   "commanded", "chosen"};
 constexpr std::array<std::string_view, 3> kDecisions = {"continue", "stop", "pause"};
 constexpr std::array<std::string_view, 4> kDropReasons = {"retention", "superseded", "unsaved",

@@ -172,11 +172,12 @@ struct Commanded {
 
 namespace waypost {
 
-using Fact = std::variant<fact::Opened, fact::Closed, fact::Created, fact::Started, fact::Tracking,
-                          fact::Reported, fact::Saving, fact::Committed, fact::Dropped,
-                          fact::Finished, fact::Failed, fact::Reopened, fact::Suspended,
-                          fact::Resumed, fact::Held, fact::Stopped, fact::Cloned, fact::Extended,
-                          fact::Pinned, fact::Advanced, fact::Amended, fact::Commanded, fact::Chosen>;
+using Fact =
+    std::variant<fact::Opened, fact::Closed, fact::Created, fact::Started, fact::Tracking,
+                 fact::Reported, fact::Saving, fact::Committed, fact::Dropped, fact::Finished,
+                 fact::Failed, fact::Reopened, fact::Suspended, fact::Resumed, fact::Held,
+                 fact::Stopped, fact::Cloned, fact::Extended, fact::Pinned, fact::Advanced,
+                 fact::Amended, fact::Commanded, fact::Chosen>;
 
 std::string_view decision_name(Decision decision);
 Decision parse_decision(const std::string& name);

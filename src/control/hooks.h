@@ -19,7 +19,8 @@ struct SearchHooks {
   // Takes {"index", "id", "config", "parameters"}. Gives {"name", "directory"}, which may be null.
   Hook name_trial;
   // Takes {"trial", "result", "decision", "must_stop"}, once for each iteration, with the built-in
-  // rules' decision. Gives another decision, "stopper" if it stops by a rule of the user's, or null.
+  // rules' decision. Gives another decision, "stopper" if it stops by a rule of the user's, or
+  // null.
   Hook judge;
   // Gives the index of the pending or paused trial that is to run next, or null. The built-in
   // scheduler then has no say in that.

@@ -36,8 +36,7 @@ Value summarize_parameters(const Value& config, const std::vector<std::string>& 
   return parameters;
 }
 
-Value summarize_trial(const Trial& trial,
-                      const std::vector<std::string>& varying_paths) {
+Value summarize_trial(const Trial& trial, const std::vector<std::string>& varying_paths) {
   const TrialResult* last = trial.history.empty() ? nullptr : &trial.history.back();
   if (trial.status == TrialStatus::kRunning)
     last = trial.result_at(trial.generation(), trial.iteration);
@@ -45,14 +44,14 @@ Value summarize_trial(const Trial& trial,
   return Value::Map{{"index", trial.index},
                     {"id", trial.id},
                     {"name", trial.name},
-{"directory", trial.directory},
+                    {"directory", trial.directory},
                     {"status", status_name(trial.status)},
                     {"iteration", iteration},
                     {"seconds", last != nullptr ? last->total_seconds : 0.0},
                     {"metrics", last != nullptr ? last->metrics : Value::Map()},
                     {"parameters", summarize_parameters(last_config(trial), varying_paths)},
                     {"failures", trial.failures},
-{"error", trial.error}};
+                    {"error", trial.error}};
 }
 
 Value summarize_checkpoint(const ExperimentState& state, const Trial& trial,

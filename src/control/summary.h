@@ -15,10 +15,10 @@ Value summarize_lineage(const ExperimentState& state, const Trial& trial);
 // The config's values at those paths, by path.
 Value summarize_parameters(const Value& config, const std::vector<std::string>& varying_paths);
 
-// {"index", "id", "name", "directory", "status", "iteration", "seconds", "metrics", "parameters", "failures", "error"},
-// where the metrics are the last reported and the parameters are the config's `varying_paths`.
-Value summarize_trial(const Trial& trial,
-                      const std::vector<std::string>& varying_paths);
+// {"index", "id", "name", "directory", "status", "iteration", "seconds", "metrics", "parameters",
+// "failures", "error"}, where the metrics are the last reported and the parameters are the config's
+// `varying_paths`.
+Value summarize_trial(const Trial& trial, const std::vector<std::string>& varying_paths);
 
 // {"name", "metrics"}, with every key that Waypost fills in.
 Value summarize_checkpoint(const ExperimentState& state, const Trial& trial,

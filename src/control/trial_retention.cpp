@@ -22,7 +22,8 @@ std::set<std::size_t> needed_checkpoints(const Ledger& ledger, const Trial& tria
     if (clone.status == TrialStatus::kTerminated &&
         (settings.experiment_num_to_keep || settings.max_bytes))
       continue;
-    if (clone.resume_point() == nullptr || (may_still_read(settings, clone) && !clone.resumed_from)) {
+    if (clone.resume_point() == nullptr ||
+        (may_still_read(settings, clone) && !clone.resumed_from)) {
       needed.insert(clone.origin()->checkpoint.id);
     }
   }

@@ -62,7 +62,7 @@ void TrialRun::start(Grant grant, Now now) {
   command::StartTrial start{.trial = trial_.index,
                             .id = trial_.id,
                             .name = trial_.name,
-.directory = trial_.directory,
+                            .directory = trial_.directory,
                             .config = trial_.config(),
                             .grant = grant,
                             .seed = ledger_.settings().random("worker").fork(trial_.index).seed32(),
@@ -105,8 +105,8 @@ bool TrialRun::is_to_pause() const {
 
 Decision TrialRun::judge(const TrialResult& result, Value& advice) {
   const ResultView view(trial_, result);
-  const bool must_stop = trial_.extended_to ? result.iteration >= *trial_.extended_to
-                                            : context_.stop_rule.stops(view);
+  const bool must_stop =
+      trial_.extended_to ? result.iteration >= *trial_.extended_to : context_.stop_rule.stops(view);
   // An iteration that runs again gets the answer it got before.
   if (!trial_.is_unjudged(result.iteration)) {
     return must_stop ? Decision::kStop : standing_decision(result.iteration);
@@ -219,9 +219,10 @@ void TrialRun::handle(const event::SavePoint& point, Now now) {
   const bool named = saves_.has_reservation();
   signalled_ = signalled_ || point.signalled;
   leaving_ = is_to_pause() && !point.returned;
-  const bool save = named || leaving_ || saves_.is_owed() || point.must_save || point.returned ||
-                    (standing_decision(trial_.iteration) == Decision::kStop && saves_.is_due_at_stop()) ||
-                    saves_.is_periodic_save_due(point.steps, now.steady);
+  const bool save =
+      named || leaving_ || saves_.is_owed() || point.must_save || point.returned ||
+      (standing_decision(trial_.iteration) == Decision::kStop && saves_.is_due_at_stop()) ||
+      saves_.is_periodic_save_due(point.steps, now.steady);
   if (save && (!named || point.returned)) {
     // Code before the return may have changed the state, so it takes a score only if that score
     // is waiting for a checkpoint.

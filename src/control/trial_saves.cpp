@@ -36,7 +36,8 @@ bool TrialSaves::is_due_at_stop() const {
 
 bool TrialSaves::is_due_for(const TrialResult& result, Decision decision) const {
   const Settings& settings = ledger_.settings();
-  if (decision == Decision::kPause || (decision == Decision::kStop && is_due_at_stop())) return true;
+  if (decision == Decision::kPause || (decision == Decision::kStop && is_due_at_stop()))
+    return true;
   if (!settings.is_class) return is_new_best(result);
   const std::size_t frequency = settings.checkpoint_frequency;
   return (frequency > 0 && result.iteration % frequency == 0) ||
@@ -74,7 +75,8 @@ std::size_t TrialSaves::reserve() {
 }
 
 void TrialSaves::accept(Offer offer, double blocked_seconds, double now, bool pausing) {
-  if (pausing && offer.in_memory) ledger_.order(command::KeepSnapshot{trial_.directory, reserve(), offer});
+  if (pausing && offer.in_memory)
+    ledger_.order(command::KeepSnapshot{trial_.directory, reserve(), offer});
   queue_.push_back({reserve(), std::move(offer)});
   reserved_.reset();
   costs_.saved_at = now;
@@ -87,7 +89,8 @@ void TrialSaves::accept(Offer offer, double blocked_seconds, double now, bool pa
 }
 
 bool TrialSaves::is_backlogged() const {
- return queue_.size() > (ledger_.settings().waits_for_writes ? 0 : kMaxUnwritten); }
+  return queue_.size() > (ledger_.settings().waits_for_writes ? 0 : kMaxUnwritten);
+}
 
 void TrialSaves::drop_superseded() {
   for (const std::size_t id : retention_.not_worth_writing(trial_)) {

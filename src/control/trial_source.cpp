@@ -41,8 +41,9 @@ void check_searcher(const Settings& settings, const Value& space) {
     refuse("The searcher needs a metric and a mode. Pass them to TuneConfig or to the searcher.");
   }
   if (settings.clones && (learns || searcher["kind"] == "python")) {
-    refuse("This scheduler changes configs itself, so no searcher can learn from its trials. "
-           "Remove search_alg.");
+    refuse(
+        "This scheduler changes configs itself, so no searcher can learn from its trials. "
+        "Remove search_alg.");
   }
 }
 

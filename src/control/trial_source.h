@@ -28,7 +28,7 @@ class TrialSource {
   Presets presets_;
   std::unique_ptr<Sampler> sampler_;
   StopRule stop_rule_;
-  std::size_t known_trials_ = 0;  // To the sampler.
+  std::size_t known_trials_ = 0;        // To the sampler.
   std::vector<std::size_t> unsettled_;  // Those of them whose outcome may yet change.
   std::optional<std::size_t> total_;
   std::size_t first_;  // How many had been drawn when this was made.

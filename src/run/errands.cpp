@@ -12,11 +12,12 @@ Hook Errands::delegate(Hook hook) {
 Value Errands::run(const Hook& hook, const Value& request) {
   std::optional<Value> answer;
   std::unique_lock lock(mutex_);
-  if (!failure_) waiting_ = [&] {
-    Value given = hook(request);
-    const std::scoped_lock answering(mutex_);
-    answer = std::move(given);
-  };
+  if (!failure_)
+    waiting_ = [&] {
+      Value given = hook(request);
+      const std::scoped_lock answering(mutex_);
+      answer = std::move(given);
+    };
   changed_.notify_all();
   changed_.wait(lock, [&] { return answer || failure_; });
   if (!answer) throw HookFailed(failure_);

@@ -58,9 +58,9 @@ Experiment::Experiment(ExperimentOptions options)
   });
 
   const ExperimentState& state = controller_->state();
-  Value settings =
-      reconcile_settings(state.settings().source, state.amendments().space,
-                         std::move(options.settings), options.fresh_seed.value_or(Random(fresh_entropy()).seed32()));
+  Value settings = reconcile_settings(
+      state.settings().source, state.amendments().space, std::move(options.settings),
+      options.fresh_seed.value_or(Random(fresh_entropy()).seed32()));
   settings.set("id", directory_.id());
   if (options.prepare) options.prepare(settings);
   watch_facts(options);

@@ -56,7 +56,8 @@ void ResultFiles::note(const Fact& fact) {
               !std::is_same_v<F, fact::Reopened>) {
             return;
           }
-          const std::size_t kept = trial.current_rows() - (std::is_same_v<F, fact::Reported> ? 1 : 0);
+          const std::size_t kept =
+              trial.current_rows() - (std::is_same_v<F, fact::Reported> ? 1 : 0);
           std::size_t& noted = changed_.try_emplace(trial.index, kept).first->second;
           noted = std::min(noted, kept);
         }

@@ -103,7 +103,8 @@ bool CsvColumns::add(const Value::Map& row) {
 }
 
 bool CsvColumns::covers(const Value::Map& row) const {
-  return std::ranges::all_of(row, [this](const auto& cell) { return places_.contains(cell.first); });
+  return std::ranges::all_of(row,
+                             [this](const auto& cell) { return places_.contains(cell.first); });
 }
 
 void CsvColumns::append_header(std::string& out) const {

@@ -21,7 +21,8 @@ constexpr std::array<std::uint32_t, 256> kCrc32c = [] {
   std::array<std::uint32_t, 256> table{};
   for (std::uint32_t byte = 0; byte < table.size(); ++byte) {
     table[byte] = byte;
-    for (int bit = 0; bit < 8; ++bit) table[byte] = (table[byte] >> 1) ^ ((table[byte] & 1) * 0x82f63b78);
+    for (int bit = 0; bit < 8; ++bit)
+      table[byte] = (table[byte] >> 1) ^ ((table[byte] & 1) * 0x82f63b78);
   }
   return table;
 }();
@@ -88,7 +89,8 @@ std::optional<Message> histogram_of(const Value::List& items) {
   histogram.real(5, std::inner_product(values.begin(), values.end(), values.begin(), 0.0));
   auto from = values.begin();
   for (std::size_t i = 1; from != values.end(); ++i) {
-    const double limit = std::lerp(values.front(), values.back(), static_cast<double>(i) / kBuckets);
+    const double limit =
+        std::lerp(values.front(), values.back(), static_cast<double>(i) / kBuckets);
     const auto to = std::upper_bound(from, values.end(), limit);
     histogram.real(6, limit).real(7, static_cast<double>(to - from));
     from = to;
@@ -137,8 +139,8 @@ void append_result(std::string& out, double time, const Value::Map& flat_result)
     if (!histogram && (!number || std::isnan(*number))) continue;
     Message entry;
     entry.text(1, std::string(kTagPrefix) + name);
-    summary.nested(1, histogram ? entry.nested(5, *histogram)
-                                : entry.real(2, static_cast<float>(*number)));
+    summary.nested(
+        1, histogram ? entry.nested(5, *histogram) : entry.real(2, static_cast<float>(*number)));
   }
   append_record(out, Message().real(1, time).integer(2, step_of(flat_result)).nested(5, summary));
 }

@@ -24,7 +24,8 @@ Value::Map without_config(Value result) {
 void TrialFiles::write_params(const std::vector<Value>& configs) {
   fs_.make_directory(directory_);
   install(params_, json_line(configs.back()), [&](std::string_view found) {
-    return std::ranges::any_of(configs, [&](const Value& each) { return json_line(each) == found; });
+    return std::ranges::any_of(configs,
+                               [&](const Value& each) { return json_line(each) == found; });
   });
 }
 
@@ -62,7 +63,8 @@ void TrialFiles::rewrite(const Rows& rows) {
 
 void TrialFiles::render(const ResultRow& row, Text& out) {
   const Value::Map flat = without_config(row.result);
-  if (rows_++ == 0) tensorboard::append_header(out.events, row.time, flattened(row.result["config"]));
+  if (rows_++ == 0)
+    tensorboard::append_header(out.events, row.time, flattened(row.result["config"]));
   lacks_columns_ = lacks_columns_ || !columns_.covers(flat);
   out.json += json_line(row.result);
   columns_.append_row(out.csv, flat);

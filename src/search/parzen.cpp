@@ -60,7 +60,8 @@ Parzen::Parzen(const std::vector<Axis>& axes, const Observations& observations,
     : axes_(axes), observations_(observations), good_(std::move(good)) {
   double total = 0;
   for (std::size_t rank = 0; rank < good_.size(); ++rank) {
-    total += weights_.emplace_back(std::pow(static_cast<double>(good_.size() - rank), kWeightPower));
+    total +=
+        weights_.emplace_back(std::pow(static_cast<double>(good_.size() - rank), kWeightPower));
   }
   double sum = 0;
   for (double& weight : weights_) cumulative_.push_back(sum += weight /= total);
@@ -92,8 +93,7 @@ void Parzen::fit_widths() {
     } else {
       double purity = 0;
       for (const double share : shares) purity += share * share / (total * total);
-      widths_.push_back(
-          std::min(1.0, kChangeFloor + kImpurityFactor * (1 - purity)));
+      widths_.push_back(std::min(1.0, kChangeFloor + kImpurityFactor * (1 - purity)));
     }
   }
   const double floor = kFloor * 0.04 * std::pow(observations_.ended() / 100.0, -kFloorPower);
@@ -126,7 +126,8 @@ void Parzen::draw(Cube::Point& point, double reach, Random& random) const {
       point[i] = random.unit();
     } else {
       const double step = 1 - coin < kKeep ? 0.1 : 1;
-      const double place = centre + kShrink * (means_[i] - centre) + along * (second[i] - third[i]) +
+      const double place = centre + kShrink * (means_[i] - centre) +
+                           along * (second[i] - third[i]) +
                            step * scale * widths_[i] * bell(random);
       point[i] = kClamp > 0.5 ? std::clamp(place, 0.0, 1.0) : reflected(place);
     }
@@ -197,7 +198,8 @@ std::vector<Cube::Point> Parzen::ranked(std::vector<Cube::Point> candidates) con
   const Scores below = log_density(rest, candidates);
   std::array<std::size_t, kCandidates> order{};
   std::iota(order.begin(), order.end(), std::size_t{0});
-  std::ranges::sort(order, {}, [&](std::size_t c) { return std::pair(kBadPower * below[c] - above[c], c); });
+  std::ranges::sort(order, {},
+                    [&](std::size_t c) { return std::pair(kBadPower * below[c] - above[c], c); });
   std::vector<Cube::Point> sorted;
   sorted.reserve(kCandidates);
   for (const std::size_t c : order) sorted.push_back(std::move(candidates[c]));

@@ -160,7 +160,7 @@ TEST(Sobol, UnscrambledPointsAreSciPys) {
     }
   }
   // The same sum over qmc.Sobol(256, scramble=False, bits=32).random(4096) * 2**32.
-  EXPECT_EQ(digest, DIGESTU);
+  EXPECT_EQ(digest, 17225978303622414336U);
 }
 
 TEST(Sobol, PointsAreEvenOnEveryAxisEvenPastTheTable) {
@@ -290,9 +290,9 @@ TEST(Tpe, TriesEveryConfigOfADiscreteSpaceBeforeRepeatingOne) {
   const Loss length = [](const Value& config) {
     return static_cast<double>(to_json(config).size());
   };
-  const Value overlapping = Value::Map{
-      {"a", Value::tagged("$choice", Value::List{1, 1, sample("randint", 0, 9)})},
-      {"b", sample("lograndint", 1, 21)}};
+  const Value overlapping =
+      Value::Map{{"a", Value::tagged("$choice", Value::List{1, 1, sample("randint", 0, 9)})},
+                 {"b", sample("lograndint", 1, 21)}};
   for (const auto& [space, count] : {std::pair(parse_json(kConditional), 24), {overlapping, 180}}) {
     std::vector<Value> configs = search(*tpe(space), count + 5, length);
     configs.resize(count);

@@ -35,7 +35,9 @@ class Panel:
 def text_table(header: list[str], rows: list[list[str]]) -> str:
     widths = [max(map(len, column)) for column in zip(header, *rows, strict=True)]
     rule = ["-" * width for width in widths]
-    return "\n".join("  ".join(map(str.ljust, row, widths)).rstrip() for row in [header, rule, *rows])
+    return "\n".join(
+        "  ".join(map(str.ljust, row, widths)).rstrip() for row in [header, rule, *rows]
+    )
 
 
 def _row(tag: str, cells: list[str]) -> str:

@@ -49,7 +49,9 @@ class TuneConfig:
     def _settings(self) -> dict[str, Any]:
         _checks.one_of("mode", self.mode, "min", "max", None)
         _checks.instance("metric", self.metric, str, "a metric's name")
-        _checks.instance("scheduler", self.scheduler, TrialScheduler | str, "one such as ASHAScheduler()")
+        _checks.instance(
+            "scheduler", self.scheduler, TrialScheduler | str, "one such as ASHAScheduler()"
+        )
         _checks.instance("search_alg", self.search_alg, Searcher | str, "one such as TPESearch()")
         for name in ("trial_name_creator", "trial_dirname_creator"):
             _checks.instance(name, getattr(self, name), Callable, "a function of a trial")
@@ -236,7 +238,9 @@ class RunConfig:
 
     def _check_code(self) -> None:
         stop = self.stop
-        if not (stop is None or isinstance(stop, Mapping) or callable(stop)) or isinstance(stop, type):
+        if not (stop is None or isinstance(stop, Mapping) or callable(stop)) or isinstance(
+            stop, type
+        ):
             raise UsageError(
                 "stop must be a dict such as {'training_iteration': 10}, a function of a trial's "
                 f"id and result, or an instance of a Stopper, not {stop!r}."
@@ -244,9 +248,13 @@ class RunConfig:
         _checks.instance("callbacks", self.callbacks, list | tuple, "a list")
         for each in self.callbacks or ():
             if not isinstance(each, Callback):
-                raise UsageError(f"Each callback must be an instance of tune.Callback, not {each!r}.")
+                raise UsageError(
+                    f"Each callback must be an instance of tune.Callback, not {each!r}."
+                )
         reporter = self.progress_reporter
-        _checks.instance("progress_reporter", reporter, ProgressReporter, "one such as CLIReporter()")
+        _checks.instance(
+            "progress_reporter", reporter, ProgressReporter, "one such as CLIReporter()"
+        )
 
     def _log_files(self) -> list[str] | None:
         wanted = self.log_to_file

@@ -17,7 +17,14 @@ from waypost.tune.search import BasicVariantGenerator, ConcurrencyLimiter
 from waypost.tune.stopper import FunctionStopper, Stopper
 from waypost.tune.trainable import Trainable
 
-_SCHEDULER_HOOKS = ("on_trial_add", "on_trial_result", "on_trial_complete", "on_trial_error", "on_trial_remove", "choose_trial_to_run")
+_SCHEDULER_HOOKS = (
+    "on_trial_add",
+    "on_trial_result",
+    "on_trial_complete",
+    "on_trial_error",
+    "on_trial_remove",
+    "choose_trial_to_run",
+)
 
 
 @dataclass

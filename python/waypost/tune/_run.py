@@ -7,7 +7,13 @@ from typing import Any
 from waypost import _core
 from waypost._checkpoint import Checkpoint
 from waypost._errors import TuneError, UsageError
-from waypost.tune._configs import CheckpointConfig, FailureConfig, ResumeConfig, RunConfig, TuneConfig
+from waypost.tune._configs import (
+    CheckpointConfig,
+    FailureConfig,
+    ResumeConfig,
+    RunConfig,
+    TuneConfig,
+)
 from waypost.tune._tuner import Tuner
 from waypost.tune._wrapping import with_resources
 from waypost.tune.analysis import ExperimentAnalysis
@@ -45,7 +51,9 @@ def run(
     if isinstance(run_or_experiment, Experiment):
         given = {key: value for key, value in locals().items() if key in _OWN_KEYWORDS}
         experiment = run_or_experiment
-        return run(experiment._run, **{**given, **options, **experiment._options, "name": experiment.name})
+        return run(
+            experiment._run, **{**given, **options, **experiment._options, "name": experiment.name}
+        )
     resume_config = resume_config or _parse_resume(resume)
     options["checkpoint_config"] = _checkpoint_config(options)
     options["failure_config"] = FailureConfig(max_failures, fail_fast)
@@ -59,7 +67,9 @@ def run(
     plan = tuner._plan
     plan.choices = resume_config._choices() if resume_config else {}
     if restore is not None:
-        plan.initial_checkpoint = (restore if isinstance(restore, Checkpoint) else Checkpoint(restore)).path
+        plan.initial_checkpoint = (
+            restore if isinstance(restore, Checkpoint) else Checkpoint(restore)
+        ).path
         plan.settings["restore"] = True
     grid = tuner.fit()
     analysis = ExperimentAnalysis._of(grid)
@@ -98,7 +108,9 @@ def _parse_resume(resume: bool | str | None) -> ResumeConfig | None:
         start, suffix = "AUTO", start
     if start not in ("AUTO", "LOCAL") or suffix not in _RESUME_SUFFIXES:
         endings = ", ".join(f"'+{each}'" for each in _RESUME_SUFFIXES if each)
-        raise UsageError(f"resume must be True or 'AUTO', which may end in {endings}, not {resume!r}.")
+        raise UsageError(
+            f"resume must be True or 'AUTO', which may end in {endings}, not {resume!r}."
+        )
     return _RESUME_SUFFIXES[suffix]
 
 
@@ -111,7 +123,9 @@ def _checkpoint_config(options: dict[str, Any]) -> CheckpointConfig:
     changes: dict[str, Any] = {
         "num_to_keep": options.pop("keep_checkpoints_num", None) or config.num_to_keep,
         "checkpoint_frequency": options.pop("checkpoint_freq", 0) or config.checkpoint_frequency,
-        "checkpoint_at_end": bool(options.pop("checkpoint_at_end", False) or config.checkpoint_at_end),
+        "checkpoint_at_end": bool(
+            options.pop("checkpoint_at_end", False) or config.checkpoint_at_end
+        ),
     }
     if attribute := options.pop("checkpoint_score_attr", None):
         changes["checkpoint_score_attribute"] = attribute.removeprefix("min-")

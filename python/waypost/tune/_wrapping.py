@@ -91,7 +91,9 @@ def _unwrap(trainable: Any) -> tuple[Runnable, Demand | None]:
         return trainable.function, trainable.resources
     if isinstance(trainable, Trainable):
         raise UsageError(f"Pass the class {type(trainable).__name__} itself, not an instance.")
-    if not callable(trainable) or (isinstance(trainable, type) and not issubclass(trainable, Trainable)):
+    if not callable(trainable) or (
+        isinstance(trainable, type) and not issubclass(trainable, Trainable)
+    ):
         raise UsageError(f"{_WANTED}, or a subclass of tune.Trainable, not {trainable!r}.")
     return trainable, None
 

@@ -148,7 +148,9 @@ class ExperimentAnalysis:
     ) -> Checkpoint | None:
         """Among those that the trial has kept. NaN never wins."""
         _checks.instance("trial", trial, Trial, "one of .trials")
-        objective = self._grid._objective(metric or self.default_metric or "training_iteration", mode)
+        objective = self._grid._objective(
+            metric or self.default_metric or "training_iteration", mode
+        )
         stored = self._grid._results.checkpoints(trial._index)
         index = _core.best_of([each["metrics"] for each in stored["all"]], *objective)
         if index is None:

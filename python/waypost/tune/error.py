@@ -2,4 +2,4 @@
 
 from waypost._errors import TuneError
 
-__all__ = ['TuneError']
+__all__ = ["TuneError"]

@@ -18,7 +18,14 @@ __all__ = ["CLIReporter", "JupyterNotebookReporter", "ProgressReporter"]
 
 _COUNTERS = {"training_iteration": "iter", "time_total_s": "total time (s)"}
 _FILLED_IN = frozenset(
-    {*_COUNTERS, "timestamp", "pid", "time_this_iter_s", "time_since_restore", "iterations_since_restore"}
+    {
+        *_COUNTERS,
+        "timestamp",
+        "pid",
+        "time_this_iter_s",
+        "time_since_restore",
+        "iterations_since_restore",
+    }
 )
 _STATUS_ORDER = (Trial.RUNNING, Trial.PAUSED, Trial.ERROR, Trial.TERMINATED, Trial.PENDING)
 
@@ -113,7 +120,9 @@ class CLIReporter(ProgressReporter):
     def _lines(self, trials: list[Trial]) -> list[str]:
         counts = sorted(Counter(trial.status for trial in trials).items())
         tally = ", ".join(f"{count} {status}" for status, count in counts)
-        lines = [f"Number of trials: {len(trials)}{f'/{self._total}' if self._total else ''} ({tally})"]
+        lines = [
+            f"Number of trials: {len(trials)}{f'/{self._total}' if self._total else ''} ({tally})"
+        ]
         best = min(trials, key=self._badness, default=None)
         if best and self._metric and self._badness(best) < math.inf:
             value = self._cell(best.last_result, self._metric)
@@ -145,7 +154,9 @@ class CLIReporter(ProgressReporter):
             key
             for trial in trials
             for key, value in _metrics.flatten({**trial.last_result, "config": None}).items()
-            if type(value) in (int, float) and key not in _FILLED_IN and key not in self._metric_columns
+            if type(value) in (int, float)
+            and key not in _FILLED_IN
+            and key not in self._metric_columns
         )
         return sorted(numeric, key=lambda key: key != self._metric)[: self._infer_limit]
 

@@ -19,11 +19,15 @@ def register_trainable(name: str, trainable: Callable[..., Any], warn: bool = Tr
 
 
 def register_env(name: str, env_creator: Callable[..., Any]) -> NoReturn:
-    raise UsageError("register_env is for RLlib, which needs Ray. Build the environment in the trial.")
+    raise UsageError(
+        "register_env is for RLlib, which needs Ray. Build the environment in the trial."
+    )
 
 
 def _find(name: str) -> Callable[..., Any]:
     if name not in _trainables:
         hint = _core.did_you_mean(name, list(_trainables))
-        raise UsageError(f"No trainable is called {name!r}.{hint} Call tune.register_trainable first.")
+        raise UsageError(
+            f"No trainable is called {name!r}.{hint} Call tune.register_trainable first."
+        )
     return _trainables[name]

@@ -2,4 +2,4 @@
 
 from waypost.tune._result_grid import ResultGrid
 
-__all__ = ['ResultGrid']
+__all__ = ["ResultGrid"]

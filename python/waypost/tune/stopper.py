@@ -11,7 +11,16 @@ from waypost import _metrics
 from waypost._errors import UsageError
 from waypost.tune import _checks
 
-__all__ = ["CombinedStopper", "ExperimentPlateauStopper", "FunctionStopper", "MaximumIterationStopper", "NoopStopper", "Stopper", "TimeoutStopper", "TrialPlateauStopper"]
+__all__ = [
+    "CombinedStopper",
+    "ExperimentPlateauStopper",
+    "FunctionStopper",
+    "MaximumIterationStopper",
+    "NoopStopper",
+    "Stopper",
+    "TimeoutStopper",
+    "TrialPlateauStopper",
+]
 
 
 class Stopper:

@@ -104,7 +104,9 @@ class Trainable:
         if _in_trial.get_context().get_trial_id():
             return _in_trial.get_context().get_trial_dir()
         if self._own_logdir is None:
-            self._own_logdir = _new_directory(local_path("~/waypost_results"), f"{type(self).__name__}_")
+            self._own_logdir = _new_directory(
+                local_path("~/waypost_results"), f"{type(self).__name__}_"
+            )
         return self._own_logdir
 
     def get_config(self) -> dict[str, Any]:
@@ -163,7 +165,11 @@ class Trainable:
 
     def stop(self) -> None:
         self.cleanup()
-        if self._own_logdir and os.path.isdir(self._own_logdir) and not os.listdir(self._own_logdir):
+        if (
+            self._own_logdir
+            and os.path.isdir(self._own_logdir)
+            and not os.listdir(self._own_logdir)
+        ):
             os.rmdir(self._own_logdir)
             self._own_logdir = None
 

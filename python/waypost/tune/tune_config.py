@@ -2,4 +2,4 @@
 
 from waypost.tune._configs import TuneConfig
 
-__all__ = ['TuneConfig']
+__all__ = ["TuneConfig"]

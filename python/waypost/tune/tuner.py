@@ -2,4 +2,4 @@
 
 from waypost.tune._tuner import Tuner
 
-__all__ = ['Tuner']
+__all__ = ["Tuner"]

@@ -29,5 +29,7 @@ def validate_save_restore(
         first.stop()
         second.stop()
     if got != expected:
-        raise WaypostError(f"The restored {trainable_cls.__name__} is at iteration {got}, not {expected}.")
+        raise WaypostError(
+            f"The restored {trainable_cls.__name__} is at iteration {got}, not {expected}."
+        )
     return True

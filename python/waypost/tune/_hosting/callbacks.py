@@ -60,7 +60,10 @@ class CallbackRunner:
             )
         if self._reporter:
             self._reporter.setup(
-                start_time=time.time(), total_samples=total, metric=settings["metric"], mode=settings["mode"]
+                start_time=time.time(),
+                total_samples=total,
+                metric=settings["metric"],
+                mode=settings["mode"],
             )
 
     def fire(self, hook: str, trial: Trial, **details: Any) -> None:

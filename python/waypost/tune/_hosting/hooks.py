@@ -43,7 +43,9 @@ class Hooks:
         if "$computed" in tags_in(plan.settings["space"]):
             hooks["compute_config"] = lambda config: compute_config(config, space)
         if callable(resources):
-            hooks["resources_for"] = lambda config: plain_demand(resources(bind_config(config, space)))
+            hooks["resources_for"] = lambda config: plain_demand(
+                resources(bind_config(config, space))
+            )
         if code.scheduler is not None and (explorer := code.scheduler._explorer()):
             hooks["explore"] = lambda request: explorer(request, space)
         is_hosted = "class" in scheduler

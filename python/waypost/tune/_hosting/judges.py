@@ -64,7 +64,11 @@ class HostedScheduler(Hosted):
     _policy: TrialScheduler
 
     def __init__(
-        self, policy: TrialScheduler, experiment_id: str, warn: Callable[[str], None], trials: list[Trial]
+        self,
+        policy: TrialScheduler,
+        experiment_id: str,
+        warn: Callable[[str], None],
+        trials: list[Trial],
     ) -> None:
         super().__init__(policy, experiment_id, warn)
         self._controller = TuneController(policy, trials)
@@ -119,7 +123,9 @@ class HostedScheduler(Hosted):
             if recorded in _ADVICE.values():
                 advice = self.advise(trial, event["result"], recorded)
                 if advice != recorded:
-                    self._note_mismatch(f"said {advice}, not {recorded}, for trial {trial.trial_id}")
+                    self._note_mismatch(
+                        f"said {advice}, not {recorded}, for trial {trial.trial_id}"
+                    )
         elif kind in ("ended", "failed") and trial in self._added:
             self._added.remove(trial)
             if kind == "failed":

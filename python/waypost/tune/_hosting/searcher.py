@@ -19,7 +19,11 @@ class HostedSearcher(Hosted):
     _policy: Searcher
 
     def __init__(
-        self, policy: Searcher, experiment_id: str, warn: Callable[[str], None], space: dict[str, Any]
+        self,
+        policy: Searcher,
+        experiment_id: str,
+        warn: Callable[[str], None],
+        space: dict[str, Any],
     ) -> None:
         super().__init__(policy, experiment_id, warn)
         self._values = GivenValues(space)

@@ -17,7 +17,9 @@ class PlacementGroupFactory:
     """
 
     def __init__(self, bundles: Sequence[Mapping[str, float]], strategy: str = "PACK") -> None:
-        if not isinstance(bundles, list | tuple) or not all(isinstance(b, Mapping) for b in bundles):
+        if not isinstance(bundles, list | tuple) or not all(
+            isinstance(b, Mapping) for b in bundles
+        ):
             raise UsageError(f"bundles must be a list such as [{{'CPU': 1}}], not {bundles!r}.")
         _checks.one_of("strategy", strategy, "PACK", "SPREAD", "STRICT_PACK", "STRICT_SPREAD")
         amounts = (_core.normalize_resources(plain_numbers(bundle)) for bundle in bundles)

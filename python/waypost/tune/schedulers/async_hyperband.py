@@ -2,4 +2,4 @@
 
 from waypost.tune.schedulers._native import ASHAScheduler, AsyncHyperBandScheduler
 
-__all__ = ['ASHAScheduler', 'AsyncHyperBandScheduler']
+__all__ = ["ASHAScheduler", "AsyncHyperBandScheduler"]

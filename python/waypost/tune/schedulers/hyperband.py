@@ -2,4 +2,4 @@
 
 from waypost.tune.schedulers._native import HyperBandScheduler
 
-__all__ = ['HyperBandScheduler']
+__all__ = ["HyperBandScheduler"]

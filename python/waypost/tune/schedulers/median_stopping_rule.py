@@ -2,4 +2,4 @@
 
 from waypost.tune.schedulers._native import MedianStoppingRule
 
-__all__ = ['MedianStoppingRule']
+__all__ = ["MedianStoppingRule"]

@@ -2,4 +2,4 @@
 
 from waypost.tune.schedulers._population import PB2
 
-__all__ = ['PB2']
+__all__ = ["PB2"]

@@ -2,4 +2,4 @@
 
 from waypost.tune.schedulers import PopulationBasedTraining, PopulationBasedTrainingReplay
 
-__all__ = ['PopulationBasedTraining', 'PopulationBasedTrainingReplay']
+__all__ = ["PopulationBasedTraining", "PopulationBasedTrainingReplay"]

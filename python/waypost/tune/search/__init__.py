@@ -8,4 +8,13 @@ from waypost.tune.search.concurrency_limiter import ConcurrencyLimiter
 from waypost.tune.search.repeater import Repeater
 from waypost.tune.search.searcher import Searcher
 
-__all__ = ["BasicVariantGenerator", "ConcurrencyLimiter", "Repeater", "Searcher", "SobolSearch", "TPESearch", "grid_search", "sample"]
+__all__ = [
+    "BasicVariantGenerator",
+    "ConcurrencyLimiter",
+    "Repeater",
+    "Searcher",
+    "SobolSearch",
+    "TPESearch",
+    "grid_search",
+    "sample",
+]

@@ -57,7 +57,9 @@ class Repeater(Wrapper):
         results = [each for each in group.results if each]
         names = self.metric if isinstance(self.metric, list) else [self.metric or "_metric"]
         means = {name: _mean([_metrics.find(each, name) for each in results]) for name in names}
-        self.searcher.on_trial_complete(group.first_id, result=means if results else None, error=not results)
+        self.searcher.on_trial_complete(
+            group.first_id, result=means if results else None, error=not results
+        )
 
     def _expect(self, config: dict[str, Any] | None) -> None:
         super()._expect(config and {key: config[key] for key in config if key != TRIAL_INDEX})

@@ -56,12 +56,17 @@ def _draw_number(domain: _domains.Numeric, trial: Any, name: str) -> Any:
     step = shape.q if isinstance(shape, _domains.Quantized) else None
     shape = shape.sampler if isinstance(shape, _domains.Quantized) else shape
     if isinstance(shape, _domains.Normal):
-        raise UsageError(f"Optuna has no normal distribution for '{name}'. Use uniform, or TPESearch.")
+        raise UsageError(
+            f"Optuna has no normal distribution for '{name}'. Use uniform, or TPESearch."
+        )
     log = isinstance(shape, _domains.LogUniform)
     low, high = domain.lower, domain.upper
     if isinstance(domain, _domains.Integer):
         step = int(step or 1)
-        low, high = -(-int(low) // step) * step, int(high) - 1 if step == 1 else int(high) // step * step
+        low, high = (
+            -(-int(low) // step) * step,
+            int(high) - 1 if step == 1 else int(high) // step * step,
+        )
         value = trial.suggest_int(name, low, high, step=1 if log else step, log=log)
     else:
         value = trial.suggest_float(name, low, high, step=None if log else step, log=log)
@@ -86,8 +91,12 @@ def _fits(option: Any, value: Any) -> bool:
         return isinstance(value, int | float)
     if isinstance(option, dict | list | tuple):
         members, values = dict(_members(option)), dict(_members(value))
-        return members.keys() == values.keys() and all(_fits(members[k], values[k]) for k in members)
-    return bool(option == value) if type(option) in _STORABLE and type(value) in _STORABLE else False
+        return members.keys() == values.keys() and all(
+            _fits(members[k], values[k]) for k in members
+        )
+    return (
+        bool(option == value) if type(option) in _STORABLE and type(value) in _STORABLE else False
+    )
 
 
 def _is_distribution(value: Any) -> bool:

@@ -38,9 +38,13 @@ class OptunaSearch(Searcher):
         evaluated_rewards: list[Any] | None = None,
     ) -> None:
         super().__init__(metric, mode)
-        _checks.instance("sampler", sampler, _optuna().samplers.BaseSampler, "one of optuna.samplers")
+        _checks.instance(
+            "sampler", sampler, _optuna().samplers.BaseSampler, "one of optuna.samplers"
+        )
         if not (space is None or isinstance(space, Mapping) or callable(space)):
-            raise UsageError(f"space must be a dict or a function of an Optuna trial, not {space!r}.")
+            raise UsageError(
+                f"space must be a dict or a function of an Optuna trial, not {space!r}."
+            )
         self._space = space or None
         self._points = _checks.points(points_to_evaluate)
         self._rewards = list(evaluated_rewards or [])
@@ -117,7 +121,11 @@ class OptunaSearch(Searcher):
         study.add_trial(
             trials.create_trial(
                 state=trials.TrialState[state],
-                values=None if error else list(value) if isinstance(value, list | tuple) else [value],
+                values=None
+                if error
+                else list(value)
+                if isinstance(value, list | tuple)
+                else [value],
                 params=fixed.params,
                 distributions=fixed.distributions,
                 intermediate_values=dict(enumerate(intermediate_values or [])),
@@ -126,9 +134,13 @@ class OptunaSearch(Searcher):
 
     def _open_study(self) -> None:
         if self._space is None:
-            raise UsageError("OptunaSearch has nothing to search. Give it, or param_space, a distribution.")
+            raise UsageError(
+                "OptunaSearch has nothing to search. Give it, or param_space, a distribution."
+            )
         if not self._mode:
-            raise UsageError("OptunaSearch needs a metric and a mode. Pass them to it or to TuneConfig.")
+            raise UsageError(
+                "OptunaSearch needs a metric and a mode. Pass them to it or to TuneConfig."
+            )
         modes = self._mode if isinstance(self._mode, list) else [self._mode]
         if len(modes) != len(self._metric_names()):
             raise UsageError("OptunaSearch needs one mode for each metric.")
@@ -146,7 +158,8 @@ class OptunaSearch(Searcher):
         self._stored = {
             key: trial
             for trial in self._study.get_trials(deepcopy=False)
-            if self._experiment_id and (key := trial.user_attrs.get(_TRIAL_KEY, "")).startswith(ours)
+            if self._experiment_id
+            and (key := trial.user_attrs.get(_TRIAL_KEY, "")).startswith(ours)
         }
         if self._stored:
             return
