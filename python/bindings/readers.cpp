@@ -132,6 +132,7 @@ void bind_readers(nb::module_& module) {
 
   module.def("list_tree", list_tree);
   module.def("hash_bytes", [](nb::handle bytes) { return hash_bytes(view_of(bytes)).hex(); });
+  module.def("host_address", [] { return to_python(host_address()); });
   module.def("replace_file", [](nb::handle path, nb::handle contents) {
     const std::string target = from_str(path);
     const std::string_view bytes = view_of(contents);

@@ -14,6 +14,7 @@ void walk_below(FileSystem& fs, const std::string& root, const std::string& rela
     const std::string child = join_path(relative, name);
     const std::string path = join_path(root, child);
     const std::optional<FileInfo> info = fs.stat(path, Links::kFollow);
+    if (!info && name.ends_with(kPassingSuffix)) continue;
     if (!info) refuse("{} is a broken link, or was removed while it was being read.", path);
     if (info->kind == FileKind::kOther) {
       refuse("{} is a pipe, socket or device. Keep it outside the checkpoint's directory.", path);
@@ -104,7 +105,7 @@ void replace_file(FileSystem& fs, const std::string& path, std::string_view cont
 
 void replace_file(FileSystem& fs, const std::string& path, std::span<const std::string_view> parts,
                   Durability durability) {
-  const std::string draft = text("{}.{:016x}.tmp", path, fresh_entropy());
+  const std::string draft = text("{}.{:016x}{}", path, fresh_entropy(), kPassingSuffix);
   const std::unique_ptr<File> file = create_new(fs, draft);
   try {
     for (const std::string_view part : parts) file->append(part);

@@ -7,6 +7,9 @@
 // Paths and whole-file operations, on top of FileSystem.
 namespace waypost {
 
+// Of our own files that come and go beside a trial's: replace_file's drafts and TensorBoard events.
+inline constexpr std::string_view kPassingSuffix = ".waypost";
+
 std::string join_path(std::string_view directory, std::string_view name);
 std::string parent_path(std::string_view path);
 std::string base_name(std::string_view path);

@@ -24,8 +24,10 @@ void Narrator::note(const ExperimentState& state, const Fact& fact, bool is_news
           [&](const fact::Started& started) {
             const Trial& trial = state.trial(started.trial);
             told_[trial.index].completed = false;
+            const TrialResult* last = trial.result_at(trial.generation(), trial.iteration);
             tell("started", trial,
                  {{"resources", started.resources},
+                  {"result", last != nullptr ? ResultView(trial, *last).all_keys(state) : Value()},
                   {"restored", started.checkpoint || trial.origin()}});
           },
           [&](const fact::Reported& report) {

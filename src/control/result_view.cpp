@@ -10,7 +10,7 @@ namespace {
 
 constexpr std::array kCounters = std::to_array<std::string_view>(
     {"training_iteration", "timestamp", "time_this_iter_s", "time_total_s", "time_since_restore",
-     "iterations_since_restore", "timesteps_total", "episodes_total"});
+     "iterations_since_restore", "timesteps_total", "timesteps_since_restore", "episodes_total"});
 
 }  // namespace
 
@@ -24,6 +24,9 @@ Value ResultView::counter(std::string_view key) const {
   if (key == "timestamp") return static_cast<std::int64_t>(result_.time);
   if (key == "time_this_iter_s") return result_.seconds;
   if (key == "timesteps_total") return result_.total_timesteps;
+  if (key == "timesteps_since_restore" && result_.total_timesteps) {
+    return *result_.total_timesteps - result_.attempt.start_timesteps;
+  }
   if (key == "episodes_total") return result_.total_episodes;
   return {};
 }

@@ -104,7 +104,8 @@ void Trial::apply(const fact::Started& started, std::size_t session) {
   resumed_from = started.checkpoint;
   iteration =
       resumed_from ? checkpoint(*resumed_from).iteration : generations.back().start_iteration();
-  attempt = {session, iteration, totals_at(generation(), iteration).total_seconds};
+  const TrialResult& totals = totals_at(generation(), iteration);
+  attempt = {session, iteration, totals.total_seconds, totals.total_timesteps.value_or(0)};
 }
 
 void Trial::apply(const fact::Tracking& /*tracking*/) { tracked = true; }

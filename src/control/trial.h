@@ -25,6 +25,7 @@ struct Attempt {
   std::size_t session = 0;          // Which opening of the experiment started it.
   std::size_t start_iteration = 0;  // That of the checkpoint it resumed from.
   double start_seconds = 0;
+  std::int64_t start_timesteps = 0;
 };
 
 struct TrialResult {

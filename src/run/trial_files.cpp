@@ -10,7 +10,6 @@ namespace waypost {
 namespace {
 
 constexpr std::string_view kEventsPrefix = "events.out.tfevents.";
-constexpr std::string_view kEventsSuffix = ".waypost";
 // Up to this many rows, a late column is added at once. After that, when the rows have doubled.
 constexpr std::size_t kCheapRows = 1000;
 
@@ -30,6 +29,7 @@ void TrialFiles::write_params(const std::vector<Value>& configs) {
 }
 
 void TrialFiles::write_results(std::size_t kept, bool is_resting, const Rows& rows) {
+  is_resting_ = is_resting;
   if (rows_ > 0 && kept >= rows_) {
     Text added;
     rows(rows_, [&](const ResultRow& row) { render(row, added); });
@@ -75,15 +75,19 @@ void TrialFiles::install(Output& output, std::string_view contents,
                          const std::function<bool(std::string_view)>& is_ours) {
   if (output.is_foreign) return;
   const std::string path = join_path(directory_, output.name);
-  output.size = contents.size();
+  const std::uint64_t size_as_left = std::exchange(output.size, contents.size());
   if (const std::unique_ptr<File> file = contents.empty() ? nullptr : fs_.create(path)) {
     file->append(contents);
     return;
   }
   const std::optional<std::string> found = read_file(fs_, path, UINT64_MAX);
   if (!found || *found == contents) return;
+  // The trial may have opened it, and not flushed yet.
+  if (found->empty() && !is_resting_) return;
+  const bool was_added_to = size_as_left > 0 && found->size() > size_as_left;
   // A power cut may have left it short, or with zeros.
-  if (contents.starts_with(*found) || found->starts_with('\0') || is_ours(*found)) {
+  if (contents.starts_with(*found) || found->starts_with('\0') ||
+      (is_ours(*found) && !was_added_to)) {
     replace_file(fs_, path, contents, Durability::kCached);
   } else {
     output.is_foreign = true;
@@ -96,7 +100,7 @@ void TrialFiles::install_events(std::string_view contents) {
   std::int64_t revision = 0;
   std::vector<std::string> earlier = fs_.list(directory_);
   std::erase_if(earlier, [](const std::string& name) {
-    return !name.starts_with(kEventsPrefix) || !name.ends_with(kEventsSuffix);
+    return !name.starts_with(kEventsPrefix) || !name.ends_with(kPassingSuffix);
   });
   if (!earlier.empty()) {
     const std::string path = join_path(directory_, earlier.back());
@@ -109,7 +113,7 @@ void TrialFiles::install_events(std::string_view contents) {
       revision = -1;
     }
   }
-  if (revision >= 0) events_ = {text("{}{:010}{}", kEventsPrefix, revision, kEventsSuffix)};
+  if (revision >= 0) events_ = {text("{}{:010}{}", kEventsPrefix, revision, kPassingSuffix)};
   append(events_, contents);
   for (const std::string& name : earlier) fs_.remove(join_path(directory_, name));
 }

@@ -60,6 +60,7 @@ class TrialFiles {
   std::size_t rows_ = 0;
   std::size_t rows_at_rewrite_ = 0;
   bool lacks_columns_ = false;
+  bool is_resting_ = false;
   std::vector<std::string> conflicts_;
 };
 

@@ -30,7 +30,8 @@ void copy_tree(FileSystem& fs, const std::string& source, const std::string& tar
     const std::string from = join_path(source, relative);
     const std::string to = join_path(target, relative);
     if (info.kind == FileKind::kFile) {
-      fs.copy_file(from, to, info.mode);
+      const bool is_passing = from.ends_with(kPassingSuffix) && is_in_own_directory(from);
+      if (!is_passing) fs.copy_file(from, to, info.mode);
       return true;
     }
     if ((target_info && target_info->same_file(info)) || is_ours(from)) return false;

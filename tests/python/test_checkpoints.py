@@ -127,7 +127,9 @@ def test_saving_the_working_directory_does_not_nest_earlier_checkpoints(fit):
         for _ in range(8):
             tune.report({}, checkpoint=Checkpoint.from_directory("."))
 
-    assert sorted(os.listdir(fit(train)[0].checkpoint.path)) == ["model", "waypost-manifest.json"]
+    saved = set(os.listdir(fit(train)[0].checkpoint.path))
+    result_files = {"params.json", "result.json", "progress.csv"}
+    assert saved - result_files == {"model", "waypost-manifest.json"}
 
 
 def test_a_dict_checkpoint_reported_again_as_a_directory_is_still_a_dict(fit):

@@ -73,6 +73,7 @@ def test_an_error_has_its_own_class_and_traceback(fit):
     assert isinstance(error, LookupError)
     assert 'raise ZeroDivisionError("the cause")' in str(error)
     assert "Local: outer" in str(error)
+    assert '("outer") from error' in str(error)
 
 
 def test_a_tensor_as_a_metric_is_refused(fit):
@@ -187,7 +188,7 @@ def test_someone_elses_directory_is_left_alone(fit, tmp_path):
     [
         (lambda: tune.TuneConfig(mode="maximize"), "mode must be one of"),
         (lambda: tune.TuneConfig(num_samples=1.5), "num_samples must be a whole number"),
-        (lambda: tune.TuneConfig(scheduler="asha"), "scheduler must be"),
+        (lambda: tune.TuneConfig(scheduler=tune.schedulers.ASHAScheduler), "scheduler must be"),
         (lambda: tune.RunConfig(resume=True), "needs a name"),
         (lambda: tune.RunConfig(name="../up"), "not a directory's name"),
         (lambda: tune.RunConfig(checkpoint_config=tune.CheckpointConfig(0)), "at least 1"),

@@ -108,7 +108,7 @@ def test_a_population_that_never_saves_ends_at_the_first_trial(fit):
     assert "never saved its state. Call tune.track" in str(results[0].error)
 
 
-def test_functions_explore_and_are_asked_for_again_on_a_restore(fit):
+def test_functions_explore_and_come_back_on_a_restore(fit):
     def explore(config):
         return {**config, "rate": min(config["rate"], 0.5), "kind": config["kind"]}
 
@@ -122,7 +122,9 @@ def test_functions_explore_and_are_asked_for_again_on_a_restore(fit):
     assert {each["config"]["rate"] for lineage in lineages for each in lineage[1:]} == {0.5}
     assert {result.config["kind"] for result in results} == {int}
     again = {"path": results.experiment_path, "trainable": adds_up, "param_space": {"kind": int}}
-    with pytest.raises(UsageError, match="Pass the same scheduler="):
+    assert tune.Tuner.restore(**again).fit().num_terminated == 4
+    (Path(results.experiment_path) / "user_code.pkl").unlink()
+    with pytest.raises(UsageError, match="scheduler could not be stored"):
         tune.Tuner.restore(**again).fit()
     assert tune.Tuner.restore(**again, scheduler=scheduler).fit().num_terminated == 4
 

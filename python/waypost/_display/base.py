@@ -43,7 +43,8 @@ class Display:
         heading = f"Trial {failure['name']} failed{' and will be retried' * failure['retry']}"
         if first := self._first_to_fail.get(text):
             headline = error["message"].partition("\n")[0][:100]
-            self._warn(f"{heading}, as {first} did: {error['type']}: {headline}")
+            like = "before" if first == failure["name"] else f"{first} did"
+            self._warn(f"{heading}, as {like}: {error['type']}: {headline}")
             return
         if len(self._first_to_fail) < _MAX_REMEMBERED:
             self._first_to_fail[text] = failure["name"]

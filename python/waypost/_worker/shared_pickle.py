@@ -3,10 +3,12 @@
 The mapping is private, so a process that writes to one gets its own copy of those pages.
 """
 
+import marshal
 import mmap
 import pickle
 import struct
 import sys
+from types import CodeType
 from typing import Any, BinaryIO
 
 import cloudpickle
@@ -17,6 +19,9 @@ _TABLE_PLACE = struct.Struct("<Q")
 
 class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
     def reducer_override(self, value: Any) -> Any:
+        if type(value) is CodeType:
+            # cloudpickle may drop the file's name, and with it the source lines of tracebacks.
+            return marshal.loads, (marshal.dumps(value),)
         torch = sys.modules.get("torch")
         if torch and type(value) is torch.Tensor and _is_plain_and_large(value, torch):
             flat = value.reshape(-1).view(torch.uint8).numpy()

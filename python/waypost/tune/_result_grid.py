@@ -97,6 +97,7 @@ class ResultGrid(Sequence[Result]):
                 best = _core.best_of(history, *objective)
                 row = row if best is None else history[best]
             rows.append({**row, "logdir": row["trial_id"]})
+            rows[-1].pop("experiment_tag", None)
         return data_frame(rows)
 
     def _first_new_error(self) -> Exception | None:

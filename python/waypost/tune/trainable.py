@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 import copy
+import functools
 import os
 import time
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any, ClassVar
 
+from waypost import _core
 from waypost._checkpoint import Checkpoint
 from waypost._errors import UsageError
 from waypost._paths import PathLike, local_path
@@ -19,6 +21,12 @@ from waypost.tune.execution.placement_groups import PlacementGroupFactory
 __all__ = ["Trainable"]
 
 _TOTALS = {"timesteps_this_iter": "timesteps_total", "episodes_this_iter": "episodes_total"}
+_SINCE_RESTORE = {
+    "training_iteration": "iterations_since_restore",
+    "time_total_s": "time_since_restore",
+    "timesteps_total": "timesteps_since_restore",
+}
+_node_ip = functools.cache(_core.host_address)
 _COUNTERS_KEY = "waypost_counters"
 
 
@@ -186,18 +194,23 @@ class Trainable:
         for part, total in _TOTALS.items():
             if metrics.get(part) is not None:
                 self._totals[total] = self._totals.get(total, 0) + int(metrics[part])
-        restored_iteration, restored_seconds = self._restored_at
+        counters = self._counters()
+        since_restore = {
+            name: counters[total] - self._restored_at.get(total, 0)
+            for total, name in _SINCE_RESTORE.items()
+            if total in counters
+        }
         self._last_result = {
             "done": False,
             "timestamp": int(time.time()),
-            **self._counters(),
+            **counters,
             **metrics,
-            "time_since_restore": self._totals["time_total_s"] - restored_seconds,
-            "iterations_since_restore": self._iteration - restored_iteration,
+            **since_restore,
             "trial_id": self.trial_id,
             "date": time.strftime("%Y-%m-%d_%H-%M-%S"),
             "pid": os.getpid(),
             "hostname": os.uname().nodename,
+            "node_ip": _node_ip(),
             "config": self.config,
         }
         self.log_result(self._last_result)
@@ -214,7 +227,7 @@ class Trainable:
         self._iteration: int = counters.get("training_iteration", 0)
         self._totals = {key: counters[key] for key in _TOTALS.values() if key in counters}
         self._totals["time_total_s"] = counters.get("time_total_s", 0.0)
-        self._restored_at = self._iteration, self._totals["time_total_s"]
+        self._restored_at = self._counters()
         self._last_result: dict[str, Any] = {}
 
 

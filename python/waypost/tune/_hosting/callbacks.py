@@ -56,7 +56,9 @@ class CallbackRunner:
         self._load_states()
         for callback in self._callbacks:
             callback.setup(
-                stop=settings["stop"], num_samples=settings["num_samples"], total_num_samples=total
+                stop=settings["stop"] or {},
+                num_samples=settings["num_samples"],
+                total_num_samples=total,
             )
         if self._reporter:
             self._reporter.setup(

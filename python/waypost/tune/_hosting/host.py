@@ -110,12 +110,14 @@ class Host:
         trial.evaluated_params = unbound(event["parameters"])
 
     def _on_started(self, trial: Trial, event: dict[str, Any]) -> None:
-        trial.status = Trial.RUNNING
         trial.placement_group_factory = PlacementGroupFactory._of(event["resources"])
         if self._code.callbacks and not self._replayed:
             os.makedirs(trial.path, exist_ok=True)
         self._fire("on_trial_start", trial)
+        trial.status = Trial.RUNNING
         if event["restored"]:
+            if event["result"]:
+                trial.last_result = {**trial.last_result, **event["result"], "config": trial.config}
             self._fire("on_trial_restore", trial)
 
     def _on_result(self, trial: Trial, event: dict[str, Any]) -> None:

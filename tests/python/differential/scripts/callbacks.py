@@ -5,6 +5,8 @@ from ray import tune
 
 
 class Recorder(tune.Callback):
+    """Without on_trial_restore, which Ray 2.61 documents but does not call here."""
+
     def __init__(self):
         self.calls = []
 
@@ -13,9 +15,6 @@ class Recorder(tune.Callback):
 
     def on_trial_start(self, iteration, trials, trial, **info):
         self.calls.append(["start", trial.status])
-
-    def on_trial_restore(self, iteration, trials, trial, **info):
-        self.calls.append(["restore"])
 
     def on_trial_result(self, iteration, trials, trial, result, **info):
         before = trial.last_result.get("step")

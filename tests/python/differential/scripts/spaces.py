@@ -37,5 +37,5 @@ answer = {
     "grid": [result.config for result in grid],
     "given points": [result.config for result in given],
     "random values": len({result.config["b"] for result in shared}),
-    "tags": [result.metrics["experiment_tag"] for result in shared[:0] + given[3:]],
+    "tags": [result.metrics["experiment_tag"] for result in given[3:]],
 }
