@@ -51,6 +51,9 @@ def reuse() -> Iterator[Row]:
     yield rate_row("Empty trials, `reuse_actors=True`", ours, "Ray", ray)
     yield rate_row("The same", ours, "Optuna's journal", optuna)
     yield "The same, 10,000 trials", per_second(many), "Waypost at 1,000", f"{many / ours:.2f}x"
+    ours = rate("waypost", "empty_trials", trials=1000, reuse=True, files=True)
+    ray = rate("ray", "empty_trials", trials=300, reuse=True, files=True)
+    yield rate_row("1,000 trials, both with result files", ours, "Ray", ray)
 
 
 def reports() -> Iterator[Row]:
@@ -60,6 +63,9 @@ def reports() -> Iterator[Row]:
         for workload, buffered in (("reports", False), ("reports", True), ("class_reports", True))
     )
     yield rate_row("Reports from one trial", ours, "Ray's best", ray)
+    ours = rate("waypost", "reports", reports=100_000, files=True)
+    ray = rate("ray", "class_reports", reports=3000, buffered=True, files=True)
+    yield rate_row("The same, both with result files", ours, "Ray's buffered class", ray)
 
 
 def asha() -> Iterator[Row]:

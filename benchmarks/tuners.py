@@ -9,11 +9,11 @@ SLOTS = 2
 
 system, workload, storage = sys.argv[1:4]
 options: dict[str, Any] = json.loads(sys.argv[4])
+os.environ["TUNE_DISABLE_AUTO_CALLBACK_LOGGERS"] = "0" if options.get("files") else "1"
 
 
 def start_ray() -> Any:
-    # Ray at its fastest: no result files, no dashboard, and no snapshots of the experiment.
-    os.environ["TUNE_DISABLE_AUTO_CALLBACK_LOGGERS"] = "1"
+    # Ray at its fastest: no dashboard, and no snapshots of the experiment.
     os.environ["TUNE_GLOBAL_CHECKPOINT_S"] = "100000"
     if options.get("buffered"):
         os.environ["TUNE_RESULT_BUFFER_LENGTH"] = "1000"

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <limits>
 #include <numeric>
 
 namespace waypost {
@@ -54,7 +55,7 @@ GaussianProcess::GaussianProcess(std::vector<Point> points, std::vector<double> 
                                  const std::vector<Point>& pending)
     : points_(std::move(points)) {
   standardise(values);
-  double best = -INFINITY;
+  double best = -std::numeric_limits<double>::infinity();
   for (const double length : {0.15, 0.4, 1.0}) {
     for (const double forgetting : {0.005, 0.05, 0.3}) {
       for (const double noise : {0.02, 0.3}) {

@@ -85,7 +85,9 @@ class FakeWorld {
 
   bool chance(double probability) { return random_.unit() < probability; }
   bool fault(double probability) {
-    return faults_left_ > 0 && chance(probability) && faults_left_--;
+    const bool strikes = faults_left_ > 0 && chance(probability);
+    if (strikes) --faults_left_;
+    return strikes;
   }
   Now now() const { return {clock_.now, clock_.now}; }
 

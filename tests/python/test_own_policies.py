@@ -59,7 +59,8 @@ SEARCH = """
         **options,
     )
     columns = ["training_iteration", "config/x", "loss"]
-    print(json.dumps([each[columns].values.tolist() for each in analysis.trial_dataframes.values()]))
+    frames = analysis.trial_dataframes.values()
+    print(json.dumps([frame[columns].values.tolist() for frame in frames]))
 """
 
 

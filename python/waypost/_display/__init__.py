@@ -1,4 +1,4 @@
-"""Shows a search as it runs: a live table in a terminal or a notebook, plain lines anywhere else."""
+"""Shows a search as it runs: a live table in a terminal or a notebook, and else plain lines."""
 
 import os
 import sys

@@ -136,7 +136,7 @@ class FailureConfig:
 
 @dataclass
 class SyncConfig:
-    """Accepted for Ray Tune scripts. Trials write straight to `storage_path`, so nothing is synced."""
+    """Accepted for Ray Tune scripts. Trials write straight to `storage_path`, with no sync."""
 
     sync_period: float = 300
     sync_timeout: float = 1800

@@ -124,7 +124,7 @@ class TrialPlateauStopper(Stopper):
 
 
 class ExperimentPlateauStopper(Stopper):
-    """Ends the search once the best `top` results deviate by `std` or less, `patience` times on end."""
+    """Ends the search once the best `top` results lie within `std`, `patience` times on end."""
 
     def __init__(
         self, metric: str, std: float = 0.001, top: int = 10, mode: str = "min", patience: int = 0

@@ -52,6 +52,7 @@ class Trainable:
     def __init__(self, config: Mapping[str, Any] | None = None) -> None:
         self.config: dict[str, Any] = dict(config or {})
         self._own_logdir: str | None = None
+        self._last_result: dict[str, Any] = {}
         self._set_counters({})
         self.setup(copy.copy(self.config), **self._parameters)
 
@@ -228,7 +229,7 @@ class Trainable:
         self._totals = {key: counters[key] for key in _TOTALS.values() if key in counters}
         self._totals["time_total_s"] = counters.get("time_total_s", 0.0)
         self._restored_at = self._counters()
-        self._last_result: dict[str, Any] = {}
+        self._last_result = {}
 
 
 def _new_directory(parent: str, prefix: str) -> str:

@@ -1,4 +1,4 @@
-"""Keeps `Trial` objects in step with the engine's events, and passes those on to the user's code."""
+"""Keeps `Trial` objects in step with the engine's events, and passes those to the user's code."""
 
 import os
 from collections.abc import Callable

@@ -16,7 +16,7 @@ def varies(space: Any) -> bool:
 
 
 def draw(space: Any, trial: Any, name: str = "") -> Any:
-    """A `sample_from` value is left as it is. What is inside a choice is asked only if it is picked."""
+    """Leaves `sample_from` as it is, and asks for what is inside a choice only if it is picked."""
     if is_grid(space):
         raise UsageError(f"Optuna cannot search the grid at '{name}'. Use tune.choice instead.")
     if isinstance(space, _domains.Numeric):

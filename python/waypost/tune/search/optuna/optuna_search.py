@@ -18,7 +18,7 @@ _TRIAL_KEY = "waypost_trial"
 
 
 class OptunaSearch(Searcher):
-    """Searches param_space, or `space`: a dict of Optuna's or Waypost's distributions, or a function.
+    """Searches param_space, or `space`: a dict of Optuna's or our distributions, or a function.
 
     That function gets an Optuna trial to call `suggest_` on, and may return further values. Lists
     for `metric` and `mode` make it a search with several objectives. `evaluated_rewards` are the
