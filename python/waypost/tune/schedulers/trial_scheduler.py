@@ -11,8 +11,8 @@ class TrialScheduler:
     """Subclass it and override any hooks. As it is, it runs every trial to its end, in order.
 
     `tune_controller` has `get_trials()`, `get_live_trials()`, `get_trial(id)`,
-    `pause_trial(trial)`, `stop_trial(trial)` and `request_stop_experiment()`. A scheduler needs no stored form: a resumed
-    search makes the same calls again, from the journal.
+    `pause_trial(trial)`, `stop_trial(trial)` and `request_stop_experiment()`. A scheduler needs
+    no stored form: a resumed search makes the same calls again, from the journal.
     """
 
     CONTINUE = "CONTINUE"
