@@ -16,7 +16,7 @@ class Running {
   Running(nb::handle options, nb::dict hooks, nb::handle show_wait) : hooks_(std::move(hooks)) {
     ExperimentOptions parsed = parse_options(to_value(options));
     parsed.hooks = {hook("compute_config"), hook("resources_for"), hook("explore"), hook("suggest"),
-                    hook("name_trial"),     hook("judge"),         hook("choose")};
+                    hook("name_trial"),     hook("judge"),         hook("choose"),  hook("resize")};
     parsed.prepare = hook("prepare");
     parsed.listen = hook("listen");
     parsed.claim.on_wait = [show_wait](const std::string& reason) {

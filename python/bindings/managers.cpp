@@ -1,5 +1,6 @@
 #include <nanobind/stl/string.h>
 
+#include "base/files.h"
 #include "base/machine.h"
 #include "manager/manager.h"
 #include "sources.h"
@@ -70,6 +71,25 @@ nb::object save(const OwnedManager& self, const Source& source, nb::handle metri
     return nb::cast(Pending{*pending});
   }
   return nb::cast(InMemory{std::get<Manager::InMemory>(saved)});
+}
+
+// Gives the name by which the other ranks find it.
+nb::str open_meeting(const OwnedManager& self) {
+  return to_str(self.run([](Manager& manager) {
+    manager.claim(on_wait);
+    return base_name(make_staging_directory(local_filesystem(), manager.store().root()));
+  }));
+}
+
+Pending save_together(const OwnedManager& self, const Source& source, nb::handle metrics,
+                      nb::handle simplify, nb::handle name, std::size_t rank, std::size_t ranks) {
+  Value encoded = encode_metrics(metrics, simplify);
+  const std::string area = join_path(self.store().root(), kStagingName);
+  const Meeting meeting(local_filesystem(), system_clock(), join_path(area, from_str(name)), rank,
+                        ranks);
+  return {self.run([&](Manager& manager) {
+    return manager.save_together(source.source, std::move(encoded), meeting, on_wait);
+  })};
 }
 
 nb::object newest_in_memory(const OwnedManager& self) {
@@ -164,6 +184,8 @@ void bind_managers(nb::module_& module) {
              return to_python(Value::list_of(self.store().take_notices()));
            })
       .def("save", save)
+      .def("open_meeting", open_meeting)
+      .def("save_together", save_together)
       .def("newest_in_memory", newest_in_memory)
       .def("choose", choose)
       .def("best_entries", best_entries)

@@ -7,6 +7,7 @@
 #include "base/memory_files.h"
 #include "sources.h"
 #include "store/layout.h"
+#include "store/pieces.h"
 #include "store/reader.h"
 #include "store/restore.h"
 #include "values.h"
@@ -122,6 +123,7 @@ void bind_readers(nb::module_& module) {
       .def_static("of_source", read_source)
       .def("about", about)
       .def("has_dict", [](const Reader& self) { return !self.state.structure().is_null(); })
+      .def("has_pieces", [](const Reader& self) { return has_pieces(self.state.structure()); })
       .def("structure", [](const Reader& self,
                            nb::handle decode) { return to_python(self.state.structure(), decode); })
       .def("tensors", tensor_specs)

@@ -7,6 +7,7 @@
 
 #include "base/fail.h"
 #include "store/export.h"
+#include "store/pieces.h"
 #include "store/tensor_files.h"
 #include "values.h"
 
@@ -17,11 +18,11 @@ constexpr std::size_t kMaxInlineBytes = 1024;
 
 // Gathers the tensors of a dict. `describe(leaf)` gives a Tagged to encode in the leaf's place, or
 // (kind, dtype, shape, address, owner), where a None address means that the owner is bytes. A sixth
-// item says that the address is a device's.
+// item says that the address is a device's. For a rank but 0, only its own pieces are gathered.
 class TensorCollector {
  public:
-  TensorCollector(nb::handle describe, std::vector<nb::object>& owners)
-      : describe_(describe), owners_(owners) {}
+  TensorCollector(nb::handle describe, std::vector<nb::object>& owners, std::size_t rank)
+      : describe_(describe), owners_(owners), rank_(rank) {}
 
   // The index and the owner of each tensor that is on a device.
   const nb::dict& on_device() const { return on_device_; }
@@ -36,7 +37,8 @@ class TensorCollector {
  private:
   Value add(Encoder& encoder, nb::handle leaf) {
     const nb::object description = describe(encoder, leaf);
-    if (!PyTuple_CheckExact(description.ptr())) return encoder.encode(description);
+    if (!PyTuple_CheckExact(description.ptr())) return add_tagged(encoder, description);
+    if (rank_ > 0 && !in_piece_) return {};
     const auto parts = nb::borrow<nb::tuple>(description);
     TensorSpec spec{.kind = from_str(parts[0]), .dtype = from_str(parts[1])};
     for (const nb::handle extent : nb::borrow<nb::tuple>(parts[2])) {
@@ -53,12 +55,20 @@ class TensorCollector {
           other.kind == spec.kind && other.dtype == spec.dtype && other.shape == spec.shape;
       if (tied) return Value::tagged("$tensor", known->second);
     }
-    spec.name = unique_name(encoder.path('.'));
+    spec.name = unique_name(in_piece_ ? text("{}@{}", *in_piece_, rank_) : encoder.path('.'));
     state_.tensors.push_back(std::move(spec));
     if (parts.size() > 5) on_device_[nb::int_(state_.data.size())] = owner;
     state_.data.push_back(parts.size() > 5 ? std::string_view() : data);
     owners_.push_back(owner);
     return Value::tagged("$tensor", state_.tensors.size() - 1);
+  }
+
+  Value add_tagged(Encoder& encoder, nb::handle tagged) {
+    if (in_piece_ || !is_pieced(from_str(tagged.attr("tag")))) return encoder.encode(tagged);
+    in_piece_ = encoder.path('.');
+    Value encoded = encoder.encode(tagged);
+    in_piece_.reset();
+    return encoded;
   }
 
   nb::object describe(const Encoder& encoder, nb::handle leaf) const {
@@ -80,6 +90,8 @@ class TensorCollector {
 
   nb::handle describe_;
   std::vector<nb::object>& owners_;
+  std::size_t rank_;
+  std::optional<std::string> in_piece_;  // The path of the pieced value that is being encoded.
   StateView state_;
   nb::dict on_device_;
   std::unordered_map<const char*, std::size_t> by_address_;
@@ -117,7 +129,7 @@ DeviceAccess device_access(nb::handle tensors) {
 }
 
 // `files` maps each path to (mode, contents), where a directory's contents are None.
-Source make_source(nb::handle tree, nb::handle describe, const nb::dict& files) {
+Source make_source(nb::handle tree, nb::handle describe, const nb::dict& files, std::size_t rank) {
   Source made;
   for (const auto& [path, file] : files) {
     const nb::object& contents = made.owners.emplace_back(file[1]);
@@ -126,7 +138,7 @@ Source make_source(nb::handle tree, nb::handle describe, const nb::dict& files) 
          nb::cast<std::uint32_t>(file[0])});
   }
   if (tree.is_none()) return made;
-  TensorCollector collector(describe, made.owners);
+  TensorCollector collector(describe, made.owners, rank);
   made.source.state = collector.collect(tree);
   if (!collector.on_device().empty()) {
     made.source.state->device = device_access(made.owners.emplace_back(
@@ -149,6 +161,7 @@ nb::dict render_state(const Source& self) {
   nb::dict rendered;
   if (!self.source.state) return rendered;
   const StateView& state = *self.source.state;
+  require_all_slices(state.structure);
   const std::vector<TensorFile> files = plan_tensor_files(state);
   Manifest manifest{.state = locate_tensors(state, files, 0)};
   for (const TensorFile& file : files) {
@@ -179,10 +192,15 @@ void bind_sources(nb::module_& module) {
       .def_static("of_directory",
                   [](nb::handle directory) { return Source{{.directory = from_str(directory)}}; })
       .def_static("of_memory", make_source, nb::arg("tree").none(), nb::arg("describe"),
-                  nb::arg("files"))
+                  nb::arg("files"), nb::arg("rank") = 0)
+      .def("has_pieces",
+           [](const Source& self) {
+             return self.source.state && has_pieces(self.source.state->structure);
+           })
       .def("render_state", render_state)
       .def("export_to", [](const Source& self, nb::handle target) {
         const std::string path = from_str(target);
+        if (self.source.state) require_all_slices(self.source.state->structure);
         without_gil([&] { export_source(local_filesystem(), self.source, path); });
       });
 }

@@ -81,6 +81,22 @@ void bind_workers(nb::module_& module) {
            [](TrialClient& self, std::size_t steps, bool scored, bool must_save, bool returned) {
              return ask([&] { return self.save_point(steps, scored, must_save, returned); });
            })
+      .def("mid_step",
+           [](TrialClient& self, std::size_t steps, bool scored) {
+             return ask([&] { return self.mid_step(steps, scored); });
+           })
+      .def(
+          "gather",
+          [](TrialClient& self, const std::string& doing, nb::handle value) {
+            Value own = to_value(value);
+            return to_python(without_gil([&] { return self.gather(doing, std::move(own)); }));
+          },
+          nb::arg("doing"), nb::arg("value").none())
+      .def("notify",
+           [](TrialClient& self, nb::handle message) {
+             const Value sent = to_value(message);
+             without_gil([&] { self.notify(sent); });
+           })
       .def(
           "save",
           [](TrialClient& self, const Source& checkpoint, nb::handle cursor) {

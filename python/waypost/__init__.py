@@ -17,6 +17,16 @@ from waypost.tune import CheckpointConfig
 
 __version__: str = _core.VERSION
 
+
+def __getattr__(name: str) -> object:
+    # It imports torch, so it waits until it is asked for.
+    if name == "elastic":
+        import importlib
+
+        return importlib.import_module("waypost.elastic")
+    raise AttributeError(f"module 'waypost' has no attribute {name!r}")
+
+
 __all__ = [
     "BusyError",
     "Checkpoint",

@@ -28,6 +28,7 @@ class Trial:
 
     `status` is PENDING, RUNNING, PAUSED, SAVING, TERMINATED or ERROR. `lineage` has the
     `trial_id`, `config` and starting `iteration` of each stretch that trained its state.
+    `workers` is how many it holds now.
     """
 
     trial_id: str
@@ -36,6 +37,8 @@ class Trial:
     config: dict[str, Any]
     metrics: dict[str, Any] = field(repr=False)
     lineage: list[dict[str, Any]] = field(repr=False)
+    workers: int = 0
+    rescale_count: int = 0
 
 
 @dataclass(frozen=True)
@@ -81,6 +84,15 @@ class Experiment:
     def stop(self, trials: Trials = None) -> list[str]:
         """End them at their next save point. By default all, and no new one starts."""
         return self._command_trials("stop", trials)
+
+    def rescale(self, trial: TrialLike, workers: int | None) -> None:
+        """Have it go on with that many workers, from its next save point. 0 pauses it.
+
+        It keeps that size whatever the scheduler says, until `workers` is None.
+        """
+        self._command(
+            "rescale", trial=_id_of(trial), workers=_checks.whole_or_none("workers", workers, 0)
+        )
 
     def retry(
         self,
@@ -251,7 +263,14 @@ def _trial_of(results: _core.Results, index: int) -> Trial:
     summary = results.summary(index)
     config, lineage = unbound(results.config(index)), unbound(results.lineage(index))
     return Trial(
-        summary["id"], summary["status"], summary["iteration"], config, summary["metrics"], lineage
+        summary["id"],
+        summary["status"],
+        summary["iteration"],
+        config,
+        summary["metrics"],
+        lineage,
+        summary["workers"],
+        summary["rescale_count"],
     )
 
 

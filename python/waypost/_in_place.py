@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from waypost import _random_state
+from waypost._ranks import PerRank
 
 
 class InPlace:
@@ -30,8 +31,8 @@ class InPlace:
             elif layout:
                 unvisited += [((*keys, key), value[key], inner) for key, inner in layout.items()]
 
-    def state(self) -> Any:
-        return _capture(self._target, self._layout)
+    def state(self, generators_per_rank: bool = False) -> Any:
+        return _capture(self._target, self._layout, generators_per_rank)
 
     def restore(self, saved: Any) -> bool:
         """False if what was saved has another type or shape."""
@@ -71,24 +72,27 @@ def _stateful_layout(value: Any, seen: set[int]) -> _Layout:
     return {key: layout for key, layout in layouts.items() if layout} or None
 
 
-def _capture(value: Any, layout: _Layout) -> Any:
+def _capture(value: Any, layout: _Layout, per_rank: bool) -> Any:
     if not layout:
         return value
     if layout is True:
         if _random_state.is_generator(value):
-            return _random_state.generator_state(value)
+            state = _random_state.generator_state(value)
+            return PerRank(state) if per_rank else state
         return value.state_dict()
-    members = {key: _capture(member, layout.get(key)) for key, member in _members(value).items()}
+    members = {
+        key: _capture(member, layout.get(key), per_rank) for key, member in _members(value).items()
+    }
     return members if isinstance(value, dict) else list(members.values())
 
 
 def _restore(current: Any, saved: Any, layout: _Layout, filled: set[int]) -> Any:
     """Returns `current`, changed in place so that references to it hold, or else `saved`."""
     if layout is True:
-        if _random_state.is_generator(current):
-            _random_state.set_generator_state(current, saved)
-        else:
+        if not _random_state.is_generator(current):
             current.load_state_dict(saved)
+        elif saved is not None:  # A new rank has none.
+            _random_state.set_generator_state(current, saved)
         return current
     # Two entries that began as one object may have parted since.
     if id(current) in filled:

@@ -11,7 +11,7 @@ import weakref
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-from waypost import _core, _metrics
+from waypost import _core, _metrics, _ranks
 from waypost._checkpoint import Checkpoint, loading
 from waypost._checkpoint.archive import Files
 from waypost._checkpoint.contents import InMemory, OnDisk
@@ -32,7 +32,8 @@ class CheckpointManager:
 
     Opening `path` again brings its checkpoints back, and its settings too unless `config` is
     given. With `persist_memory`, a memory checkpoint is also written if it ranks among the best.
-    One process saves there at a time, and any number may read.
+    One process saves there at a time, and any number may read. A dict with sharded tensors is
+    saved by all ranks together.
     """
 
     __module__ = "waypost"
@@ -80,7 +81,14 @@ class CheckpointManager:
             if metrics is None:
                 metrics = {attribute: _own_score(checkpoint, attribute)} if attribute else {}
             with contents.source() as source:
-                saved = engine.save(source, metrics, _simplify, in_memory, self._persist_memory)
+                if not (source.has_pieces() and _ranks.distributed()):
+                    saved = engine.save(source, metrics, _simplify, in_memory, self._persist_memory)
+                elif in_memory:
+                    raise UsageError(
+                        "Sharded tensors meet only on disk. Leave out storage='memory'."
+                    )
+                else:
+                    saved = _save_together(engine, contents, metrics)
         if attribute and _metrics.find(metrics, attribute) is _metrics.ABSENT:
             logger.error(
                 "A checkpoint has no '%s', the checkpoint_score_attribute, so it ranks last.%s",
@@ -205,6 +213,25 @@ class CheckpointManager:
         if directory := memory.directory():
             return Checkpoint._of(OnDisk(directory, hold=memory))
         return Checkpoint._of(InMemory(memory, self._memory_files))
+
+
+def _save_together(
+    engine: _core.Manager, contents: InMemory | OnDisk, metrics: Mapping[str, Any]
+) -> _core.Pending:
+    distributed = _ranks.distributed()
+    rank, ranks = distributed.get_rank(), distributed.get_world_size()
+    # The only collective operation. If rank 0 cannot begin, the others must hear of that too.
+    meeting: list[str | WaypostError | None] = [None]
+    if rank == 0:
+        try:
+            meeting = [engine.open_meeting()]
+        except WaypostError as error:
+            meeting = [error]
+    distributed.broadcast_object_list(meeting)
+    if isinstance(name := meeting[0], WaypostError):
+        raise name
+    with contents.source(rank) as source:
+        return engine.save_together(source, metrics, _simplify, str(name), rank, ranks)
 
 
 def _from_choice(choice: tuple[str, _core.Lease] | None) -> Checkpoint | None:

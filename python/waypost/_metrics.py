@@ -1,5 +1,6 @@
 """Which values count as metrics."""
 
+import datetime
 import os
 import sys
 from collections.abc import Mapping
@@ -46,6 +47,8 @@ def simplify(value: Any, name: str) -> Any:
         return dict(value)
     if isinstance(value, list | tuple):
         return list(value)
+    if isinstance(value, datetime.date | datetime.timedelta):
+        return str(value)
     if isinstance(value, os.PathLike):
         return os.fspath(value)
     if hasattr(value, "tolist") and not isinstance(value, type):

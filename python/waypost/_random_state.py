@@ -92,6 +92,14 @@ def set_plain_global_states(states: dict[str, Any]) -> None:
     set_global_states(states)
 
 
+def seed_all(seed: int) -> None:
+    random.seed(seed)
+    if numpy := sys.modules.get("numpy.random"):
+        numpy.seed(seed)
+    if torch := sys.modules.get("torch"):
+        torch.manual_seed(seed)
+
+
 def seed_from_numpy() -> int | None:
     """A script that has called numpy.random.seed expects the same search each time."""
     numpy = sys.modules.get("numpy.random")

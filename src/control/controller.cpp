@@ -29,8 +29,20 @@ void check_settings(const Settings& settings, const Resources& capacity) {
     refuse("num_samples is the size of the population, so it cannot be -1.");
   }
   const ResourcePool pool(capacity);
-  if (settings.source["resources"].is_null()) return;
-  pool.require_room(Resources::demand(settings.source["resources"]));
+  const Value& resources = settings.source["resources"];
+  if (settings.fairness && (!settings.workers || resources.is_null())) {
+    refuse(
+        "ElasticScheduler needs trials of with_workers(function, (least, most)), whose ranks "
+        "all ask for the same resources.");
+  }
+  if (resources.is_null()) return;
+  const std::optional<Error> error = error_of([&] {
+    pool.require_room(
+        {Resources::demand(resources), settings.workers.value_or(WorkerRange()).least});
+  });
+  if (error)
+    refuse("{}{}", settings.workers ? text("No trial of {} can run. ", settings.trainable) : "",
+           error->what());
 }
 
 void Controller::open(fact::Opened opened, const std::vector<fact::Committed>& recovered,
@@ -42,10 +54,12 @@ void Controller::open(fact::Opened opened, const std::vector<fact::Committed>& r
   runs_trials_ = choices.runs_trials;
   halted_ = !runs_trials_;
   opened_at_ = now.steady;
-  if (!source["resources"].is_null()) usual_demand_ = Resources::demand(source["resources"]);
-  demand_ = usual_demand_;
+  if (!source["resources"].is_null()) usual_demand_ = {Resources::demand(source["resources"])};
   for (const fact::Committed& committed : recovered) ledger_.record(committed);
   ledger_.record(std::move(opened));
+  usual_demand_.ranks = state().settings().workers.value_or(WorkerRange()).least;
+  demand_ = usual_demand_;
+  slots_ = pool_.slots_for(usual_demand_.resources);
 
   for (const Trial& trial : state().trials()) {
     if (!trial.ended() && !choices.resume_unfinished) ledger_.record(fact::Finished{trial.index});
@@ -55,9 +69,10 @@ void Controller::open(fact::Opened opened, const std::vector<fact::Committed>& r
     }
   }
   retention_.emplace(ledger_);
-  context_.emplace(RunContext{ledger_, *retention_, hooks_,
-                              StopRule(state().settings().source["stop"]),
-                              [this] { return outlook(); }});
+  context_.emplace(
+      RunContext{ledger_, *retention_, hooks_, StopRule(state().settings().source["stop"]),
+                 [this] { return outlook(); }, moves_, pool_.capacity(),
+                 [this](const Trial& trial, const Value& amounts) { resize(trial, amounts); }});
   source_.emplace(state());
   tick(now);
 }
@@ -71,10 +86,17 @@ void Controller::handle(Event event, Now now) {
   TrialRun& run = runs_.at(index);
   const Trial& trial = state().trial(index);
   const bool had_worker = run.has_worker();
+  const bool is_elastic = state().settings().fairness.has_value();
+  const bool was_moving = moves_.has_begun(index);
+  if (is_elastic && speeds_.observe(trial, event, now.steady)) is_plan_stale_ = true;
   std::visit([&](auto& any) { run.handle(std::move(any), now); }, event);
+  if (is_elastic && !was_moving && moves_.has_begun(index)) speeds_.on_leaving(trial, now.steady);
+  if (run.is_worth_waiting_for()) moves_.trust(index);
+  is_plan_stale_ = is_plan_stale_ || !run.has_worker();
 
   if (had_worker && !run.has_worker()) {
     pool_.release(run.grant());
+    moves_.on_worker_ended(index);
     --workers_;
     if (stopping_since_.erase(index) > 0 && trial.status == TrialStatus::kPending) {
       ledger_.record(fact::Finished{index});
@@ -83,6 +105,10 @@ void Controller::handle(Event event, Now now) {
   if (run.is_over()) {
     runs_.erase(index);
     if (trial.ended()) context_->save_costs.erase(index);
+  }
+  if (trial.status != TrialStatus::kRunning && trial.status != TrialStatus::kPending) {
+    moves_.forget(index);
+    if (trial.ended()) speeds_.forget(index);
   }
   after_failure(trial);
 }
@@ -111,7 +137,9 @@ Value Controller::obey(const std::string& id, const Value& command, Now now) {
       stopping_since_.try_emplace(index, now.steady);
     }
     if (!trial.stop_iteration) stopping_since_.erase(index);
+    if (verb == "rescale") note_wish(trial);
   }
+  is_plan_stale_ = true;
   demand_owner_.reset();
   exhausted_ = false;
   linger_until_ = verb == "stop" ? std::nullopt : std::optional(now.steady + kLingerSeconds);
@@ -206,6 +234,8 @@ std::string Controller::waiting_reason() const {
     return "the next waits for its checkpoint to be written";
   }
   if (!pool_.fits(demand_)) return "the next " + pool_.why_not_now(demand_);
+  if (!moves_.leaves_room_for(demand_) || !moves_.in_transit().empty())
+    return "a trial is being rescaled";
   if (std::string problem = retention_->budget_problem(); !problem.empty()) return problem;
   if (searcher_declined_ && may_create()) return "the searcher has no suggestion yet";
   if (hooks_.choose && is_admitting()) return "the scheduler has chosen no trial";

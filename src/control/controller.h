@@ -4,8 +4,11 @@
 #include <map>
 #include <set>
 
+#include "control/moves.h"
 #include "control/trial_run.h"
 #include "control/trial_source.h"
+#include "control/trial_speeds.h"
+#include "schedule/allocation.h"
 
 namespace waypost {
 
@@ -66,6 +69,7 @@ class Controller {
   bool is_admitting() const { return state().amendments().admitting != Value(false); }
   bool at_concurrency_limit() const;
   bool may_create() const;
+  bool start_next(Now now);
   bool start_chosen(Now now);
   bool fill_slot();
   bool take_step(const Step& step);
@@ -78,15 +82,25 @@ class Controller {
   void after_failure(const Trial& trial);
   void notice_standstill(Now now);
 
+  std::size_t ranks_for(const Trial& trial, const Resources& each) const;
+  void note_wish(const Trial& trial);
+  void resize(const Trial& trial, const Value& amounts);
+  bool start_moved(Now now);
+  std::vector<const Trial*> contenders() const;
+  Claimant claim_of(const Trial& trial) const;
+  bool start_elastic(Now now);
+  bool start_planned(Now now);
+
   Ledger ledger_;
   ResourcePool pool_;
+  Moves moves_{pool_};
   SearchHooks hooks_;
   // These three from the opening on.
   std::optional<RetentionKeeper> retention_;
   std::optional<RunContext> context_;
   std::optional<TrialSource> source_;
-  Resources usual_demand_;                   // Nothing, if hooks_ decides demands.
-  Resources demand_;                         // Of the first waiting trial.
+  Demand usual_demand_;                      // Nothing, if hooks_ decides demands.
+  Demand demand_;                            // Of the first waiting trial.
   std::optional<std::size_t> demand_owner_;  // Which that is.
   std::map<std::size_t, TrialRun> runs_;
   std::size_t workers_ = 0;
@@ -102,6 +116,13 @@ class Controller {
   std::optional<double> linger_until_;
   std::optional<double> idle_since_;
   std::map<std::size_t, double> stopping_since_;  // Running trials that the user has stopped.
+
+  // For an elastic scheduler.
+  TrialSpeeds speeds_;
+  std::size_t slots_ = 0;  // How many usual ranks the machine holds.
+  std::vector<std::size_t> planned_starts_;
+  double planned_at_ = 0;
+  bool is_plan_stale_ = true;
 };
 
 }  // namespace waypost

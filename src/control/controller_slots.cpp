@@ -26,22 +26,28 @@ bool has_nothing_left(const Trial& trial) {
 }  // namespace
 
 bool Controller::start_trials(Now now, std::size_t max_steps) {
-  for (std::size_t steps = 0; !halted_ && !draining_since_ && !ending_ && !at_concurrency_limit();
-       ++steps) {
+  for (std::size_t steps = 0; !halted_ && !draining_since_ && !ending_; ++steps) {
     if (steps == max_steps) return true;
-    // A pending trial keeps its place in line even while its writes finish, so the order in which
-    // trials run does not depend on the speed of the disk.
-    const std::set<std::size_t>& pending = state().pending();
-    const bool went_on = hooks_.choose     ? start_chosen(now)
-                         : pending.empty() ? fill_slot()
-                                           : try_start(state().trial(*pending.begin()), now);
-    if (!went_on) {
+    if (!(state().settings().fairness ? start_elastic(now) : start_next(now))) {
       if (runs_.empty() && !halted_) notice_standstill(now);
       break;
     }
     idle_since_.reset();
   }
   return false;
+}
+
+bool Controller::start_next(Now now) {
+  if (at_concurrency_limit()) return false;
+  if (start_moved(now)) return true;
+  if (hooks_.choose) return start_chosen(now);
+  // A pending trial keeps its place in line even while its writes finish, so the order in which
+  // trials run does not depend on the speed of the disk.
+  const std::set<std::size_t>& pending = state().pending();
+  if (!pending.empty()) return try_start(state().trial(*pending.begin()), now);
+  demand_ = usual_demand_;
+  demand_owner_.reset();
+  return moves_.leaves_room_for(usual_demand_) && fill_slot();
 }
 
 bool Controller::may_create() const {
@@ -53,7 +59,7 @@ bool Controller::start_chosen(Now now) {
   for (const std::size_t index : pending) {
     if (state().trial(index).chosen) return try_start(state().trial(index), now);
   }
-  if (!pool_.fits(usual_demand_)) return false;
+  if (!moves_.leaves_room_for(usual_demand_)) return false;
   const std::size_t ahead = hooks_.suggest || source_->learns() ? 1 : kMaxPendingToChoose;
   if (pending.size() < ahead && may_create() && create_trial()) return true;
   if (pending.empty() && state().count(TrialStatus::kPaused) == 0) return false;
@@ -67,9 +73,6 @@ bool Controller::start_chosen(Now now) {
 
 // Asks for the next thing to run as late as possible, when it can be chosen best.
 bool Controller::fill_slot() {
-  demand_ = usual_demand_;
-  demand_owner_.reset();
-  if (!pool_.fits(usual_demand_)) return false;
   // A policy that would take new trials first turns to its paused ones if none can be made.
   Outlook view = outlook();
   std::optional<Step> step = ledger_.scheduler().next(view);
@@ -215,8 +218,15 @@ bool Controller::try_start(const Trial& trial, Now now) {
     return true;
   }
   unplaceable_in_a_row_ = 0;
-  if (!pool_.fits(demand_)) return false;
+  const bool has_turn = moves_.has_begun(trial.index)
+                            ? pool_.fits(demand_)
+                            : moves_.leaves_room_for(demand_) &&
+                                  workers_ + moves_.in_transit().size() <
+                                      state().settings().max_concurrent_trials.value_or(SIZE_MAX);
+  if (!has_turn) return false;
+  moves_.forget(trial.index);
   runs_.try_emplace(trial.index, *context_, trial).first->second.start(pool_.acquire(demand_), now);
+  if (state().settings().fairness) speeds_.on_started(trial, now.steady);
   demand_owner_.reset();
   ++workers_;
   return true;
@@ -226,11 +236,15 @@ bool Controller::try_start(const Trial& trial, Now now) {
 std::optional<Error> Controller::read_demand(const Trial& trial) {
   if (demand_owner_ == trial.index) return std::nullopt;
   demand_ = usual_demand_;
-  if (trial.resources.is_null() && !hooks_.resources_for) return std::nullopt;
+  if (trial.resources.is_null() && !hooks_.resources_for) {
+    demand_.ranks = ranks_for(trial, demand_.resources);
+    return std::nullopt;
+  }
   const Value amounts =
       trial.resources.is_null() ? hooks_.resources_for(trial.config()) : trial.resources;
   return error_of([&] {
-    demand_ = Resources::demand(amounts);
+    demand_.resources = Resources::demand(amounts);
+    demand_.ranks = ranks_for(trial, demand_.resources);
     pool_.require_room(demand_);
     demand_owner_ = trial.index;
   });

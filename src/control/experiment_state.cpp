@@ -68,7 +68,8 @@ void ExperimentState::end_session() {
 }
 
 std::string ExperimentState::trial_id(std::size_t index) const {
-  return text("{:05x}_{:05}", settings_.random("trial id").below(0x100000), index);
+  const std::uint64_t seed = settings_.source["id_seed"].optional_count().value_or(settings_.seed);
+  return text("{:05x}_{:05}", Random(seed).fork("trial id").below(0x100000), index);
 }
 
 void ExperimentState::add_trial(std::size_t index) {

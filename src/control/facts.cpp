@@ -11,7 +11,7 @@ namespace {
 constexpr std::array<std::string_view, std::variant_size_v<Fact>> kFactNames = {
     "opened",  "closed",   "created", "started",  "tracking",  "reported",  "saving", "committed",
     "dropped", "finished", "failed",  "reopened", "suspended", "resumed",   "held",   "stopped",
-    "cloned",  "extended", "pinned",  "advanced", "amended",   "commanded", "chosen"};
+    "cloned",  "extended", "pinned",  "advanced", "amended",   "commanded", "chosen", "rescaled"};
 constexpr std::array<std::string_view, 3> kDecisions = {"continue", "stop", "pause"};
 constexpr std::array<std::string_view, 4> kDropReasons = {"retention", "superseded", "unsaved",
                                                           "damaged"};
@@ -35,6 +35,11 @@ void each_field(F& fact, Visit visit) {
     visit("directory", fact.directory);
   } else if constexpr (std::is_same_v<F, fact::Started>) {
     visit("resources", fact.resources);
+    visit("workers", fact.workers);
+  } else if constexpr (std::is_same_v<F, fact::Rescaled>) {
+    visit("workers", fact.workers);
+    visit("resources", fact.resources);
+    visit("by_hand", fact.by_hand);
   } else if constexpr (std::is_same_v<F, fact::Reported>) {
     visit("generation", fact.generation);
     visit("iteration", fact.iteration);

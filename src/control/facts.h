@@ -34,7 +34,8 @@ struct Started {
   std::size_t trial = 0;
   double time = 0;
   std::optional<std::size_t> checkpoint;
-  Value resources;
+  Value resources;                     // Of each rank.
+  std::optional<std::size_t> workers;  // Empty for a trial that has no ranks.
 };
 
 // The trial called `track`, so it saves when told to.
@@ -119,6 +120,14 @@ struct Chosen {
   std::size_t trial = 0;
 };
 
+// It is to have another allocation, from its next save point or start. Empty fields stay.
+struct Rescaled {
+  std::size_t trial = 0;
+  std::optional<std::size_t> workers;
+  Value resources;
+  Value by_hand;  // While true, no scheduler changes the number of workers.
+};
+
 // The user paused it: it saves, and waits whatever the policy says.
 struct Held {
   std::size_t trial = 0;
@@ -177,7 +186,7 @@ using Fact =
                  fact::Reported, fact::Saving, fact::Committed, fact::Dropped, fact::Finished,
                  fact::Failed, fact::Reopened, fact::Suspended, fact::Resumed, fact::Held,
                  fact::Stopped, fact::Cloned, fact::Extended, fact::Pinned, fact::Advanced,
-                 fact::Amended, fact::Commanded, fact::Chosen>;
+                 fact::Amended, fact::Commanded, fact::Chosen, fact::Rescaled>;
 
 std::string_view decision_name(Decision decision);
 Decision parse_decision(const std::string& name);

@@ -25,6 +25,9 @@ struct SearchHooks {
   // Gives the index of the pending or paused trial that is to run next, or null. The built-in
   // scheduler then has no say in that.
   Hook choose;
+  // Takes {"trial", "result", "capacity"} for each new result of a trial that goes on. Gives the
+  // resources that it is to have, or null.
+  Hook resize;
 };
 
 }  // namespace waypost

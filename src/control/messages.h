@@ -5,6 +5,7 @@
 #include <variant>
 
 #include "control/resources.h"
+#include "schedule/goodput.h"
 #include "schedule/scheduler.h"
 #include "store/footprint.h"
 
@@ -50,6 +51,7 @@ struct SavePoint {
   bool must_save = false;  // The loop is ending, say.
   bool returned = false;
   bool signalled = false;
+  bool mid_step = false;  // It saves here only in order to leave.
 };
 
 // The answer to a Reply that said to save.
@@ -57,6 +59,12 @@ struct Snapshotted {
   std::size_t trial = 0;
   Offer offer;
   double seconds = 0;
+};
+
+// It needs no answer.
+struct Profiled {
+  std::size_t trial = 0;
+  JobProfile profile;
 };
 
 // The worker and all its processes are done with the trial's resources.
@@ -87,9 +95,9 @@ struct WriteFailed {
 
 }  // namespace event
 
-using Event =
-    std::variant<event::Tracking, event::Reported, event::SavePoint, event::Snapshotted,
-                 event::WorkerEnded, event::RestoreFailed, event::Written, event::WriteFailed>;
+using Event = std::variant<event::Tracking, event::Reported, event::SavePoint, event::Snapshotted,
+                           event::Profiled, event::WorkerEnded, event::RestoreFailed,
+                           event::Written, event::WriteFailed>;
 
 namespace command {
 
@@ -112,6 +120,7 @@ struct StartTrial {
   bool from_memory = false;  // If the snapshot has lasted.
   bool config_changed = false;
   std::optional<std::size_t> extended_to;
+  std::size_t rescale_count = 0;
 };
 
 // The draft of a trial that pauses. Its memory is worth keeping until something else needs it.

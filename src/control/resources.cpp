@@ -82,8 +82,8 @@ ResourcePool::ResourcePool(Resources capacity) : capacity_(std::move(capacity)) 
   free_per_gpu_.assign(static_cast<std::size_t>(gpus), Resources::kUnit);
 }
 
-void ResourcePool::require_room(const Resources& demand) const {
-  for (const auto& [name, units] : demand.all_units()) {
+void ResourcePool::require_room(const Demand& demand) const {
+  for (const auto& [name, units] : demand.resources.all_units()) {
     if (units <= capacity_.units(name)) continue;
     std::string declaration = text("resources={{'{}': ...}}", name);
     if (name == "CPU" || name == "GPU")
@@ -96,24 +96,44 @@ void ResourcePool::require_room(const Resources& demand) const {
         "in with_resources, or declare more with waypost.init({}).",
         describe(name, units), describe(name, capacity_.units(name)), hint, declaration);
   }
-}
-
-std::string ResourcePool::why_not_now(const Resources& demand) const {
-  const std::optional<std::string> name = lacking(demand);
-  if (!name) return {};
-  const auto used = used_.find(*name);
-  return text("needs {}, with {} of {} in use", describe(*name, demand.units(*name)),
-              describe(*name, used != used_.end() ? used->second : 0),
-              describe(*name, capacity_.units(*name)));
-}
-
-std::optional<std::string> ResourcePool::lacking(const Resources& demand) const {
-  for (const auto& [name, units] : demand.all_units()) {
-    const auto used = used_.find(name);
-    if (units > capacity_.units(name) - (used != used_.end() ? used->second : 0)) return name;
-    if (name == "GPU" && pick_gpus(units).empty()) return name;
+  if (const std::size_t slots = demand.ranks > 1 ? slots_for(demand.resources) : 1;
+      slots < demand.ranks) {
+    refuse(
+        "The trial needs {} ranks of {}, and this machine holds {}, so rank {} can never start. "
+        "Ask "
+        "for fewer, give each less in with_resources, or declare more with waypost.init.",
+        demand.ranks, to_json(demand.resources.to_value()), slots, slots);
   }
-  return std::nullopt;
+}
+
+std::string ResourcePool::why_not_now(const Demand& demand) const {
+  for (const auto& [name, units] : demand.resources.all_units()) {
+    if (room_in(name, units) >= demand.ranks) continue;
+    const auto used = used_.find(name);
+    return text("needs {}, with {} of {} in use",
+                describe(name, units * static_cast<std::int64_t>(demand.ranks)),
+                describe(name, used != used_.end() ? used->second : 0),
+                describe(name, capacity_.units(name)));
+  }
+  return {};
+}
+
+std::size_t ResourcePool::room_for(const Resources& each) const {
+  std::size_t room = SIZE_MAX;
+  for (const auto& [name, units] : each.all_units()) room = std::min(room, room_in(name, units));
+  return room;
+}
+
+std::size_t ResourcePool::room_in(const std::string& name, std::int64_t units) const {
+  if (name != "GPU") {
+    const auto used = used_.find(name);
+    const std::int64_t free = capacity_.units(name) - (used != used_.end() ? used->second : 0);
+    return static_cast<std::size_t>(free / units);
+  }
+  const std::int64_t share = std::min(units, Resources::kUnit);
+  std::int64_t shares = 0;
+  for (const std::int64_t free : free_per_gpu_) shares += free / share;
+  return static_cast<std::size_t>(shares / (units / share));
 }
 
 std::vector<std::size_t> ResourcePool::pick_gpus(std::int64_t units) const {
@@ -124,25 +144,31 @@ std::vector<std::size_t> ResourcePool::pick_gpus(std::int64_t units) const {
   for (std::size_t gpu = 0; gpu < free_per_gpu_.size(); ++gpu) {
     if (free_per_gpu_[gpu] >= share) picked.push_back(gpu);
   }
-  if (picked.size() < count) return {};
   // The fullest first, which leaves whole devices for trials that need them.
   std::ranges::stable_sort(picked, {}, [this](std::size_t gpu) { return free_per_gpu_[gpu]; });
   picked.resize(count);
   return picked;
 }
 
-Grant ResourcePool::acquire(const Resources& demand) {
-  Grant grant{demand, pick_gpus(demand.units("GPU"))};
-  change(grant, 1);
+Grant ResourcePool::acquire(const Demand& demand) {
+  Grant grant{demand};
+  const std::int64_t gpu_units = demand.resources.units("GPU");
+  for (std::size_t rank = 0; rank < demand.ranks; ++rank) {
+    for (const auto& [name, units] : demand.resources.all_units()) used_[name] += units;
+    for (const std::size_t gpu : pick_gpus(gpu_units)) {
+      free_per_gpu_[gpu] -= std::min(gpu_units, Resources::kUnit);
+      grant.gpus.push_back(gpu);
+    }
+  }
   return grant;
 }
 
-void ResourcePool::release(const Grant& grant) { change(grant, -1); }
-
-void ResourcePool::change(const Grant& grant, std::int64_t sign) {
-  for (const auto& [name, units] : grant.resources.all_units()) used_[name] += sign * units;
+void ResourcePool::release(const Grant& grant) {
+  for (const auto& [name, units] : grant.resources.all_units()) {
+    used_[name] -= units * static_cast<std::int64_t>(grant.ranks);
+  }
   const std::int64_t share = std::min(grant.resources.units("GPU"), Resources::kUnit);
-  for (const std::size_t gpu : grant.gpus) free_per_gpu_[gpu] -= sign * share;
+  for (const std::size_t gpu : grant.gpus) free_per_gpu_[gpu] += share;
 }
 
 }  // namespace waypost

@@ -28,15 +28,24 @@ class Resources {
   std::size_t threads() const;
   Value to_value() const;
 
+  bool operator==(const Resources&) const = default;
+
  private:
   void add(const std::string& key, const Value& amount);
 
   std::map<std::string, std::int64_t> units_;
 };
 
-struct Grant {
-  Resources resources;
-  std::vector<std::size_t> gpus;  // Indexes of devices.
+// All of a trial's ranks, which start together or not at all.
+struct Demand {
+  Resources resources;  // Of each rank.
+  std::size_t ranks = 1;
+
+  bool operator==(const Demand&) const = default;
+};
+
+struct Grant : Demand {
+  std::vector<std::size_t> gpus;  // Indexes of devices, rank by rank.
 };
 
 // One machine's resources. A fraction of a GPU is always a part of a single device.
@@ -45,18 +54,23 @@ class ResourcePool {
   explicit ResourcePool(Resources capacity);
 
   // Refuses a demand that would not fit even the idle machine.
-  void require_room(const Resources& demand) const;
+  void require_room(const Demand& demand) const;
   // Empty if it fits.
-  std::string why_not_now(const Resources& demand) const;
+  std::string why_not_now(const Demand& demand) const;
+  // How many such ranks the idle machine holds.
+  std::size_t slots_for(const Resources& each) const {
+    return ResourcePool(capacity_).room_for(each);
+  }
+  const Resources& capacity() const { return capacity_; }
 
-  bool fits(const Resources& demand) const { return !lacking(demand); }
-  Grant acquire(const Resources& demand);  // It must fit.
+  bool fits(const Demand& demand) const { return room_for(demand.resources) >= demand.ranks; }
+  Grant acquire(const Demand& demand);  // It must fit.
   void release(const Grant& grant);
 
  private:
-  std::optional<std::string> lacking(const Resources& demand) const;
+  std::size_t room_for(const Resources& each) const;
+  std::size_t room_in(const std::string& name, std::int64_t units) const;
   std::vector<std::size_t> pick_gpus(std::int64_t units) const;
-  void change(const Grant& grant, std::int64_t sign);
 
   Resources capacity_;
   std::map<std::string, std::int64_t> used_;

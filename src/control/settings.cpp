@@ -90,6 +90,10 @@ Settings::Settings(Value value)
   const Value& scheduler = source.at("scheduler");
   clones =
       scheduler["kind"] == "pbt" || scheduler["kind"] == "pb2" || scheduler["kind"] == "replay";
+  if (const Value& range = source["workers"]; !range.is_null()) {
+    workers = {range.at("min").count(), range.at("max").count()};
+  }
+  fairness = scheduler["elastic"]["fairness"].as_number();
   if (scheduler["require_attrs"].is_true()) {
     required_metrics.push_back(scheduler.at("time_attr").string());
   }
@@ -98,6 +102,9 @@ Settings::Settings(Value value)
   search_objective = first_objective({&searcher, &source, &scheduler});
   for (const Value* required : {&source["metric"], &scheduler["metric"], &searcher["metric"]}) {
     if (!required->is_null()) required_metrics.push_back(required->string());
+  }
+  if (const Value& named = source["searcher_metrics"]; !named.is_null()) {
+    for (const Value& metric : named.list()) required_metrics.push_back(metric.string());
   }
   const Value& checkpoints = source["checkpoints"];
   if (!checkpoints["score_attribute"].is_null()) {

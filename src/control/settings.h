@@ -9,6 +9,12 @@
 
 namespace waypost {
 
+// How many ranks a trial of with_workers may have.
+struct WorkerRange {
+  std::size_t least = 1;
+  std::size_t most = 1;
+};
+
 // What the user asked of an experiment. `source` is the form in the journal (docs/formats.md).
 struct Settings {
   Settings() = default;
@@ -36,6 +42,8 @@ struct Settings {
   // A trial goes on only once its checkpoint is committed, so that callbacks hear of it in order.
   bool waits_for_writes = false;
   bool clones = false;  // The scheduler cannot work with trials that never save.
+  std::optional<WorkerRange> workers;
+  std::optional<double> fairness;  // Set if the scheduler is elastic.
   std::optional<double> time_budget_s;
   std::optional<double> trial_timeout_s;
   double exit_deadline_s = 25;

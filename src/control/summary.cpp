@@ -50,6 +50,8 @@ Value summarize_trial(const Trial& trial, const std::vector<std::string>& varyin
                     {"seconds", last != nullptr ? last->total_seconds : 0.0},
                     {"metrics", last != nullptr ? last->metrics : Value::Map()},
                     {"parameters", summarize_parameters(last_config(trial), varying_paths)},
+                    {"workers", trial.status == TrialStatus::kRunning ? trial.workers : 0},
+                    {"rescale_count", trial.rescale_count},
                     {"failures", trial.failures},
                     {"error", trial.error}};
 }

@@ -101,6 +101,10 @@ TrialResult Trial::result_of(const fact::Reported& report) const {
 void Trial::apply(const fact::Started& started, std::size_t session) {
   status = TrialStatus::kRunning;
   save_missing = false;
+  const std::size_t ranks = started.workers.value_or(1);
+  if (workers > 0 && (ranks != workers || started.resources != granted)) ++rescale_count;
+  workers = ranks;
+  granted = started.resources;
   resumed_from = started.checkpoint;
   iteration =
       resumed_from ? checkpoint(*resumed_from).iteration : generations.back().start_iteration();
@@ -245,6 +249,12 @@ void Trial::apply(const fact::Chosen& /*choice*/) {
   held = false;
   chosen = true;
   wait_on();
+}
+
+void Trial::apply(const fact::Rescaled& rescaled) {
+  if (rescaled.workers) wanted_workers = rescaled.workers;
+  if (!rescaled.resources.is_null()) resources = rescaled.resources;
+  if (!rescaled.by_hand.is_null()) is_sized_by_hand = rescaled.by_hand.is_true();
 }
 
 void Trial::apply(const fact::Held& /*hold*/) {

@@ -88,6 +88,12 @@ struct Trial {
   std::size_t interruptions = 0;  // Failures that were not counted, in this run.
   Value error;
   Value resources;  // Null for those of the search.
+  std::optional<std::size_t> wanted_workers;
+  bool is_sized_by_hand = false;
+  // What its latest attempt had, and how often that has changed.
+  std::size_t workers = 0;
+  Value granted;
+  std::size_t rescale_count = 0;
 
   Attempt attempt;
   std::optional<std::size_t> resumed_from;  // One of its own checkpoints.
@@ -153,6 +159,7 @@ struct Trial {
   void apply(const fact::Suspended& suspended);
   void apply(const fact::Resumed& resumed);
   void apply(const fact::Chosen& choice);
+  void apply(const fact::Rescaled& rescaled);
   void apply(const fact::Held& hold);
   void apply(const fact::Stopped& stopped);
   void apply(const fact::Extended& extended);

@@ -82,9 +82,11 @@ void TrialRun::start(Grant grant, Now now) {
   has_saved_ = start.restore.has_value();
   signalled_ = leaving_ = left_cleanly_ = killed_ = false;
   if (start.restore) saves_.on_resumed(now.steady);
-  ledger_.record(fact::Started{trial_.index, now.wall,
-                               own != nullptr ? std::optional(own->id) : std::nullopt,
-                               grant_.resources.to_value()});
+  ledger_.record(
+      fact::Started{trial_.index, now.wall, own != nullptr ? std::optional(own->id) : std::nullopt,
+                    grant_.resources.to_value(),
+                    ledger_.settings().workers ? std::optional(grant_.ranks) : std::nullopt});
+  start.rescale_count = trial_.rescale_count;
   ledger_.order(std::move(start));
 }
 
@@ -101,6 +103,16 @@ Decision TrialRun::standing_decision(std::size_t iteration) const {
 bool TrialRun::is_to_pause() const {
   return standing_decision(trial_.iteration) == Decision::kPause || trial_.held || signalled_ ||
          context_.draining;
+}
+
+bool TrialRun::can_move() const {
+  return is_worth_waiting_for() && !leaving_ && !trial_.stop_iteration;
+}
+
+// Ask only where the trial can save, and has more to do.
+bool TrialRun::leaves_to_move() {
+  return standing_decision(trial_.iteration) != Decision::kStop &&
+         context_.moves.begin(trial_.index);
 }
 
 Decision TrialRun::judge(const TrialResult& result, Value& advice) {
@@ -143,9 +155,10 @@ Decision TrialRun::ask_scheduler(const ResultView& view) {
 
 void TrialRun::explain_why_it_cannot_pause() {
   if (is_worth_waiting_for()) return;
-  ledger_.notify_once("pause",
-                      text("Trial {} should pause, and goes on until it reports a checkpoint. {}",
-                           trial_.id, how_to_save(ledger_.settings())));
+  ledger_.notify_once(
+      "pause", text("Trial {} should {}, and goes on until it reports a checkpoint. {}", trial_.id,
+                    context_.moves.has_wish(trial_.index) ? "be rescaled" : "pause",
+                    how_to_save(ledger_.settings())));
 }
 
 std::optional<Error> TrialRun::misuse(const TrialResult& result) const {
@@ -190,6 +203,14 @@ void TrialRun::handle(event::Reported reported, Now now) {
     misuse_ = error;
   } else {
     report.decision = judge(result, report.advice);
+    if (context_.hooks.resize && report.decision != Decision::kStop &&
+        trial_.is_unjudged(result.iteration)) {
+      const Value amounts = context_.hooks.resize(
+          Value::Map{{"trial", trial_.index},
+                     {"result", ResultView(trial_, result).all_keys(ledger_.state())},
+                     {"capacity", context_.capacity.to_value()}});
+      if (!amounts.is_null()) error = misuse_ = error_of([&] { context_.resize(trial_, amounts); });
+    }
   }
   if (reported.offer || saves_.has_reservation() ||
       (reported.tracked && saves_.is_due_for(result, report.decision))) {
@@ -205,11 +226,12 @@ void TrialRun::handle(event::Reported reported, Now now) {
   }
   ledger_.record(std::move(report));
   if (reported.offer) has_saved_ = true;
-  if (trial_.held) explain_why_it_cannot_pause();
+  if (trial_.held || context_.moves.has_wish(trial_.index)) explain_why_it_cannot_pause();
   // A tracked trial leaves at its save point, and one that never saves has nothing to wait for.
   const bool must_leave = context_.draining || signalled_;
   leaving_ =
       !trial_.tracked && is_to_pause() && (reported.can_pause || (must_leave && !has_saved_));
+  if (!trial_.tracked && !leaving_ && reported.can_pause) leaving_ = leaves_to_move();
   if (reported.offer) saves_.accept(std::move(*reported.offer), 0, now.steady, leaving_);
   reply(false, std::move(error));
 }
@@ -218,7 +240,11 @@ void TrialRun::handle(const event::SavePoint& point, Now now) {
   note_tracking();
   const bool named = saves_.has_reservation();
   signalled_ = signalled_ || point.signalled;
-  leaving_ = is_to_pause() && !point.returned;
+  if (point.mid_step) {
+    handle_mid_step(point);
+    return;
+  }
+  leaving_ = !point.returned && (is_to_pause() || (!point.must_save && leaves_to_move()));
   const bool save =
       named || leaving_ || saves_.is_owed() || point.must_save || point.returned ||
       (standing_decision(trial_.iteration) == Decision::kStop && saves_.is_due_at_stop()) ||
@@ -230,6 +256,15 @@ void TrialRun::handle(const event::SavePoint& point, Now now) {
     ledger_.record(fact::Saving{trial_.index, saves_.reserve(), scored, point.returned});
   }
   reply(save);
+}
+
+// A policy's decision is about the state at the end of the step, so it waits for that.
+void TrialRun::handle_mid_step(const event::SavePoint& point) {
+  leaving_ = standing_decision(trial_.iteration) == Decision::kContinue &&
+             (is_to_pause() || leaves_to_move());
+  if (leaving_) ledger_.record(fact::Saving{trial_.index, saves_.reserve(), point.scored});
+  held_reply_ = {trial_.index, leaving_ ? Decision::kPause : Decision::kContinue, leaving_};
+  release_reply();
 }
 
 void TrialRun::handle(event::Snapshotted snapshotted, Now now) {
@@ -270,7 +305,8 @@ void TrialRun::handle(event::WorkerEnded ended, Now /*now*/) {
   } else if (!ended.error.is_null()) {
     // A signal for the whole job may well have ended a data loader first.
     if (context_.draining && !misuse_) ended.error.set("interrupted", true);
-    fail_trial(ledger_, trial_, std::move(ended.error), !misuse_);
+    const bool retryable = !misuse_ && !ended.error["repeats"].is_true();
+    fail_trial(ledger_, trial_, std::move(ended.error), retryable);
   } else if (leaving_ && !stopped && !ended.returned) {
     left_cleanly_ = true;
     ledger_.record(fact::Suspended{trial_.index});

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "control/hooks.h"
+#include "control/moves.h"
 #include "control/result_view.h"
 #include "control/trial_saves.h"
 #include "schedule/stop_rule.h"
@@ -14,6 +15,9 @@ struct RunContext {
   const SearchHooks& hooks;
   StopRule stop_rule;
   std::function<Outlook()> outlook;
+  Moves& moves;
+  const Resources& capacity;
+  std::function<void(const Trial&, const Value& amounts)> resize;
   std::map<std::size_t, SaveCosts> save_costs;  // By trial, until it ends.
   bool draining = false;                        // Each trial is to save and leave.
   std::string fatal;                            // Why the search cannot go on, once it cannot.
@@ -33,6 +37,8 @@ class TrialRun {
   bool can_start_again() const;
   // Whether leaving at its next save point would keep work that a kill would lose.
   bool is_worth_waiting_for() const { return trial_.tracked || has_saved_; }
+  // Whether it can still be asked to go on at another size.
+  bool can_move() const;
   // Orders the kill, once.
   void kill();
 
@@ -40,6 +46,7 @@ class TrialRun {
   void handle(event::Reported reported, Now now);
   void handle(const event::SavePoint& point, Now now);
   void handle(event::Snapshotted snapshotted, Now now);
+  void handle(const event::Profiled& /*profiled*/, Now /*now*/) {}
   void handle(event::WorkerEnded ended, Now now);
   void handle(const event::RestoreFailed& failed, Now now);
   void handle(const event::Written& written, Now now);
@@ -55,6 +62,8 @@ class TrialRun {
   Decision ask_scheduler(const ResultView& view);
   std::optional<Error> misuse(const TrialResult& result) const;
   bool is_to_pause() const;
+  bool leaves_to_move();
+  void handle_mid_step(const event::SavePoint& point);
   void explain_why_it_cannot_pause();
   void note_tracking();
   void reply(bool save, std::optional<Error> error = std::nullopt);

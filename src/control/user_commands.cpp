@@ -71,13 +71,29 @@ class Obedience {
     const Value& resources = command_["resources"];
     if (!resources.is_null()) {
       const Resources demand = Resources::demand(resources);
-      if (pool != nullptr) pool->require_room(demand);
+      if (pool != nullptr)
+        pool->require_room({demand, state_.settings().workers.value_or(WorkerRange()).least});
     }
     for (const Trial* trial : trials) {
       ledger_.record(fact::Reopened{trial->index, from_scratch, resources});
       retention_.take_stock(*trial);
     }
     return ids_of(trials);
+  }
+
+  Value rescale(const ResourcePool* pool) {
+    const Trial& trial = trial_of(command_.at("trial").string());
+    if (!is_unfinished(trial)) refuse("Trial {} has ended, so it cannot be rescaled.", trial.id);
+    const std::optional<std::size_t> workers = command_["workers"].optional_count();
+    if (workers == 0U) {
+      ledger_.record(fact::Held{trial.index});
+      return {};
+    }
+    if (workers) check_size(trial, *workers, pool);
+    ledger_.record(
+        fact::Rescaled{.trial = trial.index, .workers = workers, .by_hand = workers.has_value()});
+    if (trial.held) ledger_.record(fact::Resumed{trial.index});
+    return {};
   }
 
   Value clone() {
@@ -158,6 +174,22 @@ class Obedience {
   }
 
  private:
+  void check_size(const Trial& trial, std::size_t workers, const ResourcePool* pool) const {
+    const WorkerRange range = state_.settings().workers.value_or(WorkerRange());
+    if (workers < range.least || workers > range.most) {
+      refuse("Trial {} runs on {} to {} workers, not {}. Widen the range of tune.with_workers.",
+             trial.id, range.least, range.most, workers);
+    }
+    const Value& usual = state_.settings().source["resources"];
+    const Value& known = trial.granted.is_null() || !usual.is_null() ? usual : trial.granted;
+    const Value& each = trial.resources.is_null() ? known : trial.resources;
+    if (pool == nullptr || each.is_null()) return;
+    if (const auto error =
+            error_of([&] { pool->require_room({Resources::demand(each), workers}); })) {
+      refuse("Trial {} stays as it is. {}", trial.id, error->what());
+    }
+  }
+
   bool has_lost_its_state(const Trial& trial) const {
     return trial.status == TrialStatus::kTerminated &&
            state_.latest_state(trial, trial.generation()).second == nullptr;
@@ -238,6 +270,7 @@ Value obey(Ledger& ledger, RetentionKeeper& retention, const ResourcePool* pool,
   if (verb == "resume") return to.resume();
   if (verb == "stop") return to.stop();
   if (verb == "retry") return to.retry(pool);
+  if (verb == "rescale") return to.rescale(pool);
   if (verb == "clone") return to.clone();
   if (verb == "extend") return to.extend();
   if (verb == "pin" || verb == "unpin") return to.set_pinned(verb == "pin");

@@ -117,12 +117,33 @@ std::variant<Manager::Pending, Manager::InMemory> Manager::save(const Checkpoint
   entry.id = std::max(next_id_, store_.next_id());
   next_id_ = entry.id + 1;
 
+  if (persistent) return enqueue({std::move(entry), std::move(draft)});
   lock.lock();
-  if (!persistent) {
-    return memory_ = std::make_shared<const MemoryCheckpoint>(fs_, entry.id, std::move(draft));
+  return memory_ = std::make_shared<const MemoryCheckpoint>(fs_, entry.id, std::move(draft));
+}
+
+Manager::Pending Manager::save_together(const CheckpointSource& source, Value metrics,
+                                        const Meeting& meeting, const OnWait& on_wait) {
+  const std::scoped_lock turn(save_mutex_);
+  try {
+    throw_failure();
+    if (meeting.is_host()) check_metrics(metrics, store_.policy().objective);
+    std::unique_lock lock(mutex_);
+    wait_until(lock, [this] { return queue_.size() <= kMaxUnwritten; }, on_wait);
+    lock.unlock();
+    Draft draft = take_draft(source, true, on_wait);
+    CatalogEntry entry{.id = std::max(next_id_, store_.next_id()), .metrics = std::move(metrics)};
+    next_id_ = entry.id + 1;
+    return enqueue({std::move(entry), std::move(draft), meeting});
+  } catch (const std::exception& error) {
+    meeting.give_up(Error(ErrorKind::kRuntime, error.what()));
+    throw;
   }
-  Pending pending =
-      queue_.emplace_back(Queued{std::move(entry), std::move(draft)}).outcome.get_future();
+}
+
+Manager::Pending Manager::enqueue(Queued queued) {
+  const std::scoped_lock lock(mutex_);
+  Pending pending = queue_.emplace_back(std::move(queued)).outcome.get_future();
   drop_superseded();
   writer_.submit([this] { write_next(); });
   return pending;
@@ -183,7 +204,7 @@ void Manager::drop_superseded() {
   for (const std::size_t id : by_count.victims(entries_once_written())) {
     const auto waiting = std::find_if(std::next(queue_.begin()), queue_.end(),
                                       [id](const Queued& each) { return each.entry.id == id; });
-    if (waiting == queue_.end()) continue;
+    if (waiting == queue_.end() || waiting->meeting) continue;
     waiting->outcome.set_exception(std::make_exception_ptr(Error(
         ErrorKind::kInvalid,
         "This checkpoint was never written: a later save came first, and retention would have "
@@ -191,6 +212,46 @@ void Manager::drop_superseded() {
     superseded_.push_back({.staged_directory = waiting->draft.staged_directory});
     queue_.erase(waiting);
   }
+}
+
+std::string Manager::write(Queued& queued) {
+  const std::optional<Meeting>& meeting = queued.meeting;
+  if (!meeting) return store_.commit(queued.draft, queued.entry.id, queued.entry.metrics);
+  if (!meeting->is_host()) return write_part(queued);
+  try {
+    queued.draft.parts = meeting->await_parts();
+    std::string path = store_.commit(queued.draft, queued.entry.id, queued.entry.metrics);
+    meeting->announce(base_name(path));
+    return path;
+  } catch (const Error& error) {
+    store_.store().discard(queued.draft);
+    meeting->give_up(error);
+    throw;
+  }
+}
+
+std::string Manager::write_part(Queued& queued) {
+  Draft& draft = queued.draft;
+  SharedFiles& shared = store_.store().shared_files();
+  try {
+    if (draft.snapshot) {
+      std::string& directory = draft.staged_directory;
+      if (directory.empty()) directory = make_staging_directory(fs_, store_.root());
+      Manifest manifest;
+      write_state(fs_, directory, read_snapshot(draft.snapshot->contents()), &shared, manifest);
+      write_manifest(fs_, directory, manifest);
+      shared.forget(directory);
+    }
+    queued.meeting->hand_in(draft);
+  } catch (const Error& error) {
+    store_.store().discard(draft);
+    queued.meeting->give_up(error);
+    throw;
+  }
+  std::string path = join_path(store_.root(), queued.meeting->await_commit());
+  shared.forget(std::exchange(last_joint_checkpoint_, path));
+  shared.add_checkpoint(path);
+  return path;
 }
 
 void Manager::write_next() {
@@ -202,8 +263,7 @@ void Manager::write_next() {
   for (const Draft& draft : superseded) store_.store().discard(draft);
 
   std::string path;
-  std::optional<Error> error =
-      error_of([&] { path = store_.commit(next.draft, next.entry.id, next.entry.metrics); });
+  std::optional<Error> error = error_of([&] { path = write(next); });
   if (error) {
     error = Error(error->kind(), text("A checkpoint could not be saved. {}", error->what()),
                   error->system_code());
@@ -215,7 +275,7 @@ void Manager::write_next() {
     if (memory_ && memory_->id() < next.entry.id) memory_.reset();
     changed_.notify_all();
     lock.unlock();
-    error = error_of([this] { store_.tidy(); });
+    if (!next.meeting || next.meeting->is_host()) error = error_of([this] { store_.tidy(); });
   }
   lock.lock();
   if (!failure_) failure_ = std::move(error);

@@ -6,6 +6,7 @@
 
 #include "base/threads.h"
 #include "manager/managed_store.h"
+#include "manager/meeting.h"
 
 namespace waypost {
 
@@ -46,6 +47,9 @@ class Manager {
   // The source's memory and files are free to change once this returns.
   std::variant<Pending, InMemory> save(const CheckpointSource& source, Value metrics,
                                        Storage storage, const OnWait& on_wait);
+  // The same, by every rank of a job. Each saves its own pieces, and rank 0 commits them as one.
+  Pending save_together(const CheckpointSource& source, Value metrics, const Meeting& meeting,
+                        const OnWait& on_wait);
   // For the saves so far.
   void wait(const OnWait& on_wait);
   // Like wait, but a failure stays for the next call.
@@ -62,6 +66,7 @@ class Manager {
   struct Queued {
     CatalogEntry entry;
     Draft draft;
+    std::optional<Meeting> meeting;
     std::promise<std::string> outcome;
   };
 
@@ -71,7 +76,10 @@ class Manager {
   bool would_be_among_best(const CatalogEntry& candidate) const;
   BufferHold acquire_buffer(std::uint64_t bytes, const OnWait& on_wait);
   Draft take_draft(const CheckpointSource& source, bool persistent, const OnWait& on_wait);
+  Pending enqueue(Queued queued);
   void drop_superseded();
+  std::string write(Queued& queued);
+  std::string write_part(Queued& queued);
   void write_next();
 
   FileSystem& fs_;
@@ -89,6 +97,7 @@ class Manager {
   std::vector<Draft> superseded_;
   InMemory memory_;
   std::optional<Error> failure_;
+  std::string last_joint_checkpoint_;  // Where a rank but 0 finds files to link to.
   ThreadPool writer_{1};  // Last, so that the writes end before what they use is destroyed.
 };
 

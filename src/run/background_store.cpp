@@ -21,13 +21,13 @@ BackgroundStore::~BackgroundStore() {
   for (const std::string& directory : leased_) error_of([&] { store_.remove(directory); });
 }
 
-void BackgroundStore::request_buffer(std::uint64_t bytes, std::uint64_t user,
+void BackgroundStore::request_buffer(std::uint64_t bytes, std::uint64_t user, bool has_peers,
                                      std::function<void(BufferHold)> on_granted) {
   if (!buffers_.can_ever_hold(bytes)) {
     on_granted(nullptr);
     return;
   }
-  requests_.push_back({bytes, user, std::move(on_granted)});
+  requests_.push_back({bytes, user, has_peers, std::move(on_granted)});
   serve_requests();
 }
 
@@ -40,7 +40,8 @@ void BackgroundStore::serve_requests() {
   while (!requests_.empty()) {
     BufferHold buffer = buffers_.try_acquire(requests_.front().bytes, requests_.front().user);
     if (!buffer && give_up_one_kept()) continue;
-    if (!buffer) return;
+    if (!buffer && (unfinished_ > 0 || std::ranges::none_of(requests_, &Request::has_peers)))
+      return;
     const Request request = std::move(requests_.front());
     requests_.pop_front();
     request.on_granted(std::move(buffer));
@@ -50,26 +51,30 @@ void BackgroundStore::serve_requests() {
 void BackgroundStore::keep(const command::KeepSnapshot& order) {
   std::erase_if(kept_, [&](const Kept& each) { return each.order.directory == order.directory; });
   if (kept_.size() >= kMaxKeptSnapshots) give_up_one_kept();
-  kept_.push_back({order, drafts_.at(order.offer.draft).snapshot});
+  const Draft& draft = drafts_.at(order.offer.draft);
+  Kept& added = kept_.emplace_back(Kept{order, {draft.snapshot}});
+  for (const Draft& part : draft.parts) added.buffers.push_back(part.snapshot);
   serve_requests();
 }
 
 // Only one that would become free: any other is unwritten, or is being resumed from.
 bool BackgroundStore::give_up_one_kept() {
-  const auto found =
-      std::ranges::find_if(kept_, [](const Kept& each) { return each.buffer.use_count() == 2; });
+  const auto found = std::ranges::find_if(
+      kept_, [](const Kept& each) { return each.buffers[0].use_count() == 2; });
   if (found == kept_.end()) return false;
   kept_.erase(found);
   return true;
 }
 
-std::pair<BufferHold, Value> BackgroundStore::kept(const command::Restore& restore) const {
-  for (const auto& [order, buffer] : kept_) {
+std::pair<std::vector<BufferHold>, Value> BackgroundStore::kept(
+    const command::Restore& restore) const {
+  // Its worker has gone, so a copy from a GPU is over by now, whole or not.
+  const auto is_whole = [](const BufferHold& buffer) {
+    return !buffer->is_filling() && !error_of([&] { buffer->contents(); });
+  };
+  for (const auto& [order, buffers] : kept_) {
     if (order.directory != restore.directory || order.checkpoint != restore.checkpoint) continue;
-    // Its worker has gone, so a copy from a GPU is over by now, whole or not.
-    if (!buffer->is_filling() && !error_of([&hold = buffer] { hold->contents(); })) {
-      return {buffer, order.offer.cursor};
-    }
+    if (std::ranges::all_of(buffers, is_whole)) return {buffers, order.offer.cursor};
   }
   return {};
 }
@@ -79,7 +84,12 @@ std::uint64_t BackgroundStore::hold(Draft draft) {
   return next_draft_;
 }
 
+void BackgroundStore::join(std::uint64_t whole, std::uint64_t part, std::size_t rank) {
+  drafts_.at(whole).parts.emplace_back(std::move(drafts_.extract(part).mapped())).rank = rank;
+}
+
 void BackgroundStore::discard(std::uint64_t draft) {
+  for (Draft& part : std::exchange(drafts_.at(draft).parts, {})) discard(hold(std::move(part)));
   const Draft& held = drafts_.at(draft);
   const auto release = [this, draft](const std::optional<Error>& /*error*/) {
     drafts_.erase(draft);
@@ -133,6 +143,7 @@ void BackgroundStore::run(std::function<void()> job, Done done) {
     poller_.post([this, done, error] {
       --unfinished_;
       done(error);
+      serve_requests();
     });
   });
 }

@@ -23,19 +23,22 @@ class BackgroundStore {
   BackgroundStore(const BackgroundStore&) = delete;
   BackgroundStore& operator=(const BackgroundStore&) = delete;
 
-  // Calls back, in turn, once there is room. The hold is null if there never can be.
-  void request_buffer(std::uint64_t bytes, std::uint64_t user,
+  // Calls back, in turn, once there is room. The hold is null if there never can be, or if the room
+  // is held by the `user`'s peers, which are waiting for it.
+  void request_buffer(std::uint64_t bytes, std::uint64_t user, bool has_peers,
                       std::function<void(BufferHold)> on_granted);
   void cancel_requests(std::uint64_t user);
   // Call after dropping a hold.
   void serve_requests();
 
   std::uint64_t hold(Draft draft);
+  // Makes one draft a part of another.
+  void join(std::uint64_t whole, std::uint64_t part, std::size_t rank);
   void discard(std::uint64_t draft);
   // Keeps the draft's snapshot after its commit, until the memory is needed for another.
   void keep(const command::KeepSnapshot& order);
-  // Null if it has not lasted. The cursor is the one that was offered with it.
-  std::pair<BufferHold, Value> kept(const command::Restore& restore) const;
+  // Rank by rank, and none if it has not lasted. The cursor is the one that was offered with it.
+  std::pair<std::vector<BufferHold>, Value> kept(const command::Restore& restore) const;
   void commit(std::uint64_t draft, std::string parent, std::size_t id, Value about,
               std::function<void(const Commit&, const std::optional<Error>&)> done);
   // One that a reader holds is tried again with later deletions, and last by the destructor.
@@ -50,12 +53,13 @@ class BackgroundStore {
   struct Request {
     std::uint64_t bytes;
     std::uint64_t user;
+    bool has_peers;
     std::function<void(BufferHold)> on_granted;
   };
 
   struct Kept {
     command::KeepSnapshot order;
-    BufferHold buffer;
+    std::vector<BufferHold> buffers;
   };
 
   bool give_up_one_kept();

@@ -13,8 +13,6 @@
 namespace waypost {
 namespace {
 
-constexpr std::size_t kMaxDescriptors = 4;
-
 struct alignas(cmsghdr) ControlSpace {
   std::array<char, CMSG_SPACE(kMaxDescriptors * sizeof(int))> bytes{};
 };

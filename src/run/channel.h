@@ -16,6 +16,7 @@ inline constexpr int kChannelDescriptor = 3;
 inline constexpr int kPayloadDescriptor = 4;
 // From a worker to its agent.
 inline constexpr std::size_t kMaxMessageBytes = 16U << 20U;
+inline constexpr std::size_t kMaxDescriptors = 16;  // With one message.
 
 std::pair<Descriptor, Descriptor> socket_pair();
 

@@ -49,7 +49,7 @@ Experiment::Experiment(ExperimentOptions options)
                                    Store::Guards{make_durable, make_durable});
   SearchHooks& hooks = options.hooks;
   for (Hook* hook : {&hooks.compute_config, &hooks.resources_for, &hooks.explore, &hooks.suggest,
-                     &hooks.name_trial, &hooks.judge, &hooks.choose}) {
+                     &hooks.name_trial, &hooks.judge, &hooks.choose, &hooks.resize}) {
     *hook = errands_.delegate(std::move(*hook));
   }
   controller_ = std::make_unique<Controller>(capacity, std::move(hooks));
@@ -58,6 +58,10 @@ Experiment::Experiment(ExperimentOptions options)
   });
 
   const ExperimentState& state = controller_->state();
+  // A script that seeds NumPy wants the same configs again, but not the same trial ids.
+  const bool has_own_ids = !state.opened() && options.settings["seed"].is_null();
+  options.settings.set("id_seed", has_own_ids ? Value(Random(fresh_entropy()).seed32())
+                                              : state.settings().source["id_seed"]);
   Value settings = reconcile_settings(
       state.settings().source, state.amendments().space, std::move(options.settings),
       options.fresh_seed.value_or(Random(fresh_entropy()).seed32()));
@@ -67,6 +71,9 @@ Experiment::Experiment(ExperimentOptions options)
   controller_->open({now().wall, host_name(), host_address(), std::move(settings)},
                     recover_store(directory_, *store_, state), options.choices, now());
   exit_deadline_s_ = state.settings().exit_deadline_s;
+  if (state.settings().workers) {
+    options.agent.rank_timeout_s = state.settings().source["workers"].at("timeout_s").number();
+  }
   options.agent.trial_timeout_s = state.settings().trial_timeout_s;
   room_.be_patient_until(INFINITY);
   progress_ = std::make_unique<Progress>(*controller_);

@@ -38,20 +38,19 @@ NodeAgent::NodeAgent(Poller& poller, Console& console, RoomWatch& room,
                options_.reuse) {}
 
 void NodeAgent::execute(Command command) {
-  ended_sessions_.clear();
+  ended_groups_.clear();
   std::visit([this](auto& any) { carry_out(std::move(any)); }, command);
 }
 
 void NodeAgent::tick(double steady_time) {
   // Trials are not to blame for a time in which this process did not listen.
   const bool was_away = steady_time - std::exchange(ticked_at_, steady_time) > 1;
-  if (!options_.trial_timeout_s) return;
-  std::vector<TrialSession*> sessions;
-  sessions.reserve(sessions_.size());
-  for (const auto& [trial, session] : sessions_) sessions.push_back(session.get());
-  for (TrialSession* session : sessions) {
-    session->enforce_timeout(steady_time, *options_.trial_timeout_s, was_away);
-  }
+  if (!options_.trial_timeout_s && !options_.rank_timeout_s) return;
+  std::vector<TrialGroup*> groups;
+  groups.reserve(groups_.size());
+  for (const auto& [trial, group] : groups_) groups.push_back(group.get());
+  const TrialGroup::Limits limits{options_.trial_timeout_s, options_.rank_timeout_s.value_or(0)};
+  for (TrialGroup* group : groups) group->tick(steady_time, limits, was_away);
 }
 
 std::string NodeAgent::path_of(const command::Restore& restore) const {
@@ -61,22 +60,23 @@ std::string NodeAgent::path_of(const command::Restore& restore) const {
 
 void NodeAgent::carry_out(command::StartTrial start) {
   if (!start.restore) {
-    begin_session(start);
+    begin_attempt(start);
     return;
   }
-  if (auto [snapshot, cursor] = store_.kept(*start.restore); snapshot && start.from_memory) {
-    begin_session(start, std::move(snapshot), cursor);
+  if (auto [snapshots, cursor] = store_.kept(*start.restore);
+      !snapshots.empty() && start.from_memory) {
+    begin_attempt(start, snapshots, cursor);
     return;
   }
   verifying_.insert(start.trial);
   const std::string path = path_of(*start.restore);
-  const std::size_t threads = start.grant.resources.threads();
+  const std::size_t threads = start.grant.resources.threads() * start.grant.ranks;
   store_.run([this, path, threads] { verify_checkpoint(directory_.fs(), path, threads); },
              [this, start = std::move(start)](const std::optional<Error>& error) {
                if (verifying_.erase(start.trial) == 0) {
                  emit_(event::WorkerEnded{.trial = start.trial, .killed = true});
                } else if (!error) {
-                 begin_session(start);
+                 begin_attempt(start);
                } else if (error->kind() == ErrorKind::kDamaged) {
                  emit_(event::RestoreFailed{start.trial, error->what()});
                } else {
@@ -85,64 +85,95 @@ void NodeAgent::carry_out(command::StartTrial start) {
              });
 }
 
-void NodeAgent::begin_session(const command::StartTrial& start, BufferHold snapshot,
-                              const Value& cursor) {
-  const std::string path = directory_.trial_path(start.directory);
+// As under torchrun, ranks with a device each see them all, and pick theirs by LOCAL_RANK.
+WorkerKind NodeAgent::kind_of(const Grant& grant, std::size_t rank) const {
   std::vector<std::string> gpus;
-  gpus.reserve(start.grant.gpus.size());
-  for (const std::size_t gpu : start.grant.gpus) gpus.push_back(options_.gpus.at(gpu));
-  const WorkerKind kind{start.grant.resources.threads(), device_list(gpus)};
-  WorkerProcess& worker = workers_.acquire(kind);
-
-  TrialSession::Setup setup{
-      .trial = start.trial,
-      .start = Value::Map{{"op", "start"},
-                          {"trial", start.id},
-                          {"name", start.name},
-                          {"config", start.config},
-                          {"seed", start.seed},
-                          {"resources", start.grant.resources.to_value()},
-                          {"threads", kind.threads},
-                          {"gpus", kind.gpus},
-                          {"experiment", directory_.path()},
-                          {"directory", path},
-                          {"checkpoint", start.restore ? Value(path_of(*start.restore)) : Value()},
-                          {"reuse", options_.reuse != Reuse::kNone}},
-      .snapshot = std::move(snapshot),
-      .staging_area = join_path(directory_.path(), kStagingName),
-      .reuse = options_.reuse != Reuse::kNone,
-      .emit =
-          [this](Event event) {
-            // A session ends in one of its own methods, so it is destroyed a little later.
-            if (const auto* ended = std::get_if<event::WorkerEnded>(&event)) {
-              ended_sessions_.push_back(std::move(sessions_.extract(ended->trial).mapped()));
-            }
-            emit_(std::move(event));
-          },
-      .kill_worker = [this, id = worker.id()] { workers_.kill(id); },
-      .room = &room_};
-  if (setup.snapshot) {
-    setup.start.set("snapshot", Value::Map{{"id", setup.snapshot->id},
-                                           {"bytes", setup.snapshot->memory.bytes().size()},
-                                           {"cursor", cursor},
-                                           {"written", !start.restore->name.empty()}});
+  gpus.reserve(grant.gpus.size());
+  for (const std::size_t gpu : grant.gpus) gpus.push_back(options_.gpus.at(gpu));
+  const std::size_t each = gpus.size() / grant.ranks;
+  if (each != 1 || std::set(gpus.begin(), gpus.end()).size() < gpus.size()) {
+    const auto own = std::span(gpus).subspan(rank * each, each);
+    gpus = std::vector(own.begin(), own.end());
   }
-  if (start.config_changed) setup.start.set("config_changed", true);
-  if (start.extended_to) setup.start.set("extended_to", start.extended_to);
-  sessions_[start.trial] = std::make_unique<TrialSession>(
-      std::move(setup), worker, store_,
-      TrialLog(directory_.fs(), console_, options_.logs, path, start.name));
+  return {grant.resources.threads(), device_list(gpus)};
+}
+
+Value NodeAgent::start_message(const command::StartTrial& start, std::size_t rank,
+                               const WorkerKind& kind) const {
+  Value message =
+      Value::Map{{"op", "start"},
+                 {"trial", start.id},
+                 {"name", start.name},
+                 {"config", start.config},
+                 {"seed", rank == 0 ? start.seed : Random(start.seed).fork(rank).seed32()},
+                 {"resources", start.grant.resources.to_value()},
+                 {"threads", kind.threads},
+                 {"gpus", kind.gpus},
+                 {"experiment", directory_.path()},
+                 {"directory", directory_.trial_path(start.directory)},
+                 {"checkpoint", start.restore ? Value(path_of(*start.restore)) : Value()},
+                 {"reuse", options_.reuse != Reuse::kNone}};
+  if (options_.rank_timeout_s) {
+    message.set("rank", rank);
+    message.set("ranks", start.grant.ranks);
+  }
+  if (start.rescale_count > 0) message.set("rescale_count", start.rescale_count);
+  if (start.config_changed) message.set("config_changed", true);
+  if (start.extended_to) message.set("extended_to", start.extended_to);
+  return message;
+}
+
+void NodeAgent::begin_attempt(const command::StartTrial& start,
+                              const std::vector<BufferHold>& snapshots, const Value& cursor) {
+  const auto emit = [this](Event event) {
+    // A group ends in one of its own methods, so it is destroyed a little later.
+    if (const auto* ended = std::get_if<event::WorkerEnded>(&event)) {
+      ended_groups_.push_back(std::move(groups_.extract(ended->trial).mapped()));
+    }
+    emit_(std::move(event));
+  };
+  const std::size_t ranks = start.grant.ranks;
+  TrialGroup& group =
+      *(groups_[start.trial] = std::make_unique<TrialGroup>(start.trial, ranks, store_, emit));
+  Value::List buffers;
+  for (const BufferHold& each : snapshots) {
+    buffers.emplace_back(Value::Map{{"id", each->id}, {"bytes", each->memory.bytes().size()}});
+  }
+  for (std::size_t rank = 0; rank < ranks; ++rank) {
+    const WorkerKind kind = kind_of(start.grant, rank);
+    WorkerProcess& worker = workers_.acquire(kind);
+    TrialSession::Setup setup{.trial = start.trial,
+                              .rank = rank,
+                              .has_peers = ranks > 1,
+                              .start = start_message(start, rank, kind),
+                              .snapshots = snapshots,
+                              .staging_area = join_path(directory_.path(), kStagingName),
+                              .reuse = options_.reuse != Reuse::kNone,
+                              .kill_worker = [this, id = worker.id()] { workers_.kill(id); },
+                              .room = &room_};
+    if (!buffers.empty()) {
+      setup.start.set("snapshot", Value::Map{{"buffers", buffers},
+                                             {"cursor", cursor},
+                                             {"written", !start.restore->name.empty()}});
+    }
+    LogOptions logs = options_.logs;
+    for (std::string& name : logs.names) name += rank > 0 ? text(".rank{}", rank) : "";
+    group.add(
+        std::move(setup), worker,
+        TrialLog(directory_.fs(), console_, std::move(logs), directory_.trial_path(start.directory),
+                 rank > 0 ? text("{} rank {}", start.name, rank) : start.name));
+  }
 }
 
 void NodeAgent::carry_out(const command::Reply& reply) {
-  const auto session = sessions_.find(reply.trial);
-  if (session != sessions_.end()) session->second->reply(reply);
+  const auto group = groups_.find(reply.trial);
+  if (group != groups_.end()) group->second->reply(reply);
 }
 
 void NodeAgent::carry_out(const command::KillTrial& kill) {
   verifying_.erase(kill.trial);
-  const auto session = sessions_.find(kill.trial);
-  if (session != sessions_.end()) session->second->kill();
+  const auto group = groups_.find(kill.trial);
+  if (group != groups_.end()) group->second->kill();
 }
 
 void NodeAgent::carry_out(command::WriteCheckpoint write) {

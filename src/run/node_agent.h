@@ -3,7 +3,7 @@
 #include <set>
 
 #include "run/experiment_directory.h"
-#include "run/trial_session.h"
+#include "run/trial_group.h"
 #include "run/worker_pool.h"
 
 namespace waypost {
@@ -15,6 +15,7 @@ struct AgentOptions {
   std::uint64_t snapshot_cap = 0;
   Reuse reuse = Reuse::kNone;
   std::optional<double> trial_timeout_s;
+  std::optional<double> rank_timeout_s;  // Set for trials of with_workers.
 };
 
 // Owns one machine's workers, snapshot memory and store writes.
@@ -40,8 +41,11 @@ class NodeAgent final : public Executor {
   void carry_out(const command::RecordError& record);
 
   std::string path_of(const command::Restore& restore) const;
-  void begin_session(const command::StartTrial& start, BufferHold snapshot = {},
-                     const Value& cursor = {});
+  WorkerKind kind_of(const Grant& grant, std::size_t rank) const;
+  Value start_message(const command::StartTrial& start, std::size_t rank,
+                      const WorkerKind& kind) const;
+  void begin_attempt(const command::StartTrial& start,
+                     const std::vector<BufferHold>& snapshots = {}, const Value& cursor = {});
   BackgroundStore::Done complain_on_error(std::string context);
 
   Console& console_;
@@ -50,8 +54,8 @@ class NodeAgent final : public Executor {
   AgentOptions options_;
   EventSink emit_;
   BackgroundStore store_;
-  std::map<std::size_t, std::unique_ptr<TrialSession>> sessions_;
-  std::vector<std::unique_ptr<TrialSession>> ended_sessions_;
+  std::map<std::size_t, std::unique_ptr<TrialGroup>> groups_;
+  std::vector<std::unique_ptr<TrialGroup>> ended_groups_;
   std::set<std::size_t> verifying_;
   double ticked_at_ = 0;
   WorkerPool workers_;

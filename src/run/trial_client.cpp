@@ -6,6 +6,7 @@
 #include "base/files.h"
 #include "base/json.h"
 #include "run/room_watch.h"
+#include "store/pieces.h"
 #include "store/snapshot.h"
 
 namespace waypost {
@@ -34,9 +35,17 @@ std::optional<Value> TrialClient::next_trial() {
   threads_ = start->at("threads").count();
   signalled_ = false;
   resumed_state_.reset();
+  resumed_parts_.clear();
   if (const Value& snapshot = (*start)["snapshot"]; !snapshot.is_null()) {
-    const std::span<char> bytes = map_buffer(snapshot).bytes();
-    resumed_state_ = read_snapshot({bytes.data(), bytes.size()});
+    const auto state_in = [](SharedBuffer& buffer) {
+      return read_snapshot({buffer.bytes().data(), buffer.bytes().size()});
+    };
+    const Value::List& buffers = snapshot.at("buffers").list();
+    resumed_state_ = state_in(map_buffer(buffers.at(0)));
+    for (std::size_t rank = 1; rank < buffers.size(); ++rank) {
+      resumed_parts_.emplace_back(channel_.take_descriptor(), buffers[rank].at("bytes").count());
+      join_states(*resumed_state_, state_in(resumed_parts_.back()), rank);
+    }
   }
   return start;
 }
@@ -61,7 +70,10 @@ Value TrialClient::ask(const Value& request, const Descriptor& along) {
            readable_bytes(static_cast<double>(line.size())), readable_bytes(kMaxMessageBytes));
   }
   const int descriptor = along.get();
-  channel_.send_line(std::move(line), {&descriptor, along.valid() ? 1U : 0U});
+  {
+    const std::scoped_lock lock(sending_mutex_);
+    channel_.send_line(std::move(line), {&descriptor, along.valid() ? 1U : 0U});
+  }
   std::optional<Value> answer = channel_.receive(kSpinSeconds);
   if (!answer) fail(ErrorKind::kRuntime, "The process that runs the search has ended.");
   if (answer->at("op") == "error") {
@@ -93,12 +105,30 @@ TrialClient::Answer TrialClient::save_point(std::size_t steps, bool scored, bool
                                   {"signalled", signalled_.load()}}));
 }
 
+TrialClient::Answer TrialClient::mid_step(std::size_t steps, bool scored) {
+  return to_answer(ask(Value::Map{{"op", "save_point"},
+                                  {"steps", steps},
+                                  {"scored", scored},
+                                  {"mid_step", true},
+                                  {"signalled", signalled_.load()}}));
+}
+
+Value TrialClient::gather(const std::string& doing, Value value) {
+  return ask(Value::Map{{"op", "gather"}, {"doing", doing}, {"value", std::move(value)}})
+      .take("values");
+}
+
+void TrialClient::notify(const Value& message) {
+  const std::scoped_lock lock(sending_mutex_);
+  channel_.send(message);
+}
+
 TrialClient::Answer TrialClient::save(const CheckpointSource& checkpoint, const Value& cursor) {
   return ask_with(Value::Map{{"op", "save"}}, checkpoint, cursor);
 }
 
 void TrialClient::finish(Value error, bool returned, bool stay) {
-  channel_.send(Value::Map{
+  notify(Value::Map{
       {"op", "finish"}, {"error", std::move(error)}, {"returned", returned}, {"stay", stay}});
 }
 

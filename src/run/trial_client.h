@@ -36,6 +36,12 @@ class TrialClient {
   Answer report(Value metrics, bool tracked, bool can_pause, const CheckpointSource* checkpoint,
                 const Value& cursor);
   Answer save_point(std::size_t steps, bool scored, bool must_save, bool returned);
+  // A save point inside a step, which is used only to leave.
+  Answer mid_step(std::size_t steps, bool scored);
+  // Waits for all ranks to do the same, and gives their values. `doing` completes "rank 1 ...".
+  Value gather(const std::string& doing, Value value);
+  // Sends a message that gets no answer. Any thread may, at any time.
+  void notify(const Value& message);
   Answer save(const CheckpointSource& checkpoint, const Value& cursor);
   // `error` is null for success. `stay` offers this worker for another trial; otherwise it exits.
   void finish(Value error, bool returned, bool stay);
@@ -48,11 +54,13 @@ class TrialClient {
   bool wait_for_room(const Error& error);
 
   Channel channel_;
+  std::mutex sending_mutex_;
   std::mutex room_mutex_;  // Several threads may be writing when the disk fills.
   PatientFileSystem fs_{local_filesystem(),
                         [this](const Error& error) { return wait_for_room(error); }};
   std::atomic<bool> signalled_ = false;
   std::optional<StateView> resumed_state_;
+  std::list<SharedBuffer> resumed_parts_;
   std::string experiment_;
   std::string trial_directory_;
   std::string resumed_from_;

@@ -10,11 +10,11 @@ constexpr std::size_t kLongestShownLine = 2000;
 
 }  // namespace
 
-TrialLog::TrialLog(FileSystem& fs, Console& console, const LogOptions& options,
-                   std::string directory, std::string trial_name)
+TrialLog::TrialLog(FileSystem& fs, Console& console, LogOptions options, std::string directory,
+                   std::string trial_name)
     : fs_(fs),
       console_(console),
-      options_(options),
+      options_(std::move(options)),
       directory_(std::move(directory)),
       trial_name_(std::move(trial_name)) {
   for (std::size_t stream = 0; options_.create_empty && stream < files_.size(); ++stream) {

@@ -16,7 +16,7 @@ struct LogOptions {
 // Appends a trial's output to its log files, and passes whole lines on to the console.
 class TrialLog {
  public:
-  TrialLog(FileSystem& fs, Console& console, const LogOptions& options, std::string directory,
+  TrialLog(FileSystem& fs, Console& console, LogOptions options, std::string directory,
            std::string trial_name);
 
   void write(Stream stream, std::string_view bytes);
@@ -30,7 +30,7 @@ class TrialLog {
 
   FileSystem& fs_;
   Console& console_;
-  const LogOptions& options_;
+  LogOptions options_;
   std::string directory_;
   std::string trial_name_;
   std::array<std::unique_ptr<File>, 2> files_;

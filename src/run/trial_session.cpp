@@ -15,27 +15,49 @@ Value worker_failure(const std::string& message, const std::string& output) {
 
 }  // namespace
 
-TrialSession::TrialSession(Setup setup, WorkerProcess& worker, BackgroundStore& store, TrialLog log)
-    : setup_(std::move(setup)), worker_(&worker), store_(store), log_(std::move(log)) {
+TrialSession::TrialSession(Setup setup, SessionListener& listener, WorkerProcess& worker,
+                           BackgroundStore& store, TrialLog log)
+    : setup_(std::move(setup)),
+      listener_(listener),
+      worker_(&worker),
+      store_(store),
+      log_(std::move(log)) {
   worker_->set_listener(this);
 }
 
 void TrialSession::on_ready() {
   iteration_began_ = steady_now();
-  const int memory = setup_.snapshot ? setup_.snapshot->memory.descriptor() : -1;
-  answer(std::exchange(setup_.start, {}), {&memory, setup_.snapshot ? 1U : 0U});
+  std::vector<int> memories;
+  memories.reserve(setup_.snapshots.size());
+  for (const BufferHold& each : setup_.snapshots) memories.push_back(each->memory.descriptor());
+  answer(std::exchange(setup_.start, {}), memories);
+}
+
+// These may come at any time, and get no answer.
+bool TrialSession::takes_notice(const std::string& op, const Value& message) {
+  if (op == "pulse") {
+    listener_.on_pulse(setup_.rank, message);
+  } else if (op == "profile") {
+    emit(event::Profiled{setup_.trial, JobProfile::from_value(message.at("profile"))});
+  }
+  return op == "pulse" || op == "profile";
 }
 
 void TrialSession::on_message(Value message) {
-  if (owes_answer_ || outcome_) refuse("It sent a message out of turn.");
   const std::string op = message.at("op").string();
+  if (takes_notice(op, message)) return;
+  if (owes_answer_ || outcome_) refuse("It sent a message out of turn.");
   if (op == "finish") {
     on_finish(message);
     return;
   }
   owes_answer_ = true;
   if (op == "tracking") {
-    setup_.emit(event::Tracking{setup_.trial});
+    emit(event::Tracking{setup_.trial});
+    return;
+  }
+  if (op == "gather") {
+    listener_.on_gather(setup_.rank, message.at("doing").string(), message["value"]);
     return;
   }
   if (op == "no_room") {
@@ -43,22 +65,23 @@ void TrialSession::on_message(Value message) {
     answer(Value::Map{{"op", may_wait ? "continue" : "stop"}});
     return;
   }
-  if (setup_.snapshot) {
-    setup_.snapshot.reset();
+  if (!setup_.snapshots.empty()) {
+    setup_.snapshots.clear();
     store_.serve_requests();
   }
   if (op == "report") {
     on_report(message);
   } else if (op == "save_point") {
-    setup_.emit(event::SavePoint{setup_.trial, message.at("steps").count(),
-                                 message["scored"].is_true(), message["must_save"].is_true(),
-                                 message["returned"].is_true(), message["signalled"].is_true()});
+    emit(event::SavePoint{setup_.trial, message.at("steps").count(), message["scored"].is_true(),
+                          message["must_save"].is_true(), message["returned"].is_true(),
+                          message["signalled"].is_true(), message["mid_step"].is_true()});
   } else if (op == "save") {
-    setup_.emit(event::Snapshotted{setup_.trial, take_offer(message.at("checkpoint")),
-                                   steady_now() - save_began_});
+    emit(event::Snapshotted{setup_.trial, take_offer(message.at("checkpoint")),
+                            steady_now() - save_began_});
   } else if (op == "buffer") {
     buffer_.reset();
-    store_.request_buffer(message.at("bytes").count(), worker_->id(),
+    waits_for_buffer_ = true;
+    store_.request_buffer(message.at("bytes").count(), worker_->id(), setup_.has_peers,
                           [this](BufferHold buffer) { grant_buffer(std::move(buffer)); });
   } else {
     refuse("It sent the unknown operation {}.", preview(op));
@@ -76,10 +99,11 @@ void TrialSession::on_report(Value& message) {
   if (!message["checkpoint"].is_null()) reported.offer = take_offer(message["checkpoint"]);
   const double now = steady_now();
   reported.seconds = now - std::exchange(iteration_began_, now);
-  setup_.emit(std::move(reported));
+  emit(std::move(reported));
 }
 
 void TrialSession::grant_buffer(BufferHold buffer) {
+  waits_for_buffer_ = false;
   buffer_ = std::move(buffer);
   if (!buffer_) {
     answer(
@@ -140,6 +164,10 @@ void TrialSession::reply(const command::Reply& reply) {
   answer(std::move(message));
 }
 
+void TrialSession::answer_gather(const Value& values) {
+  if (worker_ != nullptr) answer(Value::Map{{"op", "gathered"}, {"values", values}});
+}
+
 void TrialSession::answer(const Value& message, std::span<const int> descriptors) {
   owes_answer_ = false;
   silent_since_ = steady_now();
@@ -188,9 +216,9 @@ void TrialSession::on_ended(const Ending& ending) {
 void TrialSession::end(Value error, bool killed) {
   log_.finish();
   buffer_.reset();
-  setup_.snapshot.reset();
+  setup_.snapshots.clear();
   store_.cancel_requests(std::exchange(worker_, nullptr)->id());
-  setup_.emit(event::WorkerEnded{setup_.trial, std::move(error), killed, returned_});
+  emit(event::WorkerEnded{setup_.trial, std::move(error), killed, returned_});
 }
 
 }  // namespace waypost

@@ -8,23 +8,36 @@
 
 namespace waypost {
 
-// The agent's side of the worker protocol (docs/formats.md), for one attempt of one trial.
+class SessionListener {
+ public:
+  virtual ~SessionListener() = default;
+  virtual void on_event(std::size_t rank, Event event) = 0;
+  // The worker waits for the values of all ranks. `doing` completes "rank 1 ...".
+  virtual void on_gather(std::size_t rank, std::string doing, Value value) = 0;
+  virtual void on_pulse(std::size_t rank, const Value& pulse) = 0;
+};
+
+// The agent's side of the worker protocol (docs/formats.md), for one rank of one attempt.
 class TrialSession final : public WorkerListener {
  public:
   struct Setup {
     std::size_t trial = 0;
-    Value start;          // The first message.
-    BufferHold snapshot;  // What it resumes from, if that is in memory.
+    std::size_t rank = 0;
+    bool has_peers = false;
+    Value start;                        // The first message.
+    std::vector<BufferHold> snapshots;  // What it resumes from, rank by rank, if that is in memory.
     std::string staging_area;
     bool reuse = false;
-    EventSink emit;
     std::function<void()> kill_worker;
     RoomWatch* room = nullptr;
   };
 
-  TrialSession(Setup setup, WorkerProcess& worker, BackgroundStore& store, TrialLog log);
+  TrialSession(Setup setup, SessionListener& listener, WorkerProcess& worker,
+               BackgroundStore& store, TrialLog log);
 
   void reply(const command::Reply& reply);
+  void answer_gather(const Value& values);
+  bool waits_for_buffer() const { return waits_for_buffer_; }
   void kill();
   // Fails the trial if it has been silent for that long, unless `excuse` restarts the count.
   void enforce_timeout(double now, double seconds, bool excuse);
@@ -36,6 +49,8 @@ class TrialSession final : public WorkerListener {
   void on_ended(const Ending& ending) override;
 
  private:
+  void emit(Event event) { listener_.on_event(setup_.rank, std::move(event)); }
+  bool takes_notice(const std::string& op, const Value& message);
   void on_report(Value& message);
   void on_finish(const Value& message);
   void grant_buffer(BufferHold buffer);
@@ -44,11 +59,13 @@ class TrialSession final : public WorkerListener {
   void end(Value error, bool killed);
 
   Setup setup_;
+  SessionListener& listener_;
   WorkerProcess* worker_;  // Null once the session is over.
   BackgroundStore& store_;
   TrialLog log_;
   BufferHold buffer_;
   bool owes_answer_ = false;
+  bool waits_for_buffer_ = false;
   bool killed_ = false;
   bool returned_ = false;
   std::optional<double> silent_since_;

@@ -6,6 +6,7 @@
 #include "base/fail.h"
 #include "base/files.h"
 #include "base/json.h"
+#include "store/pieces.h"
 
 namespace waypost {
 namespace {
@@ -14,6 +15,7 @@ constexpr std::string_view kFormat = "waypost-checkpoint";
 constexpr std::int64_t kVersion = 1;
 constexpr std::string_view kStateFeature = "state";
 constexpr std::string_view kPickleFeature = "pickle";
+constexpr std::string_view kPiecesFeature = "pieces";
 constexpr std::uint64_t kMaxManifestBytes = 1U << 30U;
 
 std::string version_problem(const Value& root) {
@@ -23,7 +25,7 @@ std::string version_problem(const Value& root) {
                 preview(root["version"]), kVersion);
   }
   for (const std::string& feature : root.at("features").strings()) {
-    if (feature != kStateFeature && feature != kPickleFeature) {
+    if (feature != kStateFeature && feature != kPickleFeature && feature != kPiecesFeature) {
       return text("it needs the feature '{}', which this release lacks", feature);
     }
   }
@@ -119,6 +121,7 @@ std::string Manifest::encode() const {
         })) {
       features.emplace_back(kPickleFeature);
     }
+    if (has_pieces(state->structure)) features.emplace_back(kPiecesFeature);
     Value::List tensors;
     for (const StoredTensor& tensor : state->tensors) {
       Value& entry = tensors.emplace_back(tensor.spec.to_value());

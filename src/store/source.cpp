@@ -58,8 +58,9 @@ void write_loose_files(FileSystem& fs, const std::string& directory,
 }
 
 void write_state(FileSystem& fs, const std::string& directory, const StateView& state,
-                 SharedFiles* shared, Manifest& manifest) {
-  const std::vector<TensorFile> files = plan_tensor_files(state);
+                 SharedFiles* shared, Manifest& manifest, std::string_view name_prefix) {
+  std::vector<TensorFile> files = plan_tensor_files(state);
+  for (TensorFile& file : files) file.name.insert(0, name_prefix);
   const std::size_t first = manifest.files.size();
   manifest.files.resize(first + files.size());
   // The largest first, so that no thread is left with one at the end.

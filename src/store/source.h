@@ -37,7 +37,7 @@ void write_loose_files(FileSystem& fs, const std::string& directory,
 // Writes the state's tensor files into `directory`, synced, and adds them to `manifest`. They are
 // linked instead where `shared` knows of the same bytes; it may be null.
 void write_state(FileSystem& fs, const std::string& directory, const StateView& state,
-                 SharedFiles* shared, Manifest& manifest);
+                 SharedFiles* shared, Manifest& manifest, std::string_view name_prefix = {});
 
 // Returns the file, not yet synced.
 std::unique_ptr<File> write_manifest(FileSystem& fs, const std::string& directory,

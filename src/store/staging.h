@@ -14,6 +14,8 @@ struct Draft {
   BufferHold snapshot;           // May be null.
   // Its state was too large for a snapshot, and is in the directory, hashed and synced.
   bool streamed = false;
+  std::size_t rank = 0;
+  std::vector<Draft> parts;  // Of the other ranks, in their order.
 };
 
 // Creates an empty directory in the staging area of the store at `root`, and returns its path.

@@ -7,6 +7,8 @@
 #include "base/files.h"
 #include "base/random.h"
 #include "store/leases.h"
+#include "store/parts.h"
+#include "store/pieces.h"
 #include "store/restore.h"
 #include "store/snapshot.h"
 
@@ -34,6 +36,8 @@ Commit Store::commit(const Draft& draft, const std::string& parent, std::size_t 
     if (draft.snapshot) {
       write_state(fs_, staged, read_snapshot(draft.snapshot->contents()), &shared_, manifest);
     }
+    for (const Draft& part : draft.parts) absorb_part(fs_, part, staged, shared_, manifest);
+    if (manifest.state) require_all_slices(manifest.state->structure);
     manifest.about = std::move(about);
     write_manifest(fs_, staged, manifest)->sync();
     fs_.sync_directory(staged);
@@ -45,10 +49,15 @@ Commit Store::commit(const Draft& draft, const std::string& parent, std::size_t 
       ++collisions;
     commit.name = checkpoint_name(id, collisions);
     sync_up_to_root(parent);
+    if (std::ranges::any_of(draft.parts, &Draft::streamed)) {
+      // Their files have moved since they were noted.
+      shared_.forget(join_path(parent, commit.name));
+      shared_.add_checkpoint(join_path(parent, commit.name));
+    }
     return commit;
   } catch (const std::exception&) {
     if (commit.name.empty()) {
-      discard({.staged_directory = staged});
+      discard({.staged_directory = staged, .parts = draft.parts});
     } else {
       // If this fails too, the checkpoint is whole, and recovery may adopt it.
       error_of([&] {
@@ -61,6 +70,7 @@ Commit Store::commit(const Draft& draft, const std::string& parent, std::size_t 
 }
 
 void Store::discard(const Draft& draft) {
+  for (const Draft& part : draft.parts) discard(part);
   if (draft.staged_directory.empty()) return;
   shared_.forget(draft.staged_directory);
   // Nothing refers to it, so after a failure the next sweep tries again.

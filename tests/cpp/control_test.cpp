@@ -159,7 +159,9 @@ TEST_F(OneTrial, GivesUpItsSlotBeforeItsLastWriteAndIsFinishedOnlyAfter) {
 }
 
 TEST(ResourcePool, PacksFractionsOntoOneGpuAndNeverSplitsOne) {
-  const auto gpus = [](double amount) { return Resources::demand(Value::Map{{"gpu", amount}}); };
+  const auto gpus = [](double amount) {
+    return Demand{Resources::demand(Value::Map{{"gpu", amount}})};
+  };
   ResourcePool pool(Resources(Value::Map{{"GPU", 2}}));
   const Grant first = pool.acquire(gpus(0.6));
   EXPECT_THAT(pool.acquire(gpus(0.6)).gpus, ElementsAre(1));

@@ -126,6 +126,17 @@ def test_a_reused_instance_is_reset_or_replaced_and_cleaned_up(can_reset, setups
     assert (tmp_path / "calls").read_text().split() == ["setup", "cleanup"] * setups
 
 
+def test_setup_may_change_its_config_and_a_subclass_may_use_plain_private_names():
+    class Greedy(Walker):
+        def setup(self, config):
+            self.position, self._totals = np.zeros(3), config["optimizer"].pop("name")
+
+        def _load(self):
+            raise AssertionError
+
+    assert validate_save_restore(Greedy, {"optimizer": {"name": "sgd"}})
+
+
 def test_a_class_asks_for_its_own_resources(fit):
     class Wide(tune.Trainable):
         @classmethod

@@ -198,3 +198,36 @@ def test_optuna_s_own_storage_gets_each_trial_once_over_a_resume(fit, tmp_path):
 def test_a_bad_answer_names_the_cause(options, cause, fit):
     with pytest.raises(UsageError, match=cause):
         fit(counts_to_four, **options, **BEST)
+
+
+def test_reused_policies_take_the_new_space_and_forget_the_old_trials(fit):
+    searcher = ConcurrencyLimiter(OptunaSearch(), 1)
+    options = {"search_alg": searcher, "stop": [tune.stopper.MaximumIterationStopper(3)], "seed": 0}
+    for low in (0, 5):
+        space = {"x": tune.uniform(low, low + 1), "low": low}
+        (result,) = fit(counts_to_four, space, **options, **BEST)
+        assert (int(result.config["x"]), result.config["low"]) == (low, low)
+        assert result.metrics["training_iteration"] == 3
+        searcher.live_trials.add("cut short")
+
+
+def test_a_searcher_s_objective_is_checked(fit):
+    space = {"x": tune.uniform(0, 1)}
+    results = fit(counts_to_four, space, search_alg=OptunaSearch(metric="los", mode="min"))
+    assert "Did you mean 'loss'" in str(results[0].error)
+    with pytest.raises(UsageError, match="Give only one"):
+        fit(counts_to_four, space, search_alg=OptunaSearch(metric="loss", mode="max"), **BEST)
+
+
+def test_optuna_s_grid_ends_the_search_and_numpy_choices_are_numbers(fit):
+    import numpy as np
+    import optuna
+
+    space = {"x": tune.choice(2 ** np.arange(3))}
+    for _ in range(2):
+        searcher = OptunaSearch(sampler=optuna.samplers.GridSampler({"x": [1, 2, 4]}, seed=0))
+        options = {"search_alg": searcher, "num_samples": 9, "max_concurrent_trials": 1}
+        results = fit(counts_to_four, space, resume=True, **options, **BEST)
+        assert sorted(result.config["x"] for result in results) == [1, 2, 4]
+    given = OptunaSearch(points_to_evaluate=[{"x": 4}])
+    assert fit(counts_to_four, space, search_alg=given, **BEST)[0].config == {"x": 4}

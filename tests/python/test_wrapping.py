@@ -1,3 +1,4 @@
+import pickle
 import shutil
 from pathlib import Path
 
@@ -109,3 +110,26 @@ def test_run_refuses_what_it_cannot_do(options, cause, tmp_path):
     with pytest.raises(waypost.WaypostError, match=cause):
         tune.run(print, storage_path=tmp_path, **options)
     assert list(tmp_path.iterdir()) == []
+
+
+def test_an_analysis_can_be_pickled(tmp_path):
+    space = {"kind": tune.grid_search([int, float])}
+    analysis = tune.run(
+        lambda config: 1 + (config["kind"] is float),
+        config=space,
+        mode="max",
+        storage_path=tmp_path,
+    )
+    assert analysis.best_trial.metric_analysis
+    copy = pickle.loads(pickle.dumps(analysis))
+    assert copy.get_best_config() == {"kind": float}
+    assert [trial.metric_analysis["_metric"]["max"] for trial in copy.trials] == [1, 2]
+
+
+def test_seeding_numpy_repeats_the_configs_but_not_the_ids(fit):
+    results = []
+    for _ in range(3):
+        np.random.seed(0)
+        results += fit(lambda config: 1, {"x": tune.uniform(0, 1)})
+    assert len({result.config["x"] for result in results}) == 1
+    assert len({result.metrics["trial_id"] for result in results}) > 1

@@ -68,7 +68,7 @@ class OnDisk:
             lease.end()
 
     @contextlib.contextmanager
-    def source(self) -> Iterator[_core.Source]:
+    def source(self, rank: int = 0) -> Iterator[_core.Source]:
         with self.open() as reader:
             # Any other may be a copy that the user has edited since.
             if reader and self.committed:
@@ -149,8 +149,9 @@ class InMemory:
     def open(self) -> Iterator[_core.Reader | None]:
         yield _core.Reader.of_source(self._source())
 
-    def source(self) -> contextlib.AbstractContextManager[_core.Source]:
-        source = self._source()
+    def source(self, rank: int = 0) -> contextlib.AbstractContextManager[_core.Source]:
+        """For a rank but 0, the dict has only that rank's pieces."""
+        source = self._source(rank)
         if self.data is None and (reader := _core.Reader.of_source(source)):
             reader.read({}, True)
         return contextlib.nullcontext(source)
@@ -169,13 +170,13 @@ class InMemory:
     def write_file(self, name: str, contents: bytes) -> None:
         self.loose_files[name] = File(0o644, contents)
 
-    def _source(self) -> _core.Source:
+    def _source(self, rank: int = 0) -> _core.Source:
         data = self.data
         if isinstance(data, _core.InMemory):
             _check_same_process(self._pid)
             return data.source(_core.Source.of_memory(None, describe, self.loose_files))
         tree = data if data is None or type(data) is OrderedDict else dict(data)
-        return _core.Source.of_memory(tree, describe, self.loose_files)
+        return _core.Source.of_memory(tree, describe, self.loose_files, rank)
 
 
 def require_directory(path: str) -> None:

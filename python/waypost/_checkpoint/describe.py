@@ -10,9 +10,10 @@ from typing import Any
 
 import cloudpickle
 
-from waypost._checkpoint import dtypes
+from waypost._checkpoint import dtypes, sharding
 from waypost._checkpoint.archive import FILES_KEY
 from waypost._core import Tagged
+from waypost._ranks import PerRank
 
 # Kind, dtype, shape, address (None if the owner is bytes), the owner of the memory, and a sixth
 # item if that memory is a GPU's.
@@ -24,6 +25,10 @@ def describe(leaf: Any) -> Description | Tagged:
     torch = sys.modules.get("torch")
     if torch and (kind is torch.Tensor or kind is torch.nn.Parameter):
         return _describe_torch(torch, leaf)
+    if torch and sharding.is_distributed(leaf):
+        return _describe_distributed(torch, leaf)
+    if kind is PerRank:
+        return Tagged("$per_rank", [None, [leaf.value]])
     numpy = sys.modules.get("numpy")
     if numpy and (kind is numpy.ndarray or kind is numpy.memmap):
         return _describe_numpy("numpy", leaf, leaf)
@@ -76,6 +81,18 @@ def _describe_torch(torch: Any, tensor: Any) -> Description | Tagged:
     if not tensor.is_cpu:
         tensor = tensor.cpu()
     return "torch", dtype, shape, tensor.data_ptr(), tensor
+
+
+def _describe_distributed(torch: Any, tensor: Any) -> Description | Tagged:
+    local = tensor._local_tensor.detach()
+    local = local.wait() if hasattr(local, "wait") else local
+    if not sharding.is_split(tensor):
+        return _describe_torch(torch, local)
+    if (dtype := stored_torch_dtype(tensor.dtype)) in (None, "F4"):
+        raise TypeError(f"a sharded tensor cannot be of {tensor.dtype}")
+    is_own = local.numel() > 0 and sharding.is_first_replica(tensor)
+    slices = [[sharding.local_corner(tensor), list(local.shape), local]] if is_own else []
+    return Tagged("$sharded", [{"dtype": dtype, "shape": list(tensor.shape)}, slices])
 
 
 @functools.cache

@@ -5,7 +5,7 @@ from collections import Counter
 from typing import Any
 
 from waypost import _core, _in_place
-from waypost._checkpoint import describe, dtypes, leaves
+from waypost._checkpoint import describe, dtypes, leaves, sharding
 from waypost._checkpoint.loading import (
     RANDOM_STATES_KEY,
     Slot,
@@ -32,11 +32,17 @@ def load_into(reader: _core.Reader, target: Any) -> None:
     plan = _Plan()
     plan.match(target, saved, "")
     destinations = plan.destinations(Counter(slot.index for slot in slots_in(saved)))
+    if reader.has_pieces():
+        destinations = {}  # The slices are read, and so checked, only afterwards.
     # A damaged file must not leave the objects half loaded.
     reader.verify(list(destinations))
     loaded = load_part(reader, slots_in(saved), destinations)
     loaded.pop(RANDOM_STATES_KEY, None)
-    _in_place.InPlace(target).restore(loaded if is_whole else {key: loaded[key] for key in target})
+    loaded = loaded if is_whole else {key: loaded[key] for key in target}
+    in_place = _in_place.InPlace(target)
+    if reader.has_pieces() or sharding.is_in_use():
+        loaded = sharding.fit(reader, loaded, in_place)
+    in_place.restore(loaded)
 
 
 class _Plan:
@@ -54,7 +60,7 @@ class _Plan:
         elif _in_place.is_stateful(target):
             return  # Its load_state_dict is the judge.
         elif _layout_of(target):
-            self._match_array(target, node, path.rstrip("/"))
+            self._match_array(target, _as_slot(node), path.rstrip("/"))
         elif _holds_state(target):
             saved = members_of(node) or {}
             members = members_of(target) or {}
@@ -74,7 +80,7 @@ class _Plan:
         for key, tensor in state.items():
             if isinstance(tensor, torch.nn.Parameter) and not renames:
                 member_at(node, key, path)
-            slot = unwrap(saved.get(key))
+            slot = _as_slot(unwrap(saved.get(key)))
             layout = None if torch.nn.parameter.is_lazy(tensor) else _layout_of(tensor)
             if not (layout and isinstance(slot, Slot) and slot.spec.kind in leaves.ARRAY_KINDS):
                 continue
@@ -116,6 +122,13 @@ class _Plan:
                 chosen[index] = array
                 end = leaves.address_of(array) + array.nbytes
         return chosen
+
+
+def _as_slot(node: Any) -> Any:
+    """A sharded tensor is checked like any other."""
+    if isinstance(node, sharding.Sliced):
+        return Slot(-1, leaves.Spec("torch", node.dtype, node.shape, 0))
+    return node
 
 
 def _layout_of(value: Any) -> tuple[str, list[int]] | None:

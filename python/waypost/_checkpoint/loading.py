@@ -5,14 +5,14 @@ from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from waypost import _core
+from waypost import _core, _ranks
 from waypost._checkpoint import leaves
+from waypost._checkpoint.describe import describe
+from waypost._checkpoint.sharding import Sliced, Unread
 from waypost._errors import DamagedError, UsageError, WaypostError
 
 # Where a tracked trial keeps the global random states, beside the user's own names.
 RANDOM_STATES_KEY = "__waypost_random__"
-
-_NOT_LOADED = object()
 
 
 @dataclass(eq=False)
@@ -58,7 +58,11 @@ def outline(reader: _core.Reader) -> dict[Any, Any]:
     slots = [Slot(index, leaves.Spec(*spec)) for index, spec in enumerate(reader.tensors())]
 
     def decode(tag: str, payload: Any) -> Any:
-        return _pick(slots, payload) if tag == "$tensor" else _Wrapped(payload[0], payload[1:])
+        if tag == "$tensor":
+            return _pick(slots, payload)
+        if tag == "$sharded":
+            return Sliced(payload[0]["dtype"], payload[0]["shape"], payload[1])
+        return _own_piece(payload[1]) if tag == "$per_rank" else _Wrapped(payload[0], payload[1:])
 
     tree: dict[Any, Any] = unwrap(reader.structure(decode))
     tree.pop(RANDOM_STATES_KEY, None)
@@ -79,6 +83,21 @@ def member_at(node: Any, key: Any, path: str = "") -> Any:
 def load_all(reader: _core.Reader, device: Any = None) -> dict[Any, Any]:
     specs = dict(enumerate(map(leaves.Spec._make, reader.tensors())))
     return _load(reader, specs, {}, device, whole=True)
+
+
+def load_but_slices(reader: _core.Reader) -> dict[Any, Any]:
+    """A sharded tensor stays a Sliced, for `sharding.fit` to read what is needed of it."""
+    if not reader.has_pieces():
+        return load_all(reader)
+    specs = dict(enumerate(map(leaves.Spec._make, reader.tensors())))
+
+    def drop_slices(tag: str, payload: Any) -> Any:
+        for _, _, index in payload[1] if tag == "$sharded" else ():
+            specs.pop(index, None)
+        return payload if tag == "$tensor" else None
+
+    reader.structure(drop_slices)
+    return _load(reader, specs, {}, None, whole=False)
 
 
 def load_part(
@@ -106,8 +125,13 @@ def _load(
 
     def decode(tag: str, payload: Any) -> Any:
         if tag == "$tensor":
-            return _pick(loaded, payload) if whole else loaded.get(payload, _NOT_LOADED)
-        return _NOT_LOADED if any(part is _NOT_LOADED for part in payload) else _build(tag, payload)
+            return _pick(loaded, payload) if whole else loaded.get(payload, Unread(payload))
+        if tag == "$sharded":
+            sliced = Sliced(payload[0]["dtype"], payload[0]["shape"], payload[1])
+            return sliced.whole({}).to(device or "cpu") if whole else sliced
+        return next((part for part in payload if isinstance(part, Unread)), None) or _build(
+            tag, payload
+        )
 
     tree: dict[Any, Any] = reader.structure(decode)
     return tree
@@ -119,7 +143,14 @@ def _pick(tensors: list[Any] | dict[int, Any], index: Any) -> Any:
     return tensors[index]
 
 
+def _own_piece(pieces: list[Any]) -> Any:
+    rank, _ = _ranks.place()
+    return pieces[rank] if rank < len(pieces) else None
+
+
 def _build(tag: str, payload: list[Any]) -> Any:
+    if tag == "$per_rank":
+        return _own_piece(payload[1])
     if tag == "$ordered":
         ordered = OrderedDict(payload[0])
         vars(ordered).update(payload[1])
@@ -145,6 +176,10 @@ def _build(tag: str, payload: list[Any]) -> Any:
 
 def export_tensors(reader: _core.Reader, path: str, key: Any) -> None:
     """Writes the arrays under `key` into one safetensors file, named by their keys from there."""
+    if reader.has_pieces():
+        reader = (
+            _core.Reader.of_source(_core.Source.of_memory(load_all(reader), describe, {})) or reader
+        )
     node: Any = outline(reader)
     keys = (
         [] if key is None else key.split("/") if isinstance(key, str) and key not in node else [key]

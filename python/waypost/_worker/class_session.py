@@ -33,7 +33,7 @@ class ClassSession(Session):
 
     def _train(self, trainable: Trainable, saves: bool) -> None:
         if self.checkpoint:
-            trainable._load(self.checkpoint, self._stored_cursor.get("counters", {}))
+            trainable._waypost_load(self.checkpoint, self._stored_cursor.get("counters", {}))
         if states := self._stored_cursor.get("random"):
             _random_state.set_plain_global_states(states)
         if saves:
@@ -41,7 +41,7 @@ class ClassSession(Session):
             self._client.announce_tracking()
         stop = False
         while not stop:
-            metrics = trainable._take_step()
+            metrics = trainable._waypost_take_step()
             self._forget_snapshot()
             stop, _ = self._client.report(metrics, simplify, saves, saves, None, None)
             if saves:
@@ -53,7 +53,7 @@ class ClassSession(Session):
         with removed_unless_taken(self.lend_directory()) as directory:
             checkpoint = _class_state.capture(trainable, directory)
             cursor = {
-                "counters": trainable._counters(),
+                "counters": trainable._waypost_counters(),
                 "random": _random_state.plain_global_states(),
             }
             with checkpoint._contents.source() as source:

@@ -19,7 +19,7 @@ from waypost._worker import shared_pickle
 # Imports that frameworks put off until first use, and that every trial would otherwise repeat.
 _LAZY_IMPORTS = {
     "numpy": ["numpy.random"],
-    "torch": ["torch._dynamo", "torch.profiler._cupti_monitor"],
+    "torch": ["socket", "torch._dynamo", "torch.profiler._cupti_monitor"],
 }
 
 INITIAL_CHECKPOINT = "initial_checkpoint"

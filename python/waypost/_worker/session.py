@@ -1,5 +1,6 @@
 """A running trial, as its own code sees it."""
 
+import contextlib
 import itertools
 import os
 import sys
@@ -7,15 +8,14 @@ import threading
 from collections.abc import Callable, Iterator, Mapping
 from typing import Any, NoReturn
 
-from waypost import _core, _random_state
-from waypost._checkpoint import RANDOM_STATES_KEY, Checkpoint, loading
-from waypost._checkpoint.contents import Resumed
+from waypost import _core
+from waypost._checkpoint import Checkpoint
+from waypost._checkpoint.contents import OnDisk, Resumed
 from waypost._errors import UsageError
-from waypost._in_place import InPlace
 from waypost._metrics import simplify
-from waypost._worker import as_built
 from waypost._worker.payload import INITIAL_CHECKPOINT, Payload
 from waypost._worker.signals import Deferral
+from waypost._worker.tracked import Tracked
 
 # After this many, a function that mentions tune.steps is taken not to be using it.
 _MAX_REPORTS_BEFORE_LOOP = 4
@@ -47,6 +47,10 @@ class Session:
         self._stopped = False
         self._exit_deadline_s = payload.exit_deadline_s
         self._deferral: Deferral | None = None
+        self._rank: int = start.get("rank", 0)
+        self._leftovers = contextlib.ExitStack()
+        if start.get("ranks", 1) > 1:
+            self._defer_signals()  # It may be only rank 0 that saves.
 
         # Without a loop, reports are the steps.
         self._resumes_loop: bool = cursor.get("loop", False)
@@ -59,9 +63,10 @@ class Session:
         self._reports_after_loop = 0
         self._recorded_after_loop: int = cursor.get("after", 0)
 
-        self._tracked: dict[str, InPlace] | None = None
-        self._as_built: dict[str, as_built.Settings] = {}
-        self._saved: dict[Any, Any] | None = None  # What `track` has yet to restore.
+        self._tracked: Tracked | None = None
+        self._save_points = 0
+        self._passes_in_step = 0  # Over the data of a tracked loader.
+        self._batch_is_scored = False
         self._scored = False  # The latest report describes the present state.
         self._unsaved = self.checkpoint is None or self._starts_from_given
 
@@ -82,16 +87,16 @@ class Session:
         with self._lock:
             self._forget_snapshot()
             can_pause = not is_last and self._can_pause(checkpoint)
-            if checkpoint is None:
+            if checkpoint is None or (self._rank > 0 and _is_stored(checkpoint)):
                 stop, _ = self._client.report(metrics, simplify, tracked, can_pause, None, None)
             else:
                 self._defer_signals()
                 cursor = self._cursor(self._steps_done + self._in_loop)
-                with checkpoint._contents.source() as source:
+                with checkpoint._contents.source(self._rank) as source:
                     stop, _ = self._client.report(
                         metrics, simplify, tracked, can_pause, source, cursor
                     )
-            self._scored = self._unsaved = True
+            self._scored = self._batch_is_scored = self._unsaved = True
             if self._in_loop and (tracked or not stop):
                 return
             if not self._loop_began:
@@ -127,6 +132,7 @@ class Session:
 
     def close(self) -> None:
         self._forget_snapshot()
+        self._leftovers.close()
         if self._deferral:
             self._deferral.end()
 
@@ -142,44 +148,30 @@ class Session:
     def lend_directory(self) -> str:
         return self._client.lend_directory()
 
+    def private_copy(self) -> Any:
+        from waypost._worker.private_copy import make_private_copy
+
+        copy = make_private_copy(self.checkpoint, self.lend_directory(), self._rank)
+        self._leftovers.push(copy)
+        return copy
+
+    def send_profile(self, profile: dict[str, Any]) -> None:
+        if self._rank == 0 and "rank" in self.start and os.getpid() == self._pid:
+            self._client.notify({"op": "profile", "profile": profile})
+
     def track(self, objects: dict[str, Any]) -> None:
         self._check_caller()
         if self._loop_began:
             raise UsageError("Call tune.track before tune.steps, so that all is restored in time.")
         first = self._tracked is None
         if self._tracked is None:
-            self._tracked = {}
             self._defer_signals()
             self._client.announce_tracking()
-            if self.checkpoint:
-                with self.checkpoint._open_dict() as reader:
-                    self._saved = loading.load_all(reader)
+            self._tracked = Tracked(self.checkpoint, self.start)
         for name, target in objects.items():
-            if name in self._tracked or name == RANDOM_STATES_KEY:
-                raise UsageError(f"'{name}' is tracked already. Give each object its own name.")
-            tracked = InPlace(target)
-            if not tracked.is_restorable():
-                raise UsageError(
-                    f"tune.track cannot restore '{name}', of type {type(target).__name__}, in "
-                    f"place. Keep it in a dict and track that: state = {{'{name}': ...}}."
-                )
-            self._tracked[name] = tracked
-            self._as_built[name] = as_built.settings_of(tracked)
-            if self._saved is None:
-                continue
-            if name not in self._saved:
-                raise UsageError(
-                    f"The trial resumes from {self.checkpoint}, which has no '{name}'. Track the "
-                    "same names as before, or start the search again under another name."
-                )
-            built = self._saved.get(RANDOM_STATES_KEY, {}).get("as_built", {}).get(name, {})
-            saved = as_built.with_new_settings(self._saved.pop(name), built, self._as_built[name])
-            if not tracked.restore(saved):
-                raise UsageError(
-                    f"The checkpoint's '{name}' has another type or shape than the tracked one."
-                )
+            self._tracked.add(name, target)
         if first and not (self._resumes_loop or self._starts_from_given):
-            self._restore_random_states()
+            self._tracked.restore_random_states(self._steps_done)
 
     def steps(self, count: int | None) -> Iterator[int]:
         self._check_caller()
@@ -195,9 +187,10 @@ class Session:
         return self._loop(count, reported_before)
 
     def _loop(self, count: int | None, reported_before: bool) -> Iterator[int]:
-        if self._resumes_loop:
-            self._restore_random_states()
-        self._saved = None
+        if self._tracked and self._resumes_loop:
+            self._tracked.restore_random_states(self._steps_done)
+        if self._tracked:
+            self._tracked.forget_saved()
         if reported_before:
             # Only a checkpoint from inside the loop tells a resume to skip those reports.
             self._save_point(must_save=True)
@@ -206,7 +199,7 @@ class Session:
         try:
             for step in itertools.count(first) if count is None else range(first, count):
                 self._scored, self._unsaved, self._recorded_after_loop = False, True, 0
-                self._left_a_step = True
+                self._left_a_step, self._passes_in_step = True, 0
                 yield step
                 self._left_a_step = False
                 self._steps_done = step + 1
@@ -226,26 +219,47 @@ class Session:
             stop, save = self._client.save_point(
                 self._steps_done, self._scored, must_save, returned
             )
+            self._save_points += 1
+            self._passes_in_step = 0
             if save:
-                state = {name: tracked.state() for name, tracked in self._tracked.items()}
-                state[RANDOM_STATES_KEY] = {
-                    **_random_state.global_states(),
-                    "as_built": self._as_built,
-                }
-                with Checkpoint.from_dict(state)._contents.source() as source:
-                    # Only `extend` or a clone goes on from a return, and then with the next step.
-                    steps = self._steps_done + (returned and self._left_a_step)
-                    self._client.save(source, self._cursor(steps))
-                self._unsaved = False
+                # Only `extend` or a clone goes on from a return, and then with the next step.
+                self._save_tracked(
+                    self._tracked, self._steps_done + (returned and self._left_a_step)
+                )
             if stop:
+                self._stop()
+
+    def _save_tracked(self, tracked: Tracked, steps: int) -> None:
+        with Checkpoint.from_dict(tracked.state())._contents.source(self._rank) as source:
+            self._client.save(source, self._cursor(steps))
+        self._unsaved = False
+
+    def begin_pass(self, loader: object) -> int | None:
+        """A ticket for `between_batches`, if running the step again from the loader's place is right.
+
+        That holds only for its first pass: a resume would make an earlier one again.
+        """
+        if not (self._tracked and self._tracked.holds(loader) and os.getpid() == self._pid):
+            return None
+        self._passes_in_step += 1
+        may_leave = self._passes_in_step == 1 and (
+            self._in_loop or not (self._loop_began or self._expects_loop)
+        )
+        return self._save_points if may_leave else None
+
+    def between_batches(self, ticket: int) -> None:
+        if self._tracked is None or ticket != self._save_points or self._stopped:
+            return
+        with self._lock:
+            self._forget_snapshot()
+            scored, self._batch_is_scored = self._batch_is_scored, False
+            leaves, _ = self._client.mid_step(self._steps_done, scored)
+            if leaves:
+                self._save_tracked(self._tracked, self._steps_done)
                 self._stop()
 
     def _cursor(self, steps: int) -> dict[str, Any]:
         return {"loop": self._loop_began, "steps": steps, "after": self._reports_after_loop}
-
-    def _restore_random_states(self) -> None:
-        if self._saved and RANDOM_STATES_KEY in self._saved:
-            _random_state.set_global_states(self._saved[RANDOM_STATES_KEY])
 
     def _stop(self) -> NoReturn:
         self._stopped = True
@@ -259,6 +273,11 @@ class Session:
             raise UsageError("Only the trial's own process can report, not a child of it.")
         if self._stopped:
             self._finish_and_exit(None)  # The trial caught StopTrial and carried on.
+
+
+def _is_stored(checkpoint: Checkpoint) -> bool:
+    """Such a one is whole already, so the other ranks have nothing to add."""
+    return isinstance(checkpoint._contents, OnDisk) and checkpoint._contents.committed
 
 
 def _resume_point(

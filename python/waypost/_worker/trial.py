@@ -12,6 +12,7 @@ from waypost._space_codec import bind_config
 from waypost._trial_error import describe_exception
 from waypost._worker import session as sessions
 from waypost._worker.class_session import ClassSession
+from waypost._worker.group import Group, explain_failure
 from waypost._worker.payload import Payload
 
 
@@ -24,10 +25,13 @@ def run_trial(
     """Returns the trial's error or None, and whether the function ran to its end."""
     pid = os.getpid()
     error, returned = None, False
+    group = None
     try:
         client.make_directory()
         if payload.chdir:
             os.chdir(start["directory"])
+        if "rank" in start:
+            group = Group(client, start)
         function = payload.function
         kind = ClassSession if isinstance(function, type) else sessions.Session
         session = sessions.current = kind(client, start, payload, finish_and_exit)
@@ -38,9 +42,14 @@ def run_trial(
         else:
             outcome = function(config)
             returned = not isinstance(outcome, GeneratorType)
-            for output in [outcome] if returned else outcome:
-                _report_output(session, output, returned)
+            for output in () if returned else outcome:
+                if metrics := _metrics_in(output):
+                    session.report(metrics, None)
+            is_leader = start.get("rank", 0) == 0
+            metrics = _metrics_in(outcome) if returned and is_leader else {}
             returned = True
+            if group.agree_on_output(bool(metrics)) if group else metrics:
+                session.report(metrics, None, is_last=True)
             session.on_return()
     except sessions.StopTrial:
         pass
@@ -48,7 +57,10 @@ def run_trial(
         if os.getpid() != pid and isinstance(raised, SystemExit):
             os._exit(raised.code if isinstance(raised.code, int) else int(raised.code is not None))
         error = describe_exception(raised, _advice(raised, payload, start))
+        error = explain_failure(error) if group else error
     finally:
+        if group and os.getpid() == pid:
+            group.leave(stays=start["reuse"] and not error)
         if sessions.current:
             sessions.current.close()
         sessions.current = None
@@ -57,18 +69,15 @@ def run_trial(
     return error, returned
 
 
-def _report_output(session: sessions.Session, output: Any, is_last: bool) -> None:
+def _metrics_in(output: Any) -> Mapping[str, Any]:
     if isinstance(output, Mapping):
-        metrics = output
-    elif output is None or isinstance(output, Number):
-        metrics = {"_metric": output} if output else {}
-    else:
-        raise UsageError(
-            f"The trainable returned a {type(output).__name__}. "
-            "Return a dict of metrics, a number or nothing."
-        )
-    if metrics:
-        session.report(metrics, None, is_last)
+        return output
+    if output is None or isinstance(output, Number):
+        return {"_metric": output} if output else {}
+    raise UsageError(
+        f"The trainable returned a {type(output).__name__}. "
+        "Return a dict of metrics, a number or nothing."
+    )
 
 
 def _advice(error: BaseException, payload: Payload, start: dict[str, Any]) -> str:

@@ -40,7 +40,7 @@ from waypost.tune._result import Result
 from waypost.tune._result_grid import ResultGrid
 from waypost.tune._run import run, run_experiments
 from waypost.tune._tuner import Tuner
-from waypost.tune._wrapping import with_parameters, with_resources
+from waypost.tune._wrapping import with_parameters, with_resources, with_workers
 from waypost.tune.analysis import ExperimentAnalysis
 from waypost.tune.callback import Callback
 from waypost.tune.execution.placement_groups import PlacementGroupFactory
@@ -105,4 +105,5 @@ __all__ = [
     "utils",
     "with_parameters",
     "with_resources",
+    "with_workers",
 ]

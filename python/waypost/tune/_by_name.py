@@ -17,6 +17,7 @@ _SCHEDULERS = {
     "pbt": schedulers.PopulationBasedTraining,
     "pbt_replay": schedulers.PopulationBasedTrainingReplay,
     "pb2": schedulers.PB2,
+    "resource_changing": schedulers.ResourceChangingScheduler,
 }
 
 

@@ -189,7 +189,13 @@ class RunConfig:
     checkpoint_config: CheckpointConfig | None = None
     sync_config: SyncConfig | None = None
     verbose: int | None = None
-    stop: Mapping[str, Any] | Stopper | Callable[[str, dict[str, Any]], bool] | None = None
+    stop: (
+        Mapping[str, Any]
+        | Stopper
+        | Sequence[Stopper]
+        | Callable[[str, dict[str, Any]], bool]
+        | None
+    ) = None
     callbacks: Sequence[Callback] | None = None
     progress_reporter: ProgressReporter | None = None
     log_to_file: bool | str | Sequence[str] = False
@@ -238,9 +244,9 @@ class RunConfig:
 
     def _check_code(self) -> None:
         stop = self.stop
-        if not (stop is None or isinstance(stop, Mapping) or callable(stop)) or isinstance(
-            stop, type
-        ):
+        if not (
+            stop is None or isinstance(stop, Mapping | list | tuple) or callable(stop)
+        ) or isinstance(stop, type):
             raise UsageError(
                 "stop must be a dict such as {'training_iteration': 10}, a function of a trial's "
                 f"id and result, or an instance of a Stopper, not {stop!r}."

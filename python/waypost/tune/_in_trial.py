@@ -5,7 +5,7 @@ import itertools
 import os
 import warnings
 from collections.abc import Iterator, Mapping
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from waypost._checkpoint import Checkpoint
 from waypost._errors import UsageError
@@ -13,6 +13,9 @@ from waypost._staging import removed_unless_taken
 from waypost._worker import session
 from waypost.tune import _checks
 from waypost.tune.execution.placement_groups import PlacementGroupFactory
+
+if TYPE_CHECKING:
+    from waypost._worker.private_copy import PrivateCopy
 
 
 def report(metrics: Mapping[str, Any], *, checkpoint: Checkpoint | None = None) -> None:
@@ -90,13 +93,31 @@ class TuneContext:
         return PlacementGroupFactory._of(granted)
 
     def get_world_rank(self) -> int:
-        return 0
+        return int(self._start().get("rank", 0))
 
     def get_world_size(self) -> int:
-        return 1
+        return int(self._start().get("ranks", 1))
 
-    get_local_rank = get_node_rank = get_world_rank
+    get_local_rank = get_world_rank
     get_local_world_size = get_world_size
+
+    def get_node_rank(self) -> int:
+        return 0
+
+    @property
+    def rescale_count(self) -> int:
+        """How often the trial's workers or resources have changed."""
+        return int(self._start().get("rescale_count", 0))
+
+    def private_copy(self) -> "PrivateCopy":
+        """A directory with this rank's own writable copy of the checkpoint, or empty without one.
+
+        It is removed when the trial ends, or sooner by a `with` block.
+        """
+        if session.current is None:
+            raise UsageError("private_copy is for a trial. Elsewhere, use checkpoint.to_directory.")
+        copy: PrivateCopy = session.current.private_copy()
+        return copy
 
     def get_experiment_name(self) -> str:
         return os.path.basename(str(self._start().get("experiment", "")))

@@ -12,9 +12,14 @@ from waypost.tune._configs import RunConfig, TuneConfig
 from waypost.tune._hosting.callbacks import follows_checkpoints
 from waypost.tune._hosting.user_code import UserCode, is_built_in
 from waypost.tune._wrapping import Demand, Runnable, name_of, overrides
-from waypost.tune.schedulers import FIFOScheduler, TrialScheduler
+from waypost.tune.schedulers import (
+    ElasticScheduler,
+    FIFOScheduler,
+    ResourceChangingScheduler,
+    TrialScheduler,
+)
 from waypost.tune.search import BasicVariantGenerator, ConcurrencyLimiter
-from waypost.tune.stopper import FunctionStopper, Stopper
+from waypost.tune.stopper import CombinedStopper, FunctionStopper, Stopper
 from waypost.tune.trainable import Trainable
 
 _SCHEDULER_HOOKS = (
@@ -51,7 +56,9 @@ def plan_search(
     path: str, function: Runnable, resources: Demand, space: Any, tune: TuneConfig, run: RunConfig
 ) -> Plan:
     settings = {"trainable": name_of(function), **tune._settings(), **run._settings()}
-    stop = None if isinstance(run.stop, Mapping) else run.stop
+    stop: Any = None if isinstance(run.stop, Mapping) else run.stop
+    if isinstance(stop, list | tuple):
+        stop = CombinedStopper(*stop)
     callbacks = list(run.callbacks or ())
     code = UserCode(
         stop=stop if stop is None or isinstance(stop, Stopper) else FunctionStopper(stop),
@@ -74,6 +81,9 @@ def plan_search(
 def set_scheduler(plan: Plan, given: TrialScheduler | str | None) -> None:
     scheduler = create_scheduler(given) if isinstance(given, str) else given
     scheduler = FIFOScheduler() if scheduler is None else scheduler
+    if isinstance(scheduler, ElasticScheduler | ResourceChangingScheduler):
+        _set_sizing(plan, scheduler)
+        return
     description = plan.settings["scheduler"] = scheduler._describe()
     kind = type(scheduler)
     built_in = next(base for base in kind.__mro__ if base.__module__.startswith("waypost."))
@@ -90,11 +100,31 @@ def set_scheduler(plan: Plan, given: TrialScheduler | str | None) -> None:
         plan.space = scheduler._complete_space(plan.space)
 
 
+def _set_sizing(plan: Plan, scheduler: ElasticScheduler | ResourceChangingScheduler) -> None:
+    if isinstance(scheduler._base, ElasticScheduler | ResourceChangingScheduler):
+        raise UsageError("Only one scheduler can decide the trials' sizes.")
+    set_scheduler(plan, scheduler._base)
+    if isinstance(scheduler, ResourceChangingScheduler):
+        plan.code.resizer = scheduler if scheduler._function else None
+    elif "class" in plan.settings["scheduler"]:
+        raise UsageError("The base of ElasticScheduler must be a built-in scheduler, as it is.")
+    else:
+        plan.settings["scheduler"]["elastic"] = {"fairness": scheduler._fairness}
+
+
 def _set_searcher(plan: Plan, given: Any) -> None:
     settings = plan.settings
     searcher = outermost = create_searcher(given) if isinstance(given, str) else given
     if searcher is None:
         return
+    metric, mode = searcher.metric, searcher.mode
+    if metric in (None, settings["metric"]) and {str(mode), settings["mode"]} == {"min", "max"}:
+        raise UsageError(
+            f"The searcher has mode={mode!r}, and the search the other. Give only one."
+        )
+    settings["searcher_metrics"] = (
+        metric if isinstance(metric, list) else [metric] if metric else []
+    )
     limits = [settings["max_concurrent_trials"]]
     while type(searcher) is ConcurrencyLimiter and not searcher.batch:
         limits.append(searcher.max_concurrent)
@@ -102,6 +132,11 @@ def _set_searcher(plan: Plan, given: Any) -> None:
     is_random = isinstance(searcher, BasicVariantGenerator)
     description = searcher._describe() if is_random or is_built_in(searcher) else None
     if description is None:
+        if isinstance(getattr(searcher, "searcher", None), BasicVariantGenerator):
+            raise UsageError(
+                "Random search learns nothing, so it needs no Repeater or batches. To repeat "
+                "configs, add a grid_search over seeds; for a limit, set max_concurrent_trials."
+            )
         plan.code.search_alg = outermost
         settings["searcher"] = {"kind": "python", "class": type(searcher).__name__}
         return

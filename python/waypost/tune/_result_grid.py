@@ -5,6 +5,8 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any, overload
 
+import cloudpickle
+
 from waypost import _core
 from waypost._errors import UsageError, WaypostError
 from waypost._metrics import flatten
@@ -39,6 +41,11 @@ class ResultGrid(Sequence[Result]):
         if index not in self._built:
             self._built[index] = build_result(self._results, self._path, index, self._space)
         return self._built[index]
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """A copy reads the experiment again, and has the objects that the configs hold."""
+        objective = {"_default_metric": self._default_metric, "_default_mode": self._default_mode}
+        return _reopen, (self._path, cloudpickle.dumps(self._space)), objective
 
     def __repr__(self) -> str:
         return f"ResultGrid({len(self)} trials, {self.num_errors} failed, in {self._path!r})"
@@ -120,3 +127,7 @@ class ResultGrid(Sequence[Result]):
         if self.num_errors:
             message += f" {self.num_errors} of {len(self)} trials failed; see .errors."
         return message
+
+
+def _reopen(path: str, space: bytes) -> ResultGrid:
+    return ResultGrid(_core.Results.read(path), path, cloudpickle.loads(space))

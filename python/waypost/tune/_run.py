@@ -48,6 +48,10 @@ def run(
     continues the experiment called `name`: True or "AUTO", which may end in "+ERRORED",
     "+RESTART_ERRORED", "+ERRORED_ONLY" or "+RESTART_ERRORED_ONLY".
     """
+    if isinstance(run_or_experiment, list):
+        if len(run_or_experiment) != 1:
+            raise UsageError("tune.run takes one experiment. Use tune.run_experiments for several.")
+        run_or_experiment = run_or_experiment[0]
     if isinstance(run_or_experiment, Experiment):
         given = {key: value for key, value in locals().items() if key in _OWN_KEYWORDS}
         experiment = run_or_experiment

@@ -18,7 +18,7 @@ from waypost.tune._hosting.user_code import UserCode
 from waypost.tune._plan import Plan, checked_space, plan_search, set_scheduler
 from waypost.tune._result_grid import ResultGrid
 from waypost.tune._search import run_search
-from waypost.tune._wrapping import Runnable, name_of, split_resources
+from waypost.tune._wrapping import Runnable, name_of, taken_apart
 from waypost.tune.schedulers import TrialScheduler
 
 
@@ -36,7 +36,8 @@ class Tuner:
         _checks.instance("tune_config", tune_config, TuneConfig, "a TuneConfig")
         _checks.instance("run_config", run_config, RunConfig, "a RunConfig")
         run_config = run_config or RunConfig()
-        function, resources = split_resources(trainable)
+        wrapped = taken_apart(trainable)
+        function, resources = wrapped.function, wrapped.resources
         storage = local_path(run_config.storage_path or "~/waypost_results")
         self._unnamed = run_config.name is None
         self._results: ResultGrid | None = None
@@ -48,6 +49,7 @@ class Tuner:
             tune_config or TuneConfig(),
             run_config,
         )
+        self._plan.settings["workers"] = wrapped.workers
 
     @staticmethod
     def can_restore(path: PathLike, storage_filesystem: Any = None) -> bool:
@@ -78,9 +80,11 @@ class Tuner:
         """
         require_local_filesystem(storage_filesystem)
         path = local_path(path)
-        function, resources = split_resources(trainable)
+        wrapped = taken_apart(trainable)
+        function, resources = wrapped.function, wrapped.resources
         stored = _core.Results.read(path)
         settings = stored.settings()
+        settings["workers"] = wrapped.workers or settings.get("workers")
         plan = Plan(
             path=path,
             function=function,

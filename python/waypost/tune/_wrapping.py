@@ -1,16 +1,18 @@
 """A trainable, with the resources that it asks for and the data that is bound to it."""
 
+import dataclasses
 import functools
 import inspect
 import re
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
+from datetime import timedelta
 from typing import Any
 
 from waypost import _core
 from waypost._errors import UsageError
 from waypost._plain import plain_numbers
-from waypost.tune import registry
+from waypost.tune import _checks, registry
 from waypost.tune.execution.placement_groups import PlacementGroupFactory
 from waypost.tune.trainable import Trainable
 
@@ -20,27 +22,61 @@ Amounts = Mapping[str, Any] | PlacementGroupFactory
 Demand = Amounts | Callable[[dict[str, Any]], Amounts]
 
 
+_MAX_WORKERS = 1024
+
+
 @dataclass(frozen=True)
-class WithResources:
+class Wrapped:
     function: Runnable
-    resources: Demand
+    resources: Demand | None = None
+    workers: dict[str, Any] | None = None  # As the engine's settings have it.
+
+    @property
+    def __name__(self) -> str:
+        return name_of(self.function)
 
     def __call__(self, *arguments: Any, **keywords: Any) -> Any:
         return self.function(*arguments, **keywords)
 
 
 def with_resources(trainable: Runnable | str, resources: Demand) -> Runnable:
-    """The same trainable, asking for `resources` in place of one CPU.
+    """The same trainable, asking for `resources` in place of one CPU, for each of its ranks.
 
     That is a dict of "cpu", "gpu", "memory" (bytes) and custom names, a PlacementGroupFactory, or
     a function from the config to either. Amounts may be fractions. What is not named is 0, CPUs
     included.
     """
-    function, _ = _unwrap(trainable)
+    wrapped = _unwrap(trainable)
     if not callable(resources):
         amounts = _core.normalize_resources(plain_demand(resources))
         resources = resources if isinstance(resources, PlacementGroupFactory) else amounts
-    return WithResources(function, resources)
+    return dataclasses.replace(wrapped, resources=resources)
+
+
+def with_workers(
+    trainable: Runnable | str,
+    workers: int | tuple[int, int],
+    *,
+    timeout_s: float | timedelta = 1800,
+) -> Runnable:
+    """The same function, run by that many processes that have torchrun's variables.
+
+    A range, `(least, most)`, lets a trial be rescaled. The trial fails if a rank keeps the others
+    waiting for `timeout_s`.
+    """
+    wrapped = _unwrap(trainable)
+    if isinstance(wrapped.function, type):
+        raise UsageError("with_workers takes a function. Use tune.track and tune.steps in one.")
+    bounds = list(workers) if isinstance(workers, list | tuple) else [workers, workers]
+    bounds = [_checks.whole("A number of workers", each, 1) for each in bounds]
+    if len(bounds) != 2 or not bounds[0] <= bounds[1] <= _MAX_WORKERS:
+        raise UsageError(
+            f"workers must be a number or (least, most), up to {_MAX_WORKERS}, not {workers!r}."
+        )
+    seconds = _checks.seconds("timeout_s", 0 if timeout_s is None else timeout_s)
+    return dataclasses.replace(
+        wrapped, workers={"min": bounds[0], "max": bounds[1], "timeout_s": seconds}
+    )
 
 
 def with_parameters(trainable: Runnable | str, **kwargs: Any) -> Runnable:
@@ -48,12 +84,16 @@ def with_parameters(trainable: Runnable | str, **kwargs: Any) -> Runnable:
 
     They are no part of the config. All trials share one copy of them in memory.
     """
-    function, resources = _unwrap(trainable)
+    wrapped = _unwrap(trainable)
+    function = wrapped.function
     bound: Runnable = functools.partial(function, **kwargs)
     if isinstance(function, type) and issubclass(function, Trainable):
-        members = {"_parameters": function._parameters | kwargs, "__module__": function.__module__}
+        keywords = function._waypost_parameters | kwargs
+        members = {"_waypost_parameters": keywords, "__module__": function.__module__}
         bound = type(function.__name__, (function,), members)
-    return bound if resources is None else WithResources(bound, resources)
+    else:
+        vars(bound)["__name__"] = name_of(function)
+    return bound if wrapped == Wrapped(function) else dataclasses.replace(wrapped, function=bound)
 
 
 def plain_demand(resources: Any) -> Any:
@@ -65,14 +105,15 @@ def plain_demand(resources: Any) -> Any:
     return plain_numbers(resources) if isinstance(resources, Mapping) else repr(resources)
 
 
-def split_resources(trainable: Runnable | str) -> tuple[Runnable, Demand | None]:
-    function, resources = _unwrap(trainable)
+def taken_apart(trainable: Runnable | str) -> Wrapped:
+    wrapped = _unwrap(trainable)
+    function = wrapped.function
     if not isinstance(function, type):
         _check_signature(function)
-    elif resources is None and overrides(function, Trainable, "default_resource_request"):
+    elif wrapped.resources is None and overrides(function, Trainable, "default_resource_request"):
         request = function.default_resource_request  # type: ignore[attr-defined]
-        return function, lambda config: request(config) or {"CPU": 1}
-    return function, resources
+        return Wrapped(function, lambda config: request(config) or {"CPU": 1})
+    return wrapped
 
 
 def overrides(kind: type, base: type, *names: str) -> bool:
@@ -84,18 +125,18 @@ def overrides(kind: type, base: type, *names: str) -> bool:
 _WANTED = "The trainable must be a function of one argument, the config"
 
 
-def _unwrap(trainable: Any) -> tuple[Runnable, Demand | None]:
+def _unwrap(trainable: Any) -> Wrapped:
     if isinstance(trainable, str):
         trainable = registry._find(trainable)
-    if isinstance(trainable, WithResources):
-        return trainable.function, trainable.resources
+    if isinstance(trainable, Wrapped):
+        return trainable
     if isinstance(trainable, Trainable):
         raise UsageError(f"Pass the class {type(trainable).__name__} itself, not an instance.")
     if not callable(trainable) or (
         isinstance(trainable, type) and not issubclass(trainable, Trainable)
     ):
         raise UsageError(f"{_WANTED}, or a subclass of tune.Trainable, not {trainable!r}.")
-    return trainable, None
+    return Wrapped(trainable)
 
 
 def _check_signature(function: Runnable) -> None:

@@ -158,9 +158,11 @@ class ExperimentAnalysis:
         path = os.path.join(trial.path, stored["all"][index]["name"])
         return Checkpoint._from_store(path, stored["experiment"])
 
-    def get_last_checkpoint(self, trial: Trial | None = None) -> Checkpoint | None:
-        """By default, of the trial that ran the most iterations."""
-        trial = trial or self.get_best_trial("training_iteration", "max")
+    def get_last_checkpoint(
+        self, trial: Trial | None = None, metric: str = "training_iteration", mode: str = "max"
+    ) -> Checkpoint | None:
+        """Of that trial, or else of the best by `metric` and `mode`."""
+        trial = trial or self.get_best_trial(metric, mode)
         return trial.checkpoint if trial else None
 
     def _build_trial(self, index: int, trainable_name: str) -> Trial:

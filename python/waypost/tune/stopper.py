@@ -34,6 +34,9 @@ class Stopper:
         """Whether to end the search."""
         return False
 
+    def _forget_trials(self) -> None:
+        """Another search begins, and with the same seed it has the same trial ids."""
+
 
 class NoopStopper(Stopper):
     """Stops nothing."""
@@ -62,6 +65,10 @@ class CombinedStopper(Stopper):
     def stop_all(self) -> bool:
         return any(each.stop_all() for each in self._stoppers)
 
+    def _forget_trials(self) -> None:
+        for each in self._stoppers:
+            each._forget_trials()
+
 
 class MaximumIterationStopper(Stopper):
     """Stops a trial at its `max_iter`th result."""
@@ -73,6 +80,9 @@ class MaximumIterationStopper(Stopper):
     def __call__(self, trial_id: str, result: dict[str, Any]) -> bool:
         self._seen[trial_id] += 1
         return self._seen[trial_id] >= self._max_iter
+
+    def _forget_trials(self) -> None:
+        self._seen.clear()
 
 
 class TimeoutStopper(Stopper):
@@ -121,6 +131,10 @@ class TrialPlateauStopper(Stopper):
         ):
             return False
         return self._seen[trial_id] >= self._needed and _deviation(values) < self._std
+
+    def _forget_trials(self) -> None:
+        self._seen.clear()
+        self._values.clear()
 
 
 class ExperimentPlateauStopper(Stopper):

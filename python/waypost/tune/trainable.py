@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import copy
 import functools
 import os
 import time
@@ -45,16 +44,17 @@ class Trainable:
     """Subclass it and write `setup` and `step`, and `save_checkpoint` and `load_checkpoint`.
 
     A search drives it one step at a time. Outside one, call `train`, `save`, `restore` and `stop`.
+    Its private names start with `_waypost`, to stay clear of a subclass's.
     """
 
-    _parameters: ClassVar[dict[str, Any]] = {}
+    _waypost_parameters: ClassVar[dict[str, Any]] = {}
 
     def __init__(self, config: Mapping[str, Any] | None = None) -> None:
         self.config: dict[str, Any] = dict(config or {})
-        self._own_logdir: str | None = None
+        self._waypost_own_logdir: str | None = None
         self._last_result: dict[str, Any] = {}
-        self._set_counters({})
-        self.setup(copy.copy(self.config), **self._parameters)
+        self._waypost_set_counters({})
+        self.setup(_copied(self.config), **self._waypost_parameters)
 
     def setup(self, config: dict[str, Any]) -> None:
         """Build the model and whatever else the steps need."""
@@ -112,18 +112,18 @@ class Trainable:
         """The trial's directory. Outside a search, one is made under ~/waypost_results."""
         if _in_trial.get_context().get_trial_id():
             return _in_trial.get_context().get_trial_dir()
-        if self._own_logdir is None:
-            self._own_logdir = _new_directory(
+        if self._waypost_own_logdir is None:
+            self._waypost_own_logdir = _new_directory(
                 local_path("~/waypost_results"), f"{type(self).__name__}_"
             )
-        return self._own_logdir
+        return self._waypost_own_logdir
 
     def get_config(self) -> dict[str, Any]:
         return self.config
 
     def train(self) -> dict[str, Any]:
         """Run one step. Returns its metrics, with the counters filled in."""
-        self._take_step()
+        self._waypost_take_step()
         return dict(self._last_result)
 
     def save(self, checkpoint_dir: PathLike | None = None) -> Saved:
@@ -137,52 +137,52 @@ class Trainable:
                 _class_state.write(self, staged)
                 target = _new_directory(self.logdir, f"checkpoint_{self._iteration:06}_")
                 os.rename(staged, target)
-        return Saved(Checkpoint(target), {**self._last_result, **self._counters()})
+        return Saved(Checkpoint(target), {**self._last_result, **self._waypost_counters()})
 
     def restore(self, checkpoint_path: Saved | Checkpoint | PathLike) -> None:
         """The counters continue from what `save` gave. A bare path or checkpoint has none."""
         given = checkpoint_path
         if isinstance(given, Saved):
-            self._load(given.checkpoint, given.metrics)
+            self._waypost_load(given.checkpoint, given.metrics)
         else:
-            self._load(given if isinstance(given, Checkpoint) else Checkpoint(given), {})
+            self._waypost_load(given if isinstance(given, Checkpoint) else Checkpoint(given), {})
 
     def save_to_object(self) -> bytes:
         """The checkpoint and the counters, as the bytes of a tar."""
         with removed_unless_taken(_new_directory(self.logdir, ".saving_")) as staged:
             checkpoint = _class_state.capture(self, staged)
-            checkpoint.update_metadata({_COUNTERS_KEY: self._counters()})
+            checkpoint.update_metadata({_COUNTERS_KEY: self._waypost_counters()})
             return checkpoint.to_bytes()
 
     def restore_from_object(self, obj: bytes) -> None:
         checkpoint = Checkpoint.from_bytes(obj)
         counters = checkpoint.get_metadata().get(_COUNTERS_KEY, {})
         if _class_state.holds_dict(checkpoint):
-            self._load(checkpoint, counters)
+            self._waypost_load(checkpoint, counters)
             return
         with removed_unless_taken(_new_directory(self.logdir, ".restoring_")) as unpacked:
-            self._load(Checkpoint(checkpoint.to_directory(unpacked)), counters)
+            self._waypost_load(Checkpoint(checkpoint.to_directory(unpacked)), counters)
 
     def reset(self, new_config: Mapping[str, Any]) -> bool:
         """Start over with another config, if `reset_config` can."""
         before, self.config = self.config, dict(new_config)
-        if not self.reset_config(copy.copy(self.config)):
+        if not self.reset_config(_copied(self.config)):
             self.config = before
             return False
-        self._set_counters({})
+        self._waypost_set_counters({})
         return True
 
     def stop(self) -> None:
         self.cleanup()
         if (
-            self._own_logdir
-            and os.path.isdir(self._own_logdir)
-            and not os.listdir(self._own_logdir)
+            self._waypost_own_logdir
+            and os.path.isdir(self._waypost_own_logdir)
+            and not os.listdir(self._waypost_own_logdir)
         ):
-            os.rmdir(self._own_logdir)
-            self._own_logdir = None
+            os.rmdir(self._waypost_own_logdir)
+            self._waypost_own_logdir = None
 
-    def _take_step(self) -> dict[str, Any]:
+    def _waypost_take_step(self) -> dict[str, Any]:
         """Returns what a search needs: it fills in the counters by itself."""
         began = time.monotonic()
         metrics = self.step()
@@ -191,13 +191,15 @@ class Trainable:
         metrics = dict(metrics)
         metrics.setdefault("time_this_iter_s", round(time.monotonic() - began, 6))
         self._iteration += 1
-        self._totals["time_total_s"] += float(metrics["time_this_iter_s"])
+        self._waypost_totals["time_total_s"] += float(metrics["time_this_iter_s"])
         for part, total in _TOTALS.items():
             if metrics.get(part) is not None:
-                self._totals[total] = self._totals.get(total, 0) + int(metrics[part])
-        counters = self._counters()
+                self._waypost_totals[total] = self._waypost_totals.get(total, 0) + int(
+                    metrics[part]
+                )
+        counters = self._waypost_counters()
         since_restore = {
-            name: counters[total] - self._restored_at.get(total, 0)
+            name: counters[total] - self._waypost_restored_at.get(total, 0)
             for total, name in _SINCE_RESTORE.items()
             if total in counters
         }
@@ -217,19 +219,26 @@ class Trainable:
         self.log_result(self._last_result)
         return metrics
 
-    def _load(self, checkpoint: Checkpoint, counters: Mapping[str, Any]) -> None:
-        self._set_counters(counters)
+    def _waypost_load(self, checkpoint: Checkpoint, counters: Mapping[str, Any]) -> None:
+        self._waypost_set_counters(counters)
         _class_state.load(self, checkpoint)
 
-    def _counters(self) -> dict[str, Any]:
-        return {"training_iteration": self._iteration, **self._totals}
+    def _waypost_counters(self) -> dict[str, Any]:
+        return {"training_iteration": self._iteration, **self._waypost_totals}
 
-    def _set_counters(self, counters: Mapping[str, Any]) -> None:
+    def _waypost_set_counters(self, counters: Mapping[str, Any]) -> None:
         self._iteration: int = counters.get("training_iteration", 0)
-        self._totals = {key: counters[key] for key in _TOTALS.values() if key in counters}
-        self._totals["time_total_s"] = counters.get("time_total_s", 0.0)
-        self._restored_at = self._counters()
+        self._waypost_totals = {key: counters[key] for key in _TOTALS.values() if key in counters}
+        self._waypost_totals["time_total_s"] = counters.get("time_total_s", 0.0)
+        self._waypost_restored_at = self._waypost_counters()
         self._last_result = {}
+
+
+def _copied(value: Any) -> Any:
+    """Only the containers: an object in a config may be large, or impossible to copy."""
+    if type(value) is dict:
+        return {key: _copied(member) for key, member in value.items()}
+    return [_copied(member) for member in value] if type(value) is list else value
 
 
 def _new_directory(parent: str, prefix: str) -> str:

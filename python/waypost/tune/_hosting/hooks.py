@@ -52,6 +52,7 @@ class Hooks:
         wanted = {
             "judge": is_hosted or code.stop is not None,
             "choose": is_hosted and scheduler["kind"] == "fifo",
+            "resize": code.resizer is not None,
             "suggest": code.search_alg is not None,
         }
         wanted["listen"] = any(wanted.values()) or bool(code.callbacks or code.progress_reporter)
@@ -75,7 +76,11 @@ class Hooks:
         space = dict(self._plan.space or {})
         taken = call_with_spec(searcher.set_search_properties, metric, mode, space, **spec)
         searcher._metric, searcher._mode = searcher._metric or metric, searcher._mode or mode
-        if tags & {"$sample", "$choice"} and not taken and not has_been_used(searcher):
+        if (
+            tags & {"$sample", "$choice"}
+            and not taken
+            and not (self._plan.resume and has_been_used(searcher))
+        ):
             raise UsageError(
                 f"{name} did not take the distributions in param_space. Give the space to only one "
                 "of the two, or have its set_search_properties return True."

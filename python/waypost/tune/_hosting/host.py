@@ -1,6 +1,7 @@
 """Keeps `Trial` objects in step with the engine's events, and passes those to the user's code."""
 
 import os
+import sys
 from collections.abc import Callable
 from typing import Any
 
@@ -10,7 +11,7 @@ from waypost._errors import UsageError
 from waypost._space_codec import bind_config, unbound
 from waypost._trial_error import rebuild_exception
 from waypost.tune._hosting.callbacks import CallbackRunner
-from waypost.tune._hosting.judges import HostedScheduler, HostedStopper
+from waypost.tune._hosting.judges import HostedResizer, HostedScheduler, HostedStopper
 from waypost.tune._hosting.searcher import HostedSearcher
 from waypost.tune._hosting.user_code import UserCode
 from waypost.tune.execution.placement_groups import PlacementGroupFactory
@@ -43,6 +44,8 @@ class Host:
             code.search_alg._join(settings["id"], settings["seed"])
             self._searcher = HostedSearcher(code.search_alg, *hosted, space)
         self._policies = [each for each in (self._stopper, self._scheduler, self._searcher) if each]
+        self._resizer = code.resizer and HostedResizer(code.resizer, settings, self._trials)
+        self._total: int | None = None
         reporter = code.progress_reporter if settings["verbose"] else None
         self._callbacks = CallbackRunner(code.callbacks, reporter, self._trials, path, warn)
 
@@ -59,6 +62,16 @@ class Host:
         trial = self._scheduler.choose() if self._scheduler else None
         return trial._index if trial else None
 
+    def resize(self, request: dict[str, Any]) -> Any:
+        undrawn = sys.maxsize if self._total is None else self._total - len(self._trials)
+        if limit := self._settings["max_concurrent_trials"]:
+            undrawn = min(
+                undrawn, max(0, limit - sum(not each.is_finished() for each in self._trials))
+            )
+        return self._resizer and self._resizer.resize(
+            self._trials[request["trial"]], request, undrawn
+        )
+
     def suggest(self, request: dict[str, Any]) -> Any:
         return self._searcher.suggest(request) if self._searcher else request["config"]
 
@@ -70,7 +83,7 @@ class Host:
         return {"name": name, "directory": directory}
 
     def listen(self, request: dict[str, Any]) -> dict[str, Any]:
-        self._replayed = request["replayed"]
+        self._replayed, self._total = request["replayed"], request.get("total")
         if not (self._replayed or self._is_set_up):
             self._is_set_up = True
             self._callbacks.set_up(self._settings, request["total"])
@@ -122,8 +135,8 @@ class Host:
 
     def _on_result(self, trial: Trial, event: dict[str, Any]) -> None:
         result = event["result"]
-        self._fire("on_trial_result", trial, result=dict(result))
-        trial.last_result = {**result, "experiment_tag": trial.experiment_tag}
+        self._fire("on_trial_result", trial, result=(shown := dict(result)))
+        trial.last_result = {**shown, **result, "experiment_tag": trial.experiment_tag}
         if event["is_news"]:
             trial._count(result)
 

@@ -1,4 +1,4 @@
-"""A stopper and a scheduler that are written in Python."""
+"""Stoppers and schedulers that are written in Python."""
 
 from collections.abc import Callable
 from typing import Any
@@ -6,8 +6,11 @@ from typing import Any
 from waypost._errors import UsageError
 from waypost._metrics import flatten
 from waypost.tune._hosting.policy import Hosted
+from waypost.tune._wrapping import plain_demand
+from waypost.tune.execution.placement_groups import PlacementGroupFactory
+from waypost.tune.execution.tune_controller import TuneController
 from waypost.tune.experiment.trial import Trial
-from waypost.tune.schedulers import TrialScheduler
+from waypost.tune.schedulers import ResourceChangingScheduler, TrialScheduler
 from waypost.tune.stopper import Stopper
 
 _ADVICE = {"CONTINUE": "continue", "NOOP": "continue", "PAUSE": "pause", "STOP": "stop"}
@@ -27,39 +30,6 @@ class HostedStopper(Hosted):
             self.stops(trial, event["result"])
 
 
-class TuneController:
-    """What a scheduler may ask of the search."""
-
-    def __init__(self, scheduler: TrialScheduler, trials: list[Trial]) -> None:
-        self._scheduler = scheduler
-        self._trials = trials
-        self._hidden: set[Trial] = set()
-        self._built_in_decision = "CONTINUE"
-        self._requests: dict[Trial, str] = {}
-        self._ends = False
-
-    def get_trials(self) -> list[Trial]:
-        return [trial for trial in self._trials if trial not in self._hidden]
-
-    def get_live_trials(self) -> set[Trial]:
-        return {trial for trial in self.get_trials() if not trial.is_finished()}
-
-    def get_trial(self, tid: str) -> Trial | None:
-        return next((trial for trial in self._trials if trial.trial_id == tid), None)
-
-    def pause_trial(self, trial: Trial, should_checkpoint: bool = True) -> None:
-        """At its next save point."""
-        self._requests.setdefault(trial, "pause")
-
-    def stop_trial(self, trial: Trial) -> None:
-        self._requests[trial] = "stop"
-
-    request_stop_trial = stop_trial
-
-    def request_stop_experiment(self) -> None:
-        self._ends = True
-
-
 class HostedScheduler(Hosted):
     _policy: TrialScheduler
 
@@ -71,7 +41,7 @@ class HostedScheduler(Hosted):
         trials: list[Trial],
     ) -> None:
         super().__init__(policy, experiment_id, warn)
-        self._controller = TuneController(policy, trials)
+        self._controller = TuneController(trials)
         self._added: set[Trial] = set()
         self._asked_to_pause: set[Trial] = set()
         self._held_by_hand: set[Trial] = set()
@@ -146,3 +116,22 @@ class HostedScheduler(Hosted):
     def _call(self, hook: Callable[..., None], *arguments: Any) -> None:
         if not self._is_known:
             hook(self._controller, *arguments)
+
+
+class HostedResizer:
+    def __init__(
+        self, policy: ResourceChangingScheduler, settings: dict[str, Any], trials: list[Trial]
+    ) -> None:
+        self._policy = policy
+        self._controller = TuneController(trials)
+        policy.set_search_properties(settings["metric"], settings["mode"])
+        usual = settings["resources"]
+        policy.base_trial_resources = PlacementGroupFactory._of(usual) if usual else None
+
+    def resize(self, trial: Trial, request: dict[str, Any], undrawn: int) -> Any:
+        policy, controller = self._policy, self._controller
+        controller._capacity, controller._undrawn = request["capacity"], undrawn
+        policy.base_trial_resources = policy.base_trial_resources or trial.placement_group_factory
+        result = flatten({**request["result"], "config": trial.config})
+        wanted = policy._function(controller, trial, result, policy) if policy._function else None
+        return None if wanted is None else plain_demand(wanted)

@@ -16,7 +16,7 @@ from waypost._errors import UsageError
 from waypost.tune.callback import Callback
 from waypost.tune.experiment.trial import Trial
 from waypost.tune.progress_reporter import ProgressReporter
-from waypost.tune.schedulers import TrialScheduler
+from waypost.tune.schedulers import ResourceChangingScheduler, TrialScheduler
 from waypost.tune.search import Searcher
 from waypost.tune.stopper import Stopper
 
@@ -29,6 +29,7 @@ class UserCode:
     """Each is empty if the engine does that by itself."""
 
     scheduler: TrialScheduler | None = None
+    resizer: ResourceChangingScheduler | None = None
     search_alg: Searcher | None = None
     stop: Stopper | None = None
     callbacks: list[Callback] = field(default_factory=list)

@@ -1,5 +1,6 @@
 """A trial, as callbacks, policies and analyses see it."""
 
+import functools
 import math
 import os
 from array import array
@@ -92,6 +93,9 @@ class Trial:
 
     def __repr__(self) -> str:
         return self._name
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {**vars(self), "_unread": functools.partial(list, self._unread())}
 
     def _count(self, result: dict[str, Any]) -> None:
         for key, value in flatten({**result, "config": None}).items():

@@ -45,5 +45,8 @@ class Wrapper(Searcher):
     def _join(self, experiment_id: str, seed: int) -> None:
         self.searcher._join(experiment_id, seed)
 
+    def _forget_trials(self) -> None:
+        self.searcher._forget_trials()
+
     def _expect(self, config: dict[str, Any] | None) -> None:
         self.searcher._expect(config)

@@ -48,6 +48,10 @@ class ConcurrencyLimiter(Wrapper):
             self.live_trials.remove(each)
             self.searcher.on_trial_complete(each, result=last, error=failed)
 
+    def _forget_trials(self) -> None:
+        super()._forget_trials()
+        self.live_trials, self._held = set(), {}
+
     def save(self, checkpoint_path: str | os.PathLike[str]) -> None:
         self.searcher.save(checkpoint_path)
 

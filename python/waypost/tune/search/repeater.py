@@ -61,6 +61,10 @@ class Repeater(Wrapper):
             group.first_id, result=means if results else None, error=not results
         )
 
+    def _forget_trials(self) -> None:
+        super()._forget_trials()
+        self._filling, self._groups = None, {}
+
     def _expect(self, config: dict[str, Any] | None) -> None:
         super()._expect(config and {key: config[key] for key in config if key != TRIAL_INDEX})
 

@@ -95,6 +95,9 @@ class Searcher:
     def _join(self, experiment_id: str, seed: int) -> None:
         self._experiment_id, self._experiment_seed = experiment_id, seed
 
+    def _forget_trials(self) -> None:
+        """Another search begins, which will never hear of those that were unfinished."""
+
     def _expect(self, config: dict[str, Any] | None) -> None:
         """In a replay: the config that the next suggestion was, the first time."""
 

@@ -6,6 +6,7 @@ from typing import Any
 
 from waypost import _domains
 from waypost._errors import UsageError
+from waypost._plain import plain_scalar
 from waypost._space_codec import _members, _rebuilt, is_grid, stable_repr
 
 _STORABLE = (type(None), bool, int, float, str)
@@ -78,7 +79,7 @@ def _labels(choice: _domains.Choice) -> list[Any]:
     """Optuna stores only scalars."""
     return [
         option if type(option) in _STORABLE else f"{index}: {stable_repr(option)}"
-        for index, option in enumerate(choice.categories)
+        for index, option in enumerate(map(plain_scalar, choice.categories))
     ]
 
 
@@ -94,6 +95,7 @@ def _fits(option: Any, value: Any) -> bool:
         return members.keys() == values.keys() and all(
             _fits(members[k], values[k]) for k in members
         )
+    option, value = plain_scalar(option), plain_scalar(value)
     return (
         bool(option == value) if type(option) in _STORABLE and type(value) in _STORABLE else False
     )

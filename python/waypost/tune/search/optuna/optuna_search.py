@@ -45,7 +45,8 @@ class OptunaSearch(Searcher):
             raise UsageError(
                 f"space must be a dict or a function of an Optuna trial, not {space!r}."
             )
-        self._space = space or None
+        self._space, self._has_own_space = space or None, bool(space)
+        self._is_exhausted = False
         self._points = _checks.points(points_to_evaluate)
         self._rewards = list(evaluated_rewards or [])
         if self._rewards and len(self._rewards) != len(self._points):
@@ -69,12 +70,14 @@ class OptunaSearch(Searcher):
         self, metric: str | None, mode: str | None, config: dict[str, Any], **spec: Any
     ) -> bool:
         self._metric, self._mode = self._metric or metric, self._mode or mode
-        if self._space is not None:
+        if self._has_own_space:
             return False
         self._space = config if _spaces.varies(config) else None
         return True
 
-    def suggest(self, trial_id: str) -> dict[str, Any]:
+    def suggest(self, trial_id: str) -> dict[str, Any] | str:
+        if self._is_exhausted and self._expected is None:
+            return Searcher.FINISHED
         study, expected, key = self._ot_study, self._expected, f"{self._experiment_id}/{trial_id}"
         if stored := self._stored.pop(key, None):
             self._live[trial_id] = stored
@@ -105,7 +108,13 @@ class OptunaSearch(Searcher):
         states, values = _optuna().trial.TrialState, None if error else self._values(result or {})
         state = None if values else states.FAIL if error else states.PRUNED
         with _without_warnings():  # With NaN, Optuna fails the trial by itself.
-            self._study.tell(trial.number, values, state, skip_if_finished=True)
+            try:
+                self._study.tell(trial.number, values, state, skip_if_finished=True)
+            except RuntimeError as stop:
+                # This is how a grid sampler says that it has no more points.
+                if "Study.stop" not in str(stop):
+                    raise
+                self._is_exhausted = True
 
     def add_evaluated_point(
         self,

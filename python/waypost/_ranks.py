@@ -1,0 +1,35 @@
+"""This process's place among those that train one model."""
+
+import os
+import sys
+from dataclasses import dataclass
+from typing import Any
+
+# The rank and the number of ranks, while a trial of with_workers runs.
+of_trial: tuple[int, int] | None = None
+
+
+@dataclass(frozen=True)
+class PerRank:
+    """In a checkpoint's dict: a value that each rank saves, and gets back, for itself."""
+
+    value: Any
+
+
+def distributed() -> Any:
+    """torch.distributed, if it has a process group."""
+    module = sys.modules.get("torch.distributed")
+    return module if module and getattr(module, "is_initialized", bool)() else None
+
+
+def place() -> tuple[int, int]:
+    """The rank, and the number of ranks."""
+    if of_trial:
+        return of_trial
+    module = distributed()
+    return (module.get_rank(), module.get_world_size()) if module else (0, 1)
+
+
+def nodes() -> int:
+    _, ranks = place()
+    return max(1, ranks // int(os.environ.get("LOCAL_WORLD_SIZE") or ranks))

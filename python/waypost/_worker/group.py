@@ -1,0 +1,116 @@
+"""What makes a worker one of a trial's ranks."""
+
+import os
+import sys
+import threading
+from types import FrameType
+from typing import Any
+
+from waypost import _core, _ranks
+
+_ADDRESS = "127.0.0.1"
+_PULSE_SECONDS = 0.5
+_LIBRARIES = (os.path.dirname(os.path.dirname(__file__)), os.path.dirname(os.__file__))
+_WAITS_FOR_PEERS = ("/torch/distributed/", "/torch/autograd/", "/torch/nn/parallel/")
+_LOST_PEER = (
+    "by peer",
+    "Broken pipe",
+    "Connection was likely closed",
+    "Failed to recv",
+    "remote process exited",
+)
+
+
+class Group:
+    """Sets torchrun's variables, and tells the agent where this rank is, until `leave`."""
+
+    def __init__(self, client: _core.TrialClient, start: dict[str, Any]) -> None:
+        self._client = client
+        self._rank, self._ranks = _ranks.of_trial = start["rank"], start["ranks"]
+        self._rendezvous: Any = None
+        self._left = threading.Event()
+        self._pulse = threading.Thread(
+            target=self._send_pulses, args=[threading.get_ident()], daemon=True
+        )
+        port, has_store = client.gather("has started", self._host() if self._rank == 0 else None)[0]
+        for name in ("GLOO_SOCKET_IFNAME", "NCCL_SOCKET_IFNAME"):
+            os.environ.setdefault(name, "lo")
+        variables = {
+            **dict.fromkeys(("RANK", "LOCAL_RANK", "ROLE_RANK"), self._rank),
+            **dict.fromkeys(("WORLD_SIZE", "LOCAL_WORLD_SIZE", "ROLE_WORLD_SIZE"), self._ranks),
+            "GROUP_RANK": 0,
+            "GROUP_WORLD_SIZE": 1,
+            "MASTER_ADDR": _ADDRESS,
+            "MASTER_PORT": port,
+            "TORCHELASTIC_RUN_ID": start["trial"],
+            "TORCHELASTIC_RESTART_COUNT": start.get("rescale_count", 0),
+            "TORCHELASTIC_USE_AGENT_STORE": has_store,
+        }
+        os.environ.update({name: str(value) for name, value in variables.items()})
+        if self._ranks > 1:
+            self._pulse.start()
+
+    def agree_on_output(self, has_output: bool) -> bool:
+        """Whether rank 0's function returned metrics. It waits until every rank has returned."""
+        return bool(self._client.gather("has returned", has_output)[0])
+
+    def leave(self, stays: bool) -> None:
+        self._left.set()
+        if self._pulse.is_alive():
+            self._pulse.join()
+        _ranks.of_trial = None
+        if stays and (distributed := _ranks.distributed()):
+            distributed.destroy_process_group()
+
+    def _host(self) -> tuple[int, bool]:
+        """A rank that comes before torch's store listens would back off for half a second."""
+        import socket
+
+        self._rendezvous = reserved = socket.socket()
+        reserved.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+        reserved.bind((_ADDRESS, 0))
+        port: int = reserved.getsockname()[1]
+        store = getattr(sys.modules.get("torch.distributed"), "TCPStore", None)
+        if store:
+            self._rendezvous = store(
+                _ADDRESS,
+                port,
+                is_master=True,
+                wait_for_workers=False,
+                master_listen_fd=reserved.detach(),
+            )
+        return port, store is not None
+
+    def _send_pulses(self, thread: int) -> None:
+        while not self._left.wait(_PULSE_SECONDS):
+            frame = sys._current_frames().get(thread)
+            file = frame.f_code.co_filename if frame else ""
+            blocked = any(part in file for part in _WAITS_FOR_PEERS)
+            pulse = {"collectives": _collectives(), "blocked": blocked, "at": _own_line(frame)}
+            self._client.notify({"op": "pulse", **pulse})
+
+
+def _collectives() -> int:
+    try:
+        return int(_ranks.distributed().group.WORLD._get_sequence_number_for_group())
+    except (AttributeError, RuntimeError):
+        return 0  # There is no process group, or its backend does not count.
+
+
+def _own_line(frame: FrameType | None) -> str:
+    while frame:
+        file = frame.f_code.co_filename
+        if not (file.startswith(_LIBRARIES) or "-packages/" in file):
+            return f"{os.path.basename(file)}:{frame.f_lineno}"
+        frame = frame.f_back
+    return ""
+
+
+def explain_failure(error: dict[str, Any]) -> dict[str, Any]:
+    """Marks an error that only follows from what another rank did."""
+    message = error["message"]
+    return {
+        **error,
+        "lost_peer": any(words in message for words in _LOST_PEER),
+        "timed_out": "timed out" in message.lower(),
+    }

@@ -1,0 +1,27 @@
+"""A rank's own copy of the checkpoint."""
+
+import os
+import shutil
+
+from waypost._checkpoint import Checkpoint
+
+
+class PrivateCopy(str):
+    """A directory's path. It is removed when a `with` block ends, or else when the trial does."""
+
+    __slots__ = ()
+
+    def __enter__(self) -> str:
+        return str(self)
+
+    def __exit__(self, *exception: object) -> None:
+        shutil.rmtree(os.path.dirname(self), ignore_errors=True)
+
+
+def make_private_copy(checkpoint: Checkpoint | None, parent: str, rank: int) -> PrivateCopy:
+    """It is a level below `parent`, so that reporting it makes a copy and does not take it away."""
+    copy = PrivateCopy(os.path.join(parent, f"rank_{rank}"))
+    os.mkdir(copy)
+    if checkpoint:
+        checkpoint.to_directory(str(copy))
+    return copy

@@ -1,0 +1,81 @@
+"""The objects that a trial has asked to have saved and restored."""
+
+import random
+from typing import Any
+
+from waypost import _random_state
+from waypost._checkpoint import RANDOM_STATES_KEY, Checkpoint, loading, sharding
+from waypost._errors import UsageError
+from waypost._in_place import InPlace
+from waypost._ranks import PerRank
+from waypost._worker import as_built
+
+
+class Tracked:
+    def __init__(self, checkpoint: Checkpoint | None, start: dict[str, Any]) -> None:
+        self._checkpoint = checkpoint
+        self._rank: int | None = start.get("rank")
+        self._seed: int = start["seed"]
+        self._objects: dict[str, InPlace] = {}
+        self._as_built: dict[str, as_built.Settings] = {}
+        self._saved: dict[Any, Any] | None = None  # What has yet to be restored.
+        self._has_pieces = False
+        if checkpoint:
+            with checkpoint._open_dict() as reader:
+                self._saved = loading.load_but_slices(reader)
+                self._has_pieces = reader.has_pieces()
+
+    def add(self, name: str, target: Any) -> None:
+        if name in self._objects or name == RANDOM_STATES_KEY:
+            raise UsageError(f"'{name}' is tracked already. Give each object its own name.")
+        tracked = InPlace(target)
+        if not tracked.is_restorable():
+            raise UsageError(
+                f"tune.track cannot restore '{name}', of type {type(target).__name__}, in "
+                f"place. Keep it in a dict and track that: state = {{'{name}': ...}}."
+            )
+        self._objects[name] = tracked
+        self._as_built[name] = as_built.settings_of(tracked)
+        if self._checkpoint is None or self._saved is None:
+            return
+        if name not in self._saved:
+            raise UsageError(
+                f"The trial resumes from {self._checkpoint}, which has no '{name}'. Track the "
+                "same names as before, or start the search again under another name."
+            )
+        saved = self._saved.pop(name)
+        if self._has_pieces or sharding.is_in_use():
+            with self._checkpoint._open_dict() as reader:
+                saved = sharding.fit(reader, saved, tracked)
+        built = self._saved.get(RANDOM_STATES_KEY, {}).get("as_built", {}).get(name, {})
+        if not tracked.restore(as_built.with_new_settings(saved, built, self._as_built[name])):
+            raise UsageError(
+                f"The checkpoint's '{name}' has another type or shape than the tracked one."
+            )
+
+    def holds(self, part: object) -> bool:
+        return any(
+            each is part
+            for tracked in self._objects.values()
+            for _, each in tracked.stateful_parts()
+        )
+
+    def state(self) -> dict[str, Any]:
+        has_ranks = self._rank is not None
+        state = {name: tracked.state(has_ranks) for name, tracked in self._objects.items()}
+        own = _random_state.global_states()
+        own = {"ranks": PerRank(own)} if has_ranks else own
+        return {**state, RANDOM_STATES_KEY: {**own, "as_built": self._as_built}}
+
+    def restore_random_states(self, steps_done: int) -> None:
+        states = (self._saved or {}).get(RANDOM_STATES_KEY)
+        if not states:
+            return
+        if own := states.get("ranks", None if self._rank else states):
+            _random_state.set_global_states(own)
+        else:
+            # A rank that is new here may have run before, and must not draw those numbers again.
+            _random_state.seed_all(random.Random(f"{self._seed} {steps_done}").getrandbits(32))
+
+    def forget_saved(self) -> None:
+        self._saved = None

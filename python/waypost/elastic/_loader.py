@@ -1,0 +1,210 @@
+"""A data loader whose place in the epoch means the same at any number of ranks."""
+
+from __future__ import annotations
+
+import dataclasses
+import math
+import random
+import time
+from collections.abc import Iterator
+from typing import TYPE_CHECKING, Any
+
+import torch.utils.data
+
+from waypost import _ranks
+from waypost._errors import UsageError
+from waypost._worker import session
+from waypost.elastic._timings import Timings
+from waypost.tune import _checks
+
+if TYPE_CHECKING:
+    from waypost.elastic._optimizer import AdaptiveOptimizer
+
+# The first batches of a pass wait for workers to start and caches to fill.
+_UNTIMED_BATCHES = 2
+_PROFILE_SECONDS = 1
+
+
+@dataclasses.dataclass
+class _Place:
+    epoch: int = 0
+    turn: int = 0  # With larger batches, an epoch may take several passes over the data.
+    position: int = 0  # In this pass's order of samples.
+    progress: float = 0  # In this epoch, counted in samples of a batch of the initial size.
+
+
+class _RankBatches:
+    """One rank's indexes, from a position on. torch's loader runs ahead in them as it likes."""
+
+    def __init__(self) -> None:
+        self.indexes = torch.empty(0)
+        self.size = 1
+
+    def aim(self, order: torch.Tensor, position: int, size: int) -> None:
+        rank, ranks = _ranks.place()
+        self.indexes, self.size = order[position + rank :: ranks], size
+        if len(self.indexes) < math.ceil((len(order) - position) / ranks):
+            self.indexes = torch.cat([self.indexes, order[rank % len(order)].reshape(1)])
+
+    def __iter__(self) -> Iterator[list[int]]:
+        indexes, size = self.indexes, self.size
+        return (indexes[first : first + size].tolist() for first in range(0, len(indexes), size))
+
+
+class DataLoader:
+    """Like torch's, where `batch_size` is the total over all ranks. Give it to `tune.track`.
+
+    Iterating gives the rest of the present epoch. The order of samples depends only on `seed` and
+    the epoch. A trial may leave after every `leave_every` batches, or with 0 only after its step.
+    `options` are for torch's DataLoader, such as `num_workers` and `collate_fn`.
+    """
+
+    def __init__(
+        self,
+        dataset: Any,
+        batch_size: int = 1,
+        shuffle: bool = False,
+        *,
+        seed: int = 0,
+        drop_last: bool = False,
+        leave_every: int = 1,
+        **options: Any,
+    ) -> None:
+        if any(options.get(name) is not None for name in ("sampler", "batch_sampler", "generator")):
+            raise UsageError("The order of samples is the loader's own. Use shuffle= and seed=.")
+        if options.get("in_order") is False:
+            raise UsageError("With in_order=False, no position says which batches are done.")
+        if isinstance(dataset, torch.utils.data.IterableDataset) or not hasattr(dataset, "__len__"):
+            raise UsageError("An elastic DataLoader needs a dataset with a length and indexes.")
+        self.dataset = dataset
+        self.batch_size = _checks.whole("batch_size", batch_size, 1)
+        self._shuffle, self._seed = bool(shuffle), _checks.whole("seed", seed, 0)
+        self._leave_every = _checks.whole("leave_every", leave_every, 0)
+        self._samples = len(dataset) - (len(dataset) % self.batch_size if drop_last else 0)
+        if self._samples == 0:
+            raise UsageError(f"A dataset of {len(dataset)} samples gives no batch.")
+        self._batches = _RankBatches()
+        # A generator of its own, or each pass would draw from the global one.
+        self._generator = torch.Generator()
+        self._inner = torch.utils.data.DataLoader(
+            dataset, **{**options, "batch_sampler": self._batches, "generator": self._generator}
+        )
+        self._place = _Place()
+        self._place_before_step = _Place()
+        self._timings = Timings()
+        self._profile_due = 0.0
+        self._optimizer: AdaptiveOptimizer | None = None
+        self._passes_begun = 0
+
+    @property
+    def epoch(self) -> int:
+        """How many epochs are done."""
+        return self._place.epoch
+
+    @property
+    def local_batch_size(self) -> int:
+        """This rank's share of a batch."""
+        if self._optimizer and self._optimizer._adapts:
+            return self._optimizer._current_batching()[0]
+        return math.ceil(self.batch_size / _ranks.place()[1])
+
+    def __len__(self) -> int:
+        """The batches in a whole pass, at the present size."""
+        return math.ceil(self._samples / (self.local_batch_size * _ranks.place()[1]))
+
+    def __iter__(self) -> Iterator[Any]:
+        self._passes_begun += 1
+        ticket = session.current.begin_pass(self) if session.current else None
+        return self._rest_of_epoch(self._passes_begun, ticket if self._leave_every else None)
+
+    def state_dict(self) -> dict[str, Any]:
+        # Gradients that are still being accumulated are not saved, so their batches come again.
+        place = self._place_before_step if self._is_accumulating() else self._place
+        return {**dataclasses.asdict(place), **self._identity(), "timings": self._timings.entries()}
+
+    def load_state_dict(self, state: dict[str, Any]) -> None:
+        self._place = _Place(*(state[field.name] for field in dataclasses.fields(_Place)))
+        self._timings = Timings(state["timings"])
+        for name, own in self._identity().items():
+            if self._place.position and state[name] != own:
+                raise UsageError(
+                    f"The checkpoint is in the middle of an epoch with {name}={state[name]}, and "
+                    f"this loader has {own}. Build it as it was."
+                )
+
+    def _identity(self) -> dict[str, Any]:
+        return {"length": len(self.dataset), "shuffle": self._shuffle, "seed": self._seed}
+
+    def _is_accumulating(self) -> bool:
+        return bool(self._optimizer and self._optimizer._passes)
+
+    def _is_epoch_over(self) -> bool:
+        return self._place.progress >= self._samples - 1e-6 and not self._is_accumulating()
+
+    def _rest_of_epoch(self, number: int, ticket: int | None) -> Iterator[Any]:
+        handed_out = 0
+        while not self._is_epoch_over():
+            for batch, samples in self._stretch():
+                is_due = handed_out and handed_out % (self._leave_every or 1) == 0
+                if (
+                    ticket is not None
+                    and is_due
+                    and session.current
+                    and not self._is_accumulating()
+                ):
+                    session.current.between_batches(ticket)
+                self._advance(samples)
+                handed_out += 1
+                yield batch
+                if number != self._passes_begun:
+                    raise UsageError(
+                        "Two loops over one elastic DataLoader share its position. Use two loaders."
+                    )
+        self._place = _Place(self._place.epoch + 1)
+
+    def _stretch(self) -> Iterator[tuple[Any, int]]:
+        """Batches of one size, each with the number of samples that all ranks take with it."""
+        place, size, (rank, ranks) = self._place, self.local_batch_size, _ranks.place()
+        if place.position >= self._samples:
+            place.turn, place.position = place.turn + 1, 0
+        self._batches.aim(self._order(), place.position, size)
+        self._generator.manual_seed(self._seed_for("workers", rank, place.position))
+        began = 0.0
+        for count, batch in enumerate(self._inner):
+            now = time.perf_counter()
+            if count > _UNTIMED_BATCHES and not self._is_accumulating():
+                self._note_time(size, now - began, now)
+            began = now
+            yield batch, min(size * ranks, self._samples - place.position)
+            if self._is_epoch_over() or self.local_batch_size != size:
+                return
+
+    def _advance(self, samples: int) -> None:
+        place = self._place
+        if not self._is_accumulating():
+            self._place_before_step = dataclasses.replace(place)
+        place.position += samples
+        is_last = place.position >= self._samples
+        worth = self._optimizer._begin_pass(samples, is_last) if self._optimizer else 1
+        place.progress += samples * worth
+
+    def _order(self) -> torch.Tensor:
+        if not self._shuffle:
+            return torch.arange(self._samples, device="cpu")
+        generator = torch.Generator().manual_seed(self._seed_for("order"))
+        return torch.randperm(len(self.dataset), generator=generator, device="cpu")[: self._samples]
+
+    def _seed_for(self, *purpose: Any) -> int:
+        return random.Random(
+            repr((self._seed, self._place.epoch, self._place.turn, *purpose))
+        ).getrandbits(63)
+
+    def _note_time(self, size: int, seconds: float, now: float) -> None:
+        self._timings.add(size, seconds, self._optimizer._waited if self._optimizer else None)
+        if now >= self._profile_due and session.current:
+            self._profile_due = now + _PROFILE_SECONDS
+            session.current.send_profile(self._profile())
+
+    def _profile(self) -> dict[str, Any]:
+        own = {"batch": self.batch_size, "timings": self._timings.entries()}
+        return own | (self._optimizer._profile() if self._optimizer else {})

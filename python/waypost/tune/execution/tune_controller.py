@@ -1,0 +1,50 @@
+"""The search, as a scheduler sees it."""
+
+from waypost.tune.experiment.trial import Trial
+
+__all__ = ["TuneController"]
+
+
+class TuneController:
+    """What a scheduler may ask of the search."""
+
+    def __init__(self, trials: list[Trial]) -> None:
+        self._trials = trials
+        self._hidden: set[Trial] = set()
+        self._built_in_decision = "CONTINUE"
+        self._requests: dict[Trial, str] = {}
+        self._ends = False
+        self._capacity: dict[str, float] = {}
+        self._undrawn = 0
+
+    @property
+    def _resource_updater(self) -> "TuneController":
+        """Where the allocation functions of Ray's examples look for the next two."""
+        return self
+
+    def get_num_cpus(self) -> float:
+        return self._capacity.get("CPU", 0)
+
+    def get_num_gpus(self) -> float:
+        return self._capacity.get("GPU", 0)
+
+    def get_trials(self) -> list[Trial]:
+        return [trial for trial in self._trials if trial not in self._hidden]
+
+    def get_live_trials(self) -> set[Trial]:
+        return {trial for trial in self.get_trials() if not trial.is_finished()}
+
+    def get_trial(self, tid: str) -> Trial | None:
+        return next((trial for trial in self._trials if trial.trial_id == tid), None)
+
+    def pause_trial(self, trial: Trial, should_checkpoint: bool = True) -> None:
+        """At its next save point."""
+        self._requests.setdefault(trial, "pause")
+
+    def stop_trial(self, trial: Trial) -> None:
+        self._requests[trial] = "stop"
+
+    request_stop_trial = stop_trial
+
+    def request_stop_experiment(self) -> None:
+        self._ends = True

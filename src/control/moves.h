@@ -1,0 +1,47 @@
+#pragma once
+
+#include <map>
+
+#include "control/resources.h"
+
+namespace waypost {
+
+// Trials on their way to another allocation. One leaves the old only when the new is certain to be
+// there, and no other trial takes what it is waiting for.
+class Moves {
+ public:
+  explicit Moves(const ResourcePool& pool) : pool_(pool) {}
+
+  // For a running trial.
+  void wish(std::size_t trial, const Grant& held, Demand wanted);
+  bool has_wish(std::size_t trial) const { return moves_.contains(trial); }
+  // Its wish holds others back only once it has shown that it can save.
+  void trust(std::size_t trial);
+  // At a save point. If true, the trial must leave.
+  bool begin(std::size_t trial);
+  bool has_begun(std::size_t trial) const;
+  void on_worker_ended(std::size_t trial);
+  // It has started again, or is no longer going to.
+  void forget(std::size_t trial) { moves_.erase(trial); }
+
+  // Those that have left, and wait to start again.
+  std::vector<std::size_t> in_transit() const;
+  bool leaves_room_for(const Demand& other) const;
+
+ private:
+  struct Move {
+    std::optional<Grant> held;
+    Demand wanted;
+    bool is_trusted = false;
+    bool has_begun = false;
+  };
+
+  // Whether `last` fits once the chosen moves are made.
+  template <class Chosen>
+  bool fits_after(const Chosen& is_chosen, const Demand& last) const;
+
+  const ResourcePool& pool_;
+  std::map<std::size_t, Move> moves_;
+};
+
+}  // namespace waypost

@@ -1,0 +1,58 @@
+#pragma once
+
+#include <map>
+#include <memory>
+
+#include "control/messages.h"
+#include "control/trial.h"
+
+namespace waypost {
+
+// What has been measured of the trials in this run: how fast each trains at each size, and how
+// long a rescale stops it. Trials of one search are alike, so one that has shown nothing yet is
+// judged by the last that has.
+class TrialSpeeds {
+ public:
+  void on_started(const Trial& trial, double now);
+  // It has been told to leave for another size.
+  void on_leaving(const Trial& trial, double now) { records_[trial.index].stopped_at = now; }
+  // Before the event has had its effects. True if it taught something that should not wait.
+  bool observe(const Trial& trial, const Event& event, double now);
+  void forget(std::size_t trial) { records_.erase(trial); }
+
+  // In a unit of its own. Before anything is known, it is the number of ranks.
+  std::function<double(std::size_t)> goodput_of(const Trial& trial);
+  double restart_factor_of(const Trial& trial, double now) const;
+
+ private:
+  // The goodput at each size, worked out when it is first asked for.
+  struct Curve {
+    Goodput goodput;
+    std::map<std::size_t, double> by_ranks;
+  };
+
+  struct Mean {
+    double sum = 0;
+    std::size_t count = 0;
+  };
+
+  struct Record {
+    std::optional<JobProfile> profile;       // Its own account, which beats timing its iterations.
+    std::map<std::size_t, Mean> iterations;  // By ranks.
+    std::shared_ptr<Curve> curve;
+    bool is_stale = false;
+    double started_at = 0;
+    double earlier_seconds = 0;
+    std::optional<double> stopped_at;  // Until it trains again.
+    std::optional<double> restart_seconds;
+  };
+
+  void on_training(Record& record, double now);
+  void refit(Record& record);
+
+  std::map<std::size_t, Record> records_;
+  std::shared_ptr<Curve> usual_curve_;
+  double usual_restart_seconds_ = 0;
+};
+
+}  // namespace waypost

@@ -1,0 +1,112 @@
+#include "store/pieces.h"
+
+#include <algorithm>
+#include <map>
+
+#include "base/fail.h"
+#include "base/json.h"
+
+namespace waypost {
+namespace {
+
+constexpr std::string_view kSharded = "$sharded";
+
+// Visits each pieced value, with the keys that lead to it. `V` is Value, const or not.
+template <class V, class Visit>
+void each_pieced(V& value, std::string& path, const Visit& visit) {
+  const auto below = [&](V& member, std::string_view key) {
+    if (!member.is_map() && !member.is_list()) return;
+    const std::size_t length = path.size();
+    if (!key.empty()) path.append(length > 0 ? "/" : "").append(key);
+    each_pieced(member, path, visit);
+    path.resize(length);
+  };
+  const std::string_view tag = value.tag();
+  if (is_pieced(tag)) {
+    visit(path, value);
+  } else if (tag == "$dict") {
+    for (V& pair : value.map().front().second.list()) {
+      below(pair.list().at(1), to_json(pair.list().front()));
+    }
+  } else if (tag == "$ordered" || tag == "$namedtuple") {
+    below(value.map().front().second.list().at(0), {});
+  } else if (value.is_map()) {
+    for (auto& [key, member] : value.map()) below(member, tag.empty() ? key : std::string_view());
+  } else if (value.is_list()) {
+    for (std::size_t i = 0; i < value.list().size(); ++i) below(value.list()[i], std::to_string(i));
+  }
+}
+
+void renumber_tensors(Value& value, std::size_t first) {
+  if (value.tag() == "$tensor") {
+    value = Value::tagged("$tensor", value.payload().count() + first);
+  } else if (value.is_map()) {
+    for (auto& member : value.map()) renumber_tensors(member.second, first);
+  } else if (value.is_list()) {
+    for (Value& item : value.list()) renumber_tensors(item, first);
+  }
+}
+
+std::uint64_t volume(const Value& extents) {
+  std::uint64_t product = 1;
+  for (const Value& extent : extents.list()) product *= extent.count();
+  return product;
+}
+
+}  // namespace
+
+bool is_pieced(std::string_view tag) { return tag == kSharded || tag == "$per_rank"; }
+
+bool has_pieces(const Value& structure) {
+  if (structure.is_list()) return std::ranges::any_of(structure.list(), has_pieces);
+  return structure.is_map() && (is_pieced(structure.tag()) ||
+                                std::ranges::any_of(structure.map(), [](const auto& member) {
+                                  return has_pieces(member.second);
+                                }));
+}
+
+void join_pieces(Value& whole, const Value& part, std::size_t rank, std::size_t first_tensor) {
+  std::string path;
+  std::map<std::string, Value*> places;
+  each_pieced(whole, path, [&](const std::string& at, Value& value) { places[at] = &value; });
+  each_pieced(part, path, [&](const std::string& at, const Value& value) {
+    const auto place = places.find(at);
+    const Value::List& own = value.payload().list();
+    if (place == places.end() || place->second->tag() != value.tag() ||
+        place->second->payload().list().at(0) != own.at(0)) {
+      refuse(
+          "Rank {} has a piece of '{}', which rank 0 lacks or has in another shape. Save the "
+          "same keys on every rank.",
+          rank, at);
+    }
+    Value::List& pieces = place->second->map().front().second.list().at(1).list();
+    for (const Value& piece : own.at(1).list()) {
+      renumber_tensors(pieces.emplace_back(piece), first_tensor);
+    }
+  });
+}
+
+void join_states(StateView& whole, const StateView& part, std::size_t rank) {
+  join_pieces(whole.structure, part.structure, rank, whole.tensors.size());
+  whole.tensors.insert(whole.tensors.end(), part.tensors.begin(), part.tensors.end());
+  whole.data.insert(whole.data.end(), part.data.begin(), part.data.end());
+}
+
+void require_all_slices(const Value& structure) {
+  if (!has_pieces(structure)) return;
+  std::string path;
+  each_pieced(structure, path, [](const std::string& at, const Value& value) {
+    if (value.tag() != kSharded) return;
+    const Value::List& payload = value.payload().list();
+    std::uint64_t held = 0;
+    for (const Value& slice : payload.at(1).list()) held += volume(slice.list().at(1));
+    if (const std::uint64_t all = volume(payload.at(0).at("shape")); held != all) {
+      refuse(
+          "'{}' is sharded, and the slices at hand hold {} of its {} elements. Save it on every "
+          "rank, with tune.track, tune.report or a CheckpointManager.",
+          at, held, all);
+    }
+  });
+}
+
+}  // namespace waypost
