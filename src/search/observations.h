@@ -18,7 +18,6 @@ class Observations {
 
   std::size_t size() const { return outcomes_.size(); }
   std::size_t ended() const { return ranking_.size(); }
-  bool is_running(std::size_t trial) const { return !outcomes_[trial]; }
   // Up to `limit` trials, best first, that did better than the worst one. The later wins a tie.
   std::vector<std::size_t> best(std::size_t limit) const;
 

@@ -22,7 +22,7 @@ class Parzen {
   Parzen(const std::vector<Axis>& axes, const Observations& observations,
          std::vector<std::size_t> good);
 
-  // A point near a good trial. `reach` multiplies the usual distance.
+  // A point near the good trials. `reach` multiplies the usual distance.
   void draw(Cube::Point& point, double reach, Random& random) const;
   // kCandidates settled points, by falling ratio of the good density to the other.
   std::vector<Cube::Point> ranked(std::vector<Cube::Point> candidates) const;
@@ -33,11 +33,18 @@ class Parzen {
   struct Kernels {
     const float* centres;
     std::vector<float> costs;  // Minus the log2 of each one's weight.
-    double widening;
-    double uniform_weight;  // Of a flat density that is mixed in.
+    double flat_cost;          // Likewise for a flat density that is mixed in.
+    double narrowing;          // Multiplies the widths.
   };
 
-  void fit_widths();
+  // The shape of the good trials' kernels on one axis.
+  struct Fit {
+    // On an ordered axis, the standard deviation. On another, the chance of a fresh draw.
+    double width = 0;
+    double mean = 0;  // Of the good trials, on an ordered axis.
+  };
+
+  Fit fit_ordered(std::size_t axis) const;
   std::size_t pick_good(Random& random) const;
   Scores log_density(const Kernels& kernels, const std::vector<Cube::Point>& candidates) const;
 
@@ -45,10 +52,7 @@ class Parzen {
   const Observations& observations_;
   std::vector<std::size_t> good_;
   std::vector<double> weights_;  // Of the good trials. They sum to 1.
-  std::vector<double> cumulative_;
-  // On an ordered axis, a kernel's standard deviation. On another, its chance of a fresh draw.
-  std::vector<double> widths_;
-  std::vector<double> means_;
+  std::vector<Fit> fits_;
 };
 
 }  // namespace waypost

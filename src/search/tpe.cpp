@@ -9,7 +9,7 @@
 namespace waypost {
 namespace {
 
-constexpr double kDefaultStartup = 10;
+constexpr std::size_t kDefaultStartup = 10;
 // A candidate that repeats a trial is drawn again, further out.
 constexpr int kRedraws = 3;
 constexpr double kWidening = 1.5;

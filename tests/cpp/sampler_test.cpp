@@ -221,6 +221,24 @@ TEST(Tpe, ClosesInOnAMinimum) {
   }
 }
 
+TEST(Tpe, GoesOnRefiningInALongSearch) {
+  const std::vector<Value> configs = search(*tpe(unit_cube(2)), 2000, bowl);
+  EXPECT_LT(bowl(std::ranges::min(configs, {}, bowl)), 1e-9);
+  EXPECT_EQ(distinct(configs), 2000);
+}
+
+TEST(Tpe, GetsMostOfManyCategoriesRight) {
+  const Value letters = parse_json(R"({"$choice": ["a", "b", "c"]})");
+  Value space = Value::Map();
+  for (int i = 0; i < 30; ++i) space.set(text("x{}", i), letters);
+  const Loss wrong = [](const Value& config) {
+    const auto is_wrong = [](const auto& member) { return member.second.string() != "b"; };
+    return static_cast<double>(std::ranges::count_if(config.map(), is_wrong));
+  };
+  // The best of 300 random configs has about 13 wrong.
+  EXPECT_LE(wrong(std::ranges::min(search(*tpe(space), 300, wrong), {}, wrong)), 5);
+}
+
 TEST(Tpe, SeesThatTwoParametersGoTogether) {
   const Value letters = parse_json(R"({"$choice": ["a", "b", "c", "d"]})");
   Value space = unit_cube(1);
