@@ -10,19 +10,20 @@ from importlib.metadata import distributions
 
 import checkpoints
 import pausing
+import sampler_quality
+import sampler_speed
 import search
 from harness import SCRATCH
 
 
 def main() -> None:
-    groups = {
-        group.__name__: group for group in (*search.GROUPS, *pausing.GROUPS, *checkpoints.GROUPS)
-    }
+    modules = (search, pausing, checkpoints, sampler_quality, sampler_speed)
+    groups = {group.__name__: group for module in modules for group in module.GROUPS}
     if unknown := set(sys.argv[1:]) - set(groups):
         raise SystemExit(f"There is no group {unknown.pop()}. Choose from: {' '.join(groups)}")
     SCRATCH.mkdir(exist_ok=True)
     rows = [row for name in sys.argv[1:] or groups for row in groups[name]()]
-    peers = ("ray", "optuna", "torch", "safetensors")
+    peers = ("ray", "optuna", "rustuna", "torch", "safetensors")
     packages = sorted(
         f"{each.name} {each.version}" for each in distributions() if each.name in peers
     )

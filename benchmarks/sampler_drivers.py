@@ -1,8 +1,13 @@
-"""Each sampler behind the same two calls, through its own public ask and tell."""
+"""Each sampler behind the same calls, through its own public ask, tell and add."""
 
+import functools
+import importlib
+import random
 from typing import Any, Protocol
 
 from sampler_tasks import Parameters
+from waypost import tune
+from waypost.tune.search import SobolSearch, TPESearch
 
 
 class Driver(Protocol):
@@ -19,6 +24,7 @@ def make_driver(sampler: str, parameters: Parameters, seed: int) -> Driver:
     return WaypostDriver(sampler, parameters, seed)
 
 
+@functools.cache
 def labels(count: int) -> list[str]:
     """Categories are text, so that no sampler can take them as ordered."""
     return [str(index) for index in range(count)]
@@ -26,9 +32,6 @@ def labels(count: int) -> list[str]:
 
 class WaypostDriver:
     def __init__(self, sampler: str, parameters: Parameters, seed: int) -> None:
-        from waypost import tune
-        from waypost.tune.search._native import SobolSearch, TPESearch
-
         def domain(kind: str, *bounds: Any) -> Any:
             if kind == "category":
                 return tune.choice(labels(*bounds))
@@ -50,16 +53,17 @@ class WaypostDriver:
 
 class RandomDriver:
     def __init__(self, parameters: Parameters, seed: int) -> None:
-        import random
-
         self.parameters = parameters
         self.random = random.Random(f"random search {seed}")
 
     def ask(self) -> list[Any]:
-        return [
-            self.random.uniform(*bounds) if kind == "float" else self.random.randrange(*bounds)
-            for kind, *bounds in self.parameters.values()
-        ]
+        return [self.draw(*parameter) for parameter in self.parameters.values()]
+
+    def draw(self, kind: str, *bounds: Any) -> Any:
+        if kind == "float":
+            return self.random.uniform(*bounds)
+        index = self.random.randrange(*bounds)
+        return index if kind == "integer" else labels(*bounds)[index]
 
     def tell(self, loss: float) -> None:
         """It learns nothing."""
@@ -69,14 +73,25 @@ class RandomDriver:
 
 
 class StudyDriver:
-    """Optuna's or Rustuna's TPE at its defaults, with the study in memory."""
+    """Optuna's or Rustuna's default sampler with only a seed set, and the study in memory."""
 
     def __init__(self, library: str, parameters: Parameters, seed: int) -> None:
-        self.library = __import__(library)
+        self.library = importlib.import_module(library)
         if library == "optuna":
             self.library.logging.set_verbosity(self.library.logging.ERROR)
         self.parameters = parameters
-        self.study = self.library.create_study(sampler=self.library.samplers.TPESampler(seed=seed))
+        self.distributions = {name: self.distribution(*each) for name, each in parameters.items()}
+        sampler = self.library.samplers.TPESampler(seed=seed)
+        if library == "optuna" and type(self.library.create_study().sampler) is not type(sampler):
+            raise SystemExit("Optuna's default sampler is no longer TPESampler.")
+        self.study = self.library.create_study(sampler=sampler)
+
+    def distribution(self, kind: str, *bounds: Any) -> Any:
+        if kind == "float":
+            return self.library.distributions.FloatDistribution(*bounds)
+        if kind == "integer":
+            return self.library.distributions.IntDistribution(0, bounds[0] - 1)
+        return self.library.distributions.CategoricalDistribution(labels(*bounds))
 
     def ask(self) -> list[Any]:
         self.trial = self.study.ask()
@@ -93,4 +108,7 @@ class StudyDriver:
         self.study.tell(self.trial.number, loss)
 
     def add(self, values: list[Any], loss: float) -> None:
-        raise NotImplementedError
+        params = dict(zip(self.parameters, values, strict=True))
+        self.study.add_trial(
+            self.library.create_trial(params=params, distributions=self.distributions, value=loss)
+        )

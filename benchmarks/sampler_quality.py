@@ -75,3 +75,6 @@ def sampler_quality() -> Iterator[Row]:
             for sampler in COMPARED
         }
     return summarise(names, results)
+
+
+GROUPS = (sampler_quality,)
