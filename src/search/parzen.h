@@ -33,7 +33,7 @@ class Parzen {
   struct Kernels {
     const float* centres;
     std::vector<float> costs;  // Minus the log2 of each one's weight.
-    double flat_cost;          // Likewise for a flat density that is mixed in.
+    float flat_cost;           // Likewise for a flat density that is mixed in.
     double narrowing;          // Multiplies the widths.
   };
 

@@ -63,7 +63,7 @@ double share_below(Sampler& sampler, double limit) {
   return below / 200.0;
 }
 
-const char* const kConditional = R"({"model": {"$choice": [
+constexpr const char* kConditional = R"({"model": {"$choice": [
     "none", {"$object": {"place": ["model", 1], "repr": "Tree"}},
     {"name": "a", "depth": {"$sample": {"kind": "randint", "lower": 0, "upper": 3}}},
     {"name": "b", "depth": {"$choice": [true, {"$tuple": [{"$choice": ["p", "q"]}, 7]}]}}]},

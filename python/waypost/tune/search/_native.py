@@ -2,7 +2,7 @@
 
 import secrets
 from collections.abc import Mapping, Sequence
-from typing import Any, ClassVar
+from typing import Any, ClassVar, cast
 
 from waypost import _core, _log, _metrics
 from waypost._core import Tagged
@@ -181,7 +181,6 @@ class _Search:
         self._needs_binding = bool(tags_in(encoded) & {"$object", "$computed"})
 
     def begin(self, trial_id: str, points: list[dict[str, Any]]) -> dict[str, Any]:
-        config: dict[str, Any]
         if self._suggested < len(points):
             drawn = self._bound(self.sampler.propose(_FIRST_PRESET_DRAW + self._suggested))
             config = _overlaid(drawn, _nested(points[self._suggested], self.space), self.space)
@@ -190,7 +189,7 @@ class _Search:
             self.running[trial_id], drawn = self.sampler.begin(self._suggested - len(points))
             config = self._bound(drawn) if self._needs_binding else drawn
         self._suggested += 1
-        return config
+        return cast(dict[str, Any], config)
 
     def _bound(self, value: Any) -> Any:
         """Drops `sample_from` from dicts. In a list it stays as it is, to keep the positions."""
