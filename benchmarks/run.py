@@ -1,4 +1,4 @@
-"""Prints the figures of docs/benchmarks.md. Start it through `make bench`.
+"""Prints the figures of docs/benchmarks.md and docs/samplers.md. Start it through `make bench`.
 
 Name groups on the command line to run only those.
 """
