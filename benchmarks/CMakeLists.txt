@@ -1,2 +1,4 @@
-add_executable(asha_simulation EXCLUDE_FROM_ALL asha_simulation.cpp)
-target_link_libraries(asha_simulation PRIVATE waypost_control waypost_warnings)
+foreach(name asha_simulation elastic_simulation)
+  add_executable(${name} EXCLUDE_FROM_ALL ${name}.cpp)
+  target_link_libraries(${name} PRIVATE waypost_control waypost_warnings)
+endforeach()

@@ -17,7 +17,7 @@ from harness import SCRATCH
 
 
 def main() -> None:
-    modules = (search, pausing, checkpoints, sampler_quality, sampler_speed)
+    modules = (search, pausing, elastic, checkpoints, sampler_quality, sampler_speed)
     groups = {group.__name__: group for module in modules for group in module.GROUPS}
     if unknown := set(sys.argv[1:]) - set(groups):
         raise SystemExit(f"There is no group {unknown.pop()}. Choose from: {' '.join(groups)}")

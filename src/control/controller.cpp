@@ -88,7 +88,7 @@ void Controller::handle(Event event, Now now) {
   const bool had_worker = run.has_worker();
   const bool is_elastic = state().settings().fairness.has_value();
   const bool was_moving = moves_.has_begun(index);
-  if (is_elastic && speeds_.observe(trial, event, now.steady)) is_plan_stale_ = true;
+  if (is_elastic) speeds_.observe(trial, event, now.steady);
   std::visit([&](auto& any) { run.handle(std::move(any), now); }, event);
   if (is_elastic && !was_moving && moves_.has_begun(index)) speeds_.on_leaving(trial, now.steady);
   if (run.is_worth_waiting_for()) moves_.trust(index);

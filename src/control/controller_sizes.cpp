@@ -102,6 +102,7 @@ bool Controller::start_elastic(Now now) {
   is_plan_stale_ = has_room && fill_slot();
   if (is_plan_stale_) return true;
 
+  speeds_.refit_some(now.steady);
   for (std::size_t i = 0; i < trials.size(); ++i) {
     claims[i].goodput = speeds_.goodput_of(*trials[i]);
     if (claims[i].present > 0)

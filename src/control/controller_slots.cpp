@@ -113,7 +113,8 @@ bool Controller::clone_from(const Trial& trial, const Moment& moment) {
   const Trial& donor = state().trial(moment.trial);
   const TrialCheckpoint* source = donor.checkpoint_at(moment);
   const bool is_there = source != nullptr && source->committed();
-  if (runs_.contains(trial.index) || (!is_there && runs_.contains(donor.index))) return false;
+  const bool is_coming = runs_.contains(donor.index) || donor.status == TrialStatus::kPending;
+  if (runs_.contains(trial.index) || (!is_there && is_coming)) return false;
   if (!is_there) {
     ledger_.notify(text("Trial {} goes on as it is, since the checkpoint of trial {} is lost.",
                         trial.id, donor.id));

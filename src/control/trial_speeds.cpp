@@ -1,5 +1,6 @@
 #include "control/trial_speeds.h"
 
+#include <algorithm>
 #include <bit>
 
 #include "schedule/allocation.h"
@@ -10,6 +11,8 @@ namespace {
 // An iteration counts as one batch of this size, which any number of ranks divides finely.
 constexpr std::size_t kIterationSamples = 1U << 20U;
 constexpr double kShortestIteration = 1e-6;
+constexpr std::size_t kFitsPerPlan = 8;
+constexpr double kRefitSeconds = 30;
 
 }  // namespace
 
@@ -28,27 +31,42 @@ void TrialSpeeds::on_training(Record& record, double now) {
       (stood + record.restart_seconds.value_or(stood)) / 2;
 }
 
-bool TrialSpeeds::observe(const Trial& trial, const Event& event, double now) {
+void TrialSpeeds::observe(const Trial& trial, const Event& event, double now) {
   Record& record = records_[trial.index];
-  if (std::holds_alternative<event::Tracking>(event)) {
-    on_training(record, now);
-    return true;
-  }
+  if (std::holds_alternative<event::Tracking>(event)) on_training(record, now);
   if (const auto* profiled = std::get_if<event::Profiled>(&event)) {
-    if (profiled->profile.timings.empty()) return false;
-    const bool is_first = !std::exchange(record.profile, profiled->profile);
-    record.is_stale = true;
-    return is_first;
+    const std::size_t sizes = profiled->profile.timings.size();
+    if (sizes == 0) return;
+    // Early timings are few, so they are taken again sooner.
+    const double interval = std::min(kRefitSeconds, record.fitted_at - record.started_at);
+    if (!record.profile || sizes != record.profile->timings.size() ||
+        now - record.fitted_at >= interval) {
+      mark_stale(trial.index);
+    }
+    record.profile = profiled->profile;
   }
   const auto* reported = std::get_if<event::Reported>(&event);
-  if (reported == nullptr || record.profile) return false;
   // The first iteration of an attempt includes setting up.
-  if (trial.iteration == trial.attempt.start_iteration) return false;
+  if (reported == nullptr || record.profile || trial.iteration == trial.attempt.start_iteration)
+    return;
   on_training(record, now - 2 * reported->seconds);
   Mean& mean = record.iterations[trial.workers];
   mean.sum += std::max(reported->seconds, kShortestIteration);
-  record.is_stale = std::has_single_bit(++mean.count) || record.is_stale;
-  return mean.count == 1;
+  if (std::has_single_bit(++mean.count)) mark_stale(trial.index);
+}
+
+void TrialSpeeds::mark_stale(std::size_t trial) {
+  if (std::ranges::find(stale_, trial) == stale_.end()) stale_.push_back(trial);
+}
+
+void TrialSpeeds::refit_some(double now) {
+  for (std::size_t left = kFitsPerPlan; left > 0 && !stale_.empty(); stale_.pop_front()) {
+    const auto found = records_.find(stale_.front());
+    if (found == records_.end()) continue;
+    refit(found->second);
+    found->second.fitted_at = now;
+    --left;
+  }
 }
 
 void TrialSpeeds::refit(Record& record) {
@@ -62,10 +80,10 @@ void TrialSpeeds::refit(Record& record) {
       std::make_shared<Curve>(Curve{Goodput(record.profile.value_or(timed))});
 }
 
-std::function<double(std::size_t)> TrialSpeeds::goodput_of(const Trial& trial) {
-  Record& record = records_[trial.index];
-  if (std::exchange(record.is_stale, false)) refit(record);
-  return [curve = record.curve ? record.curve : usual_curve_](std::size_t ranks) {
+std::function<double(std::size_t)> TrialSpeeds::goodput_of(const Trial& trial) const {
+  const auto found = records_.find(trial.index);
+  const bool has_own = found != records_.end() && found->second.curve;
+  return [curve = has_own ? found->second.curve : usual_curve_](std::size_t ranks) {
     if (!curve) return static_cast<double>(ranks);
     const auto [known, is_new] = curve->by_ranks.try_emplace(ranks);
     if (is_new) known->second = curve->goodput.best({1, ranks});

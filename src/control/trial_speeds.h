@@ -1,5 +1,6 @@
 #pragma once
 
+#include <deque>
 #include <map>
 #include <memory>
 
@@ -16,12 +17,14 @@ class TrialSpeeds {
   void on_started(const Trial& trial, double now);
   // It has been told to leave for another size.
   void on_leaving(const Trial& trial, double now) { records_[trial.index].stopped_at = now; }
-  // Before the event has had its effects. True if it taught something that should not wait.
-  bool observe(const Trial& trial, const Event& event, double now);
+  // Before the event has had its effects.
+  void observe(const Trial& trial, const Event& event, double now);
   void forget(std::size_t trial) { records_.erase(trial); }
 
+  // Brings a few models up to date, those that have waited longest. A fit takes a millisecond.
+  void refit_some(double now);
   // In a unit of its own. Before anything is known, it is the number of ranks.
-  std::function<double(std::size_t)> goodput_of(const Trial& trial);
+  std::function<double(std::size_t)> goodput_of(const Trial& trial) const;
   double restart_factor_of(const Trial& trial, double now) const;
 
  private:
@@ -40,7 +43,7 @@ class TrialSpeeds {
     std::optional<JobProfile> profile;       // Its own account, which beats timing its iterations.
     std::map<std::size_t, Mean> iterations;  // By ranks.
     std::shared_ptr<Curve> curve;
-    bool is_stale = false;
+    double fitted_at = 0;
     double started_at = 0;
     double earlier_seconds = 0;
     std::optional<double> stopped_at;  // Until it trains again.
@@ -48,9 +51,11 @@ class TrialSpeeds {
   };
 
   void on_training(Record& record, double now);
+  void mark_stale(std::size_t trial);
   void refit(Record& record);
 
   std::map<std::size_t, Record> records_;
+  std::deque<std::size_t> stale_;
   std::shared_ptr<Curve> usual_curve_;
   double usual_restart_seconds_ = 0;
 };

@@ -64,7 +64,8 @@ std::string FakeWorld::outcome() const {
     const bool keeps_latest =
         !state().settings().experiment_num_to_keep && !state().settings().max_bytes;
     const TrialCheckpoint* latest = keeps_latest ? trial.newest_committed() : nullptr;
-    lines += text(" latest@{}\n", latest != nullptr ? latest->iteration : 0);
+    lines += text(" rescaled {} latest@{}\n", trial.rescale_count,
+                  latest != nullptr ? latest->iteration : 0);
   }
   return lines;
 }

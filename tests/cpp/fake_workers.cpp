@@ -38,7 +38,8 @@ void FakeWorld::execute(const Command& command) {
 
 void FakeWorld::start_worker(const command::StartTrial& start) {
   Worker worker{.config = start.config,
-                .last_step = std::max(kSteps, start.extended_to.value_or(0))};
+                .last_step = std::max(kSteps, start.extended_to.value_or(0)),
+                .ranks = start.grant.ranks};
   if (start.restore) {
     const Key key(start.restore->directory, checkpoint_name(start.restore->checkpoint));
     const bool is_unwritten = start.restore->name.empty();
@@ -49,7 +50,9 @@ void FakeWorld::start_worker(const command::StartTrial& start) {
   }
   if (worker.model.step >= worker.last_step) worker.phase = Phase::kEnd;
   require(workers_.emplace(start.trial, std::move(worker)).second, "a trial runs once at a time");
-  require(std::cmp_less_equal(workers_.size(), options_.slots), "no slot is used twice");
+  std::size_t used = 0;
+  for (const auto& [trial, each] : workers_) used += each.ranks;
+  require(std::cmp_less_equal(used, options_.slots), "no slot is used twice");
 }
 
 void FakeWorld::answer(Worker& worker, const command::Reply& reply) const {
@@ -88,6 +91,7 @@ void FakeWorld::advance_worker(std::size_t trial) {
     controller_->handle(
         event::Reported{.trial = trial,
                         .metrics = Value::Map{{"score", score}},
+                        .seconds = 0.1 / static_cast<double>(worker.ranks),
                         .tracked = options_.tracked,
                         .offer = options_.tracked ? std::nullopt : std::optional(offer()),
                         .can_pause = worker.model.step != worker.last_step},

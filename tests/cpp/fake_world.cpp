@@ -173,14 +173,16 @@ void FakeWorld::send_command() {
 }
 
 Value FakeWorld::random_command() {
-  constexpr auto kVerbs = std::to_array<std::string_view>(
-      {"pause", "pause", "resume", "resume", "stop", "retry", "clone", "extend", "pin", "gc"});
+  constexpr auto kVerbs =
+      std::to_array<std::string_view>({"pause", "pause", "resume", "resume", "stop", "retry",
+                                       "clone", "extend", "pin", "gc", "rescale", "rescale"});
   Value command = Value::Map{{"verb", kVerbs[random_.below(kVerbs.size())]}};
   const std::size_t count = state().trials().size();
   const std::string id = count > 0 ? state().trial(random_.below(count)).id : "none";
   command.set("trial", id);
   if (chance(0.9)) command.set("trials", Value::List{id});
   command.set("config", Value::Map{{"quality", random_.unit()}});
+  if (chance(0.8)) command.set("workers", random_.below(5));
   command.set("from_scratch", chance(0.3));
   if (chance(0.6)) command.set("iterations", 2 + random_.below(kSteps + 3));
   if (chance(0.3)) command.set("num_samples", 4 + random_.below(8));

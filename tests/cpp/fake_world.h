@@ -56,6 +56,7 @@ class FakeWorld {
     Value config;
     Model model;
     std::size_t last_step = kSteps;
+    std::size_t ranks = 1;
     Phase phase = Phase::kReport;
     Phase answered = Phase::kReport;  // What it waits for a reply to.
     bool told_to_leave = false;

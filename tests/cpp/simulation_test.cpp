@@ -41,6 +41,10 @@ FakeWorld::Options scenario(std::uint64_t seed) {
   const Value common = parse_json(kCommonOptions);
   for (const auto& [key, value] : common.map()) scheduler.set(key, value);
   Value settings = test_settings();
+  Random sizing = random.fork("sizing");
+  const bool has_ranks = sizing.below(3) == 0;
+  if (has_ranks) settings.set("workers", Value::Map{{"min", 1}, {"max", 1 + sizing.below(4)}});
+  if (has_ranks && sizing.below(3) != 0) scheduler.set("elastic", Value::Map{{"fairness", -1}});
   settings.set("scheduler", std::move(scheduler));
   settings.set("checkpoints", any_of(kRetentions));
   settings.set("seed", seed);
@@ -98,6 +102,16 @@ TEST(Simulation, EveryPromiseHoldsForEverySeed) {
     ++failures;
     ADD_FAILURE() << problem << " Replay it with: make simulate SEEDS=" << seed;
   });
+}
+
+TEST(Simulation, ElasticScenariosDoRescale) {
+  std::size_t rescales = 0;
+  for (std::uint64_t seed = 1; seed <= 100; ++seed) {
+    FakeWorld world(scenario(seed), seed);
+    world.run();
+    for (const Trial& trial : world.state().trials()) rescales += trial.rescale_count;
+  }
+  EXPECT_GT(rescales, 10);
 }
 
 TEST(Simulation, ASeedReplays) {

@@ -41,7 +41,7 @@ class HostedScheduler(Hosted):
         trials: list[Trial],
     ) -> None:
         super().__init__(policy, experiment_id, warn)
-        self._controller = TuneController(trials)
+        self._controller = TuneController(policy, trials)
         self._added: set[Trial] = set()
         self._asked_to_pause: set[Trial] = set()
         self._held_by_hand: set[Trial] = set()
@@ -123,7 +123,7 @@ class HostedResizer:
         self, policy: ResourceChangingScheduler, settings: dict[str, Any], trials: list[Trial]
     ) -> None:
         self._policy = policy
-        self._controller = TuneController(trials)
+        self._controller = TuneController(policy, trials)
         policy.set_search_properties(settings["metric"], settings["mode"])
         usual = settings["resources"]
         policy.base_trial_resources = PlacementGroupFactory._of(usual) if usual else None

@@ -23,7 +23,7 @@ class Hosted:
         self._warn = warn
         known, count = getattr(policy, _MARK, (None, 0))
         self._heard: int = count if known == experiment_id else 0
-        if known not in (None, experiment_id) and hasattr(policy, "_forget_trials"):
+        if known != experiment_id and hasattr(policy, "_forget_trials"):
             policy._forget_trials()
         self._is_known = False  # The policy has heard of the event that is being handled.
         self._has_warned = False

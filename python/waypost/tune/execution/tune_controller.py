@@ -8,7 +8,8 @@ __all__ = ["TuneController"]
 class TuneController:
     """What a scheduler may ask of the search."""
 
-    def __init__(self, trials: list[Trial]) -> None:
+    def __init__(self, scheduler: object, trials: list[Trial]) -> None:
+        self._scheduler = scheduler
         self._trials = trials
         self._hidden: set[Trial] = set()
         self._built_in_decision = "CONTINUE"

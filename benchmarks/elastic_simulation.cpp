@@ -1,0 +1,263 @@
+// The real controller on made-up data-parallel jobs and a simulated clock. elastic.py runs this,
+// and docs/benchmarks.md states the workloads.
+#include <algorithm>
+#include <chrono>
+#include <iostream>
+#include <map>
+
+#include "base/json.h"
+#include "base/overloaded.h"
+#include "control/controller.h"
+
+namespace waypost {
+namespace {
+
+constexpr double kStartSeconds = 30;
+constexpr double kWriteSeconds = 5;
+constexpr double kHour = 3600;
+constexpr double kArrivalSeconds = 8 * kHour;
+constexpr std::size_t kLeavingPointsPerEpoch = 5;
+constexpr std::size_t kEpochsPerProfile = 5;
+constexpr BatchRange kBatches{
+    .initial = 128, .most = 32768, .least_local = 16, .most_local = 512, .accumulates = true};
+
+// What a job is really like, which the controller has to find out.
+struct Job {
+  ThroughputModel model{.compute = {0.01, 0.0004}, .within_node = {0.03, 0.002}, .overlap = 1.5};
+  double first_noise_scale = 1000;  // It grows tenfold as the job trains.
+  std::size_t epochs = 81;
+  double epoch_seconds = 60;  // On one device.
+
+  static Job of_queue(Random random) {
+    const auto spread = [&](double least, double ratio) {
+      return least * std::pow(ratio, random.unit());
+    };
+    const double kind = random.unit();
+    const double hours = spread(kind < 0.72 ? 0.1 : (kind < 0.92 ? 1 : 10), 10);
+    Job job{.first_noise_scale = spread(300, 10) * std::sqrt(hours), .epochs = 40};
+    job.model.within_node.base = spread(0.01, 10);
+    job.model.within_node.slope = job.model.within_node.base / 15;
+    job.epoch_seconds = hours * kHour / static_cast<double>(job.epochs);
+    return job;
+  }
+
+  GradientNoise noise(std::size_t epoch) const {
+    const double growth = std::pow(10, static_cast<double>(epoch) / static_cast<double>(epochs));
+    return {1, first_noise_scale * growth / static_cast<double>(kBatches.initial)};
+  }
+  Goodput goodput(std::size_t epoch) const { return {model, noise(epoch), kBatches}; }
+  double speedup(std::size_t ranks, std::size_t epoch) const {
+    return goodput(epoch).best({1, ranks}) / goodput(epoch).best({1, 1});
+  }
+
+  // The most devices, in powers of two, that it uses at least that efficiently.
+  std::size_t tuned_size(double efficiency, std::size_t devices) const {
+    std::size_t size = devices;
+    while (size > 1 && speedup(size, epochs / 2) < efficiency * static_cast<double>(size))
+      size /= 2;
+    return size;
+  }
+};
+
+// "size" is a number of devices for every trial, "efficiency" sizes each by itself, and without
+// either the scheduler is elastic.
+class Simulation {
+ public:
+  explicit Simulation(Value options)
+      : options_(std::move(options)),
+        is_queue_(options_.at("workload") == "queue"),
+        devices_(options_.at("devices").count()),
+        trials_(options_.at("trials").count()),
+        random_(options_.at("seed").count()),
+        controller_(Resources(Value::Map{{"CPU", devices_}}), hooks()) {
+    controller_.open({.settings = settings()}, {}, {}, {});
+    for (std::size_t i = 0; i < trials_; ++i) {
+      arrivals_.push_back(is_queue_ ? kArrivalSeconds * random_.fork("arrival").fork(i).unit() : 0);
+    }
+    std::ranges::sort(arrivals_);
+    for (std::size_t i = 0; is_queue_ && i < trials_; ++i) {
+      at(arrivals_[i], [this, i] {
+        controller_.obey(std::to_string(i), Value::Map{{"verb", "extend"}, {"num_samples", i + 1}},
+                         {now_, now_});
+      });
+    }
+  }
+
+  Value run() {
+    const double limit = options_["time_limit"].as_number().value_or(INFINITY);
+    for (;;) {
+      while (timed_step()) {
+      }
+      for (const Command& command : controller_.take_effects().commands) execute(command);
+      if (agenda_.empty() || agenda_.begin()->first > limit) break;
+      auto next = agenda_.extract(agenda_.begin());
+      now_ = next.key();
+      next.mapped()();
+    }
+    std::size_t rescales = 0;
+    for (const Trial& trial : controller_.state().trials()) rescales += trial.rescale_count;
+    return Value::Map{{"time", now_},
+                      {"mean_completion", completion_seconds_ / static_cast<double>(trials_)},
+                      {"unfinished", trials_ - controller_.state().count(TrialStatus::kTerminated)},
+                      {"rescales", rescales},
+                      {"longest_plan", longest_step_}};
+  }
+
+ private:
+  struct Worker {
+    Job job;
+    std::size_t ranks = 1;
+    std::size_t chunks = 0;  // Done, of kLeavingPointsPerEpoch in each epoch.
+    std::vector<Timing> timings;
+    bool has_profiled = false;
+    bool has_reported = false;  // And waits for the answer to that.
+    bool is_leaving = false;
+  };
+
+  Job job_of(const Value& config) const {
+    return is_queue_ ? Job::of_queue(Random(config.at("kind").count())) : Job();
+  }
+
+  SearchHooks hooks() {
+    if (options_["efficiency"].is_null()) return {};
+    return {.resources_for = [this](const Value& config) {
+      return Value::Map{
+          {"CPU", job_of(config).tuned_size(options_["efficiency"].number(), devices_)}};
+    }};
+  }
+
+  Value settings() const {
+    Value settings = parse_json(R"({
+      "trainable": "job", "metric": "score", "mode": "max", "max_failures": 0,
+      "checkpoints": {"frequency": 1000000},
+      "space": {"limit": {"$sample": {"kind": "uniform", "lower": 0, "upper": 1}},
+                "slowness": {"$sample": {"kind": "loguniform", "lower": 1, "upper": 16}},
+                "kind": {"$sample": {"kind": "randint", "lower": 0, "upper": 1000000000}}}})");
+    Value scheduler =
+        parse_json(is_queue_ ? R"({"kind": "fifo"})" : R"({"kind": "asha", "max_t": 81,
+      "time_attr": "training_iteration", "grace_period": 1, "reduction_factor": 3, "brackets": 1,
+      "stop_last_trials": true})");
+    if (options_["efficiency"].is_null()) {
+      settings.set("resources", Value::Map{{"CPU", options_["size"].optional_count().value_or(1)}});
+    }
+    if (options_["efficiency"].is_null() && options_["size"].is_null()) {
+      scheduler.set("elastic", Value::Map{{"fairness", -1}});
+      settings.set("workers", Value::Map{{"min", 1}, {"max", devices_}});
+    }
+    settings.set("scheduler", std::move(scheduler));
+    settings.set("seed", options_.at("seed"));
+    settings.set("num_samples", is_queue_ ? 0 : trials_);
+    return settings;
+  }
+
+  bool timed_step() {
+    const auto began = std::chrono::steady_clock::now();
+    const bool has_more = controller_.start_trials({now_, now_}, 1);
+    const std::chrono::duration<double> taken = std::chrono::steady_clock::now() - began;
+    longest_step_ = std::max(longest_step_, taken.count());
+    return has_more;
+  }
+
+  void at(double time, std::function<void()> act) { agenda_.emplace(time, std::move(act)); }
+  void tell(double delay, Event event) {
+    at(now_ + delay, [this, event = std::move(event)] { controller_.handle(event, {now_, now_}); });
+  }
+
+  void execute(const Command& command) {
+    std::visit(Overloaded{[this](const command::StartTrial& start) {
+                            Worker& worker = workers_[start.trial];
+                            worker.job = job_of(start.config);
+                            worker.ranks = start.grant.ranks * start.grant.resources.threads();
+                            worker.has_profiled = worker.is_leaving = false;
+                            tell(kStartSeconds, event::Tracking{start.trial});
+                          },
+                          [this](const command::Reply& reply) { go_on(reply); },
+                          [this](const command::WriteCheckpoint& write) {
+                            tell(kWriteSeconds,
+                                 event::Written{write.trial, std::to_string(write.checkpoint)});
+                          },
+                          [](const auto& /*other*/) {}},
+               command);
+  }
+
+  void go_on(const command::Reply& reply) {
+    Worker& worker = workers_.at(reply.trial);
+    const std::size_t epoch = worker.chunks / kLeavingPointsPerEpoch;
+    const bool is_done = epoch == worker.job.epochs;
+    if (std::exchange(worker.has_reported, false)) {
+      tell(0, event::SavePoint{reply.trial, epoch, true, is_done});
+      return;
+    }
+    worker.is_leaving = worker.is_leaving || reply.decision != Decision::kContinue;
+    if (reply.save) {
+      tell(0, event::Snapshotted{reply.trial, {.in_memory = true}});
+    } else if (worker.is_leaving || is_done) {
+      if (is_done || reply.decision == Decision::kStop)
+        completion_seconds_ += now_ - arrivals_[reply.trial];
+      tell(0, event::WorkerEnded{.trial = reply.trial, .returned = is_done});
+    } else {
+      train_chunk(reply.trial, worker, epoch);
+    }
+  }
+
+  void train_chunk(std::size_t index, Worker& worker, std::size_t epoch) {
+    Random random = random_.fork(index).fork(worker.chunks);
+    const double seconds = worker.job.epoch_seconds / kLeavingPointsPerEpoch /
+                           worker.job.speedup(worker.ranks, epoch) * (0.9 + 0.2 * random.unit());
+    const bool ends_epoch = ++worker.chunks % kLeavingPointsPerEpoch == 0;
+    if (!std::exchange(worker.has_profiled, true) ||
+        (ends_epoch && epoch % kEpochsPerProfile == 0)) {
+      tell(std::min(seconds, 1.0),
+           event::Profiled{index, measure(worker, epoch, random.fork("timing"))});
+    }
+    if (!ends_epoch) {
+      tell(seconds, event::SavePoint{.trial = index, .steps = epoch, .mid_step = true});
+      return;
+    }
+    const Value& config = controller_.state().trial(index).config();
+    const double progress = static_cast<double>(epoch + 1) / config["slowness"].number();
+    const double score =
+        config["limit"].number() * (1 - std::exp(-progress)) + random.normal() / 50;
+    worker.has_reported = true;
+    tell(seconds, event::Reported{.trial = index,
+                                  .metrics = Value::Map{{"score", score}},
+                                  .seconds = seconds * kLeavingPointsPerEpoch,
+                                  .tracked = true,
+                                  .can_pause = true});
+  }
+
+  // Only at the sizes that it has run at, and with an error of 5%.
+  static JobProfile measure(Worker& worker, std::size_t epoch, Random random) {
+    const Placement placement{1, worker.ranks};
+    const auto local =
+        static_cast<double>(worker.job.goodput(epoch).best_batching(placement).local);
+    const double error = std::exp(random.normal() / 20);
+    std::erase_if(worker.timings,
+                  [&](const Timing& each) { return each.placement.ranks == worker.ranks; });
+    worker.timings.push_back({placement, local,
+                              error * worker.job.model.step_seconds(placement, local, 0),
+                              error * worker.job.model.compute_seconds(local)});
+    return {kBatches, worker.job.noise(epoch), worker.timings};
+  }
+
+  Value options_;
+  bool is_queue_;
+  std::size_t devices_;
+  std::size_t trials_;
+  Random random_;
+  Controller controller_;
+  std::vector<double> arrivals_;
+  std::map<std::size_t, Worker> workers_;
+  std::multimap<double, std::function<void()>> agenda_;
+  double now_ = 0;
+  double completion_seconds_ = 0;
+  double longest_step_ = 0;
+};
+
+}  // namespace
+}  // namespace waypost
+
+int main(int count, char** arguments) {
+  if (count != 2) return 2;
+  std::cout << to_json(waypost::Simulation(waypost::parse_json(arguments[1])).run()) << '\n';
+}
