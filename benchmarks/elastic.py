@@ -1,9 +1,11 @@
 """Rescaling beside Ray Tune, and the elastic scheduler against fixed sizes in simulation."""
 
 import json
+import os
 import statistics
 import subprocess
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 from harness import Figures, Row, compare, run_once
@@ -15,9 +17,7 @@ EFFICIENCIES = (0.3, 0.5, 0.6, 0.7, 0.8, 0.9)
 
 
 def rescale() -> Iterator[Row]:
-    ray = min(
-        run_once(SCRIPT, "ray", "resources", {"reuse": reuse})["gap"] for reuse in (False, True)
-    )
+    ray = run_once(SCRIPT, "ray", "resources", {})["gap"]  # It refuses reuse_actors here.
     for work, workload in (
         ("A DDP trial stands still to rescale", "ranks"),
         ("The same for more CPUs", "resources"),
@@ -31,7 +31,8 @@ def simulate(**options: Any) -> Figures:
 
 
 def over_seeds(figure: str, **options: Any) -> list[float]:
-    runs = [simulate(seed=seed, **options) for seed in range(SEEDS)]
+    with ThreadPoolExecutor(os.cpu_count()) as pool:
+        runs = list(pool.map(lambda seed: simulate(seed=seed, **options), range(SEEDS)))
     assert not any(run["unfinished"] for run in runs)
     return [run[figure] for run in runs]
 
@@ -68,7 +69,7 @@ def elastic_simulated() -> Iterator[Row]:
 def planning() -> Iterator[Row]:
     for trials in (1000, 300):
         runs = [
-            simulate(workload="asha", devices=1024, trials=trials, seed=seed, time_limit=300)
+            simulate(workload="asha", devices=1024, trials=trials, seed=seed, time_limit=200)
             for seed in range(3)
         ]
         longest = statistics.median(run["longest_plan"] for run in runs)

@@ -16,7 +16,8 @@ constexpr double kStartSeconds = 30;
 constexpr double kWriteSeconds = 5;
 constexpr double kHour = 3600;
 constexpr double kArrivalSeconds = 8 * kHour;
-constexpr std::size_t kLeavingPointsPerEpoch = 5;
+constexpr double kSecondsBetweenLeavingPoints = 2;
+constexpr double kTickSeconds = 10;
 constexpr std::size_t kEpochsPerProfile = 5;
 constexpr BatchRange kBatches{
     .initial = 128, .most = 32768, .least_local = 16, .most_local = 512, .accumulates = true};
@@ -88,8 +89,14 @@ class Simulation {
     for (;;) {
       while (timed_step()) {
       }
-      for (const Command& command : controller_.take_effects().commands) execute(command);
+      const Effects effects = controller_.take_effects();
+      for (const Command& command : effects.commands) execute(command);
+      for (const Fact& fact : effects.facts) {
+        if (const auto* rescaled = std::get_if<fact::Rescaled>(&fact)) cut_short(rescaled->trial);
+      }
       if (agenda_.empty() || agenda_.begin()->first > limit) break;
+      if (is_elastic() && agenda_.begin()->first > now_ + kTickSeconds)
+        at(now_ + kTickSeconds, [] {});
       auto next = agenda_.extract(agenda_.begin());
       now_ = next.key();
       next.mapped()();
@@ -104,10 +111,16 @@ class Simulation {
   }
 
  private:
+  using Agenda = std::multimap<double, std::function<void()>>;
+
   struct Worker {
     Job job;
     std::size_t ranks = 1;
-    std::size_t chunks = 0;  // Done, of kLeavingPointsPerEpoch in each epoch.
+    std::size_t epoch = 0;
+    double share_done = 0;  // Of that epoch.
+    double epoch_seconds = 0;
+    std::optional<Agenda::iterator> stretch_end;  // While it trains.
+    double stretch_began = 0;
     std::vector<Timing> timings;
     bool has_profiled = false;
     bool has_reported = false;  // And waits for the answer to that.
@@ -117,6 +130,8 @@ class Simulation {
   Job job_of(const Value& config) const {
     return is_queue_ ? Job::of_queue(Random(config.at("kind").count())) : Job();
   }
+
+  bool is_elastic() const { return options_["efficiency"].is_null() && options_["size"].is_null(); }
 
   SearchHooks hooks() {
     if (options_["efficiency"].is_null()) return {};
@@ -140,7 +155,7 @@ class Simulation {
     if (options_["efficiency"].is_null()) {
       settings.set("resources", Value::Map{{"CPU", options_["size"].optional_count().value_or(1)}});
     }
-    if (options_["efficiency"].is_null() && options_["size"].is_null()) {
+    if (is_elastic()) {
       scheduler.set("elastic", Value::Map{{"fairness", -1}});
       settings.set("workers", Value::Map{{"min", 1}, {"max", devices_}});
     }
@@ -182,7 +197,7 @@ class Simulation {
 
   void go_on(const command::Reply& reply) {
     Worker& worker = workers_.at(reply.trial);
-    const std::size_t epoch = worker.chunks / kLeavingPointsPerEpoch;
+    const std::size_t epoch = worker.epoch;
     const bool is_done = epoch == worker.job.epochs;
     if (std::exchange(worker.has_reported, false)) {
       tell(0, event::SavePoint{reply.trial, epoch, true, is_done});
@@ -196,34 +211,51 @@ class Simulation {
         completion_seconds_ += now_ - arrivals_[reply.trial];
       tell(0, event::WorkerEnded{.trial = reply.trial, .returned = is_done});
     } else {
-      train_chunk(reply.trial, worker, epoch);
+      train(reply.trial, worker);
     }
   }
 
-  void train_chunk(std::size_t index, Worker& worker, std::size_t epoch) {
-    Random random = random_.fork(index).fork(worker.chunks);
-    const double seconds = worker.job.epoch_seconds / kLeavingPointsPerEpoch /
-                           worker.job.speedup(worker.ranks, epoch) * (0.9 + 0.2 * random.unit());
-    const bool ends_epoch = ++worker.chunks % kLeavingPointsPerEpoch == 0;
-    if (!std::exchange(worker.has_profiled, true) ||
-        (ends_epoch && epoch % kEpochsPerProfile == 0)) {
-      tell(std::min(seconds, 1.0),
-           event::Profiled{index, measure(worker, epoch, random.fork("timing"))});
+  void train(std::size_t index, Worker& worker) {
+    Random random = random_.fork(index).fork(worker.epoch);
+    worker.epoch_seconds = worker.job.epoch_seconds /
+                           worker.job.speedup(worker.ranks, worker.epoch) *
+                           (0.9 + 0.2 * random.unit());
+    const double left = (1 - worker.share_done) * worker.epoch_seconds;
+    const bool is_due = worker.share_done == 0 && worker.epoch % kEpochsPerProfile == 0;
+    if (!std::exchange(worker.has_profiled, true) || is_due) {
+      tell(std::min(left / 2, 1.0),
+           event::Profiled{index, measure(worker, worker.epoch, random.fork(worker.ranks))});
     }
-    if (!ends_epoch) {
-      tell(seconds, event::SavePoint{.trial = index, .steps = epoch, .mid_step = true});
-      return;
-    }
-    const Value& config = controller_.state().trial(index).config();
-    const double progress = static_cast<double>(epoch + 1) / config["slowness"].number();
-    const double score =
-        config["limit"].number() * (1 - std::exp(-progress)) + random.normal() / 50;
+    worker.stretch_began = now_;
+    worker.stretch_end = agenda_.emplace(now_ + left, [this, index] { end_epoch(index); });
+    if (controller_.state().trial(index).wanted_workers.value_or(worker.ranks) != worker.ranks)
+      cut_short(index);
+  }
+
+  // A real trial asks between any two batches whether to leave. This one, only if it may have to.
+  void cut_short(std::size_t index) {
+    Worker& worker = workers_[index];
+    const double time = now_ + kSecondsBetweenLeavingPoints;
+    if (!worker.stretch_end || (*worker.stretch_end)->first <= time) return;
+    agenda_.erase(*std::exchange(worker.stretch_end, std::nullopt));
+    worker.share_done += (time - worker.stretch_began) / worker.epoch_seconds;
+    tell(time - now_, event::SavePoint{.trial = index, .steps = worker.epoch, .mid_step = true});
+  }
+
+  void end_epoch(std::size_t index) {
+    Worker& worker = workers_.at(index);
+    worker.stretch_end.reset();
+    worker.share_done = 0;
     worker.has_reported = true;
-    tell(seconds, event::Reported{.trial = index,
-                                  .metrics = Value::Map{{"score", score}},
-                                  .seconds = seconds * kLeavingPointsPerEpoch,
-                                  .tracked = true,
-                                  .can_pause = true});
+    const Value& config = controller_.state().trial(index).config();
+    const double progress = static_cast<double>(++worker.epoch) / config["slowness"].number();
+    const double score = config["limit"].number() * (1 - std::exp(-progress)) +
+                         random_.fork("score").fork(index).fork(worker.epoch).normal() / 50;
+    tell(0, event::Reported{.trial = index,
+                            .metrics = Value::Map{{"score", score}},
+                            .seconds = worker.epoch_seconds,
+                            .tracked = true,
+                            .can_pause = true});
   }
 
   // Only at the sizes that it has run at, and with an error of 5%.
@@ -248,7 +280,7 @@ class Simulation {
   Controller controller_;
   std::vector<double> arrivals_;
   std::map<std::size_t, Worker> workers_;
-  std::multimap<double, std::function<void()>> agenda_;
+  Agenda agenda_;
   double now_ = 0;
   double completion_seconds_ = 0;
   double longest_step_ = 0;

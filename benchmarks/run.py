@@ -9,6 +9,7 @@ import sys
 from importlib.metadata import distributions
 
 import checkpoints
+import elastic
 import pausing
 import sampler_quality
 import sampler_speed
