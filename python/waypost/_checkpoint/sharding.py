@@ -84,14 +84,15 @@ def local_corner(tensor: Any) -> list[int]:
 
 
 def fit(reader: _core.Reader, saved: Any, target: InPlace) -> Any:
-    """`saved`, with each tensor laid out as its like in `target`. Only the slices needed are read."""
+    """`saved`, with each tensor laid out as its like in `target`. It reads only what it needs."""
     layouts = _layouts_of(target)
     needed: set[int] = set()
 
     def note(stored: Any, like: Any, path: str) -> Any:
         if like is not None and list(stored.shape) != list(like.shape):
             raise UsageError(
-                f"'{path}' has the shape {tuple(like.shape)}, and in the checkpoint {tuple(stored.shape)}."
+                f"'{path}' has the shape {tuple(like.shape)}, and in the checkpoint "
+                f"{tuple(stored.shape)}."
             )
         if isinstance(stored, Sliced):
             slices = stored.slices if like is None else stored.overlapping(*_local_box(like))

@@ -235,7 +235,7 @@ class Session:
         self._unsaved = False
 
     def begin_pass(self, loader: object) -> int | None:
-        """A ticket for `between_batches`, if running the step again from the loader's place is right.
+        """A ticket for `between_batches`, if the step can run again from the loader's place.
 
         That holds only for its first pass: a resume would make an earlier one again.
         """

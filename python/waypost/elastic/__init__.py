@@ -1,4 +1,4 @@
-"""Data loading and optimising that go on correctly when the number of ranks changes. Needs torch."""
+"""Data loading and optimising that stay correct when the number of ranks changes. Needs torch."""
 
 from waypost.elastic._loader import DataLoader
 from waypost.elastic._optimizer import AdaptiveOptimizer

@@ -158,8 +158,8 @@ class AdaptiveOptimizer(torch.optim.Optimizer):
             local, extra_passes = self._batching = self._choose((0, 0))
             if local * (extra_passes + 1) * _ranks.place()[1] < self._loader.batch_size:
                 raise UsageError(
-                    f"{_ranks.place()[1]} rank(s) cannot hold a batch of {self._loader.batch_size} within "
-                    "local_batch_bounds. Pass gradient_accumulation=True, or use more workers."
+                    f"{_ranks.place()[1]} rank(s) cannot hold a batch of {self._loader.batch_size} "
+                    "within local_batch_bounds. Pass gradient_accumulation=True, or use more."
                 )
         return self._batching
 
@@ -222,7 +222,8 @@ def _batch_range(initial: int, most: int | None, bounds: Any, accumulates: bool)
         bounds = [_checks.whole("Each of local_batch_bounds", each, 1) for each in bounds]
         if len(bounds) != 2 or bounds[0] > min(bounds[1], initial):
             raise UsageError(
-                f"local_batch_bounds must be (least, most), and allow a batch of {initial}, not {bounds}."
+                f"local_batch_bounds must be (least, most), and allow a batch of {initial}, "
+                f"not {bounds}."
             )
     return {
         "max_batch": _checks.whole("max_batch_size", most, initial),

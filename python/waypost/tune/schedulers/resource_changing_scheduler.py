@@ -114,10 +114,10 @@ _EVENLY = DistributeResources()
 
 
 class ResourceChangingScheduler(TrialScheduler):
-    """Asks `resources_allocation_function(tune_controller, trial, result, scheduler)` at each result.
+    """Asks `resources_allocation_function(tune_controller, trial, result, scheduler)`.
 
-    It gives a dict, a PlacementGroupFactory, or None for no change. The trial then saves, and goes
-    on with those once they are free. `base_scheduler` stops, pauses or clones trials as usual.
+    At each result it gives a dict, a PlacementGroupFactory, or None for no change. The trial saves
+    and goes on with those once they are free. `base_scheduler` stops, pauses or clones as usual.
     """
 
     def __init__(
