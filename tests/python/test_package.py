@@ -22,7 +22,7 @@ def first_example(page):
     return re.search(r"```python\n(.*?)```", (ROOT / page).read_text(), re.DOTALL)[1]
 
 
-@pytest.mark.parametrize("name", ["digits.py", "digits_torch.py"])
+@pytest.mark.parametrize("name", ["digits.py", "digits_torch.py", "digits_elastic.py"])
 def test_an_example_finds_a_good_model_and_reloads_it(name, tmp_path):
     output = run(ROOT / "examples" / name, tmp_path)
     reported = float(re.search(r"^  accuracy=(\S+)", output, re.MULTILINE)[1])
