@@ -1,36 +1,17 @@
 #include "control/trial_run.h"
 
 #include "base/clock.h"
-#include "base/json.h"
 #include "control/ranking.h"
 #include "control/result_view.h"
 
 namespace waypost {
 namespace {
 
-constexpr std::size_t kKeysShown = 20;
 constexpr std::size_t kMaxInterruptions = 3;
 
 std::string_view how_to_save(const Settings& settings) {
   return settings.is_class ? "Give its class save_checkpoint and load_checkpoint."
                            : "Call tune.track(...), or pass checkpoint= to tune.report.";
-}
-
-std::string missing_metric(const std::string& metric, const Value& metrics) {
-  if (const Value* reported = metrics.find_nested(metric)) {
-    return text("The metric '{}' must be a number, and the trial reported {}.", metric,
-                preview(*reported));
-  }
-  std::vector<std::string> keys = leaf_paths(metrics);
-  const std::string hint = did_you_mean(metric, keys);
-  if (keys.size() > kKeysShown) {
-    keys.resize(kKeysShown);
-    keys.emplace_back("...");
-  }
-  return text(
-      "The search is for the metric '{}', and the trial reported only: {}.{} Correct the name, or "
-      "set TUNE_DISABLE_STRICT_METRIC_CHECKING=1 if only some reports have it.",
-      metric, keys.empty() ? "nothing" : join(keys, ", "), hint);
 }
 
 }  // namespace
@@ -115,66 +96,12 @@ bool TrialRun::leaves_to_move() {
          context_.moves.begin(trial_.index);
 }
 
-Decision TrialRun::judge(const TrialResult& result, Value& advice) {
-  const ResultView view(trial_, result);
-  const bool must_stop =
-      trial_.extended_to ? result.iteration >= *trial_.extended_to : context_.stop_rule.stops(view);
-  // An iteration that runs again gets the answer it got before.
-  if (!trial_.is_unjudged(result.iteration)) {
-    return must_stop ? Decision::kStop : standing_decision(result.iteration);
-  }
-  Decision decision = must_stop ? Decision::kStop : ask_scheduler(view);
-  if (context_.hooks.judge) {
-    advice = context_.hooks.judge(Value::Map{{"trial", trial_.index},
-                                             {"result", view.all_keys(ledger_.state())},
-                                             {"decision", decision_name(decision)},
-                                             {"must_stop", must_stop}});
-    if (advice == "stopper") return Decision::kStop;
-    if (!advice.is_null()) decision = parse_decision(advice.string());
-  }
-  if (decision != Decision::kPause || result.can_pause) return decision;
-  explain_why_it_cannot_pause();
-  return Decision::kContinue;
-}
-
-Decision TrialRun::ask_scheduler(const ResultView& view) {
-  for (const std::string& key : context_.stop_rule.keys_absent_from(view)) {
-    ledger_.notify_once("stop " + key,
-                        text("stop= names '{}', which trial {} did not report.{}", key, trial_.id,
-                             did_you_mean(key, leaf_paths(view.metrics()))));
-  }
-  const Value& time_attr = ledger_.settings().source["scheduler"]["time_attr"];
-  if (time_attr.is_string() && !view.number(time_attr.string())) {
-    ledger_.notify_once("time_attr",
-                        text("The scheduler's time_attr is '{}', which trial {} did not report.{}",
-                             time_attr.string(), trial_.id,
-                             did_you_mean(time_attr.string(), leaf_paths(view.metrics()))));
-  }
-  return ledger_.scheduler().judge(view, context_.outlook());
-}
-
 void TrialRun::explain_why_it_cannot_pause() {
   if (is_worth_waiting_for()) return;
   ledger_.notify_once(
       "pause", text("Trial {} should {}, and goes on until it reports a checkpoint. {}", trial_.id,
                     context_.moves.has_wish(trial_.index) ? "be rescaled" : "pause",
                     how_to_save(ledger_.settings())));
-}
-
-std::optional<Error> TrialRun::misuse(const TrialResult& result) const {
-  const Settings& settings = ledger_.settings();
-  if (!trial_.tracked && (settings.checkpoint_frequency > 0 || settings.checkpoint_at_end)) {
-    return Error(ErrorKind::kInvalid,
-                 "checkpoint_frequency and checkpoint_at_end need to know what to save. Call "
-                 "tune.track(...) before the first report, or remove those settings.");
-  }
-  const bool only_done = result.metrics.map().size() == 1 && result.metrics.find("done") != nullptr;
-  if (only_done || settings.source["lenient_metrics"].is_true()) return std::nullopt;
-  for (const std::string& metric : settings.required_metrics) {
-    if (ResultView(trial_, result).number(metric)) continue;
-    return Error(ErrorKind::kInvalid, missing_metric(metric, result.metrics));
-  }
-  return std::nullopt;
 }
 
 void TrialRun::note_tracking() {
@@ -199,19 +126,11 @@ void TrialRun::handle(event::Reported reported, Now now) {
                         .can_pause = reported.can_pause};
   const TrialResult result = trial_.result_of(report);
   std::optional<Error> error = misuse(result);
-  if (error) {
-    misuse_ = error;
-  } else {
+  if (!error) {
     report.decision = judge(result, report.advice);
-    if (context_.hooks.resize && report.decision != Decision::kStop &&
-        trial_.is_unjudged(result.iteration)) {
-      const Value amounts = context_.hooks.resize(
-          Value::Map{{"trial", trial_.index},
-                     {"result", ResultView(trial_, result).all_keys(ledger_.state())},
-                     {"capacity", context_.capacity.to_value()}});
-      if (!amounts.is_null()) error = misuse_ = error_of([&] { context_.resize(trial_, amounts); });
-    }
+    if (report.decision != Decision::kStop) error = ask_for_resources(result);
   }
+  if (error) misuse_ = error;
   if (reported.offer || saves_.has_reservation() ||
       (reported.tracked && saves_.is_due_for(result, report.decision))) {
     report.checkpoint = saves_.reserve();

@@ -60,6 +60,7 @@ class TrialRun {
   Decision standing_decision(std::size_t iteration) const;
   Decision judge(const TrialResult& result, Value& advice);
   Decision ask_scheduler(const ResultView& view);
+  std::optional<Error> ask_for_resources(const TrialResult& result);
   std::optional<Error> misuse(const TrialResult& result) const;
   bool is_to_pause() const;
   bool leaves_to_move();

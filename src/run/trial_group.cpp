@@ -34,12 +34,7 @@ void fold_into(Event& first, const Event& other) {
 }  // namespace
 
 TrialGroup::TrialGroup(std::size_t trial, std::size_t ranks, BackgroundStore& store, EventSink emit)
-    : trial_(trial),
-      store_(store),
-      emit_(std::move(emit)),
-      ranks_(ranks),
-      watch_(ranks),
-      ending_{trial} {}
+    : store_(store), emit_(std::move(emit)), ranks_(ranks), watch_(ranks), ending_{trial} {}
 
 void TrialGroup::add(TrialSession::Setup setup, WorkerProcess& worker, TrialLog log) {
   Rank& rank = ranks_.at(setup.rank);

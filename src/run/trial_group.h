@@ -45,7 +45,6 @@ class TrialGroup final : public SessionListener {
   void kill_ranks();
   void drop_requests();
 
-  std::size_t trial_;
   BackgroundStore& store_;
   EventSink emit_;
   std::vector<Rank> ranks_;

@@ -15,8 +15,8 @@ constexpr GradientNoise kNoise{1, 3};
 TEST(Goodput, MatchesTheWorkedTable) {
   struct Row {
     Placement placement;
-    std::size_t extra_passes;
-    double seconds, throughput, efficiency, goodput;
+    std::size_t extra_passes = 0;
+    double seconds = 0, throughput = 0, efficiency = 0, goodput = 0;
   };
   const Goodput goodput(kModel, kNoise, {32, 32});
   for (const Row& row :
