@@ -95,7 +95,7 @@ WorkerKind NodeAgent::kind_of(const Grant& grant, std::size_t rank) const {
     const auto own = std::span(gpus).subspan(rank * each, each);
     gpus = std::vector(own.begin(), own.end());
   }
-  return {grant.resources.threads(), device_list(gpus)};
+  return {grant.resources.threads(), device_list(gpus), rank, grant.ranks};
 }
 
 Value NodeAgent::start_message(const command::StartTrial& start, std::size_t rank,

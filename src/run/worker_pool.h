@@ -13,6 +13,9 @@ namespace waypost {
 struct WorkerKind {
   std::size_t threads = 1;
   std::string gpus;  // For CUDA_VISIBLE_DEVICES.
+  // Libraries cache a process's place among the ranks: DTensor would save the wrong slices.
+  std::size_t rank = 0;
+  std::size_t ranks = 1;
 
   Value variables() const;
   bool operator==(const WorkerKind&) const = default;

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <map>
+#include <set>
 
 #include "base/fail.h"
 #include "base/json.h"
@@ -99,7 +100,10 @@ void require_all_slices(const Value& structure) {
     if (value.tag() != kSharded) return;
     const Value::List& payload = value.payload().list();
     std::uint64_t held = 0;
-    for (const Value& slice : payload.at(1).list()) held += volume(slice.list().at(1));
+    std::set<std::string> corners;
+    for (const Value& slice : payload.at(1).list()) {
+      if (corners.insert(to_json(slice.list().at(0))).second) held += volume(slice.list().at(1));
+    }
     if (const std::uint64_t all = volume(payload.at(0).at("shape")); held != all) {
       refuse(
           "'{}' is sharded, and the slices at hand hold {} of its {} elements. Save it on every "

@@ -1,4 +1,5 @@
 import copy
+import itertools
 import random
 import time
 
@@ -22,7 +23,7 @@ def take(monkeypatch):
             loader = elastic.DataLoader(*arguments, **options)
             if state:
                 loader.load_state_dict(state)
-            batches.append([batch.tolist() for _, batch in zip(range(count), loader, strict=False)])
+            batches.append([batch.tolist() for batch in itertools.islice(loader, count)])
         return batches, loader.state_dict()
 
     return play
@@ -60,6 +61,39 @@ def test_epochs_differ_and_the_global_generator_is_left_alone():
     assert (len(first), len(loader), loader.epoch) == (20, 4, 2)
     assert first != second
     assert torch.get_rng_state().equal(before)
+
+
+def test_loops_that_never_ask_past_the_last_batch_get_whole_epochs():
+    first, second, third = (elastic.DataLoader(range(8), 2) for _ in range(3))
+    for _ in range(3):
+        assert [a.equal(b) for a, b in zip(first, second, strict=False)] == [True] * 4
+        batches = iter(third)
+        assert [int(next(batches)[0]) for _ in range(len(third))] == [0, 2, 4, 6]
+
+
+@pytest.mark.parametrize(("done", "sizes"), [(2, [3] * 6), (5, [3] * 3), (8, [])])
+def test_drop_last_gives_only_full_batches_after_a_rescale(done, sizes, take):
+    _, state = take(None, 1, done, range(72), 8, drop_last=True)
+    batches, state = take(state, 3, 99, range(72), 8, drop_last=True)
+    assert [[len(batch) for batch in own] for own in batches] == [sizes] * 3
+    assert state["epoch"] == 1
+
+
+def test_accumulating_by_hand_is_refused_and_a_skipped_batch_is_not():
+    model, loader = torch.nn.Linear(1, 1), elastic.DataLoader(torch.ones(8, 1))
+    optimizer = elastic.AdaptiveOptimizer(torch.optim.SGD(model.parameters()), loader)
+    steps = []
+    optimizer.register_step_post_hook(lambda *_: steps.append(1))
+    for index, x in enumerate(loader):
+        optimizer.zero_grad()
+        model(x).sum().backward()
+        if index % 2:
+            optimizer.step()
+    assert len(steps) == 4
+    for x in itertools.islice(loader, 2):
+        model(x).sum().backward()
+    with pytest.raises(UsageError, match="after every batch"):
+        optimizer.step()
 
 
 def test_a_loader_refuses_what_would_lose_its_place():

@@ -75,6 +75,57 @@ def test_ddp_rescaled_in_mid_epoch_sees_each_sample_once_and_ends_the_same(prefe
     torch.testing.assert_close(*weights, atol=1e-6, rtol=1e-5)
 
 
+def test_a_trial_does_not_leave_in_the_middle_of_validation(fit):
+    def train(config):
+        from waypost import elastic
+
+        loader, validation = elastic.DataLoader(range(4), 2), elastic.DataLoader(range(10), 2)
+        tune.track(loader=loader, validation=validation)
+        while loader.epoch < 2:
+            for _ in loader:
+                tune.report({"validated": 0})
+            batches = 0
+            for _ in validation:
+                ask_for(2)
+                batches += 1
+            tune.report({"validated": batches})
+
+    assert history(fit(tune.with_workers(train, (1, 2)))[0], "validated") == [0, 0, 5] * 2
+
+
+def test_a_step_that_keeps_its_iterator_resumes_with_the_next_epoch(fit):
+    def train(config):
+        from waypost import elastic
+
+        loader = elastic.DataLoader(range(8), 4, leave_every=0)
+        tune.track(loader=loader)
+        for step in tune.steps(3):
+            batches = iter(loader)
+            tune.report({"first": [int(next(batches)[0]) for _ in range(len(loader))]})
+            ask_for(2 - step % 2)
+
+    assert history(fit(tune.with_workers(train, (1, 2)))[0], "first") == [[0, 4]] * 3
+
+
+def test_a_rank_that_comes_back_within_a_step_draws_new_numbers(fit):
+    def train(config):
+        import random
+
+        from waypost import elastic
+
+        loader, state = elastic.DataLoader(range(12), 2), {"batches": 0}
+        tune.track(loader=loader, state=state)
+        for _ in tune.steps(1):
+            for _ in loader:
+                with open("draws", "a") as file:
+                    print(random.random(), file=file)
+                state["batches"] += 1
+                ask_for(1 + state["batches"] % 2)
+
+    draws = Path(fit(tune.with_workers(train, (1, 2)))[0].path, "draws").read_text().split()
+    assert len(draws) == len(set(draws)) == 9
+
+
 def sleeps(config):
     """A step takes less time with more ranks."""
     tune.track(state={})
@@ -193,3 +244,5 @@ def test_by_default_resources_are_shared_evenly(fit):
     for result in results:
         assert history(result, "cpus")[0] == 1
         assert result.metrics["cpus"] in (2, 4)
+    (ranked,) = fit(tune.with_workers(saves_itself, 2), scheduler=ResourceChangingScheduler())
+    assert history(ranked, "cpus") == [1, 2, 2, 2]

@@ -30,7 +30,7 @@ def test_results_carry_rays_keys(fit):
         *("training_iteration", "done", "trial_id", "date", "timestamp", "time_this_iter_s"),
         *("time_total_s", "time_since_restore", "iterations_since_restore", "pid", "hostname"),
         *("node_ip", "config", "experiment_tag", "checkpoint_dir_name", "timesteps_total"),
-        *("timesteps_this_iter", "nested"),
+        *("timesteps_this_iter", "timesteps_since_restore", "nested"),
     }
     assert (metrics["training_iteration"], metrics["timesteps_total"]) == (2, 20)
     assert (metrics["experiment_tag"], metrics["config"]) == ("0_lr=0.1000", {"lr": 0.1})

@@ -1,4 +1,5 @@
 import json
+import os
 import subprocess
 import sys
 from pathlib import Path
@@ -71,6 +72,31 @@ def test_fsdp_goes_on_at_any_size_and_loads_in_a_plain_process(cap, fit, tmp_pat
     torch.testing.assert_close(safetensors.torch.load_file(exported), dict(expected.state_dict()))
     own = safetensors.torch.load_file(next(Path(result.checkpoint.path).glob("rank1-*")))
     assert own["model.0.weight@1"].shape == (3, 5)
+
+
+def test_warm_workers_keep_their_ranks_so_that_slices_stay_right(fit, tmp_path):
+    def train(config):
+        torch.distributed.init_process_group("gloo")
+        model, _ = build(True)
+        tune.track(model=model)
+        context = tune.get_context()
+        experiment = waypost.open_experiment(Path(context.get_trial_dir()).parents[1])
+        for step in tune.steps(5):
+            if context.get_world_rank() == 0:
+                experiment.rescale(context.get_trial_id(), 1 + (config["x"] + step * step) % 3)
+            with open(tmp_path / "places", "a") as file:
+                print(os.getpid(), context.get_world_rank(), context.get_world_size(), file=file)
+            tune.report({})
+
+    waypost.init(num_cpus=4)
+    space = {"x": tune.grid_search(list(range(4)))}
+    for result in fit(tune.with_workers(train, (1, 3)), space, reuse_actors=True):
+        assert result.error is None
+        torch.testing.assert_close(
+            result.checkpoint.to_dict()["model"], build(False)[0].state_dict()
+        )
+    places = set((tmp_path / "places").read_text().splitlines())
+    assert len(places) == len({place.split()[0] for place in places})
 
 
 JOB = """

@@ -61,6 +61,11 @@ class Group:
         _ranks.of_trial = None
         if stays and (distributed := _ranks.distributed()):
             distributed.destroy_process_group()
+            if "torch.distributed.tensor" in sys.modules:
+                from torch.distributed.tensor import debug
+
+                # It holds on to meshes, and so to the process groups that have just ended.
+                getattr(debug, "_clear_sharding_prop_cache", bool)()
 
     def _host(self) -> tuple[int, bool]:
         """A rank that comes before torch's store listens would back off for half a second."""

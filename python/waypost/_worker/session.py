@@ -65,7 +65,7 @@ class Session:
 
         self._tracked: Tracked | None = None
         self._save_points = 0
-        self._passes_in_step = 0  # Over the data of a tracked loader.
+        self._passes_in_step = 0  # Over the data of the first tracked loader.
         self._batch_is_scored = False
         self._scored = False  # The latest report describes the present state.
         self._unsaved = self.checkpoint is None or self._starts_from_given
@@ -234,13 +234,19 @@ class Session:
             self._client.save(source, self._cursor(steps))
         self._unsaved = False
 
-    def begin_pass(self, loader: object) -> int | None:
+    @property
+    def steps_done(self) -> int | None:
+        """Inside the `steps` loop."""
+        return self._steps_done if self._in_loop else None
+
+    def first_tracked(self, kind: type) -> Any:
+        return self._tracked.first_of(kind) if self._tracked and os.getpid() == self._pid else None
+
+    def begin_pass(self) -> int | None:
         """A ticket for `between_batches`, if the step can run again from the loader's place.
 
         That holds only for its first pass: a resume would make an earlier one again.
         """
-        if not (self._tracked and self._tracked.holds(loader) and os.getpid() == self._pid):
-            return None
         self._passes_in_step += 1
         may_leave = self._passes_in_step == 1 and (
             self._in_loop or not (self._loop_began or self._expects_loop)

@@ -15,7 +15,7 @@ class Tracked:
     def __init__(self, checkpoint: Checkpoint | None, start: dict[str, Any]) -> None:
         self._checkpoint = checkpoint
         self._rank: int | None = start.get("rank")
-        self._seed: int = start["seed"]
+        self._seed = f"{start['seed']} {start.get('rescale_count')}"
         self._objects: dict[str, InPlace] = {}
         self._as_built: dict[str, as_built.Settings] = {}
         self._saved: dict[Any, Any] | None = None  # What has yet to be restored.
@@ -53,12 +53,9 @@ class Tracked:
                 f"The checkpoint's '{name}' has another type or shape than the tracked one."
             )
 
-    def holds(self, part: object) -> bool:
-        return any(
-            each is part
-            for tracked in self._objects.values()
-            for _, each in tracked.stateful_parts()
-        )
+    def first_of(self, kind: type) -> Any:
+        parts = (part for each in self._objects.values() for _, part in each.stateful_parts())
+        return next((part for part in parts if isinstance(part, kind)), None)
 
     def state(self) -> dict[str, Any]:
         has_ranks = self._rank is not None

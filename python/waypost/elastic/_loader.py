@@ -13,6 +13,7 @@ import torch.utils.data
 
 from waypost import _ranks
 from waypost._errors import UsageError
+from waypost._log import warn_once
 from waypost._worker import session
 from waypost.elastic._timings import Timings
 from waypost.tune import _checks
@@ -80,8 +81,8 @@ class DataLoader:
         self.batch_size = _checks.whole("batch_size", batch_size, 1)
         self._shuffle, self._seed = bool(shuffle), _checks.whole("seed", seed, 0)
         self._leave_every = _checks.whole("leave_every", leave_every, 0)
-        self._samples = len(dataset) - (len(dataset) % self.batch_size if drop_last else 0)
-        if self._samples == 0:
+        self._samples, self._drop_last = len(dataset), bool(drop_last)
+        if self._samples < (self.batch_size if drop_last else 1):
             raise UsageError(f"A dataset of {len(dataset)} samples gives no batch.")
         self._batches = _RankBatches()
         # A generator of its own, or each pass would draw from the global one.
@@ -95,6 +96,8 @@ class DataLoader:
         self._profile_due = 0.0
         self._optimizer: AdaptiveOptimizer | None = None
         self._passes_begun = 0
+        self._pass_began_at_step: int | None = None
+        self._has_handed_out = False  # Since it was built or restored.
 
     @property
     def epoch(self) -> int:
@@ -110,21 +113,44 @@ class DataLoader:
 
     def __len__(self) -> int:
         """The batches in a whole pass, at the present size."""
-        return math.ceil(self._samples / (self.local_batch_size * _ranks.place()[1]))
+        batches = self._samples / (self.local_batch_size * _ranks.place()[1])
+        return math.floor(batches) if self._drop_last else math.ceil(batches)
 
     def __iter__(self) -> Iterator[Any]:
+        # Restored at its last batch, it gives nothing, so that the code after the loop runs.
+        if self._has_handed_out:
+            self._end_epoch_if_over()
         self._passes_begun += 1
-        ticket = session.current.begin_pass(self) if session.current else None
-        return self._rest_of_epoch(self._passes_begun, ticket if self._leave_every else None)
+        trial, ticket = session.current, None
+        self._pass_began_at_step = trial.steps_done if trial else None
+        if trial and self._leads() and self._leave_every:
+            ticket = trial.begin_pass()
+        elif (
+            trial
+            and self._shuffle
+            and "rank" in trial.start
+            and not trial.first_tracked(DataLoader)
+        ):
+            warn_once("This elastic DataLoader is not tracked, so a resume starts it at epoch 0.")
+        return self._rest_of_epoch(self._passes_begun, ticket)
 
     def state_dict(self) -> dict[str, Any]:
         # Gradients that are still being accumulated are not saved, so their batches come again.
         place = self._place_before_step if self._is_accumulating() else self._place
+        step = self._pass_began_at_step
+        if (
+            self._is_epoch_over()
+            and session.current
+            and step is not None
+            and session.current.steps_done == step + 1
+        ):
+            place = _Place(place.epoch + 1)  # The step is over, though its iterator lives on.
         return {**dataclasses.asdict(place), **self._identity(), "timings": self._timings.entries()}
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
         self._place = _Place(*(state[field.name] for field in dataclasses.fields(_Place)))
         self._timings = Timings(state["timings"])
+        self._has_handed_out = False
         for name, own in self._identity().items():
             if self._place.position and state[name] != own:
                 raise UsageError(
@@ -141,33 +167,52 @@ class DataLoader:
     def _is_epoch_over(self) -> bool:
         return self._place.progress >= self._samples - 1e-6 and not self._is_accumulating()
 
+    def _leads(self) -> bool:
+        """The first tracked loader is taken to be the one that trains."""
+        return bool(session.current and session.current.first_tracked(DataLoader) is self)
+
+    def _end_epoch_if_over(self) -> None:
+        if self._is_epoch_over():
+            self._place = _Place(self._place.epoch + 1)
+
     def _rest_of_epoch(self, number: int, ticket: int | None) -> Iterator[Any]:
         handed_out = 0
-        while not self._is_epoch_over():
-            for batch, samples in self._stretch():
-                is_due = handed_out and handed_out % (self._leave_every or 1) == 0
-                if (
-                    ticket is not None
-                    and is_due
-                    and session.current
-                    and not self._is_accumulating()
-                ):
-                    session.current.between_batches(ticket)
-                self._advance(samples)
-                handed_out += 1
-                yield batch
-                if number != self._passes_begun:
-                    raise UsageError(
-                        "Two loops over one elastic DataLoader share its position. Use two loaders."
-                    )
-        self._place = _Place(self._place.epoch + 1)
+        try:
+            while not self._is_epoch_over():
+                for batch, samples, dropped in self._stretch():
+                    if ticket is not None and handed_out and handed_out % self._leave_every == 0:
+                        self._offer_to_leave(ticket)
+                    self._advance(samples, dropped)
+                    handed_out += 1
+                    yield batch
+                    if number != self._passes_begun:
+                        raise UsageError(
+                            "Two loops over one elastic DataLoader share its position. Use two."
+                        )
+        finally:
+            # zip and islice drop an iterator without asking past its last batch.
+            if number == self._passes_begun:
+                self._end_epoch_if_over()
 
-    def _stretch(self) -> Iterator[tuple[Any, int]]:
-        """Batches of one size, each with the number of samples that all ranks take with it."""
+    def _offer_to_leave(self, ticket: int) -> None:
+        if session.current and not self._is_accumulating():
+            session.current.between_batches(ticket)
+
+    def _stretch(self) -> Iterator[tuple[Any, int, int]]:
+        """Batches of one size, each with the samples that all ranks take, and then pass over."""
         place, size, (rank, ranks) = self._place, self.local_batch_size, _ranks.place()
         if place.position >= self._samples:
             place.turn, place.position = place.turn + 1, 0
-        self._batches.aim(self._order(), place.position, size)
+        dropped = (self._samples - place.position) % (size * ranks) if self._drop_last else 0
+        end = self._samples - dropped
+        if end == 0:
+            raise UsageError(
+                f"With drop_last, {self._samples} samples give {ranks} ranks no batch."
+            )
+        if end == place.position:
+            place.position, place.progress = self._samples, place.progress + dropped
+            return
+        self._batches.aim(self._order()[:end], place.position, size)
         self._generator.manual_seed(self._seed_for("workers", rank, place.position))
         began = 0.0
         for count, batch in enumerate(self._inner):
@@ -175,24 +220,25 @@ class DataLoader:
             if count > _UNTIMED_BATCHES and not self._is_accumulating():
                 self._note_time(size, now - began, now)
             began = now
-            yield batch, min(size * ranks, self._samples - place.position)
+            samples = min(size * ranks, end - place.position)
+            yield batch, samples, dropped if place.position + samples == end else 0
             if self._is_epoch_over() or self.local_batch_size != size:
                 return
 
-    def _advance(self, samples: int) -> None:
-        place = self._place
+    def _advance(self, samples: int, dropped: int) -> None:
+        place, self._has_handed_out = self._place, True
         if not self._is_accumulating():
             self._place_before_step = dataclasses.replace(place)
-        place.position += samples
+        place.position += samples + dropped
         is_last = place.position >= self._samples
         worth = self._optimizer._begin_pass(samples, is_last) if self._optimizer else 1
-        place.progress += samples * worth
+        place.progress += (samples + dropped) * worth
 
     def _order(self) -> torch.Tensor:
         if not self._shuffle:
             return torch.arange(self._samples, device="cpu")
         generator = torch.Generator().manual_seed(self._seed_for("order"))
-        return torch.randperm(len(self.dataset), generator=generator, device="cpu")[: self._samples]
+        return torch.randperm(self._samples, generator=generator, device="cpu")
 
     def _seed_for(self, *purpose: Any) -> int:
         return random.Random(
@@ -203,7 +249,8 @@ class DataLoader:
         self._timings.add(size, seconds, self._optimizer._waited if self._optimizer else None)
         if now >= self._profile_due and session.current:
             self._profile_due = now + _PROFILE_SECONDS
-            session.current.send_profile(self._profile())
+            if self._optimizer or self._leads():
+                session.current.send_profile(self._profile())
 
     def _profile(self) -> dict[str, Any]:
         own = {"batch": self.batch_size, "timings": self._timings.entries()}

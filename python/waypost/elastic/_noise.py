@@ -22,10 +22,10 @@ class NoiseMeter:
         self._local_squares: list[Any] = []  # Summed over this step's passes.
         self._previous: dict[torch.Tensor, torch.Tensor] = {}
         self._hooked: set[torch.Tensor] = set()
-        self.follow_parameters()
+        self.start_over()
 
-    def follow_parameters(self) -> None:
-        """Groups may be added, and layers unfrozen, as training goes on."""
+    def start_over(self) -> None:
+        """Begins a step. Groups may have been added since the last, and layers unfrozen."""
         groups = self._optimizer.param_groups
         self.estimates += [_core.NoiseEstimate() for _ in groups[len(self.estimates) :]]
         self._local_squares = [0.0] * len(groups)
@@ -34,6 +34,9 @@ class NoiseMeter:
                 if parameter.requires_grad and parameter not in self._hooked:
                     self._hooked.add(parameter)
                     parameter.register_hook(functools.partial(self._on_gradient, index, parameter))
+
+    def has_gradients(self) -> bool:
+        return any(isinstance(each, torch.Tensor) for each in self._local_squares)
 
     def local_squares(self) -> list[float]:
         return [float(each) for each in self._local_squares]
@@ -54,7 +57,7 @@ class NoiseMeter:
                 before = float(sum(self._square(index, p, previous[p]) for p in trained))
                 of_mean = sum(self._square(index, p, (p.grad + previous[p]) / 2) for p in trained)
                 self.estimates[index].update((summed + before) / 2, float(of_mean), 1, scale)
-        self.follow_parameters()
+        self.start_over()
 
     def total(self) -> tuple[float, float]:
         """The squared norm of the true gradient, and the variance."""

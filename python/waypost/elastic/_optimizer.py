@@ -62,6 +62,7 @@ class AdaptiveOptimizer(torch.optim.Optimizer):
         self._last_total: int | None = None
         self._passes = self._samples = self._steps = 0
         self._ends_step = True
+        self._missed_a_step = False
         self._waited = 0.0
         self._chosen_at = time.monotonic()
         loader._optimizer = self
@@ -90,18 +91,31 @@ class AdaptiveOptimizer(torch.optim.Optimizer):
         passes = self._current_batching()[1] + 1 if self._adapts else 1
         return self._loader.local_batch_size * _ranks.place()[1] * passes
 
+    def __getattr__(self, name: str) -> Any:
+        """Hooks that are registered here are the wrapped optimizer's."""
+        if name.startswith("_optimizer_"):
+            return getattr(self._inner, name)
+        raise AttributeError(name)
+
     def add_param_group(self, param_group: dict[str, Any]) -> None:
         self._inner.add_param_group(param_group)
-        self._meter.follow_parameters()
+        self._meter.start_over()
 
     def zero_grad(self, set_to_none: bool = True) -> None:
         """Does nothing while gradients accumulate. `step` clears them anyway."""
         if self._passes == 0:
             self._inner.zero_grad(set_to_none)
+            self._meter.start_over()
+            self._missed_a_step = False
 
     def step(self, closure: None = None) -> None:  # type: ignore[override]
         if closure is not None:
             raise UsageError("AdaptiveOptimizer takes no closure. Call backward before step.")
+        if self._missed_a_step:
+            raise UsageError(
+                "Call AdaptiveOptimizer.step after every batch. To accumulate gradients, give it "
+                "max_batch_size, local_batch_bounds and gradient_accumulation=True."
+            )
         self._waited = time.perf_counter() - self._meter.last_gradient_at
         self._passes += 1
         if not self._ends_step:
@@ -143,6 +157,7 @@ class AdaptiveOptimizer(torch.optim.Optimizer):
 
     def _begin_pass(self, samples: int, is_last: bool) -> float:
         """Returns what each of the samples is worth."""
+        self._missed_a_step = self._passes == 0 and self._meter.has_gradients()
         self._samples = samples + (self._samples if self._passes else 0)
         if not self._adapts:
             return 1

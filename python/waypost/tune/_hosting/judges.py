@@ -125,6 +125,7 @@ class HostedResizer:
         self._policy = policy
         self._controller = TuneController(policy, trials)
         policy.set_search_properties(settings["metric"], settings["mode"])
+        self._controller._ranks = (settings.get("workers") or {}).get("min", 1)
         usual = settings["resources"]
         policy.base_trial_resources = PlacementGroupFactory._of(usual) if usual else None
 

@@ -17,6 +17,7 @@ class TuneController:
         self._ends = False
         self._capacity: dict[str, float] = {}
         self._undrawn = 0
+        self._ranks = 1  # Of each trial.
 
     @property
     def _resource_updater(self) -> "TuneController":

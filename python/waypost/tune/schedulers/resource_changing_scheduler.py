@@ -50,6 +50,7 @@ class DistributeResources:
         times = math.inf if self.increase_by_times < 0 else self.increase_by_times
         for name, amount in unit.items():
             total = tune_controller._capacity.get(name, 0) - self.reserve_resources.get(name, 0)
+            total /= tune_controller._ranks
             held = sum(
                 each.placement_group_factory.required_resources.get(name, 0) for each in running
             )
