@@ -13,7 +13,7 @@ install = @echo "Building Waypost; the first time takes a few minutes."; \
 	--config-settings=cmake.define.WAYPOST_TESTS=$(1) \
 	--config-settings=cmake.define.WAYPOST_WERROR=$(if $(CI),ON,OFF)
 
-.PHONY: demo test simulate lint format bench clean
+.PHONY: demo test test-cluster simulate lint format bench clean
 .NOTPARALLEL:
 
 demo:
@@ -27,6 +27,14 @@ test:
 	$(call install,ON)
 	$(BUILD)/tests/cpp/waypost_tests --gtest_brief=1
 	python -m pytest
+
+# Cloud clients run only where they can reach nothing but loopback.
+test-cluster:
+	@scripts/set-up $(VENV) test cluster
+	$(call install,ON)
+	@if scripts/isolated true; then \
+		PATH=$$PATH:$(abspath $(VENV))/minio/bin scripts/isolated python -m pytest tests/cluster; \
+	else echo "The cluster tests were skipped."; fi
 
 simulate:
 	@scripts/set-up $(VENV) test

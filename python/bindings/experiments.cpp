@@ -1,5 +1,6 @@
 #include <fcntl.h>
 
+#include "buckets.h"
 #include "control/collection.h"
 #include "results.h"
 #include "run/experiment.h"
@@ -17,6 +18,7 @@ class Running {
     ExperimentOptions parsed = parse_options(to_value(options));
     parsed.hooks = {hook("compute_config"), hook("resources_for"), hook("explore"), hook("suggest"),
                     hook("name_trial"),     hook("judge"),         hook("choose"),  hook("resize")};
+    parsed.bucket = bucket_behind(options["path"]);
     parsed.prepare = hook("prepare");
     parsed.listen = hook("listen");
     parsed.claim.on_wait = [show_wait](const std::string& reason) {
@@ -45,6 +47,7 @@ class Running {
 
   static ExperimentOptions parse_options(Value options) {
     ExperimentOptions parsed{.path = options.at("path").string(),
+                             .cache_bytes = options.at("cache_bytes").count(),
                              .settings = options.take("settings"),
                              .resume = options.at("resume").boolean(),
                              .choices = {options.at("resume_unfinished").boolean(),
@@ -87,14 +90,14 @@ void bind_experiments(nb::module_& module) {
     make_scheduler(to_value(description), "metric", "max", Random(0));
   });
   module.def("send_command", [](nb::handle path, nb::handle command) {
-    const ExperimentDirectory directory(local_filesystem(), from_str(path));
+    const ExperimentDirectory directory = experiment_at(path);
     const Value sent = to_value(command);
     return to_python(without_gil([&] { return send_command(directory, sent, on_wait); }));
   });
   module.def(
       "plan_collection",
       [](nb::handle path, nb::handle settings) {
-        const ExperimentDirectory directory(local_filesystem(), from_str(path));
+        const ExperimentDirectory directory = experiment_at(path);
         const Value instead = to_value(settings);
         return to_python(without_gil(
             [&] { return describe_disposals(plan_collection(directory.read(), instead)); }));

@@ -52,6 +52,7 @@ NB_MODULE(_core, module) {
   bind_values(module);
   bind_sources(module);
   bind_readers(module);
+  bind_buckets(module);
   bind_goodput(module);
   bind_managers(module);
   bind_results(module);

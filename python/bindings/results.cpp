@@ -3,6 +3,7 @@
 #include <nanobind/stl/optional.h>
 #include <nanobind/stl/string.h>
 
+#include "buckets.h"
 #include "control/ranking.h"
 #include "control/result_view.h"
 #include "control/summary.h"
@@ -14,7 +15,7 @@ namespace waypost::python {
 namespace {
 
 Results read_results(nb::handle path) {
-  const ExperimentDirectory directory(local_filesystem(), from_str(path));
+  const ExperimentDirectory directory = experiment_at(path);
   return Results(without_gil([&] { return directory.read().shared_state(); }));
 }
 
@@ -69,7 +70,8 @@ Results::Results(std::shared_ptr<const ExperimentState> ended)
 void bind_results(nb::module_& module) {
   module.def("best_of", best_of);
   module.def("holds_experiment", [](nb::handle path) {
-    return ExperimentDirectory(local_filesystem(), from_str(path)).holds_experiment();
+    const ExperimentDirectory directory = experiment_at(path);
+    return without_gil([&] { return directory.holds_experiment(); });
   });
   module.def("trial_path", [](nb::handle path, nb::handle name) {
     const ExperimentDirectory directory(local_filesystem(), from_str(path));

@@ -9,6 +9,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from waypost import _core
+from waypost._buckets import stored_path
 from waypost._checkpoint import Checkpoint
 from waypost._errors import DamagedError, UsageError
 from waypost._paths import PathLike, local_path
@@ -252,9 +253,9 @@ class Experiment:
         ]
 
 
-def open_experiment(path: PathLike) -> Experiment:
+def open_experiment(path: PathLike, storage_filesystem: Any = None) -> Experiment:
     """Open <storage_path>/<name>, whether or not a search is running there."""
-    directory = local_path(path)
+    directory = stored_path(path, storage_filesystem)
     _core.Results.read(directory)
     return Experiment(directory)
 

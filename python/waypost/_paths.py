@@ -25,9 +25,8 @@ def local_path(path: PathLike) -> str:
     return os.path.abspath(os.path.expanduser(text))
 
 
-def require_local_filesystem(filesystem: Any) -> None:
-    if filesystem is not None and type(filesystem).__name__ != "LocalFileSystem":
-        raise UsageError(f"{filesystem!r} is not supported. Use a local or mounted path.")
+def is_local_filesystem(filesystem: Any) -> bool:
+    return filesystem is None or type(filesystem).__name__ == "LocalFileSystem"
 
 
 def local_filesystem() -> Any:

@@ -67,6 +67,14 @@ class FileSystem : public ReadableFiles {
 
   // Null if the name is taken.
   virtual std::unique_ptr<File> create(const std::string& path) = 0;
+  // False if the name is taken. It is not synced.
+  virtual bool create_with(const std::string& path, std::string_view contents) {
+    const std::unique_ptr<File> file = create(path);
+    if (file) file->append(contents);
+    return file != nullptr;
+  }
+  // How large a file that is appended to and synced often should get.
+  virtual std::uint64_t log_file_bytes() const { return 16U << 20U; }
   // Creates the file if it is absent.
   virtual std::unique_ptr<File> open_to_append(const std::string& path) = 0;
   virtual std::optional<FileInfo> stat(const std::string& path, Links links) = 0;

@@ -26,7 +26,8 @@ void Journal::replay(const std::function<void(Value)>& visit) {
 
 void Journal::append(Value fact) {
   if (!writer_) {
-    auto writer = std::make_unique<JournalWriter>(fs_, directory_, ownership_.epoch(), end_);
+    auto writer = std::make_unique<JournalWriter>(fs_, directory_, ownership_.epoch(), end_,
+                                                  fs_.log_file_bytes());
     const std::scoped_lock lock(mutex_);
     writer_ = std::move(writer);
   }

@@ -64,10 +64,7 @@ Ownership::Ownership(FileSystem& fs, Clock& clock, std::string directory, ClaimO
     const std::size_t latest = latest_epoch(fs_, directory_);
     if (latest > 0) wait_until_vacant(latest);
     epoch_ = latest + 1;
-    if (const std::unique_ptr<File> claim = fs_.create(claim_path(epoch_))) {
-      claim->append(claim_text(false));
-      break;
-    }
+    if (fs_.create_with(claim_path(epoch_), claim_text(false))) break;
   }
   renewed_at_ = clock_.steady();
 }
@@ -107,6 +104,7 @@ std::string Ownership::claim_text(bool released) const {
                             {"directory_inode", directory_inode_},
                             {"lease_s", options_.lease_seconds},
                             {"renewals", renewals_},
+                            {"nonce", nonce_},
                             {"released", released}}) +
          "\n";
 }

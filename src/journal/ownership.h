@@ -6,6 +6,7 @@
 #include "base/clock.h"
 #include "base/filesystem.h"
 #include "base/process_identity.h"
+#include "base/random.h"
 
 namespace waypost {
 
@@ -50,6 +51,7 @@ class Ownership {
   std::uint64_t directory_inode_ = 0;
   std::size_t epoch_ = 0;
   std::size_t renewals_ = 0;
+  std::uint32_t nonce_ = Random(fresh_entropy()).seed32();  // No two claims read alike.
   double renewed_at_ = 0;
 };
 

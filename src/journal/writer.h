@@ -13,11 +13,9 @@ namespace waypost {
 // After a failed write or sync every later call throws that failure again.
 class JournalWriter {
  public:
-  static constexpr std::uint64_t kSegmentBytes = 16U << 20U;
-
   // Begins `epoch` after the `end` that a replay returned.
   JournalWriter(FileSystem& fs, std::string directory, std::size_t epoch,
-                const JournalPosition& end, std::uint64_t segment_bytes = kSegmentBytes);
+                const JournalPosition& end, std::uint64_t segment_bytes);
 
   void append(Value fact);
   // Hands appended facts to the kernel: they now survive the death of this process.

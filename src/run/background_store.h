@@ -47,6 +47,8 @@ class BackgroundStore {
   const std::deque<std::string>& recent_checkpoints() const { return recent_; }
   void run(std::function<void()> job, Done done);
 
+  // For jobs.
+  Store& store() const { return store_; }
   bool idle() const { return unfinished_ == 0; }
 
  private:

@@ -34,19 +34,22 @@ std::vector<std::string> gpu_names(const Resources& capacity,
 
 Experiment::Experiment(ExperimentOptions options)
     : fs_(local_filesystem(), [this](const Error& error) { return room_.wait(error); }),
-      directory_(fs_, options.path) {
+      directory_(fs_, options.path, options.bucket) {
   const std::vector<std::string> real_gpus = allowed_gpus();
   const Resources capacity = machine_capacity(options.capacity, real_gpus.size());
   check_settings(Settings(options.settings), capacity);
   options.agent.gpus = gpu_names(capacity, real_gpus);
   if (options.agent.snapshot_cap == 0) options.agent.snapshot_cap = BufferPool::default_cap();
 
+  if (options.bucket)
+    options.bucket->on_outage([this](const std::string& news) { console_.notice(news); });
   journal_ = directory_.claim(system_clock(), options.claim, options.resume, console_);
   journal_->keep_alive_in_background();
   // Recovery adopts only a checkpoint that a fact has named, so a commit needs the journal too.
   const auto make_durable = [this] { journal_->make_durable(); };
   store_ = std::make_unique<Store>(directory_.fs(), system_clock(), directory_.path(),
                                    Store::Guards{make_durable, make_durable});
+  const std::set<std::string> in_bucket = open_bucket(options);
   SearchHooks& hooks = options.hooks;
   for (Hook* hook : {&hooks.compute_config, &hooks.resources_for, &hooks.explore, &hooks.suggest,
                      &hooks.name_trial, &hooks.judge, &hooks.choose, &hooks.resize}) {
@@ -69,7 +72,7 @@ Experiment::Experiment(ExperimentOptions options)
   if (options.prepare) options.prepare(settings);
   watch_facts(options);
   controller_->open({now().wall, host_name(), host_address(), std::move(settings)},
-                    recover_store(directory_, *store_, state), options.choices, now());
+                    recover_store(directory_, *store_, state, in_bucket), options.choices, now());
   exit_deadline_s_ = state.settings().exit_deadline_s;
   if (state.settings().workers) {
     options.agent.rank_timeout_s = state.settings().source["workers"].at("timeout_s").number();
@@ -88,6 +91,14 @@ Experiment::~Experiment() {
   halt();
 }
 
+// Gives the checkpoint directories that are there.
+std::set<std::string> Experiment::open_bucket(const ExperimentOptions& options) {
+  if (!options.bucket) return {};
+  store_->mirror_to(*options.bucket, options.cache_bytes);
+  return keeper_.emplace(directory_, console_, options.settings.at("sync_period_s").number())
+      .pull();
+}
+
 void Experiment::watch_facts(const ExperimentOptions& options) {
   if (options.listen) {
     audience_.emplace(errands_.delegate(options.listen));
@@ -99,6 +110,7 @@ void Experiment::watch_facts(const ExperimentOptions& options) {
   controller_->watch([this](const ExperimentState& state, const Fact& fact, bool is_news) {
     if (audience_) audience_->note(state, fact, is_news);
     if (result_files_) result_files_->note(fact);
+    if (keeper_) keeper_->note(state, fact);
   });
 }
 
@@ -111,6 +123,7 @@ void Experiment::drain() {
 }
 
 void Experiment::halt() {
+  if (directory_.bucket() != nullptr) directory_.bucket()->lose_patience();
   room_.be_patient_until(0);
   poller_.post([this] {
     const std::scoped_lock lock(mutex_);
@@ -136,6 +149,7 @@ std::shared_ptr<const ExperimentState> Experiment::outcome() const {
 void Experiment::run(AgentOptions agent) {
   try {
     if (result_files_) result_files_->start();
+    if (keeper_) keeper_->start();
     NodeAgent executor(poller_, console_, room_, directory_, *store_, std::move(agent),
                        [this](Event event) { events_.push_back(std::move(event)); });
     run_loop(executor);
@@ -152,6 +166,8 @@ void Experiment::run(AgentOptions agent) {
   }
   room_.be_patient_until(0);
   if (result_files_) result_files_->finish();
+  if (keeper_ && failure_) directory_.bucket()->lose_patience();
+  if (keeper_ && !error_of([this] { journal_->check_owned(); })) keeper_->finish();
   journal_.reset();
   errands_.end();
 }
@@ -177,6 +193,7 @@ void Experiment::tick(Executor& executor) {
   disk_is_full_ = !room_.problem().empty();
   std::unique_lock lock(mutex_);
   controller_->tick(time);
+  if (keeper_ && !keeper_->take_inbox_news()) return;
   serve_inbox(directory_, *controller_, time, [&] {
     lock.unlock();
     record_and_execute(executor);

@@ -4,6 +4,7 @@
 
 #include "base/patient_filesystem.h"
 #include "run/audience.h"
+#include "run/bucket_keeper.h"
 #include "run/errands.h"
 #include "run/node_agent.h"
 #include "run/progress.h"
@@ -12,7 +13,9 @@
 namespace waypost {
 
 struct ExperimentOptions {
-  std::string path;  // Absolute.
+  std::string path;                // Absolute.
+  std::shared_ptr<Bucket> bucket;  // If there is one, `path` is in its cache.
+  std::uint64_t cache_bytes = 0;
   Value settings;
   bool resume = false;
   ResumeChoices choices;
@@ -52,6 +55,7 @@ class Experiment {
  private:
   void run(AgentOptions agent);
   void run_loop(Executor& executor);
+  std::set<std::string> open_bucket(const ExperimentOptions& options);
   void watch_facts(const ExperimentOptions& options);
   void handle_events(Executor& executor);
   bool start_trials();
@@ -69,6 +73,7 @@ class Experiment {
   Poller poller_;
   std::unique_ptr<Journal> journal_;
   std::unique_ptr<Store> store_;
+  std::optional<BucketKeeper> keeper_;
   std::vector<Event> events_;
   std::exception_ptr failure_;
 

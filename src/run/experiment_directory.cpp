@@ -9,13 +9,19 @@
 namespace waypost {
 namespace {
 
-constexpr std::string_view kIdentityName = "experiment.json";
-constexpr std::string_view kTrialsName = "trials";
+constexpr std::string_view kCacheMarkName = ".waypost-cache";
 constexpr std::string_view kFormat = "waypost-experiment";
 constexpr std::int64_t kVersion = 1;
 constexpr std::uint64_t kMaxIdentityBytes = 1U << 20U;
 
 }  // namespace
+
+ExperimentDirectory::ExperimentDirectory(FileSystem& fs, std::string path,
+                                         std::shared_ptr<Bucket> bucket)
+    : fs_(fs),
+      path_(std::move(path)),
+      bucket_(std::move(bucket)),
+      bucket_files_(bucket_ ? std::make_unique<BucketFiles>(*bucket_) : nullptr) {}
 
 std::string ExperimentDirectory::trial_path(const std::string& name) const {
   return join_path(join_path(path_, kTrialsName), name);
@@ -25,7 +31,7 @@ std::string ExperimentDirectory::journal_path() const { return join_path(path_, 
 
 std::optional<std::string> ExperimentDirectory::id() const {
   const std::string path = join_path(path_, kIdentityName);
-  const std::optional<std::string> json = read_file(fs_, path, kMaxIdentityBytes);
+  const std::optional<std::string> json = read_file(records(), path, kMaxIdentityBytes);
   if (!json) return std::nullopt;
   Value identity;
   if (error_of([&] { identity = parse_json(*json); }) || !identity.is_map() ||
@@ -41,33 +47,41 @@ std::optional<std::string> ExperimentDirectory::id() const {
   return identity.at("id").string();
 }
 
-std::string ExperimentDirectory::inbox_path() const { return join_path(path_, "inbox"); }
+std::string ExperimentDirectory::inbox_path() const { return join_path(path_, kInboxName); }
 
 Ledger ExperimentDirectory::read(Ledger::Watcher watcher) const {
   Ledger ledger;
   ledger.watch(std::move(watcher));
-  const bool was_owned = may_be_owned(fs_, journal_path());
+  const bool was_owned = may_be_owned(records(), journal_path());
   if (holds_experiment()) {
-    replay_journal(fs_, journal_path(), [&](Value record) {
+    replay_journal(records(), journal_path(), [&](Value record) {
       decode_facts(std::move(record), [&](const Fact& fact) { ledger.replay(fact); });
     });
   }
   if (!ledger.state().opened()) {
-    refuse("There is no experiment in {}. Give its own directory: <storage_path>/<name>.", path_);
+    refuse("There is no experiment in {}. Give its own directory: <storage_path>/<name>.",
+           bucket_ ? bucket_->url_of(path_) : path_);
   }
-  if (!was_owned && !may_be_owned(fs_, journal_path())) ledger.replay(fact::Closed());
+  if (bucket_) adopt_cache();
+  if (!was_owned && !may_be_owned(records(), journal_path())) ledger.replay(fact::Closed());
   return ledger;
 }
 
 std::unique_ptr<Journal> ExperimentDirectory::claim(Clock& clock, const ClaimOptions& options,
                                                     bool resume, Console& console) const {
   // In this order, since another process may be creating the experiment right now.
-  const bool was_vacant = is_vacant();
+  const bool was_vacant = (bucket_ && holds_experiment()) || is_vacant();
   if (!holds_experiment() && !was_vacant) {
     refuse("{} has a journal or trials directory but no {}. Choose another name or storage_path.",
            path_, kIdentityName);
   }
-  auto journal = std::make_unique<Journal>(fs_, clock, journal_path(), options);
+  if (bucket_ && !resume && holds_experiment()) {
+    refuse(
+        "{} holds an experiment already, and a bucket cannot rename it aside. Pass resume=True, "
+        "choose another name, or delete it.",
+        bucket_->url_of(path_));
+  }
+  auto journal = std::make_unique<Journal>(records(), clock, journal_path(), options);
   if (!resume && holds_experiment()) {
     const std::string aside = move_aside(clock.wall());
     journal->release_at(ExperimentDirectory(fs_, aside).journal_path());
@@ -75,16 +89,17 @@ std::unique_ptr<Journal> ExperimentDirectory::claim(Clock& clock, const ClaimOpt
         text("{} held an earlier experiment, so it has been renamed to {}. Pass resume=True to "
              "continue one.",
              path_, aside));
-    journal = std::make_unique<Journal>(fs_, clock, journal_path(), options);
+    journal = std::make_unique<Journal>(records(), clock, journal_path(), options);
   }
   if (!holds_experiment()) {
     const Value identity = Value::Map{{"format", kFormat},
                                       {"version", kVersion},
                                       {"id", text("{:016x}", fresh_entropy())},
                                       {"created", std::floor(clock.wall())}};
-    replace_file(fs_, join_path(path_, kIdentityName), to_json(identity) + "\n",
+    replace_file(records(), join_path(path_, kIdentityName), to_json(identity) + "\n",
                  Durability::kSynced);
   }
+  if (bucket_) adopt_cache();
   make_directories(fs_, join_path(path_, kTrialsName));
   return journal;
 }
@@ -93,8 +108,19 @@ bool ExperimentDirectory::is_vacant() const {
   const auto is_claim = [](const std::string& name) {
     return name.find(".owner") != std::string::npos;
   };
-  return std::ranges::all_of(fs_.list(journal_path()), is_claim) &&
-         fs_.list(join_path(path_, kTrialsName)).empty();
+  return std::ranges::all_of(records().list(journal_path()), is_claim) &&
+         records().list(join_path(path_, kTrialsName)).empty();
+}
+
+// What is there may be of an experiment that had this name before.
+void ExperimentDirectory::adopt_cache() const {
+  const std::string mark = join_path(path_, kCacheMarkName);
+  const std::string own = id().value_or("");
+  const std::optional<std::string> found = read_file(fs_, mark, kMaxIdentityBytes);
+  if (found == own) return;
+  if (found) remove_tree(fs_, path_);
+  make_directories(fs_, path_);
+  replace_file(fs_, mark, own, Durability::kSynced);
 }
 
 std::string ExperimentDirectory::move_aside(double time) const {

@@ -2,18 +2,27 @@
 
 #include <memory>
 
+#include "base/bucket_files.h"
 #include "control/ledger.h"
 #include "journal/journal.h"
 #include "run/console.h"
 
 namespace waypost {
 
+inline constexpr std::string_view kIdentityName = "experiment.json";
+inline constexpr std::string_view kTrialsName = "trials";
+inline constexpr std::string_view kInboxName = "inbox";
+
 // The layout of <storage_path>/<name>. Nothing stored in it depends on where it is.
 class ExperimentDirectory {
  public:
-  ExperimentDirectory(FileSystem& fs, std::string path) : fs_(fs), path_(std::move(path)) {}
+  // With a bucket, `path` is in its cache.
+  ExperimentDirectory(FileSystem& fs, std::string path, std::shared_ptr<Bucket> bucket = {});
 
   FileSystem& fs() const { return fs_; }
+  // Where the identity, the journal and the inbox are. They have no copy in a cache.
+  FileSystem& records() const { return bucket_ ? *bucket_files_ : fs_; }
+  Bucket* bucket() const { return bucket_.get(); }
   const std::string& path() const { return path_; }
   std::string trial_path(const std::string& name) const;
   std::string inbox_path() const;
@@ -33,10 +42,13 @@ class ExperimentDirectory {
  private:
   std::string journal_path() const;
   bool is_vacant() const;
+  void adopt_cache() const;
   std::string move_aside(double time) const;
 
   FileSystem& fs_;
   std::string path_;
+  std::shared_ptr<Bucket> bucket_;
+  std::unique_ptr<BucketFiles> bucket_files_;
 };
 
 }  // namespace waypost

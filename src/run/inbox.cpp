@@ -13,6 +13,7 @@ constexpr std::string_view kAnswerSuffix = ".answer";
 constexpr std::uint64_t kMaxCommandBytes = 32U << 20U;
 constexpr std::uint64_t kMaxAnswerBytes = 1U << 30U;
 constexpr double kPollSeconds = 0.01;
+constexpr double kBucketPollSeconds = 0.25;
 constexpr double kPatienceSeconds = 5;
 
 std::string inbox_file(const ExperimentDirectory& directory, const std::string& id,
@@ -27,6 +28,7 @@ void serve_inbox_as_owner(const ExperimentDirectory& directory, const ClaimOptio
   journal->keep_alive_in_background();
   const auto sync = [&] { journal->make_durable(); };
   Store store(directory.fs(), system_clock(), directory.path(), {sync, sync});
+  if (directory.bucket() != nullptr) store.mirror_to(*directory.bucket(), UINT64_MAX);
   Controller controller({}, {});
   journal->replay([&](Value record) {
     decode_facts(std::move(record), [&](const Fact& fact) { controller.replay(fact); });
@@ -56,7 +58,7 @@ struct Answered {};
 
 void serve_inbox(const ExperimentDirectory& directory, Controller& controller, Now now,
                  const std::function<void()>& make_durable) {
-  FileSystem& fs = directory.fs();
+  FileSystem& fs = directory.records();
   for (const std::string& name : fs.list(directory.inbox_path())) {
     if (!name.ends_with(kCommandSuffix)) continue;
     const std::string id = name.substr(0, name.size() - kCommandSuffix.size());
@@ -76,7 +78,7 @@ void serve_inbox(const ExperimentDirectory& directory, Controller& controller, N
 
 Value send_command(const ExperimentDirectory& directory, const Value& command,
                    const std::function<void(const std::string& reason)>& on_wait) {
-  FileSystem& fs = directory.fs();
+  FileSystem& fs = directory.records();
   Clock& clock = system_clock();
   // Names sort by age, so commands are obeyed in the order in which they were sent.
   const std::string id = text("{:.6f}-{:016x}", clock.wall(), fresh_entropy());
@@ -98,7 +100,7 @@ Value send_command(const ExperimentDirectory& directory, const Value& command,
       } catch (const Error& error) {
         if (error.kind() != ErrorKind::kBusy) throw;
         while_claiming(text("The process that runs {} has not answered yet.", directory.path()));
-        clock.sleep(kPollSeconds);
+        clock.sleep(directory.bucket() != nullptr ? kBucketPollSeconds : kPollSeconds);
       }
     }
   } catch (const Answered&) {  // NOLINT(bugprone-empty-catch): its owner is on another host.

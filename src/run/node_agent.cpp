@@ -32,7 +32,14 @@ NodeAgent::NodeAgent(Poller& poller, Console& console, RoomWatch& room,
       room_(room),
       directory_(directory),
       options_(std::move(options)),
-      emit_(std::move(emit)),
+      emit_([this, sink = std::move(emit)](Event event) {
+        // With a checkpoint of its own, the trial is done with the one that it resumed from.
+        if (std::holds_alternative<event::WorkerEnded>(event) ||
+            std::holds_alternative<event::Written>(event)) {
+          resume_points_.erase(std::visit([](const auto& any) { return any.trial; }, event));
+        }
+        sink(std::move(event));
+      }),
       store_(poller, store, options_.snapshot_cap),
       workers_(poller, console, std::move(options_.program), device_list(options_.gpus),
                options_.reuse) {}
@@ -63,6 +70,10 @@ void NodeAgent::carry_out(command::StartTrial start) {
     begin_attempt(start);
     return;
   }
+  // The cache must not drop it while the trial may read it.
+  if (directory_.bucket() != nullptr) {
+    resume_points_[start.trial] = std::make_unique<Lease>(directory_.fs(), path_of(*start.restore));
+  }
   if (auto [snapshots, cursor] = store_.kept(*start.restore);
       !snapshots.empty() && start.from_memory) {
     begin_attempt(start, snapshots, cursor);
@@ -71,7 +82,7 @@ void NodeAgent::carry_out(command::StartTrial start) {
   verifying_.insert(start.trial);
   const std::string path = path_of(*start.restore);
   const std::size_t threads = start.grant.resources.threads() * start.grant.ranks;
-  store_.run([this, path, threads] { verify_checkpoint(directory_.fs(), path, threads); },
+  store_.run([this, path, threads] { store_.store().verify(path, threads); },
              [this, start = std::move(start)](const std::optional<Error>& error) {
                if (verifying_.erase(start.trial) == 0) {
                  emit_(event::WorkerEnded{.trial = start.trial, .killed = true});

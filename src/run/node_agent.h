@@ -5,6 +5,7 @@
 #include "run/experiment_directory.h"
 #include "run/trial_group.h"
 #include "run/worker_pool.h"
+#include "store/leases.h"
 
 namespace waypost {
 
@@ -57,6 +58,7 @@ class NodeAgent final : public Executor {
   std::map<std::size_t, std::unique_ptr<TrialGroup>> groups_;
   std::vector<std::unique_ptr<TrialGroup>> ended_groups_;
   std::set<std::size_t> verifying_;
+  std::map<std::size_t, std::unique_ptr<Lease>> resume_points_;
   double ticked_at_ = 0;
   WorkerPool workers_;
 };

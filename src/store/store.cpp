@@ -49,6 +49,7 @@ Commit Store::commit(const Draft& draft, const std::string& parent, std::size_t 
       ++collisions;
     commit.name = checkpoint_name(id, collisions);
     sync_up_to_root(parent);
+    if (mirror_) upload(join_path(parent, commit.name));
     if (std::ranges::any_of(draft.parts, &Draft::streamed)) {
       // Their files have moved since they were noted.
       shared_.forget(join_path(parent, commit.name));
@@ -79,16 +80,27 @@ void Store::discard(const Draft& draft) {
 
 bool Store::remove(const std::string& directory) {
   shared_.forget(directory);
-  if (!exists(fs_, directory)) return true;
+  if (!mirror_ && !exists(fs_, directory)) return true;
   guards_.before_deletion();
+  return remove_locally(directory, [&] {
+    if (mirror_) mirror_->remove(directory);
+  });
+}
+
+// `first` runs once it is certain that no reader holds it.
+bool Store::remove_locally(const std::string& directory, const std::function<void()>& first) {
   std::string trash;
   {
     const DeletionNotice notice(fs_, root_, directory);
     if (notice.is_leased()) return false;
+    first();
+    if (!exists(fs_, directory)) return true;
     rescue_foreign_files(directory);
     trash = move_to_trash(directory);
   }
   remove_tree(fs_, trash);
+  const std::scoped_lock lock(mutex_);
+  std::erase_if(cached_, [&](const auto& each) { return each.first == directory; });
   return true;
 }
 
@@ -147,12 +159,17 @@ std::optional<Commit> Store::adopt(const std::string& parent, std::size_t id,
   for (std::size_t collisions = 0;; ++collisions) {
     const std::string name = checkpoint_name(id, collisions);
     const std::string directory = join_path(parent, name);
-    if (!exists(fs_, directory)) return std::nullopt;
+    const bool is_uploaded = mirror_ && mirror_->fetch(directory);
+    if (!exists(fs_, directory)) {
+      if (mirror_) mirror_->remove(directory);
+      return std::nullopt;
+    }
     try {
       const Manifest manifest = require_manifest(fs_, directory);
       if (!is_ours(manifest.about)) continue;
       read_verified(fs_, directory, manifest, {}, 1);
       sync_up_to_root(parent);
+      if (mirror_ && !is_uploaded) upload(directory);
       return Commit{name, footprint_of(fs_, directory, manifest)};
     } catch (const Error& error) {
       if (error.kind() != ErrorKind::kDamaged) throw;

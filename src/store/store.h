@@ -1,9 +1,11 @@
 #pragma once
 
 #include <functional>
+#include <list>
 #include <string>
 
 #include "store/layout.h"
+#include "store/mirror.h"
 #include "store/staging.h"
 
 namespace waypost {
@@ -27,6 +29,15 @@ class Store {
   Store(FileSystem& fs, Clock& clock, std::string root, Guards guards)
       : fs_(fs), root_(std::move(root)), guards_(std::move(guards)), shared_(fs, clock) {}
 
+  // From now on a commit ends with its upload, and the root is a cache of about that size.
+  void mirror_to(Bucket& bucket, std::uint64_t cache_bytes);
+  // Null without a bucket.
+  Mirror* mirror() { return mirror_ ? &*mirror_ : nullptr; }
+  // Counts a checkpoint that is in the cache, and makes room by dropping those used longest ago.
+  void note_cached(const std::string& directory);
+  // Throws kDamaged unless it is sound. With a bucket, it is fetched if need be.
+  void verify(const std::string& directory, std::size_t threads);
+
   SharedFiles& shared_files() { return shared_; }
 
   // Makes the draft a durable checkpoint in `parent`, which is the root or a directory under it.
@@ -45,6 +56,8 @@ class Store {
                               const std::function<bool(const Value& about)>& is_ours);
 
  private:
+  void upload(const std::string& directory);
+  bool remove_locally(const std::string& directory, const std::function<void()>& first);
   void rescue_foreign_files(const std::string& directory);
   std::string move_to_trash(const std::string& directory);
   void sync_up_to_root(const std::string& directory);
@@ -55,6 +68,9 @@ class Store {
   SharedFiles shared_;
   std::mutex mutex_;
   std::set<std::string> durable_parents_;
+  std::optional<Mirror> mirror_;
+  std::uint64_t cache_bytes_ = 0;
+  std::list<std::pair<std::string, std::uint64_t>> cached_;  // With their sizes, the latest last.
 };
 
 // The room that a committed checkpoint takes.

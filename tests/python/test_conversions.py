@@ -205,7 +205,7 @@ def test_what_is_no_checkpoint_is_named(tmp_path):
     for call, cause in [
         (lambda: Checkpoint.from_dict({}), "an empty one"),
         (lambda: Checkpoint.from_bytes("text"), "takes bytes"),
-        (lambda: Checkpoint.from_uri("s3://bucket/key"), "not a path on this machine"),
+        (lambda: Checkpoint.from_uri("gopher://bucket/key"), "no storage for gopher"),
         (lambda: Checkpoint.from_uri((tmp_path / "absent").as_uri()), "does not exist"),
         (lambda: Checkpoint.from_directory(None), "Expected a path"),
         (lambda: of(a=1).path, "only in memory"),

@@ -172,8 +172,8 @@ def test_an_unwritable_storage_path_is_named(fit, tmp_path):
     for path in (tmp_path / "file" / "below", "/proc/waypost"):
         with pytest.raises(StorageError, match=f"Cannot create .*{Path(path).parent}"):
             fit(lambda config: None, storage_path=path)
-    with pytest.raises(UsageError, match="not a path on this machine"):
-        fit(lambda config: None, storage_path="s3://bucket")
+    with pytest.raises(UsageError, match="no storage for gopher"):
+        fit(lambda config: None, storage_path="gopher://bucket")
 
 
 def test_someone_elses_directory_is_left_alone(fit, tmp_path):

@@ -12,13 +12,13 @@ from typing import Any, TypeVar
 
 import cloudpickle
 
-from waypost import _core
+from waypost import _buckets, _core
 from waypost._checkpoint import archive, loading
 from waypost._checkpoint.archive import FILES_KEY
 from waypost._checkpoint.contents import InMemory, OnDisk, require_directory
 from waypost._checkpoint.load_into import load_into
 from waypost._errors import DamagedError, NotFoundError, UsageError
-from waypost._paths import PathLike, local_filesystem, local_path, require_local_filesystem
+from waypost._paths import PathLike, local_filesystem, local_path
 
 _Tree = TypeVar("_Tree")
 
@@ -39,8 +39,9 @@ class Checkpoint:
     _contents: OnDisk | InMemory
 
     def __init__(self, path: PathLike, filesystem: Any = None) -> None:
-        require_local_filesystem(filesystem)
-        directory = local_path(path)
+        directory = _buckets.stored_path(path, filesystem)
+        if _buckets.is_cached(directory) and not (directory == path and os.path.isdir(directory)):
+            _fetch(directory)
         require_directory(directory)
         self._contents = OnDisk(directory)
 
@@ -51,7 +52,7 @@ class Checkpoint:
 
     @classmethod
     def from_uri(cls, uri: str) -> Checkpoint:
-        """Refer to the directory of a file:// URI."""
+        """Refer to the directory of a file:// URI, or download that of an s3://, gs:// or az://."""
         return cls(uri)
 
     @classmethod
@@ -177,8 +178,16 @@ class Checkpoint:
         return target
 
     def to_uri(self, uri: str) -> str:
-        """Like `to_directory`, for a file:// URI, which it returns."""
-        self.to_directory(uri)
+        """Like `to_directory`, for a URI, which it returns. A checkpoint that is there is replaced."""
+        target = _buckets.stored_path(uri)
+        if _buckets.is_cached(target) and not (
+            isinstance(self._contents, OnDisk) and self.path == target
+        ):
+            import shutil
+
+            _buckets.require_replaceable(target)
+            shutil.rmtree(target, ignore_errors=True)
+        _core.send_checkpoint(self.to_directory(target))
         return uri
 
     @contextlib.contextmanager
@@ -302,3 +311,11 @@ def _as_bytes(data: Any, taker: str) -> bytes:
 
 def _unpickle(data: bytes, origin: str | None) -> Checkpoint:
     return Checkpoint._of(InMemory(None, archive.unpack(data), origin))
+
+
+def _fetch(directory: str) -> None:
+    _buckets.require_replaceable(directory)
+    if not _core.fetch_checkpoint(directory, True):
+        raise UsageError(
+            f"A checkpoint is a directory, and {_buckets.shown_path(directory)} does not exist."
+        )

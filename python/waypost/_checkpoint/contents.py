@@ -40,10 +40,12 @@ class OnDisk:
             if not pending.path(0):
                 _check_same_process(self.pid)
             self._directory = pending.path(0.1) or pending
+        if self.committed and not os.path.isdir(pending):
+            _core.fetch_checkpoint(pending, False)  # It may be only in a bucket.
         return pending
 
     def identity(self) -> Hashable:
-        return self.path
+        return self._directory if isinstance(self._directory, str) else self.path
 
     def __str__(self) -> str:
         return f"path={self._directory!r}" if isinstance(self._directory, str) else "<just saved>"
@@ -90,7 +92,9 @@ class OnDisk:
         return None
 
     def write_file(self, name: str, contents: bytes) -> None:
-        _core.replace_file(os.path.join(self.path, name), contents)
+        _core.replace_file(path := os.path.join(self.path, name), contents)
+        if self.committed:
+            _core.send_file(path)
 
     def _read(self, name: str) -> bytes:
         try:
@@ -111,7 +115,9 @@ class Resumed(OnDisk):
     @property
     def path(self) -> str:
         deadline = time.monotonic() + _MAX_WRITE_SECONDS
-        while not (self._written or os.path.isdir(super().path) or time.monotonic() > deadline):
+        while not (
+            self._written or os.path.isdir(str(self._directory)) or time.monotonic() > deadline
+        ):
             time.sleep(0.005)
         self._written = True
         return super().path

@@ -8,7 +8,6 @@ from datetime import timedelta
 from typing import Any
 
 from waypost._errors import UsageError
-from waypost._paths import require_local_filesystem
 from waypost._plain import plain_numbers
 from waypost.tune import _checks
 from waypost.tune.callback import Callback
@@ -136,7 +135,10 @@ class FailureConfig:
 
 @dataclass
 class SyncConfig:
-    """Accepted for Ray Tune scripts. Trials write straight to `storage_path`, with no sync."""
+    """With a bucket, trials' logs and other files are sent every `sync_period` seconds.
+
+    They also go at each checkpoint and at the end. The other settings have no effect.
+    """
 
     sync_period: float = 300
     sync_timeout: float = 1800
@@ -221,7 +223,7 @@ class RunConfig:
                 "num_to_keep must be at least 1 in a search, unless experiment_num_to_keep is set."
             )
         self._check_code()
-        require_local_filesystem(self.storage_filesystem)
+        _checks.instance("sync_config", self.sync_config, SyncConfig, "a SyncConfig")
         _checks.instance("sync_config", self.sync_config, SyncConfig, "a SyncConfig")
         if self.local_dir is not None:
             raise UsageError("local_dir is gone. Pass that path as storage_path.")
@@ -235,6 +237,7 @@ class RunConfig:
             **(self.failure_config or FailureConfig())._settings(),
             "checkpoints": (checkpoints or CheckpointConfig())._settings(),
             "stop": plain_numbers(self.stop) or None if isinstance(self.stop, Mapping) else None,
+            "sync_period_s": max(1.0, float((self.sync_config or SyncConfig()).sync_period)),
             "log_files": self._log_files(),
             "verbose": 1
             if self.verbose is None

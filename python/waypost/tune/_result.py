@@ -9,10 +9,11 @@ from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
 from waypost import _core
+from waypost._buckets import stored_path
 from waypost._checkpoint import Checkpoint
 from waypost._errors import UsageError, WaypostError
 from waypost._metrics import flatten
-from waypost._paths import local_filesystem, local_path, require_local_filesystem
+from waypost._paths import local_filesystem
 from waypost._space_codec import bind_config, unbound
 from waypost._trial_error import rebuild_exception
 from waypost.tune.experiment.trial import experiment_tag
@@ -69,8 +70,7 @@ class Result:
     @classmethod
     def from_path(cls, path: str | os.PathLike[str], storage_filesystem: Any = None) -> Result:
         """Read the trial whose directory this is, without the training code."""
-        require_local_filesystem(storage_filesystem)
-        path = local_path(path)
+        path = stored_path(path, storage_filesystem)
         experiment = os.path.dirname(os.path.dirname(path))
         if _core.holds_experiment(experiment):
             results = _core.Results.read(experiment)

@@ -8,6 +8,7 @@ from typing import Any, overload
 import cloudpickle
 
 from waypost import _core
+from waypost._buckets import shown_path
 from waypost._errors import UsageError, WaypostError
 from waypost._metrics import flatten
 from waypost._paths import local_filesystem
@@ -48,11 +49,13 @@ class ResultGrid(Sequence[Result]):
         return _reopen, (self._path, cloudpickle.dumps(self._space)), objective
 
     def __repr__(self) -> str:
-        return f"ResultGrid({len(self)} trials, {self.num_errors} failed, in {self._path!r})"
+        return (
+            f"ResultGrid({len(self)} trials, {self.num_errors} failed, in {self.experiment_path!r})"
+        )
 
     @property
     def experiment_path(self) -> str:
-        return self._path
+        return shown_path(self._path)
 
     @property
     def filesystem(self) -> Any:

@@ -7,7 +7,7 @@ import threading
 import time
 from collections.abc import Callable, Iterator
 
-from waypost import _core, _function_code, _random_state
+from waypost import _buckets, _core, _function_code, _random_state
 from waypost._display import open_display
 from waypost._display.base import Display
 from waypost._display.summary import print_summary
@@ -44,7 +44,10 @@ def run_search(plan: Plan) -> ResultGrid:
     began = time.monotonic()
     verbose, interrupts = plan.settings["verbose"], Interrupts()
     shown = {**plan.settings, "verbose": 0 if plan.code.progress_reporter else verbose}
-    with open_display(plan.path, shown) as display, _noted_as_running(plan.path):
+    with (
+        open_display(_buckets.shown_path(plan.path), shown) as display,
+        _noted_as_running(plan.path),
+    ):
         with contextlib.closing(Hooks(plan, display.warn_once)) as hooks:
             by_name = {name: interrupts.allowed_in(hook) for name, hook in hooks.by_name().items()}
             running = _start(plan, by_name, display.warn_once)
@@ -63,9 +66,17 @@ def run_search(plan: Plan) -> ResultGrid:
         interrupts.take_effect()
     if plan.settings["scheduler"].get("log_config"):
         write_policies(results, plan.path)
+    _send_last_files(plan.path)
     if verbose:
-        print_summary(results, plan.path, time.monotonic() - began, sys.stdout)
+        print_summary(results, _buckets.shown_path(plan.path), time.monotonic() - began, sys.stdout)
     return ResultGrid(results, plan.path, plan.space)
+
+
+def _send_last_files(path: str) -> None:
+    """Those that are written once the engine is done."""
+    for entry in os.scandir(path) if _buckets.is_cached(path) else ():
+        if entry.is_file() and not entry.name.startswith("."):
+            _core.send_file(entry.path)
 
 
 @contextlib.contextmanager
@@ -101,7 +112,7 @@ def _follow(running: _core.Running, display: Display, interrupts: Interrupts, hi
 def _how_to_continue(plan: Plan) -> str:
     if plan.resume:
         return "Run this again to continue."
-    return f"To continue: Tuner.restore({plan.path!r}, trainable).fit()"
+    return f"To continue: Tuner.restore({_buckets.shown_path(plan.path)!r}, trainable).fit()"
 
 
 def _start(plan: Plan, hooks: dict[str, Hook], on_wait: Callable[[str], None]) -> _core.Running:
@@ -130,6 +141,7 @@ def _start(plan: Plan, hooks: dict[str, Hook], on_wait: Callable[[str], None]) -
     with payload.stored(for_workers) as descriptor:
         options = {
             "path": plan.path,
+            "cache_bytes": _buckets.cache_bytes(),
             "settings": settings,
             "resume": plan.resume,
             **(plan.choices or ResumeConfig()._choices()),

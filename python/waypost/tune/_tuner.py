@@ -9,11 +9,12 @@ from collections.abc import Mapping
 from typing import Any
 
 from waypost import _core
+from waypost._buckets import stored_path
 from waypost._errors import UsageError, WaypostError
-from waypost._paths import PathLike, local_path, require_local_filesystem
+from waypost._paths import PathLike
 from waypost._space_codec import decode_space, encode_space, tags_in
 from waypost.tune import _checks
-from waypost.tune._configs import RunConfig, TuneConfig
+from waypost.tune._configs import RunConfig, SyncConfig, TuneConfig
 from waypost.tune._hosting.user_code import UserCode
 from waypost.tune._plan import Plan, checked_space, plan_search, set_scheduler
 from waypost.tune._result_grid import ResultGrid
@@ -38,7 +39,9 @@ class Tuner:
         run_config = run_config or RunConfig()
         wrapped = taken_apart(trainable)
         function, resources = wrapped.function, wrapped.resources
-        storage = local_path(run_config.storage_path or "~/waypost_results")
+        storage = stored_path(
+            run_config.storage_path or "~/waypost_results", run_config.storage_filesystem
+        )
         self._unnamed = run_config.name is None
         self._results: ResultGrid | None = None
         self._plan = plan_search(
@@ -54,8 +57,7 @@ class Tuner:
     @staticmethod
     def can_restore(path: PathLike, storage_filesystem: Any = None) -> bool:
         """Whether `path`, which is <storage_path>/<name>, holds an experiment."""
-        require_local_filesystem(storage_filesystem)
-        return _core.holds_experiment(local_path(path))
+        return _core.holds_experiment(stored_path(path, storage_filesystem))
 
     @classmethod
     def restore(
@@ -78,12 +80,12 @@ class Tuner:
         and then `scheduler` too if that draws values which the space lacks. `fit` unpickles the
         callbacks and policies that the experiment had in Python.
         """
-        require_local_filesystem(storage_filesystem)
-        path = local_path(path)
+        path = stored_path(path, storage_filesystem)
         wrapped = taken_apart(trainable)
         function, resources = wrapped.function, wrapped.resources
         stored = _core.Results.read(path)
         settings = stored.settings()
+        settings.setdefault("sync_period_s", SyncConfig().sync_period)
         settings["workers"] = wrapped.workers or settings.get("workers")
         plan = Plan(
             path=path,

@@ -7,9 +7,10 @@ import os
 from typing import Any
 
 from waypost import _core
+from waypost._buckets import stored_path
 from waypost._checkpoint import Checkpoint
 from waypost._errors import WaypostError
-from waypost._paths import PathLike, local_path, require_local_filesystem
+from waypost._paths import PathLike
 from waypost._space_codec import unbound
 from waypost.tune import _checks
 from waypost.tune._result import data_frame
@@ -31,9 +32,8 @@ class ExperimentAnalysis:
         default_metric: str | None = None,
         default_mode: str | None = None,
     ) -> None:
-        require_local_filesystem(storage_filesystem)
         _checks.one_of("default_mode", default_mode, "min", "max", None)
-        path = local_path(experiment_checkpoint_path)
+        path = stored_path(experiment_checkpoint_path, storage_filesystem)
         path = os.path.dirname(path) if os.path.isfile(path) else path
         self._grid = ResultGrid(_core.Results.read(path), path, None)
         self.default_mode = default_mode or self.default_mode

@@ -54,7 +54,10 @@ class UserCode:
         """Unpickles those of `names` that it lacks."""
         missing = [name for name in names if name not in self.names()]
         forms: Mapping[str, list[bytes]] = {}
-        if missing and os.path.isfile(path := os.path.join(experiment, _FILE_NAME)):
+        path = os.path.join(experiment, _FILE_NAME)
+        if missing:
+            _core.fetch_file(path)
+        if missing and os.path.isfile(path):
             with open(path, "rb") as file, contextlib.suppress(pickle.UnpicklingError, EOFError):
                 forms = pickle.load(file)
         for name in missing:
@@ -73,7 +76,8 @@ class UserCode:
 
 
 def store(forms: dict[str, list[bytes]], experiment: str) -> None:
-    _core.replace_file(os.path.join(experiment, _FILE_NAME), pickle.dumps(forms))
+    _core.replace_file(path := os.path.join(experiment, _FILE_NAME), pickle.dumps(forms))
+    _core.send_file(path)
 
 
 def is_built_in(part: object) -> bool:

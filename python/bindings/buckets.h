@@ -1,0 +1,12 @@
+#pragma once
+
+#include "bindings.h"
+#include "run/experiment_directory.h"
+
+namespace waypost::python {
+
+// Null unless the path is in the cache of a bucket.
+std::shared_ptr<Bucket> bucket_behind(nb::handle path);
+ExperimentDirectory experiment_at(nb::handle path);
+
+}  // namespace waypost::python

@@ -1,0 +1,55 @@
+"""What the engine asks of a storage library."""
+
+import abc
+import contextlib
+import os
+import re
+from collections.abc import Iterator, Sequence
+
+_SECRET_NAMES = re.compile(r"^(AWS|AZURE|GOOGLE)_.*(KEY|SECRET|TOKEN|PASSWORD|SAS)")
+_MAX_MESSAGE = 500
+
+
+class Backend(abc.ABC):
+    """As `ObjectStore` in src/base/object_store.h. The engine does the retrying."""
+
+    @abc.abstractmethod
+    def get(self, key: str) -> bytes | None: ...
+    @abc.abstractmethod
+    def download(self, key: str, path: str) -> bool: ...
+    @abc.abstractmethod
+    def copy(self, source: str, target: str) -> bool: ...
+    @abc.abstractmethod
+    def put(self, key: str, data: bytes) -> None: ...
+    @abc.abstractmethod
+    def put_if_absent(self, key: str, data: bytes) -> bool: ...
+    @abc.abstractmethod
+    def upload(self, key: str, path: str) -> None: ...
+    @abc.abstractmethod
+    def list(self, directory: str) -> Sequence[tuple[str, int]]: ...
+    @abc.abstractmethod
+    def remove(self, keys: Sequence[str]) -> None: ...
+    @abc.abstractmethod
+    def diagnose(self, error: Exception) -> tuple[str, bool]:
+        """What to tell the user, and whether trying again may help."""
+
+    def explain(self, error: Exception) -> tuple[str, bool]:
+        """The same without credentials, since it goes into the journal."""
+        message, may_pass = self.diagnose(error)
+        message = re.sub(r"\?[^\s)\"']+", "", message)
+        for name, value in os.environ.items():
+            if _SECRET_NAMES.match(name) and len(value) >= 8:
+                message = message.replace(value, "...")
+        return " ".join(message.split())[:_MAX_MESSAGE], may_pass
+
+
+@contextlib.contextmanager
+def replacing(path: str) -> Iterator[str]:
+    """A path to fill, which takes the place of `path` if all goes well."""
+    draft = f"{path}.{os.urandom(4).hex()}.waypost"
+    try:
+        yield draft
+        os.replace(draft, path)
+    finally:
+        with contextlib.suppress(FileNotFoundError):
+            os.remove(draft)

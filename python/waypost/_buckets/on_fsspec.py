@@ -1,0 +1,123 @@
+"""Any filesystem of fsspec's or pyarrow's."""
+
+import contextlib
+import os
+import posixpath
+import re
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from waypost._buckets.backend import Backend, replacing
+from waypost._errors import UsageError
+
+# On these an object appears whole, and a rename is a copy.
+_OBJECT_STORES = frozenset({"s3", "s3a", "gs", "gcs", "abfs", "az"})
+_LASTING_ERRORS = (PermissionError, FileNotFoundError, NotADirectoryError, IsADirectoryError)
+_DRAFT_SUFFIX = ".waypost-upload"
+
+
+def name_of(filesystem: Any) -> str:
+    """Also refuses what is no filesystem."""
+    kind = getattr(filesystem, "type_name", None) or getattr(filesystem, "protocol", None)
+    if not kind or not (hasattr(filesystem, "cat_file") or hasattr(filesystem, "open_input_file")):
+        raise UsageError(
+            f"A filesystem must be fsspec's or pyarrow's, not a {type(filesystem).__name__}."
+        )
+    name = re.sub(r"\W+", "-", kind if isinstance(kind, str) else kind[0])
+    # Two of one kind may be different servers.
+    token = getattr(filesystem, "_fs_token", None) or f"{id(filesystem):x}"
+    return f"fs-{name}-{token[:12]}"
+
+
+class OnFsspec(Backend):
+    def __init__(self, filesystem: Any, root: str) -> None:
+        kinds = getattr(filesystem, "type_name", None) or filesystem.protocol
+        self._is_object_store = bool(
+            _OBJECT_STORES & set([kinds] if isinstance(kinds, str) else kinds)
+        )
+        if not hasattr(filesystem, "cat_file"):
+            try:
+                from fsspec.implementations.arrow import ArrowFSWrapper
+            except ImportError:
+                raise UsageError("This needs fsspec. Run: pip install 'waypost[buckets]'") from None
+            filesystem = ArrowFSWrapper(filesystem, skip_instance_cache=True)
+        self._fs, self._root = filesystem, root
+
+    def get(self, key: str) -> bytes | None:
+        self._fs.invalidate_cache()
+        with contextlib.suppress(FileNotFoundError):
+            return bytes(self._fs.cat_file(self._root + key))
+        return None
+
+    def download(self, key: str, path: str) -> bool:
+        if not self._fs.isfile(self._root + key):
+            return False
+        with replacing(path) as draft:
+            self._fs.get_file(self._root + key, draft)
+        return True
+
+    def copy(self, source: str, target: str) -> bool:
+        if not self._fs.isfile(self._root + source):
+            return False
+        self._write(target, lambda place: self._fs.cp_file(self._root + source, place))
+        return True
+
+    def put(self, key: str, data: bytes) -> None:
+        self._write(key, lambda place: self._fs.pipe_file(place, data))
+
+    def put_if_absent(self, key: str, data: bytes) -> bool:
+        self._make_parent(key)
+        self._fs.invalidate_cache()
+        if self._fs.exists(self._root + key):
+            return False
+        try:
+            self._fs.pipe_file(self._root + key, data, mode="create")
+        except FileExistsError:
+            return False
+        return True
+
+    def upload(self, key: str, path: str) -> None:
+        self._write(key, lambda place: self._fs.put_file(path, place))
+
+    def list(self, directory: str) -> Sequence[tuple[str, int]]:
+        self._fs.invalidate_cache()
+        top = self._fs._strip_protocol(self._root + directory).rstrip("/") + "/"
+        try:
+            found = self._fs.find(top, detail=True)
+        except FileNotFoundError:
+            return []
+        return [
+            (posixpath.join(directory, name.removeprefix(top)), info["size"])
+            for name, info in found.items()
+            if name.startswith(top) and not name.endswith(_DRAFT_SUFFIX)
+        ]
+
+    def remove(self, keys: Sequence[str]) -> None:
+        for key in keys:
+            with contextlib.suppress(FileNotFoundError):
+                self._fs.rm_file(self._root + key)
+        for directory in (
+            () if self._is_object_store else sorted(set(map(posixpath.dirname, keys)), reverse=True)
+        ):
+            with contextlib.suppress(OSError):
+                if "checkpoint_" in directory and not self._fs.ls(self._root + directory):
+                    self._fs.rmdir(self._root + directory)
+
+    def diagnose(self, error: Exception) -> tuple[str, bool]:
+        is_lasting = isinstance(error, _LASTING_ERRORS) or re.search(
+            "ACCESS_DENIED|NO_SUCH_BUCKET", str(error)
+        )
+        return f"{type(error).__name__}: {error}", isinstance(error, OSError) and not is_lasting
+
+    def _make_parent(self, key: str) -> None:
+        if not self._is_object_store:
+            self._fs.makedirs(posixpath.dirname(self._root + key), exist_ok=True)
+
+    def _write(self, key: str, fill: Callable[[str], Any]) -> None:
+        self._make_parent(key)
+        if self._is_object_store:
+            fill(self._root + key)
+            return
+        draft = f"{self._root}{key}.{os.urandom(4).hex()}{_DRAFT_SUFFIX}"
+        fill(draft)
+        self._fs.mv(draft, self._root + key)

@@ -1,0 +1,115 @@
+"""S3, Google Cloud Storage and Azure Blob Storage, through obstore."""
+
+import contextlib
+import os
+import re
+from collections.abc import Sequence
+from datetime import timedelta
+from pathlib import Path
+from typing import Any
+
+from waypost._buckets.backend import Backend, replacing
+from waypost._errors import UsageError
+
+_PART_BYTES = 16 << 20
+_MAX_PARTS = 9000  # S3 allows 10,000.
+_PARTS_AT_ONCE = 4
+_REFUSED = re.compile(r"status code: 4(?!08|09|29)\d\d|NoSuchBucket|builder error")
+_PASSING_CODES = ("RequestTimeout", "SlowDown", "InternalError")
+_ADVICE = {
+    "NoSuchBucket": "Create the bucket, or correct its name.",
+    "403": "Check the credentials in the environment, and what they may do.",
+    "401": "Check the credentials in the environment.",
+}
+
+
+class OnObstore(Backend):
+    def __init__(self, url: str) -> None:
+        try:
+            import obstore.exceptions
+            import obstore.store
+        except ImportError:
+            raise UsageError(f"{url} needs obstore. Run: pip install 'waypost[buckets]'") from None
+        self._errors: Any = obstore.exceptions
+        endpoints = (value for name, value in os.environ.items() if "_ENDPOINT" in name)
+        options: Any = {
+            "allow_http": any(each.startswith("http://") for each in endpoints),
+            "timeout": timedelta(minutes=30),
+            "read_timeout": timedelta(seconds=60),
+        }
+        # Enough that one lost part does not start a large file over.
+        retries: Any = {"max_retries": 3, "retry_timeout": timedelta(seconds=60)}
+        try:
+            self._store: Any = obstore.store.from_url(
+                url, client_options=options, retry_config=retries
+            )
+        except self._errors.BaseError as error:
+            raise UsageError(f"{url} is not set up. {self.explain(error)[0]}") from None
+
+    def get(self, key: str) -> bytes | None:
+        with contextlib.suppress(FileNotFoundError):
+            return bytes(self._store.get(key).bytes())
+        return None
+
+    def download(self, key: str, path: str) -> bool:
+        try:
+            found = self._store.get(key)
+        except FileNotFoundError:
+            return False
+        with replacing(path) as draft, open(draft, "wb") as file:
+            for chunk in found.stream(min_chunk_size=_PART_BYTES):
+                file.write(chunk)
+        return True
+
+    def copy(self, source: str, target: str) -> bool:
+        try:
+            self._store.copy(source, target)
+        except FileNotFoundError:
+            return False
+        return True
+
+    def put(self, key: str, data: bytes) -> None:
+        self._store.put(key, data, use_multipart=False)
+
+    def put_if_absent(self, key: str, data: bytes) -> bool:
+        try:
+            self._store.put(key, data, mode="create", use_multipart=False)
+        except (self._errors.AlreadyExistsError, self._errors.PreconditionError):
+            return False
+        return True
+
+    def upload(self, key: str, path: str) -> None:
+        size = os.path.getsize(path)
+        part = max(_PART_BYTES, size // _MAX_PARTS)
+        self._store.put(
+            key,
+            Path(path),
+            use_multipart=size > part,
+            chunk_size=part,
+            max_concurrency=_PARTS_AT_ONCE,
+        )
+
+    def list(self, directory: str) -> Sequence[tuple[str, int]]:
+        pages = self._store.list(directory or None, chunk_size=1000)
+        return [(each["path"], each["size"]) for page in pages for each in page]
+
+    def remove(self, keys: Sequence[str]) -> None:
+        try:
+            self._store.delete(list(keys))
+        except FileNotFoundError:
+            # Only S3 takes a missing key for deleted, and the others stop at it.
+            for key in keys:
+                with contextlib.suppress(FileNotFoundError):
+                    self._store.delete(key)
+
+    def diagnose(self, error: Exception) -> tuple[str, bool]:
+        text = str(error).partition("\n\nDebug source")[0]
+        # A service's reply may quote the request, so only its code is kept.
+        code = re.search(r"<Code>(\w+)</Code>", text)
+        text = text.partition("<?xml")[0] + (code[1] if code else "")
+        advice = next(
+            (words for sign, words in _ADVICE.items() if re.search(rf"\b{sign}\b", text)), ""
+        )
+        is_refusal = _REFUSED.search(text) and not text.endswith(_PASSING_CODES)
+        may_pass = isinstance(error, self._errors.GenericError) and not is_refusal
+        return f"{text}. {advice}", may_pass

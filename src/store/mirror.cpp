@@ -1,0 +1,113 @@
+#include "store/mirror.h"
+
+#include <set>
+
+#include "base/fail.h"
+#include "base/files.h"
+#include "base/threads.h"
+#include "store/staging.h"
+
+namespace waypost {
+namespace {
+
+constexpr std::size_t kTransferThreads = 8;
+constexpr std::uint64_t kMaxManifestBytes = 1U << 30U;
+// S3 copies no more than this in one request.
+constexpr std::uint64_t kMaxCopyBytes = 5'000'000'000;
+
+}  // namespace
+
+void Mirror::send(const std::string& directory, const FileEntry& file) {
+  const std::string path = join_path(directory, file.path);
+  const bool is_worth_copying = file.size >= SharedFiles::kMinBytes && file.size <= kMaxCopyBytes;
+  std::unique_lock lock(mutex_);
+  const auto known = is_worth_copying ? sent_.find(file.xxh3) : sent_.end();
+  const std::string same = known != sent_.end() ? known->second : "";
+  lock.unlock();
+  if (same.empty() || same == path || !bucket_.copy(same, path)) bucket_.upload(path);
+  lock.lock();
+  if (is_worth_copying) sent_[file.xxh3] = path;
+}
+
+void Mirror::upload(const std::string& directory, const std::function<void()>& before_manifest) {
+  const std::optional<Manifest> manifest = read_manifest(fs_, directory);
+  std::map<std::string_view, const FileEntry*> listed;
+  for (const FileEntry& file :
+       manifest ? std::span(manifest->files) : std::span<const FileEntry>()) {
+    listed[file.path] = &file;
+  }
+  std::vector<FileEntry> files;
+  walk_tree(fs_, directory, [&](const std::string& relative, const FileInfo& info) {
+    if (info.kind == FileKind::kFile && relative != kManifestName) {
+      files.push_back(listed.contains(relative) ? *listed[relative] : FileEntry{relative});
+    }
+    return true;
+  });
+  parallel_for(files.size(), kTransferThreads, [&](std::size_t i) { send(directory, files[i]); });
+  before_manifest();
+  if (manifest) bucket_.upload(join_path(directory, kManifestName));
+}
+
+bool Mirror::fetch(const std::string& directory, bool plain_too) {
+  const std::string manifest_path = join_path(directory, kManifestName);
+  const std::optional<std::string> json = bucket_.get(manifest_path);
+  if (!json && !plain_too) return false;
+  if (json && json == read_file(fs_, manifest_path, kMaxManifestBytes)) return true;
+  const std::vector<Bucket::Entry> objects = bucket_.list(directory);
+  if (objects.empty()) return false;
+
+  make_directories(fs_, parent_path(directory));
+  const std::string staged = make_staging_directory(fs_, bucket_.cache());
+  try {
+    std::set<std::string> directories{staged};
+    for (const std::string& each :
+         json ? parse_manifest(*json, bucket_.url_of(manifest_path)).directories
+              : std::vector<std::string>()) {
+      directories.insert(join_path(staged, each));
+    }
+    for (const Bucket::Entry& object : objects)
+      directories.insert(parent_path(join_path(staged, object.key)));
+    for (const std::string& each : directories) make_directories(fs_, each);
+    // One that has just been deleted is missed when the checkpoint is verified.
+    parallel_for(objects.size(), kTransferThreads, [&](std::size_t i) {
+      const std::string target = join_path(staged, objects[i].key);
+      if (bucket_.download(join_path(directory, objects[i].key), target))
+        open_existing(fs_, target)->sync();
+    });
+    for (const std::string& each : directories) fs_.sync_directory(each);
+    // Another process may have fetched it meanwhile, and be reading it.
+    if (!json || json != read_file(fs_, manifest_path, kMaxManifestBytes)) {
+      remove_tree(fs_, directory);
+      if (fs_.rename(staged, directory)) return true;
+    }
+  } catch (...) {
+    error_of([&] { remove_tree(fs_, staged); });
+    throw;
+  }
+  remove_tree(fs_, staged);
+  return true;
+}
+
+void Mirror::remove(const std::string& directory) {
+  {
+    const std::scoped_lock lock(mutex_);
+    std::erase_if(sent_, [prefix = directory + "/"](const auto& each) {
+      return each.second.starts_with(prefix);
+    });
+  }
+  const std::string manifest_path = join_path(directory, kManifestName);
+  std::vector<std::string> paths;
+  if (const std::optional<std::string> json = bucket_.get(manifest_path)) {
+    paths = {join_path(directory, kMetadataName), join_path(directory, kPreprocessorName)};
+    for (const FileEntry& file : parse_manifest(*json, bucket_.url_of(manifest_path)).files) {
+      paths.push_back(join_path(directory, file.path));
+    }
+    bucket_.remove({manifest_path});
+  } else {
+    for (const Bucket::Entry& object : bucket_.list(directory))
+      paths.push_back(join_path(directory, object.key));
+  }
+  bucket_.remove(paths);
+}
+
+}  // namespace waypost

@@ -1,0 +1,218 @@
+import json
+import os
+import random
+import subprocess
+import sys
+import threading
+import time
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import waypost
+from waypost import Checkpoint, StorageError, UsageError, tune
+
+
+def wait_for(condition):
+    deadline = time.monotonic() + 90
+    while not condition():
+        assert time.monotonic() < deadline, "Gave up waiting."
+        time.sleep(0.02)
+
+
+def train(config):
+    state = {"frozen": np.arange(100_000.0), "weights": np.zeros(4)}
+    tune.track(state=state)
+    for _ in tune.steps(config.get("steps", 6)):
+        time.sleep(config.get("seconds", 0))
+        state["weights"] += np.random.rand(4)
+        tune.report({"sum": state["weights"].sum()})
+
+
+def search(storage, space=None, keep=1, **options):
+    saving = tune.CheckpointConfig(num_to_keep=keep, checkpoint_frequency=1)
+    options = {"name": "run", "resume": True, "num_samples": 2, "seed": 0, **options}
+    return tune.run(train, config=space, storage_path=storage, checkpoint_config=saving, **options)
+
+
+def sums(analysis):
+    return [frame["sum"].tolist() for frame in analysis.trial_dataframes.values()]
+
+
+def checkpoints_in(bucket):
+    keys = [each.key for each in bucket.objects.all() if "/checkpoint_" in each.key]
+    return sorted({key.rpartition("/")[0] for key in keys})
+
+
+def test_retention_and_copying_happen_in_the_bucket_and_a_download_opens(bucket, proxy, tmp_path):
+    analysis = search(f"s3://{bucket.name}", {"seconds": 0.1}, num_samples=1)
+    (kept,) = checkpoints_in(bucket)
+    assert kept.endswith("checkpoint_000005")
+    assert sum(size >= 800_000 for _, _, size in proxy.passed) == 1
+    for each in bucket.objects.all():
+        (tmp_path / each.key).parent.mkdir(parents=True, exist_ok=True)
+        bucket.download_file(each.key, tmp_path / each.key)
+    assert waypost.open_experiment(tmp_path / "run").verify() == []
+    assert sums(tune.ExperimentAnalysis(tmp_path / "run")) == sums(analysis)
+    assert len(next(tmp_path.glob("run/trials/*/result.json")).read_text().splitlines()) == 6
+
+
+def test_a_killed_controller_with_a_wiped_disk_loses_no_uploaded_checkpoint(
+    bucket, wipe_disk, tmp_path
+):
+    program = f"from test_buckets import *; search('s3://{bucket.name}', {{'steps': 40, 'seconds': 0.05}})"
+    for goal in (3, 12, 24):
+        driver = subprocess.Popen([sys.executable, "-c", program], cwd=Path(__file__).parent)
+
+        def newest():
+            manifests = (
+                each.key for each in bucket.objects.all() if each.key.endswith("manifest.json")
+            )
+            return max(
+                (int(key.split("/")[-2][-6:]) for key in manifests if "_00000/" in key), default=0
+            )
+
+        wait_for(lambda goal=goal: newest() >= goal)
+        driver.kill()
+        driver.wait()
+        wipe_disk()
+    manifests = [
+        each for each in bucket.objects.all() if "_00000/" in each.key and "manifest" in each.key
+    ]
+    durable = max(json.load(each.get()["Body"])["about"]["iteration"] for each in manifests)
+    resumed = search(f"s3://{bucket.name}", {"steps": 40, "seconds": 0.05})
+    assert resumed.trials[0].last_result["iterations_since_restore"] == 40 - durable
+    assert sums(resumed) == sums(search(tmp_path, {"steps": 40}))
+    assert len(checkpoints_in(bucket)) == 2
+
+
+@pytest.mark.timeout(300)
+def test_a_search_waits_out_an_outage_of_thirty_seconds(bucket, proxy, tmp_path, capsys):
+    def break_down():
+        wait_for(lambda: checkpoints_in(bucket))
+        until = time.monotonic() + 30
+        proxy.fault = lambda request: "503" if time.monotonic() < until else None
+
+    threading.Thread(target=break_down).start()
+    analysis = search(f"s3://{bucket.name}", {"steps": 20, "seconds": 0.05}, keep=None)
+    assert "answers again" in capsys.readouterr().err
+    assert sums(analysis) == sums(search(tmp_path, {"steps": 20}))
+    assert waypost.open_experiment(analysis.experiment_path).verify() == []
+
+
+def test_resets_throttling_and_lost_replies_change_nothing(bucket, proxy, wipe_disk, tmp_path):
+    draw, lost = random.Random(0), []
+
+    def fault(request):
+        if request.headers["If-None-Match"] and not lost:
+            lost.append(request.path)
+            return "lose reply"
+        return draw.choice(["503", "reset", "lose reply", "delay", *[None] * 16])
+
+    proxy.fault = fault
+    analysis = search(f"s3://{bucket.name}")
+    assert [each.key for each in bucket.objects.all() if ".owner" in each.key] == [
+        "run/journal/000001.owner"
+    ]
+    assert lost[0].endswith(".owner")
+    assert sums(analysis) == sums(search(tmp_path))
+    wipe_disk()
+    assert waypost.open_experiment(analysis.experiment_path).verify() == []
+    assert len(checkpoints_in(bucket)) == 2
+
+
+def test_a_small_cache_drops_checkpoints_and_fetches_them_again(bucket, monkeypatch, tmp_path):
+    monkeypatch.setenv("WAYPOST_CACHE_BYTES", "1000000")
+    analysis = search(f"s3://{bucket.name}", keep=9, num_samples=3, max_concurrent_trials=1)
+    assert len(list(tmp_path.glob("cache/**/checkpoint_*"))) <= 2
+    assert len(checkpoints_in(bucket)) == 18
+    experiment = waypost.open_experiment(analysis.experiment_path)
+    clone = experiment.clone(analysis.trials[0].trial_id, iterations=7)
+    results = tune.Tuner.restore(analysis.experiment_path, train).fit()
+    assert results[3].metrics["trial_id"] == clone
+    assert results[3].metrics["sum"] > results[0].metrics["sum"]
+    experiment.gc(config=tune.CheckpointConfig(num_to_keep=1))
+    assert len(checkpoints_in(bucket)) == 4
+
+
+def test_a_damaged_cache_is_mended_from_the_bucket(bucket, tmp_path, capsys):
+    analysis = search(f"s3://{bucket.name}", num_samples=1)
+    for path in tmp_path.glob("cache/**/*.safetensors"):
+        path.write_bytes(b"rot")
+    waypost.open_experiment(analysis.experiment_path).extend(iterations=7)
+    (result,) = tune.Tuner.restore(analysis.experiment_path, train).fit()
+    assert result.metrics["iterations_since_restore"] == 1
+    assert "damaged" not in capsys.readouterr().err
+
+
+def test_a_live_search_takes_commands_and_no_second_owner(bucket):
+    with ThreadPoolExecutor() as pool:
+        running = pool.submit(search, f"s3://{bucket.name}", {"steps": None, "seconds": 0.1})
+        wait_for(lambda: checkpoints_in(bucket))
+        try:
+            with pytest.raises(waypost.BusyError):
+                search(f"s3://{bucket.name}", {"steps": None, "seconds": 0.1})
+        finally:
+            waypost.open_experiment(f"s3://{bucket.name}/run").stop()
+        assert [trial.status for trial in running.result().trials] == ["TERMINATED"] * 2
+    with pytest.raises(UsageError, match="Pass resume=True"):
+        search(f"s3://{bucket.name}", resume=False)
+
+
+def test_a_name_that_is_used_again_sees_nothing_of_the_old_cache(bucket):
+    search(f"s3://{bucket.name}", {"steps": 4})
+    bucket.objects.delete()
+    again = search(f"s3://{bucket.name}", {"steps": 4, "other": 1})
+    assert [os.path.basename(trial.checkpoint.path) for trial in again.trials] == [
+        "checkpoint_000003"
+    ] * 2
+
+
+@pytest.mark.parametrize(
+    ("name", "setting", "cause"),
+    [
+        ("absent", {}, "NoSuchBucket.*Create the bucket"),
+        (None, {"AWS_SECRET_ACCESS_KEY": "not-the-secret"}, "Check the credentials"),
+        (None, {"AWS_ENDPOINT_URL": "http://127.0.0.1:9"}, "after trying for"),
+    ],
+)
+def test_bad_storage_fails_before_any_training(name, setting, cause, bucket, monkeypatch, tmp_path):
+    for variable, value in setting.items():
+        monkeypatch.setenv(variable, value)
+    with pytest.raises(StorageError, match=cause) as caught:
+        tune.run(
+            lambda config: (tmp_path / "trained").touch(),
+            storage_path=f"s3://{name or bucket.name}",
+        )
+    assert not (tmp_path / "trained").exists()
+    assert os.environ["AWS_SECRET_ACCESS_KEY"] not in str(caught.value)
+
+
+def test_credentials_reach_no_stored_file(bucket):
+    search(f"s3://{bucket.name}")
+    stored = b"".join(each.get()["Body"].read() for each in bucket.objects.all())
+    assert b'"opened"' in stored
+    for name in ("AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY"):
+        assert os.environ[name].encode() not in stored
+    with pytest.raises(UsageError, match="takes no credentials") as caught:
+        search(f"s3://key:hunter2@{bucket.name}")
+    assert "hunter2" not in str(caught.value)
+
+
+def test_a_checkpoint_goes_to_a_uri_and_back(bucket, wipe_disk, tmp_path):
+    uri = f"s3://{bucket.name}/exports/one"
+    for value in (np.ones(10**5), np.arange(3)):
+        assert Checkpoint.from_dict({"value": value}).to_uri(uri) == uri
+    (many := tmp_path / "many").mkdir()
+    for index in range(1100):  # More than a page of a listing.
+        (many / str(index)).touch()
+    Checkpoint(many).to_uri(f"s3://{bucket.name}/exports/many")
+    wipe_disk()
+    assert Checkpoint.from_uri(uri).to_dict()["value"].tolist() == [0, 1, 2]
+    assert len(os.listdir(Checkpoint.from_uri(f"s3://{bucket.name}/exports/many").path)) == 1100
+    with pytest.raises(UsageError, match="exports/none does not exist"):
+        Checkpoint.from_uri(f"s3://{bucket.name}/exports/none")
+    with pytest.raises(UsageError, match="whole bucket"):
+        Checkpoint(many).to_uri(f"s3://{bucket.name}")
