@@ -2,6 +2,7 @@
 
 #include "base/files.h"
 #include "base/machine.h"
+#include "buckets.h"
 #include "manager/manager.h"
 #include "sources.h"
 #include "store/snapshot.h"
@@ -24,8 +25,10 @@ struct Pending {
 
 class OwnedManager {
  public:
-  OwnedManager(nb::handle root, nb::handle settings)
-      : manager_(open(from_str(root), to_value(settings))) {}
+  OwnedManager(nb::handle root, nb::handle settings, std::uint64_t cache_bytes)
+      : manager_(open(from_str(root), {.settings = to_value(settings),
+                                       .bucket = bucket_behind(root),
+                                       .cache_bytes = cache_bytes})) {}
 
   ~OwnedManager() {
     if (::getpid() != pid_) {
@@ -46,10 +49,10 @@ class OwnedManager {
   ManagedStore& store() const { return manager_->store(); }
 
  private:
-  static std::unique_ptr<Manager> open(std::string root, Value settings) {
+  static std::unique_ptr<Manager> open(std::string root, ManagedStore::Options options) {
     return without_gil([&] {
       return std::make_unique<Manager>(local_filesystem(), system_clock(), std::move(root),
-                                       ManagedStore::Options{std::move(settings)});
+                                       std::move(options));
     });
   }
 
@@ -172,7 +175,8 @@ void bind_managers(nb::module_& module) {
   });
 
   nb::class_<OwnedManager>(module, "Manager")
-      .def(nb::init<nb::handle, nb::handle>(), nb::arg("root"), nb::arg("settings").none())
+      .def(nb::init<nb::handle, nb::handle, std::uint64_t>(), nb::arg("root"),
+           nb::arg("settings").none(), nb::arg("cache_bytes"))
       .def("score_attribute",
            [](const OwnedManager& self) {
              const ManagerPolicy policy = self.store().policy();

@@ -11,7 +11,7 @@ import weakref
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-from waypost import _core, _metrics, _ranks
+from waypost import _buckets, _core, _metrics, _ranks
 from waypost._checkpoint import Checkpoint, loading
 from waypost._checkpoint.archive import Files
 from waypost._checkpoint.contents import InMemory, OnDisk
@@ -41,10 +41,15 @@ class CheckpointManager:
     _memory_files: Files  # The metadata and the like of the memory checkpoint.
 
     def __init__(
-        self, path: PathLike, config: CheckpointConfig | None = None, persist_memory: bool = False
+        self,
+        path: PathLike,
+        config: CheckpointConfig | None = None,
+        persist_memory: bool = False,
+        *,
+        storage_filesystem: Any = None,
     ) -> None:
         _checks.instance("config", config, CheckpointConfig, "a CheckpointConfig")
-        self._path = local_path(path)
+        self._path = _buckets.stored_path(path, storage_filesystem)
         self._real_path = os.path.realpath(self._path)
         self._config = copy.copy(config)
         self._persist_memory = bool(persist_memory)
@@ -159,7 +164,7 @@ class CheckpointManager:
         self.close()
 
     def __repr__(self) -> str:
-        return f"CheckpointManager({self._path!r})"
+        return f"CheckpointManager({_buckets.shown_path(self._path)!r})"
 
     def __reduce__(self) -> tuple[Any, ...]:
         """A copy opens the same directory, so it has all but the memory checkpoint."""
@@ -169,7 +174,8 @@ class CheckpointManager:
     def _open(self) -> None:
         self._pid = os.getpid()
         self._memory_files = {}
-        self._engine = _core.Manager(self._path, self._config._settings() if self._config else None)
+        settings = self._config._settings() if self._config else None
+        self._engine = _core.Manager(self._path, settings, _buckets.cache_bytes())
         close = weakref.finalize(self, _close_unattended, self._engine, self._pid)
         # A trial's process skips weakref's exit handler, and a child of multiprocessing skips all.
         atexit.register(close)

@@ -17,6 +17,11 @@ ManagedStore::ManagedStore(FileSystem& fs, Clock& clock, std::string root, Optio
       store_(fs, clock, root_,
              {[this] { use_journal([](Journal& journal) { journal.check_owned(); }); },
               [this] { sync_journal(); }}) {
+  if (Bucket* bucket = options_.bucket.get()) {
+    bucket->on_outage([this](const std::string& news) { notify(news); });
+    bucket_files_.emplace(*bucket);
+    store_.mirror_to(*bucket, options_.cache_bytes);
+  }
   refresh();
 }
 
@@ -39,13 +44,38 @@ void ManagedStore::refresh() {
   if (owned_ && !broken_) return;  // Without waiting for a write in progress.
   const std::scoped_lock writing(write_mutex_);
   if (journal_ && !broken_) return;
-  Survey survey = take_survey(fs_, root_);
+  Survey survey = take_survey(records(), root_);
   notify(survey.notice);
   for (CatalogEntry& entry : survey.unjournaled)
     survey.catalog.entries[entry.id] = std::move(entry);
   survey.catalog.next_id = survey.next_id;
+  clear_stale_cache(survey.catalog, false);
   const std::scoped_lock lock(mutex_);
   catalog_ = std::move(survey.catalog);
+}
+
+// Of an earlier store of this name. The owner also clears what was never uploaded, or has been
+// deleted from another machine.
+void ManagedStore::clear_stale_cache(const Catalog& catalog, bool is_owner) {
+  if (!options_.bucket || (catalog.store_id.empty() && !is_owner)) return;
+  for (const std::string& name : fs_.list(root_)) {
+    const std::string path = join_path(root_, name);
+    if (!checkpoint_id(name) || !is_managed_checkpoint(fs_, path)) continue;
+    const bool is_ours = require_manifest(fs_, path).about["store"] == catalog.store_id;
+    if (!is_ours || (is_owner && !catalog.entries.contains(*checkpoint_id(name)))) {
+      remove_tree(fs_, path);
+    } else if (is_owner) {
+      store_.note_cached(path);
+    }
+  }
+}
+
+void ManagedStore::check_presence(const std::string& path) {
+  if (options_.bucket) {
+    require_manifest(records(), path);
+  } else {
+    check_file_sizes(fs_, path);
+  }
 }
 
 std::vector<CatalogEntry> ManagedStore::entries() const {
@@ -92,7 +122,7 @@ std::optional<ManagedStore::Chosen> ManagedStore::choose(Order order, std::size_
     Chosen chosen;
     const auto verify = [&](const std::string& path) {
       const Lease reading(fs_, path);
-      verify_checkpoint(fs_, path, threads);
+      store_.verify(path, threads);
       chosen = {path, std::make_unique<Lease>(fs_, path, Lease::Kind::kChosen)};
     };
     if (is_sound(entry, verify)) return chosen;
@@ -104,7 +134,7 @@ std::vector<CatalogEntry> ManagedStore::best_entries() {
   const ManagerPolicy rules = policy();
   std::vector<CatalogEntry> best = entries();
   std::erase_if(best, [this](const CatalogEntry& entry) {
-    return !is_sound(entry, [this](const std::string& path) { check_file_sizes(fs_, path); });
+    return !is_sound(entry, [this](const std::string& path) { check_presence(path); });
   });
   std::ranges::sort(best, {}, [&](const auto& each) { return rules.rank(each).rank(); });
   const auto top = best.end() - static_cast<std::ptrdiff_t>(
@@ -148,16 +178,23 @@ void ManagedStore::claim(const OnWait& on_wait) {
   owned_ = false;
   const std::string directory = join_path(root_, kJournalName);
   const auto take_journal = [&] {
-    fs_.make_directory(directory);
+    records().make_directory(directory);
     return std::make_unique<Journal>(
-        fs_, clock_, directory, ClaimOptions{.claimant = options_.identity, .on_wait = on_wait});
+        records(), clock_, directory,
+        ClaimOptions{.claimant = options_.identity, .on_wait = on_wait});
   };
   make_directories(fs_, parent_path(root_));
   fs_.make_directory(root_);
   std::unique_ptr<Journal> journal = take_journal();
-  Survey survey = take_survey(fs_, root_);
+  Survey survey = take_survey(records(), root_);
   if (survey.journal_is_damaged) {
     const std::string aside = text("{}.damaged-{:016x}", directory, fresh_entropy());
+    if (options_.bucket) {
+      fail(ErrorKind::kDamaged,
+           "The journal {} is damaged. Delete it, and the checkpoints are listed from their "
+           "manifests.",
+           options_.bucket->url_of(directory));
+    }
     fs_.replace(directory, aside);
     journal->release_at(aside);
     journal = take_journal();
@@ -193,10 +230,10 @@ void ManagedStore::recover(Survey survey) {
   for (const CatalogEntry& entry : survey.unjournaled) {
     record(catalog_fact::committed(entry));
     if (entry.pinned) continue;
-    is_sound(entry,
-             [this](const std::string& path) { verify_checkpoint(fs_, path, kDiskThreads); });
+    is_sound(entry, [this](const std::string& path) { store_.verify(path, kDiskThreads); });
   }
   sync_journal();
+  clear_stale_cache(catalog_, true);
   // This process may have drafts and lent directories there, through any manager.
   store_.sweep(!options_.simulated);
   for (const auto& [id, entry] : catalog_.entries) {
@@ -205,7 +242,8 @@ void ManagedStore::recover(Survey survey) {
   }
   for (const std::string& name : std::set(catalog_.doomed)) {
     // The user may since have made a directory of their own under that name.
-    if (!is_managed_checkpoint(fs_, join_path(root_, name))) record(catalog_fact::removed(name));
+    if (!is_managed_checkpoint(records(), join_path(root_, name)))
+      record(catalog_fact::removed(name));
   }
 }
 
@@ -253,7 +291,7 @@ void ManagedStore::drop_vanished() {
   for (const CatalogEntry& entry : kept) {
     is_sound(entry, [&](const std::string& path) {
       if (kept.size() <= kMostToReadManifestsOf || !exists(fs_, join_path(path, kManifestName))) {
-        check_file_sizes(fs_, path);
+        check_presence(path);
       }
     });
   }
@@ -288,6 +326,7 @@ void ManagedStore::release() {
   const std::scoped_lock writing(write_mutex_);
   // The next owner finishes whatever this leaves.
   if (journal_ && !broken_) error_of([this] { remove_doomed(); });
+  if (journal_ && !broken_ && options_.bucket) error_of([this] { sync_journal(); });
   journal_.reset();
   broken_ = false;
   owned_ = false;

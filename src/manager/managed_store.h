@@ -2,6 +2,7 @@
 
 #include <atomic>
 
+#include "base/bucket_files.h"
 #include "journal/journal.h"
 #include "manager/policy.h"
 #include "manager/survey.h"
@@ -20,6 +21,8 @@ class ManagedStore {
     ProcessIdentity identity = ProcessIdentity::current();
     // For tests that play several processes in one: no thread, and no regard for our own staging.
     bool simulated = false;
+    std::shared_ptr<Bucket> bucket;  // If there is one, the root is in its cache.
+    std::uint64_t cache_bytes = 0;
   };
   struct Chosen {
     std::string path;
@@ -60,6 +63,10 @@ class ManagedStore {
   void release();
 
  private:
+  // Where the journal is, and what says which checkpoints there are.
+  FileSystem& records() { return bucket_files_ ? *bucket_files_ : fs_; }
+  void clear_stale_cache(const Catalog& catalog, bool is_owner);
+  void check_presence(const std::string& path);
   void recover(Survey survey);
   void record(const Value& fact);
   void sync_journal();
@@ -74,6 +81,7 @@ class ManagedStore {
   Clock& clock_;
   std::string root_;
   Options options_;
+  std::optional<BucketFiles> bucket_files_;
 
   std::recursive_mutex write_mutex_;  // Held through each change, and taken before the other.
   std::unique_ptr<Journal> journal_;  // Only the owner has one.

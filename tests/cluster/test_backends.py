@@ -92,3 +92,23 @@ def test_a_search_goes_on_from_the_storage_alone(storage, wipe_disk):
     wipe_disk()
     analysis = tune.ExperimentAnalysis(first.experiment_path, storage_filesystem=filesystem)
     assert analysis.best_checkpoint.to_dict()["weights"].tolist() == [10] * 3
+
+
+def test_a_manager_keeps_its_best_and_goes_on_from_the_storage_alone(storage, wipe_disk):
+    path, filesystem = storage
+    config = waypost.CheckpointConfig(num_to_keep=1, checkpoint_score_attribute="score")
+    for scores in ([1, 9, 2], [3, 4]):
+        with waypost.CheckpointManager(path, config, storage_filesystem=filesystem) as manager:
+            for score in scores:
+                manager.save(waypost.Checkpoint.from_dict({"score": score, "weights": np.ones(9)}))
+                manager.wait()
+        wipe_disk()
+    reader = waypost.CheckpointManager(path, storage_filesystem=filesystem)
+    assert [each.to_dict()["score"] for each in (reader.best(), reader.latest())] == [9, 4]
+    backend, cache, _ = _buckets.backend_behind(cached := _buckets.stored_path(*storage))
+    keys = [key for key, _ in backend.list(os.path.relpath(cached, cache))]
+    assert {key.split("/")[-2] for key in keys} == {
+        "journal",
+        "checkpoint_000001",
+        "checkpoint_000004",
+    }

@@ -216,3 +216,34 @@ def test_a_checkpoint_goes_to_a_uri_and_back(bucket, wipe_disk, tmp_path):
         Checkpoint.from_uri(f"s3://{bucket.name}/exports/none")
     with pytest.raises(UsageError, match="whole bucket"):
         Checkpoint(many).to_uri(f"s3://{bucket.name}")
+
+
+def test_what_a_manager_called_durable_outlives_a_kill_and_its_disk(bucket, wipe_disk):
+    program = f"""
+import itertools, waypost
+manager = waypost.CheckpointManager("s3://{bucket.name}/run", waypost.CheckpointConfig(num_to_keep=2))
+latest = manager.latest()
+for step in itertools.count(latest.to_dict()["step"] + 1 if latest else 0):
+    manager.save(waypost.Checkpoint.from_dict({{"step": step, "data": bytes([step]) * 10**5}}))
+    manager.wait()
+    print(step, flush=True)
+"""
+    draw = random.Random(0)
+    for _ in range(6):
+        process = subprocess.Popen([sys.executable, "-c", program], stdout=subprocess.PIPE)
+        said = [process.stdout.readline()]
+        time.sleep(draw.random() / 5)
+        process.kill()
+        durable = int([*said, *process.stdout][-1])
+        process.wait()
+        wipe_disk()
+        assert (
+            waypost.CheckpointManager(f"s3://{bucket.name}/run").latest().to_dict()["step"]
+            >= durable
+        )
+    old = waypost.CheckpointManager(f"s3://{bucket.name}/run").latest().path
+    bucket.objects.delete()
+    with waypost.CheckpointManager(f"s3://{bucket.name}/run") as manager:
+        assert manager.latest() is None
+        assert manager.save(Checkpoint.from_dict({"step": -1})).path.endswith("checkpoint_000000")
+    assert not os.path.exists(old)

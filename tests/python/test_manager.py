@@ -299,7 +299,7 @@ def test_misuse_is_named(tmp_path, fit):
         (lambda: manager.pin(tmp_path), "not one of the checkpoints"),
         (lambda: CheckpointManager(tmp_path / "file"), "is a file"),
         (lambda: CheckpointManager(tmp_path / "run"), "holds a search's experiment"),
-        (lambda: CheckpointManager("s3://bucket/run"), "not a path on this machine"),
+        (lambda: CheckpointManager("gopher://bucket/run"), "no storage for gopher"),
         (lambda: CheckpointManager(tmp_path, {"num_to_keep": 1}), "must be a CheckpointConfig"),
         (lambda: (manager.close(), manager.save(of(a=1))), "is closed"),
     ]:

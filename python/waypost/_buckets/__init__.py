@@ -78,10 +78,13 @@ def is_cached(path: str) -> bool:
 
 def require_replaceable(path: str) -> None:
     """A checkpoint's place in the cache is cleared, which must not take a search's files along."""
-    holds_search = any(".waypost-cache" in names for _, _, names in os.walk(path))
-    if holds_search or len(_place_of(path) or ()) < 3:
+    holds_store = any(
+        {".waypost-cache", ".waypost-leases"} & {*inner, *names}
+        for _, inner, names in os.walk(path)
+    )
+    if holds_store or len(_place_of(path) or ()) < 3:
         raise UsageError(
-            f"{shown_path(path)} is a whole bucket, or holds an experiment. Give a checkpoint's "
+            f"{shown_path(path)} is a whole bucket, or holds others. Give a checkpoint's "
             "own directory."
         )
 
