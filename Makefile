@@ -2,7 +2,7 @@
 VENV ?= .venv
 BUILD ?= build/make
 SEEDS ?= 1-1000000
-export PATH := $(abspath $(VENV))/bin:$(PATH)
+export PATH := $(abspath $(VENV))/bin:$(PATH):$(abspath $(VENV))/minio/bin
 
 CXX_FILES = $(shell find benchmarks include src python/bindings tests/cpp -name '*.cpp' -o -name '*.h')
 
@@ -32,9 +32,9 @@ test:
 test-cluster:
 	@scripts/set-up $(VENV) test cluster
 	$(call install,ON)
-	@if scripts/isolated true; then \
-		PATH=$$PATH:$(abspath $(VENV))/minio/bin scripts/isolated python -m pytest tests/cluster; \
-	else echo "The cluster tests were skipped."; fi
+	@if command -v minio >/dev/null && scripts/isolated true; \
+	then scripts/isolated python -m pytest tests/cluster; \
+	else echo "The cluster tests were SKIPPED, for the reason above."; fi
 
 simulate:
 	@scripts/set-up $(VENV) test
@@ -57,7 +57,7 @@ format:
 	@clang-format -i $(CXX_FILES)
 
 bench:
-	@scripts/set-up $(VENV) bench
+	@scripts/set-up $(VENV) bench cluster
 	$(call install,OFF)
 	@cmake --build $(BUILD) --target asha_simulation elastic_simulation >/dev/null
 	PATH=$(abspath $(BUILD))/benchmarks:$$PATH scripts/isolated python benchmarks/run.py $(ONLY)

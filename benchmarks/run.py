@@ -8,6 +8,7 @@ import platform
 import sys
 from importlib.metadata import distributions
 
+import buckets
 import checkpoints
 import elastic
 import pausing
@@ -18,7 +19,7 @@ from harness import SCRATCH
 
 
 def main() -> None:
-    modules = (search, pausing, elastic, checkpoints, sampler_quality, sampler_speed)
+    modules = (search, pausing, elastic, checkpoints, buckets, sampler_quality, sampler_speed)
     groups = {group.__name__: group for module in modules for group in module.GROUPS}
     if unknown := set(sys.argv[1:]) - set(groups):
         raise SystemExit(f"There is no group {unknown.pop()}. Choose from: {' '.join(groups)}")

@@ -6,6 +6,7 @@ A saver returns once training could go on, and gives a function that waits until
 import mmap
 import os
 from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
 
@@ -34,6 +35,24 @@ def waypost_saver(storage: str) -> Saver:
     def save(state: State, directory: Path) -> Callable[[], Any]:
         manager.save(waypost.Checkpoint.from_dict(state))
         return manager.wait
+
+    return save
+
+
+def bare_uploader(prefix: str) -> Saver:
+    import obstore.store
+
+    store = obstore.store.from_url(f"s3://bench/{prefix}", client_options={"allow_http": True})
+
+    def save(state: State, directory: Path) -> Callable[[], Any]:
+        def put(name: str) -> None:
+            store.put(
+                f"{directory.name}/{name}", state[name].numpy().data.cast("B"), chunk_size=16 << 20
+            )
+
+        with ThreadPoolExecutor(8) as pool:
+            list(pool.map(put, state))
+        return lambda: None
 
     return save
 
@@ -106,6 +125,11 @@ def dcp_saver(tuned: bool) -> Saver:
 def make_saver(system: str, storage: str) -> Saver:
     if system == "waypost without room":
         os.environ["WAYPOST_SNAPSHOT_ON_DEVICE"] = "0"
+    if system == "waypost in a bucket":
+        os.environ["WAYPOST_CACHE_DIR"] = storage
+        return waypost_saver(f"s3://bench/{os.path.basename(storage)}")
+    if system == "obstore":
+        return bare_uploader(os.path.basename(storage))
     if system.startswith("waypost"):
         return waypost_saver(storage)
     if system.endswith("copy"):

@@ -7,9 +7,9 @@ import uuid
 
 import boto3
 import pytest
-from faulty_proxy import FaultyProxy
 
 import waypost
+from faulty_proxy import FaultyProxy
 
 KEY, SECRET = "testing-key", "testing-secret-of-some-length"
 

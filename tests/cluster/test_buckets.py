@@ -62,7 +62,8 @@ def test_retention_and_copying_happen_in_the_bucket_and_a_download_opens(bucket,
 def test_a_killed_controller_with_a_wiped_disk_loses_no_uploaded_checkpoint(
     bucket, wipe_disk, tmp_path
 ):
-    program = f"from test_buckets import *; search('s3://{bucket.name}', {{'steps': 40, 'seconds': 0.05}})"
+    arguments = f"s3://{bucket.name}", {"steps": 40, "seconds": 0.05}
+    program = f"from test_buckets import search; search{arguments}"
     for goal in (3, 12, 24):
         driver = subprocess.Popen([sys.executable, "-c", program], cwd=Path(__file__).parent)
 
@@ -221,7 +222,8 @@ def test_a_checkpoint_goes_to_a_uri_and_back(bucket, wipe_disk, tmp_path):
 def test_what_a_manager_called_durable_outlives_a_kill_and_its_disk(bucket, wipe_disk):
     program = f"""
 import itertools, waypost
-manager = waypost.CheckpointManager("s3://{bucket.name}/run", waypost.CheckpointConfig(num_to_keep=2))
+config = waypost.CheckpointConfig(num_to_keep=2)
+manager = waypost.CheckpointManager("s3://{bucket.name}/run", config)
 latest = manager.latest()
 for step in itertools.count(latest.to_dict()["step"] + 1 if latest else 0):
     manager.save(waypost.Checkpoint.from_dict({{"step": step, "data": bytes([step]) * 10**5}}))

@@ -178,7 +178,7 @@ class Checkpoint:
         return target
 
     def to_uri(self, uri: str) -> str:
-        """Like `to_directory`, for a URI, which it returns. A checkpoint that is there is replaced."""
+        """Like `to_directory`, for a URI, which it returns. It replaces a checkpoint there."""
         target = _buckets.stored_path(uri)
         if _buckets.is_cached(target) and not (
             isinstance(self._contents, OnDisk) and self.path == target
