@@ -1,5 +1,6 @@
 #include "buckets.h"
 
+#include "base/fail.h"
 #include "base/files.h"
 #include "sources.h"
 #include "store/mirror.h"
@@ -42,7 +43,7 @@ class PythonStore final : public ObjectStore {
     return call([&] {
       std::vector<Entry> entries;
       for (const nb::handle each : backend_.attr("list")(to_str(directory))) {
-        entries.push_back({from_str(each[0]), nb::cast<std::uint64_t>(each[1])});
+        entries.push_back({from_str(each[0]), nb::cast<std::uint64_t>(each[1]), from_str(each[2])});
       }
       return entries;
     });
@@ -109,11 +110,15 @@ void bind_buckets(nb::module_& module) {
   });
   module.def("send_checkpoint", [](nb::handle path) {
     with_bucket(path, [](Bucket& bucket, const std::string& directory) {
-      Mirror mirror(local_filesystem(), bucket);
-      // What it replaces must not be taken for whole meanwhile.
-      if (bucket.get(join_path(directory, kManifestName))) mirror.remove(directory);
-      mirror.upload(directory, [] {});
+      Mirror(local_filesystem(), bucket).upload(directory, [] {});
       return true;
+    });
+  });
+  module.def("require_no_checkpoint", [](nb::handle path) {
+    with_bucket(path, [](Bucket& bucket, const std::string& directory) {
+      if (!bucket.get(join_path(directory, kManifestName))) return true;
+      refuse("{} holds a checkpoint already. Give another URI, or delete that one.",
+             bucket.url_of(directory));
     });
   });
   module.def("fetch_file", [](nb::handle path) {

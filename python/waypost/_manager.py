@@ -6,7 +6,9 @@ import atexit
 import contextlib
 import copy
 import os
+import signal
 import sys
+import threading
 import weakref
 from collections.abc import Iterator, Mapping
 from typing import Any
@@ -176,7 +178,7 @@ class CheckpointManager:
         self._memory_files = {}
         settings = self._config._settings() if self._config else None
         self._engine = _core.Manager(self._path, settings, _buckets.cache_bytes())
-        close = weakref.finalize(self, _close_unattended, self._engine, self._pid)
+        close = weakref.finalize(self, _close_unattended, self._engine, self._pid, self._path)
         # A trial's process skips weakref's exit handler, and a child of multiprocessing skips all.
         atexit.register(close)
         if (
@@ -241,7 +243,11 @@ def _save_together(
 
 
 def _from_choice(choice: tuple[str, _core.Lease] | None) -> Checkpoint | None:
-    return Checkpoint._of(OnDisk(choice[0], committed=True, hold=choice[1])) if choice else None
+    return (
+        Checkpoint._of(OnDisk(choice[0], committed=True, hold=choice[1], is_current=True))
+        if choice
+        else None
+    )
 
 
 def _own_score(checkpoint: Checkpoint, attribute: str) -> Any:
@@ -281,7 +287,7 @@ def _close(engine: _core.Manager) -> None:
     engine.wait()
 
 
-def _close_unattended(engine: _core.Manager, pid: int) -> None:
+def _close_unattended(engine: _core.Manager, pid: int, path: str) -> None:
     """For a manager that is dropped, or is still open when the interpreter exits."""
     if os.getpid() != pid:
         return
@@ -289,4 +295,9 @@ def _close_unattended(engine: _core.Manager, pid: int) -> None:
         _close(engine)
     except WaypostError as error:
         logger.error("%s", error)
+    except KeyboardInterrupt:
+        # An upload's thread would abort the process on meeting an interpreter that has shut down.
+        if _buckets.is_cached(path) and not threading.main_thread().is_alive():
+            os._exit(128 + signal.SIGINT)
+        raise
     _log_notices(engine)

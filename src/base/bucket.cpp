@@ -31,15 +31,19 @@ void Bucket::persist(std::string_view action, const std::string& path,
     try {
       call();
       has_answered_ = true;
-      if (is_out_.exchange(false) && notify_) notify_(text("{} answers again.", url_));
+      if (!is_out_.exchange(false)) return;
+      is_patient_ = true;
+      if (notify_) notify_(text("{} answers again.", url_));
       return;
     } catch (const Error& error) {
       const double waited = clock_.steady() - began;
       const bool may_pass = error.system_code() == EAGAIN;
       if (!may_pass ||
           waited >= (has_answered_ && is_patient_ ? kPatienceSeconds : kShortPatienceSeconds)) {
-        fail(ErrorKind::kStorage, "Cannot {} {}{}: {}", action, url_of(path),
-             may_pass ? text(" after trying for {:.0f} s", waited) : "", error.what());
+        const std::string effort = may_pass ? text(" after trying for {:.0f} s", waited) : "";
+        throw Error(ErrorKind::kStorage,
+                    text("Cannot {} {}{}: {}", action, url_of(path), effort, error.what()),
+                    error.system_code());
       }
       if (waited >= kOutageSeconds && !is_out_.exchange(true) && notify_) {
         notify_(text("{} is failing, and is tried again for up to {:g} s: {}", url_,

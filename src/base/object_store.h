@@ -14,6 +14,7 @@ class ObjectStore {
   struct Entry {
     std::string key;
     std::uint64_t size = 0;
+    std::string version;  // It changes when the object does. Empty if the store has none.
   };
 
   virtual ~ObjectStore() = default;

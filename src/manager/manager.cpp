@@ -48,7 +48,16 @@ void Manager::wait_until(std::unique_lock<std::mutex>& lock, const std::function
                          const OnWait& on_wait) {
   while (!changed_.wait_for(lock, std::chrono::milliseconds(100), done)) {
     lock.unlock();
-    if (on_wait) on_wait({});
+    if (on_wait) {
+      for (const std::string& notice : store_.take_notices()) on_wait(notice);
+      try {
+        on_wait({});
+      } catch (...) {
+        // Whoever has given up waiting will not want the exit to wait out an outage either.
+        if (const Mirror* mirror = store_.store().mirror()) mirror->bucket().lose_patience();
+        throw;
+      }
+    }
     lock.lock();
   }
 }

@@ -1,6 +1,7 @@
 #include "run/bucket_keeper.h"
 
 #include "base/files.h"
+#include "base/json.h"
 #include "base/threads.h"
 #include "store/layout.h"
 #include "store/manifest.h"
@@ -10,6 +11,7 @@ namespace {
 
 constexpr std::chrono::seconds kPollPeriod(1);
 constexpr std::size_t kTransferThreads = 8;
+constexpr std::string_view kRecordName = ".waypost-synced";
 
 // "trials/<name>/checkpoint_000007", if the path is inside one.
 std::optional<std::string> checkpoint_above(const std::string& relative) {
@@ -39,28 +41,69 @@ void find_files(FileSystem& fs, const std::string& root, const std::string& dire
 
 }  // namespace
 
+void BucketKeeper::load_record() {
+  // Without it, the bucket's files all win.
+  error_of([this] {
+    const auto json =
+        read_file(directory_.fs(), join_path(directory_.path(), kRecordName), UINT64_MAX);
+    const Value record = parse_json(json.value_or("[]"));
+    for (const Value& each : record.list()) {
+      const Value::List& row = each.list();
+      synced_[join_path(directory_.path(), row.at(0).string())] = {
+          row.at(1).count(), row.at(2).integer(), row.at(3).string()};
+    }
+  });
+}
+
+void BucketKeeper::store_record() const {
+  Value::List rows;
+  for (const auto& [path, file] : synced_) {
+    rows.emplace_back(Value::List{path.substr(directory_.path().size() + 1), file.size,
+                                  file.mtime_ns, file.version});
+  }
+  replace_file(directory_.fs(), join_path(directory_.path(), kRecordName), to_json(std::move(rows)),
+               Durability::kCached);
+}
+
+// A file that has changed here stays, unless it has changed there too.
+bool BucketKeeper::is_outdated(const std::string& path, const Bucket::Entry& object) const {
+  const std::optional<FileInfo> own = directory_.fs().stat(path, Links::kKeep);
+  const auto known = synced_.find(path);
+  if (!own || known == synced_.end()) return true;
+  const Synced& last = known->second;
+  if (!last.version.empty()) return last.version != object.version;
+  return last.describes(*own) || last.size != object.size;
+}
+
 std::set<std::string> BucketKeeper::pull() {
   FileSystem& fs = directory_.fs();
   const std::string& root = directory_.path();
+  load_record();
   std::set<std::string> checkpoints;
-  std::vector<std::string> wanted;
+  std::map<std::string, Synced> deleted = synced_;
+  std::vector<std::pair<std::string, std::string>> wanted;  // Paths and versions.
   for (const Bucket::Entry& object : directory_.bucket()->list(root)) {
     const std::string path = join_path(root, object.key);
+    deleted.erase(path);
     if (const std::optional<std::string> checkpoint = checkpoint_above(object.key)) {
       checkpoints.insert(join_path(root, *checkpoint));
-    } else if (!is_the_engines(object.key)) {
-      // A longer one here was written after the last sending.
-      const std::optional<FileInfo> own = fs.stat(path, Links::kKeep);
-      if (!own || own->size < object.size) wanted.push_back(path);
-      sent_[path] = {object.size, own ? own->mtime_ns : 0};
+    } else if (!is_the_engines(object.key) && is_outdated(path, object)) {
+      make_directories(fs, parent_path(path));
+      wanted.emplace_back(path, object.version);
     }
   }
-  for (const std::string& path : wanted) make_directories(fs, parent_path(path));
-  parallel_for(wanted.size(), kTransferThreads,
-               [&](std::size_t i) { directory_.bucket()->download(wanted[i], wanted[i]); });
-  for (const std::string& path : wanted) {
-    sent_[path].second = fs.stat(path, Links::kKeep).value_or(FileInfo()).mtime_ns;
+  for (const auto& [path, last] : deleted) {
+    if (const auto own = fs.stat(path, Links::kKeep); own && last.describes(*own)) fs.remove(path);
+    synced_.erase(path);
   }
+  parallel_for(wanted.size(), kTransferThreads, [&](std::size_t i) {
+    directory_.bucket()->download(wanted[i].first, wanted[i].first);
+  });
+  for (const auto& [path, version] : wanted) {
+    if (const auto own = fs.stat(path, Links::kKeep))
+      synced_[path] = {own->size, own->mtime_ns, version};
+  }
+  store_record();
   return checkpoints;
 }
 
@@ -105,26 +148,35 @@ void BucketKeeper::push(const std::string& directory) {
   find_files(fs, directory_.path(), directory, found);
   std::vector<std::string> changed;
   for (const auto& [path, info] : found) {
-    const auto sent = sent_.find(path);
-    if (sent == sent_.end() || sent->second != std::pair(info.size, info.mtime_ns))
-      changed.push_back(path);
+    const auto known = synced_.find(path);
+    if (known == synced_.end() || !known->second.describes(info)) changed.push_back(path);
   }
+  // One file that cannot be sent must not hold back the rest. An outage does.
+  std::vector<std::optional<Error>> errors(changed.size());
   parallel_for(changed.size(), kTransferThreads, [&](std::size_t i) {
-    const std::optional<Error> error = error_of([&] { directory_.bucket()->upload(changed[i]); });
-    if (error && exists(fs, changed[i])) throw Error(*error);
+    errors[i] = error_of([&] { directory_.bucket()->upload(changed[i]); });
+    if (errors[i] && errors[i]->system_code() == EAGAIN) throw Error(*errors[i]);
   });
-  for (const std::string& path : changed) sent_[path] = {found[path].size, found[path].mtime_ns};
+  for (std::size_t i = 0; i < changed.size(); ++i) {
+    const FileInfo& info = found[changed[i]];
+    if (!errors[i]) {
+      synced_[changed[i]] = {info.size, info.mtime_ns};
+    } else if (exists(fs, changed[i]) && unsendable_.insert(changed[i]).second) {
+      console_.notice(text("{} is only in the cache. {}", changed[i], errors[i]->what()));
+    }
+  }
 
   // Only our own are deleted there for having gone here: TensorBoard would read both versions.
   std::vector<std::string> gone;
   const std::string prefix = directory + "/";
-  for (auto each = sent_.lower_bound(prefix);
-       each != sent_.end() && each->first.starts_with(prefix); ++each) {
+  for (auto each = synced_.lower_bound(prefix);
+       each != synced_.end() && each->first.starts_with(prefix); ++each) {
     if (each->first.ends_with(kPassingSuffix) && !found.contains(each->first))
       gone.push_back(each->first);
   }
   directory_.bucket()->remove(gone);
-  for (const std::string& path : gone) sent_.erase(path);
+  for (const std::string& path : gone) synced_.erase(path);
+  if (directory == directory_.path()) store_record();
 }
 
 void BucketKeeper::push_or_complain(const std::string& directory) {
@@ -145,6 +197,15 @@ void BucketKeeper::stop_thread() {
 void BucketKeeper::finish() {
   stop_thread();
   push_or_complain(directory_.path());
+  // With the versions noted, the next run here need not download what this one sent.
+  error_of([this] {
+    for (const Bucket::Entry& object : directory_.bucket()->list(directory_.path())) {
+      const auto known = synced_.find(join_path(directory_.path(), object.key));
+      const bool was_sent = known != synced_.end() && known->second.version.empty();
+      if (was_sent && known->second.size == object.size) known->second.version = object.version;
+    }
+    store_record();
+  });
 }
 
 }  // namespace waypost

@@ -30,6 +30,20 @@ class BucketKeeper {
   void finish();
 
  private:
+  // A file as it was here, and there, when the two were last the same.
+  struct Synced {
+    std::uint64_t size = 0;
+    std::int64_t mtime_ns = 0;
+    std::string version;
+
+    bool describes(const FileInfo& own) const {
+      return own.size == size && own.mtime_ns == mtime_ns;
+    }
+  };
+
+  bool is_outdated(const std::string& path, const Bucket::Entry& object) const;
+  void load_record();
+  void store_record() const;
   void keep();
   void push(const std::string& directory);
   void push_or_complain(const std::string& directory);
@@ -38,7 +52,8 @@ class BucketKeeper {
   const ExperimentDirectory& directory_;
   Console& console_;
   double period_s_;
-  std::map<std::string, std::pair<std::uint64_t, std::int64_t>> sent_;  // Sizes and mtimes.
+  std::map<std::string, Synced> synced_;
+  std::set<std::string> unsendable_;  // The user has been told of these.
   std::atomic<bool> has_commands_ = false;
 
   std::mutex mutex_;

@@ -52,7 +52,13 @@ bool Mirror::fetch(const std::string& directory, bool plain_too) {
   const std::string manifest_path = join_path(directory, kManifestName);
   const std::optional<std::string> json = bucket_.get(manifest_path);
   if (!json && !plain_too) return false;
-  if (json && json == read_file(fs_, manifest_path, kMaxManifestBytes)) return true;
+  if (json && json == read_file(fs_, manifest_path, kMaxManifestBytes)) {
+    for (const std::string_view replaceable : {kMetadataName, kPreprocessorName}) {
+      const std::string path = join_path(directory, replaceable);
+      bucket_.download(path, path);
+    }
+    return true;
+  }
   const std::vector<Bucket::Entry> objects = bucket_.list(directory);
   if (objects.empty()) return false;
 

@@ -1,4 +1,6 @@
 // The store's part that keeps its root as the cache of a bucket.
+#include <ranges>
+
 #include "base/fail.h"
 #include "base/files.h"
 #include "store/restore.h"
@@ -30,8 +32,9 @@ void Store::note_cached(const std::string& directory) {
   std::erase_if(cached_, [&](const auto& each) { return each.first == directory; });
   std::uint64_t total = manifest->total_bytes();
   std::vector<std::string> surplus;
-  for (auto each = cached_.rbegin(); each != cached_.rend(); ++each) {
-    if ((total += each->second) > cache_bytes_) surplus.push_back(each->first);
+  for (const auto& [path, bytes] : std::views::reverse(cached_)) {
+    total += bytes;
+    if (total > cache_bytes_) surplus.push_back(path);
   }
   cached_.emplace_back(directory, manifest->total_bytes());
   lock.unlock();

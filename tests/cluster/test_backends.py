@@ -42,6 +42,10 @@ def test_the_operations_of_an_object_store(storage, tmp_path):
     path = _buckets.stored_path(*storage)
     backend, cache, _ = _buckets.backend_behind(path)
     top = os.path.relpath(path, cache)
+
+    def listed(directory):
+        return sorted((key, size) for key, size, _ in backend.list(directory))
+
     first, second, odd = f"{top}/a/1", f"{top}/a/b/2", f"{top}/a b+é=#%41"
     assert (backend.get(first), list(backend.list(top)), backend.copy(first, second)) == (
         None,
@@ -54,12 +58,12 @@ def test_the_operations_of_an_object_store(storage, tmp_path):
     backend.put(first, b"")
     (tmp_path / "large").write_bytes(large := os.urandom(17 << 20))
     backend.upload(odd, str(tmp_path / "large"))
-    assert sorted(backend.list(top)) == [(odd, len(large)), (first, 0), (second, 3)]
-    assert sorted(backend.list(f"{top}/a")) == [(first, 0), (second, 3)]
+    assert listed(top) == [(odd, len(large)), (first, 0), (second, 3)]
+    assert listed(f"{top}/a") == [(first, 0), (second, 3)]
     assert backend.download(odd, str(tmp_path / "back"))
     assert ((tmp_path / "back").read_bytes(), backend.get(second)) == (large, b"one")
     backend.remove([f"{top}/never", first, odd])
-    assert list(backend.list(top)) == [(second, 3)]
+    assert listed(top) == [(second, 3)]
 
 
 def test_a_search_goes_on_from_the_storage_alone(storage, wipe_disk):
@@ -106,7 +110,7 @@ def test_a_manager_keeps_its_best_and_goes_on_from_the_storage_alone(storage, wi
     reader = waypost.CheckpointManager(path, storage_filesystem=filesystem)
     assert [each.to_dict()["score"] for each in (reader.best(), reader.latest())] == [9, 4]
     backend, cache, _ = _buckets.backend_behind(cached := _buckets.stored_path(*storage))
-    keys = [key for key, _ in backend.list(os.path.relpath(cached, cache))]
+    keys = [key for key, *_ in backend.list(os.path.relpath(cached, cache))]
     assert {key.split("/")[-2] for key in keys} == {
         "journal",
         "checkpoint_000001",

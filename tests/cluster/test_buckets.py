@@ -204,14 +204,17 @@ def test_credentials_reach_no_stored_file(bucket):
 
 def test_a_checkpoint_goes_to_a_uri_and_back(bucket, wipe_disk, tmp_path):
     uri = f"s3://{bucket.name}/exports/one"
-    for value in (np.ones(10**5), np.arange(3)):
-        assert Checkpoint.from_dict({"value": value}).to_uri(uri) == uri
+    assert Checkpoint.from_dict({"value": np.arange(3)}).to_uri(uri) == uri
+    with pytest.raises(UsageError, match="holds a checkpoint already"):
+        Checkpoint.from_dict({"value": 1}).to_uri(uri)
+    Checkpoint.from_uri(uri).set_metadata({"note": 1})
     (many := tmp_path / "many").mkdir()
     for index in range(1100):  # More than a page of a listing.
         (many / str(index)).touch()
     Checkpoint(many).to_uri(f"s3://{bucket.name}/exports/many")
     wipe_disk()
     assert Checkpoint.from_uri(uri).to_dict()["value"].tolist() == [0, 1, 2]
+    assert Checkpoint.from_uri(uri).get_metadata() == {"note": 1}
     assert len(os.listdir(Checkpoint.from_uri(f"s3://{bucket.name}/exports/many").path)) == 1100
     with pytest.raises(UsageError, match="exports/none does not exist"):
         Checkpoint.from_uri(f"s3://{bucket.name}/exports/none")
@@ -249,3 +252,56 @@ for step in itertools.count(latest.to_dict()["step"] + 1 if latest else 0):
         assert manager.latest() is None
         assert manager.save(Checkpoint.from_dict({"step": -1})).path.endswith("checkpoint_000000")
     assert not os.path.exists(old)
+
+
+def test_files_follow_the_bucket_from_one_machine_to_another(bucket, monkeypatch, tmp_path, capsys):
+    def notes(config):
+        tune.track(state={})
+        for step in tune.steps(1):
+            before = Path("best").read_text() if step else None
+            Path("best").write_text(f"step {step}")
+            Path("a\tb").touch()
+            tune.report({"before": before})
+
+    path = f"s3://{bucket.name}/run"
+    tune.run(notes, name="run", storage_path=f"s3://{bucket.name}")
+    assert "is only in the cache" in capsys.readouterr().err
+    bucket.put_object(Key="run/notes", Body=b"a long note")
+    bucket.put_object(Key="run/private", Body=b"x")
+    for step, machine in enumerate(["cache", "other", "cache"], 1):
+        monkeypatch.setenv("WAYPOST_CACHE_DIR", str(tmp_path / machine))
+        waypost.open_experiment(path).extend(iterations=step + 1)
+        (result,) = tune.Tuner.restore(path, notes).fit()
+        assert result.metrics["before"] == f"step {step - 1}"
+        if step == 1:
+            bucket.put_object(Key="run/notes", Body=b"short")
+            bucket.Object("run/private").delete()
+    assert bucket.Object("run/notes").get()["Body"].read() == b"short"
+    assert "run/private" not in [each.key for each in bucket.objects.all()]
+    with pytest.raises(UsageError, match="has other uses"):
+        Checkpoint.from_uri(f"{path}/trials/{result.metrics['trial_id']}")
+
+
+def test_a_checkpoint_that_was_never_uploaded_is_not_taken_for_its_successor(
+    bucket, proxy, monkeypatch, tmp_path
+):
+    path = f"s3://{bucket.name}/run"
+    program = f"""
+import waypost
+manager = waypost.CheckpointManager({path!r})
+for by in ("first", "killed"):
+    manager.save(waypost.Checkpoint.from_dict({{"by": by}}))
+manager.wait()
+"""
+    proxy.fault = lambda request: "503" if "checkpoint_000001" in request.path else None
+    process = subprocess.Popen([sys.executable, "-c", program], stderr=subprocess.PIPE, text=True)
+    assert "is failing" in process.stderr.readline()
+    process.kill()
+    process.wait()
+    proxy.fault = lambda request: None
+    with monkeypatch.context() as elsewhere:
+        elsewhere.setenv("WAYPOST_CACHE_DIR", str(tmp_path / "other"))
+        with waypost.CheckpointManager(path) as manager:
+            manager.save(Checkpoint.from_dict({"by": "successor"}))
+    kept = waypost.CheckpointManager(path).best_checkpoints()
+    assert [checkpoint.to_dict()["by"] for checkpoint, _ in kept] == ["first", "successor"]

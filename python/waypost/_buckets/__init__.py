@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     from waypost._buckets.backend import Backend
 
 _SCHEMES = {"s3": "s3", "s3a": "s3", "gs": "gs", "gcs": "gs", "az": "az", "azure": "az"}
+_STORE_MARKS = frozenset({".waypost-cache", ".waypost-leases"})
 _DEFAULT_CACHE_BYTES = 20 << 30
 
 # Those that the user has passed, by their directory in the cache, each with how its paths begin.
@@ -76,15 +77,21 @@ def is_cached(path: str) -> bool:
     return _place_of(path) is not None
 
 
-def require_replaceable(path: str) -> None:
-    """A checkpoint's place in the cache is cleared, which must not take a search's files along."""
-    holds_store = any(
-        {".waypost-cache", ".waypost-leases"} & {*inner, *names}
-        for _, inner, names in os.walk(path)
+def require_replaceable(path: str, source: str = "") -> None:
+    """A checkpoint's place in the cache is cleared, which must take nothing else along."""
+    parts = _place_of(path) or []
+    above = (os.path.join(cache_root(), *parts[:depth]) for depth in range(len(parts)))
+    is_in_store = any(
+        os.path.exists(os.path.join(each, mark)) for each in above for mark in _STORE_MARKS
     )
-    if holds_store or len(_place_of(path) or ()) < 3:
+    if (
+        len(parts) < 3
+        or (is_in_store and not parts[-1].startswith("checkpoint_"))
+        or source.startswith(path + os.sep)
+        or any(_STORE_MARKS & {*inner, *names} for _, inner, names in os.walk(path))
+    ):
         raise UsageError(
-            f"{shown_path(path)} is a whole bucket, or holds others. Give a checkpoint's "
+            f"{shown_path(path)} is a whole bucket, or has other uses. Give a checkpoint's "
             "own directory."
         )
 

@@ -79,7 +79,7 @@ class OnFsspec(Backend):
     def upload(self, key: str, path: str) -> None:
         self._write(key, lambda place: self._fs.put_file(path, place))
 
-    def list(self, directory: str) -> Sequence[tuple[str, int]]:
+    def list(self, directory: str) -> Sequence[tuple[str, int, str]]:
         self._fs.invalidate_cache()
         top = self._fs._strip_protocol(self._root + directory).rstrip("/") + "/"
         try:
@@ -87,7 +87,7 @@ class OnFsspec(Backend):
         except FileNotFoundError:
             return []
         return [
-            (posixpath.join(directory, name.removeprefix(top)), info["size"])
+            (posixpath.join(directory, name.removeprefix(top)), info["size"], _version(info))
             for name, info in found.items()
             if name.startswith(top) and not name.endswith(_DRAFT_SUFFIX)
         ]
@@ -121,3 +121,9 @@ class OnFsspec(Backend):
         draft = f"{self._root}{key}.{os.urandom(4).hex()}{_DRAFT_SUFFIX}"
         fill(draft)
         self._fs.mv(draft, self._root + key)
+
+
+def _version(info: dict[str, Any]) -> str:
+    return str(
+        next((info[key] for key in ("ETag", "etag", "mtime", "created") if info.get(key)), "")
+    )

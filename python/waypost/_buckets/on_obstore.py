@@ -89,9 +89,11 @@ class OnObstore(Backend):
             max_concurrency=_PARTS_AT_ONCE,
         )
 
-    def list(self, directory: str) -> Sequence[tuple[str, int]]:
+    def list(self, directory: str) -> Sequence[tuple[str, int, str]]:
         pages = self._store.list(directory or None, chunk_size=1000)
-        return [(each["path"], each["size"]) for page in pages for each in page]
+        return [
+            (each["path"], each["size"], each["e_tag"] or "") for page in pages for each in page
+        ]
 
     def remove(self, keys: Sequence[str]) -> None:
         try:

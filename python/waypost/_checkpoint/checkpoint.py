@@ -178,14 +178,20 @@ class Checkpoint:
         return target
 
     def to_uri(self, uri: str) -> str:
-        """Like `to_directory`, for a URI, which it returns. It replaces a checkpoint there."""
-        target = _buckets.stored_path(uri)
-        if _buckets.is_cached(target) and not (
-            isinstance(self._contents, OnDisk) and self.path == target
-        ):
-            import shutil
+        """Like `to_directory`, for a URI, which it returns.
 
-            _buckets.require_replaceable(target)
+        A bucket cannot replace a checkpoint all at once, so one that is there already is an error.
+        """
+        target = _buckets.stored_path(uri)
+        if not _buckets.is_cached(target):
+            self.to_directory(target)
+            return uri
+        import shutil
+
+        source = self.path if isinstance(self._contents, OnDisk) else ""
+        if source != target:
+            _buckets.require_replaceable(target, source)
+            _core.require_no_checkpoint(target)
             shutil.rmtree(target, ignore_errors=True)
         _core.send_checkpoint(self.to_directory(target))
         return uri

@@ -27,11 +27,14 @@ class OnDisk:
         committed: bool = False,
         experiment: str | None = None,
         hold: object = None,
+        is_current: bool = False,
     ) -> None:
         self._directory = directory
         self.committed = committed
         self.experiment = experiment
         self._hold = hold  # Keeps the directory there. A lease is needed until the first load only.
+        # Otherwise a bucket behind the directory may have another checkpoint under its name.
+        self._is_current = is_current or not isinstance(directory, str)
         self.pid = os.getpid()
 
     @property
@@ -40,8 +43,9 @@ class OnDisk:
             if not pending.path(0):
                 _check_same_process(self.pid)
             self._directory = pending.path(0.1) or pending
-        if self.committed and not os.path.isdir(pending):
-            _core.fetch_checkpoint(pending, False)  # It may be only in a bucket.
+        if self.committed and not (self._is_current and os.path.isdir(pending)):
+            _core.fetch_checkpoint(pending, False)
+            self._is_current = True
         return pending
 
     def identity(self) -> Hashable:
@@ -93,8 +97,7 @@ class OnDisk:
 
     def write_file(self, name: str, contents: bytes) -> None:
         _core.replace_file(path := os.path.join(self.path, name), contents)
-        if self.committed:
-            _core.send_file(path)
+        _core.send_file(path)
 
     def _read(self, name: str) -> bytes:
         try:
@@ -108,7 +111,7 @@ class Resumed(OnDisk):
     """What a paused trial goes on from. Its dict is read from `snapshot` while that is set."""
 
     def __init__(self, directory: str, snapshot: _core.Source, written: bool) -> None:
-        super().__init__(directory, committed=True)
+        super().__init__(directory, committed=True, is_current=True)
         self.snapshot = snapshot
         self._written = written
 

@@ -297,7 +297,8 @@ def _resume_point(
     stored = _core.Reader.of_directory(path, True) if path else None
     if stored is None:
         return None, None, {}
-    return Checkpoint._from_store(path), None, stored.about("cursor") or {}
+    checkpoint = Checkpoint._of(OnDisk(path, committed=True, is_current=True))
+    return checkpoint, None, stored.about("cursor") or {}
 
 
 current: Session | None = None

@@ -13,6 +13,7 @@ from waypost._display.base import Display
 from waypost._display.summary import print_summary
 from waypost._errors import UsageError
 from waypost._machine import declared_resources
+from waypost._paths import local_path
 from waypost._space_codec import tags_in
 from waypost._worker import payload
 from waypost.tune._configs import ResumeConfig
@@ -75,7 +76,9 @@ def run_search(plan: Plan) -> ResultGrid:
 def _send_last_files(path: str) -> None:
     """Those that are written once the engine is done."""
     for entry in os.scandir(path) if _buckets.is_cached(path) else ():
-        if entry.is_file() and not entry.name.startswith("."):
+        if entry.is_file() and entry.name.startswith(
+            ("callbacks.", "searcher-state.", "pbt_policy_")
+        ):
             _core.send_file(entry.path)
 
 
@@ -137,6 +140,8 @@ def _start(plan: Plan, hooks: dict[str, Hook], on_wait: Callable[[str], None]) -
         bundles=resources if isinstance(resources, PlacementGroupFactory) else None,
     )
     environment = {**os.environ, "TUNE_ORIG_WORKING_DIR": os.getcwd()}
+    if cache := environment.get("WAYPOST_CACHE_DIR"):
+        environment["WAYPOST_CACHE_DIR"] = local_path(cache)  # Trials run elsewhere.
     files_are_off = os.environ.get("TUNE_DISABLE_AUTO_CALLBACK_LOGGERS") == "1"
     with payload.stored(for_workers) as descriptor:
         options = {
