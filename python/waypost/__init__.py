@@ -1,6 +1,8 @@
 """Waypost: hyperparameter search in which saving and resuming a trial are cheap and safe."""
 
-from waypost import _core, train, tune
+from typing import TYPE_CHECKING
+
+from waypost import _core, tune
 from waypost._checkpoint import Checkpoint
 from waypost._errors import (
     BusyError,
@@ -10,21 +12,27 @@ from waypost._errors import (
     UsageError,
     WaypostError,
 )
-from waypost._experiment import open_experiment
+from waypost._lazy import on_first_use
 from waypost._machine import init, is_initialized, shutdown
-from waypost._manager import CheckpointManager
-from waypost.tune import CheckpointConfig
+
+if TYPE_CHECKING:
+    from waypost import train
+    from waypost._experiment import open_experiment
+    from waypost._manager import CheckpointManager
+    from waypost.tune import CheckpointConfig
+else:
+    __getattr__, __dir__ = on_first_use(
+        __name__,
+        {
+            ".elastic": "",
+            ".train": "",
+            "._experiment": "open_experiment",
+            "._manager": "CheckpointManager",
+            ".tune": "CheckpointConfig",
+        },
+    )
 
 __version__: str = _core.VERSION
-
-
-def __getattr__(name: str) -> object:
-    # It imports torch, so it waits until it is asked for.
-    if name == "elastic":
-        import importlib
-
-        return importlib.import_module("waypost.elastic")
-    raise AttributeError(f"module 'waypost' has no attribute {name!r}")
 
 
 __all__ = [

@@ -66,3 +66,15 @@ def test_the_stub_names_what_the_engine_has():
     for node in stub.body:
         if isinstance(node, ast.ClassDef):
             assert declared(node.body) == public(getattr(_core, node.name))
+
+
+def test_a_worker_imports_none_of_the_driver_and_every_public_name_is_found():
+    program = """
+import sys, waypost._worker.main
+print([name for name in sys.modules if name.endswith(("._tuner", ".schedulers", "._manager"))])
+from waypost import *
+from waypost.tune import *
+print(waypost.tune.schedulers.PB2.__name__, "Tuner" in dir(tune), Experiment.__name__)
+"""
+    output = subprocess.check_output([sys.executable, "-c", program], text=True)
+    assert output == "[]\nPB2 True Experiment\n"

@@ -1,5 +1,7 @@
 """Hyperparameter search, under Ray Tune's names."""
 
+from typing import TYPE_CHECKING
+
 from waypost._checkpoint import Checkpoint
 from waypost._domains import (
     choice,
@@ -17,16 +19,7 @@ from waypost._domains import (
     uniform,
 )
 from waypost._errors import TuneError
-from waypost.tune import experiment, logger, schedulers, search, stopper, utils
-from waypost.tune._by_name import create_scheduler, create_searcher
-from waypost.tune._configs import (
-    CheckpointConfig,
-    FailureConfig,
-    ResumeConfig,
-    RunConfig,
-    SyncConfig,
-    TuneConfig,
-)
+from waypost._lazy import on_first_use
 from waypost.tune._in_trial import (
     TuneContext,
     get_checkpoint,
@@ -36,19 +29,60 @@ from waypost.tune._in_trial import (
     steps,
     track,
 )
-from waypost.tune._result import Result
-from waypost.tune._result_grid import ResultGrid
-from waypost.tune._run import run, run_experiments
-from waypost.tune._tuner import Tuner
-from waypost.tune._wrapping import with_parameters, with_resources, with_workers
-from waypost.tune.analysis import ExperimentAnalysis
-from waypost.tune.callback import Callback
 from waypost.tune.execution.placement_groups import PlacementGroupFactory
-from waypost.tune.experiment import Experiment
-from waypost.tune.progress_reporter import CLIReporter, JupyterNotebookReporter, ProgressReporter
-from waypost.tune.registry import register_env, register_trainable
-from waypost.tune.stopper import Stopper
 from waypost.tune.trainable import Trainable
+
+if TYPE_CHECKING:
+    from waypost.tune import experiment, logger, schedulers, search, stopper, utils
+    from waypost.tune._by_name import create_scheduler, create_searcher
+    from waypost.tune._configs import (
+        CheckpointConfig,
+        FailureConfig,
+        ResumeConfig,
+        RunConfig,
+        SyncConfig,
+        TuneConfig,
+    )
+    from waypost.tune._result import Result
+    from waypost.tune._result_grid import ResultGrid
+    from waypost.tune._run import run, run_experiments
+    from waypost.tune._tuner import Tuner
+    from waypost.tune._wrapping import with_parameters, with_resources, with_workers
+    from waypost.tune.analysis import ExperimentAnalysis
+    from waypost.tune.callback import Callback
+    from waypost.tune.experiment import Experiment
+    from waypost.tune.progress_reporter import (
+        CLIReporter,
+        JupyterNotebookReporter,
+        ProgressReporter,
+    )
+    from waypost.tune.registry import register_env, register_trainable
+    from waypost.tune.stopper import Stopper
+else:
+    __getattr__, __dir__ = on_first_use(
+        __name__,
+        {
+            ".logger": "",
+            ".schedulers": "",
+            ".search": "",
+            ".stopper": "Stopper",
+            ".utils": "",
+            "._by_name": "create_scheduler create_searcher",
+            "._configs": "CheckpointConfig FailureConfig ResumeConfig RunConfig "
+            "SyncConfig TuneConfig",
+            "._result": "Result",
+            "._result_grid": "ResultGrid",
+            "._run": "run run_experiments",
+            "._tuner": "Tuner",
+            "._wrapping": "with_parameters with_resources with_workers",
+            ".analysis": "ExperimentAnalysis",
+            ".callback": "Callback",
+            ".progress_reporter": "CLIReporter JupyterNotebookReporter ProgressReporter",
+            ".registry": "register_env register_trainable",
+            ".experiment": "",
+            ".experiment._experiment": "Experiment",
+        },
+    )
 
 __all__ = [
     "CLIReporter",

@@ -1,6 +1,6 @@
 """The searchers that run inside the engine. Outside a Tuner they drive the same samplers."""
 
-import secrets
+import random
 from collections.abc import Mapping, Sequence
 from typing import Any, ClassVar, cast
 
@@ -103,7 +103,9 @@ class NativeSearcher(Searcher):
             raise UsageError(f"{name} needs a metric and a mode. Give them to it or to TuneConfig.")
         seed = getattr(self, "_experiment_seed", None) if self._seed is None else self._seed
         self._search = _Search(
-            self._describe(), self._space, secrets.randbits(64) if seed is None else seed % 2**64
+            self._describe(),
+            self._space,
+            random.SystemRandom().getrandbits(64) if seed is None else seed % 2**64,
         )
         return self._search
 
