@@ -138,7 +138,7 @@ def sleeps(config):
 def test_a_trial_is_paused_and_goes_on_at_another_size_as_itself(fit, tmp_path):
     with ThreadPoolExecutor() as pool:
         search = pool.submit(fit, tune.with_workers(sleeps, (2, 8)), {"score": 5})
-        wait_for(lambda: tune.Tuner.can_restore(tmp_path / "run"))
+        wait_for(lambda: any(tmp_path.glob("run/trials/*")))
         experiment = waypost.open_experiment(tmp_path / "run")
         wait_for(lambda: any(trial.iteration for trial in experiment.trials))
         (trial,) = experiment.trials
