@@ -15,6 +15,7 @@ waypost_layer(search base)
 waypost_layer(schedule search)
 waypost_layer(control store search schedule)
 waypost_layer(run journal control)
+waypost_layer(cluster run)
 
 find_package(Threads REQUIRED)
 target_link_libraries(waypost_base PUBLIC Threads::Threads)

@@ -5,7 +5,7 @@ find_package(nanobind CONFIG REQUIRED)
 
 file(GLOB sources CONFIGURE_DEPENDS *.cpp)
 nanobind_add_module(_core NOMINSIZE NB_SUPPRESS_WARNINGS ${sources})
-target_link_libraries(_core PRIVATE waypost_run waypost_manager waypost_warnings)
+target_link_libraries(_core PRIVATE waypost_cluster waypost_manager waypost_warnings)
 target_compile_definitions(_core PRIVATE WAYPOST_VERSION="${PROJECT_VERSION}")
 # Symbols bound at load need no page copied in each forked worker.
 target_link_options(_core PRIVATE LINKER:-z,now)

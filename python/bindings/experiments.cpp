@@ -1,10 +1,11 @@
-#include <fcntl.h>
-
+#include "agents.h"
 #include "buckets.h"
+#include "cluster/cluster_executor.h"
 #include "control/collection.h"
 #include "results.h"
 #include "run/experiment.h"
 #include "run/inbox.h"
+#include "run/local_executor.h"
 #include "search/domain.h"
 #include "values.h"
 
@@ -54,20 +55,13 @@ class Running {
                                          options.at("resume_errored").boolean(),
                                          options.at("restart_errored").boolean()},
                              .fresh_seed = options["fresh_seed"].optional_count(),
-                             .writes_result_files = options.at("result_files").boolean(),
-                             .capacity = options.take("capacity")};
-    const Value& settings = parsed.settings;
-    AgentOptions& agent = parsed.agent;
-    const int payload = static_cast<int>(options.at("payload").integer());
-    agent.program = {options.at("command").strings(), options.at("environment").strings(),
-                     Descriptor(::fcntl(payload, F_DUPFD_CLOEXEC, 0))};
-    if (settings["reuse_actors"].is_true()) {
-      agent.reuse = settings["class"].is_true() ? Reuse::kInstance : Reuse::kProcess;
-    }
-    agent.snapshot_cap = settings["checkpoints"]["max_memory_bytes"].optional_count().value_or(0);
-    if (!settings["log_files"].is_null()) {
-      const std::vector<std::string> names = settings["log_files"].strings();
-      agent.logs = {{names.at(0), names.at(1)}, true};
+                             .writes_result_files = options.at("result_files").boolean()};
+    if (const Value& provider = options["provider"]; provider.is_null()) {
+      parsed.venue = local_venue(Machine(options.at("capacity")), template_program(options));
+    } else {
+      const bool places = options.at("provider_places").boolean();
+      parsed.venue = cluster_venue(duplicate(provider),
+                                   places ? Placing::kByProvider : Placing::kByController);
     }
     return parsed;
   }

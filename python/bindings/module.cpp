@@ -57,6 +57,7 @@ NB_MODULE(_core, module) {
   bind_managers(module);
   bind_results(module);
   bind_experiments(module);
+  bind_agents(module);
   bind_workers(module);
   bind_samplers(module);
 }

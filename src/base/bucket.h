@@ -23,6 +23,8 @@ class Bucket {
   std::string url_of(const std::string& path) const { return url_ + "/" + key_of(path); }
   // `notify` hears of each outage once. Set it before any other thread calls.
   void on_outage(std::function<void(const std::string&)> notify) { notify_ = std::move(notify); }
+  // Even its first failure is waited out.
+  void presume_reachable() { has_answered_ = true; }
   // Calls that are failing end soon.
   void lose_patience() { is_patient_ = false; }
 

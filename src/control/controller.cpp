@@ -14,7 +14,7 @@ constexpr double kLingerSeconds = 10;
 
 }  // namespace
 
-void check_settings(const Settings& settings, const Resources& capacity) {
+void check_settings(const Settings& settings, const ResourcePool& pool) {
   if (to_json(settings.source.at("space")).size() > kMaxSpaceBytes) {
     refuse(
         "param_space holds more than {} of plain values. Pass large data as a NumPy array, or "
@@ -28,7 +28,6 @@ void check_settings(const Settings& settings, const Resources& capacity) {
   if (settings.clones && !settings.num_samples) {
     refuse("num_samples is the size of the population, so it cannot be -1.");
   }
-  const ResourcePool pool(capacity);
   const Value& resources = settings.source["resources"];
   if (settings.fairness && (!settings.workers || resources.is_null())) {
     refuse(
@@ -37,8 +36,9 @@ void check_settings(const Settings& settings, const Resources& capacity) {
   }
   if (resources.is_null()) return;
   const std::optional<Error> error = error_of([&] {
-    pool.require_room(
-        {Resources::demand(resources), settings.workers.value_or(WorkerRange()).least});
+    const Demand least{Resources::demand(resources),
+                       settings.workers.value_or(WorkerRange()).least};
+    if (pool.is_settled()) pool.require_room(least);
   });
   if (error)
     refuse("{}{}", settings.workers ? text("No trial of {} can run. ", settings.trainable) : "",

@@ -20,15 +20,17 @@ struct ResumeChoices {
   bool runs_trials = true;  // False if it only takes commands.
 };
 
-// Throws if no experiment with these settings could run on `capacity`.
-void check_settings(const Settings& settings, const Resources& capacity);
+// Throws if no experiment with these settings could run in that pool.
+void check_settings(const Settings& settings, const ResourcePool& pool);
 
 // Events in, facts and commands out. It does no I/O and has no clock or threads of its own.
 // Call replay for each stored fact, then open, then handle, tick and start_trials until is_done.
 class Controller {
  public:
-  Controller(Resources capacity, SearchHooks hooks)
-      : pool_(std::move(capacity)), hooks_(std::move(hooks)) {}
+  Controller(ResourcePool pool, SearchHooks hooks)
+      : pool_(std::move(pool)), hooks_(std::move(hooks)) {}
+  Controller(Resources machine, SearchHooks hooks)
+      : Controller(ResourcePool(std::move(machine)), std::move(hooks)) {}
 
   void replay(const Fact& fact) { ledger_.replay(fact); }
   void watch(Ledger::Watcher watcher) { ledger_.watch(std::move(watcher)); }
@@ -43,6 +45,8 @@ class Controller {
   void grant(const Value& requests, Now now);
   // Carries out a user's command once, however often it comes. Returns its answer, or throws.
   Value obey(const std::string& id, const Value& command, Now now);
+  // For nodes that come and go.
+  void change_pool(const std::function<void(ResourcePool&)>& change);
   // Enforces the deadlines. Call it several times a second.
   void tick(Now now);
   // Has each trial save and leave, and halts when the exit deadline has passed.
@@ -62,6 +66,7 @@ class Controller {
   std::vector<std::size_t> active_trials() const;
   // Why the next trial has not started. Empty if there is none.
   std::string waiting_reason() const;
+  Shortage shortage() const;
 
  private:
   Outlook outlook() const;
@@ -119,7 +124,7 @@ class Controller {
 
   // For an elastic scheduler.
   TrialSpeeds speeds_;
-  std::size_t slots_ = 0;  // How many usual ranks the machine holds.
+  std::size_t slots_ = 0;  // How many usual ranks the pool holds.
   std::vector<std::size_t> planned_starts_;
   double planned_at_ = 0;
   bool is_plan_stale_ = true;

@@ -41,6 +41,16 @@ void Controller::resize(const Trial& trial, const Value& amounts) {
   note_wish(trial);
 }
 
+void Controller::change_pool(const std::function<void(ResourcePool&)>& change) {
+  change(pool_);
+  slots_ = pool_.slots_for(usual_demand_.resources);
+  demand_owner_.reset();
+  is_plan_stale_ = true;
+  for (const auto& [index, run] : runs_) {
+    if (state().trial(index).wanted_workers) note_wish(state().trial(index));
+  }
+}
+
 // Those that have left for another size come before any other.
 bool Controller::start_moved(Now now) {
   for (const std::size_t index : moves_.in_transit()) {
@@ -89,6 +99,7 @@ Claimant Controller::claim_of(const Trial& trial) const {
 
 // Work is taken on while it fits at the least size, so trials grow only into what nothing wants.
 bool Controller::start_elastic(Now now) {
+  if (slots_ < usual_demand_.ranks) return false;
   if (!is_plan_stale_ && now.steady - planned_at_ < kReplanSeconds) return start_planned(now);
   const std::vector<const Trial*> trials = contenders();
   std::vector<Claimant> claims;

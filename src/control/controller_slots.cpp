@@ -14,6 +14,8 @@ constexpr std::size_t kMaxUnplaceable = 100;
 constexpr std::size_t kMaxPendingToChoose = 200;
 // With nothing running, a policy of the user's own gets this long to come up with something.
 constexpr double kPolicyPatienceSeconds = 10;
+// How many trials a cluster is asked to grow by at a time.
+constexpr std::size_t kMaxShortage = 32;
 constexpr std::size_t kMaxDirectoryName = 230;
 
 // True if all that a resume would do is to end at once.
@@ -133,7 +135,18 @@ bool Controller::clone_from(const Trial& trial, const Moment& moment) {
   return true;
 }
 
+Shortage Controller::shortage() const {
+  if (!pool_.is_cluster() || halted_ || draining_since_ || ending_ || pool_.fits(demand_))
+    return {};
+  const std::size_t waiting = state().pending().size() + state().count(TrialStatus::kPaused) +
+                              (may_create() ? source_->remaining().value_or(kMaxShortage) : 0);
+  const std::size_t limit = state().settings().max_concurrent_trials.value_or(SIZE_MAX);
+  const std::size_t trials = std::min({waiting, limit - std::min(limit, workers_), kMaxShortage});
+  return trials > 0 ? Shortage{demand_, trials, runs_.empty()} : Shortage();
+}
+
 void Controller::notice_standstill(Now now) {
+  if (shortage().is_stuck) return;  // The executor knows whether nodes will come.
   const std::size_t paused = state().count(TrialStatus::kPaused);
   const bool wants_more = has_uncreated_trials();
   if (paused > 0 && linger_until_ && now.steady < *linger_until_) return;
@@ -246,7 +259,7 @@ std::optional<Error> Controller::read_demand(const Trial& trial) {
   return error_of([&] {
     demand_.resources = Resources::demand(amounts);
     demand_.ranks = ranks_for(trial, demand_.resources);
-    pool_.require_room(demand_);
+    if (pool_.is_settled()) pool_.require_room(demand_);
     demand_owner_ = trial.index;
   });
 }

@@ -67,6 +67,12 @@ void ExperimentState::end_session() {
   opened_at_ = last_heard_at_;
 }
 
+std::size_t ExperimentState::index_of(const Host& host) {
+  const auto index = static_cast<std::size_t>(std::ranges::find(hosts_, host) - hosts_.begin());
+  if (index == hosts_.size()) hosts_.push_back(host);
+  return index;
+}
+
 std::string ExperimentState::trial_id(std::size_t index) const {
   const std::uint64_t seed = settings_.source["id_seed"].optional_count().value_or(settings_.seed);
   return text("{:05x}_{:05}", Random(seed).fork("trial id").below(0x100000), index);
@@ -119,7 +125,7 @@ void ExperimentState::apply(const Fact& fact) {
   std::visit(
       Overloaded{[this](const fact::Opened& opened) {
                    settings_ = Settings(opened.settings);
-                   sessions_.push_back({opened.host, opened.address});
+                   own_host_ = index_of({opened.host, opened.address});
                    end_session();
                    opened_at_ = last_heard_at_ = opened.time;
                    recent_endings_.clear();
@@ -131,7 +137,12 @@ void ExperimentState::apply(const Fact& fact) {
                  [this](const fact::Created& created) { create(created); },
                  [this](const fact::Started& started) {
                    change_trial(started.trial,
-                                [&](Trial& each) { each.apply(started, sessions_.size() - 1); });
+                                [&](Trial& each) { each.apply(started, own_host_); });
+                 },
+                 [this](const fact::Placed& placed) {
+                   change_trial(placed.trial, [&](Trial& each) {
+                     each.attempt.host = index_of({placed.host, placed.address});
+                   });
                  },
                  [this](const fact::Cloned& cloned) { clone(cloned); },
                  [this](const fact::Amended& amended) { amend(amended); },

@@ -9,9 +9,11 @@
 
 namespace waypost {
 
-struct Session {
-  std::string host;
+struct Host {
+  std::string name;
   std::string address;
+
+  bool operator==(const Host&) const = default;
 };
 
 // An experiment as its facts describe it. Controllers and readers share this one interpretation.
@@ -19,9 +21,9 @@ class ExperimentState {
  public:
   void apply(const Fact& fact);
 
-  bool opened() const { return !sessions_.empty(); }
+  bool opened() const { return !hosts_.empty(); }
   const Settings& settings() const { return settings_; }
-  const Session& session(std::size_t index) const { return sessions_.at(index); }
+  const Host& host(std::size_t index) const { return hosts_.at(index); }
   const std::deque<Trial>& trials() const { return trials_; }
   const Trial& trial(std::size_t index) const;
   // Also of one that is yet to be created.
@@ -54,11 +56,13 @@ class ExperimentState {
   void clone(const fact::Cloned& cloned);
   void amend(const fact::Amended& amended);
   void end_session();
+  std::size_t index_of(const Host& host);
   template <class Change>
   void change_trial(std::size_t index, const Change& change);
 
   Settings settings_;
-  std::vector<Session> sessions_;
+  std::vector<Host> hosts_;
+  std::size_t own_host_ = 0;  // The latest controller's.
   std::deque<Trial> trials_;
   std::array<std::size_t, kTrialStatusCount> counts_{};
   std::vector<std::size_t> recent_endings_;

@@ -9,9 +9,10 @@ namespace {
 
 // In the order of Fact's alternatives, and of the enums' values.
 constexpr std::array<std::string_view, std::variant_size_v<Fact>> kFactNames = {
-    "opened",  "closed",   "created", "started",  "tracking",  "reported",  "saving", "committed",
-    "dropped", "finished", "failed",  "reopened", "suspended", "resumed",   "held",   "stopped",
-    "cloned",  "extended", "pinned",  "advanced", "amended",   "commanded", "chosen", "rescaled"};
+    "opened",    "closed",  "created",  "started",  "tracking", "reported",  "saving",
+    "committed", "dropped", "finished", "failed",   "reopened", "suspended", "resumed",
+    "held",      "stopped", "cloned",   "extended", "pinned",   "advanced",  "amended",
+    "commanded", "chosen",  "rescaled", "placed"};
 constexpr std::array<std::string_view, 3> kDecisions = {"continue", "stop", "pause"};
 constexpr std::array<std::string_view, 4> kDropReasons = {"retention", "superseded", "unsaved",
                                                           "damaged"};
@@ -25,9 +26,11 @@ void each_field(F& fact, Visit visit) {
   if constexpr (requires { fact.trial; }) visit("trial", fact.trial);
   if constexpr (requires { fact.time; }) visit("time", fact.time);
   if constexpr (requires { fact.checkpoint; }) visit("checkpoint", fact.checkpoint);
-  if constexpr (std::is_same_v<F, fact::Opened>) {
+  if constexpr (requires { fact.host; }) {
     visit("host", fact.host);
     visit("address", fact.address);
+  }
+  if constexpr (std::is_same_v<F, fact::Opened>) {
     visit("settings", fact.settings);
   } else if constexpr (std::is_same_v<F, fact::Created>) {
     visit("config", fact.config);

@@ -38,6 +38,13 @@ struct Started {
   std::optional<std::size_t> workers;  // Empty for a trial that has no ranks.
 };
 
+// On a cluster: where the attempt's first rank runs.
+struct Placed {
+  std::size_t trial = 0;
+  std::string host;
+  std::string address;
+};
+
 // The trial called `track`, so it saves when told to.
 struct Tracking {
   std::size_t trial = 0;
@@ -186,7 +193,7 @@ using Fact =
                  fact::Reported, fact::Saving, fact::Committed, fact::Dropped, fact::Finished,
                  fact::Failed, fact::Reopened, fact::Suspended, fact::Resumed, fact::Held,
                  fact::Stopped, fact::Cloned, fact::Extended, fact::Pinned, fact::Advanced,
-                 fact::Amended, fact::Commanded, fact::Chosen, fact::Rescaled>;
+                 fact::Amended, fact::Commanded, fact::Chosen, fact::Rescaled, fact::Placed>;
 
 std::string_view decision_name(Decision decision);
 Decision parse_decision(const std::string& name);

@@ -67,6 +67,13 @@ struct Profiled {
   JobProfile profile;
 };
 
+// Nor does this, which only a cluster's executor sends.
+struct Placed {
+  std::size_t trial = 0;
+  std::string host;
+  std::string address;
+};
+
 // The worker and all its processes are done with the trial's resources.
 struct WorkerEnded {
   std::size_t trial = 0;
@@ -91,13 +98,23 @@ struct Written {
 struct WriteFailed {
   std::size_t trial = 0;
   std::string message;
+  bool interrupted = false;  // Its node was lost.
 };
 
 }  // namespace event
 
 using Event = std::variant<event::Tracking, event::Reported, event::SavePoint, event::Snapshotted,
-                           event::Profiled, event::WorkerEnded, event::RestoreFailed,
+                           event::Profiled, event::Placed, event::WorkerEnded, event::RestoreFailed,
                            event::Written, event::WriteFailed>;
+
+// Trials that would start if a cluster had more room.
+struct Shortage {
+  Demand each;
+  std::size_t trials = 0;
+  bool is_stuck = false;  // Nothing runs meanwhile.
+
+  bool operator==(const Shortage&) const = default;
+};
 
 namespace command {
 
@@ -121,6 +138,7 @@ struct StartTrial {
   bool config_changed = false;
   std::optional<std::size_t> extended_to;
   std::size_t rescale_count = 0;
+  bool has_run_before = false;
 };
 
 // The draft of a trial that pauses. Its memory is worth keeping until something else needs it.

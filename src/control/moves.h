@@ -2,7 +2,7 @@
 
 #include <map>
 
-#include "control/resources.h"
+#include "control/resource_pool.h"
 
 namespace waypost {
 

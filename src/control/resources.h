@@ -28,6 +28,7 @@ class Resources {
   std::size_t threads() const;
   Value to_value() const;
 
+  Resources& operator+=(const Resources& other);
   bool operator==(const Resources&) const = default;
 
  private:
@@ -35,6 +36,9 @@ class Resources {
 
   std::map<std::string, std::int64_t> units_;
 };
+
+// "2 CPU", "1.5 GiB of memory".
+std::string describe_amount(const std::string& name, std::int64_t units);
 
 // All of a trial's ranks, which start together or not at all.
 struct Demand {
@@ -45,36 +49,8 @@ struct Demand {
 };
 
 struct Grant : Demand {
-  std::vector<std::size_t> gpus;  // Indexes of devices, rank by rank.
-};
-
-// One machine's resources. A fraction of a GPU is always a part of a single device.
-class ResourcePool {
- public:
-  explicit ResourcePool(Resources capacity);
-
-  // Refuses a demand that would not fit even the idle machine.
-  void require_room(const Demand& demand) const;
-  // Empty if it fits.
-  std::string why_not_now(const Demand& demand) const;
-  // How many such ranks the idle machine holds.
-  std::size_t slots_for(const Resources& each) const {
-    return ResourcePool(capacity_).room_for(each);
-  }
-  const Resources& capacity() const { return capacity_; }
-
-  bool fits(const Demand& demand) const { return room_for(demand.resources) >= demand.ranks; }
-  Grant acquire(const Demand& demand);  // It must fit.
-  void release(const Grant& grant);
-
- private:
-  std::size_t room_for(const Resources& each) const;
-  std::size_t room_in(const std::string& name, std::int64_t units) const;
-  std::vector<std::size_t> pick_gpus(std::int64_t units) const;
-
-  Resources capacity_;
-  std::map<std::string, std::int64_t> used_;
-  std::vector<std::int64_t> free_per_gpu_;
+  std::vector<std::size_t> nodes;  // Rank by rank, with the ranks of one node together.
+  std::vector<std::size_t> gpus;   // Indexes of devices on those nodes, rank by rank.
 };
 
 }  // namespace waypost

@@ -56,12 +56,12 @@ Value ResultView::all_keys(const ExperimentState& state) const {
             result_.checkpoint ? Value(checkpoint_name(*result_.checkpoint)) : Value());
     if (result_.checkpoint) all.set("should_checkpoint", true);
   }
-  const Session& session = state.session(result_.attempt.session);
+  const Host& host = state.host(result_.attempt.host);
   all.set("trial_id", trial_.id);
   all.set("date", local_date(result_.time));
   all.set("pid", result_.pid);
-  all.set("hostname", session.host);
-  all.set("node_ip", session.address);
+  all.set("hostname", host.name);
+  all.set("node_ip", host.address);
   if (trial_.generations.size() > 1) all.set("config", config());
   return all;
 }

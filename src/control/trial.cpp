@@ -98,7 +98,7 @@ TrialResult Trial::result_of(const fact::Reported& report) const {
       .by_stopper = report.advice.is_string() && report.advice.string() == "stopper"};
 }
 
-void Trial::apply(const fact::Started& started, std::size_t session) {
+void Trial::apply(const fact::Started& started, std::size_t host) {
   status = TrialStatus::kRunning;
   save_missing = false;
   const std::size_t ranks = started.workers.value_or(1);
@@ -109,7 +109,7 @@ void Trial::apply(const fact::Started& started, std::size_t session) {
   iteration =
       resumed_from ? checkpoint(*resumed_from).iteration : generations.back().start_iteration();
   const TrialResult& totals = totals_at(generation(), iteration);
-  attempt = {session, iteration, totals.total_seconds, totals.total_timesteps.value_or(0)};
+  attempt = {host, iteration, totals.total_seconds, totals.total_timesteps.value_or(0)};
 }
 
 void Trial::apply(const fact::Tracking& /*tracking*/) { tracked = true; }
@@ -162,6 +162,7 @@ void Trial::apply(const fact::Committed& committed) {
   named.name = committed.name;
   named.footprint = committed.footprint;
   generations[named.generation].has_saved = true;
+  interruptions = 0;
   terminate_if_saved();
 }
 

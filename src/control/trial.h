@@ -22,7 +22,7 @@ std::string_view status_name(TrialStatus status);
 
 // One run of the trial's function.
 struct Attempt {
-  std::size_t session = 0;          // Which opening of the experiment started it.
+  std::size_t host = 0;             // For ExperimentState::host.
   std::size_t start_iteration = 0;  // That of the checkpoint it resumed from.
   double start_seconds = 0;
   std::int64_t start_timesteps = 0;
@@ -85,7 +85,8 @@ struct Trial {
   TrialStatus status = TrialStatus::kPending;
   bool tracked = false;
   std::size_t failures = 0;
-  std::size_t interruptions = 0;  // Failures that were not counted, in this run.
+  std::size_t interruptions =
+      0;  // Failures that were not counted, since its last commit in this run.
   Value error;
   Value resources;  // Null for those of the search.
   std::optional<std::size_t> wanted_workers;
@@ -147,7 +148,7 @@ struct Trial {
   }
   TrialResult result_of(const fact::Reported& report) const;
 
-  void apply(const fact::Started& started, std::size_t session);
+  void apply(const fact::Started& started, std::size_t host);
   void apply(const fact::Tracking& tracking);
   void apply(const fact::Reported& report);
   void apply(const fact::Saving& saving);

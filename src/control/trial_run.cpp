@@ -49,7 +49,8 @@ void TrialRun::start(Grant grant, Now now) {
                             .seed = ledger_.settings().random("worker").fork(trial_.index).seed32(),
                             // After an error, only what has been read back from the disk will do.
                             .from_memory = trial_.error.is_null() || trial_.has_unwritten(),
-                            .extended_to = trial_.extended_to};
+                            .extended_to = trial_.extended_to,
+                            .has_run_before = trial_.workers > 0};
   if (own != nullptr) {
     start.restore = {trial_.directory, own->id, own->name};
   } else if (const std::optional<Origin>& origin = trial_.origin()) {
@@ -111,6 +112,10 @@ void TrialRun::note_tracking() {
 void TrialRun::handle(const event::Tracking& /*tracking*/, Now /*now*/) {
   note_tracking();
   ledger_.order(command::Reply{trial_.index});
+}
+
+void TrialRun::handle(const event::Placed& placed, Now /*now*/) {
+  ledger_.record(fact::Placed{trial_.index, placed.host, placed.address});
 }
 
 void TrialRun::handle(event::Reported reported, Now now) {
@@ -217,7 +222,7 @@ void TrialRun::handle(event::WorkerEnded ended, Now /*now*/) {
   const bool stopped = standing_decision(trial_.iteration) == Decision::kStop;
   // The trial may have caught these.
   if (ended.error.is_null() && (misuse_ || save_error_)) {
-    ended.error = engine_failure(misuse_ ? *misuse_ : *save_error_);
+    ended.error = misuse_ ? engine_failure(*misuse_) : save_failure();
   }
   if (ended.killed) {
     ledger_.record(fact::Suspended{trial_.index});
@@ -273,12 +278,19 @@ void TrialRun::handle(const event::Written& written, Now /*now*/) {
   release_reply();
 }
 
+Value TrialRun::save_failure() const {
+  Value error = engine_failure(*save_error_);
+  if (save_was_interrupted_) error.set("interrupted", true);
+  return error;
+}
+
 void TrialRun::handle(const event::WriteFailed& failed, Now /*now*/) {
+  save_was_interrupted_ = failed.interrupted;
   save_error_ = Error(ErrorKind::kStorage, "A checkpoint could not be saved. " + failed.message);
   // Before the drop, which would otherwise leave the trial finished without its checkpoint.
   if (trial_.status == TrialStatus::kSaving || (left_cleanly_ && !trial_.ended())) {
-    fail_trial(ledger_, trial_, engine_failure(*save_error_), !misuse_);
-  } else if (!has_worker_) {
+    fail_trial(ledger_, trial_, save_failure(), !misuse_);
+  } else if (!has_worker_ && !failed.interrupted) {
     ledger_.notify(text("Trial {}: {}", trial_.id, save_error_->what()));
   }
   saves_.on_write_failed();

@@ -47,6 +47,7 @@ class TrialRun {
   void handle(const event::SavePoint& point, Now now);
   void handle(event::Snapshotted snapshotted, Now now);
   void handle(const event::Profiled& /*profiled*/, Now /*now*/) {}
+  void handle(const event::Placed& placed, Now now);
   void handle(event::WorkerEnded ended, Now now);
   void handle(const event::RestoreFailed& failed, Now now);
   void handle(const event::Written& written, Now now);
@@ -70,6 +71,7 @@ class TrialRun {
   void reply(bool save, std::optional<Error> error = std::nullopt);
   void release_reply();
   void finish();
+  Value save_failure() const;
 
   RunContext& context_;
   Ledger& ledger_;
@@ -86,6 +88,7 @@ class TrialRun {
   bool killed_ = false;
   std::optional<Error> misuse_;  // A retry would only repeat it.
   std::optional<Error> save_error_;
+  bool save_was_interrupted_ = false;
   std::optional<command::Reply> held_reply_;
 };
 

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "control/resource_pool.h"
 #include "control/retention_keeper.h"
 
 namespace waypost {

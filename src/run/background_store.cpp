@@ -107,6 +107,17 @@ void BackgroundStore::discard(std::uint64_t draft) {
       release);
 }
 
+void BackgroundStore::hand_over(
+    std::uint64_t draft,
+    std::function<void(const std::string&, const std::optional<Error>&)> done) {
+  const auto name = std::make_shared<std::string>();
+  run([this, name, held = &drafts_.at(draft)] { *name = store_.hand_over(*held); },
+      [this, name, draft, done = std::move(done)](const std::optional<Error>& error) {
+        drafts_.erase(draft);
+        done(*name, error);
+      });
+}
+
 void BackgroundStore::commit(std::uint64_t draft, std::string parent, std::size_t id, Value about,
                              std::function<void(const Commit&, const std::optional<Error>&)> done) {
   // The draft stays in the map, so that its hold is only ever touched on this thread.

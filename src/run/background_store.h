@@ -5,21 +5,21 @@
 
 #include "base/fail.h"
 #include "base/threads.h"
-#include "control/messages.h"
 #include "run/poller.h"
+#include "run/rank.h"
 #include "store/store.h"
 
 namespace waypost {
 
 // The store behind an event loop: holds drafts and snapshot memory, and does the disk work on other
 // threads. Call it on the poller's thread, where its callbacks also run.
-class BackgroundStore {
+class BackgroundStore final : public Drafts {
  public:
   // Gets the error, if there was one.
   using Done = std::function<void(const std::optional<Error>& error)>;
 
   BackgroundStore(Poller& poller, Store& store, std::uint64_t memory_cap);
-  ~BackgroundStore();
+  ~BackgroundStore() override;
   BackgroundStore(const BackgroundStore&) = delete;
   BackgroundStore& operator=(const BackgroundStore&) = delete;
 
@@ -32,9 +32,11 @@ class BackgroundStore {
   void serve_requests();
 
   std::uint64_t hold(Draft draft);
-  // Makes one draft a part of another.
-  void join(std::uint64_t whole, std::uint64_t part, std::size_t rank);
-  void discard(std::uint64_t draft);
+  void join(std::uint64_t whole, std::uint64_t part, std::size_t rank) override;
+  void discard(std::uint64_t draft) override;
+  // See Store::hand_over.
+  void hand_over(std::uint64_t draft,
+                 std::function<void(const std::string& name, const std::optional<Error>&)> done);
   // Keeps the draft's snapshot after its commit, until the memory is needed for another.
   void keep(const command::KeepSnapshot& order);
   // Rank by rank, and none if it has not lasted. The cursor is the one that was offered with it.

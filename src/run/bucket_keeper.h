@@ -2,11 +2,10 @@
 
 #include <atomic>
 #include <condition_variable>
-#include <map>
 #include <set>
 #include <thread>
 
-#include "run/experiment_directory.h"
+#include "run/file_sync.h"
 
 namespace waypost {
 
@@ -15,7 +14,7 @@ namespace waypost {
 class BucketKeeper {
  public:
   BucketKeeper(const ExperimentDirectory& directory, Console& console, double period_s)
-      : directory_(directory), console_(console), period_s_(period_s) {}
+      : directory_(directory), files_(directory, console), period_s_(period_s) {}
   ~BucketKeeper() { stop_thread(); }
   BucketKeeper(const BucketKeeper&) = delete;
   BucketKeeper& operator=(const BucketKeeper&) = delete;
@@ -30,30 +29,12 @@ class BucketKeeper {
   void finish();
 
  private:
-  // A file as it was here, and there, when the two were last the same.
-  struct Synced {
-    std::uint64_t size = 0;
-    std::int64_t mtime_ns = 0;
-    std::string version;
-
-    bool describes(const FileInfo& own) const {
-      return own.size == size && own.mtime_ns == mtime_ns;
-    }
-  };
-
-  bool is_outdated(const std::string& path, const Bucket::Entry& object) const;
-  void load_record();
-  void store_record() const;
   void keep();
-  void push(const std::string& directory);
-  void push_or_complain(const std::string& directory);
   void stop_thread();
 
   const ExperimentDirectory& directory_;
-  Console& console_;
+  FileSync files_;
   double period_s_;
-  std::map<std::string, Synced> synced_;
-  std::set<std::string> unsendable_;  // The user has been told of these.
   std::atomic<bool> has_commands_ = false;
 
   std::mutex mutex_;

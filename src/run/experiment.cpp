@@ -12,35 +12,12 @@ constexpr double kLockRetrySeconds = 200e-6;
 
 Now now() { return {to_whole_microseconds(system_clock().wall()), system_clock().steady()}; }
 
-Resources machine_capacity(const Value& overrides, std::size_t real_gpus) {
-  Value amounts =
-      Value::Map{{"CPU", allowed_cpus()}, {"GPU", real_gpus}, {"memory", allowed_memory_bytes()}};
-  for (const auto& [name, amount] : overrides.map()) amounts.set(name, amount);
-  return Resources(amounts);
-}
-
-// Fake GPUs take turns on the real ones, so that no trial sees a device outside the allocation.
-std::vector<std::string> gpu_names(const Resources& capacity,
-                                   const std::vector<std::string>& real) {
-  std::vector<std::string> names(
-      static_cast<std::size_t>(capacity.units("GPU") / Resources::kUnit));
-  for (std::size_t i = 0; i < names.size(); ++i) {
-    names[i] = real.empty() ? std::to_string(i) : real[i % real.size()];
-  }
-  return names;
-}
-
 }  // namespace
 
 Experiment::Experiment(ExperimentOptions options)
     : fs_(local_filesystem(), [this](const Error& error) { return room_.wait(error); }),
       directory_(fs_, options.path, options.bucket) {
-  const std::vector<std::string> real_gpus = allowed_gpus();
-  const Resources capacity = machine_capacity(options.capacity, real_gpus.size());
-  check_settings(Settings(options.settings), capacity);
-  options.agent.gpus = gpu_names(capacity, real_gpus);
-  if (options.agent.snapshot_cap == 0) options.agent.snapshot_cap = BufferPool::default_cap();
-
+  check_settings(Settings(options.settings), options.venue.pool);
   if (options.bucket)
     options.bucket->on_outage([this](const std::string& news) { console_.notice(news); });
   journal_ = directory_.claim(system_clock(), options.claim, options.resume, console_);
@@ -55,7 +32,7 @@ Experiment::Experiment(ExperimentOptions options)
                      &hooks.name_trial, &hooks.judge, &hooks.choose, &hooks.resize}) {
     *hook = errands_.delegate(std::move(*hook));
   }
-  controller_ = std::make_unique<Controller>(capacity, std::move(hooks));
+  controller_ = std::make_unique<Controller>(options.venue.pool, std::move(hooks));
   journal_->replay([this](Value record) {
     decode_facts(std::move(record), [this](const Fact& fact) { controller_->replay(fact); });
   });
@@ -74,16 +51,9 @@ Experiment::Experiment(ExperimentOptions options)
   controller_->open({now().wall, host_name(), host_address(), std::move(settings)},
                     recover_store(directory_, *store_, state, in_bucket), options.choices, now());
   exit_deadline_s_ = state.settings().exit_deadline_s;
-  if (state.settings().workers) {
-    options.agent.rank_timeout_s = state.settings().source["workers"].at("timeout_s").number();
-  }
-  options.agent.trial_timeout_s = state.settings().trial_timeout_s;
   room_.be_patient_until(INFINITY);
   progress_ = std::make_unique<Progress>(*controller_);
-  thread_ =
-      background_thread([this, agent = std::make_shared<AgentOptions>(std::move(options.agent))] {
-        run(std::move(*agent));
-      });
+  thread_ = background_thread([this, venue = std::move(options.venue)] { run(venue); });
 }
 
 Experiment::~Experiment() {
@@ -136,6 +106,7 @@ Value Experiment::progress() {
   std::unique_lock lock(mutex_, std::defer_lock);
   while (!lock.try_lock()) errands_.serve(kLockRetrySeconds);
   Value report = progress_->take();
+  if (!obstacle_.empty()) report.set("waiting", obstacle_);
   if (!room_.problem().empty()) report.set("waiting", "the disk is full");
   console_.take(report);
   return report;
@@ -146,12 +117,19 @@ std::shared_ptr<const ExperimentState> Experiment::outcome() const {
   return controller_->shared_state();
 }
 
-void Experiment::run(AgentOptions agent) {
+void Experiment::run(const Venue& venue) {
   try {
     if (result_files_) result_files_->start();
     if (keeper_) keeper_->start();
-    NodeAgent executor(poller_, console_, room_, directory_, *store_, std::move(agent),
-                       [this](Event event) { events_.push_back(std::move(event)); });
+    const std::unique_ptr<Executor> owned = venue.make_executor(
+        {poller_, console_, room_, directory_, *store_, controller_->state().settings().source,
+         [this](Event event) { events_.push_back(std::move(event)); },
+         [this](const std::function<void(ResourcePool&)>& change) {
+           const std::scoped_lock lock(mutex_);
+           controller_->change_pool(change);
+         },
+         [this] { journal_->make_durable(); }});
+    Executor& executor = *owned;
     run_loop(executor);
     {
       const std::scoped_lock lock(mutex_);
@@ -189,9 +167,17 @@ void Experiment::run_loop(Executor& executor) {
 
 void Experiment::tick(Executor& executor) {
   const Now time = now();
-  executor.tick(time.steady);
-  disk_is_full_ = !room_.problem().empty();
   std::unique_lock lock(mutex_);
+  const Shortage shortage = controller_->shortage();
+  lock.unlock();
+  try {
+    executor.tick(time.steady, shortage);
+  } catch (const Error&) {
+    fail_gently();
+  }
+  disk_is_full_ = !room_.problem().empty();
+  lock.lock();
+  obstacle_ = executor.obstacle();
   controller_->tick(time);
   if (keeper_ && !keeper_->take_inbox_news()) return;
   serve_inbox(directory_, *controller_, time, [&] {

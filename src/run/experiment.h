@@ -6,7 +6,7 @@
 #include "run/audience.h"
 #include "run/bucket_keeper.h"
 #include "run/errands.h"
-#include "run/node_agent.h"
+#include "run/executor.h"
 #include "run/progress.h"
 #include "run/result_files.h"
 
@@ -26,9 +26,7 @@ struct ExperimentOptions {
   Hook listen;   // See Audience.
   std::optional<std::uint64_t> fresh_seed;  // For a new experiment whose settings have none.
   bool writes_result_files = true;
-  // Amounts that replace what the machine is found to have. More GPUs than it has are fake ones.
-  Value capacity = Value::Map();
-  AgentOptions agent;  // Its GPUs are filled in, and its snapshot cap if that is 0.
+  Venue venue;
 };
 
 // A search, running on a thread of its own: the loop that joins controller, journal and executor.
@@ -53,7 +51,7 @@ class Experiment {
   std::shared_ptr<const ExperimentState> outcome() const;
 
  private:
-  void run(AgentOptions agent);
+  void run(const Venue& venue);
   void run_loop(Executor& executor);
   std::set<std::string> open_bucket(const ExperimentOptions& options);
   void watch_facts(const ExperimentOptions& options);
@@ -80,6 +78,7 @@ class Experiment {
   std::mutex mutex_;  // Guards the controller and the progress against readers.
   std::unique_ptr<Controller> controller_;
   std::unique_ptr<Progress> progress_;
+  std::string obstacle_;  // The executor's.
   std::optional<ResultFiles> result_files_;
 
   Errands errands_;

@@ -1,65 +1,71 @@
 #pragma once
 
-#include <set>
-
-#include "run/experiment_directory.h"
-#include "run/trial_group.h"
+#include "run/executor.h"
+#include "run/trial_session.h"
 #include "run/worker_pool.h"
 #include "store/leases.h"
 
 namespace waypost {
 
-struct AgentOptions {
-  TemplateProgram program;
-  std::vector<std::string> gpus;  // The device name for each index of a Grant.
-  LogOptions logs;
-  std::uint64_t snapshot_cap = 0;
-  Reuse reuse = Reuse::kNone;
-  std::optional<double> trial_timeout_s;
-  std::optional<double> rank_timeout_s;  // Set for trials of with_workers.
+// The ranks of an attempt that run on one machine.
+struct Seats {
+  std::size_t first_rank = 0;
+  std::size_t ranks = 1;
+  std::vector<std::string> gpus;  // Device names, rank by rank.
+  Value node;                     // For the "start" message. Null unless the trial spans nodes.
 };
 
 // Owns one machine's workers, snapshot memory and store writes.
-class NodeAgent final : public Executor {
+class NodeAgent {
  public:
-  NodeAgent(Poller& poller, Console& console, RoomWatch& room, const ExperimentDirectory& directory,
-            Store& store, AgentOptions options, EventSink emit);
+  struct Options {
+    TemplateProgram program;
+    std::vector<std::string> gpus;  // All that trials may be given.
+  };
+  // What an attempt begins from, if that is in memory.
+  struct Resumption {
+    std::vector<BufferHold> snapshots;  // Rank by rank.
+    Value cursor;
+  };
+  // Gets the event that ends the attempt if it cannot begin.
+  using Prepared = std::function<void(std::optional<Event> failure, const Resumption&)>;
 
-  void execute(Command command) override;
-  void tick(double steady_time) override;
-  bool idle() const override { return store_.idle(); }
-  void wind_down() override { workers_.retire_idle(); }
-  bool has_wound_down() const override { return !workers_.any_cleaning_up(); }
+  NodeAgent(Poller& poller, Console& console, RoomWatch& room, const ExperimentDirectory& directory,
+            Store& store, const Value& settings, Options options);
+
+  // Verifies the checkpoint that the attempt begins from. `chore` runs before that, off the loop.
+  void prepare(const command::StartTrial& start, const std::function<void()>& chore,
+               const Prepared& then);
+  // If it is being prepared, it then ends as killed.
+  void cancel(std::size_t trial) { preparing_.erase(trial); }
+  std::vector<std::shared_ptr<TrialSession>> launch(const command::StartTrial& start,
+                                                    const Seats& seats, const Resumption& from,
+                                                    RankListener& listener);
+  // Once its attempt has ended.
+  void forget(std::size_t trial);
+  // `done` gets Written or WriteFailed.
+  void write(command::WriteCheckpoint order, const EventSink& done);
+  // Fails one-rank trials that are silent. Gives the trials that are waiting for snapshot memory.
+  std::set<std::size_t> tick(double steady_time, bool was_away);
+
+  BackgroundStore& store() { return store_; }
+  bool idle() const { return store_.idle(); }
+  WorkerPool& workers() { return workers_; }
+  const WorkerPool& workers() const { return workers_; }
+  std::string path_of(const command::Restore& restore) const;
 
  private:
-  void carry_out(command::StartTrial start);
-  void carry_out(const command::KeepSnapshot& keep) { store_.keep(keep); }
-  void carry_out(const command::Reply& reply);
-  void carry_out(const command::KillTrial& kill);
-  void carry_out(command::WriteCheckpoint write);
-  void carry_out(const command::DiscardDraft& discard);
-  void carry_out(const command::DeleteCheckpoint& deletion);
-  void carry_out(const command::RecordError& record);
-
-  std::string path_of(const command::Restore& restore) const;
-  WorkerKind kind_of(const Grant& grant, std::size_t rank) const;
-  Value start_message(const command::StartTrial& start, std::size_t rank,
+  Value start_message(const command::StartTrial& start, const Seats& seats, std::size_t rank,
                       const WorkerKind& kind) const;
-  void begin_attempt(const command::StartTrial& start,
-                     const std::vector<BufferHold>& snapshots = {}, const Value& cursor = {});
-  BackgroundStore::Done complain_on_error(std::string context);
 
-  Console& console_;
   RoomWatch& room_;
   const ExperimentDirectory& directory_;
-  AgentOptions options_;
-  EventSink emit_;
+  TimeLimits limits_;
+  Reuse reuse_;
   BackgroundStore store_;
-  std::map<std::size_t, std::unique_ptr<TrialGroup>> groups_;
-  std::vector<std::unique_ptr<TrialGroup>> ended_groups_;
-  std::set<std::size_t> verifying_;
+  std::multimap<std::size_t, std::shared_ptr<TrialSession>> sessions_;
+  std::set<std::size_t> preparing_;
   std::map<std::size_t, std::unique_ptr<Lease>> resume_points_;
-  double ticked_at_ = 0;
   WorkerPool workers_;
 };
 

@@ -32,6 +32,11 @@ std::string RoomWatch::problem() {
   return problem_;
 }
 
+bool RoomWatch::is_patient() {
+  const std::scoped_lock lock(mutex_);
+  return system_clock().steady() < patient_until_;
+}
+
 void RoomWatch::be_patient_until(double steady_time) {
   const std::scoped_lock lock(mutex_);
   patient_until_ = steady_time;

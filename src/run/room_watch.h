@@ -19,6 +19,7 @@ class RoomWatch {
   bool note(const std::string& problem);
   // Empty unless a write has waited just now.
   std::string problem();
+  bool is_patient();
   // Until the first call, no write waits.
   void be_patient_until(double steady_time);
 

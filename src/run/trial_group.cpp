@@ -4,6 +4,7 @@
 
 #include "base/clock.h"
 #include "base/overloaded.h"
+#include "run/channel.h"
 
 namespace waypost {
 namespace {
@@ -11,12 +12,6 @@ namespace {
 constexpr double kEchoSeconds = 2;
 
 double steady_now() { return system_clock().steady(); }
-
-Offer* offer_in(Event& request) {
-  if (auto* snapshotted = std::get_if<event::Snapshotted>(&request)) return &snapshotted->offer;
-  auto* reported = std::get_if<event::Reported>(&request);
-  return reported != nullptr && reported->offer ? &*reported->offer : nullptr;
-}
 
 // Any rank's signal is the trial's, and a save takes as long as the slowest.
 void fold_into(Event& first, const Event& other) {
@@ -33,19 +28,17 @@ void fold_into(Event& first, const Event& other) {
 
 }  // namespace
 
-TrialGroup::TrialGroup(std::size_t trial, std::size_t ranks, BackgroundStore& store, EventSink emit)
-    : store_(store), emit_(std::move(emit)), ranks_(ranks), watch_(ranks), ending_{trial} {}
+TrialGroup::TrialGroup(std::size_t trial, std::size_t ranks, Drafts& drafts, EventSink emit)
+    : drafts_(drafts), emit_(std::move(emit)), watch_(ranks), ending_{trial} {}
 
-void TrialGroup::add(TrialSession::Setup setup, WorkerProcess& worker, TrialLog log) {
-  Rank& rank = ranks_.at(setup.rank);
-  rank.session =
-      std::make_unique<TrialSession>(std::move(setup), *this, worker, store_, std::move(log));
+void TrialGroup::add(std::shared_ptr<Rank> rank, TrialLog log) {
+  ranks_.push_back({std::move(rank), std::move(log)});
 }
 
 void TrialGroup::reply(const command::Reply& reply) {
   if (ranks_.size() > 1 && is_ending()) return;
   if (ranks_.size() > 1) watch_.on_released(steady_now());
-  for (Rank& rank : ranks_) rank.session->reply(reply);
+  for (Member& rank : ranks_) rank.session->reply(reply);
 }
 
 void TrialGroup::kill() {
@@ -54,27 +47,27 @@ void TrialGroup::kill() {
   kill_ranks();
 }
 
-void TrialGroup::tick(double now, const Limits& limits, bool excuse) {
-  if (ranks_.size() == 1) {
-    if (limits.trial_timeout_s)
-      ranks_[0].session->enforce_timeout(now, *limits.trial_timeout_s, excuse);
-    return;
-  }
+void TrialGroup::tick(double now, const TimeLimits& limits, bool excuse) {
+  if (ranks_.size() == 1) return;
   if (echo_until_ && now >= *echo_until_) kill_ranks();
   if (is_ending() || !has_met_) return;
-  const auto waits_for_agent = [](const Rank& rank) { return rank.session->waits_for_buffer(); };
-  if (excuse || std::ranges::any_of(ranks_, waits_for_agent)) watch_.excuse(now);
-  Value error = watch_.standstill(now, limits.rank_timeout_s, limits.trial_timeout_s);
+  if (excuse) watch_.excuse(now);
+  Value error = watch_.standstill(now, limits.rank_s.value_or(0), limits.trial_s);
   if (!error.is_null()) fail(std::move(error));
 }
 
-void TrialGroup::on_pulse(std::size_t rank, const Value& pulse) {
-  watch_.on_pulse(rank, pulse, steady_now());
+void TrialGroup::on_notice(std::size_t rank, const Value& message) {
+  if (message.at("op") == "pulse") {
+    watch_.on_pulse(rank, message, steady_now());
+  } else if (rank == 0) {
+    emit_(event::Profiled{ending_.trial, JobProfile::from_value(message.at("profile"))});
+  }
 }
 
 void TrialGroup::on_event(std::size_t rank, Event event) {
-  if (ranks_.size() == 1 || std::holds_alternative<event::Profiled>(event)) {
-    if (rank == 0) emit_(std::move(event));
+  if (std::holds_alternative<event::WorkerEnded>(event)) ranks_[rank].log.finish();
+  if (ranks_.size() == 1) {
+    emit_(std::move(event));
   } else if (auto* ended = std::get_if<event::WorkerEnded>(&event)) {
     on_ended(rank, std::move(*ended));
   } else if (completes_meeting(rank, describe(ranks_[rank].request.emplace(std::move(event))))) {
@@ -86,11 +79,11 @@ void TrialGroup::on_gather(std::size_t rank, std::string doing, Value value) {
   ranks_[rank].contribution = std::move(value);
   if (!completes_meeting(rank, std::move(doing))) return;
   Value::List values;
-  for (Rank& each : ranks_) values.push_back(std::exchange(each.contribution, {}));
+  for (Member& each : ranks_) values.push_back(std::exchange(each.contribution, {}));
   has_met_ = true;
   watch_.on_released(steady_now());
   const Value all = std::move(values);
-  for (Rank& each : ranks_) each.session->answer_gather(all);
+  for (Member& each : ranks_) each.session->answer_gather(all);
 }
 
 std::string TrialGroup::describe(const Event& request) const {
@@ -130,7 +123,7 @@ void TrialGroup::pass_on_requests() {
         fail(std::move(error));
         return;
       }
-      store_.join(whole->draft, part->draft, rank);
+      drafts_.join(whole->draft, part->draft, rank);
       whole->in_memory = whole->in_memory && part->in_memory && ranks_.size() <= kMaxDescriptors;
     }
     fold_into(*ranks_[0].request, *std::exchange(ranks_[rank].request, std::nullopt));
@@ -144,7 +137,7 @@ void TrialGroup::on_ended(std::size_t rank, event::WorkerEnded ended) {
   if (rank == 0) ending_.returned = ended.returned;
   ending_.killed = ending_.killed || (ended.killed && is_killed_);
   // Killing the others may bring the last one's end here before this call is over.
-  const bool is_last = std::ranges::all_of(ranks_, &Rank::has_ended);
+  const bool is_last = std::ranges::all_of(ranks_, &Member::has_ended);
   if (ended.error.is_null()) {
     completes_meeting(rank, "has ended");
   } else if (!ended.killed && !is_killed_) {
@@ -185,13 +178,13 @@ void TrialGroup::fail(Value error) {
 
 void TrialGroup::kill_ranks() {
   if (std::exchange(has_killed_ranks_, true)) return;
-  for (Rank& rank : ranks_) rank.session->kill();
+  for (Member& rank : ranks_) rank.session->kill();
 }
 
 void TrialGroup::drop_requests() {
-  for (Rank& rank : ranks_) {
+  for (Member& rank : ranks_) {
     if (!rank.request) continue;
-    if (const Offer* offer = offer_in(*rank.request)) store_.discard(offer->draft);
+    if (const Offer* offer = offer_in(*rank.request)) drafts_.discard(offer->draft);
     rank.request.reset();
   }
 }

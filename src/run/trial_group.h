@@ -1,35 +1,36 @@
 #pragma once
 
+#include "run/executor.h"
+#include "run/rank.h"
 #include "run/rank_watch.h"
-#include "run/trial_session.h"
+#include "run/trial_log.h"
 
 namespace waypost {
 
 // The workers of one attempt of one trial. The controller hears from them as from one: a request
 // is passed on once every rank has made it, and the answer goes to all.
-class TrialGroup final : public SessionListener {
+class TrialGroup final : public RankListener {
  public:
-  struct Limits {
-    std::optional<double> trial_timeout_s;
-    double rank_timeout_s = 0;
-  };
-
-  TrialGroup(std::size_t trial, std::size_t ranks, BackgroundStore& store, EventSink emit);
+  TrialGroup(std::size_t trial, std::size_t ranks, Drafts& drafts, EventSink emit);
 
   // Once for each rank, in order.
-  void add(TrialSession::Setup setup, WorkerProcess& worker, TrialLog log);
+  void add(std::shared_ptr<Rank> rank, TrialLog log);
   void reply(const command::Reply& reply);
   void kill();
-  // `excuse` restarts the counts.
-  void tick(double now, const Limits& limits, bool excuse);
+  // Fails ranks that stand still. `excuse` restarts the counts.
+  void tick(double now, const TimeLimits& limits, bool excuse);
 
   void on_event(std::size_t rank, Event event) override;
   void on_gather(std::size_t rank, std::string doing, Value value) override;
-  void on_pulse(std::size_t rank, const Value& pulse) override;
+  void on_notice(std::size_t rank, const Value& message) override;
+  void on_output(std::size_t rank, Stream stream, std::string_view bytes) override {
+    ranks_[rank].log.write(stream, bytes);
+  }
 
  private:
-  struct Rank {
-    std::unique_ptr<TrialSession> session;
+  struct Member {
+    std::shared_ptr<Rank> session;
+    TrialLog log;
     std::optional<Event> request;
     Value contribution;
     bool has_ended = false;
@@ -45,9 +46,9 @@ class TrialGroup final : public SessionListener {
   void kill_ranks();
   void drop_requests();
 
-  BackgroundStore& store_;
+  Drafts& drafts_;
   EventSink emit_;
-  std::vector<Rank> ranks_;
+  std::vector<Member> ranks_;
   RankWatch watch_;
   std::size_t reports_ = 0;
   bool has_met_ = false;

@@ -10,13 +10,20 @@ constexpr std::size_t kLongestShownLine = 2000;
 
 }  // namespace
 
-TrialLog::TrialLog(FileSystem& fs, Console& console, LogOptions options, std::string directory,
-                   std::string trial_name)
-    : fs_(fs),
+LogOptions LogOptions::of(const Value& settings) {
+  if (settings["log_files"].is_null()) return {};
+  const std::vector<std::string> names = settings["log_files"].strings();
+  return {{names.at(0), names.at(1)}, true};
+}
+
+TrialLog::TrialLog(const ExperimentDirectory& experiment, Console& console, LogOptions options,
+                   const command::StartTrial& start, std::size_t rank)
+    : fs_(experiment.fs()),
       console_(console),
       options_(std::move(options)),
-      directory_(std::move(directory)),
-      trial_name_(std::move(trial_name)) {
+      directory_(experiment.trial_path(start.directory)),
+      trial_name_(rank > 0 ? text("{} rank {}", start.name, rank) : start.name) {
+  for (std::string& name : options_.names) name += rank > 0 ? text(".rank{}", rank) : "";
   for (std::size_t stream = 0; options_.create_empty && stream < files_.size(); ++stream) {
     append_to_file(stream, {});
   }
@@ -25,7 +32,6 @@ TrialLog::TrialLog(FileSystem& fs, Console& console, LogOptions options, std::st
 void TrialLog::write(Stream stream, std::string_view bytes) {
   const auto index = static_cast<std::size_t>(stream);
   append_to_file(index, bytes);
-  if (stream == Stream::kError) error_tail_.add(bytes);
   std::string& line = partial_lines_[index];
   for (const char c : bytes) {
     if (c == '\n') {

@@ -2,8 +2,8 @@
 
 #include <array>
 
-#include "base/filesystem.h"
-#include "run/console.h"
+#include "control/messages.h"
+#include "run/experiment_directory.h"
 #include "run/worker_process.h"
 
 namespace waypost {
@@ -11,18 +11,19 @@ namespace waypost {
 struct LogOptions {
   std::array<std::string, 2> names = {"stdout", "stderr"};  // By Stream.
   bool create_empty = false;  // Otherwise a file appears with its first output.
+
+  static LogOptions of(const Value& settings);
 };
 
 // Appends a trial's output to its log files, and passes whole lines on to the console.
 class TrialLog {
  public:
-  TrialLog(FileSystem& fs, Console& console, LogOptions options, std::string directory,
-           std::string trial_name);
+  TrialLog(const ExperimentDirectory& experiment, Console& console, LogOptions options,
+           const command::StartTrial& start, std::size_t rank);
 
   void write(Stream stream, std::string_view bytes);
   // Passes on lines that never got their newline.
   void finish();
-  std::string error_tail() const { return error_tail_.text(); }
 
  private:
   void append_to_file(std::size_t stream, std::string_view bytes);
@@ -35,7 +36,6 @@ class TrialLog {
   std::string trial_name_;
   std::array<std::unique_ptr<File>, 2> files_;
   std::array<std::string, 2> partial_lines_;
-  OutputTail error_tail_;
   bool complained_ = false;
 };
 

@@ -15,13 +15,9 @@ Value worker_failure(const std::string& message, const std::string& output) {
 
 }  // namespace
 
-TrialSession::TrialSession(Setup setup, SessionListener& listener, WorkerProcess& worker,
-                           BackgroundStore& store, TrialLog log)
-    : setup_(std::move(setup)),
-      listener_(listener),
-      worker_(&worker),
-      store_(store),
-      log_(std::move(log)) {
+TrialSession::TrialSession(Setup setup, RankListener& listener, WorkerProcess& worker,
+                           BackgroundStore& store)
+    : setup_(std::move(setup)), listener_(listener), worker_(&worker), store_(store) {
   worker_->set_listener(this);
 }
 
@@ -33,19 +29,18 @@ void TrialSession::on_ready() {
   answer(std::exchange(setup_.start, {}), memories);
 }
 
-// These may come at any time, and get no answer.
-bool TrialSession::takes_notice(const std::string& op, const Value& message) {
-  if (op == "pulse") {
-    listener_.on_pulse(setup_.rank, message);
-  } else if (op == "profile") {
-    emit(event::Profiled{setup_.trial, JobProfile::from_value(message.at("profile"))});
-  }
-  return op == "pulse" || op == "profile";
+void TrialSession::on_output(Stream stream, std::string_view bytes) {
+  if (stream == Stream::kError) error_tail_.add(bytes);
+  listener_.on_output(setup_.rank, stream, bytes);
 }
 
 void TrialSession::on_message(Value message) {
   const std::string op = message.at("op").string();
-  if (takes_notice(op, message)) return;
+  // These may come at any time, and get no answer.
+  if (op == "pulse" || op == "profile") {
+    listener_.on_notice(setup_.rank, message);
+    return;
+  }
   if (owes_answer_ || outcome_) refuse("It sent a message out of turn.");
   if (op == "finish") {
     on_finish(message);
@@ -193,7 +188,7 @@ void TrialSession::enforce_timeout(double now, double seconds, bool excuse) {
                    {"message", text("The trial reported nothing for {:g} s, its trial_timeout_s, "
                                     "and was killed.",
                                     seconds)},
-                   {"output", log_.error_tail()}};
+                   {"output", error_tail_.text()}};
   }
   setup_.kill_worker();
 }
@@ -207,14 +202,13 @@ void TrialSession::on_ended(const Ending& ending) {
   if (outcome_) {
     end(*outcome_, false);
   } else {
-    Value error = worker_failure(text("The trial's process {}.", ending.how), log_.error_tail());
+    Value error = worker_failure(text("The trial's process {}.", ending.how), error_tail_.text());
     error.set("interrupted", ending.interrupted);
     end(std::move(error), killed_);
   }
 }
 
 void TrialSession::end(Value error, bool killed) {
-  log_.finish();
   buffer_.reset();
   setup_.snapshots.clear();
   store_.cancel_requests(std::exchange(worker_, nullptr)->id());

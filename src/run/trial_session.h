@@ -1,24 +1,13 @@
 #pragma once
 
 #include "run/background_store.h"
-#include "run/executor.h"
 #include "run/room_watch.h"
-#include "run/trial_log.h"
 #include "run/worker_process.h"
 
 namespace waypost {
 
-class SessionListener {
- public:
-  virtual ~SessionListener() = default;
-  virtual void on_event(std::size_t rank, Event event) = 0;
-  // The worker waits for the values of all ranks. `doing` completes "rank 1 ...".
-  virtual void on_gather(std::size_t rank, std::string doing, Value value) = 0;
-  virtual void on_pulse(std::size_t rank, const Value& pulse) = 0;
-};
-
 // The agent's side of the worker protocol (docs/formats.md), for one rank of one attempt.
-class TrialSession final : public WorkerListener {
+class TrialSession final : public Rank, public WorkerListener {
  public:
   struct Setup {
     std::size_t trial = 0;
@@ -32,25 +21,24 @@ class TrialSession final : public WorkerListener {
     RoomWatch* room = nullptr;
   };
 
-  TrialSession(Setup setup, SessionListener& listener, WorkerProcess& worker,
-               BackgroundStore& store, TrialLog log);
+  TrialSession(Setup setup, RankListener& listener, WorkerProcess& worker, BackgroundStore& store);
 
-  void reply(const command::Reply& reply);
-  void answer_gather(const Value& values);
+  void reply(const command::Reply& reply) override;
+  void answer_gather(const Value& values) override;
+  bool has_peers() const { return setup_.has_peers; }
   bool waits_for_buffer() const { return waits_for_buffer_; }
-  void kill();
+  void kill() override;
   // Fails the trial if it has been silent for that long, unless `excuse` restarts the count.
   void enforce_timeout(double now, double seconds, bool excuse);
 
   void on_ready() override;
   void on_message(Value message) override;
   void on_protocol_error(const std::string& problem) override;
-  void on_output(Stream stream, std::string_view bytes) override { log_.write(stream, bytes); }
+  void on_output(Stream stream, std::string_view bytes) override;
   void on_ended(const Ending& ending) override;
 
  private:
   void emit(Event event) { listener_.on_event(setup_.rank, std::move(event)); }
-  bool takes_notice(const std::string& op, const Value& message);
   void on_report(Value& message);
   void on_finish(const Value& message);
   void grant_buffer(BufferHold buffer);
@@ -59,10 +47,10 @@ class TrialSession final : public WorkerListener {
   void end(Value error, bool killed);
 
   Setup setup_;
-  SessionListener& listener_;
+  RankListener& listener_;
   WorkerProcess* worker_;  // Null once the session is over.
   BackgroundStore& store_;
-  TrialLog log_;
+  OutputTail error_tail_;
   BufferHold buffer_;
   bool owes_answer_ = false;
   bool waits_for_buffer_ = false;

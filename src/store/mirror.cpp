@@ -94,13 +94,15 @@ bool Mirror::fetch(const std::string& directory, bool plain_too) {
   return true;
 }
 
+void Mirror::forget(const std::string& directory) {
+  const std::scoped_lock lock(mutex_);
+  std::erase_if(sent_, [prefix = directory + "/"](const auto& each) {
+    return each.second.starts_with(prefix);
+  });
+}
+
 void Mirror::remove(const std::string& directory) {
-  {
-    const std::scoped_lock lock(mutex_);
-    std::erase_if(sent_, [prefix = directory + "/"](const auto& each) {
-      return each.second.starts_with(prefix);
-    });
-  }
+  forget(directory);
   const std::string manifest_path = join_path(directory, kManifestName);
   std::vector<std::string> paths;
   if (const std::optional<std::string> json = bucket_.get(manifest_path)) {

@@ -20,6 +20,8 @@ class Mirror {
   // Makes the local directory what the bucket has, synced. False if that has nothing whole.
   // `plain_too` also takes a directory that has no manifest.
   bool fetch(const std::string& directory, bool plain_too = false);
+  // Its files are no longer there to be copied.
+  void forget(const std::string& directory);
   // Also what an interrupted upload left. Objects that its manifest does not list stay.
   void remove(const std::string& directory);
 

@@ -26,16 +26,35 @@ Footprint footprint_of(FileSystem& fs, const std::string& directory, const Manif
   return manifest.footprint(info ? info->size : 0);
 }
 
-Commit Store::commit(const Draft& draft, const std::string& parent, std::size_t id, Value about) {
-  const bool has_files = !draft.staged_directory.empty();
+Manifest Store::fill(const Draft& draft, const std::string& staged) {
+  Manifest manifest =
+      draft.staged_directory.empty() ? Manifest() : take_inventory(fs_, draft, shared_);
+  if (draft.snapshot) {
+    write_state(fs_, staged, read_snapshot(draft.snapshot->contents()), &shared_, manifest);
+  }
+  return manifest;
+}
+
+std::string Store::hand_over(const Draft& draft) {
   const std::string staged =
-      has_files ? draft.staged_directory : make_staging_directory(fs_, root_);
+      draft.staged_directory.empty() ? make_staging_directory(fs_, root_) : draft.staged_directory;
+  const std::optional<Error> error = error_of([&] {
+    write_manifest(fs_, staged, fill(draft, staged))->sync();
+    if (mirror_) mirror_->upload(staged, [] {});
+  });
+  shared_.forget(staged);
+  if (mirror_) mirror_->forget(staged);
+  if (error || mirror_) discard({.staged_directory = staged});
+  if (error) throw Error(*error);
+  return base_name(staged);
+}
+
+Commit Store::commit(const Draft& draft, const std::string& parent, std::size_t id, Value about) {
+  const std::string staged =
+      draft.staged_directory.empty() ? make_staging_directory(fs_, root_) : draft.staged_directory;
   Commit commit;
   try {
-    Manifest manifest = has_files ? take_inventory(fs_, draft, shared_) : Manifest();
-    if (draft.snapshot) {
-      write_state(fs_, staged, read_snapshot(draft.snapshot->contents()), &shared_, manifest);
-    }
+    Manifest manifest = fill(draft, staged);
     for (const Draft& part : draft.parts) absorb_part(fs_, part, staged, shared_, manifest);
     if (manifest.state) require_all_slices(manifest.state->structure);
     manifest.about = std::move(about);

@@ -44,9 +44,15 @@ class Store {
   // The rename is the moment of commit. On failure the draft is discarded.
   Commit commit(const Draft& draft, const std::string& parent, std::size_t id, Value about);
   void discard(const Draft& draft);
+  // Makes a rank's draft a directory in the staging area, and in the bucket if there is one, for
+  // another node to commit as a part. Returns its name.
+  std::string hand_over(const Draft& draft);
   // The checkpoint vanishes whole, by a rename, before its files are unlinked. False if it stays
   // for now, because a reader holds a lease. Files that the user put there are moved out first.
   bool remove(const std::string& directory);
+
+  // For a checkpoint that another process has deleted. Its copy in a cache goes too.
+  void forget(const std::string& directory);
 
   // Clears what earlier owners left half-written or half-deleted.
   void sweep(bool spare_this_process = false);
@@ -56,6 +62,7 @@ class Store {
                               const std::function<bool(const Value& about)>& is_ours);
 
  private:
+  Manifest fill(const Draft& draft, const std::string& staged);
   void upload(const std::string& directory);
   bool remove_locally(const std::string& directory, const std::function<void()>& first);
   void rescue_foreign_files(const std::string& directory);

@@ -42,6 +42,13 @@ void Store::note_cached(const std::string& directory) {
   for (const std::string& each : surplus) error_of([&] { remove_locally(each, [] {}); });
 }
 
+void Store::forget(const std::string& directory) {
+  shared_.forget(directory);
+  if (!mirror_) return;
+  mirror_->forget(directory);
+  remove_locally(directory, [] {});
+}
+
 void Store::verify(const std::string& directory, std::size_t threads) {
   const auto check = [&] { verify_checkpoint(fs_, directory, threads); };
   if (!mirror_) {

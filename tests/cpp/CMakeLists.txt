@@ -12,5 +12,5 @@ target_compile_options(waypost_tests PRIVATE -O0)
 set_source_files_properties(durability_test.cpp fake_checks.cpp fake_workers.cpp fake_world.cpp
   memory_filesystem.cpp PROPERTIES COMPILE_OPTIONS -O1)
 target_link_libraries(waypost_tests PRIVATE
-  waypost_run waypost_manager waypost_warnings GTest::gmock rapidcheck)
+  waypost_cluster waypost_manager waypost_warnings GTest::gmock rapidcheck)
 add_test(NAME waypost_tests COMMAND waypost_tests)

@@ -1,0 +1,48 @@
+#include "agents.h"
+
+#include <fcntl.h>
+
+#include "base/machine.h"
+#include "buckets.h"
+#include "cluster/agent_server.h"
+#include "run/local_executor.h"
+#include "values.h"
+
+namespace waypost::python {
+
+Descriptor duplicate(const Value& number) {
+  return Descriptor(::fcntl(static_cast<int>(number.integer()), F_DUPFD_CLOEXEC, 0));
+}
+
+TemplateProgram template_program(const Value& options) {
+  return {options.at("command").strings(), options.at("environment").strings(),
+          duplicate(options.at("payload"))};
+}
+
+void bind_agents(nb::module_& module) {
+  module.def("describe_machine", [](nb::handle declared) {
+    const Machine machine(to_value(declared));
+    return to_python(Value::Map{{"host", host_name()},
+                                {"address", host_address()},
+                                {"resources", machine.capacity.to_value()},
+                                {"gpus", Value::list_of(machine.gpus)}});
+  });
+
+  nb::class_<AgentServer>(module, "AgentServer")
+      .def("__init__",
+           [](AgentServer* self, nb::handle given) {
+             Value options = to_value(given);
+             new (self) AgentServer({.input = duplicate(options.at("input")),
+                                     .output = duplicate(options.at("output")),
+                                     .settings = options.take("settings"),
+                                     .path = options.at("path").string(),
+                                     .is_shared = options.at("is_shared").boolean(),
+                                     .bucket = bucket_behind(given["path"]),
+                                     .cache_bytes = options.at("cache_bytes").count(),
+                                     .agent = {template_program(options), allowed_gpus()}});
+           })
+      .def("run", [](AgentServer& self) { without_gil([&] { self.run(); }); })
+      .def("leave", &AgentServer::leave);
+}
+
+}  // namespace waypost::python

@@ -1,0 +1,135 @@
+#include "cluster/file_service.h"
+
+#include "base/files.h"
+#include "base/hash.h"
+#include "base/json.h"
+#include "run/file_sync.h"
+#include "store/layout.h"
+#include "store/restore.h"
+
+namespace waypost {
+
+Calls::Answer FileService::serve(std::size_t node, const Value& call,
+                                 std::string_view bytes) const {
+  const std::string& method = call.at("method").string();
+  if (method == "read") return read(call);
+  if (method == "link") return {link(node, call)};
+  if (method == "list") {
+    Value::List rows;
+    path_of(call.at("key"));
+    list(call.at("key").string(), rows);
+    return {std::move(rows)};
+  }
+  if (method == "write") {
+    write(node, call, bytes);
+  } else if (method == "remove") {
+    // Only ranks' parts: checkpoints are the controller's to delete.
+    for (const Value& key : call.at("keys").list()) {
+      const std::vector<std::string_view> parts = split(key.string(), '/');
+      if (parts.size() < 3 || parts[0] != kStagingName) continue;
+      remove_tree(fs_, path_of(join_path(parts[0], parts[1])));
+    }
+  } else if (method == "guard") {
+    make_journal_durable_();
+  } else {
+    refuse("A node called the unknown method {}.", preview(method));
+  }
+  return {};
+}
+
+void FileService::clear(std::size_t node) const { remove_tree(fs_, arrival_area(node)); }
+
+std::string FileService::path_of(const Value& key) const {
+  if (!is_contained_path(key.string())) refuse("{} is outside the experiment.", preview(key));
+  return join_path(root_, key.string());
+}
+
+std::string FileService::arrival_area(std::size_t node) const {
+  return join_path(root_, text("{}/node-{}", kStagingName, node));
+}
+
+// A checkpoint's files gather in one directory. Any other file is there alone, until it is whole.
+std::string FileService::arrival_of(std::size_t node, const std::string& key) const {
+  const std::string unit = checkpoint_above(key).value_or(key);
+  return join_path(arrival_area(node), hash_bytes(unit).hex()) + key.substr(unit.size());
+}
+
+Calls::Answer FileService::read(const Value& call) const {
+  const std::unique_ptr<File> file = fs_.open(path_of(call.at("key")));
+  if (!file) return {};
+  const FileInfo info = file->info();
+  const std::uint64_t offset = call.at("offset").count();
+  std::string bytes(std::min<std::uint64_t>(info.size - std::min(info.size, offset), kChunkBytes),
+                    '\0');
+  bytes.resize(file->read(offset, bytes));
+  return {info.mode, std::move(bytes)};
+}
+
+void FileService::write(std::size_t node, const Value& call, std::string_view bytes) const {
+  const std::string& key = call.at("key").string();
+  path_of(key);
+  const std::string arrived = arrival_of(node, key);
+  if (call.at("offset") == 0) {
+    make_directories(fs_, parent_path(arrived));
+    fs_.remove(arrived);
+  }
+  const std::unique_ptr<File> file = fs_.open_to_append(arrived);
+  file->append(bytes);
+  if (!call.at("is_last").boolean()) {
+    file->start_sync();
+    return;
+  }
+  fs_.set_mode(arrived, static_cast<std::uint32_t>(call.at("mode").count()));
+  file->sync();
+  deliver(arrived, key);
+}
+
+bool FileService::link(std::size_t node, const Value& call) const {
+  const std::string& key = call.at("key").string();
+  path_of(key);
+  const std::string arrived = arrival_of(node, key);
+  make_directories(fs_, parent_path(arrived));
+  // As on one machine, a user's files are not shared: they may be edited in place.
+  if (!key.ends_with(".safetensors") || !fs_.link(path_of(call.at("from")), arrived)) return false;
+  deliver(arrived, key);
+  return true;
+}
+
+void FileService::deliver(const std::string& arrived, const std::string& key) const {
+  const std::optional<std::string> checkpoint = checkpoint_above(key);
+  if (!checkpoint) {
+    make_directories(fs_, parent_path(path_of(key)));
+    fs_.replace(arrived, path_of(key));
+  } else if (key == join_path(*checkpoint, kManifestName)) {
+    commit(parent_path(arrived), path_of(*checkpoint));
+  }
+}
+
+void FileService::commit(const std::string& staged, const std::string& target) const {
+  const Manifest manifest = require_manifest(fs_, staged);
+  for (const std::string& each : manifest.directories) {
+    make_directories(fs_, join_path(staged, each));
+    fs_.sync_directory(join_path(staged, each));
+  }
+  check_file_sizes(fs_, staged);
+  fs_.sync_directory(staged);
+  make_journal_durable_();
+  fs_.make_directory(parent_path(target));
+  if (!fs_.rename(staged, target)) {
+    fail(ErrorKind::kStorage, "{} is in the way of a new checkpoint. Move it.", target);
+  }
+  // A trial's directory is created without a sync.
+  fs_.sync_directory(parent_path(target));
+  fs_.sync_directory(parent_path(parent_path(target)));
+}
+
+void FileService::list(const std::string& key, Value::List& rows) const {
+  for (const std::string& name : fs_.list(join_path(root_, key))) {
+    const std::string inner = join_path(key, name);
+    const std::optional<FileInfo> info = fs_.stat(join_path(root_, inner), Links::kKeep);
+    if (info && info->kind == FileKind::kDirectory) list(inner, rows);
+    if (info && info->kind == FileKind::kFile) rows.emplace_back(Value::List{inner, info->size});
+  }
+}
+
+}  // namespace waypost

@@ -1,0 +1,192 @@
+#include "cluster/fleet.h"
+
+#include <fcntl.h>
+
+#include <algorithm>
+
+#include "cluster/wire.h"
+
+namespace waypost {
+namespace {
+
+// The cluster's engine finds most dead nodes sooner. These are for one that hangs.
+constexpr double kSilenceSeconds = 120;
+constexpr double kSilenceAtExitSeconds = 10;
+// Long enough for the provider to hear why the nodes have gone.
+constexpr double kStuckSeconds = 2;
+
+Descriptor duplicate(int descriptor) { return Descriptor(::fcntl(descriptor, F_DUPFD_CLOEXEC, 0)); }
+
+}  // namespace
+
+Fleet::Fleet(const ExecutorContext& context, Descriptor provider, Callbacks callbacks)
+    : context_(context),
+      callbacks_(std::move(callbacks)),
+      provider_(
+          context.poller, duplicate(provider.get()), duplicate(provider.get()),
+          [this](const Value& message, const std::string& /*bytes*/) { hear_provider(message); },
+          [this](const std::string& /*problem*/) {
+            if (!failure_)
+              failure_ = Error(ErrorKind::kRuntime, "The cluster can no longer be reached.");
+          }) {}
+
+NodeHold Fleet::find(std::size_t id) const {
+  const auto found = nodes_.find(id);
+  return found != nodes_.end() ? found->second : nullptr;
+}
+
+NodeHold Fleet::named(const std::string& name) const {
+  const auto found = by_name_.find(name);
+  return found != by_name_.end() ? find(found->second) : nullptr;
+}
+
+void Fleet::hear_provider(const Value& message) {
+  const std::string& op = message.at("op").string();
+  if (op == "placed") {
+    callbacks_.on_placed(message);
+  } else if (op == "agent") {
+    add(message);
+  } else if (op == "offer") {
+    const std::size_t id = offers_[message.at("node").string()] = ++next_id_;
+    context_.change_pool(
+        [&](ResourcePool& pool) { pool.add_node(id, Resources(message.at("resources"))); });
+  } else if (op == "withdraw") {
+    const auto offer = offers_.extract(message.at("node").string());
+    if (offer) context_.change_pool([&](ResourcePool& pool) { pool.remove_node(offer.mapped()); });
+  } else if (op == "terms") {
+    terms_ = message;
+  } else if (op == "settled") {
+    is_settled_ = true;
+    context_.change_pool([](ResourcePool& pool) { pool.settle(); });
+  } else if (op == "status") {
+    status_ = message.at("text").string();
+  } else if (op == "notice") {
+    context_.console.notice(message.at("text").string());
+  } else if (op == "fail" && !failure_) {
+    failure_ = Error(ErrorKind::kRuntime, message.at("text").string());
+  }
+}
+
+void Fleet::add(const Value& agent) {
+  const std::size_t id = ++next_id_;
+  const Descriptor socket(static_cast<int>(agent.at("descriptor").integer()));
+  const auto node =
+      std::make_shared<Node>(Node{id, agent.at("node").string(), agent.at("host").string(),
+                                  agent.at("address").string(), agent.at("gpus").strings()});
+  node->heard_at = node->used_at = system_clock().steady();
+  node->link = std::make_unique<Link>(
+      context_.poller, duplicate(socket.get()), duplicate(socket.get()),
+      [this, id](Value message, std::string bytes) {
+        hear(id, std::move(message), std::move(bytes));
+      },
+      [this, id](const std::string& problem) {
+        if (!problem.empty()) {
+          context_.console.notice(text("Node {} is unintelligible. {}", find(id)->host, problem));
+        }
+        lose(id);
+      });
+  nodes_[id] = node;
+  by_name_[node->name] = id;
+  if (const Value& resources = agent["resources"]; !resources.is_null()) {
+    context_.change_pool([&](ResourcePool& pool) { pool.add_node(id, Resources(resources)); });
+  }
+}
+
+void Fleet::hear(std::size_t id, Value message, std::string bytes) {
+  const NodeHold node = find(id);
+  node->heard_at = system_clock().steady();
+  const Value& op = message.at("op");
+  if (op == "leaving") {
+    retire(*node);
+    tell_provider(Value::Map{{"op", "leaving"}, {"node", node->name}});
+  } else if (op == "notice") {
+    context_.console.notice(text("{}: {}", node->host, message.at("text").string()));
+  } else if (op == "fatal") {
+    const Error error = *wire::decode_error(message.at("error"));
+    if (!failure_) failure_ = Error(error.kind(), text("On {}: {}", node->host, error.what()));
+  } else {
+    callbacks_.on_message(node, std::move(message), std::move(bytes));
+  }
+}
+
+void Fleet::retire(Node& node) {
+  if (std::exchange(node.is_leaving, true)) return;
+  context_.change_pool([&](ResourcePool& pool) { pool.remove_node(node.id); });
+}
+
+void Fleet::lose(std::size_t id) {
+  const NodeHold node = std::move(nodes_.extract(id).mapped());
+  if (by_name_[node->name] == id) by_name_.erase(node->name);
+  node->link.reset();
+  retire(*node);
+  // Before the releases that follow, so that the provider places nothing there again.
+  tell_provider(
+      Value::Map{{"op", "lost"}, {"node", node->name}, {"was_dismissed", node->is_dismissed}});
+  if (!node->is_dismissed && !failure_) {
+    context_.console.notice(text("Node {} was lost.", node->host));
+  }
+  callbacks_.on_lost(*node);
+}
+
+void Fleet::tick(double now, bool was_away, const Shortage& shortage) {
+  if (std::exchange(shortage_, shortage) != shortage) {
+    tell_provider(Value::Map{{"op", "want"},
+                             {"resources", shortage.each.resources.to_value()},
+                             {"ranks", shortage.each.ranks},
+                             {"trials", shortage.trials}});
+  }
+  const bool loses_patience = is_patient_ && !context_.room.is_patient();
+  is_patient_ = is_patient_ && !loses_patience;
+  std::vector<std::size_t> silent;
+  for (const auto& [id, node] : nodes_) {
+    if (loses_patience) node->send(Value::Map{{"op", "hurry"}});
+    if (was_away) node->heard_at = now;
+    if (now - node->heard_at > (is_patient_ ? kSilenceSeconds : kSilenceAtExitSeconds)) {
+      silent.push_back(id);
+    }
+    look_after(node, now, shortage.trials > 0);
+  }
+  for (const std::size_t id : silent) lose(id);
+  check_progress(now, shortage);
+  if (failure_) throw Error(*failure_);
+}
+
+void Fleet::look_after(const NodeHold& node, double now, bool is_wanted) {
+  const bool is_idle = node.use_count() == 1;
+  if (!is_idle || is_wanted) node->used_at = now;
+  if (now - node->used_at > terms_["idle_s"].as_number().value_or(INFINITY)) retire(*node);
+  if (node->is_leaving && is_idle && !std::exchange(node->is_dismissed, true)) {
+    node->send(Value::Map{{"op", "exit"}});
+  }
+}
+
+void Fleet::check_progress(double now, const Shortage& shortage) {
+  obstacle_ = shortage.trials > 0 ? status_ : "";
+  if (!shortage.is_stuck) {
+    stuck_since_.reset();
+    return;
+  }
+  if (!stuck_since_) stuck_since_ = now;
+  const auto staying = static_cast<std::size_t>(
+      std::ranges::count_if(nodes_, [](const auto& each) { return !each.second->is_leaving; }));
+  const bool is_complete =
+      is_settled_ || staying >= terms_["most_nodes"].optional_count().value_or(SIZE_MAX);
+  const double patience =
+      is_complete ? kStuckSeconds : terms_["patience_s"].as_number().value_or(INFINITY);
+  if (now - *stuck_since_ < patience || failure_) return;
+  failure_ = Error(ErrorKind::kRuntime,
+                   text("The next trial needs {}, and the cluster's {} node(s) have no room for "
+                        "that{}. Ask for less, or add nodes, and resume the search.",
+                        describe(shortage.each), std::max(staying, offers_.size()),
+                        is_complete ? "" : text(" after {:g} s of waiting for more", patience)));
+}
+
+void Fleet::dismiss_all() {
+  for (const auto& [id, node] : nodes_) {
+    if (!std::exchange(node->is_dismissed, true)) node->send(Value::Map{{"op", "exit"}});
+  }
+  tell_provider(
+      Value::Map{{"op", "want"}, {"resources", Value::Map()}, {"ranks", 1}, {"trials", 0}});
+}
+
+}  // namespace waypost

@@ -1,0 +1,193 @@
+#include "control/resource_pool.h"
+
+#include <algorithm>
+
+#include "base/fail.h"
+#include "base/json.h"
+
+namespace waypost {
+namespace {
+
+constexpr std::int64_t kMaxGpus = 100'000;
+
+std::int64_t gpu_share(const Resources& each) {
+  return std::min(each.units("GPU"), Resources::kUnit);
+}
+
+}  // namespace
+
+std::string describe(const Demand& demand) {
+  std::vector<std::string> amounts;
+  for (const auto& [name, units] : demand.resources.all_units()) {
+    amounts.push_back(describe_amount(name, units));
+  }
+  return (demand.ranks > 1 ? text("{} ranks of ", demand.ranks) : "") + join(amounts, " and ");
+}
+
+NodeResources::NodeResources(Resources capacity) : capacity_(std::move(capacity)) {
+  const std::int64_t gpus = capacity_.units("GPU") / Resources::kUnit;
+  if (gpus > kMaxGpus || capacity_.units("GPU") % Resources::kUnit != 0) {
+    refuse("num_gpus must be a whole number up to {}.", kMaxGpus);
+  }
+  free_per_gpu_.assign(static_cast<std::size_t>(gpus), Resources::kUnit);
+}
+
+std::int64_t NodeResources::used(const std::string& name) const {
+  const auto found = used_.find(name);
+  return found != used_.end() ? found->second : 0;
+}
+
+std::size_t NodeResources::room_for(const Resources& each) const {
+  std::size_t room = SIZE_MAX;
+  for (const auto& [name, units] : each.all_units()) room = std::min(room, room_in(name, units));
+  return room;
+}
+
+std::size_t NodeResources::room_in(const std::string& name, std::int64_t units) const {
+  if (name != "GPU") return static_cast<std::size_t>((capacity_.units(name) - used(name)) / units);
+  const std::int64_t share = std::min(units, Resources::kUnit);
+  std::int64_t shares = 0;
+  for (const std::int64_t free : free_per_gpu_) shares += free / share;
+  return static_cast<std::size_t>(shares / (units / share));
+}
+
+std::size_t NodeResources::slots_for(const Resources& each) const {
+  return NodeResources(capacity_).room_for(each);
+}
+
+void NodeResources::acquire(const Resources& each, std::vector<std::size_t>& gpus) {
+  for (const auto& [name, units] : each.all_units()) used_[name] += units;
+  const std::int64_t share = gpu_share(each);
+  if (share == 0) return;
+  std::vector<std::size_t> picked;
+  for (std::size_t gpu = 0; gpu < free_per_gpu_.size(); ++gpu) {
+    if (free_per_gpu_[gpu] >= share) picked.push_back(gpu);
+  }
+  // The fullest first, which leaves whole devices for trials that need them.
+  std::ranges::stable_sort(picked, {}, [this](std::size_t gpu) { return free_per_gpu_[gpu]; });
+  picked.resize(static_cast<std::size_t>(each.units("GPU") / share));
+  for (const std::size_t gpu : picked) {
+    free_per_gpu_[gpu] -= share;
+    gpus.push_back(gpu);
+  }
+}
+
+void NodeResources::release(const Resources& each, std::span<const std::size_t> gpus) {
+  for (const auto& [name, units] : each.all_units()) used_[name] -= units;
+  for (const std::size_t gpu : gpus) free_per_gpu_[gpu] += gpu_share(each);
+}
+
+ResourcePool::ResourcePool(Resources machine) : is_cluster_(false), is_settled_(true) {
+  add_node(0, std::move(machine));
+}
+
+void ResourcePool::add_node(std::size_t id, Resources capacity) {
+  capacity_ += nodes_.try_emplace(id, std::move(capacity)).first->second.capacity();
+  known_not_to_fit_.reset();
+}
+
+void ResourcePool::remove_node(std::size_t id) {
+  nodes_.erase(id);
+  capacity_ = {};
+  for (const auto& [other, node] : nodes_) capacity_ += node.capacity();
+}
+
+void ResourcePool::require_room(const Demand& demand) const {
+  if (!is_cluster_) {
+    require_room_on_machine(demand);
+  } else if (slots_for(demand.resources) < demand.ranks) {
+    refuse("The trial needs {}, and the cluster's {} node(s) have no room for that. Ask for less.",
+           describe(demand), nodes_.size());
+  }
+}
+
+void ResourcePool::require_room_on_machine(const Demand& demand) const {
+  for (const auto& [name, units] : demand.resources.all_units()) {
+    if (units <= capacity_.units(name)) continue;
+    std::string declaration = text("resources={{'{}': ...}}", name);
+    if (name == "CPU" || name == "GPU")
+      declaration = name == "CPU" ? "num_cpus=..." : "num_gpus=...";
+    const std::string hint = capacity_.units(name) > 0 || name == "GPU"
+                                 ? ""
+                                 : did_you_mean(name, {"cpu", "gpu", "memory"});
+    refuse(
+        "The trial asks for {} and this machine offers {}, so it can never start.{} Ask for less "
+        "in with_resources, or declare more with waypost.init({}).",
+        describe_amount(name, units), describe_amount(name, capacity_.units(name)), hint,
+        declaration);
+  }
+  if (const std::size_t slots = demand.ranks > 1 ? slots_for(demand.resources) : 1;
+      slots < demand.ranks) {
+    refuse(
+        "The trial needs {} ranks of {}, and this machine holds {}, so rank {} can never start. "
+        "Ask for fewer, give each less in with_resources, or declare more with waypost.init.",
+        demand.ranks, to_json(demand.resources.to_value()), slots, slots);
+  }
+}
+
+std::string ResourcePool::why_not_now(const Demand& demand) const {
+  if (fits(demand)) return {};
+  if (is_cluster_) {
+    return text("needs {}, and {} node(s) have no room for that", describe(demand), nodes_.size());
+  }
+  const NodeResources& machine = nodes_.begin()->second;
+  for (const auto& [name, units] : demand.resources.all_units()) {
+    if (machine.room_in(name, units) >= demand.ranks) continue;
+    return text("needs {}, with {} of {} in use",
+                describe_amount(name, units * static_cast<std::int64_t>(demand.ranks)),
+                describe_amount(name, machine.used(name)),
+                describe_amount(name, capacity_.units(name)));
+  }
+  return {};
+}
+
+std::size_t ResourcePool::slots_for(const Resources& each) const {
+  if (each.all_units().empty()) return SIZE_MAX;
+  std::size_t slots = 0;
+  for (const auto& [id, node] : nodes_) slots += node.slots_for(each);
+  return slots;
+}
+
+bool ResourcePool::fits(const Demand& demand) const {
+  if (demand.ranks == 0 || demand.resources.all_units().empty()) return true;
+  if (known_not_to_fit_ == demand) return false;
+  std::size_t room = 0;
+  for (const auto& [id, node] : nodes_) {
+    room += node.room_for(demand.resources);
+    if (room >= demand.ranks) return true;
+  }
+  known_not_to_fit_ = demand;
+  return false;
+}
+
+Grant ResourcePool::acquire(const Demand& demand) {
+  Grant grant{demand};
+  while (grant.nodes.size() < demand.ranks) {
+    // The first node that holds all the rest, or else the one that holds most.
+    const std::size_t rest = demand.ranks - grant.nodes.size();
+    auto chosen = nodes_.end();
+    std::size_t taken = 0;
+    for (auto each = nodes_.begin(); each != nodes_.end() && taken < rest; ++each) {
+      const std::size_t room = std::min(rest, each->second.room_for(demand.resources));
+      if (room > taken) std::tie(chosen, taken) = std::pair(each, room);
+    }
+    if (taken == 0) refuse("There is no room for {}.", describe(demand));
+    for (; taken > 0; --taken) {
+      chosen->second.acquire(demand.resources, grant.gpus);
+      grant.nodes.push_back(chosen->first);
+    }
+  }
+  return grant;
+}
+
+void ResourcePool::release(const Grant& grant) {
+  known_not_to_fit_.reset();
+  for (std::size_t rank = 0; rank < grant.ranks; ++rank) {
+    const std::size_t each = grant.gpus.size() / grant.ranks;
+    if (const auto node = nodes_.find(grant.nodes[rank]); node != nodes_.end()) {
+      node->second.release(grant.resources, std::span(grant.gpus).subspan(rank * each, each));
+    }
+  }
+}
+
+}  // namespace waypost
