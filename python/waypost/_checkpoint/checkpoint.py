@@ -13,7 +13,7 @@ from typing import Any, TypeVar
 import cloudpickle
 
 from waypost import _buckets, _core
-from waypost._checkpoint import archive, loading
+from waypost._checkpoint import archive, loading, object_refs
 from waypost._checkpoint.archive import FILES_KEY
 from waypost._checkpoint.contents import InMemory, OnDisk, require_directory
 from waypost._checkpoint.load_into import load_into
@@ -37,6 +37,7 @@ class Checkpoint:
     __module__ = "waypost"
 
     _contents: OnDisk | InMemory
+    _origin: object_refs.Origin | None = None
 
     def __init__(self, path: PathLike, filesystem: Any = None) -> None:
         directory = _buckets.stored_path(path, filesystem)
@@ -77,6 +78,14 @@ class Checkpoint:
     def from_bytes(cls, data: bytes | bytearray | memoryview) -> Checkpoint:
         """Read an uncompressed tar of a checkpoint's directory. Nothing is written to disk."""
         return cls._of(InMemory(None, archive.unpack(_as_bytes(data, "Checkpoint.from_bytes"))))
+
+    @classmethod
+    def from_object_ref(cls, ref: Any) -> Checkpoint:
+        """Wait for a dict in Ray's object store, and refer to it. Ray must be running."""
+        data, origin = object_refs.fetch(ref)
+        checkpoint = cls.from_dict(data)
+        checkpoint._origin = origin
+        return checkpoint
 
     @classmethod
     def find(cls, path: PathLike) -> Checkpoint:
@@ -161,6 +170,13 @@ class Checkpoint:
         with self._verified():
             return archive.pack(self._contents.files())
 
+    def to_object_ref(self) -> Any:
+        """A `ray.ObjectRef` to its dict form. Ray must be running."""
+        ray = object_refs.connected_ray("to_object_ref")
+        if self._origin and self._origin.connection == object_refs.connection_of(ray):
+            return self._origin.ref
+        return ray.put(_UnpickledAsDict(self.to_bytes()))
+
     def to_directory(self, path: PathLike | None = None) -> str:
         """Make a verified, writable copy in `path`, or in a new temporary directory.
 
@@ -226,7 +242,7 @@ class Checkpoint:
             text = json.dumps(dict(metadata))
         except (TypeError, ValueError, RecursionError) as error:
             raise UsageError(f"Metadata must be a dict of JSON values: {error}.") from None
-        self._contents.write_file(_core.METADATA_NAME, text.encode())
+        self._write_file(_core.METADATA_NAME, text.encode())
 
     def update_metadata(self, metadata: Mapping[str, Any]) -> None:
         self.set_metadata({**self.get_metadata(), **metadata})
@@ -253,7 +269,7 @@ class Checkpoint:
         except Exception as error:
             raise UsageError(f"The preprocessor cannot be pickled: {error}.") from error
         checksum = _CHECKSUM_MARK + _core.hash_bytes(pickled).encode()
-        self._contents.write_file(_core.PREPROCESSOR_NAME, pickled + checksum)
+        self._write_file(_core.PREPROCESSOR_NAME, pickled + checksum)
 
     def __repr__(self) -> str:
         return f"Checkpoint({self._contents})"
@@ -295,6 +311,10 @@ class Checkpoint:
                 raise UsageError(f"{self} holds files, not a dict. Read it with as_directory().")
             yield reader
 
+    def _write_file(self, name: str, contents: bytes) -> None:
+        self._contents.write_file(name, contents)
+        self._origin = None
+
     def _snapshot(self) -> _core.Reader | None:
         contents = self._contents
         if isinstance(contents, OnDisk) and contents.snapshot and contents.pid == os.getpid():
@@ -307,6 +327,20 @@ class Checkpoint:
         with self._contents.open() as reader:
             has_dict = reader is not None and reader.has_dict()
             return bool(reader and has_dict and _core.PREPROCESSOR_NAME in loading.outline(reader))
+
+
+class _UnpickledAsDict:
+    """Carries a dict as its files, since torch cannot unpickle some dtypes, such as float8."""
+
+    def __init__(self, tar: bytes) -> None:
+        self._tar = tar
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _dict_in, (self._tar,)
+
+
+def _dict_in(tar: bytes) -> dict[Any, Any]:
+    return Checkpoint.from_bytes(tar).to_dict()
 
 
 def _as_bytes(data: Any, taker: str) -> bytes:

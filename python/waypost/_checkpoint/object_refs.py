@@ -1,0 +1,50 @@
+"""A checkpoint's dict form in Ray's object store."""
+
+from collections.abc import Mapping
+from typing import Any, NamedTuple
+
+from waypost._errors import UsageError, WaypostError
+
+
+class Origin(NamedTuple):
+    """The reference that a checkpoint was read from, which ends with its connection to Ray."""
+
+    ref: Any
+    connection: tuple[str, str]
+
+
+def connected_ray(method: str) -> Any:
+    """Ray's own calls would start a cluster if there were none."""
+    try:
+        import ray
+    except ImportError:
+        raise UsageError(
+            f"Checkpoint.{method} needs Ray. Run `pip install ray`, or use the bytes form."
+        ) from None
+    if not ray.is_initialized():
+        raise UsageError(f"Checkpoint.{method} needs a running Ray. Call ray.init() first.")
+    return ray
+
+
+def connection_of(ray: Any) -> tuple[str, str]:
+    context = ray.get_runtime_context()
+    return context.get_node_id(), context.get_worker_id()
+
+
+def fetch(ref: Any) -> tuple[Mapping[Any, Any], Origin]:
+    ray = connected_ray("from_object_ref")
+    if not isinstance(ref, ray.ObjectRef):
+        raise UsageError(
+            f"Checkpoint.from_object_ref takes a ray.ObjectRef, not a {type(ref).__name__}. Ray "
+            "resolves one that is a task's own argument: give that dict to from_dict."
+        )
+    try:
+        data = ray.get(ref)
+    except ray.exceptions.RayError as error:
+        raise WaypostError(f"The checkpoint in {ref} cannot be read: {error}") from error
+    if not isinstance(data, Mapping) or not data:
+        held = "an empty dict" if isinstance(data, Mapping) else f"a {type(data).__name__}"
+        raise UsageError(
+            f"{ref} holds {held}, not a checkpoint's dict. Make it with to_object_ref()."
+        )
+    return data, Origin(ref, connection_of(ray))
