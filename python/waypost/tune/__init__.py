@@ -33,14 +33,13 @@ from waypost.tune.execution.placement_groups import PlacementGroupFactory
 from waypost.tune.trainable import Trainable
 
 if TYPE_CHECKING:
-    from waypost.tune import experiment, logger, schedulers, search, stopper, utils
+    from waypost.tune import experiment, logger, schedulers, search, stopper, syncer, utils
     from waypost.tune._by_name import create_scheduler, create_searcher
     from waypost.tune._configs import (
         CheckpointConfig,
         FailureConfig,
         ResumeConfig,
         RunConfig,
-        SyncConfig,
         TuneConfig,
     )
     from waypost.tune._result import Result
@@ -58,6 +57,7 @@ if TYPE_CHECKING:
     )
     from waypost.tune.registry import register_env, register_trainable
     from waypost.tune.stopper import Stopper
+    from waypost.tune.syncer import SyncConfig, Syncer
 else:
     __getattr__, __dir__ = on_first_use(
         __name__,
@@ -66,10 +66,10 @@ else:
             ".schedulers": "",
             ".search": "",
             ".stopper": "Stopper",
+            ".syncer": "SyncConfig Syncer",
             ".utils": "",
             "._by_name": "create_scheduler create_searcher",
-            "._configs": "CheckpointConfig FailureConfig ResumeConfig RunConfig "
-            "SyncConfig TuneConfig",
+            "._configs": "CheckpointConfig FailureConfig ResumeConfig RunConfig TuneConfig",
             "._result": "Result",
             "._result_grid": "ResultGrid",
             "._run": "run run_experiments",
@@ -101,6 +101,7 @@ __all__ = [
     "RunConfig",
     "Stopper",
     "SyncConfig",
+    "Syncer",
     "Trainable",
     "TuneConfig",
     "TuneContext",
@@ -134,6 +135,7 @@ __all__ = [
     "staging_dir",
     "steps",
     "stopper",
+    "syncer",
     "track",
     "uniform",
     "utils",

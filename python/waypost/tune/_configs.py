@@ -8,6 +8,7 @@ from datetime import timedelta
 from typing import Any
 
 from waypost._errors import UsageError
+from waypost._paths import PathLike, is_local_filesystem
 from waypost._plain import plain_numbers
 from waypost.tune import _checks
 from waypost.tune.callback import Callback
@@ -16,6 +17,7 @@ from waypost.tune.progress_reporter import ProgressReporter
 from waypost.tune.schedulers import TrialScheduler
 from waypost.tune.search import Searcher
 from waypost.tune.stopper import Stopper
+from waypost.tune.syncer import SyncConfig, Syncer
 
 
 @dataclass
@@ -134,19 +136,6 @@ class FailureConfig:
 
 
 @dataclass
-class SyncConfig:
-    """With a bucket, trials' logs and other files are sent every `sync_period` seconds.
-
-    They also go at each checkpoint and at the end. The other settings have no effect.
-    """
-
-    sync_period: float = 300
-    sync_timeout: float = 1800
-    sync_artifacts: bool = False
-    sync_artifacts_on_checkpoint: bool = True
-
-
-@dataclass
 class ResumeConfig:
     """What `tune.run` does with the trials that it finds, by how they stood."""
 
@@ -224,7 +213,7 @@ class RunConfig:
             )
         self._check_code()
         _checks.instance("sync_config", self.sync_config, SyncConfig, "a SyncConfig")
-        _checks.instance("sync_config", self.sync_config, SyncConfig, "a SyncConfig")
+        self._storage_path()
         if self.local_dir is not None:
             raise UsageError("local_dir is gone. Pass that path as storage_path.")
         if self.name is not None and (
@@ -237,13 +226,32 @@ class RunConfig:
             **(self.failure_config or FailureConfig())._settings(),
             "checkpoints": (checkpoints or CheckpointConfig())._settings(),
             "stop": plain_numbers(self.stop) or None if isinstance(self.stop, Mapping) else None,
-            "sync_period_s": max(1.0, float((self.sync_config or SyncConfig()).sync_period)),
+            **(self.sync_config or SyncConfig())._settings(),
             "log_files": self._log_files(),
             "verbose": 1
             if self.verbose is None
             else _checks.whole("verbose", int(self.verbose), 0),
             "chdir": bool(self.chdir) and os.environ.get("RAY_CHDIR_TO_TRIAL_DIR") != "0",
         }
+
+    def _storage_path(self) -> PathLike:
+        sync = self.sync_config or SyncConfig()
+        given, upload_dir = (os.fspath(each or "") for each in (self.storage_path, sync.upload_dir))
+        if isinstance(sync.syncer, Syncer):
+            is_bucket = "://" in given.removeprefix("file://")
+            if is_bucket or not is_local_filesystem(self.storage_filesystem):
+                raise UsageError(
+                    "A Syncer uploads a local experiment. Give a local storage_path and no "
+                    "storage_filesystem, or drop the Syncer to store straight in the bucket."
+                )
+        elif upload_dir:
+            if given and given.rstrip("/") != upload_dir.rstrip("/"):
+                raise UsageError(
+                    "storage_path and upload_dir name two places for the experiment. Give only "
+                    "one. WAYPOST_CACHE_DIR says where a bucket's local files go."
+                )
+            return upload_dir
+        return given or "~/waypost_results"
 
     def _check_code(self) -> None:
         stop = self.stop

@@ -1,5 +1,6 @@
 """A search as the engine is to run it, from what the user asked for."""
 
+import os
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
@@ -11,7 +12,9 @@ from waypost.tune._by_name import create_scheduler, create_searcher
 from waypost.tune._configs import RunConfig, TuneConfig
 from waypost.tune._hosting.callbacks import follows_checkpoints
 from waypost.tune._hosting.user_code import UserCode, is_built_in
+from waypost.tune._syncing.remote import Upload
 from waypost.tune._wrapping import Demand, Runnable, name_of, overrides
+from waypost.tune.callback import Callback
 from waypost.tune.schedulers import (
     ElasticScheduler,
     FIFOScheduler,
@@ -20,6 +23,7 @@ from waypost.tune.schedulers import (
 )
 from waypost.tune.search import BasicVariantGenerator, ConcurrencyLimiter
 from waypost.tune.stopper import CombinedStopper, FunctionStopper, Stopper
+from waypost.tune.syncer import Syncer
 from waypost.tune.trainable import Trainable
 
 _SCHEDULER_HOOKS = (
@@ -44,6 +48,8 @@ class Plan:
     # What to do with the trials that a resume finds, as in ResumeConfig._choices.
     choices: dict[str, bool] = field(default_factory=dict)
     initial_checkpoint: str | None = None
+    # Called after the user's, and not stored.
+    own_callbacks: list[Callback] = field(default_factory=list)
 
 
 def checked_space(space: Any) -> dict[str, Any]:
@@ -66,6 +72,7 @@ def plan_search(
         progress_reporter=run.progress_reporter,
         trial_name_creator=tune.trial_name_creator,
         trial_dirname_creator=tune.trial_dirname_creator,
+        syncer=_upload_of(run, path),
     )
     plan = Plan(path, function, resources, checked_space(space), settings, code, bool(run.resume))
     set_scheduler(plan, tune.scheduler)
@@ -76,6 +83,21 @@ def plan_search(
     settings["wants_result_files"] = any(map(is_built_in, callbacks))
     settings["wait_for_writes"] = any(map(follows_checkpoints, code.callbacks))
     return plan
+
+
+def _upload_of(run: RunConfig, path: str) -> Upload | None:
+    sync = run.sync_config
+    if sync is None or not isinstance(sync.syncer, Syncer):
+        return None
+    upload_dir = os.fspath(sync.upload_dir or "")
+    # It ends in a slash, or in the colon of a remote such as "host:".
+    parent = upload_dir if upload_dir.endswith(("/", ":")) else f"{upload_dir}/"
+    parent += "".join(f"{part}/" for part in (run.name or "").split("/")[:-1])
+    local = os.path.realpath(path) + os.sep
+    remote = os.path.realpath(parent.removeprefix("file://") + os.path.basename(path)) + os.sep
+    if ":" not in parent.removeprefix("file://") and remote.startswith(local):
+        raise UsageError(f"upload_dir leads into the experiment itself, {path}. Choose another.")
+    return Upload(sync.syncer, parent, sync.sync_period, sync.sync_on_checkpoint)
 
 
 def set_scheduler(plan: Plan, given: TrialScheduler | str | None) -> None:

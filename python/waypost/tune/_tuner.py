@@ -14,13 +14,15 @@ from waypost._errors import UsageError, WaypostError
 from waypost._paths import PathLike
 from waypost._space_codec import decode_space, encode_space, tags_in
 from waypost.tune import _checks
-from waypost.tune._configs import RunConfig, SyncConfig, TuneConfig
+from waypost.tune._configs import RunConfig, TuneConfig
 from waypost.tune._hosting.user_code import UserCode
 from waypost.tune._plan import Plan, checked_space, plan_search, set_scheduler
 from waypost.tune._result_grid import ResultGrid
 from waypost.tune._search import run_search
+from waypost.tune._syncing.callback import mirrored
 from waypost.tune._wrapping import Runnable, name_of, taken_apart
 from waypost.tune.schedulers import TrialScheduler
+from waypost.tune.syncer import SyncConfig
 
 
 class Tuner:
@@ -39,9 +41,7 @@ class Tuner:
         run_config = run_config or RunConfig()
         wrapped = taken_apart(trainable)
         function, resources = wrapped.function, wrapped.resources
-        storage = stored_path(
-            run_config.storage_path or "~/waypost_results", run_config.storage_filesystem
-        )
+        storage = stored_path(run_config._storage_path(), run_config.storage_filesystem)
         self._unnamed = run_config.name is None
         self._results: ResultGrid | None = None
         self._plan = plan_search(
@@ -84,8 +84,7 @@ class Tuner:
         wrapped = taken_apart(trainable)
         function, resources = wrapped.function, wrapped.resources
         stored = _core.Results.read(path)
-        settings = stored.settings()
-        settings.setdefault("sync_period_s", SyncConfig().sync_period)
+        settings = SyncConfig()._settings() | stored.settings()
         settings["workers"] = wrapped.workers or settings.get("workers")
         plan = Plan(
             path=path,
@@ -117,7 +116,7 @@ class Tuner:
             plan = dataclasses.replace(plan, path=plan.path + suffix)
         if plan.choices:
             _complete_restored(plan)
-        self._results = run_search(plan)
+        self._results = _run_and_upload(plan)
         if plan.settings["raise_failure"] and (error := self._results._first_new_error()):
             raise error
         return self._results
@@ -127,6 +126,13 @@ class Tuner:
         if self._results is None:
             raise WaypostError("There are no results yet. Call fit() first.")
         return self._results
+
+
+def _run_and_upload(plan: Plan) -> ResultGrid:
+    if plan.code.syncer is None:
+        return run_search(plan)
+    with mirrored(plan.code.syncer, plan.path, plan.resume) as callback:
+        return run_search(dataclasses.replace(plan, own_callbacks=[callback]))
 
 
 def _complete_restored(plan: Plan) -> None:

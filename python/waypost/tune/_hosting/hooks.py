@@ -1,5 +1,6 @@
 """The Python functions that the engine calls during one run."""
 
+import dataclasses
 import os
 from collections.abc import Callable
 from typing import Any
@@ -55,7 +56,8 @@ class Hooks:
             "resize": code.resizer is not None,
             "suggest": code.search_alg is not None,
         }
-        wanted["listen"] = any(wanted.values()) or bool(code.callbacks or code.progress_reporter)
+        is_followed = bool(code.callbacks or plan.own_callbacks or code.progress_reporter)
+        wanted["listen"] = any(wanted.values()) or is_followed
         wanted["name_trial"] = bool(code.trial_name_creator or code.trial_dirname_creator)
         return hooks | {name: self._of_host(name) for name in wanted if wanted[name]}
 
@@ -91,7 +93,9 @@ class Hooks:
         if plan.code.names():
             if self._is_fresh or not plan.resume:
                 user_code.store(self._pickled, plan.path)
-            self.host = Host(plan.code, plan.path, plan.space or {}, settings, self._warn)
+            callbacks = [*plan.code.callbacks, *plan.own_callbacks]
+            code = dataclasses.replace(plan.code, callbacks=callbacks)
+            self.host = Host(code, plan.path, plan.space or {}, settings, self._warn)
         target = os.path.join(plan.path, INITIAL_CHECKPOINT)
         if settings.get("restore") and not os.path.isdir(target):
             if self._initial is None:

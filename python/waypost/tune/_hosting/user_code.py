@@ -13,6 +13,7 @@ import cloudpickle
 
 from waypost import _core
 from waypost._errors import UsageError
+from waypost.tune._syncing.remote import Upload
 from waypost.tune.callback import Callback
 from waypost.tune.experiment.trial import Trial
 from waypost.tune.progress_reporter import ProgressReporter
@@ -36,6 +37,7 @@ class UserCode:
     progress_reporter: ProgressReporter | None = None
     trial_name_creator: Callable[[Trial], str] | None = None
     trial_dirname_creator: Callable[[Trial], str] | None = None
+    syncer: Upload | None = None
 
     def names(self) -> list[str]:
         return [name for name, part in vars(self).items() if part is not None and part != []]
