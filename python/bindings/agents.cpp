@@ -20,6 +20,7 @@ TemplateProgram template_program(const Value& options) {
 }
 
 void bind_agents(nb::module_& module) {
+  module.attr("STAGING_NAME") = to_str(kStagingName);
   module.def("describe_machine", [](nb::handle declared) {
     const Machine machine(to_value(declared));
     return to_python(Value::Map{{"host", host_name()},

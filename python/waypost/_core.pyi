@@ -10,6 +10,7 @@ MAX_NESTING: int
 CHANNEL_DESCRIPTOR: int
 PAYLOAD_DESCRIPTOR: int
 MANIFEST_NAME: str
+STAGING_NAME: str
 METADATA_NAME: str
 PREPROCESSOR_NAME: str
 
@@ -147,6 +148,12 @@ def learning_rate_factor(rule: str, scale: float, gain: float, warm_ups: float, 
 def next_batching(
     profile: dict[str, Any], nodes: int, ranks: int, local: int, extra_passes: int, /
 ) -> tuple[int, int]: ...
+def describe_machine(declared: dict[str, float], /) -> dict[str, Any]: ...
+
+class AgentServer:
+    def __init__(self, options: dict[str, Any], /) -> None: ...
+    def run(self) -> None: ...
+    def leave(self) -> None: ...
 
 class Running:
     def __init__(

@@ -1,6 +1,7 @@
 #include "run/experiment.h"
 
 #include "base/machine.h"
+#include "base/threads.h"
 #include "run/inbox.h"
 #include "run/recovery.h"
 

@@ -29,7 +29,7 @@ void serve_inbox_as_owner(const ExperimentDirectory& directory, const ClaimOptio
   const auto sync = [&] { journal->make_durable(); };
   Store store(directory.fs(), system_clock(), directory.path(), {sync, sync});
   if (directory.bucket() != nullptr) store.mirror_to(*directory.bucket(), UINT64_MAX);
-  Controller controller({}, {});
+  Controller controller(Resources(), {});
   journal->replay([&](Value record) {
     decode_facts(std::move(record), [&](const Fact& fact) { controller.replay(fact); });
   });

@@ -9,17 +9,21 @@ import boto3
 import pytest
 
 import waypost
+from clusters import free_port
 from faulty_proxy import FaultyProxy
 
 KEY, SECRET = "testing-key", "testing-secret-of-some-length"
 
 
+@pytest.fixture(scope="session", autouse=True)
+def only_loopback():
+    if [name for _, name in socket.if_nameindex() if name.startswith(("eth", "en", "wl"))]:
+        pytest.exit("Ray and cloud clients may call outside addresses. Run: make test-cluster")
+
+
 @pytest.fixture(scope="session")
 def server(tmp_path_factory):
-    if [name for _, name in socket.if_nameindex() if name.startswith(("eth", "en", "wl"))]:
-        pytest.exit("Cloud clients may call outside addresses. Run: make test-cluster")
-    with socket.create_server(("127.0.0.1", 0)) as probe:
-        port = probe.getsockname()[1]
+    port = free_port()
     settings = {"MINIO_ROOT_USER": KEY, "MINIO_ROOT_PASSWORD": SECRET, "MINIO_UPDATE": "off"}
     data = tmp_path_factory.mktemp("minio")
     process = subprocess.Popen(
@@ -51,17 +55,25 @@ def s3(server):
     )
 
 
-@pytest.fixture(autouse=True)
-def proxy(server, monkeypatch, tmp_path):
-    with FaultyProxy(server) as running:
-        monkeypatch.setenv("AWS_ENDPOINT_URL", f"http://127.0.0.1:{running.port}")
-        monkeypatch.setenv("AWS_ACCESS_KEY_ID", KEY)
-        monkeypatch.setenv("AWS_SECRET_ACCESS_KEY", SECRET)
-        monkeypatch.setenv("AWS_REGION", "us-east-1")
-        monkeypatch.setenv("WAYPOST_CACHE_DIR", str(tmp_path / "cache"))
-        waypost.init(num_cpus=2)
+@pytest.fixture(scope="session")
+def endpoint(server):
+    """One for all tests, since a cluster's nodes keep the environment that they started with."""
+    with FaultyProxy(server) as running, pytest.MonkeyPatch.context() as patch:
+        patch.setenv("AWS_ENDPOINT_URL", f"http://127.0.0.1:{running.port}")
+        patch.setenv("AWS_ACCESS_KEY_ID", KEY)
+        patch.setenv("AWS_SECRET_ACCESS_KEY", SECRET)
+        patch.setenv("AWS_REGION", "us-east-1")
+        patch.setenv("PYTHONPATH", os.path.dirname(__file__), prepend=os.pathsep)
         yield running
-        waypost.shutdown()
+
+
+@pytest.fixture(autouse=True)
+def proxy(endpoint, monkeypatch, tmp_path):
+    endpoint.reset()
+    monkeypatch.setenv("WAYPOST_CACHE_DIR", str(tmp_path / "cache"))
+    waypost.init(num_cpus=2)
+    yield endpoint
+    waypost.shutdown()
 
 
 @pytest.fixture

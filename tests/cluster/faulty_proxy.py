@@ -16,6 +16,9 @@ class FaultyProxy(http.server.ThreadingHTTPServer):
     def __init__(self, server_port):
         super().__init__(("127.0.0.1", 0), Handler)
         self.port, self.upstream = self.server_address[1], server_port
+        self.reset()
+
+    def reset(self):
         # Takes a request, and gives "503", "reset", "lose reply", "delay" or None.
         self.fault = lambda request: None
         self.passed = []

@@ -16,8 +16,7 @@ def start_ray():
 
 
 @pytest.fixture(scope="module")
-def object_store(server):
-    """Asks for `server`, which refuses to run where Ray could reach outside addresses."""
+def object_store():
     start_ray()
     yield
     ray.shutdown()

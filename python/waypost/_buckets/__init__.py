@@ -21,6 +21,10 @@ _DEFAULT_CACHE_BYTES = 20 << 30
 _filesystems: dict[str, tuple[Any, str]] = {}
 
 
+# A path's parts below the cache's root, and its entry in _filesystems if it has one.
+Place = tuple[list[str], tuple[Any, str] | None]
+
+
 def cache_root() -> str:
     usual = os.path.join(os.environ.get("XDG_CACHE_HOME") or "~/.cache", "waypost")
     return os.path.join(local_path(os.environ.get("WAYPOST_CACHE_DIR") or usual), "buckets")
@@ -71,6 +75,19 @@ def _place_of(path: str) -> list[str] | None:
     root = cache_root() + os.sep
     parts = path.removeprefix(root).split(os.sep) if path.startswith(root) else []
     return parts if len(parts) > 1 else None
+
+
+def place_for_nodes(path: str) -> Place | None:
+    """For `path_here` on another machine."""
+    parts = _place_of(path)
+    return (parts, _filesystems.get(parts[0])) if parts else None
+
+
+def path_here(place: Place) -> str:
+    parts, filesystem = place
+    if filesystem:
+        _filesystems[parts[0]] = filesystem
+    return os.path.join(cache_root(), *parts)
 
 
 def is_cached(path: str) -> bool:

@@ -8,7 +8,7 @@ from typing import Any
 
 from waypost import _core, _ranks
 
-_ADDRESS = "127.0.0.1"
+_INTERFACES = ("GLOO_SOCKET_IFNAME", "NCCL_SOCKET_IFNAME")
 _PULSE_SECONDS = 0.5
 _LIBRARIES = (os.path.dirname(os.path.dirname(__file__)), os.path.dirname(os.__file__))
 _WAITS_FOR_PEERS = ("/torch/distributed/", "/torch/autograd/", "/torch/nn/parallel/")
@@ -19,6 +19,12 @@ _LOST_PEER = (
     "Failed to recv",
     "remote process exited",
 )
+
+
+def node_of(start: dict[str, Any]) -> dict[str, Any]:
+    """This node's place among those of the trial."""
+    alone = {"rank": 0, "nodes": 1, "first_rank": 0, "first_address": "127.0.0.1"}
+    return start.get("node") or {**alone, "ranks": start.get("ranks", 1)}
 
 
 class Group:
@@ -32,15 +38,22 @@ class Group:
         self._pulse = threading.Thread(
             target=self._send_pulses, args=[threading.get_ident()], daemon=True
         )
-        port, has_store = client.gather("has started", self._host() if self._rank == 0 else None)[0]
-        for name in ("GLOO_SOCKET_IFNAME", "NCCL_SOCKET_IFNAME"):
-            os.environ.setdefault(name, "lo")
+        node = node_of(start)
+        address = node["first_address"]
+        hosting = self._host(address) if self._rank == 0 else None
+        port, has_store = client.gather("has started", hosting)[0]
+        self._own_interfaces = [
+            name for name in _INTERFACES if address.startswith("127.") and name not in os.environ
+        ]
         variables = {
-            **dict.fromkeys(("RANK", "LOCAL_RANK", "ROLE_RANK"), self._rank),
-            **dict.fromkeys(("WORLD_SIZE", "LOCAL_WORLD_SIZE", "ROLE_WORLD_SIZE"), self._ranks),
-            "GROUP_RANK": 0,
-            "GROUP_WORLD_SIZE": 1,
-            "MASTER_ADDR": _ADDRESS,
+            **dict.fromkeys(self._own_interfaces, "lo"),
+            **dict.fromkeys(("RANK", "ROLE_RANK"), self._rank),
+            **dict.fromkeys(("WORLD_SIZE", "ROLE_WORLD_SIZE"), self._ranks),
+            "LOCAL_RANK": self._rank - node["first_rank"],
+            "LOCAL_WORLD_SIZE": node["ranks"],
+            "GROUP_RANK": node["rank"],
+            "GROUP_WORLD_SIZE": node["nodes"],
+            "MASTER_ADDR": address,
             "MASTER_PORT": port,
             "TORCHELASTIC_RUN_ID": start["trial"],
             "TORCHELASTIC_RESTART_COUNT": start.get("rescale_count", 0),
@@ -59,6 +72,8 @@ class Group:
         if self._pulse.is_alive():
             self._pulse.join()
         _ranks.of_trial = None
+        for name in self._own_interfaces:
+            os.environ.pop(name, None)
         if stays and (distributed := _ranks.distributed()):
             distributed.destroy_process_group()
             if "torch.distributed.tensor" in sys.modules:
@@ -67,18 +82,18 @@ class Group:
                 # It holds on to meshes, and so to the process groups that have just ended.
                 getattr(debug, "_clear_sharding_prop_cache", bool)()
 
-    def _host(self) -> tuple[int, bool]:
+    def _host(self, address: str) -> tuple[int, bool]:
         """A rank that comes before torch's store listens would back off for half a second."""
         import socket
 
         self._rendezvous = reserved = socket.socket()
         reserved.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
-        reserved.bind((_ADDRESS, 0))
+        reserved.bind((address, 0))
         port: int = reserved.getsockname()[1]
         store = getattr(sys.modules.get("torch.distributed"), "TCPStore", None)
         if store:
             self._rendezvous = store(
-                _ADDRESS,
+                address,
                 port,
                 is_master=True,
                 wait_for_workers=False,

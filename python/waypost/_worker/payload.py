@@ -39,15 +39,18 @@ class Payload:
     bundles: Any = None  # A PlacementGroupFactory, if all trials have the same.
 
 
+def search_path() -> list[str]:
+    return [os.path.abspath(entry) for entry in sys.path if isinstance(entry, str)]
+
+
 def launch_command(role: str, *arguments: str) -> list[str]:
     """Starts an interpreter that sees this one's modules, without running the user's script."""
-    search_path = [os.path.abspath(entry) for entry in sys.path if isinstance(entry, str)]
     program = (
         "import sys; sys.path[:] = sys.argv[3:]; "
         "from waypost._worker.main import main; main(*sys.argv[1:3])"
     )
     flags = ["-O"] * sys.flags.optimize
-    return [sys.executable, *flags, "-c", program, role, "".join(arguments), *search_path]
+    return [sys.executable, *flags, "-c", program, role, "".join(arguments), *search_path()]
 
 
 @contextlib.contextmanager

@@ -33,7 +33,16 @@ from waypost.tune.execution.placement_groups import PlacementGroupFactory
 from waypost.tune.trainable import Trainable
 
 if TYPE_CHECKING:
-    from waypost.tune import experiment, logger, schedulers, search, stopper, syncer, utils
+    from waypost.tune import (
+        executors,
+        experiment,
+        logger,
+        schedulers,
+        search,
+        stopper,
+        syncer,
+        utils,
+    )
     from waypost.tune._by_name import create_scheduler, create_searcher
     from waypost.tune._configs import (
         CheckpointConfig,
@@ -62,6 +71,7 @@ else:
     __getattr__, __dir__ = on_first_use(
         __name__,
         {
+            ".executors": "",
             ".logger": "",
             ".schedulers": "",
             ".search": "",
@@ -110,6 +120,7 @@ __all__ = [
     "choice",
     "create_scheduler",
     "create_searcher",
+    "executors",
     "experiment",
     "get_checkpoint",
     "get_context",

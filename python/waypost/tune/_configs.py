@@ -12,6 +12,7 @@ from waypost._paths import PathLike, is_local_filesystem
 from waypost._plain import plain_numbers
 from waypost.tune import _checks
 from waypost.tune.callback import Callback
+from waypost.tune.executors import RayExecutor, SlurmExecutor, _chosen
 from waypost.tune.experiment.trial import Trial
 from waypost.tune.progress_reporter import ProgressReporter
 from waypost.tune.schedulers import TrialScheduler
@@ -27,7 +28,8 @@ class TuneConfig:
     There are `num_samples` trials for each point of the grid; -1 means no limit. `reuse_actors`
     runs trial after trial in one process. Without a `seed`, one is drawn and stored.
     After `time_budget_s`, counted over all runs, the trials save and the search ends. A trial that
-    reports nothing for `trial_timeout_s` is killed and fails.
+    reports nothing for `trial_timeout_s` is killed and fails. `executor` is where trials run:
+    "local", "ray", "slurm" or one of `tune.executors`.
     """
 
     mode: str | None = None
@@ -43,6 +45,7 @@ class TuneConfig:
     _: KW_ONLY
     seed: int | None = None
     trial_timeout_s: float | timedelta | None = None
+    executor: str | RayExecutor | SlurmExecutor | None = None
 
     def __post_init__(self) -> None:
         self._settings()
@@ -56,6 +59,7 @@ class TuneConfig:
         _checks.instance("search_alg", self.search_alg, Searcher | str, "one such as TPESearch()")
         for name in ("trial_name_creator", "trial_dirname_creator"):
             _checks.instance(name, getattr(self, name), Callable, "a function of a trial")
+        _chosen(self.executor)
         limit = _checks.whole_or_none("max_concurrent_trials", self.max_concurrent_trials, 0)
         return {
             "metric": self.metric,

@@ -11,6 +11,7 @@ from waypost._checkpoint import Checkpoint
 from waypost._errors import UsageError
 from waypost._staging import removed_unless_taken
 from waypost._worker import session
+from waypost._worker.group import node_of
 from waypost.tune import _checks
 from waypost.tune.execution.placement_groups import PlacementGroupFactory
 
@@ -98,11 +99,14 @@ class TuneContext:
     def get_world_size(self) -> int:
         return int(self._start().get("ranks", 1))
 
-    get_local_rank = get_world_rank
-    get_local_world_size = get_world_size
+    def get_local_rank(self) -> int:
+        return self.get_world_rank() - int(node_of(self._start())["first_rank"])
+
+    def get_local_world_size(self) -> int:
+        return int(node_of(self._start())["ranks"])
 
     def get_node_rank(self) -> int:
-        return 0
+        return int(node_of(self._start())["rank"])
 
     @property
     def rescale_count(self) -> int:

@@ -34,20 +34,21 @@ class Interrupts:
 
     def __init__(self) -> None:
         self.received: list[int] = []
-        self._replaced: list[signal.Signals] = []
+        self._replaced: dict[int, Any] = {}
         self._in_hook = False
 
     def __enter__(self) -> "Interrupts":
         if threading.current_thread() is threading.main_thread():
             for number, default in _DEFAULT_HANDLERS.items():
-                if signal.getsignal(number) == default:
-                    signal.signal(number, self._note)
-                    self._replaced.append(number)
+                handler = signal.getsignal(number)
+                # ray.init sets one that only exits.
+                if handler == default or str(getattr(handler, "__module__", "")).startswith("ray."):
+                    self._replaced[number] = signal.signal(number, self._note)
         return self
 
     def __exit__(self, *exception: object) -> None:
-        for number in self._replaced:
-            signal.signal(number, _DEFAULT_HANDLERS[number])  # type: ignore[arg-type]
+        for number, handler in self._replaced.items():
+            signal.signal(number, handler)
 
     def _note(self, number: int, frame: Any) -> None:
         self.received.append(number)

@@ -48,6 +48,7 @@ class Plan:
     # What to do with the trials that a resume finds, as in ResumeConfig._choices.
     choices: dict[str, bool] = field(default_factory=dict)
     initial_checkpoint: str | None = None
+    executor: Any = None  # As in TuneConfig.
     # Called after the user's, and not stored.
     own_callbacks: list[Callback] = field(default_factory=list)
 
@@ -75,6 +76,7 @@ def plan_search(
         syncer=_upload_of(run, path),
     )
     plan = Plan(path, function, resources, checked_space(space), settings, code, bool(run.resume))
+    plan.executor = tune.executor
     set_scheduler(plan, tune.scheduler)
     _set_searcher(plan, tune.search_alg)
     _set_saving(plan, run)

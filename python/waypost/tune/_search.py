@@ -2,6 +2,7 @@
 
 import contextlib
 import os
+import signal
 import sys
 import threading
 import time
@@ -12,8 +13,6 @@ from waypost._display import open_display
 from waypost._display.base import Display
 from waypost._display.summary import print_summary
 from waypost._errors import UsageError
-from waypost._machine import declared_resources
-from waypost._paths import local_path
 from waypost._space_codec import tags_in
 from waypost._worker import payload
 from waypost.tune._configs import ResumeConfig
@@ -22,6 +21,7 @@ from waypost.tune._in_trial import steps
 from waypost.tune._interrupts import Interrupts, die_unless_interactive, exit_deadline_s
 from waypost.tune._plan import Plan
 from waypost.tune._result_grid import ResultGrid
+from waypost.tune._venue import Venue
 from waypost.tune._wrapping import plain_demand
 from waypost.tune.execution.placement_groups import PlacementGroupFactory
 from waypost.tune.schedulers._replay import write_policies
@@ -45,15 +45,18 @@ def run_search(plan: Plan) -> ResultGrid:
     began = time.monotonic()
     verbose, interrupts = plan.settings["verbose"], Interrupts()
     shown = {**plan.settings, "verbose": 0 if plan.code.progress_reporter else verbose}
+    venue = Venue(plan.executor)
+    plan.resume = plan.resume or venue.is_requeued_job
     with (
         open_display(_buckets.shown_path(plan.path), shown) as display,
         _noted_as_running(plan.path),
+        contextlib.closing(venue),
     ):
         with contextlib.closing(Hooks(plan, display.warn_once)) as hooks:
             by_name = {name: interrupts.allowed_in(hook) for name, hook in hooks.by_name().items()}
-            running = _start(plan, by_name, display.warn_once)
+            running = _start(plan, venue, by_name, display.warn_once)
         with interrupts:
-            _follow(running, display, interrupts, _how_to_continue(plan))
+            _follow(running, venue, display, interrupts, _how_to_continue(plan))
         display.update(running.progress())
     if interrupts.is_urgent():
         interrupts.take_effect()
@@ -64,6 +67,8 @@ def run_search(plan: Plan) -> ResultGrid:
         if hooks.host:
             hooks.host.finish(went_well=results is not None)
     if interrupts.received:
+        if interrupts.received[0] == signal.SIGUSR1:
+            venue.after_running_out_of_time()
         interrupts.take_effect()
     if plan.settings["scheduler"].get("log_config"):
         write_policies(results, plan.path)
@@ -91,11 +96,15 @@ def _noted_as_running(path: str) -> Iterator[None]:
         _running.remove(entry)
 
 
-def _follow(running: _core.Running, display: Display, interrupts: Interrupts, hint: str) -> None:
+def _follow(
+    running: _core.Running, venue: Venue, display: Display, interrupts: Interrupts, hint: str
+) -> None:
     try:
         draining = False
         while not running.wait(_REFRESH_SECONDS):
             display.update(running.progress())
+            if venue.is_out_of_time and not interrupts.received:
+                interrupts.received.append(signal.SIGUSR1)
             if interrupts.is_urgent():
                 running.halt()
                 if not running.wait(_URGENT_SECONDS):
@@ -118,7 +127,9 @@ def _how_to_continue(plan: Plan) -> str:
     return f"To continue: Tuner.restore({_buckets.shown_path(plan.path)!r}, trainable).fit()"
 
 
-def _start(plan: Plan, hooks: dict[str, Hook], on_wait: Callable[[str], None]) -> _core.Running:
+def _start(
+    plan: Plan, venue: Venue, hooks: dict[str, Hook], on_wait: Callable[[str], None]
+) -> _core.Running:
     resources = plan.resources
     settings = {
         **plan.settings,
@@ -139,9 +150,6 @@ def _start(plan: Plan, hooks: dict[str, Hook], on_wait: Callable[[str], None]) -
         starts_from_checkpoint=bool(settings.get("restore")),
         bundles=resources if isinstance(resources, PlacementGroupFactory) else None,
     )
-    environment = {**os.environ, "TUNE_ORIG_WORKING_DIR": os.getcwd()}
-    if cache := environment.get("WAYPOST_CACHE_DIR"):
-        environment["WAYPOST_CACHE_DIR"] = local_path(cache)  # Trials run elsewhere.
     files_are_off = os.environ.get("TUNE_DISABLE_AUTO_CALLBACK_LOGGERS") == "1"
     with payload.stored(for_workers) as descriptor:
         options = {
@@ -152,9 +160,8 @@ def _start(plan: Plan, hooks: dict[str, Hook], on_wait: Callable[[str], None]) -
             **(plan.choices or ResumeConfig()._choices()),
             "fresh_seed": _random_state.seed_from_numpy() if settings["seed"] is None else None,
             "result_files": not files_are_off or bool(settings.get("wants_result_files")),
-            "capacity": declared_resources(),
-            "command": payload.launch_command("template"),
-            "environment": [f"{name}={value}" for name, value in environment.items()],
-            "payload": descriptor,
+            **venue.open(descriptor),
         }
-        return _core.Running(options, hooks, on_wait)
+        running = _core.Running(options, hooks, on_wait)
+        venue.start(plan.path, settings, descriptor)
+        return running

@@ -71,6 +71,7 @@ class Tuner:
         storage_filesystem: Any = None,
         *,
         scheduler: TrialScheduler | None = None,
+        executor: Any = None,
     ) -> Tuner:
         """Continue the experiment in `path`, with its stored settings.
 
@@ -78,7 +79,8 @@ class Tuner:
         is off. Failed ones stay so, unless `resume_errored` continues them or `restart_errored`
         runs them from the start. `param_space` is needed if it holds objects or `sample_from`,
         and then `scheduler` too if that draws values which the space lacks. `fit` unpickles the
-        callbacks and policies that the experiment had in Python.
+        callbacks and policies that the experiment had in Python. `executor` is as in TuneConfig,
+        and is not stored.
         """
         path = stored_path(path, storage_filesystem)
         wrapped = taken_apart(trainable)
@@ -94,6 +96,7 @@ class Tuner:
             settings=settings,
             code=UserCode(),
             resume=True,
+            executor=executor,
             choices={
                 "resume_unfinished": bool(resume_unfinished),
                 "resume_errored": bool(resume_errored),
@@ -112,6 +115,8 @@ class Tuner:
         """Run the search to its end. A trial that fails does not make this raise."""
         plan = self._plan
         if self._unnamed:
+            if getattr(plan.executor, "requeue", False):
+                raise UsageError("requeue=True needs a name, by which the next run finds this one.")
             suffix = f"_{time.strftime('%Y-%m-%d_%H-%M-%S')}_{os.urandom(2).hex()}"
             plan = dataclasses.replace(plan, path=plan.path + suffix)
         if plan.choices:

@@ -1,0 +1,1 @@
+"""Adapters that bring the engine nodes from Ray and Slurm."""

@@ -1,0 +1,117 @@
+"""What a node does to become an agent of a search."""
+
+import contextlib
+import fcntl
+import os
+import shutil
+import socket
+import sys
+import tempfile
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any
+
+from waypost import _buckets, _core
+from waypost._errors import WaypostError
+from waypost._worker import payload
+
+# Those that the engine reads on a node.
+_SETTINGS = (
+    "checkpoints",
+    "class",
+    "restore",
+    "reuse_actors",
+    "sync_files",
+    "sync_on_checkpoint",
+    "sync_period_s",
+    "trial_timeout_s",
+    "workers",
+)
+_FORWARDED_PREFIXES = ("TUNE_", "WAYPOST_EXIT_")
+
+
+@dataclass
+class Setup:
+    """What every agent is told."""
+
+    version: str
+    settings: dict[str, Any]
+    path: str
+    probe: str | None  # A node that sees this file shares the experiment's directory.
+    place: _buckets.Place | None
+    cache_bytes: int
+    variables: dict[str, str]
+    search_path: list[str]
+
+    @classmethod
+    def of(cls, path: str, settings: dict[str, Any], may_share: bool) -> "Setup":
+        place, probe = _buckets.place_for_nodes(path), None
+        if may_share and place is None:
+            # The engine sweeps this directory when it ends.
+            os.makedirs(staging := os.path.join(path, _core.STAGING_NAME), exist_ok=True)
+            os.mkdir(probe := os.path.join(staging, f"probe-{os.urandom(8).hex()}"))
+        variables = {k: v for k, v in os.environ.items() if k.startswith(_FORWARDED_PREFIXES)}
+        return cls(
+            version=_core.VERSION,
+            settings={key: settings.get(key) for key in _SETTINGS},
+            path=path,
+            probe=probe,
+            place=place,
+            cache_bytes=_buckets.cache_bytes(),
+            variables={**variables, "TUNE_ORIG_WORKING_DIR": os.getcwd()},
+            search_path=payload.search_path(),
+        )
+
+
+@contextlib.contextmanager
+def opened(setup: Setup, trainable: int, stream: tuple[int, int]) -> Iterator[_core.AgentServer]:
+    """`trainable` is the payload's descriptor, and `stream` has the input's and the output's."""
+    if setup.version != _core.VERSION:
+        raise WaypostError(
+            f"This node has Waypost {_core.VERSION}, and the driver {setup.version}. "
+            "Install the same on both."
+        )
+    sys.path += [entry for entry in setup.search_path if entry not in sys.path]
+    is_shared = setup.probe is not None and os.path.exists(setup.probe)
+    with contextlib.ExitStack() as stack:
+        path = setup.path
+        if not is_shared:
+            cache = os.environ["WAYPOST_CACHE_DIR"] = stack.enter_context(_own_cache())
+            name = os.path.basename(path)
+            path = _buckets.path_here(setup.place) if setup.place else os.path.join(cache, name)
+        environment = {**os.environ, **setup.variables}
+        yield _core.AgentServer(
+            {
+                "input": stream[0],
+                "output": stream[1],
+                "settings": setup.settings,
+                "path": path,
+                "is_shared": is_shared,
+                "cache_bytes": setup.cache_bytes,
+                "command": payload.launch_command("template"),
+                "environment": [f"{name}={value}" for name, value in environment.items()],
+                "payload": trainable,
+            }
+        )
+
+
+@contextlib.contextmanager
+def _own_cache() -> Iterator[str]:
+    """One for each agent, since a home directory is often shared with other nodes."""
+    parent = os.path.join(os.path.dirname(_buckets.cache_root()), "agents", socket.gethostname())
+    os.makedirs(parent, exist_ok=True)
+    # A directory is in use while its lock is held. Where locks fail, none is swept.
+    for name in os.listdir(parent):
+        lock = os.path.join(parent, name, "lock")
+        with contextlib.suppress(OSError), open(lock, "r+") as file:
+            fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            shutil.rmtree(os.path.dirname(lock), ignore_errors=True)
+    own = tempfile.mkdtemp(prefix="", dir=parent)
+    try:
+        with open(os.path.join(own, "new-lock"), "w") as file:
+            with contextlib.suppress(OSError):
+                fcntl.flock(file, fcntl.LOCK_EX)
+                os.rename(file.name, os.path.join(own, "lock"))
+            yield os.path.join(own, "cache")
+    finally:
+        shutil.rmtree(own, ignore_errors=True)

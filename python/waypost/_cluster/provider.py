@@ -1,0 +1,105 @@
+"""The conversation between the engine and a cluster. src/cluster/fleet.cpp is the other end.
+
+The engine says:
+  want     resources, ranks, trials   That many more trials would start if there were room.
+  place    ticket, resources, ranks   Only to a provider that `places`, as is the next.
+  release  ticket
+  leaving  node                       Its agent has been told that its time is up.
+  lost     node, was_dismissed        Its agent has gone.
+
+The provider says:
+  agent    node, host, address, gpus, descriptor, and resources unless they are offered apart
+  offer    node, resources            Room that needs no agent yet; `withdraw` takes it back.
+  placed   ticket, seats              A node and its gpus for each rank.
+  terms    most_nodes, patience_s, idle_s
+  settled                             No more nodes will come.
+  status, notice, fail   text         What it waits for; news; why the search must end.
+"""
+
+import abc
+import asyncio
+import contextlib
+import json
+import os
+import socket
+import threading
+import traceback
+from collections.abc import Coroutine
+from typing import Any, BinaryIO
+
+from waypost._cluster.agent import Setup
+
+
+class Provider(abc.ABC):
+    """Runs on a thread of its own, from `start` to `close`."""
+
+    places = False
+    # Set once the job that this process is in is about to end.
+    is_out_of_time = False
+
+    def __init__(self) -> None:
+        self.engine_socket, self._socket = socket.socketpair()
+        self._thread = threading.Thread(target=self._run, name="waypost-cluster", daemon=True)
+        self._tasks: set[asyncio.Task[None]] = set()
+
+    def start(self, setup: Setup, payload_descriptor: int) -> None:
+        """Call it once the engine has its own copy of `engine_socket`."""
+        self.engine_socket.close()
+        self._setup = setup
+        self._payload: BinaryIO = open(os.dup(payload_descriptor), "rb")  # noqa: SIM115
+        self._thread.start()
+
+    def close(self) -> None:
+        """Gives back all that it holds of the cluster."""
+        self.engine_socket.close()
+        if self._thread.ident is not None:
+            with contextlib.suppress(OSError):
+                self._socket.shutdown(socket.SHUT_RD)
+            self._thread.join()
+            self._payload.close()
+        self._socket.close()
+
+    def after_running_out_of_time(self) -> None:  # noqa: B027
+        """The trials are saved by now."""
+
+    @abc.abstractmethod
+    async def _open(self) -> None: ...
+    @abc.abstractmethod
+    def _hear(self, op: str, message: dict[str, Any]) -> None: ...
+    @abc.abstractmethod
+    async def _give_back(self) -> None: ...
+
+    def _say(self, op: str, **fields: Any) -> None:
+        if not self._writer.is_closing():
+            self._writer.write(json.dumps({"op": op, **fields}).encode() + b"\n")
+
+    def _spawn(self, work: Coroutine[Any, Any, None]) -> "asyncio.Task[None]":
+        self._tasks.add(task := asyncio.create_task(work))
+        task.add_done_callback(self._on_done)
+        return task
+
+    def _on_done(self, task: "asyncio.Task[None]") -> None:
+        self._tasks.discard(task)
+        if not task.cancelled() and (error := task.exception()):
+            cause = "".join(traceback.format_exception_only(error)).strip()
+            self._say("fail", text=f"The cluster failed: {cause}")
+
+    def _run(self) -> None:
+        asyncio.run(self._converse())
+
+    async def _converse(self) -> None:
+        reader, self._writer = await asyncio.open_connection(sock=self._socket.dup())
+        self._spawn(self._open())
+        await asyncio.wait([self._spawn(self._listen(reader))])
+        for task in list(self._tasks):
+            task.cancel()
+        await asyncio.gather(*self._tasks, return_exceptions=True)
+        self._writer.close()
+        self._socket.close()
+        await self._give_back()
+
+    async def _listen(self, reader: asyncio.StreamReader) -> None:
+        with contextlib.suppress(ConnectionError):
+            async for line in reader:
+                message = json.loads(line)
+                self._hear(message["op"], message)

@@ -1,0 +1,148 @@
+"""The placement groups of a search."""
+
+import asyncio
+from collections import Counter
+from collections.abc import Callable, Coroutine
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import ray
+from ray.exceptions import RayError
+from ray.util.scheduling_strategies import PlacementGroupSchedulingStrategy
+
+Seats = list[dict[str, Any]]  # A "node" and its "gpus" for each rank.
+
+# A trial that starts at once takes over the last one's group, which spares a round trip to Ray.
+_LINGER_SECONDS = 0.05
+
+
+class Shape(NamedTuple):
+    bundle: tuple[tuple[str, float], ...]
+    ranks: int
+
+    @classmethod
+    def of(cls, message: dict[str, Any]) -> "Shape":
+        return cls(tuple(message["resources"].items()), message["ranks"])
+
+
+@dataclass(eq=False)
+class _Group:
+    shape: Shape
+    handle: Any
+    seats: Seats | None = None  # Until it is ready.
+    is_stale: bool = False  # A node of it has failed.
+    pending: "asyncio.Task[None] | asyncio.TimerHandle | None" = None  # Its readying or removal.
+
+    def cancel_pending(self) -> None:
+        if self.pending:
+            self.pending.cancel()
+        self.pending = None
+
+
+class Groups:
+    """One for each running trial, and unready ones that tell the autoscaler what else would run."""
+
+    def __init__(
+        self,
+        spawn: Callable[[Coroutine[Any, Any, None]], "asyncio.Task[None]"],
+        on_placed: Callable[[int, Seats], None],
+    ) -> None:
+        self._spawn = spawn
+        self._on_placed = on_placed
+        self._asked: dict[int, Shape] = {}  # By ticket, as is the next.
+        self._held: dict[int, _Group] = {}
+        self._idle: list[_Group] = []
+        self._unready: list[_Group] = []
+        self._signals: Counter[Shape] = Counter()
+
+    def ask(self, ticket: int, shape: Shape) -> None:
+        self._asked[ticket] = shape
+        self._reconcile()
+
+    def release(self, ticket: int) -> None:
+        self._asked.pop(ticket, None)
+        if group := self._held.pop(ticket, None):
+            self._set_aside(group)
+        self._reconcile()
+
+    def signal(self, shape: Shape, trials: int) -> None:
+        self._signals = Counter({shape: trials})
+        self._reconcile()
+
+    def avoid(self, node: str) -> None:
+        for group in [*self._held.values(), *self._idle]:
+            group.is_stale |= any(seat["node"] == node for seat in group.seats or ())
+            if group.is_stale and group in self._idle:
+                self._remove(group)
+
+    def remove_all(self) -> None:
+        for group in [*self._held.values(), *self._idle, *self._unready]:
+            self._remove(group)
+
+    def _reconcile(self) -> None:
+        for ticket, shape in list(self._asked.items()) if self._idle else ():
+            if group := next((each for each in self._idle if each.shape == shape), None):
+                self._idle.remove(group)
+                group.cancel_pending()
+                del self._asked[ticket]
+                self._held[ticket] = group
+                self._on_placed(ticket, group.seats or [])
+        needed = Counter(self._asked.values())
+        # Nothing may hold, or be first in line for, what a waiting trial needs.
+        for group in list(self._idle) if needed else ():
+            self._remove(group)
+        if needed.keys() <= self._signals.keys():
+            needed += self._signals
+        for group in list(self._unready):
+            needed[group.shape] -= 1
+            if needed[group.shape] < 0:
+                self._remove(group)
+        for shape in needed.elements():
+            handle = ray.util.placement_group([dict(shape.bundle)] * shape.ranks, "PACK")
+            self._unready.append(group := _Group(shape, handle))
+            group.pending = self._spawn(self._await_ready(group))
+
+    async def _await_ready(self, group: _Group) -> None:
+        try:
+            await group.handle.ready()
+            group.seats = await _seats_of(group)
+        except RayError:
+            await asyncio.sleep(1)  # Another is asked for, so this must not spin.
+        self._unready.remove(group)
+        group.pending = None
+        group.is_stale = not group.seats or not all(seat["node"] for seat in group.seats)
+        self._set_aside(group)
+        self._reconcile()
+
+    def _set_aside(self, group: _Group) -> None:
+        if group.is_stale:
+            self._remove(group)
+        else:
+            self._idle.append(group)
+            loop = asyncio.get_running_loop()
+            group.pending = loop.call_later(_LINGER_SECONDS, self._remove, group)
+
+    def _remove(self, group: _Group) -> None:
+        group.cancel_pending()
+        for groups in (self._idle, self._unready):
+            if group in groups:
+                groups.remove(group)
+        ray.util.remove_placement_group(group.handle)
+
+
+def _gpus_here() -> list[str]:
+    return [str(each) for each in ray.get_gpu_ids()]
+
+
+async def _seats_of(group: _Group) -> Seats:
+    nodes = ray.util.placement_group_table(group.handle)["bundles_to_node_id"]
+    ranks = range(group.shape.ranks)
+    gpus: list[list[str]] = [[] for _ in ranks]
+    if amount := dict(group.shape.bundle).get("GPU"):
+        # Only a task inside a bundle is told which devices it has.
+        probe = ray.remote(num_cpus=0, num_gpus=amount, max_retries=0)(_gpus_here)
+        inside = (PlacementGroupSchedulingStrategy(group.handle, rank) for rank in ranks)
+        gpus = await asyncio.gather(
+            *(probe.options(scheduling_strategy=each).remote() for each in inside)
+        )
+    return [{"node": nodes[rank], "gpus": gpus[rank]} for rank in ranks]

@@ -1,0 +1,62 @@
+"""The program that srun starts on a node. Its standard input and output lead to the driver."""
+
+import json
+import os
+import pickle
+import signal
+import socket
+import struct
+import sys
+import threading
+from typing import BinaryIO
+
+from waypost import _core
+from waypost._cluster import agent
+
+GREETING = b"waypost-agent "
+# Of the pickled Setup and of the payload, which follow.
+LENGTHS = struct.Struct("<QQ")
+
+_CHUNK_BYTES = 1 << 20
+
+
+def main(resources: str) -> None:
+    stream = os.dup(0), os.dup(1)
+    os.dup2(2, 1)  # What a library prints must not reach the engine.
+    machine = _core.describe_machine(json.loads(resources))
+    machine["host"] = os.environ.get("SLURMD_NODENAME") or machine["host"]
+    machine["address"] = _address_facing_the_driver() or machine["address"]
+    os.write(stream[1], b"\n" + GREETING + json.dumps(machine).encode() + b"\n")
+
+    with (
+        open(stream[0], "rb", buffering=0, closefd=False) as source,
+        open(os.memfd_create("waypost-trainable"), "wb") as trainable,
+    ):
+        setup_bytes, payload_bytes = LENGTHS.unpack(_read(source, LENGTHS.size))
+        setup = pickle.loads(_read(source, setup_bytes))
+        for done in range(0, payload_bytes, _CHUNK_BYTES):
+            trainable.write(_read(source, min(_CHUNK_BYTES, payload_bytes - done)))
+        trainable.flush()
+        with agent.opened(setup, trainable.fileno(), stream) as server:
+            for number in (signal.SIGUSR1, signal.SIGTERM):
+                signal.signal(number, lambda *_: server.leave())
+            # On a thread, so that this one is free to take signals.
+            (serving := threading.Thread(target=server.run)).start()
+            serving.join()
+
+
+def _read(source: BinaryIO, count: int) -> bytes:
+    data = bytearray()
+    while len(data) < count:
+        data += source.read(count - len(data)) or sys.exit("The driver has gone.")
+    return bytes(data)
+
+
+def _address_facing_the_driver() -> str | None:
+    try:
+        with socket.socket(socket.AF_INET, socket.SOCK_DGRAM) as probe:
+            probe.connect((os.environ["SLURM_LAUNCH_NODE_IPADDR"], 9))  # It sends nothing.
+            address: str = probe.getsockname()[0]
+    except (KeyError, OSError):
+        return None
+    return None if address.startswith("127.") else address

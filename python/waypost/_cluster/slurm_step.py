@@ -1,0 +1,95 @@
+"""One srun, and the agent that it starts."""
+
+import asyncio
+import contextlib
+import json
+import os
+import pickle
+import re
+import socket
+import sys
+from collections import deque
+from collections.abc import Mapping
+from typing import Any, BinaryIO
+
+from waypost._cluster.agent import Setup
+from waypost._cluster.slurm_agent import GREETING, LENGTHS
+
+# However the driver dies, srun gets SIGTERM, and so cancels its job even while that is queued.
+_TIED_TO_PARENT = (
+    "import ctypes, os, sys; ctypes.CDLL(None).prctl(1, 15); os.execvp(sys.argv[1], sys.argv[1:])"
+)
+_AGENT = (
+    "import sys; sys.path[:] = sys.argv[2:]; "
+    "from waypost._cluster.slurm_agent import main; main(sys.argv[1])"
+)
+# srun would take these as options. They describe the job's own tasks, not an agent.
+_OTHERS_OPTIONS = re.compile(
+    r"SLURM_(N(TASKS|PROCS|NODES)|\w+_PER_(TASK|CORE|SOCKET)|[CG]PU_BIND|DISTRIBUTION|LABELIO"
+    r"|UNBUFFEREDIO|STD(IN|OUT|ERR)MODE)|SRUN_CPUS_PER_TASK"
+)
+_STOP_SECONDS = 10
+_LINES_KEPT = 20
+
+
+class Step:
+    def __init__(self) -> None:
+        self._messages: deque[str] = deque(maxlen=_LINES_KEPT)
+        self._process: asyncio.subprocess.Process | None = None
+        self.socket, self._sruns = socket.socketpair()
+        self.socket.setblocking(False)
+
+    async def launch(
+        self, options: list[str], resources: Mapping[str, float], setup: Setup
+    ) -> None:
+        srun = ["srun", "--nodes=1", "--ntasks=1", "--export=ALL", "--mpi=none", *options]
+        python = [sys.executable, *["-O"] * sys.flags.optimize]
+        agent = [*python, "-c", _AGENT, json.dumps(resources), *setup.search_path]
+        with self._sruns:
+            self._process = await asyncio.create_subprocess_exec(
+                *[sys.executable, "-ISc", _TIED_TO_PARENT, *srun, *agent],
+                stdin=self._sruns,
+                stdout=self._sruns,
+                stderr=asyncio.subprocess.PIPE,
+                env={k: v for k, v in os.environ.items() if not _OTHERS_OPTIONS.match(k)},
+                start_new_session=True,  # Ctrl-C is for the driver, which saves the trials first.
+            )
+        self._ended = asyncio.create_task(self._follow(self._process))
+
+    async def greet(self, setup: Setup, payload: BinaryIO) -> dict[str, Any] | None:
+        """Waits for the agent and sets it up. Gives its machine, or None if srun ends first."""
+        loop, heard = asyncio.get_running_loop(), b""
+        with contextlib.suppress(ConnectionError):
+            # A site's prolog may print something first.
+            while not (found := re.search(b"\n" + GREETING + b"(.*)\n", heard)):
+                if not (more := await loop.sock_recv(self.socket, 1 << 16)):
+                    return None
+                heard += more
+            pickled, size = pickle.dumps(setup), os.fstat(payload.fileno()).st_size
+            await loop.sock_sendall(self.socket, LENGTHS.pack(len(pickled), size) + pickled)
+            for done in range(0, size, 1 << 20):
+                await loop.sock_sendall(self.socket, os.pread(payload.fileno(), 1 << 20, done))
+            return dict(json.loads(found[1]))
+        return None
+
+    async def wait(self) -> bool:
+        """Whether it ended well."""
+        return await asyncio.shield(self._ended) == 0
+
+    async def stop(self) -> None:
+        self.socket.close()
+        if self._process is None:
+            return
+        for end in (self._process.terminate, self._process.kill):
+            with contextlib.suppress(ProcessLookupError):
+                end()
+            if (await asyncio.wait([self._ended], timeout=_STOP_SECONDS))[0]:
+                return
+
+    def last_words(self) -> str:
+        return "\n".join(self._messages)
+
+    async def _follow(self, process: asyncio.subprocess.Process) -> int:
+        while process.stderr and (data := await process.stderr.read(1 << 16)):
+            self._messages.extend(data.decode(errors="replace").splitlines())
+        return await process.wait()

@@ -1,0 +1,180 @@
+"""Real Ray and Slurm clusters on loopback, each of two nodes with two CPUs."""
+
+import contextlib
+import os
+import shutil
+import signal
+import socket
+import subprocess
+import tempfile
+import time
+from pathlib import Path
+
+import psutil
+import pytest
+
+
+def wait_for(condition, seconds=90):
+    deadline = time.monotonic() + seconds
+    while not (outcome := condition()):
+        assert time.monotonic() < deadline, "Gave up waiting."
+        time.sleep(0.02)
+    return outcome
+
+
+def free_port():
+    with socket.create_server(("127.0.0.1", 0)) as probe:
+        return probe.getsockname()[1]
+
+
+def kill_all(is_victim):
+    victims = []
+    for process in psutil.process_iter():
+        with contextlib.suppress(psutil.Error):
+            if is_victim(process):
+                process.send_signal(signal.SIGSTOP)  # So that none sees another die.
+                victims.append(process)
+    for process in victims:
+        with contextlib.suppress(psutil.Error):
+            process.kill()
+
+
+class RayCluster:
+    """The head holds no trials. A trial finds its node's name in TEST_NODE."""
+
+    def __init__(self, scratch):
+        import ray
+        from ray.cluster_utils import Cluster
+
+        self.scratch = scratch
+        self.nodes = {}
+        health = {"health_check_period_ms": 500, "health_check_initial_delay_ms": 0}
+        head = {"num_cpus": 0, "include_dashboard": False, "object_store_memory": 100 << 20}
+        self._cluster = Cluster(True, head_node_args={**head, "_system_config": health})
+        self.address = self._cluster.address
+        ray.init(self.address)
+        for name in ("n1", "n2"):
+            self.start_node(name)
+
+    def start_node(self, name, **resources):
+        with pytest.MonkeyPatch.context() as patch:
+            patch.setenv("TEST_NODE", name)
+            patch.setenv("WAYPOST_CACHE_DIR", str(self.scratch / name))
+            self.nodes[name] = self._cluster.add_node(
+                num_cpus=2, num_gpus=2, resources=resources, object_store_memory=200 << 20
+            )
+
+    def kill_node(self, name):
+        kill_all(lambda process: process.environ().get("TEST_NODE") == name)
+        self._cluster.remove_node(self.nodes.pop(name), allow_graceful=False)
+        shutil.rmtree(self.scratch / name, ignore_errors=True)
+
+    def close(self):
+        import ray
+
+        ray.shutdown()
+        self._cluster.shutdown()
+
+
+_SLURM_CONF = """\
+ClusterName=test
+SlurmctldHost={host}(127.0.0.1)
+SlurmctldPort={ports[0]}
+SlurmUser=root
+AuthType=auth/munge
+StateSaveLocation={root}/state
+SlurmdSpoolDir={root}/spool-%n
+SlurmctldPidFile={root}/slurmctld.pid
+SlurmdPidFile={root}/slurmd-%n.pid
+SlurmctldLogFile={root}/slurmctld.log
+SlurmdLogFile={root}/slurmd-%n.log
+ProctrackType=proctrack/linuxproc
+TaskPlugin=task/none
+JobAcctGatherType=jobacct_gather/none
+MpiDefault=none
+MailProg=/bin/true
+SelectType=select/cons_tres
+SelectTypeParameters=CR_CPU
+SchedulerParameters=sched_interval=1,batch_sched_delay=0
+SlurmdParameters=config_overrides
+AuthInfo=socket={root}/munge.socket,cred_expire=5
+ReturnToService=2
+KillWait=5
+GresTypes=gpu
+NodeName=n1 NodeHostname={host} NodeAddr=127.0.0.1 Port={ports[1]} CPUs=2 Gres=gpu:2
+NodeName=n2 NodeHostname={host} NodeAddr=127.0.0.1 Port={ports[2]} CPUs=2 Gres=gpu:2
+PartitionName=main Nodes=ALL Default=YES MaxTime=INFINITE State=UP
+"""
+
+
+class SlurmCluster:
+    """A trial finds its node's name in SLURMD_NODENAME."""
+
+    def __init__(self):
+        # munged refuses a socket in a directory that not everyone can enter.
+        self._root = root = Path(tempfile.mkdtemp(prefix="slurm-"))
+        root.chmod(0o755)
+        (root / "state").mkdir()
+        (root / "munge.key").write_bytes(os.urandom(128))
+        (root / "munge.key").chmod(0o400)
+        host, ports = socket.gethostname().partition(".")[0], [free_port() for _ in range(3)]
+        (root / "slurm.conf").write_text(_SLURM_CONF.format(root=root, host=host, ports=ports))
+        # Any devices will do for Slurm to hand out.
+        (root / "gres.conf").write_text("Name=gpu File=/dev/zero\nName=gpu File=/dev/full\n")
+        (root / "cgroup.conf").write_text(self._cgroup_conf())
+        self._patch = pytest.MonkeyPatch()
+        self._patch.setenv("SLURM_CONF", str(root / "slurm.conf"))
+        self._daemons = {}
+        files = [f"--{kind}-file={root}/munge.{kind}" for kind in ("key", "pid", "log", "seed")]
+        self._start("munge", "munged", "-F", "-f", f"--socket={root}/munge.socket", *files)
+        wait_for((root / "munge.socket").exists)
+        self._start("control", "slurmctld", "-D")
+        for name in ("n1", "n2"):
+            self.start_node(name)
+
+    def _cgroup_conf(self):
+        """Neither choice needs systemd, and older releases know only the second."""
+        version = subprocess.check_output(["slurmd", "-V"], text=True).split()[-1]
+        return f"CgroupPlugin={'disabled' if version >= '24.05' else 'cgroup/v1'}\n"
+
+    def _start(self, name, *command):
+        with open(self._root / f"{name}.out", "a") as log:
+            self._daemons[name] = subprocess.Popen(command, stdout=log, stderr=log)
+
+    def ask(self, *command):
+        return subprocess.run(command, capture_output=True, text=True).stdout.strip()
+
+    def jobs(self, states="PD,R"):
+        return self.ask("squeue", "--noheader", f"--states={states}", "--format=%i").split()
+
+    def start_node(self, name):
+        self._start(name, "slurmd", "-D", "-N", name)
+
+        def is_up():
+            assert self._daemons[name].poll() is None, (self._root / f"{name}.out").read_text()
+            return self.ask("sinfo", "--noheader", f"--nodes={name}", "--format=%t") == "idle"
+
+        wait_for(is_up)
+
+    def kill_node(self, name):
+        daemon = self._daemons.pop(name)
+        kill_all(lambda process: process.environ().get("SLURMD_NODENAME") == name)
+        daemon.kill()
+        daemon.wait()
+        # Slurm would notice by itself, after minutes.
+        self.ask("scontrol", "update", f"NodeName={name}", "State=DOWN", "Reason=killed")
+
+    def close(self):
+        self.ask("scancel", "--user=root")
+        kill_all(lambda process: "SLURMD_NODENAME" in process.environ())
+        kill_all(
+            lambda process: (
+                process.name() == "slurmstepd"
+                and process.environ().get("SLURM_CONF") == os.environ["SLURM_CONF"]
+            )
+        )
+        for daemon in self._daemons.values():
+            daemon.kill()
+            daemon.wait()
+        self._patch.undo()
+        shutil.rmtree(self._root, ignore_errors=True)

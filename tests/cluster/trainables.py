@@ -1,0 +1,52 @@
+"""What the tests of executors run. Nodes import it."""
+
+import os
+import time
+
+import numpy as np
+
+from waypost import tune
+
+
+def node():
+    return os.environ.get("TEST_NODE") or os.environ.get("SLURMD_NODENAME") or "here"
+
+
+def walk(config):
+    state = {"frozen": np.arange(600_000.0), "weights": np.zeros(4)}
+    tune.track(state=state)
+    for _ in tune.steps(config.get("steps", 6)):
+        time.sleep(config.get("seconds", 0))
+        state["weights"] += np.random.rand(4) * config.get("rate", 1)
+        tune.report({"sum": state["weights"].sum(), "node": node(), "cwd": os.getcwd()})
+
+
+def search(executor, storage, trainable=walk, space=None, keep=1, **options):
+    if trainable is walk:
+        options["checkpoint_config"] = tune.CheckpointConfig(keep, checkpoint_frequency=1)
+    options = {"name": "run", "resume": True, "num_samples": 4, "seed": 0, **options}
+    return tune.run(trainable, config=space, storage_path=storage, executor=executor, **options)
+
+
+def column(analysis, key):
+    return [frame[key].tolist() for frame in analysis.trial_dataframes.values()]
+
+
+def sharded(config):
+    """Each rank owns rows of one matrix, and adds the number of ranks to them in each step."""
+    import torch
+    import torch.distributed as dist
+    from torch.distributed.tensor import Shard, distribute_tensor, init_device_mesh
+
+    dist.init_process_group("gloo")
+    mesh = init_device_mesh("cpu", (dist.get_world_size(),))
+    start = torch.arange(12 * 50_000.0).reshape(12, -1)
+    state = {"matrix": distribute_tensor(start, mesh, [Shard(0)])}
+    tune.track(state=state)
+    context = tune.get_context()
+    for _ in tune.steps(config["steps"]):
+        time.sleep(config.get("seconds", 0))
+        state["matrix"] += 1
+        places = [None] * context.get_world_size()
+        dist.all_gather_object(places, f"{node()}:{os.environ['LOCAL_RANK']}")
+        tune.report({"places": " ".join(places), "ranks": len(places)})
