@@ -59,7 +59,7 @@ format:
 bench:
 	@scripts/set-up $(VENV) bench cluster
 	$(call install,OFF)
-	@cmake --build $(BUILD) --target asha_simulation elastic_simulation >/dev/null
+	@cmake --build $(BUILD) --target asha_simulation cluster_simulation elastic_simulation >/dev/null
 	PATH=$(abspath $(BUILD))/benchmarks:$$PATH scripts/isolated python benchmarks/run.py $(ONLY)
 
 clean:

@@ -10,6 +10,7 @@ from importlib.metadata import distributions
 
 import buckets
 import checkpoints
+import cluster
 import elastic
 import pausing
 import sampler_quality
@@ -19,7 +20,16 @@ from harness import SCRATCH
 
 
 def main() -> None:
-    modules = (search, pausing, elastic, checkpoints, buckets, sampler_quality, sampler_speed)
+    modules = (
+        search,
+        pausing,
+        elastic,
+        checkpoints,
+        buckets,
+        cluster,
+        sampler_quality,
+        sampler_speed,
+    )
     groups = {group.__name__: group for module in modules for group in module.GROUPS}
     if unknown := set(sys.argv[1:]) - set(groups):
         raise SystemExit(f"There is no group {unknown.pop()}. Choose from: {' '.join(groups)}")

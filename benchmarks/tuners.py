@@ -12,6 +12,17 @@ options: dict[str, Any] = json.loads(sys.argv[4])
 os.environ["TUNE_DISABLE_AUTO_CALLBACK_LOGGERS"] = "0" if options.get("files") else "1"
 
 
+def start_cluster() -> str:
+    """Gives its address. The head holds no trials."""
+    from ray.cluster_utils import Cluster
+
+    memory = {"object_store_memory": 100 * 2**20}
+    cluster = Cluster(True, head_node_args={"num_cpus": 0, "include_dashboard": False, **memory})
+    for _ in range(options["nodes"]):
+        cluster.add_node(num_cpus=options["slots"] // options["nodes"], **memory)
+    return str(cluster.address)
+
+
 def start_ray() -> Any:
     # Ray at its fastest: no dashboard, and no snapshots of the experiment.
     os.environ["TUNE_GLOBAL_CHECKPOINT_S"] = "100000"
@@ -21,14 +32,20 @@ def start_ray() -> Any:
     import ray.tune
     import ray.tune.schedulers
 
-    ray.init(num_cpus=SLOTS, include_dashboard=False, object_store_memory=100 * 2**20)
+    if "nodes" in options:
+        ray.init(start_cluster())
+    else:
+        ray.init(num_cpus=SLOTS, include_dashboard=False, object_store_memory=100 * 2**20)
     return ray.tune
 
 
 def start_waypost() -> Any:
     import waypost
 
-    waypost.init(num_cpus=SLOTS)
+    if "nodes" in options:
+        waypost.init(start_cluster())
+    else:
+        waypost.init(num_cpus=SLOTS)
     return waypost.tune
 
 

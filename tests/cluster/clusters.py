@@ -14,7 +14,7 @@ import psutil
 import pytest
 
 
-def wait_for(condition, seconds=90):
+def wait_for(condition, seconds=60):
     deadline = time.monotonic() + seconds
     while not (outcome := condition()):
         assert time.monotonic() < deadline, "Gave up waiting."

@@ -10,7 +10,7 @@ import torch
 
 import waypost
 from clusters import RayCluster, SlurmCluster, wait_for
-from trainables import column, search, sharded
+from trainables import column, opened, search, sharded
 from waypost import Checkpoint, WaypostError, tune
 from waypost.tune.executors import RayExecutor, SlurmExecutor
 
@@ -50,16 +50,6 @@ def venue(request, cluster, tmp_path):
 @pytest.fixture
 def apart(cluster, tmp_path):
     return executor_on(cluster, shared=False), tmp_path / "runs"
-
-
-def opened(storage):
-    def try_to_open():
-        try:
-            return waypost.open_experiment(f"{storage}/run")
-        except waypost.UsageError:
-            return None
-
-    return wait_for(try_to_open)
 
 
 def test_results_and_checkpoints_are_those_of_one_machine(venue, tmp_path):
@@ -217,15 +207,15 @@ def test_the_loss_of_a_node_loses_no_durable_checkpoint(venue, cluster, tmp_path
     if cluster is None:
         pytest.skip("Its only node is the controller's.")
     with ThreadPoolExecutor() as pool:
-        running = pool.submit(search, *venue, space={"steps": 40, "seconds": 0.15}, keep=None)
+        running = pool.submit(search, *venue, space={"steps": 40, "seconds": 0.1})
         experiment = opened(venue[1])
 
         def durable_on_n1():
             return {
-                result.metrics["trial_id"]: len(result.best_checkpoints)
+                result.metrics["trial_id"]: metrics["training_iteration"]
                 for result in experiment.results()
-                if result.metrics and result.metrics.get("node") == "n1"
-                if len(result.best_checkpoints or ()) >= 3
+                for _, metrics in result.best_checkpoints or ()
+                if metrics["node"] == "n1" and metrics["training_iteration"] >= 3
             }
 
         durable = wait_for(durable_on_n1)

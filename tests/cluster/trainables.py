@@ -5,6 +5,8 @@ import time
 
 import numpy as np
 
+import waypost
+from clusters import wait_for
 from waypost import tune
 
 
@@ -26,6 +28,16 @@ def search(executor, storage, trainable=walk, space=None, keep=1, **options):
         options["checkpoint_config"] = tune.CheckpointConfig(keep, checkpoint_frequency=1)
     options = {"name": "run", "resume": True, "num_samples": 4, "seed": 0, **options}
     return tune.run(trainable, config=space, storage_path=storage, executor=executor, **options)
+
+
+def opened(storage):
+    def try_to_open():
+        try:
+            return waypost.open_experiment(f"{storage}/run")
+        except waypost.UsageError:
+            return None
+
+    return wait_for(try_to_open)
 
 
 def column(analysis, key):

@@ -48,8 +48,8 @@ class Step:
         with self._sruns:
             self._process = await asyncio.create_subprocess_exec(
                 *[sys.executable, "-ISc", _TIED_TO_PARENT, *srun, *agent],
-                stdin=self._sruns,
-                stdout=self._sruns,
+                stdin=self._sruns.fileno(),
+                stdout=self._sruns.fileno(),
                 stderr=asyncio.subprocess.PIPE,
                 env={k: v for k, v in os.environ.items() if not _OTHERS_OPTIONS.match(k)},
                 start_new_session=True,  # Ctrl-C is for the driver, which saves the trials first.

@@ -1,0 +1,138 @@
+import shutil
+import subprocess
+import sys
+import time
+from concurrent.futures import ThreadPoolExecutor
+
+import psutil
+import pytest
+import ray
+
+import waypost
+from clusters import RayCluster, wait_for
+from trainables import column, opened, search
+from waypost import tune
+
+pytestmark = pytest.mark.timeout(240)
+
+
+@pytest.fixture(scope="module", autouse=True)
+def cluster(endpoint, tmp_path_factory):
+    running = RayCluster(tmp_path_factory.mktemp("scratch"))
+    yield running
+    running.close()
+
+
+def groups(state):
+    return [each for each in ray.util.placement_group_table().values() if each["state"] == state]
+
+
+def agents():
+    return [each for each in psutil.process_iter(["name"]) if "Waypost" in each.info["name"]]
+
+
+def test_a_paused_trial_holds_no_placement_group(tmp_path):
+    with ThreadPoolExecutor() as pool:
+        space = {"steps": 10_000, "seconds": 0.02}
+        resources = {"resources_per_trial": {"cpu": 1, "memory": 1 << 20}}
+        running = pool.submit(search, "ray", tmp_path, space=space, num_samples=2, **resources)
+        experiment = opened(tmp_path)
+        wait_for(lambda: sum(trial.iteration > 0 for trial in experiment.trials) == 2)
+        assert [each["bundles"][0] for each in groups("CREATED")] == [
+            {"CPU": 1, "memory": 1 << 20}
+        ] * 2
+        experiment.pause(experiment.trials[0])
+        wait_for(lambda: len(groups("CREATED")) == 1)
+        experiment.stop(experiment.trials)
+        running.result()
+    wait_for(lambda: not groups("CREATED") and not groups("PENDING") and not agents())
+
+
+def test_the_autoscaler_sees_what_waits_and_a_new_node_is_used(cluster, tmp_path):
+    with ThreadPoolExecutor() as pool:
+        resources = {"resources_per_trial": {"special": 1}}
+        running = pool.submit(search, "ray", tmp_path, num_samples=3, **resources)
+        wait_for(lambda: len(groups("PENDING")) == 3)
+        assert groups("PENDING")[0]["bundles"] == {0: {"special": 1}}
+        cluster.start_node("n3", special=1)
+        assert column(running.result(), "node") == [["n3"] * 6] * 3
+    cluster.kill_node("n3")
+
+
+def test_trials_wait_visibly_for_what_another_job_holds(cluster, tmp_path, capsys):
+    others = ray.util.placement_group([{"CPU": 2}] * 2)
+    assert others.wait()
+    waypost.init(cluster.address)
+    with ThreadPoolExecutor() as pool:
+        running = pool.submit(search, None, tmp_path)
+        wait_for(lambda: "has yet to place 4 trial(s)" in capsys.readouterr().out)
+        ray.util.remove_placement_group(others)
+        assert {nodes[0] for nodes in column(running.result(), "node")} <= {"n1", "n2"}
+
+
+def test_a_killed_controller_with_a_wiped_disk_continues_from_the_bucket(
+    cluster, bucket, proxy, tmp_path
+):
+    storage, space = f"s3://{bucket.name}", {"steps": 40, "seconds": 0.1}
+    program = (
+        f"import waypost, trainables; waypost.init({cluster.address!r}); "
+        f"trainables.search(None, {storage!r}, space={space})"
+    )
+    driver = subprocess.Popen([sys.executable, "-c", program])
+
+    def durable():
+        keys = [each.key.split("/") for each in bucket.objects.all() if "manifest" in each.key]
+        return {key[2]: int(key[3][-6:]) + 1 for key in keys}
+
+    wait_for(lambda: len(durable()) == 4 and min(durable().values()) >= 5)
+    assert not list(tmp_path.glob("cache/**/checkpoint_*"))
+    driver.kill()
+    driver.wait()
+    wait_for(lambda: not groups("CREATED") and not agents())
+    shutil.rmtree(tmp_path / "cache")
+    saved = durable()
+    analysis = search("ray", storage, space=space)
+    for trial in analysis.trials:
+        assert trial.last_result["iterations_since_restore"] == 40 - saved[trial.trial_id]
+    alone = search("local", tmp_path, space={"steps": 40})
+    assert column(analysis, "sum") == column(alone, "sum")
+    assert not list(cluster.scratch.glob("*/agents/*/*"))
+
+
+def test_nodes_wait_out_an_outage_of_thirty_seconds(bucket, proxy, tmp_path):
+    with ThreadPoolExecutor() as pool:
+        storage = f"s3://{bucket.name}"
+        running = pool.submit(search, "ray", storage, space={"steps": 20, "seconds": 0.1})
+        wait_for(lambda: any("manifest" in each.key for each in bucket.objects.all()))
+        until = time.monotonic() + 30
+        proxy.fault = lambda request: "503" if time.monotonic() < until else None
+        analysis = running.result()
+    assert time.monotonic() > until
+    assert column(analysis, "sum") == column(search("local", tmp_path, space={"steps": 20}), "sum")
+    assert opened(storage).verify() == []
+
+
+def test_own_files_leave_a_node_by_period_and_checkpoint_unless_syncing_is_off(tmp_path):
+    def writes(config):
+        stored = tmp_path.joinpath(config["name"], "trials", tune.get_context().get_trial_id())
+        with open("early.txt", "w"):
+            pass
+        if config["name"] == "by_period":
+            wait_for((stored / "early.txt").exists)
+        tune.report({"seen": (stored / "early.txt").exists()})
+        tune.report({}, checkpoint=waypost.Checkpoint.from_dict({"a": 1}))
+        wait_for((stored / "checkpoint_000000").exists)
+        tune.report({"seen": (stored / "early.txt").exists()})
+
+    apart = tune.executors.RayExecutor(shared_storage=False)
+    for name, settings, expected in [
+        ("by_period", {"sync_period": 1}, [True, True, True]),
+        ("by_checkpoint", {}, [False, True, True]),
+        ("at_the_end", {"sync_on_checkpoint": False}, [False, False, True]),
+        ("never", {"syncer": None}, [False, False, False]),
+    ]:
+        options = {"name": name, "num_samples": 1, "sync_config": tune.SyncConfig(**settings)}
+        ((first, _, last),) = column(
+            search(apart, tmp_path, writes, {"name": name}, **options), "seen"
+        )
+        assert [first, last, any(tmp_path.glob(f"{name}/trials/*/early.txt"))] == expected, name

@@ -1,0 +1,125 @@
+import os
+import signal
+import subprocess
+import sys
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+
+from clusters import SlurmCluster, wait_for
+from trainables import column, opened, search
+from waypost import UsageError, WaypostError, tune
+from waypost.tune.executors import SlurmExecutor
+
+pytestmark = pytest.mark.timeout(240)
+
+
+@pytest.fixture(scope="module")
+def running_cluster(endpoint):
+    running = SlurmCluster()
+    yield running
+    running.close()
+
+
+@pytest.fixture(autouse=True)
+def cluster(running_cluster):
+    yield running_cluster
+    wait_for(lambda: not running_cluster.jobs("PD,R,CG"))
+
+
+def saves_only_when_told(config):
+    import time
+
+    from trainables import node
+
+    tune.track(state=(state := {"count": 0}))
+    for _ in tune.steps(config["steps"]):
+        time.sleep(0.1)
+        state["count"] += 1
+        with open(f"{config['log']}/{tune.get_context().get_trial_id()}.steps", "a") as log:
+            print(state["count"], file=log)
+        tune.report({"node": node(), "job": os.environ["SLURM_JOB_ID"]})
+
+
+def long_search(executor, directory, steps, **options):
+    never = tune.CheckpointConfig(checkpoint_frequency=10**6)
+    space = {"steps": steps, "log": str(directory)}
+    return search(
+        executor, directory, saves_only_when_told, space, checkpoint_config=never, **options
+    )
+
+
+def steps_made(directory):
+    return [list(map(int, path.read_text().split())) for path in directory.glob("*.steps")]
+
+
+def submit(directory, call, *options):
+    script = f"""#!/bin/sh
+exec {sys.executable} -c 'from test_on_slurm import *; {call}'
+"""
+    command = ["sbatch", "--parsable", "--nodes=2", "--exclusive", "--open-mode=append", *options]
+    return subprocess.check_output(command, input=script, text=True, cwd=directory).strip()
+
+
+def test_a_job_uses_all_its_nodes_saves_at_its_time_limit_and_continues_when_requeued(
+    cluster, tmp_path, monkeypatch
+):
+    monkeypatch.setenv("WAYPOST_EXIT_DEADLINE_S", "35")  # So its minute is up after 15 s.
+    call = f'long_search(SlurmExecutor(requeue=True), "{tmp_path}", 160, resume=False)'
+    job = submit(tmp_path, call, "--time=1")
+    wait_for(lambda: job not in cluster.jobs("PD,R,CG"), 200)
+    output = (tmp_path / f"slurm-{job}.out").read_text()
+    assert "about to reach its time limit" in output
+    assert steps_made(tmp_path) == [list(range(1, 161))] * 4, output
+    assert {nodes[0] for nodes in column(tune.ExperimentAnalysis(tmp_path / "run"), "node")} == {
+        "n1",
+        "n2",
+    }
+
+
+def test_the_signal_that_a_job_asked_for_saves_all_trials(cluster, tmp_path):
+    job = submit(tmp_path, f'long_search("slurm", "{tmp_path}", 10_000)', "--gpus-per-node=2")
+    wait_for(lambda: len(steps_made(tmp_path)) == 4)
+    cluster.ask("scancel", "--signal=USR1", job)
+    wait_for(lambda: job not in cluster.jobs())
+    assert "ExitCode=138" in cluster.ask("scontrol", "show", "job", job)
+    saved = [each.checkpoint.to_dict()["state"]["count"] for each in opened(tmp_path).results()]
+    assert sorted(saved) == sorted(made[-1] for made in steps_made(tmp_path))
+
+
+def test_from_a_login_node_a_job_whose_time_is_up_is_replaced(cluster, tmp_path):
+    executor = SlurmExecutor(partition="main", account="lab", time="10", cpus_per_node=2)
+    with ThreadPoolExecutor() as pool:
+        running = pool.submit(long_search, executor, tmp_path, 40, num_samples=2)
+        wait_for(lambda: len(steps_made(tmp_path)) == 2)
+        assert cluster.ask("squeue", "--noheader", "--format=%P %a %l %C") == "main lab 10:00 2"
+        cluster.ask("scancel", "--signal=USR1", *cluster.jobs())
+        analysis = running.result()
+    assert [len(set(jobs)) for jobs in column(analysis, "job")] == [2, 2]
+    assert steps_made(tmp_path) == [list(range(1, 41))] * 2
+    assert analysis.trials[0].last_result["hostname"] == analysis.trials[0].last_result["node"]
+
+
+@pytest.mark.parametrize("number", [signal.SIGTERM, signal.SIGKILL])
+def test_running_and_queued_jobs_end_with_the_driver(cluster, tmp_path, number):
+    executor = "SlurmExecutor(nodes=3, cpus_per_node=2)"
+    call = f"from test_on_slurm import *; long_search({executor}, '{tmp_path}', 10_000)"
+    driver = subprocess.Popen([sys.executable, "-c", call])
+    wait_for(lambda: len(steps_made(tmp_path)) == 4 and cluster.jobs("PD"))
+    driver.send_signal(number)
+    assert driver.wait() == (143 if number == signal.SIGTERM else -number)
+    wait_for(lambda: not cluster.jobs(), 20)
+
+
+def test_mistakes_are_named(tmp_path, monkeypatch):
+    with pytest.raises(WaypostError, match="invalid partition specified: absent"):
+        search(SlurmExecutor(partition="absent"), tmp_path)
+    with pytest.raises(UsageError, match="needs a name"):
+        search(SlurmExecutor(requeue=True), tmp_path, name=None, resume=False)
+    with pytest.raises(UsageError, match="options must be a list"):
+        SlurmExecutor(options="--qos=high")
+    with pytest.raises(UsageError, match="'local', 'ray', 'slurm'"):
+        tune.TuneConfig(executor="kubernetes")
+    with monkeypatch.context() as patch, pytest.raises(UsageError, match="needs srun"):
+        patch.setenv("PATH", "")
+        search("slurm", tmp_path)
