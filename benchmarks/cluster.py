@@ -10,10 +10,10 @@ from search import rate, rate_row
 
 
 def on_ray() -> Iterator[Row]:
-    for slots in (4, 32):
+    for slots in (4, 8):
         cluster = {"reuse": True, "nodes": 2, "slots": slots}
-        ours = rate("waypost", "empty_trials", trials=4000, **cluster)
-        ray = rate("ray", "empty_trials", trials=400, **cluster)
+        ours = rate("waypost", "empty_trials", trials=8000, **cluster)
+        ray = rate("ray", "empty_trials", trials=600, **cluster)
         yield rate_row(f"Empty trials with reuse, {slots} slots on 2 Ray nodes", ours, "Ray", ray)
 
 

@@ -77,6 +77,10 @@ void bind_workers(nb::module_& module) {
           },
           nb::arg("metrics"), nb::arg("simplify"), nb::arg("tracked"), nb::arg("can_pause"),
           nb::arg("checkpoint").none(), nb::arg("cursor").none())
+      .def("report_returned",
+           [](TrialClient& self, nb::handle metrics, nb::handle simplify) {
+             self.report_returned(encode_metrics(metrics, simplify));
+           })
       .def("save_point",
            [](TrialClient& self, std::size_t steps, bool scored, bool must_save, bool returned) {
              return ask([&] { return self.save_point(steps, scored, must_save, returned); });

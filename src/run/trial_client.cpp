@@ -20,6 +20,15 @@ TrialClient::Answer to_answer(const Value& message) {
   return {message.at("op") == "stop", message["save"].is_true()};
 }
 
+std::string to_line(const Value& request) {
+  std::string line = to_json(request);
+  if (line.size() > kMaxMessageBytes) {
+    refuse("The report takes {}, and the limit is {}. Put large data in a checkpoint.",
+           readable_bytes(static_cast<double>(line.size())), readable_bytes(kMaxMessageBytes));
+  }
+  return line;
+}
+
 }  // namespace
 
 TrialClient::TrialClient(Descriptor socket) : channel_(std::move(socket), SIZE_MAX) {
@@ -64,11 +73,7 @@ void TrialClient::make_directory() { fs_.make_directory(trial_directory_); }
 std::string TrialClient::lend_directory() { return lend_staging_directory(fs_, experiment_); }
 
 Value TrialClient::ask(const Value& request, const Descriptor& along) {
-  std::string line = to_json(request);
-  if (line.size() > kMaxMessageBytes) {
-    refuse("The report takes {}, and the limit is {}. Put large data in a checkpoint.",
-           readable_bytes(static_cast<double>(line.size())), readable_bytes(kMaxMessageBytes));
-  }
+  std::string line = to_line(request);
   const int descriptor = along.get();
   {
     const std::scoped_lock lock(sending_mutex_);
@@ -93,6 +98,12 @@ TrialClient::Answer TrialClient::report(Value metrics, bool tracked, bool can_pa
   if (signalled_) request.set("signalled", true);
   if (checkpoint != nullptr) return ask_with(std::move(request), *checkpoint, cursor);
   return to_answer(ask(request));
+}
+
+void TrialClient::report_returned(Value metrics) {
+  Value request = Value::Map{{"op", "report"}, {"last", true}};
+  request.set("metrics", std::move(metrics));
+  last_report_ = to_line(request) + '\n';
 }
 
 TrialClient::Answer TrialClient::save_point(std::size_t steps, bool scored, bool must_save,
@@ -128,8 +139,10 @@ TrialClient::Answer TrialClient::save(const CheckpointSource& checkpoint, const 
 }
 
 void TrialClient::finish(Value error, bool returned, bool stay) {
-  notify(Value::Map{
-      {"op", "finish"}, {"error", std::move(error)}, {"returned", returned}, {"stay", stay}});
+  const Value message = Value::Map{
+      {"op", "finish"}, {"error", std::move(error)}, {"returned", returned}, {"stay", stay}};
+  const std::scoped_lock lock(sending_mutex_);
+  channel_.send_line(std::exchange(last_report_, {}) + to_json(message));
 }
 
 TrialClient::Answer TrialClient::ask_with(Value request, const CheckpointSource& checkpoint,

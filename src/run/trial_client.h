@@ -35,6 +35,9 @@ class TrialClient {
   // `checkpoint` may be null. Its memory and files are free to change once this returns.
   Answer report(Value metrics, bool tracked, bool can_pause, const CheckpointSource* checkpoint,
                 const Value& cursor);
+  // For what an untracked function of one rank returns. No answer could change anything, so it
+  // goes along with `finish`, which saves a round trip.
+  void report_returned(Value metrics);
   Answer save_point(std::size_t steps, bool scored, bool must_save, bool returned);
   // A save point inside a step, which is used only to leave.
   Answer mid_step(std::size_t steps, bool scored);
@@ -64,6 +67,7 @@ class TrialClient {
   std::string experiment_;
   std::string trial_directory_;
   std::string resumed_from_;
+  std::string last_report_;  // A line that has yet to be sent.
   std::size_t threads_ = 1;
   // By buffer id, the latest first. Mapping one anew would fault in every page again.
   std::list<std::pair<std::size_t, SharedBuffer>> mapped_;

@@ -92,6 +92,7 @@ void TrialSession::on_report(Value& message) {
                            .signalled = message["signalled"].is_true()};
   if (!reported.metrics.is_map()) refuse("Its metrics are not a dict.");
   if (!message["checkpoint"].is_null()) reported.offer = take_offer(message["checkpoint"]);
+  owes_answer_ = !message["last"].is_true();
   const double now = steady_now();
   reported.seconds = now - std::exchange(iteration_began_, now);
   emit(std::move(reported));
@@ -143,7 +144,7 @@ void TrialSession::on_finish(const Value& message) {
 }
 
 void TrialSession::reply(const command::Reply& reply) {
-  if (worker_ == nullptr) return;
+  if (worker_ == nullptr || !owes_answer_) return;
   if (reply.error) {
     const bool storage = reply.error->kind() == ErrorKind::kStorage;
     answer(Value::Map{{"op", "error"},

@@ -1,10 +1,11 @@
 """The actor that holds a node's agent, and carries its stream."""
 
-import asyncio
 import contextlib
 import os
+import select
 import socket
 import threading
+from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 from waypost._cluster import agent
@@ -12,33 +13,51 @@ from waypost._cluster import agent
 # The most that one call carries.
 BATCH_BYTES = 8 << 20
 
+_CHUNK_BYTES = 1 << 16
+_BULK_PAUSE_MS = 2
+
 
 class WaypostAgent:
-    async def start(self, setup: agent.Setup, payload: Any) -> None:
+    """It needs two threads: one call may `send` while another waits in `exchange`."""
+
+    def start(self, setup: agent.Setup, payload: Any) -> None:
         # Ray may hide the GPUs from an actor that holds none. Each trial is given its own.
         if os.environ.get("CUDA_VISIBLE_DEVICES") == "":
             del os.environ["CUDA_VISIBLE_DEVICES"]
-        ours, theirs = socket.socketpair()
-        self._reader, self._writer = await asyncio.open_connection(sock=ours, limit=BATCH_BYTES)
-        self._stack = contextlib.ExitStack()
+        self._socket, theirs = socket.socketpair()
+        self._writer = ThreadPoolExecutor(1)
+        self._turn = threading.Condition()
+        self._written = 0
+        stack = contextlib.ExitStack()
         with open(os.memfd_create("waypost-trainable"), "wb") as file:
             file.write(payload)
             file.flush()
             stream = theirs.fileno(), theirs.fileno()
-            server = self._stack.enter_context(agent.opened(setup, file.fileno(), stream))
+            server = stack.enter_context(agent.opened(setup, file.fileno(), stream))
 
         def serve() -> None:
-            with self._stack:
+            with stack:
                 server.run()
             theirs.shutdown(socket.SHUT_WR)
 
         threading.Thread(target=serve, daemon=True).start()
 
-    async def send(self, data: bytes) -> None:
-        self._writer.write(data)
-        with contextlib.suppress(ConnectionError):
-            await self._writer.drain()
+    def send(self, offset: int, data: bytes) -> None:
+        """It never waits for the agent, which may be waiting for its output to be taken."""
+        with self._turn:
+            self._turn.wait_for(lambda: self._written == offset)
+            self._writer.submit(self._socket.sendall, data)
+            self._written += len(data)
+            self._turn.notify_all()
 
-    async def receive(self) -> bytes:
-        """Empty once the agent has ended."""
-        return await self._reader.read(BATCH_BYTES)
+    def exchange(self, offset: int, data: bytes) -> bytes:
+        """Sends, and waits for what the agent has to say. Empty once it has ended."""
+        if data:
+            self.send(offset, data)
+        parts = [self._socket.recv(_CHUNK_BYTES)]
+        if len(parts[0]) == _CHUNK_BYTES:
+            # A file is on its way, and the socket holds little of it at a time.
+            (readable := select.poll()).register(self._socket, select.POLLIN)
+            while len(parts) < BATCH_BYTES // _CHUNK_BYTES and readable.poll(_BULK_PAUSE_MS):
+                parts.append(self._socket.recv(_CHUNK_BYTES))
+        return b"".join(parts)

@@ -56,14 +56,16 @@ class Groups:
         self._signals: Counter[Shape] = Counter()
 
     def ask(self, ticket: int, shape: Shape) -> None:
-        self._asked[ticket] = shape
-        self._reconcile()
+        if not self._hand_out(ticket, shape):
+            self._asked[ticket] = shape
+            self._reconcile()
 
     def release(self, ticket: int) -> None:
-        self._asked.pop(ticket, None)
         if group := self._held.pop(ticket, None):
             self._set_aside(group)
-        self._reconcile()
+        if self._asked:
+            self._asked.pop(ticket, None)
+            self._reconcile()
 
     def signal(self, shape: Shape, trials: int) -> None:
         self._signals = Counter({shape: trials})
@@ -79,14 +81,19 @@ class Groups:
         for group in [*self._held.values(), *self._idle, *self._unready]:
             self._remove(group)
 
+    def _hand_out(self, ticket: int, shape: Shape) -> bool:
+        group = next((each for each in self._idle if each.shape == shape), None)
+        if group:
+            self._idle.remove(group)
+            group.cancel_pending()
+            self._held[ticket] = group
+            self._on_placed(ticket, group.seats or [])
+        return group is not None
+
     def _reconcile(self) -> None:
         for ticket, shape in list(self._asked.items()) if self._idle else ():
-            if group := next((each for each in self._idle if each.shape == shape), None):
-                self._idle.remove(group)
-                group.cancel_pending()
+            if self._hand_out(ticket, shape):
                 del self._asked[ticket]
-                self._held[ticket] = group
-                self._on_placed(ticket, group.seats or [])
         needed = Counter(self._asked.values())
         # Nothing may hold, or be first in line for, what a waiting trial needs.
         for group in list(self._idle) if needed else ():

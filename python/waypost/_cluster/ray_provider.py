@@ -1,23 +1,24 @@
 """Brings the engine Ray's nodes, and an agent on each one that a trial is placed on."""
 
 import asyncio
-import contextlib
 import mmap
 import pickle
 import socket
 from typing import Any
 
 import ray
-from ray.exceptions import RayActorError, RayError, RayTaskError
+from ray.exceptions import RayError, RayTaskError
 from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
 from waypost._cluster.provider import Provider
-from waypost._cluster.ray_agent import BATCH_BYTES, WaypostAgent
+from waypost._cluster.ray_agent import WaypostAgent
 from waypost._cluster.ray_groups import Groups, Seats, Shape
+from waypost._cluster.ray_stream import Stream
 from waypost.tune import _checks
 from waypost.tune.executors import RayExecutor
 
 _NODE_POLL_SECONDS = 1
+_Agent = ray.remote(num_cpus=0, max_concurrency=2, enable_task_events=False)(WaypostAgent)
 
 
 class RayProvider(Provider):
@@ -74,7 +75,7 @@ class RayProvider(Provider):
             memory = mmap.mmap(self._payload.fileno(), 0, prot=mmap.PROT_READ)
             self._stored_payload = ray.put(pickle.PickleBuffer(memory))
         here = NodeAffinitySchedulingStrategy(node, soft=False)
-        actor = ray.remote(WaypostAgent).options(num_cpus=0, scheduling_strategy=here).remote()
+        actor = _Agent.options(scheduling_strategy=here).remote()
         self._actors[node] = actor
         ours, engines = socket.socketpair()
         host, address = (self._nodes[node][f"NodeManager{key}"] for key in ("Hostname", "Address"))
@@ -84,30 +85,18 @@ class RayProvider(Provider):
         self._spawn(self._carry(actor, host, ours))
 
     async def _carry(self, actor: Any, host: str, engine: socket.socket) -> None:
-        reader, writer = await asyncio.open_connection(sock=engine, limit=BATCH_BYTES)
-
-        async def downwards() -> None:
-            with contextlib.suppress(RayError, ConnectionError):
-                while data := await reader.read(BATCH_BYTES):
-                    await actor.send.remote(data)
-
-        with contextlib.closing(writer), contextlib.suppress(RayError, ConnectionError):
-            await self._await_start(actor, host)
-            self._spawn(downwards())
-            while data := await actor.receive.remote():
-                writer.write(data)
-                await writer.drain()
-
-    async def _await_start(self, actor: Any, host: str) -> None:
         try:
             await actor.start.remote(self._setup, self._stored_payload)
-        except (RayTaskError, RayActorError) as error:
-            if isinstance(error, RayTaskError) or error.actor_init_failed:
+        except RayError as error:
+            if isinstance(error, RayTaskError) or getattr(error, "actor_init_failed", False):
                 advice = "Every node needs Waypost, in the Python that Ray runs."
                 self._say("fail", text=f"No agent starts on {host}. {advice}\n{error}")
-            raise
+            engine.close()
+        else:
+            await Stream(actor).carry(engine)
 
     async def _give_back(self) -> None:
+        self._stored_payload = None
         if ray.is_initialized():
             self._groups.remove_all()
             for actor in self._actors.values():

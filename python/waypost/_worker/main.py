@@ -75,7 +75,7 @@ def _rehearse(seeder: Seeder) -> None:
         '"directory":"/","checkpoint":null,"reuse":true}\n'
     )
     agent, worker = _socket.socketpair()
-    agent.sendall((start + '{"op":"continue"}\n').encode() * 12)
+    agent.sendall(start.encode() * 12)
     agent.shutdown(_socket.SHUT_WR)
     _work(_core.TrialClient(worker.detach()), payloads.Payload(copy.copy, None, [], False), seeder)
     agent.close()

@@ -86,6 +86,9 @@ class Session:
             return
         with self._lock:
             self._forget_snapshot()
+            if is_last and not tracked and "rank" not in self.start:
+                self._client.report_returned(metrics, simplify)
+                return
             can_pause = not is_last and self._can_pause(checkpoint)
             if checkpoint is None or (self._rank > 0 and _is_stored(checkpoint)):
                 stop, _ = self._client.report(metrics, simplify, tracked, can_pause, None, None)
