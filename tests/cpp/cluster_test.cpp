@@ -1,14 +1,11 @@
-#include <fcntl.h>
-
+#include "base/hash.h"
 #include "cluster/file_service.h"
 #include "cluster/wire.h"
+#include "run/channel.h"
 #include "store_support.h"
 
 namespace waypost {
 namespace {
-
-using testing::ElementsAre;
-using testing::HasSubstr;
 
 Resources cpus(int count) { return Resources(Value::Map{{"CPU", count}}); }
 
@@ -92,7 +89,9 @@ TEST(FileService, ShowsACheckpointOnlyWholeAndDurableAndStaysInTheExperiment) {
   });
   const auto send = [&](const std::string& key, std::string_view bytes) {
     service.serve(
-        1, Value::Map{{"method", "write"}, {"key", key}, {"offset", 0}, {"is_last", true}, {"mode", 0644}},
+        1,
+        Value::Map{
+            {"method", "write"}, {"key", key}, {"offset", 0}, {"is_last", true}, {"mode", 0644}},
         bytes);
   };
   const std::string key = "trials/a/checkpoint_000000";
@@ -105,9 +104,10 @@ TEST(FileService, ShowsACheckpointOnlyWholeAndDurableAndStaysInTheExperiment) {
   EXPECT_FALSE(exists(fs, "/run/" + key));
   is_owner = true;
   finish();
-  POWERCUT
+  fs.cut_power();
   EXPECT_NO_THROW(verify_checkpoint(fs, "/run/" + key, 1));
-  EXPECT_THAT(message_of(ErrorKind::kInvalid, [&] { send("../escape", "x"); }), HasSubstr("outside"));
+  EXPECT_THAT(message_of(ErrorKind::kInvalid, [&] { send("../escape", "x"); }),
+              HasSubstr("outside"));
 }
 
 }  // namespace
