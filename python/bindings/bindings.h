@@ -17,6 +17,7 @@ void bind_managers(nb::module_& module);
 void bind_experiments(nb::module_& module);
 void bind_results(nb::module_& module);
 void bind_agents(nb::module_& module);
+void bind_frameworks(nb::module_& module);
 void bind_workers(nb::module_& module);
 void bind_samplers(nb::module_& module);
 

@@ -58,6 +58,7 @@ NB_MODULE(_core, module) {
   bind_results(module);
   bind_experiments(module);
   bind_agents(module);
+  bind_frameworks(module);
   bind_workers(module);
   bind_samplers(module);
 }

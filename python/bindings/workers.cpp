@@ -1,4 +1,5 @@
 #include <fcntl.h>
+#include <nanobind/stl/optional.h>
 #include <nanobind/stl/pair.h>
 #include <nanobind/stl/string.h>
 
@@ -81,10 +82,14 @@ void bind_workers(nb::module_& module) {
            [](TrialClient& self, nb::handle metrics, nb::handle simplify) {
              self.report_returned(encode_metrics(metrics, simplify));
            })
-      .def("save_point",
-           [](TrialClient& self, std::size_t steps, bool scored, bool must_save, bool returned) {
-             return ask([&] { return self.save_point(steps, scored, must_save, returned); });
-           })
+      .def(
+          "save_point",
+          [](TrialClient& self, std::size_t steps, bool scored, bool must_save, bool returned,
+             std::optional<bool> is_due) {
+            return ask([&] { return self.save_point(steps, scored, must_save, returned, is_due); });
+          },
+          nb::arg("steps"), nb::arg("scored"), nb::arg("must_save"), nb::arg("returned"),
+          nb::arg("is_due").none())
       .def("mid_step",
            [](TrialClient& self, std::size_t steps, bool scored) {
              return ask([&] { return self.mid_step(steps, scored); });

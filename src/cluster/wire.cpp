@@ -16,7 +16,7 @@ auto fields(T& it) {
                     it.signalled);
   } else if constexpr (Is<T, event::SavePoint>) {
     return std::tie(it.trial, it.steps, it.scored, it.must_save, it.returned, it.signalled,
-                    it.mid_step);
+                    it.mid_step, it.is_due);
   } else if constexpr (Is<T, event::Snapshotted>) {
     return std::tie(it.trial, it.offer, it.seconds);
   } else if constexpr (Is<T, event::WorkerEnded>) {

@@ -52,6 +52,8 @@ struct SavePoint {
   bool returned = false;
   bool signalled = false;
   bool mid_step = false;  // It saves here only in order to leave.
+  // Set by a worker that has a checkpoint period of its own, which replaces the search's.
+  std::optional<bool> is_due;
 };
 
 // The answer to a Reply that said to save.

@@ -172,7 +172,7 @@ void TrialRun::handle(const event::SavePoint& point, Now now) {
   const bool save =
       named || leaving_ || saves_.is_owed() || point.must_save || point.returned ||
       (standing_decision(trial_.iteration) == Decision::kStop && saves_.is_due_at_stop()) ||
-      saves_.is_periodic_save_due(point.steps, now.steady);
+      point.is_due.value_or(saves_.is_periodic_save_due(point.steps, now.steady));
   if (save && (!named || point.returned)) {
     // Code before the return may have changed the state, so it takes a score only if that score
     // is waiting for a checkpoint.

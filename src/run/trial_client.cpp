@@ -107,13 +107,12 @@ void TrialClient::report_returned(Value metrics) {
 }
 
 TrialClient::Answer TrialClient::save_point(std::size_t steps, bool scored, bool must_save,
-                                            bool returned) {
-  return to_answer(ask(Value::Map{{"op", "save_point"},
-                                  {"steps", steps},
-                                  {"scored", scored},
-                                  {"must_save", must_save},
-                                  {"returned", returned},
-                                  {"signalled", signalled_.load()}}));
+                                            bool returned, std::optional<bool> is_due) {
+  Value request = Value::Map{{"op", "save_point"},   {"steps", steps},
+                             {"scored", scored},     {"must_save", must_save},
+                             {"returned", returned}, {"signalled", signalled_.load()}};
+  if (is_due) request.set("due", *is_due);
+  return to_answer(ask(request));
 }
 
 TrialClient::Answer TrialClient::mid_step(std::size_t steps, bool scored) {

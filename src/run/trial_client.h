@@ -38,7 +38,8 @@ class TrialClient {
   // For what an untracked function of one rank returns. No answer could change anything, so it
   // goes along with `finish`, which saves a round trip.
   void report_returned(Value metrics);
-  Answer save_point(std::size_t steps, bool scored, bool must_save, bool returned);
+  Answer save_point(std::size_t steps, bool scored, bool must_save, bool returned,
+                    std::optional<bool> is_due);
   // A save point inside a step, which is used only to leave.
   Answer mid_step(std::size_t steps, bool scored);
   // Waits for all ranks to do the same, and gives their values. `doing` completes "rank 1 ...".

@@ -67,9 +67,11 @@ void TrialSession::on_message(Value message) {
   if (op == "report") {
     on_report(message);
   } else if (op == "save_point") {
-    emit(event::SavePoint{setup_.trial, message.at("steps").count(), message["scored"].is_true(),
-                          message["must_save"].is_true(), message["returned"].is_true(),
-                          message["signalled"].is_true(), message["mid_step"].is_true()});
+    emit(event::SavePoint{
+        setup_.trial, message.at("steps").count(), message["scored"].is_true(),
+        message["must_save"].is_true(), message["returned"].is_true(),
+        message["signalled"].is_true(), message["mid_step"].is_true(),
+        message["due"].is_null() ? std::nullopt : std::optional(message["due"].boolean())});
   } else if (op == "save") {
     emit(event::Snapshotted{setup_.trial, take_offer(message.at("checkpoint")),
                             steady_now() - save_began_});

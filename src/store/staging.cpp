@@ -7,6 +7,7 @@
 #include "base/random.h"
 #include "base/threads.h"
 #include "store/layout.h"
+#include "store/relocation.h"
 #include "store/restore.h"
 
 namespace waypost {
@@ -120,6 +121,7 @@ std::string stage_files(FileSystem& fs, const std::string& root, const Checkpoin
   if (source.directory.empty() && source.files.empty() && !streams) return {};
   if (is_lent(fs, root, source.directory)) {
     replace_links_with_copies(fs, source.directory);
+    relocate_tensorflow_states(fs, source.directory, Paths::kRelative);
     std::string taken = fresh_name_in(join_path(root, kStagingName));
     fs.replace(source.directory, taken);
     return taken;
@@ -128,6 +130,7 @@ std::string stage_files(FileSystem& fs, const std::string& root, const Checkpoin
   const std::optional<Error> error = error_of([&] {
     if (!source.directory.empty()) copy_tree(fs, source.directory, staged, own_directory);
     write_loose_files(fs, staged, source.files);
+    relocate_tensorflow_states(fs, staged, Paths::kRelative);
     if (!streams) return;
     Manifest manifest;
     write_state(fs, staged, *source.state, stream_with, manifest);

@@ -3,6 +3,7 @@
 import os
 import shutil
 
+from waypost import _core
 from waypost._checkpoint import Checkpoint
 
 
@@ -23,5 +24,5 @@ def make_private_copy(checkpoint: Checkpoint | None, parent: str, rank: int) -> 
     copy = PrivateCopy(os.path.join(parent, f"rank_{rank}"))
     os.mkdir(copy)
     if checkpoint:
-        checkpoint.to_directory(str(copy))
+        _core.relocate_tensorflow_states(checkpoint.to_directory(str(copy)))
     return copy

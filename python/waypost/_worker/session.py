@@ -1,7 +1,6 @@
 """A running trial, as its own code sees it."""
 
 import contextlib
-import itertools
 import os
 import sys
 import threading
@@ -13,6 +12,7 @@ from waypost._checkpoint import Checkpoint
 from waypost._checkpoint.contents import OnDisk, Resumed
 from waypost._errors import UsageError
 from waypost._metrics import simplify
+from waypost._worker.pace import Pace, SavedByFunction
 from waypost._worker.payload import INITIAL_CHECKPOINT, Payload
 from waypost._worker.signals import Deferral
 from waypost._worker.tracked import Tracked
@@ -63,7 +63,8 @@ class Session:
         self._reports_after_loop = 0
         self._recorded_after_loop: int = cursor.get("after", 0)
 
-        self._tracked: Tracked | None = None
+        self._tracked: Tracked | SavedByFunction | None = None
+        self._pace: Pace | None = None
         self._save_points = 0
         self._passes_in_step = 0  # Over the data of the first tracked loader.
         self._batch_is_scored = False
@@ -91,7 +92,8 @@ class Session:
                 return
             can_pause = not is_last and self._can_pause(checkpoint)
             if checkpoint is None or (self._rank > 0 and _is_stored(checkpoint)):
-                stop, _ = self._client.report(metrics, simplify, tracked, can_pause, None, None)
+                may_save = tracked and (self._pace is None or self._pace.saves_best)
+                stop, _ = self._client.report(metrics, simplify, may_save, can_pause, None, None)
             else:
                 self._defer_signals()
                 cursor = self._cursor(self._steps_done + self._in_loop)
@@ -121,7 +123,9 @@ class Session:
         if self._tracked is None and checkpoint is None:
             return False
         if self._in_loop:
-            return self._steps_done + 1 != self._step_count
+            return (
+                not self._pace.is_done if self._pace else self._steps_done + 1 != self._step_count
+            )
         # A resume would make a report from before the loop again.
         return not (self._loop_began or self._expects_loop)
 
@@ -171,6 +175,7 @@ class Session:
             self._defer_signals()
             self._client.announce_tracking()
             self._tracked = Tracked(self.checkpoint, self.start)
+        assert isinstance(self._tracked, Tracked)  # The other kind comes with its loop.
         for name, target in objects.items():
             self._tracked.add(name, target)
         if first and not (self._resumes_loop or self._starts_from_given):
@@ -187,9 +192,35 @@ class Session:
         if count is not None:
             count = max(count, self.start.get("extended_to", 0))
         self._step_count = count
-        return self._loop(count, reported_before)
+        return self._loop(reported_before)
 
-    def _loop(self, count: int | None, reported_before: bool) -> Iterator[int]:
+    @property
+    def stored_place(self) -> dict[str, Any] | None:
+        """What `Pace.place` was at the checkpoint."""
+        return self._stored_cursor.get("workloads")
+
+    def paced_steps(self, pace: Pace, save: Callable[[str], object] | None) -> Iterator[int]:
+        """Like `steps`, until `pace` says that one is the last."""
+        self._check_caller()
+        if (save is None) == (self._tracked is None) and not self._loop_began:
+            raise UsageError(
+                "tune.workloads needs to know what to save, in one way: call tune.track(...) "
+                "before it, or pass save=, a function that fills a directory."
+            )
+        loop = self.steps(None)
+        if save:
+            self._defer_signals()
+            self._client.announce_tracking()
+            self._tracked = SavedByFunction(save if self._rank == 0 else None, self.lend_directory)
+        self._pace = pace
+        return loop
+
+    def _is_over(self) -> bool:
+        if self._pace:
+            return self._pace.is_done
+        return self._step_count is not None and self._steps_done >= self._step_count
+
+    def _loop(self, reported_before: bool) -> Iterator[int]:
         if self._tracked and self._resumes_loop:
             self._tracked.restore_random_states(self._steps_done)
         if self._tracked:
@@ -197,16 +228,16 @@ class Session:
         if reported_before:
             # Only a checkpoint from inside the loop tells a resume to skip those reports.
             self._save_point(must_save=True)
-        first = self._steps_done
         self._in_loop = True
         try:
-            for step in itertools.count(first) if count is None else range(first, count):
+            while not self._is_over():
+                step = self._steps_done
                 self._scored, self._unsaved, self._recorded_after_loop = False, True, 0
                 self._left_a_step, self._passes_in_step = True, 0
                 yield step
                 self._left_a_step = False
                 self._steps_done = step + 1
-                self._save_point(must_save=self._steps_done == count)
+                self._save_point(must_save=self._is_over())
         finally:
             self._in_loop = False
 
@@ -219,8 +250,9 @@ class Session:
             return
         with self._lock:
             self._forget_snapshot()
+            is_due = self._pace.is_due if self._pace else None
             stop, save = self._client.save_point(
-                self._steps_done, self._scored, must_save, returned
+                self._steps_done, self._scored, must_save, returned, is_due
             )
             self._save_points += 1
             self._passes_in_step = 0
@@ -232,8 +264,8 @@ class Session:
             if stop:
                 self._stop()
 
-    def _save_tracked(self, tracked: Tracked, steps: int) -> None:
-        with Checkpoint.from_dict(tracked.state())._contents.source(self._rank) as source:
+    def _save_tracked(self, tracked: Tracked | SavedByFunction, steps: int) -> None:
+        with tracked.checkpoint() as checkpoint, checkpoint._contents.source(self._rank) as source:
             self._client.save(source, self._cursor(steps))
         self._unsaved = False
 
@@ -251,8 +283,10 @@ class Session:
         That holds only for its first pass: a resume would make an earlier one again.
         """
         self._passes_in_step += 1
-        may_leave = self._passes_in_step == 1 and (
-            self._in_loop or not (self._loop_began or self._expects_loop)
+        may_leave = (
+            self._passes_in_step == 1
+            and not self._pace
+            and (self._in_loop or not (self._loop_began or self._expects_loop))
         )
         return self._save_points if may_leave else None
 
@@ -268,7 +302,8 @@ class Session:
                 self._stop()
 
     def _cursor(self, steps: int) -> dict[str, Any]:
-        return {"loop": self._loop_began, "steps": steps, "after": self._reports_after_loop}
+        cursor = {"loop": self._loop_began, "steps": steps, "after": self._reports_after_loop}
+        return {**cursor, "workloads": self._pace.place} if self._pace else cursor
 
     def _stop(self) -> NoReturn:
         self._stopped = True

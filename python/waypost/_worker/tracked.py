@@ -1,5 +1,6 @@
 """The objects that a trial has asked to have saved and restored."""
 
+import contextlib
 import random
 from typing import Any
 
@@ -63,6 +64,9 @@ class Tracked:
         own = _random_state.global_states()
         own = {"ranks": PerRank(own)} if has_ranks else own
         return {**state, RANDOM_STATES_KEY: {**own, "as_built": self._as_built}}
+
+    def checkpoint(self) -> contextlib.AbstractContextManager[Checkpoint]:
+        return contextlib.nullcontext(Checkpoint.from_dict(self.state()))
 
     def restore_random_states(self, steps_done: int) -> None:
         states = (self._saved or {}).get(RANDOM_STATES_KEY)

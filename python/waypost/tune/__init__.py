@@ -55,6 +55,7 @@ if TYPE_CHECKING:
     from waypost.tune._result_grid import ResultGrid
     from waypost.tune._run import run, run_experiments
     from waypost.tune._tuner import Tuner
+    from waypost.tune._workloads import Workload, workloads
     from waypost.tune._wrapping import with_parameters, with_resources, with_workers
     from waypost.tune.analysis import ExperimentAnalysis
     from waypost.tune.callback import Callback
@@ -84,6 +85,7 @@ else:
             "._result_grid": "ResultGrid",
             "._run": "run run_experiments",
             "._tuner": "Tuner",
+            "._workloads": "Workload workloads",
             "._wrapping": "with_parameters with_resources with_workers",
             ".analysis": "ExperimentAnalysis",
             ".callback": "Callback",
@@ -117,6 +119,7 @@ __all__ = [
     "TuneContext",
     "TuneError",
     "Tuner",
+    "Workload",
     "choice",
     "create_scheduler",
     "create_searcher",
@@ -153,4 +156,5 @@ __all__ = [
     "with_parameters",
     "with_resources",
     "with_workers",
+    "workloads",
 ]

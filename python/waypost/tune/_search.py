@@ -22,6 +22,7 @@ from waypost.tune._interrupts import Interrupts, die_unless_interactive, exit_de
 from waypost.tune._plan import Plan
 from waypost.tune._result_grid import ResultGrid
 from waypost.tune._venue import Venue
+from waypost.tune._workloads import workloads
 from waypost.tune._wrapping import plain_demand
 from waypost.tune.execution.placement_groups import PlacementGroupFactory
 from waypost.tune.schedulers._replay import write_policies
@@ -145,7 +146,9 @@ def _start(
         space=plan.space if has_objects else {},
         imports=_function_code.imports_to_preload(plan.function),
         chdir=settings["chdir"],
-        mentions_steps=_function_code.mentions(plan.function, steps, "tune"),
+        mentions_steps=any(
+            _function_code.mentions(plan.function, loop, "tune") for loop in (steps, workloads)
+        ),
         exit_deadline_s=settings["exit_deadline_s"],
         starts_from_checkpoint=bool(settings.get("restore")),
         bundles=resources if isinstance(resources, PlacementGroupFactory) else None,

@@ -1,0 +1,71 @@
+"""A trial's loop, cut up by validation and checkpoint periods."""
+
+import itertools
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass
+
+from waypost import _core
+from waypost._plain import plain_numbers
+from waypost._worker import session
+from waypost._worker.pace import Pace
+from waypost.tune import _checks
+
+Length = int | Mapping[str, int]
+
+
+@dataclass(frozen=True)
+class Workload:
+    """Train on `batches`, and then, if `validate` is set, validate and report.
+
+    If `checkpoint` is set, the trial saves when the loop advances. It may also save where not.
+    """
+
+    batches: range
+    validate: bool
+    checkpoint: bool
+
+
+def workloads(
+    length: Length,
+    *,
+    validation_period: Length | None = None,
+    checkpoint_period: Length | None = None,
+    batch_size: int | None = None,
+    records_per_epoch: int | None = None,
+    scheduling_unit: int = 100,
+    initial_validation: bool = False,
+    checkpoint_policy: str = "best",
+    save: Callable[[str], object] | None = None,
+) -> Iterator[Workload]:
+    """A loop in place of `tune.steps`, which continues where the checkpoint left off.
+
+    A length is a number of batches, `{"records": n}` or `{"epochs": n}`. No workload has more than
+    `scheduling_unit` batches, and the trial can pause after each. `checkpoint_policy` says which
+    validations are saved: "best", "all" or "none". The tracked objects are saved, or else whatever
+    `save` writes into the directory that it is given.
+    """
+    _checks.one_of("checkpoint_policy", checkpoint_policy, "best", "all", "none")
+    _checks.instance("save", save, Callable, "a function that fills a directory")
+    trial = session.current
+    settings = {
+        "length": length,
+        "validation_period": validation_period,
+        "checkpoint_period": checkpoint_period,
+        "batch_size": _checks.whole_or_none("batch_size", batch_size, 1),
+        "records_per_epoch": _checks.whole_or_none("records_per_epoch", records_per_epoch, 1),
+        "scheduling_unit": _checks.whole("scheduling_unit", scheduling_unit, 1),
+        "initial_validation": bool(initial_validation),
+        "checkpoint_policy": checkpoint_policy,
+        "extended_to": trial.start.get("extended_to") if trial else None,
+    }
+    sequencer = _core.Sequencer(plain_numbers(settings), trial.stored_place if trial else None)
+    pace = Pace(sequencer.state(), sequencer.is_done(), checkpoint_policy != "none")
+    alone = itertools.takewhile(lambda _: not pace.is_done, itertools.count())
+    return _follow(sequencer, pace, trial.paced_steps(pace, save) if trial else alone)
+
+
+def _follow(sequencer: _core.Sequencer, pace: Pace, steps: Iterator[int]) -> Iterator[Workload]:
+    for _ in steps:
+        first, count, validate, pace.is_due = sequencer.next()
+        pace.place, pace.is_done = sequencer.state(), sequencer.is_done()
+        yield Workload(range(first, first + count), validate, pace.is_due)
