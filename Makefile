@@ -13,7 +13,7 @@ install = @echo "Building Waypost; the first time takes a few minutes."; \
 	--config-settings=cmake.define.WAYPOST_TESTS=$(1) \
 	--config-settings=cmake.define.WAYPOST_WERROR=$(if $(CI),ON,OFF)
 
-.PHONY: demo test test-cluster simulate lint format bench clean
+.PHONY: demo test test-cluster test-frameworks simulate lint format bench clean
 .NOTPARALLEL:
 
 demo:
@@ -35,6 +35,12 @@ test-cluster:
 	@if command -v minio >/dev/null && scripts/isolated true; \
 	then scripts/isolated python -m pytest tests/cluster; \
 	else echo "The cluster tests were SKIPPED, for the reason above."; fi
+
+test-frameworks:
+	@scripts/set-up $(VENV) test frameworks
+	$(call install,ON)
+	python -m pytest tests/frameworks
+	@scripts/test-tensorflow $(VENV)
 
 simulate:
 	@scripts/set-up $(VENV) test

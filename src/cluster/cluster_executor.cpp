@@ -12,6 +12,9 @@ namespace {
 
 constexpr double kWindDownSeconds = 15;
 constexpr double kSlowPlacementSeconds = 1;
+// An elastic trial that gets no place in the first time tries fewer ranks, for the second.
+constexpr double kShrinkSeconds = 5;
+constexpr double kShrunkSeconds = 300;
 
 class ClusterExecutor final : public Executor {
  public:
@@ -28,7 +31,8 @@ class ClusterExecutor final : public Executor {
                   hear(node, std::move(message), std::move(bytes));
                 },
                 [this](const Node& node) { on_lost(node); },
-                [this](const Value& placement) { on_placed(placement); }}) {}
+                [this](const Value& placement) { on_placed(placement); },
+                [this] { recall_unplaced(); }}) {}
 
   void execute(Command command) override {
     ended_.clear();
@@ -43,6 +47,8 @@ class ClusterExecutor final : public Executor {
         if (attempt->has_begun()) attempt->group().tick(steady_time, limits_, excuse);
       }
     }
+    if (shortage.is_stopping) recall_unplaced();
+    shrink_unplaced(steady_time);
     fleet_.tick(steady_time, was_away, shortage);
   }
 
@@ -107,6 +113,24 @@ class ClusterExecutor final : public Executor {
     fleet_.tell_provider(Value::Map{{"op", "release"}, {"ticket", ticket.mapped()}});
   }
 
+  // The controller then decides anew whether, and how large, they are to start.
+  void recall_unplaced() {
+    while (!unplaced_.empty()) carry_out(command::KillTrial{unplaced_.begin()->second.trial});
+  }
+
+  void shrink_unplaced(double now) {
+    if (now >= shrunk_until_) {
+      shrunk_until_ = INFINITY;
+      context_.change_pool([](ResourcePool& pool) { pool.limit_ranks(SIZE_MAX); });
+    }
+    if (unplaced_.empty() || now - unplaced_.begin()->second.since < kShrinkSeconds) return;
+    const std::size_t ranks = attempts_.at(unplaced_.begin()->second.trial)->grant().ranks;
+    if (ranks <= context_.settings["workers"]["min"].optional_count().value_or(1)) return;
+    shrunk_until_ = now + kShrunkSeconds;
+    context_.change_pool([&](ResourcePool& pool) { pool.limit_ranks(ranks * 3 / 4); });
+    recall_unplaced();
+  }
+
   void on_placed(const Value& placement) {
     const auto waiting = unplaced_.extract(placement.at("ticket").count());
     if (!waiting) return;
@@ -115,7 +139,8 @@ class ClusterExecutor final : public Executor {
     for (const Value& seat : placement.at("seats").list()) {
       seats.push_back({fleet_.named(seat.at("node").string()), seat.at("gpus").strings()});
     }
-    if (std::ranges::all_of(seats, [](const auto& seat) { return seat.node != nullptr; })) {
+    if (std::ranges::all_of(seats,
+                            [](const auto& seat) { return seat.node && !seat.node->is_leaving; })) {
       attempts_.at(trial)->begin(std::move(seats), logs_);
     } else {
       give_up_place(trial);
@@ -239,6 +264,7 @@ class ClusterExecutor final : public Executor {
   std::size_t next_ticket_ = 0;
   std::map<std::size_t, std::size_t> tickets_;  // By trial.
   std::map<std::size_t, Unplaced> unplaced_;    // By ticket.
+  double shrunk_until_ = INFINITY;
   double wound_down_by_ = 0;
 };
 

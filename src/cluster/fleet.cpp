@@ -11,6 +11,7 @@ namespace {
 
 // The cluster's engine finds most dead nodes sooner. These are for one that hangs.
 constexpr double kSilenceSeconds = 120;
+constexpr double kStartingSeconds = 1800;  // Ray may be installing packages.
 constexpr double kSilenceAtExitSeconds = 10;
 // Long enough for the provider to hear why the nodes have gone.
 constexpr double kStuckSeconds = 2;
@@ -53,6 +54,7 @@ void Fleet::hear_provider(const Value& message) {
   } else if (op == "withdraw") {
     const auto offer = offers_.extract(message.at("node").string());
     if (offer) context_.change_pool([&](ResourcePool& pool) { pool.remove_node(offer.mapped()); });
+    callbacks_.on_withdrawn();
   } else if (op == "terms") {
     terms_ = message;
   } else if (op == "settled") {
@@ -95,6 +97,7 @@ void Fleet::add(const Value& agent) {
 void Fleet::hear(std::size_t id, Value message, std::string bytes) {
   const NodeHold node = find(id);
   node->heard_at = system_clock().steady();
+  node->has_spoken = true;
   const Value& op = message.at("op");
   if (op == "leaving") {
     retire(*node);
@@ -141,7 +144,8 @@ void Fleet::tick(double now, bool was_away, const Shortage& shortage) {
   for (const auto& [id, node] : nodes_) {
     if (loses_patience) node->send(Value::Map{{"op", "hurry"}});
     if (was_away) node->heard_at = now;
-    if (now - node->heard_at > (is_patient_ ? kSilenceSeconds : kSilenceAtExitSeconds)) {
+    const double patience = node->has_spoken ? kSilenceSeconds : kStartingSeconds;
+    if (now - node->heard_at > (is_patient_ ? patience : kSilenceAtExitSeconds)) {
       silent.push_back(id);
     }
     look_after(node, now, shortage.trials > 0);
@@ -174,6 +178,11 @@ void Fleet::check_progress(double now, const Shortage& shortage) {
   const double patience =
       is_complete ? kStuckSeconds : terms_["patience_s"].as_number().value_or(INFINITY);
   if (now - *stuck_since_ < patience || failure_) return;
+  if (shortage.is_of_one_trial && staying + offers_.size() > 0) {
+    context_.change_pool([&](ResourcePool& pool) { pool.give_up_on(shortage.each); });
+    stuck_since_.reset();
+    return;
+  }
   failure_ = Error(ErrorKind::kRuntime,
                    text("The next trial needs {}, and the cluster's {} node(s) have no room for "
                         "that{}. Ask for less, or add nodes, and resume the search.",

@@ -17,6 +17,7 @@ struct Node {
   std::unique_ptr<Link> link;     // Null once it is lost.
   bool is_leaving = false;        // Its trials are to save and go elsewhere.
   bool is_dismissed = false;
+  bool has_spoken = false;
   std::size_t open_calls = 0;
   double heard_at = 0;  // These two are steady times.
   double used_at = 0;
@@ -35,6 +36,7 @@ class Fleet {
     std::function<void(const NodeHold&, Value message, std::string bytes)> on_message;
     std::function<void(const Node&)> on_lost;
     std::function<void(const Value& placement)> on_placed;
+    std::function<void()> on_withdrawn;
   };
 
   Fleet(const ExecutorContext& context, Descriptor provider, Callbacks callbacks);

@@ -72,7 +72,11 @@ void RemoteAttempt::on_event(std::size_t rank, Event event) {
           any.signalled = any.signalled || node->is_leaving;
       },
       event);
-  if (std::holds_alternative<event::WorkerEnded>(event)) node.reset();
+  if (auto* ended = std::get_if<event::WorkerEnded>(&event)) {
+    // The signal for the whole job may well have ended one of its subprocesses.
+    if (node->is_leaving && !ended->error.is_null()) ended->error.set("interrupted", true);
+    node.reset();
+  }
   group_.on_event(rank, std::move(event));
 }
 

@@ -38,7 +38,7 @@ void check_settings(const Settings& settings, const ResourcePool& pool) {
   const std::optional<Error> error = error_of([&] {
     const Demand least{Resources::demand(resources),
                        settings.workers.value_or(WorkerRange()).least};
-    if (pool.is_settled()) pool.require_room(least);
+    if (!pool.may_grow_for(least)) pool.require_room(least);
   });
   if (error)
     refuse("{}{}", settings.workers ? text("No trial of {} can run. ", settings.trainable) : "",

@@ -15,8 +15,8 @@ constexpr double kReplanSeconds = 0.25;
 std::size_t Controller::ranks_for(const Trial& trial, const Resources& each) const {
   const WorkerRange range = state().settings().workers.value_or(WorkerRange());
   if (!trial.wanted_workers) return range.least;
-  return std::max(range.least,
-                  std::min({*trial.wanted_workers, range.most, pool_.slots_for(each)}));
+  return std::max(range.least, std::min({*trial.wanted_workers, range.most, pool_.slots_for(each),
+                                         pool_.most_ranks()}));
 }
 
 void Controller::note_wish(const Trial& trial) {
@@ -33,7 +33,16 @@ void Controller::note_wish(const Trial& trial) {
 }
 
 void Controller::resize(const Trial& trial, const Value& amounts) {
-  const Resources each = Resources::demand(amounts);
+  Resources each = Resources::demand(amounts);
+  if (pool_.is_cluster()) {
+    // A policy shares out the cluster's total, and nodes come and go under it.
+    each = pool_.cut_to_a_node(each);
+    if (pool_.slots_for(each) < usual_demand_.ranks) {
+      ledger_.notify_once("resize", text("Trial {} keeps its resources, since no node has {}.",
+                                         trial.id, describe({each})));
+      return;
+    }
+  }
   pool_.require_room({each, usual_demand_.ranks});
   Value resources = each.to_value();
   if (resources == (trial.resources.is_null() ? trial.granted : trial.resources)) return;
@@ -85,7 +94,8 @@ Claimant Controller::claim_of(const Trial& trial) const {
       trial.resources.is_null() ? usual_demand_.resources : Resources::demand(trial.resources);
   const std::size_t own_slots =
       trial.resources.is_null() ? slots_ : std::max(pool_.slots_for(each), range.least);
-  Claimant claim{range.least, std::min(range.most, own_slots)};
+  Claimant claim{range.least,
+                 std::min({range.most, own_slots, std::max(range.least, pool_.most_ranks())})};
   claim.slots_per_rank = std::min((slots_ + own_slots - 1) / own_slots, slots_ / range.least);
   const auto run = runs_.find(trial.index);
   if (run != runs_.end() && run->second.has_worker()) claim.present = trial.workers;

@@ -136,13 +136,14 @@ bool Controller::clone_from(const Trial& trial, const Moment& moment) {
 }
 
 Shortage Controller::shortage() const {
-  if (!pool_.is_cluster() || halted_ || draining_since_ || ending_ || pool_.fits(demand_))
-    return {};
+  if (halted_ || draining_since_ || ending_) return {.is_stopping = true};
+  if (!pool_.is_cluster() || pool_.fits(demand_)) return {};
   const std::size_t waiting = state().pending().size() + state().count(TrialStatus::kPaused) +
                               (may_create() ? source_->remaining().value_or(kMaxShortage) : 0);
   const std::size_t limit = state().settings().max_concurrent_trials.value_or(SIZE_MAX);
   const std::size_t trials = std::min({waiting, limit - std::min(limit, workers_), kMaxShortage});
-  return trials > 0 ? Shortage{demand_, trials, runs_.empty()} : Shortage();
+  return trials > 0 ? Shortage{demand_, trials, runs_.empty(), demand_owner_.has_value()}
+                    : Shortage();
 }
 
 void Controller::notice_standstill(Now now) {
@@ -259,7 +260,7 @@ std::optional<Error> Controller::read_demand(const Trial& trial) {
   return error_of([&] {
     demand_.resources = Resources::demand(amounts);
     demand_.ranks = ranks_for(trial, demand_.resources);
-    if (pool_.is_settled()) pool_.require_room(demand_);
+    if (!pool_.may_grow_for(demand_)) pool_.require_room(demand_);
     demand_owner_ = trial.index;
   });
 }

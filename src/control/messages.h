@@ -113,7 +113,9 @@ using Event = std::variant<event::Tracking, event::Reported, event::SavePoint, e
 struct Shortage {
   Demand each;
   std::size_t trials = 0;
-  bool is_stuck = false;  // Nothing runs meanwhile.
+  bool is_stuck = false;         // Nothing runs meanwhile.
+  bool is_of_one_trial = false;  // Others may ask for less.
+  bool is_stopping = false;      // No trial is to start any more.
 
   bool operator==(const Shortage&) const = default;
 };

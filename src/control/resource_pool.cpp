@@ -83,6 +83,7 @@ ResourcePool::ResourcePool(Resources machine) : is_cluster_(false), is_settled_(
 
 void ResourcePool::add_node(std::size_t id, Resources capacity) {
   capacity_ += nodes_.try_emplace(id, std::move(capacity)).first->second.capacity();
+  hopeless_.clear();
   known_not_to_fit_.reset();
 }
 
@@ -90,6 +91,20 @@ void ResourcePool::remove_node(std::size_t id) {
   nodes_.erase(id);
   capacity_ = {};
   for (const auto& [other, node] : nodes_) capacity_ += node.capacity();
+}
+
+bool ResourcePool::may_grow_for(const Demand& demand) const {
+  return !is_settled_ && std::ranges::find(hopeless_, demand) == hopeless_.end();
+}
+
+Resources ResourcePool::cut_to_a_node(const Resources& each) const {
+  Value amounts = each.to_value();
+  for (auto& [name, amount] : amounts.map()) {
+    std::int64_t most = 0;
+    for (const auto& [id, node] : nodes_) most = std::max(most, node.capacity().units(name));
+    if (most > 0 && most < each.units(name)) amount = static_cast<double>(most) / Resources::kUnit;
+  }
+  return Resources(amounts);
 }
 
 void ResourcePool::require_room(const Demand& demand) const {

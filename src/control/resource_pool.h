@@ -40,7 +40,12 @@ class ResourcePool {
   void remove_node(std::size_t id);
   // No more nodes will come.
   void settle() { is_settled_ = true; }
-  bool is_settled() const { return is_settled_; }
+  // None has come for this demand, and it is waited for no longer.
+  void give_up_on(const Demand& demand) { hopeless_.push_back(demand); }
+  bool may_grow_for(const Demand& demand) const;
+  // For when others hold part of the cluster. It binds only trials that can do with fewer.
+  void limit_ranks(std::size_t most) { most_ranks_ = most; }
+  std::size_t most_ranks() const { return most_ranks_; }
   bool is_cluster() const { return is_cluster_; }
 
   // Refuses a demand that would not fit even if nothing ran.
@@ -50,6 +55,8 @@ class ResourcePool {
   // How many such ranks there is room for if nothing runs.
   std::size_t slots_for(const Resources& each) const;
   const Resources& capacity() const { return capacity_; }
+  // With no more of anything than the node with the most of it has.
+  Resources cut_to_a_node(const Resources& each) const;
 
   bool fits(const Demand& demand) const;
   // It must fit. The ranks get as few nodes as they can.
@@ -63,6 +70,8 @@ class ResourcePool {
   Resources capacity_;
   bool is_cluster_ = true;
   bool is_settled_ = false;
+  std::vector<Demand> hopeless_;
+  std::size_t most_ranks_ = SIZE_MAX;
   // Spares a full cluster a look at every node after every report.
   mutable std::optional<Demand> known_not_to_fit_;
 };

@@ -26,6 +26,8 @@ void Progress::note(const Fact& fact) {
     const TrialResult* result = trial.result_at(report->generation, report->iteration);
     if (result != nullptr) consider(trial, *result);
   }
+  has_advanced_ = has_advanced_ || std::holds_alternative<fact::Committed>(fact) ||
+                  std::holds_alternative<fact::Finished>(fact);
   const auto* failed = std::get_if<fact::Failed>(&fact);
   if (failed != nullptr && failures_.size() < kMaxRows) {
     failures_.emplace_back(Value::Map{{"name", state.trial(failed->trial).name},
@@ -69,6 +71,7 @@ Value Progress::take() {
                     {"active", rows(controller_.active_trials())},
                     {"ended", rows(ended)},
                     {"failures", std::exchange(failures_, {})},
+                    {"has_advanced", has_advanced_},
                     {"best", best_}};
 }
 

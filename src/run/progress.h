@@ -23,6 +23,7 @@ class Progress {
   Value::List failures_;
   Score best_score_;
   Value best_;
+  bool has_advanced_ = false;  // This run has done something that the next will not do again.
 };
 
 }  // namespace waypost

@@ -27,11 +27,12 @@ def free_port():
         return probe.getsockname()[1]
 
 
-def kill_all(is_victim):
+def kill_all(**variables):
+    """The processes that have those in their environment."""
     victims = []
     for process in psutil.process_iter():
         with contextlib.suppress(psutil.Error):
-            if is_victim(process):
+            if variables.items() <= process.environ().items():
                 process.send_signal(signal.SIGSTOP)  # So that none sees another die.
                 victims.append(process)
     for process in victims:
@@ -59,13 +60,14 @@ class RayCluster:
     def start_node(self, name, **resources):
         with pytest.MonkeyPatch.context() as patch:
             patch.setenv("TEST_NODE", name)
+            patch.setenv("TEST_CLUSTER", str(self.scratch))
             patch.setenv("WAYPOST_CACHE_DIR", str(self.scratch / name))
             self.nodes[name] = self._cluster.add_node(
                 num_cpus=2, num_gpus=2, resources=resources, object_store_memory=200 << 20
             )
 
     def kill_node(self, name):
-        kill_all(lambda process: process.environ().get("TEST_NODE") == name)
+        kill_all(TEST_NODE=name, TEST_CLUSTER=str(self.scratch))
         self._cluster.remove_node(self.nodes.pop(name), allow_graceful=False)
         shutil.rmtree(self.scratch / name, ignore_errors=True)
 
@@ -158,7 +160,7 @@ class SlurmCluster:
 
     def kill_node(self, name):
         daemon = self._daemons.pop(name)
-        kill_all(lambda process: process.environ().get("SLURMD_NODENAME") == name)
+        kill_all(SLURMD_NODENAME=name, SLURM_CONF=os.environ["SLURM_CONF"])
         daemon.kill()
         daemon.wait()
         # Slurm would notice by itself, after minutes.
@@ -166,13 +168,7 @@ class SlurmCluster:
 
     def close(self):
         self.ask("scancel", "--user=root")
-        kill_all(lambda process: "SLURMD_NODENAME" in process.environ())
-        kill_all(
-            lambda process: (
-                process.name() == "slurmstepd"
-                and process.environ().get("SLURM_CONF") == os.environ["SLURM_CONF"]
-            )
-        )
+        kill_all(SLURM_CONF=os.environ["SLURM_CONF"])
         for daemon in self._daemons.values():
             daemon.kill()
             daemon.wait()

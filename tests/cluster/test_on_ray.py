@@ -4,14 +4,15 @@ import sys
 import time
 from concurrent.futures import ThreadPoolExecutor
 
+import fsspec
 import psutil
 import pytest
 import ray
 
 import waypost
 from clusters import RayCluster, wait_for
-from trainables import column, opened, search
-from waypost import tune
+from trainables import column, opened, search, walk
+from waypost import WaypostError, tune
 
 pytestmark = pytest.mark.timeout(240)
 
@@ -136,3 +137,50 @@ def test_own_files_leave_a_node_by_period_and_checkpoint_unless_syncing_is_off(t
             search(apart, tmp_path, writes, {"name": name}, **options), "seen"
         )
         assert [first, last, any(tmp_path.glob(f"{name}/trials/*/early.txt"))] == expected, name
+
+
+def test_an_elastic_trial_makes_do_with_what_another_job_and_a_lost_node_leave(cluster, tmp_path):
+    others = ray.util.placement_group([{"CPU": 1}])
+    assert others.wait()
+    elastic = {"scheduler": tune.schedulers.ElasticScheduler(), "num_samples": 1}
+    space = {"steps": 100_000, "seconds": 0.02}
+    with ThreadPoolExecutor() as pool:
+        running = pool.submit(
+            search, "ray", tmp_path, tune.with_workers(walk, (1, 4)), space, **elastic
+        )
+        experiment = opened(tmp_path)
+        wait_for(lambda: experiment.trials and experiment.trials[0].iteration)
+        ray.util.remove_placement_group(others)
+        experiment.rescale(experiment.trials[0], 3)
+        wait_for(lambda: [len(each["bundles"]) for each in groups("CREATED")] == [3])
+        cluster.kill_node("n1")
+        wait_for(lambda: [len(each["bundles"]) for each in groups("CREATED")] == [2])
+        reached = experiment.trials[0].iteration
+        wait_for(lambda: experiment.trials[0].iteration > reached + 5)
+        experiment.stop(experiment.trials)
+        running.result()
+    cluster.start_node("n1")
+
+
+def test_only_the_trial_that_is_too_large_fails_and_a_policy_gets_a_node_at_most(tmp_path):
+    impatient = tune.executors.RayExecutor(wait_for_nodes_s=3)
+    trainable = tune.with_resources(walk, lambda config: {"cpu": config["cpus"]})
+    options = {"num_samples": 1, "raise_on_failed_trial": False}
+    analysis = search(
+        impatient, tmp_path, trainable, {"cpus": tune.grid_search([1, 3, 1])}, **options
+    )
+    assert [trial.status for trial in analysis.trials] == ["TERMINATED", "ERROR", "TERMINATED"]
+
+    def grows(config):
+        tune.track(state={})
+        for _ in tune.steps(4):
+            tune.report(tune.get_context().get_trial_resources().required_resources)
+
+    sharing = tune.schedulers.ResourceChangingScheduler()
+    analysis = search("ray", tmp_path, grows, name="grows", num_samples=1, scheduler=sharing)
+    assert column(analysis, "CPU")[0][-1] == 2
+
+
+def test_storage_that_only_the_driver_has_is_refused():
+    with pytest.raises(WaypostError, match="must reach the same storage"):
+        search("ray", "runs", storage_filesystem=fsspec.filesystem("memory"))

@@ -1,13 +1,15 @@
+import multiprocessing
 import os
 import signal
 import subprocess
 import sys
+import time
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
 from clusters import SlurmCluster, wait_for
-from trainables import column, opened, search
+from trainables import column, node, opened, search
 from waypost import UsageError, WaypostError, tune
 from waypost.tune.executors import SlurmExecutor
 
@@ -28,13 +30,12 @@ def cluster(running_cluster):
 
 
 def saves_only_when_told(config):
-    import time
-
-    from trainables import node
-
     tune.track(state=(state := {"count": 0}))
+    loader = multiprocessing.get_context("fork").Process(target=time.sleep, args=[600], daemon=True)
+    loader.start()
     for _ in tune.steps(config["steps"]):
         time.sleep(0.1)
+        assert loader.is_alive()
         state["count"] += 1
         with open(f"{config['log']}/{tune.get_context().get_trial_id()}.steps", "a") as log:
             print(state["count"], file=log)
@@ -114,6 +115,9 @@ def test_running_and_queued_jobs_end_with_the_driver(cluster, tmp_path, number):
 def test_mistakes_are_named(tmp_path, monkeypatch):
     with pytest.raises(WaypostError, match="invalid partition specified: absent"):
         search(SlurmExecutor(partition="absent"), tmp_path)
+    with monkeypatch.context() as patch, pytest.raises(WaypostError, match="NotADirectoryError"):
+        patch.setenv("WAYPOST_CACHE_DIR", "/dev/null/cache")
+        search(SlurmExecutor(shared_storage=False), tmp_path)
     with pytest.raises(UsageError, match="needs a name"):
         search(SlurmExecutor(requeue=True), tmp_path, name=None, resume=False)
     with pytest.raises(UsageError, match="options must be a list"):

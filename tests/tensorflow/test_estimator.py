@@ -57,7 +57,7 @@ def weights(checkpoint):
     return tf.train.load_variable(checkpoint.path, "weights")
 
 
-def test_a_paused_and_moved_trial_ends_as_an_unbroken_one_and_a_clone_has_its_own_rate(
+def test_a_stopped_and_moved_trial_ends_as_an_unbroken_one_and_a_clone_has_its_own_rate(
     tmp_path, capsys
 ):
     (unbroken,) = fit(tmp_path / "unbroken")

@@ -79,6 +79,11 @@ def opened(setup: Setup, trainable: int, stream: tuple[int, int]) -> Iterator[_c
             cache = os.environ["WAYPOST_CACHE_DIR"] = stack.enter_context(_own_cache())
             name = os.path.basename(path)
             path = _buckets.path_here(setup.place) if setup.place else os.path.join(cache, name)
+            if setup.place and not _core.holds_experiment(path):
+                raise WaypostError(
+                    f"This node finds no experiment in {_buckets.shown_path(path)}. Every node "
+                    "must reach the same storage as the driver."
+                )
         environment = {**os.environ, **setup.variables}
         yield _core.AgentServer(
             {

@@ -59,7 +59,7 @@ class Provider(abc.ABC):
             self._payload.close()
         self._socket.close()
 
-    def after_running_out_of_time(self) -> None:  # noqa: B027
+    def after_running_out_of_time(self, has_advanced: bool) -> None:  # noqa: B027
         """The trials are saved by now."""
 
     @abc.abstractmethod

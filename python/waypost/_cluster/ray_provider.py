@@ -18,6 +18,7 @@ from waypost.tune import _checks
 from waypost.tune.executors import RayExecutor
 
 _NODE_POLL_SECONDS = 1
+_IDLE_SECONDS = 30  # An agent keeps the autoscaler from removing its node.
 _Agent = ray.remote(num_cpus=0, max_concurrency=2, enable_task_events=False)(WaypostAgent)
 
 
@@ -35,7 +36,7 @@ class RayProvider(Provider):
         self._stored_payload: Any = None
 
     async def _open(self) -> None:
-        self._say("terms", patience_s=self._patience_s)
+        self._say("terms", patience_s=self._patience_s, idle_s=_IDLE_SECONDS)
         while True:
             self._note_nodes(await asyncio.to_thread(ray.nodes))
             await asyncio.sleep(_NODE_POLL_SECONDS)
@@ -89,7 +90,7 @@ class RayProvider(Provider):
             await actor.start.remote(self._setup, self._stored_payload)
         except RayError as error:
             if isinstance(error, RayTaskError) or getattr(error, "actor_init_failed", False):
-                advice = "Every node needs Waypost, in the Python that Ray runs."
+                advice = "Every node needs Waypost, and a way to the storage."
                 self._say("fail", text=f"No agent starts on {host}. {advice}\n{error}")
             engine.close()
         else:

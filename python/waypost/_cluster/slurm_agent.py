@@ -40,6 +40,7 @@ def main(resources: str) -> None:
         with agent.opened(setup, trainable.fileno(), stream) as server:
             for number in (signal.SIGUSR1, signal.SIGTERM):
                 signal.signal(number, lambda *_: server.leave())
+            os.write(stream[1], b"\n")  # It is ready.
             # On a thread, so that this one is free to take signals.
             (serving := threading.Thread(target=server.run)).start()
             serving.join()

@@ -120,7 +120,12 @@ class _InsideJob(_OnSlurm):
     def _hear(self, op: str, message: dict[str, Any]) -> None:
         self.is_out_of_time |= op == "leaving"
 
-    def after_running_out_of_time(self) -> None:
+    def after_running_out_of_time(self, has_advanced: bool) -> None:
+        if self._executor.requeue and not has_advanced:
+            raise WaypostError(
+                "The job is not requeued: no trial saved or finished in it, so the next would do "
+                "the same. Call tune.track in the trainable, or ask for more time."
+            )
         if self._executor.requeue:
             _output_of("scontrol", "requeue", self._job)
 

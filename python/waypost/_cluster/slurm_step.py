@@ -69,7 +69,8 @@ class Step:
             await loop.sock_sendall(self.socket, LENGTHS.pack(len(pickled), size) + pickled)
             for done in range(0, size, 1 << 20):
                 await loop.sock_sendall(self.socket, os.pread(payload.fileno(), 1 << 20, done))
-            return dict(json.loads(found[1]))
+            if await loop.sock_recv(self.socket, 1):
+                return dict(json.loads(found[1]))
         return None
 
     async def wait(self) -> bool:

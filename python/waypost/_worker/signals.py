@@ -50,7 +50,14 @@ def _restore_defaults() -> None:
             signal.signal(number, signal.SIG_DFL)
 
 
+def _reset_in_child() -> None:
+    """Pools and data loaders end their processes with SIGTERM. A job's warning is not for them."""
+    was_deferred = isinstance(getattr(signal.getsignal(signal.SIGUSR1), "__self__", None), Deferral)
+    _restore_defaults()
+    if was_deferred:
+        signal.signal(signal.SIGUSR1, signal.SIG_IGN)
+
+
 @functools.cache
 def _spare_children() -> None:
-    """Pools and data loaders end their processes with SIGTERM."""
-    os.register_at_fork(after_in_child=_restore_defaults)
+    os.register_at_fork(after_in_child=_reset_in_child)

@@ -58,7 +58,7 @@ def run_search(plan: Plan) -> ResultGrid:
             running = _start(plan, venue, by_name, display.warn_once)
         with interrupts:
             _follow(running, venue, display, interrupts, _how_to_continue(plan))
-        display.update(running.progress())
+        display.update(progress := running.progress())
     if interrupts.is_urgent():
         interrupts.take_effect()
     results = None
@@ -69,7 +69,7 @@ def run_search(plan: Plan) -> ResultGrid:
             hooks.host.finish(went_well=results is not None)
     if interrupts.received:
         if interrupts.received[0] == signal.SIGUSR1:
-            venue.after_running_out_of_time()
+            venue.after_running_out_of_time(progress["has_advanced"])
         interrupts.take_effect()
     if plan.settings["scheduler"].get("log_config"):
         write_policies(results, plan.path)

@@ -56,6 +56,6 @@ class Venue:
         if self._provider:
             self._provider.close()
 
-    def after_running_out_of_time(self) -> None:
+    def after_running_out_of_time(self, has_advanced: bool) -> None:
         if self._provider:
-            self._provider.after_running_out_of_time()
+            self._provider.after_running_out_of_time(has_advanced)

@@ -25,7 +25,7 @@ except (ImportError, AttributeError):
 __all__ = ["RunHook", "run_estimator", "save_model"]
 
 
-class RunHook(_SessionRunHook):  # type: ignore[valid-type]
+class RunHook(_SessionRunHook):
     """A training hook that can also keep files of its own in the trial's checkpoints."""
 
     def on_checkpoint_load(self, checkpoint_dir: str) -> None:
@@ -94,7 +94,7 @@ def _skipping(input_fn: Callable[..., Any], batches: int) -> Callable[..., Any]:
     return skipped
 
 
-class _Pacer(_SessionRunHook):  # type: ignore[valid-type]
+class _Pacer(_SessionRunHook):
     """Goes through the workloads from inside one call of `train`, which keeps the input's place."""
 
     def __init__(self, estimator: Any, eval_spec: Any, hooks: list[RunHook]) -> None:
