@@ -1,0 +1,145 @@
+"""Pause, clone and resume for PyTorch Lightning, as `lightning.pytorch` or `pytorch_lightning`."""
+
+import os
+from collections.abc import Callable
+from typing import Any
+
+# First, since it says what to install if torch is missing too.
+from waypost.tune.integration._lightning_packages import Callback
+
+# isort: split
+from waypost import _core, tune
+from waypost._errors import UsageError
+from waypost.tune.integration import _torch_attempt
+from waypost.tune.integration._lightning_fit import Fit
+from waypost.tune.integration._lightning_io import WaypostCheckpointIO
+
+__all__ = ["TuneReportCheckpointCallback", "WaypostCheckpointIO"]
+
+# A report from one of these would save inside a save, a load or a failure.
+_UNFIT_HOOKS = {"on_save_checkpoint", "on_load_checkpoint", "on_exception"}
+_EVENTS = [name[3:] for name in dir(Callback) if name[:3] == "on_" and name not in _UNFIT_HOOKS]
+
+
+class TuneReportCheckpointCallback(Callback):
+    """Reports logged metrics with a checkpoint, and has `fit` resume from the trial's checkpoint.
+
+    `metrics` is a logged name, a list of them, or a dict from the name to report to the logged
+    one; by default all are reported. `on` names one or more of Lightning's hooks, without "on_".
+    The Lightning checkpoint is the file `filename` in the trial's. Outside a trial it does nothing.
+    """
+
+    def __init__(
+        self,
+        metrics: str | list[str] | dict[str, str] | None = None,
+        filename: str = "checkpoint",
+        save_checkpoints: bool = True,
+        on: str | list[str] = "validation_end",
+    ) -> None:
+        super().__init__()
+        self._names = _torch_attempt.metric_names(metrics)
+        self._on = list(on) if isinstance(on, list | tuple) and on else [on]
+        for event in self._on:
+            if event not in _EVENTS:
+                raise UsageError(
+                    f"on={event!r} is not a hook to report from."
+                    f"{_core.did_you_mean(str(event), _EVENTS)} Choose among {_EVENTS}."
+                )
+        if not (isinstance(filename, str) and filename and os.sep not in filename):
+            raise UsageError(f"filename takes a name with no directory, not {filename!r}.")
+        self._filename = filename
+        self._saves = save_checkpoints
+        self._fit: Fit | None = None
+        self._leads = False
+        self._seen: set[str] = set()
+        self._in_epoch = False
+        self._is_due = False
+
+    @property
+    def state_key(self) -> str:
+        return f"{type(self).__qualname__}{(self._on, self._names)}"
+
+    def setup(self, trainer: Any, pl_module: Any, stage: str) -> None:
+        self._fit, self._leads, self._seen = None, False, set()
+        self._in_epoch = self._is_due = False
+        if not (_torch_attempt.in_trial() and stage == "fit" and self._saves):
+            return
+        # Of several such callbacks, the first resumes for all.
+        first = next(
+            each
+            for each in trainer.callbacks
+            if isinstance(each, TuneReportCheckpointCallback) and each._saves
+        )
+        self._leads = first is self
+        self._fit = Fit(trainer, self._filename) if self._leads else first._fit
+
+    def teardown(self, trainer: Any, pl_module: Any, stage: str) -> None:
+        if self._fit:
+            self._fit.close()
+            self._fit = None
+
+    def _handle(self, event: str, trainer: Any) -> None:
+        if not _torch_attempt.in_trial() or trainer.sanity_checking:
+            return
+        self._seen.add(event)
+        if event == "fit_start" and self._fit and self._leads:
+            self._fit.on_optimizers_built()
+        elif event == "train_start":
+            self._check_validates(trainer)
+            if self._fit and self._leads:
+                self._fit.on_restored()
+        elif event in ("train_batch_start", "train_epoch_start", "train_end"):
+            self._in_epoch = event == "train_batch_start"
+        if event not in self._on or self._is_due:
+            return
+        ends_epoch = event == "train_epoch_end" or (self._in_epoch and trainer.is_last_batch)
+        if self._fit and ends_epoch:
+            # Only a checkpoint from between two epochs resumes exactly.
+            self._is_due = True
+            self._fit.after_this_epoch(lambda: self._report(trainer, is_settled=True))
+        else:
+            self._report(trainer, is_settled=event != "train_epoch_end")
+
+    def _report(self, trainer: Any, is_settled: bool) -> None:
+        self._is_due = False
+        if self._fit and self._fit.attempt.is_in_history:
+            return
+        logged = trainer.callback_metrics
+        if is_settled and self._has_run_all_that_logs(trainer):
+            for name in self._names.values():
+                if name not in logged:
+                    raise _torch_attempt.missing_metric(name, logged)
+        picked = _torch_attempt.pick_metrics(self._names, logged)
+        metrics = {name: value.tolist() for name, value in picked.items()}
+        if metrics and self._fit:
+            self._fit.report(metrics, self._filename)
+        elif metrics:
+            tune.report(metrics)
+
+    def _has_run_all_that_logs(self, trainer: Any) -> bool:
+        """Until then, a metric that is absent may be yet to come."""
+        if trainer.state.fn != "fit":
+            has_ended = bool(self._seen & {"validation_end", "test_end"})
+            return has_ended and trainer.callback_metrics.keys().isdisjoint(self._names.values())
+        if any(str(event).startswith("test") for event in self._on):
+            return False
+        needed = {"train_epoch_end", "validation_end" if trainer.enable_validation else "fit_start"}
+        return needed <= self._seen or "train_end" in self._seen
+
+    def _check_validates(self, trainer: Any) -> None:
+        if not trainer.enable_validation and all("validation" in str(on) for on in self._on):
+            raise UsageError(
+                "The callback reports on validation, and this Trainer does not validate. Give "
+                "fit a validation loader, or pass on='train_epoch_end' to the callback."
+            )
+
+
+def _hook(event: str) -> Callable[..., None]:
+    def hook(self: TuneReportCheckpointCallback, trainer: Any, *_: Any, **__: Any) -> None:
+        self._handle(event, trainer)
+
+    return hook
+
+
+for _event in _EVENTS:
+    setattr(TuneReportCheckpointCallback, f"on_{_event}", _hook(_event))

@@ -1,0 +1,186 @@
+"""Pause, clone and resume for the `Trainer` of Hugging Face Transformers."""
+
+import contextlib
+import os
+import shutil
+from typing import Any, TypeVar
+
+from waypost import tune
+from waypost._errors import UsageError
+
+try:
+    import torch
+    from transformers import Trainer, TrainerCallback
+    from transformers.trainer_utils import PREFIX_CHECKPOINT_DIR, TrainOutput
+except ImportError as error:
+    raise UsageError("This needs Transformers. Run: pip install 'waypost[transformers]'") from error
+
+from waypost.tune.integration import _torch_attempt
+
+__all__ = ["RayTrainReportCallback", "prepare_trainer"]
+
+_AnyTrainer = TypeVar("_AnyTrainer")
+
+# These come every logging_steps, which may be after the first report.
+_TRAINING_LOGS = {"loss", "grad_norm", "learning_rate"}
+
+
+class _NothingLeft(Exception):
+    """A Trainer that resumes from its last step would take one more."""
+
+
+class RayTrainReportCallback(TrainerCallback):
+    """Reports the latest logged metrics with the Trainer's checkpoint. See `prepare_trainer`.
+
+    `metrics` is a logged name, a list of them, or a dict from the name to report to the logged
+    one; by default all are reported. Outside a trial it does nothing.
+    """
+
+    CHECKPOINT_NAME = "checkpoint"
+
+    def __init__(self, metrics: str | list[str] | dict[str, str] | None = None) -> None:
+        self._names = _torch_attempt.metric_names(metrics)
+        self._prepared: _torch_attempt.Attempt | None = None
+        self._attempt: _torch_attempt.Attempt | None = None  # While it trains in a trial.
+        self._loading = contextlib.ExitStack()
+        self._logged: dict[str, Any] = {}
+        self._evaluated_at: int | None = None
+
+    def on_train_begin(self, args: Any, state: Any, control: Any, **_: Any) -> None:
+        if not _torch_attempt.in_trial():
+            return
+        if args.eval_strategy == "no" and args.save_strategy == "no":
+            raise UsageError(
+                "This Trainer neither evaluates nor saves, so the trial would report nothing. "
+                "Set eval_strategy or save_strategy in its TrainingArguments."
+            )
+        attempt = self._prepared or _torch_attempt.Attempt()
+        needs_help = state.global_step == 0 or tune.get_context().config_changed
+        if attempt.checkpoint and needs_help and not self._prepared:
+            raise UsageError(
+                "The trial has a checkpoint, and this Trainer would ignore it or train with its "
+                "donor's settings. Call prepare_trainer(trainer) before trainer.train()."
+            )
+        attempt.apply_new_settings()
+        self._attempt, self._evaluated_at = attempt, None
+        self._logged = {name: value for log in state.log_history for name, value in log.items()}
+
+    def on_epoch_begin(self, args: Any, state: Any, control: Any, **_: Any) -> None:
+        if self._prepared and self._prepared.checkpoint:
+            stopped_early = self._prepared.notes.get("stopped_early")
+            if stopped_early or state.global_step >= state.max_steps:
+                raise _NothingLeft
+
+    def on_step_end(self, args: Any, state: Any, control: Any, **_: Any) -> None:
+        self._loading.close()  # The random states are the last thing read, in the first step.
+
+    def on_log(self, args: Any, state: Any, control: Any, **event: Any) -> None:
+        self._logged.update(event["logs"], step=state.global_step)
+
+    def on_evaluate(self, args: Any, state: Any, control: Any, **_: Any) -> None:
+        self._evaluated_at = state.global_step
+        if self._attempt and not _saves_with_evaluations(args, state):
+            control.should_save = True
+
+    def on_save(self, args: Any, state: Any, control: Any, **_: Any) -> None:
+        is_scored = args.eval_strategy == "no" or self._evaluated_at == state.global_step
+        if not (self._attempt and is_scored) or self._attempt.is_in_history:
+            return
+        self._evaluated_at = None
+        for name in self._names.values():
+            if name not in self._logged and name not in _TRAINING_LOGS:
+                raise _torch_attempt.missing_metric(name, self._logged)
+        metrics = _torch_attempt.pick_metrics(self._names, self._logged)
+        stopped_early = control.should_training_stop and state.global_step < state.max_steps
+        if args.world_size > 1 and torch.distributed.is_initialized():
+            torch.distributed.barrier()  # Every rank writes into the directory.
+        with self._attempt.reporting(metrics, stopped_early=stopped_early) as directory:
+            if state.is_world_process_zero:
+                saved = os.path.join(args.output_dir, f"{PREFIX_CHECKPOINT_DIR}-{state.global_step}")
+                transfer = shutil.move if args.save_strategy == "no" else shutil.copytree
+                transfer(saved, os.path.join(directory, self.CHECKPOINT_NAME))
+
+    def on_train_end(self, args: Any, state: Any, control: Any, **_: Any) -> None:
+        self._attempt = None
+
+
+def prepare_trainer(trainer: _AnyTrainer) -> _AnyTrainer:
+    """Have `trainer.train()` report, resume from the trial's checkpoint, and keep a clone's config.
+
+    It changes the trainer in place and returns it, with a `RayTrainReportCallback` if it had none.
+    Outside a trial it changes nothing.
+    """
+    given: Any = trainer
+    if not isinstance(given, Trainer):
+        raise UsageError(
+            f"prepare_trainer takes a transformers.Trainer, not a {type(trainer).__name__}."
+        )
+    if _torch_attempt.in_trial() and not hasattr(given, "_waypost_resumer"):
+        _Resumer(given)
+    return trainer
+
+
+class _Resumer:
+    """Stands in for two of a Trainer's methods, since its callbacks come too late for a load."""
+
+    def __init__(self, trainer: Any) -> None:
+        self._trainer = trainer
+        self._train, self._create_scheduler = trainer.train, trainer.create_scheduler
+        self._attempt: _torch_attempt.Attempt | None = None
+        trainer.train, trainer.create_scheduler = self.train, self.create_scheduler
+        trainer._waypost_resumer = self
+
+    def train(self, resume_from_checkpoint: Any = None, *args: Any, **kwargs: Any) -> Any:
+        callback = self._callback()
+        self._attempt = callback._prepared = _torch_attempt.Attempt()
+        try:
+            if checkpoint := self._attempt.checkpoint:
+                directory = callback._loading.enter_context(checkpoint.as_directory())
+                resume_from_checkpoint = os.path.join(directory, callback.CHECKPOINT_NAME)
+                self._check_resumable(resume_from_checkpoint)
+            return self._train(resume_from_checkpoint, *args, **kwargs)
+        except _NothingLeft:
+            return self._finish()
+        finally:
+            callback._loading.close()
+            self._attempt = callback._prepared = callback._attempt = None
+
+    def create_scheduler(self, *args: Any, **kwargs: Any) -> Any:
+        scheduler = self._create_scheduler(*args, **kwargs)
+        if self._attempt:
+            self._attempt.record_settings([self._trainer.optimizer, self._trainer.lr_scheduler])
+        return scheduler
+
+    def _callback(self) -> RayTrainReportCallback:
+        for callback in self._trainer.callback_handler.callbacks:
+            if isinstance(callback, RayTrainReportCallback):
+                return callback
+        self._trainer.add_callback(added := RayTrainReportCallback())
+        return added
+
+    def _check_resumable(self, directory: str) -> None:
+        if self._trainer.args.save_only_model:
+            raise UsageError(
+                "The trial cannot resume, because save_only_model leaves out the optimizer. "
+                "Remove it from the TrainingArguments, and start the search again."
+            )
+        if not os.path.isdir(directory):
+            raise UsageError(
+                f"The trial resumes from {os.path.dirname(directory)}, which has no "
+                f"'{os.path.basename(directory)}' directory. Put the Trainer's files in one."
+            )
+
+    def _finish(self) -> Any:
+        trainer = self._trainer
+        if trainer.args.load_best_model_at_end and trainer.state.best_model_checkpoint:
+            trainer._load_best_model()
+        trainer.callback_handler.on_train_end(trainer.args, trainer.state, trainer.control)
+        trainer.is_in_train = False
+        return TrainOutput(trainer.state.global_step, 0.0, {})
+
+
+def _saves_with_evaluations(args: Any, state: Any) -> bool:
+    """Whether each of the Trainer's own saves comes right after an evaluation."""
+    if args.save_strategy == args.eval_strategy == "steps":
+        return bool(state.save_steps and state.save_steps % state.eval_steps == 0)
+    return args.save_strategy in (args.eval_strategy, "best") or args.eval_strategy == "no"
