@@ -34,7 +34,10 @@ def train(config: dict[str, Any]) -> None:
         report_to="none",
     )
     trainer = Trainer(
-        model_init=build_model, args=arguments, train_dataset=sentences(0), eval_dataset=sentences(1)
+        model_init=build_model,
+        args=arguments,
+        train_dataset=sentences(0),
+        eval_dataset=sentences(1),
     )
     prepare_trainer(trainer)  # Reports, saves and resumes.
     trainer.train()

@@ -2,12 +2,14 @@
 
 import collections
 import inspect
+import json
 import os
 import shutil
 from collections.abc import Callable
 from concurrent.futures import Future, ThreadPoolExecutor
 from typing import Any
 
+from waypost import _core
 from waypost._checkpoint import Checkpoint
 from waypost._errors import UsageError
 from waypost._manager import CheckpointManager
@@ -136,8 +138,8 @@ def _load_file(path: PathLike, map_location: Any, weights_only: bool | None) -> 
 
 
 def _has_pickles(checkpoint: Checkpoint) -> bool:
-    with checkpoint._open_dict() as reader:
-        return "pickle" in (reader.about("features") or ())
+    with open(os.path.join(checkpoint.path, _core.MANIFEST_NAME), "rb") as manifest:
+        return "pickle" in json.load(manifest)["features"]
 
 
 def _remove(path: str) -> None:

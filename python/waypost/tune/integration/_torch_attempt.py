@@ -1,4 +1,4 @@
-"""What a callback keeps beside a framework's own checkpoint, to go on from it in a later attempt."""
+"""What a callback keeps beside a framework's own checkpoint, so that a trial can go on from it."""
 
 import contextlib
 import os

@@ -43,6 +43,7 @@ class RayTrainReportCallback(TrainerCallback):
         self._prepared: _torch_attempt.Attempt | None = None
         self._attempt: _torch_attempt.Attempt | None = None  # While it trains in a trial.
         self._loading = contextlib.ExitStack()
+        self._training = contextlib.ExitStack()
         self._logged: dict[str, Any] = {}
         self._evaluated_at: int | None = None
 
@@ -63,6 +64,8 @@ class RayTrainReportCallback(TrainerCallback):
             )
         attempt.apply_new_settings()
         self._attempt, self._evaluated_at = attempt, None
+        self._training.callback(setattr, args, "output_dir", args.output_dir)
+        args.output_dir = _own_directory(args.output_dir)
         self._logged = {name: value for log in state.log_history for name, value in log.items()}
 
     def on_epoch_begin(self, args: Any, state: Any, control: Any, **_: Any) -> None:
@@ -96,12 +99,19 @@ class RayTrainReportCallback(TrainerCallback):
             torch.distributed.barrier()  # Every rank writes into the directory.
         with self._attempt.reporting(metrics, stopped_early=stopped_early) as directory:
             if state.is_world_process_zero:
-                saved = os.path.join(args.output_dir, f"{PREFIX_CHECKPOINT_DIR}-{state.global_step}")
+                saved = os.path.join(
+                    args.output_dir, f"{PREFIX_CHECKPOINT_DIR}-{state.global_step}"
+                )
                 transfer = shutil.move if args.save_strategy == "no" else shutil.copytree
                 transfer(saved, os.path.join(directory, self.CHECKPOINT_NAME))
 
     def on_train_end(self, args: Any, state: Any, control: Any, **_: Any) -> None:
-        self._attempt = None
+        self._end()
+
+    def _end(self) -> None:
+        self._attempt = self._prepared = None
+        self._loading.close()
+        self._training.close()
 
 
 def prepare_trainer(trainer: _AnyTrainer) -> _AnyTrainer:
@@ -142,8 +152,8 @@ class _Resumer:
         except _NothingLeft:
             return self._finish()
         finally:
-            callback._loading.close()
-            self._attempt = callback._prepared = callback._attempt = None
+            self._attempt = None
+            callback._end()
 
     def create_scheduler(self, *args: Any, **kwargs: Any) -> Any:
         scheduler = self._create_scheduler(*args, **kwargs)
@@ -177,6 +187,14 @@ class _Resumer:
         trainer.callback_handler.on_train_end(trainer.args, trainer.state, trainer.control)
         trainer.is_in_train = False
         return TrainOutput(trainer.state.global_step, 0.0, {})
+
+
+def _own_directory(output_dir: str) -> str:
+    """Trials that shared one would report each other's checkpoint of the same step."""
+    trial = tune.get_context().get_trial_id()
+    if trial not in os.path.abspath(output_dir):
+        os.makedirs(output_dir := os.path.join(output_dir, trial), exist_ok=True)
+    return output_dir
 
 
 def _saves_with_evaluations(args: Any, state: Any) -> bool:

@@ -1,0 +1,240 @@
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+os.environ["HF_HUB_OFFLINE"] = "1"
+
+import pytest
+import torch
+from safetensors.torch import load_file
+from transformers import (
+    BertConfig,
+    BertForSequenceClassification,
+    EarlyStoppingCallback,
+    Trainer,
+    TrainerCallback,
+    TrainingArguments,
+)
+
+import waypost
+from waypost import UsageError, tune
+from waypost.tune.integration.transformers import RayTrainReportCallback, prepare_trainer
+
+REPORTS = 4
+BUILT = {"lr": 0.002, "decay": 0.01}
+
+
+@pytest.fixture(autouse=True)
+def two_cpus(monkeypatch):
+    monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "")
+    waypost.init(num_cpus=2)
+    yield
+    waypost.shutdown()
+
+
+class Pauses(tune.schedulers.FIFOScheduler):
+    """After the second and the last result."""
+
+    def on_trial_result(self, tune_controller, trial, result):
+        return self.PAUSE if result["training_iteration"] in (2, REPORTS) else self.CONTINUE
+
+
+class Interrupted(Exception):
+    pass
+
+
+class EndsTheRunAtAResume(tune.Callback):
+    def on_trial_start(self, trial, **info):
+        if trial.last_result.get("training_iteration"):
+            raise Interrupted
+
+
+def search(trainable, cases, directory, scheduler=None, **options):
+    return tune.Tuner(
+        trainable,
+        param_space={"case": tune.grid_search(list(cases)), **BUILT},
+        tune_config=tune.TuneConfig(scheduler=scheduler),
+        run_config=tune.RunConfig("run", directory, resume=True, **options),
+    ).fit()
+
+
+def paused_and_moved(trainable, cases, tmp_path):
+    with pytest.raises(Interrupted):
+        search(trainable, cases, tmp_path / "old", Pauses(), callbacks=[EndsTheRunAtAResume()])
+    assert list(tmp_path.glob("old/run/trials/*/checkpoint_*"))
+    results = search(trainable, cases, (tmp_path / "old").rename(tmp_path / "new"), Pauses())
+    assert not results.errors
+    return results
+
+
+def history(result, key):
+    return result.metrics_dataframe[key].tolist()
+
+
+def run_python(*arguments):
+    done = subprocess.run([sys.executable, *arguments], capture_output=True, text=True)
+    return done.stdout + done.stderr
+
+
+BY_STEPS = {"eval_strategy": "steps", "save_strategy": "steps", "eval_steps": 3, "save_steps": 3}
+ARGUMENTS = {
+    "mid_epoch": {**BY_STEPS, "max_steps": 11},
+    "accumulating": {"gradient_accumulation_steps": 2},
+    "unsaved": {"save_strategy": "no"},
+    "default_saves": {"save_strategy": "steps"},
+    "rarer_saves": {**BY_STEPS, "eval_steps": 2, "save_steps": 4},
+    "unevaluated": {"eval_strategy": "no"},
+    "silent": {"eval_strategy": "no", "save_strategy": "no"},
+    "constant": {"lr_scheduler_type": "constant", "warmup_steps": 0},
+    "cosine": {"lr_scheduler_type": "cosine"},
+    "only_model": {"save_only_model": True},
+    "ranks": {"ddp_backend": "gloo"},
+    "early_stop": {
+        "num_train_epochs": 9,
+        "metric_for_best_model": "loss",
+        "restore_callback_states_from_checkpoint": True,
+    },
+}
+
+
+class LogsDecay(TrainerCallback):
+    def on_log(self, args, state, control, logs, optimizer, **event):
+        if optimizer:
+            logs["decay"] = optimizer.param_groups[0]["weight_decay"]
+
+
+def build_model():
+    sizes = {"hidden_size": 8, "intermediate_size": 8, "num_hidden_layers": 1, "vocab_size": 9}
+    config = BertConfig(num_attention_heads=1, hidden_dropout_prob=0.3, **sizes)
+    return BertForSequenceClassification(config)
+
+
+def train(config, output_dir="trainer"):
+    case = config["case"]
+    torch.set_num_threads(1)  # Sums come out the same inside a trial and outside.
+    tokens = torch.randint(1, 9, (16, 4), generator=torch.Generator().manual_seed(0))
+    data = [{"input_ids": row, "labels": row[0] % 2} for row in tokens]
+    options = {
+        "learning_rate": config["lr"],
+        "weight_decay": config["decay"],
+        "warmup_steps": 2,
+        "num_train_epochs": REPORTS,
+        "per_device_train_batch_size": 4,
+        "eval_strategy": "epoch",
+        "save_strategy": "epoch",
+        "logging_steps": 1,
+        "disable_tqdm": True,
+        "report_to": "none",
+        "use_cpu": True,
+        **ARGUMENTS.get(case, {}),
+    }
+    callbacks = {
+        "early_stop": [EarlyStoppingCallback(REPORTS - 1, early_stopping_threshold=9.0)],
+        "misnamed": [RayTrainReportCallback({"loss": "eval_los"})],
+        "renamed": [RayTrainReportCallback({"score": "eval_loss"})],
+        "unprepared": [RayTrainReportCallback()],
+        "by_hand": [RayTrainReportCallback()],
+    }
+    trainer = Trainer(
+        model_init=build_model,
+        args=TrainingArguments(str(output_dir), **options),
+        train_dataset=data,
+        eval_dataset=data,
+        callbacks=[LogsDecay(), *callbacks.get(case, [])],
+    )
+    if case == "by_hand" and (checkpoint := tune.get_checkpoint()):
+        trainer.train(os.path.join(checkpoint.path, RayTrainReportCallback.CHECKPOINT_NAME))
+    elif case in ("by_hand", "unprepared"):
+        trainer.train()
+    else:
+        prepare_trainer(prepare_trainer(trainer)).train()
+    trainer.evaluate()  # Not a report.
+    return None if tune.get_context().get_trial_id() else trainer.model
+
+
+def weights_of(result):
+    return load_file(Path(result.checkpoint.path, "checkpoint", "model.safetensors"))
+
+
+def assert_same(weights, expected, case=None):
+    assert weights.keys() == expected.keys()
+    assert all(torch.equal(weights[name], expected[name]) for name in expected), case
+
+
+def test_a_paused_and_moved_trial_ends_with_the_weights_of_an_unbroken_one(tmp_path):
+    cases = (
+        "plain mid_epoch accumulating unsaved default_saves rarer_saves unevaluated early_stop "
+        "by_hand"
+    )
+    for result in paused_and_moved(train, cases.split(), tmp_path):
+        case = result.config["case"]
+        assert history(result, "training_iteration") == [1, 2, 3, 4], case
+        assert history(result, "iterations_since_restore")[2] == 1, case
+        assert_same(weights_of(result), train(result.config, tmp_path / case).state_dict(), case)
+
+
+def test_two_ranks_resume_exactly(tmp_path):
+    trainable = tune.with_workers(train, 2)
+    (unbroken,) = search(trainable, ["ranks"], tmp_path / "unbroken")
+    (paused,) = search(trainable, ["ranks"], tmp_path / "paused", Pauses())
+    assert history(paused, "iterations_since_restore") == [1, 2, 1, 2]
+    assert history(paused, "step") == [2, 4, 6, 8]
+    assert_same(weights_of(paused), weights_of(unbroken))
+
+
+def test_a_clone_trains_with_its_own_settings_from_its_donors_place_in_the_schedule(tmp_path):
+    cases = ["constant", "plain", "cosine", "by_hand"]
+    donors = list(search(train, cases, tmp_path))
+    experiment = waypost.open_experiment(tmp_path / "run")
+    for donor in donors:
+        second = sorted(Path(donor.path).glob("checkpoint_*"))[1]
+        experiment.clone(donor, second, {"lr": 0.006, "decay": 0.5})
+    *clones, by_hand = list(search(train, cases, tmp_path))[len(cases) :]
+    for donor, clone in zip(donors[:-1], clones, strict=True):
+        assert clone.metrics["iterations_since_restore"] == 2
+        assert history(clone, "learning_rate")[-2:] == pytest.approx(
+            [3 * rate for rate in history(donor, "learning_rate")[-2:]]
+        )
+        assert history(clone, "decay")[-2:] == [0.5, 0.5]
+    assert "Call prepare_trainer" in str(by_hand.error)
+
+
+def test_what_is_reported_and_what_is_refused(tmp_path):
+    cases = ["misnamed", "silent", "unprepared", "only_model", "renamed", "unsaved"]
+    misnamed, silent, unprepared, only_model, renamed, unsaved = search(
+        train, cases, tmp_path, Pauses()
+    )
+    assert "logged no 'eval_los'. Did you mean 'eval_loss'?" in str(misnamed.error)
+    assert "neither evaluates nor saves" in str(silent.error)
+    assert "Call prepare_trainer" in str(unprepared.error)
+    assert "save_only_model" in str(only_model.error)
+    assert len(history(renamed, "score")) == REPORTS and "eval_loss" not in renamed.metrics
+    assert os.listdir(Path(unsaved.path, "trainer")) == []
+
+
+def test_trials_that_share_an_output_dir_save_apart(tmp_path):
+    shared = tmp_path / "shared"
+    results = search(lambda config: train(config, shared), ["plain", "constant"], tmp_path)
+    assert sorted(os.listdir(shared)) == [result.metrics["trial_id"] for result in results]
+    for result in results:
+        own = shared / result.metrics["trial_id"] / "checkpoint-16" / "model.safetensors"
+        assert_same(weights_of(result), load_file(own))
+
+
+def test_bad_arguments():
+    with pytest.raises(UsageError, match=r"takes a transformers\.Trainer"):
+        prepare_trainer(build_model())
+    with pytest.raises(UsageError, match="metrics takes a name"):
+        RayTrainReportCallback([1])
+
+
+def test_a_missing_framework_names_the_extra():
+    hide = "import sys; sys.modules.update(transformers=None, torch=None)"
+    output = run_python("-c", f"{hide}; import waypost.tune.integration.transformers")
+    assert "pip install 'waypost[transformers]'" in output
+
+
+def test_the_example(tmp_path):
+    output = run_python(Path(__file__).parents[2] / "examples" / "with_transformers.py", tmp_path)
+    assert "4 finished" in output and "Its loss is" in output, output
