@@ -92,6 +92,9 @@ class TuneReportCheckpointCallback(Callback):
             self._in_epoch = event == "train_batch_start"
         if event not in self._on or self._is_due:
             return
+        has_only_resumed = self._fit and self._fit.attempt.notes and not self._in_epoch
+        if has_only_resumed and "validation" in event:
+            return  # Older versions run again the validation that they resume from.
         ends_epoch = event == "train_epoch_end" or (self._in_epoch and trainer.is_last_batch)
         if self._fit and ends_epoch:
             # Only a checkpoint from between two epochs resumes exactly.

@@ -76,6 +76,8 @@ class RayTrainReportCallback(TrainerCallback):
 
     def on_step_end(self, args: Any, state: Any, control: Any, **_: Any) -> None:
         self._loading.close()  # The random states are the last thing read, in the first step.
+        if self._attempt and args.eval_strategy == "steps" and state.global_step >= state.max_steps:
+            control.should_evaluate = True  # Version 4 would leave the final weights unreported.
 
     def on_log(self, args: Any, state: Any, control: Any, **event: Any) -> None:
         self._logged.update(event["logs"], step=state.global_step)
