@@ -5,7 +5,7 @@ import sys
 from collections.abc import Iterator
 from typing import Any
 
-from waypost import _random_state
+from waypost import _pytrees, _random_state
 from waypost._ranks import PerRank
 
 
@@ -103,6 +103,8 @@ def _restore(current: Any, saved: Any, layout: _Layout, filled: set[int]) -> Any
     jax = sys.modules.get("jax")
     if jax and isinstance(current, jax.Array) and isinstance(saved, jax.Array):
         return jax.device_put(saved, current.sharding) if current.committed else saved
+    if node := _pytrees.node_of(current):
+        return _restore_pytree(node, saved, filled)
     if (
         isinstance(current, tuple)
         and isinstance(saved, tuple | list)
@@ -128,6 +130,17 @@ def _restore(current: Any, saved: Any, layout: _Layout, filled: set[int]) -> Any
     else:
         current.extend(after.values())
     return current
+
+
+def _restore_pytree(current: _pytrees.Node, saved: Any, filled: set[int]) -> Any:
+    """Static fields stay as they were built now: they may hold a clone's own optimizer."""
+    node = _pytrees.node_of(saved)
+    children = node.children if node else saved  # A dict, if its class could not be loaded.
+    if not isinstance(children, dict) or children.keys() != current.children.keys():
+        return saved
+    return current.structure.unflatten(
+        [_restore(child, children[key], None, filled) for key, child in current.children.items()]
+    )
 
 
 def _restore_array(current: Any, saved: Any) -> Any:

@@ -1,11 +1,12 @@
 """Loads a checkpoint's dict, whole or in part."""
 
+import pickle
 from collections import OrderedDict
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from waypost import _core, _ranks
+from waypost import _core, _pytrees, _ranks
 from waypost._checkpoint import leaves
 from waypost._checkpoint.describe import describe
 from waypost._checkpoint.sharding import Sliced, Unread
@@ -40,7 +41,8 @@ def members_of(node: Any) -> dict[Any, Any] | None:
         return node
     if isinstance(node, list | tuple):
         return dict(zip(getattr(node, "_fields", None) or range(len(node)), node, strict=True))
-    return None
+    pytree = _pytrees.node_of(node)
+    return pytree.children if pytree else None
 
 
 def slots_in(node: Any) -> Iterator[Slot]:
@@ -158,6 +160,8 @@ def _build(tag: str, payload: list[Any]) -> Any:
     if tag == "$namedtuple":
         fields, kind = payload
         return kind._make(fields.values())
+    if tag == "$pytree":
+        return _build_pytree(*payload)
     if tag == "$autograd":
         import torch
 
@@ -172,6 +176,16 @@ def _build(tag: str, payload: list[Any]) -> Any:
 
         return jax.random.wrap_key_data(payload[0], impl=payload[1])
     raise WaypostError(f"Cannot load a value tagged {tag}. Upgrade Waypost.")
+
+
+def _build_pytree(children: dict[Any, Any], structure: bytes) -> Any:
+    """A dict of the children, if the class is not registered in this process."""
+    if any(isinstance(child, Unread) for child in children.values()):
+        return children
+    try:
+        return pickle.loads(structure).unflatten(children.values())
+    except (ImportError, AttributeError, RuntimeError):
+        return children
 
 
 def export_tensors(reader: _core.Reader, path: str, key: Any) -> None:

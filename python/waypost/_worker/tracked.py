@@ -8,7 +8,7 @@ from waypost._checkpoint import RANDOM_STATES_KEY, Checkpoint, loading, sharding
 from waypost._errors import UsageError
 from waypost._in_place import InPlace
 from waypost._ranks import PerRank
-from waypost._worker import as_built
+from waypost._worker import as_built, injected
 
 
 class Tracked:
@@ -18,6 +18,7 @@ class Tracked:
         self._seed = f"{start['seed']} {start.get('rescale_count')}"
         self._objects: dict[str, InPlace] = {}
         self._as_built: dict[str, as_built.Settings] = {}
+        self._injected: dict[str, injected.Values] = {}
         self._saved: dict[Any, Any] | None = None  # What has yet to be restored.
         self._has_pieces = False
         if checkpoint:
@@ -36,6 +37,8 @@ class Tracked:
             )
         self._objects[name] = tracked
         self._as_built[name] = as_built.settings_of(tracked)
+        if values := injected.values_in(target):
+            self._injected[name] = values
         if self._checkpoint is None or self._saved is None:
             return
         if name not in self._saved:
@@ -47,11 +50,13 @@ class Tracked:
         if self._has_pieces or sharding.is_in_use():
             with self._checkpoint._open_dict() as reader:
                 saved = sharding.fit(reader, saved, tracked)
-        built = self._saved.get(RANDOM_STATES_KEY, {}).get("as_built", {}).get(name, {})
+        records = self._saved.get(RANDOM_STATES_KEY, {})
+        built = records.get("as_built", {}).get(name, {})
         if not tracked.restore(as_built.with_new_settings(saved, built, self._as_built[name])):
             raise UsageError(
                 f"The checkpoint's '{name}' has another type or shape than the tracked one."
             )
+        injected.apply_changes(target, records.get("injected", {}).get(name, {}), values)
 
     def first_of(self, kind: type) -> Any:
         parts = (part for each in self._objects.values() for _, part in each.stateful_parts())
@@ -62,7 +67,8 @@ class Tracked:
         state = {name: tracked.state(has_ranks) for name, tracked in self._objects.items()}
         own = _random_state.global_states()
         own = {"ranks": PerRank(own)} if has_ranks else own
-        return {**state, RANDOM_STATES_KEY: {**own, "as_built": self._as_built}}
+        records = {"as_built": self._as_built} | ({"injected": self._injected} if self._injected else {})
+        return {**state, RANDOM_STATES_KEY: {**own, **records}}
 
     def restore_random_states(self, steps_done: int) -> None:
         states = (self._saved or {}).get(RANDOM_STATES_KEY)

@@ -1,0 +1,42 @@
+"""The arguments that the XGBoost and LightGBM callbacks have in common."""
+
+import os
+from collections.abc import Callable, Mapping
+from typing import Any
+
+from waypost._errors import UsageError
+from waypost.tune import _checks
+from waypost.tune.integration._metric_names import MetricNames
+from waypost.tune.integration._training_call import PROGRESS_FILE
+
+Postprocess = Callable[[dict[str, Any]], dict[str, Any]]
+
+
+class BoostingOptions:
+    def __init__(
+        self,
+        names: MetricNames,
+        filename: str,
+        frequency: int,
+        checkpoint_at_end: bool,
+        postprocess: Postprocess | None,
+    ) -> None:
+        is_name = isinstance(filename, str) and os.path.basename(filename) == filename
+        if not is_name or filename in ("", ".", "..", PROGRESS_FILE):
+            raise UsageError(f"filename must be a name of its own with no '/', not {filename!r}.")
+        _checks.instance("results_postprocessing_fn", postprocess, Callable, "a function")
+        self.filename = filename
+        self.frequency = _checks.whole("frequency", frequency, 0)
+        self.checkpoint_at_end = bool(checkpoint_at_end)
+        self._names = names
+        self._postprocess = postprocess
+
+    def is_due(self, rounds: int) -> bool:
+        return self.frequency > 0 and rounds % self.frequency == 0
+
+    def metrics(self, scores: Mapping[str, Any]) -> dict[str, Any]:
+        picked = self._names.pick(scores, "after a round")
+        metrics = self._postprocess(picked) if self._postprocess else picked
+        if not isinstance(metrics, Mapping):
+            raise UsageError(f"results_postprocessing_fn must return a dict, not {metrics!r}.")
+        return metrics

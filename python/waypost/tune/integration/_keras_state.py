@@ -1,0 +1,89 @@
+"""What an exact resume of a Keras model needs, and its own file leaves out."""
+
+import base64
+import inspect
+from typing import Any
+
+import keras
+
+from waypost import _core, _random_state
+
+
+def fingerprint(model: Any) -> str:
+    hashes = (_core.hash_bytes(_as_numpy(weight).tobytes()) for weight in model.weights)
+    return _core.hash_bytes("".join(hashes).encode())
+
+
+def learning_rate(model: Any) -> float | None:
+    """None for a schedule, which is code and so is never loaded."""
+    rate = getattr(model.optimizer, "learning_rate", None)
+    return float(_as_numpy(rate)) if isinstance(rate, keras.Variable) else None
+
+
+def rescale_learning_rate(model: Any, old: float | None, new: float | None) -> None:
+    """The loaded rate is wherever callbacks have taken it from `old`, so it scales with that."""
+    rate = learning_rate(model)
+    if rate is not None and old is not None and new is not None and old != new:
+        model.optimizer.learning_rate = new if old in (0, rate) else rate * new / old
+
+
+def random_states(model: Any) -> dict[str, Any]:
+    return {
+        "layers": [_as_numpy(seed).tolist() for seed in _seeds(model)],
+        "global": _to_json(_random_state.plain_global_states()),
+    }
+
+
+def set_random_states(model: Any, states: dict[str, Any]) -> None:
+    seeds = _seeds(model)
+    if len(seeds) == len(states["layers"]):  # A Dropout at rate 0 has none.
+        for seed, state in zip(seeds, states["layers"], strict=True):
+            seed.assign(_as_numpy(seed) * 0 + state)
+    _random_state.set_plain_global_states(_from_json(states["global"]))
+
+
+class Shuffling:
+    """Keras seeds the order of arrays with a count of passes, which `initial_epoch` leaves at 0.
+
+    Callbacks are not given that count, so it is found in the frame of `fit`. A version of Keras
+    that has none shuffles with the global generators.
+    """
+
+    def __init__(self) -> None:
+        frame = inspect.currentframe()
+        while frame and not (frame.f_code.co_name == "fit" and "epoch_iterator" in frame.f_locals):
+            frame = frame.f_back
+        iterator = frame.f_locals["epoch_iterator"] if frame else None
+        self._adapter: Any = getattr(iterator, "data_adapter", None)
+
+    def passes(self) -> int | None:
+        count = getattr(self._adapter, "_epoch", None)
+        return count if isinstance(count, int) else None
+
+    def set_passes(self, count: int | None) -> None:
+        if count is not None and self.passes() is not None:
+            self._adapter._epoch = count
+
+
+def _seeds(model: Any) -> list[Any]:
+    return [variable for variable in model.variables if variable.name == "seed_generator_state"]
+
+
+def _as_numpy(variable: Any) -> Any:
+    return keras.ops.convert_to_numpy(variable)
+
+
+def _to_json(value: Any) -> Any:
+    if isinstance(value, bytes):
+        return {"base64": base64.b64encode(value).decode()}
+    if isinstance(value, dict):
+        return {key: _to_json(member) for key, member in value.items()}
+    return list(map(_to_json, value)) if isinstance(value, list | tuple) else value
+
+
+def _from_json(value: Any) -> Any:
+    if isinstance(value, dict):
+        if "base64" in value:
+            return base64.b64decode(value["base64"])
+        return {key: _from_json(member) for key, member in value.items()}
+    return list(map(_from_json, value)) if isinstance(value, list) else value

@@ -1,0 +1,102 @@
+"""A call of a framework's own training loop inside a trial: how it saves, and where it resumes."""
+
+import contextlib
+import json
+import weakref
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from waypost._checkpoint import Checkpoint
+from waypost._errors import UsageError
+from waypost._worker import session
+from waypost.tune import _in_trial
+
+# Beside the model's file. It says how far the call had come, in the callback's own terms.
+PROGRESS_FILE = "waypost_progress.json"
+
+Progress = dict[str, Any]
+
+
+@dataclass
+class _Attempt:
+    saved: Progress | None
+    calls_begun: int = 0
+
+
+_attempts: weakref.WeakKeyDictionary[session.Session, _Attempt] = weakref.WeakKeyDictionary()
+
+
+def is_in_trial() -> bool:
+    return session.current is not None
+
+
+def progress_of_next_call(framework: str) -> Progress | None:
+    """How far the checkpoint had come, if the call that begins next is the one that saved it."""
+    if session.current is None:
+        return None
+    attempt = _attempt()
+    saved = attempt.saved
+    is_next = saved and (saved["framework"], saved["call"]) == (framework, attempt.calls_begun)
+    return saved if is_next else None
+
+
+@contextlib.contextmanager
+def saved_model(filename: str, checkpoint: Checkpoint | None) -> Iterator[str]:
+    if not isinstance(checkpoint, Checkpoint):
+        raise UsageError(f"A model is loaded from a Checkpoint, not from {checkpoint!r}.")
+    with checkpoint.as_directory() as directory:
+        path = Path(directory, filename)
+        if not path.is_file():
+            raise UsageError(
+                f"{checkpoint} has no file '{filename}'. Use a checkpoint that this callback "
+                "saved, and the filename that it had then."
+            )
+        yield str(path)
+
+
+class TrainingCall:
+    """Calls are told apart by their order, since a trial may make several, as for folds."""
+
+    def __init__(self, framework: str, is_loaded: Callable[[Progress], bool]) -> None:
+        """`is_loaded` says whether the trial's own code has resumed the model already."""
+        attempt = _attempt()
+        if attempt.saved and attempt.saved["framework"] == framework and is_loaded(attempt.saved):
+            attempt.saved = None
+        self.resumes_from = progress_of_next_call(framework)
+        self._identity = {"framework": framework, "call": attempt.calls_begun}
+        # The code after an earlier call needs its result, but its reports are in the history.
+        self.is_repeat = bool(attempt.saved and attempt.calls_begun < attempt.saved["call"])
+        attempt.calls_begun += 1
+        if self.resumes_from:
+            attempt.saved = None
+
+    def report(self, metrics: dict[str, Any]) -> None:
+        if not self.is_repeat:
+            _in_trial.report(metrics)
+
+    def report_and_save(self, metrics: dict[str, Any], save: Callable[[Path], Progress]) -> None:
+        if self.is_repeat or _in_trial.get_context().get_world_rank() > 0:
+            self.report(metrics)
+            return
+        with _in_trial.staging_dir() as directory:
+            progress = {**self._identity, **save(Path(directory))}
+            Path(directory, PROGRESS_FILE).write_text(json.dumps(progress))
+            _in_trial.report(metrics, checkpoint=Checkpoint.from_directory(directory))
+
+
+def _attempt() -> _Attempt:
+    current = session.current
+    assert current is not None
+    if current not in _attempts:
+        # A tune.steps loop skips calls by itself, and then the resume is up to its code.
+        resumes = current.checkpoint if current.steps_done is None else None
+        _attempts[current] = _Attempt(_progress_in(resumes) if resumes else None)
+    return _attempts[current]
+
+
+def _progress_in(checkpoint: Checkpoint) -> Progress | None:
+    with checkpoint.as_directory() as directory:
+        path = Path(directory, PROGRESS_FILE)
+        return json.loads(path.read_text()) if path.is_file() else None

@@ -1,0 +1,223 @@
+"""Reports, saves and resumes the training of Keras 3, on any of its backends."""
+
+from pathlib import Path
+from typing import Any
+
+try:
+    import keras
+except ModuleNotFoundError as error:
+    if error.name != "keras":
+        raise
+    raise ImportError("This callback needs Keras 3. Run: pip install 'waypost[keras]'") from None
+
+from waypost._errors import UsageError
+from waypost.tune import _checks, _in_trial
+from waypost.tune.integration import _keras_state
+from waypost.tune.integration._metric_names import MetricNames, Metrics
+from waypost.tune.integration._training_call import Progress, TrainingCall, is_in_trial, saved_model
+
+__all__ = ["TuneReportCheckpointCallback"]
+
+if keras.__version__.startswith("2."):
+    raise ImportError("This callback needs Keras 3, not 2. Run: pip install 'waypost[keras]'")
+
+_MODEL_FILE = "model.keras"
+_EVENTS = [
+    f"{span}_{edge}"
+    for span in ("epoch", "train", "train_batch", "test", "test_batch", "predict", "predict_batch")
+    for edge in ("begin", "end")
+]
+
+_Logs = dict[str, Any] | None
+
+
+class TuneReportCheckpointCallback(keras.callbacks.Callback):
+    """Reports the logs of `fit`, saves the model as model.keras, and resumes from the checkpoint.
+
+    Events are the names of Keras's hooks without "on_". One that saves also reports.
+    """
+
+    def __init__(
+        self,
+        checkpoint_on: str | list[str] = "epoch_end",
+        report_metrics_on: str | list[str] = "epoch_end",
+        metrics: Metrics = None,
+    ) -> None:
+        super().__init__()
+        self._saves_on = _events("checkpoint_on", checkpoint_on)
+        self._reports_on = self._saves_on | _events("report_metrics_on", report_metrics_on)
+        self._names = MetricNames(metrics, "Keras", "add it to compile or pass validation_data")
+        # Keras may then call the batch hooks from other threads, and need not wait for each batch.
+        self.async_safe = not any("batch" in event for event in self._reports_on)
+        self._fit: _Fit | None = None
+
+    def on_train_begin(self, logs: _Logs = None) -> None:
+        self._fit = _Fit(self.model, self.params["epochs"]) if is_in_trial() else None
+        if not (self._fit and self._fit.call.resumes_from):
+            self._on("train_begin", logs)
+
+    def on_epoch_begin(self, epoch: int, logs: _Logs = None) -> None:
+        if self._fit:
+            self._fit.begin_epoch(epoch)
+        self._on("epoch_begin", logs)
+
+    def on_epoch_end(self, epoch: int, logs: _Logs = None) -> None:
+        if self._fit:
+            self._fit.end_epoch(logs or {})
+        self._on("epoch_end", logs)
+
+    def on_train_end(self, logs: _Logs = None) -> None:
+        if self._fit and self._fit.end():
+            self._on("train_end", logs or self._fit.last_logs)
+
+    def on_train_batch_begin(self, batch: int, logs: _Logs = None) -> None:
+        self._on("train_batch_begin", logs)
+
+    def on_train_batch_end(self, batch: int, logs: _Logs = None) -> None:
+        self._on("train_batch_end", logs)
+
+    def on_test_begin(self, logs: _Logs = None) -> None:
+        self._on("test_begin", logs)
+
+    def on_test_end(self, logs: _Logs = None) -> None:
+        self._on("test_end", logs)
+
+    def on_test_batch_begin(self, batch: int, logs: _Logs = None) -> None:
+        self._on("test_batch_begin", logs)
+
+    def on_test_batch_end(self, batch: int, logs: _Logs = None) -> None:
+        self._on("test_batch_end", logs)
+
+    def on_predict_begin(self, logs: _Logs = None) -> None:
+        self._on("predict_begin", logs)
+
+    def on_predict_end(self, logs: _Logs = None) -> None:
+        self._on("predict_end", logs)
+
+    def on_predict_batch_begin(self, batch: int, logs: _Logs = None) -> None:
+        self._on("predict_batch_begin", logs)
+
+    def on_predict_batch_end(self, batch: int, logs: _Logs = None) -> None:
+        self._on("predict_batch_end", logs)
+
+    def _on(self, event: str, logs: _Logs) -> None:
+        if event not in self._reports_on or not is_in_trial():
+            return
+        model = self.model  # On JAX, this brings the variables back from the training step.
+        if self._fit and not self._fit.take_report():
+            return
+        metrics = self._names.pick(logs or {}, f"at {event}")
+        fit = self._fit
+        # Without a fit, this is an evaluation or a prediction, with no progress to record.
+        call = fit.call if fit else TrainingCall("keras evaluation", lambda _: False)
+
+        def save(directory: Path) -> Progress:
+            model.save(directory / _MODEL_FILE)
+            return fit.progress() if fit else {}
+
+        if event in self._saves_on:
+            call.report_and_save(metrics, save)
+        else:
+            call.report(metrics)
+
+
+class _Fit:
+    """How far one call of `fit` has come. It starts from the checkpoint, if that is this call's."""
+
+    def __init__(self, model: Any, epochs: int) -> None:
+        self._model = model
+        self._built_rate = _keras_state.learning_rate(model)
+        self._shuffling = _keras_state.Shuffling()
+        self._passes = self._shuffling.passes()
+        self._epoch = 0
+        self._in_epoch = False
+        self._reports_in_epoch = 0
+        self._reports_to_skip = 0
+        self._has_ended = False
+        self.last_logs: dict[str, float] = {}
+
+        weights = self._built_weights = _keras_state.fingerprint(model)
+        self.call = TrainingCall(
+            "keras", lambda saved: weights == saved["weights"] != saved["built_weights"]
+        )
+        if saved := self.call.resumes_from:
+            self._resume(saved, epochs)
+
+    def begin_epoch(self, epoch: int) -> None:
+        self._model._initial_epoch = None  # Or the model's next fit would start there too.
+        self._epoch, self._in_epoch, self._reports_in_epoch = epoch, True, 0
+        self._passes, self._has_ended = self._shuffling.passes(), False
+
+    def end_epoch(self, logs: dict[str, Any]) -> None:
+        self._epoch, self._in_epoch = self._epoch + 1, False
+        self._reports_in_epoch = self._reports_to_skip = 0
+        self._passes = self._shuffling.passes()
+        self.last_logs = {name: log for name, log in logs.items() if isinstance(log, int | float)}
+
+    def end(self) -> bool:
+        """False if the checkpoint is from after the end, which is then in the history."""
+        self._model._initial_epoch = None
+        had_ended, self._has_ended, self._in_epoch = self._has_ended, True, False
+        return not had_ended
+
+    def take_report(self) -> bool:
+        """False if it is in the history.
+
+        Keras cannot start inside an epoch. So the epoch of such a checkpoint runs up to the report
+        that saved it, and the checkpoint is loaded again there.
+        """
+        if not self._in_epoch:
+            return True
+        self._reports_in_epoch += 1
+        if self._reports_in_epoch == self._reports_to_skip and self.call.resumes_from:
+            self._load(self.call.resumes_from)
+        return self._reports_in_epoch > self._reports_to_skip
+
+    def progress(self) -> Progress:
+        return {
+            "epoch": self._epoch,
+            "reports_in_epoch": self._reports_in_epoch,
+            "passes": self._passes,
+            "ended": self._has_ended,
+            "stopped_early": bool(self._model.stop_training) and not self._in_epoch,
+            "logs": self.last_logs,
+            "weights": _keras_state.fingerprint(self._model),
+            "built_weights": self._built_weights,
+            "built_rate": self._built_rate,
+            "random": _keras_state.random_states(self._model),
+        }
+
+    def _resume(self, saved: Progress, epochs: int) -> None:
+        self._load(saved)
+        self._epoch, self._reports_to_skip = saved["epoch"], saved["reports_in_epoch"]
+        self._passes, self._has_ended = saved["passes"], saved["ended"]
+        self.last_logs = saved["logs"]
+        self._shuffling.set_passes(self._passes)
+        stays_stopped = saved["stopped_early"] and not _in_trial.get_context().config_changed
+        self._model.stop_training = stays_stopped
+        # It overrides initial_epoch, and is how Keras's own BackupAndRestore resumes.
+        self._model._initial_epoch = epochs if stays_stopped else self._epoch
+
+    def _load(self, saved: Progress) -> None:
+        model = self._model
+        if not model.built:
+            raise UsageError("A model must be built to resume. Give it a keras.Input, or call it.")
+        if model.optimizer is not None and not model.optimizer.built:
+            model.optimizer.build(model.trainable_variables)
+        with saved_model(_MODEL_FILE, _in_trial.get_checkpoint()) as path:
+            try:
+                model.load_weights(path)
+            except ValueError as error:
+                raise UsageError(
+                    "The checkpoint does not fit this model. A resumed trial or a clone must "
+                    f"build the same layers and kind of optimizer. Keras says: {error}"
+                ) from error
+        _keras_state.rescale_learning_rate(model, saved["built_rate"], self._built_rate)
+        _keras_state.set_random_states(model, saved["random"])
+
+
+def _events(argument: str, value: Any) -> set[str]:
+    events = value if isinstance(value, list | tuple) else [value]
+    for event in events:
+        _checks.one_of(argument, event, *_EVENTS)
+    return set(events)

@@ -1,0 +1,149 @@
+"""Reports, saves and resumes XGBoost's training."""
+
+from pathlib import Path
+from typing import Any
+
+try:
+    import xgboost
+except ModuleNotFoundError as error:
+    if error.name != "xgboost":
+        raise
+    raise ImportError("This callback needs XGBoost. Run: pip install 'waypost[xgboost]'") from None
+
+from waypost._checkpoint import Checkpoint
+from waypost.tune import _in_trial
+from waypost.tune.integration._boosting import BoostingOptions, Postprocess
+from waypost.tune.integration._metric_names import MetricNames, Metrics
+from waypost.tune.integration._training_call import Progress, TrainingCall, is_in_trial, saved_model
+
+__all__ = ["TuneReportCheckpointCallback"]
+
+# Each round's score, by data set and metric.
+_History = dict[str, dict[str, list[Any]]]
+
+
+class TuneReportCheckpointCallback(xgboost.callback.TrainingCallback):
+    """Reports each round's scores, named like "eval-logloss", and resumes from the checkpoint.
+
+    It saves every `frequency` rounds, and a trial can pause only there. 0 saves only at the end.
+    """
+
+    CHECKPOINT_NAME = "model.ubj"
+
+    def __init__(
+        self,
+        metrics: Metrics = None,
+        filename: str = CHECKPOINT_NAME,
+        frequency: int = 0,
+        checkpoint_at_end: bool = True,
+        results_postprocessing_fn: Postprocess | None = None,
+    ) -> None:
+        super().__init__()
+        names = MetricNames(metrics, "XGBoost", "add it to evals and eval_metric")
+        self._options = BoostingOptions(
+            names, filename, frequency, checkpoint_at_end, results_postprocessing_fn
+        )
+        self._call: TrainingCall | None = None
+        self._history: _History = {}
+        self._rounds = 0
+        self._saved_rounds = 0
+
+    @classmethod
+    def get_model(cls, checkpoint: Checkpoint, filename: str = CHECKPOINT_NAME) -> xgboost.Booster:
+        """The booster in a checkpoint that this callback saved."""
+        with saved_model(filename, checkpoint) as path:
+            return xgboost.Booster(model_file=path)
+
+    def before_training(self, model: Any) -> Any:
+        self._call, self._history, self._rounds, self._saved_rounds = None, {}, 0, 0
+        if not is_in_trial():
+            return model
+        self._call = TrainingCall(
+            "xgboost", lambda saved: saved["boosted_rounds"] == model.num_boosted_rounds()
+        )
+        if not isinstance(model, xgboost.Booster):
+            return model
+        if self._options.frequency:
+            # XGBoost does not save its random state, and with this it needs none.
+            model.set_param("seed_per_iteration", True)
+        if saved := self._call.resumes_from:
+            self._saved_rounds = saved["rounds"]
+            _Replay(model, saved, self._options.filename).begin()
+        return model
+
+    def after_iteration(self, model: Any, epoch: int, evals_log: Any) -> bool:
+        self._history, self._rounds = evals_log, epoch + 1
+        if self._rounds > self._saved_rounds:
+            self._report(model, self._options.is_due(self._rounds))
+        return False
+
+    def after_training(self, model: Any) -> Any:
+        _Replay.end(model)
+        is_unsaved = self._rounds > self._saved_rounds and isinstance(model, xgboost.Booster)
+        if self._options.checkpoint_at_end and is_unsaved:
+            self._report(model, saves=True)
+        return model
+
+    def _report(self, model: Any, saves: bool) -> None:
+        if self._call is None:
+            return
+        metrics = self._options.metrics(_scores(self._history, -1))
+        # The folds of xgboost.cv are no one model.
+        if saves and isinstance(model, xgboost.Booster):
+            self._saved_rounds = self._rounds
+            self._call.report_and_save(metrics, lambda directory: self._save(model, directory))
+        else:
+            self._call.report(metrics)
+
+    def _save(self, model: xgboost.Booster, directory: Path) -> Progress:
+        model.save_model(directory / self._options.filename)
+        return {
+            "rounds": self._rounds,
+            "boosted_rounds": model.num_boosted_rounds(),
+            "history": self._history,
+        }
+
+
+class _Replay:
+    """Answers for a booster in the rounds that are saved, with their scores and no training.
+
+    XGBoost's loop always counts from 0. Going through it this way also brings early stopping, rate
+    schedules and `evals_result` to where they were.
+    """
+
+    def __init__(self, model: Any, saved: Progress, filename: str) -> None:
+        self._model = model
+        self._saved = saved
+        self._filename = filename
+
+    def begin(self) -> None:
+        vars(self._model).update(update=self._update, eval_set=self._eval_set)
+
+    @staticmethod
+    def end(model: Any) -> None:
+        for method in ("update", "eval_set"):
+            vars(model).pop(method, None)
+
+    def _update(self, dtrain: Any, iteration: int, fobj: Any = None) -> None:
+        # No sooner, or early stopping would add the loaded rounds to its count.
+        if iteration == 0:
+            # The file has the objective's old settings, and a clone's own must win.
+            settings = self._model.save_config()
+            with saved_model(self._filename, _in_trial.get_checkpoint()) as path:
+                self._model.load_model(path)
+            self._model.load_config(settings)
+
+    def _eval_set(self, evals: Any, iteration: int, *_: Any, **__: Any) -> str:
+        if iteration + 1 == self._saved["rounds"]:
+            self.end(self._model)
+        scores = _scores(self._saved["history"], iteration)
+        return "\t".join([f"[{iteration}]", *(f"{name}:{score}" for name, score in scores.items())])
+
+
+def _scores(history: _History, index: int) -> dict[str, Any]:
+    return {
+        f"{data}-{metric}": scores[index]
+        for data, metrics in history.items()
+        for metric, scores in metrics.items()
+        if index < len(scores)
+    }
