@@ -1,5 +1,6 @@
 """Runs a trial unbroken, or paused and moved, or as a clone."""
 
+import contextlib
 import os
 import subprocess
 import sys
@@ -55,10 +56,8 @@ def paused_and_moved(train, directory, config, at):
                 raise KeyboardInterrupt
             return trial
 
-    try:
+    with contextlib.suppress(KeyboardInterrupt):
         search(train, directory / "before", config, PausesThenEnds(at))
-    except KeyboardInterrupt:
-        pass
     (trial,) = waypost.open_experiment(directory / "before" / "run").trials
     assert (trial.status, trial.iteration) == ("PAUSED", at)
     (directory / "before").rename(directory / "after")

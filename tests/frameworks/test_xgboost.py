@@ -3,7 +3,18 @@ import json
 import numpy as np
 import pytest
 import xgboost
-from interrupted import (EXAMPLES, PausesAt, cloned, error_of, error_without, history, output_of_search_over, paused_and_moved, python, run)
+from interrupted import (
+    EXAMPLES,
+    PausesAt,
+    cloned,
+    error_of,
+    error_without,
+    history,
+    output_of_search_over,
+    paused_and_moved,
+    python,
+    run,
+)
 
 from waypost import Checkpoint, UsageError, tune
 from waypost.tune.integration.xgboost import TuneReportCheckpointCallback
@@ -20,7 +31,15 @@ def data(seed=0):
 
 def boost(params, callbacks, rounds=ROUNDS, **options):
     evals = [(data(1), "eval")]
-    return xgboost.train({**PARAMS, **params}, data(), rounds, evals=evals, callbacks=callbacks, verbose_eval=False, **options)
+    return xgboost.train(
+        {**PARAMS, **params},
+        data(),
+        rounds,
+        evals=evals,
+        callbacks=callbacks,
+        verbose_eval=False,
+        **options,
+    )
 
 
 def train(config):
@@ -35,7 +54,9 @@ def trees(model):
     return model.get_dump(with_stats=True)
 
 
-@pytest.mark.parametrize("config", [{"subsample": 0.6}, {"colsample_bytree": 0.5, "colsample_bynode": 0.7}])
+@pytest.mark.parametrize(
+    "config", [{"subsample": 0.6}, {"colsample_bytree": 0.5, "colsample_bynode": 0.7}]
+)
 def test_paused_and_moved_it_grows_the_same_trees(tmp_path, config):
     unbroken = run(train, tmp_path / "unbroken", config)
     resumed = paused_and_moved(train, tmp_path, config, at=3)
@@ -100,7 +121,10 @@ def test_the_scikit_learn_interface_resumes(tmp_path):
 
 
 def test_by_default_it_saves_at_the_end_only(tmp_path):
-    result = run(lambda _: trees(boost({}, [TuneReportCheckpointCallback(filename="m.json")])) and None, tmp_path)
+    result = run(
+        lambda _: trees(boost({}, [TuneReportCheckpointCallback(filename="m.json")])) and None,
+        tmp_path,
+    )
     assert len(list(tmp_path.glob("run/trials/*/checkpoint_*"))) == 1
     model = TuneReportCheckpointCallback.get_model(result.checkpoint, "m.json")
     assert trees(model) == trees(boost({}, []))
@@ -110,10 +134,14 @@ def test_by_default_it_saves_at_the_end_only(tmp_path):
 
 def test_cross_validation_reports(tmp_path):
     def validates(config):
-        callback = TuneReportCheckpointCallback(results_postprocessing_fn=lambda scores: {"loss": scores["test-logloss"][0]})
+        callback = TuneReportCheckpointCallback(
+            results_postprocessing_fn=lambda scores: {"loss": scores["test-logloss"][0]}
+        )
         xgboost.cv(PARAMS, data(), 3, callbacks=[callback])
 
-    assert history(run(validates, tmp_path), "loss") == pytest.approx(xgboost.cv(PARAMS, data(), 3)["test-logloss-mean"].tolist())
+    assert history(run(validates, tmp_path), "loss") == pytest.approx(
+        xgboost.cv(PARAMS, data(), 3)["test-logloss-mean"].tolist()
+    )
 
 
 def test_a_misnamed_metric_is_named_with_the_right_one(tmp_path):
@@ -121,7 +149,10 @@ def test_a_misnamed_metric_is_named_with_the_right_one(tmp_path):
     assert "no metric 'eval-loglos'" in error and "It has: eval-logloss" in error
 
 
-@pytest.mark.parametrize("options", [{"metrics": 3}, {"frequency": -1}, {"filename": "a/b"}, {"results_postprocessing_fn": 1}])
+@pytest.mark.parametrize(
+    "options",
+    [{"metrics": 3}, {"frequency": -1}, {"filename": "a/b"}, {"results_postprocessing_fn": 1}],
+)
 def test_a_bad_argument_is_named(options):
     with pytest.raises(UsageError, match=f"{next(iter(options))} must be"):
         TuneReportCheckpointCallback(**options)
@@ -159,5 +190,6 @@ def test_without_xgboost_the_extra_is_named(tmp_path):
     assert "pip install 'waypost[xgboost]'" in error_without("xgboost", tmp_path)
 
 
+@pytest.mark.timeout(600)
 def test_the_example(tmp_path):
     assert "Its accuracy is 0.9" in python(EXAMPLES / "with_xgboost.py", tmp_path, cwd=tmp_path)

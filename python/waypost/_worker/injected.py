@@ -38,7 +38,9 @@ def _changed(name: str, saved: Any, old: Any, new: Any) -> Any:
     are_rates = name == "learning_rate" and isinstance(old, float) and isinstance(new, float)
     if are_rates and old not in (0, float(saved)):
         return saved * (new / old)  # The trial has been decaying it.
-    return jnp.asarray(new, saved.dtype if type(old) is type(new) and hasattr(saved, "dtype") else None)
+    return jnp.asarray(
+        new, saved.dtype if type(old) is type(new) and hasattr(saved, "dtype") else None
+    )
 
 
 def _find(
@@ -46,7 +48,9 @@ def _find(
 ) -> Iterator[tuple[tuple[Any, ...], dict[str, Any]]]:
     if "optax" not in sys.modules or id(value) in above:
         return
-    if isinstance(value, tuple) and {"hyperparams", "inner_state"} <= {*getattr(value, "_fields", ())}:
+    if isinstance(value, tuple) and {"hyperparams", "inner_state"} <= {
+        *getattr(value, "_fields", ())
+    }:
         yield keys, value.hyperparams  # type: ignore[attr-defined]
     if isinstance(value, list | tuple):
         members = dict(enumerate(value))

@@ -67,7 +67,9 @@ class Tracked:
         state = {name: tracked.state(has_ranks) for name, tracked in self._objects.items()}
         own = _random_state.global_states()
         own = {"ranks": PerRank(own)} if has_ranks else own
-        records = {"as_built": self._as_built} | ({"injected": self._injected} if self._injected else {})
+        records = {"as_built": self._as_built} | (
+            {"injected": self._injected} if self._injected else {}
+        )
         return {**state, RANDOM_STATES_KEY: {**own, **records}}
 
     def restore_random_states(self, steps_done: int) -> None:

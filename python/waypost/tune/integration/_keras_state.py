@@ -5,6 +5,7 @@ import inspect
 from typing import Any
 
 import keras
+import numpy
 
 from waypost import _core, _random_state
 
@@ -27,19 +28,19 @@ def rescale_learning_rate(model: Any, old: float | None, new: float | None) -> N
         model.optimizer.learning_rate = new if old in (0, rate) else rate * new / old
 
 
-def random_states(model: Any) -> dict[str, Any]:
+def unsaved_state(model: Any) -> dict[str, Any]:
+    """The random states, and the running totals of the epoch's metrics."""
     return {
-        "layers": [_as_numpy(seed).tolist() for seed in _seeds(model)],
-        "global": _to_json(_random_state.plain_global_states()),
+        "seeds": [_as_numpy(seed).tolist() for seed in _seeds(model)],
+        "metrics": [_as_numpy(total).tolist() for total in model.metrics_variables],
+        "global_random": _to_json(_random_state.plain_global_states()),
     }
 
 
-def set_random_states(model: Any, states: dict[str, Any]) -> None:
-    seeds = _seeds(model)
-    if len(seeds) == len(states["layers"]):  # A Dropout at rate 0 has none.
-        for seed, state in zip(seeds, states["layers"], strict=True):
-            seed.assign(_as_numpy(seed) * 0 + state)
-    _random_state.set_plain_global_states(_from_json(states["global"]))
+def set_unsaved_state(model: Any, state: dict[str, Any]) -> None:
+    _assign(_seeds(model), state["seeds"])
+    _assign(model.metrics_variables, state["metrics"])
+    _random_state.set_plain_global_states(_from_json(state["global_random"]))
 
 
 class Shuffling:
@@ -67,6 +68,13 @@ class Shuffling:
 
 def _seeds(model: Any) -> list[Any]:
     return [variable for variable in model.variables if variable.name == "seed_generator_state"]
+
+
+def _assign(variables: list[Any], values: list[Any]) -> None:
+    # A clone may have others: a Dropout at rate 0 has no seed.
+    if [tuple(each.shape) for each in variables] == list(map(numpy.shape, values)):
+        for variable, value in zip(variables, values, strict=True):
+            variable.assign(numpy.asarray(value, _as_numpy(variable).dtype))
 
 
 def _as_numpy(variable: Any) -> Any:

@@ -184,7 +184,7 @@ class _Fit:
             "weights": _keras_state.fingerprint(self._model),
             "built_weights": self._built_weights,
             "built_rate": self._built_rate,
-            "random": _keras_state.random_states(self._model),
+            "unsaved": _keras_state.unsaved_state(self._model),
         }
 
     def _resume(self, saved: Progress, epochs: int) -> None:
@@ -213,7 +213,7 @@ class _Fit:
                     f"build the same layers and kind of optimizer. Keras says: {error}"
                 ) from error
         _keras_state.rescale_learning_rate(model, saved["built_rate"], self._built_rate)
-        _keras_state.set_random_states(model, saved["random"])
+        _keras_state.set_unsaved_state(model, saved["unsaved"])
 
 
 def _events(argument: str, value: Any) -> set[str]:

@@ -97,6 +97,8 @@ class TuneReportCheckpointCallback(xgboost.callback.TrainingCallback):
 
     def _save(self, model: xgboost.Booster, directory: Path) -> Progress:
         model.save_model(directory / self._options.filename)
+        # Makes the samplers anew, as a resume from here would.
+        model.load_config(model.save_config())
         return {
             "rounds": self._rounds,
             "boosted_rounds": model.num_boosted_rounds(),

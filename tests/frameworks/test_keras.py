@@ -1,0 +1,159 @@
+"""Keras picks its backend once per process, so it is imported in trials only."""
+
+import json
+import os
+
+import numpy as np
+import pytest
+from interrupted import (
+    EXAMPLES,
+    PausesAt,
+    cloned,
+    error_without,
+    history,
+    paused_and_moved,
+    python,
+    run,
+)
+
+from waypost import tune
+
+EPOCHS = 4
+X = np.random.default_rng(0).normal(size=(48, 4)).astype("float32")
+Y = X.sum(axis=1, keepdims=True)
+
+on_each_backend = pytest.mark.parametrize("backend", ["torch", "jax"], indirect=True)
+
+
+@pytest.fixture(autouse=True)
+def backend(request, monkeypatch, tmp_path):
+    monkeypatch.setenv("KERAS_BACKEND", getattr(request, "param", "jax"))
+    monkeypatch.setenv("KERAS_HOME", str(tmp_path / "keras"))
+
+
+def build(lr=0.01, dropout=0.3):
+    import keras
+
+    layers = [keras.layers.Dense(8), keras.layers.Dropout(dropout), keras.layers.Dense(1)]
+    model = keras.Sequential([keras.Input((4,)), *layers])
+    model.compile(keras.optimizers.Adam(lr), "mse")
+    return model
+
+
+def callback(**options):
+    from waypost.tune.integration.keras import TuneReportCheckpointCallback
+
+    return TuneReportCheckpointCallback(**options)
+
+
+def fit(model, *callbacks, epochs=EPOCHS, **options):
+    return model.fit(X, Y, 16, epochs, verbose=0, callbacks=list(callbacks), **options)
+
+
+def summary(model):
+    return {
+        "weights": json.dumps([weight.tolist() for weight in model.get_weights()]),
+        "lr": float(model.optimizer.learning_rate.numpy()),
+        "batches": int(model.optimizer.iterations.numpy()),
+    }
+
+
+def train(config):
+    model = build(config.get("lr", 0.01))
+    fit(model, callback(**config.get("options", {})), validation_data=(X, Y))
+    return summary(model)
+
+
+@on_each_backend
+def test_paused_and_moved_it_ends_with_the_same_weights(tmp_path):
+    unbroken = run(train, tmp_path / "unbroken")
+    resumed = paused_and_moved(train, tmp_path, {}, at=2)
+    assert history(resumed, "val_loss")[:-1] == history(unbroken, "val_loss")[:-1]
+    assert resumed.metrics["weights"] == unbroken.metrics["weights"]
+    assert resumed.metrics["batches"] == 3 * EPOCHS
+
+
+def test_it_resumes_inside_an_epoch_and_after_the_last(tmp_path):
+    config = {"options": {"checkpoint_on": ["train_batch_end", "train_end"], "metrics": "loss"}}
+    unbroken = run(train, tmp_path / "unbroken", config)
+    resumed = run(train, tmp_path, config, scheduler=PausesAt(6, 4 * EPOCHS + 1))
+    assert history(resumed, "loss")[:-1] == history(unbroken, "loss")[:-1]
+    assert resumed.metrics["weights"] == unbroken.metrics["weights"]
+
+
+def test_a_clone_has_its_own_rate_as_far_decayed_as_the_donors(tmp_path):
+    def decays(config):
+        import keras
+
+        model = build(config["lr"])
+        halves = keras.callbacks.LearningRateScheduler(lambda _, rate: rate / 2)
+        fit(model, halves, callback(metrics={"rate": "learning_rate"}))
+        return summary(model)
+
+    _, clone = cloned(decays, tmp_path, {"lr": 0.5}, {"lr": 0.125}, at=2)
+    assert history(clone, "rate")[:-1] == [0.125 / 8, 0.125 / 16]
+    assert clone.metrics["batches"] == 3 * EPOCHS
+
+
+def test_a_script_that_resumes_by_hand_is_left_to_it(tmp_path):
+    def by_hand(config):
+        import keras
+
+        model = build()
+        if checkpoint := tune.get_checkpoint():
+            with checkpoint.as_directory() as directory:
+                model = keras.models.load_model(os.path.join(directory, "model.keras"))
+            model.optimizer.learning_rate = 0.5
+        fit(model, callback(), epochs=EPOCHS - summary(model)["batches"] // 3)
+        return summary(model)
+
+    metrics = run(by_hand, tmp_path, scheduler=PausesAt(2)).metrics
+    assert (metrics["training_iteration"], metrics["batches"], metrics["lr"]) == (5, 12, 0.5)
+
+
+def test_a_second_fit_starts_at_its_own_first_epoch(tmp_path):
+    def twice(config):
+        model = build()
+        for _ in range(2):
+            fit(model, callback(), epochs=2)
+        return summary(model)
+
+    metrics = run(twice, tmp_path, scheduler=PausesAt(1, 3)).metrics
+    assert (metrics["training_iteration"], metrics["batches"]) == (5, 12)
+
+
+def test_mistakes_are_named(tmp_path):
+    def errs(config):
+        errors = {}
+        for name, options in {
+            "metric": {"metrics": ["los"]},
+            "event": {"checkpoint_on": "end"},
+        }.items():
+            try:
+                fit(build(), callback(**options))
+            except ValueError as error:
+                errors[name] = f"{type(error).__name__}: {error}"
+        return errors
+
+    errors = run(errs, tmp_path).metrics
+    assert errors["metric"].startswith("UsageError: Keras has no metric 'los' at epoch_end.")
+    assert "It has: loss" in errors["metric"]
+    assert errors["event"].startswith("UsageError: checkpoint_on must be one of 'epoch_begin'")
+
+
+def test_outside_a_trial_it_does_nothing(tmp_path):
+    source = "import test_keras; print(test_keras.train({})['batches'])"
+    path = os.pathsep.join([os.path.dirname(__file__), os.environ.get("PYTHONPATH", "")])
+    (tmp_path / "empty").mkdir()
+    output = python("-c", source, cwd=tmp_path / "empty", PYTHONPATH=path)
+    assert output.endswith("12\n") and "outside a trial" not in output
+    assert not list((tmp_path / "empty").iterdir())
+
+
+def test_without_keras_the_extra_is_named(tmp_path):
+    assert "pip install 'waypost[keras]'" in error_without("keras", tmp_path)
+
+
+@pytest.mark.timeout(600)
+def test_the_example(tmp_path):
+    assert "Its accuracy is 0.9" in python(EXAMPLES / "with_keras.py", tmp_path, cwd=tmp_path)
