@@ -22,6 +22,7 @@ EPOCHS = 4
 X = np.random.default_rng(0).normal(size=(48, 4)).astype("float32")
 Y = X.sum(axis=1, keepdims=True)
 
+pytestmark = pytest.mark.timeout(600)  # Each attempt imports Keras and compiles.
 on_each_backend = pytest.mark.parametrize("backend", ["torch", "jax"], indirect=True)
 
 
@@ -81,6 +82,7 @@ def test_it_resumes_inside_an_epoch_and_after_the_last(tmp_path):
     assert resumed.metrics["weights"] == unbroken.metrics["weights"]
 
 
+@on_each_backend
 def test_a_clone_has_its_own_rate_as_far_decayed_as_the_donors(tmp_path):
     def decays(config):
         import keras
@@ -154,6 +156,5 @@ def test_without_keras_the_extra_is_named(tmp_path):
     assert "pip install 'waypost[keras]'" in error_without("keras", tmp_path)
 
 
-@pytest.mark.timeout(600)
 def test_the_example(tmp_path):
     assert "Its accuracy is 0.9" in python(EXAMPLES / "with_keras.py", tmp_path, cwd=tmp_path)
