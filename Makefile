@@ -4,7 +4,9 @@ BUILD ?= build/make
 SEEDS ?= 1-1000000
 export PATH := $(abspath $(VENV))/bin:$(PATH):$(abspath $(VENV))/minio/bin
 
-CXX_FILES = $(shell find benchmarks include src python/bindings tests/cpp -name '*.cpp' -o -name '*.h')
+export WAYPOST_BUILD := $(abspath $(BUILD))
+
+CXX_FILES = $(shell find benchmarks examples include src python/bindings tests/cpp -name '*.cpp' -o -name '*.h')
 
 # $(call install,ON or OFF) builds the package, with or without the C++ tests, and installs it.
 install = @echo "Building Waypost; the first time takes a few minutes."; \

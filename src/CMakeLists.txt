@@ -29,3 +29,7 @@ endif()
 # A fused multiply-add rounds differently, and a resumed search must propose the same configs.
 set_property(SOURCE search/kernel_sum.cpp search/kernel_sum_avx2.cpp search/parzen.cpp
   APPEND PROPERTY COMPILE_OPTIONS -ffp-contract=off)
+
+if(WAYPOST_TESTS OR NOT WAYPOST_PYTHON)
+  add_subdirectory(api)
+endif()

@@ -4,6 +4,8 @@
 #include <stdexcept>
 #include <string>
 
+#define WAYPOST_EXPORT [[gnu::visibility("default")]]
+
 namespace waypost {
 
 enum class ErrorKind : std::uint8_t {
@@ -16,7 +18,7 @@ enum class ErrorKind : std::uint8_t {
 };
 
 // Everything Waypost throws. The message names the cause and, where there is one, the next step.
-class Error : public std::runtime_error {
+class WAYPOST_EXPORT Error : public std::runtime_error {
  public:
   Error(ErrorKind kind, const std::string& message, int system_code = 0)
       : std::runtime_error(message), kind_(kind), system_code_(system_code) {}

@@ -9,4 +9,4 @@ target_link_libraries(_core PRIVATE waypost_cluster waypost_manager waypost_warn
 target_compile_definitions(_core PRIVATE WAYPOST_VERSION="${PROJECT_VERSION}")
 # Symbols bound at load need no page copied in each forked worker.
 target_link_options(_core PRIVATE LINKER:-z,now)
-install(TARGETS _core LIBRARY DESTINATION waypost)
+install(TARGETS _core LIBRARY DESTINATION waypost COMPONENT python)

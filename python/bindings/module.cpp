@@ -57,6 +57,7 @@ NB_MODULE(_core, module) {
   bind_managers(module);
   bind_results(module);
   bind_experiments(module);
+  bind_commands(module);
   bind_agents(module);
   bind_frameworks(module);
   bind_workers(module);

@@ -7,7 +7,7 @@
 #include "control/ranking.h"
 #include "control/result_view.h"
 #include "control/summary.h"
-#include "run/experiment_directory.h"
+#include "run/skim.h"
 #include "search/space.h"
 #include "values.h"
 
@@ -16,7 +16,16 @@ namespace {
 
 Results read_results(nb::handle path) {
   const ExperimentDirectory directory = experiment_at(path);
-  return Results(without_gil([&] { return directory.read().shared_state(); }));
+  const auto state = std::make_shared<ExperimentState>();
+  const bool is_live =
+      without_gil([&] { return directory.replay([&](const Fact& fact) { state->apply(fact); }); });
+  return Results(state, is_live);
+}
+
+Results skim_results(nb::handle path) {
+  const ExperimentDirectory directory = experiment_at(path);
+  const Skimmed skimmed = without_gil([&] { return skim(directory); });
+  return Results(skimmed.state, skimmed.is_live);
 }
 
 nb::list history(const Results& self, std::size_t index, std::size_t start) {
@@ -64,8 +73,10 @@ std::optional<std::size_t> best_of(const nb::list& rows, const std::string& metr
 
 }  // namespace
 
-Results::Results(std::shared_ptr<const ExperimentState> ended)
-    : state(std::move(ended)), varying_paths(Space(state->space()).varying_paths()) {}
+Results::Results(std::shared_ptr<const ExperimentState> ended, bool was_live)
+    : state(std::move(ended)),
+      varying_paths(Space(state->space()).varying_paths()),
+      is_live(was_live) {}
 
 void bind_results(nb::module_& module) {
   module.def("best_of", best_of);
@@ -83,6 +94,8 @@ void bind_results(nb::module_& module) {
 
   nb::class_<Results>(module, "Results")
       .def_static("read", read_results)
+      .def_static("skim", skim_results)
+      .def("is_live", [](const Results& self) { return self.is_live; })
       .def("__len__", [](const Results& self) { return self.state->trials().size(); })
       .def("settings", [](const Results& self) { return to_python(self.state->settings().source); })
       .def("objective",

@@ -65,10 +65,28 @@ std::vector<Disposal> plan_collection(const Ledger& ledger, const Value& checkpo
 
 Value describe_disposals(const std::vector<Disposal>& plan) {
   Value::List rows;
+  std::map<std::uint64_t, std::size_t> holders;  // By FileEntry::copy.
+  const auto copies_in = [](const Disposal& each) {
+    std::map<std::uint64_t, std::uint64_t> bytes;
+    for (const auto& file : each.checkpoint.footprint.shared) bytes[file.copy] += file.bytes;
+    return bytes;
+  };
   for (const Disposal& each : plan) {
+    for (const auto& [copy, bytes] : copies_in(each)) ++holders[copy];
+  }
+  for (const Disposal& each : plan) {
+    std::uint64_t all = each.checkpoint.footprint.own_bytes;
+    std::uint64_t shared = 0;
+    for (const auto& [copy, bytes] : copies_in(each)) {
+      all += bytes;
+      if (holders[copy] > 1) shared += bytes;
+    }
     rows.emplace_back(Value::Map{{"trial_id", each.trial->id},
                                  {"directory", each.trial->directory},
                                  {"name", each.checkpoint.name},
+                                 {"iteration", each.checkpoint.iteration},
+                                 {"bytes", all},
+                                 {"shared_bytes", shared},
                                  {"deleted", each.deleted},
                                  {"reason", each.reason}});
   }

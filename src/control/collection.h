@@ -15,7 +15,8 @@ struct Disposal {
 // the experiment's own, unless they are null.
 std::vector<Disposal> plan_collection(const Ledger& ledger, const Value& checkpoint_settings);
 
-// A {"trial_id", "directory", "name", "deleted", "reason"} for each.
+// A {"trial_id", "directory", "name", "iteration", "bytes", "shared_bytes", "deleted", "reason"}
+// for each.
 Value describe_disposals(const std::vector<Disposal>& plan);
 
 }  // namespace waypost

@@ -52,6 +52,7 @@ Value summarize_trial(const Trial& trial, const std::vector<std::string>& varyin
                     {"parameters", summarize_parameters(last_config(trial), varying_paths)},
                     {"workers", trial.status == TrialStatus::kRunning ? trial.workers : 0},
                     {"rescale_count", trial.rescale_count},
+                    {"held", trial.held},
                     {"failures", trial.failures},
                     {"error", trial.error}};
 }

@@ -1,6 +1,7 @@
 #include "journal/reader.h"
 
 #include <algorithm>
+#include <charconv>
 #include <map>
 
 #include "base/fail.h"
@@ -31,8 +32,9 @@ bool holds_whole_record(std::string_view rest) {
 
 class Replay {
  public:
-  Replay(FileSystem& fs, const std::string& directory, const std::function<void(Value)>& visit)
-      : fs_(fs), directory_(directory), visit_(visit) {
+  Replay(FileSystem& fs, const std::string& directory, const std::function<void(Value)>& visit,
+         const Shortcut& shortcut)
+      : fs_(fs), directory_(directory), visit_(visit), shortcut_(shortcut) {
     for (const std::string& name : fs_.list(directory_)) {
       if (!name.ends_with(kSegmentSuffix)) continue;
       const std::vector<std::string_view> numbers =
@@ -116,12 +118,7 @@ class Replay {
   // Returns what follows the last whole record.
   std::string_view read_records(std::string_view rest) {
     while (const std::optional<std::string_view> line = whole_record(rest)) {
-      Value record = parse_json(*line);
-      if (record.at("seq").count() != position_.records) {
-        damaged(position_, "records are missing or out of order");
-      }
-      const bool is_header = position_.segment == 0 && position_.offset == 0;
-      if (!is_header) visit_(std::move(record));
+      if (!takes_shortcut(*line)) read_record(*line);
       ++position_.records;
       position_.offset += line->size() + 1;
       rest.remove_prefix(line->size() + 1);
@@ -129,9 +126,27 @@ class Replay {
     return rest;
   }
 
+  bool takes_shortcut(std::string_view line) const {
+    constexpr std::string_view kOpening = R"({"seq":)";
+    if (!shortcut_ || !line.starts_with(kOpening)) return false;
+    std::uint64_t seq = 0;
+    const char* const comma = std::from_chars(line.begin() + kOpening.size(), line.end(), seq).ptr;
+    return seq == position_.records && shortcut_({comma, line.end()});
+  }
+
+  void read_record(std::string_view line) const {
+    Value record = parse_json(line);
+    if (record.at("seq").count() != position_.records) {
+      damaged(position_, "records are missing or out of order");
+    }
+    const bool is_header = position_.segment == 0 && position_.offset == 0;
+    if (!is_header) visit_(std::move(record));
+  }
+
   FileSystem& fs_;
   const std::string& directory_;
   const std::function<void(Value)>& visit_;
+  const Shortcut& shortcut_;
   std::map<std::size_t, std::size_t, std::greater<>> last_segments_;  // By epoch, newest first.
   JournalPosition position_;
 };
@@ -150,8 +165,8 @@ Value epoch_header(const JournalPosition& previous_end) {
 }
 
 JournalPosition replay_journal(FileSystem& fs, const std::string& directory,
-                               const std::function<void(Value)>& visit) {
-  return Replay(fs, directory, visit).run();
+                               const std::function<void(Value)>& visit, const Shortcut& shortcut) {
+  return Replay(fs, directory, visit, shortcut).run();
 }
 
 }  // namespace waypost

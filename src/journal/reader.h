@@ -24,10 +24,14 @@ struct JournalPosition {
 // The first record of an epoch, which says where the one before it ends.
 Value epoch_header(const JournalPosition& previous_end);
 
+// Is given the text of a sound record, from just after its "seq". True if it has dealt with it.
+using Shortcut = std::function<bool(std::string_view fields)>;
+
 // Passes each fact to `visit` in order and returns where the journal ends. A torn tail is left
 // out, as is whatever an owner wrote after it was replaced. Damage elsewhere throws kDamaged with
 // its offset. Needs no ownership: a live journal reads as it stood at some recent moment.
 JournalPosition replay_journal(FileSystem& fs, const std::string& directory,
-                               const std::function<void(Value fact)>& visit);
+                               const std::function<void(Value fact)>& visit,
+                               const Shortcut& shortcut = {});
 
 }  // namespace waypost

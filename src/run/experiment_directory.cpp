@@ -52,19 +52,31 @@ std::string ExperimentDirectory::inbox_path() const { return join_path(path_, kI
 Ledger ExperimentDirectory::read(Ledger::Watcher watcher) const {
   Ledger ledger;
   ledger.watch(std::move(watcher));
+  replay([&](const Fact& fact) { ledger.replay(fact); });
+  return ledger;
+}
+
+bool ExperimentDirectory::replay(const std::function<void(const Fact&)>& visit,
+                                 const Shortcut& shortcut) const {
   const bool was_owned = may_be_owned(records(), journal_path());
+  bool has_facts = false;
   if (holds_experiment()) {
-    replay_journal(records(), journal_path(), [&](Value record) {
-      decode_facts(std::move(record), [&](const Fact& fact) { ledger.replay(fact); });
-    });
+    replay_journal(
+        records(), journal_path(),
+        [&](Value record) {
+          has_facts = true;
+          decode_facts(std::move(record), visit);
+        },
+        shortcut);
   }
-  if (!ledger.state().opened()) {
+  if (!has_facts) {
     refuse("There is no experiment in {}. Give its own directory: <storage_path>/<name>.",
            bucket_ ? bucket_->url_of(path_) : path_);
   }
   if (bucket_) adopt_cache();
-  if (!was_owned && !may_be_owned(records(), journal_path())) ledger.replay(fact::Closed());
-  return ledger;
+  const bool is_live = was_owned || may_be_owned(records(), journal_path());
+  if (!is_live) visit(fact::Closed());
+  return is_live;
 }
 
 std::unique_ptr<Journal> ExperimentDirectory::claim(Clock& clock, const ClaimOptions& options,

@@ -33,6 +33,8 @@ class ExperimentDirectory {
   // Reads it without owning it. Throws if there is none.
   // Without a live owner, no trial in it is running.
   Ledger read(Ledger::Watcher watcher = {}) const;
+  // What `read` is made of. True if it has a live owner.
+  bool replay(const std::function<void(const Fact&)>& visit, const Shortcut& shortcut = {}) const;
 
   // Takes ownership, creating the experiment if need be. Unless `resume` is set, an earlier one is
   // first renamed aside, whole. Throws kBusy if one is live.

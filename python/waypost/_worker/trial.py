@@ -7,7 +7,7 @@ from types import GeneratorType
 from typing import Any, NoReturn
 
 from waypost import _core
-from waypost._errors import UsageError
+from waypost._errors import UsageError, WaypostError
 from waypost._space_codec import bind_config
 from waypost._trial_error import describe_exception
 from waypost._worker import session as sessions
@@ -57,6 +57,8 @@ def run_trial(
         if os.getpid() != pid and isinstance(raised, SystemExit):
             os._exit(raised.code if isinstance(raised.code, int) else int(raised.code is not None))
         error = describe_exception(raised, _advice(raised, payload, start))
+        if getattr(raised, "interrupted", None) is True and isinstance(raised, WaypostError):
+            error["interrupted"] = True
         error = explain_failure(error) if group else error
     finally:
         if group and os.getpid() == pid:

@@ -44,6 +44,7 @@ if TYPE_CHECKING:
         utils,
     )
     from waypost.tune._by_name import create_scheduler, create_searcher
+    from waypost.tune._command import command
     from waypost.tune._configs import (
         CheckpointConfig,
         FailureConfig,
@@ -80,6 +81,7 @@ else:
             ".syncer": "SyncConfig Syncer",
             ".utils": "",
             "._by_name": "create_scheduler create_searcher",
+            "._command": "command",
             "._configs": "CheckpointConfig FailureConfig ResumeConfig RunConfig TuneConfig",
             "._result": "Result",
             "._result_grid": "ResultGrid",
@@ -121,6 +123,7 @@ __all__ = [
     "Tuner",
     "Workload",
     "choice",
+    "command",
     "create_scheduler",
     "create_searcher",
     "executors",

@@ -1,0 +1,142 @@
+"""A trainable that is another program. docs/any-language.md has what passes between the two."""
+
+import contextlib
+import os
+import shutil
+import signal
+from dataclasses import dataclass, field
+from typing import Any
+
+from waypost import _core, _metrics
+from waypost._checkpoint import Checkpoint
+from waypost._errors import UsageError, WaypostError
+from waypost._worker import session as sessions
+from waypost._worker.program import Program
+
+_PROTOCOL = 1
+_TERMINATE_SECONDS = 2
+_EXIT_SECONDS = 10
+_ENDING_SIGNALS = (signal.SIGTERM, signal.SIGINT, signal.SIGUSR1)
+
+
+class ProgramError(WaypostError):
+    """The program exited with an error."""
+
+    interrupted = False  # From outside, through no fault of its own.
+
+
+@dataclass
+class Command:
+    arguments: list[str]
+    cwd: str
+    # A line of output counts only if it has these, which keeps banners out.
+    metrics: list[str] = field(default_factory=list)
+
+    @property
+    def __name__(self) -> str:
+        return os.path.basename(self.arguments[0])
+
+    def __call__(self, config: dict[str, Any]) -> None:
+        if sessions.current is None:
+            raise UsageError("A command runs only in a search. To try it alone, use your shell.")
+        os.chdir(self.cwd)
+        _Run(self, sessions.current).run()
+
+
+class _Run:
+    def __init__(self, command: Command, session: sessions.Session) -> None:
+        self._command = command
+        self._session = session
+        self._speaks_protocol = False
+        self._has_reported = False
+
+    def run(self) -> None:
+        start, checkpoint = self._session.start, self._session.checkpoint
+        self._restore = checkpoint.path if checkpoint else None
+        self._staging = self._session.lend_directory()
+        variables = {
+            "WAYPOST_TRIAL_ID": start["trial"],
+            "WAYPOST_TRIAL_DIR": start["directory"],
+            "WAYPOST_SEED": str(start["seed"]),
+            "WAYPOST_RESTORE_DIR": self._restore or "",
+            "WAYPOST_STAGING_DIR": self._staging,
+            "TERM": "dumb",
+        }
+        environment = {os.fsencode(k): os.fsencode(v) for k, v in variables.items()}
+        with contextlib.ExitStack() as stack:
+            stack.callback(self._remove_staging)
+            arguments = _core.fill_placeholders(self._command.arguments, start["config"])
+            program = Program(arguments, os.environb | environment)
+            stack.callback(program.end)
+            try:
+                for is_message, line in program.lines():
+                    if is_message:
+                        self._hear(program, line)
+                    else:
+                        self._read(line)
+            except sessions.StopTrial:
+                self._stop(program)
+                raise
+        self._check_outcome(program.status or 0)
+
+    def _read(self, line: bytes) -> None:
+        metrics = None if self._speaks_protocol else _core.metrics_in_line(line)
+        if metrics and all(
+            _metrics.find(metrics, name) is not _metrics.ABSENT for name in self._command.metrics
+        ):
+            self._report(metrics, None)
+
+    def _hear(self, program: Program, line: bytes) -> None:
+        self._speaks_protocol = True
+        try:
+            message = _core.parse_json(line)
+        except UsageError as error:
+            raise UsageError(f"The program's message {line[:200]!r} is no JSON. {error}") from None
+        op = message.get("op") if isinstance(message, dict) else None
+        if op == "ready" and message.get("protocol") == _PROTOCOL:
+            shown = {key: self._session.start[key] for key in ("trial", "name", "config", "seed")}
+            places = {"checkpoint": self._restore, "staging": self._staging}
+            program.tell({"op": "start", **shown, **places})
+        elif op == "report" and isinstance(message.get("metrics"), dict):
+            saved = Checkpoint.from_directory(self._staging) if message.get("checkpoint") else None
+            self._report(message["metrics"], saved)
+            if saved:
+                os.mkdir(self._staging)
+            program.tell({"op": "continue"})
+        else:
+            raise UsageError(
+                f'The program sent {line[:200]!r}. Expected {{"op": "ready", "protocol": 1}} '
+                'or {"op": "report", "metrics": {...}}.'
+            )
+
+    def _report(self, metrics: dict[str, Any], checkpoint: Checkpoint | None) -> None:
+        self._has_reported = True
+        self._session.report(metrics, checkpoint)
+
+    def _stop(self, program: Program) -> None:
+        if self._speaks_protocol:
+            program.tell({"op": "stop"})
+            program.allow(_EXIT_SECONDS)
+        else:
+            program.terminate()
+            program.allow(_TERMINATE_SECONDS)
+
+    def _check_outcome(self, status: int) -> None:
+        name = self._command.arguments[0]
+        if status != 0:
+            how = f"was killed by signal {-status}" if status < 0 else f"exited with code {status}"
+            error = ProgramError(f"{name} {how}. Its output is in the trial's logs.")
+            error.interrupted = -status in _ENDING_SIGNALS
+            raise error
+        if self._command.metrics and not (self._has_reported or self._restore):
+            example = " ".join(f"{metric}=0.3" for metric in self._command.metrics)
+            raise UsageError(
+                f"{name} ended without a result. Have it print a line such as {example}, or a "
+                "JSON object, on its standard output."
+            )
+
+    def _remove_staging(self) -> None:
+        try:
+            os.rmdir(self._staging)
+        except OSError:
+            shutil.rmtree(self._staging, ignore_errors=True)

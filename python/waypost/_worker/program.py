@@ -1,0 +1,143 @@
+"""Another program, run as a trial's child."""
+
+import contextlib
+import os
+import select
+import signal
+import socket
+import termios
+import time
+from collections.abc import Iterator
+
+from waypost import _core
+from waypost._errors import UsageError
+
+_CHUNK_BYTES = 1 << 16
+# The rest of a longer line of output is only logged.
+_MAX_LINE_BYTES = 1 << 20
+_MAX_MESSAGE_BYTES = 16 << 20
+_POLL_MS = 200
+_RESET_SIGNALS = (signal.SIGPIPE, signal.SIGXFSZ)  # Python ignores these.
+
+
+class Program:
+    """Its output is a terminal, since C's library would hold back what goes into a pipe."""
+
+    def __init__(self, arguments: list[str], environment: dict[bytes, bytes]) -> None:
+        self._output, terminal = os.openpty()
+        self._channel, theirs = socket.socketpair()
+        settings = termios.tcgetattr(terminal)
+        settings[1] &= ~termios.OPOST
+        termios.tcsetattr(terminal, termios.TCSANOW, settings)
+        actions = [
+            (os.POSIX_SPAWN_DUP2, terminal, 1),
+            (os.POSIX_SPAWN_DUP2, theirs.fileno(), _core.CHANNEL_DESCRIPTOR),
+        ]
+        try:
+            self._pid = os.posix_spawnp(
+                arguments[0],
+                arguments,
+                environment,
+                file_actions=actions,
+                setpgroup=0,
+                setsigdef=_RESET_SIGNALS,
+            )
+        except (OSError, ValueError) as error:
+            self._close()
+            raise UsageError(f"Cannot run {arguments[0]!r} in {os.getcwd()}: {error}") from None
+        finally:
+            os.close(terminal)
+            theirs.close()
+        self.status: int | None = None  # Its exit code, or minus the signal that ended it.
+
+    def lines(self, seconds: float = float("inf")) -> Iterator[tuple[bool, bytes]]:
+        """Until it exits. Each with whether it is a message, and not output, which is logged."""
+        deadline = time.monotonic() + seconds
+        channel = self._channel.fileno()
+        partial = {channel: bytearray(), self._output: bytearray()}
+        waiting = select.poll()
+        for descriptor in partial:
+            waiting.register(descriptor, select.POLLIN)
+        while partial and time.monotonic() < deadline:
+            # A child of it may hold the streams open.
+            ready = waiting.poll(_POLL_MS if self.status is None else 0)
+            if not ready and self.status is not None:
+                return
+            for descriptor, _ in ready:
+                data = self._read(descriptor)
+                for line in _whole_lines(partial[descriptor], data, descriptor == channel):
+                    yield descriptor == channel, line
+                if not data:
+                    waiting.unregister(descriptor)
+                    del partial[descriptor]
+            if self.status is None and self._has_exited(os.WNOHANG):
+                self._signal(signal.SIGKILL)
+        if seconds == float("inf"):
+            self._has_exited(0)
+
+    def tell(self, message: dict[str, object]) -> None:
+        with contextlib.suppress(ConnectionError):
+            self._channel.sendall(_core.to_json(message).encode() + b"\n")
+
+    def allow(self, seconds: float) -> None:
+        """That long to exit, in which what it says is only logged."""
+        deadline = time.monotonic() + seconds
+        with contextlib.suppress(OSError):
+            self._channel.shutdown(socket.SHUT_WR)
+        for _ in self.lines(seconds):
+            pass
+        while not self._has_exited(os.WNOHANG) and time.monotonic() < deadline:
+            time.sleep(0.001)
+
+    def terminate(self) -> None:
+        self._signal(signal.SIGTERM)
+
+    def end(self) -> None:
+        """Leaves no process of its group."""
+        self._signal(signal.SIGKILL)
+        with contextlib.suppress(ChildProcessError):
+            while True:
+                os.waitpid(-self._pid, 0)
+        self._close()
+
+    def _read(self, descriptor: int) -> bytes:
+        try:
+            data = os.read(descriptor, _CHUNK_BYTES)
+        except OSError:
+            return b""  # That is how a terminal ends.
+        rest = memoryview(data if descriptor == self._output else b"")
+        while rest:
+            rest = rest[os.write(1, rest) :]
+        return data
+
+    def _has_exited(self, flags: int) -> bool:
+        # It is reaped only by `end`, so that its number stays its group's until then.
+        if self.status is None and (
+            ended := os.waitid(os.P_PID, self._pid, os.WEXITED | os.WNOWAIT | flags)
+        ):
+            self.status = ended.si_status if ended.si_code == os.CLD_EXITED else -ended.si_status
+        return self.status is not None
+
+    def _signal(self, number: int) -> None:
+        with contextlib.suppress(ProcessLookupError, PermissionError):
+            os.killpg(self._pid, number)
+
+    def _close(self) -> None:
+        os.close(self._output)
+        self._channel.close()
+
+
+def _whole_lines(partial: bytearray, data: bytes, is_message: bool) -> list[bytes]:
+    """Empty `data` ends the stream."""
+    *lines, rest = (data or b"\n").split(b"\n")
+    if lines:
+        lines[0] = bytes(partial) + lines[0]
+        partial.clear()
+    partial += rest
+    if is_message and len(partial) > _MAX_MESSAGE_BYTES:
+        raise UsageError("A message is longer than 16 MiB. Put large data in a checkpoint.")
+    if not is_message and len(partial) > _MAX_LINE_BYTES:
+        # What a progress bar has redrawn is of no more use, and half a line is none either.
+        redrawn = partial.rfind(b"\r")
+        partial[:] = partial[redrawn:] if redrawn > 0 else b"\0"
+    return [line for line in lines if line.strip() and not line.startswith(b"\0")]

@@ -1,0 +1,17 @@
+# libwaypost: the headers in include/waypost, with the engine hidden inside.
+include(CMakePackageConfigHelpers)
+include(GNUInstallDirs)
+
+file(GLOB sources CONFIGURE_DEPENDS *.cpp)
+add_library(waypost SHARED ${sources})
+target_link_libraries(waypost PRIVATE waypost_run waypost_manager waypost_warnings)
+target_include_directories(waypost INTERFACE $<INSTALL_INTERFACE:${CMAKE_INSTALL_INCLUDEDIR}>)
+target_compile_features(waypost INTERFACE cxx_std_20)
+set_target_properties(waypost PROPERTIES VERSION ${PROJECT_VERSION} SOVERSION ${PROJECT_VERSION_MAJOR})
+
+set(package ${CMAKE_INSTALL_LIBDIR}/cmake/waypost)
+write_basic_package_version_file(waypostConfigVersion.cmake COMPATIBILITY AnyNewerVersion)
+install(TARGETS waypost EXPORT waypost LIBRARY COMPONENT cpp)
+install(DIRECTORY ${PROJECT_SOURCE_DIR}/include/waypost TYPE INCLUDE COMPONENT cpp)
+install(EXPORT waypost NAMESPACE waypost:: FILE waypostConfig.cmake DESTINATION ${package} COMPONENT cpp)
+install(FILES ${CMAKE_CURRENT_BINARY_DIR}/waypostConfigVersion.cmake DESTINATION ${package} COMPONENT cpp)

@@ -1,0 +1,98 @@
+#include "waypost/checkpoint_manager.h"
+
+#include <iostream>
+
+#include "base/files.h"
+#include "base/machine.h"
+#include "manager/manager.h"
+
+namespace waypost {
+namespace {
+
+void tell(const std::string& news) {
+  if (!news.empty()) std::cerr << "waypost: " << news << '\n';
+}
+
+std::string resolved(const std::filesystem::path& path) {
+  if (path.empty()) refuse("Expected a directory's path, not an empty one.");
+  const std::filesystem::path normal = std::filesystem::absolute(path).lexically_normal();
+  return normal.has_filename() ? normal : normal.parent_path();
+}
+
+Value settings_of(const std::optional<Retention>& retention) {
+  if (!retention) return {};
+  return Value::Map{{"num_to_keep", retention->num_to_keep},
+                    {"max_bytes", retention->max_bytes},
+                    {"score_attribute", retention->score_attribute},
+                    {"score_order", retention->lower_is_better ? "min" : "max"}};
+}
+
+}  // namespace
+
+struct CheckpointManager::Engine : Manager {
+  using Manager::Manager;
+
+  void tell_notices() {
+    for (const std::string& notice : store().take_notices()) tell(notice);
+  }
+
+  std::optional<Checkpoint> choose(ManagedStore::Order order) {
+    wait(on_wait);
+    const std::optional<ManagedStore::Chosen> chosen = store().choose(order, allowed_cpus());
+    tell_notices();
+    if (!chosen) return std::nullopt;
+    return Checkpoint{chosen->path, std::make_shared<Lease>(local_filesystem(), chosen->path)};
+  }
+
+  // Each reason once.
+  OnWait on_wait = [last = std::string()](const std::string& reason) mutable {
+    if (!reason.empty() && std::exchange(last, reason) != reason) tell(reason);
+  };
+};
+
+CheckpointManager::CheckpointManager(const std::filesystem::path& directory,
+                                     const std::optional<Retention>& retention)
+    : engine_(std::make_unique<Engine>(local_filesystem(), system_clock(), resolved(directory),
+                                       ManagedStore::Options{settings_of(retention)})) {}
+
+CheckpointManager::~CheckpointManager() {
+  const std::optional<Error> error = error_of([this] {
+    engine_->release(engine_->on_wait);
+    engine_->throw_failure();
+  });
+  engine_->tell_notices();
+  if (error) tell(error->what());
+}
+
+std::filesystem::path CheckpointManager::staging_directory() {
+  engine_->throw_failure();
+  engine_->claim(engine_->on_wait);
+  return lend_staging_directory(local_filesystem(), engine_->store().root());
+}
+
+void CheckpointManager::save(const std::filesystem::path& directory, const Metrics& metrics) {
+  const std::string source = resolved(directory);
+  if (!is_directory(local_filesystem(), source)) {
+    refuse("A checkpoint is a directory, and {} is none.", source);
+  }
+  const std::optional<Objective> objective = engine_->store().policy().objective;
+  if (objective && !metrics.contains(objective->metric)) {
+    tell(text("A checkpoint has no '{}', the score_attribute, so it ranks last.",
+              objective->metric));
+  }
+  engine_->save({source}, Value::Map(metrics.begin(), metrics.end()), Manager::Storage::kPersistent,
+                engine_->on_wait);
+  engine_->tell_notices();
+}
+
+void CheckpointManager::wait() { engine_->wait(engine_->on_wait); }
+
+std::optional<Checkpoint> CheckpointManager::latest() {
+  return engine_->choose(ManagedStore::Order::kNewest);
+}
+
+std::optional<Checkpoint> CheckpointManager::best() {
+  return engine_->choose(ManagedStore::Order::kBest);
+}
+
+}  // namespace waypost

@@ -1,0 +1,17 @@
+#pragma once
+
+#include "run/experiment_directory.h"
+
+namespace waypost {
+
+struct Skimmed {
+  std::shared_ptr<const ExperimentState> state;
+  bool is_live = false;
+};
+
+// Reads an experiment several times faster than ExperimentDirectory::read, by not parsing the
+// metrics of a result that only led to the next. Those with a checkpoint or a decision, and each
+// attempt's last, are whole.
+Skimmed skim(const ExperimentDirectory& directory);
+
+}  // namespace waypost
