@@ -45,7 +45,7 @@ class ClassSession(Session):
             self._forget_snapshot()
             stop, _ = self._client.report(metrics, simplify, saves, saves, None, None)
             if saves:
-                stop, save = self._client.save_point(trainable.iteration, True, False, False)
+                stop, save = self._client.save_point(trainable.iteration, True, False, False, None)
                 if save:
                     self._save(trainable)
 

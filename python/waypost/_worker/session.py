@@ -80,8 +80,8 @@ class Session:
         tracked = self._tracked is not None
         if tracked and checkpoint is not None:
             raise UsageError(
-                "This trial uses tune.track, which saves its checkpoints. Track what this one "
-                "holds too, or drop tune.track and report every checkpoint yourself."
+                "This trial uses tune.track or tune.workloads, which saves its checkpoints. Put "
+                "what this one holds there too, or report every checkpoint yourself."
             )
         if self._is_in_history():
             return
