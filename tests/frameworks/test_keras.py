@@ -14,6 +14,7 @@ from interrupted import (
     paused_and_moved,
     python,
     run,
+    search,
 )
 
 from waypost import tune
@@ -122,6 +123,32 @@ def test_a_second_fit_starts_at_its_own_first_epoch(tmp_path):
 
     metrics = run(twice, tmp_path, scheduler=PausesAt(1, 3)).metrics
     assert (metrics["training_iteration"], metrics["batches"]) == (5, 12)
+
+
+@pytest.mark.parametrize("backend", ["torch"], indirect=True)
+def test_a_model_that_its_first_batch_builds_resumes(tmp_path):
+    def lazy(config):
+        import keras
+
+        model = keras.Sequential([keras.layers.Dense(8), keras.layers.Dense(1)])
+        model.compile(keras.optimizers.Adam(), "mse")
+        model._symbolic_build = lambda **_: None  # As on the TensorFlow backend.
+        fit(model, callback())
+        return summary(model)
+
+    unbroken = run(lazy, tmp_path / "unbroken")
+    resumed = run(lazy, tmp_path, scheduler=PausesAt(2))
+    assert resumed.metrics["weights"] == unbroken.metrics["weights"]
+
+
+def test_inside_a_steps_loop_it_may_save_only_at_the_end(tmp_path):
+    def folds(config):
+        for step in tune.steps(2):
+            fit(build(), callback(), epochs=step + 1)
+
+    (result,) = search(folds, tmp_path)
+    assert "Use range in place of tune.steps" in str(result.error)
+    assert result.metrics["training_iteration"] == 1
 
 
 def test_mistakes_are_named(tmp_path):

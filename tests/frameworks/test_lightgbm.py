@@ -103,6 +103,16 @@ def test_a_script_that_does_not_resume_is_told_how(tmp_path):
     assert "**callback.remaining(rounds)" in stderr.read_text()
 
 
+def test_inside_a_steps_loop_it_may_save_only_at_the_end(tmp_path):
+    def folds(frequency):
+        for _ in tune.steps(2):
+            boost({}, [TuneReportCheckpointCallback(frequency=frequency)], num_boost_round=ROUNDS)
+
+    result = run(lambda _: folds(0), tmp_path / "end", scheduler=PausesAt(ROUNDS))
+    assert result.metrics["training_iteration"] == 2 * ROUNDS
+    assert "Use range in place of tune.steps" in error_of(lambda _: folds(2), tmp_path)
+
+
 def test_cross_validation_reports(tmp_path):
     def validates(config):
         lightgbm.cv(

@@ -210,6 +210,22 @@ def test_a_clone_trains_with_its_own_settings_from_its_donors_place_in_the_sched
         assert history(clone, "decay")[-2:] == [0.5, 0.5]
 
 
+def test_a_clone_of_a_trial_that_stopped_early_trains(tmp_path):
+    (donor,) = search(train, ["early_stop"], tmp_path)
+    waypost.open_experiment(tmp_path / "run").clone(donor, config={"lr": 0.06})
+    assert search(train, ["early_stop"], tmp_path)[1].metrics["epochs"] == REPORTS + 1
+
+
+def test_a_fit_inside_a_steps_loop_is_refused(tmp_path):
+    def folds(config):
+        for _ in tune.steps(2):
+            train(config)
+
+    saving, reporting = search(folds, ["plain", "renamed"], tmp_path, Pauses())
+    assert "Use range in place of tune.steps" in str(saving.error)
+    assert len(history(reporting, "loss")) == 2 * REPORTS
+
+
 def test_what_is_reported_and_what_is_refused(tmp_path):
     cases = ["misnamed", "unvalidated", "renamed", "batches", "sigterm"]
     misnamed, unvalidated, renamed, batches, sigterm = search(train, cases, tmp_path)

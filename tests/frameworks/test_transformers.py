@@ -90,6 +90,7 @@ ARGUMENTS = {
     "cosine": {"lr_scheduler_type": "cosine"},
     "only_model": {"save_only_model": True},
     "ranks": {"ddp_backend": "gloo"},
+    "stop_between_saves": {**BY_STEPS, "save_steps": 12, "metric_for_best_model": "loss"},
     "early_stop": {
         "num_train_epochs": 9,
         "metric_for_best_model": "loss",
@@ -131,6 +132,7 @@ def train(config, output_dir="trainer"):
     }
     callbacks = {
         "early_stop": [EarlyStoppingCallback(REPORTS - 1, early_stopping_threshold=9.0)],
+        "stop_between_saves": [EarlyStoppingCallback(1, early_stopping_threshold=9.0)],
         "misnamed": [RayTrainReportCallback({"loss": "eval_los"})],
         "renamed": [RayTrainReportCallback({"score": "eval_loss"})],
         "unprepared": [RayTrainReportCallback()],
@@ -198,6 +200,14 @@ def test_a_clone_trains_with_its_own_settings_from_its_donors_place_in_the_sched
         )
         assert history(clone, "decay")[-2:] == [0.5, 0.5]
     assert "Call prepare_trainer" in str(by_hand.error)
+
+
+def test_an_early_stop_between_saves_is_saved_and_only_a_clone_goes_on_from_it(tmp_path):
+    (donor,) = search(train, ["stop_between_saves"], tmp_path)
+    assert donor.checkpoint and history(donor, "step") == [6]
+    assert_same(weights_of(donor), train(donor.config, tmp_path / "alone").state_dict())
+    waypost.open_experiment(tmp_path / "run").clone(donor, config={"lr": 0.006})
+    assert search(train, ["stop_between_saves"], tmp_path)[1].metrics["step"] > 6
 
 
 def test_what_is_reported_and_what_is_refused(tmp_path):

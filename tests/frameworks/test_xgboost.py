@@ -109,6 +109,16 @@ def test_of_several_trainings_the_one_that_saved_resumes(tmp_path):
     assert history(resumed, "loss") == history(unbroken, "loss")
 
 
+def test_inside_a_steps_loop_it_may_save_only_at_the_end(tmp_path):
+    def folds(frequency):
+        for _ in tune.steps(2):
+            boost({}, [TuneReportCheckpointCallback(frequency=frequency)])
+
+    result = run(lambda _: folds(0), tmp_path / "end", scheduler=PausesAt(ROUNDS + 1))
+    assert result.metrics["training_iteration"] == 2 * (ROUNDS + 1)
+    assert "Use range in place of tune.steps" in error_of(lambda _: folds(2), tmp_path)
+
+
 def test_the_scikit_learn_interface_resumes(tmp_path):
     def fits(config):
         x = np.random.default_rng(0).normal(size=(100, 3))

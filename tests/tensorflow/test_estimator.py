@@ -84,6 +84,23 @@ def test_ranks_have_private_directories_and_a_warm_start_counts_from_zero(tmp_pa
     assert (warm.last_result["training_iteration"], warm.last_result["global_step"]) == (3, 42)
 
 
+def test_a_hook_may_stop_the_training_and_the_trial_may_report_after_it(tmp_path):
+    def stops(config):
+        hooks = [tf.estimator.StopAtStepHook(last_step=config["stop"])]
+        run_estimator(
+            lambda model_dir: tf.estimator.Estimator(model, model_dir, params={"lr": 0.05}),
+            tf.estimator.TrainSpec(batches, 6, hooks),
+            tf.estimator.EvalSpec(batches),
+        )
+        return {"after": True}
+
+    config = {"stop": tune.grid_search([4, 99])}
+    trials = tune.run(stops, config=config, storage_path=tmp_path).trials
+    assert [trial.last_result["training_iteration"] for trial in trials] == [2, 2]
+    steps = [tf.train.load_variable(trial.checkpoint.path, "global_step") for trial in trials]
+    assert steps == [4, 6]
+
+
 def test_latest_checkpoint_resolves_in_a_private_copy_after_the_original_is_gone(tmp_path):
     original = tmp_path / 'the "first" café\'s'
     saver = tf.train.CheckpointManager(tf.train.Checkpoint(v=(v := tf.Variable(1))), original, 2)

@@ -2,17 +2,33 @@
 
 import base64
 import inspect
+import json
+import zipfile
 from typing import Any
 
 import keras
 import numpy
 
 from waypost import _core, _random_state
+from waypost._errors import UsageError
 
 
 def fingerprint(model: Any) -> str:
     hashes = (_core.hash_bytes(_as_numpy(weight).tobytes()) for weight in model.weights)
     return _core.hash_bytes("".join(hashes).encode())
+
+
+def build_as_saved(model: Any, path: str) -> None:
+    """On TensorFlow, `fit` leaves it to the first batch to build the model and the optimizer."""
+    if not model.built:
+        with zipfile.ZipFile(path) as archive:
+            config = json.loads(archive.read("config.json")).get("build_config")
+        if config:
+            model.build_from_config(keras.saving.deserialize_keras_object(config))
+    if not model.built:
+        raise UsageError("A model must be built to resume. Give it a keras.Input, or call it.")
+    if model.optimizer is not None and not model.optimizer.built:
+        model.optimizer.build(model.trainable_variables)
 
 
 def learning_rate(model: Any) -> float | None:

@@ -27,7 +27,7 @@ class Fit:
         schedulers = [config.scheduler for config in self._trainer.lr_scheduler_configs]
         self.attempt.record_settings([*self._trainer.optimizers, *schedulers])
         # EarlyStopping's verdict is not in Lightning's checkpoint.
-        self._trainer.should_stop |= self.attempt.notes.get("should_stop", False)
+        self._trainer.should_stop |= self.attempt.stays_stopped("should_stop")
 
     def on_restored(self) -> None:
         self.attempt.apply_new_settings()

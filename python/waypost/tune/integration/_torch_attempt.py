@@ -12,6 +12,7 @@ from waypost import _core, tune
 from waypost._errors import UsageError
 from waypost._in_place import InPlace
 from waypost._worker import as_built, session
+from waypost.tune.integration._training_call import refuse_steps_loop
 
 _loops_begun: weakref.WeakKeyDictionary[session.Session, int] = weakref.WeakKeyDictionary()
 
@@ -25,6 +26,7 @@ class Attempt:
 
     def __init__(self) -> None:
         assert session.current is not None
+        refuse_steps_loop()
         self._number = _loops_begun.get(session.current, 0)
         _loops_begun[session.current] = self._number + 1
         self._rank = tune.get_context().get_world_rank()
@@ -41,6 +43,10 @@ class Attempt:
         self.is_in_history = self._number < saved_in
         if self._number != saved_in:
             self.checkpoint, self.notes = None, {}
+
+    def stays_stopped(self, note: str) -> bool:
+        """Whether that note records an early stop that still holds. A clone gets a new chance."""
+        return bool(self.notes.get(note)) and not tune.get_context().config_changed
 
     def record_settings(self, optimizers_and_schedulers: Sequence[Any]) -> None:
         """Call it when they are built, before the framework loads their states."""

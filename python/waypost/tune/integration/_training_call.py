@@ -32,6 +32,15 @@ def is_in_trial() -> bool:
     return session.current is not None
 
 
+def refuse_steps_loop() -> None:
+    """For a save with training left to do, since the loop would resume at its next step."""
+    if session.current and session.current.steps_done is not None:
+        raise UsageError(
+            "This callback saves in the middle of training, and a resumed tune.steps loop would "
+            "skip the rest of that step. Use range in place of tune.steps."
+        )
+
+
 def progress_of_next_call(framework: str) -> Progress | None:
     """How far the checkpoint had come, if the call that begins next is the one that saved it."""
     if session.current is None:
@@ -76,7 +85,11 @@ class TrainingCall:
         if not self.is_repeat:
             _in_trial.report(metrics)
 
-    def report_and_save(self, metrics: dict[str, Any], save: Callable[[Path], Progress]) -> None:
+    def report_and_save(
+        self, metrics: dict[str, Any], save: Callable[[Path], Progress], is_last: bool
+    ) -> None:
+        if not is_last:
+            refuse_steps_loop()
         if self.is_repeat or _in_trial.get_context().get_world_rank() > 0:
             self.report(metrics)
             return

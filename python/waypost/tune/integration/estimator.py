@@ -16,7 +16,7 @@ from waypost._worker import session as sessions
 try:
     import tensorflow as tf
 
-    _SessionRunHook = tf.estimator.SessionRunHook
+    _SessionRunHook: Any = tf.estimator.SessionRunHook
 except (ImportError, AttributeError):
     raise ImportError(
         "Estimators need TensorFlow 2.15 or older: pip install 'waypost[estimator]'."
@@ -79,7 +79,10 @@ def save_model(estimator: Any, target: PathLike) -> None:
 
 
 def _private_directory() -> contextlib.AbstractContextManager[str]:
-    return tune.get_context().private_copy() if sessions.current else tempfile.TemporaryDirectory()
+    if sessions.current is None:
+        return tempfile.TemporaryDirectory()
+    # It stays until the trial ends, since a later report or the return saves from it.
+    return contextlib.nullcontext(str(tune.get_context().private_copy()))
 
 
 def _skipping(input_fn: Callable[..., Any], batches: int) -> Callable[..., Any]:
@@ -107,6 +110,7 @@ class _Pacer(_SessionRunHook):
         self._workloads = workloads
         self.work = next(workloads, None)
         self.trained = self.work.batches.start if self.work else 0
+        self._is_written = self.work is None  # The checkpoint's model is then the last.
 
     def after_create_session(self, session: Any, coord: Any) -> None:
         self._session = session
@@ -119,22 +123,27 @@ class _Pacer(_SessionRunHook):
     def after_run(self, run_context: Any, run_values: Any) -> None:
         self.trained += 1
         self._is_written = False
+        if run_context.stop_requested:  # By one of the user's hooks.
+            # Dropping the loop leaves it, so that the trial cannot pause at this last report.
+            self._workloads, self.work = iter(()), None
+            self._validate()
         self._advance(run_context)
 
     def _advance(self, run_context: Any) -> None:
         if self.work is None or self.trained < self.work.batches.stop:
             return
         if self.work.validate:
-            self._write_model()
-            spec = self._eval_spec
-            metrics = self._estimator.evaluate(
-                spec.input_fn, spec.steps, spec.hooks, name=spec.name
-            )
-            # Summaries come as bytes.
-            tune.report({k: v for k, v in metrics.items() if not isinstance(v, bytes)})
+            self._validate()
         self.work = next(self._workloads, None)
         if self.work is None:
             run_context.request_stop()
+
+    def _validate(self) -> None:
+        self._write_model()
+        spec = self._eval_spec
+        metrics = self._estimator.evaluate(spec.input_fn, spec.steps, spec.hooks, name=spec.name)
+        # Summaries come as bytes.
+        tune.report({k: v for k, v in metrics.items() if not isinstance(v, bytes)})
 
     def _write_model(self) -> None:
         if self._is_written:

@@ -116,7 +116,7 @@ class TuneReportCheckpointCallback(keras.callbacks.Callback):
             return fit.progress() if fit else {}
 
         if event in self._saves_on:
-            call.report_and_save(metrics, save)
+            call.report_and_save(metrics, save, is_last=fit is None or fit.is_trained())
         else:
             call.report(metrics)
 
@@ -126,6 +126,7 @@ class _Fit:
 
     def __init__(self, model: Any, epochs: int) -> None:
         self._model = model
+        self._epochs = epochs
         self._built_rate = _keras_state.learning_rate(model)
         self._shuffling = _keras_state.Shuffling()
         self._passes = self._shuffling.passes()
@@ -141,7 +142,7 @@ class _Fit:
             "keras", lambda saved: weights == saved["weights"] != saved["built_weights"]
         )
         if saved := self.call.resumes_from:
-            self._resume(saved, epochs)
+            self._resume(saved)
 
     def begin_epoch(self, epoch: int) -> None:
         self._model._initial_epoch = None  # Or the model's next fit would start there too.
@@ -159,6 +160,9 @@ class _Fit:
         self._model._initial_epoch = None
         had_ended, self._has_ended, self._in_epoch = self._has_ended, True, False
         return not had_ended
+
+    def is_trained(self) -> bool:
+        return self._has_ended or self._epoch >= self._epochs
 
     def take_report(self) -> bool:
         """False if it is in the history.
@@ -187,7 +191,7 @@ class _Fit:
             "unsaved": _keras_state.unsaved_state(self._model),
         }
 
-    def _resume(self, saved: Progress, epochs: int) -> None:
+    def _resume(self, saved: Progress) -> None:
         self._load(saved)
         self._epoch, self._reports_to_skip = saved["epoch"], saved["reports_in_epoch"]
         self._passes, self._has_ended = saved["passes"], saved["ended"]
@@ -196,15 +200,12 @@ class _Fit:
         stays_stopped = saved["stopped_early"] and not _in_trial.get_context().config_changed
         self._model.stop_training = stays_stopped
         # It overrides initial_epoch, and is how Keras's own BackupAndRestore resumes.
-        self._model._initial_epoch = epochs if stays_stopped else self._epoch
+        self._model._initial_epoch = self._epochs if stays_stopped else self._epoch
 
     def _load(self, saved: Progress) -> None:
         model = self._model
-        if not model.built:
-            raise UsageError("A model must be built to resume. Give it a keras.Input, or call it.")
-        if model.optimizer is not None and not model.optimizer.built:
-            model.optimizer.build(model.trainable_variables)
         with saved_model(_MODEL_FILE, _in_trial.get_checkpoint()) as path:
+            _keras_state.build_as_saved(model, path)
             try:
                 model.load_weights(path)
             except ValueError as error:

@@ -84,7 +84,9 @@ class TuneReportCheckpointCallback:
         is_due = self._options.is_due(rounds) or (is_last and self._options.checkpoint_at_end)
         # The folds of lightgbm.cv are no one model.
         if is_due and isinstance(env.model, lightgbm.Booster):
-            self._call.report_and_save(metrics, lambda directory: self._save(env, directory))
+            self._call.report_and_save(
+                metrics, lambda directory: self._save(env, directory), is_last
+            )
         else:
             self._call.report(metrics)
 

@@ -46,6 +46,7 @@ class RayTrainReportCallback(TrainerCallback):
         self._training = contextlib.ExitStack()
         self._logged: dict[str, Any] = {}
         self._evaluated_at: int | None = None
+        self._reported_at: int | None = None
 
     def on_train_begin(self, args: Any, state: Any, control: Any, **_: Any) -> None:
         if not _torch_attempt.in_trial():
@@ -63,14 +64,14 @@ class RayTrainReportCallback(TrainerCallback):
                 "donor's settings. Call prepare_trainer(trainer) before trainer.train()."
             )
         attempt.apply_new_settings()
-        self._attempt, self._evaluated_at = attempt, None
+        self._attempt, self._evaluated_at, self._reported_at = attempt, None, None
         self._training.callback(setattr, args, "output_dir", args.output_dir)
         args.output_dir = _own_directory(args.output_dir)
         self._logged = {name: value for log in state.log_history for name, value in log.items()}
 
     def on_epoch_begin(self, args: Any, state: Any, control: Any, **_: Any) -> None:
         if self._prepared and self._prepared.checkpoint:
-            stopped_early = self._prepared.notes.get("stopped_early")
+            stopped_early = self._prepared.stays_stopped("stopped_early")
             if stopped_early or state.global_step >= state.max_steps:
                 raise _NothingLeft
 
@@ -78,6 +79,14 @@ class RayTrainReportCallback(TrainerCallback):
         self._loading.close()  # The random states are the last thing read, in the first step.
         if self._attempt and args.eval_strategy == "steps" and state.global_step >= state.max_steps:
             control.should_evaluate = True  # Version 4 would leave the final weights unreported.
+
+    def on_epoch_end(self, args: Any, state: Any, control: Any, **_: Any) -> None:
+        step = state.global_step
+        stops_early = control.should_training_stop and step < state.max_steps
+        if self._attempt and stops_early and self._reported_at != step:
+            # The Trainer would leave all since its last save unreported.
+            control.should_evaluate = args.eval_strategy != "no" and self._evaluated_at != step
+            control.should_save = True
 
     def on_log(self, args: Any, state: Any, control: Any, **event: Any) -> None:
         self._logged.update(event["logs"], step=state.global_step)
@@ -91,7 +100,7 @@ class RayTrainReportCallback(TrainerCallback):
         is_scored = args.eval_strategy == "no" or self._evaluated_at == state.global_step
         if not (self._attempt and is_scored) or self._attempt.is_in_history:
             return
-        self._evaluated_at = None
+        self._evaluated_at, self._reported_at = None, state.global_step
         for name in self._names.values():
             if name not in self._logged and name not in _TRAINING_LOGS:
                 raise _torch_attempt.missing_metric(name, self._logged)

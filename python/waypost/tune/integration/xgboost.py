@@ -74,24 +74,24 @@ class TuneReportCheckpointCallback(xgboost.callback.TrainingCallback):
     def after_iteration(self, model: Any, epoch: int, evals_log: Any) -> bool:
         self._history, self._rounds = evals_log, epoch + 1
         if self._rounds > self._saved_rounds:
-            self._report(model, self._options.is_due(self._rounds))
+            self._report(model, self._options.is_due(self._rounds), is_last=False)
         return False
 
     def after_training(self, model: Any) -> Any:
         _Replay.end(model)
         is_unsaved = self._rounds > self._saved_rounds and isinstance(model, xgboost.Booster)
         if self._options.checkpoint_at_end and is_unsaved:
-            self._report(model, saves=True)
+            self._report(model, saves=True, is_last=True)
         return model
 
-    def _report(self, model: Any, saves: bool) -> None:
+    def _report(self, model: Any, saves: bool, is_last: bool) -> None:
         if self._call is None:
             return
         metrics = self._options.metrics(_scores(self._history, -1))
         # The folds of xgboost.cv are no one model.
         if saves and isinstance(model, xgboost.Booster):
             self._saved_rounds = self._rounds
-            self._call.report_and_save(metrics, lambda directory: self._save(model, directory))
+            self._call.report_and_save(metrics, lambda path: self._save(model, path), is_last)
         else:
             self._call.report(metrics)
 
