@@ -113,6 +113,8 @@ class SlurmCluster:
     """A trial finds its node's name in SLURMD_NODENAME."""
 
     def __init__(self):
+        if Path("/proc/self/uid_map").read_text().split()[2] == "1":
+            pytest.skip("Slurm's daemons need root, not a user namespace.")
         # munged refuses a socket in a directory that not everyone can enter.
         self._root = root = Path(tempfile.mkdtemp(prefix="slurm-"))
         root.chmod(0o755)

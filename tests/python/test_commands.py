@@ -29,7 +29,7 @@ def shell(script, *arguments):
         (b"\x1b[32mloss\x1b[0m=-2.\r", {"loss": -2.0}),
         (b"loss=9\rloss=inf", {"loss": math.inf}),
         (b' {"a": {"b": -Infinity}, "c": "NaN\\"NaN"}\r', {"a": {"b": -math.inf}, "c": 'NaN"NaN'}),
-        (b"loss=0,3 n=1,000 acc=93% t=3s x==1 =4", None),
+        (b"=4 loss=0,3 n=1,000 acc=93% t=3s x==1", None),
         (b"{not json", None),
         (b"{}", None),
         (b"\xff\xfe=", None),
