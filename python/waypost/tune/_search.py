@@ -14,6 +14,7 @@ from waypost._display.base import Display
 from waypost._display.summary import print_summary
 from waypost._errors import UsageError
 from waypost._space_codec import tags_in
+from waypost._waiting_note import WaitingNote
 from waypost._worker import payload
 from waypost.tune._configs import ResumeConfig
 from waypost.tune._hosting.hooks import Hook, Hooks
@@ -56,8 +57,8 @@ def run_search(plan: Plan) -> ResultGrid:
         with contextlib.closing(Hooks(plan, display.warn_once)) as hooks:
             by_name = {name: interrupts.allowed_in(hook) for name, hook in hooks.by_name().items()}
             running = _start(plan, venue, by_name, display.warn_once)
-        with interrupts:
-            _follow(running, venue, display, interrupts, _how_to_continue(plan))
+        with interrupts, contextlib.closing(WaitingNote(plan.path)) as note:
+            _follow(running, venue, display, note, interrupts, _how_to_continue(plan))
         display.update(progress := running.progress())
     if interrupts.is_urgent():
         interrupts.take_effect()
@@ -98,12 +99,18 @@ def _noted_as_running(path: str) -> Iterator[None]:
 
 
 def _follow(
-    running: _core.Running, venue: Venue, display: Display, interrupts: Interrupts, hint: str
+    running: _core.Running,
+    venue: Venue,
+    display: Display,
+    note: WaitingNote,
+    interrupts: Interrupts,
+    hint: str,
 ) -> None:
     try:
         draining = False
         while not running.wait(_REFRESH_SECONDS):
-            display.update(running.progress())
+            display.update(progress := running.progress())
+            note.update(progress["waiting"])
             if venue.is_out_of_time and not interrupts.received:
                 interrupts.received.append(signal.SIGUSR1)
             if interrupts.is_urgent():

@@ -1,0 +1,6 @@
+"""`python -m waypost`, the same as the `waypost` command."""
+
+from waypost._cli import main
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,71 @@
+"""The commands, gathered into one program.
+
+All their modules are imported at every start, so each imports what is slow only when it runs.
+"""
+
+from collections.abc import Callable
+from typing import Annotated
+
+import typer
+
+from waypost import _core
+from waypost._cli import checkpoints, export, logs, page, run, status, steering, trial
+from waypost._cli.exits import with_exit_codes
+
+_COMMANDS: dict[str, list[Callable[..., None]]] = {
+    "Run": [run.run],
+    "Look": [
+        status.status,
+        trial.show,
+        logs.logs,
+        trial.best,
+        export.export,
+        page.report,
+        page.ui,
+    ],
+    "Steer": [
+        steering.pause,
+        steering.resume,
+        steering.stop,
+        steering.retry,
+        steering.clone,
+        steering.rescale,
+        steering.extend,
+    ],
+    "Storage": [
+        checkpoints.checkpoints,
+        checkpoints.pin,
+        checkpoints.unpin,
+        checkpoints.gc,
+        checkpoints.verify,
+    ],
+}
+
+app = typer.Typer(
+    no_args_is_help=True,
+    pretty_exceptions_enable=False,
+    context_settings={"help_option_names": ["-h", "--help"]},
+)
+
+
+def _print_version(is_wanted: bool) -> None:
+    if is_wanted:
+        typer.echo(f"waypost {_core.VERSION}")
+        raise typer.Exit
+
+
+@app.callback()
+def _program(
+    version: Annotated[
+        bool,
+        typer.Option(
+            "--version", callback=_print_version, is_eager=True, help="Show the version and exit."
+        ),
+    ] = False,
+) -> None:
+    """Run, watch and steer hyperparameter searches."""
+
+
+for _panel, _commands in _COMMANDS.items():
+    for _command in _commands:
+        app.command(rich_help_panel=_panel)(with_exit_codes(_command))

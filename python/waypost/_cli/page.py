@@ -1,0 +1,37 @@
+"""`waypost report` and `waypost ui`: the experiment as a web page."""
+
+import contextlib
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from waypost._cli import terminal
+from waypost._cli.arguments import Location
+from waypost._cli.reading import locate_experiment
+
+
+def report(
+    experiment: Location,
+    output: Annotated[
+        Path, typer.Option("--output", "-o", dir_okay=False, help="The file to write.")
+    ] = Path("report.html"),
+) -> None:
+    """Write the experiment as one self-contained web page."""
+    path = locate_experiment(experiment)
+    from waypost._page import write_report
+
+    write_report(path, str(output))
+    terminal.say(f"Wrote {output}")
+
+
+def ui(
+    experiment: Location,
+    port: Annotated[int, typer.Option(min=0, max=65535, help="0 takes any free one.")] = 0,
+) -> None:
+    """Serve that page live and read-only on 127.0.0.1, until Ctrl-C."""
+    path = locate_experiment(experiment)
+    from waypost._page import serve
+
+    with contextlib.suppress(KeyboardInterrupt):
+        serve(path, port, lambda url: terminal.say(f"Serving {url} until Ctrl-C."))

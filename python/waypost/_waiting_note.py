@@ -1,0 +1,48 @@
+"""Why a live search starts no further trial, for other processes to read.
+
+It is no fact of the journal, so it is never synced or uploaded, and a failure to write it is none.
+"""
+
+import contextlib
+import math
+import os
+import time
+
+_NAME = ".waypost-waiting"
+_MIN_SECONDS_BETWEEN_WRITES = 1
+_MAX_CHARACTERS = 1000
+
+
+class WaitingNote:
+    def __init__(self, experiment: str) -> None:
+        self._path = os.path.join(experiment, _NAME)
+        self._reason: str | None = None
+        self._written_at = -math.inf
+
+    def update(self, reason: str) -> None:
+        now = time.monotonic()
+        if reason == self._reason or now - self._written_at < _MIN_SECONDS_BETWEEN_WRITES:
+            return
+        self._written_at = now
+        with contextlib.suppress(OSError):
+            if reason:
+                with open(f"{self._path}.new", "w", encoding="utf-8", errors="replace") as file:
+                    file.write(reason)
+                os.replace(file.name, self._path)
+            else:
+                self.close()
+            self._reason = reason
+
+    def close(self) -> None:
+        for path in (self._path, f"{self._path}.new"):
+            with contextlib.suppress(OSError):
+                os.unlink(path)
+
+
+def read_waiting_note(experiment: str) -> str:
+    """A killed search leaves its note behind, so ask only about a live one."""
+    try:
+        with open(os.path.join(experiment, _NAME), encoding="utf-8", errors="replace") as file:
+            return file.read(_MAX_CHARACTERS)
+    except OSError:
+        return ""
