@@ -12,35 +12,6 @@ from waypost import _core
 from waypost._cli import checkpoints, export, logs, page, run, status, steering, trial
 from waypost._cli.exits import with_exit_codes
 
-_COMMANDS: dict[str, list[Callable[..., None]]] = {
-    "Run": [run.run],
-    "Look": [
-        status.status,
-        trial.show,
-        logs.logs,
-        trial.best,
-        export.export,
-        page.report,
-        page.ui,
-    ],
-    "Steer": [
-        steering.pause,
-        steering.resume,
-        steering.stop,
-        steering.retry,
-        steering.clone,
-        steering.rescale,
-        steering.extend,
-    ],
-    "Storage": [
-        checkpoints.checkpoints,
-        checkpoints.pin,
-        checkpoints.unpin,
-        checkpoints.gc,
-        checkpoints.verify,
-    ],
-}
-
 app = typer.Typer(
     no_args_is_help=True,
     pretty_exceptions_enable=False,
@@ -66,6 +37,14 @@ def _program(
     """Run, watch and steer hyperparameter searches."""
 
 
-for _panel, _commands in _COMMANDS.items():
-    for _command in _commands:
-        app.command(rich_help_panel=_panel)(with_exit_codes(_command))
+def _add(panel: str, *commands: Callable[..., None]) -> None:
+    for command in commands:
+        app.command(rich_help_panel=panel)(with_exit_codes(command))
+
+
+_add("Run", run.run)
+_add("Look", status.status, trial.show, logs.logs, trial.best, export.export, page.report, page.ui)
+_add("Steer", steering.pause, steering.resume, steering.stop, steering.retry)
+_add("Steer", steering.clone, steering.rescale, steering.extend)
+_add("Storage", checkpoints.checkpoints, checkpoints.pin, checkpoints.unpin)
+_add("Storage", checkpoints.gc, checkpoints.verify)

@@ -9,6 +9,7 @@ from typing import Annotated
 
 import typer
 
+from waypost._buckets import is_cached
 from waypost._cli import terminal
 from waypost._cli.arguments import Json, Location, Trial
 from waypost._cli.log_file import LogFile
@@ -16,6 +17,7 @@ from waypost._cli.reading import Reading, read_experiment
 from waypost._errors import UsageError
 
 _FOLLOW_SECONDS = 0.5
+_BUCKET_FOLLOW_SECONDS = 5
 
 
 class Stream(str, enum.Enum):
@@ -88,5 +90,5 @@ def _lines(
         if is_last:
             return
         tail = None
-        time.sleep(_FOLLOW_SECONDS)
+        time.sleep(_BUCKET_FOLLOW_SECONDS if is_cached(reading.path) else _FOLLOW_SECONDS)
         reading = read_experiment(location)

@@ -1,0 +1,104 @@
+import json
+import subprocess
+import sys
+
+import pytest
+
+from cli_helpers import as_json, printed
+from helpers import output_of, wait_for
+from waypost import _core, _waiting_note
+
+pytestmark = pytest.mark.skipif(not hasattr(_core.Results, "skim"), reason="needs Results.skim")
+
+CODE = """
+import time
+from waypost import tune
+
+def train(config):
+    tune.track(state={"x": 0})
+    print("began")
+    for _ in tune.steps():
+        time.sleep(0.02)
+        tune.report({"loss": 1})
+"""
+SWEEP = """
+storage_path: .
+trainable: endless.py:train
+num_samples: 2
+max_concurrent_trials: 1
+"""
+
+
+@pytest.fixture
+def start(tmp_path):
+    started = []
+
+    def command(*arguments):
+        streams = {"stdout": subprocess.PIPE, "stderr": subprocess.STDOUT, "text": True}
+        program = [sys.executable, "-m", "waypost", *arguments]
+        started.append(subprocess.Popen(program, cwd=tmp_path, **streams))
+        return started[-1]
+
+    yield command
+    for process in started:
+        process.kill()
+        process.communicate()
+
+
+@pytest.fixture
+def search(start, tmp_path):
+    (tmp_path / "endless.py").write_text(CODE)
+    (tmp_path / "run.yaml").write_text(SWEEP)
+    process = start("run", "run.yaml")
+    wait_for((tmp_path / "run/.waypost-waiting").exists)
+    wait_for(lambda: any(trial["iteration"] for trial in trials(tmp_path)))
+    return process
+
+
+def trials(tmp_path):
+    return as_json("status", tmp_path / "run")["trials"]
+
+
+def test_a_live_search_is_watched_and_steered(search, start, tmp_path):
+    run, first = tmp_path / "run", trials(tmp_path)[0]["id"]
+    watcher = start("status", "run", "--watch", "--json", "--interval", "0.2")
+    follower = start("logs", "run", first, "--follow", "--stream", "stdout")
+    assert json.loads(watcher.stdout.readline())["live"]
+    assert follower.stdout.readline() == "began\n"
+    assert "another process" in output_of(start("run", "run.yaml"), 5).lower()
+
+    assert as_json("pause", run, first) == {"trials": [first]}
+    wait_for(lambda: [trial["status"] for trial in trials(tmp_path)] == ["PAUSED", "RUNNING"])
+    assert trials(tmp_path)[0]["waiting"] == "paused by hand"
+    printed("resume", run, first)
+    wait_for(lambda: trials(tmp_path)[0]["waiting"] == "max_concurrent_trials is 1")
+    assert printed("status", run).count("max_concurrent_trials is 1") == 2
+
+    printed("stop", run)
+    assert "2 trials: 2 finished" in output_of(search)
+    assert not json.loads(watcher.stdout.read().splitlines()[-1])["live"]
+    assert (watcher.wait(), follower.wait()) == (0, 0)
+    assert not (run / ".waypost-waiting").exists()
+
+
+def test_a_killed_search_is_not_shown_as_running(search, tmp_path):
+    search.kill()
+    search.wait()
+    overview = as_json("status", tmp_path / "run")
+    assert (overview["live"], overview["waiting"], overview["counts"]["RUNNING"]) == (
+        False,
+        None,
+        0,
+    )
+    assert overview["trials"][0]["waiting"] == "no search is running"
+
+
+def test_the_waiting_note_changes_at_most_once_a_second(tmp_path, monkeypatch):
+    note = _waiting_note.WaitingNote(str(tmp_path))
+    seen = []
+    for now, reason in [(0, "a"), (0.5, "b"), (1, "b"), (2, "")]:
+        with monkeypatch.context() as patch:
+            patch.setattr(_waiting_note.time, "monotonic", lambda now=now: now)
+            note.update(reason)
+        seen.append(_waiting_note.read_waiting_note(str(tmp_path)))
+    assert seen == ["a", "a", "b", ""]
