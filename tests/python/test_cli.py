@@ -16,12 +16,10 @@ import safetensors.numpy
 import waypost
 from cli_helpers import as_json, complaint, printed, waypost_says
 from helpers import flip_last_byte, of, stored
-from waypost import Checkpoint, _buckets, _core, tune
+from waypost import Checkpoint, _buckets, tune
 from waypost._cli.log_file import LogFile
 from waypost._cli.tensor_file import write_tensors
 from waypost._ranks import PerRank
-
-pytestmark = pytest.mark.skipif(not hasattr(_core.Results, "skim"), reason="needs Results.skim")
 
 HOSTILE = "=[bold]x[/bold]\x1b[2J\x1b]0;title\x07\x9b\u202e"
 
@@ -256,6 +254,20 @@ def test_the_pieces_of_ranks_are_joined_without_unpickling(tmp_path):
     write_tensors(saved, str(file := tmp_path / "model.safetensors"), "state/model")
     tensors = {name: each.tolist() for name, each in safetensors.numpy.load_file(file).items()}
     assert tensors == {"w": [0, 1, 2], "own": [1, 1]}
+
+
+def test_a_sharded_tensor_is_exported_whole(fit, tmp_path):
+    def train_sharded(config):
+        import torch
+        from torch.distributed.tensor import Shard, distribute_tensor, init_device_mesh
+
+        torch.distributed.init_process_group("gloo")
+        weights = distribute_tensor(torch.arange(5.0), init_device_mesh("cpu", (2,)), [Shard(0)])
+        tune.report({}, checkpoint=of(model={"w": weights}, other=io.StringIO))
+
+    fit(tune.with_workers(train_sharded, 2))
+    printed("export", tmp_path / "run", "-o", file := tmp_path / "w.safetensors", "--key", "model")
+    assert safetensors.numpy.load_file(file)["w"].tolist() == [0, 1, 2, 3, 4]
 
 
 def test_results_are_exported_as_csv_without_formulas(run, ids, tmp_path):

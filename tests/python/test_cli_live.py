@@ -6,9 +6,7 @@ import pytest
 
 from cli_helpers import as_json, printed
 from helpers import output_of, wait_for
-from waypost import _core, _waiting_note
-
-pytestmark = pytest.mark.skipif(not hasattr(_core.Results, "skim"), reason="needs Results.skim")
+from waypost import _waiting_note
 
 CODE = """
 import time
@@ -65,7 +63,7 @@ def test_a_live_search_is_watched_and_steered(search, start, tmp_path):
     follower = start("logs", "run", first, "--follow", "--stream", "stdout")
     assert json.loads(watcher.stdout.readline())["live"]
     assert follower.stdout.readline() == "began\n"
-    assert "another process" in output_of(start("run", "run.yaml"), 5).lower()
+    assert "is in use by" in output_of(start("run", "run.yaml"), 5)
 
     assert as_json("pause", run, first) == {"trials": [first]}
     wait_for(lambda: [trial["status"] for trial in trials(tmp_path)] == ["PAUSED", "RUNNING"])

@@ -84,7 +84,7 @@ AS_DATA = {**yaml.safe_load(SMALLEST), "space": {"lr": {"loguniform": [1e-4, 1e-
         SMALLEST.replace(
             "{loguniform: [1e-4, 1e-1]}", "\n    loguniform: {lower: 1E-4, upper: .1}"
         ),
-        json.dumps(AS_DATA, indent="\t"),
+        json.dumps({**AS_DATA, "num_samples": "2"}, indent="\t"),
         codecs.BOM_UTF8 + json.dumps(AS_DATA, separators=",:").encode(),
     ],
     ids=["notepad", "utf-16", "markers", "named", "json-tabs", "json-compact"],
@@ -193,6 +193,8 @@ CHAIN = "  a0: &a0 [x]\n" + "".join(f"  a{n + 1}: &a{n + 1} [*a{n}]\n" for n in 
         ("  x: !!python/name:os.getcwd", 10, "tag"),
         ("  x: &x [*x]", 10, "&x"),
         ("\tx: 1", 10, "not tabs"),
+        ("  x: {choice:\u00a0 a}", 10, "no-break"),
+        ("  x:\u00a01\n  y: 2", 11, "no-break"),
         ("  x: [1", 10, "Not YAML"),
         ("  x: \x1b", 10, "control character"),
         ("---\nname: b", 11, "second document"),

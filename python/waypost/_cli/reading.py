@@ -126,7 +126,7 @@ class Reading:
             return "its checkpoint is being written"
         if status not in ("PENDING", "PAUSED"):
             return None
-        if trial.get("held"):
+        if trial["held"]:
             return "paused by hand"
         if not self.is_live:
             return "no search is running"

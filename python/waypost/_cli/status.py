@@ -74,9 +74,11 @@ def status(
 
 
 def _changes(look: Callable[[], Overview], interval: float) -> Iterator[Overview]:
-    shown = None
+    shown = ""
     while True:
         overview = look()
+        if shown and not overview["live"]:
+            overview = look()  # The search may have ended while the first look read its journal.
         # As text, since NaN equals nothing.
         if shown != (shown := repr(overview)):
             yield overview

@@ -24,6 +24,9 @@ _WHOLE = re.compile(r"[-+]?(0|[1-9][0-9_]{0,200}|0x[0-9a-fA-F]{1,100})")
 _FLOAT = re.compile(r"[-+]?((\d+\.\d*|\.\d+)([eE][-+]?\d+)?|\d+[eE][-+]?\d+)", re.ASCII)
 _WORDS = {"": None, "~": None, "null": None, "true": True, "false": False}
 _NOT_FINITE = {".inf", "+.inf", "-.inf", ".nan"}
+_NOT_FINITE_IN_JSON = {"NaN", "Infinity", "-Infinity"}
+_NO_BREAK_SPACE = "\u00a0"
+_USE_SPACES = "Replace the no-break spaces, as from a web page, with ordinary ones."
 _FLAGS = {"true": True, "yes": True, "on": True, "false": False, "no": False, "off": False}
 
 
@@ -73,9 +76,10 @@ class Node:
         return self.typed
 
     def number(self, name: str) -> float:
-        if isinstance(self.value, bool) or not isinstance(self.value, int | float):
+        value = _scalar(self.value) if isinstance(self.value, str) else self.value
+        if isinstance(value, bool) or not isinstance(value, int | float):
             raise self.error(f"{name} must be a number such as 40, 0.5 or 1e-4, not {self}.")
-        return self.value
+        return value
 
     def is_flag(self) -> bool:
         return str(self.typed).lower() in _FLAGS
@@ -141,6 +145,8 @@ def parse(words: str, source: str) -> Node:
         advice = (
             "Indent with spaces, not tabs."
             if "'\\t'" in str(error.problem)
+            else _USE_SPACES
+            if _NO_BREAK_SPACE in words
             else "Check the indentation, and quote text that has any of { } [ ] : #"
         )
         raise Node(None, source, line).error(
@@ -154,7 +160,7 @@ def parse(words: str, source: str) -> Node:
 def _scalar(typed: str) -> Any:
     if (word := typed.lower()) in _WORDS:
         return _WORDS[word]
-    if word in _NOT_FINITE:
+    if word in _NOT_FINITE or typed in _NOT_FINITE_IN_JSON:
         return float(word.replace(".", ""))
     if _WHOLE.fullmatch(typed):
         return int(typed.replace("_", ""), 0)
@@ -190,6 +196,8 @@ class _Composer:
             # JSON escapes a character beyond U+FFFF as two halves.
             typed = event.value.encode("utf-16", "surrogatepass").decode("utf-16", "replace")
             is_text = event.tag == f"{_TAGS}str" if event.tag else event.style is not None
+            if not is_text and _NO_BREAK_SPACE in typed:
+                raise place.error(_USE_SPACES)
             value = typed if is_text else _scalar(typed)
             value = float(value) if event.tag == f"{_TAGS}float" and type(value) is int else value
             node = replace(place, value=value, typed=typed, size=len(typed) + 1)
