@@ -8,9 +8,9 @@ seed: 1
 space:
   lr: {loguniform: [1e-3, 1e-1]}
 scheduler:
-  pbt:
-    time_attr: training_iteration
-    perturbation_interval: 3
-    synch: true
-    hyperparam_mutations:
-      lr: {loguniform: [1e-3, 1e-1]}
+  kind: pbt
+  time_attr: training_iteration
+  perturbation_interval: 3
+  synch: true
+  hyperparam_mutations:
+    lr: {loguniform: [1e-3, 1e-1]}

@@ -7,5 +7,4 @@ num_samples: 9
 seed: 1
 space:
   lr: {loguniform: [1e-3, 5e-1]}
-scheduler:
-  asha: {max_t: 9, reduction_factor: 3, promote: true}
+scheduler: {kind: asha, max_t: 9, reduction_factor: 3, promote: true}

@@ -7,7 +7,6 @@ import pty
 import shutil
 import subprocess
 import sys
-from importlib.util import find_spec
 
 import numpy as np
 import pytest
@@ -341,7 +340,6 @@ def test_the_shell_completes_commands_and_trials(run, ids):
     assert completed(f"show {run} {ids[0][:3]}") == ids
 
 
-@pytest.mark.skipif(not find_spec("waypost._page"), reason="needs the page")
 def test_report_writes_the_page(run, ids, tmp_path):
     printed("report", run, "-o", tmp_path / "page.html")
     assert "<html" in (tmp_path / "page.html").read_text().lower()

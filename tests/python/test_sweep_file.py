@@ -9,7 +9,6 @@ import pytest
 import yaml
 
 from cli_helpers import as_json, complaint, printed
-from waypost import tune
 from waypost._cli.sweep_trainable import command_of
 from waypost._cli.yaml_nodes import parse
 
@@ -25,7 +24,6 @@ seed: 1
 space:
   lr: {loguniform: [1e-4, 1e-1]}
 """
-needs_command = pytest.mark.skipif(not hasattr(tune, "command"), reason="needs tune.command")
 
 
 @pytest.fixture
@@ -260,7 +258,6 @@ def test_a_commands_arguments_stay_as_typed():
     ]
 
 
-@needs_command
 def test_a_command_is_found_beside_the_file(sweep, tmp_path):
     (tmp_path / "fit").write_text('#!/bin/sh\necho "loss=$2"\n')
     (tmp_path / "fit").chmod(0o755)
