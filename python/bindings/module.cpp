@@ -56,6 +56,7 @@ NB_MODULE(_core, module) {
   bind_goodput(module);
   bind_managers(module);
   bind_results(module);
+  bind_page(module);
   bind_experiments(module);
   bind_agents(module);
   bind_frameworks(module);
