@@ -1,0 +1,71 @@
+const MOST_LISTED = 200;
+
+function factList(title, pairs) {
+  if (!pairs.length) return [];
+  const shown = pairs.slice(0, MOST_LISTED);
+  if (pairs.length > MOST_LISTED) shown.push(["…", `and ${grouped(pairs.length - MOST_LISTED)} more`]);
+  const items = shown.flatMap(([name, value]) => [element("dt", {}, name), element("dd", {}, String(value))]);
+  return [element("h3", {}, title), element("dl", {}, ...items)];
+}
+
+class DetailView {
+  constructor() {
+    byId("close").onclick = () => select(null);
+    document.addEventListener("keydown", (event) => event.key === "Escape" && select(null));
+  }
+
+  draw() {
+    const { data } = state;
+    const trial = data.trials[state.selected];
+    byId("detail").hidden = !trial;
+    if (!trial) return;
+    const valuesOf = (columns) => columns.map((each) => [each.name, each.value(trial)]).filter(([, value]) => value !== null);
+    const progress = [trial.status, plural(trial.iteration, "iteration"), duration(trial.seconds)];
+    if (trial.failures) progress.push(plural(trial.failures, "failure"));
+    const ancestry = ancestryOf(trial.index).reverse();
+    const checkpoints = data.storage.checkpoints.filter((each) => each.trial === trial.index);
+    byId("detail-name").textContent = trial.name;
+    byId("detail-facts").replaceChildren(
+      element("p", { className: trial.status }, progress.join(" · ")),
+      element("p", { className: "failed" }, trial.error ?? ""),
+      ...factList("Config", [...valuesOf(data.parameterColumns), ...data.constants]),
+      ...factList("Last metrics", valuesOf(data.metricColumns).map(([name, value]) => [name, short(value, 8)])),
+      ...factList("Lineage", ancestry.map((node) => [`from iteration ${node.from}`, `${data.trials[node.trial].label} ${changesOf(node)}`])),
+      ...factList("Checkpoints", checkpoints.map((each) => [each.name, `${readableBytes(each.bytes)}, ${verdictOf(each)}`])),
+    );
+    if (this.textsOf !== trial.index) this.showTexts(trial.index, [], "Loading…");
+    this.loadTexts();
+  }
+
+  async loadTexts() {
+    const index = state.selected;
+    if (index === null) return;
+    try {
+      const texts = isServed ? await (await ask(`texts/${index}`)).json() : about.texts[index];
+      const instead = texts ? "It has printed nothing." : "Its logs are left out, to keep this file small. waypost logs shows them.";
+      if (index === state.selected) this.showTexts(index, texts ?? [], instead);
+    } catch (error) {
+      if (index === state.selected) this.showTexts(index, [], error.message);
+    }
+  }
+
+  // A log follows its end, unless the user has scrolled up in it.
+  showTexts(index, texts, instead) {
+    const content = JSON.stringify([index, texts, instead]);
+    if (content === this.content) return;
+    const host = byId("detail-texts");
+    const earlier = this.textsOf === index ? [...host.querySelectorAll("pre")] : [];
+    const scrolledUp = earlier.filter((pre) => pre.scrollTop + pre.clientHeight < pre.scrollHeight - 4);
+    const positions = new Map(scrolledUp.map((pre) => [pre.ariaLabel, pre.scrollTop]));
+    Object.assign(this, { content, textsOf: index });
+    host.replaceChildren(
+      ...texts.flatMap(({ name, text, note }) => [
+        element("h3", {}, name),
+        element("p", { className: "note" }, note),
+        element("pre", { hidden: !text, ariaLabel: name }, text),
+      ]),
+    );
+    if (!texts.length) host.append(element("h3", {}, "Log"), element("p", { className: "note" }, instead));
+    for (const pre of host.querySelectorAll("pre")) pre.scrollTop = positions.get(pre.ariaLabel) ?? pre.scrollHeight;
+  }
+}
