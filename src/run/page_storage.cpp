@@ -13,9 +13,9 @@ void PageStorage::observe(const Fact& fact) {
     for (const Footprint::SharedFile& file : committed->footprint.shared) {
       if (written_copies_.insert(file.copy).second) written_bytes_ += file.bytes;
     }
-  } else if (const auto* dropped = std::get_if<fact::Dropped>(&fact)) {
-    if (dropped->reason == fact::DropReason::kSuperseded) ++skipped_;
   }
+  const auto* dropped = std::get_if<fact::Dropped>(&fact);
+  if (dropped != nullptr && dropped->reason == fact::DropReason::kSuperseded) ++skipped_;
 }
 
 Value PageStorage::to_value(const Ledger& ledger) const {

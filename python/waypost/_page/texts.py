@@ -16,7 +16,7 @@ _OUTSIDE = "It is a link or is outside the trial's directory, so it is not shown
 
 
 def read_texts(path: str, index: dict[str, Any], number: int, limit: int) -> list[dict[str, str]]:
-    """A `name`, `text` and `note` for each, with up to `limit` bytes of the error and of the logs."""
+    """Each has a `name`, `text` and `note`. The error has `limit` bytes, and so do all the logs."""
     trial = index["trials"][number]
     texts = [_error(trial["error"], limit)] if trial["error"] else []
     names = [

@@ -30,7 +30,7 @@ class DetailView {
       element("p", { className: "failed" }, trial.error ?? ""),
       ...factList("Config", [...valuesOf(data.parameterColumns), ...data.constants]),
       ...factList("Last metrics", valuesOf(data.metricColumns).map(([name, value]) => [name, short(value, 8)])),
-      ...factList("Lineage", ancestry.map((node) => [`from iteration ${node.from}`, `${data.trials[node.trial].label} ${changesOf(node)}`])),
+      ...factList("Lineage", (ancestry.length > 1 ? ancestry : []).map((node) => [`from iteration ${node.from}`, `${data.trials[node.trial].label}: ${changesOf(node)}`])),
       ...factList("Checkpoints", checkpoints.map((each) => [each.name, `${readableBytes(each.bytes)}, ${verdictOf(each)}`])),
     );
     if (this.textsOf !== trial.index) this.showTexts(trial.index, [], "Loading…");

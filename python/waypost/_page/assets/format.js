@@ -1,6 +1,6 @@
 const STATUS_WORDS = { TERMINATED: "finished", ERROR: "failed" };
 const statusWord = (status) => STATUS_WORDS[status] ?? status.toLowerCase();
-const grouped = (count) => count.toLocaleString("en-US");
+const grouped = (count) => String(count).replace(/\B(?=(\d{3})+$)/g, ",");
 const plural = (count, noun) => `${grouped(count)} ${noun}${count === 1 ? "" : "s"}`;
 
 function short(value, digits = 4) {
@@ -9,7 +9,7 @@ function short(value, digits = 4) {
   const size = Math.abs(value);
   if (Number.isInteger(value) && size < 1e9) return String(value);
   const rounded = Number(value.toPrecision(digits));
-  return size < 1e-3 || size >= 1e9 ? rounded.toExponential() : String(rounded);
+  return Math.abs(rounded) < 1e-4 || size >= 1e9 ? rounded.toExponential() : String(rounded);
 }
 
 function duration(seconds) {

@@ -58,10 +58,11 @@ class LineageView {
 
   markAncestry() {
     const trial = state.data.trials[state.selected ?? state.data.best];
-    this.ancestry = new Set(ancestryOf(trial?.index));
+    // Of each ancestor, the iteration at which its state was passed on.
+    this.ancestry = new Map(ancestryOf(trial?.index).map((node, i, all) => [node, all[i - 1]?.from ?? node.to]));
     byId("lineage-note").textContent =
       "Each row is a stretch with one config, and hangs from the checkpoint that it was cloned from." +
-      (this.ancestry.size ? ` The orange ones led to ${trial.label}.` : "");
+      (this.ancestry.size ? ` The orange path led to ${trial.label}.` : "");
   }
 
   highlight() {
@@ -80,8 +81,9 @@ class LineageView {
           bottom: row === bottom ? "50%" : 0,
         }),
       );
-    const stretch = element("i", { className: this.ancestry.has(node) ? "stretch ancestor" : "stretch" });
-    styled(stretch, { left: percent(node.from), width: percent(node.to - node.from) });
-    return element("div", { className: "branch" }, ...stems, stretch);
+    const bar = (className, to) =>
+      styled(element("i", { className }), { left: percent(node.from), width: percent(to - node.from) });
+    const inherited = this.ancestry.has(node) ? [bar("stretch ancestor", this.ancestry.get(node))] : [];
+    return element("div", { className: "branch" }, ...stems, bar("stretch", node.to), ...inherited);
   }
 }

@@ -7,7 +7,8 @@ const views = new Map([
 ]);
 const detail = new DetailView();
 const tabs = [...byId("tabs").children];
-const currentTab = () => (views.has(location.hash.slice(1)) ? location.hash.slice(1) : "trials");
+// With a slash, since the browser would scroll to an element whose id follows the "#".
+const currentTab = () => [...views.keys()].find((name) => location.hash === `#/${name}`) ?? "trials";
 
 function drawPage() {
   applyFilter(byId("filter").value);
@@ -41,7 +42,9 @@ async function follow() {
     try {
       const response = await ask("data", { "If-None-Match": tag });
       if (response.ok) {
-        loadData(await response.text());
+        const json = await response.text();
+        if (document.querySelector(".table:active, .plot:active")) continue; // Not under a click or a drag.
+        loadData(json);
         tag = response.headers.get("ETag");
         drawPage();
       } else if (state.data.live) {
@@ -56,7 +59,7 @@ async function follow() {
 
 for (const tab of tabs) {
   tab.onclick = () => {
-    history.replaceState(null, "", `#${tab.dataset.view}`);
+    history.replaceState(null, "", `#/${tab.dataset.view}`);
     drawPage();
   };
 }

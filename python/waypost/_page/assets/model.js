@@ -5,6 +5,7 @@ const state = { data: null, shown: [], selected: null, metric: null, brushes: ne
 const POINT_SIZE = 3; // Iteration, seconds and value.
 
 function bytesOf(base64) {
+  if (Uint8Array.fromBase64) return Uint8Array.fromBase64(base64);
   const binary = atob(base64);
   const bytes = new Uint8Array(binary.length);
   for (let i = 0; i < binary.length; i++) bytes[i] = binary.charCodeAt(i);
@@ -23,7 +24,8 @@ function untagged(value) {
 }
 
 function loadData(json) {
-  const data = untagged(JSON.parse(json));
+  const data = JSON.parse(json);
+  if (json.includes('{"$')) untagged(data);
   data.trials.forEach((trial, index) => {
     trial.index = index;
     trial.status = statusWord(trial.status);

@@ -1,18 +1,24 @@
 const LEAST_AXIS_GAP = 56;
+const LEAST_TICK_GAP = 0.08;
 const LOG_RATIO = 100;
 
 // From all the trials, so that an axis stays as it is while the filter changes.
 function axisOf(column, trials) {
   const values = trials.map(column.value).filter((value) => value !== null);
   if (!values.every((value) => typeof value === "number")) {
-    return { column, scale: categoryScale(sortedBy([...new Set(values)], (value) => value, false)) };
+    const scale = categoryScale(sortedBy([...new Set(values)], (value) => value, false));
+    return { column, scale, ticks: scale.ticks(10) };
   }
   const extent = new Extent();
   values.filter(Number.isFinite).forEach((value) => extent.add(value));
   const middle = (extent.low + extent.high) / 2;
   const isSkewed = values.filter((value) => value < middle).length > 0.7 * values.length;
   const isLog = extent.low > 0 && extent.high / extent.low >= LOG_RATIO && isSkewed;
-  return { column, scale: numericScale(extent.low, extent.high, isLog), leastStep: Number(values.every(Number.isInteger)) };
+  const scale = numericScale(extent.low, extent.high, isLog);
+  const distinct = [...new Set(values.filter(Number.isFinite))].sort((a, b) => a - b);
+  const isApart = (value, i) => i === 0 || scale.place(value) - scale.place(distinct[i - 1]) > LEAST_TICK_GAP;
+  const ticks = distinct.every(isApart) ? distinct : scale.ticks(4, Number(values.every(Number.isInteger)));
+  return { column, scale, ticks };
 }
 
 class ParallelView {
@@ -38,12 +44,12 @@ class ParallelView {
 
     const gap = Math.min((plot.box.right - plot.box.left) / Math.max(columns.length - 1, 1), 86) - 6;
     plot.grid.strokeStyle = themeColor("muted");
-    for (const { column, scale, x, leastStep } of this.axes) {
+    for (const { column, scale, x, ticks } of this.axes) {
       plot.rule(x, plot.box.top, x, plot.box.bottom);
       plot.labels.fillStyle = themeColor("ink");
       plot.label(column.name, x, 9, "center", gap);
-      for (const tick of scale.ticks(4, leastStep)) {
-        plot.label(short(tick, 6), x - 5, plot.y(scale.place(tick)), "right", Math.min(gap, x - 5));
+      for (const tick of ticks) {
+        plot.label(short(tick), x - 5, plot.y(scale.place(tick)), "right", Math.min(gap, x - 5));
       }
     }
     plot.drawLines(rankedTrials(), this.pointsOf);
@@ -85,7 +91,7 @@ class ParallelView {
       const ends = [low, high].map(axis.scale.valueAt);
       state.brushes.set(axis.column.key, { ends, accepts: (value) => value !== null && value >= ends[0] && value <= ends[1] });
     } else {
-      const inside = axis.scale.ticks(Number.MAX_SAFE_INTEGER).filter((value) => axis.scale.place(value) >= low && axis.scale.place(value) <= high);
+      const inside = axis.scale.values.filter((value) => axis.scale.place(value) >= low && axis.scale.place(value) <= high);
       const chosen = new Set(inside);
       state.brushes.set(axis.column.key, { ends: [inside[0], inside.at(-1)], accepts: (value) => chosen.has(value) });
     }

@@ -16,8 +16,9 @@ function numericScale(low, high, isLog = false) {
 function categoryScale(values) {
   const places = new Map(values.map((value, i) => [value, values.length > 1 ? i / (values.length - 1) : 0.5]));
   return {
+    values,
     place: (value) => places.get(value) ?? NaN,
-    ticks: (count) => values.filter((_, i) => i % Math.ceil(values.length / (2 * count)) === 0),
+    ticks: (count) => values.filter((_, i) => i % Math.ceil(values.length / count) === 0),
   };
 }
 

@@ -5,14 +5,14 @@ const WIDTH_SAMPLE = 100;
 // Only the rows in view exist. A column has a name, and a `value` to sort by or a `render`.
 class VirtualTable {
   constructor(host, trialOf) {
-    Object.assign(this, { host, trialOf, items: [], rows: [], columns: [], order: null });
+    Object.assign(this, { host, trialOf, items: [], rows: [], columns: [], order: null, drawn: new Map() });
     this.head = element("div", { className: "row head", role: "row" });
     this.body = element("div", { className: "rows", role: "rowgroup" });
     Object.assign(host, { role: "grid", tabIndex: 0 });
     host.append(this.head, this.body);
-    host.addEventListener("scroll", () => this.drawRows());
+    host.addEventListener("scroll", () => this.fillView());
     host.addEventListener("keydown", (event) => this.step(event));
-    new ResizeObserver(() => this.drawRows()).observe(host);
+    new ResizeObserver(() => this.fillView()).observe(host);
   }
 
   show(columns, items, emptyText) {
@@ -55,11 +55,26 @@ class VirtualTable {
   }
 
   drawRows() {
+    this.drawn = new Map();
+    this.body.replaceChildren();
+    if (!this.rows.length) this.body.append(element("p", { className: "empty" }, this.emptyText ?? ""));
+    this.fillView();
+  }
+
+  // Rows that stay in view are left alone, so that a scroll or a resize loses no click on one.
+  fillView() {
     const top = Math.floor(this.host.scrollTop / ROW_HEIGHT);
     const first = Math.max(0, top - SPARE_ROWS);
-    const last = top + Math.ceil(this.host.clientHeight / ROW_HEIGHT) + SPARE_ROWS;
-    this.body.replaceChildren(...this.rows.slice(first, last).map((item, i) => this.row(item, first + i)));
-    if (!this.rows.length) this.body.append(element("p", { className: "empty" }, this.emptyText ?? ""));
+    const end = Math.min(top + Math.ceil(this.host.clientHeight / ROW_HEIGHT) + SPARE_ROWS, this.rows.length);
+    for (const [place, row] of this.drawn) {
+      if (place >= first && place < end) continue;
+      row.remove();
+      this.drawn.delete(place);
+    }
+    for (let place = end - 1; place >= first; place--) {
+      if (this.drawn.has(place)) continue;
+      this.drawn.set(place, this.body.insertBefore(this.row(this.rows[place], place), this.drawn.get(place + 1) ?? null));
+    }
   }
 
   row(item, place) {

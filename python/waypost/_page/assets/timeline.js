@@ -52,8 +52,8 @@ class TimelineView {
     for (const span of this.spans) {
       const trial = state.data.trials[span.trial];
       for (const [x, y, width, height] of this.boxesOf(span)) {
-        // The golden angle keeps neighbours' hues apart.
-        lines.fillStyle = trial.isShown ? `hsl(${(210 + span.trial * 137.5) % 360} ${tone})` : faded;
+        // The step keeps neighbours' hues apart, and the range leaves red for failures.
+        lines.fillStyle = trial.isShown ? `hsl(${45 + ((165 + span.trial * 97) % 254)} ${tone})` : faded;
         lines.fillRect(x, y, width, height);
         if (!trial.isShown) continue;
         lines.fillStyle = ink;

@@ -4,9 +4,9 @@ function trialColumns() {
   return [
     { name: "trial", value: (trial) => trial.label, text: label },
     { name: "status", value: (trial) => trial.status, className: (trial) => trial.status },
+    ...metricColumns.slice(0, 1),
     { name: "iter", value: (trial) => trial.iteration },
     { name: "time", value: (trial) => trial.seconds, text: (trial) => duration(trial.seconds) },
-    ...metricColumns.slice(0, 1),
     ...parameterColumns,
     ...metricColumns.slice(1),
   ];
