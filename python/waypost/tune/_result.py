@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
 from waypost import _core
-from waypost._buckets import stored_path
+from waypost._buckets import shown_path, stored_path
 from waypost._checkpoint import Checkpoint
 from waypost._errors import UsageError, WaypostError
 from waypost._metrics import flatten
@@ -78,6 +78,12 @@ class Result:
                 if _core.trial_path(experiment, directory) == path:
                     return build_result(results, experiment, index, None)
         raise UsageError(f"{path} is not a trial's directory, <storage_path>/<name>/trials/<id>.")
+
+    def _repr_html_(self) -> str:
+        from waypost._display.cards import result_card
+
+        checkpoint = shown_path(self.checkpoint.path) if self.checkpoint else None
+        return result_card(self.metrics, shown_path(self.path), checkpoint, self.error)
 
     def __getstate__(self) -> dict[str, Any]:
         return {**vars(self), "_history": functools.partial(list, self._history())}

@@ -53,6 +53,12 @@ class ResultGrid(Sequence[Result]):
             f"ResultGrid({len(self)} trials, {self.num_errors} failed, in {self.experiment_path!r})"
         )
 
+    def _repr_html_(self) -> str:
+        from waypost._display.cards import grid_card
+
+        objective = self._default_metric, self._default_mode
+        return grid_card(self._results, self.experiment_path, *objective)
+
     @property
     def experiment_path(self) -> str:
         return shown_path(self._path)

@@ -1,0 +1,98 @@
+"""Results as small pieces of HTML, for a notebook."""
+
+import html
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+from waypost import _core
+from waypost._display import text
+from waypost._metrics import flatten
+
+_MAX_TRIALS = 20
+_MAX_FAILED_TRIALS = 5
+_MAX_COLUMNS = 12
+_MAX_VALUES = 30
+_MAX_ERROR = 3000
+_MAX_LINE = 300
+_BOOKKEEPING = frozenset(
+    {
+        *("config", "trial_id", "experiment_tag", "done", "date", "timestamp", "pid", "hostname"),
+        *("node_ip", "checkpoint_dir_name", "should_checkpoint", "time_this_iter_s"),
+        *("time_since_restore", "iterations_since_restore"),
+    }
+)
+
+
+def result_card(
+    metrics: Mapping[str, Any], path: str, checkpoint: str | None, error: Exception | None
+) -> str:
+    reported = {name: value for name, value in metrics.items() if name not in _BOOKKEEPING}
+    tables = _values("metric", reported) + _values("config", metrics.get("config") or {})
+    parts = [
+        f"<p><b>Trial {_escape(text.cell(metrics.get('trial_id', '')))}</b></p>",
+        f'<div style="display:flex;flex-wrap:wrap;gap:2em;align-items:flex-start">{tables}</div>',
+        _line(f"Directory: {path}"),
+        _line(f"Checkpoint: {checkpoint or 'none'}"),
+    ]
+    if error is not None:
+        message = str(error)
+        cut = "...\n" * (len(message) > _MAX_ERROR)
+        parts.append(f"<pre>{_escape(cut + message[-_MAX_ERROR:])}</pre>")
+    return _card(parts)
+
+
+def grid_card(results: _core.Results, path: str, metric: str | None, mode: str | None) -> str:
+    """The best trial, a few that failed, and then the first ones."""
+    best = results.best_trial(metric, mode, "last", True) if metric and mode else None
+    failed = results.with_status("ERROR")
+    first = range(min(len(results), _MAX_TRIALS))
+    wanted = [*([] if best is None else [best]), *failed[:_MAX_FAILED_TRIALS], *first]
+    trials = [results.summary(index) for index in list(dict.fromkeys(wanted))[:_MAX_TRIALS]]
+    cells = [text.shown_cells(trial, metric) for trial in trials]
+    columns = text.columns_of(cells)[:_MAX_COLUMNS]
+    rows = [
+        [
+            text.cell(trial["name"]) + " (best)" * (trial["index"] == best),
+            text.status_word(trial["status"]),
+            str(trial["iteration"]),
+            text.duration(trial["seconds"]),
+            *(row.get(column, "") for column in columns),
+        ]
+        for trial, row in zip(trials, cells, strict=True)
+    ]
+    parts = [
+        _line(f"{text.plural(len(results), 'trial')}, {len(failed)} failed, in {path}"),
+        _table(["trial", "status", "iter", "time", *(name for _, name in columns)], rows),
+    ]
+    if hidden := len(results) - len(trials):
+        parts.append(_line(f"{hidden} more not shown. get_dataframe() has all."))
+    return _card(parts)
+
+
+def _values(heading: str, values: Mapping[Any, Any]) -> str:
+    pairs = list(flatten(values).items())
+    rows = [[text.cell(name), text.cell(value)] for name, value in pairs[:_MAX_VALUES]]
+    if len(pairs) > _MAX_VALUES:
+        rows.append([f"{len(pairs) - _MAX_VALUES} more", ""])
+    return _table([heading, "value"], rows) if rows else ""
+
+
+def _table(header: list[str], rows: list[list[str]]) -> str:
+    def row(tag: str, cells: list[str]) -> str:
+        return f"<tr>{''.join(f'<{tag}>{_escape(cell)}</{tag}>' for cell in cells)}</tr>"
+
+    body = "".join(row("td", cells) for cells in rows)
+    return f"<table><thead>{row('th', header)}</thead><tbody>{body}</tbody></table>"
+
+
+def _line(line: str) -> str:
+    return f"<p>{_escape(line[:_MAX_LINE] + '...' * (len(line) > _MAX_LINE))}</p>"
+
+
+def _card(parts: Iterable[str]) -> str:
+    # These two classes keep MathJax from reading a "$" in the user's text as a formula.
+    return f'<div class="tex2jax_ignore mathjax_ignore">{"".join(parts)}</div>'
+
+
+def _escape(raw: str) -> str:
+    return html.escape(text.harmless(raw))
