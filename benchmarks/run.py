@@ -16,6 +16,7 @@ import pausing
 import sampler_quality
 import sampler_speed
 import search
+import watching
 from harness import SCRATCH
 
 
@@ -29,6 +30,7 @@ def main() -> None:
         cluster,
         sampler_quality,
         sampler_speed,
+        watching,
     )
     groups = {group.__name__: group for module in modules for group in module.GROUPS}
     if unknown := set(sys.argv[1:]) - set(groups):
