@@ -11,11 +11,13 @@ from importlib.metadata import distributions
 import buckets
 import checkpoints
 import cluster
+import commands
 import elastic
 import pausing
 import sampler_quality
 import sampler_speed
 import search
+import watching
 from harness import SCRATCH
 
 
@@ -27,8 +29,10 @@ def main() -> None:
         checkpoints,
         buckets,
         cluster,
+        commands,
         sampler_quality,
         sampler_speed,
+        watching,
     )
     groups = {group.__name__: group for module in modules for group in module.GROUPS}
     if unknown := set(sys.argv[1:]) - set(groups):

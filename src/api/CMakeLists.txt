@@ -15,3 +15,8 @@ install(TARGETS waypost EXPORT waypost LIBRARY COMPONENT cpp)
 install(DIRECTORY ${PROJECT_SOURCE_DIR}/include/waypost TYPE INCLUDE COMPONENT cpp)
 install(EXPORT waypost NAMESPACE waypost:: FILE waypostConfig.cmake DESTINATION ${package} COMPONENT cpp)
 install(FILES ${CMAKE_CURRENT_BINARY_DIR}/waypostConfigVersion.cmake DESTINATION ${package} COMPONENT cpp)
+
+# Never built here. It tells editors and clang-tidy how the examples compile.
+file(GLOB examples ${PROJECT_SOURCE_DIR}/examples/cpp/*.cpp)
+add_library(waypost_examples OBJECT EXCLUDE_FROM_ALL ${examples})
+target_include_directories(waypost_examples PRIVATE ${PROJECT_SOURCE_DIR}/include)
