@@ -9,7 +9,14 @@
 
 namespace waypost {
 
-std::string Digest::hex() const { return text("{:016x}{:016x}", high, low); }
+// By hand, since it runs for every record of a journal.
+std::string Digest::hex() const {
+  std::string digits(kHexDigits, '0');
+  for (std::size_t i = 0; i < kHexDigits; ++i) {
+    digits[i] = "0123456789abcdef"[((i < 16 ? high : low) >> (60 - 4 * (i % 16))) & 0xFU];
+  }
+  return digits;
+}
 
 Digest hash_bytes(std::string_view bytes) {
   const XXH128_hash_t hash = XXH3_128bits(bytes.data(), bytes.size());

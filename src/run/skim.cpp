@@ -13,7 +13,7 @@ class Scanner {
   explicit Scanner(std::string_view fields) : rest_(fields) {}
 
   std::optional<fact::Reported> plain_report() {
-    fact::Reported report;
+    fact::Reported report{.metrics = Value::Map()};
     const bool matches =
         field(R"(,"fact":"reported","trial":)", report.trial) &&
         field(R"(,"time":)", report.time) && field(R"(,"generation":)", report.generation) &&
@@ -63,7 +63,6 @@ class Skimmer {
     if (!report) return false;
     const auto [held, is_first] = held_.try_emplace(report->trial);
     if (!is_first) state_->apply(held->second.bare);
-    report->metrics = Value::Map();
     held->second.bare = std::move(*report);
     held->second.json.assign("{").append(fields.substr(1));
     return true;

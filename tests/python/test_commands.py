@@ -64,7 +64,7 @@ def test_a_program_that_buffers_and_never_ends_is_stopped_with_its_children(fit)
         "import signal, subprocess, time; signal.signal(signal.SIGTERM, signal.SIG_IGN)\n"
         "print('child =', subprocess.Popen(['sleep', '600']).pid); time.sleep(600)"
     )
-    (result,) = fit(tune.command([sys.executable, "-c", program]), stop={"training_iteration": 1})
+    (result,) = fit(tune.command([sys.executable, "-Ec", program]), stop={"training_iteration": 1})
     assert result.error is None
     assert not psutil.pid_exists(result.metrics["child"])
 
