@@ -286,6 +286,18 @@ def test_results_are_exported_as_csv_without_formulas(run, ids, tmp_path):
     assert [row["loss"] for row in history] == ["4", "0", "5"]
 
 
+def test_printed_csv_is_utf8_in_any_locale(fit):
+    results = fit(tune.command(["echo", "loss=1"]), {"word": "漢"})
+    command = [sys.executable, "-m", "waypost", "export", results.experiment_path, "-o", "-"]
+    environment = {**os.environ, "PYTHONIOENCODING": "latin-1"}
+    assert "漢" in subprocess.check_output(command, env=environment).decode()
+
+
+def test_odd_arguments_are_refused(run):
+    assert "UTF-8" in complaint("best", run, "--metric", "\udcff", "--mode", "min")
+    assert "Name one" in complaint("report", run, "-o", "-")
+
+
 def test_an_ended_experiment_takes_commands_for_its_next_run(run, ids):
     assert "No search is running" in waypost_says("retry", run, "--resource", "memory=1MB").stderr
     assert as_json("extend", run, ids[1], "--iterations", 9) == {"trials": [ids[1]]}

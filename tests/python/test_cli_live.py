@@ -1,10 +1,13 @@
+import http.client
 import json
+import re
+import signal
 import subprocess
 import sys
 
 import pytest
 
-from cli_helpers import as_json, printed
+from cli_helpers import as_json, complaint, printed
 from helpers import output_of, wait_for
 from waypost import _waiting_note
 
@@ -77,6 +80,26 @@ def test_a_live_search_is_watched_and_steered(search, start, tmp_path):
     assert not json.loads(watcher.stdout.read().splitlines()[-1])["live"]
     assert (watcher.wait(), follower.wait()) == (0, 0)
     assert not (run / ".waypost-waiting").exists()
+
+
+def test_ui_serves_a_command_sweep_until_ctrl_c(start, tmp_path):
+    (tmp_path / "run.yaml").write_text("{storage_path: ., command: [echo, loss=0.25]}")
+    output_of(start("run", "run.yaml"))
+    server = start("ui", "run")
+    port = int(re.search(r"http://127\.0\.0\.1:(\d+)/", server.stdout.readline())[1])
+
+    def get(route, **headers):
+        connection = http.client.HTTPConnection("127.0.0.1", port)
+        connection.request("GET", route, headers=headers)
+        with connection.getresponse() as response:
+            return response.status, response.read().decode()
+
+    assert trials(tmp_path)[0]["id"] in get("/")[1]
+    assert "loss=0.25" in get("/texts/0")[1]
+    assert get("/", Host="elsewhere.test")[0] == 403
+    assert "Cannot listen" in complaint("ui", tmp_path / "run", "--port", port)
+    server.send_signal(signal.SIGINT)
+    assert output_of(server) == ""
 
 
 def test_a_killed_search_is_not_shown_as_running(search, tmp_path):

@@ -1,6 +1,7 @@
 import math
 import os
 import shutil
+import signal
 import subprocess
 import sys
 from pathlib import Path
@@ -10,6 +11,7 @@ import pytest
 
 from helpers import history, output_of, stored
 from waypost import CheckpointManager, UsageError, _core, tune
+from waypost._worker import program as programs
 
 EXAMPLES = Path(__file__).parents[2] / "examples"
 
@@ -74,12 +76,63 @@ def test_a_child_that_holds_the_output_open_does_not_hold_the_trial(fit):
     assert [psutil.pid_exists(result.metrics["child"]) for result in results] == [False] * 3
 
 
+def lines_of(script):
+    program = programs.Program(["sh", "-c", script], dict(os.environb))
+    try:
+        return [line for _, line in program.lines()]
+    finally:
+        program.end()
+
+
+def test_output_that_a_child_passes_on_after_the_exit_is_read(monkeypatch):
+    monkeypatch.setattr(programs, "_LINGER_SECONDS", 600)
+    assert lines_of("(sleep 0.5; echo loss=1) &") == [b"loss=1"]
+
+
+def test_a_child_that_left_the_group_costs_no_last_line(tmp_path):
+    pid = tmp_path / "pid"
+    child = f"setsid sh -c 'echo $$ > {pid}; exec sleep 600' &"
+    try:
+        lines = lines_of(f"{child} until [ -s {pid} ]; do sleep 0.01; done; printf loss=1")
+    finally:
+        os.kill(int(pid.read_text()), signal.SIGKILL)
+    assert lines == [b"loss=1"]
+
+
+def test_a_child_that_never_stops_printing_does_not_hold_the_trial(monkeypatch):
+    monkeypatch.setattr(programs, "_LINGER_SECONDS", 600)
+    monkeypatch.setattr(programs, "_LINGER_BYTES", 1000)
+    assert set(lines_of("yes loss=0.25 &")) == {b"loss=0.25"}
+
+
+def test_a_program_that_reads_no_answers_is_no_deadlock(monkeypatch):
+    monkeypatch.setattr(programs, "_TELL_SECONDS", 0.01)
+    program = programs.Program(["sleep", "600"], dict(os.environb))
+    try:
+        with pytest.raises(UsageError, match="does not read its answers"):
+            program.tell({"op": "x" * (16 << 20)})
+    finally:
+        program.end()
+
+
+def test_a_byte_that_is_not_utf8_costs_no_result(fit):
+    script = r"""printf 'loss=2 caf\351=1\n{"loss": 1, "at": "caf\351"}\n'"""
+    (result,) = fit(shell(script), metric="loss", mode="min")
+    assert (history(result, "loss"), result.metrics["at"]) == ([2, 1], "caf\ufffd")
+
+
+def test_no_pager_prompts(fit):
+    (result,) = fit(shell("""printf '{"pagers": "%s %s"}' "$PAGER" "$GIT_PAGER" """))
+    assert result.metrics["pagers"] == "cat cat"
+
+
 @pytest.mark.parametrize(
     ("trainable", "message"),
     [
         (shell("echo loss=1; exit 3"), "sh exited with code 3"),
         (shell("kill -SEGV $$"), "killed by signal 11"),
         (shell("echo Loss: 1"), "print a line such as loss=0.3"),
+        (shell("echo INFO:loss=1"), "with values had: 'INFO:loss'"),
         (shell("echo hello >&3; sleep 600"), "b'hello' is no JSON"),
         (shell("""echo '{"op": "save"}' >&3; sleep 600"""), "Expected"),
         (tune.command(["absent-program"]), "Cannot run 'absent-program'"),

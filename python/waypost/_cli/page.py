@@ -9,6 +9,7 @@ import typer
 from waypost._cli import terminal
 from waypost._cli.arguments import Location
 from waypost._cli.reading import locate_experiment
+from waypost._errors import UsageError
 
 
 def report(
@@ -21,6 +22,8 @@ def report(
     path = locate_experiment(experiment)
     from waypost._page import write_report
 
+    if str(output) == "-":
+        raise UsageError("A report is a file. Name one, such as report.html.")
     write_report(path, str(output))
     terminal.say(f"Wrote {output}")
 

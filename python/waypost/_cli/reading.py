@@ -51,6 +51,8 @@ class Reading:
     def objective(self, metric: str | None = None, mode: str | None = None) -> tuple[str, str]:
         own_metric, own_mode = self.results.objective() or (None, None)
         metric = metric or own_metric or self.results.settings()["metric"]
+        if metric and metric != metric.encode(errors="replace").decode():
+            raise UsageError(f"The metric's name {metric!r} is not UTF-8.")
         # The direction of one metric says nothing about another's.
         mode = mode or (own_mode if metric == own_metric else None)
         if not metric or not mode:

@@ -2,6 +2,7 @@
 
 import contextlib
 import csv
+import io
 import json
 import os
 import sys
@@ -37,6 +38,8 @@ def write_results(
 @contextlib.contextmanager
 def _opened(target: str | None) -> Iterator[TextIO]:
     if target is None:
+        if isinstance(sys.stdout, io.TextIOWrapper):
+            sys.stdout.reconfigure(encoding="utf-8")  # As the file is, whatever the locale.
         yield sys.stdout
         sys.stdout.flush()
         return

@@ -16,6 +16,7 @@ from waypost._worker.program import Program
 _PROTOCOL = 1
 _TERMINATE_SECONDS = 2
 _EXIT_SECONDS = 10
+_MAX_NAMED = 10
 _ENDING_SIGNALS = (signal.SIGTERM, signal.SIGINT, signal.SIGUSR1)
 
 
@@ -49,6 +50,7 @@ class _Run:
         self._session = session
         self._speaks_protocol = False
         self._has_reported = False
+        self._passed_over: list[str] = []  # The names in the last line that did not count.
 
     def run(self) -> None:
         start, checkpoint = self._session.start, self._session.checkpoint
@@ -61,6 +63,9 @@ class _Run:
             "WAYPOST_RESTORE_DIR": self._restore or "",
             "WAYPOST_STAGING_DIR": self._staging,
             "TERM": "dumb",
+            # On a terminal, `git log` and the like would start a pager, which prompts.
+            "PAGER": "cat",
+            "GIT_PAGER": "cat",
         }
         environment = {os.fsencode(k): os.fsencode(v) for k, v in variables.items()}
         with contextlib.ExitStack() as stack:
@@ -80,11 +85,17 @@ class _Run:
         self._check_outcome(program.status or 0)
 
     def _read(self, line: bytes) -> None:
-        metrics = None if self._speaks_protocol else _core.metrics_in_line(line)
-        if metrics and all(
+        if self._speaks_protocol:
+            return
+        # A stray byte of another encoding should not cost the rest of the line.
+        if not (metrics := _core.metrics_in_line(line.decode(errors="replace").encode())):
+            return
+        if all(
             _metrics.find(metrics, name) is not _metrics.ABSENT for name in self._command.metrics
         ):
             self._report(metrics, None)
+        else:
+            self._passed_over = list(metrics)[:_MAX_NAMED]
 
     def _hear(self, program: Program, line: bytes) -> None:
         self._speaks_protocol = True
@@ -130,9 +141,12 @@ class _Run:
             raise error
         if self._command.metrics and not (self._has_reported or self._restore):
             example = " ".join(f"{metric}=0.3" for metric in self._command.metrics)
+            seen = ", ".join(f"{each!r:.80}" for each in self._passed_over)
             raise UsageError(
                 f"{name} ended without a result. Have it print a line such as {example}, or a "
-                "JSON object, on its standard output."
+                "JSON object, on its standard output; standard error is only logged."
+                + f" Its last line with values had: {seen}."
+                * bool(seen)
             )
 
     def _remove_staging(self) -> None:

@@ -17,6 +17,11 @@ _CHUNK_BYTES = 1 << 16
 _MAX_LINE_BYTES = 1 << 20
 _MAX_MESSAGE_BYTES = 16 << 20
 _POLL_MS = 200
+# After it exits, a child such as `tee` may still be passing on its last lines. Another may hold
+# the streams open, or write to them, for ever.
+_LINGER_SECONDS = 1.0
+_LINGER_BYTES = 1 << 20
+_TELL_SECONDS = 10.0
 _RESET_SIGNALS = (signal.SIGPIPE, signal.SIGXFSZ)  # Python ignores these.
 
 
@@ -26,6 +31,7 @@ class Program:
     def __init__(self, arguments: list[str], environment: dict[bytes, bytes]) -> None:
         self._output, terminal = os.openpty()
         self._channel, theirs = socket.socketpair()
+        self._channel.settimeout(_TELL_SECONDS)
         settings = termios.tcgetattr(terminal)
         settings[1] &= ~termios.OPOST
         termios.tcsetattr(terminal, termios.TCSANOW, settings)
@@ -58,26 +64,39 @@ class Program:
         waiting = select.poll()
         for descriptor in partial:
             waiting.register(descriptor, select.POLLIN)
-        while partial and time.monotonic() < deadline:
-            # A child of it may hold the streams open.
-            ready = waiting.poll(_POLL_MS if self.status is None else 0)
-            if not ready and self.status is not None:
-                return
+        ready: list[tuple[int, int]] = []
+        # Only waiting uses up these seconds, so that slow reports lose no lines.
+        seconds_left, bytes_left = _LINGER_SECONDS, _LINGER_BYTES
+        while partial and min(seconds_left, bytes_left, deadline - time.monotonic()) > 0:
+            has_exited, began = self._has_exited(os.WNOHANG), time.monotonic()
+            ready = waiting.poll(_POLL_MS)
+            if has_exited:
+                seconds_left -= time.monotonic() - began
             for descriptor, _ in ready:
                 data = self._read(descriptor)
+                if has_exited:
+                    bytes_left -= len(data)
                 for line in _whole_lines(partial[descriptor], data, descriptor == channel):
                     yield descriptor == channel, line
                 if not data:
                     waiting.unregister(descriptor)
                     del partial[descriptor]
-            if self.status is None and self._has_exited(os.WNOHANG):
-                self._signal(signal.SIGKILL)
+        if not ready:  # Or else the last line may have been cut short.
+            for descriptor, rest in partial.items():
+                for line in _whole_lines(rest, b"", descriptor == channel):
+                    yield descriptor == channel, line
         if seconds == float("inf"):
             self._has_exited(0)
 
     def tell(self, message: dict[str, object]) -> None:
-        with contextlib.suppress(ConnectionError):
-            self._channel.sendall(_core.to_json(message).encode() + b"\n")
+        try:
+            with contextlib.suppress(ConnectionError):
+                self._channel.sendall(_core.to_json(message).encode() + b"\n")
+        except TimeoutError:
+            raise UsageError(
+                "The program does not read its answers. Have it read a line from descriptor "
+                f"{_core.CHANNEL_DESCRIPTOR} after each message."
+            ) from None
 
     def allow(self, seconds: float) -> None:
         """That long to exit, in which what it says is only logged."""
