@@ -88,6 +88,7 @@ class ClusterExecutor final : public Executor {
     }
     const Grant& grant = attempt->grant();
     std::vector<RemoteAttempt::Seat> seats;
+    seats.reserve(grant.ranks);
     for (const std::size_t id : grant.nodes) seats.push_back({fleet_.find(id)});
     for (std::size_t i = 0; i < grant.gpus.size(); ++i) {
       RemoteAttempt::Seat& seat = seats[i / (grant.gpus.size() / grant.ranks)];

@@ -173,7 +173,7 @@ void Controller::notice_standstill(Now now) {
   } else if (paused > 0 || wants_more) {
     ledger_.notify(
         text("The search was paused or stopped by hand, and ends with {} paused trial(s). "
-             "To go on, call open_experiment(path).resume() and run it again.",
+             "To go on, call open_experiment(path).resume() or `waypost resume`, and run it again.",
              paused));
   }
 }

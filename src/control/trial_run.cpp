@@ -10,6 +10,9 @@ namespace {
 constexpr std::size_t kMaxInterruptions = 3;
 
 std::string_view how_to_save(const Settings& settings) {
+  if (settings.source["command"].is_true()) {
+    return "Have the program send a report with \"checkpoint\": true on descriptor 3.";
+  }
   return settings.is_class ? "Give its class save_checkpoint and load_checkpoint."
                            : "Call tune.track(...), or pass checkpoint= to tune.report.";
 }

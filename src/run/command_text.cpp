@@ -13,9 +13,26 @@ namespace waypost {
 namespace {
 
 constexpr std::string_view kBlanks = " \t";
-constexpr std::string_view kSeparators = " \t,;|()[]{}";
+constexpr std::string_view kSeparators = " \t,;:|()[]{}";
+
+// From the payload of an $int, such as "-0x1f".
+std::string in_decimal(std::string_view hex) {
+  std::string digits = "0";  // The lowest first.
+  for (const char each : hex.substr(hex.find('x') + 1)) {
+    int carry = each <= '9' ? each - '0' : each - 'a' + 10;
+    for (std::size_t i = 0; i < digits.size() || carry > 0; ++i) {
+      if (i == digits.size()) digits += '0';
+      carry += (digits[i] - '0') * 16;
+      digits[i] = static_cast<char>('0' + carry % 10);
+      carry /= 10;
+    }
+  }
+  if (hex.starts_with('-')) digits += '-';
+  return {digits.rbegin(), digits.rend()};
+}
 
 std::string as_argument(const Value& value) {
+  if (value.tag() == "$int") return in_decimal(value.payload().string());
   const Value plain = without_tags(value);
   if (plain.is_string()) return plain.string();
   std::string json;

@@ -67,7 +67,7 @@ class Relocation {
     };
     if (has_index(prefix)) return prefix;
     std::size_t cut = prefix.find_last_of("/\\");
-    if (const std::string name = prefix.substr(cut + 1); !name.empty() && on_disk_.contains(name)) {
+    if (std::string name = prefix.substr(cut + 1); !name.empty() && on_disk_.contains(name)) {
       return name;
     }
     for (std::size_t depth = 0; depth < kMaxDepth && cut != std::string::npos && cut > 0; ++depth) {

@@ -24,6 +24,7 @@ def shell(script, *arguments):
     ("line", "expected"),
     [
         (b"loss=0.3", {"loss": 0.3}),
+        (b"INFO:root:loss=0.3", {"loss": 0.3}),
         (
             b"[3/9] epoch=3, val/loss = 1e-4; name=x (lr=+.5).",
             {"epoch": 3, "val/loss": 1e-4, "lr": 0.5},
@@ -51,6 +52,11 @@ def test_values_become_arguments_as_they_are(fit, tmp_path):
     assert float(got[1].removeprefix("--lr=")) == float(got[3][1:-1]) == 1e-5
     assert (got[2].replace(" ", ""), got[4]) == ("true[1,2]", "{absent} {} }{")
     assert not (tmp_path / "x").exists()
+
+
+def test_a_huge_integer_is_an_argument_in_decimal():
+    numbers = {"a": 12345678901234567890123, "b": -(2**200)}
+    assert _core.fill_placeholders(["{a}", "{b}"], numbers) == list(map(str, numbers.values()))
 
 
 def test_only_lines_with_the_metric_report_and_all_are_logged(fit):

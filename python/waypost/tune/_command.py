@@ -45,5 +45,5 @@ def for_command(plan: Plan, given: Command) -> Plan:
         plan,
         function=dataclasses.replace(given, metrics=list(dict.fromkeys(metrics))),
         # The program is a fresh process anyway, so the worker that runs it need not be.
-        settings={**settings, "reuse_actors": True},
+        settings={**settings, "reuse_actors": True, "command": True},
     )
