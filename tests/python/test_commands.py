@@ -138,7 +138,7 @@ def test_no_pager_prompts(fit):
         (shell("echo loss=1; exit 3"), "sh exited with code 3"),
         (shell("kill -SEGV $$"), "killed by signal 11"),
         (shell("echo Loss: 1"), "print a line such as loss=0.3"),
-        (shell("echo INFO:loss=1"), "with values had: 'INFO:loss'"),
+        (shell("echo val_loss=1"), "with values had: 'val_loss'"),
         (shell("echo hello >&3; sleep 600"), "b'hello' is no JSON"),
         (shell("""echo '{"op": "save"}' >&3; sleep 600"""), "Expected"),
         (tune.command(["absent-program"]), "Cannot run 'absent-program'"),
