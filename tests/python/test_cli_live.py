@@ -36,7 +36,8 @@ def start(tmp_path):
 
     def command(*arguments):
         streams = {"stdout": subprocess.PIPE, "stderr": subprocess.STDOUT, "text": True}
-        program = [sys.executable, "-m", "waypost", *arguments]
+        # A test run that a shell put in the background inherits an ignored SIGINT.
+        program = ["env", "--default-signal=INT", sys.executable, "-m", "waypost", *arguments]
         started.append(subprocess.Popen(program, cwd=tmp_path, **streams))
         return started[-1]
 
