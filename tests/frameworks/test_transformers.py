@@ -34,10 +34,8 @@ def two_cpus(monkeypatch):
 
 
 class Pauses(tune.schedulers.FIFOScheduler):
-    """After the second and the last result."""
-
     def on_trial_result(self, tune_controller, trial, result):
-        return self.PAUSE if result["training_iteration"] in (2, REPORTS) else self.CONTINUE
+        return self.PAUSE
 
 
 class Interrupted(Exception):
@@ -180,7 +178,7 @@ def test_two_ranks_resume_exactly(tmp_path):
     trainable = tune.with_workers(train, 2)
     (unbroken,) = search(trainable, ["ranks"], tmp_path / "unbroken")
     (paused,) = search(trainable, ["ranks"], tmp_path / "paused", Pauses())
-    assert history(paused, "iterations_since_restore") == [1, 2, 1, 2]
+    assert history(paused, "iterations_since_restore") == [1] * REPORTS
     assert history(paused, "step") == [2, 4, 6, 8]
     assert_same(weights_of(paused), weights_of(unbroken))
 

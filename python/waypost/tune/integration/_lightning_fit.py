@@ -18,6 +18,7 @@ class Fit:
         self.attempt = Attempt()
         self._trainer = trainer
         self._between_epochs = False
+        self._random_states = self.attempt.notes.get("random_states")  # Until they are restored.
         self._after_epoch: list[Callable[[], None]] = []
         trainer.fit_loop.on_advance_end = self._end_epoch
         if checkpoint := self.attempt.checkpoint:
@@ -41,6 +42,7 @@ class Fit:
 
     def close(self) -> None:
         vars(self._trainer.fit_loop).pop("on_advance_end", None)
+        self._restore_random_states()  # If it had no epoch left, they are for what follows.
 
     def _end_epoch(self) -> None:
         """No hook comes late enough for a save: ReduceLROnPlateau steps after the last one."""
@@ -100,8 +102,12 @@ class Fit:
                 if hasattr(each, "reset_restart_stage"):
                     each.reset_restart_stage()
             loop._last_train_dl_reload_epoch = notes["reloaded_at"]
-        if "random_states" in notes:
-            _random_state.set_plain_global_states(notes["random_states"])
+        self._restore_random_states()
+
+    def _restore_random_states(self) -> None:
+        if self._random_states:
+            _random_state.set_plain_global_states(self._random_states)
+        self._random_states = None
 
 
 def _before_next_call(owner: Any, method: str, action: Callable[[], None]) -> None:
