@@ -21,7 +21,6 @@ from waypost.tune._hosting.user_code import UserCode
 from waypost.tune._plan import Plan, checked_space, plan_search, set_scheduler
 from waypost.tune._result_grid import ResultGrid
 from waypost.tune._search import run_search
-from waypost.tune._syncing.callback import mirrored
 from waypost.tune._wrapping import Runnable, name_of, taken_apart
 from waypost.tune.schedulers import TrialScheduler
 from waypost.tune.syncer import SyncConfig
@@ -140,6 +139,8 @@ class Tuner:
 def _run_and_upload(plan: Plan) -> ResultGrid:
     if plan.code.syncer is None:
         return run_search(plan)
+    from waypost.tune._syncing.callback import mirrored
+
     with mirrored(plan.code.syncer, plan.path, plan.resume) as callback:
         return run_search(dataclasses.replace(plan, own_callbacks=[callback]))
 
