@@ -1,15 +1,16 @@
 import os
 import signal
-import subprocess
-import sys
 import threading
 from fractions import Fraction
+from functools import partial
 from pathlib import Path
 
 import lightning.pytorch as pl
 import pytest
 import pytorch_lightning
 import torch
+from cases import Pauses, paused_and_moved_cases, run_python, search_cases
+from interrupted import history
 from torch import nn
 from torch.optim import lr_scheduler
 from torch.utils.data import DataLoader
@@ -25,6 +26,9 @@ REPORTS = 4
 BUILT = {"lr": 0.02, "decay": 0.01}
 QUIET = {"logger": False, "enable_progress_bar": False, "enable_model_summary": False}
 
+search = partial(search_cases, BUILT)
+paused_and_moved = partial(paused_and_moved_cases, BUILT)
+
 
 @pytest.fixture(autouse=True)
 def two_cpus(monkeypatch):
@@ -32,48 +36,6 @@ def two_cpus(monkeypatch):
     waypost.init(num_cpus=2)
     yield
     waypost.shutdown()
-
-
-class Pauses(tune.schedulers.FIFOScheduler):
-    def on_trial_result(self, tune_controller, trial, result):
-        return self.PAUSE
-
-
-class Interrupted(Exception):
-    pass
-
-
-class EndsTheRunAtAResume(tune.Callback):
-    def on_trial_start(self, trial, **info):
-        if trial.last_result.get("training_iteration"):
-            raise Interrupted
-
-
-def search(trainable, cases, directory, scheduler=None, **options):
-    return tune.Tuner(
-        trainable,
-        param_space={"case": tune.grid_search(list(cases)), **BUILT},
-        tune_config=tune.TuneConfig(scheduler=scheduler),
-        run_config=tune.RunConfig("run", directory, resume=True, **options),
-    ).fit()
-
-
-def paused_and_moved(trainable, cases, tmp_path):
-    with pytest.raises(Interrupted):
-        search(trainable, cases, tmp_path / "old", Pauses(), callbacks=[EndsTheRunAtAResume()])
-    assert list(tmp_path.glob("old/run/trials/*/checkpoint_*"))
-    results = search(trainable, cases, (tmp_path / "old").rename(tmp_path / "new"), Pauses())
-    assert not results.errors
-    return results
-
-
-def history(result, key):
-    return result.metrics_dataframe[key].tolist()
-
-
-def run_python(*arguments):
-    done = subprocess.run([sys.executable, *arguments], capture_output=True, text=True)
-    return done.stdout + done.stderr
 
 
 class Regression:

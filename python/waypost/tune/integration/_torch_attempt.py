@@ -17,10 +17,6 @@ from waypost.tune.integration._training_call import refuse_steps_loop
 _loops_begun: weakref.WeakKeyDictionary[session.Session, int] = weakref.WeakKeyDictionary()
 
 
-def in_trial() -> bool:
-    return session.current is not None
-
-
 class Attempt:
     """One call of a framework's training loop, inside a trial."""
 

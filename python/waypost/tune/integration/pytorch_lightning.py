@@ -13,6 +13,7 @@ from waypost._errors import UsageError
 from waypost.tune.integration import _torch_attempt
 from waypost.tune.integration._lightning_fit import Fit
 from waypost.tune.integration._lightning_io import WaypostCheckpointIO
+from waypost.tune.integration._training_call import is_in_trial
 
 __all__ = ["TuneReportCheckpointCallback", "WaypostCheckpointIO"]
 
@@ -62,7 +63,7 @@ class TuneReportCheckpointCallback(Callback):
     def setup(self, trainer: Any, pl_module: Any, stage: str) -> None:
         self._fit, self._leads, self._seen = None, False, set()
         self._in_epoch = self._is_due = False
-        if not (_torch_attempt.in_trial() and stage == "fit" and self._saves):
+        if not (is_in_trial() and stage == "fit" and self._saves):
             return
         # Of several such callbacks, the first resumes for all.
         first = next(
@@ -79,7 +80,7 @@ class TuneReportCheckpointCallback(Callback):
             self._fit = None
 
     def _handle(self, event: str, trainer: Any) -> None:
-        if not _torch_attempt.in_trial() or trainer.sanity_checking:
+        if not is_in_trial() or trainer.sanity_checking:
             return
         self._seen.add(event)
         if event == "fit_start" and self._fit and self._leads:

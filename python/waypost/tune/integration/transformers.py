@@ -16,6 +16,7 @@ except ImportError as error:
     raise UsageError("This needs Transformers. Run: pip install 'waypost[transformers]'") from error
 
 from waypost.tune.integration import _torch_attempt
+from waypost.tune.integration._training_call import is_in_trial
 
 __all__ = ["RayTrainReportCallback", "prepare_trainer"]
 
@@ -49,7 +50,7 @@ class RayTrainReportCallback(TrainerCallback):
         self._reported_at: int | None = None
 
     def on_train_begin(self, args: Any, state: Any, control: Any, **_: Any) -> None:
-        if not _torch_attempt.in_trial():
+        if not is_in_trial():
             return
         if args.eval_strategy == "no" and args.save_strategy == "no":
             raise UsageError(
@@ -136,7 +137,7 @@ def prepare_trainer(trainer: _AnyTrainer) -> _AnyTrainer:
         raise UsageError(
             f"prepare_trainer takes a transformers.Trainer, not a {type(trainer).__name__}."
         )
-    if _torch_attempt.in_trial() and not hasattr(given, "_waypost_resumer"):
+    if is_in_trial() and not hasattr(given, "_waypost_resumer"):
         _Resumer(given)
     return trainer
 
