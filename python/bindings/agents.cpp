@@ -1,7 +1,5 @@
 #include "agents.h"
 
-#include <fcntl.h>
-
 #include "base/machine.h"
 #include "buckets.h"
 #include "cluster/agent_server.h"
@@ -11,7 +9,7 @@
 namespace waypost::python {
 
 Descriptor duplicate(const Value& number) {
-  return Descriptor(::fcntl(static_cast<int>(number.integer()), F_DUPFD_CLOEXEC, 0));
+  return Descriptor::duplicate(static_cast<int>(number.integer()));
 }
 
 TemplateProgram template_program(const Value& options) {

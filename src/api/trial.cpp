@@ -1,7 +1,5 @@
 #include "waypost/trial.h"
 
-#include <fcntl.h>
-
 #include <cstdlib>
 #include <functional>
 
@@ -41,7 +39,7 @@ struct Trial::Connection {
     }
   }
 
-  Channel channel{Descriptor(::fcntl(kChannelDescriptor, F_DUPFD_CLOEXEC, 0))};
+  Channel channel{Descriptor::duplicate(kChannelDescriptor)};
   Value start;
 };
 

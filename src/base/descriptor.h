@@ -1,5 +1,6 @@
 #pragma once
 
+#include <fcntl.h>
 #include <unistd.h>
 
 #include <utility>
@@ -20,6 +21,11 @@ class Descriptor {
   Descriptor& operator=(const Descriptor&) = delete;
   ~Descriptor() {
     if (valid()) ::close(number_);
+  }
+
+  // Of one that someone else keeps. Programs that this process runs do not inherit it.
+  static Descriptor duplicate(int number) {
+    return Descriptor(::fcntl(number, F_DUPFD_CLOEXEC, 0));
   }
 
   int get() const { return number_; }

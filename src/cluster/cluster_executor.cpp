@@ -150,8 +150,7 @@ class ClusterExecutor final : public Executor {
   }
 
   void pass_on(Event event) {
-    if (std::holds_alternative<event::WorkerEnded>(event) ||
-        std::holds_alternative<event::RestoreFailed>(event)) {
+    if (ends_attempt(event)) {
       const std::size_t trial = std::visit([](const auto& any) { return any.trial; }, event);
       // It ends in one of its own methods, so it is destroyed a little later.
       ended_.push_back(std::move(attempts_.extract(trial).mapped()));

@@ -8,6 +8,14 @@
 #include "store/restore.h"
 
 namespace waypost {
+namespace {
+
+const std::string& contained(const Value& key) {
+  if (!is_contained_path(key.string())) refuse("{} is outside the experiment.", preview(key));
+  return key.string();
+}
+
+}  // namespace
 
 Calls::Answer FileService::serve(std::size_t node, const Value& call,
                                  std::string_view bytes) const {
@@ -16,8 +24,7 @@ Calls::Answer FileService::serve(std::size_t node, const Value& call,
   if (method == "link") return {link(node, call)};
   if (method == "list") {
     Value::List rows;
-    path_of(call.at("key"));
-    list(call.at("key").string(), rows);
+    list(contained(call.at("key")), rows);
     return {std::move(rows)};
   }
   if (method == "write") {
@@ -40,8 +47,7 @@ Calls::Answer FileService::serve(std::size_t node, const Value& call,
 void FileService::clear(std::size_t node) const { remove_tree(fs_, arrival_area(node)); }
 
 std::string FileService::path_of(const Value& key) const {
-  if (!is_contained_path(key.string())) refuse("{} is outside the experiment.", preview(key));
-  return join_path(root_, key.string());
+  return join_path(root_, contained(key));
 }
 
 std::string FileService::arrival_area(std::size_t node) const {
@@ -66,8 +72,7 @@ Calls::Answer FileService::read(const Value& call) const {
 }
 
 void FileService::write(std::size_t node, const Value& call, std::string_view bytes) const {
-  const std::string& key = call.at("key").string();
-  path_of(key);
+  const std::string& key = contained(call.at("key"));
   const std::string arrived = arrival_of(node, key);
   if (call.at("offset") == 0) {
     make_directories(fs_, parent_path(arrived));
@@ -85,8 +90,7 @@ void FileService::write(std::size_t node, const Value& call, std::string_view by
 }
 
 bool FileService::link(std::size_t node, const Value& call) const {
-  const std::string& key = call.at("key").string();
-  path_of(key);
+  const std::string& key = contained(call.at("key"));
   const std::string arrived = arrival_of(node, key);
   make_directories(fs_, parent_path(arrived));
   // As on one machine, a user's files are not shared: they may be edited in place.

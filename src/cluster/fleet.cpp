@@ -1,7 +1,5 @@
 #include "cluster/fleet.h"
 
-#include <fcntl.h>
-
 #include <algorithm>
 
 #include "cluster/wire.h"
@@ -16,15 +14,14 @@ constexpr double kSilenceAtExitSeconds = 10;
 // Long enough for the provider to hear why the nodes have gone.
 constexpr double kStuckSeconds = 2;
 
-Descriptor duplicate(int descriptor) { return Descriptor(::fcntl(descriptor, F_DUPFD_CLOEXEC, 0)); }
-
 }  // namespace
 
 Fleet::Fleet(const ExecutorContext& context, Descriptor provider, Callbacks callbacks)
     : context_(context),
       callbacks_(std::move(callbacks)),
       provider_(
-          context.poller, duplicate(provider.get()), duplicate(provider.get()),
+          context.poller, Descriptor::duplicate(provider.get()),
+          Descriptor::duplicate(provider.get()),
           [this](const Value& message, const std::string& /*bytes*/) { hear_provider(message); },
           [this](const std::string& /*problem*/) {
             if (!failure_)
@@ -77,7 +74,7 @@ void Fleet::add(const Value& agent) {
                                   agent.at("address").string(), agent.at("gpus").strings()});
   node->heard_at = node->used_at = system_clock().steady();
   node->link = std::make_unique<Link>(
-      context_.poller, duplicate(socket.get()), duplicate(socket.get()),
+      context_.poller, Descriptor::duplicate(socket.get()), Descriptor::duplicate(socket.get()),
       [this, id](Value message, std::string bytes) {
         hear(id, std::move(message), std::move(bytes));
       },
@@ -123,8 +120,7 @@ void Fleet::lose(std::size_t id) {
   node->link.reset();
   retire(*node);
   // Before the releases that follow, so that the provider places nothing there again.
-  tell_provider(
-      Value::Map{{"op", "lost"}, {"node", node->name}, {"was_dismissed", node->is_dismissed}});
+  tell_provider(Value::Map{{"op", "lost"}, {"node", node->name}});
   if (!node->is_dismissed && !failure_) {
     context_.console.notice(text("Node {} was lost.", node->host));
   }

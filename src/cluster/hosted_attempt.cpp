@@ -62,9 +62,7 @@ void HostedAttempt::push_files_if_due(double now, double period_s) {
 }
 
 void HostedAttempt::on_event(std::size_t rank, Event event) {
-  const bool is_ending = std::holds_alternative<event::WorkerEnded>(event) ||
-                         std::holds_alternative<event::RestoreFailed>(event);
-  if (!is_ending || --running_ > 0) {
+  if (!ends_attempt(event) || --running_ > 0) {
     send(rank, wire::encode(std::move(event)));
   } else if (!files_) {
     end(rank, std::move(event));

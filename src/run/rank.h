@@ -34,6 +34,11 @@ class Drafts {
   virtual void discard(std::uint64_t draft) = 0;
 };
 
+inline bool ends_attempt(const Event& event) {
+  return std::holds_alternative<event::WorkerEnded>(event) ||
+         std::holds_alternative<event::RestoreFailed>(event);
+}
+
 // Null if the request brings no checkpoint.
 inline Offer* offer_in(Event& request) {
   if (auto* snapshotted = std::get_if<event::Snapshotted>(&request)) return &snapshotted->offer;

@@ -198,7 +198,7 @@ class Supervisor {
 
   const std::function<int()>& fork_process_;
   // On a duplicate, since a worker's channel takes the original's number.
-  Channel channel_{Descriptor(::fcntl(kChannelDescriptor, F_DUPFD_CLOEXEC, 0))};
+  Channel channel_{Descriptor::duplicate(kChannelDescriptor)};
   Descriptor signals_;
   Descriptor signal_input_;
   std::array<struct sigaction, kSignals.size()> before_{};

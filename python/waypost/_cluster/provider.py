@@ -5,7 +5,7 @@ The engine says:
   place    ticket, resources, ranks   Only to a provider that `places`, as is the next.
   release  ticket
   leaving  node                       Its agent has been told that its time is up.
-  lost     node, was_dismissed        Its agent has gone.
+  lost     node                       Its agent has gone.
 
 The provider says:
   agent    node, host, address, gpus, descriptor, and resources unless they are offered apart
