@@ -6,16 +6,19 @@ export PATH := $(abspath $(VENV))/bin:$(PATH):$(abspath $(VENV))/minio/bin
 
 export WAYPOST_BUILD := $(abspath $(BUILD))
 
-CXX_FILES = $(shell find benchmarks examples include src python/bindings tests/cpp -name '*.cpp' -o -name '*.h')
+CXX_FILES = $(shell find benchmarks examples include src python/bindings tests -name '*.cpp' -o -name '*.h')
+
+# What every build through pip is given. ccache is used if it is there.
+BUILD_ENV = CMAKE_ARGS=-DWAYPOST_WERROR=$(if $(CI),ON,OFF) \
+	CMAKE_CXX_COMPILER_LAUNCHER=$$(command -v ccache) CCACHE_BASEDIR=$(CURDIR)
 
 # $(call install,ON or OFF) builds the package, with or without the C++ tests, and installs it.
 install = @echo "Building Waypost; the first time takes a few minutes."; \
-	python -m pip install --quiet --no-build-isolation . \
+	$(BUILD_ENV) python -m pip install --quiet --no-build-isolation . \
 	--config-settings=build-dir=$(BUILD) \
-	--config-settings=cmake.define.WAYPOST_TESTS=$(1) \
-	--config-settings=cmake.define.WAYPOST_WERROR=$(if $(CI),ON,OFF)
+	--config-settings=cmake.define.WAYPOST_TESTS=$(1)
 
-.PHONY: demo test test-cluster test-frameworks simulate lint format bench clean
+.PHONY: demo dist test test-cluster test-frameworks test-install simulate lint format bench clean
 .NOTPARALLEL:
 
 demo:
@@ -23,6 +26,10 @@ demo:
 	$(call install,OFF)
 	rm -rf build/demo
 	python examples/digits.py build/demo
+
+dist:
+	@scripts/set-up $(VENV) dist
+	python -m build
 
 test:
 	@scripts/set-up $(VENV) test
@@ -43,6 +50,10 @@ test-frameworks:
 	$(call install,ON)
 	python -m pytest tests/frameworks
 	@scripts/test-tensorflow $(VENV)
+
+test-install:
+	@scripts/set-up $(VENV) install
+	@$(BUILD_ENV) scripts/test-install
 
 simulate:
 	@scripts/set-up $(VENV) test
