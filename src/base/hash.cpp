@@ -12,8 +12,10 @@ namespace waypost {
 // By hand, since it runs for every record of a journal.
 std::string Digest::hex() const {
   std::string digits(kHexDigits, '0');
-  for (std::size_t i = 0; i < kHexDigits; ++i) {
-    digits[i] = "0123456789abcdef"[((i < 16 ? high : low) >> (60 - 4 * (i % 16))) & 0xFU];
+  char* digit = digits.data();
+  for (const std::uint64_t half : {high, low}) {
+#pragma GCC unroll 16
+    for (int shift = 60; shift >= 0; shift -= 4) *digit++ = "0123456789abcdef"[half >> shift & 15];
   }
   return digits;
 }

@@ -59,6 +59,10 @@ void ExperimentState::change_trial(std::size_t index, const Change& change) {
   if (changed.ended()) recent_endings_.push_back(index);
 }
 
+void ExperimentState::pass_over(std::size_t index, std::span<const double> seconds) {
+  change_trial(index, [&](Trial& each) { each.pass_over(seconds); });
+}
+
 void ExperimentState::end_session() {
   for (std::size_t index = 0; index < trials_.size(); ++index) {
     change_trial(index, [](Trial& each) { each.interrupt(); });

@@ -20,6 +20,7 @@ struct Host {
 class ExperimentState {
  public:
   void apply(const Fact& fact);
+  void pass_over(std::size_t index, std::span<const double> seconds);
 
   bool opened() const { return !hosts_.empty(); }
   const Settings& settings() const { return settings_; }

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <array>
+#include <numeric>
 
 #include "base/files.h"
 
@@ -57,15 +58,34 @@ const TrialCheckpoint* Trial::resume_point() const {
   return newest != nullptr && newest->generation == generation() ? newest : nullptr;
 }
 
-std::size_t Trial::rows_through(std::size_t at) const {
-  return generations.back().first_row + at - generations.back().start_iteration();
+std::size_t Trial::rows_through(std::size_t of_generation, std::size_t at) const {
+  const auto place = [](const TrialResult& row) {
+    return std::pair(row.generation, row.iteration);
+  };
+  const std::pair last(of_generation, at);
+  if (history.empty() || place(history.back()) <= last) return history.size();
+  return static_cast<std::size_t>(std::ranges::upper_bound(history, last, {}, place) -
+                                  history.begin());
 }
 
 const TrialResult* Trial::result_at(std::size_t of_generation, std::size_t at) const {
-  const Generation& stretch = generations.at(of_generation);
-  if (at <= stretch.start_iteration()) return nullptr;
-  const std::size_t row = stretch.first_row + at - stretch.start_iteration() - 1;
-  return row < history.size() && history[row].generation == of_generation ? &history[row] : nullptr;
+  const std::size_t rows = rows_through(of_generation, at);
+  const TrialResult* last = rows > 0 ? &history[rows - 1] : nullptr;
+  const bool is_it = last != nullptr && last->generation == of_generation && last->iteration == at;
+  return is_it ? last : nullptr;
+}
+
+// In place of the rows that an earlier attempt left for the iterations up to its own.
+TrialResult& Trial::advance_to(TrialResult result) {
+  const auto after = [this](std::size_t at) {
+    return history.begin() + static_cast<std::ptrdiff_t>(rows_through(generation(), at));
+  };
+  const auto first = after(iteration);
+  iteration = result.iteration;
+  const auto end = after(iteration);
+  if (first == end) return *history.insert(first, std::move(result));
+  history.erase(first + 1, end);
+  return *first = std::move(result);
 }
 
 TrialResult* Trial::own_result(std::size_t of_generation, std::size_t at) {
@@ -116,10 +136,7 @@ void Trial::apply(const fact::Tracking& /*tracking*/) { tracked = true; }
 
 void Trial::apply(const fact::Reported& report) {
   if (report.iteration != iteration + 1) contradiction(*this, "a gap in its results");
-  TrialResult result = result_of(report);
-  iteration = report.iteration;
-  if (history.size() < rows_through(iteration)) history.resize(rows_through(iteration));
-  TrialResult& row = history[rows_through(iteration) - 1] = std::move(result);
+  TrialResult& row = advance_to(result_of(report));
   if (report.decision == Decision::kStop && !stop_iteration) stop_iteration = iteration;
   if (report.decision == Decision::kPause && !pause_iteration) pause_iteration = iteration;
   judged_through = std::max(judged_through, iteration);
@@ -127,6 +144,18 @@ void Trial::apply(const fact::Reported& report) {
     name_checkpoint(*report.checkpoint);
     row.checkpoint = report.checkpoint;
   }
+}
+
+void Trial::pass_over(std::span<const double> seconds) {
+  const TrialResult& before = totals_at(generation(), iteration);
+  advance_to(
+      {.generation = generation(),
+       .iteration = iteration + seconds.size(),
+       .metrics = Value::Map(),
+       .total_seconds = std::accumulate(seconds.begin(), seconds.end(), before.total_seconds),
+       .total_timesteps = before.total_timesteps,
+       .total_episodes = before.total_episodes,
+       .attempt = attempt});
 }
 
 void Trial::apply(const fact::Saving& saving) {
@@ -191,7 +220,7 @@ void Trial::apply(const fact::Pinned& pin) {
 
 void Trial::apply(const fact::Finished& /*finished*/) {
   // A run that ends sooner than an earlier attempt got leaves none of that attempt's results.
-  if (status == TrialStatus::kRunning) history.resize(rows_through(iteration));
+  history.resize(current_rows());
   status = TrialStatus::kSaving;
   error = Value();
   held = false;
@@ -282,7 +311,7 @@ void Trial::apply(const fact::Extended& extended) {
 }
 
 void Trial::begin_generation(Value new_config, std::optional<Origin> from) {
-  generations.push_back({std::move(new_config), std::move(from), history.size()});
+  generations.push_back({std::move(new_config), std::move(from)});
   iteration = judged_through = generations.back().start_iteration();
   pause_iteration.reset();
   wait();

@@ -2,6 +2,7 @@
 
 #include <optional>
 #include <set>
+#include <span>
 #include <string>
 #include <vector>
 
@@ -69,7 +70,6 @@ struct Origin {
 struct Generation {
   Value config;
   std::optional<Origin> origin;
-  std::size_t first_row = 0;  // In the trial's history.
   bool has_saved = false;
 
   std::size_t start_iteration() const { return origin ? origin->checkpoint.iteration : 0; }
@@ -85,8 +85,8 @@ struct Trial {
   TrialStatus status = TrialStatus::kPending;
   bool tracked = false;
   std::size_t failures = 0;
-  std::size_t interruptions =
-      0;  // Failures that were not counted, since its last commit in this run.
+  // Failures that were not counted, since its last commit in this run.
+  std::size_t interruptions = 0;
   Value error;
   Value resources;  // Null for those of the search.
   std::optional<std::size_t> wanted_workers;
@@ -136,7 +136,7 @@ struct Trial {
   }
   // The rows of the history, less those that a running trial has yet to run again.
   std::size_t current_rows() const {
-    return status == TrialStatus::kRunning ? rows_through(iteration) : history.size();
+    return status == TrialStatus::kRunning ? rows_through(generation(), iteration) : history.size();
   }
   // Null at a generation's start.
   const TrialResult* result_at(std::size_t of_generation, std::size_t at) const;
@@ -165,6 +165,8 @@ struct Trial {
   void apply(const fact::Stopped& stopped);
   void apply(const fact::Extended& extended);
   void apply(const fact::Pinned& pin);
+  // For a reader that skims: one row stands for plain results that took these times.
+  void pass_over(std::span<const double> seconds);
   void begin_generation(Value new_config, std::optional<Origin> from);
   // Its controller is gone, and with it the worker and the snapshots.
   void interrupt();
@@ -173,7 +175,8 @@ struct Trial {
   TrialCheckpoint& name_checkpoint(std::size_t checkpoint_id);
   void unname(const TrialCheckpoint& named);
   TrialResult* own_result(std::size_t of_generation, std::size_t at);
-  std::size_t rows_through(std::size_t at) const;
+  std::size_t rows_through(std::size_t of_generation, std::size_t at) const;
+  TrialResult& advance_to(TrialResult result);
   void terminate_if_saved();
   void wait();
   void wait_on() {

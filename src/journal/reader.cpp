@@ -13,6 +13,7 @@ namespace {
 
 constexpr std::string_view kSegmentSuffix = ".jsonl";
 constexpr std::uint64_t kMaxSegmentBytes = 1U << 30U;
+constexpr std::uint64_t kChunkBytes = 256U << 10U;  // It stays in the processor's cache.
 constexpr std::size_t kMaxHeaderBytes = 512;
 
 // The next line if it is a whole record.
@@ -72,11 +73,17 @@ class Replay {
          at.segment_path(directory_), at.offset, how, at.offset);
   }
 
-  std::string read_segment(const JournalPosition& at) const {
-    std::optional<std::string> bytes =
-        read_file(fs_, at.segment_path(directory_), kMaxSegmentBytes);
-    if (!bytes) damaged(at, "the file is missing");
-    return std::move(*bytes);
+  std::unique_ptr<File> open_segment(const JournalPosition& at) const {
+    std::unique_ptr<File> file = fs_.open(at.segment_path(directory_));
+    if (!file) damaged(at, "the file is missing");
+    if (file->info().size > kMaxSegmentBytes) damaged(at, "no segment is that large");
+    return file;
+  }
+
+  // Valid until the next call.
+  std::string_view read_part(File& file, std::uint64_t offset, std::uint64_t bytes) {
+    if (buffer_.size() < bytes) buffer_.resize(bytes);
+    return {buffer_.data(), file.read(offset, std::span(buffer_).first(bytes))};
   }
 
   std::optional<JournalPosition> read_header(std::size_t epoch) const {
@@ -94,9 +101,11 @@ class Replay {
   }
 
   // Passes over owners that died before their first record was whole.
-  std::size_t newest_epoch() const {
+  std::size_t newest_epoch() {
     for (const auto& [epoch, last_segment] : last_segments_) {
-      if (last_segment > 0 || holds_whole_record(read_segment({.epoch = epoch}))) return epoch;
+      if (last_segment > 0) return epoch;
+      const std::unique_ptr<File> file = open_segment({.epoch = epoch});
+      if (holds_whole_record(read_part(*file, 0, file->info().size))) return epoch;
     }
     return 0;
   }
@@ -105,18 +114,27 @@ class Replay {
     const std::size_t last = end ? end->segment : last_segments_.at(epoch);
     for (std::size_t segment = 0; segment <= last; ++segment) {
       position_ = {epoch, segment, 0, position_.records};
-      const std::string bytes = read_segment(position_);
-      const bool cut = end && segment == last;
-      const std::uint64_t size = cut ? end->offset : bytes.size();
-      const std::string_view rest = read_records(std::string_view(bytes).substr(0, size));
+      const std::unique_ptr<File> file = open_segment(position_);
+      const std::uint64_t size = end && segment == last ? end->offset : file->info().size;
+      const std::string_view rest = read_records(*file, std::min(size, file->info().size));
       if (position_.offset == size) continue;
       const bool torn_tail = !end && segment == last && !holds_whole_record(rest);
       if (!torn_tail) damaged(position_, rest.empty() ? "it ends early" : "a checksum is wrong");
     }
   }
 
-  // Returns what follows the last whole record.
-  std::string_view read_records(std::string_view rest) {
+  // Returns all that follows the last whole record.
+  std::string_view read_records(File& file, std::uint64_t size) {
+    for (std::uint64_t chunk = kChunkBytes;;) {
+      const std::uint64_t left = size - position_.offset;
+      const std::string_view part = read_part(file, position_.offset, std::min(chunk, left));
+      const std::string_view rest = read_whole_records(part);
+      if (chunk >= left) return rest;
+      chunk = rest.size() == part.size() ? 4 * chunk : kChunkBytes;
+    }
+  }
+
+  std::string_view read_whole_records(std::string_view rest) {
     while (const std::optional<std::string_view> line = whole_record(rest)) {
       if (!takes_shortcut(*line)) read_record(*line);
       ++position_.records;
@@ -149,6 +167,7 @@ class Replay {
   const Shortcut& shortcut_;
   std::map<std::size_t, std::size_t, std::greater<>> last_segments_;  // By epoch, newest first.
   JournalPosition position_;
+  std::string buffer_;
 };
 
 }  // namespace

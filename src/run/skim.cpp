@@ -7,27 +7,39 @@
 namespace waypost {
 namespace {
 
+struct PlainReport {
+  std::size_t trial = 0;
+  std::size_t iteration = 0;
+  double seconds = 0;
+};
+
 // Reads a record that is exactly as encode_fact writes a plain report. Any other does not match.
 class Scanner {
  public:
   explicit Scanner(std::string_view fields) : rest_(fields) {}
 
-  std::optional<fact::Reported> plain_report() {
-    fact::Reported report{.metrics = Value::Map()};
+  std::optional<PlainReport> plain_report() {
+    PlainReport report;
     const bool matches =
-        field(R"(,"fact":"reported","trial":)", report.trial) &&
-        field(R"(,"time":)", report.time) && field(R"(,"generation":)", report.generation) &&
-        field(R"(,"iteration":)", report.iteration) && field(R"(,"seconds":)", report.seconds) &&
-        field(R"(,"pid":)", report.pid) && take(R"(,"decision":"continue","can_pause":)") &&
-        (take("false") || take("true")) && take(R"(,"metrics":)") &&
+        field(R"(,"fact":"reported","trial":)", report.trial) && skip(R"(,"time":)") &&
+        skip(R"(,"generation":)") && field(R"(,"iteration":)", report.iteration) &&
+        field(R"(,"seconds":)", report.seconds) && skip(R"(,"pid":)") &&
+        take(R"(,"decision":"continue","can_pause":)") && (take("false") || take("true")) &&
+        take(R"(,"metrics":)") &&
         rest_.find("_this_iter") == std::string_view::npos;  // Such metrics are summed.
-    return matches ? std::optional(std::move(report)) : std::nullopt;
+    return matches ? std::optional(report) : std::nullopt;
   }
 
  private:
   bool take(std::string_view expected) {
     if (!rest_.starts_with(expected)) return false;
     rest_.remove_prefix(expected.size());
+    return true;
+  }
+
+  bool skip(std::string_view key) {
+    if (!take(key)) return false;
+    rest_.remove_prefix(std::min(rest_.find(','), rest_.size()));
     return true;
   }
 
@@ -52,26 +64,33 @@ class Skimmer {
   }
 
  private:
-  // A trial's latest report waits here until it is known whether another follows at once.
+  // A trial's reports wait here for as long as only more of them follow.
   struct Held {
-    Fact bare;
-    std::string json;
+    std::size_t last_iteration = 0;
+    std::vector<double> seconds;
+    std::string last_json;
   };
 
   bool hold(std::string_view fields) {
-    std::optional<fact::Reported> report = Scanner(fields).plain_report();
+    const std::optional<PlainReport> report = Scanner(fields).plain_report();
     if (!report) return false;
-    const auto [held, is_first] = held_.try_emplace(report->trial);
-    if (!is_first) state_->apply(held->second.bare);
-    held->second.bare = std::move(*report);
-    held->second.json.assign("{").append(fields.substr(1));
+    const auto found = held_.find(report->trial);
+    const std::size_t before = found != held_.end() ? found->second.last_iteration
+                                                    : state_->trial(report->trial).iteration;
+    if (report->iteration != before + 1) return false;
+    Held& held = found != held_.end() ? found->second : held_[report->trial];
+    held.last_iteration = report->iteration;
+    held.seconds.push_back(report->seconds);
+    held.last_json.assign("{").append(fields.substr(1));
     return true;
   }
 
   void release(std::size_t trial) {
-    const auto held = held_.extract(trial);
-    if (!held) return;
-    decode_facts(parse_json(held.mapped().json), [this](const Fact& fact) { state_->apply(fact); });
+    const auto node = held_.extract(trial);
+    if (!node) return;
+    const auto& [last_iteration, seconds, last_json] = node.mapped();
+    if (seconds.size() > 1) state_->pass_over(trial, std::span(seconds).first(seconds.size() - 1));
+    decode_facts(parse_json(last_json), [this](const Fact& fact) { state_->apply(fact); });
   }
 
   void release_all() {

@@ -9,9 +9,9 @@ struct Skimmed {
   bool is_live = false;
 };
 
-// Reads an experiment several times faster than ExperimentDirectory::read, by not parsing the
-// metrics of a result that only led to the next. Those with a checkpoint or a decision, and each
-// attempt's last, are whole.
+// Reads an experiment several times faster than ExperimentDirectory::read, by passing over each
+// result that only led to the next. Those with a checkpoint or a decision, and each attempt's
+// last, are in the histories.
 Skimmed skim(const ExperimentDirectory& directory);
 
 }  // namespace waypost

@@ -243,4 +243,4 @@ def test_skimming_a_journal_gives_what_reading_it_does(fit, tmp_path, first_time
         assert [getattr(skimmed, view)(i) for i in range(6)] == [
             getattr(whole, view)(i) for i in range(6)
         ]
-    assert any("score" not in row for i in range(6) for row in skimmed.history(i, 0))
+    assert sum(map(skimmed.rows, range(6))) < sum(map(whole.rows, range(6)))
