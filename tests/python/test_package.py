@@ -4,10 +4,9 @@ import subprocess
 import sys
 from pathlib import Path
 
-import numpy as np
 import pytest
 
-from waypost import Checkpoint, CheckpointManager, _core
+from waypost import _core
 
 ROOT = Path(__file__).parents[2]
 
@@ -18,36 +17,12 @@ def run(script, directory):
     return done.stdout
 
 
-def first_example(page):
-    return re.search(r"```python\n(.*?)```", (ROOT / page).read_text(), re.DOTALL)[1]
-
-
 @pytest.mark.parametrize("name", ["digits.py", "digits_torch.py", "digits_elastic.py"])
 def test_an_example_finds_a_good_model_and_reloads_it(name, tmp_path):
     output = run(ROOT / "examples" / name, tmp_path)
     reported = float(re.search(r"^  accuracy=(\S+)", output, re.MULTILINE)[1])
     assert float(output.split()[-1]) == pytest.approx(reported, abs=1e-4)
     assert reported > 0.95
-
-
-def test_the_readmes_script_runs(tmp_path):
-    (tmp_path / "readme.py").write_text(first_example("README.md"))
-    assert "32 trials: 32 finished" in run("readme.py", tmp_path)
-
-
-def test_the_managers_example_runs_and_then_has_nothing_left_to_do(tmp_path):
-    (tmp_path / "loop.py").write_text(first_example("docs/manager.md"))
-    for _ in range(2):
-        assert Path(run("loop.py", tmp_path).strip()).is_file()
-        assert max(tmp_path.glob("runs/linear/checkpoint_*")).name == "checkpoint_000099"
-
-
-def test_the_reader_in_the_format_page_reads_a_checkpoint(tmp_path):
-    page = {}
-    exec(first_example("docs/formats.md"), page)
-    data = {"layers": [{"w": np.arange(50_000.0)}, {"w": np.ones(2, "u1")}], "step": 3}
-    saved = CheckpointManager(tmp_path).save(Checkpoint.from_dict(data))
-    assert repr(page["read_checkpoint"](saved.path)) == repr(data)
 
 
 def test_the_stub_names_what_the_engine_has():

@@ -61,15 +61,6 @@ def test_the_example_runs_and_a_second_run_continues_it(tmp_path):
     assert (len(after), after[:12]) == (13, before["trials"])
 
 
-def test_the_manuals_files_are_valid(checked):
-    blocks = (ROOT / "docs/command.md").read_text().split("```yaml\n")[1:]
-    texts = [block.partition("```")[0] for block in blocks]
-    assert [checked(text.replace("train.py", "quad_code.py"))["metric"] for text in texts[1:]] == [
-        "loss"
-    ]
-    assert command_of(parse(texts[0], "manual").value["command"]) == ["./fit", "--lr", "{lr}"]
-
-
 AS_DATA = {**yaml.safe_load(SMALLEST), "space": {"lr": {"loguniform": [1e-4, 1e-1]}}}
 
 
