@@ -60,8 +60,9 @@ def script_of(blocks):
         if block.excerpt_of:
             continue
         if name := block.file_name:
-            used = any(name in later.text for later in blocks[index + 1 :])
-            assert used, f"No later example uses {name}."
+            later = "".join(each.text for each in blocks[index + 1 :])
+            imported = f"from {Path(name).stem} import" in later
+            assert name in later or imported, f"No later example uses {name}."
             parts.append(f"_manual.save({name!r}, {block.text!r})")
         elif block.language == "python":
             parts.append(block.text)
@@ -74,7 +75,6 @@ def script_of(blocks):
 
 
 def run_page(page, directory):
-    """Returns what the examples printed."""
     script = directory / "page.py"
     script.write_text(f"import manual as _manual\n{script_of(examples_of(page))}\n")
     # The command must be the Waypost under test, whichever is on the PATH.
@@ -98,7 +98,6 @@ def run_page(page, directory):
     for marker in directory.rglob("experiment.json"):
         if (marker.parent / "journal").is_dir():
             assert set(statuses(marker.parent)) == {"TERMINATED"}, done.stdout
-    return done.stdout
 
 
 def statuses(experiment):

@@ -12,6 +12,7 @@ RUN_HERE = [page for page in PAGES if page not in TESTED_IN and examples_of(page
 EXCERPTS = [block for page in PAGES for block in examples_of(page) if block.excerpt_of]
 
 
+@pytest.mark.timeout(400)
 @pytest.mark.parametrize("page", RUN_HERE)
 def test_a_pages_examples_run(page, tmp_path, monkeypatch):
     monkeypatch.setenv("HOME", str(tmp_path))
