@@ -14,7 +14,8 @@ pytestmark = pytest.mark.timeout(240)
 
 @pytest.fixture(autouse=True)
 def my_bucket(s3):
-    s3.create_bucket(Bucket="my-bucket")
+    if not s3.Bucket("my-bucket").creation_date:
+        s3.create_bucket(Bucket="my-bucket")
 
 
 def test_every_page_that_is_left_to_this_directory_has_a_test():
