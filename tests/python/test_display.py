@@ -1,3 +1,4 @@
+import collections
 import contextlib
 import os
 import pty
@@ -6,6 +7,7 @@ import re
 import pyte
 
 from waypost import tune
+from waypost._display.text import status_line
 
 SEARCH = """
     import pathlib, time, waypost
@@ -67,6 +69,12 @@ def test_a_log_gets_plain_lines_with_the_reason_for_waiting(script, tmp_path):
     assert "\x1b" not in log
     assert "finished at iteration 1: accuracy=0.1 (label=[red] x=1)" in log
     assert re.search(r"Best trial: train_\w+_00002, after 1 iteration\n  accuracy=0.3\n", log)
+
+
+def test_the_reason_for_waiting_follows_paused_trials_without_a_comma():
+    counts = collections.Counter(RUNNING=2, PAUSED=6)
+    line = status_line({"counts": counts, "total": 8, "waiting": "no room"})
+    assert line == "0 of 8 finished, 2 running, 6 paused (no room)"
 
 
 def test_verbose_zero_shows_only_failures_and_repeats_no_traceback(fit, capsys):

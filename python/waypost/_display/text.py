@@ -98,12 +98,11 @@ def status_line(progress: dict[str, Any]) -> str:
     for status, word in _STATUS_WORDS.items():
         if counts[status]:
             parts.append(f"{counts[status]} {word}")
-    if progress["waiting"]:
-        waiting = "more" if total is None else total - sum(counts.values()) + counts["PENDING"]
-        parts.append(
-            f"{waiting} waiting ({progress['waiting']})" if waiting else f"({progress['waiting']})"
-        )
-    return ", ".join(parts)
+    if not progress["waiting"]:
+        return ", ".join(parts)
+    if waiting := "more" if total is None else total - sum(counts.values()) + counts["PENDING"]:
+        parts.append(f"{waiting} waiting")
+    return f"{', '.join(parts)} ({progress['waiting']})"
 
 
 def best_line(progress: dict[str, Any]) -> str:
