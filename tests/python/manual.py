@@ -6,7 +6,7 @@
 | That begins with `# NAME.EXTENSION`     | Saved under that name, for a later block to use |
 | Any other `python`                      | Run, in one process for the page                |
 | Any other `sh`                          | Run, line by line                               |
-| `text`, or without a language           | No example                                      |
+| `text`                                  | No example, but a diagram or a listing          |
 """
 
 import os
@@ -28,9 +28,9 @@ TESTED_IN = {
     "docs/frameworks.md": "frameworks",
 }
 # These would build or install Waypost, which has happened by the time that a test runs.
-NOT_RUN = ("make ", "pip install ", "cmake ")
+NOT_RUN = ("make ", "pip install ", "sudo apt-get install ", "cmake ")
 
-FENCE = re.compile(r"^ *```(\S*)\n(.*?)^ *```$", re.MULTILINE | re.DOTALL)
+FENCE = re.compile(r"^ *```([^\n]*)\n(.*?)^ *```$", re.MULTILINE | re.DOTALL)
 
 
 @dataclass
@@ -51,7 +51,7 @@ class Block:
 
 def examples_of(page):
     found = FENCE.findall((ROOT / page).read_text())
-    return [Block(kind, textwrap.dedent(text)) for kind, text in found if kind not in ("", "text")]
+    return [Block(kind, textwrap.dedent(text)) for kind, text in found if kind != "text"]
 
 
 def script_of(blocks):
@@ -67,7 +67,7 @@ def script_of(blocks):
         elif block.language == "python":
             parts.append(block.text)
         else:
-            assert block.language == "sh", f"Name the file or the source of:\n{block.text}"
+            assert block.language == "sh", f"This needs a name, a source or `text`:\n{block.text}"
             lines = block.text.replace("\\\n", "").splitlines()
             wanted = [line for line in lines if line and not line.startswith(("#", *NOT_RUN))]
             parts += [f"_manual.shell({line!r})" for line in wanted]

@@ -32,7 +32,7 @@ def test_an_excerpt_is_in_its_example(block):
     [
         ("python", "import no_such_module"),
         ("sh", "waypost status nowhere | cat"),
-        ("yaml", "command: [true]"),
+        ("", "waypost --help"),
         ("yaml", "# unused.yaml\ncommand: [true]"),
         ("python", "from waypost import tune\ntune.Tuner(lambda config: 1 / 0).fit()"),
     ],
