@@ -9,14 +9,14 @@ int main(int count, char** arguments) try {
       count > 1 ? arguments[1] : "runs/plain_loop",
       waypost::Retention{.num_to_keep = 1, .score_attribute = "loss", .lower_is_better = true});
   int step = 0;
-  if (const auto latest = manager.latest()) std::ifstream(latest->directory / "step") >> step;
+  if (const auto latest = manager.latest()) std::ifstream(latest->path() / "step") >> step;
 
   for (const int goal = step + 5; step < goal;) {
-    const std::filesystem::path directory = manager.staging_directory();
+    const std::filesystem::path directory = manager.staging_dir();
     std::ofstream(directory / "step") << ++step;
     manager.save(directory, {{"loss", (step - 3) * (step - 3)}});
   }
-  std::cout << "At step " << step << "; the best is " << manager.best()->directory << '\n';
+  std::cout << "At step " << step << "; the best is " << manager.best()->path() << '\n';
 } catch (const waypost::Error& error) {
   std::cerr << error.what() << '\n';
   return 1;

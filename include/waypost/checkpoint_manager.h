@@ -3,16 +3,27 @@
 #include <filesystem>
 #include <memory>
 #include <optional>
+#include <utility>
 
 #include "waypost/error.h"
 #include "waypost/metrics.h"
 
 namespace waypost {
+inline namespace v1 {
 
 // A verified checkpoint, which retention leaves alone as long as a copy of this exists.
-struct Checkpoint {
-  std::filesystem::path directory;  // Only read from it.
-  std::shared_ptr<const void> lease;
+class Checkpoint {
+ public:
+  // Its directory. Only read from it.
+  const std::filesystem::path& path() const { return path_; }
+
+ private:
+  friend class CheckpointManager;
+  Checkpoint(std::filesystem::path path, std::shared_ptr<const void> lease)
+      : path_(std::move(path)), lease_(std::move(lease)) {}
+
+  std::filesystem::path path_;
+  std::shared_ptr<const void> lease_;
 };
 
 // The best `num_to_keep` stay, and the newest. Without a score, newer is better.
@@ -36,12 +47,14 @@ class WAYPOST_EXPORT CheckpointManager {
   CheckpointManager& operator=(const CheckpointManager&) = delete;
 
   // A new, empty directory. Saving it moves it, where any other is copied.
-  std::filesystem::path staging_directory();
+  std::filesystem::path staging_dir();
+  // Returns once it has been moved or copied. It is made durable in the background.
   void save(const std::filesystem::path& directory, const Metrics& metrics = {});
   // Returns when every save so far is durable.
   void wait();
-  // These pass over damaged ones, with a line on standard error.
+  // The newest sound one. A damaged one is passed over, with a line on standard error.
   std::optional<Checkpoint> latest();
+  // The sound one with the best score, likewise.
   std::optional<Checkpoint> best();
 
  private:
@@ -49,4 +62,5 @@ class WAYPOST_EXPORT CheckpointManager {
   std::unique_ptr<Engine> engine_;
 };
 
+}  // namespace v1
 }  // namespace waypost

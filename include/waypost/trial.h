@@ -8,6 +8,7 @@
 #include "waypost/metrics.h"
 
 namespace waypost {
+inline namespace v1 {
 
 // This process as a trial of a search that runs it as a command. Make one, early. Every method
 // may throw Error.
@@ -19,6 +20,7 @@ class WAYPOST_EXPORT Trial {
   Trial(const Trial&) = delete;
   Trial& operator=(const Trial&) = delete;
 
+  // Whether a search started this process.
   static bool is_in_search();
 
   // A value of the config. "outer/inner" reaches a nested one.
@@ -28,13 +30,15 @@ class WAYPOST_EXPORT Trial {
   std::string text(const std::string& name) const;
 
   const std::string& id() const;
+  // The same in each attempt of this trial.
   std::uint32_t seed() const;
   // The checkpoint to go on from, if there is one. Only read from it.
-  std::optional<std::filesystem::path> restore_directory() const;
-  // Empty at the start, and again after each report_with_checkpoint.
-  std::filesystem::path staging_directory() const;
+  std::optional<std::filesystem::path> restore_dir() const;
+  // Where the next checkpoint's files go. Empty at the start, and again after each
+  // report_with_checkpoint.
+  std::filesystem::path staging_dir() const;
 
-  // False if the trial is to stop or pause: return from main then.
+  // Records an iteration. False if the trial is to stop or pause: return from main then.
   [[nodiscard]] bool report(const Metrics& metrics);
   // The same, where the files in the staging directory, which must be closed, become a checkpoint.
   [[nodiscard]] bool report_with_checkpoint(const Metrics& metrics);
@@ -44,4 +48,5 @@ class WAYPOST_EXPORT Trial {
   std::unique_ptr<Connection> connection_;
 };
 
+}  // namespace v1
 }  // namespace waypost

@@ -2,7 +2,7 @@
 
 from typing import TYPE_CHECKING
 
-from waypost import _core, tune
+from waypost import _core, _lazy, tune
 from waypost._checkpoint import Checkpoint
 from waypost._errors import (
     BusyError,
@@ -12,21 +12,20 @@ from waypost._errors import (
     UsageError,
     WaypostError,
 )
-from waypost._lazy import on_first_use
 from waypost._machine import init, is_initialized, shutdown
 
 if TYPE_CHECKING:
     from waypost import train
-    from waypost._experiment import open_experiment
+    from waypost._experiment import ExperimentHandle, GcDecision, TrialInfo, open_experiment
     from waypost._manager import CheckpointManager
     from waypost.tune import CheckpointConfig
 else:
-    __getattr__, __dir__ = on_first_use(
+    __getattr__, __dir__ = _lazy.on_first_use(
         __name__,
         {
             ".elastic": "",
             ".train": "",
-            "._experiment": "open_experiment",
+            "._experiment": "ExperimentHandle GcDecision TrialInfo open_experiment",
             "._manager": "CheckpointManager",
             ".tune": "CheckpointConfig",
         },
@@ -41,10 +40,14 @@ __all__ = [
     "CheckpointConfig",
     "CheckpointManager",
     "DamagedError",
+    "ExperimentHandle",
+    "GcDecision",
     "StorageError",
     "TrialError",
+    "TrialInfo",
     "UsageError",
     "WaypostError",
+    "__version__",
     "init",
     "is_initialized",
     "open_experiment",

@@ -26,27 +26,34 @@ class Sampler:
 
 
 class Uniform(Sampler):
-    pass
+    """Every value is as likely."""
 
 
 class LogUniform(Sampler):
-    pass
+    """The logarithm is uniform."""
 
 
 class Normal(Sampler):
+    """A normal distribution."""
+
     def __init__(self, mean: float, sd: float) -> None:
         self.mean, self.sd = mean, sd
 
 
 class Quantized(Sampler):
+    """Another shape, rounded to multiples of `q`."""
+
     def __init__(self, sampler: Sampler, q: float) -> None:
         self.sampler, self.q = sampler, q
 
     def get_sampler(self) -> Sampler:
+        """The shape before rounding."""
         return self.sampler
 
 
 class Domain(abc.ABC):
+    """A value of a space that is drawn anew for each trial."""
+
     def sample(self, config: Any = None, size: int = 1, random_state: Any = None) -> Any:
         """One value, or a list of `size`, outside any search."""
         seed = random.getrandbits(64) if random_state is None else seed_from(random_state)
@@ -76,6 +83,7 @@ class Numeric(Domain):
         return _core.draw(self._description, seed, count)
 
     def get_sampler(self) -> Sampler:
+        """Its shape."""
         arguments = self._arguments
         shape: Sampler = LogUniform() if "log" in self._name else Uniform()
         if "sd" in arguments:
@@ -84,18 +92,21 @@ class Numeric(Domain):
 
     @property
     def sampler(self) -> Sampler:
+        """The same as `get_sampler()`."""
         return self.get_sampler()
 
 
 class Float(Numeric):
-    pass
+    """What `uniform`, `loguniform`, `randn` and their `q` forms give."""
 
 
 class Integer(Numeric):
-    pass
+    """What `randint`, `lograndint` and their `q` forms give."""
 
 
 class Choice(Domain):
+    """What `choice` gives."""
+
     def __init__(self, categories: list[Any]) -> None:
         self.categories = categories
 
@@ -108,6 +119,8 @@ class Choice(Domain):
 
 
 class Computed(Domain):
+    """What `sample_from` gives."""
+
     def __init__(self, function: Callable[..., Any]) -> None:
         self._function = function
 
@@ -129,52 +142,52 @@ class Computed(Domain):
         return value.sample(config) if isinstance(value, Domain) else value
 
 
-def uniform(lower: float, upper: float) -> Domain:
+def uniform(lower: float, upper: float) -> Float:
     """A float from `lower` up to, but not including, `upper`."""
     return Float("uniform", lower=lower, upper=upper)
 
 
-def quniform(lower: float, upper: float, q: float) -> Domain:
+def quniform(lower: float, upper: float, q: float) -> Float:
     """Like `uniform`, rounded to a multiple of `q`, so `upper` can occur."""
     return Float("quniform", lower=lower, upper=upper, q=q)
 
 
-def loguniform(lower: float, upper: float, base: float = 10) -> Domain:
+def loguniform(lower: float, upper: float, base: float = 10) -> Float:
     """A float whose logarithm is uniform. `base` makes no difference."""
     return Float("loguniform", lower=lower, upper=upper)
 
 
-def qloguniform(lower: float, upper: float, q: float, base: float = 10) -> Domain:
+def qloguniform(lower: float, upper: float, q: float, base: float = 10) -> Float:
     """Like `loguniform`, rounded to a multiple of `q`."""
     return Float("qloguniform", lower=lower, upper=upper, q=q)
 
 
-def randint(lower: int, upper: int) -> Domain:
+def randint(lower: int, upper: int) -> Integer:
     """An integer from `lower` up to, but not including, `upper`."""
     return Integer("randint", lower=lower, upper=upper)
 
 
-def qrandint(lower: int, upper: int, q: int = 1) -> Domain:
+def qrandint(lower: int, upper: int, q: int = 1) -> Integer:
     """Like `randint`, rounded to a multiple of `q`, so `upper` can occur unless `q` is 1."""
     return Integer("qrandint", lower=lower, upper=upper, q=q)
 
 
-def lograndint(lower: int, upper: int, base: float = 10) -> Domain:
+def lograndint(lower: int, upper: int, base: float = 10) -> Integer:
     """The floor of a `loguniform` draw."""
     return Integer("lograndint", lower=lower, upper=upper)
 
 
-def qlograndint(lower: int, upper: int, q: int, base: float = 10) -> Domain:
+def qlograndint(lower: int, upper: int, q: int, base: float = 10) -> Integer:
     """Like `lograndint`, rounded to a multiple of `q`."""
     return Integer("qlograndint", lower=lower, upper=upper, q=q)
 
 
-def randn(mean: float = 0.0, sd: float = 1.0) -> Domain:
+def randn(mean: float = 0.0, sd: float = 1.0) -> Float:
     """A normally distributed float."""
     return Float("randn", mean=mean, sd=sd)
 
 
-def qrandn(mean: float, sd: float, q: float) -> Domain:
+def qrandn(mean: float, sd: float, q: float) -> Float:
     """Like `randn`, rounded to a multiple of `q`."""
     return Float("qrandn", mean=mean, sd=sd, q=q)
 

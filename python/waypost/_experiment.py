@@ -23,9 +23,9 @@ from waypost.tune._wrapping import plain_demand
 _MAX_DELETION_SECONDS = 5
 
 
-@dataclass(frozen=True)
-class Trial:
-    """A trial as it stood when `Experiment.trials` was read.
+@dataclass(frozen=True, kw_only=True)
+class TrialInfo:
+    """A trial as it stood when `ExperimentHandle.trials` was read.
 
     `status` is PENDING, RUNNING, PAUSED, SAVING, TERMINATED or ERROR. `lineage` has the
     `trial_id`, `config` and starting `iteration` of each stretch that trained its state.
@@ -38,12 +38,12 @@ class Trial:
     config: dict[str, Any]
     metrics: dict[str, Any] = field(repr=False)
     lineage: list[dict[str, Any]] = field(repr=False)
-    workers: int = 0
-    rescale_count: int = 0
+    workers: int
+    rescale_count: int
 
 
-@dataclass(frozen=True)
-class Disposal:
+@dataclass(frozen=True, kw_only=True)
+class GcDecision:
     """What `gc` does with one checkpoint, and why."""
 
     trial_id: str
@@ -52,14 +52,15 @@ class Disposal:
     reason: str
 
 
-TrialLike = Trial | Result | str
+TrialLike = TrialInfo | Result | str
 Trials = TrialLike | Iterable[TrialLike] | None
 
 
-class Experiment:
-    """Made by `open_experiment`. A command returns once it is accepted and durable, or raises.
+class ExperimentHandle:
+    """A live or ended experiment, as `open_experiment` gives it.
 
-    A live search acts on it at once. Otherwise what needs training happens at the next run.
+    A command returns once it is accepted and durable, or raises. A live search acts on it at once.
+    Otherwise what needs training happens at the next run.
     Those that take trials take one or several, and return the ids that they applied to.
     """
 
@@ -67,15 +68,17 @@ class Experiment:
         self.path = path
 
     @property
-    def trials(self) -> list[Trial]:
+    def trials(self) -> list[TrialInfo]:
+        """Every trial as it stands now, in the order of creation."""
         results = _core.Results.read(self.path)
         return [_trial_of(results, index) for index in range(len(results))]
 
     def results(self) -> ResultGrid:
+        """What has been reported so far."""
         return ResultGrid(_core.Results.read(self.path), self.path, None)
 
     def pause(self, trials: Trials = None) -> list[str]:
-        """Have them save at their next save point and wait. By default all; none then starts."""
+        """Have trials save at their next save point and wait. By default all; none then starts."""
         return self._command_trials("pause", trials)
 
     def resume(self, trials: Trials = None) -> list[str]:
@@ -83,11 +86,11 @@ class Experiment:
         return self._command_trials("resume", trials)
 
     def stop(self, trials: Trials = None) -> list[str]:
-        """End them at their next save point. By default all, and no new one starts."""
+        """End trials at their next save point. By default all, and no new one starts."""
         return self._command_trials("stop", trials)
 
     def rescale(self, trial: TrialLike, workers: int | None) -> None:
-        """Have it go on with that many workers, from its next save point. 0 pauses it.
+        """Have a trial go on with that many workers, from its next save point. 0 pauses it.
 
         It keeps that size whatever the scheduler says, until `workers` is None.
         """
@@ -116,7 +119,7 @@ class Experiment:
         *,
         iterations: int | None = None,
     ) -> str:
-        """Start a new trial from one of this one's checkpoints, by default its newest.
+        """Start a new trial from one of `trial`'s checkpoints, by default its newest.
 
         `config` holds the values to change. `iterations` is as for `extend`. Returns the new id.
         """
@@ -162,7 +165,9 @@ class Experiment:
         """Leave the checkpoint to retention again, which may delete it at once."""
         self._set_pinned("unpin", checkpoint)
 
-    def gc(self, dry_run: bool = False, config: CheckpointConfig | None = None) -> list[Disposal]:
+    def gc(
+        self, *, dry_run: bool = False, config: CheckpointConfig | None = None
+    ) -> list[GcDecision]:
         """Delete what the settings, or this once `config`, do not keep, and damaged checkpoints."""
         _checks.instance("config", config, CheckpointConfig, "a CheckpointConfig")
         settings = config._settings() if config else None
@@ -172,11 +177,11 @@ class Experiment:
             else self._command("gc", checkpoints=settings)
         )
         plan = [
-            Disposal(
-                row["trial_id"],
-                self._path_of(row["directory"], row["name"]),
-                row["deleted"],
-                row["reason"],
+            GcDecision(
+                trial_id=row["trial_id"],
+                path=self._path_of(row["directory"], row["name"]),
+                deleted=row["deleted"],
+                reason=row["reason"],
             )
             for row in rows
         ]
@@ -200,7 +205,7 @@ class Experiment:
         return [problems[path] for path in self._checkpoint_paths() if path in problems]
 
     def __repr__(self) -> str:
-        return f"Experiment({self.path!r})"
+        return f"ExperimentHandle({self.path!r})"
 
     def _command(self, verb: str, **arguments: Any) -> Any:
         if not _core.holds_experiment(self.path):
@@ -220,7 +225,7 @@ class Experiment:
         return list(self._command(verb, trials=ids, **arguments))
 
     def _set_pinned(self, verb: str, subject: Any) -> Checkpoint:
-        is_trial = isinstance(subject, Trial | experiment.Trial | Result) or (
+        is_trial = isinstance(subject, TrialInfo | experiment.Trial | Result) or (
             isinstance(subject, str) and "/" not in subject
         )
         place = self._locate(subject, None) if is_trial else self._locate(None, subject)
@@ -253,30 +258,29 @@ class Experiment:
         ]
 
 
-def open_experiment(path: PathLike, storage_filesystem: Any = None) -> Experiment:
-    """Open <storage_path>/<name>, whether or not a search is running there."""
+def open_experiment(path: PathLike, *, storage_filesystem: Any = None) -> ExperimentHandle:
+    """Open `<storage_path>/<name>`, whether or not a search is running there."""
     directory = stored_path(path, storage_filesystem)
     _core.Results.read(directory)
-    return Experiment(directory)
+    return ExperimentHandle(directory)
 
 
-def _trial_of(results: _core.Results, index: int) -> Trial:
+def _trial_of(results: _core.Results, index: int) -> TrialInfo:
     summary = results.summary(index)
-    config, lineage = unbound(results.config(index)), unbound(results.lineage(index))
-    return Trial(
-        summary["id"],
-        summary["status"],
-        summary["iteration"],
-        config,
-        summary["metrics"],
-        lineage,
-        summary["workers"],
-        summary["rescale_count"],
+    return TrialInfo(
+        trial_id=summary["id"],
+        status=summary["status"],
+        iteration=summary["iteration"],
+        config=unbound(results.config(index)),
+        metrics=summary["metrics"],
+        lineage=unbound(results.lineage(index)),
+        workers=summary["workers"],
+        rescale_count=summary["rescale_count"],
     )
 
 
 def _id_of(trial: Any) -> str:
-    if isinstance(trial, Trial | experiment.Trial):
+    if isinstance(trial, TrialInfo | experiment.Trial):
         return trial.trial_id
     if isinstance(trial, Result):
         return str(trial.metrics["trial_id"])

@@ -28,4 +28,8 @@ def on_first_use(
         setattr(sys.modules[package], name, value)
         return value
 
-    return find, lambda: sorted({*vars(sys.modules[package]), *sys.modules[package].__all__})
+    def public_names() -> list[str]:
+        module = sys.modules[package]
+        return sorted({*module.__all__, *(name for name in vars(module) if name[:2] == "__")})
+
+    return find, public_names

@@ -64,7 +64,7 @@ CheckpointManager::~CheckpointManager() {
   if (error) tell(error->what());
 }
 
-std::filesystem::path CheckpointManager::staging_directory() {
+std::filesystem::path CheckpointManager::staging_dir() {
   engine_->throw_failure();
   engine_->claim(engine_->on_wait);
   return lend_staging_directory(local_filesystem(), engine_->store().root());

@@ -78,13 +78,13 @@ std::uint32_t Trial::seed() const {
   return static_cast<std::uint32_t>(connection_->start.at("seed").count());
 }
 
-std::optional<std::filesystem::path> Trial::restore_directory() const {
+std::optional<std::filesystem::path> Trial::restore_dir() const {
   const Value& path = connection_->start["checkpoint"];
   if (path.is_null()) return std::nullopt;
   return path.string();
 }
 
-std::filesystem::path Trial::staging_directory() const {
+std::filesystem::path Trial::staging_dir() const {
   return connection_->start.at("staging").string();
 }
 

@@ -83,7 +83,9 @@ def test_a_search_goes_on_from_the_storage_alone(storage, wipe_disk):
     ).fit()
     assert first.experiment_path == f"{path}/run"
     wipe_disk()
-    waypost.open_experiment(first.experiment_path, filesystem).extend(iterations=5)
+    waypost.open_experiment(first.experiment_path, storage_filesystem=filesystem).extend(
+        iterations=5
+    )
     wipe_disk()
     assert tune.Tuner.can_restore(first.experiment_path, filesystem)
     best = (

@@ -122,7 +122,7 @@ def gc(
         )
     plan = [
         dataclasses.replace(each, path=shown_path(each.path))
-        for each in handle_on(experiment).gc(dry_run, config)
+        for each in handle_on(experiment).gc(dry_run=dry_run, config=config)
     ]
     if as_json:
         terminal.print_json([dataclasses.asdict(each) for each in plan])

@@ -15,16 +15,16 @@ from waypost._errors import UsageError
 from waypost._metrics import flatten
 
 if TYPE_CHECKING:
-    from waypost._experiment import Experiment
+    from waypost._experiment import ExperimentHandle
 
 _MAX_NAMED = 10
 _Iterations = Annotated[int | None, typer.Option(min=1, help="Train until this report.")]
 
 
-def handle_on(location: str) -> "Experiment":
-    from waypost._experiment import Experiment
+def handle_on(location: str) -> "ExperimentHandle":
+    from waypost._experiment import ExperimentHandle
 
-    return Experiment(locate_experiment(location))
+    return ExperimentHandle(locate_experiment(location))
 
 
 def pause(experiment: Location, trials: Trials = None, as_json: Json = False) -> None:

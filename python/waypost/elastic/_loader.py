@@ -53,7 +53,7 @@ class _RankBatches:
 
 
 class DataLoader:
-    """Like torch's, where `batch_size` is the total over all ranks. Give it to `tune.track`.
+    """Like torch's DataLoader, with `batch_size` the total over all ranks, for `tune.track`.
 
     Iterating gives the rest of the present epoch. The order of samples depends only on `seed` and
     the epoch. A trial may leave after every `leave_every` batches, or with 0 only after its step.
@@ -136,6 +136,7 @@ class DataLoader:
 
     def state_dict(self) -> dict[str, Any]:
         # Gradients that are still being accumulated are not saved, so their batches come again.
+        """The place in the epoch, which holds at any number of ranks."""
         place = self._place_before_step if self._is_accumulating() else self._place
         step = self._pass_began_at_step
         if (
@@ -148,6 +149,7 @@ class DataLoader:
         return {**dataclasses.asdict(place), **self._identity(), "timings": self._timings.entries()}
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
+        """Go on from that place."""
         self._place = _Place(*(state[field.name] for field in dataclasses.fields(_Place)))
         self._timings = Timings(state["timings"])
         self._has_handed_out = False

@@ -98,6 +98,7 @@ class AdaptiveOptimizer(torch.optim.Optimizer):
         raise AttributeError(name)
 
     def add_param_group(self, param_group: dict[str, Any]) -> None:
+        """Add it to the wrapped optimizer."""
         self._inner.add_param_group(param_group)
         self._meter.start_over()
 
@@ -109,6 +110,7 @@ class AdaptiveOptimizer(torch.optim.Optimizer):
             self._missed_a_step = False
 
     def step(self, closure: None = None) -> None:  # type: ignore[override]
+        """Step the wrapped optimizer and clear the gradients, unless they are to accumulate."""
         if closure is not None:
             raise UsageError("AdaptiveOptimizer takes no closure. Call backward before step.")
         if self._missed_a_step:
@@ -141,10 +143,12 @@ class AdaptiveOptimizer(torch.optim.Optimizer):
             self._batching = round(local), round(extra_passes)
 
     def state_dict(self) -> dict[str, Any]:
+        """The wrapped optimizer's state, and the estimates of noise."""
         own = {"noise": [each.state() for each in self._meter.estimates], "total": self._last_total}
         return {**self._inner.state_dict(), "adaptive": own}
 
     def load_state_dict(self, state_dict: dict[str, Any]) -> None:
+        """Load that, or a plain optimizer's state."""
         self._inner.load_state_dict(
             {key: part for key, part in state_dict.items() if key != "adaptive"}
         )

@@ -2,6 +2,7 @@
 
 from typing import TYPE_CHECKING
 
+from waypost import _lazy
 from waypost._checkpoint import Checkpoint
 from waypost._domains import (
     choice,
@@ -19,7 +20,6 @@ from waypost._domains import (
     uniform,
 )
 from waypost._errors import TuneError
-from waypost._lazy import on_first_use
 from waypost.tune._in_trial import (
     TuneContext,
     get_checkpoint,
@@ -70,7 +70,7 @@ if TYPE_CHECKING:
     from waypost.tune.stopper import Stopper
     from waypost.tune.syncer import SyncConfig, Syncer
 else:
-    __getattr__, __dir__ = on_first_use(
+    __getattr__, __dir__ = _lazy.on_first_use(
         __name__,
         {
             ".executors": "",

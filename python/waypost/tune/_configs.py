@@ -116,8 +116,9 @@ class CheckpointConfig:
 
 @dataclass
 class FailureConfig:
-    """Each trial is retried `max_failures` times, or without limit for -1.
+    """What happens when a trial fails.
 
+    Each trial is retried `max_failures` times, or without limit for -1.
     `fail_fast=True` ends the search at the first failure, and "raise" also raises it.
     """
 
@@ -144,6 +145,8 @@ class ResumeConfig:
     """What `tune.run` does with the trials that it finds, by how they stood."""
 
     class ResumeType(enum.Enum):
+        """Go on from the checkpoint, run from the start, or leave as it is."""
+
         RESUME = "resume"
         RESTART = "restart"
         SKIP = "skip"

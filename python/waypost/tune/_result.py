@@ -16,7 +16,7 @@ from waypost._metrics import flatten
 from waypost._paths import local_filesystem
 from waypost._space_codec import bind_config, unbound
 from waypost._trial_error import rebuild_exception
-from waypost.tune.experiment.trial import experiment_tag
+from waypost.tune.experiment.trial import _experiment_tag
 
 if TYPE_CHECKING:
     from pathlib import Path
@@ -24,8 +24,9 @@ if TYPE_CHECKING:
 
 @dataclass(eq=False)
 class Result:
-    """`metrics` are the last reported, and `checkpoint` is the latest, which need not be the best.
+    """One trial's last metrics, checkpoints and error.
 
+    `checkpoint` is the latest, which need not be the best.
     `best_checkpoints` holds (checkpoint, metrics) pairs, from worst to best.
     """
 
@@ -38,15 +39,18 @@ class Result:
 
     @property
     def config(self) -> dict[str, Any]:
+        """The config that it last trained with."""
         config: dict[str, Any] = self.metrics["config"]
         return config
 
     @property
     def filesystem(self) -> Any:
+        """pyarrow's local filesystem, where `path` is."""
         return local_filesystem()
 
     @property
     def log_dir(self) -> Path:
+        """`path` as a `pathlib.Path`."""
         from pathlib import Path
 
         return Path(self.path)
@@ -115,7 +119,7 @@ def build_result(results: _core.Results, experiment: str, index: int, space: Any
         metrics={
             **(last[-1] if last else {"trial_id": summary["id"]}),
             "config": config,
-            "experiment_tag": experiment_tag(index, unbound(summary["parameters"])),
+            "experiment_tag": _experiment_tag(index, unbound(summary["parameters"])),
         },
         checkpoint=stored(*checkpoints["latest"]) if checkpoints["latest"] else None,
         error=rebuild_exception(summary["name"], summary["error"]) if failed else None,

@@ -61,23 +61,28 @@ class ResultGrid(Sequence[Result]):
 
     @property
     def experiment_path(self) -> str:
+        """`<storage_path>/<name>`."""
         return shown_path(self._path)
 
     @property
     def filesystem(self) -> Any:
+        """pyarrow's local filesystem."""
         return local_filesystem()
 
     @property
     def errors(self) -> list[Exception]:
+        """The error of each trial that has failed."""
         failed = (self[index].error for index in self._results.with_status("ERROR"))
         return [error for error in failed if error is not None]
 
     @property
     def num_errors(self) -> int:
+        """How many trials have failed."""
         return len(self._results.with_status("ERROR"))
 
     @property
     def num_terminated(self) -> int:
+        """How many trials have ended without an error."""
         return len(self._results.with_status("TERMINATED"))
 
     def get_best_result(

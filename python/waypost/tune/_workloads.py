@@ -13,7 +13,7 @@ from waypost.tune import _checks
 Length = int | Mapping[str, int]
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class Workload:
     """Train on `batches`, and then, if `validate` is set, validate and report.
 
@@ -68,4 +68,6 @@ def _follow(sequencer: _core.Sequencer, pace: Pace, steps: Iterator[int]) -> Ite
     for _ in steps:
         first, count, validate, pace.is_due = sequencer.next()
         pace.place, pace.is_done = sequencer.state(), sequencer.is_done()
-        yield Workload(range(first, first + count), validate, pace.is_due)
+        yield Workload(
+            batches=range(first, first + count), validate=validate, checkpoint=pace.is_due
+        )

@@ -47,6 +47,7 @@ class ExperimentAnalysis:
 
     @property
     def default_metric(self) -> str | None:
+        """The metric where none is given."""
         return self._grid._default_metric
 
     @default_metric.setter
@@ -55,6 +56,7 @@ class ExperimentAnalysis:
 
     @property
     def default_mode(self) -> str | None:
+        """The mode where none is given."""
         return self._grid._default_mode
 
     @default_mode.setter
@@ -63,39 +65,45 @@ class ExperimentAnalysis:
 
     @property
     def experiment_path(self) -> str:
+        """`<storage_path>/<name>`."""
         return self._grid.experiment_path
 
     @functools.cached_property
     def trials(self) -> list[Trial]:
+        """Every trial, in the order of creation."""
         name = self._grid._results.settings()["trainable"]
         return [self._build_trial(index, name) for index in range(len(self._grid))]
 
     @property
     def best_trial(self) -> Trial:
+        """The trial with the best last value. It raises if there is none."""
         if (best := self.get_best_trial()) is None:
             raise WaypostError(self._grid._why_no_best(self._grid._objective(None, None)[0]))
         return best
 
     @property
     def best_config(self) -> dict[str, Any]:
+        """The best trial's config."""
         return self.best_trial.config
 
     @property
     def best_checkpoint(self) -> Checkpoint | None:
-        """The best trial's best."""
+        """The best trial's best checkpoint."""
         return self.get_best_checkpoint(self.best_trial)
 
     @property
     def best_result(self) -> dict[str, Any]:
-        """The best trial's last."""
+        """The best trial's last result."""
         return self.best_trial.last_result
 
     @property
     def best_result_df(self) -> Any:
+        """`best_result` as a pandas DataFrame."""
         return data_frame([self.best_result]).set_index("trial_id")
 
     @property
     def best_dataframe(self) -> Any:
+        """The best trial's history as a pandas DataFrame."""
         return self._grid[self.best_trial._index].metrics_dataframe
 
     @property
@@ -105,11 +113,13 @@ class ExperimentAnalysis:
 
     @property
     def results_df(self) -> Any:
+        """`results` as a pandas DataFrame."""
         frame = data_frame(list(self.results.values()))
         return frame.set_index("trial_id") if self.trials else frame
 
     @property
     def trial_dataframes(self) -> dict[str, Any]:
+        """Each trial's history as a pandas DataFrame, by its id."""
         return {trial.trial_id: self._grid[trial._index].metrics_dataframe for trial in self.trials}
 
     def dataframe(self, metric: str | None = None, mode: str | None = None) -> Any:
@@ -117,7 +127,7 @@ class ExperimentAnalysis:
         return self._grid.get_dataframe(metric, mode)
 
     def get_all_configs(self, prefix: bool = False) -> dict[str, dict[str, Any]]:
-        """By trial id. With `prefix`, each is under the key "config"."""
+        """Each trial's config, by its id. With `prefix`, each is under the key "config"."""
         return {
             trial.trial_id: {"config": trial.config} if prefix else trial.config
             for trial in self.trials
@@ -140,13 +150,14 @@ class ExperimentAnalysis:
     def get_best_config(
         self, metric: str | None = None, mode: str | None = None, scope: str = "last"
     ) -> dict[str, Any] | None:
+        """The config of `get_best_trial`."""
         best = self.get_best_trial(metric, mode, scope)
         return best.config if best else None
 
     def get_best_checkpoint(
         self, trial: Trial, metric: str | None = None, mode: str | None = None
     ) -> Checkpoint | None:
-        """Among those that the trial has kept. NaN never wins."""
+        """The best of the checkpoints that the trial has kept. NaN never wins."""
         _checks.instance("trial", trial, Trial, "one of .trials")
         objective = self._grid._objective(
             metric or self.default_metric or "training_iteration", mode
@@ -161,7 +172,7 @@ class ExperimentAnalysis:
     def get_last_checkpoint(
         self, trial: Trial | None = None, metric: str = "training_iteration", mode: str = "max"
     ) -> Checkpoint | None:
-        """Of that trial, or else of the best by `metric` and `mode`."""
+        """The latest checkpoint of that trial, or else of the best by `metric` and `mode`."""
         trial = trial or self.get_best_trial(metric, mode)
         return trial.checkpoint if trial else None
 

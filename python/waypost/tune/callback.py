@@ -9,7 +9,7 @@ __all__ = ["Callback"]
 
 
 class Callback:
-    """Override any hooks, and pass an instance in `RunConfig(callbacks=[...])`.
+    """Hooks that follow a search, for `RunConfig(callbacks=[...])`. Override any of them.
 
     They are called with keywords, on the thread that called `fit`, while the search waits.
     `iteration` counts passes of the search's loop from 0, with one event in each.
@@ -33,7 +33,7 @@ class Callback:
     def on_trial_start(
         self, iteration: int, trials: list[Trial], trial: Trial, **info: Any
     ) -> None:
-        """Also when it goes on after a pause, a failure or a resume."""
+        """A trial starts, or goes on after a pause, a failure or a resume."""
 
     def on_trial_restore(
         self, iteration: int, trials: list[Trial], trial: Trial, **info: Any
@@ -43,12 +43,12 @@ class Callback:
     def on_trial_result(
         self, iteration: int, trials: list[Trial], trial: Trial, result: dict[str, Any], **info: Any
     ) -> None:
-        """`trial.last_result` is still the one before."""
+        """A trial has reported, and `trial.last_result` is still the result before."""
 
     def on_checkpoint(
         self, iteration: int, trials: list[Trial], trial: Trial, checkpoint: Checkpoint, **info: Any
     ) -> None:
-        """It is committed, and retention has not deleted what it replaces yet."""
+        """A checkpoint is committed, and retention has not deleted what it replaces yet."""
 
     def on_trial_save(self, iteration: int, trials: list[Trial], trial: Trial, **info: Any) -> None:
         """After `on_checkpoint`, with `trial.checkpoint` set."""
@@ -56,17 +56,17 @@ class Callback:
     def on_trial_complete(
         self, iteration: int, trials: list[Trial], trial: Trial, **info: Any
     ) -> None:
-        """It has finished or been stopped, and its checkpoints are committed."""
+        """A trial has finished or been stopped, and its checkpoints are committed."""
 
     def on_trial_recover(
         self, iteration: int, trials: list[Trial], trial: Trial, **info: Any
     ) -> None:
-        """It has failed, and will be tried again."""
+        """A trial has failed, and will be tried again."""
 
     def on_trial_error(
         self, iteration: int, trials: list[Trial], trial: Trial, **info: Any
     ) -> None:
-        """It has failed for good."""
+        """A trial has failed for good."""
 
     def on_experiment_end(self, trials: list[Trial], **info: Any) -> None:
         """The run is over, finished or not."""

@@ -20,7 +20,7 @@ class LoggerCallback(Callback):
     """A callback with a hook for each thing that a log would record."""
 
     def log_trial_start(self, trial: Trial) -> None:
-        """Also when it goes on after a pause, a failure or a resume."""
+        """A trial starts, or goes on after a pause, a failure or a resume."""
 
     def log_trial_restore(self, trial: Trial) -> None:
         """After a start from a checkpoint."""
@@ -29,10 +29,10 @@ class LoggerCallback(Callback):
         """`trial.checkpoint` is committed."""
 
     def log_trial_result(self, iteration: int, trial: Trial, result: dict[str, Any]) -> None:
-        """An iteration that runs again after a resume comes again."""
+        """A trial has reported. An iteration that runs again after a resume comes again."""
 
     def log_trial_end(self, trial: Trial, failed: bool = False) -> None:
-        """It has finished, or failed for good."""
+        """A trial has finished, or failed for good."""
 
     def on_trial_start(
         self, iteration: int, trials: list[Trial], trial: Trial, **info: Any
@@ -68,15 +68,15 @@ class _BuiltIn(LoggerCallback):
 
 
 class JsonLoggerCallback(_BuiltIn):
-    """params.json and result.json."""
+    """Turns on params.json and result.json."""
 
 
 class CSVLoggerCallback(_BuiltIn):
-    """progress.csv."""
+    """Turns on progress.csv."""
 
 
 class TBXLoggerCallback(_BuiltIn):
-    """TensorBoard events."""
+    """Turns on TensorBoard events."""
 
 
 def pretty_print(result: Mapping[str, Any], exclude: Collection[str] | None = None) -> str:

@@ -30,11 +30,11 @@ _FILLED_IN = frozenset(
 _STATUS_ORDER = (Trial.RUNNING, Trial.PAUSED, Trial.ERROR, Trial.TERMINATED, Trial.PENDING)
 
 # Keys, or a dict from each key to its heading.
-Columns = Iterable[str] | Mapping[str, str] | None
+_Columns = Iterable[str] | Mapping[str, str] | None
 
 
 class ProgressReporter:
-    """Pass an instance as `RunConfig(progress_reporter=)`, in place of the built-in display."""
+    """Shows progress in place of the built-in display. For `RunConfig(progress_reporter=)`."""
 
     def setup(
         self,
@@ -51,6 +51,7 @@ class ProgressReporter:
         return True
 
     def report(self, trials: list[Trial], done: bool, *sys_info: Any) -> None:
+        """Show the trials. Called when `should_report` says so."""
         raise NotImplementedError(f"{type(self).__name__} must define report(trials, done).")
 
 
@@ -63,8 +64,8 @@ class CLIReporter(ProgressReporter):
     def __init__(
         self,
         *,
-        metric_columns: Columns = None,
-        parameter_columns: Columns = None,
+        metric_columns: _Columns = None,
+        parameter_columns: _Columns = None,
         total_samples: int | None = None,
         max_progress_rows: int = 20,
         max_error_rows: int = 20,
@@ -100,9 +101,11 @@ class CLIReporter(ProgressReporter):
         self._metric, self._mode = self._metric or metric, self._mode or mode
 
     def add_metric_column(self, metric: str, representation: str | None = None) -> None:
+        """Show that metric too, under the heading `representation`."""
         _add_column(self._metric_columns, metric, representation)
 
     def add_parameter_column(self, parameter: str, representation: str | None = None) -> None:
+        """Show that value of the config too, under the heading `representation`."""
         _add_column(self._parameter_columns, parameter, representation)
 
     def should_report(self, trials: list[Trial], done: bool = False) -> bool:
@@ -173,7 +176,7 @@ class CLIReporter(ProgressReporter):
 
 
 class JupyterNotebookReporter(CLIReporter):
-    """The same as HTML, which `overwrite` updates in place. Outside a notebook it prints."""
+    """`CLIReporter`'s table as HTML, which `overwrite` updates in place. Outside a notebook it prints."""
 
     def __init__(self, *, overwrite: bool = True, **options: Any) -> None:
         super().__init__(**options)
@@ -192,7 +195,7 @@ class JupyterNotebookReporter(CLIReporter):
         panel.show(map(text.harmless, self._lines(trials)), *self._table(trials, done))
 
 
-def _headings(columns: Columns) -> dict[str, str]:
+def _headings(columns: _Columns) -> dict[str, str]:
     if isinstance(columns, str):
         raise UsageError(f"Give columns as a list, such as [{columns!r}].")
     return dict(columns) if isinstance(columns, Mapping) else {key: key for key in columns or ()}

@@ -19,6 +19,7 @@ def register_trainable(name: str, trainable: Callable[..., Any], warn: bool = Tr
 
 
 def register_env(name: str, env_creator: Callable[..., Any]) -> NoReturn:
+    """Always raises, since it is for RLlib."""
     raise UsageError(
         "register_env is for RLlib, which needs Ray. Build the environment in the trial."
     )

@@ -1,5 +1,19 @@
 """The names of the keys that results have."""
 
+__all__ = [
+    "DEFAULT_METRIC",
+    "DONE",
+    "EPISODES_THIS_ITER",
+    "EPISODES_TOTAL",
+    "SHOULD_CHECKPOINT",
+    "TIMESTEPS_THIS_ITER",
+    "TIMESTEPS_TOTAL",
+    "TIME_THIS_ITER_S",
+    "TIME_TOTAL_S",
+    "TRAINING_ITERATION",
+    "TRIAL_ID",
+]
+
 DEFAULT_METRIC = "_metric"
 DONE = "done"
 EPISODES_THIS_ITER = "episodes_this_iter"

@@ -24,7 +24,10 @@ __all__ = [
 
 
 class Stopper:
-    """It sees each iteration once, and a resumed search shows it the earlier ones again."""
+    """The base of the rules that stop a trial or the search.
+
+    It sees each iteration once, and a resumed search shows it the earlier ones again.
+    """
 
     def __call__(self, trial_id: str, result: dict[str, Any]) -> bool:
         """Whether to stop this trial."""
@@ -43,6 +46,8 @@ class NoopStopper(Stopper):
 
 
 class FunctionStopper(Stopper):
+    """Stops a trial if `function(trial_id, result)` is true."""
+
     def __init__(self, function: Callable[[str, dict[str, Any]], bool]) -> None:
         self._function = function
 
@@ -159,6 +164,7 @@ class ExperimentPlateauStopper(Stopper):
         return self.stop_all()
 
     def has_plateaued(self) -> bool:
+        """Whether the best `top` results lie within `std` now."""
         return len(self._best) == self._top and _deviation(self._best) <= self._std
 
     def stop_all(self) -> bool:

@@ -98,8 +98,9 @@ class Syncer(abc.ABC):
 
 @dataclass
 class SyncConfig:
-    """Trials' logs and other files are sent every `sync_period` seconds, and at their end.
+    """Where and when an experiment is uploaded.
 
+    Trials' logs and other files are sent every `sync_period` seconds, and at their end.
     With `sync_on_checkpoint` they also go at each checkpoint. `upload_dir` is another way to give
     `storage_path`, unless `syncer` is a Syncer: that mirrors the local experiment to
     `upload_dir`/<name>. `syncer=None` leaves trials' own files on a cluster's nodes.

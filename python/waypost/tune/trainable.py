@@ -17,7 +17,7 @@ from waypost._staging import removed_unless_taken
 from waypost.tune import _class_state, _in_trial
 from waypost.tune.execution.placement_groups import PlacementGroupFactory
 
-__all__ = ["Trainable"]
+__all__ = ["SaveResult", "Trainable"]
 
 _TOTALS = {"timesteps_this_iter": "timesteps_total", "episodes_this_iter": "episodes_total"}
 _SINCE_RESTORE = {
@@ -30,7 +30,7 @@ _COUNTERS_KEY = "waypost_counters"
 
 
 @dataclass(frozen=True)
-class Saved:
+class SaveResult:
     """What `Trainable.save` gives. It also serves as the checkpoint's path."""
 
     checkpoint: Checkpoint
@@ -41,9 +41,10 @@ class Saved:
 
 
 class Trainable:
-    """Subclass it and write `setup` and `step`, and `save_checkpoint` and `load_checkpoint`.
+    """A trainable as a class, which a search drives one step at a time.
 
-    A search drives it one step at a time. Outside one, call `train`, `save`, `restore` and `stop`.
+    Subclass it and write `setup` and `step`, and `save_checkpoint` and `load_checkpoint`.
+    Outside a search, call `train`, `save`, `restore` and `stop`.
     Its private names start with `_waypost`, to stay clear of a subclass's.
     """
 
@@ -68,7 +69,7 @@ class Trainable:
         raise NotImplementedError(f"{type(self).__name__} must define save_checkpoint().")
 
     def load_checkpoint(self, checkpoint: Any) -> None:
-        """Gets that dict, or a directory with those files."""
+        """Gets the dict that `save_checkpoint` returned, or a directory with its files."""
         raise NotImplementedError(f"{type(self).__name__} must define load_checkpoint().")
 
     def reset_config(self, new_config: dict[str, Any]) -> bool:
@@ -93,18 +94,22 @@ class Trainable:
 
     @property
     def training_iteration(self) -> int:
+        """The same as `iteration`."""
         return self._iteration
 
     @property
     def trial_id(self) -> str:
+        """The trial's id, or "default" outside a search."""
         return _in_trial.get_context().get_trial_id() or "default"
 
     @property
     def trial_name(self) -> str:
+        """The trial's name, or "default" outside a search."""
         return _in_trial.get_context().get_trial_name() or "default"
 
     @property
     def trial_resources(self) -> PlacementGroupFactory:
+        """What the trial holds."""
         return _in_trial.get_context().get_trial_resources()
 
     @property
@@ -119,6 +124,7 @@ class Trainable:
         return self._waypost_own_logdir
 
     def get_config(self) -> dict[str, Any]:
+        """The same as `config`."""
         return self.config
 
     def train(self) -> dict[str, Any]:
@@ -126,7 +132,7 @@ class Trainable:
         self._waypost_take_step()
         return dict(self._last_result)
 
-    def save(self, checkpoint_dir: PathLike | None = None) -> Saved:
+    def save(self, checkpoint_dir: PathLike | None = None) -> SaveResult:
         """Save into that directory, or into a new one in `logdir`."""
         if checkpoint_dir is not None:
             target = local_path(checkpoint_dir)
@@ -137,12 +143,12 @@ class Trainable:
                 _class_state.write(self, staged)
                 target = _new_directory(self.logdir, f"checkpoint_{self._iteration:06}_")
                 os.rename(staged, target)
-        return Saved(Checkpoint(target), {**self._last_result, **self._waypost_counters()})
+        return SaveResult(Checkpoint(target), {**self._last_result, **self._waypost_counters()})
 
-    def restore(self, checkpoint_path: Saved | Checkpoint | PathLike) -> None:
-        """The counters continue from what `save` gave. A bare path or checkpoint has none."""
+    def restore(self, checkpoint_path: SaveResult | Checkpoint | PathLike) -> None:
+        """Load a checkpoint. The counters continue only if it is what `save` gave."""
         given = checkpoint_path
-        if isinstance(given, Saved):
+        if isinstance(given, SaveResult):
             self._waypost_load(given.checkpoint, given.metrics)
         else:
             self._waypost_load(given if isinstance(given, Checkpoint) else Checkpoint(given), {})
@@ -155,6 +161,7 @@ class Trainable:
             return checkpoint.to_bytes()
 
     def restore_from_object(self, obj: bytes) -> None:
+        """Continue from what `save_to_object` gave."""
         checkpoint = Checkpoint.from_bytes(obj)
         counters = checkpoint.get_metadata().get(_COUNTERS_KEY, {})
         if _class_state.holds_dict(checkpoint):
@@ -173,6 +180,7 @@ class Trainable:
         return True
 
     def stop(self) -> None:
+        """Call `cleanup`."""
         self.cleanup()
         if (
             self._waypost_own_logdir

@@ -12,7 +12,7 @@ from waypost._metrics import flatten
 from waypost._space_codec import unbound
 from waypost.tune._hosting.policy import Hosted
 from waypost.tune.experiment.trial import Trial
-from waypost.tune.search.searcher import STATE_NAME, Searcher
+from waypost.tune.search.searcher import _STATE_NAME, Searcher
 
 
 class HostedSearcher(Hosted):
@@ -45,7 +45,7 @@ class HostedSearcher(Hosted):
     def save(self, experiment: str) -> None:
         # It is only for warm starts: a resume needs nothing but the journal.
         with contextlib.suppress(Exception):
-            self._policy.save(os.path.join(experiment, STATE_NAME))
+            self._policy.save(os.path.join(experiment, _STATE_NAME))
 
     def _handle(self, event: dict[str, Any], trial: Trial, replayed: bool) -> None:
         kind = event["event"]

@@ -9,6 +9,8 @@ from waypost._errors import UsageError
 from waypost._plain import plain_numbers
 from waypost.tune import _checks
 
+__all__ = ["PlacementGroupFactory"]
+
 
 class PlacementGroupFactory:
     """Bundles of resources that a trial gets all at once. The first is the trainable's own.
@@ -30,18 +32,22 @@ class PlacementGroupFactory:
 
     @property
     def head_bundle_is_empty(self) -> bool:
+        """Whether the first bundle asks for nothing."""
         return not self._bundles[0]
 
     @property
     def head_cpus(self) -> float:
+        """The CPUs of the first bundle."""
         return self._bundles[0].get("CPU", 0.0)
 
     @property
     def bundles(self) -> list[dict[str, float]]:
+        """Those that are not empty."""
         return [dict(bundle) for bundle in self._bundles if bundle]
 
     @property
     def required_resources(self) -> dict[str, float]:
+        """The sum of the bundles."""
         total: Counter[str] = Counter()
         for bundle in self._bundles:
             total.update(bundle)

@@ -4,7 +4,7 @@ from typing import Any
 
 
 class Experiment:
-    """For `tune.run` or `tune.run_experiments`. `options` are keywords of `tune.run`."""
+    """A search for `tune.run` or `tune.run_experiments`. `options` are keywords of `tune.run`."""
 
     def __init__(self, name: str, run: Any, **options: Any) -> None:
         self.name = name

@@ -1,4 +1,4 @@
-"""A trial, as callbacks, policies and analyses see it."""
+"""The trial that callbacks, policies and analyses are given."""
 
 import functools
 import math
@@ -15,7 +15,7 @@ __all__ = ["Trial"]
 
 
 class Trial:
-    """Waypost keeps it up to date. Changing it changes nothing about the search."""
+    """A trial as callbacks and policies see it. Changing it changes nothing about the search."""
 
     PENDING = "PENDING"
     RUNNING = "RUNNING"
@@ -52,26 +52,32 @@ class Trial:
 
     @property
     def experiment_tag(self) -> str:
-        return experiment_tag(self._index, self.evaluated_params)
+        """Its index and the values that vary, such as `3_lr=0.0100`."""
+        return _experiment_tag(self._index, self.evaluated_params)
 
     @property
     def local_path(self) -> str:
+        """The same as `path`."""
         return self.path
 
     @property
     def logdir(self) -> str:
+        """The same as `path`."""
         return self.path
 
     @property
     def local_experiment_path(self) -> str:
+        """The experiment's directory."""
         return os.path.dirname(os.path.dirname(self.path))
 
     @property
     def experiment_dir_name(self) -> str:
+        """The last part of `local_experiment_path`."""
         return os.path.basename(self.local_experiment_path)
 
     @property
     def error_file(self) -> str | None:
+        """The file with its traceback, if it has failed."""
         return os.path.join(self.path, "error.txt") if self._error else None
 
     @property
@@ -83,12 +89,15 @@ class Trial:
         return {key: _statistics(values) for key, values in self._values.items()}
 
     def get_error(self) -> Exception | None:
+        """Why it failed, if it did."""
         return self._error
 
     def has_checkpoint(self) -> bool:
+        """Whether `checkpoint` is set."""
         return self.checkpoint is not None
 
     def is_finished(self) -> bool:
+        """Whether it has ended, or failed for good."""
         return self.status in (self.TERMINATED, self.ERROR)
 
     def __repr__(self) -> str:
@@ -103,7 +112,7 @@ class Trial:
                 self._values.setdefault(key, array("d")).append(value)
 
 
-def experiment_tag(index: int, parameters: dict[str, Any]) -> str:
+def _experiment_tag(index: int, parameters: dict[str, Any]) -> str:
     values = ",".join(
         f"{path.rpartition('/')[2]}={format(value, '.4f') if type(value) is float else value}"
         for path, value in parameters.items()

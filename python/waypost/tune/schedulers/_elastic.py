@@ -17,7 +17,7 @@ class ElasticScheduler(TrialScheduler):
     the mean speed-up that is maximised: 1 favours throughput, and less is fairer.
     """
 
-    def __init__(self, base: TrialScheduler | None = None, fairness: float = -1) -> None:
+    def __init__(self, base: TrialScheduler | None = None, *, fairness: float = -1) -> None:
         _checks.instance("base", base, TrialScheduler, "one such as ASHAScheduler()")
         power = float(fairness) if isinstance(fairness, Real) else math.nan
         if not _LEAST_FAIRNESS <= power <= 1:

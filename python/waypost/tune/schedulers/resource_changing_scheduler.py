@@ -12,7 +12,7 @@ from waypost.tune.schedulers.trial_scheduler import FIFOScheduler, TrialSchedule
 
 __all__ = ["DistributeResources", "DistributeResourcesToTopJob", "ResourceChangingScheduler"]
 
-Amounts = Mapping[str, float]
+_Amounts = Mapping[str, float]
 
 
 class DistributeResources:
@@ -25,9 +25,9 @@ class DistributeResources:
     def __init__(
         self,
         add_bundles: bool = False,
-        increase_by: Amounts | None = None,
+        increase_by: _Amounts | None = None,
         increase_by_times: int = -1,
-        reserve_resources: Amounts | None = None,
+        reserve_resources: _Amounts | None = None,
     ) -> None:
         self.add_bundles = add_bundles
         self.increase_by = increase_by
@@ -83,9 +83,9 @@ class DistributeResourcesToTopJob(DistributeResources):
     def __init__(
         self,
         add_bundles: bool = False,
-        increase_by: Amounts | None = None,
+        increase_by: _Amounts | None = None,
         increase_by_times: int = -1,
-        reserve_resources: Amounts | None = None,
+        reserve_resources: _Amounts | None = None,
         metric: str | None = None,
         mode: str | None = None,
     ) -> None:
@@ -115,10 +115,11 @@ _EVENLY = DistributeResources()
 
 
 class ResourceChangingScheduler(TrialScheduler):
-    """Asks `resources_allocation_function(tune_controller, trial, result, scheduler)`.
+    """Gives a trial the resources that a function names for it at each result.
 
-    At each result it gives a dict, a PlacementGroupFactory, or None for no change. The trial saves
-    and goes on with those once they are free. `base_scheduler` stops, pauses or clones as usual.
+    `resources_allocation_function(tune_controller, trial, result, scheduler)` returns a dict, a
+    PlacementGroupFactory, or None for no change. The trial saves and goes on with those once they
+    are free. `base_scheduler` stops, pauses or clones as usual.
     """
 
     def __init__(

@@ -1,4 +1,4 @@
-"""The base of the policies that decide which trials go on."""
+"""The interface between a search and its scheduler."""
 
 from typing import Any
 
@@ -8,8 +8,9 @@ __all__ = ["FIFOScheduler", "TrialScheduler"]
 
 
 class TrialScheduler:
-    """Subclass it and override any hooks. As it is, it runs every trial to its end, in order.
+    """The base of the policies that decide which trials go on.
 
+    Subclass it and override any hooks. As it is, it runs every trial to its end, in order.
     `tune_controller` has `get_trials()`, `get_live_trials()`, `get_trial(id)`,
     `pause_trial(trial)`, `stop_trial(trial)` and `request_stop_experiment()`. A scheduler needs
     no stored form: a resumed search makes the same calls again, from the journal.
@@ -37,20 +38,20 @@ class TrialScheduler:
         return True
 
     def on_trial_add(self, tune_controller: Any, trial: Trial) -> None:
-        """It is new, or is tried again after a failure."""
+        """The trial is new, or is tried again after a failure."""
 
     def on_trial_result(self, tune_controller: Any, trial: Trial, result: dict[str, Any]) -> str:
         """Answer CONTINUE, PAUSE or STOP. Nested keys of the result come as "a/b"."""
         return self.CONTINUE
 
     def on_trial_complete(self, tune_controller: Any, trial: Trial, result: dict[str, Any]) -> None:
-        """It has finished or been stopped while it ran."""
+        """The trial has finished or been stopped while it ran."""
 
     def on_trial_error(self, tune_controller: Any, trial: Trial) -> None:
-        """It has failed."""
+        """The trial has failed."""
 
     def on_trial_remove(self, tune_controller: Any, trial: Trial) -> None:
-        """It has been stopped while it was pending or paused."""
+        """The trial has been stopped while it was pending or paused."""
 
     def choose_trial_to_run(self, tune_controller: Any) -> Trial | None:
         """A pending or paused trial for a free slot. With None, only a pending one starts."""
@@ -61,6 +62,7 @@ class TrialScheduler:
         return None
 
     def debug_string(self) -> str:
+        """A line that names the scheduler."""
         return f"Using {type(self).__name__}."
 
     def _describe(self) -> dict[str, Any]:

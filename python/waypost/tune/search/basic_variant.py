@@ -10,8 +10,9 @@ __all__ = ["BasicVariantGenerator"]
 
 
 class BasicVariantGenerator(Searcher):
-    """`points_to_evaluate` are partial configs that run first, and count towards `num_samples`.
+    """Draws at random, and runs every point of a grid. It is the default.
 
+    `points_to_evaluate` are partial configs that run first, and count towards `num_samples`.
     With `constant_grid_search`, the points of a grid share their random values.
     """
 

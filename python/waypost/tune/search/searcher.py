@@ -1,4 +1,4 @@
-"""The base of the algorithms that choose configs."""
+"""The interface between a search and what chooses its configs."""
 
 import os
 from typing import Any
@@ -9,12 +9,13 @@ from waypost.tune import _checks
 
 __all__ = ["Searcher"]
 
-STATE_NAME = "searcher-state.pkl"
+_STATE_NAME = "searcher-state.pkl"
 
 
 class Searcher:
-    """Subclass it and write `suggest`, and `on_trial_complete` to learn from results.
+    """The base of the algorithms that choose configs.
 
+    Subclass it and write `suggest`, and `on_trial_complete` to learn from results.
     It needs no stored form: a resumed search makes the same calls again, from the journal.
     """
 
@@ -80,6 +81,7 @@ class Searcher:
         _core.replace_file(os.path.abspath(checkpoint_path), cloudpickle.dumps(vars(self)))
 
     def restore(self, checkpoint_path: str | os.PathLike[str]) -> None:
+        """Take the state that `save` wrote. It unpickles."""
         import pickle
 
         with open(checkpoint_path, "rb") as file:
@@ -87,7 +89,7 @@ class Searcher:
 
     def restore_from_dir(self, checkpoint_dir: str | os.PathLike[str]) -> None:
         """Take the state that its like had at the end of the experiment in that directory."""
-        path = os.path.join(os.path.expanduser(checkpoint_dir), STATE_NAME)
+        path = os.path.join(os.path.expanduser(checkpoint_dir), _STATE_NAME)
         if not os.path.isfile(path):
             raise UsageError(f"There is no {path}. Only a searcher that runs in Python leaves one.")
         self.restore(path)
