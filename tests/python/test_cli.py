@@ -75,14 +75,14 @@ def test_status_counts_trials_and_names_the_best_and_the_failures(run, ids):
     assert f"Best: loss=2, trial {ids[0]} at iteration 3" in output
     assert "ValueError: =[bold]" in output.splitlines()[-1]
     overview = as_json("status", run)
-    assert [trial["id"] for trial in overview["trials"]] == ids
+    assert [trial["trial_id"] for trial in overview["trials"]] == ids
     assert overview["best"]["metrics"]["odd"] == "NaN"
     assert overview["best"]["parameters"]["note"] == HOSTILE
 
 
 def test_status_bounds_filters_and_ranks_its_rows(run, ids):
     def listed(*options):
-        return [trial["id"] for trial in as_json("status", run, *options)["trials"]]
+        return [trial["trial_id"] for trial in as_json("status", run, *options)["trials"]]
 
     assert listed("-n", 2) == [ids[0], ids[2]]
     assert listed("-n", 1, "--all") == ids
@@ -100,7 +100,7 @@ def test_status_lists_twenty_trials_unless_asked_for_all(fit, tmp_path):
     assert "no checkpoint" in complaint(
         "export",
         tmp_path / "run",
-        as_json("status", tmp_path / "run")["trials"][0]["id"],
+        as_json("status", tmp_path / "run")["trials"][0]["trial_id"],
         "-o",
         tmp_path / "out",
         code=3,
@@ -158,8 +158,8 @@ def test_show_and_best_give_the_config_and_both_checkpoints(run, ids):
         0,
         5,
     ]
-    assert as_json("best", run, "--scope", "all")["id"] == ids[1]
-    assert as_json("best", run, "--metric", "gain", "--mode", "min")["id"] == ids[1]
+    assert as_json("best", run, "--scope", "all")["trial_id"] == ids[1]
+    assert as_json("best", run, "--metric", "gain", "--mode", "min")["trial_id"] == ids[1]
     assert "raise ValueError" in printed("show", run, ids[2])
 
 

@@ -62,7 +62,7 @@ def trials(tmp_path):
 
 
 def test_a_live_search_is_watched_and_steered(search, start, tmp_path):
-    run, first = tmp_path / "run", trials(tmp_path)[0]["id"]
+    run, first = tmp_path / "run", trials(tmp_path)[0]["trial_id"]
     watcher = start("status", "run", "--watch", "--json", "--interval", "0.2")
     follower = start("logs", "run", first, "--follow", "--stream", "stdout")
     assert json.loads(watcher.stdout.readline())["live"]
@@ -95,7 +95,7 @@ def test_ui_serves_a_command_sweep_until_ctrl_c(start, tmp_path):
         with connection.getresponse() as response:
             return response.status, response.read().decode()
 
-    assert trials(tmp_path)[0]["id"] in get("/")[1]
+    assert trials(tmp_path)[0]["trial_id"] in get("/")[1]
     assert "loss=0.25" in get("/texts/0")[1]
     assert get("/", Host="elsewhere.test")[0] == 403
     assert "Cannot listen" in complaint("ui", tmp_path / "run", "--port", port)

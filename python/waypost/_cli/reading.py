@@ -76,7 +76,8 @@ class Reading:
     def trial(self, index: int) -> dict[str, Any]:
         """The engine's summary, with `waiting`, and a status that is true without a search too."""
         summary = self.results.summary(index)
-        trial = {**summary, "parameters": unbound(summary["parameters"])}
+        trial = {"trial_id": summary.pop("id"), **summary}
+        trial["parameters"] = unbound(summary["parameters"])
         if not self.is_live and trial["status"] in ("RUNNING", "SAVING"):
             trial.update(status="PENDING", workers=0)
         return {**trial, "waiting": self._why_waiting(trial)}

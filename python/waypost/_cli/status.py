@@ -151,7 +151,7 @@ def _render(overview: Overview) -> list[str]:
         lines.append(f"Waiting: {overview['waiting']}")
     if best := overview["best"]:
         score = text.cell(find(best["metrics"], metric))
-        lines.append(f"Best: {metric}={score}, trial {best['id']} at iteration {best['iteration']}")
+        lines.append(f"Best: {metric}={score}, trial {best['trial_id']} at iteration {best['iteration']}")
     lines = [terminal.one_line(line) for line in lines]
     if overview["trials"]:
         lines += ["", *_table(overview["trials"], metric)]
@@ -168,7 +168,7 @@ def _table(trials: list[dict[str, Any]], metric: str | None) -> list[str]:
     header = ["trial", "status", "iter", "time", *(name for _, name in columns)]
     rows = (
         [
-            trial["id"],
+            trial["trial_id"],
             text.status_word(trial["status"]),
             str(trial["iteration"]),
             text.duration(trial["seconds"]),

@@ -81,7 +81,7 @@ def _print(trial: dict[str, Any], as_json: bool) -> None:
         "best checkpoint": trial["best_checkpoint"],
     }
     rows = [(name, str(value)) for name, value in facts.items() if value]
-    lines = terminal.table(("trial", trial["id"]), rows)
+    lines = terminal.table(("trial", trial["trial_id"]), rows)
     for title, values in (("parameter", trial["config"]), ("metric", trial["metrics"])):
         if rows := [(name, str(value)) for name, value in flatten(values).items()]:
             lines += ["", *terminal.table((title, "value"), rows)]
