@@ -37,14 +37,16 @@ class Normal(Sampler):
     """A normal distribution."""
 
     def __init__(self, mean: float, sd: float) -> None:
-        self.mean, self.sd = mean, sd
+        self.mean = mean
+        self.sd = sd
 
 
 class Quantized(Sampler):
     """Another shape, rounded to multiples of `q`."""
 
     def __init__(self, sampler: Sampler, q: float) -> None:
-        self.sampler, self.q = sampler, q
+        self.sampler = sampler
+        self.q = q
 
     def get_sampler(self) -> Sampler:
         """The shape before rounding."""

@@ -176,7 +176,7 @@ class CLIReporter(ProgressReporter):
 
 
 class JupyterNotebookReporter(CLIReporter):
-    """`CLIReporter`'s table as HTML, which `overwrite` updates in place. Outside a notebook it prints."""
+    """The table as HTML in a notebook, which `overwrite` updates in place. Elsewhere it prints."""
 
     def __init__(self, *, overwrite: bool = True, **options: Any) -> None:
         super().__init__(**options)

@@ -1,4 +1,4 @@
-"""Changes trials' resources as a function of the user's says."""
+"""Changes trials' resources while they run, by a rule of the user's."""
 
 import math
 from collections.abc import Callable, Mapping
@@ -90,7 +90,8 @@ class DistributeResourcesToTopJob(DistributeResources):
         mode: str | None = None,
     ) -> None:
         super().__init__(add_bundles, increase_by, increase_by_times, reserve_resources)
-        self.metric, self.mode = metric, mode
+        self.metric = metric
+        self.mode = mode
 
     def _share(
         self,
