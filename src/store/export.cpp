@@ -45,9 +45,13 @@ void export_source(FileSystem& fs, const CheckpointSource& source, const std::st
     fs.sync_directory(target);
     return;
   }
-  // A copy of plain files is the user's to edit, and is the same tree that they saved.
   const std::optional<Manifest> manifest = read_manifest(fs, target);
-  if (manifest && !manifest->state) fs.remove(join_path(target, kManifestName));
+  if (!manifest) return;
+  // git and the tools for buckets leave empty ones out when they copy a checkpoint.
+  for (const std::string& each : manifest->directories)
+    make_directories(fs, join_path(target, each));
+  // A copy of plain files is the user's to edit, and is the same tree that they saved.
+  if (!manifest->state) fs.remove(join_path(target, kManifestName));
 }
 
 void export_tensors(FileSystem& fs, const StateView& state, const std::string& path) {
