@@ -60,7 +60,12 @@ def _rows(reading: Reading, indexes: Sequence[int], history: bool) -> Iterator[d
             own_config = unbound(row.pop("config", config))
             # A metric that is itself named "status" is the user's, and wins.
             yield flatten(
-                {"trial_id": trial["trial_id"], "status": trial["status"], **row, "config": own_config}
+                {
+                    "trial_id": trial["trial_id"],
+                    "status": trial["status"],
+                    **row,
+                    "config": own_config,
+                }
             )
 
 

@@ -151,7 +151,9 @@ def _render(overview: Overview) -> list[str]:
         lines.append(f"Waiting: {overview['waiting']}")
     if best := overview["best"]:
         score = text.cell(find(best["metrics"], metric))
-        lines.append(f"Best: {metric}={score}, trial {best['trial_id']} at iteration {best['iteration']}")
+        lines.append(
+            f"Best: {metric}={score}, trial {best['trial_id']} at iteration {best['iteration']}"
+        )
     lines = [terminal.one_line(line) for line in lines]
     if overview["trials"]:
         lines += ["", *_table(overview["trials"], metric)]
