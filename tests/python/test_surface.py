@@ -19,7 +19,9 @@ def test_the_surface_is_as_listed(name, tmp_path):
     if broken:
         pytest.fail("\n".join(["This breaks code that was written for a release:", *broken]))
     if new:
-        pytest.fail("\n".join(["This is public, but not listed. Make it private.", *new, UPDATE]))
+        pytest.fail(
+            "\n".join(["Public but not listed:", *new, f"Make it private, or list it. {UPDATE}"])
+        )
 
 
 def test_a_public_module_exports_all_that_it_defines_without_an_underscore():

@@ -104,7 +104,7 @@ def _chosen_checkpoint(reading: Reading, index: int, word: str) -> str:
     objective = reading.results.objective() if word == "best" else None
     if (path := reading.best_checkpoint(index, objective)) is None:
         raise NothingYetError(
-            f"Trial {reading.trial(index)['trial_id']} has no checkpoint. `waypost checkpoints` lists "
-            "those that are kept."
+            f"Trial {reading.trial(index)['trial_id']} has no checkpoint. "
+            "`waypost checkpoints` lists those that are kept."
         )
     return path
