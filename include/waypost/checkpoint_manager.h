@@ -8,8 +8,7 @@
 #include "waypost/error.h"
 #include "waypost/metrics.h"
 
-namespace waypost {
-inline namespace v1 {
+namespace waypost::inline v1 {
 
 // A verified checkpoint, which retention leaves alone as long as a copy of this exists.
 class Checkpoint {
@@ -62,5 +61,4 @@ class WAYPOST_EXPORT CheckpointManager {
   std::unique_ptr<Engine> engine_;
 };
 
-}  // namespace v1
-}  // namespace waypost
+}  // namespace waypost::inline v1

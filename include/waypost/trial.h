@@ -7,8 +7,7 @@
 #include "waypost/error.h"
 #include "waypost/metrics.h"
 
-namespace waypost {
-inline namespace v1 {
+namespace waypost::inline v1 {
 
 // This process as a trial of a search that runs it as a command. Make one, early. Every method
 // may throw Error.
@@ -48,5 +47,4 @@ class WAYPOST_EXPORT Trial {
   std::unique_ptr<Connection> connection_;
 };
 
-}  // namespace v1
-}  // namespace waypost
+}  // namespace waypost::inline v1

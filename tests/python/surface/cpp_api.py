@@ -42,7 +42,7 @@ def _declarations_in(header, source):
     owner, is_public, code, comments = "", True, "", []
     for line in source.splitlines():
         part, _, comment = (each.strip() for each in line.partition("//"))
-        if part.startswith(("#", "namespace", "inline namespace", "}")):
+        if part.startswith(("#", "namespace", "}")):
             owner, is_public = "", True
         elif part in ("public:", "private:"):
             is_public = part == "public:"
