@@ -63,8 +63,7 @@ std::vector<Disposal> plan_collection(const Ledger& ledger, const Value& checkpo
   return plan;
 }
 
-Value describe_disposals(const std::vector<Disposal>& plan) {
-  Value::List rows;
+std::vector<Room> measure_checkpoints(const std::vector<Disposal>& plan) {
   std::map<std::uint64_t, std::size_t> holders;  // By FileEntry::copy.
   const auto copies_in = [](const Disposal& each) {
     std::map<std::uint64_t, std::uint64_t> bytes;
@@ -74,19 +73,28 @@ Value describe_disposals(const std::vector<Disposal>& plan) {
   for (const Disposal& each : plan) {
     for (const auto& [copy, bytes] : copies_in(each)) ++holders[copy];
   }
+  std::vector<Room> rooms;
   for (const Disposal& each : plan) {
-    std::uint64_t all = each.checkpoint.footprint.own_bytes;
-    std::uint64_t shared = 0;
+    Room& room = rooms.emplace_back(Room{.bytes = each.checkpoint.footprint.own_bytes});
     for (const auto& [copy, bytes] : copies_in(each)) {
-      all += bytes;
-      if (holders[copy] > 1) shared += bytes;
+      room.bytes += bytes;
+      if (holders[copy] > 1) room.shared += bytes;
     }
+  }
+  return rooms;
+}
+
+Value describe_disposals(const std::vector<Disposal>& plan) {
+  const std::vector<Room> rooms = measure_checkpoints(plan);
+  Value::List rows;
+  for (std::size_t i = 0; i < plan.size(); ++i) {
+    const Disposal& each = plan[i];
     rows.emplace_back(Value::Map{{"trial_id", each.trial->id},
                                  {"directory", each.trial->directory},
                                  {"name", each.checkpoint.name},
                                  {"iteration", each.checkpoint.iteration},
-                                 {"bytes", all},
-                                 {"shared_bytes", shared},
+                                 {"bytes", rooms[i].bytes},
+                                 {"shared_bytes", rooms[i].shared},
                                  {"deleted", each.deleted},
                                  {"reason", each.reason}});
   }

@@ -1,18 +1,25 @@
 #include "run/page_storage.h"
 
-#include <unordered_map>
-
 #include "control/collection.h"
 
 namespace waypost {
+namespace {
+
+// What it adds to a disk that has the `known` copies, among which its own are then.
+std::uint64_t new_bytes(const Footprint& footprint, std::unordered_set<std::uint64_t>& known) {
+  std::uint64_t bytes = footprint.own_bytes;
+  for (const Footprint::SharedFile& file : footprint.shared) {
+    if (known.insert(file.copy).second) bytes += file.bytes;
+  }
+  return bytes;
+}
+
+}  // namespace
 
 void PageStorage::observe(const Fact& fact) {
   if (const auto* committed = std::get_if<fact::Committed>(&fact)) {
     ++committed_;
-    written_bytes_ += committed->footprint.own_bytes;
-    for (const Footprint::SharedFile& file : committed->footprint.shared) {
-      if (written_copies_.insert(file.copy).second) written_bytes_ += file.bytes;
-    }
+    written_bytes_ += new_bytes(committed->footprint, written_copies_);
   }
   const auto* dropped = std::get_if<fact::Dropped>(&fact);
   if (dropped != nullptr && dropped->reason == fact::DropReason::kSuperseded) ++skipped_;
@@ -20,33 +27,25 @@ void PageStorage::observe(const Fact& fact) {
 
 Value PageStorage::to_value(const Ledger& ledger) const {
   const std::vector<Disposal> plan = plan_collection(ledger, {});
-  std::unordered_map<std::uint64_t, std::size_t> links;
+  const std::vector<Room> rooms = measure_checkpoints(plan);
+  std::unordered_set<std::uint64_t> copies;
   std::uint64_t used = 0;
-  std::uint64_t saved = 0;
-  for (const Disposal& each : plan) {
-    used += each.checkpoint.footprint.own_bytes;
-    for (const Footprint::SharedFile& file : each.checkpoint.footprint.shared) {
-      (++links[file.copy] == 1 ? used : saved) += file.bytes;
-    }
-  }
+  std::uint64_t apart = 0;
   Value::List rows;
-  for (const Disposal& each : plan) {
-    std::uint64_t bytes = each.checkpoint.footprint.own_bytes;
-    std::uint64_t shared = 0;
-    for (const Footprint::SharedFile& file : each.checkpoint.footprint.shared) {
-      bytes += file.bytes;
-      if (links[file.copy] > 1) shared += file.bytes;
-    }
+  for (std::size_t i = 0; i < plan.size(); ++i) {
+    const Disposal& each = plan[i];
+    used += new_bytes(each.checkpoint.footprint, copies);
+    apart += rooms[i].bytes;
     rows.emplace_back(Value::Map{{"trial", each.trial->index},
                                  {"name", each.checkpoint.name},
                                  {"iteration", each.checkpoint.iteration},
-                                 {"bytes", bytes},
-                                 {"shared", shared},
+                                 {"bytes", rooms[i].bytes},
+                                 {"shared", rooms[i].shared},
                                  {"kept", !each.deleted},
                                  {"reason", each.reason}});
   }
   return Value::Map{{"used", used},
-                    {"shared", saved},
+                    {"shared", apart - used},
                     {"freed", written_bytes_ - used},
                     {"committed", committed_},
                     {"skipped", skipped_},
