@@ -6,6 +6,7 @@
 #include <cstdio>
 
 #include "run/huge_pages.h"
+#include "run/step_loop.h"
 #include "run/supervisor.h"
 #include "run/trial_client.h"
 #include "sources.h"
@@ -33,9 +34,43 @@ std::pair<bool, bool> ask(const Request& request) {
   return {answer.stop, answer.save};
 }
 
+void bind_step_loop(nb::module_& module) {
+  nb::class_<StepLoop>(module, "StepLoop")
+      .def("__init__",
+           [](StepLoop* self, nb::handle cursor, bool is_saved, bool mentions_loop) {
+             new (self) StepLoop(to_value(cursor), is_saved, mentions_loop);
+           })
+      .def_prop_ro("steps_done", &StepLoop::steps_done)
+      .def_prop_ro("resumes", &StepLoop::resumes)
+      .def_prop_ro("has_begun", &StepLoop::has_begun)
+      .def_prop_ro("is_inside", &StepLoop::is_inside)
+      .def("begin_report", &StepLoop::begin_report)
+      .def("can_pause", &StepLoop::can_pause)
+      .def("end_report", &StepLoop::end_report)
+      .def("begin", &StepLoop::begin, nb::arg("count").none())
+      .def("is_over", &StepLoop::is_over)
+      .def("begin_step", &StepLoop::begin_step)
+      .def("end_step", &StepLoop::end_step)
+      .def("leave", &StepLoop::leave)
+      .def("begin_pass", &StepLoop::begin_pass)
+      .def("is_valid", &StepLoop::is_valid)
+      .def("end_batch", &StepLoop::end_batch)
+      .def("pass_save_point", &StepLoop::pass_save_point)
+      .def("saves_at_return", &StepLoop::saves_at_return)
+      .def("note_saved", &StepLoop::note_saved)
+      .def("cursor_at_report",
+           [](const StepLoop& self) { return to_python(self.cursor_at_report()); })
+      .def("cursor_at_save", [](const StepLoop& self, bool has_returned) {
+        return to_python(self.cursor_at_save(has_returned));
+      });
+}
+
 }  // namespace
 
 void bind_workers(nb::module_& module) {
+  bind_step_loop(module);
+  module.attr("PROTOCOL_VERSION") = kProtocolVersion;
+  module.attr("MAX_MESSAGE_BYTES") = kMaxMessageBytes;
   module.attr("CHANNEL_DESCRIPTOR") = kChannelDescriptor;
   module.attr("PAYLOAD_DESCRIPTOR") = kPayloadDescriptor;
   module.def("die_with_parent", die_with_parent);

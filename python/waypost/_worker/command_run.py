@@ -13,7 +13,6 @@ from waypost._worker import session as sessions
 from waypost._worker.command import Command, ProgramError
 from waypost._worker.program import Program
 
-_PROTOCOL = 1
 _TERMINATE_SECONDS = 2
 _EXIT_SECONDS = 10
 _MAX_NAMED = 10
@@ -80,7 +79,7 @@ class CommandRun:
         except UsageError as error:
             raise UsageError(f"The program's message {line[:200]!r} is no JSON. {error}") from None
         op = message.get("op") if isinstance(message, dict) else None
-        if op == "ready" and message.get("protocol") == _PROTOCOL:
+        if op == "ready" and message.get("protocol") == _core.PROTOCOL_VERSION:
             shown = {key: self._session.start[key] for key in ("trial", "name", "config", "seed")}
             places = {"checkpoint": self._restore, "staging": self._staging}
             program.tell({"op": "start", **shown, **places})
@@ -92,8 +91,8 @@ class CommandRun:
             program.tell({"op": "continue"})
         else:
             raise UsageError(
-                f'The program sent {line[:200]!r}. Expected {{"op": "ready", "protocol": 1}} '
-                'or {"op": "report", "metrics": {...}}.'
+                f'The program sent {line[:200]!r}. Expected {{"op": "ready", "protocol": '
+                f'{_core.PROTOCOL_VERSION}}} or {{"op": "report", "metrics": {{...}}}}.'
             )
 
     def _report(self, metrics: dict[str, Any], checkpoint: Checkpoint | None) -> None:

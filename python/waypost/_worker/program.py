@@ -15,7 +15,6 @@ from waypost._errors import UsageError
 _CHUNK_BYTES = 1 << 16
 # The rest of a longer line of output is only logged.
 _MAX_LINE_BYTES = 1 << 20
-_MAX_MESSAGE_BYTES = 16 << 20
 _POLL_MS = 200
 # After it exits, a child such as `tee` may still be passing on its last lines. Another may hold
 # the streams open, or write to them, for ever.
@@ -153,8 +152,9 @@ def _whole_lines(partial: bytearray, data: bytes, is_message: bool) -> list[byte
         lines[0] = bytes(partial) + lines[0]
         partial.clear()
     partial += rest
-    if is_message and len(partial) > _MAX_MESSAGE_BYTES:
-        raise UsageError("A message is longer than 16 MiB. Put large data in a checkpoint.")
+    if is_message and len(partial) > _core.MAX_MESSAGE_BYTES:
+        limit = _core.MAX_MESSAGE_BYTES >> 20
+        raise UsageError(f"A message is longer than {limit} MiB. Put large data in a checkpoint.")
     if not is_message and len(partial) > _MAX_LINE_BYTES:
         # What a progress bar has redrawn is of no more use, and half a line is none either.
         redrawn = partial.rfind(b"\r")
