@@ -8,8 +8,6 @@ from collections.abc import Iterator
 from types import CodeType, FunctionType
 from typing import Any
 
-from waypost._worker.command import Command
-
 # Importing these computes nothing and starts no thread that a fork would miss.
 _SAFE_TO_PRELOAD = frozenset(
     {"lightgbm", "numpy", "pandas", "scipy", "sklearn", "torch", "torchvision", "xgboost"}
@@ -86,9 +84,10 @@ def _own_code(function: Any) -> Iterator[CodeType]:
 
 def fingerprint(function: Any) -> str:
     """Changes with the code, but not with comments or line numbers."""
-    checksum = (
-        zlib.crc32(ascii(function.arguments).encode()) if isinstance(function, Command) else 0
-    )
+    # A trainable that is not Python says what stands for its code.
+    if described := getattr(type(function), "_waypost_code", None):
+        return f"{zlib.crc32(ascii(described(function)).encode()):08x}"
+    checksum = 0
     for code in _own_code(function):
         constants = [
             sorted(map(repr, constant)) if isinstance(constant, frozenset) else repr(constant)

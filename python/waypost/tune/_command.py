@@ -1,6 +1,5 @@
 """A program in any language, as a trainable."""
 
-import dataclasses
 import os
 import shutil
 from collections.abc import Sequence
@@ -8,7 +7,6 @@ from collections.abc import Sequence
 from waypost._errors import UsageError
 from waypost._paths import PathLike, local_path
 from waypost._worker.command import Command
-from waypost.tune._plan import Plan
 from waypost.tune._wrapping import Runnable
 
 
@@ -35,15 +33,3 @@ def command(arguments: Sequence[PathLike], *, cwd: PathLike | None = None) -> Ru
         problem = "is not executable. Run chmod +x on it" if os.path.isfile(path) else "is missing"
         raise UsageError(f"The program {os.path.normpath(path)} {problem}.")
     return Command(words, directory)
-
-
-def for_command(plan: Plan, given: Command) -> Plan:
-    settings = plan.settings
-    named = (settings["metric"], settings["scheduler"].get("metric"))
-    metrics = [*filter(None, named), *settings.get("searcher_metrics", ())]
-    return dataclasses.replace(
-        plan,
-        function=dataclasses.replace(given, metrics=list(dict.fromkeys(metrics))),
-        # The program is a fresh process anyway, so the worker that runs it need not be.
-        settings={**settings, "reuse_actors": True, "command": True},
-    )

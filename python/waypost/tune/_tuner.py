@@ -13,9 +13,7 @@ from waypost._buckets import stored_path
 from waypost._errors import UsageError, WaypostError
 from waypost._paths import PathLike
 from waypost._space_codec import decode_space, encode_space, tags_in
-from waypost._worker.command import Command
 from waypost.tune import _checks
-from waypost.tune._command import for_command
 from waypost.tune._configs import RunConfig, TuneConfig
 from waypost.tune._hosting.user_code import UserCode
 from waypost.tune._plan import Plan, checked_space, plan_search, set_scheduler
@@ -120,8 +118,9 @@ class Tuner:
                 raise UsageError("requeue=True needs a name, by which the next run finds this one.")
             suffix = f"_{time.strftime('%Y-%m-%d_%H-%M-%S')}_{os.urandom(2).hex()}"
             plan = dataclasses.replace(plan, path=plan.path + suffix)
-        if isinstance(plan.function, Command):
-            plan = for_command(plan, plan.function)
+        if adapt := getattr(type(plan.function), "_waypost_for_search", None):
+            function, settings = adapt(plan.function, plan.settings)
+            plan = dataclasses.replace(plan, function=function, settings=settings)
         if plan.choices:
             _complete_restored(plan)
         self._results = _run_and_upload(plan)
