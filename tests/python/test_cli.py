@@ -17,7 +17,6 @@ from cli_helpers import as_json, complaint, printed, waypost_says
 from helpers import flip_last_byte, of, stored
 from waypost import Checkpoint, _buckets, tune
 from waypost._cli.log_file import LogFile
-from waypost._cli.tensor_file import write_tensors
 from waypost._ranks import PerRank
 
 HOSTILE = "=[bold]x[/bold]\x1b[2J\x1b]0;title\x07\x9b\u202e"
@@ -246,11 +245,15 @@ def test_a_checkpoint_is_exported_as_a_directory_or_one_file(run, ids, tmp_path)
 
 
 def test_the_pieces_of_ranks_are_joined_without_unpickling(tmp_path):
+    class Unloadable:
+        def __reduce__(self):
+            return int, ("no number",)
+
     model = {"w": np.arange(3.0), "own": PerRank(np.ones(2)), "size": 3}
     saved = Checkpoint(
-        of(state={"model": model}, other=io.StringIO).to_directory(tmp_path / "saved")
+        of(state={"model": model}, other=Unloadable()).to_directory(tmp_path / "saved")
     )
-    write_tensors(saved, str(file := tmp_path / "model.safetensors"), "state/model")
+    file = saved.to_safetensors(tmp_path, "state/model")
     tensors = {name: each.tolist() for name, each in safetensors.numpy.load_file(file).items()}
     assert tensors == {"w": [0, 1, 2], "own": [1, 1]}
 

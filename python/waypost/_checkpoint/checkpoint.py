@@ -1,30 +1,28 @@
-"""The user's handle on a checkpoint."""
+"""The user's handle on a checkpoint.
+
+Every worker imports this, so what few of them need is imported where it is used.
+"""
 
 from __future__ import annotations
 
 import contextlib
-import copy
 import os
-import pickle
-from collections import OrderedDict
 from collections.abc import Iterator, Mapping
-from typing import Any, TypeVar
-
-import cloudpickle
+from typing import TYPE_CHECKING, Any, TypeVar
 
 from waypost import _buckets, _core
-from waypost._checkpoint import archive, loading, object_refs
-from waypost._checkpoint.archive import FILES_KEY
-from waypost._checkpoint.contents import InMemory, OnDisk, require_directory
+from waypost._checkpoint import archive, dict_form
+from waypost._checkpoint.contents import Contents, InMemory, OnDisk, require_directory
 from waypost._checkpoint.load_into import load_into
-from waypost._errors import DamagedError, NotFoundError, UsageError
+from waypost._errors import NotFoundError, UsageError
 from waypost._paths import PathLike, local_filesystem, local_path
+
+if TYPE_CHECKING:
+    from waypost._checkpoint.object_refs import Origin
 
 _Tree = TypeVar("_Tree")
 
 _RAY_MARKER = ".is_checkpoint"
-# pickle ignores what follows its end, so the file is still an ordinary one.
-_CHECKSUM_MARK = b"\nxxh3:"
 
 
 class Checkpoint:
@@ -36,8 +34,8 @@ class Checkpoint:
 
     __module__ = "waypost"
 
-    _contents: OnDisk | InMemory
-    _origin: object_refs.Origin | None = None
+    _contents: Contents
+    _origin: Origin | None = None
 
     def __init__(self, path: PathLike, filesystem: Any = None) -> None:
         directory = _buckets.stored_path(path, filesystem)
@@ -65,23 +63,18 @@ class Checkpoint:
         if not isinstance(data, Mapping) or not data:
             got = "an empty one" if isinstance(data, Mapping) else f"a {type(data).__name__}"
             raise UsageError(f"Checkpoint.from_dict needs a dict with something in it, not {got}.")
-        was_ordered, attached = getattr(data, "__dict__", {}).get(FILES_KEY, (True, {}))
-        files = {name: archive.File(*file) for name, file in attached.items()}
-        data = data if was_ordered else dict(data)
-        if FILES_KEY not in data:
-            return cls._of(InMemory(data, files))
-        rest = copy.copy(data) if type(data) is OrderedDict else dict(data)
-        files.update(archive.unpack(_as_bytes(rest.pop(FILES_KEY), f"The key {FILES_KEY}")))
-        return cls._of(InMemory(rest or None, files))
+        return cls._of(dict_form.contents_of(data))
 
     @classmethod
     def from_bytes(cls, data: bytes | bytearray | memoryview) -> Checkpoint:
         """Read an uncompressed tar of a checkpoint's directory. Nothing is written to disk."""
-        return cls._of(InMemory(None, archive.unpack(_as_bytes(data, "Checkpoint.from_bytes"))))
+        return cls._of(InMemory(None, dict_form.files_in(data, "Checkpoint.from_bytes")))
 
     @classmethod
     def from_object_ref(cls, ref: Any) -> Checkpoint:
         """Wait for a dict in Ray's object store, and refer to it. Ray must be running."""
+        from waypost._checkpoint import object_refs
+
         data, origin = object_refs.fetch(ref)
         checkpoint = cls.from_dict(data)
         checkpoint._origin = origin
@@ -100,7 +93,7 @@ class Checkpoint:
         return cls(directory)
 
     @classmethod
-    def _of(cls, contents: OnDisk | InMemory) -> Checkpoint:
+    def _of(cls, contents: Contents) -> Checkpoint:
         checkpoint = cls.__new__(cls)
         checkpoint._contents = contents
         return checkpoint
@@ -123,26 +116,7 @@ class Checkpoint:
 
         Any other files come along as a tar under the key "__waypost_files__".
         """
-        if snapshot := self._snapshot():
-            data = loading.load_all(snapshot, device)
-            data.pop(loading.RANDOM_STATES_KEY, None)
-            return data
-        with self._contents.open() as reader:
-            has_dict = reader is not None and reader.has_dict()
-            data = loading.load_all(reader, device) if reader and has_dict else {}
-            if reader and not has_dict:
-                reader.read({}, True)
-            files = self._contents.files(set(reader.state_files() if reader else ()))
-        data.pop(loading.RANDOM_STATES_KEY, None)
-        if not has_dict or files.keys() - {_core.METADATA_NAME, _core.PREPROCESSOR_NAME}:
-            data[FILES_KEY] = archive.pack(files)
-        elif files:
-            # A dict takes no attribute, and torch and JAX know no other subclass.
-            was_ordered = type(data) is OrderedDict
-            data = data if was_ordered else OrderedDict(data)
-            attached = {name: (mode, bytes(part or b"")) for name, (mode, part) in files.items()}
-            setattr(data, FILES_KEY, (was_ordered, attached))
-        return data
+        return dict_form.dict_of(self._contents, device)
 
     def load_into(self, tree: _Tree) -> _Tree:
         """Load the keys that `tree` has into its own tensors, arrays and stateful objects.
@@ -158,24 +132,25 @@ class Checkpoint:
 
         A `path` that does not end in .safetensors is a directory for model.safetensors.
         """
+        from waypost._checkpoint.tensor_file import write_tensors
+
         target = local_path(path)
         if not target.endswith(".safetensors"):
             target = os.path.join(target, "model.safetensors")
         with self._open_dict() as reader:
-            loading.export_tensors(reader, target, key)
+            write_tensors(reader, target, key)
         return target
 
     def to_bytes(self) -> bytes:
         """An uncompressed tar of its directory."""
-        with self._verified():
+        with self._contents.verified():
             return archive.pack(self._contents.files())
 
     def to_object_ref(self) -> Any:
         """A `ray.ObjectRef` to its dict form. Ray must be running."""
-        ray = object_refs.connected_ray("to_object_ref")
-        if self._origin and self._origin.connection == object_refs.connection_of(ray):
-            return self._origin.ref
-        return ray.put(_UnpickledAsDict(self.to_bytes()))
+        from waypost._checkpoint import object_refs
+
+        return object_refs.put(self, self._origin)
 
     def to_directory(self, path: PathLike | None = None) -> str:
         """Make a verified, writable copy in `path`, or in a new temporary directory.
@@ -185,7 +160,7 @@ class Checkpoint:
         import tempfile
 
         contents = self._contents
-        with self._verified() if isinstance(contents, OnDisk) else contents.source() as source:
+        with contents.verified() if isinstance(contents, OnDisk) else contents.source() as source:
             target = tempfile.mkdtemp(prefix="checkpoint_") if path is None else local_path(path)
             if source:
                 source.export_to(target)
@@ -216,7 +191,7 @@ class Checkpoint:
     def as_directory(self) -> Iterator[str]:
         """Yield a verified directory, which retention leaves alone meanwhile. Only read from it."""
         if isinstance(self._contents, OnDisk):
-            with self._verified():
+            with self._contents.verified():
                 yield self.path
             return
         import tempfile
@@ -225,24 +200,17 @@ class Checkpoint:
             yield self.to_directory(directory)
 
     def get_metadata(self) -> dict[str, Any]:
-        import json
+        if not (stored := self._contents.read_file(_core.METADATA_NAME)):
+            return {}
+        from waypost._checkpoint import attachments
 
-        try:
-            return dict(json.loads(self._contents.read_file(_core.METADATA_NAME) or "{}"))
-        except (TypeError, ValueError, RecursionError) as error:
-            if isinstance(error, UsageError):
-                raise
-            raise DamagedError(f"The metadata of {self} is not a JSON object: {error}.") from None
+        return attachments.decode_metadata(stored, self)
 
     def set_metadata(self, metadata: Mapping[str, Any]) -> None:
         """Replace the metadata, which must be JSON. It is outside the checksums."""
-        import json
+        from waypost._checkpoint import attachments
 
-        try:
-            text = json.dumps(dict(metadata))
-        except (TypeError, ValueError, RecursionError) as error:
-            raise UsageError(f"Metadata must be a dict of JSON values: {error}.") from None
-        self._write_file(_core.METADATA_NAME, text.encode())
+        self._write_file(_core.METADATA_NAME, attachments.encode_metadata(metadata))
 
     def update_metadata(self, metadata: Mapping[str, Any]) -> None:
         self.set_metadata({**self.get_metadata(), **metadata})
@@ -254,22 +222,17 @@ class Checkpoint:
         stored = self._contents.read_file(_core.PREPROCESSOR_NAME)
         if stored is None:
             return None
-        pickled, mark, checksum = stored.rpartition(_CHECKSUM_MARK)
-        has_checksum = mark and len(checksum) == 32
-        if checksum != _core.hash_bytes(pickled).encode() if has_checksum else stored[-1:] != b".":
-            raise DamagedError(f"The preprocessor of {self} is damaged.")
-        return pickle.loads(stored)
+        from waypost._checkpoint import attachments
+
+        return attachments.decode_preprocessor(stored, self)
 
     def set_preprocessor(self, preprocessor: Any) -> None:
         """Attach any object that can be pickled, in place of the last one."""
         if self._has_preprocessor_key():
             raise UsageError("This checkpoint's dict has a '_preprocessor' key. Change that one.")
-        try:
-            pickled = cloudpickle.dumps(preprocessor)
-        except Exception as error:
-            raise UsageError(f"The preprocessor cannot be pickled: {error}.") from error
-        checksum = _CHECKSUM_MARK + _core.hash_bytes(pickled).encode()
-        self._write_file(_core.PREPROCESSOR_NAME, pickled + checksum)
+        from waypost._checkpoint import attachments
+
+        self._write_file(_core.PREPROCESSOR_NAME, attachments.encode_preprocessor(preprocessor))
 
     def __repr__(self) -> str:
         return f"Checkpoint({self._contents})"
@@ -292,18 +255,8 @@ class Checkpoint:
         return Checkpoint._from_store, (self.path, contents.experiment)
 
     @contextlib.contextmanager
-    def _verified(self) -> Iterator[None]:
-        if isinstance(self._contents, InMemory) and self._contents.data is not None:
-            yield
-            return
-        with self._contents.open() as reader:
-            if reader:
-                reader.read({}, True)
-            yield
-
-    @contextlib.contextmanager
     def _open_dict(self) -> Iterator[_core.Reader]:
-        if snapshot := self._snapshot():
+        if snapshot := self._contents.open_snapshot():
             yield snapshot
             return
         with self._contents.open() as reader:
@@ -315,38 +268,8 @@ class Checkpoint:
         self._contents.write_file(name, contents)
         self._origin = None
 
-    def _snapshot(self) -> _core.Reader | None:
-        contents = self._contents
-        if isinstance(contents, OnDisk) and contents.snapshot and contents.pid == os.getpid():
-            return _core.Reader.of_source(contents.snapshot)
-        return None
-
     def _has_preprocessor_key(self) -> bool:
-        if isinstance(self._contents, InMemory) and isinstance(self._contents.data, Mapping):
-            return _core.PREPROCESSOR_NAME in self._contents.data
-        with self._contents.open() as reader:
-            has_dict = reader is not None and reader.has_dict()
-            return bool(reader and has_dict and _core.PREPROCESSOR_NAME in loading.outline(reader))
-
-
-class _UnpickledAsDict:
-    """Carries a dict as its files, since torch cannot unpickle some dtypes, such as float8."""
-
-    def __init__(self, tar: bytes) -> None:
-        self._tar = tar
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        return _dict_in, (self._tar,)
-
-
-def _dict_in(tar: bytes) -> dict[Any, Any]:
-    return Checkpoint.from_bytes(tar).to_dict()
-
-
-def _as_bytes(data: Any, taker: str) -> bytes:
-    if not isinstance(data, bytes | bytearray | memoryview):
-        raise UsageError(f"{taker} takes bytes, not a {type(data).__name__}.")
-    return bytes(data)
+        return dict_form.has_key(self._contents, _core.PREPROCESSOR_NAME)
 
 
 def _unpickle(data: bytes, origin: str | None) -> Checkpoint:

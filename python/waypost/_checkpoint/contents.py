@@ -18,8 +18,6 @@ _MAX_WRITE_SECONDS = 600
 class OnDisk:
     """A directory. A `committed` one is a store's, and is damaged if it has no manifest."""
 
-    snapshot: _core.Source | None = None
-
     def __init__(
         self,
         directory: str | _core.Pending,
@@ -35,13 +33,13 @@ class OnDisk:
         self._hold = hold  # Keeps the directory there. A lease is needed until the first load only.
         # Otherwise a bucket behind the directory may have another checkpoint under its name.
         self._is_current = is_current or not isinstance(directory, str)
-        self.pid = os.getpid()
+        self._pid = os.getpid()
 
     @property
     def path(self) -> str:
         while isinstance(pending := self._directory, _core.Pending):
             if not pending.path(0):
-                _check_same_process(self.pid)
+                _check_same_process(self._pid)
             self._directory = pending.path(0.1) or pending
         if self.committed and not (self._is_current and os.path.isdir(pending)):
             _core.fetch_checkpoint(pending, False)
@@ -73,12 +71,23 @@ class OnDisk:
         finally:
             lease.end()
 
+    def open_snapshot(self) -> _core.Reader | None:
+        """A reader of its dict that need not wait for the disk, if there is one."""
+        return None
+
+    @contextlib.contextmanager
+    def verified(self) -> Iterator[None]:
+        """Retention leaves the directory alone meanwhile."""
+        with self.open() as reader:
+            _verify(reader)
+            yield
+
     @contextlib.contextmanager
     def source(self, rank: int = 0) -> Iterator[_core.Source]:
         with self.open() as reader:
             # Any other may be a copy that the user has edited since.
-            if reader and self.committed:
-                reader.read({}, True)
+            if self.committed:
+                _verify(reader)
             yield _core.Source.of_directory(self.path)
 
     def files(self, without: Collection[str] = ()) -> Files:
@@ -112,7 +121,7 @@ class Resumed(OnDisk):
 
     def __init__(self, directory: str, snapshot: _core.Source, written: bool) -> None:
         super().__init__(directory, committed=True, is_current=True)
-        self.snapshot = snapshot
+        self.snapshot: _core.Source | None = snapshot
         self._written = written
 
     @property
@@ -124,6 +133,11 @@ class Resumed(OnDisk):
             time.sleep(0.005)
         self._written = True
         return super().path
+
+    def open_snapshot(self) -> _core.Reader | None:
+        if self.snapshot and self._pid == os.getpid():
+            return _core.Reader.of_source(self.snapshot)
+        return None
 
 
 class InMemory:
@@ -158,11 +172,20 @@ class InMemory:
     def open(self) -> Iterator[_core.Reader | None]:
         yield _core.Reader.of_source(self._source())
 
+    def open_snapshot(self) -> None:
+        return None
+
+    @contextlib.contextmanager
+    def verified(self) -> Iterator[None]:
+        if self.data is None:
+            _verify(_core.Reader.of_source(self._source()))
+        yield
+
     def source(self, rank: int = 0) -> contextlib.AbstractContextManager[_core.Source]:
         """For a rank but 0, the dict has only that rank's pieces."""
         source = self._source(rank)
-        if self.data is None and (reader := _core.Reader.of_source(source)):
-            reader.read({}, True)
+        if self.data is None:
+            _verify(_core.Reader.of_source(source))
         return contextlib.nullcontext(source)
 
     def files(self, without: Collection[str] = ()) -> Files:
@@ -188,6 +211,9 @@ class InMemory:
         return _core.Source.of_memory(tree, describe, self.loose_files, rank)
 
 
+Contents = OnDisk | InMemory
+
+
 def require_directory(path: str) -> None:
     if os.path.isdir(path):
         return
@@ -195,6 +221,12 @@ def require_directory(path: str) -> None:
     if path.endswith(".lent"):
         problem += ". A staging directory can be saved once, inside its `with` block"
     raise UsageError(f"A checkpoint is a directory, and {path} {problem}.")
+
+
+def _verify(reader: _core.Reader | None) -> None:
+    """Plain files have no checksums."""
+    if reader:
+        reader.read({}, True)
 
 
 def _check_same_process(pid: int) -> None:

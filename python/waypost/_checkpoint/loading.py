@@ -8,7 +8,6 @@ from typing import Any
 
 from waypost import _core, _pytrees, _ranks
 from waypost._checkpoint import leaves
-from waypost._checkpoint.describe import describe
 from waypost._checkpoint.sharding import Sliced, Unread
 from waypost._errors import DamagedError, UsageError, WaypostError
 
@@ -57,7 +56,7 @@ def slots_in(node: Any) -> Iterator[Slot]:
 
 def outline(reader: _core.Reader) -> dict[Any, Any]:
     """The dict with a Slot for each tensor. Nothing is read or unpickled."""
-    slots = [Slot(index, leaves.Spec(*spec)) for index, spec in enumerate(reader.tensors())]
+    slots = [Slot(index, spec) for index, spec in _specs(reader).items()]
 
     def decode(tag: str, payload: Any) -> Any:
         if tag == "$tensor":
@@ -83,15 +82,14 @@ def member_at(node: Any, key: Any, path: str = "") -> Any:
 
 
 def load_all(reader: _core.Reader, device: Any = None) -> dict[Any, Any]:
-    specs = dict(enumerate(map(leaves.Spec._make, reader.tensors())))
-    return _load(reader, specs, {}, device, whole=True)
+    return _load(reader, _specs(reader), {}, device, whole=True)
 
 
 def load_but_slices(reader: _core.Reader) -> dict[Any, Any]:
     """A sharded tensor stays a Sliced, for `sharding.fit` to read what is needed of it."""
     if not reader.has_pieces():
         return load_all(reader)
-    specs = dict(enumerate(map(leaves.Spec._make, reader.tensors())))
+    specs = _specs(reader)
 
     def drop_slices(tag: str, payload: Any) -> Any:
         for _, _, index in payload[1] if tag == "$sharded" else ():
@@ -107,6 +105,10 @@ def load_part(
 ) -> dict[Any, Any]:
     """Only what is built from these slots means anything. Some go into arrays that exist."""
     return _load(reader, {slot.index: slot.spec for slot in slots}, destinations, None, whole=False)
+
+
+def _specs(reader: _core.Reader) -> dict[int, leaves.Spec]:
+    return dict(enumerate(map(leaves.Spec._make, reader.tensors())))
 
 
 def _load(
@@ -186,36 +188,3 @@ def _build_pytree(children: dict[Any, Any], structure: bytes) -> Any:
         return pickle.loads(structure).unflatten(children.values())
     except (ImportError, AttributeError, RuntimeError):
         return children
-
-
-def export_tensors(reader: _core.Reader, path: str, key: Any) -> None:
-    """Writes the arrays under `key` into one safetensors file, named by their keys from there."""
-    if reader.has_pieces():
-        reader = (
-            _core.Reader.of_source(_core.Source.of_memory(load_all(reader), describe, {})) or reader
-        )
-    node: Any = outline(reader)
-    keys = (
-        [] if key is None else key.split("/") if isinstance(key, str) and key not in node else [key]
-    )
-    for depth, each in enumerate(keys):
-        node = member_at(node, each, "".join(f"{above}/" for above in keys[:depth]))
-    indexes: dict[str, int] = {}
-    for parts, slot in _named_slots(node, ()):
-        name = ".".join(map(str, parts or keys[-1:]))
-        if slot.spec.kind == "pickle":
-            raise UsageError(f"'{name}' is not an array that safetensors holds. Give another key.")
-        if name in indexes or name == "__metadata__":
-            raise UsageError(f"The name '{name}' cannot be used in the file. Rename that key.")
-        indexes[name] = slot.index
-    if not indexes:
-        raise UsageError(f"There are no tensors under {key!r}." if keys else "It has no tensors.")
-    reader.export(path, indexes)
-
-
-def _named_slots(node: Any, parts: tuple[Any, ...]) -> Iterator[tuple[tuple[Any, ...], Slot]]:
-    node = unwrap(node)
-    if isinstance(node, Slot) and node.spec.kind != "bytes":
-        yield parts, node
-    for key, member in (members_of(node) or {}).items():
-        yield from _named_slots(member, (*parts, key))

@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
+from waypost._checkpoint.checkpoint import Checkpoint
 from waypost._errors import UsageError, WaypostError
 
 
@@ -13,7 +14,7 @@ class Origin(NamedTuple):
     connection: tuple[str, str]
 
 
-def connected_ray(method: str) -> Any:
+def _connected_ray(method: str) -> Any:
     """Ray's own calls would start a cluster if there were none."""
     try:
         import ray
@@ -26,13 +27,34 @@ def connected_ray(method: str) -> Any:
     return ray
 
 
-def connection_of(ray: Any) -> tuple[str, str]:
+def _connection_of(ray: Any) -> tuple[str, str]:
     context = ray.get_runtime_context()
     return context.get_node_id(), context.get_worker_id()
 
 
+class _UnpickledAsDict:
+    """Carries a dict as its files, since torch cannot unpickle some dtypes, such as float8."""
+
+    def __init__(self, tar: bytes) -> None:
+        self._tar = tar
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _dict_in, (self._tar,)
+
+
+def _dict_in(tar: bytes) -> dict[Any, Any]:
+    return Checkpoint.from_bytes(tar).to_dict()
+
+
+def put(checkpoint: Checkpoint, origin: Origin | None) -> Any:
+    ray = _connected_ray("to_object_ref")
+    if origin and origin.connection == _connection_of(ray):
+        return origin.ref
+    return ray.put(_UnpickledAsDict(checkpoint.to_bytes()))
+
+
 def fetch(ref: Any) -> tuple[Mapping[Any, Any], Origin]:
-    ray = connected_ray("from_object_ref")
+    ray = _connected_ray("from_object_ref")
     if not isinstance(ref, ray.ObjectRef):
         raise UsageError(
             f"Checkpoint.from_object_ref takes a ray.ObjectRef, not a {type(ref).__name__}. Ray "
@@ -47,4 +69,4 @@ def fetch(ref: Any) -> tuple[Mapping[Any, Any], Origin]:
         raise UsageError(
             f"{ref} holds {held}, not a checkpoint's dict. Make it with to_object_ref()."
         )
-    return data, Origin(ref, connection_of(ray))
+    return data, Origin(ref, _connection_of(ray))

@@ -48,7 +48,6 @@ def export(
 ) -> None:
     """Copy out a checkpoint, by default the best trial's best, or the results as CSV."""
     from waypost._cli.results_csv import write_results
-    from waypost._cli.tensor_file import write_tensors
 
     target = None if str(output) == "-" else os.path.abspath(output.expanduser())
     by_ending = {".csv": Format.CSV, ".safetensors": Format.SAFETENSORS}
@@ -76,10 +75,19 @@ def export(
         if form is Format.DIRECTORY:
             Checkpoint._from_store(path).to_directory(target)
         else:
-            write_tensors(Checkpoint._from_store(path), target, key)
+            _write_tensors(Checkpoint._from_store(path), target, key)
         source = shown_path(path)
     if target:
         terminal.say(f"Wrote {output}, from {source}")
+
+
+def _write_tensors(checkpoint: Checkpoint, target: str, key: str | None) -> None:
+    from waypost._checkpoint.tensor_file import write_tensors
+
+    with checkpoint._contents.open() as reader:
+        if not (reader and reader.has_dict()):
+            raise UsageError("This checkpoint holds files, not a dict. Export it as a directory.")
+        write_tensors(reader, target, key)
 
 
 def _require_room(target: str, form: Format, force: bool) -> None:

@@ -34,7 +34,7 @@ def write(trainable: Trainable, directory: str) -> None:
 
 
 def holds_dict(checkpoint: Checkpoint) -> bool:
-    if checkpoint._snapshot():
+    if checkpoint._contents.open_snapshot():
         return True
     with checkpoint._contents.open() as reader:
         return bool(reader and reader.has_dict())
