@@ -1,6 +1,9 @@
-"""Takes apart and rebuilds objects of the classes that are registered with JAX as pytrees."""
+"""The classes that are registered with JAX as pytrees, and the parts of their objects."""
 
+import functools
+import operator
 import sys
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 
@@ -21,6 +24,43 @@ def node_of(value: Any) -> Node | None:
     if len(children) < len(pairs):
         children = {index: child for index, (_, child) in enumerate(pairs)}
     return Node(children, structure)
+
+
+def is_registered(kind: type) -> bool:
+    return kind in _registry()
+
+
+def registration_of(kind: type) -> Callable[[type], object]:
+    """What registers a copy of the class in the same way. It can be pickled."""
+    import dataclasses
+
+    from jax import tree_util
+
+    flatten, unflatten = _registry()[kind][:2]
+    # JAX keeps how the children are named only in what it makes of the user's arguments.
+    is_own = str(getattr(flatten, "__module__", "")).startswith("jax.")
+    cells = (
+        zip(flatten.__code__.co_freevars, flatten.__closure__ or (), strict=True) if is_own else ()
+    )
+    given = {name: cell.cell_contents for name, cell in cells}
+    if "data_fields" in given:
+        used = {name: given[name] for name in ("data_fields", "meta_fields")}
+        fields = dataclasses.fields(kind) if dataclasses.is_dataclass(kind) else ()
+        dropped = {each.name for each in fields}.difference(*used.values())
+        return functools.partial(tree_util.register_dataclass, **used, drop_fields=sorted(dropped))
+    with_keys = given.get("flatten_with_keys")
+    if with_keys is None and hasattr(kind, "tree_flatten_with_keys"):
+        with_keys = operator.methodcaller("tree_flatten_with_keys")
+    functions = {"flatten_func": flatten, "unflatten_func": unflatten}
+    if with_keys is None:
+        return functools.partial(tree_util.register_pytree_node, **functions)
+    return functools.partial(
+        tree_util.register_pytree_with_keys, flatten_with_keys=with_keys, **functions
+    )
+
+
+def _registry() -> dict[type, Any]:
+    return getattr(sys.modules.get("jax._src.tree_util"), "_registry", {})
 
 
 def _name_of(key: Any, index: int) -> str | int:

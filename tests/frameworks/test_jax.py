@@ -111,6 +111,50 @@ def test_registered_classes_come_back_from_a_checkpoint(tmp_path):
     assert "{0: Array([0., 1., 2.]" in python("-c", without_the_class, cwd=tmp_path)
 
 
+def test_classes_that_the_script_registers_are_pytrees_in_its_trials(tmp_path):
+    source = """
+        import dataclasses
+        from jax import tree_util
+        from waypost import tune
+
+        @dataclasses.dataclass
+        class Record:
+            w: int
+            name: str = "static"
+            dropped: int = 0
+        tree_util.register_dataclass(Record, ["w"], ["name"], ["dropped"])
+
+        class Box:
+            def __init__(self, w): self.w = w
+            def tree_flatten(self): return (self.w,), None
+            @classmethod
+            def tree_unflatten(cls, _, children): return cls(*children)
+
+        def with_keys(box): return [(tree_util.GetAttrKey("w"), box.w)], None
+
+        @tree_util.register_pytree_node_class
+        class Plain(Box): pass
+
+        @tree_util.register_pytree_with_keys_class
+        class Keyed(Box): tree_flatten_with_keys = with_keys
+
+        class Apart(Box): pass
+        tree_util.register_pytree_with_keys(Apart, with_keys, Apart.tree_unflatten)
+
+        def train(config):
+            tree = tree_util.tree_map(lambda w: 2 * w, [Record(1), Plain(2), Keyed(3), Apart(4)])
+            pairs = tree_util.tree_leaves_with_path(tree)
+            return {"leaves": " ".join(f"{tree_util.keystr(path)}={w}" for path, w in pairs)}
+
+        (result,) = tune.Tuner(train, run_config=tune.RunConfig("run", ".", verbose=0)).fit()
+        assert result.error is None, result.error
+        assert result.metrics["leaves"] == train({})["leaves"]
+        print(result.metrics["leaves"])
+    """
+    output = python("-c", textwrap.dedent(source), cwd=tmp_path)
+    assert "[0].w=2 " in output and "[2].w=6 [3].w=8" in output
+
+
 @pytest.mark.parametrize("start", ["jax.numpy.ones(2)", "jax.devices()"])
 def test_a_module_that_has_started_jax_is_spawned(tmp_path, start):
     module = f"""
