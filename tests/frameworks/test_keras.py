@@ -151,6 +151,17 @@ def test_inside_a_steps_loop_it_may_save_only_at_the_end(tmp_path):
     assert result.metrics["training_iteration"] == 1
 
 
+def test_only_validated_epochs_are_reported_unless_no_validation_is_asked_for(tmp_path):
+    def validates_seldom(config):
+        model = build()
+        for metrics, every in [({"score": "val_loss"}, 2), (None, [3]), ("loss", 2)]:
+            fit(model, callback(metrics=metrics), validation_data=(X, Y), validation_freq=every)
+
+    reported = run(validates_seldom, tmp_path).metrics_dataframe
+    assert reported[["score", "val_loss", "loss"]].count().tolist() == [2, 1, 1 + EPOCHS]
+    assert len(reported) == 3 + EPOCHS
+
+
 def test_mistakes_are_named(tmp_path):
     def errs(config):
         errors = {}

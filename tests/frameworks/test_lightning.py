@@ -189,7 +189,7 @@ def test_a_fit_inside_a_steps_loop_is_refused(tmp_path):
 def test_what_is_reported_and_what_is_refused(tmp_path):
     cases = ["misnamed", "unvalidated", "renamed", "batches", "sigterm"]
     misnamed, unvalidated, renamed, batches, sigterm = search(train, cases, tmp_path)
-    assert "logged no 'val_los'. Did you mean 'val_loss'?" in str(misnamed.error)
+    assert "no metric 'val_los' among those logged. Did you mean 'val_loss'?" in str(misnamed.error)
     assert "on='train_epoch_end'" in str(unvalidated.error)
     assert len(history(renamed, "loss")) == REPORTS
     assert renamed.checkpoint is None and "val_loss" not in renamed.metrics
@@ -203,7 +203,7 @@ def test_what_is_reported_and_what_is_refused(tmp_path):
         ({"on": "validaton_end"}, "Did you mean 'validation_end'"),
         ({"on": "save_checkpoint"}, "not a hook to report from"),
         ({"on": []}, "not a hook to report from"),
-        ({"metrics": 3}, "metrics takes a name"),
+        ({"metrics": 3}, "metrics must be a name"),
         ({"filename": "../x"}, "no directory"),
     ],
 )

@@ -175,7 +175,9 @@ def test_what_is_reported_and_what_is_refused(tmp_path):
     misnamed, silent, unprepared, only_model, renamed, unsaved = search(
         train, cases, tmp_path, Pauses()
     )
-    assert "logged no 'eval_los'. Did you mean 'eval_loss'?" in str(misnamed.error)
+    assert "no metric 'eval_los' among those logged. Did you mean 'eval_loss'?" in str(
+        misnamed.error
+    )
     assert "neither evaluates nor saves" in str(silent.error)
     assert "Call prepare_trainer" in str(unprepared.error)
     assert "save_only_model" in str(only_model.error)
@@ -195,7 +197,7 @@ def test_trials_that_share_an_output_dir_save_apart(tmp_path):
 def test_bad_arguments():
     with pytest.raises(UsageError, match=r"takes a transformers\.Trainer"):
         prepare_trainer(build_model())
-    with pytest.raises(UsageError, match="metrics takes a name"):
+    with pytest.raises(UsageError, match="metrics must be a name"):
         RayTrainReportCallback([1])
 
 

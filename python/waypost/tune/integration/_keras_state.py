@@ -59,6 +59,14 @@ def set_unsaved_state(model: Any, state: dict[str, Any]) -> None:
     _random_state.set_plain_global_states(_from_json(state["global_random"]))
 
 
+def will_validate(epochs: int) -> bool:
+    """Whether the running `fit` validates after any of its epochs."""
+    given = _locals_of_fit()
+    every = given.get("validation_freq", 1)
+    first = min(every, default=epochs + 1) if isinstance(every, list) else every
+    return given.get("validation_data") is not None and isinstance(first, int) and first <= epochs
+
+
 class Shuffling:
     """Keras seeds the order of arrays with a count of passes, which `initial_epoch` leaves at 0.
 
@@ -67,10 +75,7 @@ class Shuffling:
     """
 
     def __init__(self) -> None:
-        frame = inspect.currentframe()
-        while frame and not (frame.f_code.co_name == "fit" and "epoch_iterator" in frame.f_locals):
-            frame = frame.f_back
-        iterator = frame.f_locals["epoch_iterator"] if frame else None
+        iterator = _locals_of_fit().get("epoch_iterator")
         self._adapter: Any = getattr(iterator, "data_adapter", None)
 
     def passes(self) -> int | None:
@@ -80,6 +85,13 @@ class Shuffling:
     def set_passes(self, count: int | None) -> None:
         if count is not None and self.passes() is not None:
             self._adapter._epoch = count
+
+
+def _locals_of_fit() -> dict[str, Any]:
+    frame = inspect.currentframe()
+    while frame and not (frame.f_code.co_name == "fit" and "epoch_iterator" in frame.f_locals):
+        frame = frame.f_back
+    return dict(frame.f_locals) if frame else {}
 
 
 def _seeds(model: Any) -> list[Any]:

@@ -1,6 +1,6 @@
-"""The `metrics` argument of the Keras, XGBoost and LightGBM callbacks."""
+"""The `metrics` argument of the frameworks' callbacks."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from typing import Any
 
 from waypost import _core
@@ -21,17 +21,25 @@ class MetricNames:
                 "metrics must be a name, a list of names or a dict from the name to report to "
                 f"{framework}'s, not {metrics!r}."
             )
-        self._sources: dict[str, str] = dict(names)
+        self.sources: dict[str, str] = dict(names)  # By the name to report. Empty means all.
         self._framework = framework
         self._how_to_get_some = how_to_get_some
 
     def pick(self, values: Mapping[str, Any], when: str) -> dict[str, Any]:
+        self.require(values, when)
+        return self.present_in(values)
+
+    def present_in(self, values: Mapping[str, Any]) -> dict[str, Any]:
         """Those that were asked for, under their new names. By default all."""
-        for source in self._sources.values():
-            if source not in values:
+        if not self.sources:
+            return dict(values)
+        return {name: values[source] for name, source in self.sources.items() if source in values}
+
+    def require(self, values: Mapping[str, Any], when: str, but: Collection[str] = ()) -> None:
+        for source in self.sources.values():
+            if source not in values and source not in but:
                 raise UsageError(
                     f"{self._framework} has no metric '{source}' {when}."
                     f"{_core.did_you_mean(source, list(values))} It has: "
                     f"{', '.join(values) or 'none'}. Change metrics=, or {self._how_to_get_some}."
                 )
-        return {name: values[source] for name, source in self._sources.items()} or dict(values)

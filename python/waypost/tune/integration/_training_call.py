@@ -3,7 +3,7 @@
 import contextlib
 import json
 import weakref
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -20,12 +20,13 @@ Progress = dict[str, Any]
 
 
 @dataclass
-class _Attempt:
+class _Calls:
     saved: Progress | None
-    calls_begun: int = 0
+    has_foreign_checkpoint: bool  # One that no callback saved.
+    begun: int = 0
 
 
-_attempts: weakref.WeakKeyDictionary[session.Session, _Attempt] = weakref.WeakKeyDictionary()
+_by_session: weakref.WeakKeyDictionary[session.Session, _Calls] = weakref.WeakKeyDictionary()
 
 
 def is_in_trial() -> bool:
@@ -45,9 +46,9 @@ def progress_of_next_call(framework: str) -> Progress | None:
     """How far the checkpoint had come, if the call that begins next is the one that saved it."""
     if session.current is None:
         return None
-    attempt = _attempt()
-    saved = attempt.saved
-    is_next = saved and (saved["framework"], saved["call"]) == (framework, attempt.calls_begun)
+    calls = _calls()
+    saved = calls.saved
+    is_next = saved and (saved["framework"], saved["call"]) == (framework, calls.begun)
     return saved if is_next else None
 
 
@@ -70,16 +71,17 @@ class TrainingCall:
 
     def __init__(self, framework: str, is_loaded: Callable[[Progress], bool]) -> None:
         """`is_loaded` says whether the trial's own code has resumed the model already."""
-        attempt = _attempt()
-        if attempt.saved and attempt.saved["framework"] == framework and is_loaded(attempt.saved):
-            attempt.saved = None
+        calls = _calls()
+        if calls.saved and calls.saved["framework"] == framework and is_loaded(calls.saved):
+            calls.saved = None
         self.resumes_from = progress_of_next_call(framework)
-        self._identity = {"framework": framework, "call": attempt.calls_begun}
+        self._identity = {"framework": framework, "call": calls.begun}
         # The code after an earlier call needs its result, but its reports are in the history.
-        self.is_repeat = bool(attempt.saved and attempt.calls_begun < attempt.saved["call"])
-        attempt.calls_begun += 1
+        self.is_repeat = bool(calls.saved and calls.begun < calls.saved["call"])
+        self.may_load_foreign = calls.has_foreign_checkpoint and calls.begun == 0
+        calls.begun += 1
         if self.resumes_from:
-            attempt.saved = None
+            calls.saved = None
 
     def report(self, metrics: dict[str, Any]) -> None:
         if not self.is_repeat:
@@ -93,20 +95,29 @@ class TrainingCall:
         if self.is_repeat or _in_trial.get_context().get_world_rank() > 0:
             self.report(metrics)
             return
+        with self.saving(metrics) as (directory, progress):
+            progress.update(save(directory))
+
+    @contextlib.contextmanager
+    def saving(self, metrics: Mapping[str, Any]) -> Iterator[tuple[Path, Progress]]:
+        """A directory and a record to fill, which are reported when the block ends."""
         with _in_trial.staging_dir() as directory:
-            progress = {**self._identity, **save(Path(directory))}
-            Path(directory, PROGRESS_FILE).write_text(json.dumps(progress))
+            progress: Progress = dict(self._identity)
+            yield Path(directory), progress
+            if _in_trial.get_context().get_world_rank() == 0:
+                Path(directory, PROGRESS_FILE).write_text(json.dumps(progress))
             _in_trial.report(metrics, checkpoint=Checkpoint.from_directory(directory))
 
 
-def _attempt() -> _Attempt:
+def _calls() -> _Calls:
     current = session.current
     assert current is not None
-    if current not in _attempts:
+    if current not in _by_session:
         # A tune.steps loop skips calls by itself, and then the resume is up to its code.
         resumes = current.checkpoint if current.steps_done is None else None
-        _attempts[current] = _Attempt(_progress_in(resumes) if resumes else None)
-    return _attempts[current]
+        saved = _progress_in(resumes) if resumes else None
+        _by_session[current] = _Calls(saved, resumes is not None and saved is None)
+    return _by_session[current]
 
 
 def _progress_in(checkpoint: Checkpoint) -> Progress | None:

@@ -34,7 +34,8 @@ _Logs = dict[str, Any] | None
 class TuneReportCheckpointCallback(keras.callbacks.Callback):
     """Reports the logs of `fit`, saves the model as model.keras, and resumes from the checkpoint.
 
-    Events are the names of Keras's hooks without "on_". One that saves also reports.
+    Events are the names of Keras's hooks without "on_". One that saves also reports. An epoch that
+    `validation_freq` leaves unvalidated does neither, unless `metrics` names only training ones.
     """
 
     def __init__(
@@ -64,7 +65,8 @@ class TuneReportCheckpointCallback(keras.callbacks.Callback):
     def on_epoch_end(self, epoch: int, logs: _Logs = None) -> None:
         if self._fit:
             self._fit.end_epoch(logs or {})
-        self._on("epoch_end", logs)
+        if not self._awaits_validation(logs or {}):
+            self._on("epoch_end", logs)
 
     def on_train_end(self, logs: _Logs = None) -> None:
         if self._fit and self._fit.end():
@@ -100,6 +102,12 @@ class TuneReportCheckpointCallback(keras.callbacks.Callback):
     def on_predict_batch_end(self, batch: int, logs: _Logs = None) -> None:
         self._on("predict_batch_end", logs)
 
+    def _awaits_validation(self, logs: dict[str, Any]) -> bool:
+        """With `validation_freq`, an epoch may lack the metrics that a search goes by."""
+        if not (self._fit and self._fit.validates) or any(map(_is_of_validation, logs)):
+            return False
+        return not self._names.sources or any(map(_is_of_validation, self._names.sources.values()))
+
     def _on(self, event: str, logs: _Logs) -> None:
         if event not in self._reports_on or not is_in_trial():
             return
@@ -127,6 +135,7 @@ class _Fit:
     def __init__(self, model: Any, epochs: int) -> None:
         self._model = model
         self._epochs = epochs
+        self.validates = _keras_state.will_validate(epochs)
         self._built_rate = _keras_state.learning_rate(model)
         self._shuffling = _keras_state.Shuffling()
         self._passes = self._shuffling.passes()
@@ -215,6 +224,10 @@ class _Fit:
                 ) from error
         _keras_state.rescale_learning_rate(model, saved["built_rate"], self._built_rate)
         _keras_state.set_unsaved_state(model, saved["unsaved"])
+
+
+def _is_of_validation(metric: str) -> bool:
+    return metric.startswith("val_")
 
 
 def _events(argument: str, value: Any) -> set[str]:

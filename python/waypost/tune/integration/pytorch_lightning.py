@@ -10,9 +10,9 @@ from waypost.tune.integration._lightning_packages import Callback
 # isort: split
 from waypost import _core, tune
 from waypost._errors import UsageError
-from waypost.tune.integration import _torch_attempt
 from waypost.tune.integration._lightning_fit import Fit
 from waypost.tune.integration._lightning_io import WaypostCheckpointIO
+from waypost.tune.integration._metric_names import MetricNames, Metrics
 from waypost.tune.integration._training_call import is_in_trial
 
 __all__ = ["TuneReportCheckpointCallback", "WaypostCheckpointIO"]
@@ -32,13 +32,13 @@ class TuneReportCheckpointCallback(Callback):
 
     def __init__(
         self,
-        metrics: str | list[str] | dict[str, str] | None = None,
+        metrics: Metrics = None,
         filename: str = "checkpoint",
         save_checkpoints: bool = True,
         on: str | list[str] = "validation_end",
     ) -> None:
         super().__init__()
-        self._names = _torch_attempt.metric_names(metrics)
+        self._names = MetricNames(metrics, "Lightning", "log it")
         self._on = list(on) if isinstance(on, list | tuple) and on else [on]
         for event in self._on:
             if event not in _EVENTS:
@@ -58,7 +58,7 @@ class TuneReportCheckpointCallback(Callback):
 
     @property
     def state_key(self) -> str:
-        return f"{type(self).__qualname__}{(self._on, self._names)}"
+        return f"{type(self).__qualname__}{(self._on, self._names.sources)}"
 
     def setup(self, trainer: Any, pl_module: Any, stage: str) -> None:
         self._fit, self._leads, self._seen = None, False, set()
@@ -110,10 +110,8 @@ class TuneReportCheckpointCallback(Callback):
             return
         logged = trainer.callback_metrics
         if is_settled and self._has_run_all_that_logs(trainer):
-            for name in self._names.values():
-                if name not in logged:
-                    raise _torch_attempt.missing_metric(name, logged)
-        picked = _torch_attempt.pick_metrics(self._names, logged)
+            self._names.require(logged, "among those logged")
+        picked = self._names.present_in(logged)
         metrics = {name: value.tolist() for name, value in picked.items()}
         if metrics and self._fit:
             self._fit.report(metrics, self._filename)
@@ -124,7 +122,9 @@ class TuneReportCheckpointCallback(Callback):
         """Until then, a metric that is absent may be yet to come."""
         if trainer.state.fn != "fit":
             has_ended = bool(self._seen & {"validation_end", "test_end"})
-            return has_ended and trainer.callback_metrics.keys().isdisjoint(self._names.values())
+            return has_ended and trainer.callback_metrics.keys().isdisjoint(
+                self._names.sources.values()
+            )
         if any(str(event).startswith("test") for event in self._on):
             return False
         needed = {"train_epoch_end", "validation_end" if trainer.enable_validation else "fit_start"}

@@ -15,7 +15,8 @@ try:
 except ImportError as error:
     raise UsageError("This needs Transformers. Run: pip install 'waypost[transformers]'") from error
 
-from waypost.tune.integration import _torch_attempt
+from waypost.tune.integration._metric_names import MetricNames, Metrics
+from waypost.tune.integration._torch_attempt import Attempt
 from waypost.tune.integration._training_call import is_in_trial
 
 __all__ = ["RayTrainReportCallback", "prepare_trainer"]
@@ -39,10 +40,10 @@ class RayTrainReportCallback(TrainerCallback):
 
     CHECKPOINT_NAME = "checkpoint"
 
-    def __init__(self, metrics: str | list[str] | dict[str, str] | None = None) -> None:
-        self._names = _torch_attempt.metric_names(metrics)
-        self._prepared: _torch_attempt.Attempt | None = None
-        self._attempt: _torch_attempt.Attempt | None = None  # While it trains in a trial.
+    def __init__(self, metrics: Metrics = None) -> None:
+        self._names = MetricNames(metrics, "The Trainer", "log it")
+        self._prepared: Attempt | None = None
+        self._attempt: Attempt | None = None  # While it trains in a trial.
         self._loading = contextlib.ExitStack()
         self._training = contextlib.ExitStack()
         self._logged: dict[str, Any] = {}
@@ -57,7 +58,7 @@ class RayTrainReportCallback(TrainerCallback):
                 "This Trainer neither evaluates nor saves, so the trial would report nothing. "
                 "Set eval_strategy or save_strategy in its TrainingArguments."
             )
-        attempt = self._prepared or _torch_attempt.Attempt()
+        attempt = self._prepared or Attempt()
         needs_help = state.global_step == 0 or tune.get_context().config_changed
         if attempt.checkpoint and needs_help and not self._prepared:
             raise UsageError(
@@ -102,10 +103,8 @@ class RayTrainReportCallback(TrainerCallback):
         if not (self._attempt and is_scored) or self._attempt.is_in_history:
             return
         self._evaluated_at, self._reported_at = None, state.global_step
-        for name in self._names.values():
-            if name not in self._logged and name not in _TRAINING_LOGS:
-                raise _torch_attempt.missing_metric(name, self._logged)
-        metrics = _torch_attempt.pick_metrics(self._names, self._logged)
+        self._names.require(self._logged, "among those logged", but=_TRAINING_LOGS)
+        metrics = self._names.present_in(self._logged)
         stopped_early = control.should_training_stop and state.global_step < state.max_steps
         if args.world_size > 1 and torch.distributed.is_initialized():
             torch.distributed.barrier()  # Every rank writes into the directory.
@@ -148,13 +147,13 @@ class _Resumer:
     def __init__(self, trainer: Any) -> None:
         self._trainer = trainer
         self._train, self._create_scheduler = trainer.train, trainer.create_scheduler
-        self._attempt: _torch_attempt.Attempt | None = None
+        self._attempt: Attempt | None = None
         trainer.train, trainer.create_scheduler = self.train, self.create_scheduler
         trainer._waypost_resumer = self
 
     def train(self, resume_from_checkpoint: Any = None, *args: Any, **kwargs: Any) -> Any:
         callback = self._callback()
-        self._attempt = callback._prepared = _torch_attempt.Attempt()
+        self._attempt = callback._prepared = Attempt()
         try:
             if checkpoint := self._attempt.checkpoint:
                 directory = callback._loading.enter_context(checkpoint.as_directory())
