@@ -4,6 +4,7 @@ project(waypost VERSION 0.1.0 LANGUAGES CXX)
 option(WAYPOST_PYTHON "Build the Python module" OFF)
 option(WAYPOST_TESTS "Build the C++ tests" OFF)
 option(WAYPOST_WERROR "Treat compiler warnings as errors" OFF)
+set(WAYPOST_SANITIZE "" CACHE STRING "Build with sanitizers: address, thread or fuzzer")
 
 if(NOT CMAKE_SYSTEM_NAME STREQUAL "Linux")
   message(FATAL_ERROR "Waypost runs on Linux only. On Windows, use WSL 2.")
@@ -22,6 +23,9 @@ set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
 set(CMAKE_CXX_FLAGS_RELEASE "-O2 -DNDEBUG")
 
 include(cmake/dependencies.cmake)
+if(WAYPOST_SANITIZE)
+  include(cmake/sanitizers.cmake)
+endif()
 
 add_library(waypost_warnings INTERFACE)
 # g++ 12 reports false positives inside std::string and std::variant for the last two.
