@@ -8,6 +8,8 @@
 namespace waypost {
 namespace {
 
+constexpr double kLatestTime = 1e12;
+
 [[noreturn]] void contradiction(const Trial& trial, std::string_view what) {
   fail(ErrorKind::kDamaged, "The journal contradicts itself: trial {} has {}.", trial.id, what);
 }
@@ -116,6 +118,7 @@ void Trial::apply(const fact::Tracking& /*tracking*/) { tracked = true; }
 
 void Trial::apply(const fact::Reported& report) {
   if (report.iteration != iteration + 1) contradiction(*this, "a gap in its results");
+  if (!std::isless(std::abs(report.time), kLatestTime)) contradiction(*this, "an impossible date");
   TrialResult result = result_of(report);
   iteration = report.iteration;
   if (history.size() < rows_through(iteration)) history.resize(rows_through(iteration));
@@ -159,6 +162,10 @@ void Trial::apply(const fact::Committed& committed) {
     contradiction(*this, "a checkpoint outside its directory");
   }
   auto& named = const_cast<TrialCheckpoint&>(checkpoint(committed.checkpoint));
+  // Retention would take the earlier one for committed, and delete a directory that has no name.
+  if (&named != checkpoints.data() && !(&named - 1)->committed()) {
+    contradiction(*this, "a checkpoint that was committed out of order");
+  }
   named.name = committed.name;
   named.footprint = committed.footprint;
   generations[named.generation].has_saved = true;

@@ -104,6 +104,9 @@ std::optional<Step> HyperBand::next(const Outlook& outlook) const {
 }
 
 void HyperBand::advance(std::size_t group) {
+  if (!brackets_.contains(group)) {
+    fail(ErrorKind::kDamaged, "The journal contradicts itself: there is no bracket {}.", group);
+  }
   Bracket& bracket = brackets_.at(group);
   std::vector<std::size_t> ranked;
   ranked.reserve(bracket.members.size());

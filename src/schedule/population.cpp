@@ -109,6 +109,9 @@ std::optional<Step> Population::next(const Outlook& outlook) const {
   for (const auto& [trial, turn] : paused()) {
     const Member& member = members_.at(trial);
     if (!outlook.may_resume(trial) || (synchronous_ && !released_.contains(trial))) continue;
+    if (!member.ranked) {
+      fail(ErrorKind::kDamaged, "The journal contradicts itself: trial {} paused unranked.", trial);
+    }
     if (chosen == nullptr || member.ranked->time < chosen->ranked->time) chosen = &member;
   }
   if (chosen == nullptr) return std::nullopt;
