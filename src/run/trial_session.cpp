@@ -1,5 +1,7 @@
 #include "run/trial_session.h"
 
+#include <algorithm>
+
 #include "base/clock.h"
 #include "base/files.h"
 #include "base/json.h"
@@ -11,6 +13,13 @@ double steady_now() { return system_clock().steady(); }
 
 Value worker_failure(const std::string& message, const std::string& output) {
   return Value::Map{{"type", "WorkerError"}, {"message", message}, {"output", output}};
+}
+
+bool nests_within(const Value& value, int levels) {
+  const auto fits = [levels](const Value& inner) { return nests_within(inner, levels - 1); };
+  if (value.is_list()) return levels > 0 && std::ranges::all_of(value.list(), fits);
+  if (!value.is_map()) return true;
+  return levels > 0 && std::ranges::all_of(value.map(), fits, &Value::Map::value_type::second);
 }
 
 }  // namespace
@@ -93,6 +102,8 @@ void TrialSession::on_report(Value& message) {
                            .can_pause = message["can_pause"].is_true(),
                            .signalled = message["signalled"].is_true()};
   if (!reported.metrics.is_map()) refuse("Its metrics are not a dict.");
+  // A manifest holds them deeper than this message does, and must stay readable.
+  if (!nests_within(reported.metrics, 4 * kMaxNesting + 10)) refuse("Its metrics nest too deeply.");
   if (!message["checkpoint"].is_null()) reported.offer = take_offer(message["checkpoint"]);
   owes_answer_ = !message["last"].is_true();
   const double now = steady_now();

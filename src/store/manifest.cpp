@@ -44,10 +44,14 @@ Manifest from_value(Value root) {
     manifest.directories.push_back(contained(path));
   }
   std::set<std::string_view> seen;
+  std::int64_t total = 0;
   for (const Value& file : root.at("files").list()) {
     const std::string& path = contained(file.at("path"));
     if (!seen.insert(path).second) refuse("The file {} is listed twice.", preview(path));
     manifest.files.push_back({path, file.at("size").count(), file.at("xxh3").string()});
+    if (__builtin_add_overflow(total, manifest.files.back().size, &total)) {
+      refuse("Its files are impossibly large.");
+    }
     if (file["copy"].is_null()) continue;
     manifest.files.back().copy = file["copy"].count();
     manifest.files.back().mtime_ns = file.at("mtime_ns").integer();

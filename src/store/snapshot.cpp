@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cstring>
+#include <unordered_set>
 
 #ifdef __SSE2__
 #include <emmintrin.h>
@@ -109,7 +110,13 @@ StateView read_snapshot(std::string_view buffer) {
 
   StateView state{.structure = std::move(parts.front())};
   std::uint64_t end = kLengthBytes + length;
+  std::unordered_set<std::string_view> names{"__metadata__"};
   for (const Value& tensor : std::span(parts).subspan(1)) {
+    // Other readers of safetensors would refuse the file, or lose a tensor.
+    if (const std::string& name = tensor.at("name").string();
+        !is_utf8(name) || !names.insert(name).second) {
+      refuse("The snapshot's tensor name {} is taken, or is not UTF-8.", preview(name));
+    }
     const std::uint64_t size = state.tensors.emplace_back(TensorSpec::from_value(tensor)).bytes();
     const std::uint64_t offset = place_after(end, size);
     state.data.push_back(slice(offset, size));
