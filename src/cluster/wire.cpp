@@ -1,5 +1,7 @@
 #include "cluster/wire.h"
 
+#include "base/item.h"
+
 namespace waypost::wire {
 namespace {
 
@@ -79,7 +81,7 @@ void unpack(Value& value, T& it) {
     it = static_cast<T>(value.integer());
   } else {
     [[maybe_unused]] std::size_t next = 0;
-    std::apply([&](auto&... field) { (unpack(value.list().at(next++), field), ...); }, fields(it));
+    std::apply([&](auto&... field) { (unpack(item_at(value, next++), field), ...); }, fields(it));
   }
 }
 
@@ -126,7 +128,7 @@ Value encode(const std::optional<Error>& error) {
 
 std::optional<Error> decode_error(const Value& error) {
   if (error.is_null()) return std::nullopt;
-  return Error(static_cast<ErrorKind>(error.list().at(0).integer()), error.list().at(1).string());
+  return Error(static_cast<ErrorKind>(item_at(error, 0).integer()), item_at(error, 1).string());
 }
 
 }  // namespace waypost::wire

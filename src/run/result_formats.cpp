@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "base/item.h"
 #include "base/json.h"
 #include "base/text.h"
 
@@ -71,9 +72,9 @@ Value without_tags(const Value& value) {
   }
   if (tag == "$dict") {
     for (const Value& pair : value.payload().list()) {
-      const Value key = without_tags(pair.list().at(0));
+      const Value key = without_tags(item_at(pair, 0));
       members.emplace_back(key.is_string() ? key.string() : to_json(key),
-                           without_tags(pair.list().at(1)));
+                           without_tags(item_at(pair, 1)));
     }
     return members;
   }

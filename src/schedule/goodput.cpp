@@ -4,6 +4,7 @@
 #include <cmath>
 
 #include "base/fail.h"
+#include "base/item.h"
 
 namespace waypost {
 namespace {
@@ -34,8 +35,8 @@ JobProfile JobProfile::from_value(const Value& value) {
   batches.initial = whole(value.at("batch"));
   batches.most = std::max(batches.initial, value["max_batch"].optional_count().value_or(0));
   if (const Value& bounds = value["local_bounds"]; !bounds.is_null()) {
-    batches.least_local = whole(bounds.list().at(0));
-    batches.most_local = std::max(batches.least_local, bounds.list().at(1).count());
+    batches.least_local = whole(item_at(bounds, 0));
+    batches.most_local = std::max(batches.least_local, item_at(bounds, 1).count());
   }
   batches.accumulates = value["accumulates"].is_true();
   if (!value["variance"].is_null()) {

@@ -4,6 +4,7 @@
 #include <string>
 #include <vector>
 
+#include "base/item.h"
 #include "base/json.h"
 #include "base/random.h"
 #include "search/domain.h"
@@ -22,8 +23,8 @@ std::vector<std::pair<std::string, V*>> children_of(V& value) {
     }
   } else if (tag == "$dict") {
     for (V& pair : value.map().front().second.list()) {
-      const Value& key = pair.list().at(0);
-      children.emplace_back(key.is_string() ? key.string() : to_json(key), &pair.list().at(1));
+      const Value& key = item_at(pair, 0);
+      children.emplace_back(key.is_string() ? key.string() : to_json(key), &item_at(pair, 1));
     }
   } else if (value.is_map() && tag.empty()) {
     children.reserve(value.map().size());

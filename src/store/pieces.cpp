@@ -5,6 +5,7 @@
 #include <set>
 
 #include "base/fail.h"
+#include "base/item.h"
 #include "base/json.h"
 
 namespace waypost {
@@ -27,10 +28,10 @@ void each_pieced(V& value, std::string& path, const Visit& visit) {
     visit(path, value);
   } else if (tag == "$dict") {
     for (V& pair : value.map().front().second.list()) {
-      below(pair.list().at(1), to_json(pair.list().front()));
+      below(item_at(pair, 1), to_json(item_at(pair, 0)));
     }
   } else if (tag == "$ordered" || tag == "$namedtuple") {
-    below(value.map().front().second.list().at(0), {});
+    below(item_at(value.map().front().second, 0), {});
   } else if (value.is_map()) {
     for (auto& [key, member] : value.map()) below(member, tag.empty() ? key : std::string_view());
   } else if (value.is_list()) {
@@ -72,16 +73,16 @@ void join_pieces(Value& whole, const Value& part, std::size_t rank, std::size_t 
   each_pieced(whole, path, [&](const std::string& at, Value& value) { places[at] = &value; });
   each_pieced(part, path, [&](const std::string& at, const Value& value) {
     const auto place = places.find(at);
-    const Value::List& own = value.payload().list();
+    const Value& own = value.payload();
     if (place == places.end() || place->second->tag() != value.tag() ||
-        place->second->payload().list().at(0) != own.at(0)) {
+        item_at(place->second->payload(), 0) != item_at(own, 0)) {
       refuse(
           "Rank {} has a piece of '{}', which rank 0 lacks or has in another shape. Save the "
           "same keys on every rank.",
           rank, at);
     }
-    Value::List& pieces = place->second->map().front().second.list().at(1).list();
-    for (const Value& piece : own.at(1).list()) {
+    Value::List& pieces = item_at(place->second->map().front().second, 1).list();
+    for (const Value& piece : item_at(own, 1).list()) {
       renumber_tensors(pieces.emplace_back(piece), first_tensor);
     }
   });
@@ -98,13 +99,13 @@ void require_all_slices(const Value& structure) {
   std::string path;
   each_pieced(structure, path, [](const std::string& at, const Value& value) {
     if (value.tag() != kSharded) return;
-    const Value::List& payload = value.payload().list();
+    const Value& payload = value.payload();
     std::uint64_t held = 0;
     std::set<std::string> corners;
-    for (const Value& slice : payload.at(1).list()) {
-      if (corners.insert(to_json(slice.list().at(0))).second) held += volume(slice.list().at(1));
+    for (const Value& slice : item_at(payload, 1).list()) {
+      if (corners.insert(to_json(item_at(slice, 0))).second) held += volume(item_at(slice, 1));
     }
-    if (const std::uint64_t all = volume(payload.at(0).at("shape")); held != all) {
+    if (const std::uint64_t all = volume(item_at(payload, 0).at("shape")); held != all) {
       refuse(
           "'{}' is sharded, and the slices at hand hold {} of its {} elements. Save it on every "
           "rank, with tune.track, tune.report or a CheckpointManager.",
