@@ -7,6 +7,8 @@ import random
 import tarfile
 import time
 
+import pytest
+
 from waypost import DamagedError, UsageError
 from waypost._checkpoint import archive
 
@@ -44,6 +46,11 @@ def random_member(rng):
     )
 
 
+def resealed(header):
+    checksum = sum(header[:148] + b" " * 8 + header[156:])
+    return bytes(header[:148] + b"%06o\0 " % checksum + header[156:])
+
+
 def mutate(data, rng):
     at = rng.randrange(len(data) // BLOCK) * BLOCK
     block = data[at : at + BLOCK]
@@ -57,9 +64,7 @@ def mutate(data, rng):
     else:
         word = rng.choice(TYPES if length == 1 else rng.choice([NAMES, NUMBERS]))
         block[start : start + length] = os.fsencode(word).ljust(length, b"\0")[:length]
-    if block[257:262] == b"ustar":
-        block[148:156] = b"%06o\0 " % (sum(block[:148]) + sum(b" " * 8) + sum(block[156:]))
-    data[at : at + BLOCK] = block
+    data[at : at + BLOCK] = resealed(block) if block[257:262] == b"ustar" else block
 
 
 def random_tar(seed):
@@ -106,3 +111,22 @@ def test_any_tar_is_refused_or_read_soundly():
             break
     print(f"tar: {tried} tried, {accepted} accepted")
     assert tried / 10 < accepted < tried * 0.9
+
+
+SPARSE = member("a", tarfile.GNUTYPE_SPARSE, form=tarfile.GNU_FORMAT)
+END = bytes(2 * BLOCK)
+CRASHERS = {
+    "a sparse map that is cut short": resealed(SPARSE[:482] + b"\1" + SPARSE[483:]),
+    "a size that leads back to its own header": member("b")
+    + member("a", tarfile.GNUTYPE_SPARSE, form=tarfile.GNU_FORMAT, size=-BLOCK)
+    + END,
+    "a size that takes in the next member": member("a", pax_headers={"GNU.sparse.realsize": "600"})
+    + member("b", data=b"x")
+    + END,
+}
+
+
+@pytest.mark.parametrize("name", CRASHERS)
+def test_earlier_crashers_are_damage(name):
+    with pytest.raises(DamagedError, match="cut short or damaged"):
+        archive.unpack(CRASHERS[name])

@@ -73,13 +73,17 @@ def _list_members(data: bytes) -> list["TarInfo"]:
         with tarfile.open(fileobj=io.BytesIO(data), mode="r:") as archive:
             while member := archive.next():
                 members.append(member)
-                if len(members) > _MAX_MEMBERS or member.size < 0:
+                # A false size could lead back to an earlier header, or into the next member.
+                size = member.size if member.isreg() and not member.issparse() else 0
+                if not 0 <= size <= archive.offset - member.offset_data:
+                    raise tarfile.ReadError
+                if len(members) > _MAX_MEMBERS:
                     raise UsageError(f"The tar is refused: it has over {_MAX_MEMBERS:,} members.")
             # tarfile takes a cut or a damaged header for the end.
             is_whole = data[archive.offset : archive.offset + _BLOCK] == bytes(_BLOCK)
     except UsageError:
         raise
-    except (tarfile.TarError, ValueError, OverflowError, RecursionError):
+    except (tarfile.TarError, ValueError, IndexError, OverflowError, RecursionError):
         is_whole = False
     if is_whole:
         return members
