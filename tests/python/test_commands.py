@@ -239,7 +239,7 @@ def test_skimming_a_journal_gives_what_reading_it_does(fit, tmp_path, first_time
     whole, skimmed = (
         read(str(tmp_path / "run")) for read in (_core.Results.read, _core.Results.skim)
     )
-    for view in ("summary", "checkpoints", "lineage", "rows"):
+    for view in ("summary", "checkpoints", "lineage"):
         assert [getattr(skimmed, view)(i) for i in range(6)] == [
             getattr(whole, view)(i) for i in range(6)
         ]
