@@ -18,6 +18,11 @@ Descriptor open_path(const std::string& path, int flags,
   return Descriptor(::open(path.c_str(), flags | O_CLOEXEC, mode));
 }
 
+// Either directory may be the one at fault.
+[[noreturn]] void fail_rename(const std::string& from, const std::string& to, int code) {
+  fail_storage("rename", text("{} to {}", from, to), code);
+}
+
 class LocalFileSystem final : public FileSystem {
  public:
   std::unique_ptr<File> create(const std::string& path) override {
@@ -90,7 +95,7 @@ class LocalFileSystem final : public FileSystem {
   }
 
   void replace(const std::string& from, const std::string& to) override {
-    if (::rename(from.c_str(), to.c_str()) != 0) fail_storage("rename", from, errno);
+    if (::rename(from.c_str(), to.c_str()) != 0) fail_rename(from, to, errno);
   }
 
   bool rename(const std::string& from, const std::string& to) override {
@@ -99,7 +104,7 @@ class LocalFileSystem final : public FileSystem {
     }
     if (errno == EEXIST) return false;
     // NFS and most FUSE filesystems lack the flag.
-    if (errno != EINVAL && errno != ENOSYS) fail_storage("rename", from, errno);
+    if (errno != EINVAL && errno != ENOSYS) fail_rename(from, to, errno);
     if (stat(to, Links::kKeep)) return false;
     replace(from, to);
     return true;

@@ -1,6 +1,7 @@
 import contextlib
 import ctypes
 import os
+import subprocess
 import sys
 import threading
 from pathlib import Path
@@ -8,7 +9,7 @@ from pathlib import Path
 import pytest
 
 import waypost
-from helpers import history, output_of
+from helpers import history, output_of, stored
 from waypost import Checkpoint, StorageError, TrialError, UsageError, WaypostError, tune
 
 
@@ -174,6 +175,37 @@ def test_an_unwritable_storage_path_is_named(fit, tmp_path):
             fit(lambda config: None, storage_path=path)
     with pytest.raises(UsageError, match="no storage for gopher"):
         fit(lambda config: None, storage_path="gopher://bucket")
+
+
+@pytest.mark.parametrize("denied", [".", "../../.waypost-staging"], ids=["trial", "staging"])
+@pytest.mark.parametrize("cap", [10**8, 1000], ids=["written behind", "written by the trial"])
+def test_a_write_denied_in_mid_run_is_named_and_not_listed(script, tmp_path, cap, denied):
+    script("""
+        import os, sys, time
+        def train(config):
+            for step in (1, 2):
+                state = {"step": step, "data": bytes(10_000)}
+                tune.report({}, checkpoint=tune.Checkpoint.from_dict(state))
+                while not os.path.exists("checkpoint_000000"):
+                    time.sleep(0.01)
+                os.chmod(sys.argv[2], 0o555)
+        saves = tune.CheckpointConfig(1, max_memory_bytes=int(sys.argv[1]))
+        tune.Tuner(train, run_config=tune.RunConfig("run", ".", checkpoint_config=saves)).fit()
+    """)
+    # Root obeys permissions only once it has given up the right to override them.
+    plain_user = ["setpriv", "--bounding-set=-dac_override", "--inh-caps=-all"] * (
+        os.geteuid() == 0
+    )
+    command = [*plain_user, sys.executable, "script_0.py", str(cap), denied]
+    done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr
+    (result,) = waypost.open_experiment(tmp_path / "run").results()
+    place = Path(result.path, denied).resolve()
+    place.chmod(0o755)
+    assert isinstance(result.error, StorageError)
+    assert str(place) in str(result.error) and "Permission denied" in str(result.error)
+    assert [checkpoint.to_dict()["step"] for checkpoint, _ in result.best_checkpoints] == [1]
+    assert stored(result.path) == ["checkpoint_000000"]
 
 
 def test_someone_elses_directory_is_left_alone(fit, tmp_path):
