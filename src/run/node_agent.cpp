@@ -57,8 +57,11 @@ std::set<std::size_t> NodeAgent::tick(double steady_time, bool was_away) {
   // A copy, since a kill may end a session at once.
   for (const auto& [trial, session] : std::vector(sessions_.begin(), sessions_.end())) {
     if (session->waits_for_buffer()) waiting.insert(trial);
-    if (limits_.trial_s && !session->has_peers()) {
-      session->enforce_timeout(steady_time, *limits_.trial_s, was_away);
+    // Ranks that have started are timed by their group.
+    const std::optional<std::size_t> starting = session->starting_worker();
+    if (limits_.trial_s && (starting || !session->has_peers())) {
+      const bool imports = starting && workers_.may_be_importing(*starting, steady_time);
+      session->enforce_timeout(steady_time, *limits_.trial_s, was_away || imports);
     }
   }
   return waiting;

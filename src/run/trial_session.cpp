@@ -17,8 +17,17 @@ Value worker_failure(const std::string& message, const std::string& output) {
 
 TrialSession::TrialSession(Setup setup, RankListener& listener, WorkerProcess& worker,
                            BackgroundStore& store)
-    : setup_(std::move(setup)), listener_(listener), worker_(&worker), store_(store) {
+    : setup_(std::move(setup)),
+      listener_(listener),
+      worker_(&worker),
+      store_(store),
+      silent_since_(steady_now()) {
   worker_->set_listener(this);
+}
+
+std::optional<std::size_t> TrialSession::starting_worker() const {
+  if (worker_ == nullptr || worker_->is_ready()) return std::nullopt;
+  return worker_->id();
 }
 
 void TrialSession::on_ready() {

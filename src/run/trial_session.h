@@ -27,6 +27,8 @@ class TrialSession final : public Rank, public WorkerListener {
   void answer_gather(const Value& values) override;
   bool has_peers() const { return setup_.has_peers; }
   bool waits_for_buffer() const { return waits_for_buffer_; }
+  // Its worker's id, until that says that it is ready.
+  std::optional<std::size_t> starting_worker() const;
   void kill() override;
   // Fails the trial if it has been silent for that long, unless `excuse` restarts the count.
   void enforce_timeout(double now, double seconds, bool excuse);

@@ -10,6 +10,8 @@ namespace waypost {
 namespace {
 
 constexpr double kCleanUpSeconds = 10;
+// Frameworks take minutes to load from a cold network filesystem.
+constexpr double kImportSeconds = 600;
 
 }  // namespace
 
@@ -52,6 +54,12 @@ WorkerPool::Entry* WorkerPool::find_idle(const TemplateKey& key,
   return nullptr;
 }
 
+bool WorkerPool::may_be_importing(std::size_t worker, double steady_time) const {
+  const auto found = workers_.find(worker);
+  return found != workers_.end() && !templates_.at(found->second.source)->forks() &&
+         steady_time - found->second.launched_at < kImportSeconds;
+}
+
 void WorkerPool::retire_idle() {
   std::vector<std::size_t> idle;
   for (const auto& [id, entry] : workers_) {
@@ -82,7 +90,7 @@ WorkerPool::Entry& WorkerPool::launch(const TemplateKey& key,
   auto process =
       std::make_unique<WorkerProcess>(poller_, id, [&source] { source.launch_settled(); });
   source.launch(id, kind ? kind->variables() : Value::Map(), process->take_ends());
-  return workers_[id] = {std::move(process), key, kind};
+  return workers_[id] = {std::move(process), key, kind, system_clock().steady()};
 }
 
 TemplateProcess& WorkerPool::template_for(const TemplateKey& key) {

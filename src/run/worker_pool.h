@@ -39,6 +39,8 @@ class WorkerPool {
   WorkerProcess& acquire(const WorkerKind& kind);
   // The listener hears of its end, possibly before this returns.
   void kill(std::size_t worker);
+  // For a worker that is not ready: whether it may be waiting for the trainable's imports.
+  bool may_be_importing(std::size_t worker, double steady_time) const;
   // Ends the idle workers that have run a trial.
   void retire_idle();
   bool any_cleaning_up() const;
@@ -49,6 +51,7 @@ class WorkerPool {
     std::unique_ptr<WorkerProcess> process;
     TemplateKey source;
     std::optional<WorkerKind> kind;  // Empty for a spare, which can still become any.
+    double launched_at = 0;          // A steady time.
     bool dying = false;
     double clean_up_until = 0;  // A steady time.
 

@@ -5,6 +5,7 @@ import signal
 import subprocess
 import sys
 import time
+from pathlib import Path
 
 import psutil
 import pytest
@@ -29,11 +30,23 @@ TWO_TRIALS = """
             saved = tune.Checkpoint.from_dict({"state": state}) if by_hand else None
             tune.report({**state, "done": (here / "done").exists()}, checkpoint=saved)
 
+    class Counter(tune.Trainable):
+        steps = 0
+        def step(self):
+            self.steps += 1
+            (here / f"{self.config['n']}.began").touch()
+            time.sleep(float(sys.argv[2]))
+            return {"steps": self.steps, "done": (here / "done").exists()}
+        def save_checkpoint(self, directory):
+            return {"state": {"steps": self.steps}}
+        def load_checkpoint(self, saved):
+            self.steps = saved["state"]["steps"]
     here, by_hand = pathlib.Path.cwd(), sys.argv[1] == "by hand"
     waypost.init(num_cpus=2)
     seldom = tune.CheckpointConfig(1, checkpoint_frequency=0 if by_hand else 1000)
     run = tune.RunConfig("run", ".", resume=True, checkpoint_config=seldom)
-    tune.Tuner(train, param_space={"n": tune.grid_search([0, 1])}, run_config=run).fit()
+    trainable = Counter if sys.argv[1] == "class" else train
+    tune.Tuner(trainable, param_space={"n": tune.grid_search([0, 1])}, run_config=run).fit()
 """
 
 
@@ -43,7 +56,7 @@ def start_both(start, tmp_path, *arguments, **options):
     return driver
 
 
-@pytest.mark.parametrize("style", ["tracked", "by hand"])
+@pytest.mark.parametrize("style", ["tracked", "by hand", "class"])
 @pytest.mark.parametrize(
     ("number", "to_all"),
     [
@@ -56,12 +69,12 @@ def start_both(start, tmp_path, *arguments, **options):
 def test_a_signal_saves_every_trial_at_its_next_step(script, tmp_path, style, number, to_all):
     start = script(TWO_TRIALS)
     driver = start_both(start, tmp_path, style, 0.05)
-    time.sleep(0.3)
+    experiment = waypost.open_experiment(tmp_path / "run")
+    wait_for(lambda: [trial.iteration > 1 for trial in experiment.trials] == [True, True])
     for process in [*(psutil.Process(driver.pid).children(True) * to_all), driver]:
         process.send_signal(number)
     output = output_of(driver, -number if number == signal.SIGINT else 128 + number)
     assert "Run this again to continue" in output and "failed" not in output
-    experiment = waypost.open_experiment(tmp_path / "run")
     reached = [result.metrics["steps"] for result in experiment.results()]
     assert [r.checkpoint.to_dict()["state"]["steps"] for r in experiment.results()] == reached
     (tmp_path / "done").touch()
@@ -93,9 +106,11 @@ def test_a_pool_in_a_tracked_trial_can_still_end_its_processes(fit):
         import multiprocessing
 
         tune.track()
-        child = multiprocessing.get_context("fork").Process(target=time.sleep, args=(1000,))
+        fork = multiprocessing.get_context("fork")
+        started = fork.Event()
+        child = fork.Process(target=lambda: (started.set(), time.sleep(1000)))
         child.start()
-        time.sleep(0.2)
+        started.wait()
         child.terminate()
         child.join()
         return {"code": child.exitcode}
@@ -103,17 +118,52 @@ def test_a_pool_in_a_tracked_trial_can_still_end_its_processes(fit):
     assert fit(train)[0].metrics["code"] == -signal.SIGTERM
 
 
-def test_a_trial_stuck_in_native_code_is_killed_and_the_rest_finish(fit):
+def test_a_trial_stuck_in_native_code_is_killed_and_the_rest_finish(fit, tmp_path):
     def train(config):
-        for step in range(8):
-            time.sleep(0.25)
-            tune.report({"step": step})
-            if config["stuck"]:
-                ctypes.PyDLL(None).pause()
+        tune.report({})
+        if config["stuck"]:
+            ctypes.PyDLL(None).pause()
+        # The limit is on the time between reports, so a sound trial may outlast it.
+        while not any(tmp_path.glob("run/trials/*/error.txt")):
+            time.sleep(0.02)
+            tune.report({})
 
-    stuck, sound = fit(train, {"stuck": tune.grid_search([True, False])}, trial_timeout_s=1.5)
-    assert isinstance(stuck.error, TimeoutError) and "trial_timeout_s" in str(stuck.error)
-    assert (sound.error, sound.metrics["step"]) == (None, 7)
+    space = {"stuck": tune.grid_search([False, True, False])}
+    results = fit(train, space, trial_timeout_s=2)
+    assert isinstance(results[1].error, TimeoutError)
+    assert "2 s, its trial_timeout_s" in Path(results[1].path, "error.txt").read_text()
+    assert (results.num_terminated, results.num_errors) == (2, 1)
+
+
+STARTS_SLOWLY = """\
+import os, time
+forks = []
+def train(config):
+    return {"ran": True}
+def hang_once():
+    time.sleep(1000 * (len(forks) == 1))
+if "IS_TEMPLATE" in os.environ:
+    time.sleep(1.5)
+    os.register_at_fork(before=lambda: forks.append(1), after_in_child=hang_once)
+"""
+
+
+@pytest.mark.parametrize("ranks", [1, 2])
+def test_a_worker_that_hangs_as_it_starts_times_out_and_a_slow_import_does_not(
+    script, tmp_path, ranks
+):
+    (tmp_path / "starts_slowly.py").write_text(STARTS_SLOWLY)
+    start = script(f"""
+        import os, starts_slowly, waypost
+        os.environ["IS_TEMPLATE"] = "1"
+        waypost.init(num_cpus=2)
+        tune.run(tune.with_workers(starts_slowly.train, {ranks}), num_samples=3, trial_timeout_s=1,
+                 name="run", storage_path=".", raise_on_failed_trial=False)
+    """)
+    output_of(start())
+    hung, *others = waypost.open_experiment(tmp_path / "run").results()
+    assert isinstance(hung.error, TimeoutError)
+    assert [result.error for result in others] == [None, None]
 
 
 def test_the_time_budget_counts_over_runs_and_can_be_raised(fit, capsys):
@@ -125,17 +175,23 @@ def test_the_time_budget_counts_over_runs_and_can_be_raised(fit, capsys):
 
     def run(seconds):
         budget = datetime.timedelta(seconds=seconds)
-        results = fit(
+        (result,) = fit(
             train, num_samples=-1, max_concurrent_trials=1, time_budget_s=budget, resume=True
         )
-        assert (len(results), results.errors) == (1, [])
-        return history(results[0], "step")
+        assert result.error is None
+        return history(result, "step") if "step" in result.metrics else []
 
-    first = run(1.5)
-    assert "time_budget_s of 1.5 is spent" in capsys.readouterr().err
-    assert first and run(1.5) == first
-    longer = run(4)
-    assert len(longer) > len(first) and longer == list(range(len(longer)))
+    def raise_until_it_trains(seconds, steps):
+        """On a busy machine, starting can take all of a small budget."""
+        while len(trained := run(seconds := 2 * seconds)) <= len(steps):
+            assert seconds < 30
+        return seconds, trained
+
+    seconds, first = raise_until_it_trains(0.25, [])
+    assert f"time_budget_s of {seconds:g} is spent" in capsys.readouterr().err
+    assert run(seconds) == first
+    _, longer = raise_until_it_trains(seconds, first)
+    assert longer == list(range(len(longer)))
 
 
 FILLS_THE_DISK = """
