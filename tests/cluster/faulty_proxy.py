@@ -8,6 +8,7 @@ import threading
 import time
 
 SLOW_DOWN = b'<?xml version="1.0"?><Error><Code>SlowDown</Code></Error>'
+ACCESS_DENIED = b'<?xml version="1.0"?><Error><Code>AccessDenied</Code></Error>'
 
 
 class FaultyProxy(http.server.ThreadingHTTPServer):
@@ -19,7 +20,7 @@ class FaultyProxy(http.server.ThreadingHTTPServer):
         self.reset()
 
     def reset(self):
-        # Takes a request, and gives "503", "reset", "lose reply", "delay" or None.
+        # Takes a request, and gives "503", "403", "reset", "lose reply", "delay" or None.
         self.fault = lambda request: None
         self.passed = []
 
@@ -44,6 +45,8 @@ class Handler(http.server.BaseHTTPRequestHandler):
         fault = self.server.fault(self)
         if fault == "503":
             return self.answer(503, [("Content-Length", len(SLOW_DOWN))], SLOW_DOWN)
+        if fault == "403":
+            return self.answer(403, [("Content-Length", len(ACCESS_DENIED))], ACCESS_DENIED)
         if fault == "reset":
             return self.reset()
         time.sleep(0.2 * (fault == "delay"))

@@ -1,3 +1,4 @@
+import contextlib
 import json
 import os
 import random
@@ -5,6 +6,7 @@ import subprocess
 import sys
 import threading
 import time
+from concurrent import futures
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -12,6 +14,7 @@ import numpy as np
 import pytest
 
 import waypost
+from trainables import opened
 from waypost import Checkpoint, StorageError, UsageError, tune
 
 
@@ -46,6 +49,27 @@ def checkpoints_in(bucket):
     return sorted({key.rpartition("/")[0] for key in keys})
 
 
+def is_upload(request):
+    return request.command == "PUT" and "/checkpoint_" in request.path
+
+
+@contextlib.contextmanager
+def held_uploads(proxy):
+    """No file of a checkpoint arrives until the block ends. Gives the paths of those that wait."""
+    released, waiting = threading.Event(), []
+
+    def hold(request):
+        if is_upload(request):
+            waiting.append(request.path)
+            released.wait()
+
+    proxy.fault = hold
+    try:
+        yield waiting
+    finally:
+        released.set()
+
+
 def test_retention_and_copying_happen_in_the_bucket_and_a_download_opens(bucket, proxy, tmp_path):
     analysis = search(f"s3://{bucket.name}", {"seconds": 0.1}, num_samples=1)
     (kept,) = checkpoints_in(bucket)
@@ -57,6 +81,127 @@ def test_retention_and_copying_happen_in_the_bucket_and_a_download_opens(bucket,
     assert waypost.open_experiment(tmp_path / "run").verify() == []
     assert sums(tune.ExperimentAnalysis(tmp_path / "run")) == sums(analysis)
     assert len(next(tmp_path.glob("run/trials/*/result.json")).read_text().splitlines()) == 6
+
+
+def test_a_half_done_search_copied_into_a_bucket_resumes_and_is_cleaned_up_there(
+    bucket, wipe_disk, tmp_path
+):
+    def fails_halfway_on_disk(config):
+        tune.track(weights=(weights := np.zeros(2)))
+        for step in tune.steps(6):
+            assert step < 3 or not tune.get_context().get_trial_dir().startswith(str(local))
+            weights += 1
+            tune.report({"weight": weights[0]})
+
+    def on_disk():
+        return {path: path.read_bytes() for path in local.rglob("*") if path.is_file()}
+
+    local, remote = tmp_path / "local", f"s3://{bucket.name}/renamed"
+    saving = tune.CheckpointConfig(9, checkpoint_frequency=1)
+    run = tune.RunConfig("local", tmp_path, checkpoint_config=saving)
+    tune.Tuner(
+        fails_halfway_on_disk, tune_config=tune.TuneConfig(num_samples=2), run_config=run
+    ).fit()
+    original = on_disk()
+    for path, data in original.items():
+        bucket.put_object(Key=f"renamed/{path.relative_to(local)}", Body=data)
+
+    experiment = waypost.open_experiment(remote)
+    assert (experiment.verify(), len(checkpoints_in(bucket))) == ([], 6)
+    experiment.gc(config=tune.CheckpointConfig(1))
+    wipe_disk()
+    assert (waypost.open_experiment(remote).verify(), len(checkpoints_in(bucket))) == ([], 2)
+    results = tune.Tuner.restore(remote, fails_halfway_on_disk, resume_errored=True).fit()
+    assert [r.metrics_dataframe["weight"].tolist() for r in results] == [[1, 2, 3, 4, 5, 6]] * 2
+    assert [r.metrics["iterations_since_restore"] for r in results] == [3, 3]
+    assert on_disk() == original
+
+
+def test_reports_do_not_wait_for_uploads_and_the_end_of_the_search_does(bucket, proxy, tmp_path):
+    def saves_twice(config):
+        for step in (1, 2):
+            tune.report({}, checkpoint=Checkpoint.from_dict({"step": step, "w": np.ones(9)}))
+        (tmp_path / "trained").touch()
+
+    with ThreadPoolExecutor() as pool, held_uploads(proxy) as waiting:
+        running = pool.submit(tune.run, saves_twice, storage_path=f"s3://{bucket.name}")
+        wait_for(lambda: waiting and (tmp_path / "trained").exists())
+        with pytest.raises(futures.TimeoutError):
+            running.result(0.5)
+        assert checkpoints_in(bucket) == []
+    assert running.result().trials[0].status == "TERMINATED"
+    assert sum(each.key.endswith("manifest.json") for each in bucket.objects.all()) == 2
+
+
+def test_ranks_that_join_during_a_slow_upload_all_start_from_a_whole_checkpoint(
+    bucket, proxy, tmp_path
+):
+    def counts(config):
+        context = tune.get_context()
+        tune.track(weights=(weights := np.zeros(100_000)))
+        if context.get_world_size() == 4:
+            (tmp_path / f"found {context.get_world_rank()}").write_text(str(set(weights.tolist())))
+        for _ in tune.steps():
+            weights += 1
+            time.sleep(0.02)
+            tune.report({"weight": weights[0], "done": context.get_world_size() == 4})
+
+    waypost.init(num_cpus=4)
+    seldom = tune.CheckpointConfig(9, checkpoint_frequency=10**6)
+    run = tune.RunConfig("run", f"s3://{bucket.name}", checkpoint_config=seldom)
+    with ThreadPoolExecutor() as pool, held_uploads(proxy) as waiting:
+        running = pool.submit(tune.Tuner(tune.with_workers(counts, (2, 4)), run_config=run).fit)
+        experiment = opened(f"s3://{bucket.name}")
+        wait_for(lambda: any(trial.iteration for trial in experiment.trials))
+        experiment.rescale(experiment.trials[0], 4)
+        wait_for(lambda: waiting)
+        time.sleep(0.5)  # In which the new ranks could load what is not whole.
+    (result,) = running.result()
+    steps = result.metrics["training_iteration"]
+    assert result.metrics_dataframe["weight"].tolist() == list(range(1, steps + 1))
+    assert [path.read_text() for path in tmp_path.glob("found *")] == [str({steps - 1.0})] * 4
+    assert experiment.verify() == []
+
+
+def test_an_upload_denied_in_mid_run_is_named_and_not_listed(bucket, proxy, wipe_disk):
+    def saves_twice(config):
+        for step in (1, 2):
+            tune.report({}, checkpoint=Checkpoint.from_dict({"step": step, "w": np.full(9, step)}))
+
+    proxy.fault = lambda request: (
+        "403" if is_upload(request) and "_000001/" in request.path else None
+    )
+    run = tune.RunConfig("run", f"s3://{bucket.name}")
+    (result,) = tune.Tuner(saves_twice, run_config=run).fit()
+    assert isinstance(result.error, StorageError)
+    assert f"trials/{result.metrics['trial_id']}/checkpoint_000001" in str(result.error)
+    wipe_disk()
+    (result,) = waypost.open_experiment(f"s3://{bucket.name}/run").results()
+    assert [checkpoint.to_dict()["step"] for checkpoint, _ in result.best_checkpoints] == [1]
+
+
+def test_a_server_that_refuses_empty_objects_saves_lists_restores_and_deletes(
+    bucket, proxy, wipe_disk
+):
+    refused = []
+
+    def refuse_empty(request):
+        is_copy = "x-amz-copy-source" in request.headers
+        if request.command == "PUT" and not is_copy and request.headers["Content-Length"] == "0":
+            refused.append(request.path)
+            return "403"
+        return None
+
+    proxy.fault = refuse_empty
+    path = search(f"s3://{bucket.name}", keep=2).experiment_path
+    assert len(checkpoints_in(bucket)) == 4
+    wipe_disk()
+    waypost.open_experiment(path).extend(iterations=7)
+    results = tune.Tuner.restore(path, train).fit()
+    assert [result.metrics["iterations_since_restore"] for result in results] == [1, 1]
+    waypost.open_experiment(path).gc(config=tune.CheckpointConfig(1))
+    assert (len(checkpoints_in(bucket)), refused) == (2, [])
+    assert all(each.size for each in bucket.objects.all())
 
 
 def test_a_killed_controller_with_a_wiped_disk_loses_no_uploaded_checkpoint(
@@ -103,6 +248,36 @@ def test_a_search_waits_out_an_outage_of_thirty_seconds(bucket, proxy, tmp_path,
     assert waypost.open_experiment(analysis.experiment_path).verify() == []
 
 
+def test_a_trial_trains_on_through_an_outage_and_its_upload_arrives_later(bucket, proxy, tmp_path):
+    def saves_in_the_outage(config):
+        tune.report({})
+        (tmp_path / "began").touch()
+        wait_for((tmp_path / "down").exists)
+        tune.report({}, checkpoint=Checkpoint.from_dict({"w": np.ones(9)}))
+        wait_for((tmp_path / "refused").exists)
+        for _ in range(50):
+            time.sleep(0.01)
+            tune.report({})
+        (tmp_path / "trained").touch()
+
+    def refuse(request):
+        (tmp_path / "refused").touch()
+        return "503"
+
+    with ThreadPoolExecutor() as pool:
+        running = pool.submit(tune.run, saves_in_the_outage, storage_path=f"s3://{bucket.name}")
+        wait_for((tmp_path / "began").exists)
+        proxy.fault = refuse
+        try:
+            (tmp_path / "down").touch()
+            wait_for((tmp_path / "trained").exists)
+            assert checkpoints_in(bucket) == []
+        finally:
+            proxy.reset()
+    assert running.result().trials[0].last_result["training_iteration"] == 52
+    assert sum(each.key.endswith("manifest.json") for each in bucket.objects.all()) == 1
+
+
 def test_resets_throttling_and_lost_replies_change_nothing(bucket, proxy, wipe_disk, tmp_path):
     draw, lost = random.Random(0), []
 
@@ -136,6 +311,25 @@ def test_a_small_cache_drops_checkpoints_and_fetches_them_again(bucket, monkeypa
     assert results[3].metrics["sum"] > results[0].metrics["sum"]
     experiment.gc(config=tune.CheckpointConfig(num_to_keep=1))
     assert len(checkpoints_in(bucket)) == 4
+
+
+def test_the_cache_keeps_to_its_cap_while_ten_times_as_much_is_saved(bucket, monkeypatch, tmp_path):
+    def cached():
+        """Staged ones too. Unlike glob, walk passes over a directory that goes meanwhile."""
+        names = (name for _, _, names in os.walk(tmp_path / "cache") for name in names)
+        return sum(name.endswith(".safetensors") for name in names)
+
+    def saves(config):
+        for step in range(40):
+            checkpoint = Checkpoint.from_dict({"w": np.full(12_000, step)})
+            tune.report({"cached": cached()}, checkpoint=checkpoint)
+
+    room, on_their_way = 4, 4
+    monkeypatch.setenv("WAYPOST_CACHE_BYTES", str(room * 100_000))
+    (result,) = tune.Tuner(saves, run_config=tune.RunConfig("run", f"s3://{bucket.name}")).fit()
+    assert cached() == room <= result.metrics_dataframe["cached"].max() <= room + on_their_way
+    loaded = [set(checkpoint.to_dict()["w"]) for checkpoint, _ in result.best_checkpoints]
+    assert loaded == [{step} for step in range(40)]
 
 
 def test_a_damaged_cache_is_mended_from_the_bucket(bucket, tmp_path, capsys):

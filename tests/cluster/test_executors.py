@@ -121,18 +121,17 @@ def test_a_retry_finds_its_checkpoint_and_own_files_and_the_storage_gets_all(ven
 def test_ranks_span_nodes_and_rescale_with_sharded_state(venue, cluster):
     trainable = tune.with_workers(sharded, (3, 4))
     with ThreadPoolExecutor() as pool:
-        space = {"steps": 60, "seconds": 0.1}
-        running = pool.submit(search, *venue, trainable, space, num_samples=1)
+        running = pool.submit(search, *venue, trainable, {"ends_with": 4}, num_samples=1)
         experiment = opened(venue[1])
         wait_for(lambda: running.done() or any(each.iteration for each in experiment.trials))
         experiment.rescale(experiment.trials[0], 4)
         analysis = running.result()
     (ranks,), (places,) = column(analysis, "ranks"), column(analysis, "places")
-    assert (ranks[0], ranks[-1], len(ranks)) == (3, 4, 60)
+    assert ranks[-4:] == [3, 4, 4, 4]
     spread = ["n1:0", "n1:1", "n2:0", "n2:1"] if cluster else [f"here:{n}" for n in range(4)]
     assert sorted(places[-1].split()) == spread
     saved = analysis.trials[0].checkpoint.to_dict()["state"]["matrix"]
-    assert torch.equal(saved, torch.arange(12 * 50_000.0).reshape(12, -1) + 60)
+    assert torch.equal(saved, torch.arange(12 * 50_000.0).reshape(12, -1) + len(ranks))
 
 
 def test_a_damaged_checkpoint_is_passed_over_and_an_initial_one_arrives(apart, tmp_path, capsys):

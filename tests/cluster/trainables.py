@@ -45,7 +45,7 @@ def column(analysis, key):
 
 
 def sharded(config):
-    """Each rank owns rows of one matrix, and adds the number of ranks to them in each step."""
+    """Each rank owns rows of one matrix, and adds 1 to them in each step."""
     import torch
     import torch.distributed as dist
     from torch.distributed.tensor import Shard, distribute_tensor, init_device_mesh
@@ -56,9 +56,10 @@ def sharded(config):
     state = {"matrix": distribute_tensor(start, mesh, [Shard(0)])}
     tune.track(state=state)
     context = tune.get_context()
-    for _ in tune.steps(config["steps"]):
-        time.sleep(config.get("seconds", 0))
+    for steps_here, _ in enumerate(tune.steps(), 1):
+        time.sleep(0.1)
         state["matrix"] += 1
         places = [None] * context.get_world_size()
         dist.all_gather_object(places, f"{node()}:{os.environ['LOCAL_RANK']}")
-        tune.report({"places": " ".join(places), "ranks": len(places)})
+        done = len(places) == config["ends_with"] and steps_here == 3
+        tune.report({"places": " ".join(places), "ranks": len(places), "done": done})

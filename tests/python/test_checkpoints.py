@@ -3,6 +3,7 @@ import datetime
 import json
 import os
 import resource
+import tempfile
 from pathlib import Path
 
 import numpy as np
@@ -225,6 +226,7 @@ def test_a_failed_background_write_fails_the_trial_and_keeps_the_older_one(fit, 
         resource.setrlimit(resource.RLIMIT_FSIZE, limits)
     assert isinstance(result.error, StorageError)
     assert "File too large" in str(result.error)
+    assert str(Path(result.path).parents[1]) in str(result.error)
     assert result.checkpoint.to_dict()["w"].size == 1
     assert 9_000_000 in history(result, "size")
     assert not list(Path(result.path).parent.parent.glob(".waypost-staging/*"))
@@ -234,14 +236,14 @@ def test_no_checkpoint_bytes_go_to_the_temporary_directory(fit, tmp_path, monkey
     scratch = tmp_path / ("t" * 200)
     scratch.mkdir()
     monkeypatch.setenv("TMPDIR", str(scratch))
+    monkeypatch.setattr(tempfile, "tempdir", None)  # It remembers the directory of its first use.
     untouched = scratch.stat().st_mtime_ns
 
     def train(config):
-        tune.report({}, checkpoint=Checkpoint.from_dict({"w": np.ones(10**6)}))
+        tune.report({}, checkpoint=Checkpoint.from_dict({"w": np.ones(12_500_000)}))
 
-    assert (
-        fit(train, storage_path=tmp_path / ("s" * 200))[0].checkpoint.to_dict()["w"].sum() == 10**6
-    )
+    (result,) = fit(train, storage_path=tmp_path / ("s" * 200))
+    assert result.checkpoint.to_dict()["w"].sum() == 12_500_000
     assert scratch.stat().st_mtime_ns == untouched
 
 

@@ -8,6 +8,7 @@ import torch
 
 import waypost
 from helpers import history
+from pause_helpers import pause_this_trial, run_until
 from waypost import _ranks, elastic, tune
 from waypost._errors import UsageError
 
@@ -94,6 +95,35 @@ def test_accumulating_by_hand_is_refused_and_a_skipped_batch_is_not():
         model(x).sum().backward()
     with pytest.raises(UsageError, match="after every batch"):
         optimizer.step()
+
+
+def test_a_pause_within_an_epoch_or_at_its_end_changes_no_sample_and_no_draw(fit, tmp_path):
+    def train(config):
+        random.seed(0)
+        torch.manual_seed(0)
+        loader = elastic.DataLoader(range(100), 10, shuffle=True, leave_every=1)
+        tune.track(loader=loader, seen=(seen := []))
+        for epoch in tune.steps(2):
+            for ids in loader:
+                seen.append([epoch, ids.tolist(), random.random(), torch.rand(()).item()])
+                if len(seen) == config["pause_after"]:
+                    pause_this_trial(tmp_path / "run")
+            tune.report({})
+
+    def seen_by(results):
+        return [result.checkpoint.to_dict()["seen"] for result in results]
+
+    def search():
+        return fit(train, {"pause_after": tune.grid_search([None, 7, 10])}, resume=True)
+
+    run_until(["TERMINATED", "PAUSED", "PAUSED"], tmp_path / "run", search)
+    experiment = waypost.open_experiment(tmp_path / "run")
+    assert [len(seen) for seen in seen_by(experiment.results())] == [20, 7, 10]
+    experiment.resume()
+    unbroken, within, at_the_end = seen_by(search())
+    assert within == at_the_end == unbroken
+    second_epoch = [index for epoch, ids, *_ in unbroken if epoch == 1 for index in ids]
+    assert sorted(second_epoch) == list(range(100)) != second_epoch
 
 
 def test_a_loader_refuses_what_would_lose_its_place():

@@ -8,13 +8,22 @@ import pytest
 from helpers import output_of, wait_for
 
 SCHEDULERS = ["fifo", "asha", "promoting", "hyperband", "pbt"]
-KILLS = 20
 
 SEARCH = """
-    import hashlib, json, sys
+    import hashlib, json, sys, time
     from waypost.tune import schedulers
 
-    def train(config):
+    def with_numpy(config):
+        import numpy as np
+        tune.track(model=(model := {"weight": np.random.randn(8)}))
+        for _ in tune.steps(9):
+            for x in np.random.randn(10, 32, 8):
+                error = x @ model["weight"] - x[:, 0]
+                model["weight"] -= config["lr"] * error @ x / 32
+            time.sleep(0.004)
+            tune.report({"loss": float(error @ error)})
+
+    def with_torch(config):
         import torch
 
         layers = torch.nn.Linear(8, 16), torch.nn.Dropout(), torch.nn.Linear(16, 1)
@@ -41,17 +50,18 @@ SEARCH = """
             "training_iteration", perturbation_interval=2, hyperparam_mutations={"lr": lr}), 8),
     }[sys.argv[1]]
     results = tune.Tuner(
-        train,
+        globals()["with_" + sys.argv[3]],
         param_space={"lr": lr},
         tune_config=tune.TuneConfig(
             "min", "loss", num_samples=samples, seed=0, max_concurrent_trials=1, scheduler=scheduler
         ),
         run_config=tune.RunConfig(sys.argv[2], sys.argv[1], resume=True, verbose=0),
     ).fit()
+    time.sleep(1000 * ("to be killed" in sys.argv))  # On a busy machine it can outrun its kill.
 
     def digest(result):
-        files = sorted(result.checkpoint.to_dict()["model"].items())
-        return hashlib.sha1(b"".join(tensor.numpy().tobytes() for _, tensor in files)).hexdigest()
+        weights = [tensor.tolist() for tensor in result.checkpoint.to_dict()["model"].values()]
+        return hashlib.sha1(repr(weights).encode()).hexdigest()
 
     columns = ["trial_id", "training_iteration", "config/lr", "loss"]
     print(json.dumps([[r.metrics_dataframe[columns].values.tolist(), digest(r)] for r in results]))
@@ -65,17 +75,24 @@ def iterations_in(experiment):
     return len({(fact["trial"], fact["generation"], fact["iteration"]) for fact in facts})
 
 
-@pytest.mark.timeout(1500)
-def test_torch_searches_killed_at_twenty_moments_equal_their_unbroken_runs(script, tmp_path):
-    start = script(SEARCH)
+# Each start with torch costs seconds, and where a kill lands matters only to the engine.
+@pytest.mark.parametrize(("library", "kills"), [("numpy", 20), ("torch", 2)])
+@pytest.mark.timeout(900)
+def test_searches_killed_at_random_moments_equal_their_unbroken_runs(
+    script, tmp_path, library, kills
+):
+    launch = script(SEARCH)
+
+    def start(scheduler, name, *more):
+        return launch(scheduler, name, library, *more)
 
     def compare(scheduler):
         unbroken = json.loads(output_of(start(scheduler, "unbroken")))
         total = iterations_in(tmp_path / scheduler / "unbroken")
         killed = tmp_path / scheduler / "killed"
-        for goal in sorted(random.Random(scheduler).sample(range(1, total * 3 // 4), KILLS)):
-            goal = max(goal, iterations_in(killed) + 1)
-            driver = start(scheduler, "killed")
+        for goal in sorted(random.Random(scheduler).sample(range(1, total * 3 // 4), kills)):
+            goal = min(max(goal, iterations_in(killed) + 1), total)
+            driver = start(scheduler, "killed", "to be killed")
             wait_for(lambda goal=goal: iterations_in(killed) >= goal)
             driver.kill()
             assert driver.wait() == -signal.SIGKILL
@@ -83,7 +100,7 @@ def test_torch_searches_killed_at_twenty_moments_equal_their_unbroken_runs(scrip
         assert not list(killed.glob(".waypost-staging/*"))
         return unbroken
 
-    # Most of the time goes to importing torch, so two run at once.
+    # Most of the time goes to starting, so two run at once.
     with ThreadPoolExecutor(2) as pool:
         outcomes = dict(zip(SCHEDULERS, pool.map(compare, SCHEDULERS), strict=True))
     for scheduler in ("asha", "promoting", "hyperband"):

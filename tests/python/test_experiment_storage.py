@@ -1,8 +1,11 @@
+import json
 from pathlib import Path
 
 import numpy as np
+import psutil
 import pytest
 
+import waypost
 from helpers import bytes_on_disk, of, stored
 from waypost import Checkpoint, tune
 
@@ -84,6 +87,57 @@ def test_a_search_without_room_ends_with_the_reason_and_goes_on_with_more(fit, c
     assert len(run(10**6)) == 5
 
 
+def pbt(**options):
+    return tune.schedulers.PopulationBasedTraining(
+        "training_iteration", perturbation_interval=1, hyperparam_mutations={"x": [1, 2]}, **options
+    )
+
+
+def with_room_for_ten(fit, scheduler):
+    def train(config):
+        tune.track(state=(state := {}))
+        for _ in tune.steps(2):
+            state["w"] = np.random.random(12_500)
+            tune.report({"score": state["w"][0]})
+
+    return fit(
+        train,
+        metric="score",
+        mode="max",
+        seed=0,
+        num_samples=100,
+        reuse_actors=True,
+        scheduler=scheduler,
+        checkpoint_config=tune.CheckpointConfig(max_bytes=1_100_000),
+    )
+
+
+@pytest.mark.parametrize(
+    "scheduler",
+    [
+        tune.schedulers.ASHAScheduler(max_t=4, promote=True),
+        tune.schedulers.HyperBandScheduler(max_t=81),
+        pbt(synch=True),
+    ],
+    ids=["promoting", "hyperband", "synch"],
+)
+def test_paused_trials_that_fill_the_budget_hold_new_ones_back_and_say_so(fit, capsys, scheduler):
+    results = with_room_for_ten(fit, scheduler)
+    assert 10 < len(results) < 100 and not results.errors
+    assert "the checkpoints that unfinished trials need take" in capsys.readouterr().err
+    experiment = waypost.open_experiment(results.experiment_path)
+    paused = [r for r, t in zip(results, experiment.trials, strict=True) if t.status == "PAUSED"]
+    assert len(paused) > 10 and all(result.checkpoint.to_dict() for result in paused)
+
+
+def test_paused_trials_that_can_end_make_room_for_those_held_back(fit, tmp_path):
+    assert with_room_for_ten(fit, pbt()).num_terminated == 100
+    journal = b"".join(path.read_bytes() for path in sorted(tmp_path.glob("run/journal/*.jsonl")))
+    facts = [json.loads(line)["fact"] for line in journal.splitlines()[1:]]
+    unfinished = np.cumsum([(fact == "created") - (fact == "finished") for fact in facts])
+    assert 10 < unfinished.max() < 50
+
+
 @pytest.mark.parametrize("cap", [None, 1000], ids=["snapshots", "streams"])
 def test_frozen_weights_are_stored_once_over_trials_and_runs(fit, tmp_path, cap):
     def train(config):
@@ -128,3 +182,13 @@ def test_a_checkpoint_that_is_being_read_outlasts_retention(fit):
 
     result = fit(train, checkpoint_config=tune.CheckpointConfig(1))[0]
     assert (result.metrics["step"], stored(result.path)) == (0, ["checkpoint_000003"])
+
+
+def test_the_bytes_written_for_a_trial_do_not_grow_with_the_search(fit):
+    def per_trial(trials):
+        before = psutil.Process().io_counters().write_chars
+        options = {"num_samples": trials, "reuse_actors": True, "verbose": 0}
+        assert len(fit(lambda config: {"x": 1}, name=str(trials), **options)) == trials
+        return (psutil.Process().io_counters().write_chars - before) / trials
+
+    assert 0 < per_trial(10_000) < 2 * per_trial(100)

@@ -7,6 +7,7 @@ import pytest
 
 import waypost
 from helpers import flip_last_byte, history, of, output_of, stored, wait_for
+from pause_helpers import pause_this_trial, run_until
 from waypost import UsageError, tune
 
 LIVE = """
@@ -92,6 +93,29 @@ def test_paused_trials_outlast_the_run_and_only_the_resumed_go_on(live, tmp_path
     assert "3 finished" in output_of(start())
 
 
+def test_of_six_trials_paused_at_one_step_the_two_resumed_go_on_with_the_next(fit, tmp_path):
+    def train(config):
+        tune.track()
+        for step in tune.steps(5):
+            if step == 2:
+                pause_this_trial(tmp_path / "run")
+            tune.report({})
+
+    def search():
+        fit(train, num_samples=6, resume=True, reuse_actors=True)
+
+    run_until(["PAUSED"] * 6, tmp_path / "run", search)
+    experiment = waypost.open_experiment(tmp_path / "run")
+    assert [(trial.status, trial.iteration) for trial in experiment.trials] == [("PAUSED", 3)] * 6
+    experiment.resume(experiment.trials[1::3])
+    run_until(["PAUSED", "TERMINATED", "PAUSED"] * 2, tmp_path / "run", search)
+    assert [history(result, "iterations_since_restore") for result in experiment.results()] == [
+        [1, 2, 3],
+        [1, 2, 3, 1, 2],
+        [1, 2, 3],
+    ] * 2
+
+
 def test_after_a_kill_no_trial_is_running_and_a_copy_is_its_own_experiment(live, tmp_path):
     _, driver, experiment = live
     driver.send_signal(signal.SIGSTOP)
@@ -126,8 +150,9 @@ def test_more_samples_from_a_wider_space(fit, kind, samples):
     before = run(["a", "b"])
     experiment = waypost.open_experiment(before.experiment_path)
     experiment.extend(num_samples=samples, param_space={"x": kind(["c", "a", "b"])})
-    values = [result.metrics["x"] for result in run(["a", "b"])]
-    assert values[: len(before)] == [result.metrics["x"] for result in before]
+    after = run(["a", "b"])
+    assert [r.metrics for r in after[: len(before)]] == [r.metrics for r in before]
+    values = [result.metrics["x"] for result in after]
     assert sorted(values) == list("aabbcc") if kind is tune.grid_search else len(values) == 30
     assert "c" in values and len(run(["c", "a", "b"])) == len(values)
 
@@ -147,9 +172,11 @@ def test_one_retry_runs_only_the_failed_trials_with_other_resources(fit):
         "resume": True,
         "checkpoint_config": saves,
     }
+    first = fit(train, **run)
+    sound = [result.metrics for result in first if not result.error]
+    assert len(waypost.open_experiment(first.experiment_path).retry(resources={"cpu": 2})) == 5
     results = fit(train, **run)
-    assert len(waypost.open_experiment(results.experiment_path).retry(resources={"cpu": 2})) == 5
-    results = fit(train, **run)
+    assert [result.metrics for result in results[::2]] == sound
     assert [history(result, "cpus") for result in results] == [[1, 1, 1, 1], [1, 1, 2, 2]] * 5
 
 

@@ -74,7 +74,8 @@ def test_a_killed_search_equals_the_unbroken_one(kind, script, tmp_path):
     unbroken = output_of(start(kind, "unbroken"))
     for goal in sorted(random.Random(kind).sample(range(1, reports("unbroken") * 3 // 4), 4)):
         driver, goal = start(kind, "killed"), max(goal, reports("killed") + 1)
-        wait_for(lambda goal=goal: reports("killed") >= goal)
+        # On a busy machine the search can end before its last kills.
+        wait_for(lambda goal=goal, ended=driver.poll: reports("killed") >= goal or ended() == 0)
         driver.kill()
         driver.wait()
     killed = output_of(start(kind, "killed"))

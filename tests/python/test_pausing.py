@@ -1,5 +1,6 @@
 import json
 import os
+import signal
 import time
 from pathlib import Path
 
@@ -7,7 +8,7 @@ import numpy as np
 import pytest
 
 import waypost
-from helpers import history, of, stored
+from helpers import history, of, output_of, stored
 from waypost import UsageError, tune
 from waypost.tune import schedulers
 from waypost.tune.schedulers.pb2 import PB2
@@ -62,7 +63,9 @@ def trials_of(results):
     ],
     ids=["pbt", "synch", "pb2"],
 )
-def test_a_population_that_keeps_one_checkpoint_loses_none(fit, scheduler, trainable, reuse):
+def test_a_population_that_keeps_one_checkpoint_loses_none(
+    fit, capsys, scheduler, trainable, reuse
+):
     # The rank for retention falls as a trial trains, so it keeps what no clone wants.
     keep = tune.CheckpointConfig(1, "total", "min")
     results = fit(
@@ -75,11 +78,63 @@ def test_a_population_that_keeps_one_checkpoint_loses_none(fit, scheduler, train
     )
     trials = trials_of(results)
     assert results.num_terminated == 8
+    assert "resumes from" not in capsys.readouterr().err
     assert any(len(trial.lineage) > 1 for trial in trials)
     for trial, result in zip(trials, results, strict=True):
         assert (trial.iteration, result.config) == (9, trial.lineage[-1]["config"])
         assert result.metrics["total"] == pytest.approx(total_along(trial))
         assert len(stored(result.path)) <= 2
+
+
+def test_a_population_killed_after_its_second_clone_goes_on_to_the_same_clones(script, tmp_path):
+    start = script("""
+        import os, pathlib, random, sys, time
+        driver, name, dies = os.getpid(), sys.argv[1], sys.argv[2] == "dies"
+        journal = pathlib.Path(name, "journal", "000001-000000.jsonl").absolute()
+        def train(config):
+            tune.track()
+            if dies and journal.read_text().count('"cloned"') >= 2:
+                os.kill(driver, signal.SIGKILL)
+                time.sleep(1000)
+            for _ in tune.steps(10):
+                tune.report({"total": config["rate"] / 10 + random.random()})
+        pbt = tune.schedulers.PopulationBasedTraining(
+            "training_iteration", "total", "max", 2, quantile_fraction=0.5,
+            hyperparam_mutations={"rate": tune.uniform(0, 1)},
+        )
+        tune.run(train, scheduler=pbt, num_samples=4, seed=0, max_concurrent_trials=1,
+                 name=name, storage_path=".", resume=True)
+    """)
+
+    def clones(name):
+        segments = sorted(tmp_path.glob(f"{name}/journal/*.jsonl"))
+        lines = [line for path in segments for line in path.read_text().splitlines()]
+        facts = [json.loads(line) for line in lines if '"cloned"' in line]
+        return [(fact["trial"], fact["donor"], fact["config"]) for fact in facts]
+
+    output_of(start("unbroken", "lives"))
+    output_of(start("killed", "dies"), -signal.SIGKILL)
+    assert len(clones("killed")) == 2 < len(clones("unbroken"))
+    output_of(start("killed", "lives"))
+    assert clones("killed") == clones("unbroken")
+
+
+def test_the_best_checkpoint_comes_with_the_score_step_and_config_of_its_own_report(fit, tmp_path):
+    def train(config):
+        tune.track(state=(state := {}))
+        for step in tune.steps(3):
+            state.update(step=step + 1, rate=config["rate"])
+            tune.report({"total": [0.5, 0.9, 0.6][step]})
+
+    changes = [["a", "a", step, step, {"rate": step}, {"rate": step + 1}] for step in (1, 2)]
+    (tmp_path / "policy").write_text("".join(f"{json.dumps(each)}\n" for each in changes))
+    replay = schedulers.PopulationBasedTrainingReplay(tmp_path / "policy")
+    (result,) = fit(train, scheduler=replay, **SEARCH)
+    best, metrics = result.best_checkpoints[-1]
+    assert (metrics["total"], metrics["training_iteration"]) == (0.9, 2)
+    assert (metrics["config"], result.config) == ({"rate": 2}, {"rate": 3})
+    assert best.to_dict() == {"state": {"step": 2, "rate": 2}}
+    assert result.get_best_checkpoint("total", "max") == best
 
 
 def test_a_clone_continues_its_donors_count_and_each_row_has_its_own_config(fit):

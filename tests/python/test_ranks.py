@@ -68,6 +68,17 @@ def test_each_rank_gets_back_its_own_random_state_and_rank_0_s_model(cap, fit, f
     assert "Rank 2 of 3: The trial's process" in Path(crashed.path, "error.txt").read_text()
 
 
+def test_trials_that_each_need_every_slot_take_turns_under_a_stop_rule(fit):
+    def train(config):
+        while True:
+            tune.report({"ranks": tune.get_context().get_world_size()})
+
+    waypost.init(num_cpus=2)
+    results = fit(tune.with_workers(train, 2), num_samples=4, stop={"training_iteration": 3})
+    assert results.num_terminated == 4
+    assert [history(result, "ranks") for result in results] == [[2, 2, 2]] * 4
+
+
 def test_the_files_of_all_ranks_make_one_checkpoint(fit):
     def train(config):
         with tune.staging_dir() as directory:

@@ -8,6 +8,7 @@ import pytest
 
 import waypost
 from helpers import history, of, wait_for
+from pause_helpers import run_until
 from waypost import tune
 from waypost._errors import UsageError
 from waypost.tune.schedulers import (
@@ -160,22 +161,56 @@ def test_a_trial_is_paused_and_goes_on_at_another_size_as_itself(fit, tmp_path):
         experiment.rescale(trial, 2)
 
 
-def test_a_trial_trains_on_until_there_is_room_and_nothing_takes_that_room(fit):
+def test_more_ranks_pass_over_a_truncated_checkpoint_together(fit, capsys, tmp_path):
+    def train(config):
+        context = tune.get_context()
+        tune.track(state=(state := {"steps": 0}))
+        if context.get_world_size() == 4:
+            Path(f"found {context.get_world_rank()}").write_text(str(state["steps"]))
+        for step in tune.steps(5):
+            state["steps"] += 1
+            if step == 2 and context.get_world_size() == 2:
+                ask_for(0)
+            tune.report({"workers": context.get_world_size(), **state})
+
+    saves = tune.CheckpointConfig(9, checkpoint_frequency=1)
+    elastic, options = (
+        tune.with_workers(train, (2, 4)),
+        {"resume": True, "checkpoint_config": saves},
+    )
+    run_until(["PAUSED"], tmp_path / "run", lambda: fit(elastic, **options))
+    newest = max(tmp_path.glob("run/trials/*/checkpoint_000002/*.safetensors"))
+    os.truncate(newest, newest.stat().st_size - 1)
+    experiment = waypost.open_experiment(tmp_path / "run")
+    experiment.rescale(experiment.trials[0], 4)
+    (result,) = fit(elastic, **options)
+    assert "checkpoint_000002 is damaged" in capsys.readouterr().err
+    assert [path.read_text() for path in Path(result.path).glob("found *")] == ["2"] * 4
+    assert history(result, "workers") == [2, 2, 4, 4, 4]
+    assert history(result, "steps") == [1, 2, 3, 4, 5]
+
+
+def test_a_trial_trains_on_until_there_is_room_and_nothing_takes_that_room(fit, tmp_path):
     def train(config):
         tune.track(state={})
         context = tune.get_context()
-        for step in tune.steps(40 if config["grows"] else 10):
+        for step in tune.steps():
             if config["grows"] and step == 0:
                 ask_for(4)
-            time.sleep(0.02)
-            tune.report({"workers": context.get_world_size(), "at": time.time()})
+            if config["grows"] and step == 2:
+                (tmp_path / "trained on").touch()
+            if not config["grows"]:
+                wait_for((tmp_path / "trained on").exists)
+            time.sleep(0.01)
+            workers = context.get_world_size()
+            done = workers == 4 or not config["grows"]
+            tune.report({"workers": workers, "at": time.time(), "done": done})
 
     space = {"grows": tune.grid_search([False, True, False])}
     beside, grown, last = fit(tune.with_workers(train, (2, 4)), space)
     sizes = history(grown, "workers")
     assert sizes.count(2) > 1 and sizes[-1] == 4
-    assert history(grown, "at")[sizes.index(4)] > beside.metrics["at"]
-    assert history(last, "at")[0] > grown.metrics["at"]
+    assert beside.metrics["at"] < grown.metrics["at"] < last.metrics["at"]
 
 
 def test_survivors_take_over_what_stopped_trials_leave(fit):
@@ -237,6 +272,21 @@ def test_a_function_of_the_user_s_changes_resources(fit):
     assert history(result, "cpus") == history(result, "threads") == [1, 3, 3, 2]
     (greedy,) = fit(saves_itself, scheduler=ResourceChangingScheduler(None, lambda *_: {"cpu": 9}))
     assert "can never start" in str(greedy.error)
+
+
+def test_none_of_two_hundred_trials_starves_when_each_is_resized_after_its_first_step(fit):
+    results = fit(
+        tune.with_resources(saves_itself, {"cpu": 2}),
+        {"cpu": tune.grid_search([1, 3])},
+        scheduler=ResourceChangingScheduler(None, lambda _, trial, *rest: trial.config),
+        num_samples=100,
+        stop={"training_iteration": 2},
+        verbose=0,
+    )
+    assert results.num_terminated == 200
+    sizes = {(result.config["cpu"], *history(result, "cpus")) for result in results}
+    # One that finds no room to grow trains on as it is.
+    assert sizes - {(3, 2, 2)} == {(1, 2, 1), (3, 2, 3)}
 
 
 def test_by_default_resources_are_shared_evenly(fit):

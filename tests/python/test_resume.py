@@ -1,4 +1,5 @@
 import json
+import os
 import random
 import shutil
 import signal
@@ -8,6 +9,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
+import waypost
 from helpers import flip_last_byte, history, output_of, wait_for
 from waypost import BusyError, Checkpoint, DamagedError, UsageError, WaypostError, tune
 
@@ -18,6 +20,9 @@ SEARCH = """
     def train(config):
         state = {"w": np.random.rand(2000)}
         tune.track(state=state)
+        if "to be killed" in sys.argv and tune.get_context().get_trial_id().endswith("29"):
+            open("../../at the end", "w").close()
+            time.sleep(1000)
         for _ in tune.steps(12):
             state["w"] += config["lr"] * np.random.randn(2000)
             time.sleep(0.004)
@@ -77,11 +82,13 @@ def test_a_search_killed_again_and_again_equals_the_unbroken_one(script, tmp_pat
     unbroken = json.loads(output_of(start("unbroken")))
     assert len({len(scores) for _, _, scores, *_ in unbroken}) > 2
     experiment = tmp_path / "runs" / "killed"
+    at_the_end = experiment / "at the end"
     chance = random.Random(0)
     for _ in range(15):
         goal = journal_size(experiment) + chance.randrange(1500, 5000)
-        driver = start("killed")
-        wait_for(lambda goal=goal: journal_size(experiment) >= goal)
+        driver = start("killed", "to be killed")
+        # On a busy machine the search can outrun its kills, so its last trial waits for them.
+        wait_for(lambda goal=goal: journal_size(experiment) >= goal or at_the_end.exists())
         driver.kill()
         assert driver.wait() == -signal.SIGKILL
     assert json.loads(output_of(start("killed"))) == unbroken
@@ -169,6 +176,111 @@ def test_of_eight_drivers_started_together_one_runs(script, tmp_path):
     outputs = [driver.communicate()[0] for driver in drivers]
     assert sum("is in use by process" in output for output in outputs) == 7
     assert sum("1 finished" in output for output in outputs) == 1
+    experiment = waypost.open_experiment(tmp_path / "run")
+    assert [history(result, "step") for result in experiment.results()] == [[0, 1, 2, 3, 4]]
+    assert experiment.verify() == []
+
+
+def test_after_a_kill_the_trial_that_ran_goes_on_and_those_that_ended_stay(script, tmp_path):
+    start = script("""
+        import os, pathlib, sys, time
+        driver, dies = os.getpid(), sys.argv[1] == "dies"
+        def train(config):
+            tune.track()
+            for step in tune.steps(4):
+                if dies and (config["n"], step) == (4, 2):
+                    while not pathlib.Path("checkpoint_000001").exists():
+                        time.sleep(0.01)
+                    os.kill(driver, signal.SIGKILL)
+                    time.sleep(1000)
+                tune.report({"first run": dies})
+        saves = tune.CheckpointConfig(9, checkpoint_frequency=1)
+        tune.run(train, config={"n": tune.grid_search([1, 2, 3, 4, 5])}, max_concurrent_trials=1,
+                 checkpoint_config=saves, name="run", storage_path=".", resume=True)
+    """)
+    output_of(start("dies"), -signal.SIGKILL)
+    experiment = waypost.open_experiment(tmp_path / "run")
+    assert "RUNNING" not in [trial.status for trial in experiment.trials]
+    output_of(start("lives"))
+    assert [trial.status for trial in experiment.trials] == ["TERMINATED"] * 5
+    assert [history(result, "first run") for result in experiment.results()] == [
+        *[[True] * 4] * 3,
+        [True, True, False, False],
+        [False] * 4,
+    ]
+
+
+def test_a_kill_between_two_files_of_a_save_leaves_nothing_to_clean_up(script, tmp_path):
+    start = script("""
+        import os, pathlib, sys, time
+        driver, dies = os.getpid(), sys.argv[1] == "dies"
+        def train(config):
+            found = None
+            if checkpoint := tune.get_checkpoint():
+                found = "".join(pathlib.Path(checkpoint.path, name).read_text() for name in "ab")
+            for step in tune.steps(50):
+                with tune.staging_dir() as directory:
+                    pathlib.Path(directory, "a").write_text(f"a{step}")
+                    if dies and step == 25:
+                        os.kill(driver, signal.SIGKILL)
+                        time.sleep(1000)
+                    pathlib.Path(directory, "b").write_text(f"b{step}")
+                    saved = tune.Checkpoint.from_directory(directory)
+                    tune.report({"step": step, "found": found}, checkpoint=saved)
+        pauses_at_every_step = tune.schedulers.PopulationBasedTraining(
+            "training_iteration", "step", "max", 1, hyperparam_mutations={"x": [1]}, synch=True
+        )
+        tune.run(train, scheduler=pauses_at_every_step, name="run", storage_path=".", resume=True)
+    """)
+    output_of(start("dies"), -signal.SIGKILL)
+    assert [path.read_text() for path in tmp_path.glob("run/.waypost-staging/**/a")] == ["a25"]
+    output_of(start("lives"))
+    (result,) = waypost.open_experiment(tmp_path / "run").results()
+    assert history(result, "found")[1:] == [f"a{step}b{step}" for step in range(49)]
+    assert not list(tmp_path.glob("run/.waypost-*/*"))
+
+
+@pytest.mark.parametrize("searcher", ["None", "tune.search.TPESearch()"], ids=["random", "tpe"])
+def test_a_new_process_adds_the_trials_that_one_long_run_would_have(script, tmp_path, searcher):
+    start = script(f"""
+        import os, sys
+        space = {{"x": tune.uniform(0, 1), "kind": tune.choice(["a", "b", "c"])}}
+        driver = os.getpid()
+        tune.run(lambda config: {{"loss": config["x"], "driver": driver}}, config=space,
+                 search_alg={searcher}, metric="loss", mode="min", seed=3, max_concurrent_trials=1,
+                 name=sys.argv[1], num_samples=int(sys.argv[2]), storage_path=".", resume=True)
+    """)
+    drivers = []
+    for hash_seed, arguments in enumerate([("grown", 30), ("grown", 60), ("at once", 60)]):
+        drivers.append(start(*arguments, env={**os.environ, "PYTHONHASHSEED": str(hash_seed)}))
+        output_of(drivers[-1])
+    grown, at_once = (
+        waypost.open_experiment(tmp_path / name).results() for name in ("grown", "at once")
+    )
+    assert [r.config for r in grown] == [r.config for r in at_once]
+    assert [r.metrics["driver"] for r in grown] == [drivers[0].pid] * 30 + [drivers[1].pid] * 30
+
+
+def test_added_trials_learn_from_the_results_of_the_earlier_run(fit):
+    def run(name, trials, best):
+        return fit(
+            lambda config: {"loss": abs(config["x"] - best)},
+            {"x": tune.uniform(0, 1)},
+            search_alg=tune.search.TPESearch(metric="loss", mode="min", n_startup_trials=10),
+            num_samples=trials,
+            max_concurrent_trials=1,
+            seed=0,
+            name=name,
+            resume=True,
+        )
+
+    added = {}
+    for best in (0, 1):
+        assert len(run(str(best), 10, best)) == 10
+        # The second run is the same for both, so only the first can tell them apart.
+        added[best] = [result.config["x"] for result in run(str(best), 15, 0.5)[10:]]
+    assert len(added[0]) == len(added[1]) == 5
+    assert added[0][0] < 0.5 < added[1][0]
 
 
 def test_more_samples_continue_the_same_sequence(fit):
@@ -211,10 +323,16 @@ def test_changed_code_warns(fit, capsys):
 
 
 def test_without_resume_the_earlier_experiment_is_set_aside_whole(fit, tmp_path, capsys):
+    def contents(top):
+        files = (path for path in top.rglob("*") if path.is_file() and path.suffix != ".owner")
+        return {path.relative_to(top): path.read_bytes() for path in files}
+
     fit(lambda config: tune.report({}, checkpoint=Checkpoint.from_dict({"w": np.ones(2)})))
-    fit(lambda config: {"new": 1})
+    before = contents(tmp_path / "run")
+    assert fit(lambda config: {"new": 1})[0].checkpoint is None
     [aside] = tmp_path.glob("run.*")
     assert str(aside) in capsys.readouterr().err
+    assert contents(aside) == before
     assert tune.Tuner.restore(aside, counts_to_five).fit()[0].checkpoint.to_dict()["w"].sum() == 2
 
 

@@ -142,7 +142,7 @@ def test_a_manager_saves_slices_under_torchrun(tmp_path, monkeypatch):
     (tmp_path / "job.py").write_text(JOB)
     monkeypatch.setenv("PYTHONPATH", str(Path(__file__).parent), prepend=":")
     monkeypatch.setenv("GLOO_SOCKET_IFNAME", "lo")
-    for ranks in (4, 3):
+    for ranks, steps in [(4, 3), (3, 5)]:
         meeting = ["--rdzv-backend=c10d", "--rdzv-endpoint=127.0.0.1:0", "--local-addr=127.0.0.1"]
         command = [
             sys.executable,
@@ -153,11 +153,11 @@ def test_a_manager_saves_slices_under_torchrun(tmp_path, monkeypatch):
         ]
         job = subprocess.run([*command, "job.py"], cwd=tmp_path, capture_output=True, text=True)
         assert job.returncode == 0, job.stderr[-4000:]
-    latest = waypost.CheckpointManager(tmp_path / "store").latest()
-    loaded = latest.to_dict()
-    assert loaded["step"] == 5
-    assert loaded["frozen"].equal(frozen)
-    torch.testing.assert_close(loaded["model"], trained_alone(5)[0].state_dict())
+        latest = waypost.CheckpointManager(tmp_path / "store").latest()
+        loaded = latest.to_dict()
+        assert loaded["step"] == steps
+        assert loaded["frozen"].equal(frozen)
+        torch.testing.assert_close(loaded["model"], trained_alone(steps)[0].state_dict())
     manifest = json.loads(Path(latest.path, "waypost-manifest.json").read_text())
     large = [Path(latest.path, file["path"]) for file in manifest["files"] if file["size"] > 10**5]
     assert [path.stat().st_nlink for path in large] == [2, 2, 2]

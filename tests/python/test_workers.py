@@ -31,6 +31,7 @@ STARTS_CHILDREN = """
         pids = [
             os.getpid(),
             os.getppid(),
+            os.fork() or time.sleep(999),
             subprocess.Popen(["sleep", "999"]).pid,
             subprocess.Popen(["sleep", "999"], start_new_session=True).pid,
             int(subprocess.check_output("setsid sleep 999 >/dev/null & echo $!", shell=True)),
@@ -60,22 +61,31 @@ def peak_overlap(results, key=lambda result: None):
     return max(sum(k == j and b <= at < e for j, b, e in spans) for k, at, _ in spans)
 
 
-def takes_a_moment(config):
-    began = time.time()
-    time.sleep(0.3)
-    return {"began": began, "ended": time.time(), "gpus": os.environ["CUDA_VISIBLE_DEVICES"]}
+def meets(count):
+    """A trainable whose first `count` trials wait for each other, however slowly they start."""
+
+    def train(config):
+        began = time.time()
+        Path("began").touch()
+        wait_for(lambda: len(list(Path("..").glob("*/began"))) >= count)
+        time.sleep(0.2)  # In which one trial too many would start.
+        return {"began": began, "ended": time.time(), "gpus": os.environ["CUDA_VISIBLE_DEVICES"]}
+
+    return train
 
 
 @pytest.mark.parametrize("start_method", ["fork", "spawn"])
 @pytest.mark.parametrize("kill", [os.kill, os.killpg])
 @pytest.mark.parametrize("number", [signal.SIGKILL, signal.SIGINT])
 def test_no_process_outlives_the_driver(script, tmp_path, start_method, kill, number):
-    driver = script(STARTS_CHILDREN)(start_method, start_new_session=True)
+    # Trials that cannot save must not be given the time that saving gets.
+    patient = {**os.environ, "WAYPOST_EXIT_DEADLINE_S": "1000"}
+    driver = script(STARTS_CHILDREN)(start_method, start_new_session=True, env=patient)
     wait_for(lambda: len(list(tmp_path.glob("*.pids"))) == 2)
     pids = [int(pid) for path in tmp_path.glob("*.pids") for pid in path.read_text().split()]
     assert all(map(is_alive, pids))
     kill(driver.pid, number)
-    wait_for(lambda: not any(map(is_alive, pids)), seconds=5)
+    wait_for(lambda: not any(map(is_alive, pids)), seconds=20)
 
 
 def test_a_trials_children_are_gone_before_its_slot_is_reused(fit, tmp_path):
@@ -193,14 +203,14 @@ def test_thread_counts_follow_the_cpus_granted(fit, capsys, monkeypatch):
 )
 def test_resources_limit_how_many_trials_run_at_once(fit, resources, at_once):
     waypost.init(num_cpus=2, resources={"licence": 3, "memory": 1000})
-    results = fit(tune.with_resources(takes_a_moment, resources), num_samples=at_once + 1)
+    results = fit(tune.with_resources(meets(at_once), resources), num_samples=at_once + 1)
     assert peak_overlap(results) == at_once
 
 
 @pytest.mark.parametrize("reuse", [False, True])
 def test_fractions_of_fake_gpus_share_a_device(fit, reuse):
     waypost.init(num_cpus=1, num_gpus=2)
-    trainable = tune.with_resources(takes_a_moment, {"gpu": 0.5})
+    trainable = tune.with_resources(meets(4), {"gpu": 0.5})
     results = fit(trainable, num_samples=6, reuse_actors=reuse)
     assert [result.metrics["gpus"] for result in results[:4]] == ["0", "0", "1", "1"]
     assert peak_overlap(results, lambda result: result.metrics["gpus"]) == 2
@@ -208,15 +218,27 @@ def test_fractions_of_fake_gpus_share_a_device(fit, reuse):
 
 def test_trials_see_only_their_part_of_the_visible_gpus(fit, monkeypatch):
     monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "5,7,2")
-    trainable = tune.with_resources(takes_a_moment, lambda config: {"cpu": 0.1, **config})
+    trainable = tune.with_resources(meets(3), lambda config: {"cpu": 0.1, **config})
     results = fit(trainable, {"gpu": tune.grid_search([2, 1, 0])})
     assert [result.metrics["gpus"] for result in results] == ["5,7", "2", ""]
 
 
-def test_a_slurm_allocation_limits_the_slots(fit, monkeypatch):
+@pytest.mark.parametrize("allocated", [1, 2])
+def test_a_slurm_allocation_limits_the_slots(fit, monkeypatch, allocated):
     waypost.shutdown()
-    monkeypatch.setenv("SLURM_CPUS_ON_NODE", "1")
-    assert peak_overlap(fit(takes_a_moment, num_samples=2)) == 1
+    monkeypatch.setenv("SLURM_CPUS_ON_NODE", str(allocated))
+    assert peak_overlap(fit(meets(1), num_samples=3)) <= allocated
+
+
+def test_a_hundred_fresh_trials_cost_one_import(fit, tmp_path, monkeypatch):
+    (tmp_path / "counts_imports.py").write_text(
+        "with open(__file__ + '.imports', 'a') as log: log.write('x')\n"
+        "def train(config): return {'loss': config['x'] ** 2}\n"
+    )
+    monkeypatch.syspath_prepend(tmp_path)
+    results = fit(__import__("counts_imports").train, {"x": tune.uniform(-1, 1)}, num_samples=100)
+    assert len({result.metrics["pid"] for result in results}) == results.num_terminated == 100
+    assert (tmp_path / "counts_imports.py.imports").read_text() == "xx"  # Here and in the template.
 
 
 def test_a_relative_file_is_found_without_chdir_and_explained_with_it(fit, tmp_path, monkeypatch):
