@@ -26,8 +26,17 @@ bool nests_within(const Value& value, int levels) {
 
 TrialSession::TrialSession(Setup setup, RankListener& listener, WorkerProcess& worker,
                            BackgroundStore& store)
-    : setup_(std::move(setup)), listener_(listener), worker_(&worker), store_(store) {
+    : setup_(std::move(setup)),
+      listener_(listener),
+      worker_(&worker),
+      store_(store),
+      silent_since_(steady_now()) {
   worker_->set_listener(this);
+}
+
+std::optional<std::size_t> TrialSession::starting_worker() const {
+  if (worker_ == nullptr || worker_->is_ready()) return std::nullopt;
+  return worker_->id();
 }
 
 void TrialSession::on_ready() {
