@@ -2,11 +2,19 @@
 
 #include <nanobind/stl/string.h>
 
+#include <algorithm>
+#include <span>
+
 #include "base/base64.h"
 #include "base/fail.h"
+#include "run/channel.h"
+#include "search/space.h"
 
 namespace waypost::python {
 namespace {
+
+constexpr SizeLimit kReportLimit{"The report", 1'000'000, kMaxMessageBytes,
+                                 "Put large data in a checkpoint."};
 
 nb::object checked(PyObject* result) {
   if (result == nullptr) throw nb::python_error();
@@ -24,6 +32,12 @@ std::optional<std::string_view> strict_utf8(nb::handle text) {
 
 std::string_view bytes_of(nb::handle bytes) {
   return {PyBytes_AS_STRING(bytes.ptr()), static_cast<std::size_t>(PyBytes_GET_SIZE(bytes.ptr()))};
+}
+
+// Of a list or a tuple. Valid until Python code runs.
+std::span<PyObject*> items_of(nb::handle sequence) {
+  return {PySequence_Fast_ITEMS(sequence.ptr()),
+          static_cast<std::size_t>(PySequence_Fast_GET_SIZE(sequence.ptr()))};
 }
 
 Value encode_integer(nb::handle integer) {
@@ -66,6 +80,56 @@ std::string from_str(nb::handle text) {
 }
 
 Value Encoder::encode(nb::handle object) {
+  if (path_.empty()) values_ = bytes_ = 0;
+  measure(object, path_.size());
+  return convert(object);
+}
+
+// Counts before anything is copied, since a few shared references can stand for more than fits in
+// memory. False where it nests too deeply, which `convert` then refuses with the path.
+bool Encoder::measure(nb::handle object, std::size_t depth) {
+  if (depth > kMaxNesting) return false;
+  PyObject* raw = object.ptr();
+  const auto measure_items = [this](nb::handle sequence, std::size_t at) {
+    return std::ranges::all_of(items_of(sequence),
+                               [&](PyObject* item) { return measure(item, at); });
+  };
+  const auto length_of = [](PyObject* text) {
+    return static_cast<std::size_t>(PyUnicode_GET_LENGTH(text));
+  };
+  count(1, PyUnicode_CheckExact(raw) ? length_of(raw) : 0);
+  if (PyList_CheckExact(raw) || PyTuple_CheckExact(raw)) return measure_items(object, depth + 1);
+  if (PyDict_CheckExact(raw)) {
+    for (const auto& [key, member] : nb::borrow<nb::dict>(object)) {
+      if (PyUnicode_CheckExact(key.ptr())) {
+        count(0, length_of(key.ptr()));
+      } else if (!measure(key, depth + 1)) {
+        return false;
+      }
+      if (!measure(member, depth + 1)) return false;
+    }
+  } else if (PyBytes_CheckExact(raw) && bytes_of(object).size() <= max_inline_bytes_) {
+    count(0, bytes_of(object).size());
+  } else if (object.type().is(nb::type<Tagged>())) {
+    const nb::handle payload = nb::cast<const Tagged&>(object).payload;
+    return PyList_CheckExact(payload.ptr()) ? measure_items(payload, depth)
+                                            : measure(payload, depth);
+  }
+  return true;
+}
+
+void Encoder::count(std::size_t values, std::size_t bytes) {
+  if ((values_ += values) > limit_.values) {
+    refuse("{} holds more than {} values, where a shared one counts each time. {}", limit_.subject,
+           limit_.values, limit_.advice);
+  }
+  if ((bytes_ += bytes) > limit_.bytes) {
+    refuse("{} holds too much text: the limit is {}. {}", limit_.subject,
+           readable_bytes(static_cast<double>(limit_.bytes)), limit_.advice);
+  }
+}
+
+Value Encoder::convert(nb::handle object) {
   PyObject* raw = object.ptr();
   if (PyFloat_CheckExact(raw)) return PyFloat_AS_DOUBLE(raw);
   if (PyLong_CheckExact(raw)) return encode_integer(object);
@@ -89,7 +153,7 @@ Value Encoder::encode_at(Step step, nb::handle object) {
     refuse("'{}/...' nests deeper than {} levels, or contains itself.", path('/'), kMaxNesting);
   }
   path_.push_back(step);
-  Value value = encode(object);
+  Value value = convert(object);
   path_.pop_back();
   return value;
 }
@@ -130,10 +194,10 @@ Value::List Encoder::encode_items(nb::handle sequence) {
 // The parts of a payload belong to the tagged object's own place, so they add nothing to the path.
 Value Encoder::encode_tagged(const Tagged& tagged) {
   if (!PyList_CheckExact(tagged.payload.ptr())) {
-    return Value::tagged(tagged.tag, encode(tagged.payload));
+    return Value::tagged(tagged.tag, convert(tagged.payload));
   }
   Value::List parts;
-  for (const nb::handle part : nb::borrow<nb::list>(tagged.payload)) parts.push_back(encode(part));
+  for (const nb::handle part : nb::borrow<nb::list>(tagged.payload)) parts.push_back(convert(part));
   return Value::tagged(tagged.tag, std::move(parts));
 }
 
@@ -149,9 +213,10 @@ std::string Encoder::path(char separator) const {
 Value to_value(nb::handle object) { return Encoder().encode(object); }
 
 Value encode_metrics(nb::handle metrics, nb::handle simplify) {
-  Value encoded = Encoder([simplify](Encoder& encoder, nb::handle object) {
-                    return encoder.encode(simplify(object, to_str(encoder.path('/'))));
-                  }).encode(metrics);
+  const auto simplified = [simplify](Encoder& encoder, nb::handle object) {
+    return encoder.encode(simplify(object, to_str(encoder.path('/'))));
+  };
+  Value encoded = Encoder(simplified, SIZE_MAX, kReportLimit).encode(metrics);
   if (!encoded.tag().empty()) refuse("Metric names must be text that does not start with '$'.");
   return encoded;
 }
@@ -175,6 +240,9 @@ nb::object to_python(const Value& value, nb::handle decode) {
 
 void bind_values(nb::module_& module) {
   module.attr("MAX_NESTING") = kMaxNesting;
+  module.attr("MAX_CONFIG_VALUES") = kMaxConfigValues;
+  module.attr("MAX_CONFIG_BYTES") = kMaxConfigBytes;
+  module.attr("MAX_REPORT_VALUES") = kReportLimit.values;
   nb::class_<Tagged>(module, "Tagged")
       .def(nb::init<std::string, nb::object>())
       .def_ro("tag", &Tagged::tag)

@@ -18,13 +18,25 @@ struct Tagged {
 nb::str to_str(std::string_view text);
 std::string from_str(nb::handle text);
 
+// How much one tree may hold, counting what is shared as often as it occurs.
+struct SizeLimit {
+  std::string_view subject;
+  std::size_t values = 0;
+  std::size_t bytes = 0;  // Of text, which is less than its JSON takes.
+  std::string_view advice;
+};
+
+inline constexpr SizeLimit kStateLimit{"The dict", 20'000'000, 1U << 30U,
+                                       "Store long lists as arrays."};
+
 class Encoder {
  public:
   // Given each object of a type without an encoding. It may call encode again.
   using Fallback = std::function<Value(Encoder& encoder, nb::handle object)>;
 
-  explicit Encoder(Fallback fallback = {}, std::size_t max_inline_bytes = SIZE_MAX)
-      : fallback_(std::move(fallback)), max_inline_bytes_(max_inline_bytes) {}
+  explicit Encoder(Fallback fallback = {}, std::size_t max_inline_bytes = SIZE_MAX,
+                   SizeLimit limit = kStateLimit)
+      : fallback_(std::move(fallback)), max_inline_bytes_(max_inline_bytes), limit_(limit) {}
 
   Value encode(nb::handle object);
   // The keys and indexes that lead to the object being encoded.
@@ -36,6 +48,9 @@ class Encoder {
     std::size_t index = 0;
   };
 
+  bool measure(nb::handle object, std::size_t depth);
+  void count(std::size_t values, std::size_t bytes);
+  Value convert(nb::handle object);
   Value encode_at(Step step, nb::handle object);
   Value encode_dict(nb::handle dict);
   Value::List encode_items(nb::handle sequence);
@@ -43,6 +58,9 @@ class Encoder {
 
   Fallback fallback_;
   std::size_t max_inline_bytes_;
+  SizeLimit limit_;
+  std::size_t values_ = 0;
+  std::size_t bytes_ = 0;
   std::vector<Step> path_;
 };
 

@@ -1,6 +1,7 @@
 """The distributions that a search space is built from. The engine does the drawing."""
 
 import abc
+import itertools
 import math
 import random
 from collections.abc import Callable, Iterable
@@ -199,11 +200,22 @@ def sample_from(func: Callable[..., Any]) -> Domain:
     return Computed(func)
 
 
+def listed_options(name: str, values: Iterable[Any]) -> list[Any]:
+    options = list(itertools.islice(values, _core.MAX_CONFIG_VALUES + 1))
+    if len(options) > _core.MAX_CONFIG_VALUES:
+        raise UsageError(
+            f"{name} has more than {_core.MAX_CONFIG_VALUES} values. "
+            "Draw from a range with randint or uniform instead."
+        )
+    return options
+
+
 def _as_options(name: str, values: Iterable[Any]) -> list[Any]:
     if isinstance(values, str) or not isinstance(values, Iterable):
         raise UsageError(f"{name} needs a list of values, not {values!r}.")
     # The order of a set differs between runs, and a seed has to give the same picks.
-    options = sorted(values, key=repr) if isinstance(values, set | frozenset) else list(values)
+    is_set = isinstance(values, set | frozenset)
+    options = listed_options(name, sorted(values, key=repr) if is_set else values)
     if not options:
         raise UsageError(f"{name} needs at least one value.")
     return options

@@ -14,7 +14,7 @@ from waypost._checkpoint import Checkpoint
 from waypost._errors import DamagedError, UsageError
 from waypost._paths import PathLike, local_path
 from waypost._plain import plain_numbers
-from waypost._space_codec import encode_space, tags_in, unbound
+from waypost._space_codec import check_size, encode_space, tags_in, unbound
 from waypost.tune import CheckpointConfig, Result, ResultGrid, _checks, experiment
 from waypost.tune._plan import checked_space
 from waypost.tune._search import is_running_on_this_thread
@@ -121,6 +121,7 @@ class Experiment:
         `config` holds the values to change. `iterations` is as for `extend`. Returns the new id.
         """
         _checks.instance("config", config, Mapping, "a dict of the values to change")
+        check_size(config, "The clone's config")
         changes = None if config is None else encode_space(plain_numbers(config))
         if tags_in(changes):
             raise UsageError("A clone's config takes plain values only, not objects or samplers.")

@@ -14,6 +14,7 @@ from waypost._space_codec import (
     _locate,
     _members,
     _rebuilt,
+    check_size,
     encode_space,
     is_plain,
     stable_repr,
@@ -28,6 +29,8 @@ class GivenValues:
 
     def store(self, value: Any, depth: int = 0) -> Any:
         """An object of the space is stored as its place there, and any other as a pickle."""
+        if depth == 0:
+            check_size(value, "What the searcher gave")
         _check_depth(depth)
         if id(value) in self._tags:
             return self._tags[id(value)][1]

@@ -7,6 +7,7 @@ from collections.abc import Mapping
 from numbers import Integral, Real
 from typing import Any
 
+from waypost import _core
 from waypost._errors import UsageError
 
 ABSENT = object()
@@ -52,6 +53,11 @@ def simplify(value: Any, name: str) -> Any:
     if isinstance(value, os.PathLike):
         return os.fspath(value)
     if hasattr(value, "tolist") and not isinstance(value, type):
+        if isinstance(size := getattr(value, "size", 0), int) and size > _core.MAX_REPORT_VALUES:
+            raise UsageError(
+                f"The metric '{name}' holds more than {_core.MAX_REPORT_VALUES} values. "
+                "Put large data in a checkpoint."
+            )
         plain = value.tolist()
         if type(plain) is not type(value):
             return plain

@@ -13,7 +13,7 @@ from typing import Any
 
 from waypost import _core, _random_state
 from waypost._core import Tagged
-from waypost._domains import Choice, Computed, Domain, Float, Integer, Numeric
+from waypost._domains import Choice, Computed, Domain, Float, Integer, Numeric, listed_options
 from waypost._errors import UsageError
 from waypost._plain import plain_scalar
 
@@ -39,7 +39,8 @@ def is_grid(value: Any) -> bool:
 
 
 def encode_space(space: Mapping[Any, Any]) -> Any:
-    return _encode(dict(space), [])
+    check_size(whole := dict(space), "param_space")
+    return _encode(whole, [])
 
 
 def decode_space(encoded: Any) -> Any:
@@ -76,9 +77,42 @@ def _rebuilt(container: Any, convert: Callable[[Any, Any], Any]) -> Any:
     return (list if isinstance(container, list) else tuple)(members.values())
 
 
-def _check_depth(depth: int) -> None:
+def _check_depth(depth: int, what: str = "param_space") -> None:
     if depth >= _core.MAX_NESTING - 2:
-        raise UsageError("param_space nests too deeply, or contains itself.")
+        raise UsageError(f"{what} nests too deeply, or contains itself.")
+
+
+def check_size(root: Any, what: str) -> None:
+    """Comes before any copy, since a few shared references can stand for more than memory holds."""
+    values, text = 0, 0
+    unvisited = [([root], 0)]
+    while unvisited:
+        members, depth = unvisited.pop()
+        _check_depth(depth, what)
+        for member in members:
+            if isinstance(member, str | bytes):
+                text += len(member)
+            elif isinstance(member, dict | list | tuple | Choice):
+                inner = _options(member) if _has_options(member) else member
+                values += len(inner)
+                if values > _core.MAX_CONFIG_VALUES:
+                    raise _too_large(what, f"{_core.MAX_CONFIG_VALUES} values")
+                if inner:
+                    keyed = [*inner, *inner.values()] if isinstance(inner, dict) else inner
+                    unvisited.append((keyed, depth + 1))
+    if text > _core.MAX_CONFIG_BYTES:
+        raise _too_large(what, f"{_core.MAX_CONFIG_BYTES >> 20} MiB of plain values")
+
+
+def _too_large(what: str, limit: str) -> UsageError:
+    return UsageError(
+        f"{what} holds more than {limit}, where a shared one counts each time. Pass large data "
+        "through tune.with_parameters, or load it in the trainable."
+    )
+
+
+def _has_options(value: Any) -> bool:
+    return isinstance(value, Choice) or is_grid(value)
 
 
 def _varies(value: Any, depth: int) -> bool:
@@ -94,7 +128,7 @@ def _options(value: Any) -> list[Any]:
     options = value.categories if isinstance(value, Choice) else value["grid_search"]
     if isinstance(options, str) or not hasattr(options, "__len__"):
         raise UsageError(f"grid_search needs a list of values, not {options!r}.")
-    return options if isinstance(options, list) else list(options)
+    return options if isinstance(options, list) else listed_options("grid_search", options)
 
 
 def _encode(value: Any, place: Place) -> Any:
@@ -104,7 +138,7 @@ def _encode(value: Any, place: Place) -> Any:
         return value
     if isinstance(value, Numeric):
         return Tagged("$sample", value._description)
-    if isinstance(value, Choice) or is_grid(value):
+    if _has_options(value):
         options = [_encode(option, [*place, i]) for i, option in enumerate(_options(value))]
         return Tagged("$grid" if is_grid(value) else "$choice", options)
     if isinstance(value, Computed):
@@ -154,7 +188,7 @@ def _decode_array(payload: dict[str, Any]) -> Any:
 
 def _locate(space: Any, place: Place) -> Any:
     for step in place:
-        space = (_options(space) if isinstance(space, Choice) or is_grid(space) else space)[step]
+        space = (_options(space) if _has_options(space) else space)[step]
     return space
 
 
@@ -202,7 +236,8 @@ def change_config(config: Any, space: Any, change: Callable[[Any], Any], who: st
             raise UsageError(f"{who} gave {value!r}, which cannot be stored. Give plain values.")
         return plain
 
-    return store(change(_map_tags(config, bind)), 0)
+    check_size(changed := change(_map_tags(config, bind)), f"What {who} gave")
+    return store(changed, 0)
 
 
 def compute_config(config: Any, space: Any) -> Any:
@@ -251,6 +286,7 @@ class _Binder:
             self._computing.append(name)
             with _random_state.seeded(tagged.payload["seed"]):
                 value = found._compute(_ConfigView(self._config, self))
+            check_size(value, f"What sample_from gave for '{name}'")
             self._computed[name] = _without_views(value)
             self._computing.pop()
             stored = tagged.payload.get("repr")  # None the first time.

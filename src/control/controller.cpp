@@ -1,12 +1,10 @@
 #include "control/controller.h"
 
-#include "base/json.h"
 #include "control/user_commands.h"
 
 namespace waypost {
 namespace {
 
-constexpr std::size_t kMaxSpaceBytes = 16U << 20U;
 // At an exit or a stop, a trial that has never saved gets this long to show that it does.
 constexpr double kUnsavedGraceSeconds = 2;
 // A search that the user's own command has brought to a standstill waits this long for the next.
@@ -15,12 +13,7 @@ constexpr double kLingerSeconds = 10;
 }  // namespace
 
 void check_settings(const Settings& settings, const ResourcePool& pool) {
-  if (to_json(settings.source.at("space")).size() > kMaxSpaceBytes) {
-    refuse(
-        "param_space holds more than {} of plain values. Pass large data as a NumPy array, or "
-        "load it in the trainable.",
-        readable_bytes(kMaxSpaceBytes));
-  }
+  check_config_size(settings.source.at("space"), "param_space");
   const Space space(settings.source.at("space"));
   const StopRule stop_rule(settings.source["stop"]);
   make_scheduler(settings);

@@ -131,6 +131,7 @@ bool Controller::clone_from(const Trial& trial, const Moment& moment) {
     config = hooks_.explore(
         Value::Map{{"config", std::move(config)}, {"redraw", redraw}, {"seed", random.seed32()}});
   }
+  check_config_size(config, "The clone's config");
   ledger_.record(fact::Cloned{trial.index, donor.index, source->id, std::move(config)});
   return true;
 }
@@ -189,6 +190,7 @@ bool Controller::create_trial() {
     if (searcher_declined_ || searcher_is_done_) return false;
   }
   if (hooks_.compute_config) created.config = hooks_.compute_config(created.config);
+  check_config_size(created.config, "A trial's config");
   if (hooks_.name_trial) name_trial(created);
   ledger_.record(std::move(created));
   return true;

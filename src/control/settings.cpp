@@ -5,6 +5,7 @@
 
 #include "base/files.h"
 #include "base/json.h"
+#include "base/member_index.h"
 
 namespace waypost {
 namespace {
@@ -41,8 +42,9 @@ bool equivalent(const Value& a, const Value& b, bool numeric) {
     });
   }
   if (!a.is_map() || !b.is_map()) return a == b;
+  const MemberIndex others(b);
   return a.map().size() == b.map().size() && std::ranges::all_of(a.map(), [&](const auto& member) {
-           const Value* other = b.find(member.first);
+           const Value* other = others.find(member.first);
            return other && equivalent(member.second, *other, numeric || member.first == "$sample");
          });
 }
@@ -57,8 +59,10 @@ void list_differences(const std::string& path, const Value* before, const Value*
       for (const Value* side : {before, after}) {
         for (const auto& member : side->map()) keys.insert(member.first);
       }
+      const MemberIndex earlier(*before);
+      const MemberIndex later(*after);
       for (const std::string& key : keys) {
-        list_differences(join_path(path, key), before->find(key), after->find(key), numeric, lines);
+        list_differences(join_path(path, key), earlier.find(key), later.find(key), numeric, lines);
       }
       return;
     }

@@ -30,8 +30,9 @@ Value summarize_lineage(const ExperimentState& state, const Trial& trial) {
 
 Value summarize_parameters(const Value& config, const std::vector<std::string>& varying_paths) {
   Value::Map parameters;
+  ParameterFinder finder(config);
   for (const std::string& path : varying_paths) {
-    if (const Value* value = find_parameter(config, path)) parameters.emplace_back(path, *value);
+    if (const Value* value = finder.find(path)) parameters.emplace_back(path, *value);
   }
   return parameters;
 }

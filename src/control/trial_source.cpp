@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "base/json.h"
+#include "base/member_index.h"
 
 namespace waypost {
 namespace {
@@ -60,10 +61,12 @@ void check_wider_space(const ExperimentState& state, const Value& space, std::si
           "configs refer to their places in it. Start another search.");
     }
   }
+  const MemberIndex wider(space);
   for (const auto& [key, member] : state.space().map()) {
-    if (space.find(key) == nullptr)
+    if (wider.find(key) == nullptr)
       refuse("The wider space lacks '{}'. Give the whole space.", key);
   }
+  check_config_size(space, "param_space");
   check_searcher(state.settings(), space);
   const std::size_t points = Space(space).grid_points();
   if (points > 1 && num_samples > kMaxWidenedGrid / points) {
@@ -96,8 +99,9 @@ TrialSource::TrialSource(const ExperimentState& state)
 void TrialSource::skip_grid_points_that_ran() {
   const auto point_of = [paths = space_.grid_paths()](const Value& config) {
     std::string point;
+    ParameterFinder finder(config);
     for (const std::string& path : paths) {
-      const Value* value = find_parameter(config, path);
+      const Value* value = finder.find(path);
       append_json(point, Value::List{value != nullptr ? *value : Value()});
     }
     return point;

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "base/json.h"
+#include "base/member_index.h"
 #include "control/collection.h"
 #include "control/trial_source.h"
 
@@ -19,11 +20,20 @@ std::size_t last_iteration(const Trial& trial) {
   return std::max(trial.iteration, trial.judged_through);
 }
 
-Value merged(Value base, const Value& changes) {
+Value merged(const Value& base, const Value& changes) {
   const auto is_dict = [](const Value& value) { return value.is_map() && value.tag().empty(); };
   if (!is_dict(base) || !is_dict(changes)) return changes;
-  for (const auto& [key, change] : changes.map()) base.set(key, merged(base[key], change));
-  return base;
+  const MemberIndex known(base);
+  const MemberIndex changed(changes);
+  Value::Map members;
+  for (const auto& [key, member] : base.map()) {
+    const Value* change = changed.find(key);
+    members.emplace_back(key, change != nullptr ? merged(member, *change) : member);
+  }
+  for (const auto& [key, change] : changes.map()) {
+    if (known.find(key) == nullptr) members.emplace_back(key, change);
+  }
+  return members;
 }
 
 class Obedience {
@@ -110,8 +120,9 @@ class Obedience {
     const Value& config =
         named.generations[takes_latest ? named.shown_generation() : source.generation].config;
     const Value& changes = command_["config"];
-    ledger_.record(fact::Cloned{index, donor.index, source.id,
-                                changes.is_null() ? config : merged(config, changes)});
+    Value changed = changes.is_null() ? config : merged(config, changes);
+    check_config_size(changed, "The clone's config");
+    ledger_.record(fact::Cloned{index, donor.index, source.id, std::move(changed)});
     if (until) ledger_.record(fact::Extended{index, *until});
     retention_.take_stock(donor);
     return state_.trial(index).id;

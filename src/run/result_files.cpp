@@ -90,8 +90,12 @@ void ResultFiles::update(std::size_t index, std::size_t kept) {
   TrialFiles files(local_filesystem(), directory_.trial_path(trial.directory), trial.id);
   Writer& writer = writers_.try_emplace(index, Writer{std::move(files)}).first->second;
   std::vector<Value> configs;
-  if (std::exchange(writer.generations, trial.generations.size()) != trial.generations.size()) {
-    for (const Generation& each : trial.generations) configs.push_back(without_tags(each.config));
+  const std::size_t known = std::exchange(writer.generations, trial.generations.size());
+  if (known != writer.generations) {
+    // From the one that the file holds, if that is known.
+    for (std::size_t i = known > 0 ? known - 1 : 0; i < writer.generations; ++i) {
+      configs.push_back(without_tags(trial.generations[i].config));
+    }
   }
   lock.unlock();
 
@@ -102,6 +106,12 @@ void ResultFiles::update(std::size_t index, std::size_t kept) {
   for (const std::string& name : writer.files.take_conflicts()) {
     if (!complaints_.insert(name).second) continue;
     console_.notice(text("Trial {} has a {} of its own, so Waypost writes none.", trial.id, name));
+  }
+  if (writer.files.is_csv_full() && complaints_.insert("columns").second) {
+    console_.notice(
+        text("The progress.csv of trial {} has {} columns, and takes no more. result.json has "
+             "every metric.",
+             trial.id, CsvColumns::kMaxColumns));
   }
   failed_.erase(index);
   if (has_ended) writers_.erase(index);

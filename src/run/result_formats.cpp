@@ -9,6 +9,8 @@
 namespace waypost {
 namespace {
 
+constexpr std::size_t kAutomaticKeys = 20;
+
 void flatten_into(Value::Map& leaves, const Value& map, const std::string& prefix) {
   for (const auto& [key, member] : map.map()) {
     if (member.is_map()) {
@@ -94,17 +96,19 @@ std::string json_line(const Value& value) {
   return line += '\n';
 }
 
-bool CsvColumns::add(const Value::Map& row) {
-  const std::size_t before = names_.size();
-  for (const auto& [name, value] : row) {
-    if (places_.try_emplace(name, names_.size()).second) names_.push_back(name);
+void CsvColumns::add(const Value::Map& row) {
+  // The keys that Waypost fills in come last, and always get their columns.
+  const std::size_t reserved = names_.empty() ? kAutomaticKeys : 0;
+  for (std::size_t i = 0; i < row.size(); ++i) {
+    const bool is_among_last = i + reserved >= row.size();
+    if (!is_among_last && names_.size() + reserved >= kMaxColumns) continue;
+    if (places_.try_emplace(row[i].first, names_.size()).second) names_.push_back(row[i].first);
   }
-  return names_.size() > before;
 }
 
 bool CsvColumns::covers(const Value::Map& row) const {
-  return std::ranges::all_of(row,
-                             [this](const auto& cell) { return places_.contains(cell.first); });
+  return is_full() || std::ranges::all_of(
+                          row, [this](const auto& cell) { return places_.contains(cell.first); });
 }
 
 void CsvColumns::append_header(std::string& out) const {

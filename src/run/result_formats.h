@@ -18,11 +18,15 @@ std::string json_line(const Value& value);
 // The columns of a CSV file, in the order in which they first came up.
 class CsvColumns {
  public:
-  // True if the row has a new one.
-  bool add(const Value::Map& row);
+  // Every row has a cell for each, so a new name in each report would fill the square.
+  static constexpr std::size_t kMaxColumns = 10'000;
+
+  void add(const Value::Map& row);
+  bool is_full() const { return names_.size() >= kMaxColumns; }
   void append_header(std::string& out) const;
   // Leaves out the values that have no column.
   void append_row(std::string& out, const Value::Map& row) const;
+  // Whether `add` would change nothing.
   bool covers(const Value::Map& row) const;
 
  private:

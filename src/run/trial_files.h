@@ -28,6 +28,7 @@ class TrialFiles {
   void write_results(std::size_t kept, bool is_resting, const Rows& rows);
   // The names of files that have turned out to be the trial's own, since the last call.
   std::vector<std::string> take_conflicts() { return std::exchange(conflicts_, {}); }
+  bool is_csv_full() const { return columns_.is_full(); }
 
  private:
   struct Output {

@@ -11,9 +11,11 @@ constexpr std::size_t kLongestShownLine = 2000;
 }  // namespace
 
 LogOptions LogOptions::of(const Value& settings) {
-  if (settings["log_files"].is_null()) return {};
+  const std::uint64_t max_bytes =
+      settings["max_log_bytes"].optional_count().value_or(LogOptions().max_bytes);
+  if (settings["log_files"].is_null()) return {.max_bytes = max_bytes};
   const std::vector<std::string> names = settings["log_files"].strings();
-  return {{names.at(0), names.at(1)}, true};
+  return {{names.at(0), names.at(1)}, true, max_bytes};
 }
 
 TrialLog::TrialLog(const ExperimentDirectory& experiment, Console& console, LogOptions options,
@@ -56,6 +58,7 @@ void TrialLog::show(std::size_t stream) {
 }
 
 void TrialLog::append_to_file(std::size_t stream, std::string_view bytes) {
+  if (is_full_[stream]) return;
   try {
     const std::string& name = options_.names[stream];
     if (!files_[stream]) {
@@ -63,11 +66,28 @@ void TrialLog::append_to_file(std::size_t stream, std::string_view bytes) {
       files_[stream] =
           fs_.open_to_append(name.starts_with('/') ? name : join_path(directory_, name));
     }
-    files_[stream]->append(bytes);
+    append_within_limit(stream, bytes);
   } catch (const Error& error) {
     if (std::exchange(complained_, true)) return;
     console_.notice(text("The log of {} is incomplete. {}", trial_name_, error.what()));
   }
+}
+
+// The file's own size counts, since attempts and streams may share it.
+void TrialLog::append_within_limit(std::size_t stream, std::string_view bytes) {
+  File& file = *files_[stream];
+  const std::uint64_t size = file.info().size;
+  if (size + bytes.size() <= options_.max_bytes) {
+    file.append(bytes);
+    return;
+  }
+  is_full_[stream] = true;
+  const std::string news = text(
+      "The {} log of {} has reached {}, and takes no more. WAYPOST_MAX_LOG_BYTES sets that size.",
+      options_.names[stream], trial_name_, readable_bytes(static_cast<double>(options_.max_bytes)));
+  console_.notice(news);
+  if (size <= options_.max_bytes)
+    file.append(text("{}\n{}\n", bytes.substr(0, options_.max_bytes - size), news));
 }
 
 }  // namespace waypost

@@ -11,6 +11,8 @@ namespace waypost {
 struct LogOptions {
   std::array<std::string, 2> names = {"stdout", "stderr"};  // By Stream.
   bool create_empty = false;  // Otherwise a file appears with its first output.
+  std::uint64_t max_bytes =
+      1U << 30U;  // Of each file, so that a flood leaves room for checkpoints.
 
   static LogOptions of(const Value& settings);
 };
@@ -27,6 +29,7 @@ class TrialLog {
 
  private:
   void append_to_file(std::size_t stream, std::string_view bytes);
+  void append_within_limit(std::size_t stream, std::string_view bytes);
   void show(std::size_t stream);
 
   FileSystem& fs_;
@@ -36,6 +39,7 @@ class TrialLog {
   std::string trial_name_;
   std::array<std::unique_ptr<File>, 2> files_;
   std::array<std::string, 2> partial_lines_;
+  std::array<bool, 2> is_full_{};
   bool complained_ = false;
 };
 

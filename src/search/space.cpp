@@ -1,5 +1,6 @@
 #include "search/space.h"
 
+#include "base/fail.h"
 #include "search/space_node.h"
 
 namespace waypost {
@@ -31,14 +32,36 @@ Value Space::config_at_grid_point(std::size_t point, const Random& random) const
   return root_->resolve(point % root_->points, random);
 }
 
-const Value* find_parameter(const Value& config, std::string_view path) {
-  if (path.empty()) return &config;
-  for (const auto& [label, child] : children_of(config)) {
-    if (path == label) return child;
-    if (!path.starts_with(label + "/")) continue;
-    if (const Value* found = find_parameter(*child, path.substr(label.size() + 1))) return found;
+void check_config_size(const Value& config, std::string_view what) {
+  if (to_json(config).size() <= kMaxConfigBytes) return;
+  refuse(
+      "{} holds more than {} of plain values. Pass large data through tune.with_parameters, or "
+      "load it in the trainable.",
+      what, readable_bytes(kMaxConfigBytes));
+}
+
+const Value* ParameterFinder::find_in(const Value& container, std::string_view path) {
+  if (path.empty()) return &container;
+  const auto [entry, is_new] = children_.try_emplace(&container);
+  auto& children = entry->second;
+  if (is_new) {
+    for (auto& [label, child] : children_of(container))
+      children.try_emplace(std::move(label), child);
+  }
+  if (const auto whole = children.find(std::string(path)); whole != children.end())
+    return whole->second;
+  // A key may itself hold a slash.
+  for (std::size_t cut = path.find('/'); cut != std::string_view::npos;
+       cut = path.find('/', cut + 1)) {
+    const auto child = children.find(std::string(path.substr(0, cut)));
+    if (child == children.end()) continue;
+    if (const Value* found = find_in(*child->second, path.substr(cut + 1))) return found;
   }
   return nullptr;
+}
+
+const Value* find_parameter(const Value& config, std::string_view path) {
+  return ParameterFinder(config).find(path);
 }
 
 }  // namespace waypost

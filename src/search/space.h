@@ -2,6 +2,7 @@
 
 #include <memory>
 #include <string>
+#include <unordered_map>
 #include <vector>
 
 #include "base/random.h"
@@ -36,6 +37,27 @@ class Space {
  private:
   std::vector<std::string> varying_paths_;
   std::unique_ptr<SpaceNode> root_;
+};
+
+// The most that a space, or one config, may hold.
+inline constexpr std::size_t kMaxConfigValues = 1'000'000;
+inline constexpr std::size_t kMaxConfigBytes = 16U << 20U;
+
+// Throws if its JSON is too long. `what` begins the message.
+void check_config_size(const Value& config, std::string_view what);
+
+// Finds the values at many paths of one config, and reads each of its containers once.
+class ParameterFinder {
+ public:
+  explicit ParameterFinder(const Value& config) : config_(config) {}
+
+  const Value* find(std::string_view path) { return find_in(config_, path); }
+
+ private:
+  const Value* find_in(const Value& container, std::string_view path);
+
+  const Value& config_;
+  std::unordered_map<const Value*, std::unordered_map<std::string, const Value*>> children_;
 };
 
 // The value at one of a space's varying paths in a config drawn from it, or null.

@@ -135,6 +135,13 @@ def _how_to_continue(plan: Plan) -> str:
     return f"To continue: Tuner.restore({_buckets.shown_path(plan.path)!r}, trainable).fit()"
 
 
+def _max_log_bytes() -> int | None:
+    text = os.environ.get("WAYPOST_MAX_LOG_BYTES")
+    if text and not text.isdecimal():
+        raise UsageError(f"WAYPOST_MAX_LOG_BYTES must be a whole number of bytes, not {text!r}.")
+    return min(int(text), sys.maxsize) if text else None
+
+
 def _start(
     plan: Plan, venue: Venue, hooks: dict[str, Hook], on_wait: Callable[[str], None]
 ) -> _core.Running:
@@ -145,6 +152,7 @@ def _start(
         "code": _function_code.fingerprint(plan.function),
         "resources": None if callable(resources) else plain_demand(resources),
         "exit_deadline_s": exit_deadline_s(),
+        "max_log_bytes": _max_log_bytes(),
         "lenient_metrics": os.environ.get("TUNE_DISABLE_STRICT_METRIC_CHECKING") == "1",
     }
     has_objects = tags_in(settings["space"]) & {"$object", "$computed"}
