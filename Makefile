@@ -18,7 +18,8 @@ install = @echo "Building Waypost; the first time takes a few minutes."; \
 	--config-settings=build-dir=$(BUILD) \
 	--config-settings=cmake.define.WAYPOST_TESTS=$(1)
 
-.PHONY: demo dist test test-cluster test-frameworks test-install simulate lint format bench clean
+.PHONY: demo dist test test-cluster test-frameworks test-install sanitize fuzz stress simulate
+.PHONY: lint format bench clean
 .NOTPARALLEL:
 
 demo:
@@ -54,6 +55,20 @@ test-frameworks:
 test-install:
 	@scripts/set-up $(VENV) install
 	@$(BUILD_ENV) scripts/test-install
+
+sanitize:
+	@scripts/set-up $(VENV) test
+	@$(BUILD_ENV) scripts/sanitize
+
+fuzz:
+	@scripts/set-up $(VENV) test
+	$(call install,ON)
+	@scripts/fuzz $(ONLY)
+
+stress:
+	@scripts/set-up $(VENV) test
+	$(call install,ON)
+	@for each in $(or $(ONLY),growth many_trials soak); do python tests/stress/$$each.py || exit; done
 
 simulate:
 	@scripts/set-up $(VENV) test

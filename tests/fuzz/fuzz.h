@@ -6,6 +6,7 @@
 #include <string_view>
 
 #include "base/random.h"
+#include "base/text.h"
 #include "waypost/error.h"
 
 // Each target feeds any bytes to a parser and to what uses its result. It throws if it finds a bug.
