@@ -85,7 +85,7 @@ def _check_depth(depth: int, what: str = "param_space") -> None:
 def check_size(root: Any, what: str) -> None:
     """Comes before any copy, since a few shared references can stand for more than memory holds."""
     values, text = 0, 0
-    unvisited = [([root], 0)]
+    unvisited: list[tuple[Any, int]] = [([root], 0)]
     while unvisited:
         members, depth = unvisited.pop()
         _check_depth(depth, what)
@@ -93,7 +93,7 @@ def check_size(root: Any, what: str) -> None:
             if isinstance(member, str | bytes):
                 text += len(member)
             elif isinstance(member, dict | list | tuple | Choice):
-                inner = _options(member) if _has_options(member) else member
+                inner: Any = _options(member) if _has_options(member) else member
                 values += len(inner)
                 if values > _core.MAX_CONFIG_VALUES:
                     raise _too_large(what, f"{_core.MAX_CONFIG_VALUES} values")

@@ -15,7 +15,7 @@
 namespace waypost {
 namespace {
 
-class Threads : public testing::Test {
+class RealThreads : public testing::Test {
  protected:
   void SetUp() override { ASSERT_NE(::mkdtemp(root.data()), nullptr); }
   void TearDown() override { std::filesystem::remove_all(root); }
@@ -59,7 +59,7 @@ class Threads : public testing::Test {
   std::string root = testing::TempDir() + "waypost-XXXXXX";
 };
 
-TEST_F(Threads, ASearchIsDrainedAndResumedWithHooks) {
+TEST_F(RealThreads, ASearchIsDrainedAndResumedWithHooks) {
   {
     Experiment first(population(two_cpus()));
     while (!first.wait(0.005) && first.progress()["output"].list().empty()) {
@@ -79,7 +79,7 @@ TEST_F(Threads, ASearchIsDrainedAndResumedWithHooks) {
   EXPECT_GT(judged, 0);
 }
 
-TEST_F(Threads, ASearchRunsOnNodesWithAndWithoutItsDirectory) {
+TEST_F(RealThreads, ASearchRunsOnNodesWithAndWithoutItsDirectory) {
   auto [ours, theirs] = socket_pair();
   Channel provider(std::move(ours));
   ExperimentOptions options = population(cluster_venue(std::move(theirs), Placing::kByController));
@@ -110,7 +110,7 @@ TEST_F(Threads, ASearchRunsOnNodesWithAndWithoutItsDirectory) {
   EXPECT_THAT(fs.list(root + "/cache/trials"), testing::Not(IsEmpty()));
 }
 
-TEST_F(Threads, AManagerSavesForSeveralThreadsWhileTheyRead) {
+TEST_F(RealThreads, AManagerSavesForSeveralThreadsWhileTheyRead) {
   constexpr std::size_t kSavers = 3;
   constexpr std::size_t kEach = 6;
   Manager manager(fs, system_clock(), root, {.settings = Value::Map{{"num_to_keep", 2}}});
@@ -130,7 +130,7 @@ TEST_F(Threads, AManagerSavesForSeveralThreadsWhileTheyRead) {
   EXPECT_THAT(manager.store().take_notices(), IsEmpty());
 }
 
-TEST_F(Threads, AJournalIsSyncedWhileItGrows) {
+TEST_F(RealThreads, AJournalIsSyncedWhileItGrows) {
   MemoryFileSystem disk;
   // Relaxed, so that the test adds no ordering that the journal lacks.
   std::atomic<int> syncs = 0;

@@ -172,7 +172,7 @@ class Session:
             self._tracked.forget_saved()
         if saves_first:
             self._save_point(must_save=True)
-        is_over = (lambda: pace.is_done) if pace else loop.is_over
+        is_over: Callable[[], bool] = (lambda: pace.is_done) if pace else loop.is_over
         try:
             while not is_over():
                 yield loop.begin_step()
