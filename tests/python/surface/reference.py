@@ -12,7 +12,7 @@ _MARK = "<!-- The rest is written by tests/python/update_surface.py. -->\n"
 _TOPICS = {
     "waypost": ["checkpoints", "manager", "experiments"],
     "waypost.elastic": ["elastic"],
-    "waypost.tune": ["searching", "resuming", "trials", "workers"],
+    "waypost.tune": ["searching", "resuming", "trials", "elastic"],
     "waypost.tune.execution": ["extending"],
     "waypost.tune.executors": ["clusters"],
     "waypost.tune.experiment": ["extending"],
