@@ -200,6 +200,9 @@ class Scenario {
   std::unique_ptr<ManagedStore> store_;
 };
 
+// The sanitizers are slow, and try only every so many of the cases.
+std::size_t stride() { return count_from_environment("WAYPOST_STRIDE", 1); }
+
 TEST(Durability, APowerCutAtAnyCallKeepsEveryPromise) {
   for (const bool hard_links : {true, false}) {
     const Scenario run({.cut_power_at_each_call = true, .hard_links = hard_links});
@@ -211,7 +214,8 @@ TEST(Durability, APowerCutAtAnyCallKeepsEveryPromise) {
 TEST(Durability, ThatTestFailsWithoutAnyOneSync) {
   const Scenario unbroken({});
   ASSERT_GT(unbroken.syncs.size(), 35);
-  for (const std::string& sync : unbroken.syncs) {
+  for (std::size_t i = 0; i < unbroken.syncs.size(); i += stride()) {
+    const std::string& sync = unbroken.syncs[i];
     EXPECT_NE(Scenario({.cut_power_at_each_call = true, .skipped_sync = sync}).problem, "") << sync;
   }
 }
@@ -221,7 +225,7 @@ class DurabilityUnder : public testing::TestWithParam<Scenario::Fault> {};
 TEST_P(DurabilityUnder, AFaultAtAnyCallLosesNothingAndSavingGoesOn) {
   const std::size_t calls = Scenario({}).calls;
   ASSERT_GT(calls, 300);
-  for (std::size_t at = 0; at < calls; ++at) {
+  for (std::size_t at = 0; at < calls; at += stride()) {
     EXPECT_EQ(Scenario({.fault = GetParam(), .at = at}).problem, "") << "call " << at;
   }
 }

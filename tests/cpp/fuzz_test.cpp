@@ -22,12 +22,10 @@ TEST_P(Fuzz, SeedsAndEarlierCrashersPass) {
   for (const auto& file : corpus) EXPECT_NO_THROW(target.run(file.second)) << file.first;
 }
 
-// WAYPOST_MUTATIONS says how many.
 TEST_P(Fuzz, MutationsPass) {
-  const char* wanted = std::getenv("WAYPOST_MUTATIONS");
-  const std::int64_t count = parse_integer(wanted != nullptr ? wanted : "").value_or(300);
+  const std::size_t count = count_from_environment("WAYPOST_MUTATIONS", 300);
   Random random(1);
-  for (std::int64_t i = 0; i < count; ++i) {
+  for (std::size_t i = 0; i < count; ++i) {
     std::string input = corpus[random.below(corpus.size())].second;
     for (std::uint64_t left = 1 + random.below(3); left > 0; --left) {
       input = fuzz::mutate(input, random);

@@ -9,6 +9,11 @@
 
 namespace waypost {
 
+inline std::size_t count_from_environment(const char* name, std::size_t otherwise) {
+  const char* given = std::getenv(name);
+  return given != nullptr ? std::stoul(given) : otherwise;
+}
+
 using testing::AllOf;
 using testing::ElementsAre;
 using testing::HasSubstr;

@@ -91,7 +91,7 @@ TEST(TensorFlowState, GivesBackAnyPathAndSurvivesAnyCut) {
     RC_ASSERT(state.timestamps.at(0) == time / 8.0);
     for (std::size_t size = 0; size < encoded.size(); ++size) {
       const auto cut = TensorFlowState::parse(encoded.substr(0, size));
-      RC_ASSERT(!cut || cut->newest == state.newest);
+      if (cut) RC_ASSERT(cut->newest == state.newest);
     }
   }));
 }

@@ -72,19 +72,35 @@ class Soak:
             self.long_lives.append(self.live(seconds * LONG_LIFE_SHARE, ending, is_short=False))
 
     def live(self, seconds, ending, is_short):
+        while True:
+            logged = self.log.stat().st_size if self.log.exists() else 0
+            controller = self.start()
+            try:
+                samples = self.harass(controller, seconds, is_short)
+            except BaseException:
+                controller.kill()
+                raise
+            if not self.was_refused_for_room(controller, logged):
+                self.end(controller, ending, is_short)
+                return samples
+            self.faults["starts refused on a full disk"] += 1
+
+    def start(self):
         script = Path(__file__).with_name("soak_search.py")
         with self.log.open("a") as log:
-            controller = psutil.Popen(
+            return psutil.Popen(
                 [sys.executable, script, self.kind, self.storage, str(self.seed)],
                 stdin=subprocess.DEVNULL,
                 stdout=log,
                 stderr=log,
             )
-        try:
-            samples = self.harass(controller, seconds, is_short)
-        finally:
-            self.end(controller, ending, is_short)
-        return samples
+
+    def was_refused_for_room(self, controller, logged):
+        """A search that has begun must wait for room. One that is starting says so and exits."""
+        if controller.poll() is None:
+            return False
+        output = self.log.read_bytes()[logged:]
+        return b"No space left on device" in output and b"Searching in" not in output
 
     def harass(self, controller, seconds, is_short):
         born, samples = time.monotonic(), []
