@@ -14,6 +14,7 @@
 #include "base/filesystem.h"
 #include "base/machine.h"
 #include "run/channel.h"
+#include "run/ending.h"
 
 namespace waypost {
 namespace {
@@ -100,7 +101,7 @@ class Supervisor {
     const pid_t pid = fork_process_();
     if (pid < 0) {
       const std::string cause = std::generic_category().message(errno);
-      report_end(worker, text("could not be started: {}", cause), false);
+      report_end(worker, {text("could not be started: {}", cause)});
       return false;
     }
     // On both sides, so that the group exists whichever runs first.
@@ -146,32 +147,15 @@ class Supervisor {
       const auto worker = workers_.extract(ended.si_pid);
       if (!worker) continue;
       kill_orphans();
-      const bool interrupted =
-          ended.si_code != CLD_EXITED &&
-          (ended.si_status == SIGTERM || ended.si_status == SIGINT || ended.si_status == SIGUSR1);
-      report_end(worker.mapped(), describe_end(ended), interrupted);
+      report_end(worker.mapped(), ending_of(ended));
     }
   }
 
-  static std::string describe_end(const siginfo_t& ended) {
-    const int status = ended.si_status;
-    if (ended.si_code == CLD_EXITED) return text("exited with code {}", status);
-    static const std::map<int, std::string_view> known = {
-        {SIGSEGV, "SIGSEGV (segmentation fault)"},
-        {SIGABRT, "SIGABRT (aborted)"},
-        {SIGBUS, "SIGBUS (bus error)"},
-        {SIGILL, "SIGILL (illegal instruction)"},
-        {SIGFPE, "SIGFPE (arithmetic error)"},
-        {SIGTERM, "SIGTERM"},
-        {SIGKILL, "SIGKILL, which often means that the machine ran out of memory"}};
-    const auto name = known.find(status);
-    if (name == known.end()) return text("was killed by signal {}", status);
-    return text("was killed by {}", name->second);
-  }
-
-  void report_end(std::size_t worker, const std::string& how, bool interrupted) {
-    channel_.send(Value::Map{
-        {"op", "ended"}, {"worker", worker}, {"how", how}, {"interrupted", interrupted}});
+  void report_end(std::size_t worker, const Ending& ending) {
+    channel_.send(Value::Map{{"op", "ended"},
+                             {"worker", worker},
+                             {"how", ending.how},
+                             {"interrupted", ending.interrupted}});
   }
 
   // Killing a process hands its children to this one, so this goes on until none is left.

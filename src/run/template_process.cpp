@@ -7,6 +7,7 @@
 
 #include <csignal>
 
+#include "base/clock.h"
 #include "base/fail.h"
 
 namespace waypost {
@@ -14,6 +15,7 @@ namespace {
 
 // Keeps both directions of the socket from filling up at once, which would be a deadlock.
 constexpr std::size_t kMaxUnsettled = 64;
+constexpr double kDyingSeconds = 5;
 
 std::vector<char*> c_strings(std::vector<std::string>& strings) {
   std::vector<char*> pointers;
@@ -114,6 +116,17 @@ bool TemplateProcess::kill(std::size_t worker) {
 std::string TemplateProcess::last_output() {
   output_.drain();
   return tail_.text();
+}
+
+std::optional<siginfo_t> TemplateProcess::fatal_signal() const {
+  // Its socket closes a moment before it can be waited for, unless the user's code closed it.
+  const double deadline = system_clock().steady() + kDyingSeconds;
+  siginfo_t ended{};
+  while (::waitid(P_PID, static_cast<id_t>(pid_), &ended, WEXITED | WNOHANG | WNOWAIT) == 0 &&
+         ended.si_pid == 0 && system_clock().steady() < deadline) {
+    system_clock().sleep(0.001);
+  }
+  return ended.si_pid != 0 && ended.si_code != CLD_EXITED ? std::optional(ended) : std::nullopt;
 }
 
 void TemplateProcess::read_messages() {

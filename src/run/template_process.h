@@ -43,6 +43,8 @@ class TemplateProcess {
   bool is_ready() const { return ready_; }
   bool forks() const { return ready_ && forks_; }
   std::string last_output();
+  // For one that has died. Empty unless it ended by a signal.
+  std::optional<siginfo_t> fatal_signal() const;
 
  private:
   struct Launch {

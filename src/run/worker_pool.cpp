@@ -12,6 +12,7 @@ namespace {
 constexpr double kCleanUpSeconds = 10;
 // Frameworks take minutes to load from a cold network filesystem.
 constexpr double kImportSeconds = 600;
+constexpr std::size_t kMaxKilledLoads = 3;
 
 }  // namespace
 
@@ -96,6 +97,7 @@ WorkerPool::Entry& WorkerPool::launch(const TemplateKey& key,
 TemplateProcess& WorkerPool::template_for(const TemplateKey& key) {
   if (const auto found = templates_.find(key); found != templates_.end()) return *found->second;
   const auto on_ready = [this](const std::string& spawn_reason) {
+    killed_loads_ = 0;
     if (spawn_reason.empty() || std::exchange(explained_spawning_, true)) return;
     console_.notice(
         text("Each trial starts a new interpreter rather than a fork, because {}. To "
@@ -126,12 +128,19 @@ void WorkerPool::on_worker_ended(std::size_t worker, const Ending& ending) {
   if (!entry.process->is_ready()) templates_.at(entry.source)->launch_settled();
 }
 
+// A kill may have nothing to do with the trainable, so it is loaded again, but not for ever.
+void WorkerPool::fail_unless_worth_reloading(TemplateProcess& dead) {
+  const std::optional<siginfo_t> signal = dead.fatal_signal();
+  const bool is_from_outside =
+      signal && (signal->si_status == SIGKILL || ending_of(*signal).interrupted);
+  if (is_from_outside && ++killed_loads_ < kMaxKilledLoads) return;
+  fail(ErrorKind::kRuntime, "The trainable could not be loaded in a new process{}\n{}",
+       signal ? text(", which {}.", ending_of(*signal).how) : ":", dead.last_output());
+}
+
 void WorkerPool::on_template_died(TemplateKey key) {
   TemplateProcess& dead = *templates_.at(key);
-  if (!dead.is_ready()) {
-    fail(ErrorKind::kRuntime, "The trainable could not be loaded in a new process:\n{}",
-         dead.last_output());
-  }
+  if (!dead.is_ready()) fail_unless_worth_reloading(dead);
   std::vector<std::size_t> orphans;
   for (const auto& [id, entry] : workers_) {
     if (entry.source != key) continue;

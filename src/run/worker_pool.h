@@ -63,6 +63,7 @@ class WorkerPool {
   Entry* find_idle(const TemplateKey& key, const std::optional<WorkerKind>& kind);
   void on_worker_ended(std::size_t worker, const Ending& ending);
   void on_template_died(TemplateKey key);
+  void fail_unless_worth_reloading(TemplateProcess& dead);
 
   Poller& poller_;
   Console& console_;
@@ -70,6 +71,7 @@ class WorkerPool {
   std::string all_gpus_;
   Reuse reuse_;
   bool explained_spawning_ = false;
+  std::size_t killed_loads_ = 0;  // In a row.
   std::size_t next_worker_ = 0;
   std::map<std::size_t, Entry> workers_;
   // After the workers, so that their processes are killed before their channels close.

@@ -3,16 +3,12 @@
 #include <array>
 
 #include "run/channel.h"
+#include "run/ending.h"
 #include "run/output_pipe.h"
 
 namespace waypost {
 
 enum class Stream : std::uint8_t { kOutput, kError };
-
-struct Ending {
-  std::string how;           // Completes "The trial's process ...".
-  bool interrupted = false;  // From outside, through no fault of the trial's.
-};
 
 // Whoever is using a worker.
 class WorkerListener {

@@ -144,6 +144,38 @@ def test_a_trainable_that_cannot_be_loaded_ends_the_run_with_the_reason(fit):
         fit(lambda config: trap)
 
 
+class DiesWhenLoaded:
+    """Kills the first processes that unpickle it, and adds a byte to a file for each."""
+
+    def __init__(self, count_path, times, signal_name):
+        self.source = f"""if True:
+            import os, signal
+            with open({str(count_path)!r}, "a") as file:
+                dies = file.tell() < {times}
+                file.write("x" * dies)
+            if dies:
+                os.kill(os.getpid(), signal.{signal_name})
+        """
+
+    def __reduce__(self):
+        return exec, (self.source, {})
+
+
+def test_a_kill_while_the_trainable_loads_costs_no_trial(fit, tmp_path):
+    trap = DiesWhenLoaded(tmp_path / "deaths", 2, "SIGKILL")
+    results = fit(lambda config: {"loaded": trap is None}, num_samples=2)
+    assert [result.metrics["loaded"] for result in results] == [True, True]
+    assert (tmp_path / "deaths").read_text() == "xx"
+
+
+@pytest.mark.parametrize(("signal_name", "deaths"), [("SIGKILL", "xxx"), ("SIGSEGV", "x")])
+def test_a_load_that_always_dies_ends_the_run_with_the_signal(fit, tmp_path, signal_name, deaths):
+    trap = DiesWhenLoaded(tmp_path / "deaths", 100, signal_name)
+    with pytest.raises(WaypostError, match=f"could not be loaded.*killed by {signal_name}"):
+        fit(lambda config: trap)
+    assert (tmp_path / "deaths").read_text() == deaths
+
+
 @pytest.mark.parametrize(
     ("resources", "cause"),
     [

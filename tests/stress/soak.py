@@ -33,6 +33,8 @@ WARM_UP_SECONDS = 40
 LEAST_SECONDS = 240
 # Two controllers of each search live this share of the soak, so that a leak has time to show.
 LONG_LIFE_SHARE = 0.3
+# The pool of writers has a limit, and each thread in it has one of these.
+WRITE_BUFFER_BYTES = 4 * MIB
 # How far a gauge may rise between the first and the last quarter of such a life.
 TOLERANCES = {
     "controller memory": 2 * MIB,
@@ -188,10 +190,12 @@ class Soak:
             return
         print(f"  a controller that lived {samples[-1]['age']:.0f} s:")
         first, final = quarters(samples, "journal")
-        expected = {"controller memory": (final - first) * memory_per_journal_byte}
+        history = (final - first) * memory_per_journal_byte
+        first, final = quarters(samples, "controller threads")
+        expected = {"controller memory": history + max(final - first, 0) * WRITE_BUFFER_BYTES}
         for name, tolerance in TOLERANCES.items():
             first, final = quarters(samples, name)
-            note = f", of which history {expected[name]:,.0f}" if name in expected else ""
+            note = f", of which history {history:,.0f}" if name in expected else ""
             print(f"    {name}: {first:,.0f} -> {final:,.0f} ({final - first:+,.0f}{note})")
             if final - first - expected.get(name, 0) > tolerance:
                 self.problems.append(f"Not flat: {name} rose from {first:,.0f} to {final:,.0f}.")
