@@ -2,9 +2,11 @@
 #include <nanobind/stl/optional.h>
 #include <nanobind/stl/pair.h>
 #include <nanobind/stl/string.h>
+#include <sys/mman.h>
 
 #include <cstdio>
 
+#include "base/fail.h"
 #include "run/huge_pages.h"
 #include "run/step_loop.h"
 #include "run/supervisor.h"
@@ -73,6 +75,12 @@ void bind_workers(nb::module_& module) {
   module.attr("MAX_MESSAGE_BYTES") = kMaxMessageBytes;
   module.attr("CHANNEL_DESCRIPTOR") = kChannelDescriptor;
   module.attr("PAYLOAD_DESCRIPTOR") = kPayloadDescriptor;
+  // Python lacks os.memfd_create where it was built for an old C library, as conda's is.
+  module.def("new_payload_descriptor", [] {
+    const int descriptor = ::memfd_create("waypost-trainable", MFD_CLOEXEC);
+    if (descriptor < 0) fail_system("make a file in memory for the trainable");
+    return descriptor;
+  });
   module.def("die_with_parent", die_with_parent);
   module.def("supervise", [](const std::string& spawn_reason) {
     return to_python(supervise(fork_interpreter, spawn_reason));

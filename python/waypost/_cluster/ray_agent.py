@@ -8,6 +8,7 @@ import threading
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
+from waypost import _core
 from waypost._cluster import agent
 
 # The most that one call carries.
@@ -29,7 +30,7 @@ class WaypostAgent:
         self._turn = threading.Condition()
         self._written = 0
         stack = contextlib.ExitStack()
-        with open(os.memfd_create("waypost-trainable"), "wb") as file:
+        with open(_core.new_payload_descriptor(), "wb") as file:
             file.write(payload)
             file.flush()
             stream = theirs.fileno(), theirs.fileno()

@@ -30,7 +30,7 @@ def main(resources: str) -> None:
 
     with (
         open(stream[0], "rb", buffering=0, closefd=False) as source,
-        open(os.memfd_create("waypost-trainable"), "wb") as trainable,
+        open(_core.new_payload_descriptor(), "wb") as trainable,
     ):
         setup_bytes, payload_bytes = LENGTHS.unpack(_read(source, LENGTHS.size))
         setup = pickle.loads(_read(source, setup_bytes))

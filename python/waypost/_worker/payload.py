@@ -56,7 +56,7 @@ def launch_command(role: str, *arguments: str) -> list[str]:
 @contextlib.contextmanager
 def stored(payload: Payload) -> Iterator[int]:
     """Yields a descriptor of memory that holds the payload."""
-    with open(os.memfd_create("waypost-trainable"), "wb") as file:
+    with open(_core.new_payload_descriptor(), "wb") as file:
         pickle.dump(sys.argv, file)
         try:
             shared_pickle.dump(payload, file)
