@@ -35,6 +35,8 @@ LEAST_SECONDS = 240
 LONG_LIFE_SHARE = 0.3
 # The pool of writers has a limit, and each thread in it has one of these.
 WRITE_BUFFER_BYTES = 4 * MIB
+# Beside the histories, a controller holds its scheduler's state and the room to rewrite a file.
+CONTROLLER_OVER_READER = 3
 # How far a gauge may rise between the first and the last quarter of such a life.
 TOLERANCES = {
     "controller memory": 2 * MIB,
@@ -192,7 +194,8 @@ class Soak:
         first, final = quarters(samples, "journal")
         history = (final - first) * memory_per_journal_byte
         first, final = quarters(samples, "controller threads")
-        expected = {"controller memory": history + max(final - first, 0) * WRITE_BUFFER_BYTES}
+        buffers = max(final - first, 0) * WRITE_BUFFER_BYTES
+        expected = {"controller memory": history * CONTROLLER_OVER_READER + buffers}
         for name, tolerance in TOLERANCES.items():
             first, final = quarters(samples, name)
             note = f", of which history {history:,.0f}" if name in expected else ""
