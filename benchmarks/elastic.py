@@ -59,6 +59,9 @@ def elastic_simulated() -> Iterator[Row]:
         for trials in (4 * devices, 16 * devices):
             work = f"ASHA, {trials} trials on {devices} devices"
             yield against_best(work, "time", sizes, workload="asha", devices=devices, trials=trials)
+            alone = over_seeds("time", workload="asha", devices=1, size=1, trials=trials)
+            share = f"{statistics.mean(alone) / devices / 60:.1f} min"
+            yield "Its time on one device, divided by the devices", share, "", ""
         queue = {"workload": "queue", "devices": devices, "trials": devices * 3 // 2}
         work = f"mean completion in a queue on {devices} devices"
         yield against_best(work, "mean_completion", sizes, **queue)

@@ -1,4 +1,4 @@
-"""Prints the figures of docs/benchmarks.md and docs/samplers.md. Start it through `make bench`.
+"""Prints the figures of docs/benchmarks.md. Start it through `make bench`.
 
 Name groups on the command line to run only those.
 """
@@ -38,15 +38,15 @@ def main() -> None:
     if unknown := set(sys.argv[1:]) - set(groups):
         raise SystemExit(f"There is no group {unknown.pop()}. Choose from: {' '.join(groups)}")
     SCRATCH.mkdir(exist_ok=True)
-    rows = [row for name in sys.argv[1:] or groups for row in groups[name]()]
     peers = ("ray", "optuna", "rustuna", "torch", "safetensors")
     packages = sorted(
         f"{each.name} {each.version}" for each in distributions() if each.name in peers
     )
     print(f"{os.cpu_count()} CPUs, Python {platform.python_version()}, {', '.join(packages)}\n")
     print("| Work | Waypost | Peer | Ratio |\n|---|---|---|---|")
-    for row in rows:
-        print(f"| {' | '.join(row)} |")
+    for name in sys.argv[1:] or groups:
+        for row in groups[name]():
+            print(f"| {' | '.join(row)} |", flush=True)
 
 
 if __name__ == "__main__":
