@@ -119,11 +119,13 @@ bool Encoder::measure(nb::handle object, std::size_t depth) {
 }
 
 void Encoder::count(std::size_t values, std::size_t bytes) {
-  if ((values_ += values) > limit_.values) {
+  values_ += values;
+  bytes_ += bytes;
+  if (values_ > limit_.values) {
     refuse("{} holds more than {} values, where a shared one counts each time. {}", limit_.subject,
            limit_.values, limit_.advice);
   }
-  if ((bytes_ += bytes) > limit_.bytes) {
+  if (bytes_ > limit_.bytes) {
     refuse("{} holds too much text: the limit is {}. {}", limit_.subject,
            readable_bytes(static_cast<double>(limit_.bytes)), limit_.advice);
   }

@@ -25,4 +25,9 @@ target_compile_definitions(waypost_tests PRIVATE
   WAYPOST_CORPUS="${PROJECT_SOURCE_DIR}/tests/fuzz/corpus")
 target_link_libraries(waypost_tests PRIVATE
   waypost_fuzz_targets waypost_manager waypost_warnings GTest::gmock rapidcheck)
+
+# A Python test builds it. This tells clang-tidy how it compiles.
+add_library(waypost_surface_client OBJECT EXCLUDE_FROM_ALL ../python/surface/client.cpp)
+target_include_directories(waypost_surface_client PRIVATE ${PROJECT_SOURCE_DIR}/include)
+
 add_test(NAME waypost_tests COMMAND waypost_tests)

@@ -22,8 +22,8 @@ bool train(TrialClient& client, const Value& start) {
   const CheckpointSource source{.state = model.state};
   client.make_directory();
   client.announce_tracking();
-  while (static_cast<std::size_t>(steps) < kTinySteps) {
-    const auto count = static_cast<std::size_t>(++steps);
+  while (static_cast<unsigned char>(steps) < kTinySteps) {
+    const std::size_t count = static_cast<unsigned char>(++steps);
     std::cout << "step " << count << '\n' << std::flush;
     const Value metrics = Value::Map{{"score", start["config"]["quality"]}, {"steps", count}};
     client.report(metrics, true, true, nullptr, {});
