@@ -38,7 +38,7 @@ def fit_well(*arguments, **tuning):
 
 
 def save_once(config):
-    tune.report({"score": 1}, checkpoint=Checkpoint.from_dict({}))
+    tune.report({"score": 1}, checkpoint=Checkpoint.from_dict({"step": 1}))
 
 
 def config_keys(size):

@@ -11,6 +11,7 @@ import sys
 import tempfile
 import time
 from pathlib import Path
+from typing import NamedTuple
 
 import psutil
 
@@ -71,8 +72,15 @@ def extend(path, trials, seed):
 STEPS = {each.__name__: each for each in (search, check, extend)}
 
 
+class Cost(NamedTuple):
+    user_seconds: float
+    kernel_seconds: float
+    workers_seconds: float
+    memory: int
+
+
 def measure(command, kill_when=None):
-    """The CPU seconds of the process alone, those of it and its workers, and its peak memory."""
+    """What the process costs, to its end or to its kill."""
     process = psutil.Popen(command, stdout=subprocess.DEVNULL)
     while kill_when and process.status() != psutil.STATUS_ZOMBIE and not kill_when():
         time.sleep(1)
@@ -86,7 +94,7 @@ def measure(command, kill_when=None):
     _, status, usage = os.wait4(process.pid, 0)
     if status != 0 and not kill_when:
         sys.exit(f"This failed: {' '.join(map(str, command))}")
-    return sum(times[:2]), sum(times[:4]) + (workers if kill_when else 0), usage.ru_maxrss << 10
+    return Cost(*times[:2], sum(times[2:4]) + (workers if kill_when else 0), usage.ru_maxrss << 10)
 
 
 def costs_of(path, trials, seed):
@@ -100,7 +108,7 @@ def costs_of(path, trials, seed):
 
     killed, resumed = measure(step("search"), is_far_enough), measure(step("search"))
     return {
-        "run, kill and resume": (killed[0] + resumed[0], killed[1] + resumed[1], resumed[2]),
+        "run, kill and resume": Cost(*(killed[i] + resumed[i] for i in range(3)), resumed.memory),
         "resume with nothing left": measure(step("search")),
         "waypost status": measure([sys.executable, "-m", "waypost", "status", path]),
         "read every result, verify": measure(step("check")),
@@ -124,17 +132,16 @@ def main():
             costs.append(costs_of(Path(directory, "run"), trials, arguments.seed))
             journal = sum(each.stat().st_size for each in Path(directory).glob("run/journal/*"))
         print(f"{trials:,} trials, with a journal of {journal / 1e6:.1f} MB")
-        for name, (own, whole, memory) in costs[-1].items():
-            print(
-                f"  {name:28}{own:7.2f} s of CPU,{whole:7.2f} s with workers,{memory / 1e6:5.0f} MB"
-            )
+        print(f"  {'':28}{'user, s':>10}{'kernel, s':>10}{'workers, s':>11}{'MB':>6}")
+        for name, (user, kernel, workers, memory) in costs[-1].items():
+            print(f"  {name:28}{user:10.2f}{kernel:10.2f}{workers:11.2f}{memory / 1e6:6.0f}")
         sys.stdout.flush()
+    # Not the kernel's time, which depends on whether its caches still hold every trial's files.
     too_steep = [
         name
-        for name in costs[0]
-        if any(
-            b > 10 * MOST_GROWTH * a for a, b in zip(costs[0][name], costs[1][name], strict=True)
-        )
+        for name, small in costs[0].items()
+        for figure in ("user_seconds", "workers_seconds", "memory")
+        if getattr(costs[1][name], figure) > 10 * MOST_GROWTH * max(getattr(small, figure), 0.1)
     ]
     if too_steep:
         sys.exit(f"The cost per trial grows with the experiment in: {'; '.join(too_steep)}.")
