@@ -38,10 +38,10 @@ struct CheckpointManager::Engine : Manager {
 
   std::optional<Checkpoint> choose(ManagedStore::Order order) {
     wait(on_wait);
-    const std::optional<ManagedStore::Chosen> chosen = store().choose(order, allowed_cpus());
+    std::optional<ManagedStore::Chosen> chosen = store().choose(order, allowed_cpus());
     tell_notices();
     if (!chosen) return std::nullopt;
-    return Checkpoint{chosen->path, std::make_shared<Lease>(local_filesystem(), chosen->path)};
+    return Checkpoint{chosen->path, std::move(chosen->reading)};
   }
 
   // Each reason once.

@@ -121,9 +121,9 @@ std::optional<ManagedStore::Chosen> ManagedStore::choose(Order order, std::size_
                                   });
     Chosen chosen;
     const auto verify = [&](const std::string& path) {
-      const Lease reading(fs_, path);
+      auto reading = std::make_unique<Lease>(fs_, path);
       store_.verify(path, threads);
-      chosen = {path, std::make_unique<Lease>(fs_, path, Lease::Kind::kChosen)};
+      chosen = {path, std::move(reading), std::make_unique<Lease>(fs_, path, Lease::Kind::kChosen)};
     };
     if (is_sound(entry, verify)) return chosen;
   }

@@ -26,7 +26,8 @@ class ManagedStore {
   };
   struct Chosen {
     std::string path;
-    std::unique_ptr<Lease> lease;
+    std::unique_ptr<Lease> reading;
+    std::unique_ptr<Lease> lease;  // For a caller who may keep it long after the load.
   };
   enum class Order : std::uint8_t { kNewest, kBest };
   using OnWait = decltype(ClaimOptions::on_wait);
