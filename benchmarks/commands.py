@@ -1,5 +1,6 @@
 """What running a program as a trial costs."""
 
+import contextlib
 import os
 import shutil
 import statistics
@@ -26,7 +27,11 @@ def bare_seconds() -> float:
 
 def trial_seconds() -> float:
     waypost.init(num_cpus=1)
-    with tempfile.TemporaryDirectory(dir=SCRATCH) as storage:
+    with (
+        tempfile.TemporaryDirectory(dir=SCRATCH) as storage,
+        open(os.devnull, "w") as nowhere,
+        contextlib.redirect_stdout(nowhere),  # Each trial's line is echoed.
+    ):
         tuner = tune.Tuner(
             tune.command(PROGRAM),
             tune_config=tune.TuneConfig(metric="loss", mode="min", num_samples=COUNT),
