@@ -15,7 +15,7 @@ from pathlib import Path
 from harness import REPEATS, SCRATCH, Row
 
 SIZE = "10,000 trials with 1,000,000 results"
-WRITE_REPORT = "import sys, waypost._page as page; page.write_report(*sys.argv[1:])"
+WRITE_REPORT = "import sys, waypost._ui.page as page; page.write_report(*sys.argv[1:])"
 # Seconds from the start of the navigation to the first full frame, and to the last curve.
 AWAIT_DRAWING = """
 const [done] = arguments;

@@ -2,9 +2,11 @@
 
 from typing import TYPE_CHECKING
 
-from waypost import _core, _lazy, tune
+from waypost import _core, tune
 from waypost._checkpoint import Checkpoint
-from waypost._errors import (
+from waypost._cluster.machine import init, is_initialized, shutdown
+from waypost._util import lazy, moved
+from waypost._util.errors import (
     BusyError,
     DamagedError,
     StorageError,
@@ -12,24 +14,32 @@ from waypost._errors import (
     UsageError,
     WaypostError,
 )
-from waypost._machine import init, is_initialized, shutdown
 
 if TYPE_CHECKING:
     from waypost import train
-    from waypost._experiment import ExperimentHandle, GcDecision, TrialInfo, open_experiment
-    from waypost._manager import CheckpointManager
-    from waypost.tune import CheckpointConfig
+    from waypost._checkpoint.config import CheckpointConfig
+    from waypost._checkpoint.manager import CheckpointManager
+    from waypost._driver.experiment_handle import (
+        ExperimentHandle,
+        GcDecision,
+        TrialInfo,
+        open_experiment,
+    )
 else:
-    __getattr__, __dir__ = _lazy.on_first_use(
+    __getattr__, __dir__ = lazy.on_first_use(
         __name__,
         {
             ".elastic": "",
             ".train": "",
-            "._experiment": "ExperimentHandle GcDecision TrialInfo open_experiment",
-            "._manager": "CheckpointManager",
-            ".tune": "CheckpointConfig",
+            "waypost._driver.experiment_handle": (
+                "ExperimentHandle GcDecision TrialInfo open_experiment"
+            ),
+            "waypost._checkpoint.manager": "CheckpointManager",
+            "waypost._checkpoint.config": "CheckpointConfig",
         },
     )
+
+moved.install()
 
 __version__: str = _core.VERSION
 

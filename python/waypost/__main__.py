@@ -1,6 +1,6 @@
 """`python -m waypost`, the same as the `waypost` command."""
 
-from waypost._cli import main
+from waypost._ui.cli import main
 
 if __name__ == "__main__":
     main()

@@ -1,13 +1,7 @@
-import sys
-from pathlib import Path
-
 import pytest
 
 from clusters import RayCluster, SlurmCluster
-
-sys.path.append(str(Path(__file__).parents[1] / "python"))
-
-from manual import TESTED_IN, run_page, statuses
+from support.manual import TESTED_IN, run_page, statuses
 
 pytestmark = pytest.mark.timeout(240)
 

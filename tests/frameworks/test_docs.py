@@ -1,11 +1,6 @@
-import sys
-from pathlib import Path
-
 import pytest
 
-sys.path.append(str(Path(__file__).parents[1] / "python"))
-
-from manual import TESTED_IN, run_page
+from support.manual import TESTED_IN, run_page
 
 
 @pytest.mark.parametrize("page", [page for page in TESTED_IN if TESTED_IN[page] == "frameworks"])

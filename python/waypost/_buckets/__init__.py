@@ -7,8 +7,8 @@ engine asks here which store stands behind one.
 import os
 from typing import TYPE_CHECKING, Any
 
-from waypost._errors import UsageError
-from waypost._paths import PathLike, is_local_filesystem, local_path
+from waypost._util.errors import UsageError
+from waypost._util.paths import PathLike, is_local_filesystem, local_path
 
 if TYPE_CHECKING:
     from waypost._buckets.backend import Backend

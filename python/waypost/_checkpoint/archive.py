@@ -5,7 +5,7 @@ import posixpath
 from typing import TYPE_CHECKING, NamedTuple
 
 from waypost import _core
-from waypost._errors import DamagedError, UsageError
+from waypost._util.errors import DamagedError, UsageError
 
 if TYPE_CHECKING:
     from tarfile import TarInfo

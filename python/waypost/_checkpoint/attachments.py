@@ -8,7 +8,7 @@ from typing import Any
 import cloudpickle
 
 from waypost import _core
-from waypost._errors import DamagedError, UsageError
+from waypost._util.errors import DamagedError, UsageError
 
 # pickle ignores what follows its end, so the file is still an ordinary one.
 _CHECKSUM_MARK = b"\nxxh3:"

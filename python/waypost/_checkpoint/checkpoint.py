@@ -14,8 +14,8 @@ from waypost import _buckets, _core
 from waypost._checkpoint import archive, dict_form
 from waypost._checkpoint.contents import Contents, InMemory, OnDisk, require_directory
 from waypost._checkpoint.load_into import load_into
-from waypost._errors import NotFoundError, UsageError
-from waypost._paths import PathLike, local_filesystem, local_path
+from waypost._util.errors import NotFoundError, UsageError
+from waypost._util.paths import PathLike, local_filesystem, local_path
 
 if TYPE_CHECKING:
     from waypost._checkpoint.object_refs import Origin
@@ -263,6 +263,13 @@ class Checkpoint:
             if not (reader and reader.has_dict()):
                 raise UsageError(f"{self} holds files, not a dict. Read it with as_directory().")
             yield reader
+
+    def _source(self, rank: int = 0) -> contextlib.AbstractContextManager[_core.Source]:
+        """What the engine reads in order to save this checkpoint."""
+        return self._contents.source(rank)
+
+    def _is_committed(self) -> bool:
+        return isinstance(self._contents, OnDisk) and self._contents.committed
 
     def _write_file(self, name: str, contents: bytes) -> None:
         self._contents.write_file(name, contents)

@@ -10,7 +10,7 @@ from typing import Any
 from waypost import _core
 from waypost._checkpoint.archive import File, Files
 from waypost._checkpoint.describe import describe
-from waypost._errors import DamagedError, StorageError, UsageError
+from waypost._util.errors import DamagedError, StorageError, UsageError
 
 _MAX_WRITE_SECONDS = 600
 

@@ -10,11 +10,10 @@ from typing import Any
 
 import cloudpickle
 
-from waypost import _pytrees
-from waypost._checkpoint import dtypes, sharding
+from waypost._checkpoint import dtypes, pytrees, sharding
 from waypost._checkpoint.archive import FILES_KEY
 from waypost._core import Tagged
-from waypost._ranks import PerRank
+from waypost._util.rank_info import PerRank
 
 # Kind, dtype, shape, address (None if the owner is bytes), the owner of the memory, and a sixth
 # item if that memory is a GPU's.
@@ -46,7 +45,7 @@ def describe(leaf: Any) -> Description | Tagged:
         return Tagged("$namedtuple", [dict(zip(kind._fields, leaf, strict=True)), kind])
     if kind is bytes:
         return "bytes", "U8", (len(leaf),), None, leaf
-    if node := _pytrees.node_of(leaf):
+    if node := pytrees.node_of(leaf):
         # As bytes, so that the children load even where the class does not.
         return Tagged("$pytree", [node.children, cloudpickle.dumps(node.structure)])
     return _describe_pickled(leaf)

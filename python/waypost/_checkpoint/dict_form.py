@@ -9,7 +9,7 @@ from waypost import _core
 from waypost._checkpoint import archive, loading
 from waypost._checkpoint.archive import FILES_KEY
 from waypost._checkpoint.contents import Contents, InMemory
-from waypost._errors import UsageError
+from waypost._util.errors import UsageError
 
 
 def contents_of(data: Mapping[Any, Any]) -> InMemory:

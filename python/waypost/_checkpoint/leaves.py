@@ -7,7 +7,7 @@ import pickle
 from typing import Any, NamedTuple
 
 from waypost._checkpoint import dtypes
-from waypost._errors import DamagedError, UsageError, WaypostError
+from waypost._util.errors import DamagedError, UsageError, WaypostError
 
 ARRAY_KINDS = ("torch", "numpy", "numpy_scalar", "jax", "jax_weak")
 

@@ -4,8 +4,8 @@ import sys
 from collections import Counter
 from typing import Any
 
-from waypost import _core, _in_place
-from waypost._checkpoint import describe, dtypes, leaves, sharding
+from waypost import _core
+from waypost._checkpoint import describe, dtypes, in_place, leaves, sharding
 from waypost._checkpoint.loading import (
     RANDOM_STATES_KEY,
     Slot,
@@ -16,12 +16,12 @@ from waypost._checkpoint.loading import (
     slots_in,
     unwrap,
 )
-from waypost._errors import UsageError
+from waypost._util.errors import UsageError
 
 
 def load_into(reader: _core.Reader, target: Any) -> None:
     saved = outline(reader)
-    is_whole = _in_place.is_stateful(target)
+    is_whole = in_place.is_stateful(target)
     if not is_whole:
         if not isinstance(target, dict) or not target:
             raise UsageError(
@@ -39,10 +39,10 @@ def load_into(reader: _core.Reader, target: Any) -> None:
     loaded = load_part(reader, slots_in(saved), destinations)
     loaded.pop(RANDOM_STATES_KEY, None)
     loaded = loaded if is_whole else {key: loaded[key] for key in target}
-    in_place = _in_place.InPlace(target)
+    restorable = in_place.InPlace(target)
     if reader.has_pieces() or sharding.is_in_use():
-        loaded = sharding.fit(reader, loaded, in_place)
-    in_place.restore(loaded)
+        loaded = sharding.fit(reader, loaded, restorable)
+    restorable.restore(loaded)
 
 
 class _Plan:
@@ -57,7 +57,7 @@ class _Plan:
         torch = sys.modules.get("torch")
         if torch and isinstance(target, torch.nn.Module):
             self._match_module(torch, target, node, path)
-        elif _in_place.is_stateful(target):
+        elif in_place.is_stateful(target):
             return  # Its load_state_dict is the judge.
         elif _layout_of(target):
             self._match_array(target, _as_slot(node), path.rstrip("/"))
@@ -152,7 +152,7 @@ def _layout_of(value: Any) -> tuple[str, list[int]] | None:
 def _holds_state(value: Any, depth: int = 0) -> bool:
     if depth > _core.MAX_NESTING:
         raise UsageError(f"The tree nests deeper than {depth - 1} levels, or contains itself.")
-    if _in_place.is_stateful(value) or _layout_of(value):
+    if in_place.is_stateful(value) or _layout_of(value):
         return True
     return any(_holds_state(member, depth + 1) for member in (members_of(value) or {}).values())
 

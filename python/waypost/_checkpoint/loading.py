@@ -6,10 +6,11 @@ from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from waypost import _core, _pytrees, _ranks
-from waypost._checkpoint import leaves
+from waypost import _core
+from waypost._checkpoint import leaves, pytrees
 from waypost._checkpoint.sharding import Sliced, Unread
-from waypost._errors import DamagedError, UsageError, WaypostError
+from waypost._util import rank_info
+from waypost._util.errors import DamagedError, UsageError, WaypostError
 
 # Where a tracked trial keeps the global random states, beside the user's own names.
 RANDOM_STATES_KEY = "__waypost_random__"
@@ -40,7 +41,7 @@ def members_of(node: Any) -> dict[Any, Any] | None:
         return node
     if isinstance(node, list | tuple):
         return dict(zip(getattr(node, "_fields", None) or range(len(node)), node, strict=True))
-    pytree = _pytrees.node_of(node)
+    pytree = pytrees.node_of(node)
     return pytree.children if pytree else None
 
 
@@ -148,7 +149,7 @@ def _pick(tensors: list[Any] | dict[int, Any], index: Any) -> Any:
 
 
 def _own_piece(pieces: list[Any]) -> Any:
-    rank, _ = _ranks.place()
+    rank, _ = rank_info.place()
     return pieces[rank] if rank < len(pieces) else None
 
 

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 from waypost._checkpoint.checkpoint import Checkpoint
-from waypost._errors import UsageError, WaypostError
+from waypost._util.errors import UsageError, WaypostError
 
 
 class Origin(NamedTuple):

@@ -6,10 +6,11 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
-from waypost import _core, _ranks
+from waypost import _core
 from waypost._checkpoint import dtypes, leaves
-from waypost._errors import DamagedError, UsageError
-from waypost._in_place import InPlace
+from waypost._checkpoint.in_place import InPlace
+from waypost._util import rank_info
+from waypost._util.errors import DamagedError, UsageError
 
 
 @dataclass(frozen=True)
@@ -54,7 +55,7 @@ def is_distributed(value: Any) -> bool:
 
 
 def is_in_use() -> bool:
-    return "torch.distributed.tensor" in sys.modules and bool(_ranks.distributed())
+    return "torch.distributed.tensor" in sys.modules and bool(rank_info.distributed())
 
 
 def is_split(tensor: Any) -> bool:

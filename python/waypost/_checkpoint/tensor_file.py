@@ -8,7 +8,7 @@ from waypost._checkpoint import leaves, loading
 from waypost._checkpoint.describe import describe
 from waypost._checkpoint.loading import Slot
 from waypost._checkpoint.sharding import Sliced
-from waypost._errors import UsageError
+from waypost._util.errors import UsageError
 
 
 def write_tensors(reader: _core.Reader, path: str, key: Any) -> None:

@@ -12,7 +12,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from waypost import _buckets, _core
-from waypost._errors import WaypostError
+from waypost._util.errors import WaypostError
 from waypost._worker import payload
 
 # Those that the engine reads on a node.

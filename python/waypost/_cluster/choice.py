@@ -1,8 +1,8 @@
 """From what the user asked for to a provider."""
 
-from waypost import _machine
+from waypost._cluster import machine
+from waypost._cluster.executors import RayExecutor, SlurmExecutor
 from waypost._cluster.provider import Provider
-from waypost.tune.executors import RayExecutor, SlurmExecutor
 
 
 def provider_for(executor: RayExecutor | SlurmExecutor) -> Provider:
@@ -10,7 +10,7 @@ def provider_for(executor: RayExecutor | SlurmExecutor) -> Provider:
         from waypost._cluster.slurm_provider import slurm_provider
 
         return slurm_provider(executor)
-    _machine.import_ray()
+    machine.import_ray()
     from waypost._cluster.ray_provider import RayProvider
 
     return RayProvider(executor)

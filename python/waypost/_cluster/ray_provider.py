@@ -10,12 +10,12 @@ import ray
 from ray.exceptions import RayError, RayTaskError
 from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
+from waypost._cluster.executors import RayExecutor
 from waypost._cluster.provider import Provider
 from waypost._cluster.ray_agent import WaypostAgent
 from waypost._cluster.ray_groups import Groups, Seats, Shape
 from waypost._cluster.ray_stream import Stream
-from waypost.tune import _checks
-from waypost.tune.executors import RayExecutor
+from waypost._util import checks
 
 _NODE_POLL_SECONDS = 1
 _IDLE_SECONDS = 30  # An agent keeps the autoscaler from removing its node.
@@ -29,7 +29,7 @@ class RayProvider(Provider):
         if not ray.is_initialized():
             ray.init(executor.address)
         super().__init__()
-        self._patience_s = _checks.seconds("wait_for_nodes_s", executor.wait_for_nodes_s)
+        self._patience_s = checks.seconds("wait_for_nodes_s", executor.wait_for_nodes_s)
         self._groups = Groups(self._spawn, self._on_placed)
         self._nodes: dict[str, dict[str, Any]] = {}
         self._actors: dict[str, Any] = {}

@@ -10,12 +10,12 @@ import subprocess
 from datetime import timedelta
 from typing import Any
 
+from waypost._cluster.executors import SlurmExecutor
 from waypost._cluster.provider import Provider
 from waypost._cluster.slurm_step import Step
-from waypost._errors import UsageError, WaypostError
-from waypost._plain import plain_numbers
-from waypost.tune._interrupts import exit_deadline_s
-from waypost.tune.executors import SlurmExecutor
+from waypost._util.errors import UsageError, WaypostError
+from waypost._util.scalars import plain_numbers
+from waypost._worker.signals import exit_deadline_s
 
 # After the trials' own deadline, for their last writes.
 _WRITING_SECONDS = 10

@@ -4,7 +4,7 @@ import sys
 from typing import Any
 
 from waypost._display.text import write_line
-from waypost._trial_error import error_text
+from waypost._util.trial_error import error_text
 
 _MAX_REMEMBERED = 1000
 

@@ -6,7 +6,7 @@ from typing import Any
 
 from waypost import _core
 from waypost._display import text
-from waypost._metrics import flatten
+from waypost._util.metric_values import flatten
 
 _MAX_TRIALS = 20
 _MAX_FAILED_TRIALS = 5
@@ -95,4 +95,4 @@ def _card(parts: Iterable[str]) -> str:
 
 
 def _escape(raw: str) -> str:
-    return html.escape(text.harmless(raw))
+    return html.escape(text.sanitize(raw))

@@ -41,10 +41,10 @@ class LiveDisplay(Display):
         if now < self._redraw_due:
             return
         self._redraw_due = now + _REDRAW_SECONDS
-        heading = Text(text.harmless(self._path), style="bold")
+        heading = Text(text.sanitize(self._path), style="bold")
         heading.append(f"  {text.duration(now - self._began)}", style="not bold dim")
         footer = filter(None, [text.status_line(progress), text.best_line(progress)])
-        lines = (Text(text.harmless(line)) for line in footer)
+        lines = (Text(text.sanitize(line)) for line in footer)
         self._live.update(Group(heading, self._table(progress["active"]), *lines), refresh=True)
 
     def _table(self, active: list[dict[str, Any]]) -> Table:
@@ -81,10 +81,10 @@ class LiveDisplay(Display):
         return columns
 
     def _print(self, message: str) -> None:
-        self._console.print(Text(text.harmless(message)), soft_wrap=True)
+        self._console.print(Text(text.sanitize(message)), soft_wrap=True)
 
     def _warn(self, message: str) -> None:
         if sys.stderr.isatty():
-            self._console.print(Text(text.harmless(message), style="yellow"), soft_wrap=True)
+            self._console.print(Text(text.sanitize(message), style="yellow"), soft_wrap=True)
         else:
             text.write_line(sys.__stderr__, message)

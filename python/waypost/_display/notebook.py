@@ -47,6 +47,6 @@ class NotebookDisplay(Display):
             for trial, row in zip(shown, cells, strict=True)
         ]
         heading = f"{self._path}  {text.duration(time.monotonic() - self._began)}"
-        lines = map(text.harmless, [heading, text.status_line(progress), text.best_line(progress)])
+        lines = map(text.sanitize, [heading, text.status_line(progress), text.best_line(progress)])
         header = ["trial", "status", "iter", "time", *(name for _, name in columns)]
         self._panel.show(lines, header, rows)

@@ -3,7 +3,7 @@
 import re
 from typing import Any, TextIO
 
-from waypost._space_codec import unbound
+from waypost._space.codec import unbound
 
 _ESCAPE_SEQUENCE = re.compile(r"\x1b\[[0-9;?]*[ -/]*[@-~]")
 _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\ud800-\udfff]")
@@ -15,7 +15,7 @@ _MAX_CELL = 40
 Column = tuple[str, str]  # "metric" or "parameter", and a name.
 
 
-def harmless(text: str) -> str:
+def sanitize(text: str) -> str:
     """Without anything that a terminal would take for a command."""
     return _CONTROL.sub("?", _ESCAPE_SEQUENCE.sub("", text))
 
@@ -26,7 +26,7 @@ def write_line(stream: TextIO | None, text: str) -> None:
         return
     encoding = getattr(stream, "encoding", None) or "utf-8"
     try:
-        stream.write(harmless(text).encode(encoding, "replace").decode(encoding) + "\n")
+        stream.write(sanitize(text).encode(encoding, "replace").decode(encoding) + "\n")
         stream.flush()
     except (OSError, ValueError):
         return
@@ -34,7 +34,7 @@ def write_line(stream: TextIO | None, text: str) -> None:
 
 def cell(value: Any) -> str:
     text = f"{value:.5g}" if type(value) is float else str(unbound(value))
-    text = " ".join(harmless(text).split())
+    text = " ".join(sanitize(text).split())
     return text if len(text) <= _MAX_CELL else text[: _MAX_CELL - 3] + "..."
 
 

@@ -6,7 +6,7 @@ a later build differs from that record, the later one wins over the saved state.
 
 from typing import Any
 
-from waypost._in_place import InPlace
+from waypost._checkpoint.in_place import InPlace
 
 # By the keys that lead to each optimizer or scheduler.
 Settings = dict[tuple[Any, ...], Any]

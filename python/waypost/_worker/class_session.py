@@ -4,14 +4,14 @@ import contextlib
 import signal
 from typing import Any, NoReturn
 
-from waypost import _random_state
-from waypost._errors import UsageError
-from waypost._metrics import simplify
-from waypost._staging import removed_unless_taken
+from waypost._util import random_state
+from waypost._util.classes import overrides
+from waypost._util.errors import UsageError
+from waypost._util.metric_values import simplify
+from waypost._util.paths import removed_unless_taken
+from waypost._worker import class_state
 from waypost._worker.session import Session
-from waypost.tune import _class_state
-from waypost.tune._wrapping import overrides
-from waypost.tune.trainable import Trainable
+from waypost._worker.trainable import Trainable
 
 # What the last trial left in a worker that is reused.
 _kept: list[Trainable] = []
@@ -35,7 +35,7 @@ class ClassSession(Session):
         if self.checkpoint:
             trainable._waypost_load(self.checkpoint, self._stored_cursor.get("counters", {}))
         if states := self._stored_cursor.get("random"):
-            _random_state.set_plain_global_states(states)
+            random_state.set_plain_global_states(states)
         if saves:
             self._defer_signals()
             self._client.announce_tracking()
@@ -51,12 +51,12 @@ class ClassSession(Session):
 
     def _save(self, trainable: Trainable) -> None:
         with removed_unless_taken(self.lend_directory()) as directory:
-            checkpoint = _class_state.capture(trainable, directory)
+            checkpoint = class_state.capture(trainable, directory)
             cursor = {
                 "counters": trainable._waypost_counters(),
-                "random": _random_state.plain_global_states(),
+                "random": random_state.plain_global_states(),
             }
-            with checkpoint._contents.source() as source:
+            with checkpoint._source() as source:
                 self._client.save(source, cursor)
 
     def _check_caller(self) -> NoReturn:

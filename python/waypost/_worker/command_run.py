@@ -4,14 +4,17 @@ import contextlib
 import os
 import shutil
 import signal
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-from waypost import _core, _metrics
+from waypost import _core
 from waypost._checkpoint import Checkpoint
-from waypost._errors import UsageError
+from waypost._util import metric_values
+from waypost._util.errors import ProgramError, UsageError
 from waypost._worker import session as sessions
-from waypost._worker.command import Command, ProgramError
 from waypost._worker.program import Program
+
+if TYPE_CHECKING:
+    from waypost._worker.command import Command
 
 _TERMINATE_SECONDS = 2
 _EXIT_SECONDS = 10
@@ -20,7 +23,7 @@ _ENDING_SIGNALS = (signal.SIGTERM, signal.SIGINT, signal.SIGUSR1)
 
 
 class CommandRun:
-    def __init__(self, command: Command, session: sessions.Session) -> None:
+    def __init__(self, command: "Command", session: sessions.Session) -> None:
         self._command = command
         self._session = session
         self._speaks_protocol = False
@@ -66,7 +69,8 @@ class CommandRun:
         if not (metrics := _core.metrics_in_line(line.decode(errors="replace").encode())):
             return
         if all(
-            _metrics.find(metrics, name) is not _metrics.ABSENT for name in self._command.metrics
+            metric_values.find(metrics, name) is not metric_values.ABSENT
+            for name in self._command.metrics
         ):
             self._report(metrics, None)
         else:

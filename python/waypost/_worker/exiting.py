@@ -46,7 +46,7 @@ def release_gpu_memory() -> None:
 
 
 def _finish_draining() -> None:
-    if cuda := sys.modules.get("waypost._cuda"):
+    if cuda := sys.modules.get("waypost._checkpoint.cuda"):
         cuda.finish_draining()
 
 

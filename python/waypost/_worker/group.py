@@ -6,7 +6,8 @@ import threading
 from types import FrameType
 from typing import Any
 
-from waypost import _core, _ranks
+from waypost import _core
+from waypost._util import rank_info
 
 _INTERFACES = ("GLOO_SOCKET_IFNAME", "NCCL_SOCKET_IFNAME")
 _PULSE_SECONDS = 0.5
@@ -32,7 +33,7 @@ class Group:
 
     def __init__(self, client: _core.TrialClient, start: dict[str, Any]) -> None:
         self._client = client
-        self._rank, self._ranks = _ranks.of_trial = start["rank"], start["ranks"]
+        self._rank, self._ranks = rank_info.of_trial = start["rank"], start["ranks"]
         self._rendezvous: Any = None
         self._left = threading.Event()
         self._pulse = threading.Thread(
@@ -71,10 +72,10 @@ class Group:
         self._left.set()
         if self._pulse.is_alive():
             self._pulse.join()
-        _ranks.of_trial = None
+        rank_info.of_trial = None
         for name in self._own_interfaces:
             os.environ.pop(name, None)
-        if stays and (distributed := _ranks.distributed()):
+        if stays and (distributed := rank_info.distributed()):
             distributed.destroy_process_group()
             if "torch.distributed.tensor" in sys.modules:
                 from torch.distributed.tensor import debug
@@ -112,7 +113,7 @@ class Group:
 
 def _collectives() -> int:
     try:
-        return int(_ranks.distributed().group.WORLD._get_sequence_number_for_group())
+        return int(rank_info.distributed().group.WORLD._get_sequence_number_for_group())
     except (AttributeError, RuntimeError):
         return 0  # There is no process group, or its backend does not count.
 

@@ -7,7 +7,7 @@ import sys
 from collections.abc import Iterator
 from typing import Any
 
-from waypost import _pytrees
+from waypost._checkpoint import pytrees
 
 # By the keys that lead to each hyperparameter, and its name.
 Values = dict[tuple[Any, ...], Any]
@@ -54,7 +54,7 @@ def _find(
         yield keys, value.hyperparams  # type: ignore[attr-defined]
     if isinstance(value, list | tuple):
         members = dict(enumerate(value))
-    elif node := _pytrees.node_of(value):
+    elif node := pytrees.node_of(value):
         members = node.children
     else:
         members = value if isinstance(value, dict) else {}

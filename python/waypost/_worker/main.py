@@ -10,7 +10,7 @@ import sys
 from typing import NoReturn
 
 from waypost import _core
-from waypost._trial_error import describe_exception
+from waypost._util.trial_error import describe_exception
 from waypost._worker import payload as payloads
 from waypost._worker.class_session import clean_up_kept
 from waypost._worker.exiting import exit_worker, flush_output, release_gpu_memory

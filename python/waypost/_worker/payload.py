@@ -13,7 +13,7 @@ from typing import Any
 import cloudpickle
 
 from waypost import _core
-from waypost._errors import UsageError
+from waypost._util.errors import UsageError
 from waypost._worker import shared_pickle
 
 # Imports that frameworks put off until first use, and that every trial would otherwise repeat.
@@ -92,7 +92,7 @@ def _import_all(modules: list[str]) -> None:
 
 
 def _explain_unpicklable(payload: Payload, error: Exception) -> str:
-    from waypost._function_code import captured_values
+    from waypost._worker.function_code import captured_values
 
     suspects = [
         (f"uses '{name}', which", value) for name, value in captured_values(payload.function)

@@ -10,7 +10,7 @@ import time
 from collections.abc import Iterator
 
 from waypost import _core
-from waypost._errors import UsageError
+from waypost._util.errors import UsageError
 
 _CHUNK_BYTES = 1 << 16
 # The rest of a longer line of output is only logged.

@@ -10,12 +10,12 @@ from typing import Any, NoReturn
 from waypost import _core
 from waypost._checkpoint import Checkpoint
 from waypost._checkpoint.contents import OnDisk, Resumed
-from waypost._errors import UsageError
-from waypost._metrics import simplify
-from waypost._worker.pace import Pace, SavedByFunction
+from waypost._util.errors import UsageError
+from waypost._util.metric_values import simplify
 from waypost._worker.payload import INITIAL_CHECKPOINT, Payload
-from waypost._worker.signals import Deferral
+from waypost._worker.signals import SignalDeferral
 from waypost._worker.tracked import Tracked
+from waypost._worker.workload_progress import SavedByFunction, WorkloadProgress
 
 
 class StopTrial(BaseException):
@@ -47,13 +47,13 @@ class Session:
         self._lock = threading.RLock()
         self._stopped = False
         self._exit_deadline_s = payload.exit_deadline_s
-        self._deferral: Deferral | None = None
+        self._deferral: SignalDeferral | None = None
         self._rank: int = start.get("rank", 0)
         self._leftovers = contextlib.ExitStack()
         if start.get("ranks", 1) > 1:
             self._defer_signals()  # It may be only rank 0 that saves.
         self._tracked: Tracked | SavedByFunction | None = None
-        self._pace: Pace | None = None
+        self._progress: WorkloadProgress | None = None
 
     def report(
         self, metrics: Mapping[str, Any], checkpoint: Checkpoint | None, is_last: bool = False
@@ -75,15 +75,16 @@ class Session:
             if is_last and not tracked and "rank" not in self.start:
                 self._client.report_returned(metrics, simplify)
                 return
-            is_final = is_last or (self._pace is not None and self._pace.is_done)
+            is_final = is_last or (self._progress is not None and self._progress.is_done)
             can_pause = (tracked or checkpoint is not None) and not is_final and loop.can_pause()
-            if checkpoint is None or (self._rank > 0 and _is_stored(checkpoint)):
-                may_save = tracked and (self._pace is None or self._pace.saves_best)
+            # A committed checkpoint is whole already, so the other ranks have nothing to add.
+            if checkpoint is None or (self._rank > 0 and checkpoint._is_committed()):
+                may_save = tracked and (self._progress is None or self._progress.saves_best)
                 stop, _ = self._client.report(metrics, simplify, may_save, can_pause, None, None)
             else:
                 self._defer_signals()
                 cursor = self._with_place(loop.cursor_at_report())
-                with checkpoint._contents.source(self._rank) as source:
+                with checkpoint._source(self._rank) as source:
                     stop, _ = self._client.report(
                         metrics, simplify, tracked, can_pause, source, cursor
                     )
@@ -98,7 +99,9 @@ class Session:
             self._resumed.snapshot, self._resumed = None, None
 
     def _defer_signals(self) -> None:
-        self._deferral = self._deferral or Deferral(self._client.note_signal, self._exit_deadline_s)
+        self._deferral = self._deferral or SignalDeferral(
+            self._client.note_signal, self._exit_deadline_s
+        )
 
     def close(self) -> None:
         self._forget_snapshot()
@@ -145,11 +148,13 @@ class Session:
 
     @property
     def stored_place(self) -> dict[str, Any] | None:
-        """What `Pace.place` was at the checkpoint."""
+        """What `WorkloadProgress.place` was at the checkpoint."""
         return self._stored_cursor.get("workloads")
 
-    def paced_steps(self, pace: Pace, save: Callable[[str], object] | None) -> Iterator[int]:
-        """Like `steps`, until `pace` says that one is the last."""
+    def workload_steps(
+        self, progress: WorkloadProgress, save: Callable[[str], object] | None
+    ) -> Iterator[int]:
+        """Like `steps`, until `progress` says that one is the last."""
         self._check_caller()
         if (save is None) == (self._tracked is None) and not self._loop.has_begun:
             raise UsageError(
@@ -161,18 +166,18 @@ class Session:
             self._defer_signals()
             self._client.announce_tracking()
             self._tracked = SavedByFunction(save if self._rank == 0 else None, self.lend_directory)
-        self._pace = pace
+        self._progress = progress
         return steps
 
     def _run_loop(self, saves_first: bool) -> Iterator[int]:
-        loop, pace = self._loop, self._pace
+        loop, progress = self._loop, self._progress
         if self._tracked and loop.resumes:
             self._tracked.restore_random_states(loop.steps_done)
         if self._tracked:
             self._tracked.forget_saved()
         if saves_first:
             self._save_point(must_save=True)
-        is_over: Callable[[], bool] = (lambda: pace.is_done) if pace else loop.is_over
+        is_over: Callable[[], bool] = (lambda: progress.is_done) if progress else loop.is_over
         try:
             while not is_over():
                 yield loop.begin_step()
@@ -190,7 +195,7 @@ class Session:
             return
         with self._lock:
             self._forget_snapshot()
-            is_due = self._pace.is_due if self._pace else None
+            is_due = self._progress.is_due if self._progress else None
             steps, scored = self._loop.steps_done, self._loop.pass_save_point()
             stop, save = self._client.save_point(steps, scored, must_save, returned, is_due)
             if save:
@@ -199,7 +204,7 @@ class Session:
                 self._stop()
 
     def _save_tracked(self, tracked: Tracked | SavedByFunction, returned: bool) -> None:
-        with tracked.checkpoint() as checkpoint, checkpoint._contents.source(self._rank) as source:
+        with tracked.checkpoint() as checkpoint, checkpoint._source(self._rank) as source:
             self._client.save(source, self._with_place(self._loop.cursor_at_save(returned)))
         self._loop.note_saved()
 
@@ -213,7 +218,7 @@ class Session:
 
     def begin_pass(self) -> int | None:
         """A ticket for `between_batches`, if the step can run again from the loader's place."""
-        return None if self._pace else self._loop.begin_pass()
+        return None if self._progress else self._loop.begin_pass()
 
     def between_batches(self, ticket: int) -> None:
         if self._tracked is None or not self._loop.is_valid(ticket) or self._stopped:
@@ -226,7 +231,7 @@ class Session:
                 self._stop()
 
     def _with_place(self, cursor: dict[str, Any]) -> dict[str, Any]:
-        return {**cursor, "workloads": self._pace.place} if self._pace else cursor
+        return {**cursor, "workloads": self._progress.place} if self._progress else cursor
 
     def _stop(self) -> NoReturn:
         self._stopped = True
@@ -240,11 +245,6 @@ class Session:
             raise UsageError("Only the trial's own process can report, not a child of it.")
         if self._stopped:
             self._finish_and_exit(None)  # The trial caught StopTrial and carried on.
-
-
-def _is_stored(checkpoint: Checkpoint) -> bool:
-    """Such a one is whole already, so the other ranks have nothing to add."""
-    return isinstance(checkpoint._contents, OnDisk) and checkpoint._contents.committed
 
 
 def _resume_point(

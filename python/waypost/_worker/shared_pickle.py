@@ -13,7 +13,7 @@ from typing import Any, BinaryIO
 
 import cloudpickle
 
-from waypost import _pytrees
+from waypost._checkpoint import pytrees
 
 _MIN_SHARED_BYTES = 1 << 16
 _TABLE_PLACE = struct.Struct("<Q")
@@ -30,10 +30,10 @@ class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
             return _tensor, (flat, value.dtype, tuple(value.shape))
         reduced = super().reducer_override(value)
         is_copied_class = isinstance(value, type) and reduced is not NotImplemented
-        if is_copied_class and len(reduced) == 6 and _pytrees.is_registered(value):
+        if is_copied_class and len(reduced) == 6 and pytrees.is_registered(value):
             # The copy is a new class to JAX, which would take its objects for leaves.
             make, arguments, state, _, _, set_state = reduced
-            state = set_state, state, _pytrees.registration_of(value)
+            state = set_state, state, pytrees.registration_of(value)
             return make, arguments, state, None, None, _complete_pytree_class
         return reduced
 
@@ -41,7 +41,7 @@ class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
 def _complete_pytree_class(kind: type, parts: tuple[Any, Any, Any]) -> None:
     set_state, state, register = parts
     set_state(kind, state)
-    if not _pytrees.is_registered(kind):  # A base class may have done it.
+    if not pytrees.is_registered(kind):  # A base class may have done it.
         register(kind)
 
 

@@ -1,16 +1,21 @@
 """Gives a trial that can save the time to do so, when its process is asked to end."""
 
 import functools
+import math
 import os
 import signal
 import threading
 from collections.abc import Callable
 from typing import Any
 
+from waypost._util.errors import UsageError
+
 _DEFERRED = (signal.SIGTERM, signal.SIGUSR1)
+# Slurm and Kubernetes wait 30 s after SIGTERM by default.
+_DEFAULT_DEADLINE = "25"
 
 
-class Deferral:
+class SignalDeferral:
     """Until `end`, those signals call `on_signal`, and take effect only `seconds` later."""
 
     def __init__(self, on_signal: Callable[[], None], seconds: float) -> None:
@@ -46,13 +51,15 @@ class Deferral:
 
 def _restore_defaults() -> None:
     for number in _DEFERRED:
-        if isinstance(getattr(signal.getsignal(number), "__self__", None), Deferral):
+        if isinstance(getattr(signal.getsignal(number), "__self__", None), SignalDeferral):
             signal.signal(number, signal.SIG_DFL)
 
 
 def _reset_in_child() -> None:
     """Pools and data loaders end their processes with SIGTERM. A job's warning is not for them."""
-    was_deferred = isinstance(getattr(signal.getsignal(signal.SIGUSR1), "__self__", None), Deferral)
+    was_deferred = isinstance(
+        getattr(signal.getsignal(signal.SIGUSR1), "__self__", None), SignalDeferral
+    )
     _restore_defaults()
     if was_deferred:
         signal.signal(signal.SIGUSR1, signal.SIG_IGN)
@@ -61,3 +68,13 @@ def _reset_in_child() -> None:
 @functools.cache
 def _spare_children() -> None:
     os.register_at_fork(after_in_child=_reset_in_child)
+
+
+def exit_deadline_s() -> float:
+    text = os.environ.get("WAYPOST_EXIT_DEADLINE_S") or _DEFAULT_DEADLINE
+    try:
+        if 0 <= float(text) < math.inf:
+            return float(text)
+    except ValueError:
+        pass
+    raise UsageError(f"WAYPOST_EXIT_DEADLINE_S must be a number of seconds, not {text!r}.")

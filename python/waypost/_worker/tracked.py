@@ -4,11 +4,11 @@ import contextlib
 import random
 from typing import Any
 
-from waypost import _random_state
 from waypost._checkpoint import RANDOM_STATES_KEY, Checkpoint, loading, sharding
-from waypost._errors import UsageError
-from waypost._in_place import InPlace
-from waypost._ranks import PerRank
+from waypost._checkpoint.in_place import InPlace
+from waypost._util import random_state
+from waypost._util.errors import UsageError
+from waypost._util.rank_info import PerRank
 from waypost._worker import as_built, injected
 
 
@@ -66,7 +66,7 @@ class Tracked:
     def state(self) -> dict[str, Any]:
         has_ranks = self._rank is not None
         state = {name: tracked.state(has_ranks) for name, tracked in self._objects.items()}
-        own = _random_state.global_states()
+        own = random_state.global_states()
         own = {"ranks": PerRank(own)} if has_ranks else own
         records = {"as_built": self._as_built} | (
             {"injected": self._injected} if self._injected else {}
@@ -81,10 +81,10 @@ class Tracked:
         if not states:
             return
         if own := states.get("ranks", None if self._rank else states):
-            _random_state.set_global_states(own)
+            random_state.set_global_states(own)
         else:
             # A rank that is new here may have run before, and must not draw those numbers again.
-            _random_state.seed_all(random.Random(f"{self._seed} {steps_done}").getrandbits(32))
+            random_state.seed_all(random.Random(f"{self._seed} {steps_done}").getrandbits(32))
 
     def forget_saved(self) -> None:
         self._saved = None

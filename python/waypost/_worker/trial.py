@@ -7,9 +7,9 @@ from types import GeneratorType
 from typing import Any, NoReturn
 
 from waypost import _core
-from waypost._errors import UsageError, WaypostError
-from waypost._space_codec import bind_config
-from waypost._trial_error import describe_exception
+from waypost._space.codec import bind_config
+from waypost._util.errors import UsageError, WaypostError
+from waypost._util.trial_error import describe_exception
 from waypost._worker import session as sessions
 from waypost._worker.class_session import ClassSession
 from waypost._worker.group import Group, explain_failure

@@ -11,12 +11,11 @@ from typing import TYPE_CHECKING, Any
 
 import torch.utils.data
 
-from waypost import _ranks
-from waypost._errors import UsageError
-from waypost._log import warn_once
+from waypost._util import checks, rank_info
+from waypost._util.errors import UsageError
+from waypost._util.log import warn_once
 from waypost._worker import session
 from waypost.elastic._timings import Timings
-from waypost.tune import _checks
 
 if TYPE_CHECKING:
     from waypost.elastic._optimizer import AdaptiveOptimizer
@@ -42,7 +41,7 @@ class _RankBatches:
         self.size = 1
 
     def aim(self, order: torch.Tensor, position: int, size: int) -> None:
-        rank, ranks = _ranks.place()
+        rank, ranks = rank_info.place()
         self.indexes, self.size = order[position + rank :: ranks], size
         if len(self.indexes) < math.ceil((len(order) - position) / ranks):
             self.indexes = torch.cat([self.indexes, order[rank % len(order)].reshape(1)])
@@ -78,9 +77,9 @@ class DataLoader:
         if isinstance(dataset, torch.utils.data.IterableDataset) or not hasattr(dataset, "__len__"):
             raise UsageError("An elastic DataLoader needs a dataset with a length and indexes.")
         self.dataset = dataset
-        self.batch_size = _checks.whole("batch_size", batch_size, 1)
-        self._shuffle, self._seed = bool(shuffle), _checks.whole("seed", seed, 0)
-        self._leave_every = _checks.whole("leave_every", leave_every, 0)
+        self.batch_size = checks.whole("batch_size", batch_size, 1)
+        self._shuffle, self._seed = bool(shuffle), checks.whole("seed", seed, 0)
+        self._leave_every = checks.whole("leave_every", leave_every, 0)
         self._samples, self._drop_last = len(dataset), bool(drop_last)
         if self._samples < (self.batch_size if drop_last else 1):
             raise UsageError(f"A dataset of {len(dataset)} samples gives no batch.")
@@ -109,11 +108,11 @@ class DataLoader:
         """This rank's share of a batch."""
         if self._optimizer and self._optimizer._adapts:
             return self._optimizer._current_batching()[0]
-        return math.ceil(self.batch_size / _ranks.place()[1])
+        return math.ceil(self.batch_size / rank_info.place()[1])
 
     def __len__(self) -> int:
         """The batches in a whole pass, at the present size."""
-        batches = self._samples / (self.local_batch_size * _ranks.place()[1])
+        batches = self._samples / (self.local_batch_size * rank_info.place()[1])
         return math.floor(batches) if self._drop_last else math.ceil(batches)
 
     def __iter__(self) -> Iterator[Any]:
@@ -202,7 +201,7 @@ class DataLoader:
 
     def _stretch(self) -> Iterator[tuple[Any, int, int]]:
         """Batches of one size, each with the samples that all ranks take, and then pass over."""
-        place, size, (rank, ranks) = self._place, self.local_batch_size, _ranks.place()
+        place, size, (rank, ranks) = self._place, self.local_batch_size, rank_info.place()
         if place.position >= self._samples:
             place.turn, place.position = place.turn + 1, 0
         dropped = (self._samples - place.position) % (size * ranks) if self._drop_last else 0

@@ -6,12 +6,12 @@ from typing import Any
 
 import torch
 
-from waypost import _core, _ranks
+from waypost import _core
 from waypost._checkpoint import sharding
-from waypost._errors import UsageError
+from waypost._util import checks, rank_info
+from waypost._util.errors import UsageError
 from waypost.elastic._loader import DataLoader
 from waypost.elastic._noise import NoiseMeter
-from waypost.tune import _checks
 
 # The batch is chosen again after this many steps, then twice as many, and at least this often.
 _FIRST_CHOICE_STEPS = 8
@@ -89,7 +89,7 @@ class AdaptiveOptimizer(torch.optim.Optimizer):
     def total_batch_size(self) -> int:
         """The samples in a step, over all ranks and accumulated passes."""
         passes = self._current_batching()[1] + 1 if self._adapts else 1
-        return self._loader.local_batch_size * _ranks.place()[1] * passes
+        return self._loader.local_batch_size * rank_info.place()[1] * passes
 
     def __getattr__(self, name: str) -> Any:
         """Hooks that are registered here are the wrapped optimizer's."""
@@ -134,7 +134,7 @@ class AdaptiveOptimizer(torch.optim.Optimizer):
         *squares, local, extra_passes = self._sum_over_ranks(
             [*self._meter.local_squares(), *self._proposal()]
         )
-        self._meter.update(squares, passes * _ranks.place()[1], scale)
+        self._meter.update(squares, passes * rank_info.place()[1], scale)
         if self._max_grad_norm is not None:
             torch.nn.utils.clip_grad_norm_(self._parameters(), self._max_grad_norm)
         self._step_scaled(max(scale, 1))
@@ -175,34 +175,35 @@ class AdaptiveOptimizer(torch.optim.Optimizer):
         """The first is chosen by every rank alike, from what was restored."""
         if self._batching is None:
             local, extra_passes = self._batching = self._choose((0, 0))
-            if local * (extra_passes + 1) * _ranks.place()[1] < self._loader.batch_size:
+            if local * (extra_passes + 1) * rank_info.place()[1] < self._loader.batch_size:
                 raise UsageError(
-                    f"{_ranks.place()[1]} rank(s) cannot hold a batch of {self._loader.batch_size} "
-                    "within local_batch_bounds. Pass gradient_accumulation=True, or use more."
+                    f"{rank_info.place()[1]} rank(s) cannot hold a batch of "
+                    f"{self._loader.batch_size} within local_batch_bounds. Pass "
+                    "gradient_accumulation=True, or use more."
                 )
         return self._batching
 
     def _choose(self, present: tuple[int, int]) -> tuple[int, int]:
         return _core.next_batching(
-            self._loader._profile(), _ranks.nodes(), _ranks.place()[1], *present
+            self._loader._profile(), rank_info.nodes(), rank_info.place()[1], *present
         )
 
     def _proposal(self) -> tuple[int, int]:
         """Later ones depend on timings, which differ among ranks, so rank 0's count."""
         is_due = self._steps >= _FIRST_CHOICE_STEPS and self._steps.bit_count() == 1
         is_due = is_due or time.monotonic() - self._chosen_at > _CHOICE_SECONDS
-        if not (self._adapts and is_due and _ranks.place()[0] == 0):
+        if not (self._adapts and is_due and rank_info.place()[0] == 0):
             return 0, 0
         self._chosen_at = time.monotonic()
         return self._choose(self._current_batching())
 
     def _sum_over_ranks(self, values: list[float]) -> list[float]:
-        if _ranks.place()[1] == 1:
+        if rank_info.place()[1] == 1:
             return values
-        if not _ranks.distributed():
+        if not rank_info.distributed():
             raise UsageError("Call torch.distributed.init_process_group before the first step.")
         summed = torch.tensor(values, dtype=torch.float64, device=self._parameters()[0].device)
-        _ranks.distributed().all_reduce(summed)
+        rank_info.distributed().all_reduce(summed)
         return summed.tolist()
 
     def _step_scaled(self, scale: float) -> None:
@@ -238,14 +239,14 @@ def _batch_range(initial: int, most: int | None, bounds: Any, accumulates: bool)
             raise UsageError("local_batch_bounds and gradient_accumulation need a max_batch_size.")
         return {}
     if bounds is not None:
-        bounds = [_checks.whole("Each of local_batch_bounds", each, 1) for each in bounds]
+        bounds = [checks.whole("Each of local_batch_bounds", each, 1) for each in bounds]
         if len(bounds) != 2 or bounds[0] > min(bounds[1], initial):
             raise UsageError(
                 f"local_batch_bounds must be (least, most), and allow a batch of {initial}, "
                 f"not {bounds}."
             )
     return {
-        "max_batch": _checks.whole("max_batch_size", most, initial),
+        "max_batch": checks.whole("max_batch_size", most, initial),
         "local_bounds": bounds,
         "accumulates": bool(accumulates),
     }

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from waypost import _ranks
+from waypost._util import rank_info
 
 # Older passes fade, so that the means follow a move to other hardware.
 _MEMORY = 200
@@ -18,7 +18,7 @@ class Timings:
 
     def add(self, local_batch: int, seconds: float, waiting: float | None) -> None:
         """`waiting` is the part spent on averaging the gradients, if that is known."""
-        key = _ranks.nodes(), _ranks.place()[1], local_batch
+        key = rank_info.nodes(), rank_info.place()[1], local_batch
         entry = self._entries.pop(key, None) or dict(
             zip(("nodes", "ranks", "local_batch"), key, strict=True)
         )

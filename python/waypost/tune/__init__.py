@@ -2,9 +2,8 @@
 
 from typing import TYPE_CHECKING
 
-from waypost import _lazy
 from waypost._checkpoint import Checkpoint
-from waypost._domains import (
+from waypost._space.domains import (
     choice,
     grid_search,
     lograndint,
@@ -19,8 +18,11 @@ from waypost._domains import (
     sample_from,
     uniform,
 )
-from waypost._errors import TuneError
-from waypost.tune._in_trial import (
+from waypost._util import lazy
+from waypost._util.errors import TuneError
+from waypost._worker.resources import PlacementGroupFactory
+from waypost._worker.trainable import Trainable
+from waypost._worker.trial_api import (
     TuneContext,
     get_checkpoint,
     get_context,
@@ -29,10 +31,18 @@ from waypost.tune._in_trial import (
     steps,
     track,
 )
-from waypost.tune.execution.placement_groups import PlacementGroupFactory
-from waypost.tune.trainable import Trainable
 
 if TYPE_CHECKING:
+    from waypost._checkpoint.config import CheckpointConfig
+    from waypost._driver.configs import FailureConfig, ResumeConfig, RunConfig, TuneConfig
+    from waypost._driver.run import run, run_experiments
+    from waypost._driver.tuner import Tuner
+    from waypost._driver.wrapping import with_parameters, with_resources, with_workers
+    from waypost._policies.by_name import create_scheduler, create_searcher
+    from waypost._results.result import Result
+    from waypost._results.result_grid import ResultGrid
+    from waypost._worker.command import command
+    from waypost._worker.workloads import Workload, workloads
     from waypost.tune import (
         executors,
         experiment,
@@ -43,21 +53,6 @@ if TYPE_CHECKING:
         syncer,
         utils,
     )
-    from waypost.tune._by_name import create_scheduler, create_searcher
-    from waypost.tune._command import command
-    from waypost.tune._configs import (
-        CheckpointConfig,
-        FailureConfig,
-        ResumeConfig,
-        RunConfig,
-        TuneConfig,
-    )
-    from waypost.tune._result import Result
-    from waypost.tune._result_grid import ResultGrid
-    from waypost.tune._run import run, run_experiments
-    from waypost.tune._tuner import Tuner
-    from waypost.tune._workloads import Workload, workloads
-    from waypost.tune._wrapping import with_parameters, with_resources, with_workers
     from waypost.tune.analysis import ExperimentAnalysis
     from waypost.tune.callback import Callback
     from waypost.tune.experiment import Experiment
@@ -70,31 +65,33 @@ if TYPE_CHECKING:
     from waypost.tune.stopper import Stopper
     from waypost.tune.syncer import SyncConfig, Syncer
 else:
-    __getattr__, __dir__ = _lazy.on_first_use(
+    __getattr__, __dir__ = lazy.on_first_use(
         __name__,
         {
+            ".execution": "",
             ".executors": "",
+            ".trainable": "",
             ".logger": "",
             ".schedulers": "",
             ".search": "",
             ".stopper": "Stopper",
             ".syncer": "SyncConfig Syncer",
             ".utils": "",
-            "._by_name": "create_scheduler create_searcher",
-            "._command": "command",
-            "._configs": "CheckpointConfig FailureConfig ResumeConfig RunConfig TuneConfig",
-            "._result": "Result",
-            "._result_grid": "ResultGrid",
-            "._run": "run run_experiments",
-            "._tuner": "Tuner",
-            "._workloads": "Workload workloads",
-            "._wrapping": "with_parameters with_resources with_workers",
+            "waypost._policies.by_name": "create_scheduler create_searcher",
+            "waypost._worker.command": "command",
+            "waypost._checkpoint.config": "CheckpointConfig",
+            "waypost._driver.configs": "FailureConfig ResumeConfig RunConfig TuneConfig",
+            "waypost._results.result": "Result",
+            "waypost._results.result_grid": "ResultGrid",
+            "waypost._driver.run": "Experiment run run_experiments",
+            "waypost._driver.tuner": "Tuner",
+            "waypost._worker.workloads": "Workload workloads",
+            "waypost._driver.wrapping": "with_parameters with_resources with_workers",
             ".analysis": "ExperimentAnalysis",
             ".callback": "Callback",
             ".progress_reporter": "CLIReporter JupyterNotebookReporter ProgressReporter",
             ".registry": "register_env register_trainable",
             ".experiment": "",
-            ".experiment._experiment": "Experiment",
         },
     )
 

@@ -1,5 +1,5 @@
 """The error class, under the path that Ray Tune has."""
 
-from waypost._errors import TuneError
+from waypost._util.errors import TuneError
 
 __all__ = ["TuneError"]

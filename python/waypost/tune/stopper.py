@@ -1,15 +1,15 @@
 """Rules for `RunConfig(stop=...)` that stop a trial, or the whole search."""
 
-import math
-import time
-from collections import Counter, deque
-from collections.abc import Callable, Collection
-from datetime import timedelta
-from typing import Any
-
-from waypost import _metrics
-from waypost._errors import UsageError
-from waypost.tune import _checks
+from waypost._policies.stoppers import (
+    CombinedStopper,
+    ExperimentPlateauStopper,
+    FunctionStopper,
+    MaximumIterationStopper,
+    NoopStopper,
+    Stopper,
+    TimeoutStopper,
+    TrialPlateauStopper,
+)
 
 __all__ = [
     "CombinedStopper",
@@ -21,161 +21,3 @@ __all__ = [
     "TimeoutStopper",
     "TrialPlateauStopper",
 ]
-
-
-class Stopper:
-    """The base of the rules that stop a trial or the search.
-
-    It sees each iteration once, and a resumed search shows it the earlier ones again.
-    """
-
-    def __call__(self, trial_id: str, result: dict[str, Any]) -> bool:
-        """Whether to stop this trial."""
-        return False
-
-    def stop_all(self) -> bool:
-        """Whether to end the search."""
-        return False
-
-    def _forget_trials(self) -> None:
-        """Another search begins, and with the same seed it has the same trial ids."""
-
-
-class NoopStopper(Stopper):
-    """Stops nothing."""
-
-
-class FunctionStopper(Stopper):
-    """Stops a trial if `function(trial_id, result)` is true."""
-
-    def __init__(self, function: Callable[[str, dict[str, Any]], bool]) -> None:
-        self._function = function
-
-    def __call__(self, trial_id: str, result: dict[str, Any]) -> bool:
-        return self._function(trial_id, result)
-
-
-class CombinedStopper(Stopper):
-    """Stops if any of them does."""
-
-    def __init__(self, *stoppers: Stopper) -> None:
-        for each in stoppers:
-            _checks.instance("Each argument of CombinedStopper", each, Stopper, "a Stopper")
-        self._stoppers = stoppers
-
-    def __call__(self, trial_id: str, result: dict[str, Any]) -> bool:
-        answers = [each(trial_id, result) for each in self._stoppers]  # All must see the result.
-        return any(answers)
-
-    def stop_all(self) -> bool:
-        return any(each.stop_all() for each in self._stoppers)
-
-    def _forget_trials(self) -> None:
-        for each in self._stoppers:
-            each._forget_trials()
-
-
-class MaximumIterationStopper(Stopper):
-    """Stops a trial at its `max_iter`th result."""
-
-    def __init__(self, max_iter: int) -> None:
-        self._max_iter = _checks.whole("max_iter", max_iter, 0)
-        self._seen: Counter[str] = Counter()
-
-    def __call__(self, trial_id: str, result: dict[str, Any]) -> bool:
-        self._seen[trial_id] += 1
-        return self._seen[trial_id] >= self._max_iter
-
-    def _forget_trials(self) -> None:
-        self._seen.clear()
-
-
-class TimeoutStopper(Stopper):
-    """Ends the search that long after the run began. `time_budget_s` counts over all runs."""
-
-    def __init__(self, timeout: float | timedelta) -> None:
-        self._seconds = _checks.seconds("timeout", 0 if timeout is None else timeout)
-        self._began: float | None = None
-
-    def stop_all(self) -> bool:
-        if self._began is None:
-            self._began = time.monotonic()
-        return time.monotonic() - self._began >= (self._seconds or 0)
-
-
-class TrialPlateauStopper(Stopper):
-    """Stops a trial whose last `num_results` values deviate by less than `std`.
-
-    That is from its `grace_period`th result on, and only if `metric_threshold` is reached.
-    """
-
-    def __init__(
-        self,
-        metric: str,
-        std: float = 0.01,
-        num_results: int = 4,
-        grace_period: int = 4,
-        metric_threshold: float | None = None,
-        mode: str | None = None,
-    ) -> None:
-        if metric_threshold is not None and mode not in ("min", "max"):
-            raise UsageError("metric_threshold needs mode='min' or mode='max'.")
-        self._metric, self._std, self._threshold, self._mode = metric, std, metric_threshold, mode
-        self._window = _checks.whole("num_results", num_results, 1)
-        self._needed = max(self._window, _checks.whole("grace_period", grace_period, 0))
-        self._seen: Counter[str] = Counter()
-        self._values: dict[str, deque[float]] = {}
-
-    def __call__(self, trial_id: str, result: dict[str, Any]) -> bool:
-        value = _number(result, self._metric)
-        values = self._values.setdefault(trial_id, deque(maxlen=self._window))
-        values.append(value)
-        self._seen[trial_id] += 1
-        if self._threshold is not None and (
-            value > self._threshold if self._mode == "min" else value < self._threshold
-        ):
-            return False
-        return self._seen[trial_id] >= self._needed and _deviation(values) < self._std
-
-    def _forget_trials(self) -> None:
-        self._seen.clear()
-        self._values.clear()
-
-
-class ExperimentPlateauStopper(Stopper):
-    """Ends the search once the best `top` results lie within `std`, `patience` times on end."""
-
-    def __init__(
-        self, metric: str, std: float = 0.001, top: int = 10, mode: str = "min", patience: int = 0
-    ) -> None:
-        _checks.one_of("mode", mode, "min", "max")
-        if not std > 0:
-            raise UsageError(f"std must be positive, not {std!r}.")
-        self._metric, self._std, self._mode = metric, std, mode
-        self._top = _checks.whole("top", top, 2)
-        self._patience = _checks.whole("patience", patience, 0)
-        self._best: list[float] = []
-        self._streak = 0
-
-    def __call__(self, trial_id: str, result: dict[str, Any]) -> bool:
-        if not math.isnan(value := _number(result, self._metric)):
-            self._best = sorted([*self._best, value], reverse=self._mode == "max")[: self._top]
-        self._streak = self._streak + 1 if self.has_plateaued() else 0
-        return self.stop_all()
-
-    def has_plateaued(self) -> bool:
-        """Whether the best `top` results lie within `std` now."""
-        return len(self._best) == self._top and _deviation(self._best) <= self._std
-
-    def stop_all(self) -> bool:
-        return self.has_plateaued() and self._streak >= self._patience
-
-
-def _number(result: dict[str, Any], metric: str) -> float:
-    value = _metrics.find(result, metric)
-    return math.nan if value is _metrics.ABSENT or value is None else float(value)
-
-
-def _deviation(values: Collection[float]) -> float:
-    mean = sum(values) / len(values)
-    return math.sqrt(sum((value - mean) * (value - mean) for value in values) / len(values))

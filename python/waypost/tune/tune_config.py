@@ -1,5 +1,5 @@
 """The settings of a search, under the path that Ray Tune has."""
 
-from waypost.tune._configs import TuneConfig
+from waypost._driver.configs import TuneConfig
 
 __all__ = ["TuneConfig"]

@@ -1,5 +1,5 @@
 """The tuner, under the path that Ray Tune has."""
 
-from waypost.tune._tuner import Tuner
+from waypost._driver.tuner import Tuner
 
 __all__ = ["Tuner"]

@@ -3,8 +3,8 @@
 from collections.abc import Mapping
 from typing import Any
 
-from waypost._errors import WaypostError
-from waypost._metrics import flatten
+from waypost._util.errors import WaypostError
+from waypost._util.metric_values import flatten
 from waypost.tune.trainable import Trainable
 
 __all__ = ["flatten_dict", "validate_save_restore"]

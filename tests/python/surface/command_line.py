@@ -8,10 +8,10 @@ import typing
 import typer
 
 import waypost
-from cli_helpers import printed
+from support.cli_helpers import printed
 from surface import ROOT
-from waypost._cli.app import app
-from waypost._cli.exits import Exit
+from waypost._ui.cli.app import app
+from waypost._ui.cli.exits import Exit
 
 # What is inside these is the user's.
 _OPEN_ENDED = {"config", "metrics", "parameters", "history"}

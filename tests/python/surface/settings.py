@@ -5,7 +5,7 @@ import re
 
 from surface import ROOT
 from waypost import tune
-from waypost._cli import sweep_file, sweep_settings, sweep_space
+from waypost._ui.cli import sweep_file, sweep_settings, sweep_space
 
 _VARIABLE = re.compile(r'"((?:WAYPOST|TUNE|RAY_CHDIR)_[A-Z_]*[A-Z])"')
 

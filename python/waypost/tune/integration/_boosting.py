@@ -4,8 +4,8 @@ import os
 from collections.abc import Callable, Mapping
 from typing import Any
 
-from waypost._errors import UsageError
-from waypost.tune import _checks
+from waypost._util import checks
+from waypost._util.errors import UsageError
 from waypost.tune.integration._metric_names import MetricNames
 from waypost.tune.integration._training_call import PROGRESS_FILE
 
@@ -24,9 +24,9 @@ class BoostingOptions:
         is_name = isinstance(filename, str) and os.path.basename(filename) == filename
         if not is_name or filename in ("", ".", "..", PROGRESS_FILE):
             raise UsageError(f"filename must be a name of its own with no '/', not {filename!r}.")
-        _checks.instance("results_postprocessing_fn", postprocess, Callable, "a function")
+        checks.instance("results_postprocessing_fn", postprocess, Callable, "a function")
         self.filename = filename
-        self.frequency = _checks.whole("frequency", frequency, 0)
+        self.frequency = checks.whole("frequency", frequency, 0)
         self.checkpoint_at_end = bool(checkpoint_at_end)
         self._names = names
         self._postprocess = postprocess

@@ -9,8 +9,9 @@ from typing import Any
 import keras
 import numpy
 
-from waypost import _core, _random_state
-from waypost._errors import UsageError
+from waypost import _core
+from waypost._util import random_state
+from waypost._util.errors import UsageError
 
 
 def fingerprint(model: Any) -> str:
@@ -49,14 +50,14 @@ def unsaved_state(model: Any) -> dict[str, Any]:
     return {
         "seeds": [_as_numpy(seed).tolist() for seed in _seeds(model)],
         "metrics": [_as_numpy(total).tolist() for total in model.metrics_variables],
-        "global_random": _to_json(_random_state.plain_global_states()),
+        "global_random": _to_json(random_state.plain_global_states()),
     }
 
 
 def set_unsaved_state(model: Any, state: dict[str, Any]) -> None:
     _assign(_seeds(model), state["seeds"])
     _assign(model.metrics_variables, state["metrics"])
-    _random_state.set_plain_global_states(_from_json(state["global_random"]))
+    random_state.set_plain_global_states(_from_json(state["global_random"]))
 
 
 def will_validate(epochs: int) -> bool:

@@ -5,9 +5,9 @@ import os
 from collections.abc import Callable, Mapping
 from typing import Any
 
-from waypost import _random_state
 from waypost._checkpoint import Checkpoint
-from waypost._errors import UsageError
+from waypost._util import random_state
+from waypost._util.errors import UsageError
 from waypost.tune.integration._lightning_io import WaypostCheckpointIO
 from waypost.tune.integration._lightning_packages import ASYNC_PLUGINS, TorchCheckpointIO
 from waypost.tune.integration._torch_attempt import Attempt
@@ -61,7 +61,7 @@ class Fit:
             between_epochs=self._between_epochs,
             should_stop=bool(trainer.should_stop),
             reloaded_at=trainer.fit_loop._last_train_dl_reload_epoch,
-            random_states=_random_state.plain_global_states(),
+            random_states=random_state.plain_global_states(),
         ) as directory:
             plugin = trainer.strategy.checkpoint_io
             if isinstance(plugin, (WaypostCheckpointIO, *ASYNC_PLUGINS)):
@@ -106,7 +106,7 @@ class Fit:
 
     def _restore_random_states(self) -> None:
         if self._random_states:
-            _random_state.set_plain_global_states(self._random_states)
+            random_state.set_plain_global_states(self._random_states)
         self._random_states = None
 
 

@@ -11,9 +11,9 @@ from typing import Any
 
 from waypost import _core
 from waypost._checkpoint import Checkpoint
-from waypost._errors import UsageError
-from waypost._manager import CheckpointManager
-from waypost._paths import PathLike
+from waypost._checkpoint.manager import CheckpointManager
+from waypost._util.errors import UsageError
+from waypost._util.paths import PathLike
 from waypost.tune import CheckpointConfig
 from waypost.tune.integration._lightning_packages import CheckpointIO, TorchCheckpointIO
 

@@ -4,7 +4,7 @@ import importlib
 from types import ModuleType
 from typing import Any
 
-from waypost._errors import UsageError
+from waypost._util.errors import UsageError
 
 
 def _installed() -> list[ModuleType]:

@@ -4,7 +4,7 @@ from collections.abc import Collection, Mapping
 from typing import Any
 
 from waypost import _core
-from waypost._errors import UsageError
+from waypost._util.errors import UsageError
 
 Metrics = str | list[str] | dict[str, str] | None
 

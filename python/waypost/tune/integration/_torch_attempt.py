@@ -8,7 +8,7 @@ from typing import Any
 import torch
 
 from waypost import tune
-from waypost._in_place import InPlace
+from waypost._checkpoint.in_place import InPlace
 from waypost._worker import as_built
 from waypost.tune.integration._training_call import TrainingCall, refuse_steps_loop
 

@@ -9,9 +9,8 @@ from pathlib import Path
 from typing import Any
 
 from waypost._checkpoint import Checkpoint
-from waypost._errors import UsageError
-from waypost._worker import session
-from waypost.tune import _in_trial
+from waypost._util.errors import UsageError
+from waypost._worker import session, trial_api
 
 # Beside the model's file. It says how far the call had come, in the callback's own terms.
 PROGRESS_FILE = "waypost_progress.json"
@@ -85,14 +84,14 @@ class TrainingCall:
 
     def report(self, metrics: dict[str, Any]) -> None:
         if not self.is_repeat:
-            _in_trial.report(metrics)
+            trial_api.report(metrics)
 
     def report_and_save(
         self, metrics: dict[str, Any], save: Callable[[Path], Progress], is_last: bool
     ) -> None:
         if not is_last:
             refuse_steps_loop()
-        if self.is_repeat or _in_trial.get_context().get_world_rank() > 0:
+        if self.is_repeat or trial_api.get_context().get_world_rank() > 0:
             self.report(metrics)
             return
         with self.saving(metrics) as (directory, progress):
@@ -101,12 +100,12 @@ class TrainingCall:
     @contextlib.contextmanager
     def saving(self, metrics: Mapping[str, Any]) -> Iterator[tuple[Path, Progress]]:
         """A directory and a record to fill, which are reported when the block ends."""
-        with _in_trial.staging_dir() as directory:
+        with trial_api.staging_dir() as directory:
             progress: Progress = dict(self._identity)
             yield Path(directory), progress
-            if _in_trial.get_context().get_world_rank() == 0:
+            if trial_api.get_context().get_world_rank() == 0:
                 Path(directory, PROGRESS_FILE).write_text(json.dumps(progress))
-            _in_trial.report(metrics, checkpoint=Checkpoint.from_directory(directory))
+            trial_api.report(metrics, checkpoint=Checkpoint.from_directory(directory))
 
 
 def _calls() -> _Calls:

@@ -9,8 +9,8 @@ from collections.abc import Callable, Iterator
 from typing import Any
 
 from waypost import _core, tune
-from waypost._errors import UsageError
-from waypost._paths import PathLike, local_path
+from waypost._util.errors import UsageError
+from waypost._util.paths import PathLike, local_path
 from waypost._worker import session as sessions
 
 try:

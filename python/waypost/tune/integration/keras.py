@@ -10,8 +10,9 @@ except ModuleNotFoundError as error:
         raise
     raise ImportError("This callback needs Keras 3. Run: pip install 'waypost[keras]'") from None
 
-from waypost._errors import UsageError
-from waypost.tune import _checks, _in_trial
+from waypost._util import checks
+from waypost._util.errors import UsageError
+from waypost._worker import trial_api
 from waypost.tune.integration import _keras_state
 from waypost.tune.integration._metric_names import MetricNames, Metrics
 from waypost.tune.integration._training_call import Progress, TrainingCall, is_in_trial, saved_model
@@ -206,14 +207,14 @@ class _Fit:
         self._passes, self._has_ended = saved["passes"], saved["ended"]
         self.last_logs = saved["logs"]
         self._shuffling.set_passes(self._passes)
-        stays_stopped = saved["stopped_early"] and not _in_trial.get_context().config_changed
+        stays_stopped = saved["stopped_early"] and not trial_api.get_context().config_changed
         self._model.stop_training = stays_stopped
         # It overrides initial_epoch, and is how Keras's own BackupAndRestore resumes.
         self._model._initial_epoch = self._epochs if stays_stopped else self._epoch
 
     def _load(self, saved: Progress) -> None:
         model = self._model
-        with saved_model(_MODEL_FILE, _in_trial.get_checkpoint()) as path:
+        with saved_model(_MODEL_FILE, trial_api.get_checkpoint()) as path:
             _keras_state.build_as_saved(model, path)
             try:
                 model.load_weights(path)
@@ -233,5 +234,5 @@ def _is_of_validation(metric: str) -> bool:
 def _events(argument: str, value: Any) -> set[str]:
     events = value if isinstance(value, list | tuple) else [value]
     for event in events:
-        _checks.one_of(argument, event, *_EVENTS)
+        checks.one_of(argument, event, *_EVENTS)
     return set(events)

@@ -14,8 +14,9 @@ except ModuleNotFoundError as error:
     ) from None
 
 from waypost._checkpoint import Checkpoint
-from waypost._errors import UsageError
-from waypost.tune import _checks, _in_trial
+from waypost._util import checks
+from waypost._util.errors import UsageError
+from waypost._worker import trial_api
 from waypost.tune.integration._boosting import BoostingOptions, Postprocess
 from waypost.tune.integration._metric_names import MetricNames, Metrics
 from waypost.tune.integration._training_call import (
@@ -62,13 +63,13 @@ class TuneReportCheckpointCallback:
 
     def remaining(self, num_boost_round: int) -> dict[str, Any]:
         """The `init_model` and `num_boost_round` for `lightgbm.train` to reach that many in all."""
-        total = self._total_rounds = _checks.whole("num_boost_round", num_boost_round, 1)
+        total = self._total_rounds = checks.whole("num_boost_round", num_boost_round, 1)
         saved = progress_of_next_call("lightgbm")
         # LightGBM refuses to train no rounds, so a finished model has its last one made again.
         kept = min(saved["rounds"], total - 1) if saved else 0
         model = None
         if kept:
-            with saved_model(self._options.filename, _in_trial.get_checkpoint()) as path:
+            with saved_model(self._options.filename, trial_api.get_checkpoint()) as path:
                 text = lightgbm.Booster(model_file=path).model_to_string(num_iteration=kept)
             model = lightgbm.Booster(model_str=text)
         return {"init_model": model, "num_boost_round": total - kept}

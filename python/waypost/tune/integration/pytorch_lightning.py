@@ -9,7 +9,7 @@ from waypost.tune.integration._lightning_packages import Callback
 
 # isort: split
 from waypost import _core, tune
-from waypost._errors import UsageError
+from waypost._util.errors import UsageError
 from waypost.tune.integration._lightning_fit import Fit
 from waypost.tune.integration._lightning_io import WaypostCheckpointIO
 from waypost.tune.integration._metric_names import MetricNames, Metrics

@@ -6,7 +6,7 @@ import shutil
 from typing import Any, TypeVar
 
 from waypost import tune
-from waypost._errors import UsageError
+from waypost._util.errors import UsageError
 
 try:
     import torch

@@ -11,7 +11,7 @@ except ModuleNotFoundError as error:
     raise ImportError("This callback needs XGBoost. Run: pip install 'waypost[xgboost]'") from None
 
 from waypost._checkpoint import Checkpoint
-from waypost.tune import _in_trial
+from waypost._worker import trial_api
 from waypost.tune.integration._boosting import BoostingOptions, Postprocess
 from waypost.tune.integration._metric_names import MetricNames, Metrics
 from waypost.tune.integration._training_call import Progress, TrainingCall, is_in_trial, saved_model
@@ -131,7 +131,7 @@ class _Replay:
         if iteration == 0:
             # The file has the objective's old settings, and a clone's own must win.
             settings = self._model.save_config()
-            with saved_model(self._filename, _in_trial.get_checkpoint()) as path:
+            with saved_model(self._filename, trial_api.get_checkpoint()) as path:
                 self._model.load_model(path)
             self._model.load_config(settings)
 

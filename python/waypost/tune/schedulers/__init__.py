@@ -1,14 +1,14 @@
 """Policies that decide which trials go on."""
 
-from waypost.tune.schedulers._elastic import ElasticScheduler
-from waypost.tune.schedulers._native import (
+from waypost._policies.schedulers.elastic import ElasticScheduler
+from waypost._policies.schedulers.native import (
     ASHAScheduler,
     AsyncHyperBandScheduler,
     HyperBandScheduler,
     MedianStoppingRule,
 )
-from waypost.tune.schedulers._population import PB2, PopulationBasedTraining
-from waypost.tune.schedulers._replay import PopulationBasedTrainingReplay
+from waypost._policies.schedulers.population import PB2, PopulationBasedTraining
+from waypost._policies.schedulers.replay import PopulationBasedTrainingReplay
 from waypost.tune.schedulers.resource_changing_scheduler import ResourceChangingScheduler
 from waypost.tune.schedulers.trial_scheduler import FIFOScheduler, TrialScheduler
 

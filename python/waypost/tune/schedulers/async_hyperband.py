@@ -1,5 +1,5 @@
 """ASHA, under the path that Ray Tune has."""
 
-from waypost.tune.schedulers._native import ASHAScheduler, AsyncHyperBandScheduler
+from waypost._policies.schedulers.native import ASHAScheduler, AsyncHyperBandScheduler
 
 __all__ = ["ASHAScheduler", "AsyncHyperBandScheduler"]

@@ -1,5 +1,5 @@
 """HyperBand, under the path that Ray Tune has."""
 
-from waypost.tune.schedulers._native import HyperBandScheduler
+from waypost._policies.schedulers.native import HyperBandScheduler
 
 __all__ = ["HyperBandScheduler"]

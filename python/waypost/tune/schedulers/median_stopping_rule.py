@@ -1,5 +1,5 @@
 """Median stopping, under the path that Ray Tune has."""
 
-from waypost.tune.schedulers._native import MedianStoppingRule
+from waypost._policies.schedulers.native import MedianStoppingRule
 
 __all__ = ["MedianStoppingRule"]

@@ -1,5 +1,5 @@
 """PB2, under the path that Ray Tune has."""
 
-from waypost.tune.schedulers._population import PB2
+from waypost._policies.schedulers.population import PB2
 
 __all__ = ["PB2"]

@@ -1,8 +1,8 @@
 """Algorithms that choose configs."""
 
-from waypost._domains import grid_search
+from waypost._policies.searchers.native import SobolSearch, TPESearch
+from waypost._space.domains import grid_search
 from waypost.tune.search import sample
-from waypost.tune.search._native import SobolSearch, TPESearch
 from waypost.tune.search.basic_variant import BasicVariantGenerator
 from waypost.tune.search.concurrency_limiter import ConcurrencyLimiter
 from waypost.tune.search.repeater import Repeater

@@ -1,34 +1,5 @@
 """Random and grid search, which is the default."""
 
-from typing import Any
-
-from waypost._domains import seed_from
-from waypost.tune import _checks
-from waypost.tune.search.searcher import Searcher
+from waypost._policies.searchers.basic_variant import BasicVariantGenerator
 
 __all__ = ["BasicVariantGenerator"]
-
-
-class BasicVariantGenerator(Searcher):
-    """Draws at random, and runs every point of a grid. It is the default.
-
-    `points_to_evaluate` are partial configs that run first, and count towards `num_samples`.
-    With `constant_grid_search`, the points of a grid share their random values.
-    """
-
-    _space = None
-
-    def __init__(
-        self,
-        points_to_evaluate: list[dict[str, Any]] | None = None,
-        max_concurrent: int = 0,
-        constant_grid_search: bool = False,
-        random_state: Any = None,
-    ) -> None:
-        self._points = _checks.points(points_to_evaluate)
-        self.max_concurrent = _checks.whole("max_concurrent", max_concurrent or 0, 0)
-        self._constant = bool(constant_grid_search)
-        self._seed = None if random_state is None else seed_from(random_state) % 2**63
-
-    def _describe(self) -> dict[str, Any]:
-        return {"kind": "random", "seed": self._seed, "constant_grid_search": self._constant}

@@ -1,8 +1,8 @@
 """The classes of a space's values, for searchers that convert spaces."""
 
-from waypost._domains import Choice as Categorical
-from waypost._domains import Computed as Function
-from waypost._domains import (
+from waypost._space.domains import Choice as Categorical
+from waypost._space.domains import Computed as Function
+from waypost._space.domains import (
     Domain,
     Float,
     Integer,

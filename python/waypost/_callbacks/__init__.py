@@ -1,0 +1,1 @@
+"""What observes a search: callbacks, loggers and progress reporters."""

@@ -1,0 +1,203 @@
+"""Copies a checkpoint's CUDA tensors into a snapshot, through torch's own CUDA runtime.
+
+Where the GPU has room, training waits only for a copy on the device, which a thread then drains.
+Otherwise it waits for the copy into the snapshot, whose memory is pinned.
+"""
+
+import contextlib
+import ctypes
+import mmap
+import os
+import threading
+from collections import defaultdict
+from typing import Any
+
+import torch
+
+from waypost._util.log import logger, warn_once
+
+# What must stay free on the device, beside the most that training has ever used.
+_SPARE_SHARE = 0.1
+_MAX_PINNED_BUFFERS = 6
+# Any dtype can be copied as integers, whether or not CUDA has kernels for it.
+_INTEGERS = {1: torch.uint8, 2: torch.int16, 4: torch.int32, 8: torch.int64}
+
+
+class _PinnedBuffer:
+    """A snapshot buffer, mapped so that CUDA can write to it. Pinning is slow, so it is kept."""
+
+    def __init__(self, descriptor: int) -> None:
+        self._descriptor = os.dup(descriptor)
+        self._mapping = mmap.mmap(descriptor, 0)
+        self._mapping.madvise(mmap.MADV_DONTFORK)
+        self.bytes = torch.frombuffer(self._mapping, dtype=torch.uint8)
+        code = torch.cuda.cudart().cudaHostRegister(self.bytes.data_ptr(), self.bytes.numel(), 1)
+        self._pinned = int(code) == 0
+        if not self._pinned:
+            warn_once(f"CUDA refused to pin memory (error {int(code)}), so saves are slower.")
+            # The next kernel reports that error again, and must not be one of training's.
+            with contextlib.suppress(RuntimeError):
+                torch.zeros(1, device="cuda").add_(1)
+
+    def is_discarded(self) -> bool:
+        return os.fstat(self._descriptor).st_blocks == 0
+
+    def close(self) -> None:
+        if self._pinned:
+            torch.cuda.cudart().cudaHostUnregister(self.bytes.data_ptr())
+        os.close(self._descriptor)
+
+
+_lock = threading.RLock()
+_buffers: dict[int, _PinnedBuffer] = {}  # By inode, the latest last.
+_streams: dict[Any, Any] = {}  # By device.
+_training_peak: dict[Any, int] = defaultdict(int)
+_largest_copy: dict[Any, int] = defaultdict(int)
+_drain: threading.Thread | None = None
+
+
+def finish_draining() -> None:
+    with _lock:
+        if _drain:
+            _drain.join()
+
+
+def release_discarded_buffers() -> None:
+    """Pinned pages are not freed until they are unpinned."""
+    with _lock:
+        finish_draining()
+        for position, (inode, buffer) in enumerate(reversed(list(_buffers.items()))):
+            if position >= _MAX_PINNED_BUFFERS or buffer.is_discarded():
+                _buffers.pop(inode).close()
+
+
+def _pinned_bytes(descriptor: int) -> torch.Tensor:
+    inode = os.fstat(descriptor).st_ino
+    _buffers[inode] = _buffers.pop(inode) if inode in _buffers else _PinnedBuffer(descriptor)
+    return _buffers[inode].bytes
+
+
+def _as_integers(tensor: torch.Tensor) -> torch.Tensor:
+    # A tensor of one element counts as contiguous whatever its strides.
+    return tensor.as_strided((tensor.numel(),), (1,)).view(_INTEGERS[tensor.element_size()])
+
+
+def _has_room(device: Any, size: int) -> bool:
+    if os.environ.get("WAYPOST_SNAPSHOT_ON_DEVICE") == "0":
+        return False
+    free, total = torch.cuda.mem_get_info(device)
+    allowed = total * torch.cuda.get_per_process_memory_fraction(device)
+    usable = min(allowed, free + torch.cuda.memory_reserved(device))
+    # torch's peak counts our own earlier copies, and the user may reset it.
+    peak = torch.cuda.max_memory_allocated(device) - _largest_copy[device]
+    _training_peak[device] = max(_training_peak[device], peak)
+    return bool(_training_peak[device] + size + total * _SPARE_SHARE <= usable)
+
+
+class _Transfer:
+    """One device's tensors on their way to their offsets in a snapshot."""
+
+    def __init__(self, device: Any, tensors: dict[int, torch.Tensor]) -> None:
+        self.device = device
+        self._runs = [
+            (_as_integers(tensor), [(at, tensor.nbytes)]) for at, tensor in tensors.items()
+        ]
+        self.is_detached = (
+            _has_room(device, sum(t.nbytes for t in tensors.values())) and self._clone()
+        )
+        self._ready = torch.cuda.current_stream(device).record_event()
+
+    def _clone(self) -> bool:
+        """On training's own stream, so no later kernel can change the tensors first."""
+        groups = defaultdict(list)
+        for tensor, places in self._runs:
+            groups[tensor.dtype].append((tensor, places[0]))
+        try:
+            self._runs = [
+                (torch.cat([tensor for tensor, _ in group]), [place for _, place in group])
+                for group in groups.values()
+            ]
+        except torch.OutOfMemoryError:
+            return False
+        size = sum(run.nbytes for run, _ in self._runs)
+        _largest_copy[self.device] = max(_largest_copy[self.device], size)
+        return True
+
+    def start(self, snapshot: torch.Tensor) -> None:
+        if self.device not in _streams:
+            _streams[self.device] = torch.cuda.Stream(self.device)
+        stream = _streams[self.device]
+        stream.wait_event(self._ready)
+        with torch.cuda.stream(stream):
+            for run, places in self._runs:
+                parts = run.view(torch.uint8).split([size for _, size in places])
+                for part, (at, size) in zip(parts, places, strict=True):
+                    snapshot[at : at + size].copy_(part, non_blocking=True)
+
+    def finish(self) -> None:
+        if self.device in _streams:
+            _streams[self.device].synchronize()
+        self._runs = []
+
+
+def _run(transfers: list[_Transfer], descriptor: int) -> None:
+    # Buffers outlive the caller's mode, and tensors made in inference mode cannot be written later.
+    with torch.inference_mode(False):
+        snapshot = _pinned_bytes(descriptor)
+    try:
+        for transfer in transfers:
+            transfer.start(snapshot)
+    finally:
+        for transfer in transfers:
+            transfer.finish()
+
+
+def _run_behind(transfers: list[_Transfer], descriptor: int, signal: int) -> None:
+    try:
+        # A new thread starts on device 0, and would make a context there.
+        torch.cuda.set_device(transfers[0].device)
+        _run(transfers, descriptor)
+        with contextlib.suppress(BrokenPipeError):  # Nobody wants the snapshot any more.
+            os.write(signal, b"\1")
+    except Exception:
+        logger.exception("A checkpoint could not be copied from the GPU.")
+    finally:
+        os.close(signal)
+        os.close(descriptor)
+
+
+class DeviceTensors:
+    """The CUDA tensors of one dict, by index. The engine calls this."""
+
+    def __init__(self, tensors: dict[int, torch.Tensor]) -> None:
+        self._tensors = tensors
+        devices = {tensor.device for tensor in tensors.values()}
+        self._training_streams = {device: torch.cuda.current_stream(device) for device in devices}
+
+    def snapshot(self, descriptor: int, offsets: list[int]) -> int | None:
+        """If the copy goes on behind the caller, returns a pipe that gets a byte at its end."""
+        global _drain
+        by_device: dict[Any, dict[int, torch.Tensor]] = defaultdict(dict)
+        for index, tensor in self._tensors.items():
+            by_device[tensor.device][offsets[index]] = tensor
+        with _lock:
+            # This also waits for the last drain, so that a device holds one copy at most.
+            release_discarded_buffers()
+            transfers = [_Transfer(device, tensors) for device, tensors in by_device.items()]
+            if blocking := [transfer for transfer in transfers if not transfer.is_detached]:
+                _run(blocking, descriptor)
+            behind = [transfer for transfer in transfers if transfer.is_detached]
+            if not behind:
+                return None
+            done, signal = os.pipe()
+            _drain = threading.Thread(
+                target=_run_behind, args=(behind, os.dup(descriptor), signal), name="waypost-drain"
+            )
+            _drain.start()
+            return done
+
+    def fetch(self, index: int, address: int) -> None:
+        tensor = self._tensors[index]
+        self._training_streams[tensor.device].synchronize()
+        memory = (ctypes.c_char * tensor.nbytes).from_address(address)
+        torch.frombuffer(memory, dtype=torch.uint8).copy_(_as_integers(tensor).view(torch.uint8))

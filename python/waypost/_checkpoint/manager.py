@@ -1,0 +1,303 @@
+"""The checkpoint store, for a training loop of one's own."""
+
+from __future__ import annotations
+
+import atexit
+import contextlib
+import copy
+import os
+import signal
+import sys
+import threading
+import weakref
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+from waypost import _buckets, _core
+from waypost._checkpoint import Checkpoint, loading
+from waypost._checkpoint.archive import Files
+from waypost._checkpoint.config import CheckpointConfig
+from waypost._checkpoint.contents import InMemory, OnDisk
+from waypost._util import checks, metric_values, rank_info
+from waypost._util.errors import UsageError, WaypostError
+from waypost._util.log import logger
+from waypost._util.paths import PathLike, local_path, removed_unless_taken
+
+# The manager that last wrote to each directory. A later one in this process takes over from it,
+# so that a notebook's cell can run twice.
+_writers: weakref.WeakValueDictionary[str, CheckpointManager] = weakref.WeakValueDictionary()
+os.register_at_fork(after_in_child=_writers.clear)
+
+
+class CheckpointManager:
+    """Saves checkpoints into the directory `path`, behind training, and keeps the best.
+
+    Opening `path` again brings its checkpoints back, and its settings too unless `config` is
+    given. With `persist_memory`, a memory checkpoint is also written if it ranks among the best.
+    One process saves there at a time, and any number may read. A dict with sharded tensors is
+    saved by all ranks together.
+    """
+
+    __module__ = "waypost"
+
+    _memory_files: Files  # The metadata and the like of the memory checkpoint.
+
+    def __init__(
+        self,
+        path: PathLike,
+        config: CheckpointConfig | None = None,
+        persist_memory: bool = False,
+        *,
+        storage_filesystem: Any = None,
+    ) -> None:
+        checks.instance("config", config, CheckpointConfig, "a CheckpointConfig")
+        self._path = _buckets.stored_path(path, storage_filesystem)
+        self._real_path = os.path.realpath(self._path)
+        self._config = copy.copy(config)
+        self._persist_memory = bool(persist_memory)
+        self._closed = False
+        self._open()
+
+    def save(
+        self,
+        checkpoint: Checkpoint,
+        metrics: Mapping[str, Any] | None = None,
+        storage: str = "persistent",
+    ) -> Checkpoint:
+        """Copy the checkpoint and return the saved one, which is written in the background.
+
+        Without `metrics`, the score is read from the checkpoint's own dict. `storage="memory"`
+        only replaces the last memory checkpoint, which `latest` gives while it is the newest.
+        """
+        if not isinstance(checkpoint, Checkpoint):
+            raise UsageError(
+                f"save takes a Checkpoint, not a {type(checkpoint).__name__}. "
+                "Wrap it in Checkpoint.from_dict or Checkpoint.from_directory."
+            )
+        checks.instance("metrics", metrics, Mapping, "a dict such as {'loss': 0.3}")
+        checks.one_of("storage", storage, "persistent", "memory")
+        in_memory = storage == "memory"
+        contents = checkpoint._contents
+        if in_memory and (isinstance(contents, OnDisk) or contents.data is None):
+            raise UsageError(
+                "storage='memory' takes a dict's checkpoint. Use Checkpoint.from_dict."
+            )
+        is_ranked = self._persist_memory or not in_memory
+        with self._writing() as engine:
+            attribute = engine.score_attribute() if is_ranked else None
+            if metrics is None:
+                metrics = {attribute: _own_score(checkpoint, attribute)} if attribute else {}
+            with contents.source() as source:
+                if not (source.has_pieces() and rank_info.distributed()):
+                    saved = engine.save(source, metrics, _simplify, in_memory, self._persist_memory)
+                elif in_memory:
+                    raise UsageError(
+                        "Sharded tensors meet only on disk. Leave out storage='memory'."
+                    )
+                else:
+                    saved = _save_together(engine, contents, metrics)
+        if attribute and metric_values.find(metrics, attribute) is metric_values.ABSENT:
+            logger.error(
+                "A checkpoint has no '%s', the checkpoint_score_attribute, so it ranks last.%s",
+                attribute,
+                _core.did_you_mean(attribute, [str(name) for name in metrics]),
+            )
+        if isinstance(saved, _core.Pending):
+            result = Checkpoint._of(OnDisk(saved, committed=True))
+        else:
+            self._memory_files = (
+                dict(contents.loose_files) if isinstance(contents, InMemory) else {}
+            )
+            result = self._from_memory(saved)
+        if isinstance(contents, OnDisk) and not (
+            contents.committed or os.path.isdir(contents.path)
+        ):
+            checkpoint._contents = result._contents  # It was a staging directory.
+        return result
+
+    def wait(self) -> None:
+        """Return when every checkpoint saved so far is durable, or raise why one is not."""
+        with self._reading() as engine:
+            engine.wait()
+
+    def latest(self) -> Checkpoint | None:
+        """The newest sound checkpoint. A damaged one is passed over, with a warning."""
+        with self._reading() as engine:
+            if memory := engine.newest_in_memory():
+                return self._from_memory(memory)
+            return _from_choice(engine.choose(False))
+
+    def best(self) -> Checkpoint | None:
+        """The sound checkpoint with the best score, or the newest if nothing is scored."""
+        with self._reading() as engine:
+            return _from_choice(engine.choose(True))
+
+    def best_checkpoints(self) -> list[tuple[Checkpoint, dict[str, Any]]]:
+        """(checkpoint, metrics) for the best `num_to_keep` and the pinned, from worst to best."""
+        with self._reading() as engine:
+            return [
+                (Checkpoint._from_store(os.path.join(self._path, name)), metrics)
+                for name, metrics in engine.best_entries()
+            ]
+
+    def pin(self, checkpoint: Checkpoint | PathLike) -> None:
+        """Keep one of this manager's checkpoints whatever the settings, now or later."""
+        self._set_pinned(checkpoint, True)
+
+    def unpin(self, checkpoint: Checkpoint | PathLike) -> None:
+        """Leave the checkpoint to retention again, which may delete it at once."""
+        self._set_pinned(checkpoint, False)
+
+    def staging_dir(self) -> contextlib.AbstractContextManager[str]:
+        """An empty directory to fill. Saving it inside the `with` block moves it, with no copy."""
+        with self._writing() as engine:
+            return removed_unless_taken(engine.lend_directory())
+
+    def close(self) -> None:
+        """Wait for the writes, and leave the directory to other processes. It can still be read."""
+        self._closed = True
+        with self._reading() as engine:
+            _close(engine)
+
+    def __enter__(self) -> CheckpointManager:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.close()
+
+    def __repr__(self) -> str:
+        return f"CheckpointManager({_buckets.shown_path(self._path)!r})"
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """A copy opens the same directory, so it has all but the memory checkpoint."""
+        self.wait()
+        return CheckpointManager, (self._path, self._config, self._persist_memory)
+
+    def _open(self) -> None:
+        self._pid = os.getpid()
+        self._memory_files = {}
+        settings = self._config._settings() if self._config else None
+        self._engine = _core.Manager(self._path, settings, _buckets.cache_bytes())
+        close = weakref.finalize(self, _close_unattended, self._engine, self._pid, self._path)
+        # A trial's process skips weakref's exit handler, and a child of multiprocessing skips all.
+        atexit.register(close)
+        if (
+            multiprocessing := sys.modules.get("multiprocessing")
+        ) and multiprocessing.parent_process():
+            from multiprocessing.util import Finalize
+
+            Finalize(None, close, exitpriority=0)
+        _log_notices(self._engine)
+
+    @contextlib.contextmanager
+    def _reading(self) -> Iterator[_core.Manager]:
+        if os.getpid() != self._pid:
+            self._open()
+        # So that this one sees all that the other has saved.
+        if (writer := _writers.get(self._real_path, self)) is not self:
+            writer._engine.drain()
+        try:
+            yield self._engine
+        finally:
+            _log_notices(self._engine)
+
+    def _writing(self) -> contextlib.AbstractContextManager[_core.Manager]:
+        if self._closed:
+            raise UsageError(f"{self} is closed. Open another to save more.")
+        if (earlier := _writers.get(self._real_path, self)) is not self:
+            earlier._engine.release()
+        _writers[self._real_path] = self
+        return self._reading()
+
+    def _set_pinned(self, checkpoint: Checkpoint | PathLike, pinned: bool) -> None:
+        path = checkpoint.path if isinstance(checkpoint, Checkpoint) else local_path(checkpoint)
+        directory, name = os.path.split(os.path.realpath(path))
+        if directory != self._real_path:
+            raise UsageError(f"{path} is not one of the checkpoints in {self._path}.")
+        with self._writing() as engine:
+            engine.set_pinned(name, pinned)
+
+    def _from_memory(self, memory: _core.InMemory) -> Checkpoint:
+        if directory := memory.directory():
+            return Checkpoint._of(OnDisk(directory, hold=memory))
+        return Checkpoint._of(InMemory(memory, self._memory_files))
+
+
+def _save_together(
+    engine: _core.Manager, contents: InMemory | OnDisk, metrics: Mapping[str, Any]
+) -> _core.Pending:
+    distributed = rank_info.distributed()
+    rank, ranks = distributed.get_rank(), distributed.get_world_size()
+    # The only collective operation. If rank 0 cannot begin, the others must hear of that too.
+    meeting: list[str | WaypostError | None] = [None]
+    if rank == 0:
+        try:
+            meeting = [engine.open_meeting()]
+        except WaypostError as error:
+            meeting = [error]
+    distributed.broadcast_object_list(meeting)
+    if isinstance(name := meeting[0], WaypostError):
+        raise name
+    with contents.source(rank) as source:
+        return engine.save_together(source, metrics, _simplify, str(name), rank, ranks)
+
+
+def _from_choice(choice: tuple[str, _core.Lease] | None) -> Checkpoint | None:
+    return (
+        Checkpoint._of(OnDisk(choice[0], committed=True, hold=choice[1], is_current=True))
+        if choice
+        else None
+    )
+
+
+def _own_score(checkpoint: Checkpoint, attribute: str) -> Any:
+    data = checkpoint._contents.data if isinstance(checkpoint._contents, InMemory) else None
+    if not isinstance(data, Mapping):
+        with checkpoint._contents.open() as reader:
+            names = loading.outline(reader) if reader and reader.has_dict() else {}
+        data = dict.fromkeys(names)
+        if wanted := [name for name in names if f"{attribute}/".startswith(f"{name}/")]:
+            data.update(checkpoint.load_into(dict.fromkeys(wanted)))
+    score = metric_values.find(data, attribute)
+    if score is metric_values.ABSENT:
+        raise UsageError(
+            f"The checkpoint has no '{attribute}', the checkpoint_score_attribute."
+            f"{_core.did_you_mean(attribute, [str(name) for name in data])} Put it in the "
+            f"checkpoint's dict, or pass metrics={{'{attribute}': ...}}."
+        )
+    return score
+
+
+def _simplify(value: Any, name: str) -> Any:
+    torch = sys.modules.get("torch")
+    if torch and isinstance(value, torch.Tensor) and value.numel() == 1:
+        return value.item()
+    return metric_values.simplify(value, name)
+
+
+def _log_notices(engine: _core.Manager) -> None:
+    for notice in engine.take_notices():
+        logger.warning("%s", notice)
+
+
+def _close(engine: _core.Manager) -> None:
+    engine.release()
+    if cuda := sys.modules.get("waypost._checkpoint.cuda"):
+        cuda.release_discarded_buffers()
+    engine.wait()
+
+
+def _close_unattended(engine: _core.Manager, pid: int, path: str) -> None:
+    """For a manager that is dropped, or is still open when the interpreter exits."""
+    if os.getpid() != pid:
+        return
+    try:
+        _close(engine)
+    except WaypostError as error:
+        logger.error("%s", error)
+    except KeyboardInterrupt:
+        # An upload's thread would abort the process on meeting an interpreter that has shut down.
+        if _buckets.is_cached(path) and not threading.main_thread().is_alive():
+            os._exit(128 + signal.SIGINT)
+        raise
+    _log_notices(engine)

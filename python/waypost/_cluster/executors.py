@@ -1,0 +1,83 @@
+"""Where trials run, other than on this machine. For `TuneConfig(executor=)`."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from datetime import timedelta
+from typing import Any
+
+from waypost import _core
+from waypost._util import checks
+from waypost._util.errors import UsageError
+from waypost._util.scalars import plain_numbers
+
+
+@dataclass(frozen=True, kw_only=True)
+class RayExecutor:
+    """Runs each trial in a placement group of a Ray cluster.
+
+    Unless Ray is initialised already, it calls `ray.init(address)`. A trial that no node can hold
+    waits `wait_for_nodes_s` for the autoscaler. `shared_storage=False` keeps nodes from using the
+    experiment's directory even if they can see it.
+    """
+
+    address: str | None = None
+    wait_for_nodes_s: float | timedelta = 600
+    shared_storage: bool = True
+
+    def __post_init__(self) -> None:
+        checks.instance("address", self.address, str, "an address such as 'auto'")
+        checks.seconds("wait_for_nodes_s", self.wait_for_nodes_s)
+
+
+@dataclass(frozen=True, kw_only=True)
+class SlurmExecutor:
+    """Runs trials on the nodes of the present Slurm job, or else of jobs that it requests.
+
+    From a login node it keeps up to `nodes` one-node jobs going, which the arguments up to
+    `options`, further ones for srun, describe. `resources` are custom ones that each node has.
+    In a batch job, `requeue` puts the job back in the queue when its time has run out.
+    """
+
+    nodes: int = 1
+    partition: str | None = None
+    account: str | None = None
+    time: str | timedelta | None = None
+    cpus_per_node: int | None = None
+    gpus_per_node: int | str | None = None
+    memory_per_node: str | None = None
+    options: Sequence[str] = ()
+    resources: Mapping[str, float] = field(default_factory=dict)
+    requeue: bool = False
+    shared_storage: bool = True
+
+    def __post_init__(self) -> None:
+        checks.whole("nodes", self.nodes, 1)
+        checks.whole_or_none("cpus_per_node", self.cpus_per_node, 1)
+        checks.instance("partition", self.partition, str, "a name")
+        checks.instance("account", self.account, str, "a name")
+        checks.instance("time", self.time, str | timedelta, "such as '12:00:00', or a timedelta")
+        checks.instance("gpus_per_node", self.gpus_per_node, int | str, "such as 4 or 'a100:4'")
+        checks.instance("memory_per_node", self.memory_per_node, str, "such as '64G'")
+        if not isinstance(self.options, list | tuple) or not all(
+            isinstance(each, str) and each.startswith("--") for each in self.options
+        ):
+            raise UsageError(
+                f"options must be a list such as ['--qos=high'], not {self.options!r}."
+            )
+        _core.normalize_resources(plain_numbers(self.resources))
+
+
+_Cluster = RayExecutor | SlurmExecutor
+
+
+def _chosen(given: Any) -> _Cluster | None:
+    """None for this machine."""
+    if isinstance(given, _Cluster):
+        return given
+    if given is None or given == "local":
+        return None
+    if given in ("ray", "slurm"):
+        return RayExecutor() if given == "ray" else SlurmExecutor()
+    raise UsageError(
+        f"executor must be 'local', 'ray', 'slurm' or one of tune.executors, not {given!r}."
+    )

@@ -1,0 +1,101 @@
+"""What this process declares the machine to have, or which Ray cluster it is to use."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from waypost import _core
+from waypost._util.errors import UsageError
+from waypost._util.scalars import plain_numbers
+
+_WITHOUT_EFFECT = frozenset(
+    {
+        "configure_logging",
+        "dashboard_host",
+        "dashboard_port",
+        "ignore_reinit_error",
+        "include_dashboard",
+        "log_to_driver",
+        "logging_config",
+        "logging_format",
+        "logging_level",
+        "namespace",
+        "object_store_memory",
+    }
+)
+
+_declared: dict[str, float] = {}
+_initialized = False
+_uses_ray = False
+_connected_ray = False  # It was `init` that did.
+
+
+def init(
+    address: str | None = None,
+    *,
+    num_cpus: float | None = None,
+    num_gpus: int | None = None,
+    resources: Mapping[str, float] | None = None,
+    **ray_options: Any,
+) -> None:
+    """Declare the resources that later searches share out. Calling it is optional.
+
+    It starts nothing. What is left out is detected. More GPUs than the machine has are fake
+    ones, for trying a schedule. Ray's logging and dashboard arguments are accepted and ignored.
+
+    With an `address`, all the arguments go to `ray.init`, and searches run on that cluster.
+    """
+    global _initialized
+    if address not in (None, "local"):
+        given = {"num_cpus": num_cpus, "num_gpus": num_gpus, "resources": resources}
+        _connect(address, {k: v for k, v in given.items() if v is not None} | ray_options)
+        return
+    for name, value in ray_options.items():
+        if name not in _WITHOUT_EFFECT and value not in (None, False):
+            hint = _core.did_you_mean(name, ["num_cpus", "num_gpus", "resources"])
+            raise UsageError(f"waypost.init does not support {name}=.{hint or ' Remove it.'}")
+    amounts = {"CPU": num_cpus, "GPU": num_gpus, **(resources or {})}
+    zeros = {name: 0.0 for name, amount in amounts.items() if amount == 0}
+    checked = _core.normalize_resources(plain_numbers(amounts))
+    shutdown()
+    _declared.update(checked | zeros)
+    _initialized = True
+
+
+def _connect(address: str | None, options: dict[str, Any]) -> None:
+    global _initialized, _uses_ray, _connected_ray
+    ray = import_ray()
+    shutdown()
+    if not ray.is_initialized():
+        ray.init(address, **options)
+        _connected_ray = True
+    _initialized = _uses_ray = True
+
+
+def import_ray() -> Any:
+    try:
+        import ray
+    except ImportError:
+        raise UsageError("A Ray cluster needs Ray: pip install 'waypost[ray]'.") from None
+    return ray
+
+
+def default_executor() -> str:
+    return "ray" if _uses_ray else "local"
+
+
+def is_initialized() -> bool:
+    """Whether `init` has been called since the last `shutdown`."""
+    return _initialized
+
+
+def shutdown() -> None:
+    """Forget what `init` declared, and leave the cluster that it connected to."""
+    global _initialized, _uses_ray, _connected_ray
+    _declared.clear()
+    if _connected_ray:
+        import_ray().shutdown()
+    _initialized = _uses_ray = _connected_ray = False
+
+
+def declared_resources() -> dict[str, float]:
+    return dict(_declared)

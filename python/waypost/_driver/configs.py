@@ -1,0 +1,250 @@
+"""The settings objects of a search."""
+
+import enum
+import os
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import KW_ONLY, dataclass
+from datetime import timedelta
+from typing import Any
+
+from waypost._callbacks.callback import Callback
+from waypost._callbacks.reporters import ProgressReporter
+from waypost._checkpoint.config import CheckpointConfig
+from waypost._cluster.executors import RayExecutor, SlurmExecutor, _chosen
+from waypost._driver.syncing.syncer import SyncConfig, Syncer
+from waypost._policies.schedulers.base import TrialScheduler
+from waypost._policies.searchers.base import Searcher
+from waypost._policies.stoppers import Stopper
+from waypost._policies.trial import Trial
+from waypost._util import checks
+from waypost._util.errors import UsageError
+from waypost._util.paths import PathLike, is_local_filesystem
+from waypost._util.scalars import plain_numbers
+
+
+@dataclass
+class TuneConfig:
+    """What to search for, and how many trials to spend on it.
+
+    There are `num_samples` trials for each point of the grid; -1 means no limit. `reuse_actors`
+    runs trial after trial in one process. Without a `seed`, one is drawn and stored.
+    After `time_budget_s`, counted over all runs, the trials save and the search ends. A trial that
+    reports nothing for `trial_timeout_s` is killed and fails. `executor` is where trials run:
+    "local", "ray", "slurm" or one of `tune.executors`.
+    """
+
+    mode: str | None = None
+    metric: str | None = None
+    search_alg: Searcher | str | None = None
+    scheduler: TrialScheduler | str | None = None
+    num_samples: int = 1
+    max_concurrent_trials: int | None = None
+    time_budget_s: float | timedelta | None = None
+    reuse_actors: bool = False
+    trial_name_creator: Callable[[Trial], str] | None = None
+    trial_dirname_creator: Callable[[Trial], str] | None = None
+    _: KW_ONLY
+    seed: int | None = None
+    trial_timeout_s: float | timedelta | None = None
+    executor: str | RayExecutor | SlurmExecutor | None = None
+
+    def __post_init__(self) -> None:
+        self._settings()
+
+    def _settings(self) -> dict[str, Any]:
+        checks.one_of("mode", self.mode, "min", "max", None)
+        checks.instance("metric", self.metric, str, "a metric's name")
+        checks.instance(
+            "scheduler", self.scheduler, TrialScheduler | str, "one such as ASHAScheduler()"
+        )
+        checks.instance("search_alg", self.search_alg, Searcher | str, "one such as TPESearch()")
+        for name in ("trial_name_creator", "trial_dirname_creator"):
+            checks.instance(name, getattr(self, name), Callable, "a function of a trial")
+        _chosen(self.executor)
+        limit = checks.whole_or_none("max_concurrent_trials", self.max_concurrent_trials, 0)
+        return {
+            "metric": self.metric,
+            "mode": self.mode,
+            "seed": checks.whole_or_none("seed", self.seed, 0),
+            "num_samples": checks.whole("num_samples", self.num_samples, -1),
+            "max_concurrent_trials": limit or None,
+            "time_budget_s": checks.seconds("time_budget_s", self.time_budget_s),
+            "trial_timeout_s": checks.seconds("trial_timeout_s", self.trial_timeout_s),
+            "reuse_actors": bool(self.reuse_actors),
+        }
+
+
+@dataclass
+class FailureConfig:
+    """What happens when a trial fails.
+
+    Each trial is retried `max_failures` times, or without limit for -1.
+    `fail_fast=True` ends the search at the first failure, and "raise" also raises it.
+    """
+
+    max_failures: int = 0
+    fail_fast: bool | str = False
+
+    def __post_init__(self) -> None:
+        self._settings()
+
+    def _settings(self) -> dict[str, Any]:
+        fail_fast = self.fail_fast.lower() if isinstance(self.fail_fast, str) else self.fail_fast
+        checks.one_of("fail_fast", fail_fast, True, False, "raise")
+        if fail_fast and self.max_failures != 0:
+            raise UsageError("fail_fast allows no retries. Leave max_failures at 0.")
+        return {
+            "max_failures": checks.whole("max_failures", self.max_failures, -1),
+            "fail_fast": bool(fail_fast),
+            "raise_failure": fail_fast == "raise",
+        }
+
+
+@dataclass
+class ResumeConfig:
+    """What `tune.run` does with the trials that it finds, by how they stood."""
+
+    class ResumeType(enum.Enum):
+        """Go on from the checkpoint, run from the start, or leave as it is."""
+
+        RESUME = "resume"
+        RESTART = "restart"
+        SKIP = "skip"
+
+    finished: ResumeType | str = ResumeType.SKIP
+    unfinished: ResumeType | str = ResumeType.RESUME
+    errored: ResumeType | str = ResumeType.SKIP
+
+    def _choices(self) -> dict[str, bool]:
+        finished, unfinished, errored = (
+            getattr(each, "value", each) for each in (self.finished, self.unfinished, self.errored)
+        )
+        if finished != "skip":
+            raise UsageError("To train finished trials further, use open_experiment(path).extend.")
+        checks.one_of("unfinished", unfinished, "resume", "skip")
+        checks.one_of("errored", errored, "resume", "restart", "skip")
+        return {
+            "resume_unfinished": unfinished == "resume",
+            "resume_errored": errored == "resume",
+            "restart_errored": errored == "restart",
+        }
+
+
+@dataclass
+class RunConfig:
+    """Where an experiment is stored, and how it runs.
+
+    It lives in `storage_path`/`name`, by default under ~/waypost_results. `resume=True` continues
+    the experiment of that name, or starts it. `stop` is a dict of thresholds, a function of a
+    trial's id and result, or a Stopper.
+    `chdir=False` leaves trials in the script's working directory rather than their own.
+    """
+
+    name: str | None = None
+    storage_path: str | os.PathLike[str] | None = None
+    storage_filesystem: Any = None
+    failure_config: FailureConfig | None = None
+    checkpoint_config: CheckpointConfig | None = None
+    sync_config: SyncConfig | None = None
+    verbose: int | None = None
+    stop: (
+        Mapping[str, Any]
+        | Stopper
+        | Sequence[Stopper]
+        | Callable[[str, dict[str, Any]], bool]
+        | None
+    ) = None
+    callbacks: Sequence[Callback] | None = None
+    progress_reporter: ProgressReporter | None = None
+    log_to_file: bool | str | Sequence[str] = False
+    local_dir: None = None
+    _: KW_ONLY
+    resume: bool = False
+    chdir: bool = True
+
+    def __post_init__(self) -> None:
+        self._settings()
+
+    def _settings(self) -> dict[str, Any]:
+        checks.instance("name", self.name, str, "text")
+        checks.instance("storage_path", self.storage_path, str | os.PathLike, "a path")
+        checks.instance("failure_config", self.failure_config, FailureConfig, "a FailureConfig")
+        checkpoints = self.checkpoint_config
+        checks.instance("checkpoint_config", checkpoints, CheckpointConfig, "a CheckpointConfig")
+        if checkpoints and (checkpoints.num_to_keep, checkpoints.experiment_num_to_keep) == (
+            0,
+            None,
+        ):
+            raise UsageError(
+                "num_to_keep must be at least 1 in a search, unless experiment_num_to_keep is set."
+            )
+        self._check_code()
+        checks.instance("sync_config", self.sync_config, SyncConfig, "a SyncConfig")
+        self._storage_path()
+        if self.local_dir is not None:
+            raise UsageError("local_dir is gone. Pass that path as storage_path.")
+        if self.name is not None and (
+            {"", ".", ".."} & set(self.name.split("/")) or "\0" in self.name
+        ):
+            raise UsageError(f"name={self.name!r} is not a directory's name inside storage_path.")
+        if self.resume and self.name is None:
+            raise UsageError("resume=True needs a name, by which the next run finds this one.")
+        return {
+            **(self.failure_config or FailureConfig())._settings(),
+            "checkpoints": (checkpoints or CheckpointConfig())._settings(),
+            "stop": plain_numbers(self.stop) or None if isinstance(self.stop, Mapping) else None,
+            **(self.sync_config or SyncConfig())._settings(),
+            "log_files": self._log_files(),
+            "verbose": 1 if self.verbose is None else checks.whole("verbose", int(self.verbose), 0),
+            "chdir": bool(self.chdir) and os.environ.get("RAY_CHDIR_TO_TRIAL_DIR") != "0",
+        }
+
+    def _storage_path(self) -> PathLike:
+        sync = self.sync_config or SyncConfig()
+        given, upload_dir = (os.fspath(each or "") for each in (self.storage_path, sync.upload_dir))
+        if isinstance(sync.syncer, Syncer):
+            is_bucket = "://" in given.removeprefix("file://")
+            if is_bucket or not is_local_filesystem(self.storage_filesystem):
+                raise UsageError(
+                    "A Syncer uploads a local experiment. Give a local storage_path and no "
+                    "storage_filesystem, or drop the Syncer to store straight in the bucket."
+                )
+        elif upload_dir:
+            if given and given.rstrip("/") != upload_dir.rstrip("/"):
+                raise UsageError(
+                    "storage_path and upload_dir name two places for the experiment. Give only "
+                    "one. WAYPOST_CACHE_DIR says where a bucket's local files go."
+                )
+            return upload_dir
+        return given or "~/waypost_results"
+
+    def _check_code(self) -> None:
+        stop = self.stop
+        if not (
+            stop is None or isinstance(stop, Mapping | list | tuple) or callable(stop)
+        ) or isinstance(stop, type):
+            raise UsageError(
+                "stop must be a dict such as {'training_iteration': 10}, a function of a trial's "
+                f"id and result, or an instance of a Stopper, not {stop!r}."
+            )
+        checks.instance("callbacks", self.callbacks, list | tuple, "a list")
+        for each in self.callbacks or ():
+            if not isinstance(each, Callback):
+                raise UsageError(
+                    f"Each callback must be an instance of tune.Callback, not {each!r}."
+                )
+        reporter = self.progress_reporter
+        checks.instance(
+            "progress_reporter", reporter, ProgressReporter, "one such as CLIReporter()"
+        )
+
+    def _log_files(self) -> list[str] | None:
+        wanted = self.log_to_file
+        if not wanted:
+            return None
+        if wanted is True:
+            return ["stdout", "stderr"]
+        names = list(wanted) if isinstance(wanted, list | tuple) else [wanted, wanted]
+        if len(names) != 2 or not all(isinstance(name, str) and name for name in names):
+            raise UsageError(f"log_to_file must be True, a file name or two, not {wanted!r}.")
+        return [str(name) for name in names]

@@ -1,0 +1,69 @@
+"""The signals that ask a search to save and exit."""
+
+import os
+import signal
+import sys
+import threading
+from collections.abc import Callable
+from typing import Any, NoReturn
+
+_DEFAULT_HANDLERS = {
+    signal.SIGINT: signal.default_int_handler,
+    signal.SIGTERM: signal.SIG_DFL,
+    signal.SIGUSR1: signal.SIG_DFL,
+}
+
+
+class Interrupts:
+    """Within `with`, notes those signals instead of dying. A script's own handlers stay."""
+
+    def __init__(self) -> None:
+        self.received: list[int] = []
+        self._replaced: dict[int, Any] = {}
+        self._in_hook = False
+
+    def __enter__(self) -> "Interrupts":
+        if threading.current_thread() is threading.main_thread():
+            for number, default in _DEFAULT_HANDLERS.items():
+                handler = signal.getsignal(number)
+                # ray.init sets one that only exits.
+                if handler == default or str(getattr(handler, "__module__", "")).startswith("ray."):
+                    self._replaced[number] = signal.signal(number, self._note)
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        for number, handler in self._replaced.items():
+            signal.signal(number, handler)
+
+    def _note(self, number: int, frame: Any) -> None:
+        self.received.append(number)
+        if self._in_hook and self.is_urgent():
+            raise KeyboardInterrupt
+
+    def allowed_in(self, hook: Callable[[Any], Any]) -> Callable[[Any], Any]:
+        """The same hook, which a second Ctrl-C breaks out of."""
+
+        def call(request: Any) -> Any:
+            self._in_hook = True
+            try:
+                return hook(request)
+            finally:
+                self._in_hook = False
+
+        return call
+
+    def is_urgent(self) -> bool:
+        """A job's scheduler may repeat its signal. Only a person repeats Ctrl-C."""
+        return signal.SIGINT in self.received[1:]
+
+    def take_effect(self) -> NoReturn:
+        if self.received[0] == signal.SIGINT:
+            raise KeyboardInterrupt
+        raise SystemExit(128 + self.received[0])
+
+
+def die_unless_interactive() -> None:
+    """Leaves unfinished writes behind, which the next run clears away."""
+    if not hasattr(sys, "ps1") and "ipykernel" not in sys.modules:
+        signal.signal(signal.SIGINT, signal.SIG_DFL)
+        os.kill(os.getpid(), signal.SIGINT)

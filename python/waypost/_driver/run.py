@@ -1,0 +1,158 @@
+"""The older, one-call way to run a search."""
+
+import dataclasses
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from waypost import _core
+from waypost._checkpoint import Checkpoint
+from waypost._checkpoint.config import CheckpointConfig
+from waypost._driver.configs import FailureConfig, ResumeConfig, RunConfig, TuneConfig
+from waypost._driver.tuner import Tuner
+from waypost._driver.wrapping import with_resources
+from waypost._policies.trial import Trial
+from waypost._results.analysis import ExperimentAnalysis
+from waypost._util.errors import TuneError, UsageError
+
+_RESUME_SUFFIXES = {
+    "": ResumeConfig(),
+    "ERRORED": ResumeConfig(errored="resume"),
+    "RESTART_ERRORED": ResumeConfig(errored="restart"),
+    "ERRORED_ONLY": ResumeConfig(unfinished="skip", errored="resume"),
+    "RESTART_ERRORED_ONLY": ResumeConfig(unfinished="skip", errored="restart"),
+}
+_MAX_NAMED_FAILURES = 10
+
+
+class Experiment:
+    """A search for `tune.run` or `tune.run_experiments`. `options` are keywords of `tune.run`."""
+
+    def __init__(self, name: str, run: Any, **options: Any) -> None:
+        self.name = name
+        self._run = run
+        self._options = options
+
+
+def run(
+    run_or_experiment: Any,
+    *,
+    config: Mapping[str, Any] | None = None,
+    resources_per_trial: Any = None,
+    max_failures: int = 0,
+    fail_fast: bool | str = False,
+    restore: Any = None,
+    resume: bool | str | None = None,
+    resume_config: ResumeConfig | None = None,
+    raise_on_failed_trial: bool = True,
+    **options: Any,
+) -> ExperimentAnalysis:
+    """Run a search of the space `config`. `options` are the arguments of TuneConfig and RunConfig.
+
+    Each trial begins from the checkpoint `restore`, with its iterations counted from 1. `resume`
+    continues the experiment called `name`: True or "AUTO", which may end in "+ERRORED",
+    "+RESTART_ERRORED", "+ERRORED_ONLY" or "+RESTART_ERRORED_ONLY".
+    """
+    if isinstance(run_or_experiment, list):
+        if len(run_or_experiment) != 1:
+            raise UsageError("tune.run takes one experiment. Use tune.run_experiments for several.")
+        run_or_experiment = run_or_experiment[0]
+    if isinstance(run_or_experiment, Experiment):
+        given = {key: value for key, value in locals().items() if key in _OWN_KEYWORDS}
+        experiment = run_or_experiment
+        return run(
+            experiment._run, **{**given, **options, **experiment._options, "name": experiment.name}
+        )
+    resume_config = resume_config or _parse_resume(resume)
+    options["checkpoint_config"] = _checkpoint_config(options)
+    options["failure_config"] = FailureConfig(max_failures, fail_fast)
+    options["resume"] = resume_config is not None
+    tune_config, run_config = _take(TuneConfig, options), _take(RunConfig, options)
+    _refuse_others(options)
+    trainable = run_or_experiment
+    if resources_per_trial is not None:
+        trainable = with_resources(trainable, resources_per_trial)
+    tuner = Tuner(trainable, param_space=config, tune_config=tune_config, run_config=run_config)
+    plan = tuner._plan
+    plan.choices = resume_config._choices() if resume_config else {}
+    if restore is not None:
+        plan.initial_checkpoint = (
+            restore if isinstance(restore, Checkpoint) else Checkpoint(restore)
+        ).path
+        plan.settings["restore"] = True
+    grid = tuner.fit()
+    analysis = ExperimentAnalysis._of(grid)
+    if raise_on_failed_trial and grid.num_errors:
+        failed = [str(trial) for trial in analysis.trials if trial.status == Trial.ERROR]
+        raise TuneError(
+            f"Trials did not complete: {', '.join(failed[:_MAX_NAMED_FAILURES])}"
+            f"{', ...' * (len(failed) > _MAX_NAMED_FAILURES)}. The results are in "
+            f"{grid.experiment_path}; raise_on_failed_trial=False returns them."
+        ) from grid.errors[0]
+    return analysis
+
+
+_OWN_KEYWORDS = frozenset(run.__kwdefaults__ or ())
+
+
+def run_experiments(
+    experiments: Experiment | Sequence[Experiment] | Mapping[str, Mapping[str, Any]],
+    scheduler: Any = None,
+    *,
+    concurrent: bool = True,
+    **options: Any,
+) -> list[Trial]:
+    """Run them one after another, and return all their trials. `options` are as for `run`."""
+    if isinstance(experiments, Mapping):
+        experiments = [Experiment(name, **spec) for name, spec in experiments.items()]
+    several = [experiments] if isinstance(experiments, Experiment) else experiments
+    return [trial for each in several for trial in run(each, scheduler=scheduler, **options).trials]
+
+
+def _parse_resume(resume: bool | str | None) -> ResumeConfig | None:
+    if not resume:
+        return None
+    start, _, suffix = ("AUTO" if resume is True else str(resume)).partition("+")
+    if start in _RESUME_SUFFIXES and not suffix:
+        start, suffix = "AUTO", start
+    if start not in ("AUTO", "LOCAL") or suffix not in _RESUME_SUFFIXES:
+        endings = ", ".join(f"'+{each}'" for each in _RESUME_SUFFIXES if each)
+        raise UsageError(
+            f"resume must be True or 'AUTO', which may end in {endings}, not {resume!r}."
+        )
+    return _RESUME_SUFFIXES[suffix]
+
+
+def _checkpoint_config(options: dict[str, Any]) -> CheckpointConfig:
+    """Takes the older keywords out of `options`. Here a class does not save at its end unasked."""
+    config = options.get("checkpoint_config") or CheckpointConfig()
+    config = CheckpointConfig(**config) if isinstance(config, Mapping) else config
+    if not isinstance(config, CheckpointConfig):
+        raise UsageError(f"checkpoint_config must be a CheckpointConfig, not {config!r}.")
+    changes: dict[str, Any] = {
+        "num_to_keep": options.pop("keep_checkpoints_num", None) or config.num_to_keep,
+        "checkpoint_frequency": options.pop("checkpoint_freq", 0) or config.checkpoint_frequency,
+        "checkpoint_at_end": bool(
+            options.pop("checkpoint_at_end", False) or config.checkpoint_at_end
+        ),
+    }
+    if attribute := options.pop("checkpoint_score_attr", None):
+        changes["checkpoint_score_attribute"] = attribute.removeprefix("min-")
+        changes["checkpoint_score_order"] = "min" if attribute.startswith("min-") else "max"
+    return dataclasses.replace(config, **changes)
+
+
+def _take(kind: Any, options: dict[str, Any]) -> Any:
+    names = [field.name for field in dataclasses.fields(kind)]
+    return kind(**{name: options.pop(name) for name in names if name in options})
+
+
+def _refuse_others(options: dict[str, Any]) -> None:
+    if not options.pop("export_formats", None) and not options:
+        return
+    name = next(iter(options), "export_formats")
+    known = [field.name for kind in (TuneConfig, RunConfig) for field in dataclasses.fields(kind)]
+    advice = {
+        "export_formats": " Export from the trial's checkpoint instead.",
+        "chdir_to_trial_dir": " Pass chdir= instead.",
+    }.get(name) or _core.did_you_mean(name, [*known, *_OWN_KEYWORDS])
+    raise UsageError(f"tune.run does not take {name}=.{advice}")

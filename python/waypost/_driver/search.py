@@ -1,0 +1,186 @@
+"""Hands a search to the engine, and shows its progress until it ends."""
+
+import contextlib
+import os
+import signal
+import sys
+import threading
+import time
+from collections.abc import Callable, Iterator
+
+from waypost import _buckets, _core
+from waypost._display import open_display
+from waypost._display.base import Display
+from waypost._display.summary import print_summary
+from waypost._driver.configs import ResumeConfig
+from waypost._driver.executor_spec import ExecutorSpec
+from waypost._driver.hooks import Hook, Hooks
+from waypost._driver.interrupts import Interrupts, die_unless_interactive
+from waypost._driver.plan import Plan
+from waypost._driver.waiting_note import WaitingNote
+from waypost._policies.schedulers.replay import write_policies
+from waypost._results.result_grid import ResultGrid
+from waypost._space.codec import tags_in
+from waypost._util import random_state
+from waypost._util.errors import UsageError
+from waypost._worker import function_code, payload
+from waypost._worker.resources import PlacementGroupFactory, plain_resources
+from waypost._worker.signals import exit_deadline_s
+from waypost._worker.trial_api import steps
+from waypost._worker.workloads import workloads
+
+_REFRESH_SECONDS = 0.1
+_URGENT_SECONDS = 0.5
+
+_running: list[tuple[str, int]] = []  # The path and the thread of each search in this process.
+
+
+def is_running_on_this_thread(path: str) -> bool:
+    return (os.path.realpath(path), threading.get_ident()) in _running
+
+
+def run_search(plan: Plan) -> ResultGrid:
+    if payload.is_loading:
+        raise UsageError(
+            "Importing the trainable's module starts a search. "
+            "Put that call under `if __name__ == '__main__':`."
+        )
+    began = time.monotonic()
+    verbose, interrupts = plan.settings["verbose"], Interrupts()
+    shown = {**plan.settings, "verbose": 0 if plan.code.progress_reporter else verbose}
+    executor = ExecutorSpec(plan.executor)
+    plan.resume = plan.resume or executor.is_requeued_job
+    with (
+        open_display(_buckets.shown_path(plan.path), shown) as display,
+        _noted_as_running(plan.path),
+        contextlib.closing(executor),
+    ):
+        with contextlib.closing(Hooks(plan, display.warn_once)) as hooks:
+            by_name = {name: interrupts.allowed_in(hook) for name, hook in hooks.by_name().items()}
+            running = _start(plan, executor, by_name, display.warn_once)
+        with interrupts, contextlib.closing(WaitingNote(plan.path)) as note:
+            _follow(running, executor, display, note, interrupts, _how_to_continue(plan))
+        display.update(progress := running.progress())
+    if interrupts.is_urgent():
+        interrupts.take_effect()
+    results = None
+    try:
+        results = running.outcome()
+    finally:
+        if hooks.host:
+            hooks.host.finish(went_well=results is not None)
+    if interrupts.received:
+        if interrupts.received[0] == signal.SIGUSR1:
+            executor.after_running_out_of_time(progress["has_advanced"])
+        interrupts.take_effect()
+    if plan.settings["scheduler"].get("log_config"):
+        write_policies(results, plan.path)
+    _send_last_files(plan.path)
+    if verbose:
+        print_summary(results, _buckets.shown_path(plan.path), time.monotonic() - began, sys.stdout)
+    return ResultGrid(results, plan.path, plan.space)
+
+
+def _send_last_files(path: str) -> None:
+    """Those that are written once the engine is done."""
+    for entry in os.scandir(path) if _buckets.is_cached(path) else ():
+        if entry.is_file() and entry.name.startswith(
+            ("callbacks.", "searcher-state.", "pbt_policy_")
+        ):
+            _core.send_file(entry.path)
+
+
+@contextlib.contextmanager
+def _noted_as_running(path: str) -> Iterator[None]:
+    _running.append(entry := (os.path.realpath(path), threading.get_ident()))
+    try:
+        yield
+    finally:
+        _running.remove(entry)
+
+
+def _follow(
+    running: _core.Running,
+    executor: ExecutorSpec,
+    display: Display,
+    note: WaitingNote,
+    interrupts: Interrupts,
+    hint: str,
+) -> None:
+    try:
+        draining = False
+        while not running.wait(_REFRESH_SECONDS):
+            display.update(progress := running.progress())
+            note.update(progress["waiting"])
+            if executor.is_out_of_time and not interrupts.received:
+                interrupts.received.append(signal.SIGUSR1)
+            if interrupts.is_urgent():
+                running.halt()
+                if not running.wait(_URGENT_SECONDS):
+                    die_unless_interactive()
+            elif interrupts.received and not draining:
+                draining = True
+                running.drain()
+                display.warn_once(f"Saving the trials; a further Ctrl-C exits at once. {hint}")
+    except BaseException:
+        running.halt()
+        display.warn_once(f"Stopping. {hint}")
+        while not running.wait(_REFRESH_SECONDS):
+            pass
+        raise
+
+
+def _how_to_continue(plan: Plan) -> str:
+    if plan.resume:
+        return "Run this again to continue."
+    return f"To continue: Tuner.restore({_buckets.shown_path(plan.path)!r}, trainable).fit()"
+
+
+def _max_log_bytes() -> int | None:
+    text = os.environ.get("WAYPOST_MAX_LOG_BYTES")
+    if text and not text.isdecimal():
+        raise UsageError(f"WAYPOST_MAX_LOG_BYTES must be a whole number of bytes, not {text!r}.")
+    return min(int(text), sys.maxsize) if text else None
+
+
+def _start(
+    plan: Plan, executor: ExecutorSpec, hooks: dict[str, Hook], on_wait: Callable[[str], None]
+) -> _core.Running:
+    resources = plan.resources
+    settings = {
+        **plan.settings,
+        "class": isinstance(plan.function, type),
+        "code": function_code.fingerprint(plan.function),
+        "resources": None if callable(resources) else plain_resources(resources),
+        "exit_deadline_s": exit_deadline_s(),
+        "max_log_bytes": _max_log_bytes(),
+        "lenient_metrics": os.environ.get("TUNE_DISABLE_STRICT_METRIC_CHECKING") == "1",
+    }
+    has_objects = tags_in(settings["space"]) & {"$object", "$computed"}
+    for_workers = payload.Payload(
+        function=plan.function,
+        space=plan.space if has_objects else {},
+        imports=function_code.imports_to_preload(plan.function),
+        chdir=settings["chdir"],
+        mentions_steps=any(
+            function_code.mentions(plan.function, loop, "tune") for loop in (steps, workloads)
+        ),
+        exit_deadline_s=settings["exit_deadline_s"],
+        starts_from_checkpoint=bool(settings.get("restore")),
+        bundles=resources if isinstance(resources, PlacementGroupFactory) else None,
+    )
+    files_are_off = os.environ.get("TUNE_DISABLE_AUTO_CALLBACK_LOGGERS") == "1"
+    with payload.stored(for_workers) as descriptor:
+        options = {
+            "path": plan.path,
+            "cache_bytes": _buckets.cache_bytes(),
+            "settings": settings,
+            "resume": plan.resume,
+            **(plan.choices or ResumeConfig()._choices()),
+            "fresh_seed": random_state.seed_from_numpy() if settings["seed"] is None else None,
+            "result_files": not files_are_off or bool(settings.get("wants_result_files")),
+            **executor.open(descriptor),
+        }
+        running = _core.Running(options, hooks, on_wait)
+        executor.start(plan.path, settings, descriptor)
+        return running

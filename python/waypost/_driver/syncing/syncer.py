@@ -1,0 +1,145 @@
+"""Where an experiment is uploaded, when, and by what."""
+
+import abc
+import math
+import os
+import time
+from collections.abc import Callable
+from dataclasses import KW_ONLY, dataclass
+from numbers import Real
+from typing import Any
+
+from waypost._util import checks
+from waypost._util.errors import TuneError, UsageError
+
+
+class Syncer(abc.ABC):
+    """Copies directories to and from storage that Waypost does not know.
+
+    Each operation returns whether it started. It may finish before it returns, or else in `wait`,
+    and raises if it fails. A search makes one call at a time, though not all on one thread.
+    """
+
+    # On the class, since a subclass need not call __init__.
+    sync_period: float = 300
+    last_sync_up_time = -math.inf
+    last_sync_down_time = -math.inf
+
+    def __init__(self, sync_period: float = 300) -> None:
+        """`sync_period` is for the `_if_needed` methods. A search goes by its SyncConfig."""
+        self.sync_period = _period(sync_period)
+
+    @abc.abstractmethod
+    def sync_up(self, local_dir: str, remote_dir: str, exclude: list[str] | None = None) -> bool:
+        """Copy the tree into `remote_dir`, replacing each file whole and leaving any others."""
+
+    @abc.abstractmethod
+    def sync_down(self, remote_dir: str, local_dir: str, exclude: list[str] | None = None) -> bool:
+        """Copy the tree into `local_dir`."""
+
+    @abc.abstractmethod
+    def delete(self, remote_dir: str) -> bool:
+        """Remove the tree."""
+
+    def wait(self) -> None:  # noqa: B027
+        """Return when the last operation has ended, and raise if it failed."""
+
+    def retry(self) -> None:
+        """Start the last operation again."""
+        raise NotImplementedError
+
+    def close(self) -> None:  # noqa: B027
+        """Called at the end of each run."""
+
+    def sync_up_if_needed(
+        self, local_dir: str, remote_dir: str, exclude: list[str] | None = None
+    ) -> bool:
+        """`sync_up`, unless this started one less than `sync_period` seconds ago."""
+        now = time.time()
+        if now - self.last_sync_up_time < self.sync_period:
+            return False
+        if started := self.sync_up(local_dir, remote_dir, exclude) is not False:
+            self.last_sync_up_time = now
+        return started
+
+    def sync_down_if_needed(
+        self, remote_dir: str, local_dir: str, exclude: list[str] | None = None
+    ) -> bool:
+        """`sync_down`, unless this started one less than `sync_period` seconds ago."""
+        now = time.time()
+        if now - self.last_sync_down_time < self.sync_period:
+            return False
+        if started := self.sync_down(remote_dir, local_dir, exclude) is not False:
+            self.last_sync_down_time = now
+        return started
+
+    def wait_or_retry(self, max_retries: int = 3, backoff_s: float = 5) -> None:
+        """Wait for the last operation, giving it `max_retries` attempts in all."""
+        attempts = checks.whole("max_retries", max_retries, 1) if self._can_retry() else 1
+        for attempt in range(1, attempts + 1):
+            try:
+                if attempt > 1:
+                    time.sleep(backoff_s)
+                    self.retry()
+                self.wait()
+                return
+            except Exception as error:
+                if attempt == attempts:
+                    raise TuneError(
+                        f"{type(self).__name__} gave up after attempt {attempt}: {error!r}."
+                    ) from error
+
+    def _can_retry(self) -> bool:
+        retry: Callable[..., None] = getattr(self.retry, "__func__", self.retry)
+        return retry is not Syncer.retry
+
+
+@dataclass
+class SyncConfig:
+    """Where and when an experiment is uploaded.
+
+    Trials' logs and other files are sent every `sync_period` seconds, and at their end.
+    With `sync_on_checkpoint` they also go at each checkpoint. `upload_dir` is another way to give
+    `storage_path`, unless `syncer` is a Syncer: that mirrors the local experiment to
+    `upload_dir`/<name>. `syncer=None` leaves trials' own files on a cluster's nodes.
+    `sync_timeout` and the two settings for artifacts have no effect.
+    """
+
+    sync_period: float = 300
+    sync_timeout: float = 1800
+    sync_artifacts: bool = False
+    sync_artifacts_on_checkpoint: bool = True
+    _: KW_ONLY
+    upload_dir: str | os.PathLike[str] | None = None
+    syncer: Syncer | str | None = "auto"
+    sync_on_checkpoint: bool = True
+
+    def __post_init__(self) -> None:
+        self._settings()
+
+    def _settings(self) -> dict[str, Any]:
+        syncer, upload_dir = self.syncer, self.upload_dir
+        checks.instance("upload_dir", upload_dir, str | os.PathLike, "a path or a URI")
+        checks.one_of("sync_on_checkpoint", self.sync_on_checkpoint, True, False)
+        if not (isinstance(syncer, Syncer) or syncer in ("auto", None)):
+            raise UsageError(
+                f"syncer must be 'auto', None or an instance of tune.Syncer, not {syncer!r}."
+            )
+        if isinstance(syncer, Syncer) and not upload_dir:
+            raise UsageError(f"{type(syncer).__name__} has nowhere to upload. Set upload_dir.")
+        if syncer is None and upload_dir:
+            raise UsageError("upload_dir asks for uploads, and syncer=None for none. Drop one.")
+        return {
+            "sync_period_s": max(1.0, _period(self.sync_period)),
+            "sync_files": syncer is not None,
+            "sync_on_checkpoint": bool(self.sync_on_checkpoint),
+        }
+
+
+def _period(value: Any) -> float:
+    if isinstance(value, bool) or not isinstance(value, Real) or not float(value) >= 0:
+        raise UsageError(
+            f"sync_period must be a number of seconds, 0 or more, not {value!r}."
+            + " Give a place to upload to as upload_dir=." * isinstance(value, str)
+        )
+    return float(value)

@@ -1,0 +1,165 @@
+"""Sets up a search, new or stored."""
+
+from __future__ import annotations
+
+import dataclasses
+import os
+import time
+from collections.abc import Mapping
+from typing import Any
+
+from waypost import _core
+from waypost._buckets import stored_path
+from waypost._driver.configs import RunConfig, TuneConfig
+from waypost._driver.hosting.user_code import UserCode
+from waypost._driver.plan import Plan, checked_space, plan_search, set_scheduler
+from waypost._driver.search import run_search
+from waypost._driver.syncing.syncer import SyncConfig
+from waypost._driver.wrapping import Runnable, name_of, resolve_trainable
+from waypost._policies.schedulers.base import TrialScheduler
+from waypost._results.result_grid import ResultGrid
+from waypost._space.codec import decode_space, encode_space, tags_in
+from waypost._util import checks
+from waypost._util.errors import UsageError, WaypostError
+from waypost._util.paths import PathLike
+
+
+class Tuner:
+    """Runs `trainable`, a function or a `Trainable` class, on configs drawn from `param_space`."""
+
+    def __init__(
+        self,
+        trainable: Runnable | str,
+        *,
+        param_space: Mapping[str, Any] | None = None,
+        tune_config: TuneConfig | None = None,
+        run_config: RunConfig | None = None,
+    ) -> None:
+        checks.instance("tune_config", tune_config, TuneConfig, "a TuneConfig")
+        checks.instance("run_config", run_config, RunConfig, "a RunConfig")
+        run_config = run_config or RunConfig()
+        wrapped = resolve_trainable(trainable)
+        function, resources = wrapped.function, wrapped.resources
+        storage = stored_path(run_config._storage_path(), run_config.storage_filesystem)
+        self._unnamed = run_config.name is None
+        self._results: ResultGrid | None = None
+        self._plan = plan_search(
+            os.path.join(storage, run_config.name or name_of(function)),
+            function,
+            {"CPU": 1.0} if resources is None else resources,
+            {} if param_space is None else param_space,
+            tune_config or TuneConfig(),
+            run_config,
+        )
+        self._plan.settings["workers"] = wrapped.workers
+
+    @staticmethod
+    def can_restore(path: PathLike, storage_filesystem: Any = None) -> bool:
+        """Whether `path`, which is <storage_path>/<name>, holds an experiment."""
+        return _core.holds_experiment(stored_path(path, storage_filesystem))
+
+    @classmethod
+    def restore(
+        cls,
+        path: PathLike,
+        trainable: Runnable | str,
+        resume_unfinished: bool = True,
+        resume_errored: bool = False,
+        restart_errored: bool = False,
+        param_space: Mapping[str, Any] | None = None,
+        storage_filesystem: Any = None,
+        *,
+        scheduler: TrialScheduler | None = None,
+        executor: Any = None,
+    ) -> Tuner:
+        """Continue the experiment in `path`, with its stored settings.
+
+        Unfinished trials go on from their checkpoints, or count as finished if `resume_unfinished`
+        is off. Failed ones stay so, unless `resume_errored` continues them or `restart_errored`
+        runs them from the start. `param_space` is needed if it holds objects or `sample_from`,
+        and then `scheduler` too if that draws values which the space lacks. `fit` unpickles the
+        callbacks and policies that the experiment had in Python. `executor` is as in TuneConfig,
+        and is not stored.
+        """
+        path = stored_path(path, storage_filesystem)
+        wrapped = resolve_trainable(trainable)
+        function, resources = wrapped.function, wrapped.resources
+        stored = _core.Results.read(path)
+        settings = SyncConfig()._settings() | stored.settings()
+        settings["workers"] = wrapped.workers or settings.get("workers")
+        plan = Plan(
+            path=path,
+            function=function,
+            resources=settings["resources"] if resources is None else resources,
+            space=None if param_space is None else checked_space(param_space),
+            settings=settings,
+            code=UserCode(),
+            resume=True,
+            executor=executor,
+            choices={
+                "resume_unfinished": bool(resume_unfinished),
+                "resume_errored": bool(resume_errored),
+                "restart_errored": bool(restart_errored),
+            },
+        )
+        if scheduler is not None:
+            checks.instance("scheduler", scheduler, TrialScheduler, "one such as ASHAScheduler()")
+            set_scheduler(plan, scheduler)
+        tuner = cls.__new__(cls)
+        tuner._unnamed, tuner._plan = False, plan
+        tuner._results = ResultGrid(stored, path, None)
+        return tuner
+
+    def fit(self) -> ResultGrid:
+        """Run the search to its end. A trial that fails does not make this raise."""
+        plan = self._plan
+        if self._unnamed:
+            if getattr(plan.executor, "requeue", False):
+                raise UsageError("requeue=True needs a name, by which the next run finds this one.")
+            suffix = f"_{time.strftime('%Y-%m-%d_%H-%M-%S')}_{os.urandom(2).hex()}"
+            plan = dataclasses.replace(plan, path=plan.path + suffix)
+        if adapt := getattr(type(plan.function), "_waypost_for_search", None):
+            function, settings = adapt(plan.function, plan.settings)
+            plan = dataclasses.replace(plan, function=function, settings=settings)
+        if plan.choices:
+            _complete_restored(plan)
+        self._results = _run_and_upload(plan)
+        if plan.settings["raise_failure"] and (error := self._results._first_new_error()):
+            raise error
+        return self._results
+
+    def get_results(self) -> ResultGrid:
+        """What the last `fit` gave, or what a restored experiment held."""
+        if self._results is None:
+            raise WaypostError("There are no results yet. Call fit() first.")
+        return self._results
+
+
+def _run_and_upload(plan: Plan) -> ResultGrid:
+    if plan.code.syncer is None:
+        return run_search(plan)
+    from waypost._driver.syncing.callback import mirrored
+
+    with mirrored(plan.code.syncer, plan.path, plan.resume) as callback:
+        return run_search(dataclasses.replace(plan, own_callbacks=[callback]))
+
+
+def _complete_restored(plan: Plan) -> None:
+    settings = plan.settings
+    if plan.space is None and tags_in(settings["space"]) & {"$object", "$computed"}:
+        raise UsageError(
+            "This experiment's space holds objects or sample_from functions, which are not "
+            "stored. Pass the same param_space to Tuner.restore."
+        )
+    if plan.resources is None:
+        raise UsageError(
+            "This experiment's resources come from a function, which is not stored. "
+            "Pass with_resources(trainable, that_function) to Tuner.restore."
+        )
+    plan.code.complete_from(plan.path, settings.get("user_code", []))
+    if plan.space is None:
+        plan.space = decode_space(settings["space"])
+        return
+    if plan.code.scheduler is not None:
+        plan.space = plan.code.scheduler._complete_space(plan.space)
+    settings["space"] = encode_space(plan.space)

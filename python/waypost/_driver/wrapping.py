@@ -1,0 +1,144 @@
+"""A trainable, with the resources that it asks for and the data that is bound to it."""
+
+import dataclasses
+import functools
+import inspect
+import re
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from datetime import timedelta
+from typing import Any
+
+from waypost import _core
+from waypost._driver import registry
+from waypost._util import checks
+from waypost._util.classes import overrides
+from waypost._util.errors import UsageError
+from waypost._worker.resources import PlacementGroupFactory, plain_resources
+from waypost._worker.trainable import Trainable
+
+# A function of the config, or a subclass of Trainable.
+Runnable = Callable[..., Any]
+Amounts = Mapping[str, Any] | PlacementGroupFactory
+Demand = Amounts | Callable[[dict[str, Any]], Amounts]
+
+
+_MAX_WORKERS = 1024
+
+
+@dataclass(frozen=True)
+class Wrapped:
+    function: Runnable
+    resources: Demand | None = None
+    workers: dict[str, Any] | None = None  # As the engine's settings have it.
+
+    @property
+    def __name__(self) -> str:
+        return name_of(self.function)
+
+    def __call__(self, *arguments: Any, **keywords: Any) -> Any:
+        return self.function(*arguments, **keywords)
+
+
+def with_resources(trainable: Runnable | str, resources: Demand) -> Runnable:
+    """The same trainable, asking for `resources` in place of one CPU, for each of its ranks.
+
+    That is a dict of "cpu", "gpu", "memory" (bytes) and custom names, a PlacementGroupFactory, or
+    a function from the config to either. Amounts may be fractions. What is not named is 0, CPUs
+    included.
+    """
+    wrapped = _unwrap(trainable)
+    if not callable(resources):
+        amounts = _core.normalize_resources(plain_resources(resources))
+        resources = resources if isinstance(resources, PlacementGroupFactory) else amounts
+    return dataclasses.replace(wrapped, resources=resources)
+
+
+def with_workers(
+    trainable: Runnable | str,
+    workers: int | tuple[int, int],
+    *,
+    timeout_s: float | timedelta = 1800,
+) -> Runnable:
+    """The same function, run by that many processes that have torchrun's variables.
+
+    A range, `(least, most)`, lets a trial be rescaled. The trial fails if a rank keeps the others
+    waiting for `timeout_s`.
+    """
+    wrapped = _unwrap(trainable)
+    if isinstance(wrapped.function, type):
+        raise UsageError("with_workers takes a function. Use tune.track and tune.steps in one.")
+    bounds = list(workers) if isinstance(workers, list | tuple) else [workers, workers]
+    bounds = [checks.whole("A number of workers", each, 1) for each in bounds]
+    if len(bounds) != 2 or not bounds[0] <= bounds[1] <= _MAX_WORKERS:
+        raise UsageError(
+            f"workers must be a number or (least, most), up to {_MAX_WORKERS}, not {workers!r}."
+        )
+    seconds = checks.seconds("timeout_s", 0 if timeout_s is None else timeout_s)
+    return dataclasses.replace(
+        wrapped, workers={"min": bounds[0], "max": bounds[1], "timeout_s": seconds}
+    )
+
+
+def with_parameters(trainable: Runnable | str, **kwargs: Any) -> Runnable:
+    """The same trainable, with these keywords for the function or for `setup`.
+
+    They are no part of the config. All trials share one copy of them in memory.
+    """
+    wrapped = _unwrap(trainable)
+    function = wrapped.function
+    bound: Runnable = functools.partial(function, **kwargs)
+    if isinstance(function, type) and issubclass(function, Trainable):
+        keywords = function._waypost_parameters | kwargs
+        members = {"_waypost_parameters": keywords, "__module__": function.__module__}
+        bound = type(function.__name__, (function,), members)
+    else:
+        vars(bound)["__name__"] = name_of(function)
+    return bound if wrapped == Wrapped(function) else dataclasses.replace(wrapped, function=bound)
+
+
+def resolve_trainable(trainable: Runnable | str) -> Wrapped:
+    wrapped = _unwrap(trainable)
+    function = wrapped.function
+    if not isinstance(function, type):
+        _check_signature(function)
+    elif wrapped.resources is None and overrides(function, Trainable, "default_resource_request"):
+        request = function.default_resource_request  # type: ignore[attr-defined]
+        return Wrapped(function, lambda config: request(config) or {"CPU": 1})
+    return wrapped
+
+
+_WANTED = "The trainable must be a function of one argument, the config"
+
+
+def _unwrap(trainable: Any) -> Wrapped:
+    if isinstance(trainable, str):
+        trainable = registry._find(trainable)
+    if isinstance(trainable, Wrapped):
+        return trainable
+    if isinstance(trainable, Trainable):
+        raise UsageError(f"Pass the class {type(trainable).__name__} itself, not an instance.")
+    if not callable(trainable) or (
+        isinstance(trainable, type) and not issubclass(trainable, Trainable)
+    ):
+        raise UsageError(f"{_WANTED}, or a subclass of tune.Trainable, not {trainable!r}.")
+    return Wrapped(trainable)
+
+
+def _check_signature(function: Runnable) -> None:
+    if inspect.iscoroutinefunction(function) or inspect.isasyncgenfunction(function):
+        raise UsageError(f"{_WANTED}, and not async. Call asyncio.run inside a plain one.")
+    try:
+        inspect.signature(function).bind({})
+    except ValueError:
+        return  # It does not publish its signature.
+    except TypeError as error:
+        raise UsageError(f"{_WANTED}: {error}. Bind others with tune.with_parameters.") from None
+
+
+def name_of(function: Any) -> str:
+    """Short, and safe in a file name."""
+    while isinstance(function, functools.partial):
+        function = function.func
+    name = getattr(function, "__name__", type(function).__name__)
+    return re.sub(r"[^\w-]", "", name)[:40] or "trainable"

@@ -1,6 +1,0 @@
-"""An experiment as a web page: one file, or served live."""
-
-from waypost._page.report import write_report
-from waypost._page.server import serve
-
-__all__ = ["serve", "write_report"]

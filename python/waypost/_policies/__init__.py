@@ -1,0 +1,1 @@
+"""What steers a search: schedulers, searchers and stoppers, and the views that they are given."""

@@ -1,0 +1,1 @@
+"""Schedulers, which decide which trials go on."""

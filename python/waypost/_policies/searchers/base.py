@@ -1,0 +1,106 @@
+"""The interface between a search and what chooses its configs."""
+
+import os
+from typing import Any
+
+from waypost import _core
+from waypost._util import checks
+from waypost._util.errors import UsageError
+
+_STATE_NAME = "searcher-state.pkl"
+
+
+class Searcher:
+    """The base of the algorithms that choose configs.
+
+    Subclass it and write `suggest`, and `on_trial_complete` to learn from results.
+    It needs no stored form: a resumed search makes the same calls again, from the journal.
+    """
+
+    FINISHED = "FINISHED"
+
+    _metric: Any = None
+    _mode: Any = None
+    # A search sets these two before it asks for anything.
+    _experiment_id: str | None = None
+    _experiment_seed: int | None = None
+
+    def __init__(self, metric: Any = None, mode: Any = None) -> None:
+        for each in mode if isinstance(mode, list) else [mode]:
+            checks.one_of("mode", each, "min", "max", None)
+        self._metric = metric
+        self._mode = mode
+
+    @property
+    def metric(self) -> Any:
+        return self._metric
+
+    @property
+    def mode(self) -> Any:
+        return self._mode
+
+    def set_search_properties(
+        self, metric: str | None, mode: str | None, config: dict[str, Any], **spec: Any
+    ) -> bool:
+        """Offers TuneConfig's metric and mode, and the space. True if it takes that space."""
+        return False
+
+    def suggest(self, trial_id: str) -> dict[str, Any] | str | None:
+        """Values to put into the space, None for "not now", or `Searcher.FINISHED`."""
+        raise NotImplementedError(f"{type(self).__name__} must define suggest(trial_id).")
+
+    def on_trial_result(self, trial_id: str, result: dict[str, Any]) -> None:
+        """Gets each result that does not stop its trial, with nested keys as "a/b"."""
+
+    def on_trial_complete(
+        self, trial_id: str, result: dict[str, Any] | None = None, error: bool = False
+    ) -> None:
+        """Gets the last result, or `error`, once for each trial."""
+
+    def add_evaluated_point(
+        self,
+        parameters: dict[str, Any],
+        value: float,
+        error: bool = False,
+        pruned: bool = False,
+        intermediate_values: list[float] | None = None,
+    ) -> None:
+        """Learn from a trial that ran somewhere else."""
+        raise NotImplementedError(f"{type(self).__name__} takes no evaluated points.")
+
+    def set_max_concurrency(self, max_concurrent: int) -> bool:
+        """True if it keeps to this limit by itself."""
+        return False
+
+    def save(self, checkpoint_path: str | os.PathLike[str]) -> None:
+        """Pickle its state, to warm-start another search."""
+        import cloudpickle
+
+        _core.replace_file(os.path.abspath(checkpoint_path), cloudpickle.dumps(vars(self)))
+
+    def restore(self, checkpoint_path: str | os.PathLike[str]) -> None:
+        """Take the state that `save` wrote. It unpickles."""
+        import pickle
+
+        with open(checkpoint_path, "rb") as file:
+            vars(self).update(pickle.load(file))
+
+    def restore_from_dir(self, checkpoint_dir: str | os.PathLike[str]) -> None:
+        """Take the state that its like had at the end of the experiment in that directory."""
+        path = os.path.join(os.path.expanduser(checkpoint_dir), _STATE_NAME)
+        if not os.path.isfile(path):
+            raise UsageError(f"There is no {path}. Only a searcher that runs in Python leaves one.")
+        self.restore(path)
+
+    def _join(self, experiment_id: str, seed: int) -> None:
+        self._experiment_id, self._experiment_seed = experiment_id, seed
+
+    def _forget_trials(self) -> None:
+        """Another search begins, which will never hear of those that were unfinished."""
+
+    def _expect(self, config: dict[str, Any] | None) -> None:
+        """In a replay: the config that the next suggestion was, the first time."""
+
+    def _describe(self) -> dict[str, Any] | None:
+        """What the engine needs to run it without Python, if it can."""
+        return None

@@ -1,0 +1,247 @@
+"""The searchers that run inside the engine. Outside a Tuner they drive the same samplers."""
+
+import random
+from collections.abc import Mapping, Sequence
+from typing import Any, ClassVar, cast
+
+from waypost import _core
+from waypost._core import Tagged
+from waypost._policies.searchers.base import Searcher
+from waypost._space.codec import _locate, _members, _rebuilt, encode_space, is_grid, tags_in
+from waypost._util import checks, log, metric_values
+from waypost._util.errors import UsageError
+
+# What a preset point leaves open is drawn from here on, clear of the search's own draws.
+_FIRST_PRESET_DRAW = 2**32
+
+
+class NativeSearcher(Searcher):
+    _kind: ClassVar[str]
+    _learns: ClassVar[bool]
+
+    def __init__(
+        self,
+        space: Mapping[str, Any] | None = None,
+        metric: str | None = None,
+        mode: str | None = None,
+        points_to_evaluate: Sequence[Mapping[str, Any]] | None = None,
+        *,
+        seed: int | None = None,
+    ) -> None:
+        checks.instance("space", space, Mapping, "a dict like param_space")
+        checks.instance("metric", metric, str, "a metric's name")
+        checks.one_of("mode", mode, "min", "max", None)
+        checks.instance("points_to_evaluate", points_to_evaluate, list | tuple, "a list of dicts")
+        for point in points_to_evaluate or ():
+            if not isinstance(point, Mapping):
+                raise UsageError(f"Each of points_to_evaluate must be a dict, not {point!r}.")
+        super().__init__(metric, mode)
+        self._points = [dict(point) for point in points_to_evaluate or ()]
+        self._seed = checks.whole_or_none("seed", seed, 0)
+        self._space: dict[str, Any] | None = None
+        self._search: _Search | None = None
+        if space is not None:
+            self._take_space(space)
+
+    def set_search_properties(
+        self, metric: str | None, mode: str | None, config: dict[str, Any], **spec: Any
+    ) -> bool:
+        checks.one_of("mode", mode, "min", "max", None)
+        self._metric = self._metric or metric
+        self._mode = self._mode or mode
+        if self._space is not None:
+            return bool(_comparable(encode_space(config)) == _comparable(encode_space(self._space)))
+        self._take_space(config)
+        return True
+
+    def suggest(self, trial_id: str) -> dict[str, Any]:
+        return (self._search or self._start()).begin(trial_id, self._points)
+
+    def on_trial_complete(
+        self, trial_id: str, result: dict[str, Any] | None = None, error: bool = False
+    ) -> None:
+        if self._search is None or trial_id not in self._search.running:
+            raise UsageError(
+                f"{type(self).__name__} has no running trial {trial_id!r}. "
+                "Complete each trial once, with the id that was given to suggest."
+            )
+        if self._learns:
+            value = None if error or not result else self._value_in(result)
+            self._search.sampler.end(self._search.running[trial_id], value, self._mode, None)
+        del self._search.running[trial_id]
+
+    def add_evaluated_point(
+        self,
+        parameters: dict[str, Any],
+        value: float,
+        error: bool = False,
+        pruned: bool = False,
+        intermediate_values: list[float] | None = None,
+    ) -> None:
+        """A `pruned` trial ranks below those with more `intermediate_values`, and finished ones."""
+        search = self._search or self._start()
+        if not self._learns:
+            return
+        steps = [] if intermediate_values is None else list(intermediate_values)
+        last = steps[-1] if pruned and steps else value
+        score = None if error else _number("value", last)
+        trial = search.sampler.add(encode_space(_nested(parameters, search.space)))
+        search.sampler.end(trial, score, self._mode, len(steps) if pruned else None)
+
+    def _describe(self) -> dict[str, Any]:
+        return {"kind": self._kind, "seed": self._seed, "metric": self._metric, "mode": self._mode}
+
+    def _take_space(self, space: Mapping[str, Any]) -> None:
+        _core.Sampler(self._describe(), encode_space(space), 0)  # Refuses what it cannot search.
+        self._space = dict(space)
+
+    def _start(self) -> "_Search":
+        name = type(self).__name__
+        if self._space is None:
+            raise UsageError(f"{name} has no space. Give it one, or give the Tuner a param_space.")
+        if self._learns and (self._metric is None or self._mode is None):
+            raise UsageError(f"{name} needs a metric and a mode. Give them to it or to TuneConfig.")
+        seed = getattr(self, "_experiment_seed", None) if self._seed is None else self._seed
+        self._search = _Search(
+            self._describe(),
+            self._space,
+            random.SystemRandom().getrandbits(64) if seed is None else seed % 2**64,
+        )
+        return self._search
+
+    def _value_in(self, result: dict[str, Any]) -> float | None:
+        value = metric_values.find(result, self._metric)
+        if value is not metric_values.ABSENT:
+            return _number(self._metric, value)
+        log.warn_once(
+            f"A result has no '{self._metric}', so {type(self).__name__} counts it as a failure."
+        )
+        return None
+
+
+class TPESearch(NativeSearcher):
+    """Proposes configs like those of the best trials so far, and unlike those of the rest.
+
+    The first `n_startup_trials` to end are Sobol points. `space`, `metric`, `mode` and `seed`
+    default to the Tuner's, and `points_to_evaluate` run first. Bergstra et al., "Algorithms for
+    Hyper-Parameter Optimization", 2011.
+    """
+
+    _kind = "tpe"
+    _learns = True
+
+    def __init__(
+        self,
+        space: Mapping[str, Any] | None = None,
+        metric: str | None = None,
+        mode: str | None = None,
+        points_to_evaluate: Sequence[Mapping[str, Any]] | None = None,
+        *,
+        seed: int | None = None,
+        n_startup_trials: int = 10,
+    ) -> None:
+        self._startup = checks.whole("n_startup_trials", n_startup_trials, 0)
+        super().__init__(space, metric, mode, points_to_evaluate, seed=seed)
+
+    def _describe(self) -> dict[str, Any]:
+        return {**super()._describe(), "n_startup_trials": self._startup}
+
+
+class SobolSearch(NativeSearcher):
+    """Like random search, but the configs cover the space more evenly.
+
+    Each point is run at every point of the grid. `space` and `seed` default to the Tuner's, and
+    `points_to_evaluate` run first.
+    """
+
+    _kind = "sobol"
+    _learns = False
+
+
+class _Search:
+    """A sampler with its running trials. It pickles as what the sampler was told."""
+
+    def __init__(self, description: dict[str, Any], space: dict[str, Any], seed: int) -> None:
+        self.space = space
+        self.running: dict[str, int] = {}
+        self._description = description
+        self._seed = seed
+        self._suggested = 0
+        self._open()
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {**vars(self), "sampler": self.sampler.history()}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state)
+        self._open()
+        self.sampler.replay(state["sampler"])
+
+    def _open(self) -> None:
+        encoded = encode_space(self.space)
+        self.sampler = _core.Sampler(self._description, encoded, self._seed)
+        self._needs_binding = bool(tags_in(encoded) & {"$object", "$computed"})
+
+    def begin(self, trial_id: str, points: list[dict[str, Any]]) -> dict[str, Any]:
+        if self._suggested < len(points):
+            drawn = self._bound(self.sampler.propose(_FIRST_PRESET_DRAW + self._suggested))
+            config = _overlaid(drawn, _nested(points[self._suggested], self.space), self.space)
+            self.running[trial_id] = self.sampler.add(encode_space(config))
+        else:
+            self.running[trial_id], drawn = self.sampler.begin(self._suggested - len(points))
+            config = self._bound(drawn) if self._needs_binding else drawn
+        self._suggested += 1
+        return cast(dict[str, Any], config)
+
+    def _bound(self, value: Any) -> Any:
+        """Drops `sample_from` from dicts. In a list it stays as it is, to keep the positions."""
+        if isinstance(value, Tagged):
+            return _locate(self.space, value.payload["place"])
+        if isinstance(value, dict):
+            return {key: self._bound(each) for key, each in value.items() if not _is_computed(each)}
+        if isinstance(value, list | tuple):
+            return _rebuilt(value, lambda _, member: self._bound(member))
+        return value
+
+
+def _is_computed(value: Any) -> bool:
+    return isinstance(value, Tagged) and value.tag == "$computed"
+
+
+def _comparable(encoded: Any) -> Any:
+    if isinstance(encoded, Tagged):
+        return encoded.tag, _comparable(encoded.payload)
+    return {key: _comparable(member) for key, member in _members(encoded)} or encoded
+
+
+def _number(name: str, value: Any) -> float | None:
+    if value is not None and (isinstance(value, str) or not hasattr(value, "__float__")):
+        raise UsageError(f"'{name}' must be a number for the searcher to rank, not {value!r}.")
+    return None if value is None else float(value)
+
+
+def _nested(point: Mapping[Any, Any], space: Mapping[Any, Any]) -> dict[Any, Any]:
+    """Turns the key "a/b" into key "b" of a dict under "a", unless the space has it as it is."""
+    grouped: dict[Any, Any] = {}
+    for key, value in point.items():
+        head, slash, rest = str(key).partition("/")
+        if slash and key not in space:
+            grouped[head] = {**grouped.get(head, {}), rest: value}
+        elif isinstance(value, dict) and key in grouped:
+            grouped[key] = {**grouped[key], **value}
+        else:
+            grouped[key] = value
+    return {
+        key: _nested(value, space[key]) if _both_dicts(value, space.get(key)) else value
+        for key, value in grouped.items()
+    }
+
+
+def _overlaid(config: Any, point: Any, space: Any) -> Any:
+    if not _both_dicts(point, space):
+        return point
+    return config | {key: _overlaid(config.get(key), point[key], space.get(key)) for key in point}
+
+
+def _both_dicts(value: Any, space: Any) -> bool:
+    return isinstance(value, dict) and isinstance(space, dict) and not is_grid(space)

@@ -1,0 +1,229 @@
+"""The searcher that drives an Optuna study."""
+
+import contextlib
+import warnings
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+from waypost._policies.searchers import optuna_space
+from waypost._policies.searchers.base import Searcher
+from waypost._space.codec import stable_repr
+from waypost._util import checks, metric_values
+from waypost._util.errors import UsageError, WaypostError
+
+_TRIAL_KEY = "waypost_trial"
+
+
+class OptunaSearch(Searcher):
+    """Searches param_space, or `space`: a dict of Optuna's or our distributions, or a function.
+
+    That function gets an Optuna trial to call `suggest_` on, and may return further values. Lists
+    for `metric` and `mode` make it a search with several objectives. `evaluated_rewards` are the
+    known scores of `points_to_evaluate`, which then do not run.
+    """
+
+    def __init__(
+        self,
+        space: Any = None,
+        metric: str | list[str] | None = None,
+        mode: str | list[str] | None = None,
+        points_to_evaluate: list[dict[str, Any]] | None = None,
+        sampler: Any = None,
+        study_name: str | None = None,
+        storage: Any = None,
+        seed: int | None = None,
+        evaluated_rewards: list[Any] | None = None,
+    ) -> None:
+        super().__init__(metric, mode)
+        checks.instance(
+            "sampler", sampler, _optuna().samplers.BaseSampler, "one of optuna.samplers"
+        )
+        if not (space is None or isinstance(space, Mapping) or callable(space)):
+            raise UsageError(
+                f"space must be a dict or a function of an Optuna trial, not {space!r}."
+            )
+        self._space, self._has_own_space = space or None, bool(space)
+        self._is_exhausted = False
+        self._points = checks.points(points_to_evaluate)
+        self._rewards = list(evaluated_rewards or [])
+        if self._rewards and len(self._rewards) != len(self._points):
+            raise UsageError("evaluated_rewards needs one score for each of points_to_evaluate.")
+        self._sampler, self._seed = sampler, seed
+        self._study_name, self._storage = study_name or "optuna", storage
+        self._study: Any = None
+        self._live: dict[str, Any] = {}
+        self._stored: dict[str, Any] = {}  # What an earlier run put into the storage.
+        self._expected: dict[str, Any] | None = None
+        self._replays_alike = True
+
+    @property
+    def _ot_study(self) -> Any:
+        """The study, under the name that Ray Tune scripts reach for."""
+        if self._study is None:
+            self._open_study()
+        return self._study
+
+    def set_search_properties(
+        self, metric: str | None, mode: str | None, config: dict[str, Any], **spec: Any
+    ) -> bool:
+        self._metric, self._mode = self._metric or metric, self._mode or mode
+        if self._has_own_space:
+            return False
+        self._space = config if optuna_space.varies(config) else None
+        return True
+
+    def suggest(self, trial_id: str) -> dict[str, Any] | str:
+        if self._is_exhausted and self._expected is None:
+            return Searcher.FINISHED
+        study, expected, key = self._ot_study, self._expected, f"{self._experiment_id}/{trial_id}"
+        if stored := self._stored.pop(key, None):
+            self._live[trial_id] = stored
+            return self._draw(_optuna().trial.FixedTrial(stored.params))
+        if expected is not None and not self._replays_alike:
+            study.enqueue_trial(self._parameters_of(expected))
+        trial = study.ask()
+        config = self._draw(trial)
+        if expected is not None and self._replays_alike and not self._agrees(trial, expected):
+            self._replays_alike = False
+            study.tell(trial, state=_optuna().trial.TrialState.FAIL)
+            return self.suggest(trial_id)
+        trial.set_user_attr(_TRIAL_KEY, key)
+        self._live[trial_id] = trial
+        return config
+
+    def on_trial_result(self, trial_id: str, result: dict[str, Any]) -> None:
+        trial, values = self._live.get(trial_id), self._values(result)
+        if isinstance(trial, _optuna().Trial) and values and len(values) == 1:
+            with _without_warnings():  # A trial may report one step twice.
+                trial.report(values[0], result.get("training_iteration", 0))
+
+    def on_trial_complete(
+        self, trial_id: str, result: dict[str, Any] | None = None, error: bool = False
+    ) -> None:
+        if (trial := self._live.pop(trial_id, None)) is None:
+            return
+        states, values = _optuna().trial.TrialState, None if error else self._values(result or {})
+        state = None if values else states.FAIL if error else states.PRUNED
+        with _without_warnings():  # With NaN, Optuna fails the trial by itself.
+            try:
+                self._study.tell(trial.number, values, state, skip_if_finished=True)
+            except RuntimeError as stop:
+                # This is how a grid sampler says that it has no more points.
+                if "Study.stop" not in str(stop):
+                    raise
+                self._is_exhausted = True
+
+    def add_evaluated_point(
+        self,
+        parameters: dict[str, Any],
+        value: Any,
+        error: bool = False,
+        pruned: bool = False,
+        intermediate_values: list[float] | None = None,
+    ) -> None:
+        study, trials = self._ot_study, _optuna().trial
+        self._draw(fixed := trials.FixedTrial(self._parameters_of(parameters)))
+        state = "FAIL" if error else "PRUNED" if pruned else "COMPLETE"
+        study.add_trial(
+            trials.create_trial(
+                state=trials.TrialState[state],
+                values=None
+                if error
+                else list(value)
+                if isinstance(value, list | tuple)
+                else [value],
+                params=fixed.params,
+                distributions=fixed.distributions,
+                intermediate_values=dict(enumerate(intermediate_values or [])),
+            )
+        )
+
+    def _open_study(self) -> None:
+        if self._space is None:
+            raise UsageError(
+                "OptunaSearch has nothing to search. Give it, or param_space, a distribution."
+            )
+        if not self._mode:
+            raise UsageError(
+                "OptunaSearch needs a metric and a mode. Pass them to it or to TuneConfig."
+            )
+        modes = self._mode if isinstance(self._mode, list) else [self._mode]
+        if len(modes) != len(self._metric_names()):
+            raise UsageError("OptunaSearch needs one mode for each metric.")
+        optuna = _optuna()
+        seed = self._experiment_seed if self._seed is None else self._seed
+        self._study = optuna.create_study(
+            storage=self._storage,
+            sampler=self._sampler or optuna.samplers.TPESampler(seed=seed and seed % 2**32),
+            pruner=optuna.pruners.NopPruner(),
+            study_name=self._study_name,
+            directions=[f"{mode}imize" for mode in modes],
+            load_if_exists=True,
+        )
+        ours = f"{self._experiment_id}/"
+        self._stored = {
+            key: trial
+            for trial in self._study.get_trials(deepcopy=False)
+            if self._experiment_id
+            and (key := trial.user_attrs.get(_TRIAL_KEY, "")).startswith(ours)
+        }
+        if self._stored:
+            return
+        for index, point in enumerate(self._points):
+            if self._rewards:
+                self.add_evaluated_point(point, self._rewards[index])
+            else:
+                self._study.enqueue_trial(self._parameters_of(point))
+
+    def _draw(self, trial: Any) -> dict[str, Any]:
+        if not callable(self._space):
+            return dict(optuna_space.draw(self._space, trial))
+        further = self._space(trial)
+        if not (further is None or isinstance(further, Mapping)):
+            raise UsageError(f"The space function must return a dict or None, not {further!r}.")
+        config: dict[str, Any] = {}
+        for name, value in {**trial.params, **(further or {})}.items():
+            *parents, key = name.split("/")
+            place = config
+            for parent in parents:
+                place = place.setdefault(parent, {})
+            place[key] = value
+        return config
+
+    def _parameters_of(self, config: dict[str, Any]) -> dict[str, Any]:
+        if callable(self._space):
+            return metric_values.flatten(config)
+        by_path = {key: value for key, value in config.items() if "/" in str(key)}
+        return by_path | optuna_space.parameters_of(self._space, config)
+
+    def _agrees(self, trial: Any, config: dict[str, Any]) -> bool:
+        drawn = self._parameters_of(self._draw(trial))
+        wanted = self._parameters_of(config)
+        return all(stable_repr(wanted.get(name)) == stable_repr(drawn[name]) for name in drawn)
+
+    def _metric_names(self) -> list[str]:
+        return self._metric if isinstance(self._metric, list) else [self._metric or "_metric"]
+
+    def _values(self, result: dict[str, Any]) -> list[Any] | None:
+        values = [metric_values.find(result, name) for name in self._metric_names()]
+        return (
+            None if any(each is metric_values.ABSENT or each is None for each in values) else values
+        )
+
+    def _expect(self, config: dict[str, Any] | None) -> None:
+        self._expected = config
+
+
+def _optuna() -> Any:
+    try:
+        import optuna
+    except ImportError:
+        raise WaypostError("OptunaSearch needs Optuna. Run: pip install optuna") from None
+    return optuna
+
+
+@contextlib.contextmanager
+def _without_warnings() -> Iterator[None]:
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore", UserWarning)
+        yield

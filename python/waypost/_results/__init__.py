@@ -1,0 +1,1 @@
+"""The results of trials and searches, as users read them."""

@@ -1,0 +1,147 @@
+"""What a whole search came to."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any, overload
+
+import cloudpickle
+
+from waypost import _core
+from waypost._buckets import shown_path
+from waypost._results.result import Result, build_result, data_frame
+from waypost._util.errors import UsageError, WaypostError
+from waypost._util.metric_values import flatten
+from waypost._util.paths import local_filesystem
+
+
+class ResultGrid(Sequence[Result]):
+    """A `Result` for each trial, in the order in which the trials were created."""
+
+    def __init__(self, results: _core.Results, path: str, space: Any) -> None:
+        self._results = results
+        self._path = path
+        self._space = space
+        self._built: dict[int, Result] = {}
+        settings = results.settings()
+        metric, mode = results.objective() or (settings["metric"], settings["mode"])
+        self._default_mode: str | None = mode
+        self._default_metric: str | None = metric or (mode and "_metric")
+
+    def __len__(self) -> int:
+        return len(self._results)
+
+    @overload
+    def __getitem__(self, index: int) -> Result: ...
+    @overload
+    def __getitem__(self, index: slice) -> list[Result]: ...
+    def __getitem__(self, index: int | slice) -> Result | list[Result]:
+        if isinstance(index, slice):
+            return [self[i] for i in range(len(self))[index]]
+        index = range(len(self))[index]
+        if index not in self._built:
+            self._built[index] = build_result(self._results, self._path, index, self._space)
+        return self._built[index]
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """A copy reads the experiment again, and has the objects that the configs hold."""
+        objective = {"_default_metric": self._default_metric, "_default_mode": self._default_mode}
+        return _reopen, (self._path, cloudpickle.dumps(self._space)), objective
+
+    def __repr__(self) -> str:
+        return (
+            f"ResultGrid({len(self)} trials, {self.num_errors} failed, in {self.experiment_path!r})"
+        )
+
+    def _repr_html_(self) -> str:
+        from waypost._display.cards import grid_card
+
+        objective = self._default_metric, self._default_mode
+        return grid_card(self._results, self.experiment_path, *objective)
+
+    @property
+    def experiment_path(self) -> str:
+        """`<storage_path>/<name>`."""
+        return shown_path(self._path)
+
+    @property
+    def filesystem(self) -> Any:
+        """pyarrow's local filesystem."""
+        return local_filesystem()
+
+    @property
+    def errors(self) -> list[Exception]:
+        """The error of each trial that has failed."""
+        failed = (self[index].error for index in self._results.with_status("ERROR"))
+        return [error for error in failed if error is not None]
+
+    @property
+    def num_errors(self) -> int:
+        """How many trials have failed."""
+        return len(self._results.with_status("ERROR"))
+
+    @property
+    def num_terminated(self) -> int:
+        """How many trials have ended without an error."""
+        return len(self._results.with_status("TERMINATED"))
+
+    def get_best_result(
+        self,
+        metric: str | None = None,
+        mode: str | None = None,
+        scope: str = "last",
+        filter_nan_and_inf: bool = True,
+    ) -> Result:
+        """The best trial, by default by TuneConfig's metric and mode. NaN never wins.
+
+        `scope` is which of a trial's values counts: "last", "all" (its best), "avg",
+        "last-5-avg" or "last-10-avg". A lone trial is returned without any check.
+        """
+        if len(self) == 1:
+            return self[0]
+        metric, mode = self._objective(metric, mode)
+        index = self._results.best_trial(metric, mode, scope, filter_nan_and_inf)
+        if index is None:
+            raise WaypostError(self._why_no_best(metric))
+        return self[index]
+
+    def get_dataframe(
+        self, filter_metric: str | None = None, filter_mode: str | None = None
+    ) -> Any:
+        """A pandas DataFrame with each trial's last row, or its best by the filter."""
+        objective = self._objective(filter_metric, filter_mode) if filter_mode else None
+        rows = []
+        for result in self:
+            row = result.metrics
+            if objective:
+                history = result._history()
+                best = _core.best_of(history, *objective)
+                row = row if best is None else history[best]
+            rows.append({**row, "logdir": row["trial_id"]})
+            rows[-1].pop("experiment_tag", None)
+        return data_frame(rows)
+
+    def _first_new_error(self) -> Exception | None:
+        """Failures of earlier runs do not count."""
+        errors = (self[index].error for index in self._results.recent_endings())
+        return next((error for error in errors if error is not None), None)
+
+    def _objective(self, metric: str | None, mode: str | None) -> tuple[str, str]:
+        metric, mode = metric or self._default_metric, mode or self._default_mode
+        if not metric or not mode:
+            missing = "mode" if metric else "metric"
+            raise UsageError(f"No {missing} is set. Pass {missing}= here or to TuneConfig.")
+        return metric, mode
+
+    def _why_no_best(self, metric: str) -> str:
+        keys = sorted({key for result in self[:20] for key in flatten(result.metrics)})
+        message = f"No trial has a finite value for '{metric}'."
+        if metric not in keys:
+            message += _core.did_you_mean(metric, keys)
+        if self.num_errors:
+            message += f" {self.num_errors} of {len(self)} trials failed; see .errors."
+        return message
+
+
+def _reopen(path: str, space: bytes) -> ResultGrid:
+    return ResultGrid(_core.Results.read(path), path, cloudpickle.loads(space))

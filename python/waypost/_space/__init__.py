@@ -1,0 +1,1 @@
+"""Search spaces: their distributions, and their encoding for the engine."""

@@ -1,0 +1,333 @@
+"""A search space in the engine's encoding, and configs bound to its objects again.
+
+A value that has no encoding, such as a class, is stored as its place in the space and a repr.
+"""
+
+import copy
+import pickle
+import re
+import sys
+import zlib
+from collections.abc import Callable, Iterator, Mapping
+from typing import Any
+
+from waypost import _core
+from waypost._core import Tagged
+from waypost._space.domains import Choice, Computed, Domain, Float, Integer, Numeric, listed_options
+from waypost._util import random_state
+from waypost._util.errors import UsageError
+from waypost._util.scalars import plain_scalar
+
+_PLAIN = (type(None), bool, int, float, str, bytes)
+_ADDRESS = re.compile(r" at 0x[0-9a-fA-F]+")
+_MAX_REPR = 200
+
+Place = list[Any]
+
+
+class Unbound:
+    """Stands for an object of the space in an experiment that was opened without its space."""
+
+    def __init__(self, text: str) -> None:
+        self._text = text
+
+    def __repr__(self) -> str:
+        return self._text
+
+
+def is_grid(value: Any) -> bool:
+    return isinstance(value, dict) and len(value) == 1 and "grid_search" in value
+
+
+def encode_space(space: Mapping[Any, Any]) -> Any:
+    check_size(whole := dict(space), "param_space")
+    return _encode(whole, [])
+
+
+def decode_space(encoded: Any) -> Any:
+    """For a space without objects or functions."""
+
+    def decode(tagged: Tagged) -> Any:
+        if tagged.tag == "$sample":
+            arguments = dict(tagged.payload)
+            name = "q" * ("q" in arguments) + arguments.pop("kind")
+            return (Integer if name.endswith("int") else Float)(name, **arguments)
+        options = decode_space(tagged.payload)
+        return Choice(options) if tagged.tag == "$choice" else {"grid_search": options}
+
+    return _map_tags(encoded, decode)
+
+
+def tags_in(encoded: Any) -> set[str]:
+    if isinstance(encoded, Tagged):
+        return {encoded.tag} | tags_in(encoded.payload)
+    return set().union(*(tags_in(member) for _, member in _members(encoded)))
+
+
+def _members(value: Any) -> Iterator[tuple[Any, Any]]:
+    if isinstance(value, dict):
+        yield from value.items()
+    elif isinstance(value, list | tuple):
+        yield from enumerate(value)
+
+
+def _rebuilt(container: Any, convert: Callable[[Any, Any], Any]) -> Any:
+    members = {key: convert(key, member) for key, member in _members(container)}
+    if isinstance(container, dict):
+        return members
+    return (list if isinstance(container, list) else tuple)(members.values())
+
+
+def _check_depth(depth: int, what: str = "param_space") -> None:
+    if depth >= _core.MAX_NESTING - 2:
+        raise UsageError(f"{what} nests too deeply, or contains itself.")
+
+
+def check_size(root: Any, what: str) -> None:
+    """Comes before any copy, since a few shared references can stand for more than memory holds."""
+    values, text = 0, 0
+    unvisited: list[tuple[Any, int]] = [([root], 0)]
+    while unvisited:
+        members, depth = unvisited.pop()
+        _check_depth(depth, what)
+        for member in members:
+            if isinstance(member, str | bytes):
+                text += len(member)
+            elif isinstance(member, dict | list | tuple | Choice):
+                inner: Any = _options(member) if _has_options(member) else member
+                values += len(inner)
+                if values > _core.MAX_CONFIG_VALUES:
+                    raise _too_large(what, f"{_core.MAX_CONFIG_VALUES} values")
+                if inner:
+                    keyed = [*inner, *inner.values()] if isinstance(inner, dict) else inner
+                    unvisited.append((keyed, depth + 1))
+    if text > _core.MAX_CONFIG_BYTES:
+        raise _too_large(what, f"{_core.MAX_CONFIG_BYTES >> 20} MiB of plain values")
+
+
+def _too_large(what: str, limit: str) -> UsageError:
+    return UsageError(
+        f"{what} holds more than {limit}, where a shared one counts each time. Pass large data "
+        "through tune.with_parameters, or load it in the trainable."
+    )
+
+
+def _has_options(value: Any) -> bool:
+    return isinstance(value, Choice) or is_grid(value)
+
+
+def _varies(value: Any, depth: int) -> bool:
+    _check_depth(depth)
+    return (
+        isinstance(value, Domain)
+        or is_grid(value)
+        or any(_varies(member, depth + 1) for _, member in _members(value))
+    )
+
+
+def _options(value: Any) -> list[Any]:
+    options = value.categories if isinstance(value, Choice) else value["grid_search"]
+    if isinstance(options, str) or not hasattr(options, "__len__"):
+        raise UsageError(f"grid_search needs a list of values, not {options!r}.")
+    return options if isinstance(options, list) else listed_options("grid_search", options)
+
+
+def _encode(value: Any, place: Place) -> Any:
+    _check_depth(len(place))
+    value = plain_scalar(value)
+    if type(value) in _PLAIN:
+        return value
+    if isinstance(value, Numeric):
+        return Tagged("$sample", value._description)
+    if _has_options(value):
+        options = [_encode(option, [*place, i]) for i, option in enumerate(_options(value))]
+        return Tagged("$grid" if is_grid(value) else "$choice", options)
+    if isinstance(value, Computed):
+        return Tagged("$computed", {"place": place})
+    if type(value) in (dict, list, tuple) or _varies(value, len(place)):
+        if all(is_plain(plain_scalar(key)) for key, _ in _members(value)):
+            keyed = (
+                {plain_scalar(k): v for k, v in value.items()} if isinstance(value, dict) else value
+            )
+            return _rebuilt(keyed, lambda key, member: _encode(member, [*place, key]))
+        if _varies(value, len(place)):
+            raise UsageError(f"The dict at {place} in param_space needs text or numbers as keys.")
+    return Tagged("$object", {"place": place, "repr": stable_repr(value)})
+
+
+def is_plain(value: Any, depth: int = 0) -> bool:
+    _check_depth(depth)
+    return type(value) in _PLAIN or (
+        type(value) in (dict, list, tuple)
+        and all(is_plain(key) and is_plain(member, depth + 1) for key, member in _members(value))
+    )
+
+
+def stable_repr(value: Any) -> str:
+    """The same in every run, so that a resume can tell whether the space has changed."""
+    if isinstance(value, set | frozenset):
+        text = "{" + ", ".join(sorted(map(stable_repr, value))) + "}"
+    else:
+        text = _ADDRESS.sub("", repr(value))
+    short = text[:_MAX_REPR].encode(errors="backslashreplace").decode()
+    # The repr of a large array shows only its corners.
+    if _is_numeric_array(value) and "..." in text:
+        short += f" crc32={zlib.crc32(value.tobytes()):08x}"
+    return short
+
+
+def _is_numeric_array(value: Any) -> bool:
+    numpy = sys.modules.get("numpy")
+    return bool(numpy and type(value) is numpy.ndarray and value.dtype.kind in "biufc")
+
+
+def _decode_array(payload: dict[str, Any]) -> Any:
+    import numpy
+
+    return numpy.frombuffer(payload["data"], payload["dtype"]).reshape(payload["shape"]).copy()
+
+
+def _locate(space: Any, place: Place) -> Any:
+    for step in place:
+        space = (_options(space) if _has_options(space) else space)[step]
+    return space
+
+
+def _map_tags(value: Any, convert: Callable[[Tagged], Any]) -> Any:
+    if isinstance(value, Tagged):
+        return convert(value)
+    if type(value) in (dict, list, tuple):
+        return _rebuilt(value, lambda _, member: _map_tags(member, convert))
+    return value
+
+
+def unbound(config: Any) -> Any:
+    def show(tagged: Tagged) -> Any:
+        if tagged.tag == "$array":
+            return _decode_array(tagged.payload)
+        return Unbound(tagged.payload.get("repr", "?"))
+
+    return _map_tags(config, show)
+
+
+def bind_config(config: Any, space: Any, copy_objects: bool = False) -> Any:
+    """The config as the user's code expects it. Without a space, objects become `Unbound`."""
+    if space is None:
+        return unbound(config)
+    bound = _Binder(config, space).bind(config)
+    return copy.deepcopy(bound) if copy_objects else bound
+
+
+def change_config(config: Any, space: Any, change: Callable[[Any], Any], who: str) -> Any:
+    """Has a function of the user's change a config. It may keep or move objects, but add none."""
+    binder, tags = _Binder(config, space), {}
+
+    def bind(tagged: Tagged) -> Any:
+        bound = binder.resolve(tagged)
+        tags[id(bound)] = bound, tagged
+        return bound
+
+    def store(value: Any, depth: int) -> Any:
+        _check_depth(depth)
+        if id(value) in tags:
+            return tags[id(value)][1]
+        if type(value) in (dict, list, tuple):
+            return _rebuilt(value, lambda _, member: store(member, depth + 1))
+        if not is_plain(plain := plain_scalar(value)):
+            raise UsageError(f"{who} gave {value!r}, which cannot be stored. Give plain values.")
+        return plain
+
+    check_size(changed := change(_map_tags(config, bind)), f"What {who} gave")
+    return store(changed, 0)
+
+
+def compute_config(config: Any, space: Any) -> Any:
+    """Runs the `sample_from` functions. A result with no encoding is computed again when bound."""
+    binder = _Binder(config, space)
+
+    def store(tagged: Tagged) -> Any:
+        if tagged.tag != "$computed":
+            return tagged
+        value = plain_scalar(binder.resolve(tagged))
+        if is_plain(value):
+            return value
+        if _is_numeric_array(value):
+            return Tagged(
+                "$array",
+                {"dtype": value.dtype.str, "shape": list(value.shape), "data": value.tobytes()},
+            )
+        return Tagged(tagged.tag, {**tagged.payload, "repr": stable_repr(value)})
+
+    return _map_tags(config, store)
+
+
+class _Binder:
+    def __init__(self, config: Any, space: Any) -> None:
+        self._config = config
+        self._space = space
+        self._computed: dict[str, Any] = {}
+        self._computing: list[str] = []
+
+    def bind(self, value: Any) -> Any:
+        return _map_tags(value, self.resolve)
+
+    def resolve(self, tagged: Tagged) -> Any:
+        if tagged.tag == "$array":
+            return _decode_array(tagged.payload)
+        if tagged.tag == "$pickle":
+            return pickle.loads(tagged.payload["data"])
+        found = _locate(self._space, tagged.payload["place"])
+        if tagged.tag == "$object":
+            return found
+        name = "/".join(map(str, tagged.payload["place"]))
+        if name in self._computing:
+            cycle = " -> ".join([*self._computing, name])
+            raise UsageError(f"These sample_from values depend on each other: {cycle}.")
+        if name not in self._computed:
+            self._computing.append(name)
+            with random_state.seeded(tagged.payload["seed"]):
+                value = found._compute(_ConfigView(self._config, self))
+            check_size(value, f"What sample_from gave for '{name}'")
+            self._computed[name] = _without_views(value)
+            self._computing.pop()
+            stored = tagged.payload.get("repr")  # None the first time.
+            if stored is not None and (again := stable_repr(self._computed[name])) != stored:
+                raise UsageError(
+                    f"sample_from gave '{name}' an object that cannot be stored, and another one "
+                    f"when it ran again: {stored}, then {again}. Draw from the "
+                    "global generators, or return plain values or a NumPy array."
+                )
+        return self._computed[name]
+
+
+class _ConfigView(Mapping[Any, Any]):
+    """The config for a `sample_from` function, in which values are computed as they are read."""
+
+    def __init__(self, members: dict[Any, Any], binder: _Binder) -> None:
+        self._members = members
+        self._binder = binder
+
+    def __getitem__(self, key: Any) -> Any:
+        if key == "config" and key not in self._members:
+            return self  # Older functions read `spec.config.name`.
+        value = self._members[key]
+        if type(value) is dict:
+            return _ConfigView(value, self._binder)
+        return self._binder.bind(value)
+
+    def __getattr__(self, key: str) -> Any:
+        if key.startswith("_") or (key not in self._members and key != "config"):
+            raise AttributeError(f"The config has no '{key}'.")
+        return self[key]
+
+    def __iter__(self) -> Iterator[Any]:
+        return iter(self._members)
+
+    def __len__(self) -> int:
+        return len(self._members)
+
+
+def _without_views(value: Any) -> Any:
+    if isinstance(value, _ConfigView) or type(value) is dict:
+        return {key: _without_views(member) for key, member in value.items()}
+    return value

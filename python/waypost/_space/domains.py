@@ -1,0 +1,236 @@
+"""The distributions that a search space is built from. The engine does the drawing."""
+
+import abc
+import itertools
+import math
+import random
+from collections.abc import Callable, Iterable
+from numbers import Integral
+from typing import Any
+
+from waypost import _core
+from waypost._util.errors import UsageError
+from waypost._util.scalars import plain_numbers
+
+
+def seed_from(random_state: Any) -> int:
+    """From a whole number, or drawn from one of NumPy's generators."""
+    if isinstance(random_state, Integral):
+        return int(random_state) % 2**64
+    if not hasattr(random_state, "standard_normal"):
+        raise UsageError(f"random_state must be a seed or a NumPy generator, not {random_state!r}.")
+    return int.from_bytes(random_state.bytes(7), "little")
+
+
+class Sampler:
+    """The shape of a numeric domain, for searchers that convert spaces."""
+
+
+class Uniform(Sampler):
+    """Every value is as likely."""
+
+
+class LogUniform(Sampler):
+    """The logarithm is uniform."""
+
+
+class Normal(Sampler):
+    """A normal distribution."""
+
+    def __init__(self, mean: float, sd: float) -> None:
+        self.mean = mean
+        self.sd = sd
+
+
+class Quantized(Sampler):
+    """Another shape, rounded to multiples of `q`."""
+
+    def __init__(self, sampler: Sampler, q: float) -> None:
+        self.sampler = sampler
+        self.q = q
+
+    def get_sampler(self) -> Sampler:
+        """The shape before rounding."""
+        return self.sampler
+
+
+class Domain(abc.ABC):
+    """A value of a space that is drawn anew for each trial."""
+
+    def sample(self, config: Any = None, size: int = 1, random_state: Any = None) -> Any:
+        """One value, or a list of `size`, outside any search."""
+        seed = random.getrandbits(64) if random_state is None else seed_from(random_state)
+        values = self._draw(config, seed, size)
+        return values[0] if size == 1 else values
+
+    @abc.abstractmethod
+    def _draw(self, config: Any, seed: int, count: int) -> list[Any]: ...
+
+
+class Numeric(Domain):
+    def __init__(self, name: str, **arguments: Any) -> None:
+        self._name = name
+        self._arguments = plain_numbers(arguments)
+        self._description = {"kind": name.removeprefix("q"), **self._arguments}
+        self.lower = self._arguments.get("lower", -math.inf)
+        self.upper = self._arguments.get("upper", math.inf)
+        try:
+            self._draw(None, 0, 0)
+        except UsageError as error:
+            raise UsageError(f"{self}: {error}") from None
+
+    def __repr__(self) -> str:
+        return f"{self._name}({', '.join(map(repr, self._arguments.values()))})"
+
+    def _draw(self, config: Any, seed: int, count: int) -> list[Any]:
+        return _core.draw(self._description, seed, count)
+
+    def get_sampler(self) -> Sampler:
+        """Its shape."""
+        arguments = self._arguments
+        shape: Sampler = LogUniform() if "log" in self._name else Uniform()
+        if "sd" in arguments:
+            shape = Normal(arguments["mean"], arguments["sd"])
+        return Quantized(shape, arguments["q"]) if "q" in arguments else shape
+
+    @property
+    def sampler(self) -> Sampler:
+        """The same as `get_sampler()`."""
+        return self.get_sampler()
+
+
+class Float(Numeric):
+    """What `uniform`, `loguniform`, `randn` and their `q` forms give."""
+
+
+class Integer(Numeric):
+    """What `randint`, `lograndint` and their `q` forms give."""
+
+
+class Choice(Domain):
+    """What `choice` gives."""
+
+    def __init__(self, categories: list[Any]) -> None:
+        self.categories = categories
+
+    def __repr__(self) -> str:
+        return f"choice({self.categories!r})"
+
+    def _draw(self, config: Any, seed: int, count: int) -> list[Any]:
+        indexes = randint(0, len(self.categories))._draw(config, seed, count)
+        return [self.categories[index] for index in indexes]
+
+
+class Computed(Domain):
+    """What `sample_from` gives."""
+
+    def __init__(self, function: Callable[..., Any]) -> None:
+        self._function = function
+
+    def __repr__(self) -> str:
+        return f"sample_from({self._function!r})"
+
+    def _draw(self, config: Any, seed: int, count: int) -> list[Any]:
+        return [self._compute(config) for _ in range(count)]
+
+    def _compute(self, config: Any) -> Any:
+        import inspect
+
+        try:
+            inspect.signature(self._function).bind(config)
+        except (TypeError, ValueError):
+            value = self._function()
+        else:
+            value = self._function(config)
+        return value.sample(config) if isinstance(value, Domain) else value
+
+
+def uniform(lower: float, upper: float) -> Float:
+    """A float from `lower` up to, but not including, `upper`."""
+    return Float("uniform", lower=lower, upper=upper)
+
+
+def quniform(lower: float, upper: float, q: float) -> Float:
+    """Like `uniform`, rounded to a multiple of `q`, so `upper` can occur."""
+    return Float("quniform", lower=lower, upper=upper, q=q)
+
+
+def loguniform(lower: float, upper: float, base: float = 10) -> Float:
+    """A float whose logarithm is uniform. `base` makes no difference."""
+    return Float("loguniform", lower=lower, upper=upper)
+
+
+def qloguniform(lower: float, upper: float, q: float, base: float = 10) -> Float:
+    """Like `loguniform`, rounded to a multiple of `q`."""
+    return Float("qloguniform", lower=lower, upper=upper, q=q)
+
+
+def randint(lower: int, upper: int) -> Integer:
+    """An integer from `lower` up to, but not including, `upper`."""
+    return Integer("randint", lower=lower, upper=upper)
+
+
+def qrandint(lower: int, upper: int, q: int = 1) -> Integer:
+    """Like `randint`, rounded to a multiple of `q`, so `upper` can occur unless `q` is 1."""
+    return Integer("qrandint", lower=lower, upper=upper, q=q)
+
+
+def lograndint(lower: int, upper: int, base: float = 10) -> Integer:
+    """The floor of a `loguniform` draw."""
+    return Integer("lograndint", lower=lower, upper=upper)
+
+
+def qlograndint(lower: int, upper: int, q: int, base: float = 10) -> Integer:
+    """Like `lograndint`, rounded to a multiple of `q`."""
+    return Integer("qlograndint", lower=lower, upper=upper, q=q)
+
+
+def randn(mean: float = 0.0, sd: float = 1.0) -> Float:
+    """A normally distributed float."""
+    return Float("randn", mean=mean, sd=sd)
+
+
+def qrandn(mean: float, sd: float, q: float) -> Float:
+    """Like `randn`, rounded to a multiple of `q`."""
+    return Float("qrandn", mean=mean, sd=sd, q=q)
+
+
+def choice(categories: Iterable[Any]) -> Domain:
+    """One of `categories`, each as likely as the others."""
+    return Choice(_as_options("choice", categories))
+
+
+def grid_search(values: Iterable[Any]) -> dict[str, list[Any]]:
+    """Every one of `values`, for each of the `num_samples`."""
+    return {"grid_search": _as_options("grid_search", values)}
+
+
+def sample_from(func: Callable[..., Any]) -> Domain:
+    """What `func` returns. It takes nothing, or the config, whose other values it may read.
+
+    The global generators of Python, NumPy and torch are seeded for the call.
+    """
+    if not callable(func):
+        raise UsageError(f"sample_from needs a function, not {func!r}.")
+    return Computed(func)
+
+
+def listed_options(name: str, values: Iterable[Any]) -> list[Any]:
+    options = list(itertools.islice(values, _core.MAX_CONFIG_VALUES + 1))
+    if len(options) > _core.MAX_CONFIG_VALUES:
+        raise UsageError(
+            f"{name} has more than {_core.MAX_CONFIG_VALUES} values. "
+            "Draw from a range with randint or uniform instead."
+        )
+    return options
+
+
+def _as_options(name: str, values: Iterable[Any]) -> list[Any]:
+    if isinstance(values, str) or not isinstance(values, Iterable):
+        raise UsageError(f"{name} needs a list of values, not {values!r}.")
+    # The order of a set differs between runs, and a seed has to give the same picks.
+    is_set = isinstance(values, set | frozenset)
+    options = listed_options(name, sorted(values, key=repr) if is_set else values)
+    if not options:
+        raise UsageError(f"{name} needs at least one value.")
+    return options

@@ -1,0 +1,1 @@
+"""The `waypost` command and the web page."""

@@ -1,0 +1,50 @@
+"""The commands, gathered into one program.
+
+All their modules are imported at every start, so each imports what is slow only when it runs.
+"""
+
+from collections.abc import Callable
+from typing import Annotated
+
+import typer
+
+from waypost import _core
+from waypost._ui.cli import checkpoints, export, logs, page, run, status, steering, trial
+from waypost._ui.cli.exits import with_exit_codes
+
+app = typer.Typer(
+    no_args_is_help=True,
+    pretty_exceptions_enable=False,
+    context_settings={"help_option_names": ["-h", "--help"]},
+)
+
+
+def _print_version(is_wanted: bool) -> None:
+    if is_wanted:
+        typer.echo(f"waypost {_core.VERSION}")
+        raise typer.Exit
+
+
+@app.callback()
+def _program(
+    version: Annotated[
+        bool,
+        typer.Option(
+            "--version", callback=_print_version, is_eager=True, help="Show the version and exit."
+        ),
+    ] = False,
+) -> None:
+    """Run, watch and steer hyperparameter searches."""
+
+
+def _add(panel: str, *commands: Callable[..., None]) -> None:
+    for command in commands:
+        app.command(rich_help_panel=panel)(with_exit_codes(command))
+
+
+_add("Run", run.run)
+_add("Look", status.status, trial.show, logs.logs, trial.best, export.export, page.report, page.ui)
+_add("Steer", steering.pause, steering.resume, steering.stop, steering.retry)
+_add("Steer", steering.clone, steering.rescale, steering.extend)
+_add("Storage", checkpoints.checkpoints, checkpoints.pin, checkpoints.unpin)
+_add("Storage", checkpoints.gc, checkpoints.verify)

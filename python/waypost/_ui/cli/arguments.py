@@ -1,0 +1,42 @@
+"""The arguments that several commands share, with their completion."""
+
+import enum
+from typing import Annotated
+
+import typer
+
+from waypost._ui.cli.reading import read_experiment
+from waypost._util.errors import WaypostError
+
+_TRIAL_HELP = "A trial's id or name, a beginning that only one has, or 'best'."
+
+
+class Mode(str, enum.Enum):
+    MIN = "min"
+    MAX = "max"
+
+
+def _complete_trial(ctx: typer.Context, incomplete: str) -> list[str]:
+    location = ctx.params.get("experiment") or next(iter(ctx.args), "")
+    if "://" in location:
+        return []  # A key press should not wait for a bucket.
+    try:
+        ids = [trial_id for trial_id, _ in read_experiment(location).results.directories()]
+    except (WaypostError, OSError):
+        return []
+    # The shell gets these as they are.
+    words = (word for word in ("best", *ids) if word.replace("_", "").isalnum())
+    return [word for word in words if word.startswith(incomplete)]
+
+
+Location = Annotated[
+    str, typer.Argument(help="The experiment's directory or URI: storage_path/name.")
+]
+Trial = Annotated[str, typer.Argument(help=_TRIAL_HELP, autocompletion=_complete_trial)]
+OptionalTrial = Annotated[
+    str | None, typer.Argument(help=_TRIAL_HELP, autocompletion=_complete_trial)
+]
+Trials = Annotated[
+    list[str] | None, typer.Argument(help=_TRIAL_HELP, autocompletion=_complete_trial)
+]
+Json = Annotated[bool, typer.Option("--json", help="Print JSON.")]

@@ -1,0 +1,59 @@
+"""Errors as one message and an exit code."""
+
+import enum
+import functools
+import os
+import signal
+import sys
+from collections.abc import Callable
+from typing import Any
+
+import typer
+
+from waypost._ui.cli import terminal
+from waypost._util.errors import BusyError, DamagedError, TrialError, UsageError, WaypostError
+
+
+class Exit(enum.IntEnum):
+    FAILED = 1
+    USAGE = 2
+    NOTHING_YET = 3
+    DAMAGED = 4
+    BUSY = 5
+    STORAGE = 6
+    INTERRUPTED = 128 + signal.SIGINT
+    CLOSED_PIPE = 128 + signal.SIGPIPE
+
+
+class NothingYetError(WaypostError):
+    """The question is sound, but the experiment has no such result or checkpoint so far."""
+
+
+_CODES = {
+    TrialError: Exit.FAILED,  # First, since it is also of the class that the trial raised.
+    NothingYetError: Exit.NOTHING_YET,
+    UsageError: Exit.USAGE,
+    DamagedError: Exit.DAMAGED,
+    BusyError: Exit.BUSY,
+    OSError: Exit.STORAGE,
+    WaypostError: Exit.FAILED,
+}
+
+
+def with_exit_codes(command: Callable[..., None]) -> Callable[..., None]:
+    @functools.wraps(command)
+    def guarded(**arguments: Any) -> None:
+        try:
+            command(**arguments)
+        except BrokenPipeError:
+            # Or else Python complains when it flushes at exit.
+            os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+            raise typer.Exit(Exit.CLOSED_PIPE) from None
+        except KeyboardInterrupt:
+            raise typer.Exit(Exit.INTERRUPTED) from None
+        except (WaypostError, OSError) as error:
+            terminal.note(f"Error: {error}")
+            code = next(code for kind, code in _CODES.items() if isinstance(error, kind))
+            raise typer.Exit(code) from None
+
+    return guarded

@@ -1,0 +1,118 @@
+"""`waypost export`: a checkpoint as a directory or one safetensors file, or results as CSV."""
+
+import enum
+import os
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from waypost._buckets import shown_path
+from waypost._checkpoint import Checkpoint
+from waypost._ui.cli import terminal
+from waypost._ui.cli.arguments import Location, OptionalTrial
+from waypost._ui.cli.exits import NothingYetError
+from waypost._ui.cli.reading import Reading, read_experiment
+from waypost._util.errors import UsageError
+
+
+class Format(str, enum.Enum):
+    DIRECTORY = "directory"
+    SAFETENSORS = "safetensors"
+    CSV = "csv"
+
+
+def export(
+    experiment: Location,
+    trial: OptionalTrial = None,
+    *,
+    output: Annotated[
+        Path,
+        typer.Option(
+            "--output", "-o", help="A directory, a .safetensors or .csv file, or - to print CSV."
+        ),
+    ],
+    form: Annotated[
+        Format | None, typer.Option("--format", help="By default, as the output's name ends.")
+    ] = None,
+    checkpoint: Annotated[
+        str | None, typer.Option(help="'best', the default, 'latest', or its name or number.")
+    ] = None,
+    key: Annotated[
+        str | None, typer.Option(help="For safetensors: only what is under it, such as 'model'.")
+    ] = None,
+    history: Annotated[
+        bool, typer.Option("--history", help="For CSV: a row for each result.")
+    ] = False,
+    force: Annotated[bool, typer.Option("--force", help="Write over what is there.")] = False,
+) -> None:
+    """Copy out a checkpoint, by default the best trial's best, or the results as CSV."""
+    from waypost._ui.cli.results_csv import write_results
+
+    target = None if str(output) == "-" else os.path.abspath(output.expanduser())
+    by_ending = {".csv": Format.CSV, ".safetensors": Format.SAFETENSORS}
+    form = form or (
+        by_ending.get(output.suffix.lower(), Format.DIRECTORY) if target else Format.CSV
+    )
+    for option, is_misplaced in {
+        "--key": key is not None and form is not Format.SAFETENSORS,
+        "--checkpoint": checkpoint is not None and form is Format.CSV,
+        "--history": history and form is not Format.CSV,
+        "-o -": target is None and form is not Format.CSV,
+    }.items():
+        if is_misplaced:
+            raise UsageError(f"{option} does not go with the format {form.value}. See --help.")
+    reading = read_experiment(experiment, every_result=history)
+    if target:
+        _require_room(target, form, force)
+    if form is Format.CSV or target is None:
+        indexes = range(len(reading.results)) if trial is None else [reading.find(trial)]
+        write_results(reading, indexes, history, target)
+        source = "the results"
+    else:
+        index = _default_trial(reading) if trial is None else reading.find(trial)
+        path = _chosen_checkpoint(reading, index, checkpoint or "best")
+        if form is Format.DIRECTORY:
+            Checkpoint._from_store(path).to_directory(target)
+        else:
+            _write_tensors(Checkpoint._from_store(path), target, key)
+        source = shown_path(path)
+    if target:
+        terminal.say(f"Wrote {output}, from {source}")
+
+
+def _write_tensors(checkpoint: Checkpoint, target: str, key: str | None) -> None:
+    from waypost._checkpoint.tensor_file import write_tensors
+
+    with checkpoint._contents.open() as reader:
+        if not (reader and reader.has_dict()):
+            raise UsageError("This checkpoint holds files, not a dict. Export it as a directory.")
+        write_tensors(reader, target, key)
+
+
+def _require_room(target: str, form: Format, force: bool) -> None:
+    is_directory = os.path.isdir(target)
+    if os.path.exists(target) and is_directory != (form is Format.DIRECTORY):
+        raise UsageError(f"{target} is a {'directory' if is_directory else 'file'}. Name another.")
+    if (os.listdir(target) if is_directory else os.path.exists(target)) and not force:
+        raise UsageError(f"{target} exists. Name another, or pass --force to write over it.")
+
+
+def _default_trial(reading: Reading) -> int:
+    if len(reading.results) == 1:
+        return 0
+    if reading.results.objective() is None:
+        raise UsageError("The experiment has no metric and mode to find the best by. Name a trial.")
+    return reading.find("best")
+
+
+def _chosen_checkpoint(reading: Reading, index: int, word: str) -> str:
+    if word not in ("best", "latest"):
+        return os.path.join(reading.trial_path(index), reading.checkpoint_name(index, word))
+    objective = reading.results.objective() if word == "best" else None
+    if (path := reading.best_checkpoint(index, objective)) is None:
+        raise NothingYetError(
+            f"Trial {reading.trial(index)['trial_id']} has no checkpoint. "
+            "`waypost checkpoints` lists those that are kept."
+        )
+    return path

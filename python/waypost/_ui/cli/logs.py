@@ -1,0 +1,94 @@
+"""`waypost logs`: what a trial has printed."""
+
+import enum
+import os
+import time
+from collections import deque
+from collections.abc import Iterable, Iterator
+from typing import Annotated
+
+import typer
+
+from waypost._buckets import is_cached
+from waypost._ui.cli import terminal
+from waypost._ui.cli.arguments import Json, Location, Trial
+from waypost._ui.cli.log_file import LogFile
+from waypost._ui.cli.reading import Reading, read_experiment
+from waypost._util.errors import UsageError
+
+_FOLLOW_SECONDS = 0.5
+_BUCKET_FOLLOW_SECONDS = 5
+
+
+class Stream(str, enum.Enum):
+    STDOUT = "stdout"
+    STDERR = "stderr"
+    ERROR = "error"
+
+
+def logs(
+    experiment: Location,
+    trial: Trial,
+    stream: Annotated[
+        Stream | None, typer.Option(help="Only this one. 'error' has the tracebacks.")
+    ] = None,
+    tail: Annotated[
+        int | None, typer.Option("--tail", "-n", min=0, max=2**31, help="The last lines of each.")
+    ] = None,
+    follow: Annotated[
+        bool, typer.Option("--follow", "-f", help="Go on until the trial or the search ends.")
+    ] = False,
+    as_json: Json = False,
+) -> None:
+    """Print a trial's output and its tracebacks."""
+    reading = read_experiment(experiment)
+    index = reading.find(trial)
+    files = _files_of(reading, index, stream)
+    heading = None
+    for name, line in _lines(experiment, reading, index, files, tail, follow):
+        if as_json:
+            terminal.print_json({"stream": name, "line": line}, indent=None)
+        else:
+            if name != heading and stream is None:
+                terminal.note(f"--- {name} ---")
+            terminal.say(line)
+        heading = name
+    if heading is None and tail != 0:
+        terminal.note("The trial's logs are empty.")
+
+
+def _files_of(reading: Reading, index: int, only: Stream | None) -> dict[str, LogFile]:
+    directory = os.path.realpath(reading.trial_path(index))
+    names = [*(reading.results.settings().get("log_files") or ("stdout", "stderr")), "error.txt"]
+    streams: dict[str, str] = {}
+    for stream, name in zip(Stream, names, strict=True):
+        if only not in (None, stream):
+            continue
+        # An experiment from elsewhere could name, or link to, any file of the reader's.
+        if not os.path.realpath(os.path.join(directory, name)).startswith(directory + os.sep):
+            raise UsageError(
+                f"The log {name!r} is outside the trial's directory. Open it yourself."
+            )
+        streams.setdefault(os.path.join(reading.trial_path(index), name), stream.value)
+    return {stream: LogFile(path) for path, stream in streams.items()}
+
+
+def _lines(
+    location: str,
+    reading: Reading,
+    index: int,
+    files: dict[str, LogFile],
+    tail: int | None,
+    follow: bool,
+) -> Iterator[tuple[str, str]]:
+    while True:
+        has_ended = reading.trial(index)["status"] in ("TERMINATED", "ERROR")
+        is_last = has_ended or not (follow and reading.is_live)
+        for stream, file in files.items():
+            lines: Iterable[str] = file.new_lines(unfinished_too=is_last)
+            yield from ((stream, line) for line in (lines if tail is None else deque(lines, tail)))
+        if is_last:
+            return
+        tail = None
+        time.sleep(_BUCKET_FOLLOW_SECONDS if is_cached(reading.path) else _FOLLOW_SECONDS)
+        reading = read_experiment(location)

@@ -1,0 +1,167 @@
+"""An experiment as it stands, read without any of the user's code."""
+
+import os
+from dataclasses import dataclass
+from typing import Any
+
+from waypost import _core
+from waypost._buckets import is_cached, shown_path, stored_path
+from waypost._driver.waiting_note import read_waiting_note
+from waypost._space.codec import unbound
+from waypost._ui.cli.exits import NothingYetError
+from waypost._util.errors import UsageError
+from waypost._util.metric_values import flatten
+
+_MAX_SUGGESTIONS = 5
+_TRIALS_TO_ASK_FOR_METRICS = 20
+
+
+@dataclass(frozen=True)
+class Reading:
+    """Trials are named by their index here. `waiting` is why a live search starts no more."""
+
+    path: str
+    results: _core.Results
+    is_live: bool
+    waiting: str
+
+    def find(self, word: str) -> int:
+        ids = [trial_id for trial_id, _ in self.results.directories()]
+        if word in ids:
+            return ids.index(word)
+        if word == "best":
+            return self.best(*self.objective())
+        names = [self.results.summary(index)["name"] for index in range(len(ids))]
+        matches = [index for index, name in enumerate(names) if name == word] or [
+            index
+            for index, name in enumerate(names)
+            if word and (ids[index].startswith(word) or name.startswith(word))
+        ]
+        if len(matches) == 1:
+            return matches[0]
+        if matches:
+            some = ", ".join(ids[index] for index in matches[:_MAX_SUGGESTIONS])
+            raise UsageError(f"{word!r} fits {len(matches)} trials, such as {some}. Give an id.")
+        hint = _core.did_you_mean(word, ids) or " `waypost status --all` lists them."
+        raise UsageError(f"{shown_path(self.path)} has no trial {word!r}.{hint}")
+
+    def id_of(self, word: str) -> str:
+        return str(self.results.summary(self.find(word))["id"])
+
+    def objective(self, metric: str | None = None, mode: str | None = None) -> tuple[str, str]:
+        own_metric, own_mode = self.results.objective() or (None, None)
+        metric = metric or own_metric or self.results.settings()["metric"]
+        if metric and metric != metric.encode(errors="replace").decode():
+            raise UsageError(f"The metric's name {metric!r} is not UTF-8.")
+        # The direction of one metric says nothing about another's.
+        mode = mode or (own_mode if metric == own_metric else None)
+        if not metric or not mode:
+            raise UsageError(
+                f"The experiment does not say which {f'{metric!r}' if metric else 'trial'} is "
+                "best. Use `waypost best` with --metric NAME and --mode min or max."
+            )
+        return metric, mode
+
+    def best(self, metric: str, mode: str, scope: str = "last") -> int:
+        index = self.results.best_trial(metric, mode, scope, True)
+        if index is not None:
+            return index
+        asked = range(min(len(self.results), _TRIALS_TO_ASK_FOR_METRICS))
+        names = {name for each in asked for name in flatten(self.results.summary(each)["metrics"])}
+        hint = "" if metric in names else _core.did_you_mean(metric, sorted(names))
+        raise NothingYetError(
+            f"No trial has a finite value for {metric!r}.{hint or ' See `waypost status`.'}"
+        )
+
+    def trial(self, index: int) -> dict[str, Any]:
+        """The engine's summary, with `waiting`, and a status that is true without a search too."""
+        summary = self.results.summary(index)
+        trial = {"trial_id": summary.pop("id"), **summary}
+        trial["parameters"] = unbound(summary["parameters"])
+        if not self.is_live and trial["status"] in ("RUNNING", "SAVING"):
+            trial.update(status="PENDING", workers=0)
+        return {**trial, "waiting": self._why_waiting(trial)}
+
+    def with_status(self, status: str) -> list[int]:
+        """As `trial` gives it: what a killed search was running is pending."""
+        stored = [status]
+        if not self.is_live:
+            active = ["RUNNING", "SAVING"]
+            stored = [] if status in active else stored + active * (status == "PENDING")
+        return sorted(index for each in stored for index in self.results.with_status(each))
+
+    def trial_path(self, index: int) -> str:
+        return _core.trial_path(self.path, self.results.summary(index)["directory"])
+
+    def latest_checkpoint(self, index: int) -> str | None:
+        """A clone's is its donor's, until it saves."""
+        if not (latest := self.results.checkpoints(index)["latest"]):
+            return None
+        return os.path.join(_core.trial_path(self.path, latest[0]), latest[1])
+
+    def best_checkpoint(self, index: int, objective: tuple[str, str] | None) -> str | None:
+        """The latest, if none has a score."""
+        kept = self.results.checkpoints(index)["all"][::-1]
+        rows = [{**each["metrics"], "config": None} for each in kept]
+        best = _core.best_of(rows, *objective) if objective else None
+        if best is None:
+            return self.latest_checkpoint(index)
+        return os.path.join(self.trial_path(index), kept[best]["name"])
+
+    def checkpoint_name(self, index: int, word: str) -> str:
+        """From its name, its number or its path."""
+        names = [str(each["name"]) for each in self.results.checkpoints(index)["all"]]
+        name = os.path.basename(word.rstrip("/"))
+        name = f"checkpoint_{name:0>6}" if name.isdecimal() else name
+        own_path = os.path.realpath(os.path.join(self.trial_path(index), name))
+        is_own = "/" not in word.rstrip("/") or os.path.realpath(stored_path(word)) == own_path
+        if name not in names or not is_own:
+            has = f"Its newest are: {', '.join(names[-_MAX_SUGGESTIONS:])}" * bool(names)
+            raise UsageError(
+                f"Trial {self.results.summary(index)['id']} has no checkpoint {word!r}. "
+                f"{has or 'It keeps none'}."
+            )
+        return name
+
+    def _why_waiting(self, trial: dict[str, Any]) -> str | None:
+        status = trial["status"]
+        if status == "SAVING":
+            return "its checkpoint is being written"
+        if status not in ("PENDING", "PAUSED"):
+            return None
+        if trial["held"]:
+            return "paused by hand"
+        if not self.is_live:
+            return "no search is running"
+        if status == "PENDING":
+            return self.waiting or "it waits for its turn"
+        is_about_it = self.waiting not in ("", "paused by hand")
+        return "paused by the scheduler" + f"; {self.waiting}" * is_about_it
+
+
+def locate_experiment(location: str) -> str:
+    path = stored_path(location)
+    if not _core.holds_experiment(path):
+        raise UsageError(f"There is no experiment in {shown_path(path)}. {_where_instead(path)}")
+    return path
+
+
+def read_experiment(location: str, *, every_result: bool = False) -> Reading:
+    """Without `every_result`, only last results and those with checkpoints have their metrics."""
+    path = locate_experiment(location)
+    results = _core.Results.read(path) if every_result else _core.Results.skim(path)
+    is_live = results.is_live()
+    return Reading(path, results, is_live, read_waiting_note(path) if is_live else "")
+
+
+def _where_instead(path: str) -> str:
+    inside = []
+    if not is_cached(path) and os.path.isdir(path):
+        inside = [
+            name
+            for name in sorted(os.listdir(path))
+            if os.path.isfile(os.path.join(path, name, "experiment.json"))
+        ]
+    if inside:
+        return f"Give one of those inside it: {', '.join(inside[:_MAX_SUGGESTIONS])}."
+    return "Give <storage_path>/<name>, the directory that has experiment.json."

@@ -1,0 +1,78 @@
+"""Results as CSV in which no cell is a formula to a spreadsheet."""
+
+import contextlib
+import csv
+import io
+import json
+import os
+import sys
+from collections.abc import Iterator, Sequence
+from typing import Any, TextIO
+
+from waypost._buckets.backend import replacing
+from waypost._space.codec import unbound
+from waypost._ui.cli import terminal
+from waypost._ui.cli.reading import Reading
+from waypost._util.metric_values import flatten
+
+_FORMULA_SIGNS = ("=", "+", "-", "@")
+_FIRST_COLUMNS = ("trial_id", "status", "training_iteration", "time_total_s")
+
+
+def write_results(
+    reading: Reading, indexes: Sequence[int], history: bool, target: str | None
+) -> None:
+    """A row for each trial, or with `history` each result. It prints them without a `target`."""
+    columns = dict.fromkeys(_FIRST_COLUMNS)
+    # Twice over, so that a million rows need not be in memory for their header.
+    for row in _rows(reading, indexes, history):
+        columns.update(row)
+    names = sorted(columns, key=lambda name: name.startswith("config/"))
+    with _opened(target) as file:
+        writer = csv.writer(file, lineterminator="\n")
+        writer.writerow(map(_cell, names))
+        for row in _rows(reading, indexes, history):
+            writer.writerow([_cell(row.get(name)) for name in names])
+
+
+@contextlib.contextmanager
+def _opened(target: str | None) -> Iterator[TextIO]:
+    if target is None:
+        if isinstance(sys.stdout, io.TextIOWrapper):
+            sys.stdout.reconfigure(encoding="utf-8")  # As the file is, whatever the locale.
+        yield sys.stdout
+        sys.stdout.flush()
+        return
+    os.makedirs(os.path.dirname(target), exist_ok=True)
+    with replacing(target) as draft, open(draft, "w", encoding="utf-8", newline="") as file:
+        yield file
+
+
+def _rows(reading: Reading, indexes: Sequence[int], history: bool) -> Iterator[dict[str, Any]]:
+    results = reading.results
+    for index in indexes:
+        trial, config = reading.trial(index), results.config(index)
+        if history:
+            rows = results.history(index, 0)
+        else:
+            rows = results.history(index, max(results.rows(index) - 1, 0)) or [{}]
+        for row in rows:
+            own_config = unbound(row.pop("config", config))
+            # A metric that is itself named "status" is the user's, and wins.
+            yield flatten(
+                {
+                    "trial_id": trial["trial_id"],
+                    "status": trial["status"],
+                    **row,
+                    "config": own_config,
+                }
+            )
+
+
+def _cell(value: Any) -> Any:
+    if value is None or isinstance(value, int | float):
+        return value
+    plain = terminal.as_json(value)
+    words = terminal.safe(plain if isinstance(plain, str) else json.dumps(plain))
+    is_formula = words.startswith("\t") or words.lstrip().startswith(_FORMULA_SIGNS)
+    return f"'{words}" if is_formula else words

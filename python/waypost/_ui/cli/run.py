@@ -1,0 +1,67 @@
+"""`waypost run`: the search that a sweep file describes."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from waypost._buckets import shown_path, stored_path
+from waypost._display import text
+from waypost._ui.cli import terminal
+from waypost._ui.cli.exits import Exit
+
+
+def run(
+    sweep_file: Annotated[Path, typer.Argument(help="The search, in YAML or JSON.")],
+    name: Annotated[str | None, typer.Option(help="In place of the file's.")] = None,
+    storage_path: Annotated[str | None, typer.Option(help="In place of the file's.")] = None,
+    num_samples: Annotated[int | None, typer.Option(min=-1, help="In place of the file's.")] = None,
+    check: Annotated[
+        bool, typer.Option("--check", help="Run nothing, and print the settings as JSON.")
+    ] = False,
+    quiet: Annotated[bool, typer.Option("--quiet", "-q", help="Show no progress.")] = False,
+) -> None:
+    """Run the search that a file describes, or continue it."""
+    from dataclasses import replace
+
+    from waypost import tune
+    from waypost._cluster import machine
+    from waypost._driver.plan import plan_search
+    from waypost._driver.wrapping import resolve_trainable
+    from waypost._ui.cli.sweep_file import read_sweep
+
+    sweep = read_sweep(str(sweep_file))
+    tune_config, run_config = sweep.tune_config, sweep.run_config
+    if num_samples is not None:
+        tune_config = replace(tune_config, num_samples=num_samples)
+    run_config = replace(
+        run_config,
+        name=run_config.name if name is None else name,
+        storage_path=storage_path or run_config.storage_path,
+        verbose=0 if quiet else run_config.verbose,
+    )
+    if check:
+        path = f"{stored_path(run_config._storage_path())}/{run_config.name}"
+        wrapped = resolve_trainable(sweep.trainable)
+        plan = plan_search(path, wrapped.function, {}, sweep.space, tune_config, run_config)
+        outside_the_plan = {
+            "path": shown_path(path),
+            "command": sweep.command,
+            "resources": wrapped.resources,
+            "workers": wrapped.workers,
+            "executor": tune_config.executor,
+            "machine": sweep.machine,
+        }
+        terminal.print_json({**plan.settings, **outside_the_plan})
+        return
+    if sweep.machine:
+        machine.init(**sweep.machine)
+    grid = tune.Tuner(
+        sweep.trainable, param_space=sweep.space, tune_config=tune_config, run_config=run_config
+    ).fit()
+    if grid.num_errors:
+        terminal.note(
+            f"{text.plural(grid.num_errors, 'trial')} failed. `waypost status` on "
+            f"{grid.experiment_path} says why, and `waypost retry` has the next run try again."
+        )
+        raise typer.Exit(Exit.FAILED)

@@ -1,0 +1,236 @@
+"""YAML or JSON, as values that know their lines and the text that was typed.
+
+PyYAML only parses. Scalars are read much as YAML 1.2 does, since its own 1.1 takes 1e-4 for text,
+`no` for false and 12:00:00 for 43200.
+"""
+
+import contextlib
+import json
+import re
+from collections.abc import Collection, Iterator
+from dataclasses import dataclass, replace
+from typing import Any
+
+import yaml
+
+from waypost import _core
+from waypost._util.errors import UsageError
+
+MAX_BYTES = 1 << 20
+MAX_DEPTH = 32
+
+_TAGS = "tag:yaml.org,2002:"
+_WHOLE = re.compile(r"[-+]?(0|[1-9][0-9_]{0,200}|0x[0-9a-fA-F]{1,100})")
+_FLOAT = re.compile(r"[-+]?((\d+\.\d*|\.\d+)([eE][-+]?\d+)?|\d+[eE][-+]?\d+)", re.ASCII)
+_WORDS = {"": None, "~": None, "null": None, "true": True, "false": False}
+_NOT_FINITE = {".inf", "+.inf", "-.inf", ".nan"}
+_NOT_FINITE_IN_JSON = {"NaN", "Infinity", "-Infinity"}
+_NO_BREAK_SPACE = "\u00a0"
+_USE_SPACES = "Replace the no-break spaces, as from a web page, with ordinary ones."
+_FLAGS = {"true": True, "yes": True, "on": True, "false": False, "no": False, "off": False}
+
+
+class PlacedError(UsageError):
+    """Its message already says where in the file the mistake is."""
+
+
+@dataclass(frozen=True)
+class Node:
+    """`value` is a scalar, a list of nodes or a dict of them. A dict's member has its key's line.
+
+    `size` and `depth` are what it comes to with every alias written out.
+    """
+
+    value: Any
+    source: str
+    line: int
+    typed: str | None = None
+    size: int = 1
+    depth: int = 0
+
+    def error(self, message: str) -> PlacedError:
+        return PlacedError(f"{self.source}, line {self.line}: {message}")
+
+    @contextlib.contextmanager
+    def blamed(self) -> Iterator[None]:
+        """Gives a line to the library's complaints: that of the key that they name first."""
+        try:
+            yield
+        except PlacedError:
+            raise
+        except (ValueError, TypeError, OverflowError) as error:
+            members = self.value if isinstance(self.value, dict) else {}
+            named = (members[word] for word in re.findall(r"\w+", str(error)) if word in members)
+            raise next(named, self).error(str(error)) from None
+
+    def plain(self) -> Any:
+        if isinstance(self.value, dict):
+            return {key: member.plain() for key, member in self.value.items()}
+        if isinstance(self.value, list):
+            return [member.plain() for member in self.value]
+        return self.value
+
+    def text(self, name: str) -> str:
+        if self.typed is None:
+            raise self.error(f"{name} must be text. Put it in quotes.")
+        return self.typed
+
+    def number(self, name: str) -> float:
+        value = _scalar(self.value) if isinstance(self.value, str) else self.value
+        if isinstance(value, bool) or not isinstance(value, int | float):
+            raise self.error(f"{name} must be a number such as 40, 0.5 or 1e-4, not {self}.")
+        return value
+
+    def is_flag(self) -> bool:
+        return str(self.typed).lower() in _FLAGS
+
+    def flag(self, name: str) -> bool:
+        if not self.is_flag():
+            raise self.error(f"{name} must be true or false, not {self}.")
+        return _FLAGS[str(self.typed).lower()]
+
+    def items(self, name: str) -> "list[Node]":
+        if not isinstance(self.value, list):
+            raise self.error(f"{name} must be a list, as in [a, b], not {self}.")
+        return self.value
+
+    def members(self, name: str, keys: Collection[str] | None = None) -> "dict[Any, Node]":
+        if not isinstance(self.value, dict):
+            raise self.error(f"{name} must be made of `key: value` pairs, not {self}.")
+        for key, member in self.value.items():
+            if keys is not None and key not in keys:
+                raise member.error(f"{name} has no key {key!r}.{nearest(key, keys)}")
+        return self.value
+
+    def __str__(self) -> str:
+        return f"{self.plain()!r:.60}"
+
+
+def nearest(word: Any, names: Collection[str]) -> str:
+    choices = f" Choose from: {', '.join(names)}." if names else " It takes none."
+    return _core.did_you_mean(str(word), list(names)) or choices
+
+
+def read_file(path: str) -> Node:
+    try:
+        with open(path, "rb") as file:
+            data = file.read(MAX_BYTES + 1)
+    except OSError as error:
+        raise UsageError(f"Cannot read {path}: {error.strerror}. Give a sweep file.") from None
+    if len(data) > MAX_BYTES:
+        raise UsageError(f"{path} is over the limit of 1 MiB. Build such a search in Python.")
+    try:
+        return parse(data.decode(json.detect_encoding(data)), path)
+    except UnicodeDecodeError as error:
+        line = data.count(b"\n", 0, error.start) + 1
+        raise Node(None, path, line).error("This is not UTF-8. Save the file as that.") from None
+
+
+def parse_value(words: str, source: str) -> Any:
+    """From the command line, where only quotes and brackets are syntax."""
+    return parse(words, source).plain() if words[:1] in tuple("[{'\"") else _scalar(words)
+
+
+def parse(words: str, source: str) -> Node:
+    with contextlib.suppress(ValueError, RecursionError):
+        json.loads(words)
+        words = words.replace("\t", " ")  # JSON may be indented with tabs, and YAML may not.
+    try:
+        return _Composer(words, source).document()
+    except yaml.MarkedYAMLError as error:
+        line = error.problem_mark.line + 1 if error.problem_mark else 1
+        began = (
+            f" ({error.context} from line {mark.line + 1})" if (mark := error.context_mark) else ""
+        )
+        advice = (
+            "Indent with spaces, not tabs."
+            if "'\\t'" in str(error.problem)
+            else _USE_SPACES
+            if _NO_BREAK_SPACE in words
+            else "Check the indentation, and quote text that has any of { } [ ] : #"
+        )
+        raise Node(None, source, line).error(
+            f"Not YAML: {error.problem}{began}. {advice}"
+        ) from None
+    except yaml.reader.ReaderError as error:
+        place = Node(None, source, words.count("\n", 0, error.position) + 1)
+        raise place.error(f"Remove the control character {error.character:#04x}.") from None
+
+
+def _scalar(typed: str) -> Any:
+    if (word := typed.lower()) in _WORDS:
+        return _WORDS[word]
+    if word in _NOT_FINITE or typed in _NOT_FINITE_IN_JSON:
+        return float(word.replace(".", ""))
+    if _WHOLE.fullmatch(typed):
+        return int(typed.replace("_", ""), 0)
+    return float(typed) if _FLOAT.fullmatch(typed) else typed
+
+
+class _Composer:
+    def __init__(self, words: str, source: str) -> None:
+        self._events: Iterator[Any] = yaml.parse(words, Loader=yaml.BaseLoader)
+        self._source = source
+        self._anchors: dict[str, Node] = {}
+
+    def document(self) -> Node:
+        found = Node(None, self._source, 1)
+        for event in self._events:
+            if isinstance(event, yaml.NodeEvent) and (node := self._node(event, 0)).typed != "":
+                if found.value is not None:
+                    raise node.error("A second document begins. Give each sweep its own file.")
+                found = node
+        return found
+
+    def _node(self, event: Any, depth: int) -> Node:
+        place = Node(None, self._source, event.start_mark.line + 1)
+        if isinstance(event, yaml.AliasEvent):
+            if event.anchor not in self._anchors:
+                raise place.error(
+                    f"No whole value before *{event.anchor} is marked &{event.anchor}."
+                )
+            node = self._anchors[event.anchor]
+        elif event.tag not in (None, f"{_TAGS}str", f"{_TAGS}int", f"{_TAGS}float"):
+            raise place.error(f"The tag {event.tag} is not supported. Remove it.")
+        elif isinstance(event, yaml.ScalarEvent):
+            # JSON escapes a character beyond U+FFFF as two halves.
+            typed = event.value.encode("utf-16", "surrogatepass").decode("utf-16", "replace")
+            is_text = event.tag == f"{_TAGS}str" if event.tag else event.style is not None
+            if not is_text and _NO_BREAK_SPACE in typed:
+                raise place.error(_USE_SPACES)
+            value = typed if is_text else _scalar(typed)
+            value = float(value) if event.tag == f"{_TAGS}float" and type(value) is int else value
+            node = replace(place, value=value, typed=typed, size=len(typed) + 1)
+        else:
+            node = self._collection(place, isinstance(event, yaml.MappingStartEvent), depth)
+        if event.anchor:
+            self._anchors[event.anchor] = node
+        return node
+
+    def _collection(self, place: Node, is_mapping: bool, depth: int) -> Node:
+        children: list[Node] = []
+        size, height = 1, 1
+        while depth + height <= MAX_DEPTH:
+            if isinstance(event := next(self._events), yaml.CollectionEndEvent):
+                value = _paired(children) if is_mapping else children
+                return replace(place, value=value, size=size, depth=height)
+            children.append(child := self._node(event, depth + 1))
+            size, height = size + child.size, max(height, child.depth + 1)
+            if size > MAX_BYTES:
+                raise place.error("With its aliases written out, this is over the limit of 1 MiB.")
+        raise place.error(f"This nests deeper than the limit of {MAX_DEPTH} levels.")
+
+
+def _paired(children: list[Node]) -> dict[Any, Node]:
+    members: dict[Any, Node] = {}
+    merged: dict[Any, Node] = {}
+    for key, member in zip(children[::2], children[1::2], strict=True):
+        name = key.text("A key")
+        if name == "<<":
+            for other in member.value if isinstance(member.value, list) else [member]:
+                merged = other.members("What << merges") | merged
+        elif key.value in members:
+            raise key.error(f"{name!r} is on line {members[key.value].line} too. Keep only one.")
+        else:
+            members[key.value] = replace(member, line=key.line)
+    return merged | members

@@ -1,0 +1,96 @@
+"""The page, live and read-only, for this machine alone. No URL names a file."""
+
+import contextlib
+import functools
+import json
+import re
+from collections.abc import Callable
+from http import HTTPStatus
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from typing import Any
+
+from waypost._ui.page.document import render
+from waypost._ui.page.feed import Feed
+from waypost._ui.page.texts import read_texts
+from waypost._util.errors import UsageError, WaypostError
+
+# Any port, since a tunnel may forward from another.
+_OWN_HOST = re.compile(r"(127\.0\.0\.1|localhost|\[::1\])(:[0-9]{1,5})?", re.IGNORECASE)
+_TEXTS_ROUTE = re.compile(r"/texts/([0-9]{1,9})")
+_MAX_TEXT_BYTES = 512 << 10
+_HEADERS = {
+    "Cache-Control": "no-store",
+    "Content-Security-Policy": "frame-ancestors 'none'",
+    "Cross-Origin-Resource-Policy": "same-origin",
+    "Referrer-Policy": "no-referrer",
+    "X-Content-Type-Options": "nosniff",
+}
+
+
+def serve(path: str, port: int, on_ready: Callable[[str], None]) -> None:
+    """Serve on 127.0.0.1 until a KeyboardInterrupt, which is passed on. Port 0 is any free one."""
+    if not 0 <= port <= 65535:
+        raise UsageError(f"The port must be from 0 to 65535, not {port}.")
+    handler = functools.partial(_Handler, Feed(path))
+    try:
+        server = ThreadingHTTPServer(("127.0.0.1", port), handler)
+    except OSError as error:
+        raise UsageError(
+            f"Cannot listen on port {port}: {error.strerror}. Choose another, or 0 for any."
+        ) from None
+    with server:
+        on_ready(f"http://127.0.0.1:{server.server_port}/")
+        server.serve_forever()
+
+
+class _Handler(BaseHTTPRequestHandler):
+    timeout = 60
+
+    def __init__(self, feed: Feed, *arguments: Any) -> None:
+        self._feed = feed
+        with contextlib.suppress(ConnectionError):  # The tab was closed.
+            super().__init__(*arguments)
+
+    def do_GET(self) -> None:
+        # Another site can point its own name at 127.0.0.1, but cannot change this header.
+        hosts = self.headers.get_all("Host") or []
+        if len(hosts) != 1 or not _OWN_HOST.fullmatch(hosts[0]):
+            self._refuse(HTTPStatus.FORBIDDEN, "Open this page as 127.0.0.1 or localhost.")
+            return
+        try:
+            self._route(self.path.partition("?")[0])
+        except WaypostError as error:
+            self._refuse(HTTPStatus.SERVICE_UNAVAILABLE, str(error))
+
+    def log_message(self, format: str, *arguments: Any) -> None:
+        """The page asks every second, which would fill the terminal."""
+
+    def _route(self, route: str) -> None:
+        path, last = self._feed.path, self._feed.last
+        texts = _TEXTS_ROUTE.fullmatch(route)
+        if route == "/":
+            self._send(HTTPStatus.OK, "text/html", render(path, last.data, version=last.version))
+        elif route == "/data":
+            newest = self._feed.newest()
+            tag = f'"{newest.version}"'
+            if self.headers["If-None-Match"] == tag:
+                self._send(HTTPStatus.NOT_MODIFIED, "application/json", b"", ETag=tag)
+            else:
+                self._send(HTTPStatus.OK, "application/json", newest.data, ETag=tag)
+        elif texts and int(texts[1]) < len(last.index["trials"]):
+            found = read_texts(path, last.index, int(texts[1]), _MAX_TEXT_BYTES)
+            self._send(HTTPStatus.OK, "application/json", json.dumps(found).encode())
+        else:
+            self._refuse(HTTPStatus.NOT_FOUND, "There is no such page.")
+
+    def _refuse(self, status: HTTPStatus, reason: str) -> None:
+        self._send(status, "text/plain", reason.encode(errors="replace"))
+
+    def _send(self, status: HTTPStatus, kind: str, body: bytes, **headers: str) -> None:
+        self.send_response(status)
+        self.send_header("Content-Type", f"{kind}; charset=utf-8")
+        self.send_header("Content-Length", str(len(body)))
+        for name, value in {**_HEADERS, **headers}.items():
+            self.send_header(name, value)
+        self.end_headers()
+        self.wfile.write(body)

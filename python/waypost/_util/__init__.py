@@ -1,0 +1,1 @@
+"""Helpers that any layer may use: errors, argument checks, paths, logging and metrics."""

@@ -1,0 +1,75 @@
+"""Between a Trainable's save_checkpoint and load_checkpoint, and a Checkpoint."""
+
+from __future__ import annotations
+
+import os
+import pickle
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, Any
+
+from waypost._checkpoint import RANDOM_STATES_KEY, Checkpoint, loading
+from waypost._checkpoint.contents import InMemory, OnDisk
+from waypost._util.errors import UsageError
+
+if TYPE_CHECKING:
+    from waypost._worker.trainable import Trainable
+
+_RAY_DICT = "_dict_checkpoint.pkl"
+
+
+def capture(trainable: Trainable, empty_directory: str) -> Checkpoint:
+    """The result refers to the trainable's own tensors, or to the directory."""
+    state = _call_save(trainable, empty_directory)
+    if state is None:
+        return _with_preprocessor(trainable, Checkpoint(empty_directory))
+    files = OnDisk(empty_directory).files() if os.listdir(empty_directory) else {}
+    return _with_preprocessor(trainable, Checkpoint._of(InMemory(state, files)))
+
+
+def write(trainable: Trainable, directory: str) -> None:
+    state = _call_save(trainable, directory)
+    if state is not None:
+        Checkpoint._of(InMemory(state, {})).to_directory(directory)
+    _with_preprocessor(trainable, Checkpoint(directory))
+
+
+def holds_dict(checkpoint: Checkpoint) -> bool:
+    if checkpoint._contents.open_snapshot():
+        return True
+    with checkpoint._contents.open() as reader:
+        return bool(reader and reader.has_dict())
+
+
+def load(trainable: Trainable, checkpoint: Checkpoint) -> None:
+    if holds_dict(checkpoint):
+        with checkpoint._open_dict() as reader:
+            state = loading.load_all(reader)
+        state.pop(RANDOM_STATES_KEY, None)
+        trainable.load_checkpoint(state)
+        return
+    with checkpoint.as_directory() as directory:
+        if not os.path.isfile(from_ray := os.path.join(directory, _RAY_DICT)):
+            trainable.load_checkpoint(directory)
+            return
+        with open(from_ray, "rb") as file:
+            trainable.load_checkpoint(pickle.load(file))
+
+
+def _call_save(trainable: Trainable, directory: str) -> Mapping[Any, Any] | None:
+    returned = trainable.save_checkpoint(directory)
+    if isinstance(returned, Mapping):
+        return returned or {RANDOM_STATES_KEY: None}  # A checkpoint's dict cannot be empty.
+    is_path = isinstance(returned, str | os.PathLike)
+    if returned is None or (is_path and os.path.realpath(returned) == os.path.realpath(directory)):
+        return None
+    raise UsageError(
+        f"save_checkpoint returned {returned!r}. Return a dict, None, or the directory that it was "
+        "given, which is then what load_checkpoint gets."
+    )
+
+
+def _with_preprocessor(trainable: Trainable, checkpoint: Checkpoint) -> Checkpoint:
+    preprocessor = trainable.config.get("preprocessor")
+    if preprocessor is not None and not checkpoint._has_preprocessor_key():
+        checkpoint.set_preprocessor(preprocessor)
+    return checkpoint

@@ -1,0 +1,136 @@
+import os
+import shutil
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import waypost
+from support.helpers import of
+from waypost import tune
+from waypost._ui.page import write_report
+from waypost.tune.schedulers import PopulationBasedTraining
+
+
+def start_chromium():
+    browser, driver = shutil.which("chromium"), shutil.which("chromedriver")
+    if not browser or not driver:
+        pytest.skip("The page is tested in Chromium. Install chromium and chromium-driver.")
+    os.environ.update(SE_OFFLINE="true", SE_AVOID_STATS="true")
+    from selenium import webdriver
+
+    options = webdriver.ChromeOptions()
+    options.binary_location = browser
+    options.set_capability("goog:loggingPrefs", {"browser": "ALL"})
+    for flag in (
+        "--headless",
+        "--no-sandbox",  # It cannot start as root or in most containers otherwise.
+        "--disable-dev-shm-usage",
+        "--disable-background-networking",
+        "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1",
+        "--window-size=1300,900",
+    ):
+        options.add_argument(flag)
+    return webdriver.Chrome(options, webdriver.ChromeService(driver))
+
+
+def climb(config):
+    context = tune.get_context()
+    is_first = context.get_trial_id().endswith("00000")
+    checkpoint = tune.get_checkpoint()
+    state = checkpoint.to_dict() if checkpoint else {"step": 0, "loss": 2.0}
+    step, loss = state["step"], state["loss"]
+    while step < 12:
+        step, loss = step + 1, loss * (1 - config["lr"])
+        if config["width"] == 256 and step == 2:
+            raise ValueError("too wide")
+        if is_first and step == 1 and context.get_world_rank() == 0:
+            experiment = waypost.open_experiment(Path(context.get_trial_dir()).parents[1])
+            experiment.rescale(context.get_trial_id(), 2)
+        print(f"step {step} done")
+        saved = of(step=step, loss=loss, frozen=np.ones(1 << 15))
+        tune.report({"loss": loss, "accuracy": 1 - loss / 2}, checkpoint=saved)
+
+
+def run_population(storage):
+    """A PBT search of four trials, with clones, pauses, one rescale and one error."""
+    scheduler = PopulationBasedTraining(
+        time_attr="training_iteration",
+        perturbation_interval=4,
+        hyperparam_mutations={"lr": tune.uniform(0.02, 0.3)},
+        synch=True,
+    )
+    return tune.Tuner(
+        tune.with_workers(climb, (1, 2)),
+        param_space={"lr": tune.uniform(0.02, 0.3), "width": tune.grid_search([32, 64, 128, 256])},
+        tune_config=tune.TuneConfig(metric="loss", mode="min", scheduler=scheduler, seed=1),
+        run_config=tune.RunConfig(
+            name="population",
+            storage_path=storage,
+            checkpoint_config=tune.CheckpointConfig(num_to_keep=2),
+        ),
+    ).fit()
+
+
+class Page:
+    """What a user sees and does. Each read is one script, so that no redraw comes in between."""
+
+    def __init__(self, browser):
+        self.browser = browser
+        self.run = browser.execute_script
+
+    def open(self, url):
+        self.browser.get("about:blank")
+        self.browser.get_log("browser")
+        self.browser.get(url)
+        self.settle()
+
+    def open_report(self, experiment):
+        report = Path(experiment).with_name("report.html")
+        write_report(str(experiment), str(report))
+        self.open(report.as_uri())
+
+    def settle(self):
+        """Two frames, after which scrolling and resizing have had their effect."""
+        self.browser.execute_async_script(
+            "requestAnimationFrame(() => requestAnimationFrame(arguments[0]))"
+        )
+
+    def find(self, selector):
+        return self.browser.find_element("css selector", selector)
+
+    def click(self, selector):
+        self.find(selector).click()
+        self.settle()
+
+    def text(self, selector):
+        return self.run("return document.querySelector(arguments[0]).innerText", selector)
+
+    def rows(self, table="trials"):
+        header, *rows = self.run(
+            "return [...document.querySelectorAll(`#${arguments[0]} .row`)]"
+            ".map((row) => [...row.children].map((cell) => cell.textContent))",
+            table,
+        )
+        return [dict(zip(header, row, strict=True)) for row in rows]
+
+    def column(self, name, table="trials"):
+        return [row[name] for row in self.rows(table)]
+
+    def filter(self, query):
+        self.find("#filter").clear()
+        self.find("#filter").send_keys(query)
+
+    def ink(self, plot):
+        """How many pixels of the plot's data are drawn on."""
+        return self.run(
+            "const canvas = document.querySelectorAll(`#${arguments[0]} canvas`)[1];"
+            "const copy = new OffscreenCanvas(canvas.width, canvas.height).getContext('2d');"
+            "copy.drawImage(canvas, 0, 0);"
+            "return copy.getImageData(0, 0, canvas.width, canvas.height)"
+            ".data.filter((value, i) => i % 4 === 3 && value).length",
+            plot,
+        )
+
+    def complaints(self):
+        return [entry["message"] for entry in self.browser.get_log("browser")]
