@@ -4,6 +4,9 @@ project(waypost VERSION 0.1.0 LANGUAGES CXX)
 option(WAYPOST_PYTHON "Build the Python module" OFF)
 option(WAYPOST_TESTS "Build the C++ tests" OFF)
 option(WAYPOST_WERROR "Treat compiler warnings as errors" OFF)
+# Most of a file's compile time goes into the same standard headers and templates, so each folder is
+# compiled as one file. Two files of a folder therefore cannot have the same private name.
+option(CMAKE_UNITY_BUILD "Compile each folder as one file" ON)
 set(WAYPOST_SANITIZE "" CACHE STRING "Build with sanitizers: address, thread or fuzzer")
 
 if(NOT CMAKE_SYSTEM_NAME STREQUAL "Linux")
@@ -19,6 +22,7 @@ set(CMAKE_CXX_EXTENSIONS OFF)
 set(CMAKE_CXX_SCAN_FOR_MODULES OFF)
 set(CMAKE_CXX_VISIBILITY_PRESET hidden)
 set(CMAKE_POSITION_INDEPENDENT_CODE ON)
+set(CMAKE_UNITY_BUILD_BATCH_SIZE 0)
 set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
 set(CMAKE_CXX_FLAGS_RELEASE "-O2 -DNDEBUG")
 

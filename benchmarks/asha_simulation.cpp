@@ -68,9 +68,11 @@ class Simulation {
     const double score = trial.config()["limit"].number() * (1 - std::exp(-progress));
     const Value metrics =
         Value::Map{{"score", score + random.normal() / 50}, {"true_score", score}};
-    events_.emplace(
-        now_ + delay + 0.8 + 0.4 * random.unit(),
-        event::Reported{.trial = index, .metrics = metrics, .offer = Offer(), .can_pause = true});
+    events_.emplace(now_ + delay + 0.8 + 0.4 * random.unit(),
+                    event::Reported{.trial = index,
+                                    .metrics = metrics,
+                                    .offer = PendingCheckpointRef(),
+                                    .can_pause = true});
   }
 
   double start_cost_;

@@ -78,8 +78,9 @@ class Simulation {
     std::ranges::sort(arrivals_);
     for (std::size_t i = 0; is_queue_ && i < trials_; ++i) {
       at(arrivals_[i], [this, i] {
-        controller_.obey(std::to_string(i), Value::Map{{"verb", "extend"}, {"num_samples", i + 1}},
-                         {now_, now_});
+        controller_.apply_command(std::to_string(i),
+                                  Value::Map{{"verb", "extend"}, {"num_samples", i + 1}},
+                                  {now_, now_});
       });
     }
   }

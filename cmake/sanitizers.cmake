@@ -13,11 +13,3 @@ endif()
 set(CMAKE_CXX_FLAGS_RELEASE "")
 add_compile_options(${flags} -g1 -fno-omit-frame-pointer)
 add_link_options(${flags})
-
-# Most of the time goes into instrumenting the same templates in every file, so each folder is
-# compiled as one. If that finds a private name defined twice, rename one or list its file here.
-set(CMAKE_UNITY_BUILD ON)
-set(CMAKE_UNITY_BUILD_BATCH_SIZE 0)
-cmake_language(DEFER CALL set_source_files_properties
-  src/run/poller.cpp src/run/trial_group.cpp src/store/mirror.cpp
-  DIRECTORY src PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)

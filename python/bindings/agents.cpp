@@ -1,9 +1,9 @@
 #include "agents.h"
 
-#include "base/machine.h"
 #include "buckets.h"
 #include "cluster/agent_server.h"
-#include "run/local_executor.h"
+#include "driver/local_executor.h"
+#include "os/machine.h"
 #include "values.h"
 
 namespace waypost::python {

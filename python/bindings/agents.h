@@ -1,6 +1,6 @@
 #pragma once
 
-#include "run/template_process.h"
+#include "agent/template_process.h"
 
 namespace waypost::python {
 

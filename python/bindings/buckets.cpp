@@ -1,7 +1,7 @@
 #include "buckets.h"
 
 #include "base/fail.h"
-#include "base/files.h"
+#include "fs/files.h"
 #include "sources.h"
 #include "store/mirror.h"
 #include "values.h"

@@ -1,8 +1,8 @@
 #include "base/json.h"
 #include "bindings.h"
-#include "run/command_text.h"
 #include "sources.h"
 #include "values.h"
+#include "worker/command_text.h"
 
 namespace waypost::python {
 

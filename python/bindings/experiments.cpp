@@ -2,10 +2,10 @@
 #include "buckets.h"
 #include "cluster/cluster_executor.h"
 #include "control/collection.h"
+#include "driver/driver.h"
+#include "driver/local_executor.h"
+#include "experiment/inbox.h"
 #include "results.h"
-#include "run/experiment.h"
-#include "run/inbox.h"
-#include "run/local_executor.h"
 #include "search/domain.h"
 #include "values.h"
 
@@ -26,7 +26,7 @@ class Running {
       const nb::gil_scoped_acquire acquired;
       show_wait(to_str(reason));
     };
-    experiment_ = without_gil([&] { return std::make_unique<Experiment>(std::move(parsed)); });
+    experiment_ = without_gil([&] { return std::make_unique<Driver>(std::move(parsed)); });
   }
 
   ~Running() {
@@ -35,7 +35,7 @@ class Running {
   Running(const Running&) = delete;
   Running& operator=(const Running&) = delete;
 
-  Experiment& experiment() const { return *experiment_; }
+  Driver& experiment() const { return *experiment_; }
 
  private:
   Hook hook(const char* name) const {
@@ -57,17 +57,18 @@ class Running {
                              .fresh_seed = options["fresh_seed"].optional_count(),
                              .writes_result_files = options.at("result_files").boolean()};
     if (const Value& provider = options["provider"]; provider.is_null()) {
-      parsed.venue = local_venue(Machine(options.at("capacity")), template_program(options));
+      parsed.executor_spec =
+          local_executor_spec(Machine(options.at("capacity")), template_program(options));
     } else {
       const bool places = options.at("provider_places").boolean();
-      parsed.venue = cluster_venue(duplicate(provider),
-                                   places ? Placing::kByProvider : Placing::kByController);
+      parsed.executor_spec = cluster_executor_spec(
+          duplicate(provider), places ? Placing::kByProvider : Placing::kByController);
     }
     return parsed;
   }
 
   nb::dict hooks_;
-  std::unique_ptr<Experiment> experiment_;
+  std::unique_ptr<Driver> experiment_;
 };
 
 }  // namespace

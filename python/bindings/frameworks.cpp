@@ -1,8 +1,8 @@
-#include "base/filesystem.h"
 #include "bindings.h"
-#include "schedule/sequencer.h"
+#include "fs/filesystem.h"
 #include "store/relocation.h"
 #include "values.h"
+#include "worker/sequencer.h"
 
 namespace waypost::python {
 

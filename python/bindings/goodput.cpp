@@ -1,4 +1,4 @@
-#include "schedule/goodput.h"
+#include "elastic/goodput.h"
 
 #include <nanobind/stl/pair.h>
 #include <nanobind/stl/string.h>

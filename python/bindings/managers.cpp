@@ -1,9 +1,9 @@
 #include <nanobind/stl/string.h>
 
-#include "base/files.h"
-#include "base/machine.h"
 #include "buckets.h"
+#include "fs/files.h"
 #include "manager/manager.h"
+#include "os/machine.h"
 #include "sources.h"
 #include "store/snapshot.h"
 #include "values.h"
@@ -77,7 +77,7 @@ nb::object save(const OwnedManager& self, const Source& source, nb::handle metri
 }
 
 // Gives the name by which the other ranks find it.
-nb::str open_meeting(const OwnedManager& self) {
+nb::str open_rendezvous(const OwnedManager& self) {
   return to_str(self.run([](Manager& manager) {
     manager.claim(on_wait);
     return base_name(make_staging_directory(local_filesystem(), manager.store().root()));
@@ -88,10 +88,10 @@ Pending save_together(const OwnedManager& self, const Source& source, nb::handle
                       nb::handle simplify, nb::handle name, std::size_t rank, std::size_t ranks) {
   Value encoded = encode_metrics(metrics, simplify);
   const std::string area = join_path(self.store().root(), kStagingName);
-  const Meeting meeting(local_filesystem(), system_clock(), join_path(area, from_str(name)), rank,
-                        ranks);
+  const RankRendezvous rendezvous(local_filesystem(), system_clock(),
+                                  join_path(area, from_str(name)), rank, ranks);
   return {self.run([&](Manager& manager) {
-    return manager.save_together(source.source, std::move(encoded), meeting, on_wait);
+    return manager.save_together(source.source, std::move(encoded), rendezvous, on_wait);
   })};
 }
 
@@ -142,9 +142,9 @@ nb::str lend_directory(const OwnedManager& self) {
 
 // The snapshot's dict, with the files of `extras`.
 Source source_of(nb::handle self, const Source& extras) {
-  const Draft& draft = nb::cast<const InMemory&>(self).checkpoint->draft();
+  const PendingCheckpoint& pending = nb::cast<const InMemory&>(self).checkpoint->pending();
   Source made = extras;
-  made.source.state = without_gil([&] { return read_snapshot(draft.snapshot->contents()); });
+  made.source.state = without_gil([&] { return read_snapshot(pending.snapshot->contents()); });
   made.owners.push_back(nb::borrow(self));
   return made;
 }
@@ -164,7 +164,7 @@ void bind_managers(nb::module_& module) {
 
   nb::class_<InMemory>(module, "InMemory")
       .def("directory",
-           [](const InMemory& self) { return to_str(self.checkpoint->draft().staged_directory); })
+           [](const InMemory& self) { return to_str(self.checkpoint->pending().staged_directory); })
       .def("source", source_of);
 
   nb::class_<Pending>(module, "Pending").def("path", [](const Pending& self, double seconds) {
@@ -188,7 +188,7 @@ void bind_managers(nb::module_& module) {
              return to_python(Value::list_of(self.store().take_notices()));
            })
       .def("save", save)
-      .def("open_meeting", open_meeting)
+      .def("open_meeting", open_rendezvous)
       .def("save_together", save_together)
       .def("newest_in_memory", newest_in_memory)
       .def("choose", choose)

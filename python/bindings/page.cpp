@@ -1,6 +1,6 @@
 #include "buckets.h"
-#include "run/page_data.h"
 #include "values.h"
+#include "views/page_data.h"
 
 namespace waypost::python {
 

@@ -1,10 +1,10 @@
 #include <nanobind/stl/string.h>
 
 #include "base/fail.h"
-#include "base/files.h"
 #include "base/hash.h"
-#include "base/machine.h"
-#include "base/memory_files.h"
+#include "fs/files.h"
+#include "fs/memory_files.h"
+#include "os/machine.h"
 #include "sources.h"
 #include "store/layout.h"
 #include "store/pieces.h"

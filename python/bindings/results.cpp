@@ -4,11 +4,11 @@
 #include <nanobind/stl/string.h>
 
 #include "buckets.h"
-#include "control/ranking.h"
-#include "control/result_view.h"
-#include "control/summary.h"
-#include "run/skim.h"
+#include "experiment/skim.h"
 #include "search/space.h"
+#include "state/ranking.h"
+#include "state/result_view.h"
+#include "state/summary.h"
 #include "values.h"
 
 namespace waypost::python {

@@ -2,7 +2,7 @@
 
 #include <memory>
 
-#include "control/experiment_state.h"
+#include "state/experiment_state.h"
 
 namespace waypost::python {
 

@@ -7,8 +7,8 @@
 
 #include "base/base64.h"
 #include "base/fail.h"
-#include "run/channel.h"
 #include "search/space.h"
+#include "worker/channel.h"
 
 namespace waypost::python {
 namespace {

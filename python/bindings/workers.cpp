@@ -7,12 +7,12 @@
 #include <cstdio>
 
 #include "base/fail.h"
-#include "run/huge_pages.h"
-#include "run/step_loop.h"
-#include "run/supervisor.h"
-#include "run/trial_client.h"
+#include "os/huge_pages.h"
 #include "sources.h"
 #include "values.h"
+#include "worker/step_loop.h"
+#include "worker/supervisor.h"
+#include "worker/trial_client.h"
 
 namespace waypost::python {
 namespace {

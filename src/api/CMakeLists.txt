@@ -4,7 +4,7 @@ include(GNUInstallDirs)
 
 file(GLOB sources CONFIGURE_DEPENDS *.cpp)
 add_library(waypost SHARED ${sources})
-target_link_libraries(waypost PRIVATE waypost_run waypost_manager waypost_warnings)
+target_link_libraries(waypost PRIVATE waypost_worker waypost_manager waypost_warnings)
 target_include_directories(waypost INTERFACE $<INSTALL_INTERFACE:${CMAKE_INSTALL_INCLUDEDIR}>)
 target_compile_features(waypost INTERFACE cxx_std_20)
 set_target_properties(waypost PROPERTIES VERSION ${PROJECT_VERSION} SOVERSION ${PROJECT_VERSION_MAJOR})
@@ -20,3 +20,4 @@ install(FILES ${CMAKE_CURRENT_BINARY_DIR}/waypostConfigVersion.cmake DESTINATION
 file(GLOB examples ${PROJECT_SOURCE_DIR}/examples/cpp/*.cpp)
 add_library(waypost_examples OBJECT EXCLUDE_FROM_ALL ${examples})
 target_include_directories(waypost_examples PRIVATE ${PROJECT_SOURCE_DIR}/include)
+set_target_properties(waypost_examples PROPERTIES UNITY_BUILD OFF)

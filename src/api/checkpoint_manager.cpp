@@ -2,9 +2,9 @@
 
 #include <iostream>
 
-#include "base/files.h"
-#include "base/machine.h"
+#include "fs/files.h"
 #include "manager/manager.h"
+#include "os/machine.h"
 
 namespace waypost {
 namespace {

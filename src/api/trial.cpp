@@ -5,8 +5,8 @@
 
 #include "base/fail.h"
 #include "base/json.h"
-#include "run/channel.h"
 #include "search/space.h"
+#include "worker/channel.h"
 
 namespace waypost {
 

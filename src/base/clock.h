@@ -39,6 +39,8 @@ inline Clock& system_clock() {
   return clock;
 }
 
+inline double steady_now() { return system_clock().steady(); }
+
 // Keeps times short in the journal.
 inline double to_whole_microseconds(double seconds) { return std::round(seconds * 1e6) / 1e6; }
 

@@ -40,6 +40,24 @@ void parallel_for(std::size_t count, std::size_t threads,
   if (failure) std::rethrow_exception(failure);
 }
 
+PeriodicThread::PeriodicThread(std::chrono::milliseconds period, std::function<void()> task)
+    : thread_(background_thread([this, period, task = std::move(task)] {
+        std::unique_lock lock(mutex_);
+        while (!wake_.wait_for(lock, period, [this] { return stopping_; })) {
+          lock.unlock();
+          task();
+          lock.lock();
+        }
+      })) {}
+
+PeriodicThread::~PeriodicThread() {
+  {
+    const std::scoped_lock lock(mutex_);
+    stopping_ = true;
+  }
+  wake_.notify_all();
+}
+
 ThreadPool::~ThreadPool() {
   {
     const std::scoped_lock lock(mutex_);

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <chrono>
 #include <condition_variable>
 #include <deque>
 #include <functional>
@@ -16,6 +17,23 @@ std::jthread background_thread(std::function<void()> body);
 // the first exception. No thread outlives the call, so the process stays safe to fork.
 void parallel_for(std::size_t count, std::size_t threads,
                   const std::function<void(std::size_t)>& body);
+
+// Calls `task` on a background thread after each `period`, until it is destroyed. The destructor
+// waits for a call that has begun, so declare this after the members that the task uses.
+// The task must not throw.
+class PeriodicThread {
+ public:
+  PeriodicThread(std::chrono::milliseconds period, std::function<void()> task);
+  ~PeriodicThread();
+  PeriodicThread(const PeriodicThread&) = delete;
+  PeriodicThread& operator=(const PeriodicThread&) = delete;
+
+ private:
+  std::mutex mutex_;
+  std::condition_variable wake_;
+  bool stopping_ = false;
+  std::jthread thread_;
+};
 
 // Starts jobs in order, on threads created as they are needed. Jobs must not throw.
 // The destructor finishes every job.

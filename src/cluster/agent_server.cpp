@@ -1,8 +1,8 @@
 #include "cluster/agent_server.h"
 
-#include "base/files.h"
 #include "cluster/driver_store.h"
 #include "cluster/wire.h"
+#include "fs/files.h"
 
 namespace waypost {
 namespace {
@@ -16,10 +16,12 @@ constexpr std::string_view kInitialCheckpointName = "initial_checkpoint";
 
 AgentServer::AgentServer(Options options)
     : options_(std::move(options)),
-      fs_(local_filesystem(), [this](const Error& error) { return room_.wait(error); }),
+      fs_(local_filesystem(), [this](const Error& error) { return disk_monitor_.wait(error); }),
       link_(
           poller_, std::move(options_.input), std::move(options_.output),
-          [this](Value order, std::string bytes) { obey(std::move(order), std::move(bytes)); },
+          [this](Value order, std::string bytes) {
+            apply_command(std::move(order), std::move(bytes));
+          },
           [this](const std::string& /*problem*/) { is_orphaned_ = true; }),
       driver_(options_.is_shared ? nullptr
                                  : std::make_shared<Bucket>(
@@ -33,7 +35,7 @@ void AgentServer::run() {
   const std::optional<Error> error = error_of([this] { serve(); });
   if (error) link_.send(Value::Map{{"op", "fatal"}, {"error", wire::encode(error)}});
   calls_.close();
-  lose_patience();
+  cancel_retries();
   agent_.reset();
   if (!is_orphaned_) link_.flush(kLastWordsSeconds);
 }
@@ -47,8 +49,8 @@ void AgentServer::serve() {
     // The controller has reached it, so a failure is an outage and not a wrong name.
     bucket->presume_reachable();
   }
-  room_.be_patient_until(INFINITY);
-  agent_.emplace(poller_, console_, room_, directory_, store_, options_.settings,
+  disk_monitor_.retry_until(INFINITY);
+  agent_.emplace(poller_, console_, disk_monitor_, directory_, store_, options_.settings,
                  std::move(options_.agent));
   for (double next_tick = 0; !is_orphaned_; ended_.clear()) {
     if (const double now = system_clock().steady(); now >= next_tick) {
@@ -61,12 +63,12 @@ void AgentServer::serve() {
 }
 
 void AgentServer::tick(double now) {
-  const std::set<std::size_t> waiting = agent_->tick(now, attendance_.was_away(now));
+  const std::set<std::size_t> waiting = agent_->tick(now, stall_detector_.stalled(now));
   if (!waiting.empty() || now - pulsed_at_ >= kPulseSeconds) {
     pulsed_at_ = now;
     link_.send(Value::Map{{"op", "pulse"}, {"waiting", Value::list_of(waiting)}});
   }
-  room_.problem();
+  disk_monitor_.problem();
   Value report = Value::Map();
   console_.take(report);
   for (const Value& notice : report.at("notices").list()) {
@@ -77,12 +79,12 @@ void AgentServer::tick(double now) {
   }
 }
 
-void AgentServer::lose_patience() {
-  room_.be_patient_until(0);
-  if (options_.bucket) options_.bucket->lose_patience();
+void AgentServer::cancel_retries() {
+  disk_monitor_.retry_until(0);
+  if (options_.bucket) options_.bucket->cancel_retries();
 }
 
-void AgentServer::obey(Value order, std::string bytes) {
+void AgentServer::apply_command(Value order, std::string bytes) {
   const std::string op = order.at("op").string();
   BackgroundStore& store = agent_->store();
   if (op == "answer") {
@@ -95,28 +97,28 @@ void AgentServer::obey(Value order, std::string bytes) {
   } else if (op == "hand_over") {
     hand_over(std::move(order));
   } else if (op == "discard") {
-    store.discard(order.at("draft").count());
+    store.discard(order.at("handle").count());
   } else if (op == "forget") {
     const std::string path =
         join_path(directory_.trial_path(order.at("directory").string()), order.at("name").string());
     store.run([this, path] { store_.forget(path); }, [](const auto& /*error*/) {});
   } else if (op == "hurry") {
-    lose_patience();
+    cancel_retries();
   } else if (op == "exit") {
     is_dismissed_ = true;
     agent_->workers().retire_idle();
   } else if (const auto found = attempts_.find(order.at("trial").count());
              found != attempts_.end()) {
-    found->second->obey(order);
+    found->second->apply_command(order);
   }
 }
 
 void AgentServer::start(command::StartTrial start, Seats seats) {
   const std::size_t trial = start.trial;
-  std::shared_ptr<TrialFileKeeper> files;
+  std::shared_ptr<TrialFileSync> files;
   if (driver_ && options_.settings["sync_files"] != Value(false)) {
-    files = std::make_shared<TrialFileKeeper>(directory_, console_,
-                                              directory_.trial_path(start.directory));
+    files = std::make_shared<TrialFileSync>(directory_, console_,
+                                            directory_.trial_path(start.directory));
   }
   std::function<void()> chore;
   if (lacks_initial_checkpoint_) chore = [this] { fetch_initial_checkpoint(); };
@@ -134,10 +136,10 @@ void AgentServer::fetch_initial_checkpoint() {
 }
 
 void AgentServer::hand_over(Value order) {
-  const std::uint64_t draft = order.at("draft").count();
+  const std::uint64_t handle = order.at("handle").count();
   order.set("op", "handed_over");
   agent_->store().hand_over(
-      draft, [this, order](const std::string& name, const std::optional<Error>& error) {
+      handle, [this, order](const std::string& name, const std::optional<Error>& error) {
         Value answer = order;
         answer.set("name", name);
         answer.set("error", wire::encode(error));
@@ -147,7 +149,7 @@ void AgentServer::hand_over(Value order) {
 
 void AgentServer::write(Value order) {
   command::WriteCheckpoint write{order.at("trial").count(), order.at("directory").string(),
-                                 order.at("checkpoint").count(), order.at("draft").count(),
+                                 order.at("checkpoint").count(), order.at("handle").count(),
                                  order.take("about")};
   BackgroundStore& store = agent_->store();
   std::vector<std::string> handed_over;
@@ -156,7 +158,7 @@ void AgentServer::write(Value order) {
     if (held.is_string()) {
       handed_over.push_back(join_path(join_path(options_.path, kStagingName), held.string()));
     }
-    store.join(write.draft, held.is_string() ? store.hold({handed_over.back()}) : held.count(),
+    store.join(write.handle, held.is_string() ? store.hold({handed_over.back()}) : held.count(),
                part.list().at(0).count());
   }
   const auto attempt = attempts_.find(write.trial);
@@ -178,7 +180,7 @@ void AgentServer::write(Value order) {
           agent_->write(write, tell);
           return;
         }
-        agent_->store().discard(write.draft);
+        agent_->store().discard(write.handle);
         tell(event::WriteFailed{write.trial, error->what()});
       });
 }

@@ -2,9 +2,10 @@
 
 #include <atomic>
 
-#include "base/patient_filesystem.h"
+#include "agent/stall_detector.h"
 #include "cluster/calls.h"
 #include "cluster/hosted_attempt.h"
+#include "fs/retry_on_full_filesystem.h"
 
 namespace waypost {
 
@@ -32,19 +33,19 @@ class AgentServer {
 
  private:
   void serve();
-  void obey(Value order, std::string bytes);
+  void apply_command(Value order, std::string bytes);
   void start(command::StartTrial start, Seats seats);
   void fetch_initial_checkpoint();
   void write(Value order);
   void hand_over(Value order);
   void tick(double now);
-  void lose_patience();
+  void cancel_retries();
 
   Options options_;
   Poller poller_;
   Console console_;
-  RoomWatch room_{console_};
-  PatientFileSystem fs_;
+  DiskFullMonitor disk_monitor_{console_};
+  RetryOnFullFileSystem fs_;
   Link link_;
   Calls calls_{link_};
   std::shared_ptr<Bucket> driver_;  // Null if the directory is shared.
@@ -55,7 +56,7 @@ class AgentServer {
   std::map<std::size_t, std::unique_ptr<HostedAttempt>> attempts_;
   std::vector<std::unique_ptr<HostedAttempt>> ended_;
   std::optional<NodeAgent> agent_;
-  Attendance attendance_;
+  StallDetector stall_detector_;
   double pulsed_at_ = 0;
   bool is_dismissed_ = false;
   bool is_orphaned_ = false;

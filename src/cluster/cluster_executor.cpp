@@ -2,10 +2,11 @@
 
 #include <algorithm>
 
+#include "agent/stall_detector.h"
 #include "cluster/file_service.h"
 #include "cluster/remote_attempt.h"
 #include "cluster/wire.h"
-#include "run/chores.h"
+#include "driver/driver_commands.h"
 
 namespace waypost {
 namespace {
@@ -25,7 +26,7 @@ class ClusterExecutor final : public Executor {
         limits_(TimeLimits::of(context.settings)),
         files_(context.directory, context.make_journal_durable),
         store_(context.poller, context.store, 0),
-        drafts_(context_, store_),
+        pending_checkpoints_(context_, store_),
         fleet_(context_, std::move(provider),
                {[this](const NodeHold& node, Value message, std::string bytes) {
                   hear(node, std::move(message), std::move(bytes));
@@ -40,16 +41,16 @@ class ClusterExecutor final : public Executor {
   }
 
   void tick(double steady_time, const Shortage& shortage) override {
-    const bool was_away = attendance_.was_away(steady_time);
+    const bool stalled = stall_detector_.stalled(steady_time);
     if (limits_.rank_s) {
       for (const auto& [trial, attempt] : attempts_) {
-        const bool excuse = excused_.erase(trial) > 0 || was_away;
+        const bool excuse = excused_.erase(trial) > 0 || stalled;
         if (attempt->has_begun()) attempt->group().tick(steady_time, limits_, excuse);
       }
     }
     if (shortage.is_stopping) recall_unplaced();
     shrink_unplaced(steady_time);
-    fleet_.tick(steady_time, was_away, shortage);
+    fleet_.tick(steady_time, stalled, shortage);
   }
 
   std::string obstacle() const override {
@@ -61,7 +62,7 @@ class ClusterExecutor final : public Executor {
                 describe(attempts_.at(unplaced_.begin()->second.trial)->grant()));
   }
 
-  bool idle() const override { return store_.idle() && drafts_.idle(); }
+  bool idle() const override { return store_.idle() && pending_checkpoints_.idle(); }
 
   void wind_down() override {
     fleet_.dismiss_all();
@@ -80,8 +81,9 @@ class ClusterExecutor final : public Executor {
 
   void carry_out(command::StartTrial start) {
     const std::size_t trial = start.trial;
-    const auto attempt = attempts_[trial] = std::make_shared<RemoteAttempt>(
-        context_, drafts_, std::move(start), [this](Event event) { pass_on(std::move(event)); });
+    const auto attempt = attempts_[trial] =
+        std::make_shared<RemoteAttempt>(context_, pending_checkpoints_, std::move(start),
+                                        [this](Event event) { pass_on(std::move(event)); });
     if (placing_ == Placing::kByProvider) {
       ask_for_place(trial);
       return;
@@ -177,10 +179,12 @@ class ClusterExecutor final : public Executor {
 
   // No offer from a node counts as being in memory, so this is never ordered.
   void carry_out(const command::KeepSnapshot& /*keep*/) {}
-  void carry_out(command::WriteCheckpoint write) { drafts_.write(std::move(write)); }
-  void carry_out(const command::DiscardDraft& discard) { drafts_.discard(discard.draft); }
+  void carry_out(command::WriteCheckpoint write) { pending_checkpoints_.write(std::move(write)); }
+  void carry_out(const command::DiscardCheckpoint& discard) {
+    pending_checkpoints_.discard(discard.handle);
+  }
   void carry_out(const command::DeleteCheckpoint& deletion) {
-    drafts_.on_deleted(deletion, fleet_);
+    pending_checkpoints_.on_deleted(deletion, fleet_);
     delete_checkpoint(store_, context_.directory, context_.console, deletion);
   }
   void carry_out(const command::RecordError& record) {
@@ -194,9 +198,9 @@ class ClusterExecutor final : public Executor {
     } else if (op == "pulse") {
       for (const Value& trial : message.at("waiting").list()) excused_.insert(trial.count());
     } else if (op == "handed_over") {
-      drafts_.on_handed_over(message);
+      pending_checkpoints_.on_handed_over(message);
     } else if (message["rank"].is_null()) {
-      drafts_.on_outcome(*node, wire::decode_event(std::move(message)));
+      pending_checkpoints_.on_outcome(*node, wire::decode_event(std::move(message)));
     } else if (const auto found = attempts_.find(message.at("trial").count());
                found != attempts_.end()) {
       hear_rank(*found->second, op, std::move(message), bytes);
@@ -245,7 +249,7 @@ class ClusterExecutor final : public Executor {
   // Only once its calls are over is it certain what a lost node has committed.
   void settle_if_quiet(const Node& node) {
     if (node.link || node.open_calls > 0) return;
-    drafts_.on_lost(node);
+    pending_checkpoints_.on_lost(node);
     store_.run([this, id = node.id] { files_.clear(id); }, [](const std::optional<Error>&) {});
   }
 
@@ -253,10 +257,10 @@ class ClusterExecutor final : public Executor {
   Placing placing_;
   LogOptions logs_;
   TimeLimits limits_;
-  Attendance attendance_;
+  StallDetector stall_detector_;
   FileService files_;
   BackgroundStore store_;
-  RemoteDrafts drafts_;
+  RemoteCheckpoints pending_checkpoints_;
   Fleet fleet_;
   std::map<std::size_t, std::shared_ptr<RemoteAttempt>> attempts_;
   std::vector<std::shared_ptr<RemoteAttempt>> ended_;
@@ -270,7 +274,7 @@ class ClusterExecutor final : public Executor {
 
 }  // namespace
 
-Venue cluster_venue(Descriptor provider, Placing placing) {
+ExecutorSpec cluster_executor_spec(Descriptor provider, Placing placing) {
   const auto socket = std::make_shared<Descriptor>(std::move(provider));
   return {ResourcePool(), [socket, placing](const ExecutorContext& context) {
             return std::make_unique<ClusterExecutor>(context, std::move(*socket), placing);

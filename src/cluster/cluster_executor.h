@@ -1,6 +1,6 @@
 #pragma once
 
-#include "run/executor.h"
+#include "driver/executor.h"
 
 namespace waypost {
 
@@ -10,6 +10,6 @@ enum class Placing : std::uint8_t {
 };
 
 // Runs trials on the nodes that the provider on the other end of that socket brings.
-Venue cluster_venue(Descriptor provider, Placing placing);
+ExecutorSpec cluster_executor_spec(Descriptor provider, Placing placing);
 
 }  // namespace waypost

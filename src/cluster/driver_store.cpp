@@ -1,9 +1,9 @@
 #include "cluster/driver_store.h"
 
 #include "base/fail.h"
-#include "base/files.h"
 #include "base/random.h"
 #include "cluster/file_service.h"
+#include "fs/files.h"
 
 namespace waypost {
 
@@ -24,7 +24,7 @@ std::optional<std::string> DriverStore::get(const std::string& key) {
 }
 
 bool DriverStore::download(const std::string& key, const std::string& path) {
-  const std::string draft = text("{}.{:08x}{}", path, fresh_entropy() >> 32U, kPassingSuffix);
+  const std::string draft = text("{}.{:08x}{}", path, fresh_entropy() >> 32U, kTransientSuffix);
   std::optional<std::uint32_t> mode;
   const std::optional<Error> error = error_of([&] {
     const std::unique_ptr<File> file = create_new(fs_, draft);

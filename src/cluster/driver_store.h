@@ -1,8 +1,8 @@
 #pragma once
 
-#include "base/filesystem.h"
-#include "base/object_store.h"
 #include "cluster/calls.h"
+#include "fs/filesystem.h"
+#include "fs/object_store.h"
 
 namespace waypost {
 

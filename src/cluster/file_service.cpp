@@ -1,9 +1,9 @@
 #include "cluster/file_service.h"
 
-#include "base/files.h"
 #include "base/hash.h"
 #include "base/json.h"
-#include "run/file_sync.h"
+#include "experiment/file_sync.h"
+#include "fs/files.h"
 #include "store/layout.h"
 #include "store/restore.h"
 

@@ -1,7 +1,7 @@
 #pragma once
 
 #include "cluster/calls.h"
-#include "run/experiment_directory.h"
+#include "experiment/experiment_directory.h"
 
 namespace waypost {
 

@@ -127,19 +127,19 @@ void Fleet::lose(std::size_t id) {
   callbacks_.on_lost(*node);
 }
 
-void Fleet::tick(double now, bool was_away, const Shortage& shortage) {
+void Fleet::tick(double now, bool stalled, const Shortage& shortage) {
   if (std::exchange(shortage_, shortage) != shortage) {
     tell_provider(Value::Map{{"op", "want"},
                              {"resources", shortage.each.resources.to_value()},
                              {"ranks", shortage.each.ranks},
                              {"trials", shortage.trials}});
   }
-  const bool loses_patience = is_patient_ && !context_.room.is_patient();
+  const bool loses_patience = is_patient_ && !context_.disk_monitor.is_retrying();
   is_patient_ = is_patient_ && !loses_patience;
   std::vector<std::size_t> silent;
   for (const auto& [id, node] : nodes_) {
     if (loses_patience) node->send(Value::Map{{"op", "hurry"}});
-    if (was_away) node->heard_at = now;
+    if (stalled) node->heard_at = now;
     const double patience = node->has_spoken ? kSilenceSeconds : kStartingSeconds;
     if (now - node->heard_at > (is_patient_ ? patience : kSilenceAtExitSeconds)) {
       silent.push_back(id);

@@ -3,7 +3,7 @@
 #include <map>
 
 #include "cluster/link.h"
-#include "run/executor.h"
+#include "driver/executor.h"
 
 namespace waypost {
 
@@ -46,7 +46,7 @@ class Fleet {
   NodeHold named(const std::string& name) const;
   void tell_provider(Value message) { provider_.send(std::move(message)); }
   // Throws if the search cannot go on.
-  void tick(double now, bool was_away, const Shortage& shortage);
+  void tick(double now, bool stalled, const Shortage& shortage);
   const std::string& obstacle() const { return obstacle_; }
   void dismiss_all();
   bool is_empty() const { return nodes_.empty(); }

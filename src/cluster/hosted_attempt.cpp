@@ -5,7 +5,7 @@
 namespace waypost {
 
 HostedAttempt::HostedAttempt(Link& link, NodeAgent& agent, command::StartTrial start, Seats seats,
-                             std::shared_ptr<TrialFileKeeper> files, std::function<void()> on_over)
+                             std::shared_ptr<TrialFileSync> files, std::function<void()> on_over)
     : link_(link),
       agent_(agent),
       start_(std::move(start)),
@@ -36,7 +36,7 @@ void HostedAttempt::begin(const std::function<void()>& chore) {
   });
 }
 
-void HostedAttempt::obey(const Value& order) {
+void HostedAttempt::apply_command(const Value& order) {
   const Value& op = order.at("op");
   if (sessions_.empty()) {
     if (op == "kill") agent_.cancel(start_.trial);

@@ -1,8 +1,8 @@
 #pragma once
 
+#include "agent/node_agent.h"
 #include "cluster/link.h"
-#include "cluster/trial_file_keeper.h"
-#include "run/node_agent.h"
+#include "cluster/trial_file_sync.h"
 
 namespace waypost {
 
@@ -12,15 +12,15 @@ class HostedAttempt final : public RankListener {
   // `files` is null if the trial's directory is in the storage itself, or is not to be synced.
   // `on_over` must not destroy it at once.
   HostedAttempt(Link& link, NodeAgent& agent, command::StartTrial start, Seats seats,
-                std::shared_ptr<TrialFileKeeper> files, std::function<void()> on_over);
+                std::shared_ptr<TrialFileSync> files, std::function<void()> on_over);
 
   // `chore` runs first, off the loop.
   void begin(const std::function<void()>& chore);
   // A message from the group to one rank.
-  void obey(const Value& order);
+  void apply_command(const Value& order);
   // In the background, unless that has been done within the period or is still going on.
   void push_files_if_due(double now, double period_s);
-  const std::shared_ptr<TrialFileKeeper>& files() const { return files_; }
+  const std::shared_ptr<TrialFileSync>& files() const { return files_; }
 
   void on_event(std::size_t rank, Event event) override;
   void on_gather(std::size_t rank, std::string doing, Value value) override;
@@ -35,7 +35,7 @@ class HostedAttempt final : public RankListener {
   NodeAgent& agent_;
   command::StartTrial start_;
   Seats seats_;
-  std::shared_ptr<TrialFileKeeper> files_;
+  std::shared_ptr<TrialFileSync> files_;
   std::function<void()> on_over_;
   std::vector<std::shared_ptr<TrialSession>> sessions_;
   std::size_t running_;

@@ -5,7 +5,7 @@
 #include <thread>
 
 #include "base/value.h"
-#include "run/poller.h"
+#include "os/poller.h"
 #include "waypost/error.h"
 
 namespace waypost {

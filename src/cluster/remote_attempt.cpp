@@ -18,13 +18,13 @@ void RemoteAttempt::RemoteRank::send(std::string_view op, Value::Map fields) con
   node->send(std::move(fields));
 }
 
-RemoteAttempt::RemoteAttempt(const ExecutorContext& context, RemoteDrafts& drafts,
+RemoteAttempt::RemoteAttempt(const ExecutorContext& context, RemoteCheckpoints& pending_checkpoints,
                              command::StartTrial start, EventSink emit)
     : context_(context),
-      drafts_(drafts),
+      pending_checkpoints_(pending_checkpoints),
       start_(std::move(start)),
       emit_(std::move(emit)),
-      group_(start_.trial, start_.grant.ranks, drafts,
+      group_(start_.trial, start_.grant.ranks, pending_checkpoints,
              [this](Event event) { pass_on(std::move(event)); }) {}
 
 void RemoteAttempt::begin(std::vector<Seat> seats, const LogOptions& logs) {
@@ -52,7 +52,8 @@ void RemoteAttempt::begin(std::vector<Seat> seats, const LogOptions& logs) {
                                 {"ranks", section.ranks},
                                 {"first_address", first.address}};
     }
-    if (start_.restore) drafts_.note_known(*node, start_.restore->directory, start_.restore->name);
+    if (start_.restore)
+      pending_checkpoints_.note_known(*node, start_.restore->directory, start_.restore->name);
     node->send(wire::encode(start_, std::move(section)));
   }
 }
@@ -65,7 +66,8 @@ void RemoteAttempt::on_event(std::size_t rank, Event event) {
     event = event::WorkerEnded{.trial = start_.trial, .killed = true};
   }
   // The trial may go on from it on another node, so it counts only once it is written.
-  if (Offer* offer = offer_in(event)) *offer = {drafts_.hold(node, offer->draft), offer->cursor};
+  if (PendingCheckpointRef* pending = pending_checkpoint_in(event))
+    *pending = {pending_checkpoints_.hold(node, pending->handle), pending->cursor};
   std::visit(
       [&](auto& any) {
         if constexpr (requires { any.signalled; })

@@ -1,8 +1,8 @@
 #pragma once
 
-#include "cluster/remote_drafts.h"
-#include "run/node_agent.h"
-#include "run/trial_group.h"
+#include "agent/node_agent.h"
+#include "agent/trial_group.h"
+#include "cluster/remote_checkpoints.h"
 
 namespace waypost {
 
@@ -15,8 +15,8 @@ class RemoteAttempt {
   };
 
   // `emit` gets the attempt's end last, and must not destroy it then.
-  RemoteAttempt(const ExecutorContext& context, RemoteDrafts& drafts, command::StartTrial start,
-                EventSink emit);
+  RemoteAttempt(const ExecutorContext& context, RemoteCheckpoints& pending_checkpoints,
+                command::StartTrial start, EventSink emit);
 
   // A seat for each rank.
   void begin(std::vector<Seat> seats, const LogOptions& logs);
@@ -42,7 +42,7 @@ class RemoteAttempt {
   void pass_on(Event event);
 
   const ExecutorContext& context_;
-  RemoteDrafts& drafts_;
+  RemoteCheckpoints& pending_checkpoints_;
   command::StartTrial start_;
   EventSink emit_;
   TrialGroup group_;

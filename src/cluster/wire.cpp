@@ -14,21 +14,21 @@ auto fields(T& it) {
   if constexpr (Is<T, event::Tracking>) {
     return std::tie(it.trial);
   } else if constexpr (Is<T, event::Reported>) {
-    return std::tie(it.trial, it.metrics, it.seconds, it.pid, it.tracked, it.offer, it.can_pause,
+    return std::tie(it.trial, it.metrics, it.seconds, it.pid, it.tracked, it.pending, it.can_pause,
                     it.signalled);
   } else if constexpr (Is<T, event::SavePoint>) {
     return std::tie(it.trial, it.steps, it.scored, it.must_save, it.returned, it.signalled,
                     it.mid_step, it.is_due);
   } else if constexpr (Is<T, event::Snapshotted>) {
-    return std::tie(it.trial, it.offer, it.seconds);
+    return std::tie(it.trial, it.pending, it.seconds);
   } else if constexpr (Is<T, event::WorkerEnded>) {
     return std::tie(it.trial, it.error, it.killed, it.returned);
   } else if constexpr (Is<T, event::RestoreFailed> || Is<T, event::WriteFailed>) {
     return std::tie(it.trial, it.message);
   } else if constexpr (Is<T, event::Written>) {
     return std::tie(it.trial, it.name, it.footprint, it.seconds);
-  } else if constexpr (Is<T, Offer>) {
-    return std::tie(it.draft, it.cursor);
+  } else if constexpr (Is<T, PendingCheckpointRef>) {
+    return std::tie(it.handle, it.cursor);
   } else if constexpr (Is<T, command::Restore>) {
     return std::tie(it.directory, it.checkpoint, it.name);
   } else if constexpr (Is<T, command::StartTrial>) {

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "run/node_agent.h"
+#include "agent/node_agent.h"
 
 // The forms that events and orders take between a controller and an agent. Both ends run the same
 // release and nothing stores these, so they are no format to keep.

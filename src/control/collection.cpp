@@ -1,7 +1,7 @@
 #include "control/collection.h"
 
-#include "control/ranking.h"
 #include "control/trial_retention.h"
+#include "state/ranking.h"
 
 namespace waypost {
 namespace {
@@ -9,8 +9,8 @@ namespace {
 constexpr const char* kPinned = "it is pinned";
 constexpr const char* kNeeded = "a running trial, a clone or the scheduler needs it";
 
-const char* reason_to_keep(Verdict verdict, Standing standing, const Trial& trial) {
-  if (standing == Standing::kUnwanted) return "it is among the experiment's best";
+const char* reason_to_keep(Verdict verdict, RetentionClass retention_class, const Trial& trial) {
+  if (retention_class == RetentionClass::kUnwanted) return "it is among the experiment's best";
   if (verdict == Verdict::kAmongBest) return "it is among the trial's best";
   if (verdict == Verdict::kUnlimited) return "no count is set";
   return trial.status == TrialStatus::kTerminated ? "it is the trial's newest"
@@ -25,7 +25,7 @@ std::vector<Disposal> plan_collection(const Ledger& ledger, const Value& checkpo
   const Settings settings(std::move(source));
   OverallRetention overall(overall_rules(settings));
   std::vector<Disposal> plan;
-  std::map<OverallRetention::Key, std::pair<std::size_t, Standing>> rows;
+  std::map<OverallRetention::Key, std::pair<std::size_t, RetentionClass>> rows;
 
   for (const Trial& trial : ledger.state().trials()) {
     const std::set<std::size_t> needed = needed_checkpoints(ledger, trial);
@@ -38,24 +38,26 @@ std::vector<Disposal> plan_collection(const Ledger& ledger, const Value& checkpo
       plan.push_back({&trial, checkpoint, reason == nullptr,
                       reason != nullptr ? reason : "it is damaged, or from before a restart"});
     }
-    const std::vector<Standing> standings = standings_of(settings, trial, needed);
+    const std::vector<RetentionClass> retention_classes =
+        retention_classes_of(settings, trial, needed);
     const std::vector<Verdict> verdicts =
-        judge_checkpoints(settings, trial, standings.size(), needed);
-    for (std::size_t i = 0; i < standings.size(); ++i) {
+        judge_checkpoints(settings, trial, retention_classes.size(), needed);
+    for (std::size_t i = 0; i < retention_classes.size(); ++i) {
       const TrialCheckpoint& checkpoint = trial.checkpoints[i];
       const OverallRetention::Key key{trial.index, checkpoint.id};
       overall.set(key, overall_score(settings, trial, checkpoint), checkpoint.footprint,
-                  standings[i]);
-      rows[key] = {plan.size(), standings[i]};
+                  retention_classes[i]);
+      rows[key] = {plan.size(), retention_classes[i]};
       const char* reason = protection(checkpoint);
       plan.push_back(
           {&trial, checkpoint, false,
-           reason != nullptr ? reason : reason_to_keep(verdicts[i], standings[i], trial)});
+           reason != nullptr ? reason : reason_to_keep(verdicts[i], retention_classes[i], trial)});
     }
   }
   while (const std::optional<OverallRetention::Key> victim = overall.next_victim()) {
-    const auto& [row, standing] = rows.at(*victim);
-    const bool by_count = standing == Standing::kUnwanted && !overall.is_among_best(*victim);
+    const auto& [row, retention_class] = rows.at(*victim);
+    const bool by_count =
+        retention_class == RetentionClass::kUnwanted && !overall.is_among_best(*victim);
     plan[row].deleted = true;
     plan[row].reason = by_count ? "no count keeps it" : "max_bytes is exceeded";
     overall.erase(*victim);
@@ -63,7 +65,7 @@ std::vector<Disposal> plan_collection(const Ledger& ledger, const Value& checkpo
   return plan;
 }
 
-std::vector<Room> measure_checkpoints(const std::vector<Disposal>& plan) {
+std::vector<CheckpointSize> measure_checkpoints(const std::vector<Disposal>& plan) {
   std::map<std::uint64_t, std::size_t> holders;  // By FileEntry::copy.
   const auto copies_in = [](const Disposal& each) {
     std::map<std::uint64_t, std::uint64_t> bytes;
@@ -73,19 +75,20 @@ std::vector<Room> measure_checkpoints(const std::vector<Disposal>& plan) {
   for (const Disposal& each : plan) {
     for (const auto& [copy, bytes] : copies_in(each)) ++holders[copy];
   }
-  std::vector<Room> rooms;
+  std::vector<CheckpointSize> sizes;
   for (const Disposal& each : plan) {
-    Room& room = rooms.emplace_back(Room{.bytes = each.checkpoint.footprint.own_bytes});
+    CheckpointSize& room =
+        sizes.emplace_back(CheckpointSize{.bytes = each.checkpoint.footprint.own_bytes});
     for (const auto& [copy, bytes] : copies_in(each)) {
       room.bytes += bytes;
       if (holders[copy] > 1) room.shared += bytes;
     }
   }
-  return rooms;
+  return sizes;
 }
 
 Value describe_disposals(const std::vector<Disposal>& plan) {
-  const std::vector<Room> rooms = measure_checkpoints(plan);
+  const std::vector<CheckpointSize> sizes = measure_checkpoints(plan);
   Value::List rows;
   for (std::size_t i = 0; i < plan.size(); ++i) {
     const Disposal& each = plan[i];
@@ -93,8 +96,8 @@ Value describe_disposals(const std::vector<Disposal>& plan) {
                                  {"directory", each.trial->directory},
                                  {"name", each.checkpoint.name},
                                  {"iteration", each.checkpoint.iteration},
-                                 {"bytes", rooms[i].bytes},
-                                 {"shared_bytes", rooms[i].shared},
+                                 {"bytes", sizes[i].bytes},
+                                 {"shared_bytes", sizes[i].shared},
                                  {"deleted", each.deleted},
                                  {"reason", each.reason}});
   }

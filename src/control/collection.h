@@ -15,13 +15,13 @@ struct Disposal {
 // the experiment's own, unless they are null.
 std::vector<Disposal> plan_collection(const Ledger& ledger, const Value& checkpoint_settings);
 
-struct Room {
+struct CheckpointSize {
   std::uint64_t bytes = 0;
   std::uint64_t shared = 0;  // Of those, in files that another checkpoint has too.
 };
 
 // The room of each checkpoint in `plan`, in its order.
-std::vector<Room> measure_checkpoints(const std::vector<Disposal>& plan);
+std::vector<CheckpointSize> measure_checkpoints(const std::vector<Disposal>& plan);
 
 // A {"trial_id", "directory", "name", "iteration", "bytes", "shared_bytes", "deleted", "reason"}
 // for each.

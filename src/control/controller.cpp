@@ -1,6 +1,6 @@
 #include "control/controller.h"
 
-#include "control/user_commands.h"
+#include "control/command_handler.h"
 
 namespace waypost {
 namespace {
@@ -31,7 +31,7 @@ void check_settings(const Settings& settings, const ResourcePool& pool) {
   const std::optional<Error> error = error_of([&] {
     const Demand least{Resources::demand(resources),
                        settings.workers.value_or(WorkerRange()).least};
-    if (!pool.may_grow_for(least)) pool.require_room(least);
+    if (!pool.may_grow_for(least)) pool.require_capacity(least);
   });
   if (error)
     refuse("{}{}", settings.workers ? text("No trial of {} can run. ", settings.trainable) : "",
@@ -64,13 +64,13 @@ void Controller::open(fact::Opened opened, const std::vector<fact::Committed>& r
   retention_.emplace(ledger_);
   context_.emplace(
       RunContext{ledger_, *retention_, hooks_, StopRule(state().settings().source["stop"]),
-                 [this] { return outlook(); }, moves_, pool_.capacity(),
+                 [this] { return scheduler_context(); }, rescales_, pool_.capacity(),
                  [this](const Trial& trial, const Value& amounts) { resize(trial, amounts); }});
   source_.emplace(state());
   tick(now);
 }
 
-Outlook Controller::outlook() const {
+SchedulerContext Controller::scheduler_context() const {
   return {has_uncreated_trials(), [this](std::size_t trial) { return !state().trial(trial).held; }};
 }
 
@@ -80,16 +80,17 @@ void Controller::handle(Event event, Now now) {
   const Trial& trial = state().trial(index);
   const bool had_worker = run.has_worker();
   const bool is_elastic = state().settings().fairness.has_value();
-  const bool was_moving = moves_.has_begun(index);
+  const bool was_moving = rescales_.has_begun(index);
   if (is_elastic) speeds_.observe(trial, event, now.steady);
   std::visit([&](auto& any) { run.handle(std::move(any), now); }, event);
-  if (is_elastic && !was_moving && moves_.has_begun(index)) speeds_.on_leaving(trial, now.steady);
-  if (run.is_worth_waiting_for()) moves_.trust(index);
+  if (is_elastic && !was_moving && rescales_.has_begun(index))
+    speeds_.on_leaving(trial, now.steady);
+  if (run.is_worth_waiting_for()) rescales_.confirm(index);
   is_plan_stale_ = is_plan_stale_ || !run.has_worker();
 
   if (had_worker && !run.has_worker()) {
     pool_.release(run.grant());
-    moves_.on_worker_ended(index);
+    rescales_.on_worker_ended(index);
     --workers_;
     if (stopping_since_.erase(index) > 0 && trial.status == TrialStatus::kPending) {
       ledger_.record(fact::Finished{index});
@@ -100,7 +101,7 @@ void Controller::handle(Event event, Now now) {
     if (trial.ended()) context_->save_costs.erase(index);
   }
   if (trial.status != TrialStatus::kRunning && trial.status != TrialStatus::kPending) {
-    moves_.forget(index);
+    rescales_.forget(index);
     if (trial.ended()) speeds_.forget(index);
   }
   after_failure(trial);
@@ -117,10 +118,10 @@ void Controller::after_failure(const Trial& trial) {
   }
 }
 
-Value Controller::obey(const std::string& id, const Value& command, Now now) {
+Value Controller::apply_command(const std::string& id, const Value& command, Now now) {
   if (const Value* earlier = state().answer_to(id)) return *earlier;
   ledger_.record_command(id, [&] {
-    return waypost::obey(ledger_, *retention_, runs_trials_ ? &pool_ : nullptr, command);
+    return waypost::apply_command(ledger_, *retention_, runs_trials_ ? &pool_ : nullptr, command);
   });
   const Value& verb = command["verb"];
   if (verb == "extend" || verb == "retry") source_.emplace(state());
@@ -130,7 +131,7 @@ Value Controller::obey(const std::string& id, const Value& command, Now now) {
       stopping_since_.try_emplace(index, now.steady);
     }
     if (!trial.stop_iteration) stopping_since_.erase(index);
-    if (verb == "rescale") note_wish(trial);
+    if (verb == "rescale") request_rescale(trial);
   }
   is_plan_stale_ = true;
   demand_owner_.reset();
@@ -227,7 +228,7 @@ std::string Controller::waiting_reason() const {
     return "the next waits for its checkpoint to be written";
   }
   if (!pool_.fits(demand_)) return "the next " + pool_.why_not_now(demand_);
-  if (!moves_.leaves_room_for(demand_) || !moves_.in_transit().empty())
+  if (!rescales_.leaves_capacity_for(demand_) || !rescales_.in_transit().empty())
     return "a trial is being rescaled";
   if (std::string problem = retention_->budget_problem(); !problem.empty()) return problem;
   if (searcher_declined_ && may_create()) return "the searcher has no suggestion yet";

@@ -4,11 +4,11 @@
 #include <map>
 #include <set>
 
-#include "control/moves.h"
+#include "control/rescales.h"
 #include "control/trial_run.h"
 #include "control/trial_source.h"
 #include "control/trial_speeds.h"
-#include "schedule/allocation.h"
+#include "elastic/allocation.h"
 
 namespace waypost {
 
@@ -44,7 +44,7 @@ class Controller {
   // Does what the user's own policies ask: {"stop": trials, "pause": trials, "end": bool}.
   void grant(const Value& requests, Now now);
   // Carries out a user's command once, however often it comes. Returns its answer, or throws.
-  Value obey(const std::string& id, const Value& command, Now now);
+  Value apply_command(const std::string& id, const Value& command, Now now);
   // For nodes that come and go.
   void change_pool(const std::function<void(ResourcePool&)>& change);
   // Enforces the deadlines. Call it several times a second.
@@ -69,7 +69,7 @@ class Controller {
   Shortage shortage() const;
 
  private:
-  Outlook outlook() const;
+  SchedulerContext scheduler_context() const;
   bool has_uncreated_trials() const { return source_->remaining() != 0U && !searcher_is_done_; }
   bool is_admitting() const { return state().amendments().admitting != Value(false); }
   bool at_concurrency_limit() const;
@@ -78,7 +78,7 @@ class Controller {
   bool start_chosen(Now now);
   bool fill_slot();
   bool take_step(const Step& step);
-  bool clone_from(const Trial& trial, const Moment& donor);
+  bool clone_from(const Trial& trial, const ResultRef& donor);
   bool create_trial();
   void name_trial(fact::Created& created) const;
   void stop_trial(const Trial& trial, Now now);
@@ -88,7 +88,7 @@ class Controller {
   void notice_standstill(Now now);
 
   std::size_t ranks_for(const Trial& trial, const Resources& each) const;
-  void note_wish(const Trial& trial);
+  void request_rescale(const Trial& trial);
   void resize(const Trial& trial, const Value& amounts);
   bool start_moved(Now now);
   std::vector<const Trial*> contenders() const;
@@ -98,10 +98,10 @@ class Controller {
 
   Ledger ledger_;
   ResourcePool pool_;
-  Moves moves_{pool_};
+  Rescales rescales_{pool_};
   SearchHooks hooks_;
   // These three from the opening on.
-  std::optional<RetentionKeeper> retention_;
+  std::optional<RetentionEnforcer> retention_;
   std::optional<RunContext> context_;
   std::optional<TrialSource> source_;
   Demand usual_demand_;                      // Nothing, if hooks_ decides demands.

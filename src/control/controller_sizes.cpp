@@ -19,7 +19,7 @@ std::size_t Controller::ranks_for(const Trial& trial, const Resources& each) con
                                          pool_.most_ranks()}));
 }
 
-void Controller::note_wish(const Trial& trial) {
+void Controller::request_rescale(const Trial& trial) {
   if (demand_owner_ == trial.index) demand_owner_.reset();
   const auto found = runs_.find(trial.index);
   if (found == runs_.end() || !found->second.has_worker()) return;
@@ -28,8 +28,8 @@ void Controller::note_wish(const Trial& trial) {
                                           : Resources::demand(trial.resources)};
   wanted.ranks = ranks_for(trial, wanted.resources);
   if (pool_.slots_for(wanted.resources) < wanted.ranks) wanted = run.grant();
-  moves_.wish(trial.index, run.grant(), std::move(wanted));
-  if (run.is_worth_waiting_for()) moves_.trust(trial.index);
+  rescales_.request(trial.index, run.grant(), std::move(wanted));
+  if (run.is_worth_waiting_for()) rescales_.confirm(trial.index);
 }
 
 void Controller::resize(const Trial& trial, const Value& amounts) {
@@ -43,11 +43,11 @@ void Controller::resize(const Trial& trial, const Value& amounts) {
       return;
     }
   }
-  pool_.require_room({each, usual_demand_.ranks});
+  pool_.require_capacity({each, usual_demand_.ranks});
   Value resources = each.to_value();
   if (resources == (trial.resources.is_null() ? trial.granted : trial.resources)) return;
   ledger_.record(fact::Rescaled{.trial = trial.index, .resources = std::move(resources)});
-  note_wish(trial);
+  request_rescale(trial);
 }
 
 void Controller::change_pool(const std::function<void(ResourcePool&)>& change) {
@@ -56,16 +56,16 @@ void Controller::change_pool(const std::function<void(ResourcePool&)>& change) {
   demand_owner_.reset();
   is_plan_stale_ = true;
   for (const auto& [index, run] : runs_) {
-    if (state().trial(index).wanted_workers) note_wish(state().trial(index));
+    if (state().trial(index).wanted_workers) request_rescale(state().trial(index));
   }
 }
 
 // Those that have left for another size come before any other.
 bool Controller::start_moved(Now now) {
-  for (const std::size_t index : moves_.in_transit()) {
+  for (const std::size_t index : rescales_.in_transit()) {
     const Trial& trial = state().trial(index);
     if (trial.status != TrialStatus::kPending) {
-      moves_.forget(index);
+      rescales_.forget(index);
     } else if (try_start(trial, now)) {
       return true;
     }
@@ -77,13 +77,14 @@ bool Controller::start_moved(Now now) {
 std::vector<const Trial*> Controller::contenders() const {
   std::vector<const Trial*> trials;
   for (const auto& [index, run] : runs_) {
-    if (run.has_worker() || moves_.has_begun(index)) trials.push_back(&state().trial(index));
+    if (run.has_worker() || rescales_.has_begun(index)) trials.push_back(&state().trial(index));
   }
   const std::size_t limit =
       std::min(state().settings().max_concurrent_trials.value_or(SIZE_MAX), slots_);
   for (const std::size_t index : state().pending()) {
     if (trials.size() >= limit) break;
-    if (!runs_.contains(index) || !moves_.has_begun(index)) trials.push_back(&state().trial(index));
+    if (!runs_.contains(index) || !rescales_.has_begun(index))
+      trials.push_back(&state().trial(index));
   }
   return trials;
 }
@@ -99,7 +100,7 @@ Claimant Controller::claim_of(const Trial& trial) const {
   claim.slots_per_rank = std::min((slots_ + own_slots - 1) / own_slots, slots_ / range.least);
   const auto run = runs_.find(trial.index);
   if (run != runs_.end() && run->second.has_worker()) claim.present = trial.workers;
-  if (trial.is_sized_by_hand || moves_.has_begun(trial.index)) {
+  if (trial.is_sized_by_hand || rescales_.has_begun(trial.index)) {
     claim.least = claim.most = std::min(ranks_for(trial, each), slots_ / claim.slots_per_rank);
   } else if (claim.present > 0 && !run->second.can_move()) {
     claim.least = claim.most = claim.present;
@@ -138,7 +139,7 @@ bool Controller::start_elastic(Now now) {
     if (trial.is_sized_by_hand || sizes[i] == trial.wanted_workers.value_or(usual_demand_.ranks))
       continue;
     ledger_.record(fact::Rescaled{trial.index, sizes[i]});
-    note_wish(trial);
+    request_rescale(trial);
   }
   return start_planned(now);
 }

@@ -1,10 +1,10 @@
 // The controller's part that decides what runs in a free slot.
 #include <algorithm>
 
-#include "base/files.h"
 #include "base/json.h"
+#include "base/paths.h"
 #include "control/controller.h"
-#include "control/summary.h"
+#include "state/summary.h"
 
 namespace waypost {
 namespace {
@@ -49,7 +49,7 @@ bool Controller::start_next(Now now) {
   if (!pending.empty()) return try_start(state().trial(*pending.begin()), now);
   demand_ = usual_demand_;
   demand_owner_.reset();
-  return moves_.leaves_room_for(usual_demand_) && fill_slot();
+  return rescales_.leaves_capacity_for(usual_demand_) && fill_slot();
 }
 
 bool Controller::may_create() const {
@@ -61,7 +61,7 @@ bool Controller::start_chosen(Now now) {
   for (const std::size_t index : pending) {
     if (state().trial(index).chosen) return try_start(state().trial(index), now);
   }
-  if (!moves_.leaves_room_for(usual_demand_)) return false;
+  if (!rescales_.leaves_capacity_for(usual_demand_)) return false;
   const std::size_t ahead = hooks_.suggest || source_->learns() ? 1 : kMaxPendingToChoose;
   if (pending.size() < ahead && may_create() && create_trial()) return true;
   if (pending.empty() && state().count(TrialStatus::kPaused) == 0) return false;
@@ -76,7 +76,7 @@ bool Controller::start_chosen(Now now) {
 // Asks for the next thing to run as late as possible, when it can be chosen best.
 bool Controller::fill_slot() {
   // A policy that would take new trials first turns to its paused ones if none can be made.
-  Outlook view = outlook();
+  SchedulerContext view = scheduler_context();
   std::optional<Step> step = ledger_.scheduler().next(view);
   if (!step && view.more_trials) {
     const bool asks_searcher = may_create();
@@ -111,9 +111,9 @@ bool Controller::take_step(const Step& step) {
 
 // A generation begins only from a committed checkpoint, and only when the last one's writes are
 // done, so no kill can leave a clone without its source.
-bool Controller::clone_from(const Trial& trial, const Moment& moment) {
-  const Trial& donor = state().trial(moment.trial);
-  const TrialCheckpoint* source = donor.checkpoint_at(moment);
+bool Controller::clone_from(const Trial& trial, const ResultRef& ref) {
+  const Trial& donor = state().trial(ref.trial);
+  const TrialCheckpoint* source = donor.checkpoint_at(ref);
   const bool is_there = source != nullptr && source->committed();
   const bool is_coming = runs_.contains(donor.index) || donor.status == TrialStatus::kPending;
   if (runs_.contains(trial.index) || (!is_there && is_coming)) return false;
@@ -235,13 +235,13 @@ bool Controller::try_start(const Trial& trial, Now now) {
     return true;
   }
   unplaceable_in_a_row_ = 0;
-  const bool has_turn = moves_.has_begun(trial.index)
+  const bool has_turn = rescales_.has_begun(trial.index)
                             ? pool_.fits(demand_)
-                            : moves_.leaves_room_for(demand_) &&
-                                  workers_ + moves_.in_transit().size() <
+                            : rescales_.leaves_capacity_for(demand_) &&
+                                  workers_ + rescales_.in_transit().size() <
                                       state().settings().max_concurrent_trials.value_or(SIZE_MAX);
   if (!has_turn) return false;
-  moves_.forget(trial.index);
+  rescales_.forget(trial.index);
   runs_.try_emplace(trial.index, *context_, trial).first->second.start(pool_.acquire(demand_), now);
   if (state().settings().fairness) speeds_.on_started(trial, now.steady);
   demand_owner_.reset();
@@ -262,7 +262,7 @@ std::optional<Error> Controller::read_demand(const Trial& trial) {
   return error_of([&] {
     demand_.resources = Resources::demand(amounts);
     demand_.ranks = ranks_for(trial, demand_.resources);
-    if (!pool_.may_grow_for(demand_)) pool_.require_room(demand_);
+    if (!pool_.may_grow_for(demand_)) pool_.require_capacity(demand_);
     demand_owner_ = trial.index;
   });
 }

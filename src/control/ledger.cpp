@@ -3,7 +3,7 @@
 #include <span>
 
 #include "base/overloaded.h"
-#include "control/result_view.h"
+#include "state/result_view.h"
 
 namespace waypost {
 
@@ -15,20 +15,20 @@ std::unique_ptr<Scheduler> make_scheduler(const Settings& settings) {
 
 void Ledger::replay(const Fact& fact) {
   const auto* report = std::get_if<fact::Reported>(&fact);
-  const bool is_news =
+  const bool is_first_report =
       report != nullptr && state_->trial(report->trial).is_unjudged(report->iteration);
   const auto* resumed = std::get_if<fact::Resumed>(&fact);
   const bool was_held = resumed != nullptr && state_->trial(resumed->trial).held;
   state_->apply(fact);
   if (!scheduler_) scheduler_ = make_scheduler(settings());
-  if (is_news) {
+  if (is_first_report) {
     const Trial& trial = state_->trial(report->trial);
     scheduler_->observe(ResultView(trial, *trial.result_at(trial.generation(), report->iteration)),
                         report->decision);
   } else {
     inform_policy(fact, was_held);
   }
-  if (watcher_) watcher_(*state_, fact, is_news);
+  if (watcher_) watcher_(*state_, fact, is_first_report);
 }
 
 void Ledger::inform_policy(const Fact& fact, bool was_held) {

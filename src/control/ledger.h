@@ -4,8 +4,8 @@
 #include <set>
 #include <vector>
 
-#include "control/experiment_state.h"
 #include "control/messages.h"
+#include "state/experiment_state.h"
 
 namespace waypost {
 
@@ -25,8 +25,9 @@ struct Effects {
 // same path, which is what makes a resumed experiment the same experiment.
 class Ledger {
  public:
-  // Sees the state right after each fact. `is_news` marks a result that policies are to observe.
-  using Watcher = std::function<void(const ExperimentState&, const Fact&, bool is_news)>;
+  // Sees the state right after each fact. `is_first_report` marks a result that policies are to
+  // observe.
+  using Watcher = std::function<void(const ExperimentState&, const Fact&, bool is_first_report)>;
 
   void watch(Watcher watcher) { watcher_ = std::move(watcher); }
   void replay(const Fact& fact);

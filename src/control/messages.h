@@ -4,17 +4,17 @@
 #include <string>
 #include <variant>
 
-#include "control/resources.h"
-#include "schedule/goodput.h"
+#include "elastic/goodput.h"
 #include "schedule/scheduler.h"
+#include "state/resources.h"
 #include "store/footprint.h"
 
 // What the controller hears from a node agent, and what it tells one.
 namespace waypost {
 
 // A checkpoint that the agent holds for the controller to have written or discarded.
-struct Offer {
-  std::uint64_t draft = 0;
+struct PendingCheckpointRef {
+  std::uint64_t handle = 0;
   Value cursor;            // The worker's place in its loop, which it gets back on a resume.
   bool in_memory = false;  // All of it is in a snapshot.
 };
@@ -39,7 +39,7 @@ struct Reported {
   double seconds = 0;
   std::int64_t pid = 0;
   bool tracked = false;
-  std::optional<Offer> offer;
+  std::optional<PendingCheckpointRef> pending;
   bool can_pause = false;
   bool signalled = false;  // Its process has been asked to end.
 };
@@ -59,7 +59,7 @@ struct SavePoint {
 // The answer to a Reply that said to save.
 struct Snapshotted {
   std::size_t trial = 0;
-  Offer offer;
+  PendingCheckpointRef pending;
   double seconds = 0;
 };
 
@@ -109,6 +109,8 @@ using Event = std::variant<event::Tracking, event::Reported, event::SavePoint, e
                            event::Profiled, event::Placed, event::WorkerEnded, event::RestoreFailed,
                            event::Written, event::WriteFailed>;
 
+using EventSink = std::function<void(Event)>;
+
 // Trials that would start if a cluster had more room.
 struct Shortage {
   Demand each;
@@ -149,7 +151,7 @@ struct StartTrial {
 struct KeepSnapshot {
   std::string directory;
   std::size_t checkpoint = 0;
-  Offer offer;
+  PendingCheckpointRef pending;
 };
 
 struct Reply {
@@ -168,12 +170,12 @@ struct WriteCheckpoint {
   std::size_t trial = 0;
   std::string directory;
   std::size_t checkpoint = 0;
-  std::uint64_t draft = 0;
+  std::uint64_t handle = 0;
   Value about;
 };
 
-struct DiscardDraft {
-  std::uint64_t draft = 0;
+struct DiscardCheckpoint {
+  std::uint64_t handle = 0;
 };
 
 // To be carried out only once the facts so far are durable.
@@ -189,8 +191,9 @@ struct RecordError {
 
 }  // namespace command
 
-using Command = std::variant<command::StartTrial, command::KeepSnapshot, command::Reply,
-                             command::KillTrial, command::WriteCheckpoint, command::DiscardDraft,
-                             command::DeleteCheckpoint, command::RecordError>;
+using Command =
+    std::variant<command::StartTrial, command::KeepSnapshot, command::Reply, command::KillTrial,
+                 command::WriteCheckpoint, command::DiscardCheckpoint, command::DeleteCheckpoint,
+                 command::RecordError>;
 
 }  // namespace waypost

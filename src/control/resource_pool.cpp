@@ -37,13 +37,14 @@ std::int64_t NodeResources::used(const std::string& name) const {
   return found != used_.end() ? found->second : 0;
 }
 
-std::size_t NodeResources::room_for(const Resources& each) const {
+std::size_t NodeResources::free_slots_for(const Resources& each) const {
   std::size_t room = SIZE_MAX;
-  for (const auto& [name, units] : each.all_units()) room = std::min(room, room_in(name, units));
+  for (const auto& [name, units] : each.all_units())
+    room = std::min(room, free_slots_in(name, units));
   return room;
 }
 
-std::size_t NodeResources::room_in(const std::string& name, std::int64_t units) const {
+std::size_t NodeResources::free_slots_in(const std::string& name, std::int64_t units) const {
   if (name != "GPU") return static_cast<std::size_t>((capacity_.units(name) - used(name)) / units);
   const std::int64_t share = std::min(units, Resources::kUnit);
   std::int64_t shares = 0;
@@ -52,7 +53,7 @@ std::size_t NodeResources::room_in(const std::string& name, std::int64_t units) 
 }
 
 std::size_t NodeResources::slots_for(const Resources& each) const {
-  return NodeResources(capacity_).room_for(each);
+  return NodeResources(capacity_).free_slots_for(each);
 }
 
 void NodeResources::acquire(const Resources& each, std::vector<std::size_t>& gpus) {
@@ -107,16 +108,16 @@ Resources ResourcePool::cut_to_a_node(const Resources& each) const {
   return Resources(amounts);
 }
 
-void ResourcePool::require_room(const Demand& demand) const {
+void ResourcePool::require_capacity(const Demand& demand) const {
   if (!is_cluster_) {
-    require_room_on_machine(demand);
+    require_capacity_on_machine(demand);
   } else if (slots_for(demand.resources) < demand.ranks) {
     refuse("The trial needs {}, and the cluster's {} node(s) have no room for that. Ask for less.",
            describe(demand), nodes_.size());
   }
 }
 
-void ResourcePool::require_room_on_machine(const Demand& demand) const {
+void ResourcePool::require_capacity_on_machine(const Demand& demand) const {
   for (const auto& [name, units] : demand.resources.all_units()) {
     if (units <= capacity_.units(name)) continue;
     std::string declaration = text("resources={{'{}': ...}}", name);
@@ -147,7 +148,7 @@ std::string ResourcePool::why_not_now(const Demand& demand) const {
   }
   const NodeResources& machine = nodes_.begin()->second;
   for (const auto& [name, units] : demand.resources.all_units()) {
-    if (machine.room_in(name, units) >= demand.ranks) continue;
+    if (machine.free_slots_in(name, units) >= demand.ranks) continue;
     return text("needs {}, with {} of {} in use",
                 describe_amount(name, units * static_cast<std::int64_t>(demand.ranks)),
                 describe_amount(name, machine.used(name)),
@@ -168,7 +169,7 @@ bool ResourcePool::fits(const Demand& demand) const {
   if (known_not_to_fit_ == demand) return false;
   std::size_t room = 0;
   for (const auto& [id, node] : nodes_) {
-    room += node.room_for(demand.resources);
+    room += node.free_slots_for(demand.resources);
     if (room >= demand.ranks) return true;
   }
   known_not_to_fit_ = demand;
@@ -183,7 +184,7 @@ Grant ResourcePool::acquire(const Demand& demand) {
     auto chosen = nodes_.end();
     std::size_t taken = 0;
     for (auto each = nodes_.begin(); each != nodes_.end() && taken < rest; ++each) {
-      const std::size_t room = std::min(rest, each->second.room_for(demand.resources));
+      const std::size_t room = std::min(rest, each->second.free_slots_for(demand.resources));
       if (room > taken) std::tie(chosen, taken) = std::pair(each, room);
     }
     if (taken == 0) refuse("There is no room for {}.", describe(demand));

@@ -2,7 +2,7 @@
 
 #include <span>
 
-#include "control/resources.h"
+#include "state/resources.h"
 
 namespace waypost {
 
@@ -14,8 +14,8 @@ class NodeResources {
   const Resources& capacity() const { return capacity_; }
   std::int64_t used(const std::string& name) const;
   // In ranks, here and in the next two.
-  std::size_t room_for(const Resources& each) const;
-  std::size_t room_in(const std::string& name, std::int64_t units) const;
+  std::size_t free_slots_for(const Resources& each) const;
+  std::size_t free_slots_in(const std::string& name, std::int64_t units) const;
   std::size_t slots_for(const Resources& each) const;
   // Adds the rank's devices to `gpus`.
   void acquire(const Resources& each, std::vector<std::size_t>& gpus);
@@ -49,7 +49,7 @@ class ResourcePool {
   bool is_cluster() const { return is_cluster_; }
 
   // Refuses a demand that would not fit even if nothing ran.
-  void require_room(const Demand& demand) const;
+  void require_capacity(const Demand& demand) const;
   // Empty if it fits.
   std::string why_not_now(const Demand& demand) const;
   // How many such ranks there is room for if nothing runs.
@@ -64,7 +64,7 @@ class ResourcePool {
   void release(const Grant& grant);
 
  private:
-  void require_room_on_machine(const Demand& demand) const;
+  void require_capacity_on_machine(const Demand& demand) const;
 
   std::map<std::size_t, NodeResources> nodes_;
   Resources capacity_;

@@ -1,6 +1,6 @@
 #include "control/trial_retention.h"
 
-#include "control/ranking.h"
+#include "state/ranking.h"
 
 namespace waypost {
 namespace {
@@ -27,8 +27,8 @@ std::set<std::size_t> needed_checkpoints(const Ledger& ledger, const Trial& tria
       needed.insert(clone.origin()->checkpoint.id);
     }
   }
-  for (const Moment& moment : ledger.scheduler().needs(trial.index)) {
-    if (const TrialCheckpoint* saved = trial.checkpoint_at(moment)) needed.insert(saved->id);
+  for (const ResultRef& ref : ledger.scheduler().needs(trial.index)) {
+    if (const TrialCheckpoint* saved = trial.checkpoint_at(ref)) needed.insert(saved->id);
   }
   return needed;
 }
@@ -41,20 +41,20 @@ std::vector<Verdict> judge_checkpoints(const Settings& settings, const Trial& tr
   return plan_retention(entries, rule.num_to_keep);
 }
 
-std::vector<Standing> standings_of(const Settings& settings, const Trial& trial,
-                                   const std::set<std::size_t>& needed) {
-  std::vector<Standing> standings;
+std::vector<RetentionClass> retention_classes_of(const Settings& settings, const Trial& trial,
+                                                 const std::set<std::size_t>& needed) {
+  std::vector<RetentionClass> retention_classes;
   for (const Verdict verdict : judge_checkpoints(settings, trial, committed_count(trial), needed)) {
-    const TrialCheckpoint& checkpoint = trial.checkpoints[standings.size()];
-    standings.push_back(standing_of(verdict));
+    const TrialCheckpoint& checkpoint = trial.checkpoints[retention_classes.size()];
+    retention_classes.push_back(retention_class_of(verdict));
     // A finished trial has no resume point to protect.
     if (verdict == Verdict::kNewest && trial.status == TrialStatus::kTerminated &&
         !checkpoint.pinned && !needed.contains(checkpoint.id)) {
       const bool keeps_none = RetentionRule::of(settings, trial).num_to_keep == 0U;
-      standings.back() = keeps_none ? Standing::kUnwanted : Standing::kKept;
+      retention_classes.back() = keeps_none ? RetentionClass::kUnwanted : RetentionClass::kKept;
     }
   }
-  return standings;
+  return retention_classes;
 }
 
 Score overall_score(const Settings& settings, const Trial& trial,

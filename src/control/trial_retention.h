@@ -1,7 +1,7 @@
 #pragma once
 
 #include "control/ledger.h"
-#include "store/overall_retention.h"
+#include "retention/overall_retention.h"
 
 // What one trial says about its own checkpoints.
 namespace waypost {
@@ -14,8 +14,8 @@ std::vector<Verdict> judge_checkpoints(const Settings& settings, const Trial& tr
                                        std::size_t count, const std::set<std::size_t>& needed);
 
 // The same for the committed ones, as the rules over all trials take them.
-std::vector<Standing> standings_of(const Settings& settings, const Trial& trial,
-                                   const std::set<std::size_t>& needed);
+std::vector<RetentionClass> retention_classes_of(const Settings& settings, const Trial& trial,
+                                                 const std::set<std::size_t>& needed);
 
 // Trials are compared by the search's metric even where each keeps its most recent.
 Score overall_score(const Settings& settings, const Trial& trial,

@@ -1,8 +1,8 @@
 #include "control/trial_run.h"
 
 #include "base/clock.h"
-#include "control/ranking.h"
-#include "control/result_view.h"
+#include "state/ranking.h"
+#include "state/result_view.h"
 
 namespace waypost {
 namespace {
@@ -97,14 +97,14 @@ bool TrialRun::can_move() const {
 // Ask only where the trial can save, and has more to do.
 bool TrialRun::leaves_to_move() {
   return standing_decision(trial_.iteration) != Decision::kStop &&
-         context_.moves.begin(trial_.index);
+         context_.rescales.begin(trial_.index);
 }
 
 void TrialRun::explain_why_it_cannot_pause() {
   if (is_worth_waiting_for()) return;
   ledger_.notify_once(
       "pause", text("Trial {} should {}, and goes on until it reports a checkpoint. {}", trial_.id,
-                    context_.moves.has_wish(trial_.index) ? "be rescaled" : "pause",
+                    context_.rescales.is_requested(trial_.index) ? "be rescaled" : "pause",
                     how_to_save(ledger_.settings())));
 }
 
@@ -139,7 +139,7 @@ void TrialRun::handle(event::Reported reported, Now now) {
     if (report.decision != Decision::kStop) error = ask_for_resources(result);
   }
   if (error) misuse_ = error;
-  if (reported.offer || saves_.has_reservation() ||
+  if (reported.pending || saves_.has_reservation() ||
       (reported.tracked && saves_.is_due_for(result, report.decision))) {
     report.checkpoint = saves_.reserve();
     const auto& objective = ledger_.settings().checkpoint_objective;
@@ -152,14 +152,14 @@ void TrialRun::handle(event::Reported reported, Now now) {
     }
   }
   ledger_.record(std::move(report));
-  if (reported.offer) has_saved_ = true;
-  if (trial_.held || context_.moves.has_wish(trial_.index)) explain_why_it_cannot_pause();
+  if (reported.pending) has_saved_ = true;
+  if (trial_.held || context_.rescales.is_requested(trial_.index)) explain_why_it_cannot_pause();
   // A tracked trial leaves at its save point, and one that never saves has nothing to wait for.
   const bool must_leave = context_.draining || signalled_;
   leaving_ =
       !trial_.tracked && is_to_pause() && (reported.can_pause || (must_leave && !has_saved_));
   if (!trial_.tracked && !leaving_ && reported.can_pause) leaving_ = leaves_to_move();
-  if (reported.offer) saves_.accept(std::move(*reported.offer), 0, now.steady, leaving_);
+  if (reported.pending) saves_.accept(std::move(*reported.pending), 0, now.steady, leaving_);
   reply(false, std::move(error));
 }
 
@@ -196,11 +196,11 @@ void TrialRun::handle_mid_step(const event::SavePoint& point) {
 
 void TrialRun::handle(event::Snapshotted snapshotted, Now now) {
   if (!saves_.has_reservation()) {
-    ledger_.order(command::DiscardDraft{snapshotted.offer.draft});
+    ledger_.order(command::DiscardCheckpoint{snapshotted.pending.handle});
     reply(false, Error(ErrorKind::kInvalid, "The worker sent a snapshot that was not asked for."));
     return;
   }
-  saves_.accept(std::move(snapshotted.offer), snapshotted.seconds, now.steady, leaving_);
+  saves_.accept(std::move(snapshotted.pending), snapshotted.seconds, now.steady, leaving_);
   reply(false);
 }
 
@@ -270,7 +270,7 @@ void TrialRun::handle(const event::RestoreFailed& failed, Now /*now*/) {
              lost != nullptr && lost->committed()) {
     ledger_.record(fact::Dropped{trial_.index, lost->id, fact::DropReason::kDamaged});
   }
-  context_.retention.take_stock(trial_, true);
+  context_.retention.update_index(trial_, true);
   std::string fallback = trial_.origin() ? "its donor's checkpoint" : "the start";
   if (const TrialCheckpoint* older = trial_.resume_point()) fallback = older->name;
   ledger_.notify(text("{} Trial {} resumes from {} instead.", failed.message, trial_.id, fallback));

@@ -1,21 +1,21 @@
 #pragma once
 
 #include "control/hooks.h"
-#include "control/moves.h"
-#include "control/result_view.h"
+#include "control/rescales.h"
 #include "control/trial_saves.h"
 #include "schedule/stop_rule.h"
+#include "state/result_view.h"
 
 namespace waypost {
 
 // What all the runs of a controller share.
 struct RunContext {
   Ledger& ledger;
-  RetentionKeeper& retention;
+  RetentionEnforcer& retention;
   const SearchHooks& hooks;
   StopRule stop_rule;
-  std::function<Outlook()> outlook;
-  Moves& moves;
+  std::function<SchedulerContext()> scheduler_context;
+  Rescales& rescales;
   const Resources& capacity;
   std::function<void(const Trial&, const Value& amounts)> resize;
   std::map<std::size_t, SaveCosts> save_costs;  // By trial, until it ends.

@@ -77,7 +77,7 @@ Decision TrialRun::ask_scheduler(const ResultView& view) {
                              time_attr.string(), trial_.id,
                              did_you_mean(time_attr.string(), leaf_paths(view.metrics()))));
   }
-  return ledger_.scheduler().judge(view, context_.outlook());
+  return ledger_.scheduler().judge(view, context_.scheduler_context());
 }
 
 std::optional<Error> TrialRun::ask_for_resources(const TrialResult& result) {

@@ -2,8 +2,8 @@
 
 #include <algorithm>
 
-#include "control/ranking.h"
-#include "control/result_view.h"
+#include "state/ranking.h"
+#include "state/result_view.h"
 
 namespace waypost {
 namespace {
@@ -55,9 +55,9 @@ bool TrialSaves::is_new_best(const TrialResult& result) const {
 }
 
 bool TrialSaves::is_owed() const {
-  return std::ranges::any_of(ledger_.scheduler().needs(trial_.index), [this](const Moment& moment) {
-    return moment.generation == trial_.generation() && moment.iteration <= trial_.iteration &&
-           trial_.checkpoint_at(moment) == nullptr;
+  return std::ranges::any_of(ledger_.scheduler().needs(trial_.index), [this](const ResultRef& ref) {
+    return ref.generation == trial_.generation() && ref.iteration <= trial_.iteration &&
+           trial_.checkpoint_at(ref) == nullptr;
   });
 }
 
@@ -74,10 +74,11 @@ std::size_t TrialSaves::reserve() {
   return *reserved_;
 }
 
-void TrialSaves::accept(Offer offer, double blocked_seconds, double now, bool pausing) {
-  if (pausing && offer.in_memory)
-    ledger_.order(command::KeepSnapshot{trial_.directory, reserve(), offer});
-  queue_.push_back({reserve(), std::move(offer)});
+void TrialSaves::accept(PendingCheckpointRef pending, double blocked_seconds, double now,
+                        bool pausing) {
+  if (pausing && pending.in_memory)
+    ledger_.order(command::KeepSnapshot{trial_.directory, reserve(), pending});
+  queue_.push_back({reserve(), std::move(pending)});
   reserved_.reset();
   costs_.saved_at = now;
   costs_.blocked_seconds = blocked_seconds;
@@ -97,7 +98,7 @@ void TrialSaves::drop_superseded() {
     const auto waiting =
         std::ranges::find(queue_.begin() + 1, queue_.end(), id, &Queued::checkpoint);
     if (waiting == queue_.end()) continue;
-    ledger_.order(command::DiscardDraft{waiting->offer.draft});
+    ledger_.order(command::DiscardCheckpoint{waiting->pending.handle});
     ledger_.record(fact::Dropped{trial_.index, id, fact::DropReason::kSuperseded});
     queue_.erase(waiting);
   }
@@ -105,10 +106,10 @@ void TrialSaves::drop_superseded() {
 
 void TrialSaves::write_front() {
   if (queue_.empty()) return;
-  const auto& [id, offer] = queue_.front();
+  const auto& [id, pending] = queue_.front();
   ledger_.order(command::WriteCheckpoint{
-      trial_.index, trial_.directory, id, offer.draft,
-      about(ledger_.settings(), trial_, trial_.checkpoint(id), offer.cursor)});
+      trial_.index, trial_.directory, id, pending.handle,
+      about(ledger_.settings(), trial_, trial_.checkpoint(id), pending.cursor)});
 }
 
 void TrialSaves::on_written(const event::Written& written) {
@@ -123,7 +124,8 @@ void TrialSaves::on_written(const event::Written& written) {
 // The later ones go too: they may have superseded others, counting on this one being there.
 void TrialSaves::on_write_failed() {
   for (const Queued& queued : queue_) {
-    if (&queued != &queue_.front()) ledger_.order(command::DiscardDraft{queued.offer.draft});
+    if (&queued != &queue_.front())
+      ledger_.order(command::DiscardCheckpoint{queued.pending.handle});
     ledger_.record(fact::Dropped{trial_.index, queued.checkpoint, fact::DropReason::kUnsaved});
   }
   queue_.clear();

@@ -3,7 +3,7 @@
 #include <deque>
 #include <limits>
 
-#include "control/retention_keeper.h"
+#include "control/retention_enforcer.h"
 
 namespace waypost {
 
@@ -17,7 +17,7 @@ struct SaveCosts {
 // One trial's checkpoints, from the decision to save until the commit.
 class TrialSaves {
  public:
-  TrialSaves(Ledger& ledger, RetentionKeeper& retention, const Trial& trial, SaveCosts& costs)
+  TrialSaves(Ledger& ledger, RetentionEnforcer& retention, const Trial& trial, SaveCosts& costs)
       : ledger_(ledger), retention_(retention), trial_(trial), costs_(costs) {}
 
   // The attempt begins from a checkpoint, so it has nothing unsaved yet.
@@ -32,9 +32,9 @@ class TrialSaves {
   // The id that the next snapshot will have. It is the same until that snapshot arrives.
   std::size_t reserve();
   bool has_reservation() const { return reserved_.has_value(); }
-  void accept(Offer offer, double blocked_seconds, double now, bool pausing);
+  void accept(PendingCheckpointRef pending, double blocked_seconds, double now, bool pausing);
   // Whether its newest checkpoint is still being written, and is whole in memory.
-  bool is_newest_in_memory() const { return !idle() && queue_.back().offer.in_memory; }
+  bool is_newest_in_memory() const { return !idle() && queue_.back().pending.in_memory; }
 
   void on_written(const event::Written& written);
   void on_write_failed();
@@ -47,7 +47,7 @@ class TrialSaves {
  private:
   struct Queued {
     std::size_t checkpoint;
-    Offer offer;
+    PendingCheckpointRef pending;
   };
 
   bool is_new_best(const TrialResult& result) const;
@@ -55,7 +55,7 @@ class TrialSaves {
   void write_front();
 
   Ledger& ledger_;
-  RetentionKeeper& retention_;
+  RetentionEnforcer& retention_;
   const Trial& trial_;
   SaveCosts& costs_;
   std::optional<std::size_t> reserved_;

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "control/outcome.h"
+#include "control/observations.h"
 #include "search/presets.h"
 
 namespace waypost {

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <bit>
 
-#include "schedule/allocation.h"
+#include "elastic/allocation.h"
 
 namespace waypost {
 namespace {

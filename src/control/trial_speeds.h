@@ -5,7 +5,7 @@
 #include <memory>
 
 #include "control/messages.h"
-#include "control/trial.h"
+#include "state/trial.h"
 
 namespace waypost {
 

@@ -1,23 +1,14 @@
 #include "journal/journal.h"
 
-#include "base/files.h"
-#include "base/threads.h"
+#include "fs/files.h"
 
 namespace waypost {
 
 Journal::Journal(FileSystem& fs, Clock& clock, const std::string& directory, ClaimOptions options)
     : fs_(fs), directory_(directory), ownership_(fs, clock, directory, std::move(options)) {}
 
-Journal::~Journal() {
-  {
-    const std::scoped_lock lock(mutex_);
-    closing_ = true;
-  }
-  wake_.notify_all();
-}
-
 void Journal::keep_alive_in_background() {
-  maintainer_ = background_thread([this] { maintain(); });
+  maintainer_.emplace(std::chrono::milliseconds(250), [this] { maintain(); });
 }
 
 void Journal::replay(const std::function<void(Value)>& visit) {
@@ -53,22 +44,17 @@ void Journal::make_durable() {
 }
 
 void Journal::maintain() {
-  constexpr std::chrono::milliseconds kPeriod(250);
   std::unique_lock lock(mutex_);
-  while (!wake_.wait_for(lock, kPeriod, [this] { return closing_; })) {
-    JournalWriter* writer = writer_.get();
-    lock.unlock();
-    std::optional<Error> failure;
-    try {
-      if (writer != nullptr) writer->sync();
-      ownership_.renew_if_due();
-    } catch (const Error& error) {
-      // A failed sync stays in the writer. A failed renewal is tried again, and costs the
-      // ownership only if someone takes over meanwhile.
-      if (error.kind() == ErrorKind::kBusy) failure = error;
-    }
+  JournalWriter* writer = writer_.get();
+  lock.unlock();
+  try {
+    if (writer != nullptr) writer->sync();
+    ownership_.renew_if_due();
+  } catch (const Error& error) {
+    // A failed sync stays in the writer. A failed renewal is tried again, and costs the
+    // ownership only if someone takes over meanwhile.
     lock.lock();
-    if (failure) background_failure_ = failure;
+    if (error.kind() == ErrorKind::kBusy) background_failure_ = error;
   }
 }
 

@@ -1,10 +1,9 @@
 #pragma once
 
-#include <condition_variable>
 #include <mutex>
 #include <optional>
-#include <thread>
 
+#include "base/threads.h"
 #include "journal/ownership.h"
 #include "journal/writer.h"
 
@@ -14,7 +13,6 @@ namespace waypost {
 class Journal {
  public:
   Journal(FileSystem& fs, Clock& clock, const std::string& directory, ClaimOptions options);
-  ~Journal();
   Journal(const Journal&) = delete;
   Journal& operator=(const Journal&) = delete;
 
@@ -41,10 +39,8 @@ class Journal {
   std::unique_ptr<JournalWriter> writer_;
 
   std::mutex mutex_;
-  std::condition_variable wake_;
-  bool closing_ = false;
   std::optional<Error> background_failure_;
-  std::jthread maintainer_;
+  std::optional<PeriodicThread> maintainer_;
 };
 
 }  // namespace waypost

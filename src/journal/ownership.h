@@ -4,9 +4,9 @@
 #include <string>
 
 #include "base/clock.h"
-#include "base/filesystem.h"
-#include "base/process_identity.h"
 #include "base/random.h"
+#include "fs/filesystem.h"
+#include "os/process_identity.h"
 
 namespace waypost {
 

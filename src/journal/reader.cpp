@@ -5,8 +5,8 @@
 #include <map>
 
 #include "base/fail.h"
-#include "base/files.h"
 #include "base/json.h"
+#include "fs/files.h"
 
 namespace waypost {
 namespace {

@@ -3,8 +3,8 @@
 #include <functional>
 #include <string>
 
-#include "base/filesystem.h"
 #include "base/value.h"
+#include "fs/filesystem.h"
 
 namespace waypost {
 

@@ -1,8 +1,8 @@
 #include "journal/writer.h"
 
 #include "base/fail.h"
-#include "base/files.h"
 #include "base/json.h"
+#include "fs/files.h"
 
 namespace waypost {
 

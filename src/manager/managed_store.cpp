@@ -2,8 +2,8 @@
 
 #include <algorithm>
 
-#include "base/files.h"
 #include "base/random.h"
+#include "fs/files.h"
 #include "store/restore.h"
 
 namespace waypost {
@@ -44,14 +44,13 @@ void ManagedStore::refresh() {
   if (owned_ && !broken_) return;  // Without waiting for a write in progress.
   const std::scoped_lock writing(write_mutex_);
   if (journal_ && !broken_) return;
-  Survey survey = take_survey(records(), root_);
-  notify(survey.notice);
-  for (CatalogEntry& entry : survey.unjournaled)
-    survey.catalog.entries[entry.id] = std::move(entry);
-  survey.catalog.next_id = survey.next_id;
-  clear_stale_cache(survey.catalog, false);
+  StoreScan scan = scan_store(records(), root_);
+  notify(scan.notice);
+  for (CatalogEntry& entry : scan.unjournaled) scan.catalog.entries[entry.id] = std::move(entry);
+  scan.catalog.next_id = scan.next_id;
+  clear_stale_cache(scan.catalog, false);
   const std::scoped_lock lock(mutex_);
-  catalog_ = std::move(survey.catalog);
+  catalog_ = std::move(scan.catalog);
 }
 
 // Of an earlier store of this name. The owner also clears what was never uploaded, or has been
@@ -186,8 +185,8 @@ void ManagedStore::claim(const OnWait& on_wait) {
   make_directories(fs_, parent_path(root_));
   fs_.make_directory(root_);
   std::unique_ptr<Journal> journal = take_journal();
-  Survey survey = take_survey(records(), root_);
-  if (survey.journal_is_damaged) {
+  StoreScan scan = scan_store(records(), root_);
+  if (scan.journal_is_damaged) {
     const std::string aside = text("{}.damaged-{:016x}", directory, fresh_entropy());
     if (options_.bucket) {
       fail(ErrorKind::kDamaged,
@@ -203,7 +202,7 @@ void ManagedStore::claim(const OnWait& on_wait) {
   journal_ = std::move(journal);
   broken_ = false;
   try {
-    recover(std::move(survey));
+    recover(std::move(scan));
   } catch (const Error&) {
     broken_ = true;
     throw;
@@ -212,22 +211,22 @@ void ManagedStore::claim(const OnWait& on_wait) {
   owned_ = true;
 }
 
-void ManagedStore::recover(Survey survey) {
-  notify(survey.notice);
-  std::string store_id = survey.catalog.store_id;
+void ManagedStore::recover(StoreScan scan) {
+  notify(scan.notice);
+  std::string store_id = scan.catalog.store_id;
   if (store_id.empty()) {
     store_id = text("{:016x}", fresh_entropy());
     // Here and not where they are made, since whoever made them may have been killed first.
     fs_.sync_directory(parent_path(root_));
   }
-  if (survey.catalog.store_id.empty() || !survey.unjournaled.empty()) fs_.sync_directory(root_);
-  survey.catalog.next_id = survey.next_id;
+  if (scan.catalog.store_id.empty() || !scan.unjournaled.empty()) fs_.sync_directory(root_);
+  scan.catalog.next_id = scan.next_id;
   {
     const std::scoped_lock lock(mutex_);
-    catalog_ = std::move(survey.catalog);
+    catalog_ = std::move(scan.catalog);
   }
   record(catalog_fact::opened(store_id, settings()));
-  for (const CatalogEntry& entry : survey.unjournaled) {
+  for (const CatalogEntry& entry : scan.unjournaled) {
     record(catalog_fact::committed(entry));
     if (entry.pinned) continue;
     is_sound(entry, [this](const std::string& path) { store_.verify(path, kDiskThreads); });
@@ -247,11 +246,12 @@ void ManagedStore::recover(Survey survey) {
   }
 }
 
-std::string ManagedStore::commit(const Draft& draft, std::size_t id, const Value& metrics) {
+std::string ManagedStore::commit(const PendingCheckpoint& pending, std::size_t id,
+                                 const Value& metrics) {
   const std::scoped_lock writing(write_mutex_);
   Commit commit;
   try {
-    commit = store_.commit(draft, root_, id, describe_entry(catalog_.store_id, id, metrics));
+    commit = store_.commit(pending, root_, id, describe_entry(catalog_.store_id, id, metrics));
   } catch (const Error&) {
     // If the directory is gone, this has the next save claim it anew.
     error_of([this] { use_journal([](Journal& journal) { journal.check_owned(); }); });

@@ -2,10 +2,10 @@
 
 #include <atomic>
 
-#include "base/bucket_files.h"
+#include "fs/bucket_files.h"
 #include "journal/journal.h"
 #include "manager/policy.h"
-#include "manager/survey.h"
+#include "manager/store_scan.h"
 #include "store/leases.h"
 #include "store/store.h"
 
@@ -56,7 +56,7 @@ class ManagedStore {
   bool is_broken() const { return broken_; }
   Store& store() { return store_; }
   // Returns its path once it is durable. Call tidy next.
-  std::string commit(const Draft& draft, std::size_t id, const Value& metrics);
+  std::string commit(const PendingCheckpoint& pending, std::size_t id, const Value& metrics);
   // Deletes what the policy does not keep.
   void tidy();
   void set_pinned(const std::string& name, bool pinned);
@@ -68,7 +68,7 @@ class ManagedStore {
   FileSystem& records() { return bucket_files_ ? *bucket_files_ : fs_; }
   void clear_stale_cache(const Catalog& catalog, bool is_owner);
   void check_presence(const std::string& path);
-  void recover(Survey survey);
+  void recover(StoreScan scan);
   void record(const Value& fact);
   void sync_journal();
   template <class Operation>

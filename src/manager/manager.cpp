@@ -2,9 +2,9 @@
 
 #include <algorithm>
 
-#include "base/files.h"
 #include "base/json.h"
-#include "base/machine.h"
+#include "fs/files.h"
+#include "os/machine.h"
 #include "store/snapshot.h"
 
 namespace waypost {
@@ -29,8 +29,8 @@ void check_metrics(const Value& metrics, const std::optional<Objective>& objecti
 
 }  // namespace
 
-MemoryCheckpoint::MemoryCheckpoint(FileSystem& fs, std::size_t id, Draft draft)
-    : fs_(fs), id_(id), draft_(std::move(draft)), pid_(::getpid()) {}
+MemoryCheckpoint::MemoryCheckpoint(FileSystem& fs, std::size_t id, PendingCheckpoint pending)
+    : fs_(fs), id_(id), draft_(std::move(pending)), pid_(::getpid()) {}
 
 MemoryCheckpoint::~MemoryCheckpoint() {
   if (draft_.staged_directory.empty() || pid_ != ::getpid()) return;
@@ -54,7 +54,7 @@ void Manager::wait_until(std::unique_lock<std::mutex>& lock, const std::function
         on_wait({});
       } catch (...) {
         // Whoever has given up waiting will not want the exit to wait out an outage either.
-        if (const Mirror* mirror = store_.store().mirror()) mirror->bucket().lose_patience();
+        if (const Mirror* mirror = store_.store().mirror()) mirror->bucket().cancel_retries();
         throw;
       }
     }
@@ -122,30 +122,30 @@ std::variant<Manager::Pending, Manager::InMemory> Manager::save(const Checkpoint
       competes && (storage == Storage::kPersistent || would_be_among_best(entry));
   if (persistent) wait_until(lock, [this] { return queue_.size() <= kMaxUnwritten; }, on_wait);
   lock.unlock();
-  Draft draft = take_draft(source, persistent, on_wait);
+  PendingCheckpoint pending = take_draft(source, persistent, on_wait);
   entry.id = std::max(next_id_, store_.next_id());
   next_id_ = entry.id + 1;
 
-  if (persistent) return enqueue({std::move(entry), std::move(draft)});
+  if (persistent) return enqueue({std::move(entry), std::move(pending)});
   lock.lock();
-  return memory_ = std::make_shared<const MemoryCheckpoint>(fs_, entry.id, std::move(draft));
+  return memory_ = std::make_shared<const MemoryCheckpoint>(fs_, entry.id, std::move(pending));
 }
 
 Manager::Pending Manager::save_together(const CheckpointSource& source, Value metrics,
-                                        const Meeting& meeting, const OnWait& on_wait) {
+                                        const RankRendezvous& rendezvous, const OnWait& on_wait) {
   const std::scoped_lock turn(save_mutex_);
   try {
     throw_failure();
-    if (meeting.is_host()) check_metrics(metrics, store_.policy().objective);
+    if (rendezvous.is_host()) check_metrics(metrics, store_.policy().objective);
     std::unique_lock lock(mutex_);
     wait_until(lock, [this] { return queue_.size() <= kMaxUnwritten; }, on_wait);
     lock.unlock();
-    Draft draft = take_draft(source, true, on_wait);
+    PendingCheckpoint pending = take_draft(source, true, on_wait);
     CatalogEntry entry{.id = std::max(next_id_, store_.next_id()), .metrics = std::move(metrics)};
     next_id_ = entry.id + 1;
-    return enqueue({std::move(entry), std::move(draft), meeting});
+    return enqueue({std::move(entry), std::move(pending), rendezvous});
   } catch (const std::exception& error) {
-    meeting.give_up(Error(ErrorKind::kRuntime, error.what()));
+    rendezvous.give_up(Error(ErrorKind::kRuntime, error.what()));
     throw;
   }
 }
@@ -184,25 +184,26 @@ BufferHold Manager::acquire_buffer(std::uint64_t bytes, const OnWait& on_wait) {
       lock, [&] { return (buffer = buffers_.try_acquire(bytes, 0)) || queue_.empty(); }, on_wait);
   if (buffer) return buffer;
   // This save is about to take its place anyway.
-  if (memory_ && memory_->draft().snapshot) memory_.reset();
+  if (memory_ && memory_->pending().snapshot) memory_.reset();
   return buffers_.try_acquire(bytes, 0);
 }
 
-Draft Manager::take_draft(const CheckpointSource& source, bool persistent, const OnWait& on_wait) {
-  Draft draft;
+PendingCheckpoint Manager::take_draft(const CheckpointSource& source, bool persistent,
+                                      const OnWait& on_wait) {
+  PendingCheckpoint pending;
   if (source.state) {
     const SnapshotPlan plan(*source.state);
-    draft.snapshot = acquire_buffer(plan.bytes(), on_wait);
-    if (draft.snapshot) {
-      draft.snapshot->filling = plan.copy_into(draft.snapshot->memory, copy_threads_);
+    pending.snapshot = acquire_buffer(plan.bytes(), on_wait);
+    if (pending.snapshot) {
+      pending.snapshot->filling = plan.copy_into(pending.snapshot->memory, copy_threads_);
     }
-    draft.streamed = !draft.snapshot;
+    pending.streamed = !pending.snapshot;
   }
-  if (!persistent && draft.snapshot) return draft;
+  if (!persistent && pending.snapshot) return pending;
   if (!persistent) claim(on_wait);
-  SharedFiles* stream_with = draft.streamed ? &store_.store().shared_files() : nullptr;
-  draft.staged_directory = stage_files(fs_, store_.root(), source, stream_with, store_.root());
-  return draft;
+  SharedFiles* stream_with = pending.streamed ? &store_.store().shared_files() : nullptr;
+  pending.staged_directory = stage_files(fs_, store_.root(), source, stream_with, store_.root());
+  return pending;
 }
 
 void Manager::drop_superseded() {
@@ -213,51 +214,51 @@ void Manager::drop_superseded() {
   for (const std::size_t id : by_count.victims(entries_once_written())) {
     const auto waiting = std::find_if(std::next(queue_.begin()), queue_.end(),
                                       [id](const Queued& each) { return each.entry.id == id; });
-    if (waiting == queue_.end() || waiting->meeting) continue;
+    if (waiting == queue_.end() || waiting->rendezvous) continue;
     waiting->outcome.set_exception(std::make_exception_ptr(Error(
         ErrorKind::kInvalid,
         "This checkpoint was never written: a later save came first, and retention would have "
         "deleted it. Pin a checkpoint to keep it.")));
-    superseded_.push_back({.staged_directory = waiting->draft.staged_directory});
+    superseded_.push_back({.staged_directory = waiting->pending.staged_directory});
     queue_.erase(waiting);
   }
 }
 
 std::string Manager::write(Queued& queued) {
-  const std::optional<Meeting>& meeting = queued.meeting;
-  if (!meeting) return store_.commit(queued.draft, queued.entry.id, queued.entry.metrics);
-  if (!meeting->is_host()) return write_part(queued);
+  const std::optional<RankRendezvous>& rendezvous = queued.rendezvous;
+  if (!rendezvous) return store_.commit(queued.pending, queued.entry.id, queued.entry.metrics);
+  if (!rendezvous->is_host()) return write_part(queued);
   try {
-    queued.draft.parts = meeting->await_parts();
-    std::string path = store_.commit(queued.draft, queued.entry.id, queued.entry.metrics);
-    meeting->announce(base_name(path));
+    queued.pending.parts = rendezvous->await_parts();
+    std::string path = store_.commit(queued.pending, queued.entry.id, queued.entry.metrics);
+    rendezvous->announce(base_name(path));
     return path;
   } catch (const Error& error) {
-    store_.store().discard(queued.draft);
-    meeting->give_up(error);
+    store_.store().discard(queued.pending);
+    rendezvous->give_up(error);
     throw;
   }
 }
 
 std::string Manager::write_part(Queued& queued) {
-  Draft& draft = queued.draft;
+  PendingCheckpoint& pending = queued.pending;
   SharedFiles& shared = store_.store().shared_files();
   try {
-    if (draft.snapshot) {
-      std::string& directory = draft.staged_directory;
+    if (pending.snapshot) {
+      std::string& directory = pending.staged_directory;
       if (directory.empty()) directory = make_staging_directory(fs_, store_.root());
       Manifest manifest;
-      write_state(fs_, directory, read_snapshot(draft.snapshot->contents()), &shared, manifest);
+      write_state(fs_, directory, read_snapshot(pending.snapshot->contents()), &shared, manifest);
       write_manifest(fs_, directory, manifest);
       shared.forget(directory);
     }
-    queued.meeting->hand_in(draft);
+    queued.rendezvous->hand_in(pending);
   } catch (const Error& error) {
-    store_.store().discard(draft);
-    queued.meeting->give_up(error);
+    store_.store().discard(pending);
+    queued.rendezvous->give_up(error);
     throw;
   }
-  std::string path = join_path(store_.root(), queued.meeting->await_commit());
+  std::string path = join_path(store_.root(), queued.rendezvous->await_commit());
   shared.forget(std::exchange(last_joint_checkpoint_, path));
   shared.add_checkpoint(path);
   return path;
@@ -267,9 +268,9 @@ void Manager::write_next() {
   std::unique_lock lock(mutex_);
   if (queue_.empty()) return;
   Queued& next = queue_.front();
-  const std::vector<Draft> superseded = std::exchange(superseded_, {});
+  const std::vector<PendingCheckpoint> superseded = std::exchange(superseded_, {});
   lock.unlock();
-  for (const Draft& draft : superseded) store_.store().discard(draft);
+  for (const PendingCheckpoint& pending : superseded) store_.store().discard(pending);
 
   std::string path;
   std::optional<Error> error = error_of([&] { path = write(next); });
@@ -280,11 +281,11 @@ void Manager::write_next() {
   } else {
     next.outcome.set_value(path);
     lock.lock();
-    next.draft = {};
+    next.pending = {};
     if (memory_ && memory_->id() < next.entry.id) memory_.reset();
     changed_.notify_all();
     lock.unlock();
-    if (!next.meeting || next.meeting->is_host()) error = error_of([this] { store_.tidy(); });
+    if (!next.rendezvous || next.rendezvous->is_host()) error = error_of([this] { store_.tidy(); });
   }
   lock.lock();
   if (!failure_) failure_ = std::move(error);

@@ -6,26 +6,26 @@
 
 #include "base/threads.h"
 #include "manager/managed_store.h"
-#include "manager/meeting.h"
+#include "manager/rank_rendezvous.h"
 
 namespace waypost {
 
 // A checkpoint that is never committed. One too large for a snapshot lies in the staging area.
 class MemoryCheckpoint {
  public:
-  MemoryCheckpoint(FileSystem& fs, std::size_t id, Draft draft);
+  MemoryCheckpoint(FileSystem& fs, std::size_t id, PendingCheckpoint pending);
   ~MemoryCheckpoint();
   MemoryCheckpoint(const MemoryCheckpoint&) = delete;
   MemoryCheckpoint& operator=(const MemoryCheckpoint&) = delete;
 
   std::size_t id() const { return id_; }
   // It has a snapshot or a directory, never both.
-  const Draft& draft() const { return draft_; }
+  const PendingCheckpoint& pending() const { return draft_; }
 
  private:
   FileSystem& fs_;
   std::size_t id_;
-  Draft draft_;
+  PendingCheckpoint draft_;
   int pid_;
 };
 
@@ -48,8 +48,8 @@ class Manager {
   std::variant<Pending, InMemory> save(const CheckpointSource& source, Value metrics,
                                        Storage storage, const OnWait& on_wait);
   // The same, by every rank of a job. Each saves its own pieces, and rank 0 commits them as one.
-  Pending save_together(const CheckpointSource& source, Value metrics, const Meeting& meeting,
-                        const OnWait& on_wait);
+  Pending save_together(const CheckpointSource& source, Value metrics,
+                        const RankRendezvous& rendezvous, const OnWait& on_wait);
   // For the saves so far.
   void wait(const OnWait& on_wait);
   // Like wait, but a failure stays for the next call.
@@ -65,8 +65,8 @@ class Manager {
  private:
   struct Queued {
     CatalogEntry entry;
-    Draft draft;
-    std::optional<Meeting> meeting;
+    PendingCheckpoint pending;
+    std::optional<RankRendezvous> rendezvous;
     std::promise<std::string> outcome;
   };
 
@@ -75,7 +75,8 @@ class Manager {
   std::vector<CatalogEntry> entries_once_written() const;
   bool would_be_among_best(const CatalogEntry& candidate) const;
   BufferHold acquire_buffer(std::uint64_t bytes, const OnWait& on_wait);
-  Draft take_draft(const CheckpointSource& source, bool persistent, const OnWait& on_wait);
+  PendingCheckpoint take_draft(const CheckpointSource& source, bool persistent,
+                               const OnWait& on_wait);
   Pending enqueue(Queued queued);
   void drop_superseded();
   std::string write(Queued& queued);
@@ -94,7 +95,7 @@ class Manager {
   BufferPool buffers_;
   std::list<Queued> queue_;  // The front is being written.
   std::optional<std::size_t> finished_through_;
-  std::vector<Draft> superseded_;
+  std::vector<PendingCheckpoint> superseded_;
   InMemory memory_;
   std::optional<Error> failure_;
   std::string last_joint_checkpoint_;  // Where a rank but 0 finds files to link to.

@@ -1,6 +1,6 @@
 #include "manager/policy.h"
 
-#include "store/overall_retention.h"
+#include "retention/overall_retention.h"
 
 namespace waypost {
 
@@ -27,7 +27,8 @@ std::vector<std::size_t> ManagerPolicy::victims(const std::vector<CatalogEntry>&
   const std::vector<Verdict> verdicts = plan_retention(ranks, count);
   OverallRetention overall({.max_bytes = max_bytes});
   for (std::size_t i = 0; i < entries.size(); ++i) {
-    overall.set({0, entries[i].id}, ranks[i].score, entries[i].footprint, standing_of(verdicts[i]));
+    overall.set({0, entries[i].id}, ranks[i].score, entries[i].footprint,
+                retention_class_of(verdicts[i]));
   }
   std::vector<std::size_t> ids;
   while (const std::optional<OverallRetention::Key> victim = overall.next_victim()) {

@@ -1,7 +1,7 @@
 #pragma once
 
 #include "manager/catalog.h"
-#include "store/retention.h"
+#include "retention/retention.h"
 
 namespace waypost {
 

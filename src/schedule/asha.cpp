@@ -69,12 +69,12 @@ AshaScheduler::AshaScheduler(AshaOptions options, Objective objective, const Ran
   }
 }
 
-std::optional<AshaScheduler::Arrival> AshaScheduler::arrival(const Observation& result) const {
+std::optional<AshaScheduler::Arrival> AshaScheduler::arrival(const ReportedResult& result) const {
   const std::optional<double> time = result.number(options_.time_attr);
   const std::optional<double> value = result.number(objective_.metric);
   if (!time || !value) return std::nullopt;
   const std::size_t bracket = ladder_.bracket_of(result.trial());
-  const auto recorded = recorded_.find({result.trial(), result.moment().generation});
+  const auto recorded = recorded_.find({result.trial(), result.ref().generation});
   for (std::size_t rung = cutoffs_[bracket].size(); rung-- > 0;) {
     const bool is_recorded = recorded != recorded_.end() && recorded->second[rung];
     if (*time >= ladder_.rung_times()[bracket][rung] && !is_recorded) {
@@ -84,7 +84,8 @@ std::optional<AshaScheduler::Arrival> AshaScheduler::arrival(const Observation& 
   return std::nullopt;
 }
 
-Decision AshaScheduler::judge(const Observation& result, const Outlook& /*outlook*/) const {
+Decision AshaScheduler::judge(const ReportedResult& result,
+                              const SchedulerContext& /*context*/) const {
   const std::optional<double> time = result.number(options_.time_attr);
   if (!time || !result.number(objective_.metric)) return Decision::kContinue;
   if (options_.stop_last_trials && *time >= options_.max_t) return Decision::kStop;
@@ -95,11 +96,11 @@ Decision AshaScheduler::judge(const Observation& result, const Outlook& /*outloo
   return score && cutoff && *score < *cutoff ? Decision::kStop : Decision::kContinue;
 }
 
-void AshaScheduler::on_result(const Observation& result) {
+void AshaScheduler::on_result(const ReportedResult& result) {
   const std::optional<Arrival> at = arrival(result);
   if (!at) return;
   std::vector<RunningQuantile>& rungs = cutoffs_[at->bracket];
-  std::vector<bool>& recorded = recorded_[{result.trial(), result.moment().generation}];
+  std::vector<bool>& recorded = recorded_[{result.trial(), result.ref().generation}];
   recorded.resize(rungs.size());
   recorded[at->rung] = true;
   if (const std::optional<double> score = at->score.signed_value()) {

@@ -3,7 +3,7 @@
 #include <map>
 #include <vector>
 
-#include "schedule/running_quantile.h"
+#include "numeric/running_quantile.h"
 #include "schedule/scheduler.h"
 
 namespace waypost {
@@ -39,7 +39,7 @@ class AshaScheduler final : public Scheduler {
  public:
   AshaScheduler(AshaOptions options, Objective objective, const Random& random);
 
-  Decision judge(const Observation& result, const Outlook& outlook) const override;
+  Decision judge(const ReportedResult& result, const SchedulerContext& context) const override;
 
  private:
   struct Arrival {
@@ -48,9 +48,9 @@ class AshaScheduler final : public Scheduler {
     Score score;
   };
 
-  void on_result(const Observation& result) override;
+  void on_result(const ReportedResult& result) override;
   // The highest rung that the result has reached and its trial is not yet recorded at.
-  std::optional<Arrival> arrival(const Observation& result) const;
+  std::optional<Arrival> arrival(const ReportedResult& result) const;
 
   AshaOptions options_;
   Objective objective_;

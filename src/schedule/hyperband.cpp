@@ -51,20 +51,20 @@ void HyperBand::on_added(std::size_t trial) {
   bracket_of_[trial] = group;
 }
 
-bool HyperBand::has_arrived(const Observation& result) const {
+bool HyperBand::has_arrived(const ReportedResult& result) const {
   const auto group = bracket_of_.find(result.trial());
   if (group == bracket_of_.end()) return false;
   const Bracket& bracket = brackets_.at(group->second);
   return bracket.halvings_left > 0 && result.number(time_attr_) >= bracket.milestone;
 }
 
-Decision HyperBand::judge(const Observation& result, const Outlook& /*outlook*/) const {
+Decision HyperBand::judge(const ReportedResult& result, const SchedulerContext& /*context*/) const {
   if (eliminated_.contains(result.trial())) return Decision::kStop;
   if (stop_last_trials_ && result.number(time_attr_) >= max_t_) return Decision::kStop;
   return has_arrived(result) ? Decision::kPause : Decision::kContinue;
 }
 
-void HyperBand::on_result(const Observation& result) {
+void HyperBand::on_result(const ReportedResult& result) {
   if (!has_arrived(result)) return;
   Bracket& bracket = brackets_.at(bracket_of_.at(result.trial()));
   std::optional<Score>& score = bracket.members.at(result.trial());
@@ -87,18 +87,18 @@ void HyperBand::on_removed(std::size_t trial) {
   eliminated_.erase(trial);
 }
 
-std::optional<Step> HyperBand::next(const Outlook& outlook) const {
+std::optional<Step> HyperBand::next(const SchedulerContext& context) const {
   for (const std::size_t trial : eliminated_) {
-    if (is_paused(trial) && outlook.may_resume(trial)) return Step{Step::Kind::kStop, trial};
+    if (is_paused(trial) && context.may_resume(trial)) return Step{Step::Kind::kStop, trial};
   }
   for (const auto& [group, bracket] : brackets_) {
-    const bool is_complete = bracket.vacancies == 0 || !outlook.more_trials;
+    const bool is_complete = bracket.vacancies == 0 || !context.more_trials;
     if (is_complete && bracket.arrived > 0 && bracket.arrived == bracket.members.size()) {
       return Step{Step::Kind::kAdvance, group};
     }
   }
   for (const std::size_t trial : promoted_) {
-    if (outlook.may_resume(trial)) return Step{Step::Kind::kResume, trial};
+    if (context.may_resume(trial)) return Step{Step::Kind::kResume, trial};
   }
   return std::nullopt;
 }

@@ -10,8 +10,8 @@ class HyperBand final : public Scheduler {
  public:
   HyperBand(const Value& description, Objective objective);
 
-  Decision judge(const Observation& result, const Outlook& outlook) const override;
-  std::optional<Step> next(const Outlook& outlook) const override;
+  Decision judge(const ReportedResult& result, const SchedulerContext& context) const override;
+  std::optional<Step> next(const SchedulerContext& context) const override;
   void advance(std::size_t group) override;
 
  private:
@@ -25,12 +25,12 @@ class HyperBand final : public Scheduler {
   };
 
   void on_added(std::size_t trial) override;
-  void on_result(const Observation& result) override;
+  void on_result(const ReportedResult& result) override;
   void on_resumed(std::size_t trial, bool /*cloned*/) override { promoted_.erase(trial); }
   void on_removed(std::size_t trial) override;
 
   Bracket open_bracket();
-  bool has_arrived(const Observation& result) const;
+  bool has_arrived(const ReportedResult& result) const;
   void leave_bracket(std::size_t trial);
 
   std::string time_attr_;

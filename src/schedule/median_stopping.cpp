@@ -36,7 +36,8 @@ std::vector<double> MedianStopping::means_of_others(std::size_t trial, double ti
   return means;
 }
 
-Decision MedianStopping::judge(const Observation& result, const Outlook& outlook) const {
+Decision MedianStopping::judge(const ReportedResult& result,
+                               const SchedulerContext& context) const {
   const std::optional<double> time = result.number(time_attr_);
   const std::optional<double> value = result.number(objective_.metric);
   if (!(time >= grace_period_) || !value) return Decision::kContinue;
@@ -46,7 +47,7 @@ Decision MedianStopping::judge(const Observation& result, const Outlook& outlook
 
   const std::vector<double> means = means_of_others(result.trial(), *time);
   if (static_cast<double>(means.size()) < min_samples_) {
-    const bool others_wait = outlook.more_trials || !paused().empty();
+    const bool others_wait = context.more_trials || !paused().empty();
     return others_wait && *time - own.paused_at > min_time_slice_ ? Decision::kPause
                                                                   : Decision::kContinue;
   }
@@ -55,7 +56,7 @@ Decision MedianStopping::judge(const Observation& result, const Outlook& outlook
   return hard_stop_ ? Decision::kStop : Decision::kPause;
 }
 
-void MedianStopping::on_result(const Observation& result) {
+void MedianStopping::on_result(const ReportedResult& result) {
   const std::optional<double> time = result.number(time_attr_);
   if (!time || std::isnan(*time)) return;
   Curve& curve = curves_[result.trial()];
@@ -70,11 +71,11 @@ void MedianStopping::on_result(const Observation& result) {
 }
 
 // New trials come first, then the one that has waited longest.
-std::optional<Step> MedianStopping::next(const Outlook& outlook) const {
-  if (outlook.more_trials) return std::nullopt;
+std::optional<Step> MedianStopping::next(const SchedulerContext& context) const {
+  if (context.more_trials) return std::nullopt;
   std::optional<std::pair<std::size_t, std::size_t>> earliest;
   for (const auto& [trial, turn] : paused()) {
-    if (outlook.may_resume(trial) && (!earliest || turn < earliest->first))
+    if (context.may_resume(trial) && (!earliest || turn < earliest->first))
       earliest = {turn, trial};
   }
   if (!earliest) return std::nullopt;

@@ -9,8 +9,8 @@ class MedianStopping final : public Scheduler {
  public:
   MedianStopping(const Value& description, Objective objective);
 
-  Decision judge(const Observation& result, const Outlook& outlook) const override;
-  std::optional<Step> next(const Outlook& outlook) const override;
+  Decision judge(const ReportedResult& result, const SchedulerContext& context) const override;
+  std::optional<Step> next(const SchedulerContext& context) const override;
 
  private:
   struct Curve {
@@ -22,7 +22,7 @@ class MedianStopping final : public Scheduler {
     Score best;
   };
 
-  void on_result(const Observation& result) override;
+  void on_result(const ReportedResult& result) override;
   std::vector<double> means_of_others(std::size_t trial, double time) const;
 
   std::string time_attr_;

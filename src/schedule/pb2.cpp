@@ -63,7 +63,7 @@ std::optional<std::vector<double>> Pb2::scaled_values(const Value& config) const
   return values;
 }
 
-void Pb2::on_interval(const Standing& from, const Standing& to, const Value& config) {
+void Pb2::on_interval(const RankedResult& from, const RankedResult& to, const Value& config) {
   const std::optional<std::vector<double>> values = scaled_values(config);
   if (!values || !is_finite(from.score) || !is_finite(to.score) || to.time <= from.time) return;
   const double gain = *to.score.signed_value() - *from.score.signed_value();
@@ -77,14 +77,14 @@ std::vector<double> Pb2::choose(std::size_t trial, Random& random) const {
     for (double& value : values) value = random.unit();
     return values;
   };
-  const std::optional<Standing>& donor = members().at(trial).donor;
+  const std::optional<RankedResult>& donor = members().at(trial).donor;
   if (intervals_.empty() || !donor || !is_finite(donor->score)) return draw();
 
   // How much a config gains depends on the score that it starts from, so that is a coordinate too.
   const auto score_of = [](const Interval& each) { return *each.start.score.signed_value(); };
   const double lowest = score_of(std::ranges::min(intervals_, {}, score_of));
   const double range = score_of(std::ranges::max(intervals_, {}, score_of)) - lowest;
-  const auto point = [&](const Standing& start, std::vector<double> values) {
+  const auto point = [&](const RankedResult& start, std::vector<double> values) {
     const double score = std::isnormal(range) ? (*start.score.signed_value() - lowest) / range : 0;
     values.push_back(std::clamp(score, 0.0, 1.0));
     return GaussianProcess::Point{start.time / interval_, std::move(values)};

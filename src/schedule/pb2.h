@@ -2,7 +2,7 @@
 
 #include <deque>
 
-#include "schedule/gaussian_process.h"
+#include "numeric/gaussian_process.h"
 #include "schedule/population.h"
 
 namespace waypost {
@@ -24,13 +24,13 @@ class Pb2 final : public Population {
     double upper = 0;
   };
   struct Interval {
-    Standing start;
+    RankedResult start;
     std::vector<double> values;  // Each from 0 to 1 within its bounds.
     double gain = 0;             // Of score, per unit of time.
   };
 
   void read_bounds(const Value& bounds, std::vector<std::string> path);
-  void on_interval(const Standing& from, const Standing& to, const Value& config) override;
+  void on_interval(const RankedResult& from, const RankedResult& to, const Value& config) override;
   std::optional<std::vector<double>> scaled_values(const Value& config) const;
   std::vector<double> choose(std::size_t trial, Random& random) const;
 

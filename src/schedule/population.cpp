@@ -18,57 +18,59 @@ Population::Population(const Value& description, Objective objective, const Rand
       next_round_(std::max(interval_, burn_in_)) {}
 
 // Only a result with a saved state is ranked, so a donor's score and checkpoint go together.
-std::optional<Population::Standing> Population::standing_if_due(const Observation& result) const {
+std::optional<Population::RankedResult> Population::ranked_result_if_due(
+    const ReportedResult& result) const {
   const auto member = members_.find(result.trial());
   const std::optional<double> time = result.number(time_attr_);
   const std::optional<double> value = result.number(objective_.metric);
   if (member == members_.end() || !value || !result.can_pause() || !(time >= burn_in_)) {
     return std::nullopt;
   }
-  const std::optional<Standing>& start = member->second.start;
+  const std::optional<RankedResult>& start = member->second.start;
   if (*time < (synchronous_ ? next_round_ : (start ? start->time : 0) + interval_)) {
     return std::nullopt;
   }
-  return Standing{result.moment(), *time, Score(value, objective_.mode)};
+  return RankedResult{result.ref(), *time, Score(value, objective_.mode)};
 }
 
-std::vector<Population::Standing> Population::ranking(const std::optional<Standing>& newest) const {
-  std::vector<Standing> ranked;
+std::vector<Population::RankedResult> Population::ranking(
+    const std::optional<RankedResult>& newest) const {
+  std::vector<RankedResult> ranked;
   for (const auto& [trial, member] : members_) {
-    const auto& standing = newest && newest->moment.trial == trial ? newest : member.ranked;
-    if (standing) ranked.push_back(*standing);
+    const auto& ranked_result = newest && newest->ref.trial == trial ? newest : member.ranked;
+    if (ranked_result) ranked.push_back(*ranked_result);
   }
-  std::ranges::stable_sort(ranked, {}, &Standing::score);
+  std::ranges::stable_sort(ranked, {}, &RankedResult::score);
   return ranked;
 }
 
-std::optional<Population::Standing> Population::donor_for(
-    const Standing& own, const std::vector<Standing>& ranked) const {
+std::optional<Population::RankedResult> Population::donor_for(
+    const RankedResult& own, const std::vector<RankedResult>& ranked) const {
   const double share = std::ceil(static_cast<double>(ranked.size()) * quantile_fraction_);
   const std::size_t group = std::min(static_cast<std::size_t>(share), ranked.size() / 2);
   const std::span all(ranked);
-  const auto is_own = [&](const Standing& each) { return each.moment.trial == own.moment.trial; };
+  const auto is_own = [&](const RankedResult& each) { return each.ref.trial == own.ref.trial; };
   if (std::ranges::none_of(all.first(group), is_own)) return std::nullopt;
   std::span top = all.last(group);
   while (!top.empty() && top.front().score == Score()) top = top.subspan(1);  // NaN never donates.
   if (top.empty()) return std::nullopt;
-  const auto& [trial, generation, iteration] = own.moment;
+  const auto& [trial, generation, iteration] = own.ref;
   return top[random_.fork(trial).fork(generation).fork(iteration).below(top.size())];
 }
 
-Decision Population::judge(const Observation& result, const Outlook& outlook) const {
-  const std::optional<Standing> own = standing_if_due(result);
+Decision Population::judge(const ReportedResult& result, const SchedulerContext& context) const {
+  const std::optional<RankedResult> own = ranked_result_if_due(result);
   if (!own) return Decision::kContinue;
   const bool others_wait =
-      outlook.more_trials || std::ranges::any_of(paused(), [&](const auto& each) {
-        return outlook.may_resume(each.first);
+      context.more_trials || std::ranges::any_of(paused(), [&](const auto& each) {
+        return context.may_resume(each.first);
       });
   return synchronous_ || others_wait || donor_for(*own, ranking(own)) ? Decision::kPause
                                                                       : Decision::kContinue;
 }
 
-void Population::on_result(const Observation& result) {
-  const std::optional<Standing> own = standing_if_due(result);
+void Population::on_result(const ReportedResult& result) {
+  const std::optional<RankedResult> own = ranked_result_if_due(result);
   if (!own) return;
   Member& member = members_.at(result.trial());
   member.config = result.config();
@@ -78,11 +80,11 @@ void Population::on_result(const Observation& result) {
 }
 
 void Population::advance(std::size_t /*group*/) {
-  const std::vector<Standing> ranked = ranking({});
+  const std::vector<RankedResult> ranked = ranking({});
   next_round_ += interval_;
-  for (const Standing& own : ranked) {
-    members_.at(own.moment.trial).donor = donor_for(own, ranked);
-    released_.insert(own.moment.trial);
+  for (const RankedResult& own : ranked) {
+    members_.at(own.ref.trial).donor = donor_for(own, ranked);
+    released_.insert(own.ref.trial);
     next_round_ = std::max(next_round_, own.time);
   }
 }
@@ -100,31 +102,30 @@ void Population::on_removed(std::size_t trial) {
 }
 
 // New trials come first, then the one that is furthest behind.
-std::optional<Step> Population::next(const Outlook& outlook) const {
-  if (outlook.more_trials || paused().empty()) return std::nullopt;
+std::optional<Step> Population::next(const SchedulerContext& context) const {
+  if (context.more_trials || paused().empty()) return std::nullopt;
   if (synchronous_ && released_.empty()) {
     return any_running() ? std::nullopt : std::optional(Step{Step::Kind::kAdvance});
   }
   const Member* chosen = nullptr;
   for (const auto& [trial, turn] : paused()) {
     const Member& member = members_.at(trial);
-    if (!outlook.may_resume(trial) || (synchronous_ && !released_.contains(trial))) continue;
+    if (!context.may_resume(trial) || (synchronous_ && !released_.contains(trial))) continue;
     if (!member.ranked) {
       fail(ErrorKind::kDamaged, "The journal contradicts itself: trial {} paused unranked.", trial);
     }
     if (chosen == nullptr || member.ranked->time < chosen->ranked->time) chosen = &member;
   }
   if (chosen == nullptr) return std::nullopt;
-  return Step{Step::Kind::kResume, chosen->ranked->moment.trial,
-              chosen->donor ? std::optional(chosen->donor->moment) : std::nullopt};
+  return Step{Step::Kind::kResume, chosen->ranked->ref.trial,
+              chosen->donor ? std::optional(chosen->donor->ref) : std::nullopt};
 }
 
-std::vector<Moment> Population::needs(std::size_t trial) const {
-  std::vector<Moment> moments;
+std::vector<ResultRef> Population::needs(std::size_t trial) const {
+  std::vector<ResultRef> moments;
   for (const auto& [index, member] : members_) {
-    if (index == trial && member.ranked) moments.push_back(member.ranked->moment);
-    if (member.donor && member.donor->moment.trial == trial)
-      moments.push_back(member.donor->moment);
+    if (index == trial && member.ranked) moments.push_back(member.ranked->ref);
+    if (member.donor && member.donor->ref.trial == trial) moments.push_back(member.donor->ref);
   }
   return moments;
 }

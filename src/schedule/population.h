@@ -10,40 +10,41 @@ class Population : public Scheduler {
  public:
   Population(const Value& description, Objective objective, const Random& random);
 
-  Decision judge(const Observation& result, const Outlook& outlook) const override;
-  std::optional<Step> next(const Outlook& outlook) const override;
-  std::vector<Moment> needs(std::size_t trial) const override;
+  Decision judge(const ReportedResult& result, const SchedulerContext& context) const override;
+  std::optional<Step> next(const SchedulerContext& context) const override;
+  std::vector<ResultRef> needs(std::size_t trial) const override;
   void advance(std::size_t group) override;
 
  protected:
   // A score, with the saved state that earned it.
-  struct Standing {
-    Moment moment;
+  struct RankedResult {
+    ResultRef ref;
     double time = 0;
     Score score;
   };
   struct Member {
-    std::optional<Standing> ranked;  // The latest of its own.
-    std::optional<Standing> start;   // What its present interval began from.
-    std::optional<Standing> donor;   // Whose state it takes when it goes on.
-    Value config;                    // When it was last ranked.
+    std::optional<RankedResult> ranked;  // The latest of its own.
+    std::optional<RankedResult> start;   // What its present interval began from.
+    std::optional<RankedResult> donor;   // Whose state it takes when it goes on.
+    Value config;                        // When it was last ranked.
   };
 
   const std::map<std::size_t, Member>& members() const { return members_; }
   // A trial has trained with `config` from one ranking to the next.
-  virtual void on_interval(const Standing& /*from*/, const Standing& /*to*/,
+  virtual void on_interval(const RankedResult& /*from*/, const RankedResult& /*to*/,
                            const Value& /*config*/) {}
 
  private:
   void on_added(std::size_t trial) override { members_[trial] = {}; }
-  void on_result(const Observation& result) override;
+  void on_result(const ReportedResult& result) override;
   void on_resumed(std::size_t trial, bool cloned) override;
   void on_removed(std::size_t trial) override;
 
-  std::optional<Standing> standing_if_due(const Observation& result) const;
+  std::optional<RankedResult> ranked_result_if_due(const ReportedResult& result) const;
   // Worst first. `newest` takes the place of its trial's last one.
-  std::vector<Standing> ranking(const std::optional<Standing>& newest) const;
-  std::optional<Standing> donor_for(const Standing& own, const std::vector<Standing>& ranked) const;
+  std::vector<RankedResult> ranking(const std::optional<RankedResult>& newest) const;
+  std::optional<RankedResult> donor_for(const RankedResult& own,
+                                        const std::vector<RankedResult>& ranked) const;
 
   std::string time_attr_;
   double interval_;

@@ -12,7 +12,7 @@ PromotingAsha::PromotingAsha(AshaOptions options, Objective objective, const Ran
   }
 }
 
-std::size_t PromotingAsha::rungs_reached(const Observation& result) const {
+std::size_t PromotingAsha::rungs_reached(const ReportedResult& result) const {
   const std::optional<double> time = result.number(options_.time_attr);
   if (!time || !result.number(objective_.metric)) return 0;
   const std::size_t bracket = ladder_.bracket_of(result.trial());
@@ -21,7 +21,7 @@ std::size_t PromotingAsha::rungs_reached(const Observation& result) const {
   return std::min(static_cast<std::size_t>(reached), rungs_[bracket].size());
 }
 
-PromotingAsha::Rank PromotingAsha::rank_of(const Observation& result) const {
+PromotingAsha::Rank PromotingAsha::rank_of(const ReportedResult& result) const {
   return {Score(result.number(objective_.metric), objective_.mode),
           -static_cast<std::int64_t>(result.trial())};
 }
@@ -38,7 +38,8 @@ bool PromotingAsha::would_be_on_top(const Rung& rung, const Rank& rank) const {
   return !rung.top.empty() && rank > *rung.top.begin();
 }
 
-Decision PromotingAsha::judge(const Observation& result, const Outlook& /*outlook*/) const {
+Decision PromotingAsha::judge(const ReportedResult& result,
+                              const SchedulerContext& /*context*/) const {
   const std::optional<double> time = result.number(options_.time_attr);
   if (time && *time >= options_.max_t) {
     return options_.stop_last_trials ? Decision::kStop : Decision::kContinue;
@@ -56,7 +57,7 @@ Decision PromotingAsha::judge(const Observation& result, const Outlook& /*outloo
   return goes_on ? Decision::kContinue : Decision::kPause;
 }
 
-void PromotingAsha::on_result(const Observation& result) {
+void PromotingAsha::on_result(const ReportedResult& result) {
   const std::size_t reached = rungs_reached(result);
   Place& place = places_.at(result.trial());
   if (reached <= place.rungs_reached) return;
@@ -89,7 +90,8 @@ void PromotingAsha::on_removed(std::size_t trial) {
 }
 
 // The highest rung first. At the last call, a rung too small for a quota gives up its best.
-std::optional<std::size_t> PromotingAsha::promotable(const Outlook& outlook, bool last_call) const {
+std::optional<std::size_t> PromotingAsha::promotable(const SchedulerContext& context,
+                                                     bool last_call) const {
   for (const std::vector<Rung>& rungs : rungs_) {
     for (std::size_t level = rungs.size(); level-- > 0;) {
       const Rung& rung = rungs[level];
@@ -97,20 +99,20 @@ std::optional<std::size_t> PromotingAsha::promotable(const Outlook& outlook, boo
         const bool is_sole_hope = last_call && rung.top.empty() && rank == *rung.rest.rbegin();
         if (rank.first == Score() || !(rung.top.contains(rank) || is_sole_hope)) break;
         const auto trial = static_cast<std::size_t>(-rank.second);
-        if (is_paused(trial) && outlook.may_resume(trial)) return trial;
+        if (is_paused(trial) && context.may_resume(trial)) return trial;
       }
     }
   }
   return std::nullopt;
 }
 
-std::optional<Step> PromotingAsha::next(const Outlook& outlook) const {
-  const bool last_call = !outlook.more_trials && !any_running();
+std::optional<Step> PromotingAsha::next(const SchedulerContext& context) const {
+  const bool last_call = !context.more_trials && !any_running();
   for (const bool lenient : {false, last_call}) {
-    if (const auto trial = promotable(outlook, lenient)) return Step{Step::Kind::kResume, *trial};
+    if (const auto trial = promotable(context, lenient)) return Step{Step::Kind::kResume, *trial};
   }
   for (auto it = paused().begin(); last_call && it != paused().end(); ++it) {
-    if (outlook.may_resume(it->first)) return Step{Step::Kind::kStop, it->first};
+    if (context.may_resume(it->first)) return Step{Step::Kind::kStop, it->first};
   }
   return std::nullopt;
 }

@@ -10,8 +10,8 @@ class PromotingAsha final : public Scheduler {
  public:
   PromotingAsha(AshaOptions options, Objective objective, const Random& random);
 
-  Decision judge(const Observation& result, const Outlook& outlook) const override;
-  std::optional<Step> next(const Outlook& outlook) const override;
+  Decision judge(const ReportedResult& result, const SchedulerContext& context) const override;
+  std::optional<Step> next(const SchedulerContext& context) const override;
 
  private:
   // Larger is better, and the earlier trial wins a tie.
@@ -27,15 +27,15 @@ class PromotingAsha final : public Scheduler {
   };
 
   void on_added(std::size_t trial) override { places_[trial] = {}; }
-  void on_result(const Observation& result) override;
+  void on_result(const ReportedResult& result) override;
   void on_resumed(std::size_t trial, bool /*cloned*/) override { stop_waiting(trial); }
   void on_removed(std::size_t trial) override;
 
-  std::size_t rungs_reached(const Observation& result) const;
-  Rank rank_of(const Observation& result) const;
+  std::size_t rungs_reached(const ReportedResult& result) const;
+  Rank rank_of(const ReportedResult& result) const;
   std::size_t quota(std::size_t arrivals) const;
   bool would_be_on_top(const Rung& rung, const Rank& rank) const;
-  std::optional<std::size_t> promotable(const Outlook& outlook, bool last_call) const;
+  std::optional<std::size_t> promotable(const SchedulerContext& context, bool last_call) const;
   void stop_waiting(std::size_t trial);
 
   AshaOptions options_;

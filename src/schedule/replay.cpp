@@ -12,36 +12,36 @@ PbtReplay::PbtReplay(const Value& description) {
   if (!std::ranges::is_sorted(iterations_)) refuse("The policy's changes are out of order.");
 }
 
-std::size_t PbtReplay::changes_due(const Observation& result) const {
-  const auto later = std::ranges::upper_bound(iterations_, result.moment().iteration);
+std::size_t PbtReplay::changes_due(const ReportedResult& result) const {
+  const auto later = std::ranges::upper_bound(iterations_, result.ref().iteration);
   return static_cast<std::size_t>(later - iterations_.begin());
 }
 
-Decision PbtReplay::judge(const Observation& result, const Outlook& /*outlook*/) const {
+Decision PbtReplay::judge(const ReportedResult& result, const SchedulerContext& /*context*/) const {
   const bool is_due =
       is_live(result.trial()) && changes_due(result) > trials_.at(result.trial()).changes_made;
   return is_due ? Decision::kPause : Decision::kContinue;
 }
 
-void PbtReplay::on_result(const Observation& result) {
+void PbtReplay::on_result(const ReportedResult& result) {
   Progress& progress = trials_.at(result.trial());
   progress.changes_due = changes_due(result);
-  progress.paused_at = result.moment();
+  progress.paused_at = result.ref();
 }
 
 void PbtReplay::on_resumed(std::size_t trial, bool cloned) {
   if (cloned) trials_.at(trial).changes_made = trials_.at(trial).changes_due;
 }
 
-std::optional<Step> PbtReplay::next(const Outlook& outlook) const {
+std::optional<Step> PbtReplay::next(const SchedulerContext& context) const {
   for (const auto& [trial, turn] : paused()) {
-    if (outlook.may_resume(trial))
+    if (context.may_resume(trial))
       return Step{Step::Kind::kResume, trial, trials_.at(trial).paused_at};
   }
   return std::nullopt;
 }
 
-std::vector<Moment> PbtReplay::needs(std::size_t trial) const {
+std::vector<ResultRef> PbtReplay::needs(std::size_t trial) const {
   if (!is_paused(trial)) return {};
   return {trials_.at(trial).paused_at};
 }

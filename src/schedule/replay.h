@@ -9,9 +9,9 @@ class PbtReplay final : public Scheduler {
  public:
   explicit PbtReplay(const Value& description);
 
-  Decision judge(const Observation& result, const Outlook& outlook) const override;
-  std::optional<Step> next(const Outlook& outlook) const override;
-  std::vector<Moment> needs(std::size_t trial) const override;
+  Decision judge(const ReportedResult& result, const SchedulerContext& context) const override;
+  std::optional<Step> next(const SchedulerContext& context) const override;
+  std::vector<ResultRef> needs(std::size_t trial) const override;
   Value explore(std::size_t trial, const Value& config, Random& random,
                 Value::List& redraw) const override;
 
@@ -19,13 +19,13 @@ class PbtReplay final : public Scheduler {
   struct Progress {
     std::size_t changes_made = 0;
     std::size_t changes_due = 0;
-    Moment paused_at;
+    ResultRef paused_at;
   };
 
   void on_added(std::size_t trial) override { trials_.try_emplace(trial); }
-  void on_result(const Observation& result) override;
+  void on_result(const ReportedResult& result) override;
   void on_resumed(std::size_t trial, bool cloned) override;
-  std::size_t changes_due(const Observation& result) const;
+  std::size_t changes_due(const ReportedResult& result) const;
 
   std::vector<std::size_t> iterations_;  // After which each config takes over.
   Value::List configs_;

@@ -13,7 +13,8 @@ namespace {
 
 class FifoScheduler final : public Scheduler {
  public:
-  Decision judge(const Observation& /*result*/, const Outlook& /*outlook*/) const override {
+  Decision judge(const ReportedResult& /*result*/,
+                 const SchedulerContext& /*context*/) const override {
     return Decision::kContinue;
   }
 };
@@ -35,7 +36,7 @@ void Scheduler::add(std::size_t trial) {
   on_added(trial);
 }
 
-void Scheduler::observe(const Observation& result, Decision decision) {
+void Scheduler::observe(const ReportedResult& result, Decision decision) {
   const std::size_t trial = result.trial();
   if (!is_live(trial)) return;
   if (decision == Decision::kPause) {

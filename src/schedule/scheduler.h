@@ -8,32 +8,32 @@
 #include <set>
 #include <string_view>
 
-#include "base/objective.h"
 #include "base/random.h"
+#include "numeric/objective.h"
 
 namespace waypost {
 
 enum class Decision : std::uint8_t { kContinue, kStop, kPause };
 
 // A trial's state as it was at the first save point from one of its results on.
-struct Moment {
+struct ResultRef {
   std::size_t trial = 0;
   std::size_t generation = 0;
   std::size_t iteration = 0;
 };
 
 // One result of one trial, as a policy sees it.
-class Observation {
+class ReportedResult {
  public:
-  virtual ~Observation() = default;
-  virtual Moment moment() const = 0;
+  virtual ~ReportedResult() = default;
+  virtual ResultRef ref() const = 0;
   virtual const Value& config() const = 0;
   // A reported metric, or a counter such as training_iteration.
   virtual std::optional<double> number(std::string_view key) const = 0;
   // Whether the trial can save here. If not, a pause counts as a continue.
   virtual bool can_pause() const = 0;
 
-  std::size_t trial() const { return moment().trial; }
+  std::size_t trial() const { return ref().trial; }
 };
 
 // What a policy wants done with a free slot.
@@ -46,10 +46,10 @@ struct Step {
 
   Kind kind = Kind::kResume;
   std::size_t subject = 0;  // A trial, or a group.
-  std::optional<Moment> donor;
+  std::optional<ResultRef> donor;
 };
 
-struct Outlook {
+struct SchedulerContext {
   bool more_trials = false;  // Some are yet to be created.
   // False for a trial that the user holds back.
   std::function<bool(std::size_t trial)> may_resume = [](std::size_t /*trial*/) { return true; };
@@ -61,11 +61,13 @@ class Scheduler {
  public:
   virtual ~Scheduler() = default;
 
-  virtual Decision judge(const Observation& result, const Outlook& outlook) const = 0;
+  virtual Decision judge(const ReportedResult& result, const SchedulerContext& context) const = 0;
   // Empty if a new trial should start, or nothing.
-  virtual std::optional<Step> next(const Outlook& /*outlook*/) const { return std::nullopt; }
+  virtual std::optional<Step> next(const SchedulerContext& /*context*/) const {
+    return std::nullopt;
+  }
   // The moments of this trial that a clone may yet be made from. They must be saved and kept.
-  virtual std::vector<Moment> needs(std::size_t /*trial*/) const { return {}; }
+  virtual std::vector<ResultRef> needs(std::size_t /*trial*/) const { return {}; }
   // The config with which `trial` goes on from a donor's. `redraw` gets the paths whose values the
   // user's own functions are to draw.
   virtual Value explore(std::size_t /*trial*/, const Value& config, Random& /*random*/,
@@ -76,7 +78,7 @@ class Scheduler {
   // Also for one that failed and is tried again.
   void add(std::size_t trial);
   // Once for each iteration, with what was decided, by this policy or by another rule.
-  void observe(const Observation& result, Decision decision);
+  void observe(const ReportedResult& result, Decision decision);
   // The trial goes on, at the policy's wish or the user's.
   void resume(std::size_t trial, bool cloned);
   void remove(std::size_t trial);
@@ -85,7 +87,7 @@ class Scheduler {
  protected:
   // Each is called only for a trial that was added and has not been removed.
   virtual void on_added(std::size_t /*trial*/) {}
-  virtual void on_result(const Observation& /*result*/) {}
+  virtual void on_result(const ReportedResult& /*result*/) {}
   virtual void on_resumed(std::size_t /*trial*/, bool /*cloned*/) {}
   virtual void on_removed(std::size_t /*trial*/) {}
 

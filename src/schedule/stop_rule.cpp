@@ -16,7 +16,7 @@ StopRule::StopRule(const Value& thresholds) {
   }
 }
 
-bool StopRule::stops(const Observation& result) const {
+bool StopRule::stops(const ReportedResult& result) const {
   return result.number("done").value_or(0) != 0 ||
          std::ranges::any_of(thresholds_, [&](const auto& threshold) {
            const std::optional<double> value = result.number(threshold.first);
@@ -24,7 +24,7 @@ bool StopRule::stops(const Observation& result) const {
          });
 }
 
-std::vector<std::string> StopRule::keys_absent_from(const Observation& result) const {
+std::vector<std::string> StopRule::keys_absent_from(const ReportedResult& result) const {
   std::vector<std::string> absent;
   for (const auto& [key, threshold] : thresholds_) {
     if (key != "done" && !result.number(key)) absent.push_back(key);

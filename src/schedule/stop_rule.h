@@ -13,8 +13,8 @@ class StopRule {
   // A map of thresholds, which may nest, or null.
   explicit StopRule(const Value& thresholds);
 
-  bool stops(const Observation& result) const;
-  std::vector<std::string> keys_absent_from(const Observation& result) const;
+  bool stops(const ReportedResult& result) const;
+  std::vector<std::string> keys_absent_from(const ReportedResult& result) const;
 
  private:
   std::vector<std::pair<std::string, double>> thresholds_;

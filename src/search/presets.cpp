@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "base/fail.h"
-#include "base/files.h"
+#include "base/paths.h"
 
 namespace waypost {
 namespace {

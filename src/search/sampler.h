@@ -3,8 +3,8 @@
 #include <limits>
 #include <memory>
 
-#include "base/objective.h"
 #include "base/random.h"
+#include "numeric/objective.h"
 
 namespace waypost {
 

@@ -4,7 +4,7 @@
 #include <numeric>
 
 #include "base/fail.h"
-#include "base/files.h"
+#include "base/paths.h"
 #include "search/space.h"
 
 namespace waypost {

@@ -6,7 +6,7 @@
 #include <atomic>
 
 #include "base/fail.h"
-#include "base/machine.h"
+#include "os/machine.h"
 
 namespace waypost {
 namespace {

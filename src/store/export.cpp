@@ -4,7 +4,7 @@
 #include <numeric>
 
 #include "base/fail.h"
-#include "base/files.h"
+#include "fs/files.h"
 #include "store/layout.h"
 #include "store/tensor_files.h"
 

@@ -1,7 +1,7 @@
 #include "store/layout.h"
 
-#include "base/files.h"
 #include "base/text.h"
+#include "fs/files.h"
 
 namespace waypost {
 

@@ -3,7 +3,7 @@
 #include <optional>
 #include <string>
 
-#include "base/filesystem.h"
+#include "fs/filesystem.h"
 
 // The names under a store's root, which is an experiment's or a manager's directory.
 namespace waypost {

@@ -4,12 +4,11 @@
 
 #include "base/clock.h"
 #include "base/fail.h"
-#include "base/files.h"
 #include "base/hash.h"
 #include "base/json.h"
-#include "base/process_identity.h"
 #include "base/random.h"
-#include "base/threads.h"
+#include "fs/files.h"
+#include "os/process_identity.h"
 #include "store/layout.h"
 
 namespace waypost {
@@ -51,13 +50,6 @@ bool is_held(FileSystem& fs, const std::string& path, std::optional<std::int64_t
 
 }  // namespace
 
-struct Lease::Renewal {
-  std::mutex mutex;
-  std::condition_variable wake;
-  bool ended = false;
-  std::jthread thread;
-};
-
 Lease::Lease(FileSystem& fs, const std::string& directory, Kind kind) : fs_(fs), pid_(::getpid()) {
   std::string stem;
   error_of([&] {
@@ -79,29 +71,16 @@ Lease::Lease(FileSystem& fs, const std::string& directory, Kind kind) : fs_(fs),
     }
   });
   if (kind != Kind::kReading) return;
-  renewal_ = std::make_unique<Renewal>();
-  renewal_->thread = background_thread([this, &state = *renewal_] {
-    std::unique_lock lock(state.mutex);
-    while (!state.wake.wait_for(lock, kRenewalPeriod, [&] { return state.ended; })) {
-      fs_.touch(path_);
-    }
-  });
+  renewal_ = std::make_unique<PeriodicThread>(kRenewalPeriod, [this] { fs_.touch(path_); });
 }
 
 Lease::~Lease() {
   if (::getpid() != pid_) {
     // A fork has neither the thread nor the claim.
-    [[maybe_unused]] const Renewal* abandoned = renewal_.release();
+    [[maybe_unused]] const PeriodicThread* abandoned = renewal_.release();
     return;
   }
-  if (renewal_) {
-    {
-      const std::scoped_lock lock(renewal_->mutex);
-      renewal_->ended = true;
-    }
-    renewal_->wake.notify_all();
-    renewal_.reset();
-  }
+  renewal_.reset();
   if (!path_.empty()) error_of([this] { fs_.remove(path_); });
 }
 

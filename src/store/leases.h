@@ -3,7 +3,8 @@
 #include <memory>
 #include <string>
 
-#include "base/filesystem.h"
+#include "base/threads.h"
+#include "fs/filesystem.h"
 
 // Readers' claims on checkpoints, as files that any process or host can see. See docs/formats.md.
 namespace waypost {
@@ -25,12 +26,10 @@ class Lease {
   Lease& operator=(const Lease&) = delete;
 
  private:
-  struct Renewal;
-
   FileSystem& fs_;
   std::string path_;  // Empty if it has no effect.
   int pid_;
-  std::unique_ptr<Renewal> renewal_;
+  std::unique_ptr<PeriodicThread> renewal_;
 };
 
 // Announces a deletion for as long as it lives. A reader writes its lease and then looks for this;

@@ -4,8 +4,8 @@
 #include <set>
 
 #include "base/fail.h"
-#include "base/files.h"
 #include "base/json.h"
+#include "fs/files.h"
 #include "store/pieces.h"
 
 namespace waypost {
@@ -16,7 +16,6 @@ constexpr std::int64_t kVersion = 1;
 constexpr std::string_view kStateFeature = "state";
 constexpr std::string_view kPickleFeature = "pickle";
 constexpr std::string_view kPiecesFeature = "pieces";
-constexpr std::uint64_t kMaxManifestBytes = 1U << 30U;
 
 std::string version_problem(const Value& root) {
   if (root["format"] != kFormat) return "it is not a checkpoint manifest";

@@ -4,13 +4,15 @@
 #include <string>
 #include <vector>
 
-#include "base/filesystem.h"
+#include "fs/filesystem.h"
 #include "store/footprint.h"
 #include "store/state.h"
 
 namespace waypost {
 
 inline constexpr std::string_view kManifestName = "waypost-manifest.json";
+inline constexpr std::uint64_t kMaxManifestBytes = 1U << 30U;
+
 // The user's notes and preprocessor. They stay outside the manifest so that they can be replaced.
 inline constexpr std::string_view kMetadataName = ".metadata.json";
 inline constexpr std::string_view kPreprocessorName = "_preprocessor";

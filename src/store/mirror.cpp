@@ -3,15 +3,14 @@
 #include <set>
 
 #include "base/fail.h"
-#include "base/files.h"
 #include "base/threads.h"
+#include "fs/files.h"
 #include "store/staging.h"
 
 namespace waypost {
 namespace {
 
 constexpr std::size_t kTransferThreads = 8;
-constexpr std::uint64_t kMaxManifestBytes = 1U << 30U;
 // S3 copies no more than this in one request.
 constexpr std::uint64_t kMaxCopyBytes = 5'000'000'000;
 

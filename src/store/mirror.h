@@ -3,7 +3,7 @@
 #include <map>
 #include <mutex>
 
-#include "base/bucket.h"
+#include "fs/bucket.h"
 #include "store/manifest.h"
 
 namespace waypost {

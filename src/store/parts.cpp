@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "base/fail.h"
-#include "base/files.h"
+#include "fs/files.h"
 #include "store/pieces.h"
 #include "store/snapshot.h"
 
@@ -28,7 +28,7 @@ void move_files(FileSystem& fs, const std::string& from, Manifest& own, const st
 
 }  // namespace
 
-void absorb_part(FileSystem& fs, const Draft& part, const std::string& directory,
+void absorb_part(FileSystem& fs, const PendingCheckpoint& part, const std::string& directory,
                  SharedFiles& shared, Manifest& manifest) {
   const std::string prefix = text("rank{}-", part.rank);
   Manifest own;

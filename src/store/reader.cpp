@@ -1,7 +1,7 @@
 #include "store/reader.h"
 
-#include "base/pages.h"
 #include "base/threads.h"
+#include "os/pages.h"
 #include "store/export.h"
 #include "store/restore.h"
 

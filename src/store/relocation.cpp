@@ -6,8 +6,8 @@
 #include <set>
 
 #include "base/fail.h"
-#include "base/files.h"
 #include "base/json.h"
+#include "fs/files.h"
 #include "store/tensorflow_state.h"
 
 namespace waypost {

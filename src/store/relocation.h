@@ -2,7 +2,7 @@
 
 #include <string>
 
-#include "base/filesystem.h"
+#include "fs/filesystem.h"
 
 namespace waypost {
 

@@ -5,10 +5,10 @@
 #include <numeric>
 
 #include "base/fail.h"
-#include "base/files.h"
 #include "base/hash.h"
-#include "base/pages.h"
 #include "base/threads.h"
+#include "fs/files.h"
+#include "os/pages.h"
 
 namespace waypost {
 namespace {

@@ -4,7 +4,7 @@
 #include <sys/mman.h>
 
 #include "base/fail.h"
-#include "base/pages.h"
+#include "os/pages.h"
 
 namespace waypost {
 namespace {

@@ -3,8 +3,8 @@
 #include <algorithm>
 
 #include "base/fail.h"
-#include "base/files.h"
 #include "base/random.h"
+#include "fs/files.h"
 #include "store/restore.h"
 
 namespace waypost {

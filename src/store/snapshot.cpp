@@ -9,9 +9,9 @@
 #endif
 
 #include "base/fail.h"
-#include "base/filesystem.h"
 #include "base/json.h"
 #include "base/threads.h"
+#include "fs/filesystem.h"
 
 namespace waypost {
 namespace {

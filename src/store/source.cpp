@@ -3,9 +3,9 @@
 #include <algorithm>
 
 #include "base/fail.h"
-#include "base/files.h"
 #include "base/json.h"
 #include "base/threads.h"
+#include "fs/files.h"
 #include "store/layout.h"
 #include "store/tensor_files.h"
 
@@ -30,7 +30,7 @@ void copy_tree(FileSystem& fs, const std::string& source, const std::string& tar
     const std::string from = join_path(source, relative);
     const std::string to = join_path(target, relative);
     if (info.kind == FileKind::kFile) {
-      const bool is_passing = from.ends_with(kPassingSuffix) && is_in_own_directory(from);
+      const bool is_passing = from.ends_with(kTransientSuffix) && is_in_own_directory(from);
       if (!is_passing) fs.copy_file(from, to, info.mode);
       return true;
     }

@@ -3,9 +3,9 @@
 #include <map>
 
 #include "base/fail.h"
-#include "base/files.h"
 #include "base/random.h"
 #include "base/threads.h"
+#include "fs/files.h"
 #include "store/layout.h"
 #include "store/relocation.h"
 #include "store/restore.h"
@@ -143,8 +143,8 @@ std::string stage_files(FileSystem& fs, const std::string& root, const Checkpoin
   throw Error(*error);
 }
 
-Manifest take_inventory(FileSystem& fs, const Draft& draft, SharedFiles& shared) {
-  const std::string& directory = draft.staged_directory;
+Manifest take_inventory(FileSystem& fs, const PendingCheckpoint& pending, SharedFiles& shared) {
+  const std::string& directory = pending.staged_directory;
   std::optional<Manifest> earlier = read_manifest(fs, directory);
   if (earlier) fs.remove(join_path(directory, kManifestName));
   const std::map<std::string, FileEntry> tensor_files = tensor_files_of(earlier);
@@ -171,9 +171,9 @@ Manifest take_inventory(FileSystem& fs, const Draft& draft, SharedFiles& shared)
       file->sync();
       return;
     }
-    entry.xxh3 = draft.streamed ? expected->second.xxh3 : hash_file(*open_existing(fs, path));
+    entry.xxh3 = pending.streamed ? expected->second.xxh3 : hash_file(*open_existing(fs, path));
     if (entry.xxh3 != expected->second.xxh3) fail_carried(entry.path);
-    share_tensor_file(fs, directory, entry, shared, draft.streamed);
+    share_tensor_file(fs, directory, entry, shared, pending.streamed);
   });
   for (const std::string& relative : manifest.directories) {
     fs.sync_directory(join_path(directory, relative));

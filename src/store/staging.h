@@ -9,13 +9,13 @@
 namespace waypost {
 
 // A checkpoint that no longer depends on the trainer's memory or files, and is not yet committed.
-struct Draft {
+struct PendingCheckpoint {
   std::string staged_directory;  // May be empty.
   BufferHold snapshot;           // May be null.
   // Its state was too large for a snapshot, and is in the directory, hashed and synced.
   bool streamed = false;
   std::size_t rank = 0;
-  std::vector<Draft> parts;  // Of the other ranks, in their order.
+  std::vector<PendingCheckpoint> parts;  // Of the other ranks, in their order.
 };
 
 // Creates an empty directory in the staging area of the store at `root`, and returns its path.
@@ -32,6 +32,6 @@ std::string stage_files(FileSystem& fs, const std::string& root, const Checkpoin
 
 // Hashes and syncs what is in the draft's directory, and lists it. If a manifest of a dict came
 // along with the files, its tensor files must match it, and the dict is carried over.
-Manifest take_inventory(FileSystem& fs, const Draft& draft, SharedFiles& shared);
+Manifest take_inventory(FileSystem& fs, const PendingCheckpoint& pending, SharedFiles& shared);
 
 }  // namespace waypost

@@ -4,8 +4,8 @@
 #include <set>
 
 #include "base/fail.h"
-#include "base/files.h"
 #include "base/random.h"
+#include "fs/files.h"
 #include "store/leases.h"
 #include "store/parts.h"
 #include "store/pieces.h"
@@ -26,20 +26,20 @@ Footprint footprint_of(FileSystem& fs, const std::string& directory, const Manif
   return manifest.footprint(info ? info->size : 0);
 }
 
-Manifest Store::fill(const Draft& draft, const std::string& staged) {
+Manifest Store::fill(const PendingCheckpoint& pending, const std::string& staged) {
   Manifest manifest =
-      draft.staged_directory.empty() ? Manifest() : take_inventory(fs_, draft, shared_);
-  if (draft.snapshot) {
-    write_state(fs_, staged, read_snapshot(draft.snapshot->contents()), &shared_, manifest);
+      pending.staged_directory.empty() ? Manifest() : take_inventory(fs_, pending, shared_);
+  if (pending.snapshot) {
+    write_state(fs_, staged, read_snapshot(pending.snapshot->contents()), &shared_, manifest);
   }
   return manifest;
 }
 
-std::string Store::hand_over(const Draft& draft) {
-  const std::string staged =
-      draft.staged_directory.empty() ? make_staging_directory(fs_, root_) : draft.staged_directory;
+std::string Store::hand_over(const PendingCheckpoint& pending) {
+  const std::string staged = pending.staged_directory.empty() ? make_staging_directory(fs_, root_)
+                                                              : pending.staged_directory;
   const std::optional<Error> error = error_of([&] {
-    write_manifest(fs_, staged, fill(draft, staged))->sync();
+    write_manifest(fs_, staged, fill(pending, staged))->sync();
     if (mirror_) mirror_->upload(staged, [] {});
   });
   shared_.forget(staged);
@@ -49,13 +49,15 @@ std::string Store::hand_over(const Draft& draft) {
   return base_name(staged);
 }
 
-Commit Store::commit(const Draft& draft, const std::string& parent, std::size_t id, Value about) {
-  const std::string staged =
-      draft.staged_directory.empty() ? make_staging_directory(fs_, root_) : draft.staged_directory;
+Commit Store::commit(const PendingCheckpoint& pending, const std::string& parent, std::size_t id,
+                     Value about) {
+  const std::string staged = pending.staged_directory.empty() ? make_staging_directory(fs_, root_)
+                                                              : pending.staged_directory;
   Commit commit;
   try {
-    Manifest manifest = fill(draft, staged);
-    for (const Draft& part : draft.parts) absorb_part(fs_, part, staged, shared_, manifest);
+    Manifest manifest = fill(pending, staged);
+    for (const PendingCheckpoint& part : pending.parts)
+      absorb_part(fs_, part, staged, shared_, manifest);
     if (manifest.state) require_all_slices(manifest.state->structure);
     manifest.about = std::move(about);
     write_manifest(fs_, staged, manifest)->sync();
@@ -69,7 +71,7 @@ Commit Store::commit(const Draft& draft, const std::string& parent, std::size_t 
     commit.name = checkpoint_name(id, collisions);
     sync_up_to_root(parent);
     if (mirror_) upload(join_path(parent, commit.name));
-    if (std::ranges::any_of(draft.parts, &Draft::streamed)) {
+    if (std::ranges::any_of(pending.parts, &PendingCheckpoint::streamed)) {
       // Their files have moved since they were noted.
       shared_.forget(join_path(parent, commit.name));
       shared_.add_checkpoint(join_path(parent, commit.name));
@@ -77,7 +79,7 @@ Commit Store::commit(const Draft& draft, const std::string& parent, std::size_t 
     return commit;
   } catch (const std::exception&) {
     if (commit.name.empty()) {
-      discard({.staged_directory = staged, .parts = draft.parts});
+      discard({.staged_directory = staged, .parts = pending.parts});
     } else {
       // If this fails too, the checkpoint is whole, and recovery may adopt it.
       error_of([&] {
@@ -89,12 +91,12 @@ Commit Store::commit(const Draft& draft, const std::string& parent, std::size_t 
   }
 }
 
-void Store::discard(const Draft& draft) {
-  for (const Draft& part : draft.parts) discard(part);
-  if (draft.staged_directory.empty()) return;
-  shared_.forget(draft.staged_directory);
+void Store::discard(const PendingCheckpoint& pending) {
+  for (const PendingCheckpoint& part : pending.parts) discard(part);
+  if (pending.staged_directory.empty()) return;
+  shared_.forget(pending.staged_directory);
   // Nothing refers to it, so after a failure the next sweep tries again.
-  error_of([&] { remove_tree(fs_, draft.staged_directory); });
+  error_of([&] { remove_tree(fs_, pending.staged_directory); });
 }
 
 bool Store::remove(const std::string& directory) {

@@ -42,11 +42,12 @@ class Store {
 
   // Makes the draft a durable checkpoint in `parent`, which is the root or a directory under it.
   // The rename is the moment of commit. On failure the draft is discarded.
-  Commit commit(const Draft& draft, const std::string& parent, std::size_t id, Value about);
-  void discard(const Draft& draft);
+  Commit commit(const PendingCheckpoint& pending, const std::string& parent, std::size_t id,
+                Value about);
+  void discard(const PendingCheckpoint& pending);
   // Makes a rank's draft a directory in the staging area, and in the bucket if there is one, for
   // another node to commit as a part. Returns its name.
-  std::string hand_over(const Draft& draft);
+  std::string hand_over(const PendingCheckpoint& pending);
   // The checkpoint vanishes whole, by a rename, before its files are unlinked. False if it stays
   // for now, because a reader holds a lease. Files that the user put there are moved out first.
   bool remove(const std::string& directory);
@@ -62,7 +63,7 @@ class Store {
                               const std::function<bool(const Value& about)>& is_ours);
 
  private:
-  Manifest fill(const Draft& draft, const std::string& staged);
+  Manifest fill(const PendingCheckpoint& pending, const std::string& staged);
   void upload(const std::string& directory);
   bool remove_locally(const std::string& directory, const std::function<void()>& first);
   void rescue_foreign_files(const std::string& directory);

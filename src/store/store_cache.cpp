@@ -2,7 +2,7 @@
 #include <ranges>
 
 #include "base/fail.h"
-#include "base/files.h"
+#include "fs/files.h"
 #include "store/restore.h"
 #include "store/store.h"
 

@@ -2,7 +2,7 @@
 
 #include <cstdlib>
 
-#include "tiny_worker.h"
+#include "support/tiny_worker.h"
 
 int main(int argc, char** argv) {
   if (argc == 2 && argv[1] == waypost::kTemplateFlag) waypost::serve_tiny_trials();

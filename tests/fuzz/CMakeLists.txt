@@ -1,10 +1,9 @@
 file(GLOB targets CONFIGURE_DEPENDS *_target.cpp *_targets.cpp)
-add_library(waypost_fuzz_targets STATIC ${targets} mutate.cpp ../cpp/memory_filesystem.cpp)
-target_include_directories(waypost_fuzz_targets PUBLIC . ../cpp)
-target_link_libraries(waypost_fuzz_targets PUBLIC waypost_cluster PRIVATE waypost_warnings)
+add_library(waypost_fuzz_targets STATIC ${targets} mutate.cpp)
+target_include_directories(waypost_fuzz_targets PUBLIC .)
+target_link_libraries(waypost_fuzz_targets PUBLIC waypost_test_support PRIVATE waypost_warnings)
 if(NOT WAYPOST_SANITIZE)
-  set_source_files_properties(${targets} mutate.cpp PROPERTIES COMPILE_OPTIONS -O0)
-  set_source_files_properties(../cpp/memory_filesystem.cpp PROPERTIES COMPILE_OPTIONS -O1)
+  target_compile_options(waypost_fuzz_targets PRIVATE -O0)
 endif()
 
 # Only scripts/fuzz builds this. In other builds it tells clang-tidy how its file compiles.

@@ -1,10 +1,10 @@
-#include "base/files.h"
 #include "base/json.h"
 #include "control/controller.h"
-#include "control/summary.h"
+#include "experiment/skim.h"
+#include "fs/files.h"
 #include "fuzz.h"
-#include "memory_filesystem.h"
-#include "run/skim.h"
+#include "state/summary.h"
+#include "support/memory_filesystem.h"
 
 namespace waypost::fuzz {
 namespace {

@@ -2,8 +2,8 @@
 #include "base/text.h"
 #include "cluster/wire.h"
 #include "fuzz.h"
-#include "run/command_text.h"
-#include "run/result_formats.h"
+#include "views/result_formats.h"
+#include "worker/command_text.h"
 
 namespace waypost::fuzz {
 namespace {

@@ -1,14 +1,14 @@
 #include <cstring>
 
-#include "base/files.h"
 #include "base/json.h"
+#include "fs/files.h"
 #include "fuzz.h"
-#include "memory_filesystem.h"
 #include "store/pieces.h"
 #include "store/restore.h"
 #include "store/snapshot.h"
 #include "store/source.h"
 #include "store/tensorflow_state.h"
+#include "support/memory_filesystem.h"
 
 namespace waypost::fuzz {
 namespace {

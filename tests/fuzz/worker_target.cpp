@@ -1,11 +1,11 @@
-#include "base/files.h"
+#include "agent/trial_group.h"
+#include "agent/trial_session.h"
 #include "base/json.h"
 #include "base/overloaded.h"
 #include "control/controller.h"
+#include "fs/files.h"
 #include "fuzz.h"
-#include "memory_filesystem.h"
-#include "run/trial_group.h"
-#include "run/trial_session.h"
+#include "support/memory_filesystem.h"
 
 namespace waypost::fuzz {
 namespace {
@@ -24,7 +24,8 @@ constexpr std::uint64_t kSnapshotCap = 1U << 20U;
 class Attempt {
  public:
   explicit Attempt(std::size_t ranks)
-      : group_(0, ranks, drafts_, [this](Event event) { events_.push_back(std::move(event)); }) {
+      : group_(0, ranks, pending_checkpoints_,
+               [this](Event event) { events_.push_back(std::move(event)); }) {
     make_directories(fs_, std::string(kStagingArea));
     fs_.before_read = [](std::string_view /*call*/, const std::string& path) {
       if (path.find("/../") != std::string::npos || path.ends_with("/..")) std::abort();
@@ -71,15 +72,16 @@ class Attempt {
                               .staging_area = std::string(kStagingArea),
                               .reuse = true,
                               .kill_worker = [this, rank] { workers_[rank].is_killed = true; },
-                              .room = &room_};
-    group_.add(std::make_shared<TrialSession>(std::move(setup), group_, *process, drafts_),
-               TrialLog(directory_, console_, {}, {.directory = "trial"}, rank));
+                              .disk_monitor = &disk_monitor_};
+    group_.add(
+        std::make_shared<TrialSession>(std::move(setup), group_, *process, pending_checkpoints_),
+        TrialLog(directory_, console_, {}, {.directory = "trial"}, rank));
     workers_.push_back({std::move(process), std::move(channel)});
   }
 
   void settle() {
     for (bool is_busy = true; is_busy;) {
-      poller_.poll(drafts_.idle() ? 0 : 1);
+      poller_.poll(pending_checkpoints_.idle() ? 0 : 1);
       for (Event& event : std::exchange(events_, {})) controller_.handle(std::move(event), {});
       Effects effects = controller_.take_effects();
       for (Fact& fact : effects.facts) {
@@ -95,7 +97,7 @@ class Attempt {
         worker.process->end({"was killed"});
         is_busy = true;
       }
-      is_busy = is_busy || !events_.empty() || !drafts_.idle();
+      is_busy = is_busy || !events_.empty() || !pending_checkpoints_.idle();
     }
   }
 
@@ -103,11 +105,13 @@ class Attempt {
     std::visit(
         Overloaded{[this](const command::Reply& reply) { group_.reply(reply); },
                    [this](const command::KillTrial& /*kill*/) { group_.kill(); },
-                   [this](const command::KeepSnapshot& keep) { drafts_.keep(keep); },
-                   [this](const command::DiscardDraft& it) { drafts_.discard(it.draft); },
+                   [this](const command::KeepSnapshot& keep) { pending_checkpoints_.keep(keep); },
+                   [this](const command::DiscardCheckpoint& it) {
+                     pending_checkpoints_.discard(it.handle);
+                   },
                    [this](const command::WriteCheckpoint& write) {
                      parse_manifest(Manifest{.about = write.about}.encode(), "");
-                     drafts_.discard(write.draft);
+                     pending_checkpoints_.discard(write.handle);
                      events_.emplace_back(event::Written{0, checkpoint_name(write.checkpoint)});
                    },
                    [](const auto& /*other*/) {}},
@@ -119,8 +123,8 @@ class Attempt {
   Store store_{fs_, system_clock(), "/run", {[] {}, [] {}}};
   Poller poller_;
   Console console_;
-  RoomWatch room_{console_};
-  BackgroundStore drafts_{poller_, store_, kSnapshotCap};
+  DiskFullMonitor disk_monitor_{console_};
+  BackgroundStore pending_checkpoints_{poller_, store_, kSnapshotCap};
   Controller controller_{Resources(Value::Map{{"CPU", 2}}), {}};
   Ledger replayed_;
   std::vector<Event> events_;

@@ -1,0 +1,191 @@
+#include "agent/node_agent.h"
+
+#include <algorithm>
+
+#include "base/clock.h"
+#include "fs/files.h"
+#include "store/restore.h"
+#include "store/staging.h"
+
+namespace waypost {
+namespace {
+
+// Fake GPUs share the real ones, and CUDA rejects a list that names a device twice.
+std::string device_list(std::vector<std::string> names) {
+  std::set<std::string> seen;
+  std::erase_if(names, [&](const std::string& name) { return !seen.insert(name).second; });
+  return join(names, ",");
+}
+
+Reuse reuse_of(const Value& settings) {
+  if (!settings["reuse_actors"].is_true()) return Reuse::kNone;
+  return settings["class"].is_true() ? Reuse::kInstance : Reuse::kProcess;
+}
+
+std::uint64_t snapshot_cap(const Value& settings) {
+  const std::size_t given =
+      settings["checkpoints"]["max_memory_bytes"].optional_count().value_or(0);
+  return given > 0 ? given : BufferPool::default_cap();
+}
+
+// As under torchrun, ranks with a device each see them all, and pick theirs by LOCAL_RANK.
+WorkerKind kind_of(const Grant& grant, const Seats& seats, std::size_t rank) {
+  std::vector<std::string> gpus = seats.gpus;
+  const std::size_t each = gpus.size() / seats.ranks;
+  if (each != 1 || std::set(gpus.begin(), gpus.end()).size() < gpus.size()) {
+    const auto own = std::span(seats.gpus).subspan((rank - seats.first_rank) * each, each);
+    gpus.assign(own.begin(), own.end());
+  }
+  return {grant.resources.threads(), device_list(gpus), rank, grant.ranks};
+}
+
+}  // namespace
+
+NodeAgent::NodeAgent(Poller& poller, Console& console, DiskFullMonitor& disk_monitor,
+                     const ExperimentDirectory& directory, Store& store, const Value& settings,
+                     Options options)
+    : disk_monitor_(disk_monitor),
+      directory_(directory),
+      limits_(TimeLimits::of(settings)),
+      reuse_(reuse_of(settings)),
+      store_(poller, store, snapshot_cap(settings)),
+      workers_(poller, console, std::move(options.program), device_list(options.gpus), reuse_) {}
+
+std::set<std::size_t> NodeAgent::tick(double steady_time, bool stalled) {
+  std::set<std::size_t> waiting;
+  if (!limits_.trial_s && !limits_.rank_s) return waiting;
+  // A copy, since a kill may end a session at once.
+  for (const auto& [trial, session] : std::vector(sessions_.begin(), sessions_.end())) {
+    if (session->waits_for_buffer()) waiting.insert(trial);
+    // Ranks that have started are timed by their group.
+    const std::optional<std::size_t> starting = session->starting_worker();
+    if (limits_.trial_s && (starting || !session->has_peers())) {
+      const bool imports = starting && workers_.may_be_importing(*starting, steady_time);
+      session->enforce_timeout(steady_time, *limits_.trial_s, stalled || imports);
+    }
+  }
+  return waiting;
+}
+
+std::string NodeAgent::path_of(const command::Restore& restore) const {
+  return join_path(directory_.trial_path(restore.directory),
+                   restore.name.empty() ? checkpoint_name(restore.checkpoint) : restore.name);
+}
+
+void NodeAgent::prepare(const command::StartTrial& start, const std::function<void()>& chore,
+                        const Prepared& then) {
+  if (!start.restore && !chore) {
+    then(std::nullopt, {});
+    return;
+  }
+  const std::string path = start.restore ? path_of(*start.restore) : "";
+  if (start.restore) {
+    // The cache must not drop it while the trial may read it.
+    if (directory_.bucket() != nullptr) {
+      resume_points_[start.trial] = std::make_unique<Lease>(directory_.fs(), path);
+    }
+    if (auto [snapshots, cursor] = store_.kept(*start.restore);
+        !snapshots.empty() && start.from_memory) {
+      then(std::nullopt, {std::move(snapshots), std::move(cursor)});
+      return;
+    }
+  }
+  preparing_.insert(start.trial);
+  store_.run(
+      [this, chore, path, threads = start.grant.resources.threads() * start.grant.ranks] {
+        if (chore) chore();
+        if (!path.empty()) store_.store().verify(path, threads);
+      },
+      [this, trial = start.trial, then](const std::optional<Error>& error) {
+        if (preparing_.erase(trial) == 0) {
+          then(event::WorkerEnded{.trial = trial, .killed = true}, {});
+        } else if (!error) {
+          then(std::nullopt, {});
+        } else if (error->kind() == ErrorKind::kDamaged) {
+          then(event::RestoreFailed{trial, error->what()}, {});
+        } else {
+          then(event::WorkerEnded{trial, engine_failure(*error)}, {});
+        }
+      });
+}
+
+Value NodeAgent::start_message(const command::StartTrial& start, const Seats& seats,
+                               std::size_t rank, const WorkerKind& kind) const {
+  Value message =
+      Value::Map{{"op", "start"},
+                 {"trial", start.id},
+                 {"name", start.name},
+                 {"config", start.config},
+                 {"seed", rank == 0 ? start.seed : Random(start.seed).fork(rank).seed32()},
+                 {"resources", start.grant.resources.to_value()},
+                 {"threads", kind.threads},
+                 {"gpus", kind.gpus},
+                 {"experiment", directory_.path()},
+                 {"directory", directory_.trial_path(start.directory)},
+                 {"checkpoint", start.restore ? Value(path_of(*start.restore)) : Value()},
+                 {"reuse", reuse_ != Reuse::kNone}};
+  if (limits_.rank_s) {
+    message.set("rank", rank);
+    message.set("ranks", start.grant.ranks);
+  }
+  if (!seats.node.is_null()) message.set("node", seats.node);
+  if (start.rescale_count > 0) message.set("rescale_count", start.rescale_count);
+  if (start.config_changed) message.set("config_changed", true);
+  if (start.extended_to) message.set("extended_to", start.extended_to);
+  return message;
+}
+
+std::vector<std::shared_ptr<TrialSession>> NodeAgent::launch(const command::StartTrial& start,
+                                                             const Seats& seats,
+                                                             const Resumption& from,
+                                                             RankListener& listener) {
+  Value::List buffers;
+  for (const BufferHold& each : from.snapshots) {
+    buffers.emplace_back(Value::Map{{"id", each->id}, {"bytes", each->memory.bytes().size()}});
+  }
+  std::vector<std::shared_ptr<TrialSession>> sessions;
+  for (std::size_t rank = seats.first_rank; rank < seats.first_rank + seats.ranks; ++rank) {
+    const WorkerKind kind = kind_of(start.grant, seats, rank);
+    WorkerProcess& worker = workers_.acquire(kind);
+    TrialSession::Setup setup{.trial = start.trial,
+                              .rank = rank,
+                              .has_peers = start.grant.ranks > 1,
+                              .start = start_message(start, seats, rank, kind),
+                              .snapshots = from.snapshots,
+                              .staging_area = join_path(directory_.path(), kStagingName),
+                              .reuse = reuse_ != Reuse::kNone,
+                              .kill_worker = [this, id = worker.id()] { workers_.kill(id); },
+                              .disk_monitor = &disk_monitor_};
+    if (!buffers.empty()) {
+      setup.start.set("snapshot", Value::Map{{"buffers", buffers},
+                                             {"cursor", from.cursor},
+                                             {"written", !start.restore->name.empty()}});
+    }
+    sessions.push_back(std::make_shared<TrialSession>(std::move(setup), listener, worker, store_));
+    sessions_.emplace(start.trial, sessions.back());
+  }
+  return sessions;
+}
+
+void NodeAgent::forget(std::size_t trial) {
+  sessions_.erase(trial);
+  resume_points_.erase(trial);
+}
+
+void NodeAgent::write(command::WriteCheckpoint order, const EventSink& done) {
+  store_.commit(order.handle, directory_.trial_path(order.directory), order.checkpoint,
+                std::move(order.about),
+                [this, done, trial = order.trial, began = system_clock().steady()](
+                    const Commit& commit, const std::optional<Error>& error) {
+                  if (error) {
+                    done(event::WriteFailed{trial, error->what()});
+                    return;
+                  }
+                  // With a checkpoint of its own, the trial is done with the one it resumed from.
+                  resume_points_.erase(trial);
+                  const double seconds = system_clock().steady() - began;
+                  done(event::Written{trial, commit.name, commit.footprint, seconds});
+                });
+}
+
+}  // namespace waypost

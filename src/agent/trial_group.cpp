@@ -1,0 +1,195 @@
+#include "agent/trial_group.h"
+
+#include <algorithm>
+
+#include "base/clock.h"
+#include "base/overloaded.h"
+#include "worker/channel.h"
+
+namespace waypost {
+namespace {
+
+constexpr double kEchoSeconds = 2;
+
+// Any rank's signal is the trial's, and a save takes as long as the slowest.
+void fold_into(Event& first, const Event& other) {
+  std::visit(
+      [&]<class E>(E& own) {
+        const E& theirs = std::get<E>(other);
+        if constexpr (requires { own.signalled; })
+          own.signalled = own.signalled || theirs.signalled;
+        if constexpr (requires { own.seconds; })
+          own.seconds = std::max(own.seconds, theirs.seconds);
+      },
+      first);
+}
+
+}  // namespace
+
+TrialGroup::TrialGroup(std::size_t trial, std::size_t ranks,
+                       PendingCheckpoints& pending_checkpoints, EventSink emit)
+    : pending_checkpoints_(pending_checkpoints),
+      emit_(std::move(emit)),
+      watch_(ranks),
+      ending_{trial} {}
+
+void TrialGroup::add(std::shared_ptr<Rank> rank, TrialLog log) {
+  ranks_.push_back({std::move(rank), std::move(log)});
+}
+
+void TrialGroup::reply(const command::Reply& reply) {
+  if (ranks_.size() > 1 && is_ending()) return;
+  if (ranks_.size() > 1) watch_.on_released(steady_now());
+  for (Member& rank : ranks_) rank.session->reply(reply);
+}
+
+void TrialGroup::kill() {
+  // A failure that has been seen stays one.
+  is_killed_ = error_.is_null();
+  kill_ranks();
+}
+
+void TrialGroup::tick(double now, const TimeLimits& limits, bool excuse) {
+  if (ranks_.size() == 1) return;
+  if (echo_until_ && now >= *echo_until_) kill_ranks();
+  if (is_ending() || !has_met_) return;
+  if (excuse) watch_.excuse(now);
+  Value error = watch_.standstill(now, limits.rank_s.value_or(0), limits.trial_s);
+  if (!error.is_null()) fail(std::move(error));
+}
+
+void TrialGroup::on_notice(std::size_t rank, const Value& message) {
+  if (message.at("op") == "pulse") {
+    watch_.on_pulse(rank, message, steady_now());
+  } else if (rank == 0) {
+    emit_(event::Profiled{ending_.trial, JobProfile::from_value(message.at("profile"))});
+  }
+}
+
+void TrialGroup::on_event(std::size_t rank, Event event) {
+  if (std::holds_alternative<event::WorkerEnded>(event)) ranks_[rank].log.finish();
+  if (ranks_.size() == 1) {
+    emit_(std::move(event));
+  } else if (auto* ended = std::get_if<event::WorkerEnded>(&event)) {
+    on_ended(rank, std::move(*ended));
+  } else if (completes_barrier(rank, describe(ranks_[rank].request.emplace(std::move(event))))) {
+    pass_on_requests();
+  }
+}
+
+void TrialGroup::on_gather(std::size_t rank, std::string doing, Value value) {
+  ranks_[rank].contribution = std::move(value);
+  if (!completes_barrier(rank, std::move(doing))) return;
+  Value::List values;
+  for (Member& each : ranks_) values.push_back(std::exchange(each.contribution, {}));
+  has_met_ = true;
+  watch_.on_released(steady_now());
+  const Value all = std::move(values);
+  for (Member& each : ranks_) each.session->answer_gather(all);
+}
+
+std::string TrialGroup::describe(const Event& request) const {
+  return std::visit(
+      Overloaded{
+          [](const event::Tracking&) { return std::string("has called tune.track"); },
+          [this](const event::Reported&) { return text("has made report {}", reports_ + 1); },
+          [](const event::SavePoint& point) {
+            if (point.mid_step) return std::string("is between two batches");
+            if (point.returned) return std::string("has returned");
+            return text("has done {}{} step(s)", point.must_save ? "all its " : "", point.steps);
+          },
+          [](const auto& /*snapshotted*/) { return std::string("has saved"); }},
+      request);
+}
+
+bool TrialGroup::completes_barrier(std::size_t rank, std::string doing) {
+  if (is_ending()) return false;
+  watch_.on_arrived(rank, std::move(doing), steady_now());
+  if (Value error = watch_.disagreement(); !error.is_null()) {
+    fail(std::move(error));
+    return false;
+  }
+  return watch_.have_all_arrived();
+}
+
+void TrialGroup::pass_on_requests() {
+  PendingCheckpointRef* const whole = pending_checkpoint_in(*ranks_[0].request);
+  for (std::size_t rank = 1; rank < ranks_.size(); ++rank) {
+    if (const PendingCheckpointRef* part = pending_checkpoint_in(*ranks_[rank].request)) {
+      if (whole == nullptr) {
+        Value error = engine_failure(Error(
+            ErrorKind::kInvalid,
+            text("Rank {} reported a checkpoint, and rank 0 none. Rank 0 must report one too.",
+                 rank)));
+        error.set("repeats", true);
+        fail(std::move(error));
+        return;
+      }
+      pending_checkpoints_.join(whole->handle, part->handle, rank);
+      whole->in_memory = whole->in_memory && part->in_memory && ranks_.size() <= kMaxDescriptors;
+    }
+    fold_into(*ranks_[0].request, *std::exchange(ranks_[rank].request, std::nullopt));
+  }
+  if (std::holds_alternative<event::Reported>(*ranks_[0].request)) ++reports_;
+  emit_(*std::exchange(ranks_[0].request, std::nullopt));
+}
+
+void TrialGroup::on_ended(std::size_t rank, event::WorkerEnded ended) {
+  ranks_[rank].has_ended = true;
+  if (rank == 0) ending_.returned = ended.returned;
+  ending_.killed = ending_.killed || (ended.killed && is_killed_);
+  // Killing the others may bring the last one's end here before this call is over.
+  const bool is_last = std::ranges::all_of(ranks_, &Member::has_ended);
+  if (ended.error.is_null()) {
+    completes_barrier(rank, "has ended");
+  } else if (!ended.killed && !is_killed_) {
+    note_failure(rank, std::move(ended.error));
+  }
+  if (!is_last) return;
+  drop_requests();
+  ending_.error = error_;
+  // One that was told to die may have broken down instead, on losing another.
+  ending_.killed = ending_.killed || (is_killed_ && !ending_.returned);
+  emit_(ending_);
+}
+
+void TrialGroup::note_failure(std::size_t rank, Value error) {
+  const bool is_echo = error["lost_peer"].is_true();
+  if (!error_.is_null() && (is_echo || !error_["lost_peer"].is_true())) return;
+  const std::string heading = text("Rank {} of {}", rank, ranks_.size());
+  const std::string note = error["timed_out"].is_true() ? watch_.circumstances(rank) : "";
+  error.set("rank", rank);
+  error.set("message", text("{}: {}{}{}", heading, error.at("message").string(),
+                            note.empty() ? "" : " ", note));
+  if (const Value& traceback = error["traceback"]; traceback.is_string()) {
+    error.set("traceback",
+              text("{}:\n{}{}{}", heading, traceback.string(), note, note.empty() ? "" : "\n"));
+  }
+  if (is_echo) {
+    error_ = std::move(error);
+    echo_until_ = steady_now() + kEchoSeconds;
+  } else {
+    fail(std::move(error));
+  }
+}
+
+void TrialGroup::fail(Value error) {
+  error_ = std::move(error);
+  kill_ranks();
+}
+
+void TrialGroup::kill_ranks() {
+  if (std::exchange(has_killed_ranks_, true)) return;
+  for (Member& rank : ranks_) rank.session->kill();
+}
+
+void TrialGroup::drop_requests() {
+  for (Member& rank : ranks_) {
+    if (!rank.request) continue;
+    if (const PendingCheckpointRef* pending = pending_checkpoint_in(*rank.request))
+      pending_checkpoints_.discard(pending->handle);
+    rank.request.reset();
+  }
+}
+
+}  // namespace waypost

@@ -1,0 +1,240 @@
+#include "agent/trial_session.h"
+
+#include <algorithm>
+
+#include "base/clock.h"
+#include "base/json.h"
+#include "fs/files.h"
+
+namespace waypost {
+namespace {
+
+Value worker_failure(const std::string& message, const std::string& output) {
+  return Value::Map{{"type", "WorkerError"}, {"message", message}, {"output", output}};
+}
+
+bool nests_within(const Value& value, int levels) {
+  const auto fits = [levels](const Value& inner) { return nests_within(inner, levels - 1); };
+  if (value.is_list()) return levels > 0 && std::ranges::all_of(value.list(), fits);
+  if (!value.is_map()) return true;
+  return levels > 0 && std::ranges::all_of(value.map(), fits, &Value::Map::value_type::second);
+}
+
+}  // namespace
+
+TrialSession::TrialSession(Setup setup, RankListener& listener, WorkerProcess& worker,
+                           BackgroundStore& store)
+    : setup_(std::move(setup)),
+      listener_(listener),
+      worker_(&worker),
+      store_(store),
+      silent_since_(steady_now()) {
+  worker_->set_listener(this);
+}
+
+std::optional<std::size_t> TrialSession::starting_worker() const {
+  if (worker_ == nullptr || worker_->is_ready()) return std::nullopt;
+  return worker_->id();
+}
+
+void TrialSession::on_ready() {
+  iteration_began_ = steady_now();
+  std::vector<int> memories;
+  memories.reserve(setup_.snapshots.size());
+  for (const BufferHold& each : setup_.snapshots) memories.push_back(each->memory.descriptor());
+  answer(std::exchange(setup_.start, {}), memories);
+}
+
+void TrialSession::on_output(Stream stream, std::string_view bytes) {
+  if (stream == Stream::kError) error_tail_.add(bytes);
+  listener_.on_output(setup_.rank, stream, bytes);
+}
+
+void TrialSession::on_message(Value message) {
+  const std::string op = message.at("op").string();
+  // These may come at any time, and get no answer.
+  if (op == "pulse" || op == "profile") {
+    listener_.on_notice(setup_.rank, message);
+    return;
+  }
+  if (owes_answer_ || outcome_) refuse("It sent a message out of turn.");
+  if (op == "finish") {
+    on_finish(message);
+    return;
+  }
+  owes_answer_ = true;
+  if (op == "tracking") {
+    emit(event::Tracking{setup_.trial});
+    return;
+  }
+  if (op == "gather") {
+    listener_.on_gather(setup_.rank, message.at("doing").string(), message["value"]);
+    return;
+  }
+  if (op == "no_room") {
+    const bool may_wait = setup_.disk_monitor->note(message.at("message").string());
+    answer(Value::Map{{"op", may_wait ? "continue" : "stop"}});
+    return;
+  }
+  if (!setup_.snapshots.empty()) {
+    setup_.snapshots.clear();
+    store_.serve_requests();
+  }
+  if (op == "report") {
+    on_report(message);
+  } else if (op == "save_point") {
+    emit(event::SavePoint{
+        setup_.trial, message.at("steps").count(), message["scored"].is_true(),
+        message["must_save"].is_true(), message["returned"].is_true(),
+        message["signalled"].is_true(), message["mid_step"].is_true(),
+        message["due"].is_null() ? std::nullopt : std::optional(message["due"].boolean())});
+  } else if (op == "save") {
+    emit(event::Snapshotted{setup_.trial, take_pending_checkpoint(message.at("checkpoint")),
+                            steady_now() - save_began_});
+  } else if (op == "buffer") {
+    buffer_.reset();
+    waits_for_buffer_ = true;
+    store_.request_buffer(message.at("bytes").count(), worker_->id(), setup_.has_peers,
+                          [this](BufferHold buffer) { grant_buffer(std::move(buffer)); });
+  } else {
+    refuse("It sent the unknown operation {}.", preview(op));
+  }
+}
+
+void TrialSession::on_report(Value& message) {
+  event::Reported reported{.trial = setup_.trial,
+                           .metrics = message.take("metrics"),
+                           .pid = worker_->pid(),
+                           .tracked = message["tracked"].is_true(),
+                           .can_pause = message["can_pause"].is_true(),
+                           .signalled = message["signalled"].is_true()};
+  if (!reported.metrics.is_map()) refuse("Its metrics are not a dict.");
+  // A manifest holds them deeper than this message does, and must stay readable.
+  if (!nests_within(reported.metrics, 4 * kMaxNesting + 10)) refuse("Its metrics nest too deeply.");
+  if (!message["checkpoint"].is_null())
+    reported.pending = take_pending_checkpoint(message["checkpoint"]);
+  owes_answer_ = !message["last"].is_true();
+  const double now = steady_now();
+  reported.seconds = now - std::exchange(iteration_began_, now);
+  emit(std::move(reported));
+}
+
+void TrialSession::grant_buffer(BufferHold buffer) {
+  waits_for_buffer_ = false;
+  buffer_ = std::move(buffer);
+  if (!buffer_) {
+    answer(
+        Value::Map{{"op", "stream"}, {"checkpoints", Value::list_of(store_.recent_checkpoints())}});
+    return;
+  }
+  const SharedBuffer& memory = buffer_->memory;
+  answer(Value::Map{{"op", "buffer"}, {"id", buffer_->id}, {"bytes", memory.bytes().size()}},
+         std::array{memory.descriptor()});
+}
+
+PendingCheckpointRef TrialSession::take_pending_checkpoint(const Value& checkpoint) {
+  PendingCheckpoint pending;
+  if (const Value& name = checkpoint["directory"]; !name.is_null()) {
+    if (!is_plain_name(name.string())) {
+      refuse("Its checkpoint {} is not directly inside the staging area.", preview(name));
+    }
+    pending.staged_directory = join_path(setup_.staging_area, name.string());
+    pending.streamed = checkpoint["streamed"].is_true();
+  }
+  if (checkpoint["snapshot"].is_true()) {
+    if (!buffer_) refuse("It sent a snapshot without asking for a buffer.");
+    if (checkpoint["filling"].is_true()) buffer_->filling = worker_->take_descriptor();
+    pending.snapshot = std::move(buffer_);
+  }
+  const bool in_memory = pending.snapshot && pending.staged_directory.empty();
+  return {store_.hold(std::move(pending)), checkpoint["cursor"], in_memory};
+}
+
+void TrialSession::on_finish(const Value& message) {
+  const Value& error = message["error"];
+  if (!error.is_null() && !(error.at("type").is_string() && error.at("message").is_string())) {
+    refuse("Its error lacks a type or a message.");
+  }
+  outcome_ = error;
+  returned_ = message["returned"].is_true();
+  // Any other worker exits now, and keeps its resources until all its processes are gone.
+  if (!setup_.reuse || !message["stay"].is_true() || killed_) return;
+  worker_->drain_output();
+  worker_->set_listener(nullptr);
+  end(error, false);
+}
+
+void TrialSession::reply(const command::Reply& reply) {
+  if (worker_ == nullptr || !owes_answer_) return;
+  if (reply.error) {
+    const bool storage = reply.error->kind() == ErrorKind::kStorage;
+    answer(Value::Map{{"op", "error"},
+                      {"kind", storage ? "storage" : "invalid"},
+                      {"message", reply.error->what()}});
+    return;
+  }
+  Value::Map message{{"op", reply.decision == Decision::kContinue ? "continue" : "stop"}};
+  if (reply.save) {
+    message.emplace_back("save", true);
+    save_began_ = steady_now();
+  }
+  answer(std::move(message));
+}
+
+void TrialSession::answer_gather(const Value& values) {
+  if (worker_ != nullptr) answer(Value::Map{{"op", "gathered"}, {"values", values}});
+}
+
+void TrialSession::answer(const Value& message, std::span<const int> descriptors) {
+  owes_answer_ = false;
+  silent_since_ = steady_now();
+  worker_->send(message, descriptors);
+}
+
+void TrialSession::kill() {
+  if (worker_ == nullptr) return;
+  killed_ = true;
+  setup_.kill_worker();
+}
+
+void TrialSession::enforce_timeout(double now, double seconds, bool excuse) {
+  if (worker_ == nullptr || owes_answer_ || killed_ || !silent_since_) return;
+  if (excuse) silent_since_ = now;
+  if (now - *silent_since_ < seconds) return;
+  silent_since_.reset();
+  // One that hangs while it exits has finished all the same.
+  if (!outcome_) {
+    outcome_ =
+        Value::Map{{"type", "TimeoutError"},
+                   {"module", "builtins"},
+                   {"message", text("The trial reported nothing for {:g} s, its trial_timeout_s, "
+                                    "and was killed.",
+                                    seconds)},
+                   {"output", error_tail_.text()}};
+  }
+  setup_.kill_worker();
+}
+
+void TrialSession::on_protocol_error(const std::string& problem) {
+  outcome_ = worker_failure("The trial's process broke the worker protocol. " + problem, "");
+  setup_.kill_worker();
+}
+
+void TrialSession::on_ended(const ProcessExit& ending) {
+  if (outcome_) {
+    end(*outcome_, false);
+  } else {
+    Value error = worker_failure(text("The trial's process {}.", ending.how), error_tail_.text());
+    error.set("interrupted", ending.interrupted);
+    end(std::move(error), killed_);
+  }
+}
+
+void TrialSession::end(Value error, bool killed) {
+  buffer_.reset();
+  setup_.snapshots.clear();
+  store_.cancel_requests(std::exchange(worker_, nullptr)->id());
+  emit(event::WorkerEnded{setup_.trial, std::move(error), killed, returned_});
+}
+
+}  // namespace waypost

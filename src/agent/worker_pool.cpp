@@ -1,0 +1,158 @@
+#include "agent/worker_pool.h"
+
+#include <algorithm>
+#include <csignal>
+
+#include "base/clock.h"
+#include "base/fail.h"
+
+namespace waypost {
+namespace {
+
+constexpr double kCleanUpSeconds = 10;
+// Frameworks take minutes to load from a cold network filesystem.
+constexpr double kImportSeconds = 600;
+constexpr std::size_t kMaxKilledLoads = 3;
+
+}  // namespace
+
+Value WorkerKind::variables() const {
+  Value::Map variables{{"CUDA_VISIBLE_DEVICES", gpus}};
+  for (const char* name : {"OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS",
+                           "NUMEXPR_NUM_THREADS", "RAYON_NUM_THREADS", "TF_NUM_INTRAOP_THREADS"}) {
+    variables.emplace_back(name, std::to_string(threads));
+  }
+  return variables;
+}
+
+WorkerPool::WorkerPool(Poller& poller, Console& console, TemplateProgram program,
+                       std::string all_gpus, Reuse reuse)
+    : poller_(poller),
+      console_(console),
+      program_(std::move(program)),
+      all_gpus_(std::move(all_gpus)),
+      reuse_(reuse) {}
+
+WorkerProcess& WorkerPool::acquire(const WorkerKind& kind) {
+  const TemplateKey key{kind.threads, !kind.gpus.empty()};
+  Entry* entry = find_idle(key, reuse_ != Reuse::kNone ? std::optional(kind) : std::nullopt);
+  if (entry == nullptr) {
+    // A warm worker of another kind may hold memory on a GPU that is now someone else's.
+    retire_idle();
+    entry = &launch(key, kind);
+  }
+  entry->kind = kind;
+  // The next trial's fork then happens while this one runs.
+  if (reuse_ == Reuse::kNone && template_for(key).forks()) launch(key, std::nullopt);
+  return *entry->process;
+}
+
+WorkerPool::Entry* WorkerPool::find_idle(const TemplateKey& key,
+                                         const std::optional<WorkerKind>& kind) {
+  for (auto& [id, entry] : workers_) {
+    if (entry.is_idle() && entry.source == key && entry.kind == kind) return &entry;
+  }
+  return nullptr;
+}
+
+bool WorkerPool::may_be_importing(std::size_t worker, double steady_time) const {
+  const auto found = workers_.find(worker);
+  return found != workers_.end() && !templates_.at(found->second.source)->forks() &&
+         steady_time - found->second.launched_at < kImportSeconds;
+}
+
+void WorkerPool::retire_idle() {
+  std::vector<std::size_t> idle;
+  for (const auto& [id, entry] : workers_) {
+    if (entry.is_idle() && entry.kind) idle.push_back(id);
+  }
+  for (const std::size_t id : idle) {
+    if (reuse_ != Reuse::kInstance) {
+      kill(id);
+      continue;
+    }
+    Entry& entry = workers_.at(id);
+    entry.dying = true;
+    entry.clean_up_until = system_clock().steady() + kCleanUpSeconds;
+    entry.process->send(Value::Map{{"op", "exit"}, {"seconds", kCleanUpSeconds}});
+  }
+}
+
+bool WorkerPool::any_cleaning_up() const {
+  return std::ranges::any_of(workers_, [now = system_clock().steady()](const auto& each) {
+    return now < each.second.clean_up_until;
+  });
+}
+
+WorkerPool::Entry& WorkerPool::launch(const TemplateKey& key,
+                                      const std::optional<WorkerKind>& kind) {
+  TemplateProcess& source = template_for(key);
+  const std::size_t id = ++next_worker_;
+  auto process =
+      std::make_unique<WorkerProcess>(poller_, id, [&source] { source.launch_settled(); });
+  source.launch(id, kind ? kind->variables() : Value::Map(), process->take_ends());
+  return workers_[id] = {std::move(process), key, kind, system_clock().steady()};
+}
+
+TemplateProcess& WorkerPool::template_for(const TemplateKey& key) {
+  if (const auto found = templates_.find(key); found != templates_.end()) return *found->second;
+  const auto on_ready = [this](const std::string& spawn_reason) {
+    killed_loads_ = 0;
+    if (spawn_reason.empty() || std::exchange(explained_spawning_, true)) return;
+    console_.notice(
+        text("Each trial starts a new interpreter rather than a fork, because {}. To "
+             "start trials faster, move that into the trainable or set reuse_actors=True.",
+             spawn_reason));
+  };
+  const WorkerKind kind{key.first, key.second ? all_gpus_ : ""};
+  auto started = std::make_unique<TemplateProcess>(
+      poller_, program_, kind.variables(),
+      TemplateProcess::Callbacks{
+          on_ready,
+          [this](std::size_t id, const ProcessExit& ending) { on_worker_ended(id, ending); },
+          [this, key] { on_template_died(key); }});
+  return *(templates_[key] = std::move(started));
+}
+
+void WorkerPool::kill(std::size_t worker) {
+  const auto found = workers_.find(worker);
+  if (found == workers_.end() || std::exchange(found->second.dying, true)) return;
+  if (templates_.at(found->second.source)->kill(worker)) return;
+  workers_.extract(found).mapped().process->end({"was cancelled"});
+}
+
+void WorkerPool::on_worker_ended(std::size_t worker, const ProcessExit& ending) {
+  const auto node = workers_.extract(worker);
+  if (!node) return;
+  const Entry& entry = node.mapped();
+  entry.process->end(ending);
+  if (!entry.process->is_ready()) templates_.at(entry.source)->launch_settled();
+}
+
+// A kill may have nothing to do with the trainable, so it is loaded again, but not for ever.
+void WorkerPool::fail_unless_worth_reloading(TemplateProcess& dead) {
+  const std::optional<siginfo_t> signal = dead.fatal_signal();
+  const bool is_from_outside =
+      signal && (signal->si_status == SIGKILL || process_exit_of(*signal).interrupted);
+  if (is_from_outside && ++killed_loads_ < kMaxKilledLoads) return;
+  fail(ErrorKind::kRuntime, "The trainable could not be loaded in a new process{}\n{}",
+       signal ? text(", which {}.", process_exit_of(*signal).how) : ":", dead.last_output());
+}
+
+void WorkerPool::on_template_died(TemplateKey key) {
+  TemplateProcess& dead = *templates_.at(key);
+  if (!dead.is_ready()) fail_unless_worth_reloading(dead);
+  std::vector<std::size_t> orphans;
+  for (const auto& [id, entry] : workers_) {
+    if (entry.source != key) continue;
+    if (entry.process->is_ready()) ::kill(-static_cast<pid_t>(entry.process->pid()), SIGKILL);
+    orphans.push_back(id);
+  }
+  for (const std::size_t id : orphans) {
+    workers_.extract(id).mapped().process->end(
+        {"ended because its parent process was killed", true});
+  }
+  templates_.erase(key);
+}
+
+}  // namespace waypost

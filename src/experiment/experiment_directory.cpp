@@ -1,0 +1,146 @@
+#include "experiment/experiment_directory.h"
+
+#include <algorithm>
+
+#include "base/json.h"
+#include "fs/files.h"
+#include "store/layout.h"
+
+namespace waypost {
+namespace {
+
+constexpr std::string_view kCacheMarkName = ".waypost-cache";
+constexpr std::string_view kFormat = "waypost-experiment";
+constexpr std::int64_t kVersion = 1;
+constexpr std::uint64_t kMaxIdentityBytes = 1U << 20U;
+
+}  // namespace
+
+ExperimentDirectory::ExperimentDirectory(FileSystem& fs, std::string path,
+                                         std::shared_ptr<Bucket> bucket)
+    : fs_(fs),
+      path_(std::move(path)),
+      bucket_(std::move(bucket)),
+      bucket_files_(bucket_ ? std::make_unique<BucketFiles>(*bucket_) : nullptr) {}
+
+std::string ExperimentDirectory::trial_path(const std::string& name) const {
+  return join_path(join_path(path_, kTrialsName), name);
+}
+
+std::string ExperimentDirectory::journal_path() const { return join_path(path_, kJournalName); }
+
+std::optional<std::string> ExperimentDirectory::id() const {
+  const std::string path = join_path(path_, kIdentityName);
+  const std::optional<std::string> json = read_file(records(), path, kMaxIdentityBytes);
+  if (!json) return std::nullopt;
+  Value identity;
+  if (error_of([&] { identity = parse_json(*json); }) || !identity.is_map() ||
+      identity["format"] != kFormat) {
+    refuse("{} is damaged or was not written by Waypost. Choose another name or storage_path.",
+           path);
+  }
+  if (identity["version"] != kVersion) {
+    fail(ErrorKind::kUnsupported,
+         "{} has format version {}, and this release reads version {}. Upgrade Waypost.", path,
+         preview(identity["version"]), kVersion);
+  }
+  return identity.at("id").string();
+}
+
+std::string ExperimentDirectory::inbox_path() const { return join_path(path_, kInboxName); }
+
+Ledger ExperimentDirectory::read(Ledger::Watcher watcher) const {
+  Ledger ledger;
+  ledger.watch(std::move(watcher));
+  replay([&](const Fact& fact) { ledger.replay(fact); });
+  return ledger;
+}
+
+bool ExperimentDirectory::replay(const std::function<void(const Fact&)>& visit,
+                                 const Shortcut& shortcut) const {
+  const bool was_owned = may_be_owned(records(), journal_path());
+  bool has_facts = false;
+  if (holds_experiment()) {
+    replay_journal(
+        records(), journal_path(),
+        [&](Value record) {
+          has_facts = true;
+          decode_facts(std::move(record), visit);
+        },
+        shortcut);
+  }
+  if (!has_facts) {
+    refuse("There is no experiment in {}. Give its own directory: <storage_path>/<name>.",
+           bucket_ ? bucket_->url_of(path_) : path_);
+  }
+  if (bucket_) adopt_cache();
+  const bool is_live = was_owned || may_be_owned(records(), journal_path());
+  if (!is_live) visit(fact::Closed());
+  return is_live;
+}
+
+std::unique_ptr<Journal> ExperimentDirectory::claim(Clock& clock, const ClaimOptions& options,
+                                                    bool resume, Console& console) const {
+  // In this order, since another process may be creating the experiment right now.
+  const bool was_vacant = (bucket_ && holds_experiment()) || is_vacant();
+  if (!holds_experiment() && !was_vacant) {
+    refuse("{} has a journal or trials directory but no {}. Choose another name or storage_path.",
+           path_, kIdentityName);
+  }
+  if (bucket_ && !resume && holds_experiment()) {
+    refuse(
+        "{} holds an experiment already, and a bucket cannot rename it aside. Pass resume=True, "
+        "choose another name, or delete it.",
+        bucket_->url_of(path_));
+  }
+  auto journal = std::make_unique<Journal>(records(), clock, journal_path(), options);
+  if (!resume && holds_experiment()) {
+    const std::string aside = move_aside(clock.wall());
+    journal->release_at(ExperimentDirectory(fs_, aside).journal_path());
+    console.notice(
+        text("{} held an earlier experiment, so it has been renamed to {}. Pass resume=True to "
+             "continue one.",
+             path_, aside));
+    journal = std::make_unique<Journal>(records(), clock, journal_path(), options);
+  }
+  if (!holds_experiment()) {
+    const Value identity = Value::Map{{"format", kFormat},
+                                      {"version", kVersion},
+                                      {"id", text("{:016x}", fresh_entropy())},
+                                      {"created", std::floor(clock.wall())}};
+    replace_file(records(), join_path(path_, kIdentityName), to_json(identity) + "\n",
+                 Durability::kSynced);
+  }
+  if (bucket_) adopt_cache();
+  make_directories(fs_, join_path(path_, kTrialsName));
+  return journal;
+}
+
+bool ExperimentDirectory::is_vacant() const {
+  const auto is_claim = [](const std::string& name) {
+    return name.find(".owner") != std::string::npos;
+  };
+  return std::ranges::all_of(records().list(journal_path()), is_claim) &&
+         records().list(join_path(path_, kTrialsName)).empty();
+}
+
+// What is there may be of an experiment that had this name before.
+void ExperimentDirectory::adopt_cache() const {
+  const std::string mark = join_path(path_, kCacheMarkName);
+  const std::string own = id().value_or("");
+  const std::optional<std::string> found = read_file(fs_, mark, kMaxIdentityBytes);
+  if (found == own) return;
+  if (found) remove_tree(fs_, path_);
+  make_directories(fs_, path_);
+  replace_file(fs_, mark, own, Durability::kSynced);
+}
+
+std::string ExperimentDirectory::move_aside(double time) const {
+  const std::string stem = text("{}.{}", path_, local_date(time));
+  std::string target = stem;
+  for (std::size_t n = 2; !fs_.rename(path_, target); ++n) target = text("{}.{}", stem, n);
+  fs_.sync_directory(parent_path(path_));
+  return target;
+}
+
+}  // namespace waypost

@@ -1,0 +1,117 @@
+#include "experiment/inbox.h"
+
+#include "base/json.h"
+#include "experiment/recovery.h"
+#include "fs/files.h"
+#include "os/machine.h"
+
+namespace waypost {
+namespace {
+
+constexpr std::string_view kCommandSuffix = ".command";
+constexpr std::string_view kAnswerSuffix = ".answer";
+constexpr std::uint64_t kMaxCommandBytes = 32U << 20U;
+constexpr std::uint64_t kMaxAnswerBytes = 1U << 30U;
+constexpr double kPollSeconds = 0.01;
+constexpr double kBucketPollSeconds = 0.25;
+constexpr double kPatienceSeconds = 5;
+
+std::string inbox_file(const ExperimentDirectory& directory, const std::string& id,
+                       std::string_view suffix) {
+  return join_path(directory.inbox_path(), text("{}{}", id, suffix));
+}
+
+// Opens the experiment without running any trial.
+void serve_inbox_as_owner(const ExperimentDirectory& directory, const ClaimOptions& options) {
+  Console console;
+  const std::unique_ptr<Journal> journal = directory.claim(system_clock(), options, true, console);
+  journal->keep_alive_in_background();
+  const auto sync = [&] { journal->make_durable(); };
+  Store store(directory.fs(), system_clock(), directory.path(), {sync, sync});
+  if (directory.bucket() != nullptr) store.mirror_to(*directory.bucket(), UINT64_MAX);
+  Controller controller(Resources(), {});
+  journal->replay([&](Value record) {
+    decode_facts(std::move(record), [&](const Fact& fact) { controller.replay(fact); });
+  });
+  const auto carry_out = [&] {
+    Effects effects = controller.take_effects();
+    for (Fact& fact : effects.facts) journal->append(encode_fact(std::move(fact)));
+    journal->flush();
+    sync();
+    for (const Command& each : effects.commands) {
+      const auto& deletion = std::get<command::DeleteCheckpoint>(each);
+      store.remove(join_path(directory.trial_path(deletion.directory), deletion.name));
+    }
+  };
+  const Now now{system_clock().wall(), system_clock().steady()};
+  const ExperimentState& state = controller.state();
+  controller.open({now.wall, host_name(), host_address(), state.settings().source},
+                  recover_store(directory, store, state), {.runs_trials = false}, now);
+  serve_inbox(directory, controller, now, carry_out);
+  controller.close(now);
+  carry_out();
+}
+
+struct Answered {};
+
+}  // namespace
+
+void serve_inbox(const ExperimentDirectory& directory, Controller& controller, Now now,
+                 const std::function<void()>& make_durable) {
+  FileSystem& fs = directory.records();
+  for (const std::string& name : fs.list(directory.inbox_path())) {
+    if (!name.ends_with(kCommandSuffix)) continue;
+    const std::string id = name.substr(0, name.size() - kCommandSuffix.size());
+    const std::string path = inbox_file(directory, id, kCommandSuffix);
+    Value reply;
+    const std::optional<Error> refusal = error_of([&] {
+      const std::optional<std::string> json = read_file(fs, path, kMaxCommandBytes);
+      if (json) reply.set("answer", controller.apply_command(id, parse_json(*json), now));
+    });
+    if (refusal) reply.set("refusal", refusal->what());
+    if (reply.is_null()) continue;  // Its sender has taken it back.
+    make_durable();
+    replace_file(fs, inbox_file(directory, id, kAnswerSuffix), to_json(reply), Durability::kCached);
+    fs.remove(path);
+  }
+}
+
+Value send_command(const ExperimentDirectory& directory, const Value& command,
+                   const std::function<void(const std::string& reason)>& on_wait) {
+  FileSystem& fs = directory.records();
+  Clock& clock = system_clock();
+  // Names sort by age, so commands are obeyed in the order in which they were sent.
+  const std::string id = text("{:.6f}-{:016x}", clock.wall(), fresh_entropy());
+  const std::string sent = inbox_file(directory, id, kCommandSuffix);
+  const std::string answered = inbox_file(directory, id, kAnswerSuffix);
+  fs.make_directory(directory.inbox_path());
+  replace_file(fs, sent, to_json(command), Durability::kCached);
+
+  const double since = clock.steady();
+  const auto while_claiming = [&](const std::string& reason) {
+    if (exists(fs, answered)) throw Answered();  // NOLINT(bugprone-std-exception-baseclass)
+    on_wait(clock.steady() - since > kPatienceSeconds ? reason : "");
+  };
+  try {
+    while (!exists(fs, answered)) {
+      try {
+        serve_inbox_as_owner(directory, {.on_wait = while_claiming});
+        if (!exists(fs, answered)) fail(ErrorKind::kStorage, "The command {} has vanished.", sent);
+      } catch (const Error& error) {
+        if (error.kind() != ErrorKind::kBusy) throw;
+        while_claiming(text("The process that runs {} has not answered yet.", directory.path()));
+        clock.sleep(directory.bucket() != nullptr ? kBucketPollSeconds : kPollSeconds);
+      }
+    }
+  } catch (const Answered&) {  // NOLINT(bugprone-empty-catch): its owner is on another host.
+  } catch (...) {
+    fs.remove(sent);
+    throw;
+  }
+  Value reply = parse_json(read_file(fs, answered, kMaxAnswerBytes).value_or(""));
+  fs.remove(answered);
+  if (!reply["refusal"].is_null()) throw Error(ErrorKind::kInvalid, reply["refusal"].string());
+  return reply.take("answer");
+}
+
+}  // namespace waypost

@@ -1,0 +1,53 @@
+#pragma once
+
+#include <map>
+#include <mutex>
+
+#include "fs/bucket.h"
+#include "fs/filesystem.h"
+
+namespace waypost {
+
+// Small files that live only in a bucket, such as a journal's. A new file is in memory until it is
+// synced or renamed, so a kill loses what a power cut would on a disk. Every directory exists.
+class BucketFiles final : public FileSystem {
+ public:
+  explicit BucketFiles(Bucket& bucket) : bucket_(bucket) {}
+
+  std::unique_ptr<File> open(const std::string& path) override;
+  std::unique_ptr<File> create(const std::string& path) override;
+  bool create_with(const std::string& path, std::string_view contents) override {
+    return bucket_.put_if_absent(path, contents);
+  }
+  // Each sync sends the whole file.
+  std::uint64_t log_file_bytes() const override { return 256U << 10U; }
+  // A name with no '.' in it is taken for a directory's.
+  std::optional<FileInfo> stat(const std::string& path, Links links) override;
+  std::vector<std::string> list(const std::string& directory) override;
+  // Only of a draft that this has created.
+  void replace(const std::string& from, const std::string& to) override;
+  void remove(const std::string& path) override;
+
+  bool make_directory(const std::string& /*path*/) override { return false; }
+  void sync_directory(const std::string& /*path*/) override {}
+  void touch(const std::string& /*path*/) override {}
+  void set_mode(const std::string& /*path*/, std::uint32_t /*mode*/) override {}
+  bool link(const std::string& /*from*/, const std::string& /*to*/) override { return false; }
+
+  // These throw.
+  std::unique_ptr<File> open_to_append(const std::string& path) override;
+  void copy_file(const std::string& from, const std::string& to, std::uint32_t mode) override;
+  bool rename(const std::string& from, const std::string& to) override;
+
+ private:
+  struct Contents;
+  class Handle;
+
+  std::shared_ptr<Contents> take_draft(const std::string& path);
+
+  Bucket& bucket_;
+  std::mutex mutex_;
+  std::map<std::string, std::shared_ptr<Contents>> pending_checkpoints_;
+};
+
+}  // namespace waypost

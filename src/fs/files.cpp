@@ -1,0 +1,115 @@
+#include "fs/files.h"
+
+#include <algorithm>
+
+#include "base/fail.h"
+#include "base/random.h"
+
+namespace waypost {
+namespace {
+
+void walk_below(FileSystem& fs, const std::string& root, const std::string& relative,
+                std::vector<FileInfo>& ancestors, const TreeVisitor& visit) {
+  for (const std::string& name : fs.list(join_path(root, relative))) {
+    const std::string child = join_path(relative, name);
+    const std::string path = join_path(root, child);
+    const std::optional<FileInfo> info = fs.stat(path, Links::kFollow);
+    if (!info && name.ends_with(kTransientSuffix)) continue;
+    if (!info) refuse("{} is a broken link, or was removed while it was being read.", path);
+    if (info->kind == FileKind::kOther) {
+      refuse("{} is a pipe, socket or device. Keep it outside the checkpoint's directory.", path);
+    }
+    if (!visit(child, *info) || info->kind != FileKind::kDirectory) continue;
+    if (std::ranges::any_of(ancestors, [&](const FileInfo& up) { return up.same_file(*info); })) {
+      refuse("{} links back to a directory that contains it. Remove the link.", path);
+    }
+    ancestors.push_back(*info);
+    walk_below(fs, root, child, ancestors, visit);
+    ancestors.pop_back();
+  }
+}
+
+}  // namespace
+
+bool exists(FileSystem& fs, const std::string& path) {
+  return fs.stat(path, Links::kKeep).has_value();
+}
+
+bool is_directory(FileSystem& fs, const std::string& path) {
+  const std::optional<FileInfo> info = fs.stat(path, Links::kFollow);
+  return info && info->kind == FileKind::kDirectory;
+}
+
+void make_directories(FileSystem& fs, const std::string& path) {
+  if (is_directory(fs, path)) return;
+  const std::string parent = parent_path(path);
+  if (parent != path) make_directories(fs, parent);
+  if (!fs.make_directory(path) && !is_directory(fs, path)) {
+    fail_storage("create a directory in place of the file", path, ENOTDIR);
+  }
+  fs.sync_directory(parent);
+}
+
+std::unique_ptr<File> create_new(FileSystem& fs, const std::string& path) {
+  std::unique_ptr<File> file = fs.create(path);
+  if (!file) fail_storage("create", path, EEXIST);
+  return file;
+}
+
+std::unique_ptr<File> open_existing(FileSystem& fs, const std::string& path) {
+  std::unique_ptr<File> file = fs.open(path);
+  if (!file) fail_storage("open", path, ENOENT);
+  return file;
+}
+
+std::optional<std::string> read_file(ReadableFiles& fs, const std::string& path,
+                                     std::uint64_t max_bytes) {
+  const std::unique_ptr<File> file = fs.open(path);
+  if (!file) return std::nullopt;
+  const std::uint64_t size = file->info().size;
+  if (size > max_bytes) {
+    fail(ErrorKind::kDamaged, "{} is larger than such a file can be ({}).", path,
+         readable_bytes(static_cast<double>(max_bytes)));
+  }
+  std::string contents(size, '\0');
+  contents.resize(file->read(0, contents));
+  return contents;
+}
+
+void replace_file(FileSystem& fs, const std::string& path, std::string_view contents,
+                  Durability durability) {
+  replace_file(fs, path, std::span(&contents, 1), durability);
+}
+
+void replace_file(FileSystem& fs, const std::string& path, std::span<const std::string_view> parts,
+                  Durability durability) {
+  const std::string draft = text("{}.{:016x}{}", path, fresh_entropy(), kTransientSuffix);
+  const std::unique_ptr<File> file = create_new(fs, draft);
+  try {
+    for (const std::string_view part : parts) file->append(part);
+    if (durability == Durability::kSynced) file->sync();
+    fs.replace(draft, path);
+  } catch (const Error&) {
+    fs.remove(draft);
+    throw;
+  }
+  if (durability == Durability::kSynced) fs.sync_directory(parent_path(path));
+}
+
+void remove_tree(FileSystem& fs, const std::string& path) {
+  const std::optional<FileInfo> info = fs.stat(path, Links::kKeep);
+  if (!info) return;
+  if (info->kind == FileKind::kDirectory) {
+    for (const std::string& name : fs.list(path)) remove_tree(fs, join_path(path, name));
+  }
+  fs.remove(path);
+}
+
+void walk_tree(FileSystem& fs, const std::string& root, const TreeVisitor& visit) {
+  const std::optional<FileInfo> info = fs.stat(root, Links::kFollow);
+  if (!info || info->kind != FileKind::kDirectory) refuse("{} is not a directory.", root);
+  std::vector<FileInfo> ancestors{*info};
+  walk_below(fs, root, "", ancestors, visit);
+}
+
+}  // namespace waypost

@@ -1,0 +1,21 @@
+#pragma once
+
+#include <map>
+
+#include "fs/filesystem.h"
+
+namespace waypost {
+
+// Files whose contents lie in memory that someone else keeps alive.
+class MemoryFiles final : public ReadableFiles {
+ public:
+  void add(std::string path, std::string_view contents) { files_[std::move(path)] = contents; }
+
+  std::unique_ptr<File> open(const std::string& path) override;
+  void touch(const std::string& /*path*/) override {}
+
+ private:
+  std::map<std::string, std::string_view> files_;
+};
+
+}  // namespace waypost

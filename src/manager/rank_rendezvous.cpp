@@ -1,0 +1,91 @@
+#include "manager/rank_rendezvous.h"
+
+#include <algorithm>
+
+#include "base/json.h"
+#include "fs/files.h"
+
+namespace waypost {
+namespace {
+
+constexpr double kPatienceSeconds = 1800;
+constexpr double kShortestPause = 0.001;
+constexpr double kLongestPause = 0.1;
+constexpr std::uint64_t kMaxNoteBytes = 1U << 20U;
+
+}  // namespace
+
+std::string RankRendezvous::file(std::string_view kind, std::size_t rank) const {
+  return join_path(directory_, text("{}-{}", kind, rank));
+}
+
+void RankRendezvous::wait_for(std::size_t rank, const std::function<bool()>& has_answered) const {
+  for (const double began = clock_->steady(); !has_answered();) {
+    const double waited = clock_->steady() - began;
+    if (!exists(*fs_, directory_)) {
+      fail(ErrorKind::kStorage, "Rank {} cannot see {}. All ranks need one shared directory.",
+           rank_, directory_);
+    }
+    if (waited > kPatienceSeconds) {
+      fail(ErrorKind::kStorage, "Rank {} has not done its share of the save in {:g} s.", rank,
+           kPatienceSeconds);
+    }
+    clock_->sleep(std::clamp(waited / 20, kShortestPause, kLongestPause));
+  }
+}
+
+std::vector<PendingCheckpoint> RankRendezvous::await_parts() const {
+  std::vector<PendingCheckpoint> parts;
+  for (std::size_t rank = 1; rank < ranks_; ++rank) {
+    wait_for(rank, [&] {
+      if (const auto problem = read_file(*fs_, file("failure", rank), kMaxNoteBytes)) {
+        fail(ErrorKind::kStorage, "Rank {} could not save its part. {}", rank, *problem);
+      }
+      return exists(*fs_, file("part", rank));
+    });
+    parts.push_back({.staged_directory = file("part", rank), .streamed = true, .rank = rank});
+  }
+  return parts;
+}
+
+void RankRendezvous::hand_in(const PendingCheckpoint& pending) const {
+  fs_->replace(pending.staged_directory, file("part", rank_));
+}
+
+std::string RankRendezvous::await_commit() const {
+  std::optional<std::string> receipt;
+  wait_for(0, [&] {
+    receipt = read_file(*fs_, file("receipt", rank_), kMaxNoteBytes);
+    return receipt.has_value();
+  });
+  // The last to leave finds the directory empty.
+  error_of([&] {
+    fs_->remove(file("receipt", rank_));
+    fs_->remove(directory_);
+  });
+  const Value outcome = parse_json(*receipt);
+  if (outcome["name"].is_null()) fail(ErrorKind::kStorage, "{}", outcome.at("error").string());
+  return outcome["name"].string();
+}
+
+void RankRendezvous::tell_all(const Value& outcome) const {
+  for (std::size_t rank = 1; rank < ranks_; ++rank) {
+    error_of(
+        [&] { replace_file(*fs_, file("receipt", rank), to_json(outcome), Durability::kCached); });
+  }
+}
+
+void RankRendezvous::announce(const std::string& name) const {
+  tell_all(Value::Map{{"name", name}});
+}
+
+void RankRendezvous::give_up(const Error& error) const {
+  if (is_host()) {
+    tell_all(Value::Map{{"error", error.what()}});
+  } else {
+    error_of(
+        [&] { replace_file(*fs_, file("failure", rank_), error.what(), Durability::kCached); });
+  }
+}
+
+}  // namespace waypost

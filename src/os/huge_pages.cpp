@@ -1,0 +1,60 @@
+#include "os/huge_pages.h"
+
+#include <sys/mman.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <charconv>
+#include <condition_variable>
+#include <mutex>
+#include <set>
+
+#include "base/text.h"
+#include "os/machine.h"
+#include "os/pages.h"
+
+namespace waypost {
+namespace {
+
+constexpr std::chrono::milliseconds kPeriod(100);
+
+// Collapsing a range with holes would fill them, and so cost memory.
+bool is_nearly_full(void* start) {
+  std::vector<unsigned char> pages(kHugePageBytes / static_cast<std::size_t>(::getpagesize()));
+  if (::mincore(start, kHugePageBytes, pages.data()) != 0) return false;
+  const auto resident =
+      std::ranges::count_if(pages, [](unsigned page) { return (page & 1U) != 0; });
+  return static_cast<std::size_t>(resident) >= pages.size() * 7 / 8;
+}
+
+void collapse_full_ranges(std::set<std::uintptr_t>& done, const std::stop_token& stop) {
+  const std::string maps = read_kernel_file("/proc/self/maps");
+  for (const std::string_view line : split(maps, '\n')) {
+    if (line.find(" rw-p 00000000 00:00 0") == std::string_view::npos) continue;
+    std::uintptr_t begin = 0;
+    std::uintptr_t end = 0;
+    const char* dash = std::from_chars(line.begin(), line.end(), begin, 16).ptr;
+    std::from_chars(dash + 1, line.end(), end, 16);
+    for (begin += -begin % kHugePageBytes; begin + kHugePageBytes <= end; begin += kHugePageBytes) {
+      if (stop.stop_requested()) return;
+      void* start = reinterpret_cast<void*>(begin);  // NOLINT(performance-no-int-to-ptr)
+      if (done.contains(begin) || !is_nearly_full(start)) continue;
+      if (collapse_to_huge_pages(start, kHugePageBytes)) done.insert(begin);
+    }
+  }
+}
+
+}  // namespace
+
+HeapCollapser::HeapCollapser()
+    : thread_([](const std::stop_token& stop) {
+        std::set<std::uintptr_t> done;
+        std::mutex mutex;
+        std::unique_lock lock(mutex);
+        std::condition_variable_any sleeper;
+        while (!sleeper.wait_for(lock, stop, kPeriod, [&] { return stop.stop_requested(); })) {
+          collapse_full_ranges(done, stop);
+        }
+      }) {}
+
+}  // namespace waypost

@@ -1,0 +1,143 @@
+#include "os/machine.h"
+
+#include <arpa/inet.h>
+#include <fcntl.h>
+#include <ifaddrs.h>
+#include <net/if.h>
+#include <sched.h>
+
+#include <algorithm>
+#include <array>
+#include <cstdlib>
+#include <thread>
+
+#include "base/descriptor.h"
+#include "base/text.h"
+#include "fs/files.h"
+
+namespace waypost {
+namespace {
+
+// Lowers `limit` to `candidate` if that is a positive number.
+void tighten(std::int64_t& limit, std::optional<std::int64_t> candidate, std::int64_t unit = 1) {
+  if (candidate && *candidate > 0 && *candidate <= limit / unit) limit = *candidate * unit;
+}
+
+std::optional<std::int64_t> variable(const char* name) {
+  const char* value = std::getenv(name);
+  return value != nullptr ? parse_integer(trim(value)) : std::nullopt;
+}
+
+// This process's cgroup and its ancestors, each of which can hold a limit, in v1 and v2.
+std::vector<std::string> cgroup_directories(const KernelPaths& paths, std::string_view controller) {
+  std::vector<std::string> directories;
+  const std::string table = read_kernel_file(paths.proc + "/self/cgroup");
+  for (const std::string_view line : split(table, '\n')) {
+    const std::vector<std::string_view> fields = split(line, ':');
+    if (fields.size() < 3 || !fields[2].starts_with('/')) continue;
+    if (!fields[1].empty() && std::ranges::count(split(fields[1], ','), controller) == 0) continue;
+    const std::string mount =
+        fields[1].empty() ? paths.cgroup : join_path(paths.cgroup, controller);
+    for (std::string group(fields[2]); group != "/"; group = parent_path(group)) {
+      directories.push_back(mount + group);
+    }
+    directories.push_back(mount);
+  }
+  return directories;
+}
+
+std::optional<std::int64_t> quota_cpus(std::string_view quota, std::string_view period) {
+  const auto allowed = parse_integer(quota);
+  const auto per = parse_integer(period);
+  if (!allowed || !per || *allowed <= 0 || *per <= 0) return std::nullopt;
+  return std::max<std::int64_t>(1, *allowed / *per);
+}
+
+}  // namespace
+
+std::string read_kernel_file(const std::string& path) {
+  const Descriptor file(::open(path.c_str(), O_RDONLY | O_CLOEXEC));
+  std::string contents;
+  std::array<char, 4096> chunk{};
+  for (ssize_t got = 0; (got = ::read(file.get(), chunk.data(), chunk.size())) > 0;) {
+    contents.append(chunk.data(), static_cast<std::size_t>(got));
+  }
+  return std::string(trim(contents));
+}
+
+std::size_t allowed_cpus(const KernelPaths& paths) {
+  std::int64_t cpus = std::max(1U, std::thread::hardware_concurrency());
+  cpu_set_t affinity;
+  if (sched_getaffinity(0, sizeof affinity, &affinity) == 0) cpus = CPU_COUNT(&affinity);
+  for (const std::string& group : cgroup_directories(paths, "cpu")) {
+    const std::string both = read_kernel_file(group + "/cpu.max");
+    const std::vector<std::string_view> fields = split(both, ' ');
+    tighten(cpus, quota_cpus(fields.front(), fields.size() == 2 ? fields[1] : ""));
+    tighten(cpus, quota_cpus(read_kernel_file(group + "/cpu.cfs_quota_us"),
+                             read_kernel_file(group + "/cpu.cfs_period_us")));
+  }
+  tighten(cpus, variable("SLURM_CPUS_ON_NODE"));
+  tighten(cpus, variable("SLURM_CPUS_PER_TASK"));
+  return static_cast<std::size_t>(cpus);
+}
+
+std::uint64_t allowed_memory_bytes(const KernelPaths& paths) {
+  constexpr std::int64_t kMiB = 1 << 20;
+  std::int64_t bytes = sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGESIZE);
+  for (const std::string& group : cgroup_directories(paths, "memory")) {
+    for (const char* file : {"/memory.max", "/memory.limit_in_bytes"}) {
+      tighten(bytes, parse_integer(read_kernel_file(group + file)));
+    }
+  }
+  tighten(bytes, variable("SLURM_MEM_PER_NODE"), kMiB);
+  if (const auto per_cpu = variable("SLURM_MEM_PER_CPU")) {
+    tighten(bytes, per_cpu, kMiB * static_cast<std::int64_t>(allowed_cpus(paths)));
+  }
+  return static_cast<std::uint64_t>(bytes);
+}
+
+std::vector<std::string> allowed_gpus(const KernelPaths& paths) {
+  std::vector<std::string> gpus;
+  if (const char* visible = std::getenv("CUDA_VISIBLE_DEVICES")) {
+    for (const std::string_view padded : split(visible, ',')) {
+      const std::string_view name = trim(padded);
+      const bool valid = parse_integer(name).value_or(-1) >= 0 || name.starts_with("GPU-") ||
+                         name.starts_with("MIG-");
+      if (!valid) break;  // CUDA ignores everything from the first invalid entry on.
+      gpus.emplace_back(name);
+    }
+    return gpus;
+  }
+  // Device files are counted, since asking the driver would make this process unsafe to fork.
+  for (const std::string& name : local_filesystem().list(paths.dev)) {
+    constexpr std::string_view kPrefix = "nvidia";
+    if (name.starts_with(kPrefix) && parse_integer(name.substr(kPrefix.size())) &&
+        ::access(join_path(paths.dev, name).c_str(), R_OK | W_OK) == 0) {
+      gpus.push_back(std::to_string(gpus.size()));
+    }
+  }
+  return gpus;
+}
+
+std::string host_name() {
+  std::array<char, 256> name{};
+  ::gethostname(name.data(), name.size() - 1);
+  return name.data();
+}
+
+std::string host_address() {
+  std::array<char, INET_ADDRSTRLEN> address{"127.0.0.1"};
+  ifaddrs* interfaces = nullptr;
+  if (::getifaddrs(&interfaces) != 0) return address.data();
+  for (const ifaddrs* each = interfaces; each != nullptr; each = each->ifa_next) {
+    if (each->ifa_addr == nullptr || each->ifa_addr->sa_family != AF_INET) continue;
+    if ((each->ifa_flags & IFF_LOOPBACK) != 0) continue;
+    const auto* inet = reinterpret_cast<const sockaddr_in*>(each->ifa_addr);
+    ::inet_ntop(AF_INET, &inet->sin_addr, address.data(), address.size());
+    break;
+  }
+  ::freeifaddrs(interfaces);
+  return address.data();
+}
+
+}  // namespace waypost

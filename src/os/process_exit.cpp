@@ -1,0 +1,26 @@
+#include "os/process_exit.h"
+
+#include <map>
+
+#include "base/text.h"
+
+namespace waypost {
+
+ProcessExit process_exit_of(const siginfo_t& ended) {
+  const int status = ended.si_status;
+  if (ended.si_code == CLD_EXITED) return {text("exited with code {}", status)};
+  static const std::map<int, std::string_view> known = {
+      {SIGSEGV, "SIGSEGV (segmentation fault)"},
+      {SIGABRT, "SIGABRT (aborted)"},
+      {SIGBUS, "SIGBUS (bus error)"},
+      {SIGILL, "SIGILL (illegal instruction)"},
+      {SIGFPE, "SIGFPE (arithmetic error)"},
+      {SIGTERM, "SIGTERM"},
+      {SIGKILL, "SIGKILL, which often means that the machine ran out of memory"}};
+  const auto name = known.find(status);
+  return {name == known.end() ? text("was killed by signal {}", status)
+                              : text("was killed by {}", name->second),
+          status == SIGTERM || status == SIGINT || status == SIGUSR1};
+}
+
+}  // namespace waypost

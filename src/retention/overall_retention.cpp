@@ -1,0 +1,97 @@
+#include "retention/overall_retention.h"
+
+namespace waypost {
+
+RetentionClass retention_class_of(Verdict verdict) {
+  if (verdict == Verdict::kDelete) return RetentionClass::kUnwanted;
+  const bool by_count = verdict == Verdict::kUnlimited || verdict == Verdict::kAmongBest;
+  return by_count ? RetentionClass::kKept : RetentionClass::kProtected;
+}
+
+void OverallRetention::Usage::add(const Footprint& footprint) {
+  bytes += footprint.own_bytes;
+  for (const Footprint::SharedFile& file : footprint.shared) {
+    if (holders[file.copy]++ == 0) bytes += file.bytes;
+  }
+}
+
+void OverallRetention::Usage::remove(const Footprint& footprint) {
+  bytes -= footprint.own_bytes;
+  for (const Footprint::SharedFile& file : footprint.shared) {
+    if (--holders[file.copy] > 0) continue;
+    holders.erase(file.copy);
+    bytes -= file.bytes;
+  }
+}
+
+OverallRetention::Rank OverallRetention::rank_of(Key key, Score score) {
+  const auto series = static_cast<std::int64_t>(key.series);
+  return {score, score.signed_value() ? -series : series, key.id};
+}
+
+void OverallRetention::set(Key key, Score score, const Footprint& footprint,
+                           RetentionClass retention_class) {
+  const Rank rank = rank_of(key, score);
+  const auto known = entries_.find(key);
+  if (known != entries_.end() && known->second.retention_class == retention_class &&
+      known->second.rank == rank) {
+    return;
+  }
+  erase(key);
+  entries_.emplace(key, Entry{rank, footprint, retention_class});
+  best_.insert(rank);
+  if (best_.size() > rules_.best_count) rest_.insert(best_.extract(best_.begin()));
+  all_.add(footprint);
+  if (retention_class == RetentionClass::kProtected) {
+    protected_.add(footprint);
+  } else {
+    unprotected_.emplace(rank, key);
+  }
+  if (retention_class == RetentionClass::kUnwanted) unwanted_.emplace(rank, key);
+}
+
+void OverallRetention::erase(Key key) {
+  const auto node = entries_.extract(key);
+  if (!node) return;
+  const auto& [rank, footprint, retention_class] = node.mapped();
+  rest_.erase(rank);
+  if (best_.erase(rank) > 0 && !rest_.empty()) best_.insert(rest_.extract(std::prev(rest_.end())));
+  all_.remove(footprint);
+  if (retention_class == RetentionClass::kProtected) protected_.remove(footprint);
+  unprotected_.erase(rank);
+  unwanted_.erase(rank);
+}
+
+std::vector<std::size_t> OverallRetention::ids_in(std::size_t series) const {
+  std::vector<std::size_t> ids;
+  for (auto it = entries_.lower_bound({series, 0});
+       it != entries_.end() && it->first.series == series; ++it) {
+    ids.push_back(it->first.id);
+  }
+  return ids;
+}
+
+std::optional<OverallRetention::Key> OverallRetention::next_victim() const {
+  if (!unwanted_.empty() && !best_.contains(unwanted_.begin()->first)) {
+    return unwanted_.begin()->second;
+  }
+  const std::uint64_t budget = rules_.max_bytes.value_or(UINT64_MAX);
+  if (all_.bytes <= budget || unprotected_.empty()) return std::nullopt;
+  const Key worst = unprotected_.begin()->second;
+  if (!rules_.spare_the_best || !is_the_best(worst)) return worst;
+  Usage alone;
+  alone.add(entries_.at(worst).footprint);
+  return alone.bytes > budget ? std::optional(worst) : std::nullopt;
+}
+
+bool OverallRetention::would_be_among_best(Key key, Score score) const {
+  return best_.size() < rules_.best_count ||
+         (!best_.empty() && rank_of(key, score) > *best_.begin());
+}
+
+bool OverallRetention::is_the_best(Key key) const {
+  const Rank& rank = entries_.at(key).rank;
+  return std::get<Score>(rank) > Score() && rank == *(best_.empty() ? rest_ : best_).rbegin();
+}
+
+}  // namespace waypost

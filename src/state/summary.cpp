@@ -1,0 +1,74 @@
+#include "state/summary.h"
+
+#include <algorithm>
+
+#include "search/space.h"
+#include "state/result_view.h"
+
+namespace waypost {
+
+const Value& last_config(const Trial& trial) {
+  return trial.generations[trial.shown_generation()].config;
+}
+
+Value summarize_lineage(const ExperimentState& state, const Trial& trial) {
+  Value::List steps;
+  const Trial* ancestor = &trial;
+  std::size_t generation = trial.shown_generation();
+  for (;;) {
+    const Generation& stretch = ancestor->generations[generation];
+    steps.emplace_back(Value::Map{{"trial_id", ancestor->id},
+                                  {"iteration", stretch.start_iteration()},
+                                  {"config", stretch.config}});
+    if (!stretch.origin) break;
+    ancestor = &state.trial(stretch.origin->trial);
+    generation = stretch.origin->checkpoint.generation;
+  }
+  std::ranges::reverse(steps);
+  return steps;
+}
+
+Value summarize_parameters(const Value& config, const std::vector<std::string>& varying_paths) {
+  Value::Map parameters;
+  ParameterFinder finder(config);
+  for (const std::string& path : varying_paths) {
+    if (const Value* value = finder.find(path)) parameters.emplace_back(path, *value);
+  }
+  return parameters;
+}
+
+Value summarize_trial(const Trial& trial, const std::vector<std::string>& varying_paths) {
+  const TrialResult* last = trial.history.empty() ? nullptr : &trial.history.back();
+  if (trial.status == TrialStatus::kRunning)
+    last = trial.result_at(trial.generation(), trial.iteration);
+  const std::size_t iteration = last != nullptr ? last->iteration : trial.iteration;
+  return Value::Map{{"index", trial.index},
+                    {"id", trial.id},
+                    {"name", trial.name},
+                    {"directory", trial.directory},
+                    {"status", status_name(trial.status)},
+                    {"iteration", iteration},
+                    {"seconds", last != nullptr ? last->total_seconds : 0.0},
+                    {"metrics", last != nullptr ? last->metrics : Value::Map()},
+                    {"parameters", summarize_parameters(last_config(trial), varying_paths)},
+                    {"workers", trial.status == TrialStatus::kRunning ? trial.workers : 0},
+                    {"rescale_count", trial.rescale_count},
+                    {"held", trial.held},
+                    {"failures", trial.failures},
+                    {"error", trial.error}};
+}
+
+Value summarize_checkpoint(const ExperimentState& state, const Trial& trial,
+                           const TrialCheckpoint& checkpoint) {
+  const TrialResult* result = trial.result_at(checkpoint.generation, checkpoint.iteration);
+  Value metrics =
+      checkpoint.scored && result != nullptr
+          ? ResultView(trial, *result).all_keys(state)
+          : Value::Map{{"training_iteration", checkpoint.iteration}, {"trial_id", trial.id}};
+  if (trial.generations.size() > 1) {
+    metrics.set("config", trial.generations[checkpoint.generation].config);
+  }
+  return Value::Map{{"name", checkpoint.name}, {"metrics", metrics}};
+}
+
+}  // namespace waypost

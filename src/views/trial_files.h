@@ -1,0 +1,68 @@
+#pragma once
+
+#include <functional>
+
+#include "fs/filesystem.h"
+#include "views/result_formats.h"
+
+namespace waypost {
+
+struct ResultRow {
+  double time = 0;
+  Value result;  // With its "config", and without tags.
+};
+
+// One trial's params.json, result.json, progress.csv and TensorBoard events. They are copies of
+// what the journal holds, so nothing is synced. A file that the trial itself wrote is left alone.
+class TrialFiles {
+ public:
+  // Visits the rows from the first argument on, in order.
+  using Rows = std::function<void(std::size_t, const std::function<void(const ResultRow&)>&)>;
+
+  TrialFiles(FileSystem& fs, std::string directory, std::string trial_id)
+      : fs_(fs), directory_(std::move(directory)), trial_id_(std::move(trial_id)) {}
+
+  // The last of `configs`. The others are what the file may hold from before.
+  void write_params(const std::vector<Value>& configs);
+  // `kept` of the rows are as they were at the last call. `is_resting` if no more are due soon.
+  void write_results(std::size_t kept, bool is_resting, const Rows& rows);
+  // The names of files that have turned out to be the trial's own, since the last call.
+  std::vector<std::string> take_conflicts() { return std::exchange(conflicts_, {}); }
+  bool is_csv_full() const { return columns_.is_full(); }
+
+ private:
+  struct Output {
+    std::string name;
+    std::uint64_t size = 0;
+    bool is_foreign = false;
+  };
+
+  struct Text {
+    std::string json;
+    std::string csv;
+    std::string events;
+  };
+
+  void rewrite(const Rows& rows);
+  void render(const ResultRow& row, Text& out);
+  void install(Output& output, std::string_view contents,
+               const std::function<bool(std::string_view)>& is_ours);
+  void install_events(std::string_view contents);
+  bool append(Output& output, std::string_view bytes);
+
+  FileSystem& fs_;
+  std::string directory_;
+  std::string trial_id_;
+  Output params_{"params.json"};
+  Output json_{"result.json"};
+  Output csv_{"progress.csv"};
+  Output events_;
+  CsvColumns columns_;
+  std::size_t rows_ = 0;
+  std::size_t rows_at_rewrite_ = 0;
+  bool lacks_columns_ = false;
+  bool is_resting_ = false;
+  std::vector<std::string> conflicts_;
+};
+
+}  // namespace waypost

@@ -1,0 +1,139 @@
+#include "worker/command_text.h"
+
+#include <algorithm>
+#include <array>
+#include <charconv>
+
+#include "base/fail.h"
+#include "base/json.h"
+#include "base/plain_values.h"
+#include "search/space.h"
+
+namespace waypost {
+namespace {
+
+constexpr std::string_view kBlanks = " \t";
+constexpr std::string_view kSeparators = " \t,;:|()[]{}";
+
+// From the payload of an $int, such as "-0x1f".
+std::string in_decimal(std::string_view hex) {
+  std::string digits = "0";  // The lowest first.
+  for (const char each : hex.substr(hex.find('x') + 1)) {
+    int carry = each <= '9' ? each - '0' : each - 'a' + 10;
+    for (std::size_t i = 0; i < digits.size() || carry > 0; ++i) {
+      if (i == digits.size()) digits += '0';
+      carry += (digits[i] - '0') * 16;
+      digits[i] = static_cast<char>('0' + carry % 10);
+      carry /= 10;
+    }
+  }
+  if (hex.starts_with('-')) digits += '-';
+  return {digits.rbegin(), digits.rend()};
+}
+
+std::string as_argument(const Value& value) {
+  if (value.tag() == "$int") return in_decimal(value.payload().string());
+  const Value plain = without_tags(value);
+  if (plain.is_string()) return plain.string();
+  std::string json;
+  append_lenient_json(json, plain);
+  return json;
+}
+
+// Less what a terminal would obey, and what a carriage return would overwrite.
+std::string visible(std::string_view line) {
+  while (line.ends_with('\r')) line.remove_suffix(1);
+  line.remove_prefix(line.rfind('\r') + 1);
+  std::string shown;
+  for (std::size_t i = 0; i < line.size(); ++i) {
+    if (!line.substr(i).starts_with("\x1b[")) {
+      shown += line[i];
+      continue;
+    }
+    for (i += 2; i < line.size() && line[i] < '@';) ++i;
+  }
+  return shown;
+}
+
+// Null unless all of it is a number.
+Value number_in(std::string_view word) {
+  if (word.starts_with('+')) word.remove_prefix(1);
+  if (const std::optional<std::int64_t> whole = parse_integer(word)) return *whole;
+  if (word.ends_with('.')) word.remove_suffix(1);  // A sentence's.
+  double value = 0;
+  const auto [end, error] = std::from_chars(word.begin(), word.end(), value);
+  return error == std::errc() && end == word.end() ? Value(value) : Value();
+}
+
+Value assignments_in(std::string_view line) {
+  constexpr std::size_t kMaxPerLine = 1000;
+  Value metrics = Value::Map();
+  for (std::size_t sign = line.find('=');
+       sign != std::string_view::npos && metrics.map().size() < kMaxPerLine;
+       sign = line.find('=')) {
+    std::string_view name = line.substr(0, sign);
+    name = name.substr(0, name.find_last_not_of(kBlanks) + 1);
+    name.remove_prefix(name.find_last_of(kSeparators) + 1);
+    line.remove_prefix(std::min(line.find_first_not_of(kBlanks, sign + 1), line.size()));
+    const std::string_view word = line.substr(0, line.find_first_of(" \t,;|()[]{}="));
+    const std::string_view after = line.substr(word.size(), 2);
+    // Is "1,5" a decimal comma or a list, and "1,500" a thousand? None is guessed at.
+    const bool is_ambiguous =
+        after.size() == 2 && after[0] == ',' && after[1] >= '0' && after[1] <= '9';
+    const Value value = number_in(word);
+    if (!name.empty() && !name.starts_with('$') && !value.is_null() && !is_ambiguous)
+      metrics.set(name, value);
+  }
+  return metrics.map().empty() ? Value() : metrics;
+}
+
+// Python and JavaScript print NaN and Infinity, which JSON lacks.
+std::string with_tagged_floats(std::string_view json) {
+  constexpr std::array<std::pair<std::string_view, std::string_view>, 3> kSpellings = {
+      {{"NaN", "nan"}, {"Infinity", "inf"}, {"-Infinity", "-inf"}}};
+  std::string strict;
+  bool in_string = false;
+  for (std::size_t i = 0; i < json.size(); ++i) {
+    const auto* const found = std::ranges::find_if(kSpellings, [&](const auto& each) {
+      return !in_string && json.substr(i).starts_with(each.first);
+    });
+    if (found != kSpellings.end()) {
+      strict += text(R"({{"$float":"{}"}})", found->second);
+      i += found->first.size() - 1;
+      continue;
+    }
+    strict += json[i];
+    if (json[i] == '"') in_string = !in_string;
+    if (json[i] == '\\' && i + 1 < json.size()) strict += json[++i];
+  }
+  return strict;
+}
+
+}  // namespace
+
+std::string fill_placeholders(std::string_view argument, const Value& config) {
+  std::string filled;
+  for (;;) {
+    const std::size_t close = argument.find('}');
+    if (close == std::string_view::npos) return filled.append(argument);
+    const std::size_t open = argument.rfind('{', close);
+    const bool has_name = open != std::string_view::npos && close > open + 1;
+    const Value* value =
+        has_name ? find_parameter(config, argument.substr(open + 1, close - open - 1)) : nullptr;
+    filled += argument.substr(0, value != nullptr ? open : close + 1);
+    if (value != nullptr) filled += as_argument(*value);
+    argument.remove_prefix(close + 1);
+  }
+}
+
+Value metrics_in_line(std::string_view line) {
+  const std::string shown = visible(line);
+  const std::string_view bare = trim(shown);
+  Value object;
+  if (bare.starts_with('{') && !error_of([&] { object = parse_json(with_tagged_floats(bare)); })) {
+    return object.is_map() && !object.map().empty() && object.tag().empty() ? object : Value();
+  }
+  return assignments_in(bare);
+}
+
+}  // namespace waypost

@@ -1,0 +1,201 @@
+#include "worker/supervisor.h"
+
+#include <fcntl.h>
+#include <poll.h>
+#include <sys/prctl.h>
+#include <sys/wait.h>
+
+#include <algorithm>
+#include <array>
+#include <csignal>
+#include <map>
+
+#include "base/fail.h"
+#include "fs/filesystem.h"
+#include "os/machine.h"
+#include "os/process_exit.h"
+#include "worker/channel.h"
+
+namespace waypost {
+namespace {
+
+// SIGHUP stands for the parent's death.
+constexpr std::array kSignals = {SIGCHLD, SIGHUP, SIGTERM, SIGINT, SIGUSR1};
+
+volatile std::sig_atomic_t signal_pipe_input = -1;
+
+void forward_signal(int number) {
+  const int saved = errno;
+  const auto byte = static_cast<char>(number);
+  [[maybe_unused]] const ssize_t written = ::write(signal_pipe_input, &byte, 1);
+  errno = saved;
+}
+
+std::vector<pid_t> child_processes() {
+  std::vector<pid_t> children;
+  const std::string listing = text("/proc/self/task/{}/children", ::getpid());
+  if (::access(listing.c_str(), R_OK) == 0) {
+    const std::string pids = read_kernel_file(listing);
+    for (const std::string_view pid : split(pids, ' ')) {
+      if (const auto number = parse_integer(pid)) children.push_back(static_cast<pid_t>(*number));
+    }
+    return children;
+  }
+  // Some kernels lack that file.
+  const std::string parent_line = text("\nPPid:\t{}\n", ::getpid());
+  for (const std::string& name : local_filesystem().list("/proc")) {
+    const auto pid = parse_integer(name);
+    if (pid &&
+        read_kernel_file(text("/proc/{}/status", *pid)).find(parent_line) != std::string::npos) {
+      children.push_back(static_cast<pid_t>(*pid));
+    }
+  }
+  return children;
+}
+
+class Supervisor {
+ public:
+  explicit Supervisor(const std::function<int()>& fork_process)
+      : fork_process_(fork_process), helpers_(child_processes()) {
+    std::array<int, 2> ends{};
+    if (::pipe2(ends.data(), O_CLOEXEC | O_NONBLOCK) != 0) fail_system("create a pipe");
+    signals_ = Descriptor(ends[0]);
+    signal_input_ = Descriptor(ends[1]);
+    signal_pipe_input = ends[1];
+    struct sigaction action{};
+    action.sa_handler = forward_signal;
+    action.sa_flags = SA_RESTART | SA_NOCLDSTOP;
+    for (std::size_t i = 0; i < kSignals.size(); ++i)
+      ::sigaction(kSignals[i], &action, &before_[i]);
+    // Orphans then come here rather than to init, even those that left their process group.
+    ::prctl(PR_SET_CHILD_SUBREAPER, 1);
+    ::prctl(PR_SET_PDEATHSIG, SIGHUP);
+  }
+
+  Value serve(const std::string& spawn_reason) {
+    channel_.send(Value::Map{{"op", "ready"}, {"spawn_reason", spawn_reason}});
+    for (;;) {
+      std::array<pollfd, 2> waits{
+          {{signals_.get(), POLLIN, 0}, {channel_.descriptor(), POLLIN, 0}}};
+      ::poll(waits.data(), waits.size(), -1);
+      if (waits[0].revents != 0) read_signals();
+      if (waits[1].revents != 0) channel_.fill();
+      if (channel_.closed()) shut_down();
+      while (const std::optional<Value> request = channel_.pop()) {
+        const std::size_t worker = request->at("worker").count();
+        if (request->at("op") == "kill") {
+          kill_worker(worker);
+        } else if (launch(worker)) {
+          return request->at("env");
+        }
+      }
+    }
+  }
+
+ private:
+  // True in the new worker.
+  bool launch(std::size_t worker) {
+    const std::array<Descriptor, 3> ends = {channel_.take_descriptor(), channel_.take_descriptor(),
+                                            channel_.take_descriptor()};
+    const pid_t supervisor = ::getpid();
+    const pid_t pid = fork_process_();
+    if (pid < 0) {
+      const std::string cause = std::generic_category().message(errno);
+      report_end(worker, {text("could not be started: {}", cause)});
+      return false;
+    }
+    // On both sides, so that the group exists whichever runs first.
+    ::setpgid(pid, 0);
+    if (pid > 0) {
+      workers_[pid] = worker;
+      return false;
+    }
+    for (std::size_t i = 0; i < kSignals.size(); ++i)
+      ::sigaction(kSignals[i], &before_[i], nullptr);
+    // Its own orphans stay with it, so that the end of another trial does not sweep them up.
+    ::prctl(PR_SET_CHILD_SUBREAPER, 1);
+    die_with_parent();
+    if (::getppid() != supervisor) ::_exit(1);
+    ::dup2(ends[0].get(), kChannelDescriptor);
+    ::dup2(ends[1].get(), STDOUT_FILENO);
+    ::dup2(ends[2].get(), STDERR_FILENO);
+    return true;
+  }
+
+  void kill_worker(std::size_t worker) const {
+    for (const auto& [pid, id] : workers_) {
+      if (id == worker) kill_with_group(pid);
+    }
+  }
+
+  static void kill_with_group(pid_t pid) {
+    ::kill(-pid, SIGKILL);
+    ::kill(pid, SIGKILL);
+  }
+
+  void read_signals() {
+    for (char number = 0; ::read(signals_.get(), &number, 1) == 1;) {
+      if (number == SIGHUP || number == SIGINT) shut_down();
+      if (number == SIGCHLD) continue;
+      // A job's scheduler signals every process, and the trials need this one while they save.
+      for (const auto& [pid, id] : workers_) ::kill(pid, number);
+    }
+    for (;;) {
+      siginfo_t ended{};
+      if (::waitid(P_ALL, 0, &ended, WEXITED | WNOHANG) != 0 || ended.si_pid == 0) return;
+      std::erase(helpers_, ended.si_pid);
+      const auto worker = workers_.extract(ended.si_pid);
+      if (!worker) continue;
+      kill_orphans();
+      report_end(worker.mapped(), process_exit_of(ended));
+    }
+  }
+
+  void report_end(std::size_t worker, const ProcessExit& ending) {
+    channel_.send(Value::Map{{"op", "ended"},
+                             {"worker", worker},
+                             {"how", ending.how},
+                             {"interrupted", ending.interrupted}});
+  }
+
+  // Killing a process hands its children to this one, so this goes on until none is left.
+  void kill_orphans() {
+    for (;;) {
+      std::vector<pid_t> orphans = child_processes();
+      std::erase_if(orphans, [this](pid_t pid) {
+        return workers_.contains(pid) || std::ranges::count(helpers_, pid) > 0;
+      });
+      // One that has changed its user cannot be killed, and must not be waited for.
+      std::erase_if(orphans, [](pid_t pid) { return ::kill(pid, SIGKILL) != 0; });
+      if (orphans.empty()) return;
+      for (const pid_t pid : orphans) ::waitpid(pid, nullptr, 0);
+    }
+  }
+
+  [[noreturn]] void shut_down() {
+    for (const auto& [pid, id] : workers_) kill_with_group(pid);
+    workers_.clear();
+    helpers_.clear();
+    kill_orphans();
+    ::_exit(0);
+  }
+
+  const std::function<int()>& fork_process_;
+  // On a duplicate, since a worker's channel takes the original's number.
+  Channel channel_{Descriptor::duplicate(kChannelDescriptor)};
+  Descriptor signals_;
+  Descriptor signal_input_;
+  std::array<struct sigaction, kSignals.size()> before_{};
+  std::vector<pid_t> helpers_;  // Children that imports started. They last as long as the template.
+  std::map<pid_t, std::size_t> workers_;
+};
+
+}  // namespace
+
+void die_with_parent() { ::prctl(PR_SET_PDEATHSIG, SIGKILL); }
+
+Value supervise(const std::function<int()>& fork_process, const std::string& spawn_reason) {
+  return Supervisor(fork_process).serve(spawn_reason);
+}
+
+}  // namespace waypost

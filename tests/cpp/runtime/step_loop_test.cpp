@@ -1,0 +1,93 @@
+#include "worker/step_loop.h"
+
+#include <gtest/gtest.h>
+
+namespace waypost {
+namespace {
+
+StepLoop fresh(bool mentions_loop) { return {Value(), false, mentions_loop}; }
+
+bool report_is_save_point(StepLoop& loop) {
+  EXPECT_TRUE(loop.begin_report());
+  return loop.end_report(false, false);
+}
+
+TEST(StepLoop, WithoutALoopReportsAreTheSteps) {
+  StepLoop loop = fresh(false);
+  EXPECT_TRUE(loop.can_pause());
+  EXPECT_TRUE(report_is_save_point(loop));
+  EXPECT_FALSE(loop.end_report(false, true));
+  EXPECT_TRUE(loop.saves_at_return());
+  EXPECT_EQ(StepLoop(loop.cursor_at_save(true), true, false).steps_done(), 2U);
+}
+
+TEST(StepLoop, ALoopThatNeverComesIsNotAwaitedForEver) {
+  StepLoop loop = fresh(true);
+  for (int i = 0; i < 4; ++i) EXPECT_FALSE(report_is_save_point(loop));
+  EXPECT_TRUE(report_is_save_point(loop));
+}
+
+TEST(StepLoop, OnlyAStepWithAnotherAfterItCanPause) {
+  StepLoop loop = fresh(true);
+  EXPECT_FALSE(loop.can_pause());
+  EXPECT_FALSE(loop.begin(2));
+  for (const bool is_first : {true, false}) {
+    loop.begin_step();
+    EXPECT_EQ(loop.can_pause(), is_first);
+    EXPECT_FALSE(loop.end_report(true, false));
+    loop.end_step();
+    EXPECT_EQ(loop.is_over(), !is_first);
+  }
+  loop.leave();
+  EXPECT_FALSE(loop.can_pause());
+}
+
+TEST(StepLoop, AResumeSkipsTheReportsAroundTheLoopThatAreInTheHistory) {
+  StepLoop first = fresh(true);
+  report_is_save_point(first);
+  EXPECT_TRUE(first.begin(1));
+  EXPECT_EQ(first.begin_step(), 0U);
+  first.end_step();
+  first.leave();
+  EXPECT_FALSE(report_is_save_point(first));
+
+  StepLoop resumed(first.cursor_at_save(true), true, true);
+  StepLoop extended = resumed;
+  EXPECT_FALSE(resumed.begin_report());
+  EXPECT_FALSE(resumed.begin(1));
+  EXPECT_TRUE(resumed.is_over());
+  EXPECT_FALSE(resumed.saves_at_return());
+  EXPECT_FALSE(resumed.begin_report());
+  EXPECT_TRUE(resumed.begin_report());
+
+  extended.begin(2);
+  EXPECT_EQ(extended.begin_step(), 1U);
+  extended.end_step();
+  extended.leave();
+  EXPECT_TRUE(extended.begin_report());
+}
+
+TEST(StepLoop, AStepThatIsLeftRunsAgainUnlessTheFunctionReturned) {
+  StepLoop loop = fresh(true);
+  loop.begin(std::nullopt);
+  loop.begin_step();
+  EXPECT_EQ(loop.cursor_at_report()["steps"], Value(1));
+  loop.leave();
+  EXPECT_EQ(loop.cursor_at_save(false)["steps"], Value(0));
+  EXPECT_EQ(loop.cursor_at_save(true)["steps"], Value(1));
+}
+
+TEST(StepLoop, OnlyTheFirstPassOfAStepMayBeLeft) {
+  StepLoop loop = fresh(true);
+  EXPECT_FALSE(loop.begin_pass());
+  loop.begin(std::nullopt);
+  loop.begin_step();
+  const std::size_t ticket = loop.begin_pass().value_or(SIZE_MAX);
+  EXPECT_TRUE(loop.is_valid(ticket));
+  EXPECT_FALSE(loop.begin_pass());
+  loop.pass_save_point();
+  EXPECT_FALSE(loop.is_valid(ticket));
+}
+
+}  // namespace
+}  // namespace waypost

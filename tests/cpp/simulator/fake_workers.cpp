@@ -1,0 +1,126 @@
+#include <bit>
+
+#include "base/overloaded.h"
+#include "simulator/fake_world.h"
+#include "store/layout.h"
+
+namespace waypost {
+
+double FakeWorld::Model::train(const Value& config) {
+  const double quality = config["quality"].number();
+  weights = Random(weights).fork(std::bit_cast<std::uint64_t>(quality)).fork(++step).bits();
+  return quality + Random(weights).unit() / 2;
+}
+
+void FakeWorld::execute(const Command& command) {
+  std::visit(
+      Overloaded{[&](const command::StartTrial& start) { start_worker(start); },
+                 [&](const command::KeepSnapshot& keep) {
+                   snapshots_[{keep.directory, checkpoint_name(keep.checkpoint)}] =
+                       pending_checkpoints_.at(keep.pending.handle);
+                 },
+                 [&](const command::Reply& reply) { answer(workers_.at(reply.trial), reply); },
+                 [&](const command::KillTrial& kill) {
+                   workers_.at(kill.trial).killed = true;
+                   workers_.at(kill.trial).phase = Phase::kEnd;
+                 },
+                 [&](const command::WriteCheckpoint& write) { writes_.push_back(write); },
+                 [&](const command::DiscardCheckpoint& drop) {
+                   require(pending_checkpoints_.erase(drop.handle) == 1,
+                           "a draft is discarded once");
+                 },
+                 [&](const command::DeleteCheckpoint& old) {
+                   journal_->make_durable();
+                   disk_.erase({old.directory, old.name});
+                 },
+                 [](const command::RecordError&) {}},
+      command);
+}
+
+void FakeWorld::start_worker(const command::StartTrial& start) {
+  Worker worker{.config = start.config,
+                .last_step = std::max(kSteps, start.extended_to.value_or(0)),
+                .ranks = start.grant.ranks};
+  if (start.restore) {
+    const Key key(start.restore->directory, checkpoint_name(start.restore->checkpoint));
+    const bool is_unwritten = start.restore->name.empty();
+    const auto& source = is_unwritten ? snapshots_ : disk_;
+    require(source.contains(key) && (start.from_memory || !is_unwritten),
+            "a resume point is there");
+    worker.model = source.at(key);
+  }
+  if (worker.model.step >= worker.last_step) worker.phase = Phase::kEnd;
+  require(workers_.emplace(start.trial, std::move(worker)).second, "a trial runs once at a time");
+  std::size_t used = 0;
+  for (const auto& [trial, each] : workers_) used += each.ranks;
+  require(std::cmp_less_equal(used, options_.slots), "no slot is used twice");
+}
+
+void FakeWorld::answer(Worker& worker, const command::Reply& reply) const {
+  if (worker.killed) return;
+  if (reply.error) {
+    worker.phase = Phase::kEnd;
+    return;
+  }
+  if (options_.tracked && worker.answered == Phase::kReport) {
+    worker.phase = Phase::kSavePoint;
+    return;
+  }
+  // Like the real one, it goes by what it was told before it saved.
+  if (worker.answered != Phase::kSnapshot)
+    worker.told_to_leave = reply.decision != Decision::kContinue;
+  const bool is_over = worker.told_to_leave || worker.model.step == worker.last_step;
+  worker.phase = is_over ? Phase::kEnd : Phase::kReport;
+  if (reply.save) worker.phase = Phase::kSnapshot;
+}
+
+void FakeWorld::advance_worker(std::size_t trial) {
+  Worker& worker = workers_.at(trial);
+  const auto pending = [&] {
+    pending_checkpoints_[++next_handle_] = worker.model;
+    return PendingCheckpointRef{next_handle_, worker.model.step, true};
+  };
+  const bool crashes = !worker.killed && fault(options_.crash_chance);
+  worker.answered = std::exchange(worker.phase, Phase::kWaiting);
+  if (crashes || worker.answered == Phase::kEnd) {
+    const Value error = crashes ? Value::Map{{"type", "Crash"}, {"message", ""}} : Value();
+    const event::WorkerEnded ended{trial, error, worker.killed, !worker.told_to_leave};
+    workers_.erase(trial);
+    controller_->handle(ended, now());
+  } else if (worker.answered == Phase::kReport) {
+    const double score = worker.model.train(worker.config);
+    controller_->handle(
+        event::Reported{.trial = trial,
+                        .metrics = Value::Map{{"score", score}},
+                        .seconds = 0.1 / static_cast<double>(worker.ranks),
+                        .tracked = options_.tracked,
+                        .pending = options_.tracked ? std::nullopt : std::optional(pending()),
+                        .can_pause = worker.model.step != worker.last_step},
+        now());
+  } else if (worker.answered == Phase::kSavePoint) {
+    const std::size_t step = worker.model.step;
+    controller_->handle(event::SavePoint{trial, step, true, step == worker.last_step}, now());
+  } else {
+    controller_->handle(event::Snapshotted{trial, pending(), 0.01}, now());
+  }
+}
+
+void FakeWorld::advance_write() {
+  const auto picked = writes_.begin() + static_cast<std::ptrdiff_t>(random_.below(writes_.size()));
+  const command::WriteCheckpoint write = std::move(*picked);
+  writes_.erase(picked);
+  const Model model = pending_checkpoints_.at(write.handle);
+  pending_checkpoints_.erase(write.handle);
+  if (fault(options_.write_failure_chance)) {
+    controller_->handle(event::WriteFailed{write.trial, "The disk failed."}, now());
+    return;
+  }
+  journal_->make_durable();
+  const std::string name = checkpoint_name(write.checkpoint);
+  require(write.about["iteration"] == model.step, "a checkpoint has its own iteration");
+  require(disk_.emplace(Key(write.directory, name), model).second, "a name is used once");
+  newest_written_[{write.trial, write.about["generation"].count()}] = name;
+  controller_->handle(event::Written{write.trial, name, {.own_bytes = 10}, 0.05}, now());
+}
+
+}  // namespace waypost
