@@ -5,7 +5,6 @@ PyYAML only parses. Scalars are read much as YAML 1.2 does, since its own 1.1 ta
 """
 
 import contextlib
-import json
 import re
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass, replace
@@ -25,8 +24,6 @@ _FLOAT = re.compile(r"[-+]?((\d+\.\d*|\.\d+)([eE][-+]?\d+)?|\d+[eE][-+]?\d+)", r
 _WORDS = {"": None, "~": None, "null": None, "true": True, "false": False}
 _NOT_FINITE = {".inf", "+.inf", "-.inf", ".nan"}
 _NOT_FINITE_IN_JSON = {"NaN", "Infinity", "-Infinity"}
-_NO_BREAK_SPACE = "\u00a0"
-_USE_SPACES = "Replace the no-break spaces, as from a web page, with ordinary ones."
 _FLAGS = {"true": True, "yes": True, "on": True, "false": False, "no": False, "off": False}
 
 
@@ -119,11 +116,7 @@ def read_file(path: str) -> Node:
         raise UsageError(f"Cannot read {path}: {error.strerror}. Give a sweep file.") from None
     if len(data) > MAX_BYTES:
         raise UsageError(f"{path} is over the limit of 1 MiB. Build such a search in Python.")
-    try:
-        return parse(data.decode(json.detect_encoding(data)), path)
-    except UnicodeDecodeError as error:
-        line = data.count(b"\n", 0, error.start) + 1
-        raise Node(None, path, line).error("This is not UTF-8. Save the file as that.") from None
+    return parse(data, path)
 
 
 def parse_value(words: str, source: str) -> Any:
@@ -131,12 +124,10 @@ def parse_value(words: str, source: str) -> Any:
     return parse(words, source).plain() if words[:1] in tuple("[{'\"") else _scalar(words)
 
 
-def parse(words: str, source: str) -> Node:
-    with contextlib.suppress(ValueError, RecursionError):
-        json.loads(words)
-        words = words.replace("\t", " ")  # JSON may be indented with tabs, and YAML may not.
+def parse(contents: bytes | str, source: str) -> Node:
+    """PyYAML decodes bytes as UTF-8, or as UTF-16 if they begin with a byte order mark."""
     try:
-        return _Composer(words, source).document()
+        return _Composer(_Parser(contents, source), source).document()
     except yaml.MarkedYAMLError as error:
         line = error.problem_mark.line + 1 if error.problem_mark else 1
         began = (
@@ -145,16 +136,15 @@ def parse(words: str, source: str) -> Node:
         advice = (
             "Indent with spaces, not tabs."
             if "'\\t'" in str(error.problem)
-            else _USE_SPACES
-            if _NO_BREAK_SPACE in words
             else "Check the indentation, and quote text that has any of { } [ ] : #"
         )
         raise Node(None, source, line).error(
             f"Not YAML: {error.problem}{began}. {advice}"
         ) from None
     except yaml.reader.ReaderError as error:
-        place = Node(None, source, words.count("\n", 0, error.position) + 1)
-        raise place.error(f"Remove the control character {error.character:#04x}.") from None
+        assert isinstance(contents, bytes)  # Only decoding raises this.
+        place = Node(None, source, contents.count(b"\n", 0, error.position) + 1)
+        raise place.error("This is not UTF-8. Save the file as UTF-8.") from None
 
 
 def _scalar(typed: str) -> Any:
@@ -167,9 +157,30 @@ def _scalar(typed: str) -> Any:
     return float(typed) if _FLOAT.fullmatch(typed) else typed
 
 
+class _Parser(yaml.BaseLoader):
+    """PyYAML's parser, which also takes tabs between JSON's tokens, as YAML 1.2 does."""
+
+    def __init__(self, contents: bytes | str, source: str) -> None:
+        self._source = source
+        super().__init__(contents)
+
+    def scan_to_next_token(self) -> None:
+        super().scan_to_next_token()
+        is_outside_blocks = self.flow_level > 0 or self.indent < 0
+        while is_outside_blocks and self.peek() == "\t":
+            self.forward()
+            super().scan_to_next_token()
+
+    def check_printable(self, data: str) -> None:
+        """PyYAML's own check does not give the line."""
+        if found := self.NON_PRINTABLE.search(data):
+            place = Node(None, self._source, data.count("\n", 0, found.start()) + 1)
+            raise place.error(f"Remove the control character {ord(found[0]):#04x}.")
+
+
 class _Composer:
-    def __init__(self, words: str, source: str) -> None:
-        self._events: Iterator[Any] = yaml.parse(words, Loader=yaml.BaseLoader)
+    def __init__(self, parser: Any, source: str) -> None:
+        self._events: Iterator[Any] = iter(parser.get_event, None)
         self._source = source
         self._anchors: dict[str, Node] = {}
 
@@ -196,8 +207,6 @@ class _Composer:
             # JSON escapes a character beyond U+FFFF as two halves.
             typed = event.value.encode("utf-16", "surrogatepass").decode("utf-16", "replace")
             is_text = event.tag == f"{_TAGS}str" if event.tag else event.style is not None
-            if not is_text and _NO_BREAK_SPACE in typed:
-                raise place.error(_USE_SPACES)
             value = typed if is_text else _scalar(typed)
             value = float(value) if event.tag == f"{_TAGS}float" and type(value) is int else value
             node = replace(place, value=value, typed=typed, size=len(typed) + 1)
