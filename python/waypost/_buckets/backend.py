@@ -1,10 +1,9 @@
 """What the engine asks of a storage library."""
 
 import abc
-import contextlib
 import os
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 
 _SECRET_NAMES = re.compile(r"^(AWS|AZURE|GOOGLE)_.*(KEY|SECRET|TOKEN|PASSWORD|SAS)")
 _MAX_MESSAGE = 500
@@ -41,15 +40,3 @@ class Backend(abc.ABC):
             if _SECRET_NAMES.match(name) and len(value) >= 8:
                 message = message.replace(value, "...")
         return " ".join(message.split())[:_MAX_MESSAGE], may_pass
-
-
-@contextlib.contextmanager
-def replacing(path: str) -> Iterator[str]:
-    """A path to fill, which takes the place of `path` if all goes well."""
-    draft = f"{path}.{os.urandom(4).hex()}.waypost"
-    try:
-        yield draft
-        os.replace(draft, path)
-    finally:
-        with contextlib.suppress(FileNotFoundError):
-            os.remove(draft)

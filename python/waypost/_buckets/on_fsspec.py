@@ -7,8 +7,9 @@ import re
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from waypost._buckets.backend import Backend, replacing
+from waypost._buckets.backend import Backend
 from waypost._util.errors import UsageError
+from waypost._util.paths import replacing
 
 # On these an object appears whole, and a rename is a copy.
 _OBJECT_STORES = frozenset({"s3", "s3a", "gs", "gcs", "abfs", "az"})

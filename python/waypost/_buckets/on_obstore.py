@@ -8,8 +8,9 @@ from datetime import timedelta
 from pathlib import Path
 from typing import Any
 
-from waypost._buckets.backend import Backend, replacing
+from waypost._buckets.backend import Backend
 from waypost._util.errors import UsageError
+from waypost._util.paths import replacing
 
 _PART_BYTES = 16 << 20
 _MAX_PARTS = 9000  # S3 allows 10,000.

@@ -75,3 +75,7 @@ class Callback:
 
     def set_state(self, state: Any) -> None:
         """Before `setup`, if a state was stored."""
+
+    def _runs_in_engine(self) -> bool:
+        """Whether the engine does this callback's work, so that its hooks are never called."""
+        return False

@@ -6,6 +6,7 @@ from typing import Any
 
 from waypost._callbacks.callback import Callback
 from waypost._policies.trial import Trial
+from waypost._util.classes import built_in, is_built_in
 
 
 class LoggerCallback(Callback):
@@ -55,19 +56,25 @@ class LoggerCallback(Callback):
         self.log_trial_end(trial, failed=True)
 
 
-class _BuiltIn(LoggerCallback):
-    """The engine writes these files. Naming one turns them on whatever the environment says."""
+class _EngineLogger(LoggerCallback):
+    """Stands for files that the engine writes. Passing one turns them on, whatever else is set."""
+
+    def _runs_in_engine(self) -> bool:
+        return is_built_in(type(self))  # A subclass has hooks of its own to call.
 
 
-class JsonLoggerCallback(_BuiltIn):
+@built_in
+class JsonLoggerCallback(_EngineLogger):
     """Turns on params.json and result.json."""
 
 
-class CSVLoggerCallback(_BuiltIn):
+@built_in
+class CSVLoggerCallback(_EngineLogger):
     """Turns on progress.csv."""
 
 
-class TBXLoggerCallback(_BuiltIn):
+@built_in
+class TBXLoggerCallback(_EngineLogger):
     """Turns on TensorBoard events."""
 
 

@@ -11,7 +11,7 @@ from collections.abc import Iterator, Mapping
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from waypost import _buckets, _core
-from waypost._checkpoint import archive, dict_form
+from waypost._checkpoint import archive, dict_form, loading
 from waypost._checkpoint.contents import Contents, InMemory, OnDisk, require_directory
 from waypost._checkpoint.load_into import load_into
 from waypost._util.errors import NotFoundError, UsageError
@@ -150,7 +150,7 @@ class Checkpoint:
         """A `ray.ObjectRef` to its dict form. Ray must be running."""
         from waypost._checkpoint import object_refs
 
-        return object_refs.put(self, self._origin)
+        return object_refs.put(self.to_bytes, self._origin)
 
     def to_directory(self, path: PathLike | None = None) -> str:
         """Make a verified, writable copy in `path`, or in a new temporary directory.
@@ -270,6 +270,36 @@ class Checkpoint:
 
     def _is_committed(self) -> bool:
         return isinstance(self._contents, OnDisk) and self._contents.committed
+
+    def _holds_dict(self) -> bool:
+        if self._contents.open_snapshot():
+            return True
+        with self._contents.open() as reader:
+            return bool(reader and reader.has_dict())
+
+    def _is_dict_in_memory(self) -> bool:
+        return isinstance(self._contents, InMemory) and self._contents.data is not None
+
+    def _given_dict(self) -> Mapping[Any, Any] | None:
+        """The user's own dict, if the checkpoint refers to one."""
+        data = self._contents.data if isinstance(self._contents, InMemory) else None
+        return data if isinstance(data, Mapping) else None
+
+    def _stored_keys(self) -> list[Any]:
+        """The top-level keys of its dict, if it has one. No value is loaded."""
+        with self._contents.open() as reader:
+            return list(loading.outline(reader)) if reader and reader.has_dict() else []
+
+    def _files_in_memory(self) -> archive.Files:
+        return dict(self._contents.loose_files) if isinstance(self._contents, InMemory) else {}
+
+    def _follow_move(self, saved: Checkpoint) -> None:
+        """Refer to `saved` from here on, if saving moved this checkpoint's staging directory."""
+        contents = self._contents
+        if isinstance(contents, OnDisk) and not (
+            contents.committed or os.path.isdir(contents.path)
+        ):
+            self._contents = saved._contents
 
     def _write_file(self, name: str, contents: bytes) -> None:
         self._contents.write_file(name, contents)

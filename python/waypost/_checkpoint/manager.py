@@ -14,7 +14,7 @@ from collections.abc import Iterator, Mapping
 from typing import Any
 
 from waypost import _buckets, _core
-from waypost._checkpoint import Checkpoint, loading
+from waypost._checkpoint import Checkpoint
 from waypost._checkpoint.archive import Files
 from waypost._checkpoint.config import CheckpointConfig
 from waypost._checkpoint.contents import InMemory, OnDisk
@@ -77,8 +77,7 @@ class CheckpointManager:
         checks.instance("metrics", metrics, Mapping, "a dict such as {'loss': 0.3}")
         checks.one_of("storage", storage, "persistent", "memory")
         in_memory = storage == "memory"
-        contents = checkpoint._contents
-        if in_memory and (isinstance(contents, OnDisk) or contents.data is None):
+        if in_memory and not checkpoint._is_dict_in_memory():
             raise UsageError(
                 "storage='memory' takes a dict's checkpoint. Use Checkpoint.from_dict."
             )
@@ -87,7 +86,7 @@ class CheckpointManager:
             attribute = engine.score_attribute() if is_ranked else None
             if metrics is None:
                 metrics = {attribute: _own_score(checkpoint, attribute)} if attribute else {}
-            with contents.source() as source:
+            with checkpoint._source() as source:
                 if not (source.has_pieces() and rank_info.distributed()):
                     saved = engine.save(source, metrics, _simplify, in_memory, self._persist_memory)
                 elif in_memory:
@@ -95,7 +94,7 @@ class CheckpointManager:
                         "Sharded tensors meet only on disk. Leave out storage='memory'."
                     )
                 else:
-                    saved = _save_together(engine, contents, metrics)
+                    saved = _save_together(engine, checkpoint, metrics)
         if attribute and metric_values.find(metrics, attribute) is metric_values.ABSENT:
             logger.error(
                 "A checkpoint has no '%s', the checkpoint_score_attribute, so it ranks last.%s",
@@ -105,14 +104,9 @@ class CheckpointManager:
         if isinstance(saved, _core.Pending):
             result = Checkpoint._of(OnDisk(saved, committed=True))
         else:
-            self._memory_files = (
-                dict(contents.loose_files) if isinstance(contents, InMemory) else {}
-            )
+            self._memory_files = checkpoint._files_in_memory()
             result = self._from_memory(saved)
-        if isinstance(contents, OnDisk) and not (
-            contents.committed or os.path.isdir(contents.path)
-        ):
-            checkpoint._contents = result._contents  # It was a staging directory.
+        checkpoint._follow_move(result)
         return result
 
     def wait(self) -> None:
@@ -224,21 +218,21 @@ class CheckpointManager:
 
 
 def _save_together(
-    engine: _core.Manager, contents: InMemory | OnDisk, metrics: Mapping[str, Any]
+    engine: _core.Manager, checkpoint: Checkpoint, metrics: Mapping[str, Any]
 ) -> _core.Pending:
     distributed = rank_info.distributed()
     rank, ranks = distributed.get_rank(), distributed.get_world_size()
     # The only collective operation. If rank 0 cannot begin, the others must hear of that too.
-    meeting: list[str | WaypostError | None] = [None]
+    rendezvous: list[str | WaypostError | None] = [None]
     if rank == 0:
         try:
-            meeting = [engine.open_meeting()]
+            rendezvous = [engine.open_meeting()]
         except WaypostError as error:
-            meeting = [error]
-    distributed.broadcast_object_list(meeting)
-    if isinstance(name := meeting[0], WaypostError):
+            rendezvous = [error]
+    distributed.broadcast_object_list(rendezvous)
+    if isinstance(name := rendezvous[0], WaypostError):
         raise name
-    with contents.source(rank) as source:
+    with checkpoint._source(rank) as source:
         return engine.save_together(source, metrics, _simplify, str(name), rank, ranks)
 
 
@@ -251,13 +245,11 @@ def _from_choice(choice: tuple[str, _core.Lease] | None) -> Checkpoint | None:
 
 
 def _own_score(checkpoint: Checkpoint, attribute: str) -> Any:
-    data = checkpoint._contents.data if isinstance(checkpoint._contents, InMemory) else None
-    if not isinstance(data, Mapping):
-        with checkpoint._contents.open() as reader:
-            names = loading.outline(reader) if reader and reader.has_dict() else {}
-        data = dict.fromkeys(names)
-        if wanted := [name for name in names if f"{attribute}/".startswith(f"{name}/")]:
-            data.update(checkpoint.load_into(dict.fromkeys(wanted)))
+    data = checkpoint._given_dict()
+    if data is None:
+        names = checkpoint._stored_keys()
+        wanted = dict.fromkeys(name for name in names if f"{attribute}/".startswith(f"{name}/"))
+        data = dict.fromkeys(names) | (checkpoint.load_into(wanted) if wanted else {})
     score = metric_values.find(data, attribute)
     if score is metric_values.ABSENT:
         raise UsageError(
@@ -296,7 +288,7 @@ def _close_unattended(engine: _core.Manager, pid: int, path: str) -> None:
     except WaypostError as error:
         logger.error("%s", error)
     except KeyboardInterrupt:
-        # An upload's thread would abort the process on meeting an interpreter that has shut down.
+        # An upload's thread would abort the process if it ran after the interpreter shut down.
         if _buckets.is_cached(path) and not threading.main_thread().is_alive():
             os._exit(128 + signal.SIGINT)
         raise

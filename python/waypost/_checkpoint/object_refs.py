@@ -1,9 +1,10 @@
 """A checkpoint's dict form in Ray's object store."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple
 
-from waypost._checkpoint.checkpoint import Checkpoint
+from waypost._checkpoint import archive, dict_form
+from waypost._checkpoint.contents import InMemory
 from waypost._util.errors import UsageError, WaypostError
 
 
@@ -43,14 +44,14 @@ class _UnpickledAsDict:
 
 
 def _dict_in(tar: bytes) -> dict[Any, Any]:
-    return Checkpoint.from_bytes(tar).to_dict()
+    return dict_form.dict_of(InMemory(None, archive.unpack(tar)), device=None)
 
 
-def put(checkpoint: Checkpoint, origin: Origin | None) -> Any:
+def put(to_bytes: Callable[[], bytes], origin: Origin | None) -> Any:
     ray = _connected_ray("to_object_ref")
     if origin and origin.connection == _connection_of(ray):
         return origin.ref
-    return ray.put(_UnpickledAsDict(checkpoint.to_bytes()))
+    return ray.put(_UnpickledAsDict(to_bytes()))
 
 
 def fetch(ref: Any) -> tuple[Mapping[Any, Any], Origin]:

@@ -1,18 +1,42 @@
 """Where trials run, other than on this machine. For `TuneConfig(executor=)`."""
 
+import os
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import timedelta
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from waypost import _core
+from waypost._cluster import machine
 from waypost._util import checks
 from waypost._util.errors import UsageError
 from waypost._util.scalars import plain_numbers
 
+if TYPE_CHECKING:
+    from waypost._cluster.provider import Provider
+
+
+class Executor:
+    """Where a search's trials run. The driver uses only what this class declares."""
+
+    def _provider(self) -> "Provider | None":
+        """A new provider of a cluster's nodes, or None if the trials run on this machine."""
+        return None
+
+    def _is_requeued_job(self) -> bool:
+        """Whether a batch system has started this job again, so that it continues its search."""
+        return False
+
+
+class LocalExecutor(Executor):
+    """Runs trials on this machine."""
+
+    def __repr__(self) -> str:
+        return "local"
+
 
 @dataclass(frozen=True, kw_only=True)
-class RayExecutor:
+class RayExecutor(Executor):
     """Runs each trial in a placement group of a Ray cluster.
 
     Unless Ray is initialised already, it calls `ray.init(address)`. A trial that no node can hold
@@ -28,9 +52,15 @@ class RayExecutor:
         checks.instance("address", self.address, str, "an address such as 'auto'")
         checks.seconds("wait_for_nodes_s", self.wait_for_nodes_s)
 
+    def _provider(self) -> "Provider":
+        machine.import_ray()  # It says what to install if Ray is missing.
+        from waypost._cluster.ray_provider import RayProvider
+
+        return RayProvider(self)
+
 
 @dataclass(frozen=True, kw_only=True)
-class SlurmExecutor:
+class SlurmExecutor(Executor):
     """Runs trials on the nodes of the present Slurm job, or else of jobs that it requests.
 
     From a login node it keeps up to `nodes` one-node jobs going, which the arguments up to
@@ -66,18 +96,28 @@ class SlurmExecutor:
             )
         _core.normalize_resources(plain_numbers(self.resources))
 
+    def _provider(self) -> "Provider":
+        from waypost._cluster.slurm_provider import slurm_provider
 
-_Cluster = RayExecutor | SlurmExecutor
+        return slurm_provider(self)
+
+    def _is_requeued_job(self) -> bool:
+        return (os.environ.get("SLURM_RESTART_COUNT") or "0") != "0"
 
 
-def _chosen(given: Any) -> _Cluster | None:
-    """None for this machine."""
-    if isinstance(given, _Cluster):
+EXECUTORS: dict[str, type[Executor]] = {
+    "local": LocalExecutor,
+    "ray": RayExecutor,
+    "slurm": SlurmExecutor,
+}
+
+
+def resolve_executor(given: Any) -> Executor:
+    """The executor for a value of `executor=`. None takes the one that `waypost.init` implies."""
+    if isinstance(given, Executor):
         return given
-    if given is None or given == "local":
-        return None
-    if given in ("ray", "slurm"):
-        return RayExecutor() if given == "ray" else SlurmExecutor()
-    raise UsageError(
-        f"executor must be 'local', 'ray', 'slurm' or one of tune.executors, not {given!r}."
-    )
+    name = machine.default_executor() if given is None else given
+    if not isinstance(name, str) or name not in EXECUTORS:
+        names = ", ".join(map(repr, EXECUTORS))
+        raise UsageError(f"executor must be {names} or one of tune.executors, not {given!r}.")
+    return EXECUTORS[name]()

@@ -37,15 +37,16 @@ class Provider(abc.ABC):
     # Set once the job that this process is in is about to end.
     is_out_of_time = False
 
-    def __init__(self) -> None:
+    def __init__(self, *, shared_storage: bool) -> None:
+        self._shared_storage = shared_storage
         self.engine_socket, self._socket = socket.socketpair()
         self._thread = threading.Thread(target=self._run, name="waypost-cluster", daemon=True)
         self._tasks: set[asyncio.Task[None]] = set()
 
-    def start(self, setup: Setup, payload_descriptor: int) -> None:
+    def start(self, path: str, settings: dict[str, Any], payload_descriptor: int) -> None:
         """Call it once the engine has its own copy of `engine_socket`."""
+        self._setup = Setup.of(path, settings, self._shared_storage)
         self.engine_socket.close()
-        self._setup = setup
         self._payload: BinaryIO = open(os.dup(payload_descriptor), "rb")  # noqa: SIM115
         self._thread.start()
 

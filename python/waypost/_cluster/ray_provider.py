@@ -4,18 +4,20 @@ import asyncio
 import mmap
 import pickle
 import socket
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import ray
 from ray.exceptions import RayError, RayTaskError
 from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
-from waypost._cluster.executors import RayExecutor
 from waypost._cluster.provider import Provider
 from waypost._cluster.ray_agent import WaypostAgent
 from waypost._cluster.ray_groups import Groups, Seats, Shape
 from waypost._cluster.ray_stream import Stream
 from waypost._util import checks
+
+if TYPE_CHECKING:
+    from waypost._cluster.executors import RayExecutor
 
 _NODE_POLL_SECONDS = 1
 _IDLE_SECONDS = 30  # An agent keeps the autoscaler from removing its node.
@@ -25,10 +27,10 @@ _Agent = ray.remote(num_cpus=0, max_concurrency=2, enable_task_events=False)(Way
 class RayProvider(Provider):
     places = True
 
-    def __init__(self, executor: RayExecutor) -> None:
+    def __init__(self, executor: "RayExecutor") -> None:
         if not ray.is_initialized():
             ray.init(executor.address)
-        super().__init__()
+        super().__init__(shared_storage=executor.shared_storage)
         self._patience_s = checks.seconds("wait_for_nodes_s", executor.wait_for_nodes_s)
         self._groups = Groups(self._spawn, self._on_placed)
         self._nodes: dict[str, dict[str, Any]] = {}

@@ -8,14 +8,16 @@ import re
 import shutil
 import subprocess
 from datetime import timedelta
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-from waypost._cluster.executors import SlurmExecutor
 from waypost._cluster.provider import Provider
 from waypost._cluster.slurm_step import Step
 from waypost._util.errors import UsageError, WaypostError
 from waypost._util.scalars import plain_numbers
 from waypost._worker.signals import exit_deadline_s
+
+if TYPE_CHECKING:
+    from waypost._cluster.executors import SlurmExecutor
 
 # After the trials' own deadline, for their last writes.
 _WRITING_SECONDS = 10
@@ -24,7 +26,7 @@ _MAX_FALSE_STARTS = 3
 _TIME_POLL_SECONDS = 300
 
 
-def slurm_provider(executor: SlurmExecutor) -> Provider:
+def slurm_provider(executor: "SlurmExecutor") -> Provider:
     if not shutil.which("srun"):
         raise UsageError(
             "executor='slurm' needs srun on the PATH. Run this on a login node or in a job."
@@ -40,8 +42,8 @@ def _output_of(*command: str) -> str:
 
 
 class _OnSlurm(Provider):
-    def __init__(self, executor: SlurmExecutor) -> None:
-        super().__init__()
+    def __init__(self, executor: "SlurmExecutor") -> None:
+        super().__init__(shared_storage=executor.shared_storage)
         self._executor = executor
         self._steps: set[Step] = set()
         self._names = map(str, itertools.count())
@@ -73,7 +75,7 @@ class _OnSlurm(Provider):
 
 
 class _InsideJob(_OnSlurm):
-    def __init__(self, executor: SlurmExecutor) -> None:
+    def __init__(self, executor: "SlurmExecutor") -> None:
         self._job = os.environ["SLURM_JOB_ID"]
         hosts = _output_of("scontrol", "show", "hostnames", os.environ["SLURM_JOB_NODELIST"])
         # Such as "8(x2),4".
@@ -133,7 +135,7 @@ class _InsideJob(_OnSlurm):
 class _FromLoginNode(_OnSlurm):
     """A job for each node, so that the search starts with the first and outlives any."""
 
-    def __init__(self, executor: SlurmExecutor) -> None:
+    def __init__(self, executor: "SlurmExecutor") -> None:
         super().__init__(executor)
         self._is_wanted = False
         self._queued = 0

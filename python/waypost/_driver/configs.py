@@ -10,7 +10,11 @@ from typing import Any
 from waypost._callbacks.callback import Callback
 from waypost._callbacks.reporters import ProgressReporter
 from waypost._checkpoint.config import CheckpointConfig
-from waypost._cluster.executors import RayExecutor, SlurmExecutor, _chosen
+from waypost._cluster.executors import (
+    Executor,
+    resolve_executor,
+)
+from waypost._driver.settings import FailureSettings, RunSettings, TuneSettings
 from waypost._driver.syncing.syncer import SyncConfig, Syncer
 from waypost._policies.schedulers.base import TrialScheduler
 from waypost._policies.searchers.base import Searcher
@@ -46,12 +50,12 @@ class TuneConfig:
     _: KW_ONLY
     seed: int | None = None
     trial_timeout_s: float | timedelta | None = None
-    executor: str | RayExecutor | SlurmExecutor | None = None
+    executor: str | Executor | None = None
 
     def __post_init__(self) -> None:
         self._settings()
 
-    def _settings(self) -> dict[str, Any]:
+    def _settings(self) -> TuneSettings:
         checks.one_of("mode", self.mode, "min", "max", None)
         checks.instance("metric", self.metric, str, "a metric's name")
         checks.instance(
@@ -60,7 +64,7 @@ class TuneConfig:
         checks.instance("search_alg", self.search_alg, Searcher | str, "one such as TPESearch()")
         for name in ("trial_name_creator", "trial_dirname_creator"):
             checks.instance(name, getattr(self, name), Callable, "a function of a trial")
-        _chosen(self.executor)
+        resolve_executor(self.executor)
         limit = checks.whole_or_none("max_concurrent_trials", self.max_concurrent_trials, 0)
         return {
             "metric": self.metric,
@@ -88,7 +92,7 @@ class FailureConfig:
     def __post_init__(self) -> None:
         self._settings()
 
-    def _settings(self) -> dict[str, Any]:
+    def _settings(self) -> FailureSettings:
         fail_fast = self.fail_fast.lower() if isinstance(self.fail_fast, str) else self.fail_fast
         checks.one_of("fail_fast", fail_fast, True, False, "raise")
         if fail_fast and self.max_failures != 0:
@@ -165,16 +169,14 @@ class RunConfig:
     def __post_init__(self) -> None:
         self._settings()
 
-    def _settings(self) -> dict[str, Any]:
+    def _settings(self) -> RunSettings:
         checks.instance("name", self.name, str, "text")
         checks.instance("storage_path", self.storage_path, str | os.PathLike, "a path")
         checks.instance("failure_config", self.failure_config, FailureConfig, "a FailureConfig")
         checkpoints = self.checkpoint_config
         checks.instance("checkpoint_config", checkpoints, CheckpointConfig, "a CheckpointConfig")
-        if checkpoints and (checkpoints.num_to_keep, checkpoints.experiment_num_to_keep) == (
-            0,
-            None,
-        ):
+        checkpoints = checkpoints or CheckpointConfig()
+        if checkpoints.num_to_keep == 0 and checkpoints.experiment_num_to_keep is None:
             raise UsageError(
                 "num_to_keep must be at least 1 in a search, unless experiment_num_to_keep is set."
             )
@@ -189,13 +191,17 @@ class RunConfig:
             raise UsageError(f"name={self.name!r} is not a directory's name inside storage_path.")
         if self.resume and self.name is None:
             raise UsageError("resume=True needs a name, by which the next run finds this one.")
+        sync = (self.sync_config or SyncConfig())._settings()
+        verbose = 1 if self.verbose is None else int(self.verbose)
         return {
             **(self.failure_config or FailureConfig())._settings(),
-            "checkpoints": (checkpoints or CheckpointConfig())._settings(),
+            "checkpoints": checkpoints._settings(),
             "stop": plain_numbers(self.stop) or None if isinstance(self.stop, Mapping) else None,
-            **(self.sync_config or SyncConfig())._settings(),
+            "sync_period_s": sync["sync_period_s"],
+            "sync_files": sync["sync_files"],
+            "sync_on_checkpoint": sync["sync_on_checkpoint"],
             "log_files": self._log_files(),
-            "verbose": 1 if self.verbose is None else checks.whole("verbose", int(self.verbose), 0),
+            "verbose": checks.whole("verbose", verbose, 0),
             "chdir": bool(self.chdir) and os.environ.get("RAY_CHDIR_TO_TRIAL_DIR") != "0",
         }
 

@@ -4,7 +4,7 @@ import os
 from typing import TYPE_CHECKING, Any
 
 from waypost._cluster import machine
-from waypost._cluster.executors import SlurmExecutor, _chosen
+from waypost._cluster.executors import resolve_executor
 from waypost._util.paths import local_path
 from waypost._worker import payload
 
@@ -14,14 +14,13 @@ if TYPE_CHECKING:
 
 class ExecutorSpec:
     def __init__(self, executor: Any) -> None:
-        self._cluster = _chosen(machine.default_executor() if executor is None else executor)
+        self._executor = resolve_executor(executor)
         self._provider: Provider | None = None
 
     @property
     def is_requeued_job(self) -> bool:
         """Such a one is the same run again, so it continues its experiment."""
-        restarts = os.environ.get("SLURM_RESTART_COUNT") or "0"
-        return isinstance(self._cluster, SlurmExecutor) and restarts != "0"
+        return self._executor._is_requeued_job()
 
     @property
     def is_out_of_time(self) -> bool:
@@ -29,10 +28,8 @@ class ExecutorSpec:
 
     def open(self, payload_descriptor: int) -> dict[str, Any]:
         """Gives the engine's options for it."""
-        if self._cluster:
-            from waypost._cluster.choice import provider_for
-
-            provider = self._provider = provider_for(self._cluster)
+        provider = self._provider = self._executor._provider()
+        if provider:
             return {"provider": provider.engine_socket.fileno(), "provider_places": provider.places}
         environment = {**os.environ, "TUNE_ORIG_WORKING_DIR": os.getcwd()}
         if cache := environment.get("WAYPOST_CACHE_DIR"):
@@ -46,11 +43,8 @@ class ExecutorSpec:
 
     def start(self, path: str, settings: dict[str, Any], payload_descriptor: int) -> None:
         """Once the engine owns the experiment."""
-        if self._cluster and self._provider:
-            from waypost._cluster.agent import Setup
-
-            setup = Setup.of(path, settings, self._cluster.shared_storage)
-            self._provider.start(setup, payload_descriptor)
+        if self._provider:
+            self._provider.start(path, settings, payload_descriptor)
 
     def close(self) -> None:
         if self._provider:

@@ -1,27 +1,32 @@
 """A search as the engine is to run it, from what the user asked for."""
 
 import os
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
 from waypost._callbacks.callback import Callback
+from waypost._checkpoint.config import CheckpointConfig
 from waypost._driver.configs import RunConfig, TuneConfig
 from waypost._driver.hosting.callbacks import follows_checkpoints
-from waypost._driver.hosting.user_code import UserCode, is_built_in
+from waypost._driver.hosting.user_code import UserCode
+from waypost._driver.settings import SearcherSettings, SearchSettings, TuneSettings
 from waypost._driver.syncing.remote import Upload
 from waypost._driver.syncing.syncer import Syncer
 from waypost._driver.wrapping import Demand, Runnable, name_of
 from waypost._policies.by_name import create_scheduler, create_searcher
 from waypost._policies.schedulers.base import FIFOScheduler, TrialScheduler
-from waypost._policies.schedulers.elastic import ElasticScheduler
-from waypost._policies.schedulers.resource_changing import ResourceChangingScheduler
+from waypost._policies.schedulers.resizing import (
+    ResizingScheduler,
+    ResourceChangingScheduler,
+)
+from waypost._policies.searchers.base import EngineSearcher, Searcher
 from waypost._policies.searchers.basic_variant import BasicVariantGenerator
-from waypost._policies.searchers.concurrency_limiter import ConcurrencyLimiter
+from waypost._policies.searchers.wrapper import ConcurrencyLimiter
 from waypost._policies.stoppers import CombinedStopper, FunctionStopper, Stopper
 from waypost._space.codec import encode_space, is_grid
 from waypost._space.given_values import GivenValues
-from waypost._util.classes import overrides
+from waypost._util.classes import built_in_base, overrides
 from waypost._util.errors import UsageError
 from waypost._worker.trainable import Trainable
 
@@ -61,29 +66,55 @@ def checked_space(space: Any) -> dict[str, Any]:
 def plan_search(
     path: str, function: Runnable, resources: Demand, space: Any, tune: TuneConfig, run: RunConfig
 ) -> Plan:
-    settings = {"trainable": name_of(function), **tune._settings(), **run._settings()}
-    stop: Any = None if isinstance(run.stop, Mapping) else run.stop
-    if isinstance(stop, list | tuple):
-        stop = CombinedStopper(*stop)
-    callbacks = list(run.callbacks or ())
+    tune_settings, run_settings = tune._settings(), run._settings()
+    syncer, space = _upload_of(run, path), checked_space(space)
+    scheduler = _plan_scheduler(tune.scheduler)
+    space = scheduler.complete_space(space)
+    searcher = _plan_searcher(tune.search_alg, space, tune_settings, scheduler.settings)
+    callbacks = run.callbacks or ()
     code = UserCode(
-        stop=stop if stop is None or isinstance(stop, Stopper) else FunctionStopper(stop),
-        callbacks=[each for each in callbacks if not is_built_in(each)],
+        scheduler=scheduler.hosted,
+        resizer=scheduler.resizer,
+        search_alg=searcher.hosted,
+        stop=_stopper_of(run.stop),
+        callbacks=[each for each in callbacks if not each._runs_in_engine()],
         progress_reporter=run.progress_reporter,
         trial_name_creator=tune.trial_name_creator,
         trial_dirname_creator=tune.trial_dirname_creator,
-        syncer=_upload_of(run, path),
+        syncer=syncer,
     )
-    plan = Plan(path, function, resources, checked_space(space), settings, code, bool(run.resume))
-    plan.executor = tune.executor
-    set_scheduler(plan, tune.scheduler)
-    _set_searcher(plan, tune.search_alg)
-    _set_saving(plan, run)
-    settings["space"] = encode_space(plan.space or {})
-    settings["user_code"] = code.names()
-    settings["wants_result_files"] = any(map(is_built_in, callbacks))
-    settings["wait_for_writes"] = any(map(follows_checkpoints, code.callbacks))
-    return plan
+    settings: SearchSettings = {
+        "trainable": name_of(function),
+        **tune_settings,
+        **run_settings,
+        "max_concurrent_trials": searcher.max_concurrent_trials,
+        "checkpoints": _checkpoint_settings(function, run.checkpoint_config or CheckpointConfig()),
+        "scheduler": scheduler.settings,
+        **searcher.settings,
+        "space": encode_space(searcher.space),
+        "user_code": code.names(),
+        "wants_result_files": any(each._runs_in_engine() for each in callbacks),
+        "wait_for_writes": any(map(follows_checkpoints, code.callbacks)),
+    }
+    return Plan(
+        path=path,
+        function=function,
+        resources=resources,
+        space=searcher.space,
+        settings=dict(settings),
+        code=code,
+        resume=bool(run.resume),
+        executor=tune.executor,
+    )
+
+
+def _stopper_of(stop: Any) -> Stopper | None:
+    """The stopper to run in Python. The engine checks a dict of thresholds by itself."""
+    if stop is None or isinstance(stop, Mapping):
+        return None
+    if isinstance(stop, list | tuple):
+        return CombinedStopper(*stop)
+    return stop if isinstance(stop, Stopper) else FunctionStopper(stop)
 
 
 def _upload_of(run: RunConfig, path: str) -> Upload | None:
@@ -101,90 +132,132 @@ def _upload_of(run: RunConfig, path: str) -> Upload | None:
     return Upload(sync.syncer, parent, sync.sync_period, sync.sync_on_checkpoint)
 
 
-def set_scheduler(plan: Plan, given: TrialScheduler | str | None) -> None:
+def set_scheduler(plan: Plan, given: TrialScheduler) -> None:
+    """Give a restored plan a scheduler in place of the stored one."""
+    scheduler = _plan_scheduler(given)
+    plan.settings["scheduler"] = scheduler.settings
+    plan.code.scheduler, plan.code.resizer = scheduler.hosted, scheduler.resizer
+    if plan.space is not None:
+        plan.space = scheduler.complete_space(plan.space)
+
+
+@dataclass
+class _SchedulerPlan:
+    """A scheduler, divided between the engine and Python."""
+
+    settings: dict[str, Any]
+    complete_space: Callable[[dict[str, Any]], dict[str, Any]]
+    hosted: TrialScheduler | None
+    resizer: ResourceChangingScheduler | None = None
+
+
+def _plan_scheduler(given: TrialScheduler | str | None) -> _SchedulerPlan:
     scheduler = create_scheduler(given) if isinstance(given, str) else given
     scheduler = FIFOScheduler() if scheduler is None else scheduler
-    if isinstance(scheduler, ElasticScheduler | ResourceChangingScheduler):
-        _set_sizing(plan, scheduler)
-        return
-    description = plan.settings["scheduler"] = scheduler._describe()
+    if isinstance(scheduler, ResizingScheduler):
+        return _plan_resizing(scheduler)
+    settings = scheduler._describe()
     kind = type(scheduler)
-    built_in = next(base for base in kind.__mro__ if base.__module__.startswith("waypost."))
-    if overrides(kind, built_in, *_SCHEDULER_HOOKS):
-        description["class"] = kind.__name__
-    if scheduler._chooses_in_engine and overrides(kind, built_in, "choose_trial_to_run"):
+    base = built_in_base(kind)
+    if overrides(kind, base, *_SCHEDULER_HOOKS):
+        settings["class"] = kind.__name__
+    if scheduler._chooses_in_engine and overrides(kind, base, "choose_trial_to_run"):
         raise UsageError(
-            f"{built_in.__name__} chooses trials inside the engine. To override "
+            f"{base.__name__} chooses trials inside the engine. To override "
             "choose_trial_to_run, subclass FIFOScheduler."
         )
-    if "class" in description or scheduler._explorer():
-        plan.code.scheduler = scheduler
-    if plan.space is not None:
-        plan.space = scheduler._complete_space(plan.space)
+    is_hosted = "class" in settings or scheduler._explorer() is not None
+    return _SchedulerPlan(settings, scheduler._complete_space, scheduler if is_hosted else None)
 
 
-def _set_sizing(plan: Plan, scheduler: ElasticScheduler | ResourceChangingScheduler) -> None:
-    if isinstance(scheduler._base, ElasticScheduler | ResourceChangingScheduler):
+def _plan_resizing(scheduler: ResizingScheduler) -> _SchedulerPlan:
+    if isinstance(scheduler._base, ResizingScheduler):
         raise UsageError("Only one scheduler can decide the trials' sizes.")
-    set_scheduler(plan, scheduler._base)
-    if isinstance(scheduler, ResourceChangingScheduler):
-        plan.code.resizer = scheduler if scheduler._function else None
-    elif "class" in plan.settings["scheduler"]:
-        raise UsageError("The base of ElasticScheduler must be a built-in scheduler, as it is.")
-    else:
-        plan.settings["scheduler"]["elastic"] = {"fairness": scheduler._fairness}
+    plan = _plan_scheduler(scheduler._base)
+    plan.settings = scheduler._describe_over(plan.settings)
+    plan.resizer = scheduler._resizer()
+    return plan
 
 
-def _set_searcher(plan: Plan, given: Any) -> None:
-    settings = plan.settings
-    searcher = outermost = create_searcher(given) if isinstance(given, str) else given
-    if searcher is None:
-        return
-    metric, mode = searcher.metric, searcher.mode
-    if metric in (None, settings["metric"]) and {str(mode), settings["mode"]} == {"min", "max"}:
+@dataclass
+class _SearcherPlan:
+    """A searcher, divided between the engine and Python, and what it changes about the search."""
+
+    settings: SearcherSettings
+    space: dict[str, Any]
+    max_concurrent_trials: int | None
+    hosted: Searcher | None = None
+
+
+def _plan_searcher(
+    given: Searcher | str | None,
+    space: dict[str, Any],
+    tune: TuneSettings,
+    scheduler_settings: dict[str, Any],
+) -> _SearcherPlan:
+    outermost = create_searcher(given) if isinstance(given, str) else given
+    plan = _SearcherPlan({}, space, tune["max_concurrent_trials"])
+    if outermost is None:
+        return plan
+    metric, mode = outermost.metric, outermost.mode
+    if metric in (None, tune["metric"]) and {str(mode), tune["mode"]} == {"min", "max"}:
         raise UsageError(
-            f"The searcher has mode={mode!r}, and the search the other. Give only one."
+            f"The searcher has mode={mode!r}, and TuneConfig has the other. Give only one."
         )
-    settings["searcher_metrics"] = (
-        metric if isinstance(metric, list) else [metric] if metric else []
-    )
-    limits = [settings["max_concurrent_trials"]]
+    metrics = metric if isinstance(metric, list) else [metric] if metric else []
+
+    # The engine can enforce a plain limit, so a limiter alone does not call for Python.
+    searcher, limits = outermost, [tune["max_concurrent_trials"]]
     while type(searcher) is ConcurrencyLimiter and not searcher.batch:
         limits.append(searcher.max_concurrent)
         searcher = searcher.searcher
-    is_random = isinstance(searcher, BasicVariantGenerator)
-    description = searcher._describe() if is_random or is_built_in(searcher) else None
-    if description is None:
-        if isinstance(getattr(searcher, "searcher", None), BasicVariantGenerator):
-            raise UsageError(
-                "Random search learns nothing, so it needs no Repeater or batches. To repeat "
-                "configs, add a grid_search over seeds; for a limit, set max_concurrent_trials."
-            )
-        plan.code.search_alg = outermost
-        settings["searcher"] = {"kind": "python", "class": type(searcher).__name__}
-        return
-    plan.space = {**(plan.space or {}), **(searcher._space or {})}
-    if searcher._points:
-        description["points"] = GivenValues(plan.space).store(searcher._points)
-    has_mode = description.get("mode") or settings["mode"]
-    named = description.get("metric") or settings["metric"] or settings["scheduler"].get("metric")
-    if has_mode and not named and description["kind"] == "tpe":
-        description["metric"] = "_metric"
-    limits.append(searcher.max_concurrent if is_random else None)
-    settings["max_concurrent_trials"] = min(filter(None, limits), default=None)
-    is_default = description == BasicVariantGenerator()._describe()
-    settings["searcher"] = None if is_default else description
 
-
-def _set_saving(plan: Plan, run: RunConfig) -> None:
-    if not isinstance(plan.function, type):
-        return
-    saves = overrides(plan.function, Trainable, "save_checkpoint")
-    checkpoints = plan.settings["checkpoints"]
-    if not saves and (checkpoints["frequency"] or checkpoints["at_end"]):
+    description: dict[str, Any] | None
+    if isinstance(searcher, EngineSearcher) and searcher._runs_in_engine():
+        plan.space = {**space, **(searcher._space or {})}
+        limits.append(searcher._concurrency_limit())
+        plan.max_concurrent_trials = min(filter(None, limits), default=None)
+        description = _sampler_settings(searcher, plan.space, tune, scheduler_settings)
+    elif isinstance(getattr(searcher, "searcher", None), BasicVariantGenerator):
         raise UsageError(
-            f"checkpoint_frequency and checkpoint_at_end need {plan.function.__name__} to define "
+            "Random search learns nothing, so it needs no Repeater or batches. To repeat "
+            "configs, add a grid_search over seeds; for a limit, set max_concurrent_trials."
+        )
+    else:
+        plan.hosted = outermost
+        description = {"kind": "python", "class": type(searcher).__name__}
+    plan.settings = {"searcher_metrics": metrics, "searcher": description}
+    return plan
+
+
+def _sampler_settings(
+    searcher: EngineSearcher,
+    space: dict[str, Any],
+    tune: TuneSettings,
+    scheduler_settings: dict[str, Any],
+) -> dict[str, Any] | None:
+    """The settings of the engine's sampler, or None if they are the defaults."""
+    settings = searcher._describe()
+    if searcher._points:
+        settings["points"] = GivenValues(space).store(searcher._points)
+    has_mode = settings.get("mode") or tune["mode"]
+    has_metric = settings.get("metric") or tune["metric"] or scheduler_settings.get("metric")
+    if searcher._learns and has_mode and not has_metric:
+        settings["metric"] = "_metric"  # The key for a bare number that a trainable returns.
+    return None if settings == BasicVariantGenerator()._describe() else settings
+
+
+def _checkpoint_settings(function: Runnable, config: CheckpointConfig) -> dict[str, Any]:
+    """The config's settings. A class that can save does so at its end, unless it is told not to."""
+    settings = config._settings()
+    if not isinstance(function, type):
+        return settings
+    saves = overrides(function, Trainable, "save_checkpoint")
+    if not saves and (settings["frequency"] or settings["at_end"]):
+        raise UsageError(
+            f"checkpoint_frequency and checkpoint_at_end need {function.__name__} to define "
             "save_checkpoint and load_checkpoint."
         )
-    if run.checkpoint_config is None or run.checkpoint_config.checkpoint_at_end is None:
-        checkpoints["at_end"] = saves
+    if config.checkpoint_at_end is None:
+        settings["at_end"] = saves
+    return settings

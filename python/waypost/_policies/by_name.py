@@ -11,7 +11,7 @@ from waypost._policies.schedulers.native import (
 )
 from waypost._policies.schedulers.population import PB2, PopulationBasedTraining
 from waypost._policies.schedulers.replay import PopulationBasedTrainingReplay
-from waypost._policies.schedulers.resource_changing import ResourceChangingScheduler
+from waypost._policies.schedulers.resizing import ResourceChangingScheduler
 from waypost._policies.searchers.basic_variant import BasicVariantGenerator
 from waypost._policies.searchers.native import SobolSearch, TPESearch
 from waypost._util.errors import UsageError

@@ -1,12 +1,15 @@
 """The search, as a scheduler sees it."""
 
+import contextlib
+from collections.abc import Iterator
+
 from waypost._policies.trial import Trial
 
 
 class TuneController:
     """What a scheduler may ask of the search."""
 
-    def __init__(self, scheduler: object, trials: list[Trial]) -> None:
+    def __init__(self, scheduler: object, trials: list[Trial], ranks_per_trial: int = 1) -> None:
         self._scheduler = scheduler
         self._trials = trials
         self._hidden: set[Trial] = set()
@@ -15,7 +18,7 @@ class TuneController:
         self._ends = False
         self._capacity: dict[str, float] = {}
         self._undrawn = 0
-        self._ranks = 1  # Of each trial.
+        self._ranks = ranks_per_trial
 
     @property
     def _resource_updater(self) -> "TuneController":
@@ -55,3 +58,35 @@ class TuneController:
     def request_stop_experiment(self) -> None:
         """End the search."""
         self._ends = True
+
+    # The driver calls the methods below around each of the scheduler's hooks.
+
+    def _note_engine_decision(self, decision: str) -> None:
+        """Record what the engine's scheduler decided about the result that is being handled."""
+        self._built_in_decision = decision.upper()
+
+    def _note_capacity(self, capacity: dict[str, float], undrawn: int) -> None:
+        """Record the search's resources, and how many more trials are going to want a share."""
+        self._capacity, self._undrawn = capacity, undrawn
+
+    @contextlib.contextmanager
+    def _hiding(self, trials: set[Trial]) -> Iterator[None]:
+        self._hidden = trials
+        try:
+            yield
+        finally:
+            self._hidden = set()
+
+    def _has_request(self, trial: Trial) -> bool:
+        return trial in self._requests
+
+    def _take_request(self, trial: Trial) -> str | None:
+        """Remove and return the scheduler's request for this trial: "pause", "stop" or None."""
+        return self._requests.pop(trial, None)
+
+    def _take_requests(self) -> dict[Trial, str]:
+        requests, self._requests = self._requests, {}
+        return requests
+
+    def _has_request_to_end(self) -> bool:
+        return self._ends

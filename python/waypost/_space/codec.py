@@ -61,24 +61,24 @@ def decode_space(encoded: Any) -> Any:
 def tags_in(encoded: Any) -> set[str]:
     if isinstance(encoded, Tagged):
         return {encoded.tag} | tags_in(encoded.payload)
-    return set().union(*(tags_in(member) for _, member in _members(encoded)))
+    return set().union(*(tags_in(member) for _, member in members_of(encoded)))
 
 
-def _members(value: Any) -> Iterator[tuple[Any, Any]]:
+def members_of(value: Any) -> Iterator[tuple[Any, Any]]:
     if isinstance(value, dict):
         yield from value.items()
     elif isinstance(value, list | tuple):
         yield from enumerate(value)
 
 
-def _rebuilt(container: Any, convert: Callable[[Any, Any], Any]) -> Any:
-    members = {key: convert(key, member) for key, member in _members(container)}
+def map_members(container: Any, convert: Callable[[Any, Any], Any]) -> Any:
+    members = {key: convert(key, member) for key, member in members_of(container)}
     if isinstance(container, dict):
         return members
     return (list if isinstance(container, list) else tuple)(members.values())
 
 
-def _check_depth(depth: int, what: str = "param_space") -> None:
+def check_depth(depth: int, what: str = "param_space") -> None:
     if depth >= _core.MAX_NESTING - 2:
         raise UsageError(f"{what} nests too deeply, or contains itself.")
 
@@ -89,7 +89,7 @@ def check_size(root: Any, what: str) -> None:
     unvisited: list[tuple[Any, int]] = [([root], 0)]
     while unvisited:
         members, depth = unvisited.pop()
-        _check_depth(depth, what)
+        check_depth(depth, what)
         for member in members:
             if isinstance(member, str | bytes):
                 text += len(member)
@@ -117,11 +117,11 @@ def _has_options(value: Any) -> bool:
 
 
 def _varies(value: Any, depth: int) -> bool:
-    _check_depth(depth)
+    check_depth(depth)
     return (
         isinstance(value, Domain)
         or is_grid(value)
-        or any(_varies(member, depth + 1) for _, member in _members(value))
+        or any(_varies(member, depth + 1) for _, member in members_of(value))
     )
 
 
@@ -133,7 +133,7 @@ def _options(value: Any) -> list[Any]:
 
 
 def _encode(value: Any, place: Place) -> Any:
-    _check_depth(len(place))
+    check_depth(len(place))
     value = plain_scalar(value)
     if type(value) in _PLAIN:
         return value
@@ -145,21 +145,21 @@ def _encode(value: Any, place: Place) -> Any:
     if isinstance(value, Computed):
         return Tagged("$computed", {"place": place})
     if type(value) in (dict, list, tuple) or _varies(value, len(place)):
-        if all(is_plain(plain_scalar(key)) for key, _ in _members(value)):
+        if all(is_plain(plain_scalar(key)) for key, _ in members_of(value)):
             keyed = (
                 {plain_scalar(k): v for k, v in value.items()} if isinstance(value, dict) else value
             )
-            return _rebuilt(keyed, lambda key, member: _encode(member, [*place, key]))
+            return map_members(keyed, lambda key, member: _encode(member, [*place, key]))
         if _varies(value, len(place)):
             raise UsageError(f"The dict at {place} in param_space needs text or numbers as keys.")
     return Tagged("$object", {"place": place, "repr": stable_repr(value)})
 
 
 def is_plain(value: Any, depth: int = 0) -> bool:
-    _check_depth(depth)
+    check_depth(depth)
     return type(value) in _PLAIN or (
         type(value) in (dict, list, tuple)
-        and all(is_plain(key) and is_plain(member, depth + 1) for key, member in _members(value))
+        and all(is_plain(key) and is_plain(member, depth + 1) for key, member in members_of(value))
     )
 
 
@@ -187,7 +187,7 @@ def _decode_array(payload: dict[str, Any]) -> Any:
     return numpy.frombuffer(payload["data"], payload["dtype"]).reshape(payload["shape"]).copy()
 
 
-def _locate(space: Any, place: Place) -> Any:
+def locate(space: Any, place: Place) -> Any:
     for step in place:
         space = (_options(space) if _has_options(space) else space)[step]
     return space
@@ -197,7 +197,7 @@ def _map_tags(value: Any, convert: Callable[[Tagged], Any]) -> Any:
     if isinstance(value, Tagged):
         return convert(value)
     if type(value) in (dict, list, tuple):
-        return _rebuilt(value, lambda _, member: _map_tags(member, convert))
+        return map_members(value, lambda _, member: _map_tags(member, convert))
     return value
 
 
@@ -228,11 +228,11 @@ def change_config(config: Any, space: Any, change: Callable[[Any], Any], who: st
         return bound
 
     def store(value: Any, depth: int) -> Any:
-        _check_depth(depth)
+        check_depth(depth)
         if id(value) in tags:
             return tags[id(value)][1]
         if type(value) in (dict, list, tuple):
-            return _rebuilt(value, lambda _, member: store(member, depth + 1))
+            return map_members(value, lambda _, member: store(member, depth + 1))
         if not is_plain(plain := plain_scalar(value)):
             raise UsageError(f"{who} gave {value!r}, which cannot be stored. Give plain values.")
         return plain
@@ -276,7 +276,7 @@ class _Binder:
             return _decode_array(tagged.payload)
         if tagged.tag == "$pickle":
             return pickle.loads(tagged.payload["data"])
-        found = _locate(self._space, tagged.payload["place"])
+        found = locate(self._space, tagged.payload["place"])
         if tagged.tag == "$object":
             return found
         name = "/".join(map(str, tagged.payload["place"]))

@@ -7,13 +7,13 @@ import cloudpickle
 
 from waypost._core import Tagged
 from waypost._space.codec import (
-    _check_depth,
-    _locate,
-    _members,
-    _rebuilt,
+    check_depth,
     check_size,
     encode_space,
     is_plain,
+    locate,
+    map_members,
+    members_of,
     stable_repr,
 )
 from waypost._space.domains import Domain
@@ -31,12 +31,12 @@ class GivenValues:
         """An object of the space is stored as its place there, and any other as a pickle."""
         if depth == 0:
             check_size(value, "What the searcher gave")
-        _check_depth(depth)
+        check_depth(depth)
         if id(value) in self._tags:
             return self._tags[id(value)][1]
         value = plain_scalar(value.sample() if isinstance(value, Domain) else value)
         if type(value) in (dict, list, tuple):
-            return _rebuilt(value, lambda _, member: self.store(member, depth + 1))
+            return map_members(value, lambda _, member: self.store(member, depth + 1))
         if is_plain(value):
             return value
         try:
@@ -66,8 +66,10 @@ class GivenValues:
 
     def _find_objects(self, encoded: Any) -> None:
         if isinstance(encoded, Tagged) and encoded.tag == "$object":
-            found = _locate(self._space, encoded.payload["place"])
+            found = locate(self._space, encoded.payload["place"])
             self._tags[id(found)] = found, encoded
         else:
-            for _, member in _members(encoded.payload if isinstance(encoded, Tagged) else encoded):
+            for _, member in members_of(
+                encoded.payload if isinstance(encoded, Tagged) else encoded
+            ):
                 self._find_objects(member)

@@ -48,3 +48,15 @@ def removed_unless_taken(directory: str) -> Iterator[str]:
         yield directory
     finally:
         shutil.rmtree(directory, ignore_errors=True)
+
+
+@contextlib.contextmanager
+def replacing(path: str) -> Iterator[str]:
+    """A path to fill, which takes the place of `path` if all goes well."""
+    temporary = f"{path}.{os.urandom(4).hex()}.waypost"
+    try:
+        yield temporary
+        os.replace(temporary, path)
+    finally:
+        with contextlib.suppress(FileNotFoundError):
+            os.remove(temporary)

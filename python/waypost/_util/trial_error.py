@@ -5,6 +5,7 @@ import sys
 from typing import TYPE_CHECKING, Any
 
 from waypost._util.errors import TrialError
+from waypost._util.moved import present_name
 
 if TYPE_CHECKING:
     from traceback import TracebackException
@@ -69,7 +70,8 @@ def _instantiate(lineage: list[list[str]], message: str) -> TrialError:
         "__str__": lambda _: message,
         "__reduce__": lambda _: (_instantiate, (lineage, message)),
     }
-    for module, name in lineage:
+    for stored_module, stored_name in lineage:
+        module, name = present_name(stored_module, stored_name)
         base = getattr(sys.modules.get(module), "__dict__", {}).get(name)
         # Raising a SystemExit again would end the caller's program.
         if not (isinstance(base, type) and issubclass(base, Exception)):

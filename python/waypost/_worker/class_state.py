@@ -1,23 +1,27 @@
 """Between a Trainable's save_checkpoint and load_checkpoint, and a Checkpoint."""
 
-from __future__ import annotations
-
 import os
 import pickle
 from collections.abc import Mapping
-from typing import TYPE_CHECKING, Any
+from typing import Any, Protocol
 
 from waypost._checkpoint import RANDOM_STATES_KEY, Checkpoint, loading
 from waypost._checkpoint.contents import InMemory, OnDisk
 from waypost._util.errors import UsageError
 
-if TYPE_CHECKING:
-    from waypost._worker.trainable import Trainable
-
 _RAY_DICT = "_dict_checkpoint.pkl"
 
 
-def capture(trainable: Trainable, empty_directory: str) -> Checkpoint:
+class Saveable(Protocol):
+    """The part of `Trainable` that saves and loads."""
+
+    config: dict[str, Any]
+
+    def save_checkpoint(self, checkpoint_dir: str) -> Mapping[Any, Any] | str | None: ...
+    def load_checkpoint(self, checkpoint: Any) -> None: ...
+
+
+def capture(trainable: Saveable, empty_directory: str) -> Checkpoint:
     """The result refers to the trainable's own tensors, or to the directory."""
     state = _call_save(trainable, empty_directory)
     if state is None:
@@ -26,22 +30,15 @@ def capture(trainable: Trainable, empty_directory: str) -> Checkpoint:
     return _with_preprocessor(trainable, Checkpoint._of(InMemory(state, files)))
 
 
-def write(trainable: Trainable, directory: str) -> None:
+def write(trainable: Saveable, directory: str) -> None:
     state = _call_save(trainable, directory)
     if state is not None:
         Checkpoint._of(InMemory(state, {})).to_directory(directory)
     _with_preprocessor(trainable, Checkpoint(directory))
 
 
-def holds_dict(checkpoint: Checkpoint) -> bool:
-    if checkpoint._contents.open_snapshot():
-        return True
-    with checkpoint._contents.open() as reader:
-        return bool(reader and reader.has_dict())
-
-
-def load(trainable: Trainable, checkpoint: Checkpoint) -> None:
-    if holds_dict(checkpoint):
+def load(trainable: Saveable, checkpoint: Checkpoint) -> None:
+    if checkpoint._holds_dict():
         with checkpoint._open_dict() as reader:
             state = loading.load_all(reader)
         state.pop(RANDOM_STATES_KEY, None)
@@ -55,7 +52,7 @@ def load(trainable: Trainable, checkpoint: Checkpoint) -> None:
             trainable.load_checkpoint(pickle.load(file))
 
 
-def _call_save(trainable: Trainable, directory: str) -> Mapping[Any, Any] | None:
+def _call_save(trainable: Saveable, directory: str) -> Mapping[Any, Any] | None:
     returned = trainable.save_checkpoint(directory)
     if isinstance(returned, Mapping):
         return returned or {RANDOM_STATES_KEY: None}  # A checkpoint's dict cannot be empty.
@@ -68,7 +65,7 @@ def _call_save(trainable: Trainable, directory: str) -> Mapping[Any, Any] | None
     )
 
 
-def _with_preprocessor(trainable: Trainable, checkpoint: Checkpoint) -> Checkpoint:
+def _with_preprocessor(trainable: Saveable, checkpoint: Checkpoint) -> Checkpoint:
     preprocessor = trainable.config.get("preprocessor")
     if preprocessor is not None and not checkpoint._has_preprocessor_key():
         checkpoint.set_preprocessor(preprocessor)

@@ -8,6 +8,8 @@ from collections.abc import Iterator
 from types import CodeType, FunctionType
 from typing import Any
 
+from waypost._util.classes import is_built_in
+
 # Importing these computes nothing and starts no thread that a fork would miss.
 _SAFE_TO_PRELOAD = frozenset(
     {"lightgbm", "numpy", "pandas", "scipy", "sklearn", "torch", "torchvision", "xgboost"}
@@ -59,13 +61,9 @@ def _roots(trainable: Any) -> list[Any]:
     while isinstance(trainable, functools.partial):
         trainable = trainable.func
     if isinstance(trainable, type):
-        members = (member for base in trainable.__mro__ for member in vars(base).values())
-        return [
-            member
-            for member in members
-            if isinstance(member, FunctionType)
-            and not str(member.__module__).startswith("waypost.")
-        ]
+        bases = (base for base in trainable.__mro__ if not is_built_in(base))
+        members = (member for base in bases for member in vars(base).values())
+        return [member for member in members if isinstance(member, FunctionType)]
     if isinstance(trainable, FunctionType):
         return [trainable]
     return [getattr(trainable, "__func__", type(trainable).__call__)]

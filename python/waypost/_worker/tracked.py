@@ -9,7 +9,7 @@ from waypost._checkpoint.in_place import InPlace
 from waypost._util import random_state
 from waypost._util.errors import UsageError
 from waypost._util.rank_info import PerRank
-from waypost._worker import as_built, injected
+from waypost._worker import clone_settings
 
 
 class Tracked:
@@ -18,8 +18,8 @@ class Tracked:
         self._rank: int | None = start.get("rank")
         self._seed = f"{start['seed']} {start.get('rescale_count')}"
         self._objects: dict[str, InPlace] = {}
-        self._as_built: dict[str, as_built.Settings] = {}
-        self._injected: dict[str, injected.Values] = {}
+        self._initial_settings: dict[str, clone_settings.Settings] = {}
+        self._injected: dict[str, clone_settings.InjectedValues] = {}
         self._saved: dict[Any, Any] | None = None  # What has yet to be restored.
         self._has_pieces = False
         if checkpoint:
@@ -37,8 +37,8 @@ class Tracked:
                 f"place. Keep it in a dict and track that: state = {{'{name}': ...}}."
             )
         self._objects[name] = tracked
-        self._as_built[name] = as_built.settings_of(tracked)
-        if values := injected.values_in(target):
+        self._initial_settings[name] = clone_settings.settings_of(tracked)
+        if values := clone_settings.injected_values(target):
             self._injected[name] = values
         if self._checkpoint is None or self._saved is None:
             return
@@ -53,11 +53,15 @@ class Tracked:
                 saved = sharding.fit(reader, saved, tracked)
         records = self._saved.get(RANDOM_STATES_KEY, {})
         built = records.get("as_built", {}).get(name, {})
-        if not tracked.restore(as_built.with_new_settings(saved, built, self._as_built[name])):
+        if not tracked.restore(
+            clone_settings.with_new_settings(saved, built, self._initial_settings[name])
+        ):
             raise UsageError(
                 f"The checkpoint's '{name}' has another type or shape than the tracked one."
             )
-        injected.apply_changes(target, records.get("injected", {}).get(name, {}), values)
+        clone_settings.apply_injected_changes(
+            target, records.get("injected", {}).get(name, {}), values
+        )
 
     def first_of(self, kind: type) -> Any:
         parts = (part for each in self._objects.values() for _, part in each.stateful_parts())
@@ -68,7 +72,7 @@ class Tracked:
         state = {name: tracked.state(has_ranks) for name, tracked in self._objects.items()}
         own = random_state.global_states()
         own = {"ranks": PerRank(own)} if has_ranks else own
-        records = {"as_built": self._as_built} | (
+        records = {"as_built": self._initial_settings} | (
             {"injected": self._injected} if self._injected else {}
         )
         return {**state, RANDOM_STATES_KEY: {**own, **records}}

@@ -11,6 +11,7 @@ from typing import Any, ClassVar
 
 from waypost import _core
 from waypost._checkpoint import Checkpoint
+from waypost._util.classes import built_in
 from waypost._util.errors import UsageError
 from waypost._util.paths import PathLike, local_path, removed_unless_taken
 from waypost._worker import class_state, trial_api
@@ -37,6 +38,7 @@ class SaveResult:
         return self.checkpoint.path
 
 
+@built_in
 class Trainable:
     """A trainable as a class, which a search drives one step at a time.
 
@@ -161,7 +163,7 @@ class Trainable:
         """Continue from what `save_to_object` gave."""
         checkpoint = Checkpoint.from_bytes(obj)
         counters = checkpoint.get_metadata().get(_COUNTERS_KEY, {})
-        if class_state.holds_dict(checkpoint):
+        if checkpoint._holds_dict():
             self._waypost_load(checkpoint, counters)
             return
         with removed_unless_taken(_new_directory(self.logdir, ".restoring_")) as unpacked:

@@ -7,7 +7,7 @@ import math
 import random
 import time
 from collections.abc import Iterator
-from typing import TYPE_CHECKING, Any
+from typing import Any, Protocol
 
 import torch.utils.data
 
@@ -15,14 +15,50 @@ from waypost._util import checks, rank_info
 from waypost._util.errors import UsageError
 from waypost._util.log import warn_once
 from waypost._worker import session
-from waypost.elastic._timings import Timings
-
-if TYPE_CHECKING:
-    from waypost.elastic._optimizer import AdaptiveOptimizer
 
 # The first batches of a pass wait for workers to start and caches to fill.
 _UNTIMED_BATCHES = 2
 _PROFILE_SECONDS = 1
+# Older passes fade, so that the means follow a move to other hardware.
+_TIMING_WINDOW = 200
+_MAX_TIMINGS = 64
+
+
+class Timings:
+    def __init__(self, entries: list[dict[str, Any]] | None = None) -> None:
+        self._entries = {(e["nodes"], e["ranks"], e["local_batch"]): dict(e) for e in entries or ()}
+
+    def entries(self) -> list[dict[str, Any]]:
+        return [dict(entry) for entry in self._entries.values()]
+
+    def add(self, local_batch: int, seconds: float, waiting: float | None) -> None:
+        """`waiting` is the part spent on averaging the gradients, if that is known."""
+        key = rank_info.nodes(), rank_info.place()[1], local_batch
+        entry = self._entries.pop(key, None) or dict(
+            zip(("nodes", "ranks", "local_batch"), key, strict=True)
+        )
+        entry["count"] = min(entry.get("count", 0) + 1, _TIMING_WINDOW)
+        seen = {"seconds": seconds}
+        if waiting is not None:
+            seen["compute_seconds"] = max(seconds - waiting, seconds / 1000)
+        for name, value in seen.items():
+            mean = entry.get(name, value)
+            entry[name] = mean + (value - mean) / entry["count"]
+        self._entries[key] = entry
+        if len(self._entries) > _MAX_TIMINGS:
+            del self._entries[next(iter(self._entries))]
+
+
+class _Optimizer(Protocol):
+    """What a loader needs of the AdaptiveOptimizer that trains on its batches."""
+
+    _adapts: bool  # Whether the optimizer chooses the batch size.
+    _passes: int  # How many batches have accumulated since the last step.
+    _waited: float  # The seconds that the last batch waited for gradients to be averaged.
+
+    def _begin_pass(self, samples: int, is_last: bool) -> float: ...
+    def _current_batching(self) -> tuple[int, int]: ...
+    def _profile(self) -> dict[str, Any]: ...
 
 
 @dataclasses.dataclass
@@ -93,7 +129,7 @@ class DataLoader:
         self._place_before_step = _Place()
         self._timings = Timings()
         self._profile_due = 0.0
-        self._optimizer: AdaptiveOptimizer | None = None
+        self._optimizer: _Optimizer | None = None
         self._passes_begun = 0
         self._pass_began_at_step: int | None = None
         self._has_handed_out = False  # Since it was built or restored.

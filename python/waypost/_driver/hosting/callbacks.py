@@ -87,7 +87,7 @@ class CallbackRunner:
             self._subject = None
             self._finish_pass()
 
-    def rest(self) -> None:
+    def end_batch(self) -> None:
         """Call it after each batch of events, and now and then without any."""
         self.end_pass()
         if time.monotonic() - self._passed_at >= _IDLE_PASS_SECONDS:

@@ -8,8 +8,12 @@ from typing import Any
 from waypost import _core
 from waypost._checkpoint import Checkpoint
 from waypost._driver.hosting.callbacks import CallbackRunner
-from waypost._driver.hosting.judges import HostedResizer, HostedScheduler, HostedStopper
-from waypost._driver.hosting.searcher import HostedSearcher
+from waypost._driver.hosting.policy import (
+    HostedResizer,
+    HostedScheduler,
+    HostedSearcher,
+    HostedStopper,
+)
 from waypost._driver.hosting.user_code import UserCode
 from waypost._policies.trial import Trial
 from waypost._space.codec import bind_config, unbound
@@ -31,7 +35,7 @@ class Host:
     ) -> None:
         self._code, self._path, self._space, self._settings = code, path, space, settings
         self._trials: list[Trial] = []
-        self._events_heard = 0
+        self._events_handled = 0
         self._is_set_up = False
         self._replayed = False
         hosted = settings["id"], warn
@@ -88,10 +92,10 @@ class Host:
             self._is_set_up = True
             self._callbacks.set_up(self._settings, request["total"])
         for event in request["events"]:
-            self._hear(event)
+            self._dispatch(event)
         requests = self._scheduler.take_requests() if self._scheduler else {"stop": [], "pause": []}
         if not self._replayed:
-            self._callbacks.rest()
+            self._callbacks.end_batch()
             if self._stopper and self._stopper.stops_all():
                 requests["end"] = True
         return requests
@@ -103,7 +107,7 @@ class Host:
         if self._searcher:
             self._searcher.save(self._path)
 
-    def _hear(self, event: dict[str, Any]) -> None:
+    def _dispatch(self, event: dict[str, Any]) -> None:
         kind = event["event"]
         if kind == "created":
             self._trials.append(self._new_trial(event["trial"], event))
@@ -113,8 +117,8 @@ class Host:
         elif kind == "ended" and "training_iteration" in trial.last_result:
             trial.last_result = {**trial.last_result, "done": True}
         for policy in self._policies:
-            policy.hear(self._events_heard, event, trial, self._replayed)
-        self._events_heard += 1
+            policy.on_event(self._events_handled, event, trial, self._replayed)
+        self._events_handled += 1
         if handle := getattr(self, f"_on_{kind}", None):
             handle(trial, event)
 

@@ -16,7 +16,7 @@ from waypost._callbacks.callback import Callback
 from waypost._callbacks.reporters import ProgressReporter
 from waypost._driver.syncing.remote import Upload
 from waypost._policies.schedulers.base import TrialScheduler
-from waypost._policies.schedulers.resource_changing import ResourceChangingScheduler
+from waypost._policies.schedulers.resizing import ResourceChangingScheduler
 from waypost._policies.searchers.base import Searcher
 from waypost._policies.stoppers import Stopper
 from waypost._policies.trial import Trial
@@ -81,10 +81,6 @@ class UserCode:
 def store(forms: dict[str, list[bytes]], experiment: str) -> None:
     _core.replace_file(path := os.path.join(experiment, _FILE_NAME), pickle.dumps(forms))
     _core.send_file(path)
-
-
-def is_built_in(part: object) -> bool:
-    return type(part).__module__.startswith("waypost.")
 
 
 class _BoundedSink:

@@ -3,8 +3,10 @@
 from typing import Any, ClassVar
 
 from waypost._policies.trial import Trial
+from waypost._util.classes import built_in
 
 
+@built_in
 class TrialScheduler:
     """The base of the policies that decide which trials go on.
 
@@ -77,5 +79,6 @@ class TrialScheduler:
         return None
 
 
+@built_in
 class FIFOScheduler(TrialScheduler):
     """Runs every trial to its end, in order."""

@@ -8,6 +8,7 @@ from waypost import _core
 from waypost._policies.schedulers.base import TrialScheduler
 from waypost._policies.trial import Trial
 from waypost._util import checks
+from waypost._util.classes import built_in, built_in_base
 from waypost._util.errors import UsageError
 from waypost._util.scalars import plain_numbers
 
@@ -35,11 +36,12 @@ class NativeScheduler(TrialScheduler):
         return str(tune_controller._built_in_decision)
 
     def _describe(self) -> dict[str, Any]:
-        built_in: Any = next(kind for kind in type(self).__mro__ if "_kind" in vars(kind))
-        options = {field.name: getattr(self, field.name) for field in fields(built_in)}
+        base: Any = built_in_base(type(self))
+        options = {field.name: getattr(self, field.name) for field in fields(base)}
         return {"kind": self._kind, **plain_numbers(options)}
 
 
+@built_in
 @dataclass
 class AsyncHyperBandScheduler(NativeScheduler):
     """ASHA: at each rung, stops a trial unless it is in the best 1/`reduction_factor` so far.
@@ -68,6 +70,7 @@ class AsyncHyperBandScheduler(NativeScheduler):
 ASHAScheduler = AsyncHyperBandScheduler
 
 
+@built_in
 @dataclass
 class HyperBandScheduler(NativeScheduler):
     """Synchronous HyperBand: the trials of a bracket pause at each milestone, and the best go on.
@@ -85,6 +88,7 @@ class HyperBandScheduler(NativeScheduler):
     _kind = "hyperband"
 
 
+@built_in
 @dataclass
 class MedianStoppingRule(NativeScheduler):
     """Stops a trial whose best score is worse than the median of the others' means so far.

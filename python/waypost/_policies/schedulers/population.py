@@ -9,12 +9,14 @@ from waypost._policies.schedulers.native import Explorer, NativeScheduler
 from waypost._space.codec import change_config, is_plain, tags_in
 from waypost._space.domains import Choice, Computed, Numeric, choice, sample_from, uniform
 from waypost._util import checks, random_state
+from waypost._util.classes import built_in
 from waypost._util.errors import UsageError
 from waypost._util.scalars import plain_scalar
 
 Config = dict[str, Any]
 
 
+@built_in
 @dataclass
 class PopulationBasedTraining(NativeScheduler):
     """PBT: every `perturbation_interval`, a trial among the worst takes over one among the best.
@@ -63,6 +65,7 @@ class PopulationBasedTraining(NativeScheduler):
         return _explorer(self.hyperparam_mutations or {}, self.custom_explore_fn)
 
 
+@built_in
 @dataclass
 class PB2(NativeScheduler):
     """Like PBT, but a Gaussian process picks the new values, within `hyperparam_bounds`.

@@ -8,12 +8,14 @@ from typing import Any
 from waypost import _core
 from waypost._policies.schedulers.native import NativeScheduler
 from waypost._space.codec import is_plain
+from waypost._util.classes import built_in
 from waypost._util.errors import UsageError
 from waypost._util.paths import PathLike, local_path
 
 _MAX_POLICY_BYTES = 16 << 20
 
 
+@built_in
 class PopulationBasedTrainingReplay(NativeScheduler):
     """Trains with the configs in a pbt_policy_<trial id>.txt, changing them when it did.
 

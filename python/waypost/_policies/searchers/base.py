@@ -1,13 +1,13 @@
 """The interface between a search and what chooses its configs."""
 
 import os
-from typing import Any
+from typing import Any, ClassVar
 
 from waypost import _core
 from waypost._util import checks
 from waypost._util.errors import UsageError
 
-_STATE_NAME = "searcher-state.pkl"
+STATE_FILE = "searcher-state.pkl"
 
 
 class Searcher:
@@ -87,7 +87,7 @@ class Searcher:
 
     def restore_from_dir(self, checkpoint_dir: str | os.PathLike[str]) -> None:
         """Take the state that its like had at the end of the experiment in that directory."""
-        path = os.path.join(os.path.expanduser(checkpoint_dir), _STATE_NAME)
+        path = os.path.join(os.path.expanduser(checkpoint_dir), STATE_FILE)
         if not os.path.isfile(path):
             raise UsageError(f"There is no {path}. Only a searcher that runs in Python leaves one.")
         self.restore(path)
@@ -101,6 +101,23 @@ class Searcher:
     def _expect(self, config: dict[str, Any] | None) -> None:
         """In a replay: the config that the next suggestion was, the first time."""
 
-    def _describe(self) -> dict[str, Any] | None:
-        """What the engine needs to run it without Python, if it can."""
+
+class EngineSearcher(Searcher):
+    """A searcher for which the engine has a sampler."""
+
+    # Whether the sampler learns from results, and so needs a metric and a mode.
+    _learns: ClassVar[bool]
+
+    _space: dict[str, Any] | None = None  # Its own space, which is laid over the search's.
+    _points: list[dict[str, Any]]  # The configs that run first.
+
+    def _describe(self) -> dict[str, Any]:
+        """The settings of the engine's sampler."""
+        raise NotImplementedError
+
+    def _runs_in_engine(self) -> bool:
+        """Whether a search uses the engine's sampler, and never calls this object's methods."""
+        raise NotImplementedError
+
+    def _concurrency_limit(self) -> int | None:
         return None

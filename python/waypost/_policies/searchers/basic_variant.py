@@ -2,19 +2,19 @@
 
 from typing import Any
 
-from waypost._policies.searchers.base import Searcher
+from waypost._policies.searchers.base import EngineSearcher
 from waypost._space.domains import seed_from
 from waypost._util import checks
 
 
-class BasicVariantGenerator(Searcher):
+class BasicVariantGenerator(EngineSearcher):
     """Draws at random, and runs every point of a grid. It is the default.
 
     `points_to_evaluate` are partial configs that run first, and count towards `num_samples`.
     With `constant_grid_search`, the points of a grid share their random values.
     """
 
-    _space = None
+    _learns = False
 
     def __init__(
         self,
@@ -27,6 +27,12 @@ class BasicVariantGenerator(Searcher):
         self.max_concurrent = checks.whole("max_concurrent", max_concurrent or 0, 0)
         self._constant = bool(constant_grid_search)
         self._seed = None if random_state is None else seed_from(random_state) % 2**63
+
+    def _runs_in_engine(self) -> bool:
+        return True  # It has no `suggest` in Python, so a subclass runs there too.
+
+    def _concurrency_limit(self) -> int | None:
+        return self.max_concurrent or None
 
     def _describe(self) -> dict[str, Any]:
         return {"kind": "random", "seed": self._seed, "constant_grid_search": self._constant}

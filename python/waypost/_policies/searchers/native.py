@@ -6,18 +6,18 @@ from typing import Any, ClassVar, cast
 
 from waypost import _core
 from waypost._core import Tagged
-from waypost._policies.searchers.base import Searcher
-from waypost._space.codec import _locate, _members, _rebuilt, encode_space, is_grid, tags_in
+from waypost._policies.searchers.base import EngineSearcher
+from waypost._space.codec import encode_space, is_grid, locate, map_members, members_of, tags_in
 from waypost._util import checks, log, metric_values
+from waypost._util.classes import built_in, is_built_in
 from waypost._util.errors import UsageError
 
 # What a preset point leaves open is drawn from here on, clear of the search's own draws.
 _FIRST_PRESET_DRAW = 2**32
 
 
-class NativeSearcher(Searcher):
+class NativeSearcher(EngineSearcher):
     _kind: ClassVar[str]
-    _learns: ClassVar[bool]
 
     def __init__(
         self,
@@ -38,7 +38,7 @@ class NativeSearcher(Searcher):
         super().__init__(metric, mode)
         self._points = [dict(point) for point in points_to_evaluate or ()]
         self._seed = checks.whole_or_none("seed", seed, 0)
-        self._space: dict[str, Any] | None = None
+        self._space = None
         self._search: _Search | None = None
         if space is not None:
             self._take_space(space)
@@ -88,6 +88,9 @@ class NativeSearcher(Searcher):
         trial = search.sampler.add(encode_space(_nested(parameters, search.space)))
         search.sampler.end(trial, score, self._mode, len(steps) if pruned else None)
 
+    def _runs_in_engine(self) -> bool:
+        return is_built_in(type(self))  # A subclass may override any method.
+
     def _describe(self) -> dict[str, Any]:
         return {"kind": self._kind, "seed": self._seed, "metric": self._metric, "mode": self._mode}
 
@@ -119,6 +122,7 @@ class NativeSearcher(Searcher):
         return None
 
 
+@built_in
 class TPESearch(NativeSearcher):
     """Proposes configs like those of the best trials so far, and unlike those of the rest.
 
@@ -147,6 +151,7 @@ class TPESearch(NativeSearcher):
         return {**super()._describe(), "n_startup_trials": self._startup}
 
 
+@built_in
 class SobolSearch(NativeSearcher):
     """Like random search, but the configs cover the space more evenly.
 
@@ -196,11 +201,11 @@ class _Search:
     def _bound(self, value: Any) -> Any:
         """Drops `sample_from` from dicts. In a list it stays as it is, to keep the positions."""
         if isinstance(value, Tagged):
-            return _locate(self.space, value.payload["place"])
+            return locate(self.space, value.payload["place"])
         if isinstance(value, dict):
             return {key: self._bound(each) for key, each in value.items() if not _is_computed(each)}
         if isinstance(value, list | tuple):
-            return _rebuilt(value, lambda _, member: self._bound(member))
+            return map_members(value, lambda _, member: self._bound(member))
         return value
 
 
@@ -211,7 +216,7 @@ def _is_computed(value: Any) -> bool:
 def _comparable(encoded: Any) -> Any:
     if isinstance(encoded, Tagged):
         return encoded.tag, _comparable(encoded.payload)
-    return {key: _comparable(member) for key, member in _members(encoded)} or encoded
+    return {key: _comparable(member) for key, member in members_of(encoded)} or encoded
 
 
 def _number(name: str, value: Any) -> float | None:

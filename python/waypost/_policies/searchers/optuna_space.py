@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from waypost._space import domains
-from waypost._space.codec import _members, _rebuilt, is_grid, stable_repr
+from waypost._space.codec import is_grid, map_members, members_of, stable_repr
 from waypost._util.errors import UsageError
 from waypost._util.scalars import plain_scalar
 
@@ -13,7 +13,7 @@ _STORABLE = (type(None), bool, int, float, str)
 
 
 def varies(space: Any) -> bool:
-    return _is_parameter(space) or any(varies(member) for _, member in _members(space))
+    return _is_parameter(space) or any(varies(member) for _, member in members_of(space))
 
 
 def draw(space: Any, trial: Any, name: str = "") -> Any:
@@ -33,7 +33,7 @@ def draw(space: Any, trial: Any, name: str = "") -> Any:
         return suggest(name, space.low, space.high, step=space.step, log=space.log)
     if not varies(space):
         return space
-    return _rebuilt(space, lambda key, member: draw(member, trial, _path(name, key)))
+    return map_members(space, lambda key, member: draw(member, trial, _path(name, key)))
 
 
 def parameters_of(space: Any, config: Any, name: str = "") -> dict[str, Any]:
@@ -46,7 +46,7 @@ def parameters_of(space: Any, config: Any, name: str = "") -> dict[str, Any]:
     if _is_parameter(space):
         return {name: config}
     found = {}
-    for key, member in _members(space):
+    for key, member in members_of(space):
         with contextlib.suppress(LookupError, TypeError):
             found.update(parameters_of(member, config[key], _path(name, key)))
     return found
@@ -91,7 +91,7 @@ def _fits(option: Any, value: Any) -> bool:
     if _is_parameter(option):
         return isinstance(value, int | float)
     if isinstance(option, dict | list | tuple):
-        members, values = dict(_members(option)), dict(_members(value))
+        members, values = dict(members_of(option)), dict(members_of(value))
         return members.keys() == values.keys() and all(
             _fits(members[k], values[k]) for k in members
         )

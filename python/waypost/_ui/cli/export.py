@@ -84,9 +84,9 @@ def export(
 def _write_tensors(checkpoint: Checkpoint, target: str, key: str | None) -> None:
     from waypost._checkpoint.tensor_file import write_tensors
 
-    with checkpoint._contents.open() as reader:
-        if not (reader and reader.has_dict()):
-            raise UsageError("This checkpoint holds files, not a dict. Export it as a directory.")
+    if not checkpoint._holds_dict():
+        raise UsageError("This checkpoint holds files, not a dict. Export it as a directory.")
+    with checkpoint._open_dict() as reader:
         write_tensors(reader, target, key)
 
 

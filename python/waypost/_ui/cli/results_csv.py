@@ -9,11 +9,11 @@ import sys
 from collections.abc import Iterator, Sequence
 from typing import Any, TextIO
 
-from waypost._buckets.backend import replacing
 from waypost._space.codec import unbound
 from waypost._ui.cli import terminal
 from waypost._ui.cli.reading import Reading
 from waypost._util.metric_values import flatten
+from waypost._util.paths import replacing
 
 _FORMULA_SIGNS = ("=", "+", "-", "@")
 _FIRST_COLUMNS = ("trial_id", "status", "training_iteration", "time_total_s")

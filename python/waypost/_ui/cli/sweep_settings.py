@@ -9,10 +9,11 @@ from collections.abc import Callable, Mapping
 from dataclasses import replace
 from typing import Any, TypeVar
 
+from waypost._cluster import executors
 from waypost._ui.cli.sizes import parse_size
 from waypost._ui.cli.sweep_space import space_of
 from waypost._ui.cli.yaml_nodes import Node, nearest
-from waypost.tune import executors, schedulers, search
+from waypost.tune import schedulers, search
 
 _Built = TypeVar("_Built")
 
@@ -30,11 +31,7 @@ _SEARCHERS: dict[str, Callable[..., Any]] = {
     "sobol": search.SobolSearch,
     "tpe": search.TPESearch,
 }
-_EXECUTORS: dict[str, Callable[..., Any]] = {
-    "local": lambda: "local",
-    "ray": executors.RayExecutor,
-    "slurm": executors.SlurmExecutor,
-}
+_EXECUTORS = executors.EXECUTORS
 _PYTHON_ONLY = {"custom_explore_fn", "space", "syncer", "upload_dir"}
 
 

@@ -1,7 +1,7 @@
 """The page as one file."""
 
-import contextlib
 import os
+from pathlib import Path
 from typing import Any
 
 from waypost import _core
@@ -9,6 +9,7 @@ from waypost._buckets import is_cached
 from waypost._ui.page.document import render
 from waypost._ui.page.texts import read_texts
 from waypost._util.errors import StorageError
+from waypost._util.paths import replacing
 
 _TEXT_BUDGET = 4 << 20
 _LEAST_FOR_A_TRIAL = 4 << 10
@@ -42,17 +43,9 @@ def _texts_within_budget(path: str, index: dict[str, Any]) -> list[Any]:
 
 
 def _write(output: str, document: bytes) -> None:
-    """An earlier report stays whole until the new one is. A pipe or a device is written to."""
+    """Replace a regular file only once the new one is whole. Write straight to a pipe or device."""
     if os.path.exists(output) and not os.path.isfile(output):
-        with open(output, "wb") as file:
-            file.write(document)
+        Path(output).write_bytes(document)
         return
-    target = os.path.realpath(output)
-    draft = f"{target}.{os.getpid()}.partial"
-    try:
-        with open(draft, "wb") as file:
-            file.write(document)
-        os.replace(draft, target)
-    finally:
-        with contextlib.suppress(OSError):
-            os.unlink(draft)
+    with replacing(os.path.realpath(output)) as temporary:
+        Path(temporary).write_bytes(document)

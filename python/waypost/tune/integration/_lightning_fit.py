@@ -10,12 +10,12 @@ from waypost._util import random_state
 from waypost._util.errors import UsageError
 from waypost.tune.integration._lightning_io import WaypostCheckpointIO
 from waypost.tune.integration._lightning_packages import ASYNC_PLUGINS, TorchCheckpointIO
-from waypost.tune.integration._torch_attempt import Attempt
+from waypost.tune.integration._torch_call import TorchCall
 
 
 class Fit:
     def __init__(self, trainer: Any, filename: str) -> None:
-        self.attempt = Attempt()
+        self.attempt = TorchCall()
         self._trainer = trainer
         self._between_epochs = False
         self._random_states = self.attempt.notes.get("random_states")  # Until they are restored.

@@ -16,7 +16,7 @@ except ImportError as error:
     raise UsageError("This needs Transformers. Run: pip install 'waypost[transformers]'") from error
 
 from waypost.tune.integration._metric_names import MetricNames, Metrics
-from waypost.tune.integration._torch_attempt import Attempt
+from waypost.tune.integration._torch_call import TorchCall
 from waypost.tune.integration._training_call import is_in_trial
 
 __all__ = ["RayTrainReportCallback", "prepare_trainer"]
@@ -42,8 +42,8 @@ class RayTrainReportCallback(TrainerCallback):
 
     def __init__(self, metrics: Metrics = None) -> None:
         self._names = MetricNames(metrics, "The Trainer", "log it")
-        self._prepared: Attempt | None = None
-        self._attempt: Attempt | None = None  # While it trains in a trial.
+        self._prepared: TorchCall | None = None
+        self._attempt: TorchCall | None = None  # While it trains in a trial.
         self._loading = contextlib.ExitStack()
         self._training = contextlib.ExitStack()
         self._logged: dict[str, Any] = {}
@@ -58,7 +58,7 @@ class RayTrainReportCallback(TrainerCallback):
                 "This Trainer neither evaluates nor saves, so the trial would report nothing. "
                 "Set eval_strategy or save_strategy in its TrainingArguments."
             )
-        attempt = self._prepared or Attempt()
+        attempt = self._prepared or TorchCall()
         needs_help = state.global_step == 0 or tune.get_context().config_changed
         if attempt.checkpoint and needs_help and not self._prepared:
             raise UsageError(
@@ -147,13 +147,13 @@ class _Resumer:
     def __init__(self, trainer: Any) -> None:
         self._trainer = trainer
         self._train, self._create_scheduler = trainer.train, trainer.create_scheduler
-        self._attempt: Attempt | None = None
+        self._attempt: TorchCall | None = None
         trainer.train, trainer.create_scheduler = self.train, self.create_scheduler
         trainer._waypost_resumer = self
 
     def train(self, resume_from_checkpoint: Any = None, *args: Any, **kwargs: Any) -> Any:
         callback = self._callback()
-        self._attempt = callback._prepared = Attempt()
+        self._attempt = callback._prepared = TorchCall()
         try:
             if checkpoint := self._attempt.checkpoint:
                 directory = callback._loading.enter_context(checkpoint.as_directory())

@@ -1,6 +1,5 @@
 """Policies that decide which trials go on."""
 
-from waypost._policies.schedulers.elastic import ElasticScheduler
 from waypost._policies.schedulers.native import (
     ASHAScheduler,
     AsyncHyperBandScheduler,
@@ -9,6 +8,7 @@ from waypost._policies.schedulers.native import (
 )
 from waypost._policies.schedulers.population import PB2, PopulationBasedTraining
 from waypost._policies.schedulers.replay import PopulationBasedTrainingReplay
+from waypost._policies.schedulers.resizing import ElasticScheduler
 from waypost.tune.schedulers.resource_changing_scheduler import ResourceChangingScheduler
 from waypost.tune.schedulers.trial_scheduler import FIFOScheduler, TrialScheduler
 

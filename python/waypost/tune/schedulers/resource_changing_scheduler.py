@@ -1,6 +1,6 @@
 """Changes trials' resources while they run, by a rule of the user's."""
 
-from waypost._policies.schedulers.resource_changing import (
+from waypost._policies.schedulers.resizing import (
     DistributeResources,
     DistributeResourcesToTopJob,
     ResourceChangingScheduler,

@@ -1,5 +1,5 @@
 """Holds a searcher back until it has results."""
 
-from waypost._policies.searchers.concurrency_limiter import ConcurrencyLimiter
+from waypost._policies.searchers.wrapper import ConcurrencyLimiter
 
 __all__ = ["ConcurrencyLimiter"]

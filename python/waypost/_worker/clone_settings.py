@@ -1,0 +1,141 @@
+"""Lets a clone train with its own settings, although it loads its donor's optimizer.
+
+A checkpoint records the settings of optimizers and their schedulers as the trial built them. Where
+a later build differs from that record, the later one wins over the saved state.
+"""
+
+import sys
+from collections.abc import Iterator
+from typing import Any
+
+from waypost._checkpoint import pytrees
+from waypost._checkpoint.in_place import InPlace
+
+# By the keys that lead to each optimizer or scheduler.
+Settings = dict[tuple[Any, ...], Any]
+
+
+def settings_of(tracked: InPlace) -> Settings:
+    settings = {}
+    for keys, part in tracked.stateful_parts():
+        if hasattr(part, "param_groups"):
+            groups = [{**group, "params": None} for group in part.param_groups]
+            settings[keys] = _plain({"param_groups": groups})
+        elif hasattr(getattr(part, "optimizer", None), "param_groups"):
+            settings[keys] = _plain(part.state_dict())
+    return settings
+
+
+def with_new_settings(saved: Any, old: Settings, new: Settings) -> Any:
+    """`saved` is the tracked object's state, and may be changed in place."""
+    for keys in old.keys() & new.keys():
+        if old[keys] == new[keys]:
+            continue
+        state = saved
+        for key in keys:
+            state = state[key]
+        _merge(state, old[keys], new[keys])
+    return saved
+
+
+def _plain(value: Any) -> Any:
+    """What is not a plain value becomes None, which never differs."""
+    if isinstance(value, dict):
+        return {key: _plain(member) for key, member in value.items()}
+    if isinstance(value, list | tuple):
+        return (list if isinstance(value, list) else tuple)(map(_plain, value))
+    if getattr(value, "ndim", None) == 0:
+        return value.item()
+    return value if isinstance(value, bool | int | float | str) else None
+
+
+def _merge(saved: Any, old: Any, new: Any) -> Any:
+    if old == new:
+        return saved
+    if all(isinstance(each, dict) for each in (saved, old, new)):
+        return _merge_dicts(saved, old, new)
+    if all(
+        isinstance(each, list | tuple) and len(each) == len(saved) for each in (saved, old, new)
+    ):
+        return (list if isinstance(saved, list) else tuple)(map(_merge, saved, old, new))
+    return saved.fill_(new) if hasattr(saved, "fill_") else new
+
+
+def _merge_dicts(saved: dict[Any, Any], old: dict[Any, Any], new: dict[Any, Any]) -> Any:
+    # The present rates are wherever the schedule has taken them, so they scale with their base.
+    rates: dict[str, Any] = {}
+    base = "initial_lr" if "initial_lr" in old and "initial_lr" in new else "lr"
+    if all("lr" in each for each in (saved, old, new)):
+        for key in {"lr", "initial_lr"} & saved.keys():
+            rates[key] = _scaled(saved[key], old[base], new[base])
+    if all("_last_lr" in each for each in (saved, old, new)):
+        base = "base_lrs" if "base_lrs" in old and "base_lrs" in new else "_last_lr"
+        rates["_last_lr"] = list(map(_scaled, saved["_last_lr"], old[base], new[base]))
+    if old.keys() != new.keys() and not all(isinstance(key, str) for key in old):
+        # Such as MultiStepLR's milestones, whose keys are the setting.
+        saved.clear()
+        dict.update(saved, new)
+        return saved
+    for key in saved.keys() & old.keys() & new.keys():
+        saved[key] = _merge(saved[key], old[key], new[key])
+    dict.update(saved, rates)
+    return saved
+
+
+def _scaled(rate: Any, old: Any, new: Any) -> Any:
+    if old == new or old is None or new is None:
+        return rate
+    return rate * 0 + new if old == 0 or rate == old else rate * (new / old)
+
+
+# By the keys that lead to each hyperparameter, and its name.
+InjectedValues = dict[tuple[Any, ...], Any]
+
+
+def injected_values(target: Any) -> InjectedValues:
+    return {
+        (*keys, name): value.tolist()
+        for keys, hyperparams in _find_injected(target, (), set())
+        for name, value in hyperparams.items()
+        if hasattr(value, "tolist")
+    }
+
+
+def apply_injected_changes(restored: Any, old: InjectedValues, new: InjectedValues) -> None:
+    if old == new:
+        return
+    for keys, hyperparams in _find_injected(restored, (), set()):
+        for name, saved in hyperparams.items():
+            before, now = old.get((*keys, name)), new.get((*keys, name))
+            if before is not None and now is not None and before != now:
+                hyperparams[name] = _changed_injected(name, saved, before, now)
+
+
+def _changed_injected(name: str, saved: Any, old: Any, new: Any) -> Any:
+    import jax.numpy as jnp
+
+    are_rates = name == "learning_rate" and isinstance(old, float) and isinstance(new, float)
+    if are_rates and old not in (0, float(saved)):
+        return saved * (new / old)  # The trial has been decaying it.
+    return jnp.asarray(
+        new, saved.dtype if type(old) is type(new) and hasattr(saved, "dtype") else None
+    )
+
+
+def _find_injected(
+    value: Any, keys: tuple[Any, ...], above: set[int]
+) -> Iterator[tuple[tuple[Any, ...], dict[str, Any]]]:
+    if "optax" not in sys.modules or id(value) in above:
+        return
+    if isinstance(value, tuple) and {"hyperparams", "inner_state"} <= {
+        *getattr(value, "_fields", ())
+    }:
+        yield keys, value.hyperparams  # type: ignore[attr-defined]
+    if isinstance(value, list | tuple):
+        members = dict(enumerate(value))
+    elif node := pytrees.node_of(value):
+        members = node.children
+    else:
+        members = value if isinstance(value, dict) else {}
+    for key, member in members.items():
+        yield from _find_injected(member, (*keys, key), above | {id(value)})

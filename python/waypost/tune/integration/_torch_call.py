@@ -1,0 +1,73 @@
+"""What a call of a loop on torch keeps beside its checkpoint: notes and settings, rank by rank."""
+
+import contextlib
+import os
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
+
+import torch
+
+from waypost import tune
+from waypost._checkpoint.in_place import InPlace
+from waypost._worker import clone_settings
+from waypost.tune.integration._training_call import TrainingCall, refuse_steps_loop
+
+
+class TorchCall:
+    """One call of a framework's training loop, inside a trial."""
+
+    def __init__(self) -> None:
+        refuse_steps_loop()
+        self._call = call = TrainingCall("torch", is_loaded=lambda _: False)
+        self._rank = tune.get_context().get_world_rank()
+        self._parts: InPlace | None = None
+        self._initial_settings: clone_settings.Settings = {}
+
+        self.is_in_history = call.is_repeat
+        self.checkpoint = (
+            tune.get_checkpoint() if call.resumes_from or call.may_load_foreign else None
+        )
+        # Finding the call's progress has verified the directory.
+        self.notes = _read_notes(self.checkpoint.path, self._rank) if self.checkpoint else {}
+
+    def stays_stopped(self, note: str) -> bool:
+        """Whether that note records an early stop that still holds. A clone gets a new chance."""
+        return bool(self.notes.get(note)) and not tune.get_context().config_changed
+
+    def record_settings(self, optimizers_and_schedulers: Sequence[Any]) -> None:
+        """Call it when they are built, before the framework loads their states."""
+        self._parts = InPlace(list(optimizers_and_schedulers))
+        self._initial_settings = clone_settings.settings_of(self._parts)
+
+    def apply_new_settings(self) -> None:
+        """Call it once the framework has loaded their states, with the donor's settings."""
+        old = self.notes.get("as_built", self._initial_settings)
+        if self._parts and old != self._initial_settings:
+            merged = clone_settings.with_new_settings(
+                self._parts.state(), old, self._initial_settings
+            )
+            self._parts.restore(merged)
+
+    @contextlib.contextmanager
+    def reporting(self, metrics: Mapping[str, Any], **notes: Any) -> Iterator[str]:
+        """A directory for the framework's files, which is reported when the block ends."""
+        with self._call.saving(metrics) as (directory, _):
+            yield str(directory)
+            torch.save(
+                notes | {"as_built": self._initial_settings}, _notes_path(directory, self._rank)
+            )
+
+
+def _notes_path(directory: str | os.PathLike[str], rank: int) -> str:
+    return os.path.join(directory, f"resume_rank_{rank}.pt")
+
+
+def _read_notes(directory: str, rank: int) -> dict[str, Any]:
+    """Empty for a checkpoint that these callbacks did not write."""
+    for owner in (rank, 0):
+        if os.path.exists(path := _notes_path(directory, owner)):
+            notes: dict[str, Any] = torch.load(path, weights_only=True)
+            if owner != rank:  # A rank that is new here must not draw rank 0's numbers.
+                notes.pop("random_states", None)
+            return notes
+    return {}
