@@ -1,7 +1,7 @@
-"""Buckets, as places in a local cache.
+"""Maps locations in buckets to paths in a local cache.
 
-The rest of the package deals only in paths: `s3://bucket/key` is `<cache>/s3/bucket/key`, and the
-engine asks here which store stands behind one.
+The rest of the package deals only in paths: `s3://bucket/key` is `<cache>/s3/bucket/key`. The
+engine asks this module which backend stands behind a path.
 """
 
 import os
@@ -17,7 +17,7 @@ _SCHEMES = {"s3": "s3", "s3a": "s3", "gs": "gs", "gcs": "gs", "az": "az", "azure
 _STORE_MARKS = frozenset({".waypost-cache", ".waypost-leases"})
 _DEFAULT_CACHE_BYTES = 20 << 30
 
-# Those that the user has passed, by their directory in the cache, each with how its paths begin.
+# The filesystems that the user has passed, by directory in the cache, each with its path prefix.
 _filesystems: dict[str, tuple[Any, str]] = {}
 
 
@@ -78,7 +78,7 @@ def _place_of(path: str) -> list[str] | None:
 
 
 def place_for_nodes(path: str) -> Place | None:
-    """For `path_here` on another machine."""
+    """Describe a cached path so that `path_here` can find it on another machine."""
     parts = _place_of(path)
     return (parts, _filesystems.get(parts[0])) if parts else None
 
@@ -95,7 +95,7 @@ def is_cached(path: str) -> bool:
 
 
 def require_replaceable(path: str, source: str = "") -> None:
-    """A checkpoint's place in the cache is cleared, which must take nothing else along."""
+    """Raise unless clearing `path` for a checkpoint would delete nothing else."""
     parts = _place_of(path) or []
     above = (os.path.join(cache_root(), *parts[:depth]) for depth in range(len(parts)))
     is_in_store = any(
@@ -114,7 +114,7 @@ def require_replaceable(path: str, source: str = "") -> None:
 
 
 def shown_path(path: str) -> str:
-    """What `stored_path` was given."""
+    """The location to show to the user for a path. It is the inverse of `stored_path`."""
     if not (parts := _place_of(path)):
         return path
     kind, key = parts[0], "/".join(parts[1:])
@@ -122,7 +122,7 @@ def shown_path(path: str) -> str:
 
 
 def backend_behind(path: str) -> "tuple[Backend, str, str] | None":
-    """The backend, the directory that caches it, and its name for messages."""
+    """The backend of a cached path, the directory that caches it, and its name for messages."""
     if not (parts := _place_of(path)):
         return None
     kind, bucket = parts[:2]

@@ -1,4 +1,4 @@
-"""What the engine asks of a storage library."""
+"""The interface through which the engine uses a storage library."""
 
 import abc
 import os
@@ -10,7 +10,7 @@ _MAX_MESSAGE = 500
 
 
 class Backend(abc.ABC):
-    """As `ObjectStore` in src/base/object_store.h. The engine does the retrying."""
+    """The Python side of the engine's `ObjectStore`. The engine retries what fails."""
 
     @abc.abstractmethod
     def get(self, key: str) -> bytes | None: ...
@@ -30,13 +30,13 @@ class Backend(abc.ABC):
     def remove(self, keys: Sequence[str]) -> None: ...
     @abc.abstractmethod
     def diagnose(self, error: Exception) -> tuple[str, bool]:
-        """What to tell the user, and whether trying again may help."""
+        """A message for the error, and whether trying again may help."""
 
     def explain(self, error: Exception) -> tuple[str, bool]:
-        """The same without credentials, since it goes into the journal."""
-        message, may_pass = self.diagnose(error)
+        """The result of `diagnose` with credentials removed, since it goes into the journal."""
+        message, is_transient = self.diagnose(error)
         message = re.sub(r"\?[^\s)\"']+", "", message)
         for name, value in os.environ.items():
             if _SECRET_NAMES.match(name) and len(value) >= 8:
                 message = message.replace(value, "...")
-        return " ".join(message.split())[:_MAX_MESSAGE], may_pass
+        return " ".join(message.split())[:_MAX_MESSAGE], is_transient

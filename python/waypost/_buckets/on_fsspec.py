@@ -1,4 +1,4 @@
-"""Any filesystem of fsspec's or pyarrow's."""
+"""The backend for fsspec's and pyarrow's filesystems."""
 
 import contextlib
 import os
@@ -11,21 +11,21 @@ from waypost._buckets.backend import Backend
 from waypost._util.errors import UsageError
 from waypost._util.paths import replacing
 
-# On these an object appears whole, and a rename is a copy.
+# On these protocols a write is atomic and a rename is a copy, so no temporary name is used.
 _OBJECT_STORES = frozenset({"s3", "s3a", "gs", "gcs", "abfs", "az"})
-_LASTING_ERRORS = (PermissionError, FileNotFoundError, NotADirectoryError, IsADirectoryError)
-_DRAFT_SUFFIX = ".waypost-upload"
+_PERMANENT_ERRORS = (PermissionError, FileNotFoundError, NotADirectoryError, IsADirectoryError)
+_TEMPORARY_SUFFIX = ".waypost-upload"
 
 
 def name_of(filesystem: Any) -> str:
-    """Also refuses what is no filesystem."""
+    """The name of the filesystem's directory in the cache. It raises for any other object."""
     kind = getattr(filesystem, "type_name", None) or getattr(filesystem, "protocol", None)
     if not kind or not (hasattr(filesystem, "cat_file") or hasattr(filesystem, "open_input_file")):
         raise UsageError(
             f"A filesystem must be fsspec's or pyarrow's, not a {type(filesystem).__name__}."
         )
     name = re.sub(r"\W+", "-", kind if isinstance(kind, str) else kind[0])
-    # Two of one kind may be different servers.
+    # Two filesystems of one kind may lead to different servers.
     token = getattr(filesystem, "_fs_token", None) or f"{id(filesystem):x}"
     return f"fs-{name}-{token[:12]}"
 
@@ -53,8 +53,8 @@ class OnFsspec(Backend):
     def download(self, key: str, path: str) -> bool:
         if not self._fs.isfile(self._root + key):
             return False
-        with replacing(path) as draft:
-            self._fs.get_file(self._root + key, draft)
+        with replacing(path) as temporary:
+            self._fs.get_file(self._root + key, temporary)
         return True
 
     def copy(self, source: str, target: str) -> bool:
@@ -90,7 +90,7 @@ class OnFsspec(Backend):
         return [
             (posixpath.join(directory, name.removeprefix(top)), info["size"], _version(info))
             for name, info in found.items()
-            if name.startswith(top) and not name.endswith(_DRAFT_SUFFIX)
+            if name.startswith(top) and not name.endswith(_TEMPORARY_SUFFIX)
         ]
 
     def remove(self, keys: Sequence[str]) -> None:
@@ -105,10 +105,10 @@ class OnFsspec(Backend):
                     self._fs.rmdir(self._root + directory)
 
     def diagnose(self, error: Exception) -> tuple[str, bool]:
-        is_lasting = isinstance(error, _LASTING_ERRORS) or re.search(
+        is_permanent = isinstance(error, _PERMANENT_ERRORS) or re.search(
             "ACCESS_DENIED|NO_SUCH_BUCKET", str(error)
         )
-        return f"{type(error).__name__}: {error}", isinstance(error, OSError) and not is_lasting
+        return f"{type(error).__name__}: {error}", isinstance(error, OSError) and not is_permanent
 
     def _make_parent(self, key: str) -> None:
         if not self._is_object_store:
@@ -119,9 +119,9 @@ class OnFsspec(Backend):
         if self._is_object_store:
             fill(self._root + key)
             return
-        draft = f"{self._root}{key}.{os.urandom(4).hex()}{_DRAFT_SUFFIX}"
-        fill(draft)
-        self._fs.mv(draft, self._root + key)
+        temporary = f"{self._root}{key}.{os.urandom(4).hex()}{_TEMPORARY_SUFFIX}"
+        fill(temporary)
+        self._fs.mv(temporary, self._root + key)
 
 
 def _version(info: dict[str, Any]) -> str:

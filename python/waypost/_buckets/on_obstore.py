@@ -1,4 +1,4 @@
-"""S3, Google Cloud Storage and Azure Blob Storage, through obstore."""
+"""The backend for S3, Google Cloud Storage and Azure Blob Storage, which uses obstore."""
 
 import contextlib
 import os
@@ -16,7 +16,7 @@ _PART_BYTES = 16 << 20
 _MAX_PARTS = 9000  # S3 allows 10,000.
 _PARTS_AT_ONCE = 4
 _REFUSED = re.compile(r"status code: 4(?!08|09|29)\d\d|NoSuchBucket|builder error")
-_PASSING_CODES = ("RequestTimeout", "SlowDown", "InternalError")
+_TRANSIENT_CODES = ("RequestTimeout", "SlowDown", "InternalError")
 _ADVICE = {
     "NoSuchBucket": "Create the bucket, or correct its name.",
     "403": "Check the credentials in the environment, and what they may do.",
@@ -38,7 +38,7 @@ class OnObstore(Backend):
             "timeout": timedelta(minutes=30),
             "read_timeout": timedelta(seconds=60),
         }
-        # Enough that one lost part does not start a large file over.
+        # obstore retries each part, so that one lost part does not restart a large upload.
         retries: Any = {"max_retries": 3, "retry_timeout": timedelta(seconds=60)}
         try:
             self._store: Any = obstore.store.from_url(
@@ -57,7 +57,7 @@ class OnObstore(Backend):
             found = self._store.get(key)
         except FileNotFoundError:
             return False
-        with replacing(path) as draft, open(draft, "wb") as file:
+        with replacing(path) as temporary, open(temporary, "wb") as file:
             for chunk in found.stream(min_chunk_size=_PART_BYTES):
                 file.write(chunk)
         return True
@@ -100,7 +100,7 @@ class OnObstore(Backend):
         try:
             self._store.delete(list(keys))
         except FileNotFoundError:
-            # Only S3 takes a missing key for deleted, and the others stop at it.
+            # S3 ignores a missing key, but the other services stop a batch at one.
             for key in keys:
                 with contextlib.suppress(FileNotFoundError):
                     self._store.delete(key)
@@ -113,6 +113,6 @@ class OnObstore(Backend):
         advice = next(
             (words for sign, words in _ADVICE.items() if re.search(rf"\b{sign}\b", text)), ""
         )
-        is_refusal = _REFUSED.search(text) and not text.endswith(_PASSING_CODES)
-        may_pass = isinstance(error, self._errors.GenericError) and not is_refusal
-        return f"{text}. {advice}", may_pass
+        is_refusal = _REFUSED.search(text) and not text.endswith(_TRANSIENT_CODES)
+        is_transient = isinstance(error, self._errors.GenericError) and not is_refusal
+        return f"{text}. {advice}", is_transient

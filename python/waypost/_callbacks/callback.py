@@ -1,4 +1,4 @@
-"""Code of the user's that follows a search from the driver."""
+"""The base class of the user's callbacks, which follow a search from the driver."""
 
 from typing import Any
 

@@ -1,4 +1,4 @@
-"""The Checkpoint class, and the conversions among its forms."""
+"""Checkpoints: the `Checkpoint` class, its conversions, and the standalone manager."""
 
 from waypost._checkpoint.checkpoint import Checkpoint
 from waypost._checkpoint.loading import RANDOM_STATES_KEY

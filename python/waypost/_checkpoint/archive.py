@@ -24,12 +24,12 @@ class File(NamedTuple):
     contents: bytes | memoryview | None  # None for a directory.
 
 
-# By relative path, each after its directory.
+# Files by relative path. Each comes after its directory.
 Files = dict[str, File]
 
 
 def pack(files: Files) -> bytes:
-    """The same files always give the same bytes."""
+    """Build the tar of the files. The same files always give the same bytes."""
     import tarfile
 
     parts: list[bytes | memoryview] = []
@@ -45,7 +45,7 @@ def pack(files: Files) -> bytes:
 
 
 def unpack(data: bytes) -> Files:
-    """The contents are views of `data`. A link becomes a copy of the file that it leads to."""
+    """Read a tar's files as views of `data`. A link becomes a copy of its target."""
     members = {_contained(member.name): member for member in _list_members(data)}
     members.pop(".", None)
     files: Files = {}
@@ -79,7 +79,7 @@ def _list_members(data: bytes) -> list["TarInfo"]:
                     raise tarfile.ReadError
                 if len(members) > _MAX_MEMBERS:
                     raise UsageError(f"The tar is refused: it has over {_MAX_MEMBERS:,} members.")
-            # tarfile takes a cut or a damaged header for the end.
+            # tarfile treats a truncated or damaged header as the end of the archive.
             is_whole = data[archive.offset : archive.offset + _BLOCK] == bytes(_BLOCK)
     except UsageError:
         raise

@@ -10,7 +10,7 @@ import cloudpickle
 from waypost import _core
 from waypost._util.errors import DamagedError, UsageError
 
-# pickle ignores what follows its end, so the file is still an ordinary one.
+# The checksum follows the pickle. `pickle.load` ignores it, so the file is an ordinary pickle.
 _CHECKSUM_MARK = b"\nxxh3:"
 
 

@@ -1,6 +1,6 @@
-"""The user's handle on a checkpoint.
+"""The `Checkpoint` class.
 
-Every worker imports this, so what few of them need is imported where it is used.
+Every worker imports this module, so modules that few workers need are imported where they are used.
 """
 
 from __future__ import annotations
@@ -246,7 +246,7 @@ class Checkpoint:
         return hash(self._contents.identity())
 
     def __reduce__(self) -> tuple[Any, ...]:
-        """A pickle holds the contents, except for a search's results, which would be too many."""
+        """A pickle holds the contents, but only the path of a checkpoint in a search's results."""
         contents = self._contents
         if isinstance(contents, InMemory):
             return _unpickle, (self.to_bytes(), None)
@@ -265,7 +265,7 @@ class Checkpoint:
             yield reader
 
     def _source(self, rank: int = 0) -> contextlib.AbstractContextManager[_core.Source]:
-        """What the engine reads in order to save this checkpoint."""
+        """Open the contents for the engine to save."""
         return self._contents.source(rank)
 
     def _is_committed(self) -> bool:

@@ -1,4 +1,4 @@
-"""Where a checkpoint's contents are: in a directory, or in this process's memory."""
+"""The two places that a checkpoint's contents can be: a directory, or this process's memory."""
 
 import contextlib
 import os
@@ -16,7 +16,7 @@ _MAX_WRITE_SECONDS = 600
 
 
 class OnDisk:
-    """A directory. A `committed` one is a store's, and is damaged if it has no manifest."""
+    """Contents in a directory. A `committed` one belongs to a store, and must have a manifest."""
 
     def __init__(
         self,
@@ -30,8 +30,9 @@ class OnDisk:
         self._directory = directory
         self.committed = committed
         self.experiment = experiment
-        self._hold = hold  # Keeps the directory there. A lease is needed until the first load only.
-        # Otherwise a bucket behind the directory may have another checkpoint under its name.
+        # The hold keeps the directory from being deleted. A lease lasts only until the first load.
+        self._hold = hold
+        # Until the directory is known to be current, its bucket may hold a newer checkpoint.
         self._is_current = is_current or not isinstance(directory, str)
         self._pid = os.getpid()
 
@@ -54,7 +55,7 @@ class OnDisk:
 
     @contextlib.contextmanager
     def open(self) -> Iterator[_core.Reader | None]:
-        """Retention leaves the directory alone meanwhile. Plain files have no reader."""
+        """Yield a reader, or None for plain files. A lease keeps retention away meanwhile."""
         lease = _core.Lease.take(os.path.realpath(self.path))
         if isinstance(self._hold, _core.Lease):
             self._hold = None
@@ -72,12 +73,12 @@ class OnDisk:
             lease.end()
 
     def open_snapshot(self) -> _core.Reader | None:
-        """A reader of its dict that need not wait for the disk, if there is one."""
+        """A reader of the dict that need not wait for the disk, if there is one."""
         return None
 
     @contextlib.contextmanager
     def verified(self) -> Iterator[None]:
-        """Retention leaves the directory alone meanwhile."""
+        """Verify the directory, and keep retention away from it until the block ends."""
         with self.open() as reader:
             _verify(reader)
             yield
@@ -85,7 +86,7 @@ class OnDisk:
     @contextlib.contextmanager
     def source(self, rank: int = 0) -> Iterator[_core.Source]:
         with self.open() as reader:
-            # Any other may be a copy that the user has edited since.
+            # An uncommitted directory is not verified, since the user may have edited it.
             if self.committed:
                 _verify(reader)
             yield _core.Source.of_directory(self.path)
@@ -117,7 +118,7 @@ class OnDisk:
 
 
 class Resumed(OnDisk):
-    """What a paused trial goes on from. Its dict is read from `snapshot` while that is set."""
+    """The checkpoint that a paused trial resumes from. Its dict is read from `snapshot`, if set."""
 
     def __init__(self, directory: str, snapshot: _core.Source, written: bool) -> None:
         super().__init__(directory, committed=True, is_current=True)
@@ -141,7 +142,7 @@ class Resumed(OnDisk):
 
 
 class InMemory:
-    """Files, and perhaps a dict that is not files yet: the user's own, or a snapshot of it."""
+    """Contents in memory: files, and perhaps a dict, which is the user's own or a snapshot."""
 
     def __init__(
         self,
@@ -182,7 +183,10 @@ class InMemory:
         yield
 
     def source(self, rank: int = 0) -> contextlib.AbstractContextManager[_core.Source]:
-        """For a rank but 0, the dict has only that rank's pieces."""
+        """Open the contents for saving.
+
+        On ranks other than 0, only that rank's pieces are saved.
+        """
         source = self._source(rank)
         if self.data is None:
             _verify(_core.Reader.of_source(source))
@@ -224,7 +228,7 @@ def require_directory(path: str) -> None:
 
 
 def _verify(reader: _core.Reader | None) -> None:
-    """Plain files have no checksums."""
+    """Check every checksum. Plain files have no reader and no checksums."""
     if reader:
         reader.read({}, True)
 

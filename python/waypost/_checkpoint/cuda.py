@@ -1,7 +1,8 @@
 """Copies a checkpoint's CUDA tensors into a snapshot, through torch's own CUDA runtime.
 
-Where the GPU has room, training waits only for a copy on the device, which a thread then drains.
-Otherwise it waits for the copy into the snapshot, whose memory is pinned.
+If the GPU has enough free memory, training waits only for a copy on the device, and a background
+thread then drains that copy. Otherwise training waits for the copy into the snapshot's pinned
+memory.
 """
 
 import contextlib
@@ -16,7 +17,7 @@ import torch
 
 from waypost._util.log import logger, warn_once
 
-# What must stay free on the device, beside the most that training has ever used.
+# The share of a device's memory that must stay free, on top of training's peak use.
 _SPARE_SHARE = 0.1
 _MAX_PINNED_BUFFERS = 6
 # Any dtype can be copied as integers, whether or not CUDA has kernels for it.
@@ -35,7 +36,7 @@ class _PinnedBuffer:
         self._pinned = int(code) == 0
         if not self._pinned:
             warn_once(f"CUDA refused to pin memory (error {int(code)}), so saves are slower.")
-            # The next kernel reports that error again, and must not be one of training's.
+            # CUDA reports the error again at the next kernel, so run a dummy one before training's.
             with contextlib.suppress(RuntimeError):
                 torch.zeros(1, device="cuda").add_(1)
 
@@ -63,7 +64,7 @@ def finish_draining() -> None:
 
 
 def release_discarded_buffers() -> None:
-    """Pinned pages are not freed until they are unpinned."""
+    """Unpin the buffers that the engine has discarded, so that their pages can be freed."""
     with _lock:
         finish_draining()
         for position, (inode, buffer) in enumerate(reversed(list(_buffers.items()))):
@@ -82,7 +83,7 @@ def _as_integers(tensor: torch.Tensor) -> torch.Tensor:
     return tensor.as_strided((tensor.numel(),), (1,)).view(_INTEGERS[tensor.element_size()])
 
 
-def _has_room(device: Any, size: int) -> bool:
+def _has_free_memory(device: Any, size: int) -> bool:
     if os.environ.get("WAYPOST_SNAPSHOT_ON_DEVICE") == "0":
         return False
     free, total = torch.cuda.mem_get_info(device)
@@ -95,7 +96,7 @@ def _has_room(device: Any, size: int) -> bool:
 
 
 class _Transfer:
-    """One device's tensors on their way to their offsets in a snapshot."""
+    """The copy of one device's tensors to their offsets in a snapshot."""
 
     def __init__(self, device: Any, tensors: dict[int, torch.Tensor]) -> None:
         self.device = device
@@ -103,12 +104,12 @@ class _Transfer:
             (_as_integers(tensor), [(at, tensor.nbytes)]) for at, tensor in tensors.items()
         ]
         self.is_detached = (
-            _has_room(device, sum(t.nbytes for t in tensors.values())) and self._clone()
+            _has_free_memory(device, sum(t.nbytes for t in tensors.values())) and self._clone()
         )
         self._ready = torch.cuda.current_stream(device).record_event()
 
     def _clone(self) -> bool:
-        """On training's own stream, so no later kernel can change the tensors first."""
+        """Copy the tensors on training's own stream, so that no later kernel changes them first."""
         groups = defaultdict(list)
         for tensor, places in self._runs:
             groups[tensor.dtype].append((tensor, places[0]))
@@ -152,7 +153,7 @@ def _run(transfers: list[_Transfer], descriptor: int) -> None:
             transfer.finish()
 
 
-def _run_behind(transfers: list[_Transfer], descriptor: int, signal: int) -> None:
+def _run_in_background(transfers: list[_Transfer], descriptor: int, signal: int) -> None:
     try:
         # A new thread starts on device 0, and would make a context there.
         torch.cuda.set_device(transfers[0].device)
@@ -167,7 +168,7 @@ def _run_behind(transfers: list[_Transfer], descriptor: int, signal: int) -> Non
 
 
 class DeviceTensors:
-    """The CUDA tensors of one dict, by index. The engine calls this."""
+    """The CUDA tensors of one dict, by index. The engine calls the methods."""
 
     def __init__(self, tensors: dict[int, torch.Tensor]) -> None:
         self._tensors = tensors
@@ -175,7 +176,10 @@ class DeviceTensors:
         self._training_streams = {device: torch.cuda.current_stream(device) for device in devices}
 
     def snapshot(self, descriptor: int, offsets: list[int]) -> int | None:
-        """If the copy goes on behind the caller, returns a pipe that gets a byte at its end."""
+        """Start the copy.
+
+        If it continues in the background, return a pipe that gets a byte at its end.
+        """
         global _drain
         by_device: dict[Any, dict[int, torch.Tensor]] = defaultdict(dict)
         for index, tensor in self._tensors.items():
@@ -186,12 +190,14 @@ class DeviceTensors:
             transfers = [_Transfer(device, tensors) for device, tensors in by_device.items()]
             if blocking := [transfer for transfer in transfers if not transfer.is_detached]:
                 _run(blocking, descriptor)
-            behind = [transfer for transfer in transfers if transfer.is_detached]
-            if not behind:
+            background = [transfer for transfer in transfers if transfer.is_detached]
+            if not background:
                 return None
             done, signal = os.pipe()
             _drain = threading.Thread(
-                target=_run_behind, args=(behind, os.dup(descriptor), signal), name="waypost-drain"
+                target=_run_in_background,
+                args=(background, os.dup(descriptor), signal),
+                name="waypost-drain",
             )
             _drain.start()
             return done

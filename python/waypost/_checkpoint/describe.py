@@ -1,6 +1,6 @@
 """Tells the engine what each leaf of a dict is, and where its bytes are.
 
-It looks only at frameworks that are imported already.
+This module looks only at frameworks that are already imported.
 """
 
 import functools
@@ -46,7 +46,7 @@ def describe(leaf: Any) -> Description | Tagged:
     if kind is bytes:
         return "bytes", "U8", (len(leaf),), None, leaf
     if node := pytrees.node_of(leaf):
-        # As bytes, so that the children load even where the class does not.
+        # The structure is pickled separately, so that the children load even if the class cannot.
         return Tagged("$pytree", [node.children, cloudpickle.dumps(node.structure)])
     return _describe_pickled(leaf)
 
@@ -120,6 +120,6 @@ def _describe_jax(jax: Any, array: Any) -> Description | Tagged:
 
     if jax.dtypes.issubdtype(array.dtype, jax.dtypes.prng_key):
         return Tagged("$jax_key", [jax.random.key_data(array), str(jax.random.key_impl(array))])
-    # A scalar made from a Python number takes the dtype of whatever it meets, and has to go on so.
+    # A weakly typed scalar takes the dtype of the other operand, and must still do so once loaded.
     kind = "jax_weak" if array.weak_type and array.ndim == 0 else "jax"
     return _describe_numpy(kind, numpy.asarray(array), array)

@@ -1,4 +1,4 @@
-"""A checkpoint as a dict, which carries along whatever other files it has."""
+"""Converts a checkpoint to a dict and back. The dict carries the checkpoint's other files."""
 
 import copy
 from collections import OrderedDict
@@ -41,7 +41,7 @@ def dict_of(contents: Contents, device: Any) -> dict[Any, Any]:
     if not has_dict or files.keys() - {_core.METADATA_NAME, _core.PREPROCESSOR_NAME}:
         data[FILES_KEY] = archive.pack(files)
     elif files:
-        # A dict takes no attribute, and torch and JAX know no other subclass.
+        # A plain dict takes no attribute, and OrderedDict is the only subclass torch and JAX know.
         was_ordered = type(data) is OrderedDict
         data = data if was_ordered else OrderedDict(data)
         attached = {name: (mode, bytes(part or b"")) for name, (mode, part) in files.items()}
@@ -50,7 +50,7 @@ def dict_of(contents: Contents, device: Any) -> dict[Any, Any]:
 
 
 def has_key(contents: Contents, key: str) -> bool:
-    """Nothing is loaded to find out."""
+    """Whether the checkpoint's dict has this top-level key. No value is loaded."""
     if isinstance(contents, InMemory) and isinstance(contents.data, Mapping):
         return key in contents.data
     with contents.open() as reader:

@@ -30,7 +30,7 @@ NAMES = {
 # torch's F4 has two values in each element, so its last dimension is half the stored one.
 TORCH_F4 = "float4_e2m1fn_x2"
 STORED = {name: stored for stored, name in NAMES.items()} | {TORCH_F4: "F4"}
-# In a file these are packed. NumPy gives each value a byte.
+# The bits per value of the dtypes that are packed in a file. NumPy gives each value a byte.
 PACKED_BITS = {"F4": 4, "F6_E2M3": 6, "F6_E3M2": 6}
 
 
@@ -46,7 +46,7 @@ def numpy_dtype(stored: str) -> Any:
 
 
 def pack(array: Any, bits: int) -> Any:
-    """The first value takes the lowest bits."""
+    """Pack values of fewer than 8 bits, with the first value in the lowest bits."""
     import numpy
 
     column = array.reshape(-1, 1).view("uint8")

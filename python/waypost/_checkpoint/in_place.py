@@ -1,4 +1,4 @@
-"""Reads the state of objects, and gives it back to them in place."""
+"""Reads the state of objects, and restores it in place."""
 
 import operator
 import sys
@@ -11,10 +11,10 @@ from waypost._util.rank_info import PerRank
 
 
 class InPlace:
-    """A stateful object, an array, or a container that may hold some."""
+    """Captures and restores a stateful object, an array, or a container that may hold some."""
 
     def __init__(self, target: Any) -> None:
-        # Only objects that are there now can be given their state back. Later ones are pickled.
+        # Only the objects present now are restored in place. Those added later are pickled.
         self._layout = _stateful_layout(target, set())
         self._target = target
 
@@ -24,7 +24,7 @@ class InPlace:
         )
 
     def stateful_parts(self) -> Iterator[tuple[tuple[Any, ...], Any]]:
-        """Each object with a state of its own, and the keys that lead to that in `state()`."""
+        """Yield each stateful object, with the keys that lead to its state in `state()`."""
         unvisited: list[tuple[tuple[Any, ...], Any, _Layout]] = [((), self._target, self._layout)]
         for keys, value, layout in unvisited:
             if layout is True:
@@ -36,7 +36,7 @@ class InPlace:
         return _capture(self._target, self._layout, generators_per_rank)
 
     def restore(self, saved: Any) -> bool:
-        """False if what was saved has another type or shape."""
+        """Restore the saved state. Return False if it has another type or shape than the target."""
         return _restore(self._target, saved, self._layout, set()) is self._target
 
 
@@ -88,14 +88,14 @@ def _capture(value: Any, layout: _Layout, per_rank: bool) -> Any:
 
 
 def _restore(current: Any, saved: Any, layout: _Layout, filled: set[int]) -> Any:
-    """Returns `current`, changed in place so that references to it hold, or else `saved`."""
+    """Return `current`, changed in place so that references to it stay valid, or else `saved`."""
     if layout is True:
         if not random_state.is_generator(current):
             current.load_state_dict(saved)
-        elif saved is not None:  # A new rank has none.
+        elif saved is not None:  # A rank that was added by a rescale has no saved state.
             random_state.set_generator_state(current, saved)
         return current
-    # Two entries that began as one object may have parted since.
+    # Two entries that are one object here may have been different objects when they were saved.
     if id(current) in filled:
         return saved
     if _is_array(current):
@@ -134,7 +134,7 @@ def _restore(current: Any, saved: Any, layout: _Layout, filled: set[int]) -> Any
 
 
 def _restore_pytree(current: pytrees.Node, saved: Any, filled: set[int]) -> Any:
-    """Static fields stay as they were built now: they may hold a clone's own optimizer."""
+    """Restore the children only, since static fields may hold a clone's own optimizer."""
     node = pytrees.node_of(saved)
     children = node.children if node else saved  # A dict, if its class could not be loaded.
     if not isinstance(children, dict) or children.keys() != current.children.keys():

@@ -20,7 +20,7 @@ class Spec(NamedTuple):
 
 
 def allocate(spec: Spec) -> Any:
-    """Private memory for the engine to read one tensor into."""
+    """Allocate private memory for the engine to read one tensor into."""
     if spec.dtype not in dtypes.NAMES or spec.kind not in (*ARRAY_KINDS, "bytes", "pickle"):
         raise WaypostError(
             f"Cannot load a {spec.kind} tensor of dtype {spec.dtype}. Upgrade Waypost."
@@ -63,7 +63,7 @@ def address_of(array: Any) -> int:
 
 
 def finish(spec: Spec, array: Any, device: Any) -> Any:
-    """The leaf, from the memory that has been read into."""
+    """Build the leaf from the array that the engine has filled."""
     if spec.kind == "torch":
         return array if device is None else array.to(device)
     if spec.kind == "pickle":
@@ -85,7 +85,7 @@ def _to_jax(array: Any, device: Any, weak: bool) -> Any:
         raise WaypostError("The checkpoint holds JAX arrays. Run: pip install jax") from None
 
     value = array.item() if weak and array.itemsize >= 4 else array
-    # Otherwise JAX would narrow 64-bit values and not say so.
+    # Without x64 mode, JAX would silently narrow 64-bit values.
     with (jax if hasattr(jax, "enable_x64") else jax.experimental).enable_x64(
         array.dtype.name.endswith(("int64", "float64"))
     ):

@@ -1,4 +1,4 @@
-"""Loads a checkpoint's dict into objects that exist, without a second copy where it can."""
+"""Loads a checkpoint's dict into existing objects, without a second copy where possible."""
 
 import sys
 from collections import Counter
@@ -33,7 +33,7 @@ def load_into(reader: _core.Reader, target: Any) -> None:
     plan.match(target, saved, "")
     destinations = plan.destinations(Counter(slot.index for slot in slots_in(saved)))
     if reader.has_pieces():
-        destinations = {}  # The slices are read, and so checked, only afterwards.
+        destinations = {}  # Slices are verified later, and until then nothing may change.
     # A damaged file must not leave the objects half loaded.
     reader.verify(list(destinations))
     loaded = load_part(reader, slots_in(saved), destinations)
@@ -46,7 +46,7 @@ def load_into(reader: _core.Reader, target: Any) -> None:
 
 
 class _Plan:
-    """Checks that the target has the checkpoint's shapes, and finds what can be read into."""
+    """Checks the target's shapes against the checkpoint's, and finds the arrays to read into."""
 
     def __init__(self) -> None:
         self._candidates: dict[int, Any] = {}
@@ -58,7 +58,7 @@ class _Plan:
         if torch and isinstance(target, torch.nn.Module):
             self._match_module(torch, target, node, path)
         elif in_place.is_stateful(target):
-            return  # Its load_state_dict is the judge.
+            return  # The object's own load_state_dict checks the state.
         elif _layout_of(target):
             self._match_array(target, _as_slot(node), path.rstrip("/"))
         elif _holds_state(target):
@@ -73,7 +73,7 @@ class _Plan:
                 )
 
     def _match_module(self, torch: Any, module: Any, node: Any, path: str) -> None:
-        """A module may resize its buffers and rename its keys as it loads, but not parameters."""
+        """Check only parameters, since a module may resize buffers and rename keys as it loads."""
         state = module.state_dict(keep_vars=True)
         saved = members_of(node) or {}
         renames = any(each._load_state_dict_pre_hooks for each in module.modules())
@@ -91,13 +91,13 @@ class _Plan:
 
     def _match_array(self, array: Any, slot: Any, path: str) -> None:
         if not isinstance(slot, Slot) or slot.spec.kind not in leaves.ARRAY_KINDS:
-            raise UsageError(f"'{path}' is an array, and in the checkpoint it is something else.")
+            raise UsageError(f"'{path}' is an array, but in the checkpoint it is something else.")
         if _layout_of(array) != (slot.spec.dtype, slot.spec.shape):
             raise _mismatch(path, _layout_of(array), slot)
         self._consider(array, slot)
 
     def _consider(self, array: Any, slot: Slot) -> None:
-        """The slot is loaded as the array's own kind, and straight into it if that is possible."""
+        """Have the slot loaded as the array's own kind, and straight into the array if possible."""
         if hasattr(array, "is_cpu"):
             kind, array = "torch", array.detach()
             plain = type(array) is sys.modules["torch"].Tensor and array.is_cpu
@@ -114,10 +114,10 @@ class _Plan:
             self._candidates.pop(slot.index, None)
 
     def destinations(self, uses: Counter[int]) -> dict[int, Any]:
-        """Those that do not overlap, since files are read on several threads."""
+        """The arrays to read into. They must not overlap, since several threads write to them."""
         chosen, end = {}, 0
         for index, array in sorted(self._candidates.items(), key=lambda c: leaves.address_of(c[1])):
-            # A use with no array of its own would come to share this one's memory.
+            # If a tied tensor has a use with no array of its own, that use would alias this array.
             if leaves.address_of(array) >= end and uses[index] == self._matches[index]:
                 chosen[index] = array
                 end = leaves.address_of(array) + array.nbytes
@@ -125,7 +125,7 @@ class _Plan:
 
 
 def _as_slot(node: Any) -> Any:
-    """A sharded tensor is checked like any other."""
+    """Give a sharded tensor a slot, so that it is checked like any other tensor."""
     if isinstance(node, sharding.Sliced):
         return Slot(-1, leaves.Spec("torch", node.dtype, node.shape, 0))
     return node

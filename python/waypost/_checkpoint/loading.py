@@ -18,7 +18,7 @@ RANDOM_STATES_KEY = "__waypost_random__"
 
 @dataclass(eq=False)
 class Slot:
-    """Stands for a stored tensor in an outline."""
+    """A placeholder for a stored tensor in an outline."""
 
     index: int
     spec: leaves.Spec
@@ -26,7 +26,7 @@ class Slot:
 
 @dataclass(eq=False)
 class _Wrapped:
-    """Stands for an object that is built around `inner`."""
+    """A placeholder in an outline for an object that is built around `inner`."""
 
     inner: Any
     extras: list[Any]
@@ -86,8 +86,8 @@ def load_all(reader: _core.Reader, device: Any = None) -> dict[Any, Any]:
     return _load(reader, _specs(reader), {}, device, whole=True)
 
 
-def load_but_slices(reader: _core.Reader) -> dict[Any, Any]:
-    """A sharded tensor stays a Sliced, for `sharding.fit` to read what is needed of it."""
+def load_except_slices(reader: _core.Reader) -> dict[Any, Any]:
+    """Load the dict, but leave each sharded tensor as a Sliced for `sharding.fit` to read."""
     if not reader.has_pieces():
         return load_all(reader)
     specs = _specs(reader)
@@ -104,7 +104,7 @@ def load_but_slices(reader: _core.Reader) -> dict[Any, Any]:
 def load_part(
     reader: _core.Reader, slots: Iterable[Slot], destinations: Mapping[int, Any]
 ) -> dict[Any, Any]:
-    """Only what is built from these slots means anything. Some go into arrays that exist."""
+    """Load only these slots, some of them into `destinations`. The other tensors are Unread."""
     return _load(reader, {slot.index: slot.spec for slot in slots}, destinations, None, whole=False)
 
 
@@ -182,7 +182,7 @@ def _build(tag: str, payload: list[Any]) -> Any:
 
 
 def _build_pytree(children: dict[Any, Any], structure: bytes) -> Any:
-    """A dict of the children, if the class is not registered in this process."""
+    """Rebuild a pytree's node, or give a dict of its children if the class is not registered."""
     if any(isinstance(child, Unread) for child in children.values()):
         return children
     try:

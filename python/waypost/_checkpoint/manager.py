@@ -1,4 +1,4 @@
-"""The checkpoint store, for a training loop of one's own."""
+"""`CheckpointManager`, the checkpoint store for a training loop outside a search."""
 
 from __future__ import annotations
 
@@ -40,7 +40,7 @@ class CheckpointManager:
 
     __module__ = "waypost"
 
-    _memory_files: Files  # The metadata and the like of the memory checkpoint.
+    _memory_files: Files  # The memory checkpoint's other files, such as its metadata.
 
     def __init__(
         self,
@@ -91,7 +91,8 @@ class CheckpointManager:
                     saved = engine.save(source, metrics, _simplify, in_memory, self._persist_memory)
                 elif in_memory:
                     raise UsageError(
-                        "Sharded tensors meet only on disk. Leave out storage='memory'."
+                        "A checkpoint with sharded tensors cannot be kept in memory, because each "
+                        "rank holds only a part of it. Leave out storage='memory'."
                     )
                 else:
                     saved = _save_together(engine, checkpoint, metrics)
@@ -163,7 +164,7 @@ class CheckpointManager:
         return f"CheckpointManager({_buckets.shown_path(self._path)!r})"
 
     def __reduce__(self) -> tuple[Any, ...]:
-        """A copy opens the same directory, so it has all but the memory checkpoint."""
+        """A copy opens the same directory, so it has every checkpoint but the one in memory."""
         self.wait()
         return CheckpointManager, (self._path, self._config, self._persist_memory)
 
@@ -187,7 +188,7 @@ class CheckpointManager:
     def _reading(self) -> Iterator[_core.Manager]:
         if os.getpid() != self._pid:
             self._open()
-        # So that this one sees all that the other has saved.
+        # Wait for the other manager's writes, so that this one sees them.
         if (writer := _writers.get(self._real_path, self)) is not self:
             writer._engine.drain()
         try:
@@ -222,7 +223,7 @@ def _save_together(
 ) -> _core.Pending:
     distributed = rank_info.distributed()
     rank, ranks = distributed.get_rank(), distributed.get_world_size()
-    # The only collective operation. If rank 0 cannot begin, the others must hear of that too.
+    # This broadcast is the only collective operation. It also tells the others if rank 0 failed.
     rendezvous: list[str | WaypostError | None] = [None]
     if rank == 0:
         try:
@@ -280,7 +281,7 @@ def _close(engine: _core.Manager) -> None:
 
 
 def _close_unattended(engine: _core.Manager, pid: int, path: str) -> None:
-    """For a manager that is dropped, or is still open when the interpreter exits."""
+    """Close a manager that was garbage-collected, or is still open when the interpreter exits."""
     if os.getpid() != pid:
         return
     try:

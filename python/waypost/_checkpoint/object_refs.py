@@ -9,14 +9,14 @@ from waypost._util.errors import UsageError, WaypostError
 
 
 class Origin(NamedTuple):
-    """The reference that a checkpoint was read from, which ends with its connection to Ray."""
+    """The reference that a checkpoint was read from. It is valid only on the same connection."""
 
     ref: Any
     connection: tuple[str, str]
 
 
 def _connected_ray(method: str) -> Any:
-    """Ray's own calls would start a cluster if there were none."""
+    """Ray, which must be running already: its own calls would start a cluster otherwise."""
     try:
         import ray
     except ImportError:
@@ -34,7 +34,7 @@ def _connection_of(ray: Any) -> tuple[str, str]:
 
 
 class _UnpickledAsDict:
-    """Carries a dict as its files, since torch cannot unpickle some dtypes, such as float8."""
+    """Pickles a dict as its tar, since torch cannot unpickle some dtypes, such as float8."""
 
     def __init__(self, tar: bytes) -> None:
         self._tar = tar

@@ -1,4 +1,4 @@
-"""The classes that are registered with JAX as pytrees, and the parts of their objects."""
+"""Takes apart and re-registers the classes that are registered with JAX as pytrees."""
 
 import functools
 import operator
@@ -13,7 +13,7 @@ class Node(NamedTuple):
 
 
 def node_of(value: Any) -> Node | None:
-    """None for a leaf, and for Python's own containers."""
+    """One level of a registered pytree, or None for a leaf and for Python's own containers."""
     tree_util = sys.modules.get("jax.tree_util")
     if not tree_util or value is None or isinstance(value, dict | list | tuple):
         return None
@@ -31,13 +31,13 @@ def is_registered(kind: type) -> bool:
 
 
 def registration_of(kind: type) -> Callable[[type], object]:
-    """What registers a copy of the class in the same way. It can be pickled."""
+    """A picklable function that registers a copy of the class as the original was registered."""
     import dataclasses
 
     from jax import tree_util
 
     flatten, unflatten = _registry()[kind][:2]
-    # JAX keeps how the children are named only in what it makes of the user's arguments.
+    # JAX keeps the children's names only in the closure of the flatten function that it builds.
     is_own = str(getattr(flatten, "__module__", "")).startswith("jax.")
     cells = (
         zip(flatten.__code__.co_freevars, flatten.__closure__ or (), strict=True) if is_own else ()

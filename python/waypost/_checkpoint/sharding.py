@@ -1,4 +1,4 @@
-"""Between torch's DTensors and the slices of a checkpoint, at any number of ranks."""
+"""Converts between torch's DTensors and a checkpoint's slices, at any number of ranks."""
 
 import math
 import sys
@@ -15,7 +15,7 @@ from waypost._util.errors import DamagedError, UsageError
 
 @dataclass(frozen=True)
 class Unread:
-    """Stands for a stored tensor that has not been loaded."""
+    """A placeholder for a stored tensor that has not been loaded."""
 
     index: int
 
@@ -59,10 +59,10 @@ def is_in_use() -> bool:
 
 
 def is_split(tensor: Any) -> bool:
-    """The same on every rank."""
+    """Whether the ranks hold different parts of the DTensor. Every rank gets the same answer."""
     across = [each for i, each in enumerate(tensor.placements) if tensor.device_mesh.size(i) > 1]
     if any(each.is_partial() for each in across):
-        raise ValueError("it is a partial sum, to be redistributed first")
+        raise ValueError("the DTensor is a partial sum, and must be redistributed first")
     return bool(tensor.numel() > 0 and not all(each.is_replicate() for each in across))
 
 
@@ -85,7 +85,7 @@ def local_corner(tensor: Any) -> list[int]:
 
 
 def fit(reader: _core.Reader, saved: Any, target: InPlace) -> Any:
-    """`saved`, with each tensor laid out as its like in `target`. It reads only what it needs."""
+    """Lay out each saved tensor like its counterpart in `target`, reading only what is needed."""
     layouts = _layouts_of(target)
     needed: set[int] = set()
 
@@ -123,7 +123,7 @@ def _lay_out(stored: Any, like: Any, loaded: dict[int, Any]) -> Any:
 
 @dataclass(frozen=True)
 class _StateOf:
-    """An optimizer's state for a parameter, which does not exist before its first step."""
+    """A placeholder for a parameter's optimizer state, which is absent before the first step."""
 
     parameter: Any
 
@@ -141,7 +141,10 @@ def _layouts_of(target: InPlace) -> Any:
 
 
 def _map_tensors(saved: Any, like: Any, change: Callable[[Any, Any, str], Any], path: str) -> Any:
-    """Changes each Sliced, and each tensor whose like is distributed. Dicts change in place."""
+    """Apply `change` to each Sliced, and to each tensor whose counterpart in `like` is a DTensor.
+
+    Dicts are changed in place.
+    """
     if isinstance(saved, dict):
         for key, member in saved.items():
             saved[key] = _map_tensors(member, _member(like, key), change, f"{path}/{key}")
@@ -181,7 +184,7 @@ def _overlap(
 
 
 def _box(tensor: Any, corner: list[int], start: list[int], extents: list[int]) -> Any:
-    """The part from `start` on, of a tensor that itself begins at `corner`."""
+    """The region at `start` of a tensor whose own first element is at `corner`."""
     sides = zip(corner, start, extents, strict=True)
     return tensor[tuple(slice(first - own, first - own + n) for own, first, n in sides)]
 

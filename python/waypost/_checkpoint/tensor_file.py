@@ -1,4 +1,4 @@
-"""A checkpoint's tensors as one safetensors file, with nothing unpickled on the way."""
+"""Exports a checkpoint's tensors as one safetensors file, without unpickling anything."""
 
 from collections.abc import Iterator
 from typing import Any
@@ -12,7 +12,7 @@ from waypost._util.errors import UsageError
 
 
 def write_tensors(reader: _core.Reader, path: str, key: Any) -> None:
-    """Writes the arrays under `key`, named by their keys from there."""
+    """Write the arrays under `key`. Each is named by its keys below `key`, joined with dots."""
     tensors = _by_name(loading.outline(reader), key)
     if any(isinstance(each, Sliced) for each in tensors.values()):
         joined = {name: _loaded(reader, each) for name, each in tensors.items()}
@@ -35,7 +35,9 @@ def _by_name(node: Any, key: Any) -> dict[str, Any]:
             raise UsageError(f"The name '{name}' cannot be used in the file. Rename that key.")
         tensors[name] = tensor
     if not tensors:
-        raise UsageError(f"There are no tensors under {key!r}." if keys else "It has no tensors.")
+        raise UsageError(
+            f"There are no tensors under {key!r}." if keys else "The checkpoint has no tensors."
+        )
     return tensors
 
 

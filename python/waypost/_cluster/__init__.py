@@ -1,1 +1,1 @@
-"""Adapters that bring the engine nodes from Ray and Slurm."""
+"""Where trials run: the executors, and the providers that get nodes from Ray and Slurm."""

@@ -1,4 +1,4 @@
-"""What a node does to become an agent of a search."""
+"""Starts a search's agent on a cluster's node."""
 
 import contextlib
 import fcntl
@@ -15,7 +15,7 @@ from waypost import _buckets, _core
 from waypost._util.errors import WaypostError
 from waypost._worker import payload
 
-# Those that the engine reads on a node.
+# The settings that the engine reads on a node.
 _SETTINGS = (
     "checkpoints",
     "class",
@@ -32,7 +32,7 @@ _FORWARDED_PREFIXES = ("TUNE_", "WAYPOST_EXIT_")
 
 @dataclass
 class Setup:
-    """What every agent is told."""
+    """What the driver sends to every agent."""
 
     version: str
     settings: dict[str, Any]
@@ -65,7 +65,11 @@ class Setup:
 
 @contextlib.contextmanager
 def opened(setup: Setup, trainable: int, stream: tuple[int, int]) -> Iterator[_core.AgentServer]:
-    """`trainable` is the payload's descriptor, and `stream` has the input's and the output's."""
+    """Yield the agent's server.
+
+    `trainable` is the payload's descriptor, and `stream` has the descriptors of the input and the
+    output.
+    """
     if setup.version != _core.VERSION:
         raise WaypostError(
             f"This node has Waypost {_core.VERSION}, and the driver {setup.version}. "
@@ -102,7 +106,7 @@ def opened(setup: Setup, trainable: int, stream: tuple[int, int]) -> Iterator[_c
 
 @contextlib.contextmanager
 def _own_cache() -> Iterator[str]:
-    """One for each agent, since a home directory is often shared with other nodes."""
+    """Yield a cache directory for this agent alone, since nodes often share a home directory."""
     parent = os.path.join(os.path.dirname(_buckets.cache_root()), "agents", socket.gethostname())
     os.makedirs(parent, exist_ok=True)
     # A directory is in use while its lock is held. Where locks fail, none is swept.

@@ -1,4 +1,4 @@
-"""Where trials run, other than on this machine. For `TuneConfig(executor=)`."""
+"""The executors, which say where a search's trials run."""
 
 import os
 from collections.abc import Mapping, Sequence

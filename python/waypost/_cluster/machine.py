@@ -1,4 +1,4 @@
-"""What this process declares the machine to have, or which Ray cluster it is to use."""
+"""`waypost.init`: the resources declared for this machine, or the Ray cluster to use."""
 
 from collections.abc import Mapping
 from typing import Any
@@ -26,7 +26,7 @@ _WITHOUT_EFFECT = frozenset(
 _declared: dict[str, float] = {}
 _initialized = False
 _uses_ray = False
-_connected_ray = False  # It was `init` that did.
+_connected_ray = False  # Whether `init` connected to Ray, so that `shutdown` disconnects.
 
 
 def init(

@@ -1,19 +1,19 @@
-"""The conversation between the engine and a cluster. src/cluster/fleet.cpp is the other end.
+"""The protocol between the engine and a provider. src/cluster/fleet.cpp is the other end.
 
-The engine says:
-  want     resources, ranks, trials   That many more trials would start if there were room.
-  place    ticket, resources, ranks   Only to a provider that `places`, as is the next.
-  release  ticket
+The engine sends:
+  want     resources, ranks, trials   That many more trials would start if there were capacity.
+  place    ticket, resources, ranks   Reserve these, if the provider `places`.
+  release  ticket                     Give up a reservation that `place` asked for.
   leaving  node                       Its agent has been told that its time is up.
   lost     node                       Its agent has gone.
 
-The provider says:
+The provider sends:
   agent    node, host, address, gpus, descriptor, and resources unless they are offered apart
-  offer    node, resources            Room that needs no agent yet; `withdraw` takes it back.
+  offer    node, resources            Capacity with no agent yet; `withdraw` takes it back.
   placed   ticket, seats              A node and its gpus for each rank.
   terms    most_nodes, patience_s, idle_s
   settled                             No more nodes will come.
-  status, notice, fail   text         What it waits for; news; why the search must end.
+  status, notice, fail   text         What it waits for; a warning; why the search must end.
 """
 
 import abc
@@ -31,8 +31,12 @@ from waypost._cluster.agent import Setup
 
 
 class Provider(abc.ABC):
-    """Runs on a thread of its own, from `start` to `close`."""
+    """Supplies a cluster's nodes to the engine.
 
+    It runs on its own thread from `start` to `close`.
+    """
+
+    # Whether the provider chooses each trial's nodes, in place of the engine.
     places = False
     # Set once the job that this process is in is about to end.
     is_out_of_time = False
@@ -44,14 +48,14 @@ class Provider(abc.ABC):
         self._tasks: set[asyncio.Task[None]] = set()
 
     def start(self, path: str, settings: dict[str, Any], payload_descriptor: int) -> None:
-        """Call it once the engine has its own copy of `engine_socket`."""
+        """Start serving. The engine must have its own copy of `engine_socket` by then."""
         self._setup = Setup.of(path, settings, self._shared_storage)
         self.engine_socket.close()
         self._payload: BinaryIO = open(os.dup(payload_descriptor), "rb")  # noqa: SIM115
         self._thread.start()
 
     def close(self) -> None:
-        """Gives back all that it holds of the cluster."""
+        """Stop serving, and release everything that the provider holds on the cluster."""
         self.engine_socket.close()
         if self._thread.ident is not None:
             with contextlib.suppress(OSError):
@@ -61,16 +65,16 @@ class Provider(abc.ABC):
         self._socket.close()
 
     def after_running_out_of_time(self, has_advanced: bool) -> None:  # noqa: B027
-        """The trials are saved by now."""
+        """Called when the job's time has run out and the trials are saved."""
 
     @abc.abstractmethod
     async def _open(self) -> None: ...
     @abc.abstractmethod
-    def _hear(self, op: str, message: dict[str, Any]) -> None: ...
+    def _on_message(self, op: str, message: dict[str, Any]) -> None: ...
     @abc.abstractmethod
-    async def _give_back(self) -> None: ...
+    async def _release(self) -> None: ...
 
-    def _say(self, op: str, **fields: Any) -> None:
+    def _send(self, op: str, **fields: Any) -> None:
         if not self._writer.is_closing():
             self._writer.write(json.dumps({"op": op, **fields}).encode() + b"\n")
 
@@ -83,12 +87,12 @@ class Provider(abc.ABC):
         self._tasks.discard(task)
         if not task.cancelled() and (error := task.exception()):
             cause = "".join(traceback.format_exception_only(error)).strip()
-            self._say("fail", text=f"The cluster failed: {cause}")
+            self._send("fail", text=f"The cluster failed: {cause}")
 
     def _run(self) -> None:
-        asyncio.run(self._converse())
+        asyncio.run(self._serve())
 
-    async def _converse(self) -> None:
+    async def _serve(self) -> None:
         reader, self._writer = await asyncio.open_connection(sock=self._socket.dup())
         self._spawn(self._open())
         await asyncio.wait([self._spawn(self._listen(reader))])
@@ -97,10 +101,10 @@ class Provider(abc.ABC):
         await asyncio.gather(*self._tasks, return_exceptions=True)
         self._writer.close()
         self._socket.close()
-        await self._give_back()
+        await self._release()
 
     async def _listen(self, reader: asyncio.StreamReader) -> None:
         with contextlib.suppress(ConnectionError):
             async for line in reader:
                 message = json.loads(line)
-                self._hear(message["op"], message)
+                self._on_message(message["op"], message)

@@ -1,4 +1,4 @@
-"""The actor that holds a node's agent, and carries its stream."""
+"""The Ray actor that runs a node's agent, and relays its stream."""
 
 import contextlib
 import os
@@ -11,7 +11,7 @@ from typing import Any
 from waypost import _core
 from waypost._cluster import agent
 
-# The most that one call carries.
+# The most bytes that one call carries.
 BATCH_BYTES = 8 << 20
 
 _CHUNK_BYTES = 1 << 16
@@ -19,7 +19,7 @@ _BULK_PAUSE_MS = 2
 
 
 class WaypostAgent:
-    """It needs two threads: one call may `send` while another waits in `exchange`."""
+    """The actor needs two threads: one call may `send` while another waits in `exchange`."""
 
     def start(self, setup: agent.Setup, payload: Any) -> None:
         # Ray may hide the GPUs from an actor that holds none. Each trial is given its own.
@@ -44,7 +44,10 @@ class WaypostAgent:
         threading.Thread(target=serve, daemon=True).start()
 
     def send(self, offset: int, data: bytes) -> None:
-        """It never waits for the agent, which may be waiting for its output to be taken."""
+        """Queue data for the agent.
+
+        This never waits, since the agent may be blocked on its output.
+        """
         with self._turn:
             self._turn.wait_for(lambda: self._written == offset)
             self._writer.submit(self._socket.sendall, data)
@@ -52,7 +55,10 @@ class WaypostAgent:
             self._turn.notify_all()
 
     def exchange(self, offset: int, data: bytes) -> bytes:
-        """Sends, and waits for what the agent has to say. Empty once it has ended."""
+        """Send data, and wait for the agent's output.
+
+        The output is empty once the agent has ended.
+        """
         if data:
             self.send(offset, data)
         parts = [self._socket.recv(_CHUNK_BYTES)]

@@ -10,7 +10,7 @@ import ray
 from ray.exceptions import RayError
 from ray.util.scheduling_strategies import PlacementGroupSchedulingStrategy
 
-Seats = list[dict[str, Any]]  # A "node" and its "gpus" for each rank.
+Placement = list[dict[str, Any]]  # A "node" and its "gpus" for each rank.
 
 # A trial that starts at once takes over the last one's group, which spares a round trip to Ray.
 _LINGER_SECONDS = 0.05
@@ -29,8 +29,8 @@ class Shape(NamedTuple):
 class _Group:
     shape: Shape
     handle: Any
-    seats: Seats | None = None  # Until it is ready.
-    is_stale: bool = False  # A node of it has failed.
+    seats: Placement | None = None  # None until the group is ready.
+    is_stale: bool = False  # Whether one of its nodes has failed.
     pending: "asyncio.Task[None] | asyncio.TimerHandle | None" = None  # Its readying or removal.
 
     def cancel_pending(self) -> None:
@@ -39,36 +39,36 @@ class _Group:
         self.pending = None
 
 
-class Groups:
-    """One for each running trial, and unready ones that tell the autoscaler what else would run."""
+class PlacementGroups:
+    """Keeps a group for each running trial, and unready ones that show the autoscaler demand."""
 
     def __init__(
         self,
         spawn: Callable[[Coroutine[Any, Any, None]], "asyncio.Task[None]"],
-        on_placed: Callable[[int, Seats], None],
+        on_placed: Callable[[int, Placement], None],
     ) -> None:
         self._spawn = spawn
         self._on_placed = on_placed
-        self._asked: dict[int, Shape] = {}  # By ticket, as is the next.
-        self._held: dict[int, _Group] = {}
+        self._requested: dict[int, Shape] = {}  # By ticket.
+        self._held: dict[int, _Group] = {}  # By ticket.
         self._idle: list[_Group] = []
         self._unready: list[_Group] = []
-        self._signals: Counter[Shape] = Counter()
+        self._demand: Counter[Shape] = Counter()
 
-    def ask(self, ticket: int, shape: Shape) -> None:
-        if not self._hand_out(ticket, shape):
-            self._asked[ticket] = shape
+    def request(self, ticket: int, shape: Shape) -> None:
+        if not self._assign_idle(ticket, shape):
+            self._requested[ticket] = shape
             self._reconcile()
 
     def release(self, ticket: int) -> None:
         if group := self._held.pop(ticket, None):
-            self._set_aside(group)
-        if self._asked:
-            self._asked.pop(ticket, None)
+            self._make_idle(group)
+        if self._requested:
+            self._requested.pop(ticket, None)
             self._reconcile()
 
-    def signal(self, shape: Shape, trials: int) -> None:
-        self._signals = Counter({shape: trials})
+    def set_demand(self, shape: Shape, trials: int) -> None:
+        self._demand = Counter({shape: trials})
         self._reconcile()
 
     def avoid(self, node: str) -> None:
@@ -81,7 +81,7 @@ class Groups:
         for group in [*self._held.values(), *self._idle, *self._unready]:
             self._remove(group)
 
-    def _hand_out(self, ticket: int, shape: Shape) -> bool:
+    def _assign_idle(self, ticket: int, shape: Shape) -> bool:
         group = next((each for each in self._idle if each.shape == shape), None)
         if group:
             self._idle.remove(group)
@@ -91,15 +91,15 @@ class Groups:
         return group is not None
 
     def _reconcile(self) -> None:
-        for ticket, shape in list(self._asked.items()) if self._idle else ():
-            if self._hand_out(ticket, shape):
-                del self._asked[ticket]
-        needed = Counter(self._asked.values())
-        # Nothing may hold, or be first in line for, what a waiting trial needs.
+        for ticket, shape in list(self._requested.items()) if self._idle else ():
+            if self._assign_idle(ticket, shape):
+                del self._requested[ticket]
+        needed = Counter(self._requested.values())
+        # No idle or speculative group may hold or queue for the resources of a waiting trial.
         for group in list(self._idle) if needed else ():
             self._remove(group)
-        if needed.keys() <= self._signals.keys():
-            needed += self._signals
+        if needed.keys() <= self._demand.keys():
+            needed += self._demand
         for group in list(self._unready):
             needed[group.shape] -= 1
             if needed[group.shape] < 0:
@@ -112,16 +112,16 @@ class Groups:
     async def _await_ready(self, group: _Group) -> None:
         try:
             await group.handle.ready()
-            group.seats = await _seats_of(group)
+            group.seats = await _placement_of(group)
         except RayError:
-            await asyncio.sleep(1)  # Another is asked for, so this must not spin.
+            await asyncio.sleep(1)  # A replacement is requested next, so avoid a busy loop.
         self._unready.remove(group)
         group.pending = None
         group.is_stale = not group.seats or not all(seat["node"] for seat in group.seats)
-        self._set_aside(group)
+        self._make_idle(group)
         self._reconcile()
 
-    def _set_aside(self, group: _Group) -> None:
+    def _make_idle(self, group: _Group) -> None:
         if group.is_stale:
             self._remove(group)
         else:
@@ -141,7 +141,7 @@ def _gpus_here() -> list[str]:
     return [str(each) for each in ray.get_gpu_ids()]
 
 
-async def _seats_of(group: _Group) -> Seats:
+async def _placement_of(group: _Group) -> Placement:
     nodes = ray.util.placement_group_table(group.handle)["bundles_to_node_id"]
     ranks = range(group.shape.ranks)
     gpus: list[list[str]] = [[] for _ in ranks]

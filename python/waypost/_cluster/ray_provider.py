@@ -1,4 +1,4 @@
-"""Brings the engine Ray's nodes, and an agent on each one that a trial is placed on."""
+"""The provider for Ray. It offers Ray's nodes, and starts an agent on each that gets a trial."""
 
 import asyncio
 import mmap
@@ -12,7 +12,7 @@ from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
 from waypost._cluster.provider import Provider
 from waypost._cluster.ray_agent import WaypostAgent
-from waypost._cluster.ray_groups import Groups, Seats, Shape
+from waypost._cluster.ray_groups import Placement, PlacementGroups, Shape
 from waypost._cluster.ray_stream import Stream
 from waypost._util import checks
 
@@ -31,14 +31,14 @@ class RayProvider(Provider):
         if not ray.is_initialized():
             ray.init(executor.address)
         super().__init__(shared_storage=executor.shared_storage)
-        self._patience_s = checks.seconds("wait_for_nodes_s", executor.wait_for_nodes_s)
-        self._groups = Groups(self._spawn, self._on_placed)
+        self._wait_for_nodes_s = checks.seconds("wait_for_nodes_s", executor.wait_for_nodes_s)
+        self._groups = PlacementGroups(self._spawn, self._on_placed)
         self._nodes: dict[str, dict[str, Any]] = {}
         self._actors: dict[str, Any] = {}
         self._stored_payload: Any = None
 
     async def _open(self) -> None:
-        self._say("terms", patience_s=self._patience_s, idle_s=_IDLE_SECONDS)
+        self._send("terms", patience_s=self._wait_for_nodes_s, idle_s=_IDLE_SECONDS)
         while True:
             self._note_nodes(await asyncio.to_thread(ray.nodes))
             await asyncio.sleep(_NODE_POLL_SECONDS)
@@ -46,32 +46,32 @@ class RayProvider(Provider):
     def _note_nodes(self, table: list[dict[str, Any]]) -> None:
         alive = {node["NodeID"]: node for node in table if node["Alive"]}
         for node in self._nodes.keys() - alive.keys():
-            self._say("withdraw", node=node)
+            self._send("withdraw", node=node)
             self._groups.avoid(node)
         for node in alive.keys() - self._nodes.keys():
             amounts = alive[node]["Resources"]
-            self._say("offer", node=node, resources={**amounts, "GPU": int(amounts.get("GPU", 0))})
+            self._send("offer", node=node, resources={**amounts, "GPU": int(amounts.get("GPU", 0))})
         self._nodes = alive
 
-    def _hear(self, op: str, message: dict[str, Any]) -> None:
+    def _on_message(self, op: str, message: dict[str, Any]) -> None:
         if op == "place":
-            self._groups.ask(message["ticket"], Shape.of(message))
+            self._groups.request(message["ticket"], Shape.of(message))
         elif op == "release":
             self._groups.release(message["ticket"])
         elif op == "want":
-            self._groups.signal(Shape.of(message), message["trials"])
+            self._groups.set_demand(Shape.of(message), message["trials"])
         elif op == "lost":
             self._groups.avoid(message["node"])
             if actor := self._actors.pop(message["node"], None):
                 ray.kill(actor)
 
-    def _on_placed(self, ticket: int, seats: Seats) -> None:
+    def _on_placed(self, ticket: int, seats: Placement) -> None:
         nodes = {seat["node"] for seat in seats}
         if nodes - self._nodes.keys():
             self._note_nodes(ray.nodes())
         for node in (nodes & self._nodes.keys()) - self._actors.keys():
             self._start_agent(node)
-        self._say("placed", ticket=ticket, seats=seats)
+        self._send("placed", ticket=ticket, seats=seats)
 
     def _start_agent(self, node: str) -> None:
         if self._stored_payload is None:
@@ -80,25 +80,30 @@ class RayProvider(Provider):
         here = NodeAffinitySchedulingStrategy(node, soft=False)
         actor = _Agent.options(scheduling_strategy=here).remote()
         self._actors[node] = actor
-        ours, engines = socket.socketpair()
+        relay_socket, engine_socket = socket.socketpair()
         host, address = (self._nodes[node][f"NodeManager{key}"] for key in ("Hostname", "Address"))
-        self._say(
-            "agent", node=node, host=host, address=address, gpus=[], descriptor=engines.detach()
+        self._send(
+            "agent",
+            node=node,
+            host=host,
+            address=address,
+            gpus=[],
+            descriptor=engine_socket.detach(),
         )
-        self._spawn(self._carry(actor, host, ours))
+        self._spawn(self._run_agent(actor, host, relay_socket))
 
-    async def _carry(self, actor: Any, host: str, engine: socket.socket) -> None:
+    async def _run_agent(self, actor: Any, host: str, engine: socket.socket) -> None:
         try:
             await actor.start.remote(self._setup, self._stored_payload)
         except RayError as error:
             if isinstance(error, RayTaskError) or getattr(error, "actor_init_failed", False):
                 advice = "Every node needs Waypost, and a way to the storage."
-                self._say("fail", text=f"No agent starts on {host}. {advice}\n{error}")
+                self._send("fail", text=f"No agent starts on {host}. {advice}\n{error}")
             engine.close()
         else:
-            await Stream(actor).carry(engine)
+            await Stream(actor).relay(engine)
 
-    async def _give_back(self) -> None:
+    async def _release(self) -> None:
         self._stored_payload = None
         if ray.is_initialized():
             self._groups.remove_all()

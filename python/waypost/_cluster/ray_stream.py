@@ -1,4 +1,4 @@
-"""Carries the stream between the engine and an agent's actor, in as few calls as it can."""
+"""Relays the stream between the engine and an agent's actor, in as few calls as possible."""
 
 import asyncio
 import contextlib
@@ -9,7 +9,7 @@ from ray.exceptions import RayError
 
 from waypost._cluster.ray_agent import BATCH_BYTES
 
-# The engine mostly answers at once, and its answer then goes along with the next wait.
+# How long to wait for the engine's answer, so that one call both sends it and polls the agent.
 _ANSWER_SECONDS = 0.002
 
 
@@ -19,8 +19,8 @@ class Stream:
         self._sent = 0
         self._exchange: asyncio.Future[Any] | None = None  # Gets the next call, once that is made.
 
-    async def carry(self, engine: socket.socket) -> None:
-        """Until the agent has ended, or its actor has died."""
+    async def relay(self, engine: socket.socket) -> None:
+        """Relay both ways until the agent has ended or its actor has died."""
         reader, writer = await asyncio.open_connection(sock=engine, limit=BATCH_BYTES)
         sending = asyncio.create_task(self._send_all(reader))
         try:
@@ -42,7 +42,7 @@ class Stream:
             timer.cancel()
 
     def _make_exchange(self, data: bytes) -> bool:
-        """False if none is due."""
+        """Send the data with the next `exchange` call. Return False if no such call is due."""
         if self._exchange is None or self._exchange.done():
             return False
         self._exchange.set_result(self._actor.exchange.remote(self._sent, data))

@@ -14,7 +14,7 @@ from waypost import _core
 from waypost._cluster import agent
 
 GREETING = b"waypost-agent "
-# Of the pickled Setup and of the payload, which follow.
+# The sizes of the pickled Setup and of the payload, which follow this header.
 LENGTHS = struct.Struct("<QQ")
 
 _CHUNK_BYTES = 1 << 20
@@ -40,8 +40,8 @@ def main(resources: str) -> None:
         with agent.opened(setup, trainable.fileno(), stream) as server:
             for number in (signal.SIGUSR1, signal.SIGTERM):
                 signal.signal(number, lambda *_: server.leave())
-            os.write(stream[1], b"\n")  # It is ready.
-            # On a thread, so that this one is free to take signals.
+            os.write(stream[1], b"\n")  # This tells the driver that the agent is ready.
+            # The server runs on another thread, so that this one can handle signals.
             (serving := threading.Thread(target=server.run)).start()
             serving.join()
 
@@ -56,7 +56,7 @@ def _read(source: BinaryIO, count: int) -> bytes:
 def _address_facing_the_driver() -> str | None:
     try:
         with socket.socket(socket.AF_INET, socket.SOCK_DGRAM) as probe:
-            probe.connect((os.environ["SLURM_LAUNCH_NODE_IPADDR"], 9))  # It sends nothing.
+            probe.connect((os.environ["SLURM_LAUNCH_NODE_IPADDR"], 9))  # No packet is sent.
             address: str = probe.getsockname()[0]
     except (KeyError, OSError):
         return None

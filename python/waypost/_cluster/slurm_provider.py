@@ -1,4 +1,4 @@
-"""Brings the engine Slurm's nodes: those of the present job, or of jobs that it requests."""
+"""The providers for Slurm, which use the nodes of the present job or request jobs."""
 
 import asyncio
 import itertools
@@ -19,10 +19,10 @@ from waypost._worker.signals import exit_deadline_s
 if TYPE_CHECKING:
     from waypost._cluster.executors import SlurmExecutor
 
-# After the trials' own deadline, for their last writes.
+# The time allowed for the last writes, after the trials' own deadline.
 _WRITING_SECONDS = 10
 _IDLE_SECONDS = 300
-_MAX_FALSE_STARTS = 3
+_MAX_FAILED_STARTS = 3
 _TIME_POLL_SECONDS = 300
 
 
@@ -52,25 +52,25 @@ class _OnSlurm(Provider):
     def _warning_seconds(self) -> int:
         return math.ceil(exit_deadline_s() + _WRITING_SECONDS)
 
-    async def _bring(self, step: Step, options: list[str]) -> str | None:
-        """The node's name for the engine, or None if no agent came."""
+    async def _start_agent(self, step: Step, options: list[str]) -> str | None:
+        """Start an agent. Return its node's name for the engine, or None if it did not start."""
         self._steps.add(step)
         await step.launch(options, plain_numbers(self._executor.resources), self._setup)
-        machine = await step.greet(self._setup, self._payload)
+        machine = await step.handshake(self._setup, self._payload)
         if machine is None:
-            await self._see_out(step)
+            await self._wait_for_exit(step)
             return None
         name = next(self._names)
-        self._say("agent", node=name, descriptor=step.socket.detach(), **machine)
+        self._send("agent", node=name, descriptor=step.socket.detach(), **machine)
         return name
 
-    async def _see_out(self, step: Step) -> bool:
-        went_well = await step.wait()
+    async def _wait_for_exit(self, step: Step) -> bool:
+        succeeded = await step.wait()
         step.socket.close()
         self._steps.discard(step)
-        return went_well
+        return succeeded
 
-    async def _give_back(self) -> None:
+    async def _release(self) -> None:
         await asyncio.gather(*(step.stop() for step in self._steps))
 
 
@@ -78,22 +78,22 @@ class _InsideJob(_OnSlurm):
     def __init__(self, executor: "SlurmExecutor") -> None:
         self._job = os.environ["SLURM_JOB_ID"]
         hosts = _output_of("scontrol", "show", "hostnames", os.environ["SLURM_JOB_NODELIST"])
-        # Such as "8(x2),4".
+        # The variable has a form such as "8(x2),4".
         counts = re.findall(r"(\d+)(?:\(x(\d+)\))?", os.environ["SLURM_JOB_CPUS_PER_NODE"])
         cpus = [count for count, times in counts for _ in range(int(times or 1))]
         self._cpus = dict(zip(hosts.split(), cpus, strict=True))
-        self._unheard = len(self._cpus)
+        self._starting_agents = len(self._cpus)
         super().__init__(executor)
 
     async def _open(self) -> None:
-        self._say("status", text=f"the agents of job {self._job} are starting")
+        self._send("status", text=f"the agents of job {self._job} are starting")
         for host in self._cpus:
-            self._spawn(self._use(host))
+            self._spawn(self._serve_on(host))
         # At the limit itself srun is ended too, and kills its step at once.
         while True:
             left = await asyncio.to_thread(self._seconds_left) - self._warning_seconds
             if left <= 0:
-                self._say("notice", text=f"Job {self._job} is about to reach its time limit.")
+                self._send("notice", text=f"Job {self._job} is about to reach its time limit.")
                 self.is_out_of_time = True
                 return
             await asyncio.sleep(min(left, _TIME_POLL_SECONDS))
@@ -109,17 +109,17 @@ class _InsideJob(_OnSlurm):
         days, hours, minutes, seconds = (int(part or 0) for part in found.groups())
         return ((days * 24 + hours) * 60 + minutes) * 60 + seconds
 
-    async def _use(self, host: str) -> None:
+    async def _serve_on(self, host: str) -> None:
         options = [f"--nodelist={host}", f"--cpus-per-task={self._cpus[host]}", "--overlap"]
-        name = await self._bring(step := Step(), [*options, "--job-name=waypost"])
-        self._unheard -= 1
-        if self._unheard == 0:
-            self._say("status", text="")
-            self._say("settled")
-        if name is None or not await self._see_out(step):
-            self._say("notice", text=f"The agent on {host} has ended:\n{step.last_words()}")
+        name = await self._start_agent(step := Step(), [*options, "--job-name=waypost"])
+        self._starting_agents -= 1
+        if self._starting_agents == 0:
+            self._send("status", text="")
+            self._send("settled")
+        if name is None or not await self._wait_for_exit(step):
+            self._send("notice", text=f"The agent on {host} has ended:\n{step.last_output()}")
 
-    def _hear(self, op: str, message: dict[str, Any]) -> None:
+    def _on_message(self, op: str, message: dict[str, Any]) -> None:
         self.is_out_of_time |= op == "leaving"
 
     def after_running_out_of_time(self, has_advanced: bool) -> None:
@@ -133,49 +133,51 @@ class _InsideJob(_OnSlurm):
 
 
 class _FromLoginNode(_OnSlurm):
-    """A job for each node, so that the search starts with the first and outlives any."""
+    """Requests a job for each node, so that the search starts with the first and outlives any."""
 
     def __init__(self, executor: "SlurmExecutor") -> None:
         super().__init__(executor)
         self._is_wanted = False
         self._queued = 0
         self._serving: set[str] = set()
-        self._false_starts = 0
+        self._failed_starts = 0
 
     async def _open(self) -> None:
-        self._say("terms", most_nodes=self._executor.nodes, idle_s=_IDLE_SECONDS)
+        self._send("terms", most_nodes=self._executor.nodes, idle_s=_IDLE_SECONDS)
 
-    def _hear(self, op: str, message: dict[str, Any]) -> None:
+    def _on_message(self, op: str, message: dict[str, Any]) -> None:
         if op == "want":
             self._is_wanted = message["trials"] > 0
         else:
             self._serving.discard(message["node"])
-        self._top_up()
+        self._request_missing_jobs()
 
-    def _top_up(self) -> None:
+    def _request_missing_jobs(self) -> None:
         while self._is_wanted and self._queued + len(self._serving) < self._executor.nodes:
             self._queued += 1
             self._spawn(self._request())
-        self._say("status", text=f"{self._queued} job(s) are in Slurm's queue" * (self._queued > 0))
+        self._send(
+            "status", text=f"{self._queued} job(s) are in Slurm's queue" * (self._queued > 0)
+        )
 
     async def _request(self) -> None:
-        name = await self._bring(step := Step(), self._options())
+        name = await self._start_agent(step := Step(), self._options())
         if name is None:
-            await self._after_false_start(step)
+            await self._after_failed_start(step)
         else:
             self._serving.add(name)
-            self._false_starts = 0
+            self._failed_starts = 0
         self._queued -= 1
-        self._top_up()
-        if name is not None and not await self._see_out(step):
-            self._say("notice", text=f"A job has ended:\n{step.last_words()}")
+        self._request_missing_jobs()
+        if name is not None and not await self._wait_for_exit(step):
+            self._send("notice", text=f"A job has ended:\n{step.last_output()}")
 
-    async def _after_false_start(self, step: Step) -> None:
-        self._false_starts += 1
-        if self._false_starts >= _MAX_FALSE_STARTS and not self._serving:
-            self._say("fail", text=f"Slurm started no agent:\n{step.last_words()}")
+    async def _after_failed_start(self, step: Step) -> None:
+        self._failed_starts += 1
+        if self._failed_starts >= _MAX_FAILED_STARTS and not self._serving:
+            self._send("fail", text=f"Slurm started no agent:\n{step.last_output()}")
         elif self._serving:
-            self._say("notice", text=f"A job did not start:\n{step.last_words()}")
+            self._send("notice", text=f"A job did not start:\n{step.last_output()}")
         await asyncio.sleep(60 if self._serving else 1)
 
     def _options(self) -> list[str]:

@@ -1,4 +1,4 @@
-"""One srun, and the agent that it starts."""
+"""One `srun` process, and the agent that it starts."""
 
 import asyncio
 import contextlib
@@ -24,7 +24,7 @@ _AGENT = (
     "from waypost._cluster.slurm_agent import main; main(sys.argv[1])"
 )
 # srun would take these as options. They describe the job's own tasks, not an agent.
-_OTHERS_OPTIONS = re.compile(
+_INHERITED_OPTIONS = re.compile(
     r"SLURM_(N(TASKS|PROCS|NODES)|\w+_PER_(TASK|CORE|SOCKET)|[CG]PU_BIND|DISTRIBUTION|LABELIO"
     r"|UNBUFFEREDIO|STD(IN|OUT|ERR)MODE)|SRUN_CPUS_PER_TASK"
 )
@@ -36,7 +36,7 @@ class Step:
     def __init__(self) -> None:
         self._messages: deque[str] = deque(maxlen=_LINES_KEPT)
         self._process: asyncio.subprocess.Process | None = None
-        self.socket, self._sruns = socket.socketpair()
+        self.socket, self._srun_socket = socket.socketpair()
         self.socket.setblocking(False)
 
     async def launch(
@@ -45,26 +45,26 @@ class Step:
         srun = ["srun", "--nodes=1", "--ntasks=1", "--export=ALL", "--mpi=none", *options]
         python = [sys.executable, *["-O"] * sys.flags.optimize]
         agent = [*python, "-c", _AGENT, json.dumps(resources), *setup.search_path]
-        with self._sruns:
+        with self._srun_socket:
             self._process = await asyncio.create_subprocess_exec(
                 *[sys.executable, "-ISc", _TIED_TO_PARENT, *srun, *agent],
-                stdin=self._sruns.fileno(),
-                stdout=self._sruns.fileno(),
+                stdin=self._srun_socket.fileno(),
+                stdout=self._srun_socket.fileno(),
                 stderr=asyncio.subprocess.PIPE,
-                env={k: v for k, v in os.environ.items() if not _OTHERS_OPTIONS.match(k)},
+                env={k: v for k, v in os.environ.items() if not _INHERITED_OPTIONS.match(k)},
                 start_new_session=True,  # Ctrl-C is for the driver, which saves the trials first.
             )
         self._ended = asyncio.create_task(self._follow(self._process))
 
-    async def greet(self, setup: Setup, payload: BinaryIO) -> dict[str, Any] | None:
-        """Waits for the agent and sets it up. Gives its machine, or None if srun ends first."""
-        loop, heard = asyncio.get_running_loop(), b""
+    async def handshake(self, setup: Setup, payload: BinaryIO) -> dict[str, Any] | None:
+        """Wait for the agent and set it up. Return its machine, or None if srun ends first."""
+        loop, received = asyncio.get_running_loop(), b""
         with contextlib.suppress(ConnectionError):
             # A site's prolog may print something first.
-            while not (found := re.search(b"\n" + GREETING + b"(.*)\n", heard)):
+            while not (found := re.search(b"\n" + GREETING + b"(.*)\n", received)):
                 if not (more := await loop.sock_recv(self.socket, 1 << 16)):
                     return None
-                heard += more
+                received += more
             pickled, size = pickle.dumps(setup), os.fstat(payload.fileno()).st_size
             await loop.sock_sendall(self.socket, LENGTHS.pack(len(pickled), size) + pickled)
             for done in range(0, size, 1 << 20):
@@ -74,7 +74,7 @@ class Step:
         return None
 
     async def wait(self) -> bool:
-        """Whether it ended well."""
+        """Wait for srun to end, and return whether it succeeded."""
         return await asyncio.shield(self._ended) == 0
 
     async def stop(self) -> None:
@@ -87,7 +87,7 @@ class Step:
             if (await asyncio.wait([self._ended], timeout=_STOP_SECONDS))[0]:
                 return
 
-    def last_words(self) -> str:
+    def last_output(self) -> str:
         return "\n".join(self._messages)
 
     async def _follow(self, process: asyncio.subprocess.Process) -> int:

@@ -1,4 +1,4 @@
-"""Shows a search as it runs: a live table in a terminal or a notebook, and else plain lines."""
+"""Shows progress and results as text: in a terminal, in a notebook, or in a log."""
 
 import os
 import sys

@@ -1,4 +1,4 @@
-"""What is shown at any verbosity: warnings, failures and the trials' own output."""
+"""The display at verbosity 0, which shows only warnings, failures and the trials' own output."""
 
 import sys
 from typing import Any

@@ -48,10 +48,10 @@ class LiveDisplay(Display):
         self._live.update(Group(heading, self._table(progress["active"]), *lines), refresh=True)
 
     def _table(self, active: list[dict[str, Any]]) -> Table:
-        room = max(1, min(_MAX_ROWS, self._console.height - 7))
+        space = max(1, min(_MAX_ROWS, self._console.height - 7))
         running = {trial["id"] for trial in active}
         ended = [trial for trial in self._ended if trial["id"] not in running]
-        trials = [*ended, *active[:room]][-room:]
+        trials = [*ended, *active[:space]][-space:]
         rows = [text.shown_cells(trial, self._metric) for trial in trials]
         columns = self._columns_that_fit(rows)
         table = Table(box=None, pad_edge=False, header_style="bold")
@@ -71,12 +71,12 @@ class LiveDisplay(Display):
         return table
 
     def _columns_that_fit(self, rows: list[dict[tuple[str, str], str]]) -> list[tuple[str, str]]:
-        """Leaving a column out reads better than squeezing them all."""
-        room = self._console.width - len("00000_00000  finished  10000  00m00s")
+        """The columns that fit the width. Leaving one out reads better than squeezing them all."""
+        space = self._console.width - len("00000_00000  finished  10000  00m00s")
         columns = []
         for key in text.columns_of(rows):
-            room -= 2 + max(len(key[1]), *(len(row.get(key, "")) for row in rows))
-            if room >= 0:
+            space -= 2 + max(len(key[1]), *(len(row.get(key, "")) for row in rows))
+            if space >= 0:
                 columns.append(key)
         return columns
 

@@ -1,4 +1,4 @@
-"""The last word on a search."""
+"""The summary that is printed when a search ends."""
 
 from collections import Counter
 from typing import Any, TextIO

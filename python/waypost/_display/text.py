@@ -1,4 +1,4 @@
-"""Values and progress as short, harmless text."""
+"""Formats values and progress as short text that is safe to print."""
 
 import re
 from typing import Any, TextIO
@@ -16,12 +16,12 @@ Column = tuple[str, str]  # "metric" or "parameter", and a name.
 
 
 def sanitize(text: str) -> str:
-    """Without anything that a terminal would take for a command."""
+    """Remove the escape sequences and control characters that a terminal would act on."""
     return _CONTROL.sub("?", _ESCAPE_SEQUENCE.sub("", text))
 
 
 def write_line(stream: TextIO | None, text: str) -> None:
-    """A closed or narrow-minded stream is no reason to end a search."""
+    """Write a line. A closed stream or an unencodable character must not end a search."""
     if stream is None:
         return
     encoding = getattr(stream, "encoding", None) or "utf-8"
@@ -65,7 +65,7 @@ def shown_cells(trial: dict[str, Any], main_metric: str | None) -> dict[Column, 
 
 
 def columns_of(rows: list[dict[Column, str]]) -> list[Column]:
-    """Metrics come first."""
+    """The columns of all the rows, with metrics first."""
     return sorted(dict.fromkeys(key for row in rows for key in row), key=lambda key: key[0])
 
 

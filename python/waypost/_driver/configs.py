@@ -1,4 +1,4 @@
-"""The settings objects of a search."""
+"""The objects in which users give a search's settings."""
 
 import enum
 import os

@@ -1,4 +1,4 @@
-"""Where a search's trials run, for as long as it does."""
+"""The driver's handle on the executor of one run."""
 
 import os
 from typing import TYPE_CHECKING, Any
@@ -13,13 +13,15 @@ if TYPE_CHECKING:
 
 
 class ExecutorSpec:
+    """Gives the engine an executor's options, and owns its provider until `close`."""
+
     def __init__(self, executor: Any) -> None:
         self._executor = resolve_executor(executor)
         self._provider: Provider | None = None
 
     @property
     def is_requeued_job(self) -> bool:
-        """Such a one is the same run again, so it continues its experiment."""
+        """Whether this is a requeued batch job, which continues its experiment unasked."""
         return self._executor._is_requeued_job()
 
     @property
@@ -27,13 +29,13 @@ class ExecutorSpec:
         return self._provider is not None and self._provider.is_out_of_time
 
     def open(self, payload_descriptor: int) -> dict[str, Any]:
-        """Gives the engine's options for it."""
+        """Create the provider, if any, and return the engine's options for the executor."""
         provider = self._provider = self._executor._provider()
         if provider:
             return {"provider": provider.engine_socket.fileno(), "provider_places": provider.places}
         environment = {**os.environ, "TUNE_ORIG_WORKING_DIR": os.getcwd()}
         if cache := environment.get("WAYPOST_CACHE_DIR"):
-            environment["WAYPOST_CACHE_DIR"] = local_path(cache)  # Trials run elsewhere.
+            environment["WAYPOST_CACHE_DIR"] = local_path(cache)  # Trials change directory.
         return {
             "capacity": machine.declared_resources(),
             "command": payload.launch_command("template"),
@@ -42,7 +44,7 @@ class ExecutorSpec:
         }
 
     def start(self, path: str, settings: dict[str, Any], payload_descriptor: int) -> None:
-        """Once the engine owns the experiment."""
+        """Start the provider. Call this once the engine owns the experiment."""
         if self._provider:
             self._provider.start(path, settings, payload_descriptor)
 

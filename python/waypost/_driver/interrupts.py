@@ -1,4 +1,4 @@
-"""The signals that ask a search to save and exit."""
+"""Handles the signals that ask a search to save and exit."""
 
 import os
 import signal
@@ -15,7 +15,7 @@ _DEFAULT_HANDLERS = {
 
 
 class Interrupts:
-    """Within `with`, notes those signals instead of dying. A script's own handlers stay."""
+    """Records SIGINT, SIGTERM and SIGUSR1 within `with`, unless the script has its own handlers."""
 
     def __init__(self) -> None:
         self.received: list[int] = []
@@ -26,7 +26,7 @@ class Interrupts:
         if threading.current_thread() is threading.main_thread():
             for number, default in _DEFAULT_HANDLERS.items():
                 handler = signal.getsignal(number)
-                # ray.init sets one that only exits.
+                # ray.init installs a handler that only exits, so that is replaced too.
                 if handler == default or str(getattr(handler, "__module__", "")).startswith("ray."):
                     self._replaced[number] = signal.signal(number, self._note)
         return self
@@ -41,7 +41,7 @@ class Interrupts:
             raise KeyboardInterrupt
 
     def allowed_in(self, hook: Callable[[Any], Any]) -> Callable[[Any], Any]:
-        """The same hook, which a second Ctrl-C breaks out of."""
+        """Wrap a hook so that a second Ctrl-C raises KeyboardInterrupt inside it."""
 
         def call(request: Any) -> Any:
             self._in_hook = True
@@ -53,7 +53,10 @@ class Interrupts:
         return call
 
     def is_urgent(self) -> bool:
-        """A job's scheduler may repeat its signal. Only a person repeats Ctrl-C."""
+        """Whether Ctrl-C came after an earlier signal.
+
+        Repeats of a batch system's signal do not count.
+        """
         return signal.SIGINT in self.received[1:]
 
     def take_effect(self) -> NoReturn:
@@ -63,7 +66,7 @@ class Interrupts:
 
 
 def die_unless_interactive() -> None:
-    """Leaves unfinished writes behind, which the next run clears away."""
+    """End the process at once. The next run clears away the unfinished writes."""
     if not hasattr(sys, "ps1") and "ipykernel" not in sys.modules:
         signal.signal(signal.SIGINT, signal.SIG_DFL)
         os.kill(os.getpid(), signal.SIGINT)

@@ -1,4 +1,4 @@
-"""A search as the engine is to run it, from what the user asked for."""
+"""Turns a Tuner's arguments into the engine's settings and the code that stays in Python."""
 
 import os
 from collections.abc import Callable, Mapping
@@ -42,6 +42,8 @@ _SCHEDULER_HOOKS = (
 
 @dataclass
 class Plan:
+    """Everything that is needed to run one search."""
+
     path: str
     function: Runnable
     resources: Demand | None
@@ -53,7 +55,7 @@ class Plan:
     choices: dict[str, bool] = field(default_factory=dict)
     initial_checkpoint: str | None = None
     executor: Any = None  # As in TuneConfig.
-    # Called after the user's, and not stored.
+    # Waypost's own callbacks, which are called after the user's and are not stored.
     own_callbacks: list[Callback] = field(default_factory=list)
 
 
@@ -122,7 +124,7 @@ def _upload_of(run: RunConfig, path: str) -> Upload | None:
     if sync is None or not isinstance(sync.syncer, Syncer):
         return None
     upload_dir = os.fspath(sync.upload_dir or "")
-    # It ends in a slash, or in the colon of a remote such as "host:".
+    # The parent ends in a slash, or in the colon of a remote such as "host:".
     parent = upload_dir if upload_dir.endswith(("/", ":")) else f"{upload_dir}/"
     parent += "".join(f"{part}/" for part in (run.name or "").split("/")[:-1])
     local = os.path.realpath(path) + os.sep

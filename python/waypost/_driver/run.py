@@ -1,4 +1,4 @@
-"""The older, one-call way to run a search."""
+"""`tune.run` and `tune.run_experiments`, Ray Tune's older way to run a search."""
 
 import dataclasses
 from collections.abc import Mapping, Sequence
@@ -123,7 +123,10 @@ def _parse_resume(resume: bool | str | None) -> ResumeConfig | None:
 
 
 def _checkpoint_config(options: dict[str, Any]) -> CheckpointConfig:
-    """Takes the older keywords out of `options`. Here a class does not save at its end unasked."""
+    """Build the config, taking the older keywords out of `options`.
+
+    Under `tune.run`, a class saves at its end only if it is asked to.
+    """
     config = options.get("checkpoint_config") or CheckpointConfig()
     config = CheckpointConfig(**config) if isinstance(config, Mapping) else config
     if not isinstance(config, CheckpointConfig):

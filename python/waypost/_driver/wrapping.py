@@ -1,4 +1,4 @@
-"""A trainable, with the resources that it asks for and the data that is bound to it."""
+"""Binds resources, workers and data to a trainable."""
 
 import dataclasses
 import functools
@@ -28,9 +28,11 @@ _MAX_WORKERS = 1024
 
 @dataclass(frozen=True)
 class Wrapped:
+    """A trainable with the resources and the workers that it asks for."""
+
     function: Runnable
     resources: Demand | None = None
-    workers: dict[str, Any] | None = None  # As the engine's settings have it.
+    workers: dict[str, Any] | None = None  # In the form of the engine's "workers" setting.
 
     @property
     def __name__(self) -> str:
@@ -98,6 +100,7 @@ def with_parameters(trainable: Runnable | str, **kwargs: Any) -> Runnable:
 
 
 def resolve_trainable(trainable: Runnable | str) -> Wrapped:
+    """Check a trainable, or look it up by name, and return it with what it asks for."""
     wrapped = _unwrap(trainable)
     function = wrapped.function
     if not isinstance(function, type):
@@ -131,13 +134,13 @@ def _check_signature(function: Runnable) -> None:
     try:
         inspect.signature(function).bind({})
     except ValueError:
-        return  # It does not publish its signature.
+        return  # The callable has no signature to check.
     except TypeError as error:
         raise UsageError(f"{_WANTED}: {error}. Bind others with tune.with_parameters.") from None
 
 
 def name_of(function: Any) -> str:
-    """Short, and safe in a file name."""
+    """A short name for the trainable that is safe in a file name."""
     while isinstance(function, functools.partial):
         function = function.func
     name = getattr(function, "__name__", type(function).__name__)

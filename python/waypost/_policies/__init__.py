@@ -1,1 +1,1 @@
-"""What steers a search: schedulers, searchers and stoppers, and the views that they are given."""
+"""The policies that steer a search (schedulers, searchers, stoppers), and what they can see."""

@@ -26,7 +26,7 @@ class Stopper:
         return False
 
     def _forget_trials(self) -> None:
-        """Another search begins, and with the same seed it has the same trial ids."""
+        """Called when another search begins, which may reuse trial ids if it has the same seed."""
 
 
 class NoopStopper(Stopper):
@@ -52,7 +52,7 @@ class CombinedStopper(Stopper):
         self._stoppers = stoppers
 
     def __call__(self, trial_id: str, result: dict[str, Any]) -> bool:
-        answers = [each(trial_id, result) for each in self._stoppers]  # All must see the result.
+        answers = [each(trial_id, result) for each in self._stoppers]  # Each must see the result.
         return any(answers)
 
     def stop_all(self) -> bool:

@@ -1,4 +1,4 @@
-"""The search, as a scheduler sees it."""
+"""The view of a search that a scheduler is given."""
 
 import contextlib
 from collections.abc import Iterator
@@ -22,7 +22,7 @@ class TuneController:
 
     @property
     def _resource_updater(self) -> "TuneController":
-        """Where the allocation functions of Ray's examples look for the next two."""
+        """The object on which Ray's example functions call `get_num_cpus` and `get_num_gpus`."""
         return self
 
     def get_num_cpus(self) -> float:
@@ -59,7 +59,7 @@ class TuneController:
         """End the search."""
         self._ends = True
 
-    # The driver calls the methods below around each of the scheduler's hooks.
+    # Only the driver calls a controller's private methods, before and after a scheduler's hooks.
 
     def _note_engine_decision(self, decision: str) -> None:
         """Record what the engine's scheduler decided about the result that is being handled."""

@@ -1,4 +1,4 @@
-"""What `tune.run` gives."""
+"""`ExperimentAnalysis`, the results in the form that `tune.run` returns."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""What one trial came to."""
+"""The result of one trial."""
 
 from __future__ import annotations
 

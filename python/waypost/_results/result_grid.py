@@ -1,4 +1,4 @@
-"""What a whole search came to."""
+"""The results of a whole search."""
 
 from __future__ import annotations
 
@@ -44,7 +44,10 @@ class ResultGrid(Sequence[Result]):
         return self._built[index]
 
     def __reduce__(self) -> tuple[Any, ...]:
-        """A copy reads the experiment again, and has the objects that the configs hold."""
+        """A copy reads the experiment again.
+
+        The pickle holds the space, for the configs' objects.
+        """
         objective = {"_default_metric": self._default_metric, "_default_mode": self._default_mode}
         return _reopen, (self._path, cloudpickle.dumps(self._space)), objective
 
@@ -122,7 +125,7 @@ class ResultGrid(Sequence[Result]):
         return data_frame(rows)
 
     def _first_new_error(self) -> Exception | None:
-        """Failures of earlier runs do not count."""
+        """The first error of this run. Failures of earlier runs do not count."""
         errors = (self[index].error for index in self._results.recent_endings())
         return next((error for error in errors if error is not None), None)
 

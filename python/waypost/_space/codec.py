@@ -1,6 +1,6 @@
-"""A search space in the engine's encoding, and configs bound to its objects again.
+"""Encodes a search space for the engine, and binds stored configs to the space's objects.
 
-A value that has no encoding, such as a class, is stored as its place in the space and a repr.
+A value that has no encoding, such as a class, is stored as its place in the space and its repr.
 """
 
 import copy
@@ -26,7 +26,7 @@ Place = list[Any]
 
 
 class Unbound:
-    """Stands for an object of the space in an experiment that was opened without its space."""
+    """A placeholder for an object of the space, in an experiment opened without its space."""
 
     def __init__(self, text: str) -> None:
         self._text = text
@@ -45,7 +45,7 @@ def encode_space(space: Mapping[Any, Any]) -> Any:
 
 
 def decode_space(encoded: Any) -> Any:
-    """For a space without objects or functions."""
+    """The inverse of `encode_space`, for a space that has no objects or functions."""
 
     def decode(tagged: Tagged) -> Any:
         if tagged.tag == "$sample":
@@ -84,7 +84,10 @@ def check_depth(depth: int, what: str = "param_space") -> None:
 
 
 def check_size(root: Any, what: str) -> None:
-    """Comes before any copy, since a few shared references can stand for more than memory holds."""
+    """Raise if a value is too large to store.
+
+    Call this before any copy, since a few shared references can expand to more than memory holds.
+    """
     values, text = 0, 0
     unvisited: list[tuple[Any, int]] = [([root], 0)]
     while unvisited:
@@ -164,7 +167,7 @@ def is_plain(value: Any, depth: int = 0) -> bool:
 
 
 def stable_repr(value: Any) -> str:
-    """The same in every run, so that a resume can tell whether the space has changed."""
+    """A repr that is the same in every run, so that a resume can detect a changed space."""
     if isinstance(value, set | frozenset):
         text = "{" + ", ".join(sorted(map(stable_repr, value))) + "}"
     else:
@@ -202,6 +205,8 @@ def _map_tags(value: Any, convert: Callable[[Tagged], Any]) -> Any:
 
 
 def unbound(config: Any) -> Any:
+    """A stored config with an `Unbound` in place of each object of the space."""
+
     def show(tagged: Tagged) -> Any:
         if tagged.tag == "$array":
             return _decode_array(tagged.payload)
@@ -219,7 +224,7 @@ def bind_config(config: Any, space: Any, copy_objects: bool = False) -> Any:
 
 
 def change_config(config: Any, space: Any, change: Callable[[Any], Any], who: str) -> Any:
-    """Has a function of the user's change a config. It may keep or move objects, but add none."""
+    """Apply a user's function to a stored config. It may keep or move objects, but add none."""
     binder, tags = _Binder(config, space), {}
 
     def bind(tagged: Tagged) -> Any:
@@ -242,7 +247,11 @@ def change_config(config: Any, space: Any, change: Callable[[Any], Any], who: st
 
 
 def compute_config(config: Any, space: Any) -> Any:
-    """Runs the `sample_from` functions. A result with no encoding is computed again when bound."""
+    """Run the config's `sample_from` functions.
+
+    A result that has no encoding is stored as its repr, and computed again when the config is
+    bound.
+    """
     binder = _Binder(config, space)
 
     def store(tagged: Tagged) -> Any:
@@ -262,6 +271,8 @@ def compute_config(config: Any, space: Any) -> Any:
 
 
 class _Binder:
+    """Resolves the tags of one config to the space's objects and to computed values."""
+
     def __init__(self, config: Any, space: Any) -> None:
         self._config = config
         self._space = space
@@ -290,7 +301,7 @@ class _Binder:
             check_size(value, f"What sample_from gave for '{name}'")
             self._computed[name] = _without_views(value)
             self._computing.pop()
-            stored = tagged.payload.get("repr")  # None the first time.
+            stored = tagged.payload.get("repr")  # It is None until the value is stored.
             if stored is not None and (again := stable_repr(self._computed[name])) != stored:
                 raise UsageError(
                     f"sample_from gave '{name}' an object that cannot be stored, and another one "

@@ -14,7 +14,7 @@ from waypost._util.scalars import plain_numbers
 
 
 def seed_from(random_state: Any) -> int:
-    """From a whole number, or drawn from one of NumPy's generators."""
+    """A seed from a whole number, or drawn from one of NumPy's generators."""
     if isinstance(random_state, Integral):
         return int(random_state) % 2**64
     if not hasattr(random_state, "standard_normal"):

@@ -1,4 +1,4 @@
-"""Values that a searcher or points_to_evaluate gives, put into a stored config."""
+"""Encodes the values that a searcher or `points_to_evaluate` gives, for a stored config."""
 
 from collections.abc import Mapping
 from typing import Any
@@ -28,7 +28,10 @@ class GivenValues:
         self._find_objects(encode_space(space))
 
     def store(self, value: Any, depth: int = 0) -> Any:
-        """An object of the space is stored as its place there, and any other as a pickle."""
+        """Encode a value.
+
+        An object of the space is stored as its place, and any other as a pickle.
+        """
         if depth == 0:
             check_size(value, "What the searcher gave")
         check_depth(depth)
@@ -45,7 +48,7 @@ class GivenValues:
             raise UsageError(f"{value!r} cannot go into a config: {error}.") from None
 
     def merge(self, config: Any, given: Mapping[Any, Any]) -> Any:
-        """What `given` leaves out stays as it is in `config`."""
+        """Lay the given values over a stored config. Keys that `given` lacks stay as they are."""
         return self._merge(config, given, self._space)
 
     def _merge(self, config: Any, given: Any, space: Any) -> Any:

@@ -1,4 +1,4 @@
-"""Argument checks, in one wording."""
+"""Checks of arguments, which raise a UsageError in a common wording."""
 
 from collections.abc import Mapping
 from datetime import timedelta
@@ -23,7 +23,7 @@ def whole_or_none(name: str, value: Any, minimum: int) -> int | None:
 
 
 def byte_count(name: str, value: Any) -> int | None:
-    """Also takes a whole float, such as 20e9."""
+    """A positive number of bytes, or None. A whole float such as 20e9 is accepted."""
     is_whole_float = isinstance(value, float) and value.is_integer()
     return whole_or_none(name, int(value) if is_whole_float else value, 1)
 
@@ -43,7 +43,7 @@ def one_of(name: str, value: Any, *allowed: Any) -> None:
 
 
 def instance(name: str, value: Any, kind: Any, wanted: str) -> None:
-    """None always passes."""
+    """Require `value` to be None or an instance of `kind`, which `wanted` describes."""
     if value is not None and not isinstance(value, kind):
         raise UsageError(f"{name} must be {wanted}, not {value!r}.")
 

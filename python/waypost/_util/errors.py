@@ -17,7 +17,7 @@ class UsageError(WaypostError, ValueError):
 
 
 class NotFoundError(UsageError, FileNotFoundError):
-    """A search for a checkpoint's directory found none."""
+    """`Checkpoint.find` found no checkpoint's directory."""
 
 
 class StorageError(WaypostError, OSError):
@@ -49,6 +49,6 @@ class TrialError(WaypostError):
 
 
 class ProgramError(WaypostError):
-    """The program exited with an error."""
+    """The program of a `tune.command` exited with an error."""
 
-    interrupted = False  # From outside, through no fault of its own.
+    interrupted = False  # Whether a signal from outside ended the program.

@@ -1,6 +1,6 @@
-"""Names that a package imports only when they are asked for.
+"""Lets a package import some of its names only when they are first used.
 
-Every trial's template imports Waypost, and needs little of it.
+Every template imports Waypost and needs little of it, so a short import makes trials start sooner.
 """
 
 import importlib
@@ -12,9 +12,10 @@ from typing import Any
 def on_first_use(
     package: str, modules: dict[str, str]
 ) -> tuple[Callable[[str], Any], Callable[[], list[str]]]:
-    """A `__getattr__` and a `__dir__`. `modules` has the names that each module gives.
+    """Build a `__getattr__` and a `__dir__` for `package`.
 
-    A module that is given by a relative path is a name of the package too.
+    `modules` maps each module to the names that it provides, separated by spaces. A module that is
+    given by a relative path is a name of the package too.
     """
     places = {name: (module, name) for module, names in modules.items() for name in names.split()}
     places |= {module[1:]: (module, "") for module in modules if module.startswith(".")}

@@ -1,4 +1,4 @@
-"""What Waypost says outside a search, through the `waypost` logger."""
+"""The `waypost` logger, for messages outside a search's own display."""
 
 import functools
 import logging
@@ -8,5 +8,5 @@ logger = logging.getLogger("waypost")
 
 @functools.lru_cache(maxsize=1)
 def warn_once(message: str) -> None:
-    """For a message that is repeated during a wait."""
+    """Log a warning, unless it repeats the last one that was logged this way."""
     logger.warning("%s", message)

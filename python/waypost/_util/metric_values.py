@@ -1,4 +1,4 @@
-"""Which values count as metrics."""
+"""Finds, flattens and converts the values in a dict of metrics."""
 
 import datetime
 import os
@@ -14,7 +14,7 @@ ABSENT = object()
 
 
 def find(metrics: Mapping[Any, Any], name: str) -> Any:
-    """The value of that name, where "a/b" also reaches into a dict under "a"; or ABSENT."""
+    """The value under `name`, or ABSENT. The name "a/b" also finds "b" in a dict under "a"."""
     if name in metrics:
         return metrics[name]
     for key, inner in metrics.items():
@@ -34,7 +34,7 @@ def flatten(nested: Mapping[Any, Any], prefix: str = "") -> dict[str, Any]:
 
 
 def simplify(value: Any, name: str) -> Any:
-    """A plain stand-in for a reported value that is not of a plain type."""
+    """Convert a reported value to a plain type, or raise if the journal cannot store it."""
     torch = sys.modules.get("torch")
     if torch and isinstance(value, torch.Tensor):
         raise UsageError(f"The metric '{name}' is a torch tensor. Report its .item() or .tolist().")

@@ -1,4 +1,4 @@
-"""Paths as users give them."""
+"""Local paths: reading those that users give, and replacing or removing what is at one."""
 
 import contextlib
 import os
@@ -32,7 +32,7 @@ def is_local_filesystem(filesystem: Any) -> bool:
 
 
 def local_filesystem() -> Any:
-    """What Ray's `filesystem` attributes give."""
+    """pyarrow's local filesystem, which Ray's `filesystem` attributes give."""
     try:
         import pyarrow.fs
     except ImportError:
@@ -42,6 +42,7 @@ def local_filesystem() -> Any:
 
 @contextlib.contextmanager
 def removed_unless_taken(directory: str) -> Iterator[str]:
+    """Yield the directory, and afterwards remove it unless a save has moved it away."""
     import shutil
 
     try:
@@ -52,7 +53,7 @@ def removed_unless_taken(directory: str) -> Iterator[str]:
 
 @contextlib.contextmanager
 def replacing(path: str) -> Iterator[str]:
-    """A path to fill, which takes the place of `path` if all goes well."""
+    """Yield a temporary path to write to, which replaces `path` if the block succeeds."""
     temporary = f"{path}.{os.urandom(4).hex()}.waypost"
     try:
         yield temporary

@@ -64,7 +64,7 @@ def set_global_states(states: dict[str, Any]) -> None:
 
 
 def plain_global_states() -> dict[str, Any]:
-    """`global_states` without arrays or tensors."""
+    """The states of `global_states`, with lists and bytes in place of arrays and tensors."""
     states = global_states()
     if "numpy" in states:
         inner = states["numpy"]["state"]
@@ -101,14 +101,14 @@ def seed_all(seed: int) -> None:
 
 
 def seed_from_numpy() -> int | None:
-    """A script that has called numpy.random.seed expects the same search each time."""
+    """A seed from NumPy's global generator, so that `numpy.random.seed` fixes a search."""
     numpy = sys.modules.get("numpy.random")
     return int.from_bytes(numpy.bytes(4), "little") if numpy else None
 
 
 @contextlib.contextmanager
 def seeded(seed: int) -> Iterator[None]:
-    """Seeds the global generators for a block, and then puts them back."""
+    """Seed the global generators for a block, and restore their states afterwards."""
     import numpy.random
 
     before = global_states()

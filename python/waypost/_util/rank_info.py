@@ -1,4 +1,4 @@
-"""This process's place among those that train one model."""
+"""This process's rank among the processes that train one model."""
 
 import os
 import sys
@@ -11,19 +11,19 @@ of_trial: tuple[int, int] | None = None
 
 @dataclass(frozen=True)
 class PerRank:
-    """In a checkpoint's dict: a value that each rank saves, and gets back, for itself."""
+    """Marks a value in a checkpoint's dict that each rank saves and restores separately."""
 
     value: Any
 
 
 def distributed() -> Any:
-    """torch.distributed, if it has a process group."""
+    """The torch.distributed module if it has a process group, and otherwise None."""
     module = sys.modules.get("torch.distributed")
     return module if module and getattr(module, "is_initialized", bool)() else None
 
 
 def place() -> tuple[int, int]:
-    """The rank, and the number of ranks."""
+    """This process's rank, and the number of ranks."""
     if of_trial:
         return of_trial
     module = distributed()

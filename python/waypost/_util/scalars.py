@@ -1,4 +1,4 @@
-"""NumPy's scalars, which often end up in settings, as Python's own."""
+"""Converts NumPy's scalars, which often end up in settings, to Python's own."""
 
 import sys
 from collections.abc import Mapping

@@ -1,4 +1,4 @@
-"""A trial's exception as plain text for the journal, and as an exception again."""
+"""Converts a trial's exception to plain values for the journal, and back to an exception."""
 
 import os
 import sys
@@ -46,7 +46,7 @@ def _storable(text: str) -> str:
 
 
 def error_text(error: dict[str, Any]) -> str:
-    """The traceback, or the last output of a process that died and how it died."""
+    """The error's traceback or, for a process that died, its last output and how it died."""
     if "traceback" in error:
         return str(error["traceback"]).rstrip()
     output = [
@@ -58,7 +58,10 @@ def error_text(error: dict[str, Any]) -> str:
 
 
 def rebuild_exception(trial: str, error: dict[str, Any]) -> TrialError:
-    """Imports and unpickles nothing, so it is safe on any experiment."""
+    """Build the exception for a stored error.
+
+    Nothing is imported or unpickled, so this is safe on an experiment from an untrusted source.
+    """
     lineage = [[error.get("module", "builtins"), error["type"]], *error.get("bases", [])]
     return _instantiate(lineage, f"Trial {trial} failed:\n{error_text(error)}")
 

@@ -1,1 +1,1 @@
-"""What runs in template and worker processes."""
+"""What runs in template and worker processes, including the API that a trainable calls."""

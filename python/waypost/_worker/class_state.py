@@ -1,4 +1,4 @@
-"""Between a Trainable's save_checkpoint and load_checkpoint, and a Checkpoint."""
+"""Converts between a Checkpoint and a Trainable's `save_checkpoint` and `load_checkpoint`."""
 
 import os
 import pickle
@@ -22,7 +22,7 @@ class Saveable(Protocol):
 
 
 def capture(trainable: Saveable, empty_directory: str) -> Checkpoint:
-    """The result refers to the trainable's own tensors, or to the directory."""
+    """Call `save_checkpoint`. The result refers to the trainable's tensors or to the directory."""
     state = _call_save(trainable, empty_directory)
     if state is None:
         return _with_preprocessor(trainable, Checkpoint(empty_directory))

@@ -1,7 +1,8 @@
-"""Lets a clone train with its own settings, although it loads its donor's optimizer.
+"""Lets a clone train with its own hyperparameters, although it loads its donor's optimizer.
 
-A checkpoint records the settings of optimizers and their schedulers as the trial built them. Where
-a later build differs from that record, the later one wins over the saved state.
+A checkpoint records the settings that the trial built its optimizers and their schedulers with, and
+the values that `optax.inject_hyperparams` keeps in a state. A setting that a later attempt builds
+differently from that record overrides the saved state.
 """
 
 import sys
@@ -11,11 +12,12 @@ from typing import Any
 from waypost._checkpoint import pytrees
 from waypost._checkpoint.in_place import InPlace
 
-# By the keys that lead to each optimizer or scheduler.
+# The settings of each optimizer or scheduler, by the keys that lead to it.
 Settings = dict[tuple[Any, ...], Any]
 
 
 def settings_of(tracked: InPlace) -> Settings:
+    """The present settings of the torch optimizers and schedulers in a tracked object."""
     settings = {}
     for keys, part in tracked.stateful_parts():
         if hasattr(part, "param_groups"):
@@ -27,7 +29,7 @@ def settings_of(tracked: InPlace) -> Settings:
 
 
 def with_new_settings(saved: Any, old: Settings, new: Settings) -> Any:
-    """`saved` is the tracked object's state, and may be changed in place."""
+    """Apply the settings that differ between `old` and `new` to the saved state, in place."""
     for keys in old.keys() & new.keys():
         if old[keys] == new[keys]:
             continue
@@ -39,7 +41,7 @@ def with_new_settings(saved: Any, old: Settings, new: Settings) -> Any:
 
 
 def _plain(value: Any) -> Any:
-    """What is not a plain value becomes None, which never differs."""
+    """Copy the plain values. Anything else becomes None, so that it never counts as changed."""
     if isinstance(value, dict):
         return {key: _plain(member) for key, member in value.items()}
     if isinstance(value, list | tuple):
@@ -62,7 +64,7 @@ def _merge(saved: Any, old: Any, new: Any) -> Any:
 
 
 def _merge_dicts(saved: dict[Any, Any], old: dict[Any, Any], new: dict[Any, Any]) -> Any:
-    # The present rates are wherever the schedule has taken them, so they scale with their base.
+    # A schedule has moved the saved learning rates, so they are scaled as their base rate changes.
     rates: dict[str, Any] = {}
     base = "initial_lr" if "initial_lr" in old and "initial_lr" in new else "lr"
     if all("lr" in each for each in (saved, old, new)):
@@ -72,7 +74,7 @@ def _merge_dicts(saved: dict[Any, Any], old: dict[Any, Any], new: dict[Any, Any]
         base = "base_lrs" if "base_lrs" in old and "base_lrs" in new else "_last_lr"
         rates["_last_lr"] = list(map(_scaled, saved["_last_lr"], old[base], new[base]))
     if old.keys() != new.keys() and not all(isinstance(key, str) for key in old):
-        # Such as MultiStepLR's milestones, whose keys are the setting.
+        # The keys themselves are the setting, as in MultiStepLR's milestones.
         saved.clear()
         dict.update(saved, new)
         return saved
@@ -88,11 +90,12 @@ def _scaled(rate: Any, old: Any, new: Any) -> Any:
     return rate * 0 + new if old == 0 or rate == old else rate * (new / old)
 
 
-# By the keys that lead to each hyperparameter, and its name.
+# The value of each injected hyperparameter, by the keys that lead to it and its name.
 InjectedValues = dict[tuple[Any, ...], Any]
 
 
 def injected_values(target: Any) -> InjectedValues:
+    """The present values of optax's injected hyperparameters in a tracked object."""
     return {
         (*keys, name): value.tolist()
         for keys, hyperparams in _find_injected(target, (), set())
@@ -102,6 +105,7 @@ def injected_values(target: Any) -> InjectedValues:
 
 
 def apply_injected_changes(restored: Any, old: InjectedValues, new: InjectedValues) -> None:
+    """Apply the injected values that differ between `old` and `new` to a restored object."""
     if old == new:
         return
     for keys, hyperparams in _find_injected(restored, (), set()):
@@ -116,7 +120,7 @@ def _changed_injected(name: str, saved: Any, old: Any, new: Any) -> Any:
 
     are_rates = name == "learning_rate" and isinstance(old, float) and isinstance(new, float)
     if are_rates and old not in (0, float(saved)):
-        return saved * (new / old)  # The trial has been decaying it.
+        return saved * (new / old)  # The trial has been decaying the rate.
     return jnp.asarray(
         new, saved.dtype if type(old) is type(new) and hasattr(saved, "dtype") else None
     )

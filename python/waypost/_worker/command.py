@@ -1,4 +1,4 @@
-"""A trainable that is another program. docs/any-language.md has what passes between the two."""
+"""`tune.command`, a trainable that runs another program. docs/any-language.md has the protocol."""
 
 import os
 from collections.abc import Callable, Sequence
@@ -14,7 +14,7 @@ from waypost._worker import session as sessions
 class Command:
     arguments: list[str]
     cwd: str
-    # A line of output counts only if it has these, which keeps banners out.
+    # A line of output is a result only if it has these metrics, which keeps banners out.
     metrics: list[str] = field(default_factory=list)
 
     @property
@@ -25,7 +25,7 @@ class Command:
         return self.arguments
 
     def _waypost_for_search(self, settings: dict[str, Any]) -> tuple["Command", dict[str, Any]]:
-        """Itself and the search's settings, as each needs the other to be."""
+        """Adapt the command and the search's settings to each other, and return both."""
         named = (settings["metric"], settings["scheduler"].get("metric"))
         metrics = [*filter(None, named), *settings.get("searcher_metrics", ())]
         # The program is a fresh process anyway, so the worker that runs it need not be.
@@ -62,7 +62,7 @@ def command(arguments: Sequence[PathLike], *, cwd: PathLike | None = None) -> Ca
     if not os.path.isdir(directory):
         raise UsageError(f"The command's directory {directory} does not exist.")
     path = os.path.join(directory, words[0])
-    # One on the PATH may be only on a cluster's nodes.
+    # A program on the PATH is not checked, since it may exist only on a cluster's nodes.
     if "/" in words[0] and "{" not in words[0] and not shutil.which(path):
         problem = "is not executable. Run chmod +x on it" if os.path.isfile(path) else "is missing"
         raise UsageError(f"The program {os.path.normpath(path)} {problem}.")

@@ -38,7 +38,7 @@ def exit_worker() -> NoReturn:
 
 
 def release_gpu_memory() -> None:
-    """For a worker that stays, while its share of the GPU may go to another process."""
+    """Free the cached GPU memory of a reused worker, whose GPU may go to another process."""
     _finish_draining()
     if (torch := sys.modules.get("torch")) and torch.cuda.is_initialized():
         gc.collect()

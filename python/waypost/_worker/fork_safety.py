@@ -1,4 +1,4 @@
-"""Whether a process can be forked, and what a fork must not go on sharing."""
+"""Checks whether a template can be forked, and unshares file positions after a fork."""
 
 import contextlib
 import fcntl
@@ -12,7 +12,7 @@ _HARMLESS_THREADS = ("jemalloc_bg_thd",)
 
 
 def why_fork_is_unsafe() -> str:
-    """Completes "because ...". Empty if it is safe."""
+    """The reason, worded to follow "because". It is empty if forking is safe."""
     torch = sys.modules.get("torch")
     if (torch and torch.cuda.is_initialized()) or _has_cuda_context():
         return "loading the trainable started CUDA"
@@ -31,7 +31,7 @@ def why_fork_is_unsafe() -> str:
 def files_open_for_reading() -> list[int]:
     found = []
     for descriptor in map(int, os.listdir("/proc/self/fd")):
-        with contextlib.suppress(OSError):  # One was the listing's own.
+        with contextlib.suppress(OSError):  # The descriptor of the listing itself is closed.
             read_only = fcntl.fcntl(descriptor, fcntl.F_GETFL) & os.O_ACCMODE == os.O_RDONLY
             if read_only and stat.S_ISREG(os.fstat(descriptor).st_mode):
                 found.append(descriptor)
@@ -39,7 +39,7 @@ def files_open_for_reading() -> list[int]:
 
 
 def unshare_positions(descriptors: list[int]) -> None:
-    """Forks share the position in a file, such as an archive that was opened on import."""
+    """Reopen the files, since forks share the position in one that was opened on import."""
     for descriptor in descriptors:
         own = os.open(f"/proc/self/fd/{descriptor}", os.O_RDONLY)
         os.lseek(own, os.lseek(descriptor, 0, os.SEEK_CUR), os.SEEK_SET)
@@ -62,14 +62,14 @@ def _other_threads() -> list[str]:
             with open(f"/proc/self/task/{thread}/comm", errors="replace") as file:
                 name = file.read().strip()
         except OSError:
-            continue  # It has just ended.
+            continue  # The thread has just ended.
         if int(thread) != os.getpid() and name not in _HARMLESS_THREADS:
             names.append(name)
     return names
 
 
 def _let_libraries_prepare_for_fork() -> None:
-    """OpenBLAS starts threads on import and stops them at a fork. One fork tells it from others."""
+    """Fork once, so that OpenBLAS stops its threads and only unsafe threads remain."""
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")
         child = os.fork()

@@ -1,4 +1,4 @@
-"""What can be learnt from a trainable's code without running it."""
+"""Inspects a trainable's code without running it."""
 
 import dis
 import functools
@@ -10,14 +10,14 @@ from typing import Any
 
 from waypost._util.classes import is_built_in
 
-# Importing these computes nothing and starts no thread that a fork would miss.
+# Importing these packages computes nothing, and starts no thread that a fork would lose.
 _SAFE_TO_PRELOAD = frozenset(
     {"lightgbm", "numpy", "pandas", "scipy", "sklearn", "torch", "torchvision", "xgboost"}
 )
 
 
 def captured_values(function: Any) -> Iterator[tuple[str, Any]]:
-    """The globals, closure variables and bound arguments that it and its helpers use.
+    """Yield the globals, closure variables and bound arguments of a function and its helpers.
 
     A helper's own values come before the helper.
     """
@@ -41,7 +41,7 @@ def _captured(value: Any, seen: set[int], module: str | None) -> Iterator[tuple[
             try:
                 direct[name] = cell.cell_contents
             except ValueError:
-                continue  # Not assigned yet.
+                continue  # The variable has not been assigned yet.
     elif isinstance(value, type) and value.__module__ == module:
         direct = {k: v for k, v in vars(value).items() if isinstance(v, FunctionType)}
     for name, used in direct.items():
@@ -70,7 +70,7 @@ def _roots(trainable: Any) -> list[Any]:
 
 
 def _own_code(function: Any) -> Iterator[CodeType]:
-    """Its code, and that of the helpers in its module."""
+    """Yield the code of the function, and of the helpers in its module."""
     for helper in dict.fromkeys(
         value
         for root in _roots(function)
@@ -81,8 +81,8 @@ def _own_code(function: Any) -> Iterator[CodeType]:
 
 
 def fingerprint(function: Any) -> str:
-    """Changes with the code, but not with comments or line numbers."""
-    # A trainable that is not Python says what stands for its code.
+    """A checksum that changes with the code, but not with comments or line numbers."""
+    # A trainable that runs another program supplies the text to take the checksum of.
     if described := getattr(type(function), "_waypost_code", None):
         return f"{zlib.crc32(ascii(described(function)).encode()):08x}"
     checksum = 0
@@ -97,7 +97,7 @@ def fingerprint(function: Any) -> str:
 
 
 def mentions(function: Any, other: Any, module: str) -> bool:
-    """Whether it names the function `other`, directly or as an attribute of `module`."""
+    """Whether the function names `other`, directly or as an attribute of `module`."""
     return any(value is other for _, value in captured_values(function)) or any(
         (module, other.__name__)
         in itertools.pairwise(instruction.argval for instruction in dis.get_instructions(code))
@@ -106,7 +106,7 @@ def mentions(function: Any, other: Any, module: str) -> bool:
 
 
 def imports_to_preload(function: Any) -> list[str]:
-    """The known-safe modules that it imports in its body."""
+    """The modules that the function imports in its body and that a template can safely preload."""
     modules = (
         instruction.argval
         for code in _own_code(function)

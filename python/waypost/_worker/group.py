@@ -1,4 +1,4 @@
-"""What makes a worker one of a trial's ranks."""
+"""Sets a worker up as one of a trial's ranks."""
 
 import os
 import sys
@@ -10,7 +10,7 @@ from waypost import _core
 from waypost._util import rank_info
 
 _INTERFACES = ("GLOO_SOCKET_IFNAME", "NCCL_SOCKET_IFNAME")
-_PULSE_SECONDS = 0.5
+_HEARTBEAT_SECONDS = 0.5
 _LIBRARIES = (os.path.dirname(os.path.dirname(__file__)), os.path.dirname(os.__file__))
 _WAITS_FOR_PEERS = ("/torch/distributed/", "/torch/autograd/", "/torch/nn/parallel/")
 _LOST_PEER = (
@@ -23,21 +23,21 @@ _LOST_PEER = (
 
 
 def node_of(start: dict[str, Any]) -> dict[str, Any]:
-    """This node's place among those of the trial."""
+    """This node's rank and size among the trial's nodes."""
     alone = {"rank": 0, "nodes": 1, "first_rank": 0, "first_address": "127.0.0.1"}
     return start.get("node") or {**alone, "ranks": start.get("ranks", 1)}
 
 
 class Group:
-    """Sets torchrun's variables, and tells the agent where this rank is, until `leave`."""
+    """Sets torchrun's variables, and sends the agent this rank's heartbeats until `leave`."""
 
     def __init__(self, client: _core.TrialClient, start: dict[str, Any]) -> None:
         self._client = client
         self._rank, self._ranks = rank_info.of_trial = start["rank"], start["ranks"]
         self._rendezvous: Any = None
         self._left = threading.Event()
-        self._pulse = threading.Thread(
-            target=self._send_pulses, args=[threading.get_ident()], daemon=True
+        self._heartbeat = threading.Thread(
+            target=self._send_heartbeats, args=[threading.get_ident()], daemon=True
         )
         node = node_of(start)
         address = node["first_address"]
@@ -62,16 +62,16 @@ class Group:
         }
         os.environ.update({name: str(value) for name, value in variables.items()})
         if self._ranks > 1:
-            self._pulse.start()
+            self._heartbeat.start()
 
     def agree_on_output(self, has_output: bool) -> bool:
-        """Whether rank 0's function returned metrics. It waits until every rank has returned."""
+        """Wait until every rank has returned, and tell whether rank 0 returned metrics."""
         return bool(self._client.gather("has returned", has_output)[0])
 
     def leave(self, stays: bool) -> None:
         self._left.set()
-        if self._pulse.is_alive():
-            self._pulse.join()
+        if self._heartbeat.is_alive():
+            self._heartbeat.join()
         rank_info.of_trial = None
         for name in self._own_interfaces:
             os.environ.pop(name, None)
@@ -80,11 +80,15 @@ class Group:
             if "torch.distributed.tensor" in sys.modules:
                 from torch.distributed.tensor import debug
 
-                # It holds on to meshes, and so to the process groups that have just ended.
+                # This cache refers to meshes, and so to the process groups just destroyed.
                 getattr(debug, "_clear_sharding_prop_cache", bool)()
 
     def _host(self, address: str) -> tuple[int, bool]:
-        """A rank that comes before torch's store listens would back off for half a second."""
+        """Open the rendezvous port, and return it with whether torch's store listens there.
+
+        The store is started here because a rank that connects too early backs off for half a
+        second.
+        """
         import socket
 
         self._rendezvous = reserved = socket.socket()
@@ -102,13 +106,13 @@ class Group:
             )
         return port, store is not None
 
-    def _send_pulses(self, thread: int) -> None:
-        while not self._left.wait(_PULSE_SECONDS):
+    def _send_heartbeats(self, thread: int) -> None:
+        while not self._left.wait(_HEARTBEAT_SECONDS):
             frame = sys._current_frames().get(thread)
             file = frame.f_code.co_filename if frame else ""
             blocked = any(part in file for part in _WAITS_FOR_PEERS)
-            pulse = {"collectives": _collectives(), "blocked": blocked, "at": _own_line(frame)}
-            self._client.notify({"op": "pulse", **pulse})
+            status = {"collectives": _collectives(), "blocked": blocked, "at": _user_line(frame)}
+            self._client.notify({"op": "pulse", **status})
 
 
 def _collectives() -> int:
@@ -118,7 +122,7 @@ def _collectives() -> int:
         return 0  # There is no process group, or its backend does not count.
 
 
-def _own_line(frame: FrameType | None) -> str:
+def _user_line(frame: FrameType | None) -> str:
     while frame:
         file = frame.f_code.co_filename
         if not (file.startswith(_LIBRARIES) or "-packages/" in file):
@@ -128,7 +132,7 @@ def _own_line(frame: FrameType | None) -> str:
 
 
 def explain_failure(error: dict[str, Any]) -> dict[str, Any]:
-    """Marks an error that only follows from what another rank did."""
+    """Add flags that tell whether the error merely follows from another rank's failure."""
     message = error["message"]
     return {
         **error,

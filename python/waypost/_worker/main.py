@@ -1,4 +1,4 @@
-"""The life of a template process, and of the workers that it starts."""
+"""The entry point of a template process, and of the workers that it starts."""
 
 import _socket
 import atexit
@@ -24,7 +24,7 @@ from waypost._worker.trial import run_trial
 
 
 def main(role: str, spawn_reason: str) -> NoReturn:
-    """A "template" forks workers. If it cannot, it becomes a "spawner" of new "worker"s."""
+    """Run in a role. A "template" forks workers, or else becomes a "spawner" of new "worker"s."""
     _core.die_with_parent()
     if role == "spawner":
         os.environ.update(_core.supervise(spawn_reason))
@@ -37,10 +37,10 @@ def main(role: str, spawn_reason: str) -> NoReturn:
         _core.with_huge_pages(lambda: payloads.preload(payload))
         if spawn_reason := why_fork_is_unsafe():
             _replace_process("spawner", spawn_reason)
-        _rehearse(seeder)
+        _warm_up(seeder)
         # A collection would write to every object, and so copy every page, in every worker.
         gc.freeze()
-        # Handlers that imports registered are about the template's things, which workers share.
+        # Exit handlers from imports clean up the template's resources, so no worker may run them.
         atexit._clear()
         shared_files = files_open_for_reading()
         _core.supervise("")
@@ -64,11 +64,11 @@ def _load_payload() -> payloads.Payload:
         os._exit(1)
 
 
-def _rehearse(seeder: Seeder) -> None:
-    """Runs our own code for a few empty trials, against a script in place of the agent.
+def _warm_up(seeder: Seeder) -> None:
+    """Run a few empty trials, with canned messages in place of the agent.
 
-    The interpreter writes to code and caches the first times that it uses them. Done once here,
-    that copies no pages in the workers.
+    The interpreter writes to code objects and caches the first few times that it uses them. Doing
+    that once in the template saves every worker from copying those pages.
     """
     start = (
         '{"op":"start","config":{"x":0.5},"seed":1,"threads":1,"gpus":"","experiment":"/",'
@@ -83,7 +83,7 @@ def _rehearse(seeder: Seeder) -> None:
 
 def _work(client: _core.TrialClient, payload: payloads.Payload, seeder: Seeder) -> None:
     def finish_and_exit(error: dict[str, object] | None, returned: bool = False) -> NoReturn:
-        # Said first, so that a crash while exiting does not undo a finished trial.
+        # The agent is told first, so that a crash while exiting does not undo a finished trial.
         client.finish(error, returned, stay=False)
         exit_worker()
 

@@ -1,4 +1,4 @@
-"""How the trainable travels from the driver to a new process."""
+"""Passes the trainable from the driver to a new process."""
 
 import contextlib
 import importlib
@@ -44,7 +44,10 @@ def search_path() -> list[str]:
 
 
 def launch_command(role: str, *arguments: str) -> list[str]:
-    """Starts an interpreter that sees this one's modules, without running the user's script."""
+    """The command for an interpreter with this one's `sys.path`.
+
+    It does not run the user's script.
+    """
     program = (
         "import sys; sys.path[:] = sys.argv[3:]; "
         "from waypost._worker.main import main; main(*sys.argv[1:3])"
@@ -55,7 +58,7 @@ def launch_command(role: str, *arguments: str) -> list[str]:
 
 @contextlib.contextmanager
 def stored(payload: Payload) -> Iterator[int]:
-    """Yields a descriptor of memory that holds the payload."""
+    """Pickle the payload into shared memory, and yield that memory's descriptor."""
     with open(_core.new_payload_descriptor(), "wb") as file:
         pickle.dump(sys.argv, file)
         try:
@@ -69,7 +72,7 @@ def stored(payload: Payload) -> Iterator[int]:
 def load() -> Payload:
     global is_loading
     is_loading = True
-    # A mapping, since every process that loads it shares the descriptor's position.
+    # The payload is mapped, not read, since all the processes share the descriptor's position.
     with mmap.mmap(_core.PAYLOAD_DESCRIPTOR, 0, prot=mmap.PROT_READ) as memory:
         sys.argv = pickle.load(memory)
         payload: Payload = shared_pickle.load(memory, _core.PAYLOAD_DESCRIPTOR)
@@ -86,7 +89,7 @@ def preload(payload: Payload) -> None:
 
 def _import_all(modules: list[str]) -> None:
     for module in modules:
-        # A trial that needs it will meet the same error, in its own traceback.
+        # A trial that needs the module gets the same error, with a traceback of its own.
         with contextlib.suppress(Exception):
             importlib.import_module(module)
 

@@ -20,7 +20,10 @@ class PrivateCopy(str):
 
 
 def make_private_copy(checkpoint: Checkpoint | None, parent: str, rank: int) -> PrivateCopy:
-    """It is a level below `parent`, so that reporting it makes a copy and does not take it away."""
+    """Copy the checkpoint into a subdirectory of `parent`.
+
+    A report would move `parent` itself, which is a staging directory, but it copies a subdirectory.
+    """
     copy = PrivateCopy(os.path.join(parent, f"rank_{rank}"))
     os.mkdir(copy)
     if checkpoint:

@@ -1,4 +1,4 @@
-"""Another program, run as a trial's child."""
+"""Runs another program as a trial's child process."""
 
 import contextlib
 import os
@@ -16,7 +16,7 @@ _CHUNK_BYTES = 1 << 16
 # The rest of a longer line of output is only logged.
 _MAX_LINE_BYTES = 1 << 20
 _POLL_MS = 200
-# After it exits, a child such as `tee` may still be passing on its last lines. Another may hold
+# After the program exits, a child such as `tee` may still pass on its last lines. Another may hold
 # the streams open, or write to them, for ever.
 _LINGER_SECONDS = 1.0
 _LINGER_BYTES = 1 << 20
@@ -25,7 +25,7 @@ _RESET_SIGNALS = (signal.SIGPIPE, signal.SIGXFSZ)  # Python ignores these.
 
 
 class Program:
-    """Its output is a terminal, since C's library would hold back what goes into a pipe."""
+    """A running program. Its stdout is a terminal, since the C library buffers output to a pipe."""
 
     def __init__(self, arguments: list[str], environment: dict[bytes, bytes]) -> None:
         self._output, terminal = os.openpty()
@@ -56,7 +56,7 @@ class Program:
         self.status: int | None = None  # Its exit code, or minus the signal that ended it.
 
     def lines(self, seconds: float = float("inf")) -> Iterator[tuple[bool, bytes]]:
-        """Until it exits. Each with whether it is a message, and not output, which is logged."""
+        """Yield each line until the program exits, with whether it is a message or output."""
         deadline = time.monotonic() + seconds
         channel = self._channel.fileno()
         partial = {channel: bytearray(), self._output: bytearray()}
@@ -80,7 +80,7 @@ class Program:
                 if not data:
                     waiting.unregister(descriptor)
                     del partial[descriptor]
-        if not ready:  # Or else the last line may have been cut short.
+        if not ready:  # If data was still arriving, the last line may be cut short.
             for descriptor, rest in partial.items():
                 for line in _whole_lines(rest, b"", descriptor == channel):
                     yield descriptor == channel, line
@@ -98,7 +98,7 @@ class Program:
             ) from None
 
     def allow(self, seconds: float) -> None:
-        """That long to exit, in which what it says is only logged."""
+        """Give the program that long to exit. Its output is only logged meanwhile."""
         deadline = time.monotonic() + seconds
         with contextlib.suppress(OSError):
             self._channel.shutdown(socket.SHUT_WR)
@@ -111,7 +111,7 @@ class Program:
         self._signal(signal.SIGTERM)
 
     def end(self) -> None:
-        """Leaves no process of its group."""
+        """Kill every process of the program's group, and reap them."""
         self._signal(signal.SIGKILL)
         with contextlib.suppress(ChildProcessError):
             while True:
@@ -122,14 +122,14 @@ class Program:
         try:
             data = os.read(descriptor, _CHUNK_BYTES)
         except OSError:
-            return b""  # That is how a terminal ends.
+            return b""  # A terminal whose other end is closed raises EIO.
         rest = memoryview(data if descriptor == self._output else b"")
         while rest:
             rest = rest[os.write(1, rest) :]
         return data
 
     def _has_exited(self, flags: int) -> bool:
-        # It is reaped only by `end`, so that its number stays its group's until then.
+        # Only `end` reaps the process, so that no other process group can take its id before then.
         if self.status is None and (
             ended := os.waitid(os.P_PID, self._pid, os.WEXITED | os.WNOWAIT | flags)
         ):
@@ -146,7 +146,10 @@ class Program:
 
 
 def _whole_lines(partial: bytearray, data: bytes, is_message: bool) -> list[bytes]:
-    """Empty `data` ends the stream."""
+    """Add `data` to the unfinished line, and return the finished ones.
+
+    Empty data ends the stream.
+    """
     *lines, rest = (data or b"\n").split(b"\n")
     if lines:
         lines[0] = bytes(partial) + lines[0]
@@ -156,7 +159,7 @@ def _whole_lines(partial: bytearray, data: bytes, is_message: bool) -> list[byte
         limit = _core.MAX_MESSAGE_BYTES >> 20
         raise UsageError(f"A message is longer than {limit} MiB. Put large data in a checkpoint.")
     if not is_message and len(partial) > _MAX_LINE_BYTES:
-        # What a progress bar has redrawn is of no more use, and half a line is none either.
+        # Keep only what a progress bar drew last. A NUL marks any other long line to be dropped.
         redrawn = partial.rfind(b"\r")
         partial[:] = partial[redrawn:] if redrawn > 0 else b"\0"
     return [line for line in lines if line.strip() and not line.startswith(b"\0")]

@@ -1,4 +1,4 @@
-"""Resources in bundles."""
+"""The resources that a trial asks for."""
 
 from collections import Counter
 from collections.abc import Mapping, Sequence
@@ -68,7 +68,7 @@ class PlacementGroupFactory:
 
 
 def plain_resources(resources: Any) -> Any:
-    """In types that the engine can read, and refuse if need be."""
+    """Convert a request for resources to plain types, which the engine then checks."""
     if isinstance(resources, PlacementGroupFactory):
         if resources.strategy == "STRICT_SPREAD" and len(resources.bundles) > 1:
             raise UsageError("STRICT_SPREAD needs a machine for each bundle. Use PACK or SPREAD.")

@@ -1,4 +1,4 @@
-"""Gives each trial its own global random streams, even in libraries that it imports later."""
+"""Seeds the global random generators for each trial, also in libraries that it imports later."""
 
 import importlib.util
 import random
@@ -10,12 +10,12 @@ from typing import Any
 
 
 class Seeder:
-    """Also an import hook, for the libraries that are not loaded when a trial starts."""
+    """Seeds the loaded libraries, and acts as an import hook to seed the others as they load."""
 
     def __init__(self) -> None:
         self._seed = 0
         self._has_gpus = False
-        self._searching = False
+        self._in_find_spec = False
         self._seeders: dict[str, Callable[[Any], None]] = {
             "numpy.random": lambda module: module.seed(self._seed),
             "torch": self._seed_torch,
@@ -34,13 +34,13 @@ class Seeder:
         (torch if self._has_gpus else torch.default_generator).manual_seed(self._seed)
 
     def find_spec(self, name: str, path: Any = None, target: Any = None) -> ModuleSpec | None:
-        if name not in self._seeders or self._searching:
+        if name not in self._seeders or self._in_find_spec:
             return None
-        self._searching = True
+        self._in_find_spec = True
         try:
             spec = importlib.util.find_spec(name)
         finally:
-            self._searching = False
+            self._in_find_spec = False
         if spec is None or spec.loader is None:
             return spec
         execute = spec.loader.exec_module

@@ -31,7 +31,7 @@ class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
         reduced = super().reducer_override(value)
         is_copied_class = isinstance(value, type) and reduced is not NotImplemented
         if is_copied_class and len(reduced) == 6 and pytrees.is_registered(value):
-            # The copy is a new class to JAX, which would take its objects for leaves.
+            # JAX does not know the copied class, and would treat its objects as leaves.
             make, arguments, state, _, _, set_state = reduced
             state = set_state, state, pytrees.registration_of(value)
             return make, arguments, state, None, None, _complete_pytree_class
@@ -41,12 +41,12 @@ class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
 def _complete_pytree_class(kind: type, parts: tuple[Any, Any, Any]) -> None:
     set_state, state, register = parts
     set_state(kind, state)
-    if not pytrees.is_registered(kind):  # A base class may have done it.
+    if not pytrees.is_registered(kind):  # A base class may have registered it.
         register(kind)
 
 
 def _is_plain_and_large(tensor: Any, torch: Any) -> bool:
-    """A view is left to torch, which keeps what it shares with others."""
+    """Whether to map the tensor. A view is left to torch, which preserves its shared storage."""
     return bool(
         tensor.device.type == "cpu"
         and tensor.layout == torch.strided
@@ -64,7 +64,7 @@ def _tensor(flat: Any, dtype: Any, shape: tuple[int, ...]) -> Any:
 
 
 def dump(value: Any, file: BinaryIO) -> None:
-    """It must be the last thing in the file."""
+    """Write the pickle and its large buffers. Nothing may follow them in the file."""
     large: list[memoryview] = []
 
     def keep_inline(buffer: pickle.PickleBuffer) -> bool:
@@ -83,7 +83,7 @@ def dump(value: Any, file: BinaryIO) -> None:
 
 
 def load(memory: mmap.mmap, descriptor: int) -> Any:
-    """Reads on from the position of `memory`, which maps all of `descriptor`."""
+    """Read a pickle from the present position of `memory`, which maps all of `descriptor`."""
     (table,) = _TABLE_PLACE.unpack(memory[-_TABLE_PLACE.size :])
     places = pickle.loads(memory[table:])
     whole = memoryview(mmap.mmap(descriptor, 0, access=mmap.ACCESS_COPY) if places else b"")

@@ -1,4 +1,4 @@
-"""Gives a trial that can save the time to do so, when its process is asked to end."""
+"""Delays the signals that end a worker, so that its trial has time to save."""
 
 import functools
 import math
@@ -16,7 +16,7 @@ _DEFAULT_DEADLINE = "25"
 
 
 class SignalDeferral:
-    """Until `end`, those signals call `on_signal`, and take effect only `seconds` later."""
+    """Until `end`, SIGTERM and SIGUSR1 call `on_signal`, and take effect `seconds` later."""
 
     def __init__(self, on_signal: Callable[[], None], seconds: float) -> None:
         self._on_signal = on_signal
@@ -24,7 +24,7 @@ class SignalDeferral:
         self._timer: threading.Timer | None = None
         self._expired = False
         if threading.current_thread() is threading.main_thread():
-            _spare_children()
+            _reset_handlers_in_children()
             for number in _DEFERRED:
                 if signal.getsignal(number) == signal.SIG_DFL:
                     signal.signal(number, self._handle)
@@ -56,7 +56,7 @@ def _restore_defaults() -> None:
 
 
 def _reset_in_child() -> None:
-    """Pools and data loaders end their processes with SIGTERM. A job's warning is not for them."""
+    """Restore SIGTERM, with which pools end their processes, and ignore a job's SIGUSR1 warning."""
     was_deferred = isinstance(
         getattr(signal.getsignal(signal.SIGUSR1), "__self__", None), SignalDeferral
     )
@@ -66,7 +66,7 @@ def _reset_in_child() -> None:
 
 
 @functools.cache
-def _spare_children() -> None:
+def _reset_handlers_in_children() -> None:
     os.register_at_fork(after_in_child=_reset_in_child)
 
 

@@ -20,11 +20,11 @@ class Tracked:
         self._objects: dict[str, InPlace] = {}
         self._initial_settings: dict[str, clone_settings.Settings] = {}
         self._injected: dict[str, clone_settings.InjectedValues] = {}
-        self._saved: dict[Any, Any] | None = None  # What has yet to be restored.
+        self._saved: dict[Any, Any] | None = None  # The entries that are not yet restored.
         self._has_pieces = False
         if checkpoint:
             with checkpoint._open_dict() as reader:
-                self._saved = loading.load_but_slices(reader)
+                self._saved = loading.load_except_slices(reader)
                 self._has_pieces = reader.has_pieces()
 
     def add(self, name: str, target: Any) -> None:
@@ -87,7 +87,7 @@ class Tracked:
         if own := states.get("ranks", None if self._rank else states):
             random_state.set_global_states(own)
         else:
-            # A rank that is new here may have run before, and must not draw those numbers again.
+            # A rank with no saved state may have run before a rescale, and must draw new numbers.
             random_state.seed_all(random.Random(f"{self._seed} {steps_done}").getrandbits(32))
 
     def forget_saved(self) -> None:

@@ -190,7 +190,10 @@ class Trainable:
             self._waypost_own_logdir = None
 
     def _waypost_take_step(self) -> dict[str, Any]:
-        """Returns what a search needs: it fills in the counters by itself."""
+        """Run `step` and update the counters.
+
+        Return only its metrics, as the engine adds counters.
+        """
         began = time.monotonic()
         metrics = self.step()
         if not isinstance(metrics, Mapping):
@@ -242,7 +245,7 @@ class Trainable:
 
 
 def _copied(value: Any) -> Any:
-    """Only the containers: an object in a config may be large, or impossible to copy."""
+    """Copy only the containers, since an object in a config may be large or impossible to copy."""
     if type(value) is dict:
         return {key: _copied(member) for key, member in value.items()}
     return [_copied(member) for member in value] if type(value) is list else value

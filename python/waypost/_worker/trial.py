@@ -1,4 +1,4 @@
-"""Runs the user's function once."""
+"""Runs one attempt of a trial in a worker."""
 
 import os
 from collections.abc import Callable, Mapping
@@ -22,7 +22,7 @@ def run_trial(
     start: dict[str, Any],
     finish_and_exit: Callable[[None], NoReturn],
 ) -> tuple[dict[str, Any] | None, bool]:
-    """Returns the trial's error or None, and whether the function ran to its end."""
+    """Return the trial's error or None, and whether the function ran to its end."""
     pid = os.getpid()
     error, returned = None, False
     group = None
@@ -35,7 +35,7 @@ def run_trial(
         function = payload.function
         kind = ClassSession if isinstance(function, type) else sessions.Session
         session = sessions.current = kind(client, start, payload, finish_and_exit)
-        # A fork's memory is private already.
+        # Only a reused worker copies the config's objects, since a fork's memory is private.
         config = bind_config(start["config"], payload.space, copy_objects=start["reuse"])
         if isinstance(session, ClassSession):
             session.run(function, config)  # type: ignore[arg-type]
@@ -67,7 +67,7 @@ def run_trial(
             sessions.current.close()
         sessions.current = None
     if os.getpid() != pid:
-        os._exit(1 if error else 0)  # The trial forked, and only the original speaks for it.
+        os._exit(1 if error else 0)  # The trial forked, and only the parent may report.
     return error, returned
 
 

@@ -1,4 +1,4 @@
-"""A trial's loop, cut up by validation and checkpoint periods."""
+"""`tune.workloads`, a training loop that is divided by validation and checkpoint periods."""
 
 import itertools
 from collections.abc import Callable, Iterator, Mapping

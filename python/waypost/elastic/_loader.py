@@ -19,12 +19,14 @@ from waypost._worker import session
 # The first batches of a pass wait for workers to start and caches to fill.
 _UNTIMED_BATCHES = 2
 _PROFILE_SECONDS = 1
-# Older passes fade, so that the means follow a move to other hardware.
+# The means weigh about this many recent passes, so that they follow a change of hardware.
 _TIMING_WINDOW = 200
 _MAX_TIMINGS = 64
 
 
 class Timings:
+    """The mean time of a pass over a batch, by the number of nodes and ranks and the batch size."""
+
     def __init__(self, entries: list[dict[str, Any]] | None = None) -> None:
         self._entries = {(e["nodes"], e["ranks"], e["local_batch"]): dict(e) for e in entries or ()}
 
@@ -32,7 +34,10 @@ class Timings:
         return [dict(entry) for entry in self._entries.values()]
 
     def add(self, local_batch: int, seconds: float, waiting: float | None) -> None:
-        """`waiting` is the part spent on averaging the gradients, if that is known."""
+        """Record a pass.
+
+        `waiting` is the time spent on averaging the gradients, if that is known.
+        """
         key = rank_info.nodes(), rank_info.place()[1], local_batch
         entry = self._entries.pop(key, None) or dict(
             zip(("nodes", "ranks", "local_batch"), key, strict=True)
@@ -70,13 +75,13 @@ class _Place:
 
 
 class _RankBatches:
-    """One rank's indexes, from a position on. torch's loader runs ahead in them as it likes."""
+    """One rank's batches of indexes from a position on. torch's loader may prefetch from them."""
 
     def __init__(self) -> None:
         self.indexes = torch.empty(0)
         self.size = 1
 
-    def aim(self, order: torch.Tensor, position: int, size: int) -> None:
+    def seek(self, order: torch.Tensor, position: int, size: int) -> None:
         rank, ranks = rank_info.place()
         self.indexes, self.size = order[position + rank :: ranks], size
         if len(self.indexes) < math.ceil((len(order) - position) / ranks):
@@ -109,7 +114,9 @@ class DataLoader:
         if any(options.get(name) is not None for name in ("sampler", "batch_sampler", "generator")):
             raise UsageError("The order of samples is the loader's own. Use shuffle= and seed=.")
         if options.get("in_order") is False:
-            raise UsageError("With in_order=False, no position says which batches are done.")
+            raise UsageError(
+                "An elastic DataLoader cannot resume with in_order=False. Leave it out."
+            )
         if isinstance(dataset, torch.utils.data.IterableDataset) or not hasattr(dataset, "__len__"):
             raise UsageError("An elastic DataLoader needs a dataset with a length and indexes.")
         self.dataset = dataset
@@ -120,7 +127,7 @@ class DataLoader:
         if self._samples < (self.batch_size if drop_last else 1):
             raise UsageError(f"A dataset of {len(dataset)} samples gives no batch.")
         self._batches = _RankBatches()
-        # A generator of its own, or each pass would draw from the global one.
+        # Without its own generator, torch's loader would draw from the global one at each pass.
         self._generator = torch.Generator()
         self._inner = torch.utils.data.DataLoader(
             dataset, **{**options, "batch_sampler": self._batches, "generator": self._generator}
@@ -132,7 +139,7 @@ class DataLoader:
         self._optimizer: _Optimizer | None = None
         self._passes_begun = 0
         self._pass_began_at_step: int | None = None
-        self._has_handed_out = False  # Since it was built or restored.
+        self._has_handed_out = False  # Whether it gave a batch since its last restore.
 
     @property
     def epoch(self) -> int:
@@ -152,13 +159,13 @@ class DataLoader:
         return math.floor(batches) if self._drop_last else math.ceil(batches)
 
     def __iter__(self) -> Iterator[Any]:
-        # Restored at its last batch, it gives nothing, so that the code after the loop runs.
+        # A loader restored at its last batch gives nothing, so that the code after the loop runs.
         if self._has_handed_out:
             self._end_epoch_if_over()
         self._passes_begun += 1
         trial, ticket = session.current, None
         self._pass_began_at_step = trial.steps_done if trial else None
-        if trial and self._leads() and self._leave_every:
+        if trial and self._is_training_loader() and self._leave_every:
             ticket = trial.begin_pass()
         elif (
             trial
@@ -170,8 +177,8 @@ class DataLoader:
         return self._rest_of_epoch(self._passes_begun, ticket)
 
     def state_dict(self) -> dict[str, Any]:
-        # Gradients that are still being accumulated are not saved, so their batches come again.
         """The place in the epoch, which holds at any number of ranks."""
+        # Gradients that are still being accumulated are not saved, so their batches come again.
         place = self._place_before_step if self._is_accumulating() else self._place
         step = self._pass_began_at_step
         if (
@@ -204,8 +211,8 @@ class DataLoader:
     def _is_epoch_over(self) -> bool:
         return self._place.progress >= self._samples - 1e-6 and not self._is_accumulating()
 
-    def _leads(self) -> bool:
-        """The first tracked loader is taken to be the one that trains."""
+    def _is_training_loader(self) -> bool:
+        """Whether this is the first tracked loader, which is taken to be the one that trains."""
         return bool(session.current and session.current.first_tracked(DataLoader) is self)
 
     def _end_epoch_if_over(self) -> None:
@@ -216,9 +223,9 @@ class DataLoader:
         handed_out = 0
         try:
             while not self._is_epoch_over():
-                for batch, samples, dropped in self._stretch():
+                for batch, samples, dropped in self._batches_of_one_size():
                     if ticket is not None and handed_out and handed_out % self._leave_every == 0:
-                        self._offer_to_leave(ticket)
+                        self._save_point(ticket)
                     self._advance(samples, dropped)
                     handed_out += 1
                     yield batch
@@ -231,12 +238,12 @@ class DataLoader:
             if number == self._passes_begun:
                 self._end_epoch_if_over()
 
-    def _offer_to_leave(self, ticket: int) -> None:
+    def _save_point(self, ticket: int) -> None:
         if session.current and not self._is_accumulating():
             session.current.between_batches(ticket)
 
-    def _stretch(self) -> Iterator[tuple[Any, int, int]]:
-        """Batches of one size, each with the samples that all ranks take, and then pass over."""
+    def _batches_of_one_size(self) -> Iterator[tuple[Any, int, int]]:
+        """Yield batches until the size changes, each with how many samples it takes and drops."""
         place, size, (rank, ranks) = self._place, self.local_batch_size, rank_info.place()
         if place.position >= self._samples:
             place.turn, place.position = place.turn + 1, 0
@@ -249,7 +256,7 @@ class DataLoader:
         if end == place.position:
             place.position, place.progress = self._samples, place.progress + dropped
             return
-        self._batches.aim(self._order()[:end], place.position, size)
+        self._batches.seek(self._order()[:end], place.position, size)
         self._generator.manual_seed(self._seed_for("workers", rank, place.position))
         began = 0.0
         for count, batch in enumerate(self._inner):
@@ -286,7 +293,7 @@ class DataLoader:
         self._timings.add(size, seconds, self._optimizer._waited if self._optimizer else None)
         if now >= self._profile_due and session.current:
             self._profile_due = now + _PROFILE_SECONDS
-            if self._optimizer or self._leads():
+            if self._optimizer or self._is_training_loader():
                 session.current.send_profile(self._profile())
 
     def _profile(self) -> dict[str, Any]:

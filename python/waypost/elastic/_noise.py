@@ -13,7 +13,7 @@ _FIRST_PRECONDITIONED_STEP = 5
 
 
 class NoiseMeter:
-    """Keeps an estimate for each parameter group."""
+    """Keeps an estimate of the gradient noise for each parameter group."""
 
     def __init__(self, optimizer: torch.optim.Optimizer) -> None:
         self._optimizer = optimizer
@@ -25,7 +25,7 @@ class NoiseMeter:
         self.start_over()
 
     def start_over(self) -> None:
-        """Begins a step. Groups may have been added since the last, and layers unfrozen."""
+        """Begin a step. Groups may have been added since the last one, and layers unfrozen."""
         groups = self._optimizer.param_groups
         self.estimates += [_core.NoiseEstimate() for _ in groups[len(self.estimates) :]]
         self._local_squares = [0.0] * len(groups)
@@ -42,7 +42,10 @@ class NoiseMeter:
         return [float(each) for each in self._local_squares]
 
     def update(self, summed_squares: list[float], count: int, scale: float) -> None:
-        """The parameters' gradients are by now the mean of the `count` that those are of."""
+        """Update the estimates.
+
+        The parameters' gradients must be the mean of the `count` measured ones.
+        """
         previous, self._previous = self._previous, {}
         for index, summed in enumerate(summed_squares):
             trained = [
@@ -65,12 +68,15 @@ class NoiseMeter:
         return sum(signal for signal, _ in measured), sum(variance for _, variance in measured)
 
     def _on_gradient(self, group: int, parameter: torch.Tensor, gradient: torch.Tensor) -> None:
-        """Runs before the gradient is added to earlier ones, or averaged with other ranks'."""
+        """Measure a gradient before it is added to earlier ones, or averaged with other ranks'."""
         self._local_squares[group] += self._square(group, parameter, gradient)
         self.last_gradient_at = time.perf_counter()
 
     def _square(self, group: int, parameter: torch.Tensor, gradient: torch.Tensor) -> Any:
-        """For Adam, the noise that counts is that of the steps it would take."""
+        """The gradient's squared norm.
+
+        For Adam, the gradient is first scaled as its step would be.
+        """
         gradient = gradient.detach()
         if gradient.is_sparse:
             return gradient.coalesce().values().float().square().sum()

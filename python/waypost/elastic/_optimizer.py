@@ -92,7 +92,7 @@ class AdaptiveOptimizer(torch.optim.Optimizer):
         return self._loader.local_batch_size * rank_info.place()[1] * passes
 
     def __getattr__(self, name: str) -> Any:
-        """Hooks that are registered here are the wrapped optimizer's."""
+        """Forward torch's hook tables, so that hooks are registered on the wrapped optimizer."""
         if name.startswith("_optimizer_"):
             return getattr(self._inner, name)
         raise AttributeError(name)
@@ -160,7 +160,7 @@ class AdaptiveOptimizer(torch.optim.Optimizer):
         return [parameter for group in self.param_groups for parameter in group["params"]]
 
     def _begin_pass(self, samples: int, is_last: bool) -> float:
-        """Returns what each of the samples is worth."""
+        """Note a batch, and return the progress that one of its samples is worth."""
         self._missed_a_step = self._passes == 0 and self._meter.has_gradients()
         self._samples = samples + (self._samples if self._passes else 0)
         if not self._adapts:
@@ -172,7 +172,7 @@ class AdaptiveOptimizer(torch.optim.Optimizer):
         return _core.gain(*self._meter.total(), scale) / scale
 
     def _current_batching(self) -> tuple[int, int]:
-        """The first is chosen by every rank alike, from what was restored."""
+        """The local batch and the extra passes. Every rank makes the same first choice."""
         if self._batching is None:
             local, extra_passes = self._batching = self._choose((0, 0))
             if local * (extra_passes + 1) * rank_info.place()[1] < self._loader.batch_size:
@@ -189,7 +189,10 @@ class AdaptiveOptimizer(torch.optim.Optimizer):
         )
 
     def _proposal(self) -> tuple[int, int]:
-        """Later ones depend on timings, which differ among ranks, so rank 0's count."""
+        """A new batching if one is due, or zeros.
+
+        Only rank 0 proposes, since timings differ by rank.
+        """
         is_due = self._steps >= _FIRST_CHOICE_STEPS and self._steps.bit_count() == 1
         is_due = is_due or time.monotonic() - self._chosen_at > _CHOICE_SECONDS
         if not (self._adapts and is_due and rank_info.place()[0] == 0):
@@ -210,7 +213,7 @@ class AdaptiveOptimizer(torch.optim.Optimizer):
         if not self._adapts:
             self._inner.step()
             return
-        # Adam's moments are those of gradients with another variance.
+        # Adam's moments were measured at the old batch size, whose gradients had another variance.
         if self._is_adam and self._last_total not in (None, self.total_batch_size):
             self._inner.state.clear()
         self._last_total = self.total_batch_size

@@ -1,1 +1,1 @@
-"""Runs the parts of a search that the user wrote in Python, in the driver."""
+"""Runs the parts of a search that are written in Python: callbacks and hosted policies."""

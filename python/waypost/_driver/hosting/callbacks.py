@@ -16,11 +16,12 @@ from waypost._util.classes import overrides
 from waypost._util.errors import WaypostError
 
 _STATE_NAME = "callbacks.tar"
-_STORING_SHARE = 0.05
+_STORING_SHARE = 0.05  # The most of the search's time that storing the states may take.
 _IDLE_PASS_SECONDS = 1
 
 
 def follows_checkpoints(callback: Callback) -> bool:
+    """Whether the callback overrides a hook that is called for each checkpoint."""
     base = LoggerCallback if isinstance(callback, LoggerCallback) else Callback
     hooks = ("on_checkpoint", "on_trial_save", "log_trial_save")
     return overrides(type(callback), base, *(name for name in hooks if hasattr(base, name)))
@@ -41,7 +42,7 @@ class CallbackRunner:
         self._state_path = os.path.join(experiment, _STATE_NAME)
         self._warn = warn
         self._iteration = 0
-        self._subject: Trial | None = None  # Of the pass that is open.
+        self._pass_trial: Trial | None = None  # The trial of the open pass, if one is open.
         self._passed_at = time.monotonic()
         self._store_due = 0.0
         self._is_stored = True
@@ -69,11 +70,15 @@ class CallbackRunner:
             )
 
     def fire(self, hook: str, trial: Trial, **details: Any) -> None:
-        """A completion shares the pass of the event that led to it, as a save its checkpoint's."""
-        if self._subject is not trial or hook not in ("on_trial_complete", "on_trial_save"):
+        """Call a hook of every callback.
+
+        Each event opens a new pass, except that a trial's completion or save joins the pass of the
+        event that led to it.
+        """
+        if self._pass_trial is not trial or hook not in ("on_trial_complete", "on_trial_save"):
             self.end_pass()
             self._call("on_step_begin")
-            self._subject = trial
+            self._pass_trial = trial
         if hook != "on_checkpoint":
             self._call(hook, trial=trial, **details)
             return
@@ -83,12 +88,15 @@ class CallbackRunner:
             self._warn(f"on_checkpoint raised {error!r}. The checkpoint is kept all the same.")
 
     def end_pass(self) -> None:
-        if self._subject is not None:
-            self._subject = None
+        if self._pass_trial is not None:
+            self._pass_trial = None
             self._finish_pass()
 
     def end_batch(self) -> None:
-        """Call it after each batch of events, and now and then without any."""
+        """Close the pass and report progress.
+
+        Call this after each batch of events, even an empty one.
+        """
         self.end_pass()
         if time.monotonic() - self._passed_at >= _IDLE_PASS_SECONDS:
             self._call("on_step_begin")

@@ -23,7 +23,10 @@ from waypost._worker.resources import PlacementGroupFactory
 
 
 class Host:
-    """Its public methods are the engine's hooks of the same names."""
+    """Runs the user's code for one search.
+
+    Its public methods are the engine's hooks of those names.
+    """
 
     def __init__(
         self,
@@ -183,7 +186,7 @@ class Host:
         try:
             return bind_config(config, self._space)
         except UsageError:
-            return unbound(config)  # The trial will fail, and say why.
+            return unbound(config)  # The trial fails later, with an error that says why.
 
 
 def _created_name(creator: Callable[[Trial], str] | None, trial: Trial, who: str) -> str | None:

@@ -1,4 +1,7 @@
-"""What a hosted scheduler, searcher and stopper have in common."""
+"""Adapts schedulers, searchers and stoppers that are written in Python to the engine's events.
+
+A resume replays the journal's events to each policy, so a policy needs no stored form.
+"""
 
 import contextlib
 import os
@@ -28,9 +31,9 @@ def has_been_used(policy: object) -> bool:
 
 
 class HostedPolicy:
-    """Remembers on the policy itself how many of an experiment's events it has heard of.
+    """Passes an experiment's events to a policy, and counts them on the policy object itself.
 
-    So one that is used for a resume in the same process is not told of them twice.
+    A policy that is reused for a resume in the same process is thus not given an event twice.
     """
 
     def __init__(self, policy: object, experiment_id: str, warn: Callable[[str], None]) -> None:
@@ -41,7 +44,7 @@ class HostedPolicy:
         self._events_handled: int = count if known == experiment_id else 0
         if known != experiment_id and hasattr(policy, "_forget_trials"):
             policy._forget_trials()
-        self._is_repeat = False  # The policy has heard of the event that is being handled.
+        self._is_repeat = False  # Whether the policy was given the present event before.
         self._has_warned = False
 
     def on_event(self, number: int, event: dict[str, Any], trial: Trial, replayed: bool) -> None:
@@ -216,7 +219,7 @@ class HostedSearcher(HostedPolicy):
         )
 
     def save(self, experiment: str) -> None:
-        # It is only for warm starts: a resume needs nothing but the journal.
+        # A failure is ignored: the file is for warm starts, and a resume needs only the journal.
         with contextlib.suppress(Exception):
             self._policy.save(os.path.join(experiment, STATE_FILE))
 
@@ -238,7 +241,7 @@ class HostedSearcher(HostedPolicy):
                 self._policy.on_trial_complete(trial.trial_id, result=last, error=kind == "failed")
 
     def _suggest_again(self, trial: Trial, recorded: Any) -> bool:
-        """False if the searcher did not take the trial on."""
+        """Replay a suggestion, and return whether the searcher gave a config for the trial."""
         self._policy._expect(trial.config)
         config = self.suggest({"id": trial.trial_id, "config": recorded})
         self._policy._expect(None)

@@ -1,4 +1,4 @@
-"""Which of a search's parts need Python, and their copies for `Tuner.restore`."""
+"""The parts of a search that run in Python, and their pickles for `Tuner.restore`."""
 
 from __future__ import annotations
 
@@ -28,7 +28,10 @@ _MAX_BYTES = 64 << 20
 
 @dataclass
 class UserCode:
-    """Each is empty if the engine does that by itself."""
+    """The parts of a search that run in Python.
+
+    A field is empty if the engine needs no help there.
+    """
 
     scheduler: TrialScheduler | None = None
     resizer: ResourceChangingScheduler | None = None
@@ -44,7 +47,7 @@ class UserCode:
         return [name for name, part in vars(self).items() if part is not None and part != []]
 
     def pickled(self) -> dict[str, list[bytes]]:
-        """Each part by reference, so that edits to its code take effect, and by value."""
+        """Pickle each part by reference, so that edits to its code take effect, and by value."""
         forms: dict[str, list[bytes]] = {}
         for name in self.names():
             for pickler in (pickle.Pickler, cloudpickle.Pickler):
@@ -54,7 +57,7 @@ class UserCode:
         return forms
 
     def complete_from(self, experiment: str, names: list[str]) -> None:
-        """Unpickles those of `names` that it lacks."""
+        """Unpickle each part in `names` that this object lacks."""
         missing = [name for name in names if name not in self.names()]
         forms: Mapping[str, list[bytes]] = {}
         path = os.path.join(experiment, _FILE_NAME)
@@ -84,6 +87,8 @@ def store(forms: dict[str, list[bytes]], experiment: str) -> None:
 
 
 class _BoundedSink:
+    """A file in memory that refuses to grow past the limit for one pickle."""
+
     def __init__(self) -> None:
         self.contents = bytearray()
 

@@ -69,13 +69,15 @@ class TrialScheduler:
         return f"Using {type(self).__name__}."
 
     def _describe(self) -> dict[str, Any]:
-        """What the engine's own scheduler is to do beside it."""
+        """The settings of the engine's scheduler, which runs alongside this object's hooks."""
         return {"kind": "fifo"}
 
     def _complete_space(self, space: dict[str, Any]) -> dict[str, Any]:
+        """Add the parameters that the scheduler changes and that the space lacks."""
         return space
 
     def _explorer(self) -> Any:
+        """The Python function that changes a clone's config, or None if the engine does that."""
         return None
 
 

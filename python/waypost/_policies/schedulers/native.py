@@ -17,7 +17,10 @@ Explorer = Callable[[dict[str, Any], Any], Any]
 
 
 class NativeScheduler(TrialScheduler):
-    """A subclass may override the `on_trial_` hooks, and overrule what `super()` decides."""
+    """A scheduler that the engine runs.
+
+    A subclass may override `on_trial_` hooks to overrule it.
+    """
 
     _kind: ClassVar[str]
     _chooses_in_engine = True

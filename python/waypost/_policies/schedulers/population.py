@@ -134,7 +134,7 @@ def _as_domain(rule: Any) -> Any:
 
 
 def _completed(space: Config, rules: Mapping[str, Any], as_domain: Callable[[Any], Any]) -> Config:
-    """A value that the scheduler changes and the space lacks is drawn by the scheduler's rule."""
+    """Add a domain for each value that the scheduler changes and that the space lacks."""
     if not isinstance(space, Mapping):
         return space
     completed = dict(space)
@@ -161,6 +161,6 @@ def _explorer(mutations: Mapping[str, Any], custom: Callable[[Config], Config] |
             return changed
 
         with random_state.seeded(request["seed"]):
-            return change_config(request["config"], space, change, "A function of the scheduler's")
+            return change_config(request["config"], space, change, "The scheduler's function")
 
     return explore

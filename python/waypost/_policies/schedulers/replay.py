@@ -1,4 +1,4 @@
-"""The schedule of configs that a population found: writing it down, and training with it again."""
+"""Writes the schedule of configs that a population found, and trains with it again."""
 
 import itertools
 import json

@@ -1,4 +1,4 @@
-"""Changes trials' resources while they run, by a rule of the user's."""
+"""The schedulers that change the resources or the ranks of running trials."""
 
 import math
 from collections.abc import Callable, Mapping
@@ -68,9 +68,9 @@ class DistributeResources:
             held = sum(
                 each.placement_group_factory.required_resources.get(name, 0) for each in running
             )
-            # Trials that have not been drawn yet want their share too.
-            rivals = len(others) + tune_controller._undrawn
-            share = self._share(total, rivals, least.get(name, 0), trial, others, scheduler)
+            # Trials that have not been drawn yet get a share too.
+            other_count = len(others) + tune_controller._undrawn
+            share = self._share(total, other_count, least.get(name, 0), trial, others, scheduler)
             times = min(times, (min(share, total - held) - least.get(name, 0)) / amount + 1e-9)
         count = max(0, int(times)) if unit else 0
         if self.add_bundles:
@@ -82,13 +82,13 @@ class DistributeResources:
     def _share(
         self,
         total: float,
-        rivals: int,
+        other_count: int,
         least: float,
         trial: Trial,
         others: list[Trial],
         scheduler: Any,
     ) -> float:
-        return total / (rivals + 1)
+        return total / (other_count + 1)
 
 
 class DistributeResourcesToTopJob(DistributeResources):
@@ -110,7 +110,7 @@ class DistributeResourcesToTopJob(DistributeResources):
     def _share(
         self,
         total: float,
-        rivals: int,
+        other_count: int,
         least: float,
         trial: Trial,
         others: list[Trial],
@@ -123,7 +123,7 @@ class DistributeResourcesToTopJob(DistributeResources):
         best = (max if mode == "max" else min)(
             scored, key=lambda each: each.last_result[metric], default=None
         )
-        return total - rivals * least if best is trial else least
+        return total - other_count * least if best is trial else least
 
 
 _EVENLY = DistributeResources()

@@ -21,7 +21,7 @@ class Searcher:
 
     _metric: Any = None
     _mode: Any = None
-    # A search sets these two before it asks for anything.
+    # A search sets its id and seed before it asks for a suggestion.
     _experiment_id: str | None = None
     _experiment_seed: int | None = None
 
@@ -86,7 +86,7 @@ class Searcher:
             vars(self).update(pickle.load(file))
 
     def restore_from_dir(self, checkpoint_dir: str | os.PathLike[str]) -> None:
-        """Take the state that its like had at the end of the experiment in that directory."""
+        """Take the state that a searcher of this kind left in that experiment's directory."""
         path = os.path.join(os.path.expanduser(checkpoint_dir), STATE_FILE)
         if not os.path.isfile(path):
             raise UsageError(f"There is no {path}. Only a searcher that runs in Python leaves one.")
@@ -96,10 +96,10 @@ class Searcher:
         self._experiment_id, self._experiment_seed = experiment_id, seed
 
     def _forget_trials(self) -> None:
-        """Another search begins, which will never hear of those that were unfinished."""
+        """Called when another search begins, which will never complete the unfinished trials."""
 
     def _expect(self, config: dict[str, Any] | None) -> None:
-        """In a replay: the config that the next suggestion was, the first time."""
+        """During a replay, give the config that the journal records for the next suggestion."""
 
 
 class EngineSearcher(Searcher):

@@ -12,7 +12,7 @@ from waypost._util import checks, log, metric_values
 from waypost._util.classes import built_in, is_built_in
 from waypost._util.errors import UsageError
 
-# What a preset point leaves open is drawn from here on, clear of the search's own draws.
+# The values that a preset point leaves open use draws from this index, apart from the search's own.
 _FIRST_PRESET_DRAW = 2**32
 
 
@@ -95,7 +95,9 @@ class NativeSearcher(EngineSearcher):
         return {"kind": self._kind, "seed": self._seed, "metric": self._metric, "mode": self._mode}
 
     def _take_space(self, space: Mapping[str, Any]) -> None:
-        _core.Sampler(self._describe(), encode_space(space), 0)  # Refuses what it cannot search.
+        _core.Sampler(
+            self._describe(), encode_space(space), 0
+        )  # It raises for an unsupported space.
         self._space = dict(space)
 
     def _start(self) -> "_Search":
@@ -164,7 +166,10 @@ class SobolSearch(NativeSearcher):
 
 
 class _Search:
-    """A sampler with its running trials. It pickles as what the sampler was told."""
+    """A sampler with its running trials.
+
+    A pickle holds the sampler's history, which is replayed.
+    """
 
     def __init__(self, description: dict[str, Any], space: dict[str, Any], seed: int) -> None:
         self.space = space
@@ -199,7 +204,10 @@ class _Search:
         return cast(dict[str, Any], config)
 
     def _bound(self, value: Any) -> Any:
-        """Drops `sample_from` from dicts. In a list it stays as it is, to keep the positions."""
+        """Resolve the space's objects.
+
+        A `sample_from` is dropped from a dict, but kept in a list.
+        """
         if isinstance(value, Tagged):
             return locate(self.space, value.payload["place"])
         if isinstance(value, dict):
@@ -226,7 +234,7 @@ def _number(name: str, value: Any) -> float | None:
 
 
 def _nested(point: Mapping[Any, Any], space: Mapping[Any, Any]) -> dict[Any, Any]:
-    """Turns the key "a/b" into key "b" of a dict under "a", unless the space has it as it is."""
+    """Turn the key "a/b" into key "b" of a dict under "a", unless the space has "a/b" itself."""
     grouped: dict[Any, Any] = {}
     for key, value in point.items():
         head, slash, rest = str(key).partition("/")

@@ -52,13 +52,13 @@ class OptunaSearch(Searcher):
         self._study_name, self._storage = study_name or "optuna", storage
         self._study: Any = None
         self._live: dict[str, Any] = {}
-        self._stored: dict[str, Any] = {}  # What an earlier run put into the storage.
+        self._stored: dict[str, Any] = {}  # The trials that an earlier run stored.
         self._expected: dict[str, Any] | None = None
         self._replays_alike = True
 
     @property
     def _ot_study(self) -> Any:
-        """The study, under the name that Ray Tune scripts reach for."""
+        """The Optuna study, under the name that Ray Tune scripts use."""
         if self._study is None:
             self._open_study()
         return self._study

@@ -1,4 +1,4 @@
-"""A search space, as questions to an Optuna trial."""
+"""Translates a search space into calls of an Optuna trial's `suggest_` methods."""
 
 import contextlib
 from collections.abc import Mapping
@@ -17,7 +17,7 @@ def varies(space: Any) -> bool:
 
 
 def draw(space: Any, trial: Any, name: str = "") -> Any:
-    """Leaves `sample_from` as it is, and asks for what is inside a choice only if it is picked."""
+    """Draw a config. A `sample_from` is left as it is, and only the picked choice is drawn from."""
     if is_grid(space):
         raise UsageError(f"Optuna cannot search the grid at '{name}'. Use tune.choice instead.")
     if isinstance(space, domains.Numeric):
@@ -37,7 +37,7 @@ def draw(space: Any, trial: Any, name: str = "") -> Any:
 
 
 def parameters_of(space: Any, config: Any, name: str = "") -> dict[str, Any]:
-    """The answers that make `draw` give this config, as far as it has the values."""
+    """The Optuna parameters that make `draw` give this config, as far as it has the values."""
     if isinstance(space, domains.Choice):
         for index, (label, option) in enumerate(zip(_labels(space), space.categories, strict=True)):
             if _fits(option, config):
@@ -76,7 +76,7 @@ def _draw_number(domain: domains.Numeric, trial: Any, name: str) -> Any:
 
 
 def _labels(choice: domains.Choice) -> list[Any]:
-    """Optuna stores only scalars."""
+    """A scalar for each option, since Optuna stores only scalars."""
     return [
         option if type(option) in _STORABLE else f"{index}: {stable_repr(option)}"
         for index, option in enumerate(map(plain_scalar, choice.categories))

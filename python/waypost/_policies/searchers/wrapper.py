@@ -1,4 +1,4 @@
-"""The base of the searchers that pass calls on to another."""
+"""The searchers that wrap another: `ConcurrencyLimiter` and `Repeater`."""
 
 import inspect
 import math
@@ -15,7 +15,7 @@ TRIAL_INDEX = "__trial_index__"
 
 
 def call_with_spec(method: Callable[..., Any], *arguments: Any, **spec: Any) -> Any:
-    """Older `set_search_properties` methods take no keywords."""
+    """Call a `set_search_properties`, without `spec` if it is too old to take keywords."""
     try:
         inspect.signature(method).bind(*arguments, **spec)
     except TypeError:
@@ -24,6 +24,8 @@ def call_with_spec(method: Callable[..., Any], *arguments: Any, **spec: Any) -> 
 
 
 class Wrapper(Searcher):
+    """The base of the searchers that pass calls on to another searcher."""
+
     def __init__(self, searcher: Searcher) -> None:
         if not isinstance(searcher, Searcher):
             raise UsageError(f"{type(self).__name__} wraps a Searcher, not {searcher!r}.")

@@ -1,6 +1,6 @@
-"""The commands, gathered into one program.
+"""Gathers the commands into one program.
 
-All their modules are imported at every start, so each imports what is slow only when it runs.
+Every command's module is imported at each start, so each imports slow modules only when it runs.
 """
 
 from collections.abc import Callable

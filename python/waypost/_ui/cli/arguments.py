@@ -24,7 +24,7 @@ def _complete_trial(ctx: typer.Context, incomplete: str) -> list[str]:
         ids = [trial_id for trial_id, _ in read_experiment(location).results.directories()]
     except (WaypostError, OSError):
         return []
-    # The shell gets these as they are.
+    # The shell inserts completions unquoted, so only plain words are offered.
     words = (word for word in ("best", *ids) if word.replace("_", "").isalnum())
     return [word for word in words if word.startswith(incomplete)]
 

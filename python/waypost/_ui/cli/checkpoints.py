@@ -74,7 +74,7 @@ def _set_pinned(verb: str, location: str, trial: str, word: str | None, as_json:
     index = reading.find(trial)
     trial_id = reading.results.summary(index)["id"]
     wanted = None if word is None else reading.checkpoint_name(index, word)
-    # The method gives a Checkpoint, whose path would download it from a bucket.
+    # `ExperimentHandle.pin` returns a Checkpoint, whose `path` would download it from a bucket.
     name = handle_on(location)._command(verb, trial=trial_id, checkpoint=wanted)
     path = shown_path(os.path.join(reading.trial_path(index), name))
     if as_json:

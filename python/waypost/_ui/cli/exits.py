@@ -1,4 +1,4 @@
-"""Errors as one message and an exit code."""
+"""Turns an error into one message and an exit code."""
 
 import enum
 import functools
@@ -26,11 +26,11 @@ class Exit(enum.IntEnum):
 
 
 class NothingYetError(WaypostError):
-    """The question is sound, but the experiment has no such result or checkpoint so far."""
+    """The request is valid, but the experiment has no such result or checkpoint so far."""
 
 
 _CODES = {
-    TrialError: Exit.FAILED,  # First, since it is also of the class that the trial raised.
+    TrialError: Exit.FAILED,  # It comes first, since it also has the trial's own class.
     NothingYetError: Exit.NOTHING_YET,
     UsageError: Exit.USAGE,
     DamagedError: Exit.DAMAGED,
@@ -46,7 +46,7 @@ def with_exit_codes(command: Callable[..., None]) -> Callable[..., None]:
         try:
             command(**arguments)
         except BrokenPipeError:
-            # Or else Python complains when it flushes at exit.
+            # Python would otherwise report the broken pipe again when it flushes at exit.
             os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
             raise typer.Exit(Exit.CLOSED_PIPE) from None
         except KeyboardInterrupt:

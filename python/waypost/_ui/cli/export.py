@@ -64,7 +64,7 @@ def export(
             raise UsageError(f"{option} does not go with the format {form.value}. See --help.")
     reading = read_experiment(experiment, every_result=history)
     if target:
-        _require_room(target, form, force)
+        _check_target(target, form, force)
     if form is Format.CSV or target is None:
         indexes = range(len(reading.results)) if trial is None else [reading.find(trial)]
         write_results(reading, indexes, history, target)
@@ -90,7 +90,7 @@ def _write_tensors(checkpoint: Checkpoint, target: str, key: str | None) -> None
         write_tensors(reader, target, key)
 
 
-def _require_room(target: str, form: Format, force: bool) -> None:
+def _check_target(target: str, form: Format, force: bool) -> None:
     is_directory = os.path.isdir(target)
     if os.path.exists(target) and is_directory != (form is Format.DIRECTORY):
         raise UsageError(f"{target} is a {'directory' if is_directory else 'file'}. Name another.")

@@ -18,7 +18,10 @@ class LogFile:
         self._offset = 0
 
     def new_lines(self, unfinished_too: bool) -> Iterator[str]:
-        """Those since the last call. A progress bar's line is given as it was last drawn."""
+        """Yield the lines since the last call.
+
+        A progress bar's line is given as it was last drawn.
+        """
         with self._open() as file:
             file.seek(self._offset)
             while line := file.readline(_MAX_LINE_BYTES):

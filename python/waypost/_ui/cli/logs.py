@@ -64,7 +64,7 @@ def _files_of(reading: Reading, index: int, only: Stream | None) -> dict[str, Lo
     for stream, name in zip(Stream, names, strict=True):
         if only not in (None, stream):
             continue
-        # An experiment from elsewhere could name, or link to, any file of the reader's.
+        # An untrusted experiment could name, or link to, any file on this machine.
         if not os.path.realpath(os.path.join(directory, name)).startswith(directory + os.sep):
             raise UsageError(
                 f"The log {name!r} is outside the trial's directory. Open it yourself."

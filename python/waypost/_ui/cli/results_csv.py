@@ -1,4 +1,4 @@
-"""Results as CSV in which no cell is a formula to a spreadsheet."""
+"""Writes results as CSV, with each cell escaped so that a spreadsheet runs no formula."""
 
 import contextlib
 import csv
@@ -22,9 +22,9 @@ _FIRST_COLUMNS = ("trial_id", "status", "training_iteration", "time_total_s")
 def write_results(
     reading: Reading, indexes: Sequence[int], history: bool, target: str | None
 ) -> None:
-    """A row for each trial, or with `history` each result. It prints them without a `target`."""
+    """Write a row for each trial, or with `history` each result. Without a `target`, print them."""
     columns = dict.fromkeys(_FIRST_COLUMNS)
-    # Twice over, so that a million rows need not be in memory for their header.
+    # The rows are read twice, so that finding the header does not hold them all in memory.
     for row in _rows(reading, indexes, history):
         columns.update(row)
     names = sorted(columns, key=lambda name: name.startswith("config/"))
@@ -39,12 +39,12 @@ def write_results(
 def _opened(target: str | None) -> Iterator[TextIO]:
     if target is None:
         if isinstance(sys.stdout, io.TextIOWrapper):
-            sys.stdout.reconfigure(encoding="utf-8")  # As the file is, whatever the locale.
+            sys.stdout.reconfigure(encoding="utf-8")  # CSV is UTF-8 in any locale.
         yield sys.stdout
         sys.stdout.flush()
         return
     os.makedirs(os.path.dirname(target), exist_ok=True)
-    with replacing(target) as draft, open(draft, "w", encoding="utf-8", newline="") as file:
+    with replacing(target) as temporary, open(temporary, "w", encoding="utf-8", newline="") as file:
         yield file
 
 

@@ -13,9 +13,11 @@ from waypost._ui.cli.exits import Exit
 
 def run(
     sweep_file: Annotated[Path, typer.Argument(help="The search, in YAML or JSON.")],
-    name: Annotated[str | None, typer.Option(help="In place of the file's.")] = None,
-    storage_path: Annotated[str | None, typer.Option(help="In place of the file's.")] = None,
-    num_samples: Annotated[int | None, typer.Option(min=-1, help="In place of the file's.")] = None,
+    name: Annotated[str | None, typer.Option(help="Overrides the file's value.")] = None,
+    storage_path: Annotated[str | None, typer.Option(help="Overrides the file's value.")] = None,
+    num_samples: Annotated[
+        int | None, typer.Option(min=-1, help="Overrides the file's value.")
+    ] = None,
     check: Annotated[
         bool, typer.Option("--check", help="Run nothing, and print the settings as JSON.")
     ] = False,

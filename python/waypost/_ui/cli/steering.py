@@ -37,7 +37,7 @@ def resume(experiment: Location, trials: Trials = None, as_json: Json = False) -
     """Let paused trials go on. By default all, and new ones start again."""
     ids = handle_on(experiment).resume(_ids(experiment, trials))
     _confirm(f"Resumed {_named(ids)}.", ids, as_json)
-    _say_when(experiment)
+    _note_if_not_running(experiment)
 
 
 def stop(experiment: Location, trials: Trials = None, as_json: Json = False) -> None:
@@ -67,7 +67,7 @@ def retry(
     )
     _confirm(f"Retrying {_named(ids)}.", ids, as_json)
     if ids:
-        _say_when(experiment)
+        _note_if_not_running(experiment)
 
 
 def clone(
@@ -93,7 +93,7 @@ def clone(
         _assign(config, reading.results.config(index), path, value)
     new = handle_on(experiment).clone(donor, name, config or None, iterations=iterations)
     _confirm(f"Trial {new} is a clone of {donor}.", [new], as_json)
-    _say_when(experiment)
+    _note_if_not_running(experiment)
 
 
 def rescale(
@@ -110,7 +110,7 @@ def rescale(
     trial_id = read_experiment(experiment).id_of(trial)
     handle_on(experiment).rescale(trial_id, None if workers == "auto" else int(workers))
     _confirm(f"The workers of trial {trial_id} are set to {workers}.", [trial_id], as_json)
-    _say_when(experiment)
+    _note_if_not_running(experiment)
 
 
 def extend(
@@ -135,7 +135,7 @@ def extend(
         param_space=None if space is None else read_space(str(space)),
     )
     _confirm(f"Extended {_named(ids) if iterations else 'the search'}.", ids, as_json)
-    _say_when(experiment)
+    _note_if_not_running(experiment)
 
 
 def _ids(location: str, words: list[str] | None) -> list[str] | None:
@@ -157,7 +157,10 @@ def _assignments(option: str, given: list[str]) -> dict[str, Any]:
 
 
 def _assign(changes: dict[Any, Any], config: dict[Any, Any], path: str, value: Any) -> None:
-    """A misspelt name would give a clone that trains just as its donor does."""
+    """Put a value into `changes`.
+
+    An unknown name is an error, or the clone would equal its donor.
+    """
     if path in config:
         changes[path] = value
         return
@@ -180,6 +183,6 @@ def _confirm(sentence: str, ids: list[str], as_json: bool) -> None:
         terminal.say(sentence)
 
 
-def _say_when(location: str) -> None:
+def _note_if_not_running(location: str) -> None:
     if not read_experiment(location).is_live:
         terminal.note("No search is running. Run the sweep or the script again to train.")

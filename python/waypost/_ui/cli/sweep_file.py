@@ -1,4 +1,4 @@
-"""A sweep file, as the arguments of a Tuner."""
+"""Reads a sweep file into the arguments of a Tuner."""
 
 import os
 from collections.abc import Callable
@@ -63,7 +63,7 @@ class Sweep:
 
 
 def read_sweep(path: str) -> Sweep:
-    """Imports the trainable, once all else in the file has passed."""
+    """Read and check a sweep file. The trainable is imported last, once all else has passed."""
     root = _read_root(path)
     members: dict[str, Node] = root.value
     if ("command" in members) == ("trainable" in members):
@@ -71,7 +71,7 @@ def read_sweep(path: str) -> Sweep:
             'Give one of `command: [./fit, --lr, "{lr}"]` and `trainable: train.py:train`.'
         )
     directory, file_name = os.path.split(os.path.abspath(path))
-    with root.blamed():
+    with root.locating_errors():
         space = space_of(members["space"]) if "space" in members else {}
         tune_config = tune.TuneConfig(
             **_arguments(tune.TuneConfig, _TUNE_KEYS, _TUNE_SECTIONS, root)
@@ -85,15 +85,22 @@ def read_sweep(path: str) -> Sweep:
         settings.build(_machine, members["machine"], "machine") if "machine" in members else {}
     )
     command = command_of(members["command"]) if "command" in members else None
-    with (node := members["command" if command else "trainable"]).blamed():
+    with (node := members["command" if command else "trainable"]).locating_errors():
         trainable = (
             tune.command(command, cwd=directory) if command else import_trainable(node, directory)
         )
-    return Sweep(_with_needs(trainable, members), command, space, tune_config, run_config, machine)
+    return Sweep(
+        _with_resources_and_workers(trainable, members),
+        command,
+        space,
+        tune_config,
+        run_config,
+        machine,
+    )
 
 
 def read_space(path: str) -> dict[str, Any]:
-    """From a sweep file, or from one that has only that key."""
+    """Read the `space` of a sweep file, or of a file that has only that key."""
     root = _read_root(path)
     if "space" not in root.value:
         raise root.error("The file has no `space`. Put the parameters under that key.")
@@ -132,11 +139,13 @@ def _machine(
     return {"num_cpus": num_cpus, "num_gpus": num_gpus, "resources": resources}
 
 
-def _with_needs(trainable: Callable[..., Any], members: dict[str, Node]) -> Callable[..., Any]:
+def _with_resources_and_workers(
+    trainable: Callable[..., Any], members: dict[str, Node]
+) -> Callable[..., Any]:
     if resources := members.get("resources"):
-        with resources.blamed():
+        with resources.locating_errors():
             trainable = tune.with_resources(trainable, settings.amounts_of(resources))
     if workers := members.get("workers"):
-        with workers.blamed():
+        with workers.locating_errors():
             trainable = tune.with_workers(trainable, workers.plain())
     return trainable

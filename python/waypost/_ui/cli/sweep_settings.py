@@ -57,12 +57,12 @@ def amounts_of(node: Node) -> dict[str, float]:
 def build(kind: Callable[..., _Built], node: Node, name: str) -> _Built:
     parameters = inspect.signature(kind).parameters
     members = node.members(name, [key for key in parameters if key not in _PYTHON_ONLY])
-    with node.blamed():
+    with node.locating_errors():
         return kind(**arguments_for(kind, members))
 
 
 def arguments_for(kind: Callable[..., Any], members: Mapping[str, Node]) -> dict[str, Any]:
-    """A key without a value keeps its default."""
+    """Convert the members to arguments of `kind`. A key without a value keeps its default."""
     parameters = inspect.signature(kind).parameters
     return {
         key: _argument(parameters[key], node)
@@ -87,7 +87,7 @@ def _argument(parameter: inspect.Parameter, node: Node) -> Any:
 
 
 def _size_of(node: Node) -> int:
-    with node.blamed():
+    with node.locating_errors():
         return parse_size(node.text("A size"))
 
 

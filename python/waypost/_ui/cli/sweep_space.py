@@ -8,7 +8,7 @@ from waypost._ui.cli.yaml_nodes import Node
 
 _NUMERIC = ("uniform", "loguniform", "randint", "lograndint", "randn")
 _SAMPLERS = (*_NUMERIC, *(f"q{name}" for name in _NUMERIC), "choice", "grid_search", "constant")
-# What other tools call them. Taken for a nested parameter, these would search nothing.
+# Other tools' names for samplers. Read as nested parameters, they would search nothing.
 _FOREIGN = {"values": "choice", "categorical": "choice", "grid": "grid_search", "normal": "randn"}
 
 
@@ -27,7 +27,7 @@ def _value_of(node: Node) -> Any:
         if key in _SAMPLERS and len(node.value) > 1:
             raise arguments.error(f"{key} must stand alone, as in `lr: {{{key}: [...]}}`.")
         if key in _SAMPLERS:
-            with arguments.blamed():
+            with arguments.locating_errors():
                 return _sampler(key, arguments)
         if len(node.value) == 1 and isinstance(arguments.value, list):
             _refuse_near_miss(key, arguments)
@@ -51,7 +51,7 @@ def _sampler(name: str, arguments: Node) -> Any:
             raise arguments.error(f"{name} needs at least one value.")
         return sampler([_value_of(option) for option in options])
     signature = inspect.signature(sampler)
-    # A base changes no draw, and taking one would hide a stray third number.
+    # `base` has no effect, and accepting it would hide a stray third number.
     names = [each for each in signature.parameters if each != "base"]
     if isinstance(arguments.value, dict):
         given = arguments.members(name, names)

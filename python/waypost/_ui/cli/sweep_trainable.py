@@ -63,7 +63,7 @@ def _import(module_name: str, node: Node) -> ModuleType:
             "`if __name__ == '__main__':`, or run the file with `command`."
         ) from None
     except Exception as error:
-        # The frames of the user's own code are what explains it.
+        # Only the frames of the user's own code explain the error.
         lines = describe_exception(error)["traceback"].splitlines()[1:]
         own = [line for line in lines if "importlib" not in line and "_gcd_import" not in line]
         raise node.error("\n".join([f"Importing {module_name} failed:", *own])) from None

@@ -1,4 +1,4 @@
-"""All that the command prints goes through here, so that users' text stays text."""
+"""Prints the command's output. Text from an experiment is sanitised so that it stays text."""
 
 import json
 import math
@@ -30,12 +30,12 @@ def say(*lines: str) -> None:
 
 
 def note(words: str) -> None:
-    """For the person, not for the program that reads the output."""
+    """Print a remark on stderr, where a program that reads the output does not see it."""
     _write(sys.stderr, safe(words) + "\n")
 
 
 def print_rendered(lines: Iterable[str]) -> None:
-    """For lines that `safe` or `table` made, which may have our own colours."""
+    """Print lines that `safe` or `table` made, which may hold Waypost's own colours."""
     _write(sys.stdout, "".join(f"{line}\n" for line in lines))
 
 
@@ -44,7 +44,7 @@ def print_json(value: Any, indent: int | None = 2) -> None:
 
 
 def as_json(value: Any) -> Any:
-    """Strict JSON has no NaN, no bytes and only text for keys."""
+    """Convert a value to strict JSON, which has no NaN, no bytes and only text for keys."""
     if value is None or isinstance(value, str | int):
         return value
     if isinstance(value, float):
@@ -59,7 +59,10 @@ def as_json(value: Any) -> Any:
 
 
 def table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> list[str]:
-    """Aligned by hand, since Rich takes seconds over thousands of rows."""
+    """Lay out a table.
+
+    The columns are aligned here, since Rich takes seconds over thousands of rows.
+    """
     cells = [[one_line(cell) for cell in row] for row in (header, *rows)]
     widths = [max(map(_width, column)) for column in zip(*cells, strict=True)]
     padded = [

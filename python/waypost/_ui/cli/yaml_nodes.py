@@ -1,7 +1,7 @@
-"""YAML or JSON, as values that know their lines and the text that was typed.
+"""Parses YAML or JSON into values that know their lines and the text that was typed.
 
-PyYAML only parses. Scalars are read much as YAML 1.2 does, since its own 1.1 takes 1e-4 for text,
-`no` for false and 12:00:00 for 43200.
+PyYAML only decodes and parses. Scalars are read much as in YAML 1.2, since PyYAML's 1.1 takes 1e-4
+for text, `no` for false and 12:00:00 for 43200.
 """
 
 import contextlib
@@ -27,15 +27,15 @@ _NOT_FINITE_IN_JSON = {"NaN", "Infinity", "-Infinity"}
 _FLAGS = {"true": True, "yes": True, "on": True, "false": False, "no": False, "off": False}
 
 
-class PlacedError(UsageError):
-    """Its message already says where in the file the mistake is."""
+class LocatedError(UsageError):
+    """An error whose message already has the file and the line."""
 
 
 @dataclass(frozen=True)
 class Node:
-    """`value` is a scalar, a list of nodes or a dict of them. A dict's member has its key's line.
+    """A parsed value: a scalar, a list of nodes or a dict of them.
 
-    `size` and `depth` are what it comes to with every alias written out.
+    A dict's member has its key's line. `size` and `depth` count every alias as if written out.
     """
 
     value: Any
@@ -45,15 +45,15 @@ class Node:
     size: int = 1
     depth: int = 0
 
-    def error(self, message: str) -> PlacedError:
-        return PlacedError(f"{self.source}, line {self.line}: {message}")
+    def error(self, message: str) -> LocatedError:
+        return LocatedError(f"{self.source}, line {self.line}: {message}")
 
     @contextlib.contextmanager
-    def blamed(self) -> Iterator[None]:
-        """Gives a line to the library's complaints: that of the key that they name first."""
+    def locating_errors(self) -> Iterator[None]:
+        """Add a line to errors from the library: that of the first key which the message names."""
         try:
             yield
-        except PlacedError:
+        except LocatedError:
             raise
         except (ValueError, TypeError, OverflowError) as error:
             members = self.value if isinstance(self.value, dict) else {}
@@ -120,7 +120,7 @@ def read_file(path: str) -> Node:
 
 
 def parse_value(words: str, source: str) -> Any:
-    """From the command line, where only quotes and brackets are syntax."""
+    """Parse a value from the command line, where only quotes and brackets are syntax."""
     return parse(words, source).plain() if words[:1] in tuple("[{'\"") else _scalar(words)
 
 
@@ -172,7 +172,7 @@ class _Parser(yaml.BaseLoader):
             super().scan_to_next_token()
 
     def check_printable(self, data: str) -> None:
-        """PyYAML's own check does not give the line."""
+        """Refuse a control character and give its line, which PyYAML's own check does not."""
         if found := self.NON_PRINTABLE.search(data):
             place = Node(None, self._source, data.count("\n", 0, found.start()) + 1)
             raise place.error(f"Remove the control character {ord(found[0]):#04x}.")

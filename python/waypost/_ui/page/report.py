@@ -1,4 +1,4 @@
-"""The page as one file."""
+"""Writes the page as one self-contained file."""
 
 import os
 from pathlib import Path
@@ -28,7 +28,7 @@ def write_report(path: str, output: str) -> None:
 
 
 def _texts_within_budget(path: str, index: dict[str, Any]) -> list[Any]:
-    """None for a trial that is left out. The best and those that failed come first."""
+    """Each trial's error and logs, or None. The best and the failed trials get the budget first."""
     trials = index["trials"]
     order = sorted(range(len(trials)), key=lambda n: (n != index["best"], not trials[n]["error"]))
     limit = min(max(_TEXT_BUDGET // max(len(trials), 1), _LEAST_FOR_A_TRIAL), _MOST_FOR_A_TRIAL)

@@ -1,4 +1,4 @@
-"""The page, live and read-only, for this machine alone. No URL names a file."""
+"""Serves the page live and read-only, to this machine alone. No URL names a file."""
 
 import contextlib
 import functools
@@ -63,7 +63,7 @@ class _Handler(BaseHTTPRequestHandler):
             self._refuse(HTTPStatus.SERVICE_UNAVAILABLE, str(error))
 
     def log_message(self, format: str, *arguments: Any) -> None:
-        """The page asks every second, which would fill the terminal."""
+        """Log nothing, since the page polls every second and would fill the terminal."""
 
     def _route(self, route: str) -> None:
         path, last = self._feed.path, self._feed.last

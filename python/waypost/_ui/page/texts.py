@@ -12,11 +12,14 @@ from waypost._display.text import sanitize
 from waypost._util.errors import WaypostError
 from waypost._util.trial_error import error_text
 
-_OUTSIDE = "It is a link or is outside the trial's directory, so it is not shown."
+_OUTSIDE = "This log is a link or is outside the trial's directory, so it is not shown."
 
 
 def read_texts(path: str, index: dict[str, Any], number: int, limit: int) -> list[dict[str, str]]:
-    """Each has a `name`, `text` and `note`. The error has `limit` bytes, and so do all the logs."""
+    """A trial's error and logs, each with a `name`, a `text` and a `note`.
+
+    The error is cut to `limit` bytes, and the logs share another `limit` bytes.
+    """
     trial = index["trials"][number]
     texts = [_error(trial["error"], limit)] if trial["error"] else []
     names = [
@@ -47,12 +50,12 @@ def _log(path: str, directory: str, name: str, limit: int) -> dict[str, str]:
         note = ""
     except (OSError, WaypostError) as error:
         is_link = getattr(error, "errno", None) in (errno.ELOOP, errno.ENOTDIR)
-        note = _OUTSIDE if is_link else f"It cannot be read: {error}"
+        note = _OUTSIDE if is_link else f"This log cannot be read: {error}"
     return {"name": name, "text": "", "note": note}
 
 
 def _tail(root: str, parts: list[str], limit: int) -> tuple[bytes, int]:
-    """Opens one part at a time, so that no link is followed, even one that appears meanwhile."""
+    """Read a file's end and size. Each part is opened in turn, so that no link is ever followed."""
     with contextlib.ExitStack() as stack:
         descriptor = os.open(root, os.O_PATH)
         stack.callback(os.close, descriptor)

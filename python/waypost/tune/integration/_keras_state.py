@@ -1,4 +1,4 @@
-"""What an exact resume of a Keras model needs, and its own file leaves out."""
+"""The state that an exact resume of a Keras model needs, and that a .keras file leaves out."""
 
 import base64
 import inspect
@@ -20,7 +20,7 @@ def fingerprint(model: Any) -> str:
 
 
 def build_as_saved(model: Any, path: str) -> None:
-    """On TensorFlow, `fit` leaves it to the first batch to build the model and the optimizer."""
+    """Build the model and its optimizer, which on TensorFlow `fit` does only at the first batch."""
     if not model.built:
         with zipfile.ZipFile(path) as archive:
             config = json.loads(archive.read("config.json")).get("build_config")
@@ -33,13 +33,13 @@ def build_as_saved(model: Any, path: str) -> None:
 
 
 def learning_rate(model: Any) -> float | None:
-    """None for a schedule, which is code and so is never loaded."""
+    """The optimizer's rate, or None for a schedule, which is code and so is never loaded."""
     rate = getattr(model.optimizer, "learning_rate", None)
     return float(_as_numpy(rate)) if isinstance(rate, keras.Variable) else None
 
 
 def rescale_learning_rate(model: Any, old: float | None, new: float | None) -> None:
-    """The loaded rate is wherever callbacks have taken it from `old`, so it scales with that."""
+    """Scale the loaded rate by `new` over `old`, since callbacks may have moved it from `old`."""
     rate = learning_rate(model)
     if rate is not None and old is not None and new is not None and old != new:
         model.optimizer.learning_rate = new if old in (0, rate) else rate * new / old
@@ -100,7 +100,7 @@ def _seeds(model: Any) -> list[Any]:
 
 
 def _assign(variables: list[Any], values: list[Any]) -> None:
-    # A clone may have others: a Dropout at rate 0 has no seed.
+    # A clone may have other variables: a Dropout at rate 0 has no seed.
     if [tuple(each.shape) for each in variables] == list(map(numpy.shape, values)):
         for variable, value in zip(variables, values, strict=True):
             variable.assign(numpy.asarray(value, _as_numpy(variable).dtype))

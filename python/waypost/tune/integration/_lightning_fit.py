@@ -15,37 +15,40 @@ from waypost.tune.integration._torch_call import TorchCall
 
 class Fit:
     def __init__(self, trainer: Any, filename: str) -> None:
-        self.attempt = TorchCall()
+        self.call = TorchCall()
         self._trainer = trainer
         self._between_epochs = False
-        self._random_states = self.attempt.notes.get("random_states")  # Until they are restored.
+        self._random_states = self.call.notes.get("random_states")  # Until they are restored.
         self._after_epoch: list[Callable[[], None]] = []
         trainer.fit_loop.on_advance_end = self._end_epoch
-        if checkpoint := self.attempt.checkpoint:
-            self._load_instead(checkpoint, self.attempt.notes.get("filename", filename))
+        if checkpoint := self.call.checkpoint:
+            self._load_instead(checkpoint, self.call.notes.get("filename", filename))
 
     def on_optimizers_built(self) -> None:
         schedulers = [config.scheduler for config in self._trainer.lr_scheduler_configs]
-        self.attempt.record_settings([*self._trainer.optimizers, *schedulers])
+        self.call.record_settings([*self._trainer.optimizers, *schedulers])
         # EarlyStopping's verdict is not in Lightning's checkpoint.
-        self._trainer.should_stop |= self.attempt.stays_stopped("should_stop")
+        self._trainer.should_stop |= self.call.stays_stopped("should_stop")
 
     def on_restored(self) -> None:
-        self.attempt.apply_new_settings()
+        self.call.apply_new_settings()
         # On SIGTERM, Lightning's handler would exit with no save, as if the trial had finished.
         self._trainer._signal_connector.teardown()
-        if self.attempt.notes:
-            _before_next_call(self._trainer.fit_loop, "on_advance_start", self._rejoin)
+        if self.call.notes:
+            _before_next_call(self._trainer.fit_loop, "on_advance_start", self._resume_loop)
 
     def after_this_epoch(self, action: Callable[[], None]) -> None:
         self._after_epoch.append(action)
 
     def close(self) -> None:
         vars(self._trainer.fit_loop).pop("on_advance_end", None)
-        self._restore_random_states()  # If it had no epoch left, they are for what follows.
+        self._restore_random_states()  # With no epoch left, the code after `fit` needs them.
 
     def _end_epoch(self) -> None:
-        """No hook comes late enough for a save: ReduceLROnPlateau steps after the last one."""
+        """Run the epoch's deferred saves.
+
+        Every hook comes before ReduceLROnPlateau's step, too early.
+        """
         loop = self._trainer.fit_loop
         type(loop).on_advance_end(loop)
         self._between_epochs = True
@@ -55,7 +58,7 @@ class Fit:
 
     def report(self, metrics: Mapping[str, Any], filename: str) -> None:
         trainer = self._trainer
-        with self.attempt.reporting(
+        with self.call.reporting(
             metrics,
             filename=filename,
             between_epochs=self._between_epochs,
@@ -73,12 +76,15 @@ class Fit:
                 trainer.strategy.checkpoint_io = plugin
 
     def _load_instead(self, checkpoint: Checkpoint, filename: str) -> None:
-        """`fit` has chosen its `ckpt_path` before any hook runs, so replace the load itself."""
+        """Have `fit` load this checkpoint.
+
+        It chooses `ckpt_path` before any hook, so patch the load.
+        """
         connector = self._trainer._checkpoint_connector
 
         def load(*_: Any, **__: Any) -> None:
             del connector.resume_start
-            # The trial wrote it, and its hyperparameters may be of any class.
+            # The trial wrote the file itself, and its hyperparameters may be of any class.
             has_option = "weights_only" in inspect.signature(connector.resume_start).parameters
             options = {"weights_only": False} if has_option else {}
             with checkpoint.as_directory() as directory:
@@ -91,8 +97,8 @@ class Fit:
 
         connector.resume_start = load
 
-    def _rejoin(self) -> None:
-        notes, loop = self.attempt.notes, self._trainer.fit_loop
+    def _resume_loop(self) -> None:
+        notes, loop = self.call.notes, self._trainer.fit_loop
         if notes["between_epochs"]:
             # Begin the epoch as an unbroken run does. A resuming loop would keep the order that
             # it drew while setting up, and with max_steps would count an empty epoch first.

@@ -1,4 +1,4 @@
-"""Lightning's checkpoints, written behind training by the checkpoint store."""
+"""A Lightning plugin that writes checkpoints in the background, through the checkpoint store."""
 
 import collections
 import inspect
@@ -17,7 +17,7 @@ from waypost._util.paths import PathLike
 from waypost.tune import CheckpointConfig
 from waypost.tune.integration._lightning_packages import CheckpointIO, TorchCheckpointIO
 
-# Each holds a snapshot in memory. ModelCheckpoint makes two at once: the best and the last.
+# Each unwritten save holds a snapshot in memory. ModelCheckpoint makes two at once: best and last.
 _MAX_UNWRITTEN = 2
 
 
@@ -35,7 +35,7 @@ class WaypostCheckpointIO(CheckpointIO):
         self._thread: ThreadPoolExecutor | None = None
         self._jobs: collections.deque[tuple[str, Future[object]]] = collections.deque()
         self._writes: collections.deque[Future[object]] = collections.deque(maxlen=_MAX_UNWRITTEN)
-        # For paths that are saved to again and again, so that their buffers are reused.
+        # A path that is saved to repeatedly keeps its manager open, so that its buffers are reused.
         self._open: dict[str, CheckpointManager] = {}
 
     def save_checkpoint(
@@ -46,7 +46,7 @@ class WaypostCheckpointIO(CheckpointIO):
         path = _local(path)
         self._finish_jobs(on=path)
         if len(self._writes) == _MAX_UNWRITTEN:
-            self._writes[0].exception()  # Only waits.
+            self._writes[0].exception()  # Wait for the oldest write without raising.
         replaced = None
         if os.path.islink(path) or os.path.isfile(path):
             os.replace(path, replaced := f"{path}.replaced")
@@ -55,7 +55,7 @@ class WaypostCheckpointIO(CheckpointIO):
         manager.save(Checkpoint.from_dict(checkpoint))
         if is_repeated:
             self._open[path] = manager
-        self._writes.append(self._behind(path, manager.wait if is_repeated else manager.close))
+        self._writes.append(self._submit(path, manager.wait if is_repeated else manager.close))
         if replaced:
             self.remove_checkpoint(replaced)
 
@@ -76,11 +76,11 @@ class WaypostCheckpointIO(CheckpointIO):
                 f"{path} holds pickled objects. If you trust it, pass weights_only=False."
             )
         if callable(map_location) or isinstance(map_location, dict):
-            map_location = None  # They speak of torch's storages, which this format has not.
+            map_location = None  # Those forms map torch's storages, which this format lacks.
         return latest.to_dict(map_location)
 
     def remove_checkpoint(self, path: PathLike) -> None:
-        """It goes once what was saved before this call is durable."""
+        """Remove the checkpoint once everything that was saved before this call is durable."""
         path = _local(path)
         manager, replacements = self._open.pop(path, None), list(self._writes)
 
@@ -90,13 +90,13 @@ class WaypostCheckpointIO(CheckpointIO):
             if not any(write.exception() for write in replacements):
                 _remove(path)
 
-        self._behind(path, remove)
+        self._submit(path, remove)
 
     def teardown(self) -> None:
         """Wait until every save is durable, or raise why one is not. The Trainer calls it."""
         while self._open:
             path, manager = self._open.popitem()
-            self._behind(path, manager.close)
+            self._submit(path, manager.close)
         if self._thread:
             self._thread.shutdown()
             self._thread = None
@@ -105,14 +105,14 @@ class WaypostCheckpointIO(CheckpointIO):
     def __reduce__(self) -> tuple[Any, ...]:
         return type(self), ()
 
-    def _behind(self, path: str, job: Callable[[], object]) -> Future[object]:
+    def _submit(self, path: str, job: Callable[[], object]) -> Future[object]:
         self._thread = self._thread or ThreadPoolExecutor(1, "waypost-lightning")
         future = self._thread.submit(job)
         self._jobs.append((path, future))
         return future
 
     def _finish_jobs(self, on: str | None = None) -> None:
-        """Waits for those on one path, or for all, and raises the first failure so far."""
+        """Wait for the jobs on one path, or for all jobs, and raise the first failure so far."""
         while self._jobs and (
             self._jobs[0][1].done() or any(on in (None, path) for path, _ in self._jobs)
         ):

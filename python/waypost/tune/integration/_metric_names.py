@@ -30,7 +30,10 @@ class MetricNames:
         return self.present_in(values)
 
     def present_in(self, values: Mapping[str, Any]) -> dict[str, Any]:
-        """Those that were asked for, under their new names. By default all."""
+        """The metrics that were asked for and are present, under their new names.
+
+        By default all.
+        """
         if not self.sources:
             return dict(values)
         return {name: values[source] for name, source in self.sources.items() if source in values}

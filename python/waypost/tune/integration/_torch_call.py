@@ -1,4 +1,4 @@
-"""What a call of a loop on torch keeps beside its checkpoint: notes and settings, rank by rank."""
+"""Saves and restores what a torch framework's checkpoint lacks: each rank's notes and settings."""
 
 import contextlib
 import os
@@ -27,20 +27,23 @@ class TorchCall:
         self.checkpoint = (
             tune.get_checkpoint() if call.resumes_from or call.may_load_foreign else None
         )
-        # Finding the call's progress has verified the directory.
+        # The directory needs no second check: TrainingCall verified it when it read the progress.
         self.notes = _read_notes(self.checkpoint.path, self._rank) if self.checkpoint else {}
 
     def stays_stopped(self, note: str) -> bool:
-        """Whether that note records an early stop that still holds. A clone gets a new chance."""
+        """Whether that note records an early stop that still holds. A clone is allowed to go on."""
         return bool(self.notes.get(note)) and not tune.get_context().config_changed
 
     def record_settings(self, optimizers_and_schedulers: Sequence[Any]) -> None:
-        """Call it when they are built, before the framework loads their states."""
+        """Record the settings that they were built with.
+
+        Call this before their states are loaded.
+        """
         self._parts = InPlace(list(optimizers_and_schedulers))
         self._initial_settings = clone_settings.settings_of(self._parts)
 
     def apply_new_settings(self) -> None:
-        """Call it once the framework has loaded their states, with the donor's settings."""
+        """Replace the donor's settings with this trial's. Call this after the states are loaded."""
         old = self.notes.get("as_built", self._initial_settings)
         if self._parts and old != self._initial_settings:
             merged = clone_settings.with_new_settings(
@@ -50,7 +53,7 @@ class TorchCall:
 
     @contextlib.contextmanager
     def reporting(self, metrics: Mapping[str, Any], **notes: Any) -> Iterator[str]:
-        """A directory for the framework's files, which is reported when the block ends."""
+        """Yield a directory for the framework's files, and report it when the block ends."""
         with self._call.saving(metrics) as (directory, _):
             yield str(directory)
             torch.save(
@@ -63,11 +66,11 @@ def _notes_path(directory: str | os.PathLike[str], rank: int) -> str:
 
 
 def _read_notes(directory: str, rank: int) -> dict[str, Any]:
-    """Empty for a checkpoint that these callbacks did not write."""
+    """This rank's notes, which are empty for a checkpoint that these callbacks did not write."""
     for owner in (rank, 0):
         if os.path.exists(path := _notes_path(directory, owner)):
             notes: dict[str, Any] = torch.load(path, weights_only=True)
-            if owner != rank:  # A rank that is new here must not draw rank 0's numbers.
+            if owner != rank:  # A rank that a rescale added must not draw rank 0's numbers.
                 notes.pop("random_states", None)
             return notes
     return {}

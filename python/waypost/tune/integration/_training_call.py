@@ -1,4 +1,4 @@
-"""A call of a framework's own training loop inside a trial: how it saves, and where it resumes."""
+"""Saves and resumes a call of a framework's own training loop inside a trial."""
 
 import contextlib
 import json
@@ -12,7 +12,7 @@ from waypost._checkpoint import Checkpoint
 from waypost._util.errors import UsageError
 from waypost._worker import session, trial_api
 
-# Beside the model's file. It says how far the call had come, in the callback's own terms.
+# This file lies beside the model's, and says how far the call had come in the callback's own terms.
 PROGRESS_FILE = "waypost_progress.json"
 
 Progress = dict[str, Any]
@@ -21,7 +21,7 @@ Progress = dict[str, Any]
 @dataclass
 class _Calls:
     saved: Progress | None
-    has_foreign_checkpoint: bool  # One that no callback saved.
+    has_foreign_checkpoint: bool  # Whether the trial resumes from one that no callback saved.
     begun: int = 0
 
 
@@ -33,7 +33,7 @@ def is_in_trial() -> bool:
 
 
 def refuse_steps_loop() -> None:
-    """For a save with training left to do, since the loop would resume at its next step."""
+    """Raise inside a `tune.steps` loop, whose resume would skip the rest of the training call."""
     if session.current and session.current.steps_done is not None:
         raise UsageError(
             "This callback saves in the middle of training, and a resumed tune.steps loop would "
@@ -66,16 +66,16 @@ def saved_model(filename: str, checkpoint: Checkpoint | None) -> Iterator[str]:
 
 
 class TrainingCall:
-    """Calls are told apart by their order, since a trial may make several, as for folds."""
+    """One call of a training loop. A trial may make several, as for folds, known by their order."""
 
     def __init__(self, framework: str, is_loaded: Callable[[Progress], bool]) -> None:
-        """`is_loaded` says whether the trial's own code has resumed the model already."""
+        """Begin a call. `is_loaded` tells whether the trial's own code has resumed the model."""
         calls = _calls()
         if calls.saved and calls.saved["framework"] == framework and is_loaded(calls.saved):
             calls.saved = None
         self.resumes_from = progress_of_next_call(framework)
         self._identity = {"framework": framework, "call": calls.begun}
-        # The code after an earlier call needs its result, but its reports are in the history.
+        # An earlier call runs again for its result, but its reports are in the history already.
         self.is_repeat = bool(calls.saved and calls.begun < calls.saved["call"])
         self.may_load_foreign = calls.has_foreign_checkpoint and calls.begun == 0
         calls.begun += 1
@@ -99,7 +99,7 @@ class TrainingCall:
 
     @contextlib.contextmanager
     def saving(self, metrics: Mapping[str, Any]) -> Iterator[tuple[Path, Progress]]:
-        """A directory and a record to fill, which are reported when the block ends."""
+        """Yield a directory and a progress record to fill, and report them when the block ends."""
         with trial_api.staging_dir() as directory:
             progress: Progress = dict(self._identity)
             yield Path(directory), progress

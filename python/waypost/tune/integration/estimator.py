@@ -52,16 +52,16 @@ def run_estimator(
         estimator = build(model_dir)
         if getattr(estimator, "model_dir", None) != model_dir:
             raise UsageError("build must return an Estimator with the model_dir that it is given.")
-        pacer = _Pacer(estimator, eval_spec, hooks)
+        runner = _WorkloadHook(estimator, eval_spec, hooks)
         length = train_spec.max_steps if length is None else length
-        pacer.start(tune.workloads(length, save=pacer.save, **periods))
-        if pacer.work is None:
+        runner.start(tune.workloads(length, save=runner.save, **periods))
+        if runner.work is None:
             return
-        input_fn = _skipping(train_spec.input_fn, pacer.work.batches.start)
-        estimator.train(input_fn, hooks=[*train_spec.hooks, pacer])
-        if pacer.work:
+        input_fn = _skipping(train_spec.input_fn, runner.work.batches.start)
+        estimator.train(input_fn, hooks=[*train_spec.hooks, runner])
+        if runner.work:
             raise UsageError(
-                f"Training ended at batch {pacer.trained}, short of its length. If the input ran "
+                f"Training ended at batch {runner.trained}, short of its length. If the input ran "
                 "out, add .repeat() to the dataset."
             )
 
@@ -81,7 +81,7 @@ def save_model(estimator: Any, target: PathLike) -> None:
 def _private_directory() -> contextlib.AbstractContextManager[str]:
     if sessions.current is None:
         return tempfile.TemporaryDirectory()
-    # It stays until the trial ends, since a later report or the return saves from it.
+    # The directory stays until the trial ends, since a later report or the return saves from it.
     return contextlib.nullcontext(str(tune.get_context().private_copy()))
 
 
@@ -97,8 +97,8 @@ def _skipping(input_fn: Callable[..., Any], batches: int) -> Callable[..., Any]:
     return skipped
 
 
-class _Pacer(_SessionRunHook):
-    """Goes through the workloads from inside one call of `train`, which keeps the input's place."""
+class _WorkloadHook(_SessionRunHook):
+    """Runs the workloads inside one call of `train`, so that the input keeps its position."""
 
     def __init__(self, estimator: Any, eval_spec: Any, hooks: list[RunHook]) -> None:
         self._estimator = estimator
@@ -123,8 +123,8 @@ class _Pacer(_SessionRunHook):
     def after_run(self, run_context: Any, run_values: Any) -> None:
         self.trained += 1
         self._is_written = False
-        if run_context.stop_requested:  # By one of the user's hooks.
-            # Dropping the loop leaves it, so that the trial cannot pause at this last report.
+        if run_context.stop_requested:  # One of the user's hooks has asked to stop.
+            # Dropping the iterator ends the loop, so the trial cannot pause at the last report.
             self._workloads, self.work = iter(()), None
             self._validate()
         self._advance(run_context)

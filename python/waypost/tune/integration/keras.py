@@ -104,7 +104,7 @@ class TuneReportCheckpointCallback(keras.callbacks.Callback):
         self._on("predict_batch_end", logs)
 
     def _awaits_validation(self, logs: dict[str, Any]) -> bool:
-        """With `validation_freq`, an epoch may lack the metrics that a search goes by."""
+        """Whether `validation_freq` has left this epoch without the search's metrics."""
         if not (self._fit and self._fit.validates) or any(map(_is_of_validation, logs)):
             return False
         return not self._names.sources or any(map(_is_of_validation, self._names.sources.values()))
@@ -131,7 +131,7 @@ class TuneReportCheckpointCallback(keras.callbacks.Callback):
 
 
 class _Fit:
-    """How far one call of `fit` has come. It starts from the checkpoint, if that is this call's."""
+    """The progress of one call of `fit`. It starts from the checkpoint if this call saved that."""
 
     def __init__(self, model: Any, epochs: int) -> None:
         self._model = model
@@ -155,7 +155,7 @@ class _Fit:
             self._resume(saved)
 
     def begin_epoch(self, epoch: int) -> None:
-        self._model._initial_epoch = None  # Or the model's next fit would start there too.
+        self._model._initial_epoch = None  # Otherwise the next fit would start there too.
         self._epoch, self._in_epoch, self._reports_in_epoch = epoch, True, 0
         self._passes, self._has_ended = self._shuffling.passes(), False
 
@@ -166,7 +166,10 @@ class _Fit:
         self.last_logs = {name: log for name, log in logs.items() if isinstance(log, int | float)}
 
     def end(self) -> bool:
-        """False if the checkpoint is from after the end, which is then in the history."""
+        """Note the end of training.
+
+        Return False if the history has it already, from an earlier attempt.
+        """
         self._model._initial_epoch = None
         had_ended, self._has_ended, self._in_epoch = self._has_ended, True, False
         return not had_ended
@@ -175,7 +178,7 @@ class _Fit:
         return self._has_ended or self._epoch >= self._epochs
 
     def take_report(self) -> bool:
-        """False if it is in the history.
+        """Count a report, and return False if the history has it already.
 
         Keras cannot start inside an epoch. So the epoch of such a checkpoint runs up to the report
         that saved it, and the checkpoint is loaded again there.

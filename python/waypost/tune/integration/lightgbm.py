@@ -83,7 +83,7 @@ class TuneReportCheckpointCallback:
         metrics = self._options.metrics(_scores(env.evaluation_result_list))
         is_last = rounds == env.end_iteration
         is_due = self._options.is_due(rounds) or (is_last and self._options.checkpoint_at_end)
-        # The folds of lightgbm.cv are no one model.
+        # lightgbm.cv has a model for each fold, and none to save.
         if is_due and isinstance(env.model, lightgbm.Booster):
             self._call.report_and_save(
                 metrics, lambda directory: self._save(env, directory), is_last

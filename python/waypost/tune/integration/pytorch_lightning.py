@@ -4,7 +4,7 @@ import os
 from collections.abc import Callable
 from typing import Any
 
-# First, since it says what to install if torch is missing too.
+# This import comes first, since it says what to install even if torch is missing too.
 from waypost.tune.integration._lightning_packages import Callback
 
 # isort: split
@@ -17,7 +17,7 @@ from waypost.tune.integration._training_call import is_in_trial
 
 __all__ = ["TuneReportCheckpointCallback", "WaypostCheckpointIO"]
 
-# A report from one of these would save inside a save, a load or a failure.
+# A report from one of these hooks would save inside a save, a load or a failure.
 _UNFIT_HOOKS = {"on_save_checkpoint", "on_load_checkpoint", "on_exception"}
 _EVENTS = [name[3:] for name in dir(Callback) if name[:3] == "on_" and name not in _UNFIT_HOOKS]
 
@@ -93,7 +93,7 @@ class TuneReportCheckpointCallback(Callback):
             self._in_epoch = event == "train_batch_start"
         if event not in self._on or self._is_due:
             return
-        has_only_resumed = self._fit and self._fit.attempt.notes and not self._in_epoch
+        has_only_resumed = self._fit and self._fit.call.notes and not self._in_epoch
         if has_only_resumed and "validation" in event:
             return  # Older versions run again the validation that they resume from.
         ends_epoch = event == "train_epoch_end" or (self._in_epoch and trainer.is_last_batch)
@@ -106,7 +106,7 @@ class TuneReportCheckpointCallback(Callback):
 
     def _report(self, trainer: Any, is_settled: bool) -> None:
         self._is_due = False
-        if self._fit and self._fit.attempt.is_in_history:
+        if self._fit and self._fit.call.is_in_history:
             return
         logged = trainer.callback_metrics
         if is_settled and self._has_run_all_that_logs(trainer):
@@ -119,7 +119,7 @@ class TuneReportCheckpointCallback(Callback):
             tune.report(metrics)
 
     def _has_run_all_that_logs(self, trainer: Any) -> bool:
-        """Until then, a metric that is absent may be yet to come."""
+        """Whether every stage that logs has run. Until then, a missing metric may still come."""
         if trainer.state.fn != "fit":
             has_ended = bool(self._seen & {"validation_end", "test_end"})
             return has_ended and trainer.callback_metrics.keys().isdisjoint(

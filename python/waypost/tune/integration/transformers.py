@@ -23,12 +23,12 @@ __all__ = ["RayTrainReportCallback", "prepare_trainer"]
 
 _AnyTrainer = TypeVar("_AnyTrainer")
 
-# These come every logging_steps, which may be after the first report.
+# These metrics are logged every logging_steps, which may be after the first report.
 _TRAINING_LOGS = {"loss", "grad_norm", "learning_rate"}
 
 
 class _NothingLeft(Exception):
-    """A Trainer that resumes from its last step would take one more."""
+    """Ends a Trainer that resumes from its last step, which would otherwise take one more."""
 
 
 class RayTrainReportCallback(TrainerCallback):
@@ -43,7 +43,7 @@ class RayTrainReportCallback(TrainerCallback):
     def __init__(self, metrics: Metrics = None) -> None:
         self._names = MetricNames(metrics, "The Trainer", "log it")
         self._prepared: TorchCall | None = None
-        self._attempt: TorchCall | None = None  # While it trains in a trial.
+        self._attempt: TorchCall | None = None  # Set while it trains in a trial.
         self._loading = contextlib.ExitStack()
         self._training = contextlib.ExitStack()
         self._logged: dict[str, Any] = {}
@@ -58,15 +58,15 @@ class RayTrainReportCallback(TrainerCallback):
                 "This Trainer neither evaluates nor saves, so the trial would report nothing. "
                 "Set eval_strategy or save_strategy in its TrainingArguments."
             )
-        attempt = self._prepared or TorchCall()
+        call = self._prepared or TorchCall()
         needs_help = state.global_step == 0 or tune.get_context().config_changed
-        if attempt.checkpoint and needs_help and not self._prepared:
+        if call.checkpoint and needs_help and not self._prepared:
             raise UsageError(
                 "The trial has a checkpoint, and this Trainer would ignore it or train with its "
                 "donor's settings. Call prepare_trainer(trainer) before trainer.train()."
             )
-        attempt.apply_new_settings()
-        self._attempt, self._evaluated_at, self._reported_at = attempt, None, None
+        call.apply_new_settings()
+        self._attempt, self._evaluated_at, self._reported_at = call, None, None
         self._training.callback(setattr, args, "output_dir", args.output_dir)
         args.output_dir = _own_directory(args.output_dir)
         self._logged = {name: value for log in state.log_history for name, value in log.items()}
@@ -201,7 +201,7 @@ class _Resumer:
 
 
 def _own_directory(output_dir: str) -> str:
-    """Trials that shared one would report each other's checkpoint of the same step."""
+    """An output directory for this trial alone, so that trials never mix their checkpoints."""
     trial = tune.get_context().get_trial_id()
     if trial not in os.path.abspath(output_dir):
         os.makedirs(output_dir := os.path.join(output_dir, trial), exist_ok=True)

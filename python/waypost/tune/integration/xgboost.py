@@ -88,7 +88,7 @@ class TuneReportCheckpointCallback(xgboost.callback.TrainingCallback):
         if self._call is None:
             return
         metrics = self._options.metrics(_scores(self._history, -1))
-        # The folds of xgboost.cv are no one model.
+        # xgboost.cv has a model for each fold, and none to save.
         if saves and isinstance(model, xgboost.Booster):
             self._saved_rounds = self._rounds
             self._call.report_and_save(metrics, lambda path: self._save(model, path), is_last)
@@ -97,7 +97,7 @@ class TuneReportCheckpointCallback(xgboost.callback.TrainingCallback):
 
     def _save(self, model: xgboost.Booster, directory: Path) -> Progress:
         model.save_model(directory / self._options.filename)
-        # Makes the samplers anew, as a resume from here would.
+        # Reloading the config resets the samplers, as a resume from here would.
         model.load_config(model.save_config())
         return {
             "rounds": self._rounds,
@@ -107,7 +107,7 @@ class TuneReportCheckpointCallback(xgboost.callback.TrainingCallback):
 
 
 class _Replay:
-    """Answers for a booster in the rounds that are saved, with their scores and no training.
+    """Stands in for a booster during the saved rounds, and gives their scores without training.
 
     XGBoost's loop always counts from 0. Going through it this way also brings early stopping, rate
     schedules and `evals_result` to where they were.
@@ -127,7 +127,7 @@ class _Replay:
             vars(model).pop(method, None)
 
     def _update(self, dtrain: Any, iteration: int, fobj: Any = None) -> None:
-        # No sooner, or early stopping would add the loaded rounds to its count.
+        # The model is loaded only here, or early stopping would add its rounds to the count.
         if iteration == 0:
             # The file has the objective's old settings, and a clone's own must win.
             settings = self._model.save_config()

@@ -19,7 +19,7 @@ function termTest(term, columns) {
   const [, name, operator, wanted] = term.match(/^(.+?)(<=|>=|!=|<|>|=)(.*)$/) ?? [];
   const column = columns.find((each) => each.name === name);
   if (!column) return wordTest(term);
-  if (!wanted) return () => true; // It is still being typed.
+  if (!wanted) return () => true; // The term is still being typed.
   const compare = COMPARISONS[operator];
   return (trial) => {
     const value = column.value(trial);

@@ -1,4 +1,4 @@
-// The stretches that trained this trial's present state, from its own back to the first.
+// The segments of training that led to this trial's present state, from its own back to the first.
 function ancestryOf(trialIndex) {
   const { lineage } = state.data;
   const ancestry = [];
@@ -7,7 +7,7 @@ function ancestryOf(trialIndex) {
   return ancestry;
 }
 
-// Depth first, and later clones before earlier ones, so that no stems cross.
+// Rows go depth first, with later clones before earlier ones, so that no lines cross.
 function treeOrder(lineage) {
   const children = lineage.map(() => []);
   const pending = [];
@@ -58,7 +58,7 @@ class LineageView {
 
   markAncestry() {
     const trial = state.data.trials[state.selected ?? state.data.best];
-    // Of each ancestor, the iteration at which its state was passed on.
+    // This holds the iteration at which each ancestor's state was cloned.
     this.ancestry = new Map(ancestryOf(trial?.index).map((node, i, all) => [node, all[i - 1]?.from ?? node.to]));
     byId("lineage-note").textContent =
       "Each row is a stretch with one config, and hangs from the checkpoint that it was cloned from." +

@@ -7,7 +7,7 @@ const views = new Map([
 ]);
 const detail = new DetailView();
 const tabs = [...byId("tabs").children];
-// With a slash, since the browser would scroll to an element whose id follows the "#".
+// The fragment has a slash, or the browser would scroll to the element with that id.
 const currentTab = () => [...views.keys()].find((name) => location.hash === `#/${name}`) ?? "trials";
 
 function drawPage() {
@@ -43,7 +43,7 @@ async function follow() {
       const response = await ask("data", { "If-None-Match": tag });
       if (response.ok) {
         const json = await response.text();
-        if (document.querySelector(".table:active, .plot:active")) continue; // Not under a click or a drag.
+        if (document.querySelector(".table:active, .plot:active")) continue; // Do not redraw during a click or a drag.
         loadData(json);
         tag = response.headers.get("ETag");
         drawPage();

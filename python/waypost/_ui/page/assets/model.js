@@ -12,7 +12,7 @@ function bytesOf(base64) {
   return bytes;
 }
 
-// Undoes the tags for what JSON lacks, in place.
+// Replaces the tags that stand for values which JSON lacks, in place.
 function untagged(value) {
   if (value === null || typeof value !== "object") return value;
   if ("$float" in value) return { nan: NaN, inf: Infinity, "-inf": -Infinity }[value.$float];
@@ -29,7 +29,7 @@ function loadData(json) {
   data.trials.forEach((trial, index) => {
     trial.index = index;
     trial.status = statusWord(trial.status);
-    // The usual name is the trainable's and the id, which would say the same in every row.
+    // A default name only repeats the trainable's name and the id, so it is not shown.
     trial.label = trial.name.endsWith(`_${trial.id}`) ? trial.id : trial.name;
   });
   data.metricColumns = data.metrics.columns.map((metric) => ({

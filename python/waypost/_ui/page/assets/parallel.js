@@ -2,7 +2,7 @@ const LEAST_AXIS_GAP = 56;
 const LEAST_TICK_GAP = 0.08;
 const LOG_RATIO = 100;
 
-// From all the trials, so that an axis stays as it is while the filter changes.
+// Axes are built from all the trials, so that they stay as they are while the filter changes.
 function axisOf(column, trials) {
   const values = trials.map(column.value).filter((value) => value !== null);
   if (!values.every((value) => typeof value === "number")) {
@@ -28,11 +28,11 @@ class ParallelView {
     const { plot } = this;
     const { parameterColumns, trials } = state.data;
     plot.reset({ left: 46, right: 40, top: 26, bottom: 10 });
-    const room = Math.max(1, Math.floor((plot.box.right - plot.box.left) / LEAST_AXIS_GAP));
-    const columns = [...parameterColumns.slice(0, room), ...(state.metric ? [state.metric] : [])];
-    const omitted = parameterColumns.length - room;
+    const maxAxes = Math.max(1, Math.floor((plot.box.right - plot.box.left) / LEAST_AXIS_GAP));
+    const columns = [...parameterColumns.slice(0, maxAxes), ...(state.metric ? [state.metric] : [])];
+    const omitted = parameterColumns.length - maxAxes;
     byId("parallel-note").textContent =
-      "Drag along an axis to filter; click it to undo." + (omitted > 0 ? ` No room for ${plural(omitted, "more parameter")}.` : "");
+      "Drag along an axis to filter; click it to undo." + (omitted > 0 ? ` No space for ${plural(omitted, "more parameter")}.` : "");
     this.axes = (parameterColumns.length ? columns : []).map((column, i) => ({
       ...axisOf(column, trials),
       x: plot.x(columns.length > 1 ? i / (columns.length - 1) : 0.5),

@@ -44,9 +44,9 @@ class Plot {
   x = (fraction) => this.box.left + fraction * (this.box.right - this.box.left);
   y = (fraction) => this.box.bottom - fraction * (this.box.bottom - this.box.top);
 
-  label(text, x, y, align, room = Infinity) {
+  label(text, x, y, align, maxWidth = Infinity) {
     let shown = text.slice(0, 80);
-    while (shown.length > 2 && this.labels.measureText(shown).width > room) shown = `${shown.slice(0, -2)}…`;
+    while (shown.length > 2 && this.labels.measureText(shown).width > maxWidth) shown = `${shown.slice(0, -2)}…`;
     this.labels.textAlign = align;
     this.labels.strokeText(shown, x, y);
     this.labels.fillText(shown, x, y);
@@ -68,7 +68,7 @@ class Plot {
     }
   }
 
-  // The best come first and stay on top. The rest fill in behind, while the page stays responsive.
+  // The best trials are drawn first and stay on top. The rest fill in behind, a few per frame.
   drawLines(trials, pointsOf) {
     const colorOf = rankColors(trials.length);
     this.lines.globalCompositeOperation = "destination-over";

@@ -52,7 +52,7 @@ class TimelineView {
     for (const span of this.spans) {
       const trial = state.data.trials[span.trial];
       for (const [x, y, width, height] of this.boxesOf(span)) {
-        // The step keeps neighbours' hues apart, and the range leaves red for failures.
+        // The step keeps adjacent trials' hues apart, and the range leaves red for failures.
         lines.fillStyle = trial.isShown ? `hsl(${45 + ((165 + span.trial * 97) % 254)} ${tone})` : faded;
         lines.fillRect(x, y, width, height);
         if (!trial.isShown) continue;
@@ -72,7 +72,7 @@ class TimelineView {
     this.plot.label(symbol, x, y, "center");
   }
 
-  // A dashed line joins a trial's stretches across its pauses.
+  // A dashed line joins a trial's attempts across its pauses.
   highlight() {
     const { overlay } = this.plot;
     this.plot.highlight((trial) => {
