@@ -3,6 +3,7 @@ import subprocess
 import sys
 import textwrap
 
+import cloudpickle
 import pytest
 
 import waypost
@@ -22,6 +23,17 @@ def two_cpus(monkeypatch):
     waypost.init(num_cpus=2)
     yield
     waypost.shutdown()
+
+
+@pytest.fixture
+def pickled_by_value(request):
+    """Has the test module's functions sent to trials as a script's are.
+
+    Otherwise each template imports the module and pytest, which doubles the cost of a search.
+    """
+    cloudpickle.register_pickle_by_value(request.module)
+    yield
+    cloudpickle.unregister_pickle_by_value(request.module)
 
 
 @pytest.fixture

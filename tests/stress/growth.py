@@ -16,7 +16,7 @@ import numpy
 import waypost
 from waypost import Checkpoint, tune
 
-# Ten times the work may cost this much, which leaves room for caches and noise. A square is 100.
+# Ten times the work may cost this much, to allow for caches and noise. Quadratic is 100.
 MOST_GROWTH = 25
 # A smaller difference from an empty run is noise.
 LEAST_SECONDS = 0.05

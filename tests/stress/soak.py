@@ -35,7 +35,7 @@ LEAST_SECONDS = 240
 LONG_LIFE_SHARE = 0.3
 # The pool of writers has a limit, and each thread in it has one of these.
 WRITE_BUFFER_BYTES = 4 * MIB
-# Beside the histories, a controller holds its scheduler's state and the room to rewrite a file.
+# Beside the histories, a controller holds its scheduler's state and a buffer to rewrite a file.
 CONTROLLER_OVER_READER = 3
 # How far a gauge may rise between the first and the last quarter of such a life.
 TOLERANCES = {
@@ -84,7 +84,7 @@ class Soak:
             except BaseException:
                 controller.kill()
                 raise
-            if not self.was_refused_for_room(controller, logged):
+            if not self.was_refused_for_space(controller, logged):
                 self.end(controller, ending, is_short)
                 return samples
             self.faults["starts refused on a full disk"] += 1
@@ -99,8 +99,8 @@ class Soak:
                 stderr=log,
             )
 
-    def was_refused_for_room(self, controller, logged):
-        """A search that has begun must wait for room. One that is starting says so and exits."""
+    def was_refused_for_space(self, controller, logged):
+        """A search that has begun must wait for space, but one that is starting may exit."""
         if controller.poll() is None:
             return False
         output = self.log.read_bytes()[logged:]

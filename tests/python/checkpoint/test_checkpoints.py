@@ -14,6 +14,8 @@ import xxhash
 from support.helpers import flip_last_byte, history, stored
 from waypost import Checkpoint, DamagedError, StorageError, UsageError, tune
 
+pytestmark = pytest.mark.usefixtures("pickled_by_value")
+
 
 def saves_scores(config):
     for step, score in enumerate(config["scores"], 1):
@@ -75,7 +77,8 @@ def test_stock_libraries_read_and_verify_a_checkpoint(fit):
     }
 
 
-@pytest.mark.parametrize("cap", [None, 1_000_000, 1000], ids=["roomy", "waits", "streams"])
+@pytest.mark.slow
+@pytest.mark.parametrize("cap", [None, 1_000_000, 1000], ids=["fits", "waits", "streams"])
 def test_a_checkpoint_holds_the_state_at_its_report(fit, cap):
     def train(config):
         weights = np.zeros(100_000)
@@ -202,6 +205,7 @@ def test_damage_is_named_on_every_way_of_loading(fit):
             load()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("more_reports", [0, 10**9], ids=["at the end", "at the next report"])
 def test_a_failed_background_write_fails_the_trial_and_keeps_the_older_one(fit, more_reports):
     def save(size):
@@ -232,6 +236,7 @@ def test_a_failed_background_write_fails_the_trial_and_keeps_the_older_one(fit, 
     assert not list(Path(result.path).parent.parent.glob(".waypost-staging/*"))
 
 
+@pytest.mark.slow
 def test_no_checkpoint_bytes_go_to_the_temporary_directory(fit, tmp_path, monkeypatch):
     scratch = tmp_path / ("t" * 200)
     scratch.mkdir()

@@ -65,6 +65,7 @@ def foreign(tmp_path):
     return source
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("kind", [dict, collections.OrderedDict])
 def test_every_chain_gives_back_the_dict_with_its_metadata_and_preprocessor(tmp_path, kind):
     data = kind(w=np.arange(3.0), nested={1: (b"x", None)}, pickled={2})
@@ -77,6 +78,7 @@ def test_every_chain_gives_back_the_dict_with_its_metadata_and_preprocessor(tmp_
         assert (end.get_metadata(), end.get_preprocessor()(1)) == ({"run": 1}, 2), chain
 
 
+@pytest.mark.slow
 def test_every_chain_gives_back_the_tree(tmp_path, foreign):
     start = Checkpoint(foreign)
     start.set_metadata({"run": 1})

@@ -8,7 +8,7 @@ import pytest
 from support.helpers import of, output_of, stored
 from waypost import CheckpointConfig, CheckpointManager, WaypostError, tune
 
-ROOM, NO_ROOM = 10**9, 10**8
+ENOUGH, TOO_LITTLE = 10**9, 10**8  # Free bytes on the device, for a copy of the state.
 # Read at import, since each test hides the GPUs.
 VISIBLE_GPUS = os.environ.get("CUDA_VISIBLE_DEVICES", "0")
 
@@ -30,7 +30,7 @@ def mixed_state():
 
 
 @pytest.mark.parametrize(
-    ("free_bytes", "cap"), [(ROOM, None), (NO_ROOM, None), (ROOM, 1000)], ids=str
+    ("free_bytes", "cap"), [(ENOUGH, None), (TOO_LITTLE, None), (ENOUGH, 1000)], ids=str
 )
 def test_a_checkpoint_holds_the_devices_state_at_its_save(tmp_path, fake_cuda, free_bytes, cap):
     cuda, state = fake_cuda(free_bytes), mixed_state()
@@ -47,8 +47,8 @@ def test_a_checkpoint_holds_the_devices_state_at_its_save(tmp_path, fake_cuda, f
 
 
 @pytest.mark.parametrize("storage", ["persistent", "memory"])
-def test_with_room_a_save_returns_before_the_drain(tmp_path, fake_cuda, storage):
-    cuda, state = fake_cuda(ROOM), mixed_state()
+def test_with_free_memory_a_save_returns_before_the_drain(tmp_path, fake_cuda, storage):
+    cuda, state = fake_cuda(ENOUGH), mixed_state()
     with CheckpointManager(tmp_path) as manager:
         cuda.may_copy.clear()
         saved = manager.save(of(**state), storage=storage)
@@ -58,7 +58,7 @@ def test_with_room_a_save_returns_before_the_drain(tmp_path, fake_cuda, storage)
         assert saved.to_dict()["w"].all()
 
 
-@pytest.mark.parametrize("free_bytes", [ROOM, NO_ROOM])
+@pytest.mark.parametrize("free_bytes", [ENOUGH, TOO_LITTLE])
 def test_a_failed_copy_commits_nothing(tmp_path, fake_cuda, free_bytes):
     cuda = fake_cuda(free_bytes)
     with CheckpointManager(tmp_path) as manager:
@@ -71,13 +71,14 @@ def test_a_failed_copy_commits_nothing(tmp_path, fake_cuda, free_bytes):
         assert manager.save(of(**mixed_state())).to_dict()["w"].all()
 
 
+@pytest.mark.slow
 def test_a_trial_drains_behind_training_and_before_it_exits(fit):
     import threading
 
     from support.fake_cuda import FakeCuda
 
     def train(config):
-        cuda, state = FakeCuda(pytest.MonkeyPatch(), ROOM), mixed_state()
+        cuda, state = FakeCuda(pytest.MonkeyPatch(), ENOUGH), mixed_state()
         tune.track(state=state)
         for step in tune.steps(6):
             if step == 5:

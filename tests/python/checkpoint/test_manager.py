@@ -4,6 +4,7 @@ import random
 import resource
 import shutil
 import signal
+import subprocess
 import time
 from pathlib import Path
 
@@ -22,7 +23,7 @@ from waypost import (
 )
 
 SAVES_FOR_EVER = """
-    import sys
+    import os
     import numpy as np
     import waypost
 
@@ -36,7 +37,23 @@ SAVES_FOR_EVER = """
         manager.save(waypost.Checkpoint.from_dict(state))
         if step % 3 == 0:
             manager.wait()
-            print(step, flush=True)
+            os.write(1, b"%d\\n" % step)  # One call, which no kill can split.
+"""
+
+
+# Each line on the standard input starts one saver, as a fork that has its imports already.
+FORKS_SAVERS = """
+    import os, sys
+    import numpy as np
+    from waypost import Checkpoint, CheckpointConfig, CheckpointManager
+
+    for _ in sys.stdin:
+        if os.fork() == 0:
+            break
+        print("ended", os.waitstatus_to_exitcode(os.wait()[1]), flush=True)
+    else:
+        sys.exit()
+    print(os.getpid(), flush=True)
 """
 
 
@@ -48,7 +65,7 @@ def save_steps(manager, steps):
     return [Path(manager.save(of(step=i, w=np.full(50_000, i)), {"s": i}).path) for i in steps]
 
 
-@pytest.mark.parametrize("cap", [None, 1_000_000, 1000], ids=["roomy", "waits", "streams"])
+@pytest.mark.parametrize("cap", [None, 1_000_000, 1000], ids=["fits", "waits", "streams"])
 def test_a_checkpoint_holds_the_state_at_its_save_and_shares_what_is_unchanged(tmp_path, cap):
     weights, frozen = np.zeros(20_000), np.arange(100_000.0)
     for steps in (range(5), range(5, 10)):
@@ -73,15 +90,17 @@ def test_editing_a_copy_changes_no_checkpoint(tmp_path):
     assert first.to_dict()["w"].all() and second.to_dict()["w"].all()
 
 
+@pytest.mark.slow(seconds=4)
 def test_a_hundred_kills_lose_nothing_that_was_durable(tmp_path, script):
-    start, draw = script(SAVES_FOR_EVER), random.Random(0)
+    parent, draw = script(FORKS_SAVERS + SAVES_FOR_EVER)(stdin=subprocess.PIPE), random.Random(0)
     for _ in range(100):
-        process = start()
-        first = process.stdout.readline()
+        print(file=parent.stdin, flush=True)
+        saver, durable = int(parent.stdout.readline()), int(parent.stdout.readline())
         time.sleep(draw.random() * 0.02)
-        process.kill()
-        durable = int((first + process.stdout.read()).split()[-1])
-        process.wait()
+        os.kill(saver, signal.SIGKILL)
+        while (line := parent.stdout.readline()) != f"ended {-signal.SIGKILL}\n":
+            durable = int(line)
+
         state = CheckpointManager(tmp_path / "run").latest().to_dict()
         assert state["step"] >= durable
         assert set(state["w"]) == {state["step"]}
@@ -92,6 +111,7 @@ def test_a_hundred_kills_lose_nothing_that_was_durable(tmp_path, script):
     assert not list((tmp_path / "run").glob(".waypost-*/*"))
 
 
+@pytest.mark.slow
 def test_another_process_reads_while_one_saves_and_deletes(tmp_path, script, caplog):
     process = script(SAVES_FOR_EVER)()
     process.stdout.readline()
@@ -218,6 +238,7 @@ def test_a_staging_directory_becomes_the_checkpoint_without_a_copy(tmp_path):
     assert not list(tmp_path.glob("run/.waypost-staging/*"))
 
 
+@pytest.mark.slow
 def test_saves_are_finished_when_the_script_ends_without_closing(tmp_path, script):
     source = """
         import numpy, waypost
@@ -229,6 +250,7 @@ def test_saves_are_finished_when_the_script_ends_without_closing(tmp_path, scrip
     assert step_of(CheckpointManager(tmp_path / "run").latest()) == 2
 
 
+@pytest.mark.slow
 def test_a_second_manager_in_the_process_takes_over(tmp_path):
     first = CheckpointManager(tmp_path)
     first.save(of(step=0, w=np.ones(10**7)))
@@ -272,6 +294,7 @@ def test_ctrl_c_ends_the_wait_for_another_hosts_lease(tmp_path, script):
     assert process.wait(10) == -signal.SIGINT
 
 
+@pytest.mark.slow
 def test_no_checkpoint_bytes_go_to_the_temporary_directory(tmp_path, script):
     (scratch := tmp_path / "scratch").mkdir()
     untouched = scratch.stat().st_mtime_ns
@@ -318,6 +341,7 @@ def test_a_newer_format_is_refused_by_name(tmp_path):
         CheckpointManager(tmp_path)
 
 
+@pytest.mark.slow
 def test_a_signals_handler_can_save_while_a_save_waits(tmp_path, script):
     source = """
         import sys, numpy, waypost

@@ -53,6 +53,7 @@ def test_each_step_as_best_newest_and_deleted(tmp_path, caplog, keep, order, sco
     assert [record.levelno for record in caplog.records] == [logging.ERROR] * scores.count(None)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("order", "winner"), [("max", 3), ("min", 1)])
 def test_nan_never_wins_in_any_order_at_full_speed(tmp_path, order, winner):
     for number, scores in enumerate(itertools.permutations([nan, 1, 3, 2])):
@@ -108,7 +109,7 @@ def test_memory_checkpoints_replace_each_other_and_are_never_ranked_or_kept(tmp_
     assert name(CheckpointManager(tmp_path / "run").latest()) == "p"
 
 
-@pytest.mark.parametrize("cap", [None, 1_000_000, 1000], ids=["roomy", "one buffer", "none"])
+@pytest.mark.parametrize("cap", [None, 1_000_000, 1000], ids=["fits", "one buffer", "none"])
 def test_a_memory_checkpoint_is_a_snapshot_that_later_saves_leave_alone(tmp_path, cap):
     manager = CheckpointManager(tmp_path, CheckpointConfig(max_memory_bytes=cap))
     weights, held = np.zeros(100_000), []

@@ -50,6 +50,7 @@ def train_with_fsdp(config):
         tune.report({"workers": context.get_world_size()})
 
 
+@pytest.mark.slow(seconds=6)
 @pytest.mark.parametrize("cap", [None, 100])
 def test_fsdp_goes_on_at_any_size_and_loads_in_a_plain_process(cap, fit, tmp_path):
     waypost.init(num_cpus=3)
@@ -74,6 +75,7 @@ def test_fsdp_goes_on_at_any_size_and_loads_in_a_plain_process(cap, fit, tmp_pat
     assert own["model.0.weight@1"].shape == (3, 5)
 
 
+@pytest.mark.slow(seconds=4)
 def test_warm_workers_keep_their_ranks_so_that_slices_stay_right(fit, tmp_path):
     def train(config):
         torch.distributed.init_process_group("gloo")
@@ -98,6 +100,12 @@ def test_warm_workers_keep_their_ranks_so_that_slices_stay_right(fit, tmp_path):
     places = set((tmp_path / "places").read_text().splitlines())
     assert len(places) == len({place.split()[0] for place in places})
 
+
+# The ranks are forks of the launcher, so that seconds of imports are paid once and not by each.
+TORCHRUN = """
+import test_sharding, torch._dynamo, torch.distributed.fsdp, torch.distributed.run
+torch.distributed.run.main()
+"""
 
 JOB = """
 import sys, torch, waypost
@@ -132,6 +140,7 @@ torch.distributed.destroy_process_group()
 """
 
 
+@pytest.mark.slow(seconds=10)
 @pytest.mark.timeout(400)
 def test_a_manager_saves_slices_under_torchrun(tmp_path, monkeypatch):
     model, optimizer = trained_alone(1)
@@ -143,14 +152,12 @@ def test_a_manager_saves_slices_under_torchrun(tmp_path, monkeypatch):
     monkeypatch.setenv("PYTHONPATH", str(Path(__file__).parent), prepend=":")
     monkeypatch.setenv("GLOO_SOCKET_IFNAME", "lo")
     for ranks, steps in [(4, 3), (3, 5)]:
-        meeting = ["--rdzv-backend=c10d", "--rdzv-endpoint=127.0.0.1:0", "--local-addr=127.0.0.1"]
-        command = [
-            sys.executable,
-            "-m",
-            "torch.distributed.run",
+        options = [
             f"--nproc-per-node={ranks}",
-            *meeting,
+            *("--rdzv-backend=c10d", "--rdzv-endpoint=127.0.0.1:0", "--local-addr=127.0.0.1"),
+            *("--start-method=fork", "--run-path"),
         ]
+        command = [sys.executable, "-c", TORCHRUN, *options]
         job = subprocess.run([*command, "job.py"], cwd=tmp_path, capture_output=True, text=True)
         assert job.returncode == 0, job.stderr[-4000:]
         latest = waypost.CheckpointManager(tmp_path / "store").latest()

@@ -96,6 +96,7 @@ def is_accepted(data):
     return True
 
 
+@pytest.mark.slow
 def test_any_tar_is_refused_or_read_soundly():
     seconds = float(os.environ.get("FUZZ_SECONDS", "0"))
     seeds = itertools.count(random.getrandbits(48)) if seconds else range(1500)

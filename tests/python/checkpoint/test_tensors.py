@@ -81,6 +81,7 @@ def test_every_dtype_in_numpy_whole_transposed_and_empty(save):
         assert repr(checkpoint.to_dict()) == repr(data)
 
 
+@pytest.mark.slow
 def test_torch_and_numpy_agree_on_the_order_of_packed_values(save):
     import ml_dtypes
     import torch
@@ -92,6 +93,7 @@ def test_torch_and_numpy_agree_on_the_order_of_packed_values(save):
     assert target.item() == 0b0111_0001
 
 
+@pytest.mark.slow(seconds=4)
 def test_jax_arrays_keys_and_named_tuples(script):
     source = f"""
         import collections
@@ -120,6 +122,7 @@ def test_jax_arrays_keys_and_named_tuples(script):
     assert output_of(script(source)()).endswith("['count', 'mu.a', 'mu.b']\n")
 
 
+@pytest.mark.slow
 def test_training_continues_exactly_from_optimizer_and_random_states(save):
     import torch
 
@@ -165,6 +168,7 @@ def test_load_into_fills_the_arrays_that_are_there_and_only_the_keys_asked_for(s
     assert not np.shares_memory(checkpoint.load_into({"a": a, "b": None})["b"], a)
 
 
+@pytest.mark.slow
 def test_load_into_changes_nothing_if_it_cannot_finish(save):
     import torch
 

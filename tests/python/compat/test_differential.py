@@ -17,11 +17,17 @@ def answers(package, tmp_path, *scripts, wrapper=()):
     return json.loads((tmp_path / "answers").read_text())
 
 
-@pytest.mark.parametrize("name", sorted(path.stem for path in HERE.glob("scripts/*.py")))
+def case(name):
+    return pytest.param(name, marks=() if name == "result_keys" else pytest.mark.slow)
+
+
+@pytest.mark.parametrize("name", [case(path.stem) for path in sorted(HERE.glob("scripts/*.py"))])
 def test_waypost_answers_as_ray_did(name, tmp_path):
     assert answers("waypost", tmp_path, name)[name] == RECORDED[name]
 
 
+@pytest.mark.live_ray
+@pytest.mark.slow(seconds=300)
 @pytest.mark.timeout(1200)
 def test_real_ray_gives_the_recorded_answers(tmp_path):
     if subprocess.run([ISOLATED, "true"]).returncode != 0:

@@ -12,8 +12,14 @@ RUN_HERE = [page for page in PAGES if page not in TESTED_IN and examples_of(page
 EXCERPTS = [block for page in PAGES for block in examples_of(page) if block.excerpt_of]
 
 
+def case(page):
+    seconds = {"README.md": 6, "docs/elastic.md": 18, "docs/tutorial.md": 8}.get(page, 1)
+    is_quick = page in ("docs/checkpoints.md", "docs/searching.md")
+    return pytest.param(page, marks=() if is_quick else pytest.mark.slow(seconds=seconds))
+
+
 @pytest.mark.timeout(400)
-@pytest.mark.parametrize("page", RUN_HERE)
+@pytest.mark.parametrize("page", [case(page) for page in RUN_HERE])
 def test_a_pages_examples_run(page, tmp_path, monkeypatch):
     monkeypatch.setenv("HOME", str(tmp_path))
     run_page(page, tmp_path)
@@ -27,6 +33,7 @@ def test_an_excerpt_is_in_its_example(block):
         assert any(f"\n{each}\n" in source for each in indented), piece
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("language", "text"),
     [

@@ -17,6 +17,7 @@ def run(script, directory):
     return done.stdout
 
 
+@pytest.mark.slow(seconds=14)
 @pytest.mark.parametrize("name", ["digits.py", "digits_torch.py", "digits_elastic.py"])
 def test_an_example_finds_a_good_model_and_reloads_it(name, tmp_path):
     output = run(ROOT / "examples" / name, tmp_path)

@@ -59,6 +59,7 @@ def test_torch_tensors(copy_of):
     assert exactly(data) == exactly(contents.torch_values())
 
 
+@pytest.mark.slow
 def test_jax_arrays_and_small_floats(copy_of):
     import jax
 
@@ -130,6 +131,7 @@ def test_the_ended_experiment_trains_further_with_its_callbacks_state(copy_of):
     assert callback.count == 7
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("with_settings", [True, False])
 def test_the_half_done_experiment_runs_to_the_end_that_its_seed_gives(with_settings, copy_of):
     experiment = waypost.open_experiment(path := copy_of("half_done"))

@@ -50,6 +50,7 @@ def test_the_cpp_client_uses_every_declaration():
     assert declared - used == {"operator="}
 
 
+@pytest.mark.slow
 def test_the_cpp_client_builds_and_runs(fit, tmp_path):
     if "WAYPOST_BUILD" not in os.environ:
         pytest.skip("It needs the C++ library. Run: make test")

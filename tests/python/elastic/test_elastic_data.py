@@ -13,6 +13,9 @@ from waypost import elastic, tune
 from waypost._util import rank_info
 from waypost._util.errors import UsageError
 
+# The first optimizer in a process takes seconds to import what it needs.
+with_an_optimizer = pytest.mark.xdist_group("optimizers")
+
 
 @pytest.fixture
 def take(monkeypatch):
@@ -81,6 +84,7 @@ def test_drop_last_gives_only_full_batches_after_a_rescale(done, sizes, take):
     assert state["epoch"] == 1
 
 
+@with_an_optimizer
 def test_accumulating_by_hand_is_refused_and_a_skipped_batch_is_not():
     model, loader = torch.nn.Linear(1, 1), elastic.DataLoader(torch.ones(8, 1))
     optimizer = elastic.AdaptiveOptimizer(torch.optim.SGD(model.parameters()), loader)
@@ -98,6 +102,7 @@ def test_accumulating_by_hand_is_refused_and_a_skipped_batch_is_not():
         optimizer.step()
 
 
+@pytest.mark.slow(seconds=7)
 def test_a_pause_within_an_epoch_or_at_its_end_changes_no_sample_and_no_draw(fit, tmp_path):
     def train(config):
         random.seed(0)
@@ -155,6 +160,7 @@ def noisy_means(config):
     return {"noise_scale": optimizer.noise_scale}
 
 
+@pytest.mark.slow(seconds=6)
 @pytest.mark.parametrize(
     ("workers", "options"),
     [
@@ -199,6 +205,7 @@ def test_accumulating_trains_as_one_large_batch_does_and_resumes_between_steps()
     torch.testing.assert_close(model.state_dict(), plain.state_dict())
 
 
+@pytest.mark.slow(seconds=4)
 def test_the_batch_grows_with_the_noise_and_the_rate_is_scaled_for_the_step_only(fit):
     def train(config):
         torch.distributed.init_process_group("gloo")
@@ -249,6 +256,7 @@ def test_the_batch_grows_with_the_noise_and_the_rate_is_scaled_for_the_step_only
         ({"lr_scaling": "cubic"}, "lr_scaling must be"),
     ],
 )
+@with_an_optimizer
 def test_an_impossible_range_of_batches_is_refused(options, cause):
     loader, optimizer = elastic.DataLoader(range(32), 8), torch.optim.SGD([torch.zeros(1)])
     with pytest.raises(UsageError, match=cause):

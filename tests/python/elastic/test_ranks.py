@@ -10,6 +10,8 @@ from support.helpers import history, of, output_of, stored, wait_for
 from waypost import tune
 from waypost._util.errors import UsageError
 
+pytestmark = pytest.mark.usefixtures("pickled_by_value")
+
 
 @pytest.fixture(autouse=True)
 def four_cpus(two_cpus):
@@ -36,6 +38,7 @@ def test_ranks_start_together_with_torchrun_s_variables(fit):
     assert history(second, "began")[0] > first.metrics["ended"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("cap", [None, 60_000, 100])
 def test_each_rank_gets_back_its_own_random_state_and_rank_0_s_model(cap, fit, first_time):
     def train(config):
@@ -139,6 +142,7 @@ def only_rank_0_reports(config):
             tune.report({})
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("train", "words"),
     [
@@ -155,9 +159,9 @@ def test_ranks_that_disagree_are_named_and_not_retried(train, words, fit):
         assert each in str(result.error)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("limit", ["timeout_s", "trial_timeout_s"])
-@pytest.mark.parametrize("others_wait_in", ["report", "all_reduce"])
-def test_a_rank_that_hangs_is_named(others_wait_in, limit, fit):
+def test_a_rank_that_hangs_is_named(limit, fit):
     def train(config):
         import torch.distributed
 
@@ -165,18 +169,23 @@ def test_a_rank_that_hangs_is_named(others_wait_in, limit, fit):
         tune.report({})
         if rank() == 1:
             time.sleep(1000)
-        if others_wait_in == "all_reduce":
+        if config["others_wait_in"] == "all_reduce":
             torch.distributed.all_reduce(torch.ones(1))
         tune.report({})
 
     trainable = tune.with_workers(train, 3, timeout_s=3 if limit == "timeout_s" else 1000)
-    (result,) = fit(trainable, trial_timeout_s=3 if limit == "trial_timeout_s" else None)
-    assert isinstance(result.error, TimeoutError)
-    assert " rank 1 (at test_ranks.py:" in str(result.error)
-    assert "rank 0" not in str(result.error)
-    assert result.metrics["trial_id"] in str(result.error)
+    space = {"others_wait_in": tune.grid_search(["report", "all_reduce"])}
+    waypost.init(num_cpus=6)
+    results = fit(trainable, space, trial_timeout_s=3 if limit == "trial_timeout_s" else None)
+    assert len(results) == 2
+    for result in results:
+        assert isinstance(result.error, TimeoutError)
+        assert " rank 1 (at test_ranks.py:" in str(result.error)
+        assert "rank 0" not in str(result.error)
+        assert result.metrics["trial_id"] in str(result.error)
 
 
+@pytest.mark.slow
 def test_the_cause_is_blamed_and_not_the_rank_that_lost_its_peer(fit):
     def train(config):
         import torch.distributed
@@ -194,6 +203,7 @@ def test_the_cause_is_blamed_and_not_the_rank_that_lost_its_peer(fit):
     assert "Rank 1 of 2" in str(error)
 
 
+@pytest.mark.slow
 def test_warm_workers_form_a_new_process_group_after_each_pause(fit):
     def train(config):
         import torch.distributed
@@ -218,6 +228,7 @@ def test_warm_workers_form_a_new_process_group_after_each_pause(fit):
     assert len(set(history(results[1], "pid"))) <= 3
 
 
+@pytest.mark.slow
 def test_a_signal_has_all_ranks_save_at_one_step(script, tmp_path):
     start = script("""
         import pathlib, sys, time, waypost

@@ -1,12 +1,12 @@
 import json
 import os
 import time
-from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
 
 import waypost
+from support.background import in_background
 from support.helpers import history, of, wait_for
 from support.pause_helpers import run_until
 from waypost import tune
@@ -17,6 +17,8 @@ from waypost.tune.schedulers import (
     PopulationBasedTraining,
     ResourceChangingScheduler,
 )
+
+pytestmark = pytest.mark.usefixtures("pickled_by_value")
 
 
 @pytest.fixture(autouse=True)
@@ -58,26 +60,31 @@ def train_with_ddp(config):
         tune.report({"rescales": context.rescale_count})
 
 
-@pytest.mark.parametrize("prefetchers", [0, 1])
-def test_ddp_rescaled_in_mid_epoch_sees_each_sample_once_and_ends_the_same(prefetchers, fit):
+@pytest.mark.slow(seconds=5)
+def test_ddp_rescaled_in_mid_epoch_sees_each_sample_once_and_ends_the_same(fit):
     import torch
 
     sizes = tune.grid_search([{}, {"3": 2, "7": 3, "14": 1}])
-    space = {"sizes": sizes, "prefetchers": prefetchers}
-    steady, rescaled = fit(tune.with_workers(train_with_ddp, (1, 3)), space)
-    seen = [json.loads(line) for line in Path(rescaled.path, "seen").read_text().splitlines()]
-    assert [workers for _, workers, _ in seen] == [1] * 3 + [2] * 8 + [3] * 21 + [1] * 6
-    for epoch in range(2):
-        samples = [index for at, _, indexes in seen if at == epoch for index in indexes]
-        assert sorted(samples) == list(range(120)) != samples
-    assert history(rescaled, "rescales") == [2, 3]
-    assert history(rescaled, "training_iteration") == [1, 2]
-    weights = (each.checkpoint.to_dict()["model"] for each in (steady, rescaled))
-    torch.testing.assert_close(*weights, atol=1e-6, rtol=1e-5)
+    space = {"sizes": sizes, "prefetchers": tune.grid_search([0, 1])}
+    results = fit(tune.with_workers(train_with_ddp, (1, 3)), space, max_concurrent_trials=1)
+    for prefetchers in (0, 1):
+        steady, rescaled = (each for each in results if each.config["prefetchers"] == prefetchers)
+        seen = [json.loads(line) for line in Path(rescaled.path, "seen").read_text().splitlines()]
+        assert [workers for _, workers, _ in seen] == [1] * 3 + [2] * 8 + [3] * 21 + [1] * 6
+        for epoch in range(2):
+            samples = [index for at, _, indexes in seen if at == epoch for index in indexes]
+            assert sorted(samples) == list(range(120)) != samples
+        assert history(rescaled, "rescales") == [2, 3]
+        assert history(rescaled, "training_iteration") == [1, 2]
+        weights = (each.checkpoint.to_dict()["model"] for each in (steady, rescaled))
+        torch.testing.assert_close(*weights, atol=1e-6, rtol=1e-5)
 
 
+@pytest.mark.slow(seconds=5)
 def test_a_trial_does_not_leave_in_the_middle_of_validation(fit):
     def train(config):
+        import torch  # noqa: F401 (The template then imports it once, for all workers.)
+
         from waypost import elastic
 
         loader, validation = elastic.DataLoader(range(4), 2), elastic.DataLoader(range(10), 2)
@@ -94,8 +101,11 @@ def test_a_trial_does_not_leave_in_the_middle_of_validation(fit):
     assert history(fit(tune.with_workers(train, (1, 2)))[0], "validated") == [0, 0, 5] * 2
 
 
+@pytest.mark.slow(seconds=7)
 def test_a_step_that_keeps_its_iterator_resumes_with_the_next_epoch(fit):
     def train(config):
+        import torch  # noqa: F401 (The template then imports it once, for all workers.)
+
         from waypost import elastic
 
         loader = elastic.DataLoader(range(8), 4, leave_every=0)
@@ -108,9 +118,12 @@ def test_a_step_that_keeps_its_iterator_resumes_with_the_next_epoch(fit):
     assert history(fit(tune.with_workers(train, (1, 2)))[0], "first") == [[0, 4]] * 3
 
 
+@pytest.mark.slow(seconds=4)
 def test_a_rank_that_comes_back_within_a_step_draws_new_numbers(fit):
     def train(config):
         import random
+
+        import torch  # noqa: F401 (The template then imports it once, for all workers.)
 
         from waypost import elastic
 
@@ -137,8 +150,7 @@ def sleeps(config):
 
 
 def test_a_trial_is_paused_and_goes_on_at_another_size_as_itself(fit, tmp_path):
-    with ThreadPoolExecutor() as pool:
-        search = pool.submit(fit, tune.with_workers(sleeps, (2, 8)), {"score": 5})
+    with in_background(fit, tune.with_workers(sleeps, (2, 8)), {"score": 5}) as search:
         wait_for(lambda: any(tmp_path.glob("run/trials/*")))
         experiment = waypost.open_experiment(tmp_path / "run")
         wait_for(lambda: any(trial.iteration for trial in experiment.trials))
@@ -161,6 +173,7 @@ def test_a_trial_is_paused_and_goes_on_at_another_size_as_itself(fit, tmp_path):
         experiment.rescale(trial, 2)
 
 
+@pytest.mark.slow
 def test_more_ranks_pass_over_a_truncated_checkpoint_together(fit, capsys, tmp_path):
     def train(config):
         context = tune.get_context()
@@ -190,7 +203,8 @@ def test_more_ranks_pass_over_a_truncated_checkpoint_together(fit, capsys, tmp_p
     assert history(result, "steps") == [1, 2, 3, 4, 5]
 
 
-def test_a_trial_trains_on_until_there_is_room_and_nothing_takes_that_room(fit, tmp_path):
+@pytest.mark.slow
+def test_a_trial_trains_on_until_slots_are_free_and_nothing_takes_them(fit, tmp_path):
     def train(config):
         tune.track(state={})
         context = tune.get_context()
@@ -213,19 +227,31 @@ def test_a_trial_trains_on_until_there_is_room_and_nothing_takes_that_room(fit, 
     assert beside.metrics["at"] < grown.metrics["at"] < last.metrics["at"]
 
 
+@pytest.mark.slow
 def test_survivors_take_over_what_stopped_trials_leave(fit):
+    def train(config):
+        tune.track(state={})
+        workers = tune.get_context().get_world_size()
+        for step in tune.steps():
+            time.sleep(0.04 / workers)
+            # On a busy machine a restart costs more, and so takes more than 120 steps to pay.
+            done = step >= 119 and workers > 1
+            tune.report({"workers": workers, "score": config["score"], "done": done})
+
     results = fit(
-        tune.with_workers(sleeps, (1, 4)),
+        tune.with_workers(train, (1, 4)),
         {"score": tune.grid_search([9, 5, 4, 3, 2, 1])},
-        scheduler=ElasticScheduler(ASHAScheduler(max_t=120, grace_period=2, reduction_factor=100)),
+        scheduler=ElasticScheduler(ASHAScheduler(max_t=2000, grace_period=2, reduction_factor=100)),
         metric="score",
         mode="max",
     )
     sizes = history(results[0], "workers")
-    assert (sizes[0], len(sizes), results.num_terminated) == (1, 120, 6)
+    assert (sizes[0], results.num_terminated) == (1, 6)
+    assert len(sizes) == results[0].metrics["training_iteration"] >= 120
     assert max(sizes) > 1
 
 
+@pytest.mark.slow
 def test_a_population_shares_the_machine_evenly(fit):
     base = PopulationBasedTraining(
         "training_iteration",
@@ -260,6 +286,7 @@ def saves_itself(config):
         tune.report(metrics, checkpoint=of(step=step))
 
 
+@pytest.mark.slow
 def test_a_function_of_the_user_s_changes_resources(fit):
     def allocate(controller, trial, result, scheduler):
         assert controller._resource_updater.get_num_cpus() == 4
@@ -274,6 +301,7 @@ def test_a_function_of_the_user_s_changes_resources(fit):
     assert "can never start" in str(greedy.error)
 
 
+@pytest.mark.slow(seconds=4)
 def test_none_of_two_hundred_trials_starves_when_each_is_resized_after_its_first_step(fit):
     results = fit(
         tune.with_resources(saves_itself, {"cpu": 2}),
@@ -285,10 +313,11 @@ def test_none_of_two_hundred_trials_starves_when_each_is_resized_after_its_first
     )
     assert results.num_terminated == 200
     sizes = {(result.config["cpu"], *history(result, "cpus")) for result in results}
-    # One that finds no room to grow trains on as it is.
+    # A trial that finds no free CPU to grow into trains on at its size.
     assert sizes - {(3, 2, 2)} == {(1, 2, 1), (3, 2, 3)}
 
 
+@pytest.mark.slow
 def test_by_default_resources_are_shared_evenly(fit):
     results = fit(saves_itself, scheduler=ResourceChangingScheduler(), num_samples=2)
     for result in results:

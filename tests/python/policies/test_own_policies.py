@@ -10,13 +10,15 @@ from waypost.tune.schedulers import ASHAScheduler, FIFOScheduler
 from waypost.tune.search import ConcurrencyLimiter, Searcher
 from waypost.tune.search.optuna import OptunaSearch
 
+pytestmark = pytest.mark.usefixtures("pickled_by_value")
+
 BEST = {"metric": "loss", "mode": "min"}
 
 SEARCH = """
     import json, random, sys, time
     from waypost.tune import schedulers, search, stopper
-    from waypost.tune.search.optuna import OptunaSearch
-
+    if sys.argv[1] == "optuna":
+        from waypost.tune.search.optuna import OptunaSearch
     def train(config):
         tune.track(state={})
         for step in tune.steps(6):
@@ -47,12 +49,12 @@ SEARCH = """
 
     asha = schedulers.ASHAScheduler(max_t=6, reduction_factor=2)
     options = {
-        "searcher": {"search_alg": Climbs(), "scheduler": asha},
-        "scheduler": {"scheduler": Gambles()},
-        "stopper": {"stop": stopper.TrialPlateauStopper("loss", std=0.1, num_results=3)},
-        "optuna": {"search_alg": OptunaSearch(), "scheduler": asha},
-        "tpe": {"search_alg": search.TPESearch(), "scheduler": asha},
-    }[sys.argv[1]]
+        "searcher": lambda: {"search_alg": Climbs(), "scheduler": asha},
+        "scheduler": lambda: {"scheduler": Gambles()},
+        "stopper": lambda: {"stop": stopper.TrialPlateauStopper("loss", std=0.1, num_results=3)},
+        "optuna": lambda: {"search_alg": OptunaSearch(), "scheduler": asha},
+        "tpe": lambda: {"search_alg": search.TPESearch(), "scheduler": asha},
+    }[sys.argv[1]]()
     analysis = tune.run(
         train, config={"x": tune.uniform(0, 1)}, metric="loss", mode="min", num_samples=24, seed=0,
         max_concurrent_trials=1, name=sys.argv[2], storage_path=".", resume=True, verbose=0,
@@ -64,6 +66,7 @@ SEARCH = """
 """
 
 
+@pytest.mark.slow(seconds=4)
 @pytest.mark.parametrize("kind", ["searcher", "scheduler", "stopper", "optuna", "tpe"])
 def test_a_killed_search_equals_the_unbroken_one(kind, script, tmp_path):
     def reports(name):
@@ -168,6 +171,7 @@ def test_optuna_takes_a_function_and_several_objectives(fit):
     assert told == sorted([result.metrics["cost"], 5] for result in results)
 
 
+@pytest.mark.slow
 def test_optuna_s_own_storage_gets_each_trial_once_over_a_resume(fit, tmp_path):
     import optuna
 
@@ -201,6 +205,7 @@ def test_a_bad_answer_names_the_cause(options, cause, fit):
         fit(counts_to_four, **options, **BEST)
 
 
+@pytest.mark.slow
 def test_reused_policies_take_the_new_space_and_forget_the_old_trials(fit):
     searcher = ConcurrencyLimiter(OptunaSearch(), 1)
     options = {"search_alg": searcher, "stop": [tune.stopper.MaximumIterationStopper(3)], "seed": 0}

@@ -13,6 +13,8 @@ from waypost import UsageError, tune
 from waypost.tune import schedulers
 from waypost.tune.schedulers.pb2 import PB2
 
+pytestmark = pytest.mark.usefixtures("pickled_by_value")
+
 BY_ITERATION = {"time_attr": "training_iteration"}
 SEARCH = {"metric": "total", "mode": "max", "seed": 0}
 
@@ -52,6 +54,7 @@ def trials_of(results):
     return waypost.open_experiment(results.experiment_path).trials
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("reuse", [False, True])
 @pytest.mark.parametrize("trainable", [adds_up, adds_up_by_hand])
 @pytest.mark.parametrize(
@@ -86,6 +89,7 @@ def test_a_population_that_keeps_one_checkpoint_loses_none(
         assert len(stored(result.path)) <= 2
 
 
+@pytest.mark.slow
 def test_a_population_killed_after_its_second_clone_goes_on_to_the_same_clones(script, tmp_path):
     start = script("""
         import os, pathlib, random, sys, time
@@ -163,6 +167,7 @@ def test_a_population_that_never_saves_ends_at_the_first_trial(fit):
     assert "never saved its state. Call tune.track" in str(results[0].error)
 
 
+@pytest.mark.slow
 def test_functions_explore_and_come_back_on_a_restore(fit):
     def explore(config):
         return {**config, "rate": min(config["rate"], 0.5), "kind": config["kind"]}
@@ -184,6 +189,7 @@ def test_functions_explore_and_come_back_on_a_restore(fit):
     assert tune.Tuner.restore(**again, scheduler=scheduler).fit().num_terminated == 4
 
 
+@pytest.mark.slow
 def test_a_replay_trains_the_same_model_again(fit, tmp_path):
     results = fit(adds_up, scheduler=pbt(1), num_samples=6, max_concurrent_trials=1, **SEARCH)
     trial = max(trials_of(results), key=lambda trial: len(trial.lineage))
@@ -200,6 +206,7 @@ def test_a_replay_trains_the_same_model_again(fit, tmp_path):
         schedulers.PopulationBasedTrainingReplay(policy)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("trainable", [adds_up, adds_up_by_hand])
 @pytest.mark.parametrize(
     ("scheduler", "iterations"),
@@ -236,6 +243,7 @@ def test_a_trial_that_cannot_save_is_not_paused_and_the_user_is_told(fit, capsys
     assert "goes on until it reports a checkpoint" in capsys.readouterr().err
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("cap", "from_memory"), [(None, True), (1000, False)])
 def test_a_paused_trial_resumes_from_memory_while_the_snapshot_lasts(fit, cap, from_memory):
     def train(config):
@@ -266,15 +274,15 @@ def test_a_paused_trial_gives_its_gpu_to_another(fit):
     assert history(first, "gpu") == history(second, "gpu") == ["0"] * 4
 
 
-@pytest.mark.parametrize("schedule", ["none", "step", "warm-up then cosine", "one cycle"])
-def test_a_clone_trains_with_its_own_settings_under_any_schedule(fit, schedule):
+@pytest.mark.slow(seconds=6)
+def test_a_clone_trains_with_its_own_settings_under_any_schedule(fit):
     def train(config):
         import torch
         from torch.optim import lr_scheduler as schedules
 
         model = torch.nn.Linear(1, 1)
         optimizer = torch.optim.Adam(model.parameters(), config["lr"], weight_decay=config["decay"])
-        objects = {"optimizer": optimizer}
+        objects, schedule = {"optimizer": optimizer}, config["schedule"]
         if schedule == "step":
             objects["schedule"] = schedules.StepLR(optimizer, 2, 0.5)
         elif schedule == "one cycle":
@@ -294,13 +302,17 @@ def test_a_clone_trains_with_its_own_settings_under_any_schedule(fit, schedule):
                 objects["schedule"].step()
 
     keep = tune.CheckpointConfig(9, checkpoint_frequency=3)
-    run = {"space": {"lr": 0.1, "decay": 0.0}, "resume": True, "checkpoint_config": keep}
-    results = fit(train, **run)
-    donor, experiment = results[0], waypost.open_experiment(results.experiment_path)
-    experiment.clone(donor, donor.best_checkpoints[0][0], {"lr": 0.4, "decay": 0.5})
-    clone = fit(train, **run)[1]
-    assert history(clone, "lr") == pytest.approx([4 * lr for lr in history(donor, "lr")[3:]])
-    assert history(clone, "decay") == [0.5] * 5
+    names = ["none", "step", "warm-up then cosine", "one cycle"]
+    space = {"lr": 0.1, "decay": 0.0, "schedule": tune.grid_search(names)}
+    donors = fit(train, space, resume=True, checkpoint_config=keep)
+    experiment = waypost.open_experiment(donors.experiment_path)
+    for donor in donors:
+        experiment.clone(donor, donor.best_checkpoints[0][0], {"lr": 0.4, "decay": 0.5})
+    clones = fit(train, space, resume=True, checkpoint_config=keep)[len(names) :]
+    for name, donor, clone in zip(names, donors, clones, strict=True):
+        scaled = [4 * lr for lr in history(donor, "lr")[3:]]
+        assert history(clone, "lr") == pytest.approx(scaled), name
+        assert history(clone, "decay") == [0.5] * 5, name
 
 
 @pytest.mark.parametrize(
@@ -337,6 +349,7 @@ def test_a_clone_that_ends_before_it_saves_has_its_donors_checkpoint(fit):
     assert experiment.extend(clone, iterations=12) == [clone.metrics["trial_id"]]
 
 
+@pytest.mark.slow
 def test_reports_before_the_loop_are_made_once_under_a_scheduler_that_pauses(fit):
     def train(config):
         tune.track()

@@ -5,7 +5,6 @@ import statistics
 
 import numpy as np
 import pytest
-from scipy.stats import qmc
 
 from waypost import UsageError, tune
 from waypost._policies.searchers.native import SobolSearch, TPESearch
@@ -147,7 +146,10 @@ def test_a_result_without_the_metric_counts_as_a_failure_with_a_warning(caplog):
     assert "no 'loss'" in caplog.text
 
 
+@pytest.mark.slow
 def test_sobol_points_are_as_even_as_scipys():
+    from scipy.stats import qmc
+
     searcher = SobolSearch({f"x{i}": tune.uniform(0, 1) for i in range(6)}, seed=0)
     points = [list(searcher.suggest(str(i)).values()) for i in range(256)]
     scipys = qmc.discrepancy(qmc.Sobol(6, seed=0).random(256))

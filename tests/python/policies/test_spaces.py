@@ -10,6 +10,8 @@ import pytest
 
 from waypost import UsageError, tune
 
+pytestmark = pytest.mark.usefixtures("pickled_by_value")
+
 
 def nothing(config):
     pass
@@ -27,6 +29,7 @@ def test_trials_are_samples_times_the_grid_with_random_values_redrawn(fit):
     assert len({c["u"] for c in drawn}) == 24
 
 
+@pytest.mark.slow
 def test_a_seed_fixes_the_configs_and_no_seed_does_not(fit):
     space = {"u": tune.uniform(0, 1), "f": tune.sample_from(lambda: np.random.rand())}
     first, again, other = (configs(fit(nothing, space, num_samples=3, seed=s)) for s in (1, 1, 2))
@@ -47,7 +50,7 @@ def test_a_seed_fixes_the_configs_and_no_seed_does_not(fit):
         (tune.choice(["a", None]), {"a", None}),
         (tune.randint(np.int64(0), np.int64(2)), {0, 1}),
     ],
-    ids=repr,
+    ids=lambda value: "values" if isinstance(value, set) else repr(value),
 )
 def test_discrete_domains_give_exactly_their_values(domain, values):
     drawn = domain.sample(size=1000, random_state=0)
@@ -143,6 +146,7 @@ def test_a_space_that_contains_itself_is_refused(fit):
         fit(nothing, space)
 
 
+@pytest.mark.slow
 def test_a_trial_trains_on_the_sample_that_its_result_shows(fit):
     generator = np.random.default_rng(0)
     space = {"w": tune.sample_from(lambda: generator.random(2))}

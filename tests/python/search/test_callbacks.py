@@ -145,6 +145,7 @@ def test_a_logger_is_told_of_failures_and_has_a_directory(fit):
     assert logs == ["x=1 failed=False", "start failed=True"]
 
 
+@pytest.mark.slow
 def test_an_exception_in_a_callback_ends_the_search_and_loses_nothing(fit):
     def train(config):
         tune.track(state={})
@@ -175,6 +176,7 @@ def test_a_command_from_a_callback_is_refused_rather_than_left_to_hang(fit, tmp_
         fit(lambda config: 1, callbacks=[Pauses()])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("how", ["again", "restore"])
 def test_state_and_trials_outlive_a_kill(how, script, tmp_path):
     start = script("""
@@ -219,6 +221,7 @@ def test_state_and_trials_outlive_a_kill(how, script, tmp_path):
     assert "ended 3 [0, 1, 2]" in output_of(start(how))
 
 
+@pytest.mark.slow
 def test_a_search_without_python_hooks_runs_while_another_thread_holds_the_gil(script):
     start = script("""
         import ctypes, os, threading, time
@@ -247,6 +250,7 @@ def test_a_search_without_python_hooks_runs_while_another_thread_holds_the_gil(s
     assert "status 0" in output_of(start())
 
 
+@pytest.mark.slow
 def test_a_timeout_stopper_ends_trials_that_are_running(fit):
     def train(config):
         while True:

@@ -56,6 +56,7 @@ def start_both(start, tmp_path, *arguments, **options):
     return driver
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("style", ["tracked", "by hand", "class"])
 @pytest.mark.parametrize(
     ("number", "to_all"),
@@ -91,6 +92,7 @@ def test_trials_that_reach_no_save_point_are_killed_at_the_deadline(script, tmp_
     assert "2 trial(s) reached no save point within 0.5 s" in output_of(driver, 143)
 
 
+@pytest.mark.slow
 def test_a_second_ctrl_c_does_not_wait(script, tmp_path):
     environment = {**os.environ, "WAYPOST_EXIT_DEADLINE_S": "1000"}
     driver = start_both(script(TWO_TRIALS), tmp_path, "tracked", 1000, env=environment)
@@ -118,6 +120,7 @@ def test_a_pool_in_a_tracked_trial_can_still_end_its_processes(fit):
     assert fit(train)[0].metrics["code"] == -signal.SIGTERM
 
 
+@pytest.mark.slow
 def test_a_trial_stuck_in_native_code_is_killed_and_the_rest_finish(fit, tmp_path):
     def train(config):
         tune.report({})
@@ -148,6 +151,7 @@ if "IS_TEMPLATE" in os.environ:
 """
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("ranks", [1, 2])
 def test_a_worker_that_hangs_as_it_starts_times_out_and_a_slow_import_does_not(
     script, tmp_path, ranks
@@ -166,6 +170,7 @@ def test_a_worker_that_hangs_as_it_starts_times_out_and_a_slow_import_does_not(
     assert [result.error for result in others] == [None, None]
 
 
+@pytest.mark.slow
 def test_the_time_budget_counts_over_runs_and_can_be_raised(fit, capsys):
     def train(config):
         tune.track()
@@ -206,14 +211,14 @@ FILLS_THE_DISK = """
             state = {"w": np.full(200_000, step)}
             tune.report({"step": step}, checkpoint=tune.Checkpoint.from_dict(state))
 
-    def make_room():
-        while "paused until the disk has room" not in pathlib.Path("errors").read_text():
+    def free_the_disk():
+        while "paused until the disk has" not in pathlib.Path("errors").read_text():
             time.sleep(0.05)
         filler.unlink()
 
     filler = pathlib.Path("small/filler").absolute()
     sys.stderr = open("errors", "w")
-    threading.Thread(target=make_room, daemon=True).start()
+    threading.Thread(target=free_the_disk, daemon=True).start()
     config = tune.CheckpointConfig(max_memory_bytes=int(sys.argv[1]))
     run = tune.RunConfig("run", "small", checkpoint_config=config)
     (result,) = tune.Tuner(train, run_config=run).fit()
@@ -221,8 +226,9 @@ FILLS_THE_DISK = """
 """
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("cap", [10**8, 1000], ids=["written behind", "written by the trial"])
-def test_a_full_disk_pauses_the_search_until_there_is_room(script, tmp_path, cap):
+def test_a_full_disk_pauses_the_search_until_space_is_freed(script, tmp_path, cap):
     script(FILLS_THE_DISK)
     (tmp_path / "small").mkdir()
     isolated = ["unshare", "--mount", *["--user", "--map-root-user"] * (os.geteuid() != 0)]

@@ -1,16 +1,17 @@
+import functools
 import json
 import random
 import signal
-from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
+import waypost
 from support.helpers import output_of, wait_for
 
 SCHEDULERS = ["fifo", "asha", "promoting", "hyperband", "pbt"]
 
 SEARCH = """
-    import hashlib, json, sys, time
+    import sys, time
     from waypost.tune import schedulers
 
     def with_numpy(config):
@@ -49,7 +50,7 @@ SEARCH = """
         "pbt": (schedulers.PopulationBasedTraining(
             "training_iteration", perturbation_interval=2, hyperparam_mutations={"lr": lr}), 8),
     }[sys.argv[1]]
-    results = tune.Tuner(
+    tune.Tuner(
         globals()["with_" + sys.argv[3]],
         param_space={"lr": lr},
         tune_config=tune.TuneConfig(
@@ -58,51 +59,57 @@ SEARCH = """
         run_config=tune.RunConfig(sys.argv[2], sys.argv[1], resume=True, verbose=0),
     ).fit()
     time.sleep(1000 * ("to be killed" in sys.argv))  # On a busy machine it can outrun its kill.
-
-    def digest(result):
-        weights = [tensor.tolist() for tensor in result.checkpoint.to_dict()["model"].values()]
-        return hashlib.sha1(repr(weights).encode()).hexdigest()
-
-    columns = ["trial_id", "training_iteration", "config/lr", "loss"]
-    print(json.dumps([[r.metrics_dataframe[columns].values.tolist(), digest(r)] for r in results]))
 """
 
 
 def iterations_in(experiment):
     """How many results the journal holds, counting those that ran again once."""
     lines = b"".join(path.read_bytes() for path in experiment.glob("journal/*.jsonl")).splitlines()
-    facts = [json.loads(line) for line in lines if b'"reported"' in line and line.endswith(b'"}')]
-    return len({(fact["trial"], fact["generation"], fact["iteration"]) for fact in facts})
+    return len({place_of(line) for line in lines if b'"reported"' in line and line.endswith(b'"}')})
+
+
+@functools.cache
+def place_of(line):
+    fact = json.loads(line)
+    return fact["trial"], fact["generation"], fact["iteration"]
+
+
+def outcome_of(experiment):
+    """The history and the final weights of each trial."""
+    columns = ["trial_id", "training_iteration", "config/lr", "loss"]
+    return [
+        (
+            result.metrics_dataframe[columns].values.tolist(),
+            repr([tensor.tolist() for tensor in result.checkpoint.to_dict()["model"].values()]),
+        )
+        for result in waypost.open_experiment(experiment).results()
+    ]
 
 
 # Each start with torch costs seconds, and where a kill lands matters only to the engine.
+@pytest.mark.slow(seconds=7)
 @pytest.mark.parametrize(("library", "kills"), [("numpy", 20), ("torch", 2)])
-@pytest.mark.timeout(900)
-def test_searches_killed_at_random_moments_equal_their_unbroken_runs(
-    script, tmp_path, library, kills
+@pytest.mark.parametrize("scheduler", SCHEDULERS)
+@pytest.mark.timeout(400)
+def test_a_search_killed_at_random_moments_equals_its_unbroken_run(
+    script, tmp_path, scheduler, library, kills
 ):
-    launch = script(SEARCH)
+    start = script(SEARCH)
+    unbroken, killed = tmp_path / scheduler / "unbroken", tmp_path / scheduler / "killed"
+    output_of(start(scheduler, "unbroken", library))
+    total = iterations_in(unbroken)
+    for goal in sorted(random.Random(scheduler).sample(range(1, total * 3 // 4), kills)):
+        goal = min(max(goal, iterations_in(killed) + 1), total)
+        driver = start(scheduler, "killed", library, "to be killed")
+        wait_for(lambda goal=goal: iterations_in(killed) >= goal)
+        driver.kill()
+        assert driver.wait() == -signal.SIGKILL
+    output_of(start(scheduler, "killed", library))
 
-    def start(scheduler, name, *more):
-        return launch(scheduler, name, library, *more)
-
-    def compare(scheduler):
-        unbroken = json.loads(output_of(start(scheduler, "unbroken")))
-        total = iterations_in(tmp_path / scheduler / "unbroken")
-        killed = tmp_path / scheduler / "killed"
-        for goal in sorted(random.Random(scheduler).sample(range(1, total * 3 // 4), kills)):
-            goal = min(max(goal, iterations_in(killed) + 1), total)
-            driver = start(scheduler, "killed", "to be killed")
-            wait_for(lambda goal=goal: iterations_in(killed) >= goal)
-            driver.kill()
-            assert driver.wait() == -signal.SIGKILL
-        assert json.loads(output_of(start(scheduler, "killed"))) == unbroken, scheduler
-        assert not list(killed.glob(".waypost-staging/*"))
-        return unbroken
-
-    # Most of the time goes to starting, so two run at once.
-    with ThreadPoolExecutor(2) as pool:
-        outcomes = dict(zip(SCHEDULERS, pool.map(compare, SCHEDULERS), strict=True))
-    for scheduler in ("asha", "promoting", "hyperband"):
-        assert len({len(rows) for rows, _ in outcomes[scheduler]}) > 2
-    assert any(len({lr for _, _, lr, _ in rows}) > 1 for rows, _ in outcomes["pbt"])
+    expected = outcome_of(unbroken)
+    assert outcome_of(killed) == expected
+    assert not list(killed.glob(".waypost-staging/*"))
+    if scheduler in ("asha", "promoting", "hyperband"):
+        assert len({len(rows) for rows, _ in expected}) > 2
+    if scheduler == "pbt":
+        assert any(len({lr for _, _, lr, _ in rows}) > 1 for rows, _ in expected)

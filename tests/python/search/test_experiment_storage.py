@@ -9,6 +9,8 @@ import waypost
 from support.helpers import bytes_on_disk, of, stored
 from waypost import Checkpoint, tune
 
+pytestmark = pytest.mark.usefixtures("pickled_by_value")
+
 LOSSES = {"A": [0.5, 0.3, 0.4], "B": [0.2, 0.6, 0.7]}
 
 
@@ -21,6 +23,7 @@ def saves_losses(config):
         tune.report({"loss": loss}, checkpoint=of(name=f"{config['trial']}{step}"))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("overall", "own", "kept"),
     [
@@ -45,6 +48,7 @@ def test_a_checkpoint_stays_if_any_count_keeps_it(fit, tmp_path, overall, own, k
     assert sorted(listed) == kept.split()
 
 
+@pytest.mark.slow
 def test_the_best_three_of_two_hundred_trials_remain(fit, tmp_path):
     def train(config):
         tune.report(config, checkpoint=of(name=config["x"], w=np.full(125_000, config["x"])))
@@ -70,7 +74,7 @@ def test_tighter_settings_apply_when_an_ended_search_is_opened_again(fit, tmp_pa
     assert everything_kept(tmp_path / "run") == ["A2", "B1"]
 
 
-def test_a_search_without_room_ends_with_the_reason_and_goes_on_with_more(fit, capfd):
+def test_a_search_over_its_budget_ends_with_the_reason_and_goes_on_with_more(fit, capfd):
     def train(config):
         tune.report({}, checkpoint=of(w=np.random.random(10_000)))
         raise RuntimeError("so its checkpoint is a resume point")
@@ -93,7 +97,7 @@ def pbt(**options):
     )
 
 
-def with_room_for_ten(fit, scheduler):
+def with_a_budget_for_ten(fit, scheduler):
     def train(config):
         tune.track(state=(state := {}))
         for _ in tune.steps(2):
@@ -112,6 +116,7 @@ def with_room_for_ten(fit, scheduler):
     )
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "scheduler",
     [
@@ -122,7 +127,7 @@ def with_room_for_ten(fit, scheduler):
     ids=["promoting", "hyperband", "synch"],
 )
 def test_paused_trials_that_fill_the_budget_hold_new_ones_back_and_say_so(fit, capsys, scheduler):
-    results = with_room_for_ten(fit, scheduler)
+    results = with_a_budget_for_ten(fit, scheduler)
     assert 10 < len(results) < 100 and not results.errors
     assert "the checkpoints that unfinished trials need take" in capsys.readouterr().err
     experiment = waypost.open_experiment(results.experiment_path)
@@ -130,14 +135,16 @@ def test_paused_trials_that_fill_the_budget_hold_new_ones_back_and_say_so(fit, c
     assert len(paused) > 10 and all(result.checkpoint.to_dict() for result in paused)
 
 
-def test_paused_trials_that_can_end_make_room_for_those_held_back(fit, tmp_path):
-    assert with_room_for_ten(fit, pbt()).num_terminated == 100
+@pytest.mark.slow
+def test_paused_trials_that_can_end_free_space_for_those_held_back(fit, tmp_path):
+    assert with_a_budget_for_ten(fit, pbt()).num_terminated == 100
     journal = b"".join(path.read_bytes() for path in sorted(tmp_path.glob("run/journal/*.jsonl")))
     facts = [json.loads(line)["fact"] for line in journal.splitlines()[1:]]
     unfinished = np.cumsum([(fact == "created") - (fact == "finished") for fact in facts])
     assert 10 < unfinished.max() < 50
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("cap", [None, 1000], ids=["snapshots", "streams"])
 def test_frozen_weights_are_stored_once_over_trials_and_runs(fit, tmp_path, cap):
     def train(config):
@@ -184,6 +191,7 @@ def test_a_checkpoint_that_is_being_read_outlasts_retention(fit):
     assert (result.metrics["step"], stored(result.path)) == (0, ["checkpoint_000003"])
 
 
+@pytest.mark.slow(seconds=5)
 def test_the_bytes_written_for_a_trial_do_not_grow_with_the_search(fit):
     def per_trial(trials):
         before = psutil.Process().io_counters().write_chars

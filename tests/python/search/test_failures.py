@@ -21,6 +21,7 @@ def segfaults():
     ctypes.string_at(0)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("reuse", [False, True])
 @pytest.mark.parametrize(
     ("misbehave", "cause"),
@@ -77,6 +78,7 @@ def test_an_error_has_its_own_class_and_traceback(fit):
     assert '("outer") from error' in str(error)
 
 
+@pytest.mark.slow
 def test_a_tensor_as_a_metric_is_refused(fit):
     def train(config):
         import torch
@@ -98,6 +100,7 @@ def test_max_failures_counts_retries(fit):
     assert Path(result.path, "error.txt").read_text().count("Traceback") == 3
 
 
+@pytest.mark.slow
 def test_fail_fast_ends_the_search_and_can_raise(fit):
     def train(config):
         raises() if config["bad"] else threading.Event().wait()
@@ -161,6 +164,7 @@ class DiesWhenLoaded:
         return exec, (self.source, {})
 
 
+@pytest.mark.slow
 def test_a_kill_while_the_trainable_loads_costs_no_trial(fit, tmp_path):
     trap = DiesWhenLoaded(tmp_path / "deaths", 2, "SIGKILL")
     results = fit(lambda config: {"loaded": trap is None}, num_samples=2)
@@ -168,6 +172,7 @@ def test_a_kill_while_the_trainable_loads_costs_no_trial(fit, tmp_path):
     assert (tmp_path / "deaths").read_text() == "xx"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("signal_name", "deaths"), [("SIGKILL", "xxx"), ("SIGSEGV", "x")])
 def test_a_load_that_always_dies_ends_the_run_with_the_signal(fit, tmp_path, signal_name, deaths):
     trap = DiesWhenLoaded(tmp_path / "deaths", 100, signal_name)
@@ -209,6 +214,7 @@ def test_an_unwritable_storage_path_is_named(fit, tmp_path):
         fit(lambda config: None, storage_path="gopher://bucket")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("denied", [".", "../../.waypost-staging"], ids=["trial", "staging"])
 @pytest.mark.parametrize("cap", [10**8, 1000], ids=["written behind", "written by the trial"])
 def test_a_write_denied_in_mid_run_is_named_and_not_listed(script, tmp_path, cap, denied):
@@ -276,6 +282,7 @@ def test_asha_needs_a_metric(fit):
         fit(lambda config: None, mode="max", scheduler=tune.schedulers.ASHAScheduler())
 
 
+@pytest.mark.slow
 def test_a_module_that_searches_when_imported_does_not_recurse(script, tmp_path):
     (tmp_path / "unguarded.py").write_text(
         "from waypost import tune\ndef train(config): pass\n"
@@ -284,6 +291,7 @@ def test_a_module_that_searches_when_imported_does_not_recurse(script, tmp_path)
     assert "under `if __name__" in output_of(script("import unguarded")(), 1)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("target", "number"), [(os.getpid, 2), (os.getpid, 15), (os.getppid, 15), (os.getppid, 9)]
 )

@@ -97,6 +97,7 @@ def assert_first_save_is_kept(tmp_path):
     return first
 
 
+@pytest.mark.slow
 def test_a_space_past_a_limit_is_refused_before_anything_is_stored(capped, tmp_path):
     capped("""
         for words, make in [
@@ -119,6 +120,7 @@ def test_a_space_past_a_limit_is_refused_before_anything_is_stored(capped, tmp_p
     assert not (tmp_path / "run").exists()
 
 
+@pytest.mark.slow
 def test_the_deepest_values_and_the_largest_grid_are_accepted(capped):
     capped("""
         def train(config):
@@ -128,7 +130,8 @@ def test_the_deepest_values_and_the_largest_grid_are_accepted(capped):
 
         space = {"x": nested(96), "grid": [tune.grid_search(range(10))] * 9}
         run = tune.RunConfig(storage_path=".", failure_config=tune.FailureConfig(fail_fast=True))
-        results = tune.Tuner(train, param_space=space, run_config=run).fit()
+        alone = tune.TuneConfig(max_concurrent_trials=1)  # A second trial could fail first.
+        results = tune.Tuner(train, param_space=space, tune_config=alone, run_config=run).fit()
         first = waypost.open_experiment(results.experiment_path).results()[0]
         assert first.config["x"] == space["x"]
         deep = nested(99, lambda inner: {1: inner})
@@ -136,6 +139,7 @@ def test_the_deepest_values_and_the_largest_grid_are_accepted(capped):
     """)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("value", "words"),
     [
@@ -157,6 +161,7 @@ def test_a_computed_config_past_a_limit_ends_the_search_and_loses_nothing(
     assert_first_save_is_kept(tmp_path)
 
 
+@pytest.mark.slow(seconds=5)
 def test_a_searcher_or_a_command_cannot_bring_a_config_past_a_limit(capped, tmp_path):
     capped("""
         class Lavish(tune.search.Searcher):
@@ -180,6 +185,7 @@ def test_a_searcher_or_a_command_cannot_bring_a_config_past_a_limit(capped, tmp_
     assert_first_save_is_kept(tmp_path)
 
 
+@pytest.mark.slow
 def test_a_report_or_a_save_past_a_limit_raises_in_the_trial_which_can_go_on(capped, tmp_path):
     capped("""
         def train(config):
@@ -222,6 +228,7 @@ def test_a_manager_refuses_the_same_and_keeps_what_it_has(capped):
     """)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("flood", "words"),
     [
@@ -243,6 +250,7 @@ def test_a_message_past_a_limit_fails_only_its_trial(capped, tmp_path, flood, wo
     assert_first_save_is_kept(tmp_path)
 
 
+@pytest.mark.slow
 def test_a_program_cannot_send_an_endless_message(capped):
     capped("""
         (result,) = fit(tune.command(["sh", "-c", "echo score=1; head -c 1G /dev/zero >&3"]))
@@ -250,6 +258,7 @@ def test_a_program_cannot_send_an_endless_message(capped):
     """)
 
 
+@pytest.mark.slow
 def test_a_line_as_long_as_the_memory_cap_is_logged_up_to_the_limit(capped, tmp_path):
     output = capped(
         f"""
@@ -295,6 +304,7 @@ def test_a_log_limit_that_is_no_number_is_refused(fit, monkeypatch):
         fit(lambda config: None)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("at_first", [1, 12_000])
 def test_the_csv_stops_widening_and_the_json_has_every_metric(fit, capfd, at_first):
     def train(config):

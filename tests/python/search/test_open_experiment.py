@@ -10,6 +10,8 @@ from support.helpers import flip_last_byte, history, of, output_of, stored, wait
 from support.pause_helpers import pause_this_trial, run_until
 from waypost import UsageError, tune
 
+pytestmark = pytest.mark.usefixtures("pickled_by_value")
+
 LIVE = """
     import pathlib, time, waypost
 
@@ -77,6 +79,7 @@ def test_a_live_search_obeys_pause_clone_stop_and_resume(live, tmp_path):
     assert not os.listdir(tmp_path / "run" / "inbox")
 
 
+@pytest.mark.slow
 def test_paused_trials_outlast_the_run_and_only_the_resumed_go_on(live, tmp_path):
     start, driver, experiment = live
     experiment.pause()
@@ -93,6 +96,7 @@ def test_paused_trials_outlast_the_run_and_only_the_resumed_go_on(live, tmp_path
     assert "3 finished" in output_of(start())
 
 
+@pytest.mark.slow
 def test_of_six_trials_paused_at_one_step_the_two_resumed_go_on_with_the_next(fit, tmp_path):
     def train(config):
         tune.track()
@@ -127,6 +131,7 @@ def test_after_a_kill_no_trial_is_running_and_a_copy_is_its_own_experiment(live,
     assert statuses(experiment) == ["PENDING"] * 2
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "ended_by", [{}, {"stop": {"training_iteration": 4}}], ids=["loop", "stop"]
 )
@@ -142,6 +147,7 @@ def test_the_best_trials_are_trained_further_in_one_history(fit, ended_by):
     assert results[1].metrics["iterations_since_restore"] == 20 - length
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("kind", "samples"), [(tune.choice, 30), (tune.grid_search, 2)])
 def test_more_samples_from_a_wider_space(fit, kind, samples):
     def run(values):
@@ -157,6 +163,7 @@ def test_more_samples_from_a_wider_space(fit, kind, samples):
     assert "c" in values and len(run(["c", "a", "b"])) == len(values)
 
 
+@pytest.mark.slow
 def test_one_retry_runs_only_the_failed_trials_with_other_resources(fit):
     def train(config):
         cpus = tune.get_context().get_trial_resources().required_resources["CPU"]
@@ -262,6 +269,7 @@ def test_a_refusal_names_its_cause_and_changes_nothing(fit, tmp_path):
     assert experiment.trials == before
 
 
+@pytest.mark.slow
 def test_a_trial_that_left_its_loop_is_extended_from_the_next_step(fit):
     def train(config):
         tune.track()
@@ -275,6 +283,7 @@ def test_a_trial_that_left_its_loop_is_extended_from_the_next_step(fit):
     assert history(fit(train, resume=True)[0], "step") == [0, 1, 2, 3, 4]
 
 
+@pytest.mark.slow
 def test_a_clone_with_nothing_left_to_train_says_so_and_can_be_extended(fit, capsys):
     results = fit(counts, resume=True)
     experiment = waypost.open_experiment(results.experiment_path)

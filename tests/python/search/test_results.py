@@ -9,6 +9,8 @@ import pytest
 from support.helpers import history
 from waypost import UsageError, WaypostError, tune
 
+pytestmark = pytest.mark.usefixtures("pickled_by_value")
+
 
 def replay(config):
     for score in config["curve"]:
@@ -94,6 +96,7 @@ def test_best_result_by_each_scope(fit):
         results.get_best_result("scroe", "max")
 
 
+@pytest.mark.slow(seconds=8)
 def test_nan_never_wins(fit):
     for order in itertools.permutations([math.nan, 1, 3, 2]):
         results = fit(replay, curves(*([score] for score in order)), verbose=0)

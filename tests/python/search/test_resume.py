@@ -13,6 +13,8 @@ import waypost
 from support.helpers import flip_last_byte, history, output_of, wait_for
 from waypost import BusyError, Checkpoint, DamagedError, UsageError, WaypostError, tune
 
+pytestmark = pytest.mark.usefixtures("pickled_by_value")
+
 SEARCH = """
     import hashlib, json, sys, time
     import numpy as np
@@ -77,6 +79,7 @@ def counts_to_five(config):
         tune.report({"step": step})
 
 
+@pytest.mark.slow(seconds=6)
 def test_a_search_killed_again_and_again_equals_the_unbroken_one(script, tmp_path):
     start = script(SEARCH)
     unbroken = json.loads(output_of(start("unbroken")))
@@ -117,6 +120,7 @@ def test_ctrl_c_says_how_to_continue_and_the_search_does(interrupted, tmp_path):
     assert result.metrics["iterations_since_restore"] == 2
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("resume", [True, False])
 def test_a_live_experiment_is_refused_and_unharmed(interrupted, fit, tmp_path, resume):
     with pytest.raises(BusyError, match=f"process {interrupted.pid}"):
@@ -125,6 +129,7 @@ def test_a_live_experiment_is_refused_and_unharmed(interrupted, fit, tmp_path, r
     assert "1 finished" in output_of(interrupted)
 
 
+@pytest.mark.slow
 def test_a_moved_experiment_resumes_without_touching_its_old_path(interrupted, tmp_path):
     interrupted.kill()
     interrupted.wait()
@@ -158,6 +163,7 @@ def test_damaged_checkpoints_are_named_and_passed_over(interrupted, tmp_path, ca
     assert (trial / "checkpoint_000002").exists()
 
 
+@pytest.mark.slow
 def test_a_checkpoint_renamed_but_not_journaled_is_adopted(interrupted, tmp_path):
     interrupted.send_signal(signal.SIGINT)
     interrupted.wait()
@@ -168,6 +174,7 @@ def test_a_checkpoint_renamed_but_not_journaled_is_adopted(interrupted, tmp_path
     assert result.metrics["iterations_since_restore"] == 2
 
 
+@pytest.mark.slow
 def test_of_eight_drivers_started_together_one_runs(script, tmp_path):
     start = script(WAITS_AT_STEP_THREE)
     drivers = [start() for _ in range(8)]
@@ -181,6 +188,7 @@ def test_of_eight_drivers_started_together_one_runs(script, tmp_path):
     assert experiment.verify() == []
 
 
+@pytest.mark.slow
 def test_after_a_kill_the_trial_that_ran_goes_on_and_those_that_ended_stay(script, tmp_path):
     start = script("""
         import os, pathlib, sys, time
@@ -210,6 +218,7 @@ def test_after_a_kill_the_trial_that_ran_goes_on_and_those_that_ended_stay(scrip
     ]
 
 
+@pytest.mark.slow
 def test_a_kill_between_two_files_of_a_save_leaves_nothing_to_clean_up(script, tmp_path):
     start = script("""
         import os, pathlib, sys, time
@@ -240,6 +249,7 @@ def test_a_kill_between_two_files_of_a_save_leaves_nothing_to_clean_up(script, t
     assert not list(tmp_path.glob("run/.waypost-*/*"))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("searcher", ["None", "tune.search.TPESearch()"], ids=["random", "tpe"])
 def test_a_new_process_adds_the_trials_that_one_long_run_would_have(script, tmp_path, searcher):
     start = script(f"""
@@ -261,6 +271,7 @@ def test_a_new_process_adds_the_trials_that_one_long_run_would_have(script, tmp_
     assert [r.metrics["driver"] for r in grown] == [drivers[0].pid] * 30 + [drivers[1].pid] * 30
 
 
+@pytest.mark.slow
 def test_added_trials_learn_from_the_results_of_the_earlier_run(fit):
     def run(name, trials, best):
         return fit(
@@ -283,6 +294,7 @@ def test_added_trials_learn_from_the_results_of_the_earlier_run(fit):
     assert added[0][0] < 0.5 < added[1][0]
 
 
+@pytest.mark.slow
 def test_more_samples_continue_the_same_sequence(fit):
     def train(config):
         return {"at": time.time()}
@@ -295,6 +307,7 @@ def test_more_samples_continue_the_same_sequence(fit):
     assert [r.metrics["at"] for r in grown[:5]] == [r.metrics["at"] for r in first]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("change", "difference"),
     [
@@ -322,6 +335,7 @@ def test_changed_code_warns(fit, capsys):
     assert "code has changed" in capsys.readouterr().err
 
 
+@pytest.mark.slow
 def test_without_resume_the_earlier_experiment_is_set_aside_whole(fit, tmp_path, capsys):
     def contents(top):
         files = (path for path in top.rglob("*") if path.is_file() and path.suffix != ".owner")
@@ -336,6 +350,7 @@ def test_without_resume_the_earlier_experiment_is_set_aside_whole(fit, tmp_path,
     assert tune.Tuner.restore(aside, counts_to_five).fit()[0].checkpoint.to_dict()["w"].sum() == 2
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("choice", "errors", "rerun"),
     [({}, 1, 3), ({"resume_errored": True}, 0, 2), ({"restart_errored": True}, 0, 5)],

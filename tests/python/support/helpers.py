@@ -7,10 +7,15 @@ from waypost import Checkpoint
 
 
 def wait_for(condition, seconds=60):
+    """Returns the condition's first true value."""
     deadline = time.monotonic() + seconds
-    while not condition():
+    while True:
+        began = time.monotonic()
+        if outcome := condition():
+            return outcome
         assert time.monotonic() < deadline, "Gave up waiting."
-        time.sleep(0.005)
+        # A costly condition is checked less often, to leave the processor to what it waits for.
+        time.sleep(min(max(0.005, 5 * (time.monotonic() - began)), 0.1))
 
 
 def output_of(process, returncode=0):

@@ -1,5 +1,6 @@
 import os
 import signal
+import threading
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
@@ -23,9 +24,18 @@ def run_until(statuses, path, search):
             return False
 
     def interrupt():
-        wait_for(have_settled)
-        os.kill(os.getpid(), signal.SIGUSR1)
+        try:
+            wait_for(lambda: has_ended.is_set() or have_settled())
+        finally:
+            # The signal would end the test run itself once the search has stopped handling it.
+            if not has_ended.is_set():
+                os.kill(os.getpid(), signal.SIGUSR1)
 
+    has_ended = threading.Event()
     with ThreadPoolExecutor() as pool, pytest.raises(SystemExit):
-        pool.submit(interrupt)
-        search()
+        interrupter = pool.submit(interrupt)
+        try:
+            search()
+        finally:
+            has_ended.set()
+    interrupter.result()

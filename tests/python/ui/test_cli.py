@@ -91,6 +91,7 @@ def test_status_bounds_filters_and_ranks_its_rows(run, ids):
     assert json.loads(printed("status", run, "--watch", "--json"))["live"] is False
 
 
+@pytest.mark.slow
 def test_status_lists_twenty_trials_unless_asked_for_all(fit, tmp_path):
     fit(lambda config: {"loss": 1}, num_samples=22, reuse_actors=True, verbose=0)
     assert printed("status", tmp_path / "run").count("  finished") == 20
@@ -106,6 +107,7 @@ def test_status_lists_twenty_trials_unless_asked_for_all(fit, tmp_path):
     )
 
 
+@pytest.mark.slow
 def test_status_imports_nothing_that_it_does_not_need(run):
     program = f"""
 import sys
@@ -116,6 +118,7 @@ print(sorted({{"rich.console", "yaml", "numpy", "waypost._driver.tuner"}} & set(
     assert subprocess.check_output([sys.executable, "-c", program], text=True).endswith("\n[]\n")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("no_color", "options"), [("", []), ("1", []), ("", ["--watch"])])
 def test_a_terminal_gets_colour_unless_no_color_is_set(no_color, options, run):
     ours, theirs = pty.openpty()
@@ -130,6 +133,7 @@ def test_a_terminal_gets_colour_unless_no_color_is_set(no_color, options, run):
     assert (b"\x1b[32mfinished" in output, b"\x1b" in output) == (not no_color, not no_color)
 
 
+@pytest.mark.slow
 def test_users_text_stays_text(run, ids):
     for command, *rest in (
         ["status"],
@@ -258,6 +262,7 @@ def test_the_pieces_of_ranks_are_joined_without_unpickling(tmp_path):
     assert tensors == {"w": [0, 1, 2], "own": [1, 1]}
 
 
+@pytest.mark.slow
 def test_a_sharded_tensor_is_exported_whole(fit, tmp_path):
     def train_sharded(config):
         import torch
@@ -289,6 +294,7 @@ def test_results_are_exported_as_csv_without_formulas(run, ids, tmp_path):
     assert [row["loss"] for row in history] == ["4", "0", "5"]
 
 
+@pytest.mark.slow
 def test_printed_csv_is_utf8_in_any_locale(fit):
     results = fit(tune.command(["echo", "loss=1"]), {"word": "漢"})
     command = [sys.executable, "-m", "waypost", "export", results.experiment_path, "-o", "-"]
@@ -317,6 +323,7 @@ def test_an_ended_experiment_takes_commands_for_its_next_run(run, ids):
     assert as_json("stop", run)["trials"] == [ids[1], ids[2], new]
 
 
+@pytest.mark.slow
 def test_extend_reads_a_wider_space_from_a_file(fit, tmp_path):
     def configs(**options):
         grid = fit(lambda config: None, {"x": tune.grid_search([1])}, resume=True, **options)
@@ -339,6 +346,7 @@ def test_an_experiment_in_a_bucket_is_read_from_there(original, ids, tmp_path, m
     assert safetensors.numpy.load_file(file)["step"] == 2
 
 
+@pytest.mark.slow
 def test_the_shell_completes_commands_and_trials(run, ids):
     def completed(words):
         environment = {

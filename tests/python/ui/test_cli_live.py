@@ -61,6 +61,7 @@ def trials(tmp_path):
     return as_json("status", tmp_path / "run")["trials"]
 
 
+@pytest.mark.slow
 def test_a_live_search_is_watched_and_steered(search, start, tmp_path):
     run, first = tmp_path / "run", trials(tmp_path)[0]["trial_id"]
     watcher = start("status", "run", "--watch", "--json", "--interval", "0.2")

@@ -5,6 +5,7 @@ import pty
 import re
 
 import pyte
+import pytest
 
 from waypost import tune
 from waypost._display.text import status_line
@@ -58,6 +59,7 @@ def test_a_terminal_gets_a_live_table_and_then_the_summary(script, tmp_path):
     assert "running" not in shown()
 
 
+@pytest.mark.slow
 def test_a_log_gets_plain_lines_with_the_reason_for_waiting(script, tmp_path):
     driver = script(SEARCH)()
     lines = [driver.stdout.readline()]
@@ -73,8 +75,8 @@ def test_a_log_gets_plain_lines_with_the_reason_for_waiting(script, tmp_path):
 
 def test_the_reason_for_waiting_follows_paused_trials_without_a_comma():
     counts = collections.Counter(RUNNING=2, PAUSED=6)
-    line = status_line({"counts": counts, "total": 8, "waiting": "no room"})
-    assert line == "0 of 8 finished, 2 running, 6 paused (no room)"
+    line = status_line({"counts": counts, "total": 8, "waiting": "no free slot"})
+    assert line == "0 of 8 finished, 2 running, 6 paused (no free slot)"
 
 
 def test_verbose_zero_shows_only_failures_and_repeats_no_traceback(fit, capsys):
@@ -88,6 +90,7 @@ def test_a_flood_of_output_is_whole_in_the_log(fit):
     assert os.path.getsize(os.path.join(result.path, "stdout")) == 500_000
 
 
+@pytest.mark.slow
 def test_a_closed_output_does_not_end_the_search(script, tmp_path):
     (tmp_path / "go").touch()
     driver = script(SEARCH)()

@@ -8,6 +8,8 @@ from support.helpers import bytes_on_disk
 from support.page_helpers import Page, run_population, start_chromium
 from waypost import tune
 
+pytestmark = [pytest.mark.slow, pytest.mark.xdist_group("browser")]
+
 MARKUP = "</script><!--<img src=x onerror=\"document.title='run'\"><b>&amp;"
 
 

@@ -1,7 +1,4 @@
-import nbformat
 import pytest
-from nbclient import NotebookClient
-from traitlets.config import Config
 
 from waypost import tune
 
@@ -21,8 +18,13 @@ results = tune.Tuner(
 """
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("reporter", ["None", "tune.JupyterNotebookReporter()"])
 def test_a_notebook_has_one_table_that_updates_itself(reporter, tmp_path):
+    import nbformat
+    from nbclient import NotebookClient
+    from traitlets.config import Config
+
     cell = nbformat.v4.new_code_cell(NOTEBOOK.replace("REPORTER", reporter))
     over_files = Config({"KernelManager": {"transport": "ipc", "ip": str(tmp_path / "kernel")}})
     notebook = nbformat.v4.new_notebook(cells=[cell])

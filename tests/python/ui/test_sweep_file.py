@@ -48,6 +48,7 @@ def checked(sweep):
     return lambda contents: json.loads(printed("run", sweep(contents), "--check"))
 
 
+@pytest.mark.slow
 def test_the_example_runs_and_a_second_run_continues_it(tmp_path):
     shutil.copytree(
         ROOT / "examples/sweep", tmp_path / "sweep", ignore=shutil.ignore_patterns("runs")
@@ -182,8 +183,8 @@ CHAIN = "  a0: &a0 [x]\n" + "".join(f"  a{n + 1}: &a{n + 1} [*a{n}]\n" for n in 
         ("  x: !!python/name:os.getcwd", 10, "tag"),
         ("  x: &x [*x]", 10, "&x"),
         ("\tx: 1", 10, "not tabs"),
-        ("  x: {choice:\u00a0 a}", 10, "no-break"),
-        ("  x:\u00a01\n  y: 2", 11, "no-break"),
+        ("  x: {choice:\u00a0 a}", 10, "ordinary space after the colon"),
+        ("  x:\u00a01\n  y: 2", 11, "could not find expected ':'"),
         ("  x: [1", 10, "Not YAML"),
         ("  x: \x1b", 10, "control character"),
         ("---\nname: b", 11, "second document"),

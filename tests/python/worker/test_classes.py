@@ -85,6 +85,7 @@ def test_bytes_of_a_dict_are_a_copy_and_a_checkpoint():
     assert walker.iteration == 2
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("kind", [Walker, WithFiles])
 def test_a_preprocessor_is_stored_with_each_checkpoint(kind, fit, tmp_path):
     config = {"preprocessor": str.upper}
@@ -150,6 +151,7 @@ def test_a_class_asks_for_its_own_resources(fit):
     assert (result.metrics["granted"], stored(result.path)) == ({"CPU": 2}, [])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("members", "cause"),
     [

@@ -67,6 +67,7 @@ def test_only_lines_with_the_metric_report_and_all_are_logged(fit):
     assert Path(result.path, "stdout").read_text().startswith("lr=0.1\nloss=2 epoch=0\nxxx")
 
 
+@pytest.mark.slow
 def test_a_program_that_buffers_and_never_ends_is_stopped_with_its_children(fit):
     program = (
         "import signal, subprocess, time; signal.signal(signal.SIGTERM, signal.SIG_IGN)\n"
@@ -132,6 +133,7 @@ def test_no_pager_prompts(fit):
     assert result.metrics["pagers"] == "cat cat"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("trainable", "message"),
     [
@@ -193,6 +195,8 @@ def built(tmp_path_factory):
     return source
 
 
+@pytest.mark.slow(seconds=4)
+@pytest.mark.xdist_group("cpp examples")
 def test_the_cpp_example_is_cloned_and_trains_with_its_new_rate(built):
     frames = run_sweep(built).trial_dataframes.values()
     assert any(frame["lr"].nunique() > 1 for frame in frames)
@@ -204,6 +208,8 @@ def test_the_cpp_example_is_cloned_and_trains_with_its_new_rate(built):
     assert "No search started this program" in alone.stderr
 
 
+@pytest.mark.slow
+@pytest.mark.xdist_group("cpp examples")
 def test_the_cpp_manager_continues_and_python_opens_its_directory(built, tmp_path):
     def run(directory):
         return subprocess.run(
@@ -218,6 +224,7 @@ def test_the_cpp_manager_continues_and_python_opens_its_directory(built, tmp_pat
     assert (refused.returncode, "/dev/null" in refused.stderr) == (1, True)
 
 
+@pytest.mark.slow
 def test_skimming_a_journal_gives_what_reading_it_does(fit, tmp_path, first_time):
     def train(config):
         tune.track(state={})

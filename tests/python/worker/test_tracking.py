@@ -54,6 +54,7 @@ def test_a_resumed_trial_draws_the_same_random_numbers(fit, first_time):
     assert history(broken, "draws") == history(whole, "draws")
 
 
+@pytest.mark.slow(seconds=6)
 def test_real_torch_training_resumes_to_the_same_weights(fit, first_time):
     def train(config):
         import torch
@@ -142,6 +143,7 @@ def test_without_steps_each_report_is_a_save_point(fit, first_time):
     assert result.checkpoint.to_dict() == {"state": {"next": 5}}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("crash_at", [0, 2, "after"])
 def test_reports_before_and_after_the_loop_appear_once(fit, first_time, crash_at):
     def train(config):
@@ -190,6 +192,7 @@ def test_arrays_are_restored_in_place_even_if_they_began_as_one(fit, first_time)
     assert (metrics["weights"], metrics["best"], metrics["keys"]) == (1, 7, 2)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("misuse", "cause"),
     [
@@ -215,6 +218,7 @@ def test_a_trainable_also_runs_outside_a_search():
         tune.report({"score": 1})
 
 
+@pytest.mark.slow
 def test_a_report_before_the_loop_appears_once_after_a_crash_in_set_up(fit, first_time):
     def train(config):
         tune.track()
@@ -237,6 +241,7 @@ def test_a_trials_own_checkpoint_after_the_loop_doubles_nothing(fit, first_time)
     assert history(fit(train, failure_config=RETRY)[0], "n") == [0, 1, 9]
 
 
+@pytest.mark.slow
 def test_objects_inside_tuples_are_restored(fit, first_time):
     def train(config):
         generator, weights = random.Random(1), np.zeros(1)

@@ -61,7 +61,7 @@ def peak_overlap(results, key=lambda result: None):
     return max(sum(k == j and b <= at < e for j, b, e in spans) for k, at, _ in spans)
 
 
-def meets(count):
+def waits_for_peers(count):
     """A trainable whose first `count` trials wait for each other, however slowly they start."""
 
     def train(config):
@@ -74,13 +74,14 @@ def meets(count):
     return train
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("start_method", ["fork", "spawn"])
 @pytest.mark.parametrize("kill", [os.kill, os.killpg])
 @pytest.mark.parametrize("number", [signal.SIGKILL, signal.SIGINT])
 def test_no_process_outlives_the_driver(script, tmp_path, start_method, kill, number):
     # Trials that cannot save must not be given the time that saving gets.
-    patient = {**os.environ, "WAYPOST_EXIT_DEADLINE_S": "1000"}
-    driver = script(STARTS_CHILDREN)(start_method, start_new_session=True, env=patient)
+    environment = {**os.environ, "WAYPOST_EXIT_DEADLINE_S": "1000"}
+    driver = script(STARTS_CHILDREN)(start_method, start_new_session=True, env=environment)
     wait_for(lambda: len(list(tmp_path.glob("*.pids"))) == 2)
     pids = [int(pid) for path in tmp_path.glob("*.pids") for pid in path.read_text().split()]
     assert all(map(is_alive, pids))
@@ -97,11 +98,13 @@ def test_a_trials_children_are_gone_before_its_slot_is_reused(fit, tmp_path):
         (tmp_path / str(child.pid)).touch()
         return {"survivors": earlier}
 
+    of_other_tests = set(psutil.Process().children())
     results = fit(train, num_samples=4, max_concurrent_trials=1)
     assert [result.metrics["survivors"] for result in results] == [[]] * 4
-    assert psutil.Process().children() == []
+    assert set(psutil.Process().children()) - of_other_tests == set()
 
 
+@pytest.mark.slow
 def test_a_template_with_threads_spawns_instead_and_says_why(script, tmp_path):
     (tmp_path / "threaded.py").write_text(
         "import os, threading\n"
@@ -122,6 +125,7 @@ def test_a_template_with_threads_spawns_instead_and_says_why(script, tmp_path):
     assert output.endswith("True '0'\n")
 
 
+@pytest.mark.slow(seconds=7)
 def test_openmp_that_has_computed_is_not_forked(script, tmp_path):
     (tmp_path / "computed.py").write_text(
         "import torch\ntorch.set_num_threads(2)\n"
@@ -136,6 +140,7 @@ def test_openmp_that_has_computed_is_not_forked(script, tmp_path):
     assert "1 finished" in output
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("reuse", [False, True])
 def test_each_trial_has_its_own_directory_context_config_and_random_streams(fit, reuse):
     def train(config):
@@ -163,6 +168,7 @@ def test_each_trial_has_its_own_directory_context_config_and_random_streams(fit,
     assert (space["list"], space["array"][0]) == ([], 0)
 
 
+@pytest.mark.slow
 def test_a_library_imported_late_is_seeded_too(fit):
     def train(config):
         assert "numpy" not in sys.modules
@@ -175,6 +181,7 @@ def test_a_library_imported_late_is_seeded_too(fit):
     assert first[0] != first[1]
 
 
+@pytest.mark.slow
 def test_thread_counts_follow_the_cpus_granted(fit, capsys, monkeypatch):
     def train(config):
         import threadpoolctl
@@ -182,6 +189,7 @@ def test_thread_counts_follow_the_cpus_granted(fit, capsys, monkeypatch):
         np.ones((200, 200)) @ np.ones((200, 200))
         return {"threads": [pool["num_threads"] for pool in threadpoolctl.threadpool_info()]}
 
+    monkeypatch.delenv("OPENBLAS_NUM_THREADS")
     monkeypatch.setenv("OMP_NUM_THREADS", "64")
     results = fit(
         tune.with_resources(train, lambda config: config), {"cpu": tune.grid_search([0.5, 2])}
@@ -191,6 +199,7 @@ def test_thread_counts_follow_the_cpus_granted(fit, capsys, monkeypatch):
     assert "rather than a fork" not in capsys.readouterr().err
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("resources", "at_once"),
     [
@@ -203,14 +212,14 @@ def test_thread_counts_follow_the_cpus_granted(fit, capsys, monkeypatch):
 )
 def test_resources_limit_how_many_trials_run_at_once(fit, resources, at_once):
     waypost.init(num_cpus=2, resources={"licence": 3, "memory": 1000})
-    results = fit(tune.with_resources(meets(at_once), resources), num_samples=at_once + 1)
+    results = fit(tune.with_resources(waits_for_peers(at_once), resources), num_samples=at_once + 1)
     assert peak_overlap(results) == at_once
 
 
 @pytest.mark.parametrize("reuse", [False, True])
 def test_fractions_of_fake_gpus_share_a_device(fit, reuse):
     waypost.init(num_cpus=1, num_gpus=2)
-    trainable = tune.with_resources(meets(4), {"gpu": 0.5})
+    trainable = tune.with_resources(waits_for_peers(4), {"gpu": 0.5})
     results = fit(trainable, num_samples=6, reuse_actors=reuse)
     assert [result.metrics["gpus"] for result in results[:4]] == ["0", "0", "1", "1"]
     assert peak_overlap(results, lambda result: result.metrics["gpus"]) == 2
@@ -218,18 +227,20 @@ def test_fractions_of_fake_gpus_share_a_device(fit, reuse):
 
 def test_trials_see_only_their_part_of_the_visible_gpus(fit, monkeypatch):
     monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "5,7,2")
-    trainable = tune.with_resources(meets(3), lambda config: {"cpu": 0.1, **config})
+    trainable = tune.with_resources(waits_for_peers(3), lambda config: {"cpu": 0.1, **config})
     results = fit(trainable, {"gpu": tune.grid_search([2, 1, 0])})
     assert [result.metrics["gpus"] for result in results] == ["5,7", "2", ""]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("allocated", [1, 2])
 def test_a_slurm_allocation_limits_the_slots(fit, monkeypatch, allocated):
     waypost.shutdown()
     monkeypatch.setenv("SLURM_CPUS_ON_NODE", str(allocated))
-    assert peak_overlap(fit(meets(1), num_samples=3)) <= allocated
+    assert peak_overlap(fit(waits_for_peers(1), num_samples=3)) <= allocated
 
 
+@pytest.mark.slow
 def test_a_hundred_fresh_trials_cost_one_import(fit, tmp_path, monkeypatch):
     (tmp_path / "counts_imports.py").write_text(
         "with open(__file__ + '.imports', 'a') as log: log.write('x')\n"
@@ -241,6 +252,7 @@ def test_a_hundred_fresh_trials_cost_one_import(fit, tmp_path, monkeypatch):
     assert (tmp_path / "counts_imports.py.imports").read_text() == "xx"  # Here and in the template.
 
 
+@pytest.mark.slow
 def test_a_relative_file_is_found_without_chdir_and_explained_with_it(fit, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     Path("data.csv").write_text("1,2")
@@ -273,15 +285,24 @@ def test_log_to_file_names_the_logs_and_exit_handlers_run(fit):
     assert Path(result.path, "all.log").read_text() == "bye\n"
 
 
-def test_import_loads_no_framework_and_a_search_opens_no_port(script, fit):
+@pytest.mark.slow
+def test_import_loads_no_framework_and_a_search_opens_no_port(script):
     source = "import sys; print({'numpy', 'torch', 'pandas', 'rich'} & set(sys.modules))"
     assert output_of(script(source)()) == "set()\n"
 
-    def train(config):
-        driver = psutil.Process(config["driver"])
-        return {"ports": sum(len(p.net_connections()) for p in [driver, *driver.children(True)])}
+    # The driver is a new process, since other tests leave sockets open in this one.
+    start = script("""
+        import os, psutil
 
-    assert fit(train, {"driver": os.getpid()})[0].metrics["ports"] == 0
+        def train(config):
+            driver = psutil.Process(config["driver"])
+            processes = [driver, *driver.children(True)]
+            return {"ports": sum(len(each.net_connections()) for each in processes)}
+
+        analysis = tune.run(train, config={"driver": os.getpid()}, storage_path=".", verbose=0)
+        print(analysis.trials[0].last_result["ports"])
+    """)
+    assert output_of(start()) == "0\n"
 
 
 def test_what_a_trial_left_in_buffers_and_threads_is_written(fit):

@@ -78,6 +78,7 @@ def test_a_resume_repeats_no_validation_or_save(fit, tmp_path):
     assert history(result, "trained") == [0, 4, 8, 10]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("policy", "expected"),
     [
@@ -91,6 +92,7 @@ def test_the_policy_says_which_validations_are_saved(fit, tmp_path, policy, expe
     assert (tmp_path / "log").read_text() == expected
 
 
+@pytest.mark.slow
 def test_a_paused_trial_goes_on_a_warm_start_counts_from_zero_and_extend_trains_further(
     fit, tmp_path
 ):
@@ -109,6 +111,7 @@ def test_a_paused_trial_goes_on_a_warm_start_counts_from_zero_and_extend_trains_
     assert history(fit(logged(log), **options)[0], "trained") == [4, 8, 10, 14, 18]
 
 
+@pytest.mark.slow
 def test_tracked_objects_are_saved_on_every_rank_count(fit, first_time):
     def train(config):
         tune.track(state=(state := {"batches": []}))

@@ -12,6 +12,7 @@ from waypost import tune
 from waypost._util.errors import UsageError
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("library", ["numpy", "torch"])
 def test_parameters_are_shared_and_a_change_stays_in_its_trial(library, fit):
     def train(config, data):
@@ -56,6 +57,7 @@ def test_chosen_names_are_kept_apart_and_found_again(fit, tmp_path):
     assert waypost.open_experiment(tmp_path / "run").verify() == []
 
 
+@pytest.mark.slow
 def test_run_starts_from_a_checkpoint_that_may_then_go(tmp_path, first_time):
     def train(config):
         state = {"weights": np.zeros(2)}
@@ -76,6 +78,7 @@ def test_run_starts_from_a_checkpoint_that_may_then_go(tmp_path, first_time):
     assert history(results[0], "sum") == [6, 8]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("resume", "status"), [(True, "ERROR"), ("AUTO+ERRORED", "TERMINATED")])
 def test_run_resumes_as_its_text_says(resume, status, tmp_path, first_time):
     options = {"name": "run", "storage_path": tmp_path, "raise_on_failed_trial": False}
@@ -84,6 +87,7 @@ def test_run_resumes_as_its_text_says(resume, status, tmp_path, first_time):
     assert [trial.status for trial in analysis.trials] == [status]
 
 
+@pytest.mark.slow
 def test_experiments_run_one_after_another(tmp_path):
     specs = {
         name: {"run": lambda config: config, "config": {"x": name}, "storage_path": tmp_path}
@@ -126,6 +130,7 @@ def test_an_analysis_can_be_pickled(tmp_path):
     assert [trial.metric_analysis["_metric"]["max"] for trial in copy.trials] == [1, 2]
 
 
+@pytest.mark.slow
 def test_seeding_numpy_repeats_the_configs_but_not_the_ids(fit):
     results = []
     for _ in range(3):
