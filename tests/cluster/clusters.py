@@ -7,19 +7,14 @@ import signal
 import socket
 import subprocess
 import tempfile
-import time
 from pathlib import Path
 
 import psutil
 import pytest
 
+from support.helpers import wait_for
 
-def wait_for(condition, seconds=60):
-    deadline = time.monotonic() + seconds
-    while not (outcome := condition()):
-        assert time.monotonic() < deadline, "Gave up waiting."
-        time.sleep(0.02)
-    return outcome
+NODES = ("n1", "n2")
 
 
 def free_port():
@@ -28,7 +23,7 @@ def free_port():
 
 
 def kill_all(**variables):
-    """The processes that have those in their environment."""
+    """Kills the processes that have all these variables in their environment."""
     victims = []
     for process in psutil.process_iter():
         with contextlib.suppress(psutil.Error):
@@ -54,7 +49,7 @@ class RayCluster:
         self._cluster = Cluster(True, head_node_args={**head, "_system_config": health})
         self.address = self._cluster.address
         ray.init(self.address)
-        for name in ("n1", "n2"):
+        for name in NODES:
             self.start_node(name)
 
     def start_node(self, name, **resources):
@@ -70,6 +65,22 @@ class RayCluster:
         kill_all(TEST_NODE=name, TEST_CLUSTER=str(self.scratch))
         self._cluster.remove_node(self.nodes.pop(name), allow_graceful=False)
         shutil.rmtree(self.scratch / name, ignore_errors=True)
+
+    def restore(self):
+        """Undoes what a test left: extra or missing nodes, and placement groups."""
+        import ray
+        from ray.util.placement_group import PlacementGroup
+
+        for name, node in list(self.nodes.items()):
+            if name not in NODES or not node.remaining_processes_alive():
+                self.kill_node(name)
+        for name in NODES:
+            if name not in self.nodes:
+                self.start_node(name)
+        for key, group in ray.util.placement_group_table().items():
+            if group["state"] != "REMOVED":
+                identity = ray.PlacementGroupID(bytes.fromhex(key))
+                ray.util.remove_placement_group(PlacementGroup(identity))
 
     def close(self):
         import ray
@@ -133,7 +144,7 @@ class SlurmCluster:
         self._start("munge", "munged", "-F", "-f", f"--socket={root}/munge.socket", *files)
         wait_for((root / "munge.socket").exists)
         self._start("control", "slurmctld", "-D")
-        for name in ("n1", "n2"):
+        for name in NODES:
             self.start_node(name)
 
     def _cgroup_conf(self):
@@ -167,6 +178,13 @@ class SlurmCluster:
         daemon.wait()
         # Slurm would notice by itself, after minutes.
         self.ask("scontrol", "update", f"NodeName={name}", "State=DOWN", "Reason=killed")
+
+    def restore(self):
+        """Undoes what a test left: jobs, and missing nodes."""
+        self.ask("scancel", "--user=root")
+        for name in NODES:
+            if name not in self._daemons:
+                self.start_node(name)
 
     def close(self):
         self.ask("scancel", "--user=root")

@@ -2,8 +2,8 @@ import os
 import shutil
 import socket
 import subprocess
-import time
 import uuid
+from pathlib import Path
 
 import boto3
 import pytest
@@ -11,6 +11,7 @@ import pytest
 import waypost
 from clusters import free_port
 from faulty_proxy import FaultyProxy
+from support.helpers import wait_for
 
 KEY, SECRET = "testing-key", "testing-secret-of-some-length"
 
@@ -23,6 +24,7 @@ def only_loopback():
 
 @pytest.fixture(scope="session")
 def server(tmp_path_factory):
+    """Each xdist worker has a server of its own, behind a proxy whose faults are its own too."""
     port = free_port()
     settings = {"MINIO_ROOT_USER": KEY, "MINIO_ROOT_PASSWORD": SECRET, "MINIO_UPDATE": "off"}
     data = tmp_path_factory.mktemp("minio")
@@ -31,12 +33,13 @@ def server(tmp_path_factory):
         env={**os.environ, **settings, "MINIO_BROWSER": "off"},
     )
     try:
-        while True:
+
+        def is_listening():
             assert process.poll() is None
             with socket.socket() as probe:
-                if probe.connect_ex(("127.0.0.1", port)) == 0:
-                    break
-            time.sleep(0.05)
+                return probe.connect_ex(("127.0.0.1", port)) == 0
+
+        wait_for(is_listening)
         yield port
     finally:
         process.kill()
@@ -45,7 +48,7 @@ def server(tmp_path_factory):
 
 @pytest.fixture
 def s3(server):
-    """Another library's view of the server, around the proxy."""
+    """Another library's view of the server, which bypasses the proxy."""
     return boto3.resource(
         "s3",
         endpoint_url=f"http://127.0.0.1:{server}",
@@ -63,7 +66,8 @@ def endpoint(server):
         patch.setenv("AWS_ACCESS_KEY_ID", KEY)
         patch.setenv("AWS_SECRET_ACCESS_KEY", SECRET)
         patch.setenv("AWS_REGION", "us-east-1")
-        patch.setenv("PYTHONPATH", os.path.dirname(__file__), prepend=os.pathsep)
+        for directory in (Path(__file__).parent, Path(__file__).parents[1] / "python"):
+            patch.setenv("PYTHONPATH", str(directory), prepend=os.pathsep)
         yield running
 
 
@@ -73,6 +77,7 @@ def proxy(endpoint, monkeypatch, tmp_path):
     monkeypatch.setenv("WAYPOST_CACHE_DIR", str(tmp_path / "cache"))
     waypost.init(num_cpus=2)
     yield endpoint
+    endpoint.reset()
     waypost.shutdown()
 
 

@@ -1,4 +1,5 @@
 import contextlib
+import functools
 import json
 import os
 import random
@@ -7,22 +8,16 @@ import sys
 import threading
 import time
 from concurrent import futures
-from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import numpy as np
 import pytest
 
 import waypost
+from support.background import in_background
+from support.helpers import wait_for
 from trainables import opened
 from waypost import Checkpoint, StorageError, UsageError, tune
-
-
-def wait_for(condition):
-    deadline = time.monotonic() + 90
-    while not condition():
-        assert time.monotonic() < deadline, "Gave up waiting."
-        time.sleep(0.02)
 
 
 def train(config):
@@ -54,8 +49,8 @@ def is_upload(request):
 
 
 @contextlib.contextmanager
-def held_uploads(proxy):
-    """No file of a checkpoint arrives until the block ends. Gives the paths of those that wait."""
+def run_with_held_uploads(proxy, run):
+    """No checkpoint's file arrives until the block ends. Gives the future and the held paths."""
     released, waiting = threading.Event(), []
 
     def hold(request):
@@ -64,10 +59,11 @@ def held_uploads(proxy):
             released.wait()
 
     proxy.fault = hold
-    try:
-        yield waiting
-    finally:
-        released.set()
+    with in_background(run) as running:
+        try:
+            yield running, waiting
+        finally:
+            released.set()
 
 
 def test_retention_and_copying_happen_in_the_bucket_and_a_download_opens(bucket, proxy, tmp_path):
@@ -123,8 +119,8 @@ def test_reports_do_not_wait_for_uploads_and_the_end_of_the_search_does(bucket, 
             tune.report({}, checkpoint=Checkpoint.from_dict({"step": step, "w": np.ones(9)}))
         (tmp_path / "trained").touch()
 
-    with ThreadPoolExecutor() as pool, held_uploads(proxy) as waiting:
-        running = pool.submit(tune.run, saves_twice, storage_path=f"s3://{bucket.name}")
+    run = functools.partial(tune.run, saves_twice, storage_path=f"s3://{bucket.name}")
+    with run_with_held_uploads(proxy, run) as (running, waiting):
         wait_for(lambda: waiting and (tmp_path / "trained").exists())
         with pytest.raises(futures.TimeoutError):
             running.result(0.5)
@@ -149,8 +145,8 @@ def test_ranks_that_join_during_a_slow_upload_all_start_from_a_whole_checkpoint(
     waypost.init(num_cpus=4)
     seldom = tune.CheckpointConfig(9, checkpoint_frequency=10**6)
     run = tune.RunConfig("run", f"s3://{bucket.name}", checkpoint_config=seldom)
-    with ThreadPoolExecutor() as pool, held_uploads(proxy) as waiting:
-        running = pool.submit(tune.Tuner(tune.with_workers(counts, (2, 4)), run_config=run).fit)
+    tuner = tune.Tuner(tune.with_workers(counts, (2, 4)), run_config=run)
+    with run_with_held_uploads(proxy, tuner.fit) as (running, waiting):
         experiment = opened(f"s3://{bucket.name}")
         wait_for(lambda: any(trial.iteration for trial in experiment.trials))
         experiment.rescale(experiment.trials[0], 4)
@@ -209,18 +205,20 @@ def test_a_killed_controller_with_a_wiped_disk_loses_no_uploaded_checkpoint(
 ):
     arguments = f"s3://{bucket.name}", {"steps": 40, "seconds": 0.05}
     program = f"from test_buckets import search; search{arguments}"
+
+    def newest():
+        manifests = (
+            each.key for each in bucket.objects.all() if each.key.endswith("manifest.json")
+        )
+        return max(
+            (int(key.split("/")[-2][-6:]) for key in manifests if "_00000/" in key), default=0
+        )
+
     for goal in (3, 12, 24):
+        # On a busy machine the driver before can have passed this goal, or saved its last step.
+        goal = min(max(goal, newest() + 1), 39)
         driver = subprocess.Popen([sys.executable, "-c", program], cwd=Path(__file__).parent)
-
-        def newest():
-            manifests = (
-                each.key for each in bucket.objects.all() if each.key.endswith("manifest.json")
-            )
-            return max(
-                (int(key.split("/")[-2][-6:]) for key in manifests if "_00000/" in key), default=0
-            )
-
-        wait_for(lambda goal=goal: newest() >= goal)
+        wait_for(lambda goal=goal: (tmp_path / "cache").exists() and newest() >= goal)
         driver.kill()
         driver.wait()
         wipe_disk()
@@ -234,15 +232,15 @@ def test_a_killed_controller_with_a_wiped_disk_loses_no_uploaded_checkpoint(
     assert len(checkpoints_in(bucket)) == 2
 
 
+@pytest.mark.slow(seconds=35)
 @pytest.mark.timeout(300)
 def test_a_search_waits_out_an_outage_of_thirty_seconds(bucket, proxy, tmp_path, capsys):
-    def break_down():
+    space = {"steps": 20, "seconds": 0.05}
+    with in_background(search, f"s3://{bucket.name}", space, keep=None) as running:
         wait_for(lambda: checkpoints_in(bucket))
         until = time.monotonic() + 30
         proxy.fault = lambda request: "503" if time.monotonic() < until else None
-
-    threading.Thread(target=break_down).start()
-    analysis = search(f"s3://{bucket.name}", {"steps": 20, "seconds": 0.05}, keep=None)
+    analysis = running.result()
     assert "answers again" in capsys.readouterr().err
     assert sums(analysis) == sums(search(tmp_path, {"steps": 20}))
     assert waypost.open_experiment(analysis.experiment_path).verify() == []
@@ -264,8 +262,9 @@ def test_a_trial_trains_on_through_an_outage_and_its_upload_arrives_later(bucket
         (tmp_path / "refused").touch()
         return "503"
 
-    with ThreadPoolExecutor() as pool:
-        running = pool.submit(tune.run, saves_in_the_outage, storage_path=f"s3://{bucket.name}")
+    with in_background(
+        tune.run, saves_in_the_outage, storage_path=f"s3://{bucket.name}"
+    ) as running:
         wait_for((tmp_path / "began").exists)
         proxy.fault = refuse
         try:
@@ -324,10 +323,12 @@ def test_the_cache_keeps_to_its_cap_while_ten_times_as_much_is_saved(bucket, mon
             checkpoint = Checkpoint.from_dict({"w": np.full(12_000, step)})
             tune.report({"cached": cached()}, checkpoint=checkpoint)
 
-    room, on_their_way = 4, 4
-    monkeypatch.setenv("WAYPOST_CACHE_BYTES", str(room * 100_000))
+    capacity, on_their_way = 4, 4
+    monkeypatch.setenv("WAYPOST_CACHE_BYTES", str(capacity * 100_000))
     (result,) = tune.Tuner(saves, run_config=tune.RunConfig("run", f"s3://{bucket.name}")).fit()
-    assert cached() == room <= result.metrics_dataframe["cached"].max() <= room + on_their_way
+    assert (
+        cached() == capacity <= result.metrics_dataframe["cached"].max() <= capacity + on_their_way
+    )
     loaded = [set(checkpoint.to_dict()["w"]) for checkpoint, _ in result.best_checkpoints]
     assert loaded == [{step} for step in range(40)]
 
@@ -343,8 +344,7 @@ def test_a_damaged_cache_is_mended_from_the_bucket(bucket, tmp_path, capsys):
 
 
 def test_a_live_search_takes_commands_and_no_second_owner(bucket):
-    with ThreadPoolExecutor() as pool:
-        running = pool.submit(search, f"s3://{bucket.name}", {"steps": None, "seconds": 0.1})
+    with in_background(search, f"s3://{bucket.name}", {"steps": None, "seconds": 0.1}) as running:
         wait_for(lambda: checkpoints_in(bucket))
         try:
             with pytest.raises(waypost.BusyError):

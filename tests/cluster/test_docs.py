@@ -31,6 +31,7 @@ def ray_and_slurm(request, tmp_path_factory, monkeypatch):
     monkeypatch.setenv("RAY_ADDRESS", ray.address)
 
 
+@pytest.mark.slow(seconds=40)
 def test_the_examples_of_clusters_run(ray_and_slurm, tmp_path):
     run_page("docs/clusters.md", tmp_path)
     assert statuses("s3://my-bucket/runs/anywhere") == ["TERMINATED"] * 8

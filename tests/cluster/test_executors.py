@@ -1,24 +1,36 @@
 """What holds wherever trials run."""
 
+import collections
 import os
-from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import numpy as np
 import pytest
-import torch
 
 import waypost
-from clusters import RayCluster, SlurmCluster, wait_for
-from trainables import column, opened, search, sharded
+from clusters import RayCluster, SlurmCluster
+from support.background import in_background
+from support.helpers import wait_for
+from trainables import column, opened, search, sharded, writes_files
 from waypost import Checkpoint, WaypostError, tune
 from waypost.tune.executors import RayExecutor, SlurmExecutor
 
 pytestmark = pytest.mark.timeout(240)
 
 
-@pytest.fixture(scope="module", params=["local", "ray", "slurm"])
-def cluster(request, endpoint, tmp_path_factory):
+Target = collections.namedtuple("Target", "executor storage")
+
+# A cluster's tests go to one xdist worker, which starts that cluster once.
+ON_CLUSTERS = [
+    pytest.param(
+        kind, marks=[pytest.mark.xdist_group(f"{kind} executor"), pytest.mark.slow(seconds=4)]
+    )
+    for kind in ("ray", "slurm")
+]
+
+
+@pytest.fixture(scope="module", params=["local", *ON_CLUSTERS])
+def running_cluster(request, endpoint, tmp_path_factory):
     if request.param == "local":
         yield None
         return
@@ -28,9 +40,16 @@ def cluster(request, endpoint, tmp_path_factory):
     running.close()
 
 
-def executor_on(cluster, shared=True):
+@pytest.fixture
+def cluster(running_cluster):
+    yield running_cluster
+    if running_cluster:
+        running_cluster.restore()
+
+
+def executor_on(cluster, shared=True, wait_for_nodes_s=120):
     if isinstance(cluster, RayCluster):
-        return RayExecutor(shared_storage=shared, wait_for_nodes_s=5)
+        return RayExecutor(shared_storage=shared, wait_for_nodes_s=wait_for_nodes_s)
     if cluster:
         return SlurmExecutor(nodes=2, cpus_per_node=2, gpus_per_node=2, shared_storage=shared)
     waypost.init(num_cpus=4, num_gpus=4)
@@ -38,38 +57,37 @@ def executor_on(cluster, shared=True):
 
 
 @pytest.fixture(params=["shared", "apart", "bucket"])
-def venue(request, cluster, tmp_path):
-    """An executor and a storage path."""
+def target(request, cluster, tmp_path):
     if cluster is None and request.param == "apart":
         pytest.skip("One machine shares its disk with itself.")
     in_bucket = request.param == "bucket"
     storage = f"s3://{request.getfixturevalue('bucket').name}" if in_bucket else tmp_path / "runs"
-    return executor_on(cluster, request.param == "shared"), storage
+    return Target(executor_on(cluster, request.param == "shared"), storage)
 
 
 @pytest.fixture
 def apart(cluster, tmp_path):
-    return executor_on(cluster, shared=False), tmp_path / "runs"
+    return Target(executor_on(cluster, shared=False), tmp_path / "runs")
 
 
-def test_results_and_checkpoints_are_those_of_one_machine(venue, tmp_path):
-    analysis = search(*venue, space={"seconds": 0.05}, num_samples=6)
+def test_results_and_checkpoints_are_those_of_one_machine(target, tmp_path):
+    analysis = search(*target, space={"seconds": 0.05}, num_samples=6)
     alone = search("local", tmp_path / "alone", num_samples=6)
     assert column(analysis, "sum") == column(alone, "sum")
     for trial in analysis.trials:
         state = trial.checkpoint.to_dict()["state"]
         assert state["weights"].sum() == trial.last_result["sum"]
         assert np.array_equal(state["frozen"], np.arange(600_000.0))
-    experiment = opened(venue[1])
+    experiment = opened(target.storage)
     assert experiment.verify() == []
-    if isinstance(venue[1], Path):
-        assert len(list(venue[1].glob("run/trials/*/checkpoint_*"))) == 6
-        assert not list(venue[1].glob("run/.waypost-staging/*"))
-        is_shared = getattr(venue[0], "shared_storage", True)
-        assert analysis.trials[0].last_result["cwd"].startswith(str(venue[1])) == is_shared
+    if isinstance(target.storage, Path):
+        assert len(list(target.storage.glob("run/trials/*/checkpoint_*"))) == 6
+        assert not list(target.storage.glob("run/.waypost-staging/*"))
+        is_shared = getattr(target.executor, "shared_storage", True)
+        assert analysis.trials[0].last_result["cwd"].startswith(str(target.storage)) == is_shared
 
 
-def test_clones_take_checkpoints_from_other_nodes(venue, tmp_path):
+def test_clones_take_checkpoints_from_other_nodes(target, tmp_path):
     pbt = tune.schedulers.PopulationBasedTraining(
         "training_iteration",
         perturbation_interval=2,
@@ -77,52 +95,39 @@ def test_clones_take_checkpoints_from_other_nodes(venue, tmp_path):
         synch=True,
     )
     options = {"scheduler": pbt, "metric": "sum", "mode": "max", "num_samples": 6}
-    analysis = search(*venue, space={"steps": 8}, **options)
+    analysis = search(*target, space={"steps": 8}, **options)
     alone = search("local", tmp_path / "alone", space={"steps": 8}, **options)
     assert [trial.last_result["training_iteration"] for trial in analysis.trials] == [8] * 6
     assert any(frame["config/rate"].nunique() > 1 for frame in analysis.trial_dataframes.values())
     assert column(analysis, "sum") == column(alone, "sum")
 
 
-def writes_files(config):
-    print("said on", os.environ.get("TEST_NODE", "a node"))
-    with open("own.txt", "a") as file:
-        file.write("attempt\n")
-    if checkpoint := tune.get_checkpoint():
-        with checkpoint.as_directory() as directory:
-            tune.report({"found": sorted(os.listdir(directory))})
-        return
-    with tune.staging_dir() as directory:
-        Path(directory, "empty").mkdir()
-        Path(directory, "model.bin").write_bytes(bytes(range(256)) * 20_000)
-        Path(directory, "model.bin").chmod(0o755)
-        tune.report({"found": None}, checkpoint=Checkpoint.from_directory(directory))
-    raise ValueError("Once.")
-
-
-def test_a_retry_finds_its_checkpoint_and_own_files_and_the_storage_gets_all(venue, s3):
-    (trial,) = search(*venue, writes_files, num_samples=1, max_failures=1).trials
+def test_a_retry_finds_its_checkpoint_and_own_files_and_the_storage_gets_all(target, s3):
+    (trial,) = search(*target, writes_files, num_samples=1, max_failures=1).trials
     assert trial.last_result["found"] == ["empty", "model.bin", "waypost-manifest.json"]
     assert Path(trial.checkpoint.path, "model.bin").read_bytes() == bytes(range(256)) * 20_000
 
     def read(name):
-        if isinstance(venue[1], Path):
+        if isinstance(target.storage, Path):
             return Path(trial.path, name).read_text()
-        stored = s3.Object(venue[1].removeprefix("s3://"), f"run/trials/{trial.trial_id}/{name}")
+        stored = s3.Object(
+            target.storage.removeprefix("s3://"), f"run/trials/{trial.trial_id}/{name}"
+        )
         return stored.get()["Body"].read().decode()
 
     assert read("own.txt") == "attempt\n" * 2
     assert read("stdout").count("said on") == 2
     assert "ValueError: Once." in read("error.txt")
-    if isinstance(venue[1], Path):
+    if isinstance(target.storage, Path):
         assert os.access(Path(trial.checkpoint.path, "model.bin"), os.X_OK)
 
 
-def test_ranks_span_nodes_and_rescale_with_sharded_state(venue, cluster):
+def test_ranks_span_nodes_and_rescale_with_sharded_state(target, cluster):
+    import torch
+
     trainable = tune.with_workers(sharded, (3, 4))
-    with ThreadPoolExecutor() as pool:
-        running = pool.submit(search, *venue, trainable, {"ends_with": 4}, num_samples=1)
-        experiment = opened(venue[1])
+    with in_background(search, *target, trainable, {"ends_with": 4}, num_samples=1) as running:
+        experiment = opened(target.storage)
         wait_for(lambda: running.done() or any(each.iteration for each in experiment.trials))
         experiment.rescale(experiment.trials[0], 4)
         analysis = running.result()
@@ -151,13 +156,13 @@ def test_a_damaged_checkpoint_is_passed_over_and_an_initial_one_arrives(apart, t
 
 
 def test_trials_that_run_together_have_different_gpus(apart, tmp_path):
-    def meets(config):
+    def waits_for_peers(config):
         from trainables import node
 
         (tmp_path / f"{node()}-{os.environ['CUDA_VISIBLE_DEVICES']}.gpu").touch(exist_ok=False)
         wait_for(lambda: len(list(tmp_path.glob("*.gpu"))) == 4)
 
-    search(*apart, meets, resources_per_trial={"gpu": 1})
+    search(*apart, waits_for_peers, resources_per_trial={"gpu": 1})
     assert all(path.stem[-1].isdigit() for path in tmp_path.glob("*.gpu"))
 
 
@@ -189,9 +194,10 @@ def test_a_silent_trial_is_killed(apart):
     assert "trial_timeout_s" in Path(trial.path, "error.txt").read_text()
 
 
-def test_what_can_never_run_ends_the_search_with_the_reason(apart):
+def test_what_can_never_run_ends_the_search_with_the_reason(apart, cluster):
+    gives_up_soon = executor_on(cluster, shared=False, wait_for_nodes_s=5)
     with pytest.raises(WaypostError, match="5 CPU"):
-        search(*apart, resources_per_trial={"cpu": 5})
+        search(gives_up_soon, apart.storage, resources_per_trial={"cpu": 5})
 
     class Unloadable:
         def __reduce__(self):
@@ -202,12 +208,11 @@ def test_what_can_never_run_ends_the_search_with_the_reason(apart):
         search(*apart, lambda config: held)
 
 
-def test_the_loss_of_a_node_loses_no_durable_checkpoint(venue, cluster, tmp_path):
+def test_the_loss_of_a_node_loses_no_durable_checkpoint(target, cluster, tmp_path):
     if cluster is None:
         pytest.skip("Its only node is the controller's.")
-    with ThreadPoolExecutor() as pool:
-        running = pool.submit(search, *venue, space={"steps": 40, "seconds": 0.1})
-        experiment = opened(venue[1])
+    with in_background(search, *target, space={"steps": 40, "seconds": 0.1}) as running:
+        experiment = opened(target.storage)
 
         def durable_on_n1():
             return {
@@ -219,10 +224,7 @@ def test_the_loss_of_a_node_loses_no_durable_checkpoint(venue, cluster, tmp_path
 
         durable = wait_for(durable_on_n1)
         cluster.kill_node("n1")
-        try:
-            analysis = running.result()
-        finally:
-            cluster.start_node("n1")
+        analysis = running.result()
     for trial in analysis.trials:
         if trial.trial_id in durable:
             assert trial.last_result["node"] == "n2"

@@ -6,9 +6,10 @@ from pathlib import Path
 import numpy as np
 import pytest
 import ray
-import torch
 
 from waypost import Checkpoint, CheckpointManager, UsageError, WaypostError
+
+pytestmark = pytest.mark.xdist_group("object store")
 
 
 def start_ray():
@@ -46,6 +47,8 @@ def tree_of(directory):
 
 
 def test_any_chain_gives_back_the_dict(object_store, tmp_path):
+    import torch
+
     tied = torch.arange(6, dtype=torch.bfloat16)
     eighths = torch.ones(3).to(torch.float8_e4m3fn)
     data = {"a": tied, "b": tied, "f8": eighths, "array": np.arange(1e5), 7: (b"x", None, {1, 2})}

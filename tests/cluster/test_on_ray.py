@@ -1,8 +1,8 @@
+import contextlib
 import shutil
 import subprocess
 import sys
 import time
-from concurrent.futures import ThreadPoolExecutor
 
 import fsspec
 import psutil
@@ -10,33 +10,52 @@ import pytest
 import ray
 
 import waypost
-from clusters import RayCluster, wait_for
+from clusters import RayCluster
+from support.background import in_background
+from support.helpers import wait_for
 from trainables import column, opened, search, walk
 from waypost import WaypostError, tune
 
-pytestmark = pytest.mark.timeout(240)
+pytestmark = [
+    pytest.mark.timeout(240),
+    pytest.mark.xdist_group("ray"),
+    pytest.mark.slow(seconds=10),
+]
 
 
-@pytest.fixture(scope="module", autouse=True)
-def cluster(endpoint, tmp_path_factory):
+@pytest.fixture(scope="module")
+def running_cluster(endpoint, tmp_path_factory):
     running = RayCluster(tmp_path_factory.mktemp("scratch"))
     yield running
     running.close()
+
+
+@pytest.fixture(autouse=True)
+def cluster(running_cluster):
+    yield running_cluster
+    running_cluster.restore()
 
 
 def groups(state):
     return [each for each in ray.util.placement_group_table().values() if each["state"] == state]
 
 
-def agents():
-    return [each for each in psutil.process_iter(["name"]) if "Waypost" in each.info["name"]]
+def agents(cluster):
+    """The agents' processes, apart from those of the clusters that other xdist workers run."""
+    ours = str(cluster.scratch)
+    named = [each for each in psutil.process_iter(["name"]) if "Waypost" in each.info["name"]]
+    found = []
+    for process in named:
+        with contextlib.suppress(psutil.NoSuchProcess):
+            if process.environ().get("TEST_CLUSTER", ours) == ours:
+                found.append(process)
+    return found
 
 
-def test_a_paused_trial_holds_no_placement_group(tmp_path):
-    with ThreadPoolExecutor() as pool:
-        space = {"steps": 10_000, "seconds": 0.02}
-        resources = {"resources_per_trial": {"cpu": 1, "memory": 1 << 20}}
-        running = pool.submit(search, "ray", tmp_path, space=space, num_samples=2, **resources)
+def test_a_paused_trial_holds_no_placement_group(cluster, tmp_path):
+    space = {"steps": 10_000, "seconds": 0.02}
+    resources = {"resources_per_trial": {"cpu": 1, "memory": 1 << 20}}
+    with in_background(search, "ray", tmp_path, space=space, num_samples=2, **resources) as running:
         experiment = opened(tmp_path)
         wait_for(lambda: sum(trial.iteration > 0 for trial in experiment.trials) == 2)
         assert [each["bundles"][0] for each in groups("CREATED")] == [
@@ -46,26 +65,23 @@ def test_a_paused_trial_holds_no_placement_group(tmp_path):
         wait_for(lambda: len(groups("CREATED")) == 1)
         experiment.stop(experiment.trials)
         running.result()
-    wait_for(lambda: not groups("CREATED") and not groups("PENDING") and not agents())
+    wait_for(lambda: not groups("CREATED") and not groups("PENDING") and not agents(cluster))
 
 
 def test_the_autoscaler_sees_what_waits_and_a_new_node_is_used(cluster, tmp_path):
-    with ThreadPoolExecutor() as pool:
-        resources = {"resources_per_trial": {"special": 1}}
-        running = pool.submit(search, "ray", tmp_path, num_samples=3, **resources)
+    resources = {"resources_per_trial": {"special": 1}}
+    with in_background(search, "ray", tmp_path, num_samples=3, **resources) as running:
         wait_for(lambda: len(groups("PENDING")) == 3)
         assert groups("PENDING")[0]["bundles"] == {0: {"special": 1}}
         cluster.start_node("n3", special=1)
         assert column(running.result(), "node") == [["n3"] * 6] * 3
-    cluster.kill_node("n3")
 
 
 def test_trials_wait_visibly_for_what_another_job_holds(cluster, tmp_path, capsys):
     others = ray.util.placement_group([{"CPU": 2}] * 2)
     assert others.wait()
     waypost.init(cluster.address)
-    with ThreadPoolExecutor() as pool:
-        running = pool.submit(search, None, tmp_path)
+    with in_background(search, None, tmp_path) as running:
         wait_for(lambda: "has yet to place 4 trial(s)" in capsys.readouterr().out)
         ray.util.remove_placement_group(others)
         assert {nodes[0] for nodes in column(running.result(), "node")} <= {"n1", "n2"}
@@ -89,7 +105,7 @@ def test_a_killed_controller_with_a_wiped_disk_continues_from_the_bucket(
     assert not list(tmp_path.glob("cache/**/checkpoint_*"))
     driver.kill()
     driver.wait()
-    wait_for(lambda: not groups("CREATED") and not agents())
+    wait_for(lambda: not groups("CREATED") and not agents(cluster))
     shutil.rmtree(tmp_path / "cache")
     saved = durable()
     analysis = search("ray", storage, space=space)
@@ -101,9 +117,8 @@ def test_a_killed_controller_with_a_wiped_disk_continues_from_the_bucket(
 
 
 def test_nodes_wait_out_an_outage_of_thirty_seconds(bucket, proxy, tmp_path):
-    with ThreadPoolExecutor() as pool:
-        storage = f"s3://{bucket.name}"
-        running = pool.submit(search, "ray", storage, space={"steps": 20, "seconds": 0.1})
+    storage = f"s3://{bucket.name}"
+    with in_background(search, "ray", storage, space={"steps": 20, "seconds": 0.1}) as running:
         wait_for(lambda: any("manifest" in each.key for each in bucket.objects.all()))
         until = time.monotonic() + 30
         proxy.fault = lambda request: "503" if time.monotonic() < until else None
@@ -144,10 +159,9 @@ def test_an_elastic_trial_makes_do_with_what_another_job_and_a_lost_node_leave(c
     assert others.wait()
     elastic = {"scheduler": tune.schedulers.ElasticScheduler(), "num_samples": 1}
     space = {"steps": 100_000, "seconds": 0.02}
-    with ThreadPoolExecutor() as pool:
-        running = pool.submit(
-            search, "ray", tmp_path, tune.with_workers(walk, (1, 4)), space, **elastic
-        )
+    with in_background(
+        search, "ray", tmp_path, tune.with_workers(walk, (1, 4)), space, **elastic
+    ) as running:
         experiment = opened(tmp_path)
         wait_for(lambda: experiment.trials and experiment.trials[0].iteration)
         ray.util.remove_placement_group(others)
@@ -159,15 +173,14 @@ def test_an_elastic_trial_makes_do_with_what_another_job_and_a_lost_node_leave(c
         wait_for(lambda: experiment.trials[0].iteration > reached + 5)
         experiment.stop(experiment.trials)
         running.result()
-    cluster.start_node("n1")
 
 
 def test_only_the_trial_that_is_too_large_fails_and_a_policy_gets_a_node_at_most(tmp_path):
-    impatient = tune.executors.RayExecutor(wait_for_nodes_s=3)
+    gives_up_soon = tune.executors.RayExecutor(wait_for_nodes_s=3)
     trainable = tune.with_resources(walk, lambda config: {"cpu": config["cpus"]})
     options = {"num_samples": 1, "raise_on_failed_trial": False}
     analysis = search(
-        impatient, tmp_path, trainable, {"cpus": tune.grid_search([1, 3, 1])}, **options
+        gives_up_soon, tmp_path, trainable, {"cpus": tune.grid_search([1, 3, 1])}, **options
     )
     assert [trial.status for trial in analysis.trials] == ["TERMINATED", "ERROR", "TERMINATED"]
 

@@ -4,16 +4,21 @@ import signal
 import subprocess
 import sys
 import time
-from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from clusters import SlurmCluster, wait_for
+from clusters import SlurmCluster
+from support.background import in_background
+from support.helpers import wait_for
 from trainables import column, node, opened, search
 from waypost import UsageError, WaypostError, tune
 from waypost.tune.executors import SlurmExecutor
 
-pytestmark = pytest.mark.timeout(240)
+pytestmark = [
+    pytest.mark.timeout(240),
+    pytest.mark.xdist_group("slurm"),
+    pytest.mark.slow(seconds=15),
+]
 
 
 @pytest.fixture(scope="module")
@@ -26,7 +31,10 @@ def running_cluster(endpoint):
 @pytest.fixture(autouse=True)
 def cluster(running_cluster):
     yield running_cluster
-    wait_for(lambda: not running_cluster.jobs("PD,R,CG"))
+    try:
+        wait_for(lambda: not running_cluster.jobs("PD,R,CG"))
+    finally:
+        running_cluster.restore()
 
 
 def saves_only_when_told(config):
@@ -65,7 +73,7 @@ exec {sys.executable} -c 'from test_on_slurm import *; {call}'
 def test_a_job_uses_all_its_nodes_saves_at_its_time_limit_and_continues_when_requeued(
     cluster, tmp_path, monkeypatch
 ):
-    monkeypatch.setenv("WAYPOST_EXIT_DEADLINE_S", "35")  # So its minute is up after 15 s.
+    monkeypatch.setenv("WAYPOST_EXIT_DEADLINE_S", "35")  # The job then saves 15 s into its minute.
     call = f'long_search(SlurmExecutor(requeue=True), "{tmp_path}", 160, resume=False)'
     job = submit(tmp_path, call, "--time=1")
     wait_for(lambda: job not in cluster.jobs("PD,R,CG"), 200)
@@ -90,8 +98,7 @@ def test_the_signal_that_a_job_asked_for_saves_all_trials(cluster, tmp_path):
 
 def test_from_a_login_node_a_job_whose_time_is_up_is_replaced(cluster, tmp_path):
     executor = SlurmExecutor(partition="main", account="lab", time="10", cpus_per_node=2)
-    with ThreadPoolExecutor() as pool:
-        running = pool.submit(long_search, executor, tmp_path, 40, num_samples=2)
+    with in_background(long_search, executor, tmp_path, 40, num_samples=2) as running:
         wait_for(lambda: len(steps_made(tmp_path)) == 2)
         assert cluster.ask("squeue", "--noheader", "--format=%P %a %l %C") == "main lab 10:00 2"
         cluster.ask("scancel", "--signal=USR1", *cluster.jobs())

@@ -2,12 +2,13 @@
 
 import os
 import time
+from pathlib import Path
 
 import numpy as np
 
 import waypost
-from clusters import wait_for
-from waypost import tune
+from support.helpers import wait_for
+from waypost import Checkpoint, tune
 
 
 def node():
@@ -63,3 +64,19 @@ def sharded(config):
         dist.all_gather_object(places, f"{node()}:{os.environ['LOCAL_RANK']}")
         done = len(places) == config["ends_with"] and steps_here == 3
         tune.report({"places": " ".join(places), "ranks": len(places), "done": done})
+
+
+def writes_files(config):
+    print("said on", os.environ.get("TEST_NODE", "a node"))
+    with open("own.txt", "a") as file:
+        file.write("attempt\n")
+    if checkpoint := tune.get_checkpoint():
+        with checkpoint.as_directory() as directory:
+            tune.report({"found": sorted(os.listdir(directory))})
+        return
+    with tune.staging_dir() as directory:
+        Path(directory, "empty").mkdir()
+        Path(directory, "model.bin").write_bytes(bytes(range(256)) * 20_000)
+        Path(directory, "model.bin").chmod(0o755)
+        tune.report({"found": None}, checkpoint=Checkpoint.from_directory(directory))
+    raise ValueError("Once.")
