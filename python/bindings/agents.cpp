@@ -30,10 +30,10 @@ void bind_agents(nb::module_& module) {
   nb::class_<AgentServer>(module, "AgentServer")
       .def("__init__",
            [](AgentServer* self, nb::handle given) {
-             Value options = to_value(given);
+             const Value options = to_value(given);
              new (self) AgentServer({.input = duplicate(options.at("input")),
                                      .output = duplicate(options.at("output")),
-                                     .settings = options.take("settings"),
+                                     .settings = AgentSettings::parse(options.at("settings")),
                                      .path = options.at("path").string(),
                                      .is_shared = options.at("is_shared").boolean(),
                                      .bucket = bucket_behind(given["path"]),

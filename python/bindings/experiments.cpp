@@ -82,7 +82,8 @@ void bind_experiments(nb::module_& module) {
     return draws;
   });
   module.def("check_scheduler", [](nb::handle description) {
-    make_scheduler(to_value(description), "metric", "max", Random(0));
+    const Value given = to_value(description);
+    make_scheduler({given, "metric", given["mode"].is_null() ? "max" : given["mode"]}, Random(0));
   });
   module.def("send_command", [](nb::handle path, nb::handle command) {
     const ExperimentDirectory directory = experiment_at(path);

@@ -49,7 +49,7 @@ nb::object checkpoints(const Results& self, std::size_t index) {
     if (each.committed()) all.push_back(summarize_checkpoint(*self.state, trial, each));
   }
   return to_python(Value::Map{
-      {"experiment", self.state->settings().source["id"]},
+      {"experiment", self.state->settings().experiment_id},
       {"latest", latest != nullptr ? Value::List{owner->directory, latest->name} : Value()},
       {"best", best},
       {"all", all}});
@@ -97,7 +97,7 @@ void bind_results(nb::module_& module) {
       .def_static("skim", skim_results)
       .def("is_live", [](const Results& self) { return self.is_live; })
       .def("__len__", [](const Results& self) { return self.state->trials().size(); })
-      .def("settings", [](const Results& self) { return to_python(self.state->settings().source); })
+      .def("settings", [](const Results& self) { return to_python(self.state->settings().stored); })
       .def("objective",
            [](const Results& self) -> nb::object {
              const std::optional<Objective>& objective = self.state->settings().objective;

@@ -2,17 +2,34 @@
 #include <nanobind/stl/string.h>
 
 #include "base/json.h"
+#include "numeric/objective.h"
 #include "search/sampler.h"
 #include "values.h"
 
 namespace waypost::python {
 namespace {
 
-// A sampler outside an experiment. It keeps what it was told, which is all that a copy needs.
+SearcherSettings standalone_settings(nb::handle description) {
+  SearcherSettings settings = SearcherSettings::parse(to_value(description));
+  // The caller states how many steps a pruned trial ran, and those counts are compared exactly.
+  settings.fidelity_grouping = FidelityGrouping::kExact;
+  return settings;
+}
+
+// A sampler outside an experiment. It keeps what it was told, from which a copy can be rebuilt.
+// Call it with the GIL held.
 class StandaloneSampler {
  public:
+  // In a saved history, this number of steps marks a trial that was not pruned.
+  static constexpr int kNotPruned = std::numeric_limits<int>::max();
+
+  struct Outcome {
+    int steps = kNotPruned;
+    Score score;  // Empty for a failure.
+  };
+
   StandaloneSampler(nb::handle description, nb::handle space, std::uint64_t seed)
-      : sampler_(make_sampler(to_value(description), to_value(space), Random(seed))) {}
+      : sampler_(make_sampler(standalone_settings(description), to_value(space), Random(seed))) {}
 
   nb::object propose(std::size_t number) const { return to_python(sampler_->propose(number)); }
 
@@ -29,14 +46,19 @@ class StandaloneSampler {
   }
 
   void end(std::size_t trial, const Outcome& outcome) {
-    sampler_->set_outcome(trial, outcome);
+    using Status = Observation::Status;
+    const Measurement last{.values = {outcome.score.signed_value()},
+                           .fidelity = static_cast<double>(outcome.steps)};
+    sampler_->observe(
+        trial, Observation::of(outcome.steps == kNotPruned ? Status::kCompleted : Status::kCutShort,
+                               {last}));
     trials_.at(trial).outcome = outcome;
   }
 
   std::string history() const {
     Value::List rows;
     for (const auto& [config, outcome] : trials_) {
-      rows.emplace_back(outcome ? Value::List{config, outcome->stage, outcome->score.signed_value()}
+      rows.emplace_back(outcome ? Value::List{config, outcome->steps, outcome->score.signed_value()}
                                 : Value::List(1, config));
     }
     return to_json(rows);
@@ -75,7 +97,8 @@ void bind_samplers(nb::module_& module) {
           "end",
           [](StandaloneSampler& self, std::size_t trial, std::optional<double> value,
              const std::string& mode, std::optional<int> stage) {
-            self.end(trial, {stage.value_or(Outcome::kComplete), {value, parse_mode(mode)}});
+            self.end(trial,
+                     {stage.value_or(StandaloneSampler::kNotPruned), {value, parse_mode(mode)}});
           },
           nb::arg("trial"), nb::arg("value").none(), nb::arg("mode"), nb::arg("stage").none())
       .def("history", &StandaloneSampler::history)

@@ -17,17 +17,6 @@ std::string device_list(std::vector<std::string> names) {
   return join(names, ",");
 }
 
-Reuse reuse_of(const Value& settings) {
-  if (!settings["reuse_actors"].is_true()) return Reuse::kNone;
-  return settings["class"].is_true() ? Reuse::kInstance : Reuse::kProcess;
-}
-
-std::uint64_t snapshot_cap(const Value& settings) {
-  const std::size_t given =
-      settings["checkpoints"]["max_memory_bytes"].optional_count().value_or(0);
-  return given > 0 ? given : BufferPool::default_cap();
-}
-
 // As under torchrun, ranks with a device each see them all, and pick theirs by LOCAL_RANK.
 WorkerKind kind_of(const Grant& grant, const Seats& seats, std::size_t rank) {
   std::vector<std::string> gpus = seats.gpus;
@@ -42,13 +31,13 @@ WorkerKind kind_of(const Grant& grant, const Seats& seats, std::size_t rank) {
 }  // namespace
 
 NodeAgent::NodeAgent(Poller& poller, Console& console, DiskFullMonitor& disk_monitor,
-                     const ExperimentDirectory& directory, Store& store, const Value& settings,
-                     Options options)
+                     const ExperimentDirectory& directory, Store& store,
+                     const AgentSettings& settings, Options options)
     : disk_monitor_(disk_monitor),
       directory_(directory),
-      limits_(TimeLimits::of(settings)),
-      reuse_(reuse_of(settings)),
-      store_(poller, store, snapshot_cap(settings)),
+      limits_(settings.time_limits),
+      reuse_(settings.reuse),
+      store_(poller, store, settings.max_snapshot_bytes.value_or(BufferPool::default_cap())),
       workers_(poller, console, std::move(options.program), device_list(options.gpus), reuse_) {}
 
 std::set<std::size_t> NodeAgent::tick(double steady_time, bool stalled) {

@@ -31,7 +31,7 @@ class NodeAgent {
   using Prepared = std::function<void(std::optional<Event> failure, const Resumption&)>;
 
   NodeAgent(Poller& poller, Console& console, DiskFullMonitor& disk_monitor,
-            const ExperimentDirectory& directory, Store& store, const Value& settings,
+            const ExperimentDirectory& directory, Store& store, const AgentSettings& settings,
             Options options);
 
   // Verifies the checkpoint that the attempt begins from. `chore` runs before that, off the loop.

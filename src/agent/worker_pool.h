@@ -6,6 +6,7 @@
 #include "agent/template_process.h"
 #include "agent/worker_process.h"
 #include "experiment/console.h"
+#include "state/agent_settings.h"
 
 namespace waypost {
 
@@ -19,12 +20,6 @@ struct WorkerKind {
 
   Value variables() const;
   bool operator==(const WorkerKind&) const = default;
-};
-
-enum class Reuse : std::uint8_t {
-  kNone,
-  kProcess,
-  kInstance,  // Also the trainable's object, which has to be cleaned up in the end.
 };
 
 // One machine's templates, and the workers that they start.

@@ -29,7 +29,7 @@ AgentServer::AgentServer(Options options)
                                        options_.path, "the controller's directory")),
       directory_(fs_, options_.path, options_.bucket ? options_.bucket : driver_),
       store_(fs_, system_clock(), options_.path, {[this] { calls_.call("guard"); }, [] {}}),
-      lacks_initial_checkpoint_(driver_ && options_.settings["restore"].is_true()) {}
+      lacks_initial_checkpoint_(driver_ && options_.settings.has_initial_checkpoint) {}
 
 void AgentServer::run() {
   const std::optional<Error> error = error_of([this] { serve(); });
@@ -75,7 +75,7 @@ void AgentServer::tick(double now) {
     link_.send(Value::Map{{"op", "notice"}, {"text", notice}});
   }
   for (const auto& [trial, attempt] : attempts_) {
-    attempt->push_files_if_due(now, options_.settings.at("sync_period_s").number());
+    attempt->push_files_if_due(now, options_.settings.sync.period_s);
   }
 }
 
@@ -116,7 +116,7 @@ void AgentServer::apply_command(Value order, std::string bytes) {
 void AgentServer::start(command::StartTrial start, Seats seats) {
   const std::size_t trial = start.trial;
   std::shared_ptr<TrialFileSync> files;
-  if (driver_ && options_.settings["sync_files"] != Value(false)) {
+  if (driver_ && options_.settings.sync.trial_files) {
     files = std::make_shared<TrialFileSync>(directory_, console_,
                                             directory_.trial_path(start.directory));
   }
@@ -162,8 +162,7 @@ void AgentServer::write(Value order) {
                part.list().at(0).count());
   }
   const auto attempt = attempts_.find(write.trial);
-  const bool pushes =
-      attempt != attempts_.end() && options_.settings["sync_on_checkpoint"] != Value(false);
+  const bool pushes = attempt != attempts_.end() && options_.settings.sync.on_checkpoint;
   const auto tell = [this](Event outcome) { link_.send(wire::encode(std::move(outcome))); };
   store.run(
       [this, handed_over, files = pushes ? attempt->second->files() : nullptr] {

@@ -15,7 +15,7 @@ class AgentServer {
   struct Options {
     Descriptor input;
     Descriptor output;
-    Value settings;
+    AgentSettings settings;
     // The experiment's directory if this node shares it, and otherwise a cache of it.
     std::string path;
     bool is_shared = false;

@@ -22,8 +22,8 @@ class ClusterExecutor final : public Executor {
   ClusterExecutor(const ExecutorContext& context, Descriptor provider, Placing placing)
       : context_(context),
         placing_(placing),
-        logs_(LogOptions::of(context.settings)),
-        limits_(TimeLimits::of(context.settings)),
+        logs_(context.settings.agent.logs),
+        limits_(context.settings.agent.time_limits),
         files_(context.directory, context.make_journal_durable),
         store_(context.poller, context.store, 0),
         pending_checkpoints_(context_, store_),
@@ -128,7 +128,7 @@ class ClusterExecutor final : public Executor {
     }
     if (unplaced_.empty() || now - unplaced_.begin()->second.since < kShrinkSeconds) return;
     const std::size_t ranks = attempts_.at(unplaced_.begin()->second.trial)->grant().ranks;
-    if (ranks <= context_.settings["workers"]["min"].optional_count().value_or(1)) return;
+    if (ranks <= context_.settings.rank_range().least) return;
     shrunk_until_ = now + kShrunkSeconds;
     context_.change_pool([&](ResourcePool& pool) { pool.limit_ranks(ranks * 3 / 4); });
     recall_unplaced();

@@ -20,9 +20,9 @@ const char* reason_to_keep(Verdict verdict, RetentionClass retention_class, cons
 }  // namespace
 
 std::vector<Disposal> plan_collection(const Ledger& ledger, const Value& checkpoint_settings) {
-  Value source = ledger.settings().source;
-  if (!checkpoint_settings.is_null()) source.set("checkpoints", checkpoint_settings);
-  const Settings settings(std::move(source));
+  Settings settings = ledger.settings();
+  if (!checkpoint_settings.is_null())
+    settings.retention = RetentionSettings::parse(checkpoint_settings);
   OverallRetention overall(overall_rules(settings));
   std::vector<Disposal> plan;
   std::map<OverallRetention::Key, std::pair<std::size_t, RetentionClass>> rows;

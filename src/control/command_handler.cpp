@@ -81,8 +81,7 @@ class CommandHandler {
     const Value& resources = command_["resources"];
     if (!resources.is_null()) {
       const Resources demand = Resources::demand(resources);
-      if (pool != nullptr)
-        pool->require_capacity({demand, state_.settings().workers.value_or(WorkerRange()).least});
+      if (pool != nullptr) pool->require_capacity({demand, state_.settings().rank_range().least});
     }
     for (const Trial* trial : trials) {
       ledger_.record(fact::Reopened{trial->index, from_scratch, resources});
@@ -135,7 +134,7 @@ class CommandHandler {
       refuse("num_samples is {} already. It is the new total, so give a larger one.", *wanted);
     }
     const Value& space = command_["space"];
-    if (!space.is_null()) check_wider_space(state_, space, samples.value_or(wanted.value_or(1)));
+    if (!space.is_null()) check_wider_space(ledger_, space, samples.value_or(wanted.value_or(1)));
     const std::optional<std::size_t> until = command_["iterations"].optional_count();
     std::vector<const Trial*> trials;
     if (until) {
@@ -186,12 +185,13 @@ class CommandHandler {
 
  private:
   void check_size(const Trial& trial, std::size_t workers, const ResourcePool* pool) const {
-    const WorkerRange range = state_.settings().workers.value_or(WorkerRange());
+    const WorkerRange range = state_.settings().rank_range();
     if (workers < range.least || workers > range.most) {
       refuse("Trial {} runs on {} to {} workers, not {}. Widen the range of tune.with_workers.",
              trial.id, range.least, range.most, workers);
     }
-    const Value& usual = state_.settings().source["resources"];
+    const std::optional<Resources>& of_search = state_.settings().resources;
+    const Value usual = of_search ? of_search->to_value() : Value();
     const Value& known = trial.granted.is_null() || !usual.is_null() ? usual : trial.granted;
     const Value& each = trial.resources.is_null() ? known : trial.resources;
     if (pool == nullptr || each.is_null()) return;

@@ -13,24 +13,22 @@ constexpr double kLingerSeconds = 10;
 }  // namespace
 
 void check_settings(const Settings& settings, const ResourcePool& pool) {
-  check_config_size(settings.source.at("space"), "param_space");
-  const Space space(settings.source.at("space"));
-  const StopRule stop_rule(settings.source["stop"]);
-  make_scheduler(settings);
-  check_searcher(settings, settings.source.at("space"));
-  if (settings.clones && !settings.num_samples) {
+  check_config_size(settings.space, "param_space");
+  const Space space(settings.space);
+  const SchedulerTraits scheduler =
+      make_scheduler(settings.scheduler, settings.random("scheduler"))->traits();
+  check_searcher(settings, scheduler, settings.space);
+  if (scheduler.clones && !settings.num_samples) {
     refuse("num_samples is the size of the population, so it cannot be -1.");
   }
-  const Value& resources = settings.source["resources"];
-  if (settings.fairness && (!settings.workers || resources.is_null())) {
+  if (settings.elastic_fairness && (!settings.workers || !settings.resources)) {
     refuse(
         "ElasticScheduler needs trials of with_workers(function, (least, most)), whose ranks "
         "all ask for the same resources.");
   }
-  if (resources.is_null()) return;
+  if (!settings.resources) return;
   const std::optional<Error> error = error_of([&] {
-    const Demand least{Resources::demand(resources),
-                       settings.workers.value_or(WorkerRange()).least};
+    const Demand least{*settings.resources, settings.rank_range().least};
     if (!pool.may_grow_for(least)) pool.require_capacity(least);
   });
   if (error)
@@ -40,17 +38,18 @@ void check_settings(const Settings& settings, const ResourcePool& pool) {
 
 void Controller::open(fact::Opened opened, const std::vector<fact::Committed>& recovered,
                       const ResumeChoices& choices, Now now) {
-  const Value& source = opened.settings;
-  if (state().opened() && state().settings().source["code"] != source["code"]) {
-    ledger_.notify("The trainable's code has changed since this experiment last ran.");
-  }
+  const bool ran_before = state().opened();
+  const Value earlier_code = state().settings().code_fingerprint;
   runs_trials_ = choices.runs_trials;
   halted_ = !runs_trials_;
   opened_at_ = now.steady;
-  if (!source["resources"].is_null()) usual_demand_ = {Resources::demand(source["resources"])};
   for (const fact::Committed& committed : recovered) ledger_.record(committed);
   ledger_.record(std::move(opened));
-  usual_demand_.ranks = state().settings().workers.value_or(WorkerRange()).least;
+  if (ran_before && earlier_code != state().settings().code_fingerprint) {
+    ledger_.notify("The trainable's code has changed since this experiment last ran.");
+  }
+  usual_demand_.resources = state().settings().resources.value_or(Resources());
+  usual_demand_.ranks = state().settings().rank_range().least;
   demand_ = usual_demand_;
   slots_ = pool_.slots_for(usual_demand_.resources);
 
@@ -63,10 +62,10 @@ void Controller::open(fact::Opened opened, const std::vector<fact::Committed>& r
   }
   retention_.emplace(ledger_);
   context_.emplace(
-      RunContext{ledger_, *retention_, hooks_, StopRule(state().settings().source["stop"]),
-                 [this] { return scheduler_context(); }, rescales_, pool_.capacity(),
+      RunContext{ledger_, *retention_, hooks_, [this] { return scheduler_context(); }, rescales_,
+                 pool_.capacity(),
                  [this](const Trial& trial, const Value& amounts) { resize(trial, amounts); }});
-  source_.emplace(state());
+  source_.emplace(ledger_);
   tick(now);
 }
 
@@ -79,7 +78,7 @@ void Controller::handle(Event event, Now now) {
   TrialRun& run = runs_.at(index);
   const Trial& trial = state().trial(index);
   const bool had_worker = run.has_worker();
-  const bool is_elastic = state().settings().fairness.has_value();
+  const bool is_elastic = state().settings().elastic_fairness.has_value();
   const bool was_moving = rescales_.has_begun(index);
   if (is_elastic) speeds_.observe(trial, event, now.steady);
   std::visit([&](auto& any) { run.handle(std::move(any), now); }, event);
@@ -124,7 +123,7 @@ Value Controller::apply_command(const std::string& id, const Value& command, Now
     return waypost::apply_command(ledger_, *retention_, runs_trials_ ? &pool_ : nullptr, command);
   });
   const Value& verb = command["verb"];
-  if (verb == "extend" || verb == "retry") source_.emplace(state());
+  if (verb == "extend" || verb == "retry") source_.emplace(ledger_);
   for (const auto& [index, run] : runs_) {
     const Trial& trial = state().trial(index);
     if (verb == "stop" && run.has_worker() && trial.stop_iteration) {
@@ -208,7 +207,7 @@ std::optional<std::size_t> Controller::total_trials() const {
 }
 
 bool Controller::at_concurrency_limit() const {
-  return workers_ >= state().settings().max_concurrent_trials.value_or(SIZE_MAX);
+  return workers_ >= state().settings().concurrency_limit();
 }
 
 std::vector<std::size_t> Controller::active_trials() const {

@@ -77,7 +77,7 @@ class Controller {
   bool start_next(Now now);
   bool start_chosen(Now now);
   bool fill_slot();
-  bool take_step(const Step& step);
+  bool take_step(const SchedulerAction& step);
   bool clone_from(const Trial& trial, const ResultRef& donor);
   bool create_trial();
   void name_trial(fact::Created& created) const;

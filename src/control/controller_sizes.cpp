@@ -13,7 +13,7 @@ constexpr double kReplanSeconds = 0.25;
 
 // The range may have been narrowed, or the machine be smaller, since the size was asked for.
 std::size_t Controller::ranks_for(const Trial& trial, const Resources& each) const {
-  const WorkerRange range = state().settings().workers.value_or(WorkerRange());
+  const WorkerRange range = state().settings().rank_range();
   if (!trial.wanted_workers) return range.least;
   return std::max(range.least, std::min({*trial.wanted_workers, range.most, pool_.slots_for(each),
                                          pool_.most_ranks()}));
@@ -79,8 +79,7 @@ std::vector<const Trial*> Controller::contenders() const {
   for (const auto& [index, run] : runs_) {
     if (run.has_worker() || rescales_.has_begun(index)) trials.push_back(&state().trial(index));
   }
-  const std::size_t limit =
-      std::min(state().settings().max_concurrent_trials.value_or(SIZE_MAX), slots_);
+  const std::size_t limit = std::min(state().settings().concurrency_limit(), slots_);
   for (const std::size_t index : state().pending()) {
     if (trials.size() >= limit) break;
     if (!runs_.contains(index) || !rescales_.has_begun(index))
@@ -119,8 +118,7 @@ bool Controller::start_elastic(Now now) {
     const Claimant& claim = claims.emplace_back(claim_of(*trial));
     needed += claim.least * claim.slots_per_rank;
   }
-  const bool has_room = needed <= slots_ &&
-                        trials.size() < state().settings().max_concurrent_trials.value_or(SIZE_MAX);
+  const bool has_room = needed <= slots_ && trials.size() < state().settings().concurrency_limit();
   is_plan_stale_ = has_room && fill_slot();
   if (is_plan_stale_) return true;
 
@@ -130,7 +128,8 @@ bool Controller::start_elastic(Now now) {
     if (claims[i].present > 0)
       claims[i].kept_by_restart = speeds_.restart_factor_of(*trials[i], now.steady);
   }
-  const std::vector<std::size_t> sizes = allocate(claims, slots_, *state().settings().fairness);
+  const std::vector<std::size_t> sizes =
+      allocate(claims, slots_, *state().settings().elastic_fairness);
   planned_at_ = now.steady;
   planned_starts_.clear();
   for (std::size_t i = 0; i < trials.size() && sizes[i] > 0; ++i) {

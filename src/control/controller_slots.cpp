@@ -30,7 +30,7 @@ bool has_nothing_left(const Trial& trial) {
 bool Controller::start_trials(Now now, std::size_t max_steps) {
   for (std::size_t steps = 0; !halted_ && !draining_since_ && !ending_; ++steps) {
     if (steps == max_steps) return true;
-    if (!(state().settings().fairness ? start_elastic(now) : start_next(now))) {
+    if (!(state().settings().elastic_fairness ? start_elastic(now) : start_next(now))) {
       if (runs_.empty() && !halted_) notice_standstill(now);
       break;
     }
@@ -77,7 +77,7 @@ bool Controller::start_chosen(Now now) {
 bool Controller::fill_slot() {
   // A policy that would take new trials first turns to its paused ones if none can be made.
   SchedulerContext view = scheduler_context();
-  std::optional<Step> step = ledger_.scheduler().next(view);
+  std::optional<SchedulerAction> step = ledger_.scheduler().next(view);
   if (!step && view.more_trials) {
     const bool asks_searcher = may_create();
     if (asks_searcher && create_trial()) return true;
@@ -85,20 +85,20 @@ bool Controller::fill_slot() {
     step = ledger_.scheduler().next(view);
     // A searcher may be waiting for the paused trials to end.
     const bool is_stuck = asks_searcher && runs_.empty();
-    if (step && step->kind != Step::Kind::kResume && !is_stuck) return false;
+    if (step && step->kind != SchedulerAction::Kind::kResume && !is_stuck) return false;
   }
   return step && take_step(*step);
 }
 
 // False if it has to wait.
-bool Controller::take_step(const Step& step) {
-  if (step.kind == Step::Kind::kAdvance) {
+bool Controller::take_step(const SchedulerAction& step) {
+  if (step.kind == SchedulerAction::Kind::kAdvance) {
     ledger_.record(fact::Advanced{step.subject});
     return true;
   }
   const Trial& trial = state().trial(step.subject);
   if (trial.status != TrialStatus::kPaused) return false;
-  if (step.kind == Step::Kind::kStop) {
+  if (step.kind == SchedulerAction::Kind::kStop) {
     ledger_.record(fact::Stopped{trial.index});
     retention_->apply(trial);
   } else if (step.donor) {
@@ -141,7 +141,7 @@ Shortage Controller::shortage() const {
   if (!pool_.is_cluster() || pool_.fits(demand_)) return {};
   const std::size_t waiting = state().pending().size() + state().count(TrialStatus::kPaused) +
                               (may_create() ? source_->remaining().value_or(kMaxShortage) : 0);
-  const std::size_t limit = state().settings().max_concurrent_trials.value_or(SIZE_MAX);
+  const std::size_t limit = state().settings().concurrency_limit();
   const std::size_t trials = std::min({waiting, limit - std::min(limit, workers_), kMaxShortage});
   return trials > 0 ? Shortage{demand_, trials, runs_.empty(), demand_owner_.has_value()}
                     : Shortage();
@@ -235,15 +235,15 @@ bool Controller::try_start(const Trial& trial, Now now) {
     return true;
   }
   unplaceable_in_a_row_ = 0;
-  const bool has_turn = rescales_.has_begun(trial.index)
-                            ? pool_.fits(demand_)
-                            : rescales_.leaves_capacity_for(demand_) &&
-                                  workers_ + rescales_.in_transit().size() <
-                                      state().settings().max_concurrent_trials.value_or(SIZE_MAX);
+  const bool has_turn =
+      rescales_.has_begun(trial.index)
+          ? pool_.fits(demand_)
+          : rescales_.leaves_capacity_for(demand_) &&
+                workers_ + rescales_.in_transit().size() < state().settings().concurrency_limit();
   if (!has_turn) return false;
   rescales_.forget(trial.index);
   runs_.try_emplace(trial.index, *context_, trial).first->second.start(pool_.acquire(demand_), now);
-  if (state().settings().fairness) speeds_.on_started(trial, now.steady);
+  if (state().settings().elastic_fairness) speeds_.on_started(trial, now.steady);
   demand_owner_.reset();
   ++workers_;
   return true;

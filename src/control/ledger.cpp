@@ -7,12 +7,6 @@
 
 namespace waypost {
 
-std::unique_ptr<Scheduler> make_scheduler(const Settings& settings) {
-  const Value& source = settings.source;
-  return make_scheduler(source.at("scheduler"), source["metric"], source["mode"],
-                        settings.random("scheduler"));
-}
-
 void Ledger::replay(const Fact& fact) {
   const auto* report = std::get_if<fact::Reported>(&fact);
   const bool is_first_report =
@@ -20,7 +14,8 @@ void Ledger::replay(const Fact& fact) {
   const auto* resumed = std::get_if<fact::Resumed>(&fact);
   const bool was_held = resumed != nullptr && state_->trial(resumed->trial).held;
   state_->apply(fact);
-  if (!scheduler_) scheduler_ = make_scheduler(settings());
+  if (!scheduler_)
+    scheduler_ = make_scheduler(settings().scheduler, settings().random("scheduler"));
   if (is_first_report) {
     const Trial& trial = state_->trial(report->trial);
     scheduler_->observe(ResultView(trial, *trial.result_at(trial.generation(), report->iteration)),

@@ -54,6 +54,4 @@ class Ledger {
   std::set<std::string> topics_;
 };
 
-std::unique_ptr<Scheduler> make_scheduler(const Settings& settings);
-
 }  // namespace waypost

@@ -28,7 +28,7 @@ void delete_checkpoint(Ledger& ledger, const Trial& trial, const TrialCheckpoint
 
 RetentionEnforcer::RetentionEnforcer(Ledger& ledger) : ledger_(ledger) {
   const Settings& settings = ledger_.settings();
-  if (settings.experiment_num_to_keep || settings.max_bytes)
+  if (settings.retention.experiment_num_to_keep || settings.retention.max_bytes)
     overall_.emplace(overall_rules(settings));
   // An unfinished trial keeps its fallbacks until its resume point has proved sound.
   for (const Trial& trial : ledger_.state().trials()) {
@@ -86,7 +86,8 @@ void RetentionEnforcer::update_index(const Trial& trial, bool keep_fallbacks) {
 void RetentionEnforcer::delete_victims() {
   while (const std::optional<OverallRetention::Key> victim = overall_->next_victim()) {
     const Trial& trial = ledger_.state().trial(victim->series);
-    if (ledger_.settings().experiment_num_to_keep != 0U && overall_->is_the_best(*victim)) {
+    if (ledger_.settings().retention.experiment_num_to_keep != 0U &&
+        overall_->is_the_best(*victim)) {
       ledger_.notify_once("budget", text("max_bytes is less than one checkpoint, so even the best, "
                                          "of trial {}, is deleted. Raise it.",
                                          trial.id));
@@ -110,7 +111,7 @@ std::vector<std::size_t> RetentionEnforcer::not_worth_writing(const Trial& trial
 }
 
 std::string RetentionEnforcer::budget_problem() const {
-  const std::optional<std::uint64_t> budget = ledger_.settings().max_bytes;
+  const std::optional<std::uint64_t> budget = ledger_.settings().retention.max_bytes;
   if (!budget || overall_->protected_bytes() <= *budget) return {};
   return text("the checkpoints that unfinished trials need take {}, and max_bytes is {}",
               readable_bytes(static_cast<double>(overall_->protected_bytes())),

@@ -7,7 +7,7 @@ namespace {
 
 // A tracked trial has loaded its state before its first save. Others may read their files later.
 bool may_still_read(const Settings& settings, const Trial& trial) {
-  return trial.status == TrialStatus::kRunning && (!trial.tracked || settings.is_class);
+  return trial.status == TrialStatus::kRunning && (!trial.tracked || settings.is_class());
 }
 
 }  // namespace
@@ -20,7 +20,7 @@ std::set<std::size_t> needed_checkpoints(const Ledger& ledger, const Trial& tria
     const Trial& clone = ledger.state().trial(index);
     // It is a finished clone's result, which rules over all trials need not keep.
     if (clone.status == TrialStatus::kTerminated &&
-        (settings.experiment_num_to_keep || settings.max_bytes))
+        (settings.retention.experiment_num_to_keep || settings.retention.max_bytes))
       continue;
     if (clone.resume_point() == nullptr ||
         (may_still_read(settings, clone) && !clone.resumed_from)) {
@@ -60,12 +60,13 @@ std::vector<RetentionClass> retention_classes_of(const Settings& settings, const
 Score overall_score(const Settings& settings, const Trial& trial,
                     const TrialCheckpoint& checkpoint) {
   const auto& objective =
-      settings.checkpoint_objective ? settings.checkpoint_objective : settings.objective;
+      settings.retention.objective ? settings.retention.objective : settings.objective;
   return RetentionRule{objective}.score(trial, checkpoint);
 }
 
 OverallRetention::Rules overall_rules(const Settings& settings) {
-  return {settings.experiment_num_to_keep.value_or(0), settings.max_bytes, true};
+  return {settings.retention.experiment_num_to_keep.value_or(0), settings.retention.max_bytes,
+          true};
 }
 
 }  // namespace waypost

@@ -10,11 +10,11 @@ namespace {
 constexpr std::size_t kMaxInterruptions = 3;
 
 std::string_view how_to_save(const Settings& settings) {
-  if (settings.source["command"].is_true()) {
+  if (settings.trainable_kind == TrainableKind::kCommand) {
     return "Have the program send a report with \"checkpoint\": true on descriptor 3.";
   }
-  return settings.is_class ? "Give its class save_checkpoint and load_checkpoint."
-                           : "Call tune.track(...), or pass checkpoint= to tune.report.";
+  return settings.is_class() ? "Give its class save_checkpoint and load_checkpoint."
+                             : "Call tune.track(...), or pass checkpoint= to tune.report.";
 }
 
 }  // namespace
@@ -142,7 +142,7 @@ void TrialRun::handle(event::Reported reported, Now now) {
   if (reported.pending || saves_.has_reservation() ||
       (reported.tracked && saves_.is_due_for(result, report.decision))) {
     report.checkpoint = saves_.reserve();
-    const auto& objective = ledger_.settings().checkpoint_objective;
+    const auto& objective = ledger_.settings().retention.objective;
     if (objective && !ResultView(trial_, result).number(objective->metric)) {
       ledger_.notify_once(
           "score", text("A checkpoint of trial {} has no '{}', the checkpoint_score_attribute, so "
@@ -251,7 +251,7 @@ void TrialRun::finish() {
     ledger_.notify(
         text("The clone {} had nothing left to train. Use extend(iterations=) for it.", trial_.id));
   }
-  if (ledger_.settings().clones && !is_worth_waiting_for() && trial_.iteration > 1) {
+  if (ledger_.scheduler().traits().clones && !is_worth_waiting_for() && trial_.iteration > 1) {
     context_.fatal = text("The scheduler clones trials, and trial {} never saved its state. {}",
                           trial_.id, how_to_save(ledger_.settings()));
     fail_trial(ledger_, trial_, engine_failure(Error(ErrorKind::kInvalid, context_.fatal)), false);

@@ -3,7 +3,6 @@
 #include "control/hooks.h"
 #include "control/rescales.h"
 #include "control/trial_saves.h"
-#include "schedule/stop_rule.h"
 #include "state/result_view.h"
 
 namespace waypost {
@@ -13,7 +12,6 @@ struct RunContext {
   Ledger& ledger;
   RetentionEnforcer& retention;
   const SearchHooks& hooks;
-  StopRule stop_rule;
   std::function<SchedulerContext()> scheduler_context;
   Rescales& rescales;
   const Resources& capacity;

@@ -28,13 +28,13 @@ std::string missing_metric(const std::string& metric, const Value& metrics) {
 
 std::optional<Error> TrialRun::misuse(const TrialResult& result) const {
   const Settings& settings = ledger_.settings();
-  if (!trial_.tracked && (settings.checkpoint_frequency > 0 || settings.checkpoint_at_end)) {
+  if (!trial_.tracked && (settings.saving.frequency > 0 || settings.saving.at_end)) {
     return Error(ErrorKind::kInvalid,
                  "checkpoint_frequency and checkpoint_at_end need to know what to save. Call "
                  "tune.track(...) before the first report, or remove those settings.");
   }
   const bool only_done = result.metrics.map().size() == 1 && result.metrics.find("done") != nullptr;
-  if (only_done || settings.source["lenient_metrics"].is_true()) return std::nullopt;
+  if (only_done) return std::nullopt;
   for (const std::string& metric : settings.required_metrics) {
     if (ResultView(trial_, result).number(metric)) continue;
     return Error(ErrorKind::kInvalid, missing_metric(metric, result.metrics));
@@ -44,8 +44,8 @@ std::optional<Error> TrialRun::misuse(const TrialResult& result) const {
 
 Decision TrialRun::judge(const TrialResult& result, Value& advice) {
   const ResultView view(trial_, result);
-  const bool must_stop =
-      trial_.extended_to ? result.iteration >= *trial_.extended_to : context_.stop_rule.stops(view);
+  const bool must_stop = trial_.extended_to ? result.iteration >= *trial_.extended_to
+                                            : ledger_.settings().stop_rule.stops(view);
   // An iteration that runs again gets the answer it got before.
   if (!trial_.is_unjudged(result.iteration)) {
     return must_stop ? Decision::kStop : standing_decision(result.iteration);
@@ -65,19 +65,19 @@ Decision TrialRun::judge(const TrialResult& result, Value& advice) {
 }
 
 Decision TrialRun::ask_scheduler(const ResultView& view) {
-  for (const std::string& key : context_.stop_rule.keys_absent_from(view)) {
+  for (const std::string& key : ledger_.settings().stop_rule.keys_absent_from(view)) {
     ledger_.notify_once("stop " + key,
                         text("stop= names '{}', which trial {} did not report.{}", key, trial_.id,
                              did_you_mean(key, leaf_paths(view.metrics()))));
   }
-  const Value& time_attr = ledger_.settings().source["scheduler"]["time_attr"];
-  if (time_attr.is_string() && !view.number(time_attr.string())) {
-    ledger_.notify_once("time_attr",
-                        text("The scheduler's time_attr is '{}', which trial {} did not report.{}",
-                             time_attr.string(), trial_.id,
-                             did_you_mean(time_attr.string(), leaf_paths(view.metrics()))));
+  const std::optional<std::string>& time_attr = ledger_.scheduler().traits().time_attr;
+  if (time_attr && !view.number(*time_attr)) {
+    ledger_.notify_once(
+        "time_attr",
+        text("The scheduler's time_attr is '{}', which trial {} did not report.{}", *time_attr,
+             trial_.id, did_you_mean(*time_attr, leaf_paths(view.metrics()))));
   }
-  return ledger_.scheduler().judge(view, context_.scheduler_context());
+  return ledger_.scheduler().decide(view, context_.scheduler_context());
 }
 
 std::optional<Error> TrialRun::ask_for_resources(const TrialResult& result) {

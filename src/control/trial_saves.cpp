@@ -18,7 +18,7 @@ Value about(const Settings& settings, const Trial& trial, const TrialCheckpoint&
   const TrialResult* result = trial.result_at(checkpoint.generation, checkpoint.iteration);
   const Value metrics =
       checkpoint.scored && result != nullptr ? ResultView(trial, *result).metrics() : Value::Map();
-  return Value::Map{{"experiment", settings.source["id"]},
+  return Value::Map{{"experiment", settings.experiment_id},
                     {"trial", trial.id},
                     {"checkpoint", checkpoint.id},
                     {"generation", checkpoint.generation},
@@ -31,15 +31,15 @@ Value about(const Settings& settings, const Trial& trial, const TrialCheckpoint&
 }  // namespace
 
 bool TrialSaves::is_due_at_stop() const {
-  return !ledger_.settings().is_class || ledger_.settings().checkpoint_at_end;
+  return !ledger_.settings().is_class() || ledger_.settings().saving.at_end;
 }
 
 bool TrialSaves::is_due_for(const TrialResult& result, Decision decision) const {
   const Settings& settings = ledger_.settings();
   if (decision == Decision::kPause || (decision == Decision::kStop && is_due_at_stop()))
     return true;
-  if (!settings.is_class) return is_new_best(result);
-  const std::size_t frequency = settings.checkpoint_frequency;
+  if (!settings.is_class()) return is_new_best(result);
+  const std::size_t frequency = settings.saving.frequency;
   return (frequency > 0 && result.iteration % frequency == 0) ||
          result.metrics["should_checkpoint"].as_number().value_or(0) != 0;
 }
@@ -62,8 +62,8 @@ bool TrialSaves::is_owed() const {
 }
 
 bool TrialSaves::is_periodic_save_due(std::size_t steps, double now) const {
-  if (ledger_.settings().is_class) return false;
-  const std::size_t frequency = ledger_.settings().checkpoint_frequency;
+  if (ledger_.settings().is_class()) return false;
+  const std::size_t frequency = ledger_.settings().saving.frequency;
   if (frequency > 0) return steps % frequency == 0;
   return idle() && now - costs_.saved_at >= std::max(costs_.blocked_seconds / kBlockedShare,
                                                      costs_.write_seconds / kWritingShare);
@@ -90,7 +90,7 @@ void TrialSaves::accept(PendingCheckpointRef pending, double blocked_seconds, do
 }
 
 bool TrialSaves::is_backlogged() const {
-  return queue_.size() > (ledger_.settings().waits_for_writes ? 0 : kMaxUnwritten);
+  return queue_.size() > (ledger_.settings().saving.waits_for_writes ? 0 : kMaxUnwritten);
 }
 
 void TrialSaves::drop_superseded() {

@@ -4,6 +4,7 @@
 
 #include "base/json.h"
 #include "base/member_index.h"
+#include "control/trial_observation.h"
 
 namespace waypost {
 namespace {
@@ -21,27 +22,20 @@ bool holds_tag(const Value& value, std::string_view tag) {
 }
 
 Random config_stream(const Settings& settings) {
-  const Value& seed = settings.source["searcher"]["seed"];
-  return seed.is_null() ? settings.random("config") : Random(seed.count()).fork("config");
-}
-
-// A searcher of the user's own starts from random configs.
-std::unique_ptr<Sampler> sampler_for(const Settings& settings, const Value& space) {
-  const Value& searcher = settings.source["searcher"];
-  return make_sampler(searcher["kind"] == "python" ? Value() : searcher, space,
-                      config_stream(settings));
+  return Random(settings.searcher.seed.value_or(settings.seed)).fork("config");
 }
 
 }  // namespace
 
-void check_searcher(const Settings& settings, const Value& space) {
-  const Value& searcher = settings.source["searcher"];
-  const Presets presets(space, searcher["points"]);
-  const bool learns = sampler_for(settings, space)->learns();
-  if (learns && !settings.search_objective) {
+void check_searcher(const Settings& settings, const SchedulerTraits& scheduler,
+                    const Value& space) {
+  const Presets presets(space, settings.searcher.points);
+  const SamplerTraits sampler =
+      make_sampler(settings.searcher, space, config_stream(settings))->traits();
+  if (sampler.learns && !settings.search_objective) {
     refuse("The searcher needs a metric and a mode. Pass them to TuneConfig or to the searcher.");
   }
-  if (settings.clones && (learns || searcher["kind"] == "python")) {
+  if (scheduler.clones && (sampler.learns || sampler.defers_to_user)) {
     refuse(
         "This scheduler changes configs itself, so no searcher can learn from its trials. "
         "Remove search_alg.");
@@ -53,7 +47,8 @@ std::optional<std::size_t> samples_wanted(const ExperimentState& state) {
   return own ? std::max(own, state.amendments().num_samples) : std::nullopt;
 }
 
-void check_wider_space(const ExperimentState& state, const Value& space, std::size_t num_samples) {
+void check_wider_space(const Ledger& ledger, const Value& space, std::size_t num_samples) {
+  const ExperimentState& state = ledger.state();
   for (const Value* each : {&space, &state.space()}) {
     if (holds_tag(*each, "$object") || holds_tag(*each, "$computed")) {
       refuse(
@@ -67,22 +62,22 @@ void check_wider_space(const ExperimentState& state, const Value& space, std::si
       refuse("The wider space lacks '{}'. Give the whole space.", key);
   }
   check_config_size(space, "param_space");
-  check_searcher(state.settings(), space);
+  check_searcher(state.settings(), ledger.scheduler().traits(), space);
   const std::size_t points = Space(space).grid_points();
   if (points > 1 && num_samples > kMaxWidenedGrid / points) {
     refuse("A widened grid may have {} trials at most.", kMaxWidenedGrid);
   }
 }
 
-TrialSource::TrialSource(const ExperimentState& state)
-    : state_(state),
-      space_(state.space()),
-      random_(config_stream(state.settings())),
-      presets_(state.space(), state.settings().source["searcher"]["points"]),
-      sampler_(sampler_for(state.settings(), state.space())),
-      stop_rule_(state.settings().source["stop"]),
-      first_(state.sampled()) {
-  if (const std::optional<std::size_t> samples = samples_wanted(state)) {
+TrialSource::TrialSource(const Ledger& ledger)
+    : state_(ledger.state()),
+      scheduler_(ledger.scheduler().traits()),
+      space_(state_.space()),
+      random_(config_stream(state_.settings())),
+      presets_(state_.space(), state_.settings().searcher.points),
+      sampler_(make_sampler(state_.settings().searcher, state_.space(), random_)),
+      first_(state_.sampled()) {
+  if (const std::optional<std::size_t> samples = samples_wanted(state_)) {
     const std::size_t drawn = *samples - std::min(*samples, presets_.samples());
     std::size_t total = 0;
     if (!__builtin_mul_overflow(drawn, space_.grid_points(), &total) &&
@@ -90,7 +85,7 @@ TrialSource::TrialSource(const ExperimentState& state)
       total_ = total;
     }
   }
-  if (!state.amendments().space.is_null() && space_.grid_points() > 1 && total_ &&
+  if (!state_.amendments().space.is_null() && space_.grid_points() > 1 && total_ &&
       *total_ <= kMaxWidenedGrid) {
     skip_grid_points_that_ran();
   }
@@ -129,20 +124,20 @@ std::optional<std::size_t> TrialSource::remaining() const {
 
 Value TrialSource::next_config() {
   const std::size_t number = state_.sampled();
-  // A stream of its own, since an earlier trial may have had the same index.
+  // The widened grid draws from its own stream, since an earlier trial may have had the same index.
   if (left_) return space_.config(left_->at(number - first_), random_.fork("widened"));
   if (number < presets_.trials()) return presets_.config(number, random_.fork("preset"));
-  if (sampler_->learns()) inform_sampler();
+  if (learns()) update_sampler();
   return sampler_->propose(number - presets_.trials());
 }
 
-void TrialSource::inform_sampler() {
+void TrialSource::update_sampler() {
   for (; known_trials_ < state_.trials().size(); ++known_trials_) {
     sampler_->add(state_.trial(known_trials_).config());
     unsettled_.push_back(known_trials_);
   }
   for (const std::size_t index : unsettled_) {
-    sampler_->set_outcome(index, outcome_of(state_.trial(index), state_.settings(), stop_rule_));
+    sampler_->observe(index, observe_trial(state_.trial(index), state_.settings(), scheduler_));
   }
   std::erase_if(unsettled_, [this](std::size_t index) { return state_.trial(index).ended(); });
 }

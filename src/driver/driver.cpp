@@ -4,6 +4,7 @@
 #include "experiment/inbox.h"
 #include "experiment/recovery.h"
 #include "os/machine.h"
+#include "state/reconcile_settings.h"
 
 namespace waypost {
 namespace {
@@ -18,7 +19,7 @@ Now now() { return {to_whole_microseconds(system_clock().wall()), system_clock()
 Driver::Driver(ExperimentOptions options)
     : fs_(local_filesystem(), [this](const Error& error) { return disk_monitor_.wait(error); }),
       directory_(fs_, options.path, options.bucket) {
-  check_settings(Settings(options.settings), options.executor_spec.pool);
+  check_settings(Settings::parse(options.settings), options.executor_spec.pool);
   if (options.bucket)
     options.bucket->on_outage([this](const std::string& news) { console_.notice(news); });
   journal_ = directory_.claim(system_clock(), options.claim, options.resume, console_);
@@ -39,14 +40,11 @@ Driver::Driver(ExperimentOptions options)
   });
 
   const ExperimentState& state = controller_->state();
-  // A script that seeds NumPy wants the same configs again, but not the same trial ids.
-  const bool has_own_ids = !state.opened() && options.settings["seed"].is_null();
-  options.settings.set("id_seed", has_own_ids ? Value(Random(fresh_entropy()).seed32())
-                                              : state.settings().source["id_seed"]);
-  Value settings = reconcile_settings(
-      state.settings().source, state.amendments().space, std::move(options.settings),
-      options.fresh_seed.value_or(Random(fresh_entropy()).seed32()));
-  settings.set("id", directory_.id());
+  Random entropy(fresh_entropy());
+  Value settings = reconcile_settings(state, std::move(options.settings),
+                                      {.experiment_id = directory_.id().value_or(""),
+                                       .seed = options.fresh_seed.value_or(entropy.seed32()),
+                                       .id_seed = entropy.seed32()});
   if (options.prepare) options.prepare(settings);
   watch_facts(options);
   controller_->open({now().wall, host_name(), host_address(), std::move(settings)},
@@ -67,7 +65,8 @@ Driver::~Driver() {
 std::set<std::string> Driver::open_bucket(const ExperimentOptions& options) {
   if (!options.bucket) return {};
   store_->mirror_to(*options.bucket, options.cache_bytes);
-  return bucket_sync_.emplace(directory_, console_, options.settings.at("sync_period_s").number())
+  return bucket_sync_
+      .emplace(directory_, console_, AgentSettings::parse(options.settings).sync.period_s)
       .pull();
 }
 
@@ -123,15 +122,14 @@ void Driver::run(const ExecutorSpec& executor_spec) {
   try {
     if (result_files_) result_files_->start();
     if (bucket_sync_) bucket_sync_->start();
-    const std::unique_ptr<Executor> owned =
-        executor_spec.make_executor({poller_, console_, disk_monitor_, directory_, *store_,
-                                     controller_->state().settings().source,
-                                     [this](Event event) { events_.push_back(std::move(event)); },
-                                     [this](const std::function<void(ResourcePool&)>& change) {
-                                       const std::scoped_lock lock(mutex_);
-                                       controller_->change_pool(change);
-                                     },
-                                     [this] { journal_->make_durable(); }});
+    const std::unique_ptr<Executor> owned = executor_spec.make_executor(
+        {poller_, console_, disk_monitor_, directory_, *store_, controller_->state().settings(),
+         [this](Event event) { events_.push_back(std::move(event)); },
+         [this](const std::function<void(ResourcePool&)>& change) {
+           const std::scoped_lock lock(mutex_);
+           controller_->change_pool(change);
+         },
+         [this] { journal_->make_durable(); }});
     Executor& executor = *owned;
     run_loop(executor);
     {

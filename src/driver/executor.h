@@ -19,7 +19,7 @@ struct ExecutorContext {
   DiskFullMonitor& disk_monitor;
   const ExperimentDirectory& directory;
   Store& store;
-  const Value& settings;
+  const Settings& settings;
   EventSink emit;
   std::function<void(const std::function<void(ResourcePool&)>&)> change_pool;
   // For any thread. Throws if the experiment has another owner now.

@@ -13,11 +13,11 @@ class LocalExecutor final : public Executor {
  public:
   LocalExecutor(const ExecutorContext& context, NodeAgent::Options options)
       : context_(context),
-        logs_(LogOptions::of(context.settings)),
-        limits_(TimeLimits::of(context.settings)),
+        logs_(context.settings.agent.logs),
+        limits_(context.settings.agent.time_limits),
         gpus_(options.gpus),
         agent_(context.poller, context.console, context.disk_monitor, context.directory,
-               context.store, context.settings, std::move(options)) {}
+               context.store, context.settings.agent, std::move(options)) {}
 
   void execute(Command command) override {
     ended_groups_.clear();

@@ -45,7 +45,7 @@ void serve_inbox_as_owner(const ExperimentDirectory& directory, const ClaimOptio
   };
   const Now now{system_clock().wall(), system_clock().steady()};
   const ExperimentState& state = controller.state();
-  controller.open({now.wall, host_name(), host_address(), state.settings().source},
+  controller.open({now.wall, host_name(), host_address(), state.settings().stored},
                   recover_store(directory, store, state), {.runs_trials = false}, now);
   serve_inbox(directory, controller, now, carry_out);
   controller.close(now);

@@ -1,17 +1,16 @@
 #include "manager/policy.h"
 
 #include "retention/overall_retention.h"
+#include "retention/retention_settings.h"
 
 namespace waypost {
 
-ManagerPolicy::ManagerPolicy(const Value& settings)
-    // With one series, the best K overall are its own best K.
-    : count(std::max(settings["num_to_keep"].optional_count(),
-                     settings["experiment_num_to_keep"].optional_count())),
-      max_bytes(settings["max_bytes"].optional_count()) {
-  if (settings["score_attribute"].is_null()) return;
-  objective = {settings["score_attribute"].string(),
-               parse_mode(settings.at("score_order").string())};
+ManagerPolicy::ManagerPolicy(const Value& checkpoint_config) {
+  const RetentionSettings settings = RetentionSettings::parse(checkpoint_config);
+  objective = settings.objective;
+  // With one series, the best K overall are its own best K.
+  count = std::max(settings.num_to_keep, settings.experiment_num_to_keep);
+  max_bytes = settings.max_bytes;
 }
 
 RetentionEntry ManagerPolicy::rank(const CatalogEntry& entry) const {

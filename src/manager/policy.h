@@ -8,7 +8,7 @@ namespace waypost {
 // A CheckpointConfig, for one series of checkpoints.
 struct ManagerPolicy {
   // Null keeps everything.
-  explicit ManagerPolicy(const Value& settings);
+  explicit ManagerPolicy(const Value& checkpoint_config);
 
   std::optional<Objective> objective;  // Without one, newer is better.
   std::optional<std::size_t> count;

@@ -63,14 +63,17 @@ std::size_t AshaLadder::bracket_of(std::size_t trial) const {
 }
 
 AshaScheduler::AshaScheduler(AshaOptions options, Objective objective, const Random& random)
-    : options_(std::move(options)), objective_(std::move(objective)), ladder_(options_, random) {
+    : Scheduler({.time_attr = options.time_attr, .max_t = options.max_t}),
+      options_(std::move(options)),
+      objective_(std::move(objective)),
+      ladder_(options_, random) {
   for (const std::vector<double>& times : ladder_.rung_times()) {
     cutoffs_.emplace_back(times.size(), RunningQuantile(1 - 1 / options_.reduction_factor));
   }
 }
 
 std::optional<AshaScheduler::Arrival> AshaScheduler::arrival(const ReportedResult& result) const {
-  const std::optional<double> time = result.number(options_.time_attr);
+  const std::optional<double> time = time_of(result);
   const std::optional<double> value = result.number(objective_.metric);
   if (!time || !value) return std::nullopt;
   const std::size_t bracket = ladder_.bracket_of(result.trial());
@@ -84,9 +87,9 @@ std::optional<AshaScheduler::Arrival> AshaScheduler::arrival(const ReportedResul
   return std::nullopt;
 }
 
-Decision AshaScheduler::judge(const ReportedResult& result,
-                              const SchedulerContext& /*context*/) const {
-  const std::optional<double> time = result.number(options_.time_attr);
+Decision AshaScheduler::decide(const ReportedResult& result,
+                               const SchedulerContext& /*context*/) const {
+  const std::optional<double> time = time_of(result);
   if (!time || !result.number(objective_.metric)) return Decision::kContinue;
   if (options_.stop_last_trials && *time >= options_.max_t) return Decision::kStop;
   const std::optional<Arrival> at = arrival(result);

@@ -39,7 +39,7 @@ class AshaScheduler final : public Scheduler {
  public:
   AshaScheduler(AshaOptions options, Objective objective, const Random& random);
 
-  Decision judge(const ReportedResult& result, const SchedulerContext& context) const override;
+  Decision decide(const ReportedResult& result, const SchedulerContext& context) const override;
 
  private:
   struct Arrival {

@@ -15,8 +15,9 @@ constexpr double kSlack = 1e-9;
 }  // namespace
 
 HyperBand::HyperBand(const Value& description, Objective objective)
-    : time_attr_(description.at("time_attr").string()),
-      max_t_(option_within(description, "max_t", 1)),
+    : Scheduler({.time_attr = description.at("time_attr").string(),
+                 .max_t = option_within(description, "max_t", 1)}),
+      max_t_(*traits().max_t),
       reduction_factor_(option_above(description, "reduction_factor", 1)),
       stop_last_trials_(description.at("stop_last_trials").boolean()),
       objective_(std::move(objective)) {
@@ -55,12 +56,13 @@ bool HyperBand::has_arrived(const ReportedResult& result) const {
   const auto group = bracket_of_.find(result.trial());
   if (group == bracket_of_.end()) return false;
   const Bracket& bracket = brackets_.at(group->second);
-  return bracket.halvings_left > 0 && result.number(time_attr_) >= bracket.milestone;
+  return bracket.halvings_left > 0 && time_of(result) >= bracket.milestone;
 }
 
-Decision HyperBand::judge(const ReportedResult& result, const SchedulerContext& /*context*/) const {
+Decision HyperBand::decide(const ReportedResult& result,
+                           const SchedulerContext& /*context*/) const {
   if (eliminated_.contains(result.trial())) return Decision::kStop;
-  if (stop_last_trials_ && result.number(time_attr_) >= max_t_) return Decision::kStop;
+  if (stop_last_trials_ && time_of(result) >= max_t_) return Decision::kStop;
   return has_arrived(result) ? Decision::kPause : Decision::kContinue;
 }
 
@@ -87,18 +89,19 @@ void HyperBand::on_removed(std::size_t trial) {
   eliminated_.erase(trial);
 }
 
-std::optional<Step> HyperBand::next(const SchedulerContext& context) const {
+std::optional<SchedulerAction> HyperBand::next(const SchedulerContext& context) const {
   for (const std::size_t trial : eliminated_) {
-    if (is_paused(trial) && context.may_resume(trial)) return Step{Step::Kind::kStop, trial};
+    if (is_paused(trial) && context.may_resume(trial))
+      return SchedulerAction{SchedulerAction::Kind::kStop, trial};
   }
   for (const auto& [group, bracket] : brackets_) {
     const bool is_complete = bracket.vacancies == 0 || !context.more_trials;
     if (is_complete && bracket.arrived > 0 && bracket.arrived == bracket.members.size()) {
-      return Step{Step::Kind::kAdvance, group};
+      return SchedulerAction{SchedulerAction::Kind::kAdvance, group};
     }
   }
   for (const std::size_t trial : promoted_) {
-    if (context.may_resume(trial)) return Step{Step::Kind::kResume, trial};
+    if (context.may_resume(trial)) return SchedulerAction{SchedulerAction::Kind::kResume, trial};
   }
   return std::nullopt;
 }

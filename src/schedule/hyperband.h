@@ -10,8 +10,8 @@ class HyperBand final : public Scheduler {
  public:
   HyperBand(const Value& description, Objective objective);
 
-  Decision judge(const ReportedResult& result, const SchedulerContext& context) const override;
-  std::optional<Step> next(const SchedulerContext& context) const override;
+  Decision decide(const ReportedResult& result, const SchedulerContext& context) const override;
+  std::optional<SchedulerAction> next(const SchedulerContext& context) const override;
   void advance(std::size_t group) override;
 
  private:
@@ -33,7 +33,6 @@ class HyperBand final : public Scheduler {
   bool has_arrived(const ReportedResult& result) const;
   void leave_bracket(std::size_t trial);
 
-  std::string time_attr_;
   double max_t_;
   double reduction_factor_;
   bool stop_last_trials_;

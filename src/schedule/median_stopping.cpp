@@ -17,7 +17,7 @@ double median_of(std::vector<double> values) {
 }  // namespace
 
 MedianStopping::MedianStopping(const Value& description, Objective objective)
-    : time_attr_(description.at("time_attr").string()),
+    : Scheduler({.time_attr = description.at("time_attr").string()}),
       grace_period_(option_within(description, "grace_period", 0)),
       min_samples_(option_within(description, "min_samples_required", 1)),
       min_time_slice_(option_within(description, "min_time_slice", 0)),
@@ -36,9 +36,9 @@ std::vector<double> MedianStopping::means_of_others(std::size_t trial, double ti
   return means;
 }
 
-Decision MedianStopping::judge(const ReportedResult& result,
-                               const SchedulerContext& context) const {
-  const std::optional<double> time = result.number(time_attr_);
+Decision MedianStopping::decide(const ReportedResult& result,
+                                const SchedulerContext& context) const {
+  const std::optional<double> time = time_of(result);
   const std::optional<double> value = result.number(objective_.metric);
   if (!(time >= grace_period_) || !value) return Decision::kContinue;
   static const Curve unseen;
@@ -57,7 +57,7 @@ Decision MedianStopping::judge(const ReportedResult& result,
 }
 
 void MedianStopping::on_result(const ReportedResult& result) {
-  const std::optional<double> time = result.number(time_attr_);
+  const std::optional<double> time = time_of(result);
   if (!time || std::isnan(*time)) return;
   Curve& curve = curves_[result.trial()];
   if (*time < curve.reached) curve = {};  // It has started again.
@@ -71,7 +71,7 @@ void MedianStopping::on_result(const ReportedResult& result) {
 }
 
 // New trials come first, then the one that has waited longest.
-std::optional<Step> MedianStopping::next(const SchedulerContext& context) const {
+std::optional<SchedulerAction> MedianStopping::next(const SchedulerContext& context) const {
   if (context.more_trials) return std::nullopt;
   std::optional<std::pair<std::size_t, std::size_t>> earliest;
   for (const auto& [trial, turn] : paused()) {
@@ -79,7 +79,7 @@ std::optional<Step> MedianStopping::next(const SchedulerContext& context) const 
       earliest = {turn, trial};
   }
   if (!earliest) return std::nullopt;
-  return Step{Step::Kind::kResume, earliest->second};
+  return SchedulerAction{SchedulerAction::Kind::kResume, earliest->second};
 }
 
 }  // namespace waypost

@@ -9,8 +9,8 @@ class MedianStopping final : public Scheduler {
  public:
   MedianStopping(const Value& description, Objective objective);
 
-  Decision judge(const ReportedResult& result, const SchedulerContext& context) const override;
-  std::optional<Step> next(const SchedulerContext& context) const override;
+  Decision decide(const ReportedResult& result, const SchedulerContext& context) const override;
+  std::optional<SchedulerAction> next(const SchedulerContext& context) const override;
 
  private:
   struct Curve {
@@ -25,7 +25,6 @@ class MedianStopping final : public Scheduler {
   void on_result(const ReportedResult& result) override;
   std::vector<double> means_of_others(std::size_t trial, double time) const;
 
-  std::string time_attr_;
   double grace_period_;
   double min_samples_;
   double min_time_slice_;

@@ -8,7 +8,7 @@
 namespace waypost {
 
 Population::Population(const Value& description, Objective objective, const Random& random)
-    : time_attr_(description.at("time_attr").string()),
+    : Scheduler({.clones = true, .time_attr = description.at("time_attr").string()}),
       interval_(option_above(description, "perturbation_interval", 0)),
       burn_in_(option_within(description, "burn_in_period", 0)),
       quantile_fraction_(option_within(description, "quantile_fraction", 0, 0.5)),
@@ -21,7 +21,7 @@ Population::Population(const Value& description, Objective objective, const Rand
 std::optional<Population::RankedResult> Population::ranked_result_if_due(
     const ReportedResult& result) const {
   const auto member = members_.find(result.trial());
-  const std::optional<double> time = result.number(time_attr_);
+  const std::optional<double> time = time_of(result);
   const std::optional<double> value = result.number(objective_.metric);
   if (member == members_.end() || !value || !result.can_pause() || !(time >= burn_in_)) {
     return std::nullopt;
@@ -58,7 +58,7 @@ std::optional<Population::RankedResult> Population::donor_for(
   return top[random_.fork(trial).fork(generation).fork(iteration).below(top.size())];
 }
 
-Decision Population::judge(const ReportedResult& result, const SchedulerContext& context) const {
+Decision Population::decide(const ReportedResult& result, const SchedulerContext& context) const {
   const std::optional<RankedResult> own = ranked_result_if_due(result);
   if (!own) return Decision::kContinue;
   const bool others_wait =
@@ -102,10 +102,11 @@ void Population::on_removed(std::size_t trial) {
 }
 
 // New trials come first, then the one that is furthest behind.
-std::optional<Step> Population::next(const SchedulerContext& context) const {
+std::optional<SchedulerAction> Population::next(const SchedulerContext& context) const {
   if (context.more_trials || paused().empty()) return std::nullopt;
   if (synchronous_ && released_.empty()) {
-    return any_running() ? std::nullopt : std::optional(Step{Step::Kind::kAdvance});
+    return any_running() ? std::nullopt
+                         : std::optional(SchedulerAction{SchedulerAction::Kind::kAdvance});
   }
   const Member* chosen = nullptr;
   for (const auto& [trial, turn] : paused()) {
@@ -117,17 +118,17 @@ std::optional<Step> Population::next(const SchedulerContext& context) const {
     if (chosen == nullptr || member.ranked->time < chosen->ranked->time) chosen = &member;
   }
   if (chosen == nullptr) return std::nullopt;
-  return Step{Step::Kind::kResume, chosen->ranked->ref.trial,
-              chosen->donor ? std::optional(chosen->donor->ref) : std::nullopt};
+  return SchedulerAction{SchedulerAction::Kind::kResume, chosen->ranked->ref.trial,
+                         chosen->donor ? std::optional(chosen->donor->ref) : std::nullopt};
 }
 
 std::vector<ResultRef> Population::needs(std::size_t trial) const {
-  std::vector<ResultRef> moments;
+  std::vector<ResultRef> refs;
   for (const auto& [index, member] : members_) {
-    if (index == trial && member.ranked) moments.push_back(member.ranked->ref);
-    if (member.donor && member.donor->ref.trial == trial) moments.push_back(member.donor->ref);
+    if (index == trial && member.ranked) refs.push_back(member.ranked->ref);
+    if (member.donor && member.donor->ref.trial == trial) refs.push_back(member.donor->ref);
   }
-  return moments;
+  return refs;
 }
 
 }  // namespace waypost

@@ -10,8 +10,8 @@ class Population : public Scheduler {
  public:
   Population(const Value& description, Objective objective, const Random& random);
 
-  Decision judge(const ReportedResult& result, const SchedulerContext& context) const override;
-  std::optional<Step> next(const SchedulerContext& context) const override;
+  Decision decide(const ReportedResult& result, const SchedulerContext& context) const override;
+  std::optional<SchedulerAction> next(const SchedulerContext& context) const override;
   std::vector<ResultRef> needs(std::size_t trial) const override;
   void advance(std::size_t group) override;
 
@@ -46,7 +46,6 @@ class Population : public Scheduler {
   std::optional<RankedResult> donor_for(const RankedResult& own,
                                         const std::vector<RankedResult>& ranked) const;
 
-  std::string time_attr_;
   double interval_;
   double burn_in_;
   double quantile_fraction_;

@@ -5,7 +5,10 @@
 namespace waypost {
 
 PromotingAsha::PromotingAsha(AshaOptions options, Objective objective, const Random& random)
-    : options_(std::move(options)), objective_(std::move(objective)), ladder_(options_, random) {
+    : Scheduler({.time_attr = options.time_attr, .max_t = options.max_t}),
+      options_(std::move(options)),
+      objective_(std::move(objective)),
+      ladder_(options_, random) {
   for (const std::vector<double>& times : ladder_.rung_times()) {
     // Nobody waits at a rung that is also the end.
     rungs_.emplace_back(std::ranges::lower_bound(times, options_.max_t) - times.begin());
@@ -13,7 +16,7 @@ PromotingAsha::PromotingAsha(AshaOptions options, Objective objective, const Ran
 }
 
 std::size_t PromotingAsha::rungs_reached(const ReportedResult& result) const {
-  const std::optional<double> time = result.number(options_.time_attr);
+  const std::optional<double> time = time_of(result);
   if (!time || !result.number(objective_.metric)) return 0;
   const std::size_t bracket = ladder_.bracket_of(result.trial());
   const std::vector<double>& times = ladder_.rung_times()[bracket];
@@ -38,9 +41,9 @@ bool PromotingAsha::would_be_on_top(const Rung& rung, const Rank& rank) const {
   return !rung.top.empty() && rank > *rung.top.begin();
 }
 
-Decision PromotingAsha::judge(const ReportedResult& result,
-                              const SchedulerContext& /*context*/) const {
-  const std::optional<double> time = result.number(options_.time_attr);
+Decision PromotingAsha::decide(const ReportedResult& result,
+                               const SchedulerContext& /*context*/) const {
+  const std::optional<double> time = time_of(result);
   if (time && *time >= options_.max_t) {
     return options_.stop_last_trials ? Decision::kStop : Decision::kContinue;
   }
@@ -106,13 +109,15 @@ std::optional<std::size_t> PromotingAsha::promotable(const SchedulerContext& con
   return std::nullopt;
 }
 
-std::optional<Step> PromotingAsha::next(const SchedulerContext& context) const {
+std::optional<SchedulerAction> PromotingAsha::next(const SchedulerContext& context) const {
   const bool last_call = !context.more_trials && !any_running();
   for (const bool lenient : {false, last_call}) {
-    if (const auto trial = promotable(context, lenient)) return Step{Step::Kind::kResume, *trial};
+    if (const auto trial = promotable(context, lenient))
+      return SchedulerAction{SchedulerAction::Kind::kResume, *trial};
   }
   for (auto it = paused().begin(); last_call && it != paused().end(); ++it) {
-    if (context.may_resume(it->first)) return Step{Step::Kind::kStop, it->first};
+    if (context.may_resume(it->first))
+      return SchedulerAction{SchedulerAction::Kind::kStop, it->first};
   }
   return std::nullopt;
 }

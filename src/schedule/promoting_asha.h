@@ -10,8 +10,8 @@ class PromotingAsha final : public Scheduler {
  public:
   PromotingAsha(AshaOptions options, Objective objective, const Random& random);
 
-  Decision judge(const ReportedResult& result, const SchedulerContext& context) const override;
-  std::optional<Step> next(const SchedulerContext& context) const override;
+  Decision decide(const ReportedResult& result, const SchedulerContext& context) const override;
+  std::optional<SchedulerAction> next(const SchedulerContext& context) const override;
 
  private:
   // Larger is better, and the earlier trial wins a tie.

@@ -4,7 +4,7 @@
 
 namespace waypost {
 
-PbtReplay::PbtReplay(const Value& description) {
+PbtReplay::PbtReplay(const Value& description) : Scheduler({.clones = true}) {
   for (const Value& change : description.at("changes").list()) {
     iterations_.push_back(change.at("iteration").count());
     configs_.push_back(change.at("config"));
@@ -17,7 +17,8 @@ std::size_t PbtReplay::changes_due(const ReportedResult& result) const {
   return static_cast<std::size_t>(later - iterations_.begin());
 }
 
-Decision PbtReplay::judge(const ReportedResult& result, const SchedulerContext& /*context*/) const {
+Decision PbtReplay::decide(const ReportedResult& result,
+                           const SchedulerContext& /*context*/) const {
   const bool is_due =
       is_live(result.trial()) && changes_due(result) > trials_.at(result.trial()).changes_made;
   return is_due ? Decision::kPause : Decision::kContinue;
@@ -33,10 +34,10 @@ void PbtReplay::on_resumed(std::size_t trial, bool cloned) {
   if (cloned) trials_.at(trial).changes_made = trials_.at(trial).changes_due;
 }
 
-std::optional<Step> PbtReplay::next(const SchedulerContext& context) const {
+std::optional<SchedulerAction> PbtReplay::next(const SchedulerContext& context) const {
   for (const auto& [trial, turn] : paused()) {
     if (context.may_resume(trial))
-      return Step{Step::Kind::kResume, trial, trials_.at(trial).paused_at};
+      return SchedulerAction{SchedulerAction::Kind::kResume, trial, trials_.at(trial).paused_at};
   }
   return std::nullopt;
 }

@@ -9,8 +9,8 @@ class PbtReplay final : public Scheduler {
  public:
   explicit PbtReplay(const Value& description);
 
-  Decision judge(const ReportedResult& result, const SchedulerContext& context) const override;
-  std::optional<Step> next(const SchedulerContext& context) const override;
+  Decision decide(const ReportedResult& result, const SchedulerContext& context) const override;
+  std::optional<SchedulerAction> next(const SchedulerContext& context) const override;
   std::vector<ResultRef> needs(std::size_t trial) const override;
   Value explore(std::size_t trial, const Value& config, Random& random,
                 Value::List& redraw) const override;

@@ -13,19 +13,19 @@ namespace {
 
 class FifoScheduler final : public Scheduler {
  public:
-  Decision judge(const ReportedResult& /*result*/,
-                 const SchedulerContext& /*context*/) const override {
+  FifoScheduler() : Scheduler({}) {}
+
+  Decision decide(const ReportedResult& /*result*/,
+                  const SchedulerContext& /*context*/) const override {
     return Decision::kContinue;
   }
 };
 
-const std::string& setting(const Value& description, std::string_view name,
-                           const Value& inherited) {
-  const Value& own = description[name];
-  if (own.is_null() && inherited.is_null()) {
+const std::string& require_setting(const Value& value, std::string_view name) {
+  if (value.is_null()) {
     refuse("The scheduler needs a {0}. Pass {0}= to TuneConfig or to the scheduler.", name);
   }
-  return (own.is_null() ? inherited : own).string();
+  return value.string();
 }
 
 }  // namespace
@@ -57,12 +57,12 @@ void Scheduler::remove(std::size_t trial) {
   if (running_.erase(trial) + paused_.erase(trial) > 0) on_removed(trial);
 }
 
-std::unique_ptr<Scheduler> make_scheduler(const Value& description, const Value& metric,
-                                          const Value& mode, const Random& random) {
+std::unique_ptr<Scheduler> make_scheduler(const SchedulerSettings& settings, const Random& random) {
+  const Value& description = settings.description;
   const std::string& kind = description.at("kind").string();
   const auto objective = [&] {
-    return Objective{setting(description, "metric", metric),
-                     parse_mode(setting(description, "mode", mode))};
+    return Objective{require_setting(settings.metric, "metric"),
+                     parse_mode(require_setting(settings.mode, "mode"))};
   };
   if (kind == "fifo") return std::make_unique<FifoScheduler>();
   if (kind == "asha" && description["promote"].is_true()) {

@@ -1,12 +1,10 @@
 #pragma once
 
-#include <cstdint>
 #include <functional>
 #include <map>
 #include <memory>
 #include <optional>
 #include <set>
-#include <string_view>
 
 #include "base/random.h"
 #include "numeric/objective.h"
@@ -15,97 +13,122 @@ namespace waypost {
 
 enum class Decision : std::uint8_t { kContinue, kStop, kPause };
 
-// A trial's state as it was at the first save point from one of its results on.
+// Names one result of a trial. As a donor, it stands for the state at the first save point from
+// that result on.
 struct ResultRef {
   std::size_t trial = 0;
   std::size_t generation = 0;
   std::size_t iteration = 0;
 };
 
-// One result of one trial, as a policy sees it.
+// One result of one trial, as a scheduler sees it. It is valid only during the call that passes it.
 class ReportedResult {
  public:
   virtual ~ReportedResult() = default;
   virtual ResultRef ref() const = 0;
   virtual const Value& config() const = 0;
-  // A reported metric, or a counter such as training_iteration.
+  // Returns a reported metric, or a counter such as training_iteration.
   virtual std::optional<double> number(std::string_view key) const = 0;
-  // Whether the trial can save here. If not, a pause counts as a continue.
+  // Whether the trial can save here. If it cannot, a decision to pause lets it continue.
   virtual bool can_pause() const = 0;
 
   std::size_t trial() const { return ref().trial; }
 };
 
-// What a policy wants done with a free slot.
-struct Step {
+// What a scheduler wants done with a free slot.
+struct SchedulerAction {
   enum class Kind : std::uint8_t {
     kResume,   // A paused trial goes on, from `donor` if there is one.
     kStop,     // A paused trial ends.
-    kAdvance,  // All of a group have arrived, and the policy is to decide among them.
+    kAdvance,  // Every trial of a group has paused, and the scheduler is to decide among them.
   };
-
   Kind kind = Kind::kResume;
-  std::size_t subject = 0;  // A trial, or a group.
+  std::size_t subject = 0;  // A trial, or for kAdvance a group.
   std::optional<ResultRef> donor;
 };
 
+// What a scheduler may know of the search beyond the results.
 struct SchedulerContext {
-  bool more_trials = false;  // Some are yet to be created.
-  // False for a trial that the user holds back.
+  bool more_trials = false;  // Some trials are yet to be created.
+  // Returns false for a trial that the user has paused.
   std::function<bool(std::size_t trial)> may_resume = [](std::size_t /*trial*/) { return true; };
 };
 
-// A policy. It has no stored form: a resume rebuilds it by making the calls that change it again,
-// from the journal, so its state may depend on nothing else. It never learns when writes finish.
+// What the controller and the samplers need to know of a kind of scheduler.
+struct SchedulerTraits {
+  // It replaces trials with clones of others, so trials must save and no searcher can learn.
+  bool clones = false;
+  std::optional<std::string> time_attr;  // The metric by which it measures a trial's progress.
+  std::optional<double> max_t;           // The progress at which a trial is fully trained.
+};
+
+// A policy that decides which trials go on. It has no stored form: a resume rebuilds it by
+// repeating the non-const calls from the journal, so its state may depend on nothing else. It never
+// learns when writes finish. The Ledger owns it. Not thread-safe.
 class Scheduler {
  public:
+  explicit Scheduler(SchedulerTraits traits) : traits_(std::move(traits)) {}
   virtual ~Scheduler() = default;
 
-  virtual Decision judge(const ReportedResult& result, const SchedulerContext& context) const = 0;
-  // Empty if a new trial should start, or nothing.
-  virtual std::optional<Step> next(const SchedulerContext& /*context*/) const {
+  const SchedulerTraits& traits() const { return traits_; }
+
+  virtual Decision decide(const ReportedResult& result, const SchedulerContext& context) const = 0;
+  // Returns nothing if the slot is for a new trial, or is to stay free.
+  virtual std::optional<SchedulerAction> next(const SchedulerContext& /*context*/) const {
     return std::nullopt;
   }
-  // The moments of this trial that a clone may yet be made from. They must be saved and kept.
+  // Returns the trial's results that a clone may yet be made from. Their states must be saved and
+  // kept.
   virtual std::vector<ResultRef> needs(std::size_t /*trial*/) const { return {}; }
-  // The config with which `trial` goes on from a donor's. `redraw` gets the paths whose values the
-  // user's own functions are to draw.
+  // Returns the config with which `trial` goes on from a donor that had `config`. `redraw` gets the
+  // paths whose values the user's own functions are to draw.
   virtual Value explore(std::size_t /*trial*/, const Value& config, Random& /*random*/,
                         Value::List& /*redraw*/) const {
     return config;
   }
 
-  // Also for one that failed and is tried again.
+  // Call for a new trial, and for a failed one that is retried.
   void add(std::size_t trial);
-  // Once for each iteration, with what was decided, by this policy or by another rule.
+  // Call once for each iteration, with what this scheduler or another rule decided.
   void observe(const ReportedResult& result, Decision decision);
-  // The trial goes on, at the policy's wish or the user's.
+  // Call when a paused trial goes on, whoever asked for that.
   void resume(std::size_t trial, bool cloned);
   void remove(std::size_t trial);
+  // Carries out a kAdvance action.
   virtual void advance(std::size_t /*group*/) {}
 
  protected:
-  // Each is called only for a trial that was added and has not been removed.
+  // The on_ functions are called only for a trial that was added and has not been removed.
   virtual void on_added(std::size_t /*trial*/) {}
   virtual void on_result(const ReportedResult& /*result*/) {}
   virtual void on_resumed(std::size_t /*trial*/, bool /*cloned*/) {}
   virtual void on_removed(std::size_t /*trial*/) {}
 
+  // Returns the result's time_attr. Only for a scheduler whose traits name one.
+  std::optional<double> time_of(const ReportedResult& result) const {
+    return result.number(*traits_.time_attr);
+  }
   bool is_live(std::size_t trial) const { return running_.contains(trial) || is_paused(trial); }
   bool is_paused(std::size_t trial) const { return paused_.contains(trial); }
   bool any_running() const { return !running_.empty(); }
-  // Each with a number that rises from one pause to the next.
+  // Maps each paused trial to a number that rises from one pause to the next.
   const std::map<std::size_t, std::size_t>& paused() const { return paused_; }
 
  private:
+  SchedulerTraits traits_;
   std::set<std::size_t> running_;
   std::map<std::size_t, std::size_t> paused_;
   std::size_t pauses_ = 0;
 };
 
-// `description` has a "kind" and that kind's options (docs/formats.md). Its own metric and mode
-// come first, then `metric` and `mode`, which may be null.
-std::unique_ptr<Scheduler> make_scheduler(const Value& description, const Value& metric,
-                                          const Value& mode, const Random& random);
+struct SchedulerSettings {
+  // A "kind" and that kind's options (docs/formats.md), which its constructor parses and checks.
+  Value description;
+  Value metric;  // The scheduler's own metric, else TuneConfig's, else null.
+  Value mode;    // The scheduler's own mode, else TuneConfig's, else null.
+};
+
+// Throws kInvalid for bad options, and kUnsupported for an unknown kind.
+std::unique_ptr<Scheduler> make_scheduler(const SchedulerSettings& settings, const Random& random);
 
 }  // namespace waypost

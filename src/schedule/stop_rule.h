@@ -7,10 +7,12 @@
 
 namespace waypost {
 
-// RunConfig(stop={...}): a trial stops when any value reaches its threshold, or reports `done`.
+// The rule of RunConfig(stop={...}): a trial stops when a metric reaches its threshold, or when it
+// reports `done`. It is immutable.
 class StopRule {
  public:
-  // A map of thresholds, which may nest, or null.
+  StopRule() = default;
+  // `thresholds` is a map, which may nest, or null.
   explicit StopRule(const Value& thresholds);
 
   bool stops(const ReportedResult& result) const;

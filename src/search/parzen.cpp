@@ -82,9 +82,9 @@ std::size_t Parzen::good_count(std::size_t ended) {
   return static_cast<std::size_t>(std::min(std::ceil(std::sqrt(ended)), kMaxGood));
 }
 
-Parzen::Parzen(const std::vector<Axis>& axes, const Observations& observations,
+Parzen::Parzen(const std::vector<Axis>& axes, const RankedTrials& trials,
                std::vector<std::size_t> good)
-    : axes_(axes), observations_(observations), good_(std::move(good)) {
+    : axes_(axes), trials_(trials), good_(std::move(good)) {
   for (std::size_t left = good_.size(); left > 0; --left) {
     weights_.push_back(static_cast<double>(left * left));
   }
@@ -103,15 +103,15 @@ Parzen::Fit Parzen::fit_ordered(std::size_t axis) const {
   std::optional<double> best;
   double total = 0, sum = 0, squares = 0;
   for (std::size_t rank = 0; rank < good_.size(); ++rank) {
-    if (!observations_.has_value(good_[rank], axis)) continue;
-    const double place = observations_.places_from(good_[rank])[axis];
+    if (!trials_.has_value(good_[rank], axis)) continue;
+    const double place = trials_.places_from(good_[rank])[axis];
     if (!best) best = place;
     total += weights_[rank];
     sum += weights_[rank] * place;
     squares += weights_[rank] * (place - *best) * (place - *best);
   }
   if (!best) return {.width = kMaxWidth, .mean = 0.5};
-  const auto ended = static_cast<double>(observations_.ended());
+  const auto ended = static_cast<double>(trials_.ended());
   const double width =
       std::max({kSpreadFactor * std::sqrt(squares / total), kWidthFloor / ended / std::sqrt(ended),
                 axes_[axis].is_discrete() ? kCellFloor / axes_[axis].levels : 0});
@@ -129,7 +129,7 @@ std::size_t Parzen::pick_good(Random& random) const {
 
 void Parzen::draw(Cube::Point& point, double reach, Random& random) const {
   point.resize(axes_.size());
-  const float* centre = observations_.places_from(pick_good(random));
+  const float* centre = trials_.places_from(pick_good(random));
   const double jump_chance = kJumps / static_cast<double>(std::max<std::size_t>(axes_.size(), 1));
   for (std::size_t i = 0; i < axes_.size(); ++i) {
     const double width = reach * fits_[i].width;
@@ -182,15 +182,15 @@ Parzen::Scores Parzen::log_density(const Kernels& kernels,
 }
 
 std::vector<Cube::Point> Parzen::ranked(std::vector<Cube::Point> candidates) const {
-  const std::size_t first = observations_.size() - std::min(observations_.size(), kWindow);
+  const std::size_t first = trials_.size() - std::min(trials_.size(), kWindow);
   // The flat density weighs as much as one trial. Without it, the emptiest corner would win.
-  Kernels rest{.centres = observations_.places_from(first),
-               .costs = std::vector<float>(observations_.size() - first),
+  Kernels rest{.centres = trials_.places_from(first),
+               .costs = std::vector<float>(trials_.size() - first),
                .flat_cost = 0,
                .narrowing = kRestNarrowing};
   std::vector<float> centres, costs;
   for (std::size_t rank = 0; rank < good_.size(); ++rank) {
-    const float* row = observations_.places_from(good_[rank]);
+    const float* row = trials_.places_from(good_[rank]);
     centres.insert(centres.end(), row, row + axes_.size());
     costs.push_back(static_cast<float>(-std::log2(weights_[rank])));
     if (good_[rank] >= first) rest.costs[good_[rank] - first] = kNoWeight;

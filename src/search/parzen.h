@@ -3,7 +3,7 @@
 #include <array>
 
 #include "search/kernel_sum.h"
-#include "search/observations.h"
+#include "search/ranked_trials.h"
 
 namespace waypost {
 
@@ -19,8 +19,7 @@ class Parzen {
   static std::size_t good_count(std::size_t ended);
 
   // `good` is best first, and not empty.
-  Parzen(const std::vector<Axis>& axes, const Observations& observations,
-         std::vector<std::size_t> good);
+  Parzen(const std::vector<Axis>& axes, const RankedTrials& trials, std::vector<std::size_t> good);
 
   // A point near the good trials. `reach` multiplies the usual distance.
   void draw(Cube::Point& point, double reach, Random& random) const;
@@ -49,7 +48,7 @@ class Parzen {
   Scores log_density(const Kernels& kernels, const std::vector<Cube::Point>& candidates) const;
 
   const std::vector<Axis>& axes_;
-  const Observations& observations_;
+  const RankedTrials& trials_;
   std::vector<std::size_t> good_;
   std::vector<double> weights_;  // Of the good trials. They sum to 1.
   std::vector<Fit> fits_;

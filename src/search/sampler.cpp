@@ -1,5 +1,7 @@
 #include "search/sampler.h"
 
+#include "base/fail.h"
+#include "base/json.h"
 #include "search/sobol.h"
 #include "search/space.h"
 #include "search/tpe.h"
@@ -9,8 +11,14 @@ namespace {
 
 class RandomSampler final : public Sampler {
  public:
-  RandomSampler(const Value& space, const Random& random, bool constant_over_grid)
-      : space_(space), random_(random), constant_over_grid_(constant_over_grid) {}
+  RandomSampler(const SearcherSettings& settings, const Value& space, const Random& random,
+                SamplerTraits traits)
+      : space_(space),
+        random_(random),
+        constant_over_grid_(settings.constant_grid_search),
+        traits_(traits) {}
+
+  SamplerTraits traits() const override { return traits_; }
 
   Value propose(std::size_t number) override {
     if (!constant_over_grid_) return space_.config(number, random_);
@@ -21,20 +29,40 @@ class RandomSampler final : public Sampler {
   Space space_;
   Random random_;
   bool constant_over_grid_;
+  SamplerTraits traits_;
 };
 
 }  // namespace
 
-std::unique_ptr<Sampler> make_sampler(const Value& description, const Value& space,
+Observation Observation::of(Status status, std::vector<Measurement> curve) {
+  const std::size_t results = curve.size();
+  return {status, results, [curve = std::move(curve)](std::size_t index) { return curve[index]; }};
+}
+
+SearcherSettings SearcherSettings::parse(const Value& description) {
+  if (description.is_null()) return {};
+  SearcherSettings settings{.kind = description.at("kind").string(),
+                            .seed = description["seed"].optional_count(),
+                            .points = description["points"],
+                            .constant_grid_search = description["constant_grid_search"].is_true()};
+  if (const Value& count = description["n_startup_trials"]; !count.is_null()) {
+    if (!count.is_integer() || count.integer() < 0) {
+      refuse("n_startup_trials must be a whole number of at least 0, not {}.", preview(count));
+    }
+    settings.startup_trials = count.count();
+  }
+  return settings;
+}
+
+std::unique_ptr<Sampler> make_sampler(const SearcherSettings& settings, const Value& space,
                                       const Random& random) {
-  if (description.is_null()) return std::make_unique<RandomSampler>(space, random, false);
-  const std::string& kind = description.at("kind").string();
-  if (kind == "random") {
-    return std::make_unique<RandomSampler>(space, random,
-                                           description["constant_grid_search"].is_true());
+  const std::string& kind = settings.kind;
+  if (kind == "random" || kind == "python") {
+    return std::make_unique<RandomSampler>(settings, space, random,
+                                           SamplerTraits{.defers_to_user = kind == "python"});
   }
   if (kind == "sobol") return make_sobol_sampler(space, random);
-  if (kind == "tpe") return make_tpe_sampler(description, space, random);
+  if (kind == "tpe") return make_tpe_sampler(settings, space, random);
   fail(ErrorKind::kUnsupported, "This release has no searcher '{}'. Upgrade Waypost.", kind);
 }
 

@@ -2,47 +2,37 @@
 
 #include <algorithm>
 
-#include "base/json.h"
+#include "base/fail.h"
 #include "search/parzen.h"
 #include "search/sobol.h"
 
 namespace waypost {
 namespace {
 
-constexpr std::size_t kDefaultStartup = 10;
 // A candidate that repeats a trial is drawn again, further out.
 constexpr int kRedraws = 3;
 constexpr double kWidening = 1.5;
 // How far to look for an untried config once every candidate is a repeat.
 constexpr std::size_t kMaxWalk = 4096;
 
-std::size_t read_startup(const Value& description) {
-  const Value& count = description["n_startup_trials"];
-  if (count.is_null()) return kDefaultStartup;
-  if (!count.is_integer() || count.integer() < 0) {
-    refuse("n_startup_trials must be a whole number of at least 0, not {}.", preview(count));
-  }
-  return count.count();
-}
-
 class TpeSampler final : public Sampler {
  public:
-  TpeSampler(const Value& space, const Random& random, std::size_t startup)
+  TpeSampler(const SearcherSettings& settings, const Value& space, const Random& random)
       : cube_(space),
         random_(random),
-        startup_(startup),
+        startup_(settings.startup_trials),
         sequence_(cube_.axes().size(), random.fork("sobol")),
-        observations_(cube_.axes().size(), random.fork("stand-ins")) {
+        trials_(cube_.axes().size(), settings.fidelity_grouping, random.fork("stand-ins")) {
     if (const auto& path = cube_.first_grid()) {
       refuse("TPESearch picks every value itself, so '{}' cannot be a grid_search. Use choice.",
              *path);
     }
   }
 
-  bool learns() const override { return true; }
-  void add(const Value& config) override { observations_.add(cube_.locate(config)); }
-  void set_outcome(std::size_t trial, const std::optional<Outcome>& outcome) override {
-    observations_.set_outcome(trial, outcome);
+  SamplerTraits traits() const override { return {.learns = true}; }
+  void add(const Value& config) override { trials_.add(cube_.locate(config)); }
+  void observe(std::size_t trial, const Observation& observation) override {
+    trials_.observe(trial, observation);
   }
 
   Value propose(std::size_t number) override {
@@ -53,7 +43,7 @@ class TpeSampler final : public Sampler {
       if (std::optional<Value> config = untried_config(point, trial)) return std::move(*config);
     }
     Cube::Point point = candidates.front();
-    for (std::size_t left = std::min(2 * observations_.size(), kMaxWalk); left > 0; --left) {
+    for (std::size_t left = std::min(2 * trials_.size(), kMaxWalk); left > 0; --left) {
       cube_.advance(point, random);
       if (point == candidates.front()) break;
       if (std::optional<Value> config = untried_config(point, trial)) return std::move(*config);
@@ -65,22 +55,22 @@ class TpeSampler final : public Sampler {
   // Best first. Until some trials have done better than others, there is only a Sobol point.
   std::vector<Cube::Point> ranked_candidates(std::size_t number, Random& random) const {
     std::vector<std::size_t> good;
-    if (observations_.ended() >= startup_) {
-      good = observations_.best(Parzen::good_count(observations_.ended()));
+    if (trials_.ended() >= startup_) {
+      good = trials_.best(Parzen::good_count(trials_.ended()));
     }
     if (good.empty()) {
       Cube::Point point = sequence_.point(number);
       cube_.settle(point);
       return {point};
     }
-    const Parzen model(cube_.axes(), observations_, std::move(good));
+    const Parzen model(cube_.axes(), trials_, std::move(good));
     std::vector<Cube::Point> candidates(Parzen::kCandidates);
     for (Cube::Point& point : candidates) {
       double reach = 1;
       for (int left = kRedraws; left >= 0; --left) {
         model.draw(point, reach, random);
         cube_.settle(point);
-        if (!observations_.contains(point)) break;
+        if (!trials_.contains(point)) break;
         reach *= kWidening;
       }
     }
@@ -88,10 +78,10 @@ class TpeSampler final : public Sampler {
   }
 
   std::optional<Value> untried_config(const Cube::Point& point, const Random& trial) const {
-    if (observations_.contains(point)) return std::nullopt;
+    if (trials_.contains(point)) return std::nullopt;
     Value config = cube_.config(point, 0, trial);
     // Two points can give one config: options may overlap, and a normal may be rounded.
-    if (observations_.contains(cube_.locate(config))) return std::nullopt;
+    if (trials_.contains(cube_.locate(config))) return std::nullopt;
     return config;
   }
 
@@ -99,14 +89,14 @@ class TpeSampler final : public Sampler {
   Random random_;
   std::size_t startup_;
   SobolSequence sequence_;
-  Observations observations_;
+  RankedTrials trials_;
 };
 
 }  // namespace
 
-std::unique_ptr<Sampler> make_tpe_sampler(const Value& description, const Value& space,
+std::unique_ptr<Sampler> make_tpe_sampler(const SearcherSettings& settings, const Value& space,
                                           const Random& random) {
-  return std::make_unique<TpeSampler>(space, random, read_startup(description));
+  return std::make_unique<TpeSampler>(settings, space, random);
 }
 
 }  // namespace waypost

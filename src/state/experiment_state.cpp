@@ -27,7 +27,7 @@ std::pair<const Trial*, const TrialCheckpoint*> ExperimentState::latest_state(
 }
 
 const Value& ExperimentState::space() const {
-  return amendments_.space.is_null() ? settings_.source.at("space") : amendments_.space;
+  return amendments_.space.is_null() ? settings_.space : amendments_.space;
 }
 
 const Value* ExperimentState::answer_to(const std::string& command_id) const {
@@ -78,7 +78,7 @@ std::size_t ExperimentState::index_of(const Host& host) {
 }
 
 std::string ExperimentState::trial_id(std::size_t index) const {
-  const std::uint64_t seed = settings_.source["id_seed"].optional_count().value_or(settings_.seed);
+  const std::uint64_t seed = settings_.id_seed.value_or(settings_.seed);
   return text("{:05x}_{:05}", Random(seed).fork("trial id").below(0x100000), index);
 }
 
@@ -128,7 +128,7 @@ void ExperimentState::amend(const fact::Amended& amended) {
 void ExperimentState::apply(const Fact& fact) {
   std::visit(
       Overloaded{[this](const fact::Opened& opened) {
-                   settings_ = Settings(opened.settings);
+                   settings_ = Settings::parse(opened.settings);
                    own_host_ = index_of({opened.host, opened.address});
                    end_session();
                    opened_at_ = last_heard_at_ = opened.time;

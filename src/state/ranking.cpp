@@ -47,12 +47,14 @@ std::optional<std::size_t> best_trial(const ExperimentState& state, const Object
 
 RetentionRule RetentionRule::of(const Settings& settings, const Trial& trial) {
   const auto& objective =
-      settings.checkpoint_objective ? settings.checkpoint_objective : settings.objective;
-  if (settings.experiment_num_to_keep) return {objective, settings.num_to_keep.value_or(0)};
-  if (trial.tracked && !settings.is_class) return {objective, settings.num_to_keep.value_or(1)};
+      settings.retention.objective ? settings.retention.objective : settings.objective;
+  if (settings.retention.experiment_num_to_keep)
+    return {objective, settings.retention.num_to_keep.value_or(0)};
+  if (trial.tracked && !settings.is_class())
+    return {objective, settings.retention.num_to_keep.value_or(1)};
   // With no count to keep, the order matters only to a budget.
-  const bool by_metric = settings.max_bytes && !settings.num_to_keep;
-  return {by_metric ? objective : settings.checkpoint_objective, settings.num_to_keep};
+  const bool by_metric = settings.retention.max_bytes && !settings.retention.num_to_keep;
+  return {by_metric ? objective : settings.retention.objective, settings.retention.num_to_keep};
 }
 
 Score RetentionRule::score(const Trial& trial, const TrialCheckpoint& checkpoint) const {
@@ -77,7 +79,7 @@ std::size_t committed_count(const Trial& trial) {
 std::vector<const TrialCheckpoint*> best_checkpoints(const Settings& settings, const Trial& trial) {
   const RetentionRule rule = RetentionRule::of(settings, trial);
   std::vector<const TrialCheckpoint*> best;
-  const auto count = settings.experiment_num_to_keep ? std::nullopt : rule.num_to_keep;
+  const auto count = settings.retention.experiment_num_to_keep ? std::nullopt : rule.num_to_keep;
   const auto ranked = best_entries(rule.entries(trial, committed_count(trial)), std::nullopt);
   for (std::size_t place = 0; place < ranked.size(); ++place) {
     const TrialCheckpoint& each = trial.checkpoints[ranked[place]];

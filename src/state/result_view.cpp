@@ -51,7 +51,7 @@ Value ResultView::all_keys(const ExperimentState& state) const {
   const bool went_on = trial_.extended_to && !is_last;
   all.set("done", (result_.decision == Decision::kStop && !went_on) ||
                       (is_last && trial_.status == TrialStatus::kTerminated));
-  if (!state.settings().is_class) {
+  if (!state.settings().is_class()) {
     all.set("checkpoint_dir_name",
             result_.checkpoint ? Value(checkpoint_name(*result_.checkpoint)) : Value());
     if (result_.checkpoint) all.set("should_checkpoint", true);

@@ -5,9 +5,20 @@
 #include <vector>
 
 #include "base/random.h"
-#include "numeric/objective.h"
+#include "retention/retention_settings.h"
+#include "schedule/scheduler.h"
+#include "schedule/stop_rule.h"
+#include "search/sampler.h"
+#include "state/agent_settings.h"
+#include "state/resources.h"
 
 namespace waypost {
+
+enum class TrainableKind : std::uint8_t {
+  kFunction,
+  kClass,    // It saves only when the settings, a policy or a signal say so.
+  kCommand,  // Another program.
+};
 
 // How many ranks a trial of with_workers may have.
 struct WorkerRange {
@@ -15,65 +26,62 @@ struct WorkerRange {
   std::size_t most = 1;
 };
 
-struct LogOptions {
-  std::array<std::string, 2> names = {"stdout", "stderr"};  // By Stream.
-  bool create_empty = false;  // Otherwise a file appears with its first output.
-  std::uint64_t max_bytes =
-      1U << 30U;  // Of each file, so that a flood leaves room for checkpoints.
-
-  static LogOptions of(const Value& settings);
-};
-
-struct TimeLimits {
-  std::optional<double> trial_s;
-  std::optional<double> rank_s;  // Set for trials of with_workers.
-
-  static TimeLimits of(const Value& settings) {
-    return {settings["trial_timeout_s"].as_number(), settings["workers"]["timeout_s"].as_number()};
-  }
-};
-
-// What the user asked of an experiment. `source` is the form in the journal (docs/formats.md).
-struct Settings {
-  Settings() = default;
-  explicit Settings(Value value);
-
-  Value source;
-  std::string trainable;
-  std::uint64_t seed = 0;
-  std::optional<std::size_t> num_samples;  // Empty is unlimited, here and in the next five.
-  std::optional<std::size_t> max_concurrent_trials;
-  std::optional<std::size_t> max_failures;
-  std::optional<std::size_t> num_to_keep;
-  std::optional<std::size_t> experiment_num_to_keep;
-  std::optional<std::uint64_t> max_bytes;
-  bool fail_fast = false;
-  // TuneConfig's metric and mode, else the scheduler's, else the searcher's.
-  std::optional<Objective> objective;
-  std::optional<Objective> checkpoint_objective;
-  std::optional<Objective> search_objective;  // The searcher's own first.
-  std::vector<std::string> required_metrics;
-  std::size_t checkpoint_frequency = 0;
-  bool checkpoint_at_end = false;
-  // The trainable is a class, which saves only when the settings, a policy or a signal say so.
-  bool is_class = false;
+// When a trial saves without being asked by a policy.
+struct SaveSettings {
+  std::size_t frequency = 0;  // In steps. Zero leaves the period to the controller.
+  bool at_end = false;
   // A trial goes on only once its checkpoint is committed, so that callbacks hear of it in order.
   bool waits_for_writes = false;
-  bool clones = false;  // The scheduler cannot work with trials that never save.
-  std::optional<WorkerRange> workers;
-  std::optional<double> fairness;  // Set if the scheduler is elastic.
-  std::optional<double> time_budget_s;
-  std::optional<double> trial_timeout_s;
-  double exit_deadline_s = 25;
-
-  // All randomness of an experiment comes from here, in a stream for each purpose.
-  Random random(std::string_view purpose) const { return Random(seed).fork(purpose); }
 };
 
-// The settings to run with. A null seed becomes the stored one, or `fresh_seed` if there is no
-// stored experiment. Throws, with the differences, if the request is for another search. It may
-// have the space that the stored one was extended to.
-Value reconcile_settings(const Value& stored, const Value& wider_space, Value requested,
-                         std::uint64_t fresh_seed);
+// What the user asked of an experiment. Its keys are read here and in the parse functions of its
+// parts, and nowhere else. An empty count or time sets no limit.
+struct Settings {
+  // Throws kInvalid for a value of the wrong type.
+  static Settings parse(Value stored);
+
+  bool is_class() const { return trainable_kind == TrainableKind::kClass; }
+  // One rank, unless the trainable is wrapped in with_workers.
+  WorkerRange rank_range() const { return workers.value_or(WorkerRange()); }
+  std::size_t concurrency_limit() const { return max_concurrent_trials.value_or(SIZE_MAX); }
+  // All randomness of an experiment comes from here, in a stream for each purpose.
+  Random random(std::string_view purpose) const { return Random(seed).fork(purpose); }
+
+  // The form in the journal (docs/formats.md). It also has keys that only Python reads.
+  Value stored;
+
+  Value experiment_id;
+  std::string trainable;
+  TrainableKind trainable_kind = TrainableKind::kFunction;
+  Value code_fingerprint;
+  std::uint64_t seed = 0;
+  std::optional<std::uint64_t> id_seed;  // The seed of the trial ids, if that is not `seed`.
+
+  Value space;
+  std::optional<std::size_t> num_samples;
+  SearcherSettings searcher;
+  SchedulerSettings scheduler;
+  std::optional<double> elastic_fairness;  // Set if the scheduler is wrapped in ElasticScheduler.
+  StopRule stop_rule;
+
+  // TuneConfig's metric and mode, else the scheduler's, else the searcher's.
+  std::optional<Objective> objective;
+  // The searcher's metric and mode, else TuneConfig's, else the scheduler's.
+  std::optional<Objective> search_objective;
+  std::vector<std::string> required_metrics;  // A report that lacks one fails its trial.
+
+  std::optional<Resources> resources;  // Of each rank. Empty if a function of the user's decides.
+  std::optional<WorkerRange> workers;  // Set for a trainable that is wrapped in with_workers.
+  std::optional<std::size_t> max_concurrent_trials;
+
+  std::optional<std::size_t> max_failures;
+  bool fail_fast = false;
+  std::optional<double> time_budget_s;
+  double exit_deadline_s = 25;
+
+  SaveSettings saving;
+  RetentionSettings retention;
+  AgentSettings agent;
+};
 
 }  // namespace waypost

@@ -108,7 +108,7 @@ PageData read_page_data(const ExperimentDirectory& directory) {
   return {to_json(page),
           Value::Map{{"live", timeline.is_live()},
                      {"best", best},
-                     {"log_names", Value::list_of(LogOptions::of(state.settings().source).names)},
+                     {"log_names", Value::list_of(state.settings().agent.logs.names)},
                      {"trials", std::move(files)}}};
 }
 

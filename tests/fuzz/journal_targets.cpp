@@ -64,7 +64,7 @@ void show(const ExperimentState& state) {
 void resume(const ExperimentDirectory& directory) {
   Controller controller(Resources(Value::Map{{"CPU", 4}}), {});
   directory.replay([&](const Fact& fact) { controller.replay(fact); });
-  controller.open({.settings = controller.state().settings().source}, {}, {}, {});
+  controller.open({.settings = controller.state().settings().stored}, {}, {}, {});
   controller.start_trials({}, 4);
   for (const Command& command : controller.take_effects().commands) {
     const auto* deletion = std::get_if<command::DeleteCheckpoint>(&command);

@@ -20,16 +20,16 @@ std::unique_ptr<Scheduler> scheduler_of(std::string_view json) {
       "resample_probability": 0, "perturbation_factors": [1.2, 0.8], "hyperparam_mutations": {}})");
   const Value own = parse_json(json);
   for (const auto& [key, value] : own.map()) description.set(key, value);
-  return make_scheduler(description, "score", "max", Random(1));
+  return make_scheduler({description, "score", "max"}, Random(1));
 }
 
 // Takes every step that the scheduler offers, and describes them.
 std::string steps_of(Scheduler& scheduler, const SchedulerContext& context = {}) {
   std::vector<std::string> steps;
-  while (const std::optional<Step> step = scheduler.next(context)) {
-    if (step->kind == Step::Kind::kAdvance) {
+  while (const std::optional<SchedulerAction> step = scheduler.next(context)) {
+    if (step->kind == SchedulerAction::Kind::kAdvance) {
       scheduler.advance(step->subject);
-    } else if (step->kind == Step::Kind::kStop) {
+    } else if (step->kind == SchedulerAction::Kind::kStop) {
       scheduler.remove(step->subject);
       steps.push_back(text("-{}", step->subject));
     } else {
@@ -100,18 +100,18 @@ TEST(MedianStopping, StopsATrialWhoseBestLosesToTheMedianOfTheMeans) {
     }
     record(*rule, at(2, 2, 100));  // It has not got to 3, so it does not count there.
     // The means over times 2 and 3 are 2.5 and 7.5.
-    EXPECT_EQ(rule->judge(at(9, 3, 5), {}), kContinue);
-    EXPECT_EQ(rule->judge(at(9, 3, 4.9), {}), hard ? kStop : kPause);
-    EXPECT_EQ(rule->judge(at(9, 1, -1), {}), kContinue);
+    EXPECT_EQ(rule->decide(at(9, 3, 5), {}), kContinue);
+    EXPECT_EQ(rule->decide(at(9, 3, 4.9), {}), hard ? kStop : kPause);
+    EXPECT_EQ(rule->decide(at(9, 1, -1), {}), kContinue);
     record(*rule, at(9, 1, 5));
-    EXPECT_EQ(rule->judge(at(9, 3, 0), {}), kContinue);
+    EXPECT_EQ(rule->decide(at(9, 3, 0), {}), kContinue);
   }
 }
 
 TEST(MedianStopping, WithTooFewOthersATrialYieldsAfterItsSlice) {
   const auto rule = scheduler_of(R"({"kind": "median", "min_time_slice": 2})");
   EXPECT_EQ(show(*rule, at(0, 2, 0), more_trials()), kContinue);
-  EXPECT_EQ(rule->judge(at(0, 3, 0), {}), kContinue);
+  EXPECT_EQ(rule->decide(at(0, 3, 0), {}), kContinue);
   EXPECT_EQ(show(*rule, at(0, 3, 0), more_trials()), kPause);
   EXPECT_EQ(steps_of(*rule, more_trials()), "");
   EXPECT_EQ(steps_of(*rule), "+0");

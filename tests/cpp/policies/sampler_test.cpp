@@ -28,18 +28,24 @@ Value unit_cube(int axes) {
 }
 
 std::unique_ptr<Sampler> tpe(const Value& space, std::uint64_t seed = 1) {
-  return make_sampler(Value::Map{{"kind", "tpe"}, {"unknown", 1}}, space, Random(seed));
+  return make_sampler(SearcherSettings::parse(Value::Map{{"kind", "tpe"}, {"unknown", 1}}), space,
+                      Random(seed));
 }
 
-Outcome with_loss(double loss, int stage = Outcome::kComplete) {
-  return {stage, Score(loss, Mode::kMin)};
+constexpr int kComplete = -1;
+
+// A trial that was cut short after 2^stage iterations, or else completed.
+Observation with_loss(double loss, int stage = kComplete) {
+  using Status = Observation::Status;
+  return Observation::of(stage == kComplete ? Status::kCompleted : Status::kCutShort,
+                         {{.values = {-loss}, .fidelity = std::ldexp(1, stage)}});
 }
 
 std::vector<Value> search(Sampler& sampler, std::size_t trials, const Loss& loss) {
   std::vector<Value> configs;
   for (std::size_t i = 0; i < trials; ++i) {
     sampler.add(configs.emplace_back(sampler.propose(i)));
-    sampler.set_outcome(i, with_loss(loss(configs.back())));
+    sampler.observe(i, with_loss(loss(configs.back())));
   }
   return configs;
 }
@@ -249,7 +255,7 @@ TEST(Tpe, SeesThatTwoParametersGoTogether) {
   for (std::size_t i = 0; i < 400; ++i) {
     const Value config = random->propose(i);
     sampler->add(config);
-    sampler->set_outcome(i, with_loss(config["first"] == config["second"] ? 0 : 1));
+    sampler->observe(i, with_loss(config["first"] == config["second"] ? 0 : 1));
   }
   int alike = 0;
   for (std::size_t i = 0; i < 100; ++i) {
@@ -263,12 +269,12 @@ TEST(Tpe, AProposalDependsOnlyOnWhatIsKnownNow) {
   const Value space = unit_cube(3);
   const auto unbroken = tpe(space), resumed = tpe(space);
   const std::vector<Value> configs = search(*unbroken, 60, bowl);
-  unbroken->set_outcome(58, std::nullopt);
+  unbroken->observe(58, {});
   for (const Value& config : configs) resumed->add(config);
   for (std::size_t i = 60; i-- > 0;) {
-    resumed->set_outcome(i, with_loss(-bowl(configs[i]), 2));
+    resumed->observe(i, with_loss(-bowl(configs[i]), 2));
     resumed->propose(i);
-    resumed->set_outcome(i, i == 58 ? std::nullopt : std::optional(with_loss(bowl(configs[i]))));
+    resumed->observe(i, i == 58 ? Observation() : with_loss(bowl(configs[i])));
   }
   EXPECT_EQ(resumed->propose(60), unbroken->propose(60));
   EXPECT_NE(resumed->propose(61), unbroken->propose(60));
@@ -280,7 +286,7 @@ TEST(Tpe, RanksByStageThenScoreWithFailuresLast) {
     for (std::size_t i = 0; i < 40; ++i) {
       const Value config = Value::Map{{"x0", static_cast<double>(i) / 40}};
       sampler->add(config);
-      sampler->set_outcome(i, with_loss(loss(config), stage(config["x0"].number())));
+      sampler->observe(i, with_loss(loss(config), stage(config["x0"].number())));
     }
     return share_below(*sampler, 0.5);
   };
@@ -288,7 +294,7 @@ TEST(Tpe, RanksByStageThenScoreWithFailuresLast) {
   const Loss fails_low = [&](const Value& config) { return rising(config) < 0.7 ? NAN : INFINITY; };
   EXPECT_GT(low_share(rising, [](double) { return 1; }), 0.9);
   EXPECT_LT(low_share(rising, [](double x) { return x < 0.7 ? 1 : 2; }), 0.1);
-  EXPECT_LT(low_share(fails_low, [](double x) { return x < 0.7 ? Outcome::kComplete : 1; }), 0.1);
+  EXPECT_LT(low_share(fails_low, [](double x) { return x < 0.7 ? kComplete : 1; }), 0.1);
 }
 
 TEST(Tpe, KeepsAwayFromRunningTrials) {
@@ -296,7 +302,7 @@ TEST(Tpe, KeepsAwayFromRunningTrials) {
   for (std::size_t i = 0; i < 41; ++i) {
     const double x = static_cast<double>(i) / 40;
     sampler->add(Value::Map{{"x0", x}});
-    sampler->set_outcome(i, with_loss(std::abs(x - 0.5)));
+    sampler->observe(i, with_loss(std::abs(x - 0.5)));
   }
   const double before = share_below(*sampler, 0.5);
   for (int i = 0; i < 8; ++i) sampler->add(Value::Map{{"x0", 0.49 - 0.01 * i}});
@@ -320,7 +326,7 @@ TEST(Tpe, TriesEveryConfigOfADiscreteSpaceBeforeRepeatingOne) {
 
 TEST(Tpe, StaysWithSobolPointsWhileNoTrialIsBetterThanAnother) {
   const Value space = unit_cube(2);
-  const auto sobol = make_sampler(Value::Map{{"kind", "sobol"}}, space, Random(1));
+  const auto sobol = make_sampler({.kind = "sobol"}, space, Random(1));
   for (const double loss : {1.0F, NAN, INFINITY}) {
     const auto same = [&](const Value&) { return loss; };
     EXPECT_EQ(search(*tpe(space), 40, same), search(*sobol, 40, same));
@@ -345,7 +351,7 @@ TEST(Tpe, RemembersGoodTrialsFromBeforeItsWindow) {
   for (std::size_t i = 0; i < Parzen::kWindow + 500; ++i) {
     const double x = i < 100 ? random.unit() / 10 : 0.2 + 0.8 * random.unit();
     sampler->add(Value::Map{{"x0", x}});
-    sampler->set_outcome(i, with_loss(x));
+    sampler->observe(i, with_loss(x));
   }
   EXPECT_GT(share_below(*sampler, 0.2), 0.9);
 }
@@ -355,9 +361,8 @@ TEST(Tpe, RefusesAGridABadOptionAndAnUnknownTrial) {
   EXPECT_THAT(message([] { tpe(parse_json(R"({"a": {"b": {"$grid": [1]}}})")); }),
               AllOf(HasSubstr("'a/b'"), HasSubstr("Use choice")));
   const Value negative = parse_json(R"({"kind": "tpe", "n_startup_trials": -1})");
-  EXPECT_THAT(message([&] { make_sampler(negative, unit_cube(1), Random(1)); }),
-              HasSubstr("n_startup_trials"));
-  EXPECT_THAT(message([] { tpe(unit_cube(1))->set_outcome(0, {}); }), HasSubstr("no trial 0"));
+  EXPECT_THAT(message([&] { SearcherSettings::parse(negative); }), HasSubstr("n_startup_trials"));
+  EXPECT_THAT(message([] { tpe(unit_cube(1))->observe(0, {}); }), HasSubstr("no trial 0"));
 }
 
 }  // namespace

@@ -17,33 +17,33 @@ AshaScheduler with_four(Mode mode, AshaOptions options = {}) {
 }
 
 TEST(Asha, StopsStrictlyBelowTheInterpolatedCutoff) {
-  EXPECT_EQ(with_four(Mode::kMax).judge(at(9, 1, 3.2), {}), Decision::kStop);
-  EXPECT_EQ(with_four(Mode::kMax).judge(at(9, 1, 3.25), {}), Decision::kContinue);
-  EXPECT_EQ(with_four(Mode::kMin).judge(at(9, 1, 1.8), {}), Decision::kStop);
-  EXPECT_EQ(with_four(Mode::kMin).judge(at(9, 1, 1.75), {}), Decision::kContinue);
+  EXPECT_EQ(with_four(Mode::kMax).decide(at(9, 1, 3.2), {}), Decision::kStop);
+  EXPECT_EQ(with_four(Mode::kMax).decide(at(9, 1, 3.25), {}), Decision::kContinue);
+  EXPECT_EQ(with_four(Mode::kMin).decide(at(9, 1, 1.8), {}), Decision::kStop);
+  EXPECT_EQ(with_four(Mode::kMin).decide(at(9, 1, 1.75), {}), Decision::kContinue);
 }
 
 TEST(Asha, JudgesATrialOnceAtEachRung) {
   AshaScheduler asha = with_four(Mode::kMax);
-  EXPECT_EQ(asha.judge(at(4, 2, 0), {}), Decision::kContinue);
-  EXPECT_EQ(asha.judge(at(4, 4, 7), {}), Decision::kContinue);
+  EXPECT_EQ(asha.decide(at(4, 2, 0), {}), Decision::kContinue);
+  EXPECT_EQ(asha.decide(at(4, 4, 7), {}), Decision::kContinue);
   record(asha, at(4, 4, 7));
-  EXPECT_EQ(asha.judge(at(3, 3, 6), {}), Decision::kContinue);
-  EXPECT_EQ(asha.judge(at(3, 5, 6), {}), Decision::kStop);
+  EXPECT_EQ(asha.decide(at(3, 3, 6), {}), Decision::kContinue);
+  EXPECT_EQ(asha.decide(at(3, 5, 6), {}), Decision::kStop);
 }
 
 TEST(Asha, LetsNanAndIncompleteResultsGoOnAndIgnoresThemInTheCutoff) {
   AshaScheduler asha = with_four(Mode::kMax);
-  EXPECT_EQ(asha.judge(at(5, 1, NAN), {}), Decision::kContinue);
+  EXPECT_EQ(asha.decide(at(5, 1, NAN), {}), Decision::kContinue);
   record(asha, at(5, 1, NAN));
-  EXPECT_EQ(asha.judge(Result(6, Value::Map{{"training_iteration", 1}}), {}), Decision::kContinue);
-  EXPECT_EQ(asha.judge(at(7, 1, 3.2), {}), Decision::kStop);
-  EXPECT_EQ(asha.judge(at(7, 1, 3.25), {}), Decision::kContinue);
+  EXPECT_EQ(asha.decide(Result(6, Value::Map{{"training_iteration", 1}}), {}), Decision::kContinue);
+  EXPECT_EQ(asha.decide(at(7, 1, 3.2), {}), Decision::kStop);
+  EXPECT_EQ(asha.decide(at(7, 1, 3.25), {}), Decision::kContinue);
 }
 
 TEST(Asha, StopsAtMaxTUnlessToldNotTo) {
-  EXPECT_EQ(with_four(Mode::kMax).judge(at(4, 100, 9), {}), Decision::kStop);
-  EXPECT_EQ(with_four(Mode::kMax, {.stop_last_trials = false}).judge(at(4, 100, 9), {}),
+  EXPECT_EQ(with_four(Mode::kMax).decide(at(4, 100, 9), {}), Decision::kStop);
+  EXPECT_EQ(with_four(Mode::kMax, {.stop_last_trials = false}).decide(at(4, 100, 9), {}),
             Decision::kContinue);
 }
 

@@ -100,7 +100,7 @@ TEST_F(RealThreads, ASearchRunsOnNodesWithAndWithoutItsDirectory) {
                              {"resources", Value::Map{{"CPU", 1}}}});
     AgentServer::Options agent{.input = Descriptor::duplicate(far.get()),
                                .output = Descriptor::duplicate(far.get()),
-                               .settings = options.settings,
+                               .settings = AgentSettings::parse(options.settings),
                                .path = is_shared ? options.path : root + "/cache",
                                .is_shared = is_shared,
                                .agent = {tiny_program()}};

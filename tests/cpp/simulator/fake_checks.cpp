@@ -61,8 +61,8 @@ std::string FakeWorld::outcome() const {
       lines += text(" {}:{}", result.iteration, to_json(result.metrics["score"]));
     }
     // Which others there are depends on periodic saves, which follow the clock.
-    const bool keeps_latest =
-        !state().settings().experiment_num_to_keep && !state().settings().max_bytes;
+    const bool keeps_latest = !state().settings().retention.experiment_num_to_keep &&
+                              !state().settings().retention.max_bytes;
     const TrialCheckpoint* latest = keeps_latest ? trial.newest_committed() : nullptr;
     lines += text(" rescaled {} latest@{}\n", trial.rescale_count,
                   latest != nullptr ? latest->iteration : 0);

@@ -52,7 +52,8 @@ FakeWorld::Options scenario(std::uint64_t seed) {
   settings.set("max_failures", random.below(3) == 0 ? 1 : -1);
   settings.set("exit_deadline_s", random.below(2) == 0 ? 0.2 : 25.0);
   if (random.below(4) == 0) settings.set("stop", Value::Map{{"training_iteration", 7}});
-  if (!Settings(settings).clones && random.fork("searcher").below(3) == 0) {
+  if (!make_scheduler(Settings::parse(settings).scheduler, Random(0))->traits().clones &&
+      random.fork("searcher").below(3) == 0) {
     settings.set("searcher", Value::Map{{"kind", "tpe"}, {"n_startup_trials", 2}});
   }
   return {.settings = std::move(settings),

@@ -40,7 +40,7 @@ inline Result at(std::size_t trial, int time, double score, Value config = Value
 inline Decision show(Scheduler& scheduler, const Result& result,
                      const SchedulerContext& context = {}) {
   scheduler.add(result.trial());
-  const Decision decision = scheduler.judge(result, context);
+  const Decision decision = scheduler.decide(result, context);
   scheduler.observe(result, decision);
   return decision;
 }

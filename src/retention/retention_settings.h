@@ -1,0 +1,22 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+
+#include "numeric/objective.h"
+
+namespace waypost {
+
+// The part of a CheckpointConfig that decides which checkpoints stay, in a search or a manager.
+// An empty count or budget sets no limit.
+struct RetentionSettings {
+  // Null gives settings that keep everything.
+  static RetentionSettings parse(const Value& checkpoint_config);
+
+  std::optional<std::size_t> num_to_keep;
+  std::optional<std::size_t> experiment_num_to_keep;
+  std::optional<std::uint64_t> max_bytes;
+  std::optional<Objective> objective;  // From checkpoint_score_attribute and its order.
+};
+
+}  // namespace waypost

@@ -1,0 +1,57 @@
+#pragma once
+
+#include <set>
+#include <unordered_set>
+
+#include "numeric/objective.h"
+#include "search/cube.h"
+#include "search/sampler.h"
+
+namespace waypost {
+
+// The trials that TPE knows of: where each lies in the cube, and how they rank by the first
+// objective. A trial that got further beats any value of one that was cut short sooner, and
+// failures rank last. Not thread-safe.
+class RankedTrials {
+ public:
+  RankedTrials(std::size_t axes, FidelityGrouping grouping, const Random& random)
+      : axes_(axes), grouping_(grouping), random_(random) {}
+
+  void add(const Cube::Point& point);
+  void observe(std::size_t trial, const Observation& observation);
+
+  std::size_t size() const { return ranks_.size(); }
+  std::size_t ended() const { return ranking_.size(); }
+  // Returns up to `limit` trials, best first, that did better than the worst. The later wins a tie.
+  std::vector<std::size_t> best(std::size_t limit) const;
+
+  // Returns a row of coordinates for each trial from this one on. Where a config has no value, its
+  // coordinate is random, so that it favours no value.
+  const float* places_from(std::size_t trial) const { return places_.data() + trial * axes_; }
+  bool has_value(std::size_t trial, std::size_t axis) const { return known_[trial * axes_ + axis]; }
+  bool contains(const Cube::Point& point) const;
+
+ private:
+  struct Rank {
+    bool ties(const Rank& other) const { return stage == other.stage && score == other.score; }
+    auto operator<=>(const Rank&) const = default;
+
+    double stage = 0;  // Trials of one stage got about equally far.
+    Score score;
+    std::size_t trial = 0;
+  };
+
+  // Returns nothing for a trial that may still report its value.
+  std::optional<Rank> rank_of(std::size_t trial, const Observation& observation) const;
+
+  std::size_t axes_;
+  FidelityGrouping grouping_;
+  Random random_;
+  std::vector<float> places_;
+  std::vector<bool> known_;
+  std::vector<std::optional<Rank>> ranks_;  // Indexed by trial.
+  std::set<Rank> ranking_;                  // The worst comes first.
+  std::unordered_set<std::uint64_t> fingerprints_;
+};
+
+}  // namespace waypost
