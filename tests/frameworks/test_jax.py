@@ -61,6 +61,7 @@ def train(config):
 CONFIG = {"lr": 0.5, "decay": 0.25, "scale": 1.0}
 
 
+@pytest.mark.slow(seconds=8)
 def test_paused_and_moved_it_ends_with_the_same_weights(tmp_path):
     unbroken = run(train, tmp_path / "unbroken", CONFIG)
     resumed = paused_and_moved(train, tmp_path, CONFIG, at=2)
@@ -166,6 +167,7 @@ def test_a_module_that_has_started_jax_is_spawned(tmp_path, start):
     assert "because loading the trainable started JAX" in output and "answer 3" in output
 
 
+@pytest.mark.slow(seconds=14)
 @pytest.mark.timeout(600)
 def test_the_example(tmp_path):
     assert "Its accuracy is 0.9" in python(EXAMPLES / "with_jax.py", tmp_path, cwd=tmp_path)

@@ -1,5 +1,6 @@
-"""Keras picks its backend once per process, so it is imported in trials only."""
+"""Keras picks its backend once per process, so the process of the tests never imports it."""
 
+import importlib
 import json
 import os
 
@@ -19,11 +20,16 @@ from interrupted import (
 
 from waypost import tune
 
+# A template imports this module, and its workers then need not each import Keras.
+if "TEST_PRELOADS_KERAS" in os.environ:
+    importlib.import_module("keras")
+
 EPOCHS = 4
 X = np.random.default_rng(0).normal(size=(48, 4)).astype("float32")
 Y = X.sum(axis=1, keepdims=True)
 
-pytestmark = pytest.mark.timeout(600)  # Each attempt imports Keras and compiles.
+pytestmark = pytest.mark.timeout(600)  # Each attempt compiles, and many import Keras.
+in_the_shared_search = pytest.mark.xdist_group("keras")
 on_each_backend = pytest.mark.parametrize("backend", ["torch", "jax"], indirect=True)
 
 
@@ -66,6 +72,95 @@ def train(config):
     return summary(model)
 
 
+def saves_each_batch(config):
+    return train(
+        {"options": {"checkpoint_on": ["train_batch_end", "train_end"], "metrics": "loss"}}
+    )
+
+
+def by_hand(config):
+    import keras
+
+    model = build()
+    if checkpoint := tune.get_checkpoint():
+        with checkpoint.as_directory() as directory:
+            model = keras.models.load_model(os.path.join(directory, "model.keras"))
+        model.optimizer.learning_rate = 0.5
+    fit(model, callback(), epochs=EPOCHS - summary(model)["batches"] // 3)
+    return summary(model)
+
+
+def twice(config):
+    model = build()
+    for _ in range(2):
+        fit(model, callback(), epochs=2)
+    return summary(model)
+
+
+def folds(config):
+    for step in tune.steps(2):
+        fit(build(), callback(), epochs=step + 1)
+
+
+def validates_seldom(config):
+    model = build()
+    for metrics, every in [({"score": "val_loss"}, 2), (None, [3]), ("loss", 2)]:
+        fit(model, callback(metrics=metrics), validation_data=(X, Y), validation_freq=every)
+
+
+def errs(config):
+    errors = {}
+    for name, options in {
+        "metric": {"metrics": ["los"]},
+        "event": {"checkpoint_on": "end"},
+    }.items():
+        try:
+            fit(build(), callback(**options))
+        except ValueError as error:
+            errors[name] = f"{type(error).__name__}: {error}"
+    return errors
+
+
+# The iterations at which each trainable is paused.
+PAUSES = {
+    "saves_each_batch": (6, 4 * EPOCHS + 1),
+    "by_hand": (2,),
+    "twice": (1, 3),
+    "folds": (),
+    "validates_seldom": (),
+    "errs": (),
+}
+
+
+class PausesAsListed(tune.schedulers.FIFOScheduler):
+    def on_trial_result(self, tune_controller, trial, result):
+        is_listed = result["training_iteration"] in PAUSES[trial.config["name"]]
+        return self.PAUSE if is_listed else self.CONTINUE
+
+
+def train_by_name(config):
+    return globals()[config["name"]](config)
+
+
+@pytest.fixture(scope="module")
+def results(tmp_path_factory):
+    """The result of each trainable in PAUSES. They share a search, and so one import of Keras."""
+    directory = tmp_path_factory.mktemp("shared")
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("KERAS_BACKEND", "jax")
+        patch.setenv("KERAS_HOME", str(directory / "keras"))
+        patch.setenv("TEST_PRELOADS_KERAS", "1")
+        space = {"name": tune.grid_search(list(PAUSES))}
+        found = search(train_by_name, directory, space, PausesAsListed())
+    return dict(zip(PAUSES, found, strict=True))
+
+
+def succeeded(result):
+    assert result.error is None, result.error
+    return result
+
+
+@pytest.mark.slow(seconds=10)
 @on_each_backend
 def test_paused_and_moved_it_ends_with_the_same_weights(tmp_path):
     unbroken = run(train, tmp_path / "unbroken")
@@ -75,14 +170,17 @@ def test_paused_and_moved_it_ends_with_the_same_weights(tmp_path):
     assert resumed.metrics["batches"] == 3 * EPOCHS
 
 
-def test_it_resumes_inside_an_epoch_and_after_the_last(tmp_path):
-    config = {"options": {"checkpoint_on": ["train_batch_end", "train_end"], "metrics": "loss"}}
-    unbroken = run(train, tmp_path / "unbroken", config)
-    resumed = run(train, tmp_path, config, scheduler=PausesAt(6, 4 * EPOCHS + 1))
+@pytest.mark.slow(seconds=21)
+@in_the_shared_search
+def test_it_resumes_inside_an_epoch_and_after_the_last(results, tmp_path, monkeypatch):
+    # Both draw the same numbers, as the first trial of a search whose template imported Keras.
+    monkeypatch.setenv("TEST_PRELOADS_KERAS", "1")
+    unbroken, resumed = run(saves_each_batch, tmp_path), succeeded(results["saves_each_batch"])
     assert history(resumed, "loss")[:-1] == history(unbroken, "loss")[:-1]
     assert resumed.metrics["weights"] == unbroken.metrics["weights"]
 
 
+@pytest.mark.slow(seconds=7)
 @on_each_backend
 def test_a_clone_has_its_own_rate_as_far_decayed_as_the_donors(tmp_path):
     def decays(config):
@@ -98,35 +196,21 @@ def test_a_clone_has_its_own_rate_as_far_decayed_as_the_donors(tmp_path):
     assert clone.metrics["batches"] == 3 * EPOCHS
 
 
-def test_a_script_that_resumes_by_hand_is_left_to_it(tmp_path):
-    def by_hand(config):
-        import keras
-
-        model = build()
-        if checkpoint := tune.get_checkpoint():
-            with checkpoint.as_directory() as directory:
-                model = keras.models.load_model(os.path.join(directory, "model.keras"))
-            model.optimizer.learning_rate = 0.5
-        fit(model, callback(), epochs=EPOCHS - summary(model)["batches"] // 3)
-        return summary(model)
-
-    metrics = run(by_hand, tmp_path, scheduler=PausesAt(2)).metrics
+@in_the_shared_search
+def test_a_script_that_resumes_by_hand_is_left_to_it(results):
+    metrics = succeeded(results["by_hand"]).metrics
     assert (metrics["training_iteration"], metrics["batches"], metrics["lr"]) == (5, 12, 0.5)
 
 
-def test_a_second_fit_starts_at_its_own_first_epoch(tmp_path):
-    def twice(config):
-        model = build()
-        for _ in range(2):
-            fit(model, callback(), epochs=2)
-        return summary(model)
-
-    metrics = run(twice, tmp_path, scheduler=PausesAt(1, 3)).metrics
+@in_the_shared_search
+def test_a_second_fit_starts_at_its_own_first_epoch(results):
+    metrics = succeeded(results["twice"]).metrics
     assert (metrics["training_iteration"], metrics["batches"]) == (5, 12)
 
 
+@pytest.mark.slow(seconds=8)
 @pytest.mark.parametrize("backend", ["torch"], indirect=True)
-def test_a_model_that_its_first_batch_builds_resumes(tmp_path):
+def test_a_model_that_its_first_batch_builds_resumes(tmp_path, monkeypatch):
     def lazy(config):
         import keras
 
@@ -136,46 +220,29 @@ def test_a_model_that_its_first_batch_builds_resumes(tmp_path):
         fit(model, callback())
         return summary(model)
 
+    monkeypatch.setenv("TEST_PRELOADS_KERAS", "1")
     unbroken = run(lazy, tmp_path / "unbroken")
     resumed = run(lazy, tmp_path, scheduler=PausesAt(2))
     assert resumed.metrics["weights"] == unbroken.metrics["weights"]
 
 
-def test_inside_a_steps_loop_it_may_save_only_at_the_end(tmp_path):
-    def folds(config):
-        for step in tune.steps(2):
-            fit(build(), callback(), epochs=step + 1)
-
-    (result,) = search(folds, tmp_path)
+@in_the_shared_search
+def test_inside_a_steps_loop_it_may_save_only_at_the_end(results):
+    result = results["folds"]
     assert "Use range in place of tune.steps" in str(result.error)
     assert result.metrics["training_iteration"] == 1
 
 
-def test_only_validated_epochs_are_reported_unless_no_validation_is_asked_for(tmp_path):
-    def validates_seldom(config):
-        model = build()
-        for metrics, every in [({"score": "val_loss"}, 2), (None, [3]), ("loss", 2)]:
-            fit(model, callback(metrics=metrics), validation_data=(X, Y), validation_freq=every)
-
-    reported = run(validates_seldom, tmp_path).metrics_dataframe
+@in_the_shared_search
+def test_only_validated_epochs_are_reported_unless_no_validation_is_asked_for(results):
+    reported = succeeded(results["validates_seldom"]).metrics_dataframe
     assert reported[["score", "val_loss", "loss"]].count().tolist() == [2, 1, 1 + EPOCHS]
     assert len(reported) == 3 + EPOCHS
 
 
-def test_mistakes_are_named(tmp_path):
-    def errs(config):
-        errors = {}
-        for name, options in {
-            "metric": {"metrics": ["los"]},
-            "event": {"checkpoint_on": "end"},
-        }.items():
-            try:
-                fit(build(), callback(**options))
-            except ValueError as error:
-                errors[name] = f"{type(error).__name__}: {error}"
-        return errors
-
-    errors = run(errs, tmp_path).metrics
+@in_the_shared_search
+def test_mistakes_are_named(results):
+    errors = succeeded(results["errs"]).metrics
     assert errors["metric"].startswith("UsageError: Keras has no metric 'los' at epoch_end.")
     assert "It has: loss" in errors["metric"]
     assert errors["event"].startswith("UsageError: checkpoint_on must be one of 'epoch_begin'")
@@ -194,5 +261,6 @@ def test_without_keras_the_extra_is_named(tmp_path):
     assert "pip install 'waypost[keras]'" in error_without("keras", tmp_path)
 
 
+@pytest.mark.slow(seconds=19)
 def test_the_example(tmp_path):
     assert "Its accuracy is 0.9" in python(EXAMPLES / "with_keras.py", tmp_path, cwd=tmp_path)

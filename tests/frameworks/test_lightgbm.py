@@ -140,6 +140,7 @@ def test_outside_a_trial_it_does_nothing(tmp_path, monkeypatch):
     assert not list(tmp_path.iterdir())
 
 
+@pytest.mark.slow(seconds=7)
 def test_a_module_that_has_trained_is_spawned(tmp_path):
     module = """
         import numpy, lightgbm

@@ -9,7 +9,7 @@ import lightning.pytorch as pl
 import pytest
 import pytorch_lightning
 import torch
-from cases import Pauses, paused_and_moved_cases, run_python, search_cases
+from cases import Pauses, cloned_cases, paused_and_moved_cases, run_python, search_cases
 from interrupted import history
 from torch import nn
 from torch.optim import lr_scheduler
@@ -100,7 +100,7 @@ def train(config):
         "unvalidated": {"limit_val_batches": 0},
         "two_fits": {"max_epochs": 1},
         "ranks": {"strategy": "ddp", "devices": 2, "accelerator": "cpu"},
-    }.get(case, {})
+    }.get(case.removesuffix("_unbroken"), {})
     if case == "early_stop":
         callbacks.append(pl.callbacks.EarlyStopping("epochs", patience=REPORTS - 1))
         options = {"max_epochs": 9}
@@ -130,6 +130,7 @@ def assert_same(weights, expected, case=None):
     assert all(torch.equal(weights[name], expected[name]) for name in expected), case
 
 
+@pytest.mark.slow(seconds=19)
 def test_a_paused_and_moved_trial_ends_with_the_weights_of_an_unbroken_one(tmp_path):
     cases = "plain other plateau epoch_end max_steps reload workers plugin early_stop two_fits"
     results = paused_and_moved(train, [*cases.split(), "mid_epoch"], tmp_path)
@@ -141,6 +142,7 @@ def test_a_paused_and_moved_trial_ends_with_the_weights_of_an_unbroken_one(tmp_p
             assert_same(weights_of(result), train(result.config).state_dict(), case)
 
 
+@pytest.mark.slow(seconds=8)
 def test_two_ranks_resume_exactly(tmp_path):
     def train_apart(config):
         seed = torch.manual_seed
@@ -148,21 +150,24 @@ def test_two_ranks_resume_exactly(tmp_path):
         train(config)
 
     trainable = tune.with_workers(train_apart, 2)
-    (unbroken,) = search(trainable, ["ranks"], tmp_path / "unbroken")
-    (paused,) = search(trainable, ["ranks"], tmp_path / "paused", Pauses())
+    unbroken, paused = search(trainable, ["ranks_unbroken", "ranks"], tmp_path, Pauses())
+    assert history(unbroken, "iterations_since_restore") == [1, 2, 3, 4]
     assert history(paused, "iterations_since_restore") == [1] * REPORTS
     assert_same(weights_of(paused), weights_of(unbroken))
 
 
-def test_a_clone_trains_with_its_own_settings_from_its_donors_place_in_the_schedule(tmp_path):
-    cases = ["constant", "plain", "plateau"]
-    donors = list(search(train, cases, tmp_path))
-    experiment = waypost.open_experiment(tmp_path / "run")
-    for donor in donors:
-        second = sorted(Path(donor.path).glob("checkpoint_*"))[1]
-        experiment.clone(donor, second, {"lr": 0.06, "decay": 0.5})
-    clones = list(search(train, cases, tmp_path))[len(cases) :]
-    for donor, clone in zip(donors, clones, strict=True):
+@pytest.fixture(scope="module")
+def cloned(tmp_path_factory):
+    changes = {case: {"lr": 0.06, "decay": 0.5} for case in ("constant", "plain", "plateau")}
+    changes["early_stop"] = {"lr": 0.06}
+    return cloned_cases(BUILT, train, changes, tmp_path_factory.mktemp("cloned"))
+
+
+@pytest.mark.slow(seconds=12)
+@pytest.mark.xdist_group("lightning clones")
+def test_a_clone_trains_with_its_own_settings_from_its_donors_place_in_the_schedule(cloned):
+    for case in ("constant", "plain", "plateau"):
+        donor, clone = cloned[case]
         assert clone.metrics["iterations_since_restore"] == 2
         assert history(clone, "rate")[-2:] == pytest.approx(
             [3 * rate for rate in history(donor, "rate")[-2:]]
@@ -170,10 +175,10 @@ def test_a_clone_trains_with_its_own_settings_from_its_donors_place_in_the_sched
         assert history(clone, "decay")[-2:] == [0.5, 0.5]
 
 
-def test_a_clone_of_a_trial_that_stopped_early_trains(tmp_path):
-    (donor,) = search(train, ["early_stop"], tmp_path)
-    waypost.open_experiment(tmp_path / "run").clone(donor, config={"lr": 0.06})
-    assert search(train, ["early_stop"], tmp_path)[1].metrics["epochs"] == REPORTS + 1
+@pytest.mark.xdist_group("lightning clones")
+def test_a_clone_of_a_trial_that_stopped_early_trains(cloned):
+    _, clone = cloned["early_stop"]
+    assert clone.metrics["epochs"] == REPORTS + 1
 
 
 def test_a_fit_inside_a_steps_loop_is_refused(tmp_path):
@@ -186,6 +191,7 @@ def test_a_fit_inside_a_steps_loop_is_refused(tmp_path):
     assert len(history(reporting, "loss")) == 2 * REPORTS
 
 
+@pytest.mark.slow(seconds=7)
 def test_what_is_reported_and_what_is_refused(tmp_path):
     cases = ["misnamed", "unvalidated", "renamed", "batches", "sigterm"]
     misnamed, unvalidated, renamed, batches, sigterm = search(train, cases, tmp_path)
@@ -305,6 +311,7 @@ def test_a_missing_framework_names_the_extra():
     assert "pip install 'waypost[lightning]'" in output
 
 
+@pytest.mark.slow(seconds=14)
 def test_the_example(tmp_path):
     output = run_python(Path(__file__).parents[2] / "examples" / "with_lightning.py", tmp_path)
     assert "4 finished" in output and "Its accuracy is" in output, output

@@ -6,7 +6,7 @@ os.environ["HF_HUB_OFFLINE"] = "1"
 
 import pytest
 import torch
-from cases import Pauses, paused_and_moved_cases, run_python, search_cases
+from cases import Pauses, cloned_cases, paused_and_moved_cases, run_python, search_cases
 from interrupted import history
 from safetensors.torch import load_file
 from transformers import (
@@ -88,7 +88,7 @@ def train(config, output_dir="trainer"):
         "disable_tqdm": True,
         "report_to": "none",
         "use_cpu": True,
-        **ARGUMENTS.get(case, {}),
+        **ARGUMENTS.get(case.removesuffix("_unbroken"), {}),
     }
     callbacks = {
         "early_stop": [EarlyStoppingCallback(REPORTS - 1, early_stopping_threshold=9.0)],
@@ -124,6 +124,7 @@ def assert_same(weights, expected, case=None):
     assert all(torch.equal(weights[name], expected[name]) for name in expected), case
 
 
+@pytest.mark.slow(seconds=21)
 def test_a_paused_and_moved_trial_ends_with_the_weights_of_an_unbroken_one(tmp_path):
     cases = (
         "plain mid_epoch accumulating unsaved default_saves rarer_saves unevaluated early_stop "
@@ -136,40 +137,47 @@ def test_a_paused_and_moved_trial_ends_with_the_weights_of_an_unbroken_one(tmp_p
         assert_same(weights_of(result), train(result.config, tmp_path / case).state_dict(), case)
 
 
+@pytest.mark.slow(seconds=7)
 def test_two_ranks_resume_exactly(tmp_path):
     trainable = tune.with_workers(train, 2)
-    (unbroken,) = search(trainable, ["ranks"], tmp_path / "unbroken")
-    (paused,) = search(trainable, ["ranks"], tmp_path / "paused", Pauses())
+    unbroken, paused = search(trainable, ["ranks_unbroken", "ranks"], tmp_path, Pauses())
+    assert history(unbroken, "iterations_since_restore") == [1, 2, 3, 4]
     assert history(paused, "iterations_since_restore") == [1] * REPORTS
     assert history(paused, "step") == [2, 4, 6, 8]
     assert_same(weights_of(paused), weights_of(unbroken))
 
 
-def test_a_clone_trains_with_its_own_settings_from_its_donors_place_in_the_schedule(tmp_path):
-    cases = ["constant", "plain", "cosine", "by_hand"]
-    donors = list(search(train, cases, tmp_path))
-    experiment = waypost.open_experiment(tmp_path / "run")
-    for donor in donors:
-        second = sorted(Path(donor.path).glob("checkpoint_*"))[1]
-        experiment.clone(donor, second, {"lr": 0.006, "decay": 0.5})
-    *clones, by_hand = list(search(train, cases, tmp_path))[len(cases) :]
-    for donor, clone in zip(donors[:-1], clones, strict=True):
+@pytest.fixture(scope="module")
+def cloned(tmp_path_factory):
+    cases = ("constant", "plain", "cosine", "by_hand")
+    changes = {case: {"lr": 0.006, "decay": 0.5} for case in cases}
+    changes["stop_between_saves"] = {"lr": 0.006}
+    return cloned_cases(BUILT, train, changes, tmp_path_factory.mktemp("cloned"))
+
+
+@pytest.mark.slow(seconds=13)
+@pytest.mark.xdist_group("transformers clones")
+def test_a_clone_trains_with_its_own_settings_from_its_donors_place_in_the_schedule(cloned):
+    for case in ("constant", "plain", "cosine"):
+        donor, clone = cloned[case]
         assert clone.metrics["iterations_since_restore"] == 2
         assert history(clone, "learning_rate")[-2:] == pytest.approx(
             [3 * rate for rate in history(donor, "learning_rate")[-2:]]
         )
         assert history(clone, "decay")[-2:] == [0.5, 0.5]
+    _, by_hand = cloned["by_hand"]
     assert "Call prepare_trainer" in str(by_hand.error)
 
 
-def test_an_early_stop_between_saves_is_saved_and_only_a_clone_goes_on_from_it(tmp_path):
-    (donor,) = search(train, ["stop_between_saves"], tmp_path)
+@pytest.mark.xdist_group("transformers clones")
+def test_an_early_stop_between_saves_is_saved_and_only_a_clone_goes_on_from_it(cloned, tmp_path):
+    donor, clone = cloned["stop_between_saves"]
     assert donor.checkpoint and history(donor, "step") == [6]
     assert_same(weights_of(donor), train(donor.config, tmp_path / "alone").state_dict())
-    waypost.open_experiment(tmp_path / "run").clone(donor, config={"lr": 0.006})
-    assert search(train, ["stop_between_saves"], tmp_path)[1].metrics["step"] > 6
+    assert clone.metrics["step"] > 6
 
 
+@pytest.mark.slow(seconds=8)
 def test_what_is_reported_and_what_is_refused(tmp_path):
     cases = ["misnamed", "silent", "unprepared", "only_model", "renamed", "unsaved"]
     misnamed, silent, unprepared, only_model, renamed, unsaved = search(
@@ -207,6 +215,7 @@ def test_a_missing_framework_names_the_extra():
     assert "pip install 'waypost[transformers]'" in output
 
 
+@pytest.mark.slow(seconds=13)
 def test_the_example(tmp_path):
     output = run_python(Path(__file__).parents[2] / "examples" / "with_transformers.py", tmp_path)
     assert "4 finished" in output and "Its loss is" in output, output
