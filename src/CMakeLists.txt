@@ -7,6 +7,7 @@ waypost_layer(fs base)
 waypost_layer(os fs)
 waypost_layer(journal os)
 waypost_layer(store os)
+waypost_layer(tensorflow fs)
 waypost_layer(retention store numeric)
 waypost_layer(manager retention journal)
 waypost_layer(search numeric)
@@ -20,6 +21,10 @@ waypost_layer(worker store search)
 waypost_layer(agent worker experiment)
 waypost_layer(driver agent views)
 waypost_layer(cluster driver)
+
+# No layer knows of TensorFlow. The programs that save checkpoints pass its staging hook in, and
+# they all link the manager.
+target_link_libraries(waypost_manager INTERFACE waypost_tensorflow)
 
 find_package(Threads REQUIRED)
 target_link_libraries(waypost_base PUBLIC Threads::Threads)

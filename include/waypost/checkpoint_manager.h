@@ -10,10 +10,11 @@
 
 namespace waypost::inline v1 {
 
-// A verified checkpoint, which retention leaves alone as long as a copy of this exists.
+// A verified checkpoint. Retention does not delete it while a copy of this object exists. It is
+// thread-safe.
 class Checkpoint {
  public:
-  // Its directory. Only read from it.
+  // The checkpoint's directory. Only read from it.
   const std::filesystem::path& path() const { return path_; }
 
  private:
@@ -25,7 +26,8 @@ class Checkpoint {
   std::shared_ptr<const void> lease_;
 };
 
-// The best `num_to_keep` stay, and the newest. Without a score, newer is better.
+// Which checkpoints to keep: the best `num_to_keep`, and the newest. Without a score, newer is
+// better.
 struct Retention {
   std::optional<std::size_t> num_to_keep = std::nullopt;
   std::optional<std::string> score_attribute = std::nullopt;
@@ -33,27 +35,30 @@ struct Retention {
   std::optional<std::uint64_t> max_bytes = std::nullopt;
 };
 
-// Saves directories as checkpoints behind the caller, in the format of Python's CheckpointManager.
-// Every method may throw Error, also for an earlier save that failed in the background.
+// Saves directories as checkpoints in the background, in the format of Python's CheckpointManager.
+// Every method may throw Error, also for an earlier save that failed. It owns the directory from
+// its first write until it is destroyed. Call it from one thread at a time.
 class WAYPOST_EXPORT CheckpointManager {
  public:
-  // Without `retention`, it has the one that the directory was last used with, or keeps all.
+  // Without `retention`, the manager uses the directory's last settings, or else keeps everything.
   explicit CheckpointManager(const std::filesystem::path& directory,
                              const std::optional<Retention>& retention = std::nullopt);
-  // Finishes the writes. Call wait first: here a failure can only be printed.
+  // Finishes the writes. Call wait first, because the destructor can only print a failure.
   ~CheckpointManager();
   CheckpointManager(const CheckpointManager&) = delete;
   CheckpointManager& operator=(const CheckpointManager&) = delete;
 
-  // A new, empty directory. Saving it moves it, where any other is copied.
+  // Creates an empty directory to fill. Saving moves this directory, and copies any other.
   std::filesystem::path staging_dir();
-  // Returns once it has been moved or copied. It is made durable in the background.
+  // Returns once the directory has been moved or copied. It becomes durable in the background.
   void save(const std::filesystem::path& directory, const Metrics& metrics = {});
   // Returns when every save so far is durable.
   void wait();
-  // The newest sound one. A damaged one is passed over, with a line on standard error.
+  // Returns the newest sound checkpoint. A damaged one is passed over, with a line on standard
+  // error.
   std::optional<Checkpoint> latest();
-  // The sound one with the best score, likewise.
+  // Returns the sound checkpoint with the best score. A damaged one is passed over, with a line on
+  // standard error.
   std::optional<Checkpoint> best();
 
  private:

@@ -12,12 +12,13 @@ enum class ErrorKind : std::uint8_t {
   kInvalid,      // The caller asked for something that cannot be done.
   kStorage,      // The filesystem refused or failed.
   kDamaged,      // Stored bytes are not the ones that were written.
-  kUnsupported,  // Stored by a newer release.
-  kBusy,         // Another process owns it.
+  kUnsupported,  // The data was stored by a newer release.
+  kBusy,         // Another process owns the directory.
   kRuntime,      // A process or another resource of the machine failed.
 };
 
-// Everything Waypost throws. The message names the cause and, where there is one, the next step.
+// The type of every error that Waypost throws. The message names the cause and, where there is one,
+// the next step.
 class WAYPOST_EXPORT Error : public std::runtime_error {
  public:
   Error(ErrorKind kind, const std::string& message, int system_code = 0)

@@ -11,6 +11,7 @@ namespace nb = nanobind;
 void bind_values(nb::module_& module);
 void bind_sources(nb::module_& module);
 void bind_readers(nb::module_& module);
+void bind_files(nb::module_& module);
 void bind_buckets(nb::module_& module);
 void bind_goodput(nb::module_& module);
 void bind_managers(nb::module_& module);
@@ -23,7 +24,8 @@ void bind_frameworks(nb::module_& module);
 void bind_workers(nb::module_& module);
 void bind_samplers(nb::module_& module);
 
-// For the engine's waits, without the GIL: lets Ctrl-C end them, and logs a reason if there is one.
+// The callback for the engine's waits. It lets Ctrl-C end a wait, and logs the reason if there is
+// one. Call it without the GIL.
 void on_wait(const std::string& reason);
 
 template <class Operation>

@@ -9,16 +9,17 @@
 namespace waypost::python {
 namespace {
 
-// Calls a waypost._buckets.backend.Backend, from any thread.
-class PythonStore final : public ObjectStore {
+// An ObjectStore that calls a waypost._buckets.backend.Backend. It takes the GIL, so any thread may
+// use it.
+class PythonObjectStore final : public ObjectStore {
  public:
-  explicit PythonStore(nb::object backend) : backend_(std::move(backend)) {}
-  ~PythonStore() override {
+  explicit PythonObjectStore(nb::object backend) : backend_(std::move(backend)) {}
+  ~PythonObjectStore() override {
     const nb::gil_scoped_acquire acquired;
     backend_.reset();
   }
-  PythonStore(const PythonStore&) = delete;
-  PythonStore& operator=(const PythonStore&) = delete;
+  PythonObjectStore(const PythonObjectStore&) = delete;
+  PythonObjectStore& operator=(const PythonObjectStore&) = delete;
 
   std::optional<std::string> get(const std::string& key) override {
     return call([&]() -> std::optional<std::string> {
@@ -60,9 +61,9 @@ class PythonStore final : public ObjectStore {
       return act();
     } catch (const nb::python_error& error) {
       if (!error.matches(PyExc_Exception)) throw;  // Ctrl-C reaches only the caller's own thread.
-      const nb::object verdict = backend_.attr("explain")(error.value());
-      throw Error(ErrorKind::kStorage, from_str(verdict[0]),
-                  nb::cast<bool>(verdict[1]) ? EAGAIN : 0);
+      const nb::object explanation = backend_.attr("explain")(error.value());
+      throw Error(ErrorKind::kStorage, from_str(explanation[0]),
+                  nb::cast<bool>(explanation[1]) ? EAGAIN : 0);
     }
   }
 
@@ -81,7 +82,7 @@ class PythonStore final : public ObjectStore {
   nb::object backend_;
 };
 
-// Runs `act` on the bucket behind the path. False if there is none.
+// Runs `act` on the bucket behind the path. Returns false if there is no bucket.
 template <class Act>
 bool with_bucket(nb::handle path, const Act& act) {
   const std::shared_ptr<Bucket> bucket = bucket_behind(path);
@@ -94,7 +95,7 @@ bool with_bucket(nb::handle path, const Act& act) {
 std::shared_ptr<Bucket> bucket_behind(nb::handle path) {
   const nb::object found = nb::module_::import_("waypost._buckets").attr("backend_behind")(path);
   if (found.is_none()) return nullptr;
-  return std::make_shared<Bucket>(std::make_unique<PythonStore>(found[0]), system_clock(),
+  return std::make_shared<Bucket>(std::make_unique<PythonObjectStore>(found[0]), system_clock(),
                                   from_str(found[1]), from_str(found[2]));
 }
 
@@ -103,9 +104,9 @@ ExperimentDirectory experiment_at(nb::handle path) {
 }
 
 void bind_buckets(nb::module_& module) {
-  module.def("fetch_checkpoint", [](nb::handle path, bool plain_too) {
+  module.def("fetch_checkpoint", [](nb::handle path, bool allow_plain) {
     return with_bucket(path, [&](Bucket& bucket, const std::string& directory) {
-      return Mirror(local_filesystem(), bucket).fetch(directory, plain_too);
+      return Mirror(local_filesystem(), bucket).fetch(directory, allow_plain);
     });
   });
   module.def("send_checkpoint", [](nb::handle path) {

@@ -5,7 +5,7 @@
 
 namespace waypost::python {
 
-// Null unless the path is in the cache of a bucket.
+// Returns null unless the path is in the cache of a bucket.
 std::shared_ptr<Bucket> bucket_behind(nb::handle path);
 ExperimentDirectory experiment_at(nb::handle path);
 

@@ -1,6 +1,6 @@
 #include "bindings.h"
 #include "fs/filesystem.h"
-#include "store/relocation.h"
+#include "tensorflow/relocation.h"
 #include "values.h"
 #include "worker/sequencer.h"
 
@@ -9,7 +9,8 @@ namespace waypost::python {
 void bind_frameworks(nb::module_& module) {
   module.def("relocate_tensorflow_states", [](nb::handle directory) {
     const std::string path = from_str(directory);
-    without_gil([&] { relocate_tensorflow_states(local_filesystem(), path, Paths::kAbsolute); });
+    without_gil(
+        [&] { relocate_tensorflow_states(local_filesystem(), path, PathStyle::kAbsolute); });
   });
 
   nb::class_<Sequencer>(module, "Sequencer")

@@ -15,14 +15,15 @@ struct HeldLease {
   std::unique_ptr<Lease> lease;
 };
 
-struct InMemory {
-  Manager::InMemory checkpoint;
+struct MemoryCheckpointHandle {
+  Manager::MemoryCheckpointPtr checkpoint;
 };
 
-struct Pending {
-  Manager::Pending path;
+struct CommitHandle {
+  Manager::CommitFuture path;
 };
 
+// Owns a Manager for Python, and releases the GIL around each call.
 class OwnedManager {
  public:
   OwnedManager(nb::handle root, nb::handle settings, std::uint64_t cache_bytes)
@@ -32,7 +33,7 @@ class OwnedManager {
 
   ~OwnedManager() {
     if (::getpid() != pid_) {
-      // A fork has neither its threads nor its claim.
+      // A forked child has none of the manager's threads, and the ownership is its parent's.
       [[maybe_unused]] const Manager* abandoned = manager_.release();
       return;
     }
@@ -70,13 +71,13 @@ nb::object save(const OwnedManager& self, const Source& source, nb::handle metri
   const auto saved = self.run([&](Manager& manager) {
     return manager.save(source.source, std::move(encoded), storage, on_wait);
   });
-  if (const auto* pending = std::get_if<Manager::Pending>(&saved)) {
-    return nb::cast(Pending{*pending});
+  if (const auto* pending = std::get_if<Manager::CommitFuture>(&saved)) {
+    return nb::cast(CommitHandle{*pending});
   }
-  return nb::cast(InMemory{std::get<Manager::InMemory>(saved)});
+  return nb::cast(MemoryCheckpointHandle{std::get<Manager::MemoryCheckpointPtr>(saved)});
 }
 
-// Gives the name by which the other ranks find it.
+// Creates a rendezvous directory, and returns the name by which the other ranks find it.
 nb::str open_rendezvous(const OwnedManager& self) {
   return to_str(self.run([](Manager& manager) {
     manager.claim(on_wait);
@@ -84,8 +85,9 @@ nb::str open_rendezvous(const OwnedManager& self) {
   }));
 }
 
-Pending save_together(const OwnedManager& self, const Source& source, nb::handle metrics,
-                      nb::handle simplify, nb::handle name, std::size_t rank, std::size_t ranks) {
+CommitHandle save_together(const OwnedManager& self, const Source& source, nb::handle metrics,
+                           nb::handle simplify, nb::handle name, std::size_t rank,
+                           std::size_t ranks) {
   Value encoded = encode_metrics(metrics, simplify);
   const std::string area = join_path(self.store().root(), kStagingName);
   const RankRendezvous rendezvous(local_filesystem(), system_clock(),
@@ -96,9 +98,9 @@ Pending save_together(const OwnedManager& self, const Source& source, nb::handle
 }
 
 nb::object newest_in_memory(const OwnedManager& self) {
-  Manager::InMemory newest =
+  Manager::MemoryCheckpointPtr newest =
       self.run([](Manager& manager) { return manager.newest_in_memory(on_wait); });
-  return newest ? nb::cast(InMemory{std::move(newest)}) : nb::none();
+  return newest ? nb::cast(MemoryCheckpointHandle{std::move(newest)}) : nb::none();
 }
 
 nb::object choose(const OwnedManager& self, bool best) {
@@ -140,9 +142,10 @@ nb::str lend_directory(const OwnedManager& self) {
   }));
 }
 
-// The snapshot's dict, with the files of `extras`.
+// Returns a source of the snapshot's dict, together with the files of `extras`.
 Source source_of(nb::handle self, const Source& extras) {
-  const PendingCheckpoint& pending = nb::cast<const InMemory&>(self).checkpoint->pending();
+  const PendingCheckpoint& pending =
+      nb::cast<const MemoryCheckpointHandle&>(self).checkpoint->pending();
   Source made = extras;
   made.source.state = without_gil([&] { return read_snapshot(pending.snapshot->contents()); });
   made.owners.push_back(nb::borrow(self));
@@ -162,17 +165,20 @@ void bind_managers(nb::module_& module) {
                   })
       .def("end", [](HeldLease& self) { self.lease.reset(); });
 
-  nb::class_<InMemory>(module, "InMemory")
+  nb::class_<MemoryCheckpointHandle>(module, "InMemory")
       .def("directory",
-           [](const InMemory& self) { return to_str(self.checkpoint->pending().staged_directory); })
+           [](const MemoryCheckpointHandle& self) {
+             return to_str(self.checkpoint->pending().staged_directory);
+           })
       .def("source", source_of);
 
-  nb::class_<Pending>(module, "Pending").def("path", [](const Pending& self, double seconds) {
-    const Manager::Pending path = self.path;
-    const std::future_status status =
-        without_gil([&] { return path.wait_for(std::chrono::duration<double>(seconds)); });
-    return status == std::future_status::ready ? nb::object(to_str(path.get())) : nb::none();
-  });
+  nb::class_<CommitHandle>(module, "Pending")
+      .def("path", [](const CommitHandle& self, double seconds) {
+        const Manager::CommitFuture path = self.path;
+        const std::future_status status =
+            without_gil([&] { return path.wait_for(std::chrono::duration<double>(seconds)); });
+        return status == std::future_status::ready ? nb::object(to_str(path.get())) : nb::none();
+      });
 
   nb::class_<OwnedManager>(module, "Manager")
       .def(nb::init<nb::handle, nb::handle, std::uint64_t>(), nb::arg("root"),
@@ -180,8 +186,8 @@ void bind_managers(nb::module_& module) {
       .def("score_attribute",
            [](const OwnedManager& self) {
              const ManagerPolicy policy = self.store().policy();
-             const bool ranks = policy.objective && policy.count != 0U;
-             return ranks ? nb::object(to_str(policy.objective->metric)) : nb::none();
+             const bool ranks = policy.objective() && policy.count() != 0U;
+             return ranks ? nb::object(to_str(policy.objective()->metric)) : nb::none();
            })
       .def("take_notices",
            [](const OwnedManager& self) {

@@ -24,7 +24,8 @@ void translate(const std::exception_ptr& thrown, void* /*payload*/) {
   try {
     std::rethrow_exception(thrown);
   } catch (const Error& error) {
-    const nb::object type = nb::module_::import_("waypost._errors").attr(class_name(error.kind()));
+    const nb::object type =
+        nb::module_::import_("waypost._util.errors").attr(class_name(error.kind()));
     const nb::object instance = type(to_str(error.what()));
     if (error.kind() == ErrorKind::kStorage && error.system_code() != 0) {
       instance.attr("errno") = error.system_code();
@@ -38,20 +39,21 @@ void translate(const std::exception_ptr& thrown, void* /*payload*/) {
 void on_wait(const std::string& reason) {
   const nb::gil_scoped_acquire acquired;
   if (PyErr_CheckSignals() != 0) throw nb::python_error();
-  if (!reason.empty()) nb::module_::import_("waypost._log").attr("warn_once")(to_str(reason));
+  if (!reason.empty()) nb::module_::import_("waypost._util.log").attr("warn_once")(to_str(reason));
 }
 
 }  // namespace waypost::python
 
 NB_MODULE(_core, module) {
   using namespace waypost::python;
-  // Daemon threads and tracebacks may hold our objects at exit, which is no leak to warn users of.
+  // Daemon threads and tracebacks may hold the module's objects at exit. That is not a leak.
   nb::set_leak_warnings(false);
   nb::register_exception_translator(translate);
   module.attr("VERSION") = WAYPOST_VERSION;
   bind_values(module);
   bind_sources(module);
   bind_readers(module);
+  bind_files(module);
   bind_buckets(module);
   bind_goodput(module);
   bind_managers(module);

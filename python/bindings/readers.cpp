@@ -1,12 +1,10 @@
 #include <nanobind/stl/string.h>
 
 #include "base/fail.h"
-#include "base/hash.h"
 #include "fs/files.h"
 #include "fs/memory_files.h"
 #include "os/machine.h"
 #include "sources.h"
-#include "store/layout.h"
 #include "store/pieces.h"
 #include "store/reader.h"
 #include "store/restore.h"
@@ -15,7 +13,7 @@
 namespace waypost::python {
 namespace {
 
-// A reader, and whatever it reads from.
+// A StateReader, with the objects that keep its input alive.
 struct Reader {
   StateReader state;
   std::shared_ptr<MemoryFiles> files;
@@ -32,7 +30,7 @@ nb::object read_directory(nb::handle path, bool required) {
   return nb::cast(Reader{StateReader(local_filesystem(), directory, std::move(*manifest))});
 }
 
-// The source's dict, or else the checkpoint that its loose files are.
+// Returns a reader of the source's dict, or else of the checkpoint that its loose files form.
 nb::object read_source(nb::handle owner) {
   const CheckpointSource& source = nb::cast<const Source&>(owner).source;
   if (source.state) return nb::cast(Reader{StateReader(*source.state), {}, nb::borrow(owner)});
@@ -56,7 +54,7 @@ nb::list tensor_specs(const Reader& self) {
   return specs;
 }
 
-// The files that hold the dict.
+// Returns the names of the files that hold the dict.
 nb::list state_files(const Reader& self) {
   nb::list names;
   const Manifest* manifest = self.state.manifest();
@@ -74,7 +72,8 @@ void read_tensors(const Reader& self, const nb::dict& addresses, bool whole) {
   for (const auto& [index, address] : addresses) {
     destinations.at(nb::cast<std::size_t>(index)) = to_pointer(address);
   }
-  without_gil([&] { self.state.read(destinations, whole, allowed_cpus()); });
+  const VerifyScope scope = whole ? VerifyScope::kAllFiles : VerifyScope::kFilesRead;
+  without_gil([&] { self.state.read(destinations, scope, allowed_cpus()); });
 }
 
 void verify_tensors(const Reader& self, const nb::list& indexes) {
@@ -97,20 +96,6 @@ nb::object about(const Reader& self, const std::string& key) {
   return manifest != nullptr ? to_python(manifest->about[key]) : nb::none();
 }
 
-// A directory's tree, by the rules that saving it follows: (path, mode, is_directory).
-nb::list list_tree(nb::handle directory) {
-  nb::list tree;
-  walk_tree(
-      local_filesystem(), from_str(directory),
-      [&](const std::string& relative, const FileInfo& info) {
-        const std::string name = base_name(relative);
-        if (name == kStagingName || name == kLeasesName) return false;
-        tree.append(nb::make_tuple(to_str(relative), info.mode, info.kind == FileKind::kDirectory));
-        return true;
-      });
-  return tree;
-}
-
 }  // namespace
 
 void bind_readers(nb::module_& module) {
@@ -131,15 +116,6 @@ void bind_readers(nb::module_& module) {
       .def("read", read_tensors)
       .def("verify", verify_tensors)
       .def("export", export_named);
-
-  module.def("list_tree", list_tree);
-  module.def("hash_bytes", [](nb::handle bytes) { return hash_bytes(view_of(bytes)).hex(); });
-  module.def("host_address", [] { return to_python(host_address()); });
-  module.def("replace_file", [](nb::handle path, nb::handle contents) {
-    const std::string target = from_str(path);
-    const std::string_view bytes = view_of(contents);
-    without_gil([&] { replace_file(local_filesystem(), target, bytes, Durability::kSynced); });
-  });
 }
 
 }  // namespace waypost::python

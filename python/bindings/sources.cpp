@@ -9,6 +9,7 @@
 #include "store/export.h"
 #include "store/pieces.h"
 #include "store/tensor_files.h"
+#include "tensorflow/relocation.h"
 #include "values.h"
 
 namespace waypost::python {
@@ -16,15 +17,16 @@ namespace {
 
 constexpr std::size_t kMaxInlineBytes = 1024;
 
-// Gathers the tensors of a dict. `describe(leaf)` gives a Tagged to encode in the leaf's place, or
-// (kind, dtype, shape, address, owner), where a None address means that the owner is bytes. A sixth
-// item says that the address is a device's. For a rank but 0, only its own pieces are gathered.
+// Gathers the tensors of a dict. `describe(leaf)` returns a Tagged to encode in the leaf's place,
+// or (kind, dtype, shape, address, owner). An address of None means that the owner is a bytes
+// object, and a sixth item means that the address is on a device. Ranks other than 0 gather only
+// their own pieces.
 class TensorCollector {
  public:
   TensorCollector(nb::handle describe, std::vector<nb::object>& owners, std::size_t rank)
       : describe_(describe), owners_(owners), rank_(rank) {}
 
-  // The index and the owner of each tensor that is on a device.
+  // Maps the index of each tensor that is on a device to its owner.
   const nb::dict& on_device() const { return on_device_; }
 
   StateView collect(nb::handle tree) {
@@ -98,7 +100,8 @@ class TensorCollector {
   std::unordered_set<std::string> names_{"__metadata__"};
 };
 
-// Runs on whichever thread needs the tensors, where only the engine's own errors may be thrown.
+// Calls Python on whichever thread needs the tensors. Such a thread may throw only the engine's
+// errors, so Python's are converted.
 template <class Call>
 auto call_device_runtime(const Call& call) {
   const nb::gil_scoped_acquire acquired;
@@ -111,7 +114,7 @@ auto call_device_runtime(const Call& call) {
   }
 }
 
-// `tensors` is a waypost._cuda.DeviceTensors.
+// `tensors` is a waypost._checkpoint.cuda.DeviceTensors.
 DeviceAccess device_access(nb::handle tensors) {
   const auto snapshot = [tensors](const SharedBuffer& buffer,
                                   std::span<const std::uint64_t> offsets) {
@@ -130,7 +133,7 @@ DeviceAccess device_access(nb::handle tensors) {
 
 // `files` maps each path to (mode, contents), where a directory's contents are None.
 Source make_source(nb::handle tree, nb::handle describe, const nb::dict& files, std::size_t rank) {
-  Source made;
+  Source made{{.on_staged = make_tensorflow_states_relative}};
   for (const auto& [path, file] : files) {
     const nb::object& contents = made.owners.emplace_back(file[1]);
     made.source.files.push_back(
@@ -141,8 +144,9 @@ Source make_source(nb::handle tree, nb::handle describe, const nb::dict& files, 
   TensorCollector collector(describe, made.owners, rank);
   made.source.state = collector.collect(tree);
   if (!collector.on_device().empty()) {
-    made.source.state->device = device_access(made.owners.emplace_back(
-        nb::module_::import_("waypost._cuda").attr("DeviceTensors")(collector.on_device())));
+    made.source.state->device =
+        device_access(made.owners.emplace_back(nb::module_::import_("waypost._checkpoint.cuda")
+                                                   .attr("DeviceTensors")(collector.on_device())));
   }
   return made;
 }
@@ -156,7 +160,7 @@ nb::bytes join_bytes(std::span<const std::string_view> parts, std::uint64_t size
   return joined;
 }
 
-// The files that the source's dict becomes, by name.
+// Returns the contents of the files that the source's dict becomes, by name.
 nb::dict render_state(const Source& self) {
   nb::dict rendered;
   if (!self.source.state) return rendered;
@@ -190,7 +194,10 @@ std::string_view view_of(nb::handle bytes) {
 void bind_sources(nb::module_& module) {
   nb::class_<Source>(module, "Source")
       .def_static("of_directory",
-                  [](nb::handle directory) { return Source{{.directory = from_str(directory)}}; })
+                  [](nb::handle directory) {
+                    return Source{{.directory = from_str(directory),
+                                   .on_staged = make_tensorflow_states_relative}};
+                  })
       .def_static("of_memory", make_source, nb::arg("tree").none(), nb::arg("describe"),
                   nb::arg("files"), nb::arg("rank") = 0)
       .def("has_pieces",

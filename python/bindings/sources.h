@@ -5,14 +5,15 @@
 
 namespace waypost::python {
 
-// A checkpoint source, and the objects whose memory it points into.
+// A CheckpointSource, with the Python objects whose memory it points into. Hold the GIL to copy or
+// destroy it.
 struct Source {
   CheckpointSource source;
   std::vector<nb::object> owners;
 };
 
 char* to_pointer(nb::handle address);
-// The contents of a bytes-like object that cannot be resized.
+// Returns the contents of a bytes-like object, which must not be resizable.
 std::string_view view_of(nb::handle bytes);
 
 }  // namespace waypost::python

@@ -21,7 +21,7 @@ nb::object checked(PyObject* result) {
   return nb::steal(result);
 }
 
-// Empty for text with lone surrogates.
+// Returns nothing for text with lone surrogates.
 std::optional<std::string_view> strict_utf8(nb::handle text) {
   Py_ssize_t size = 0;
   const char* bytes = PyUnicode_AsUTF8AndSize(text.ptr(), &size);
@@ -34,7 +34,7 @@ std::string_view bytes_of(nb::handle bytes) {
   return {PyBytes_AS_STRING(bytes.ptr()), static_cast<std::size_t>(PyBytes_GET_SIZE(bytes.ptr()))};
 }
 
-// Of a list or a tuple. Valid until Python code runs.
+// Returns the items of a list or a tuple. They are valid until Python code runs.
 std::span<PyObject*> items_of(nb::handle sequence) {
   return {PySequence_Fast_ITEMS(sequence.ptr()),
           static_cast<std::size_t>(PySequence_Fast_GET_SIZE(sequence.ptr()))};
@@ -85,8 +85,9 @@ Value Encoder::encode(nb::handle object) {
   return convert(object);
 }
 
-// Counts before anything is copied, since a few shared references can stand for more than fits in
-// memory. False where it nests too deeply, which `convert` then refuses with the path.
+// Counts the values before anything is copied, since a few shared references can stand for more
+// than fits in memory. Returns false if the object nests too deeply, and `convert` then throws with
+// the path.
 bool Encoder::measure(nb::handle object, std::size_t depth) {
   if (depth > kMaxNesting) return false;
   PyObject* raw = object.ptr();

@@ -5,7 +5,8 @@
 #include "base/value.h"
 #include "bindings.h"
 
-// Between Python objects and Values, in the tagged encoding of docs/formats.md.
+// Conversions between Python objects and Values, in the tagged encoding of docs/formats.md. All of
+// them need the GIL.
 namespace waypost::python {
 
 // A tag that has no Python type of its own.
@@ -18,20 +19,22 @@ struct Tagged {
 nb::str to_str(std::string_view text);
 std::string from_str(nb::handle text);
 
-// How much one tree may hold, counting what is shared as often as it occurs.
+// The most that one tree may hold. A shared object counts each time that it occurs.
 struct SizeLimit {
   std::string_view subject;
   std::size_t values = 0;
-  std::size_t bytes = 0;  // Of text, which is less than its JSON takes.
+  std::size_t bytes = 0;  // It counts the bytes of text, which are fewer than its JSON takes.
   std::string_view advice;
 };
 
 inline constexpr SizeLimit kStateLimit{"The dict", 20'000'000, 1U << 30U,
                                        "Store long lists as arrays."};
 
+// Converts a Python object to a Value, within a size limit. It only borrows the objects that it
+// visits, and is not thread-safe.
 class Encoder {
  public:
-  // Given each object of a type without an encoding. It may call encode again.
+  // A fallback encodes an object whose type has no encoding. It may call `encode` again.
   using Fallback = std::function<Value(Encoder& encoder, nb::handle object)>;
 
   explicit Encoder(Fallback fallback = {}, std::size_t max_inline_bytes = SIZE_MAX,
@@ -39,12 +42,12 @@ class Encoder {
       : fallback_(std::move(fallback)), max_inline_bytes_(max_inline_bytes), limit_(limit) {}
 
   Value encode(nb::handle object);
-  // The keys and indexes that lead to the object being encoded.
+  // Returns the keys and indexes that lead to the object being encoded.
   std::string path(char separator) const;
 
  private:
   struct Step {
-    nb::handle key;  // Null for an index.
+    nb::handle key;  // It is null for an index.
     std::size_t index = 0;
   };
 
@@ -64,7 +67,7 @@ class Encoder {
   std::vector<Step> path_;
 };
 
-// For plain values and Tagged objects.
+// Converts plain values and Tagged objects, and throws on any other type.
 Value to_value(nb::handle object);
 // `simplify(value, path)` gives a plain stand-in for a value of another type, or raises.
 Value encode_metrics(nb::handle metrics, nb::handle simplify);

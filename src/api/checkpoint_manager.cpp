@@ -5,12 +5,13 @@
 #include "fs/files.h"
 #include "manager/manager.h"
 #include "os/machine.h"
+#include "tensorflow/relocation.h"
 
 namespace waypost {
 namespace {
 
-void tell(const std::string& news) {
-  if (!news.empty()) std::cerr << "waypost: " << news << '\n';
+void print_notice(const std::string& notice) {
+  if (!notice.empty()) std::cerr << "waypost: " << notice << '\n';
 }
 
 std::string resolved(const std::filesystem::path& path) {
@@ -32,21 +33,21 @@ Value settings_of(const std::optional<Retention>& retention) {
 struct CheckpointManager::Engine : Manager {
   using Manager::Manager;
 
-  void tell_notices() {
-    for (const std::string& notice : store().take_notices()) tell(notice);
+  void print_notices() {
+    for (const std::string& notice : store().take_notices()) print_notice(notice);
   }
 
   std::optional<Checkpoint> choose(ManagedStore::Order order) {
     wait(on_wait);
     std::optional<ManagedStore::Chosen> chosen = store().choose(order, allowed_cpus());
-    tell_notices();
+    print_notices();
     if (!chosen) return std::nullopt;
     return Checkpoint{chosen->path, std::move(chosen->reading)};
   }
 
-  // Each reason once.
+  // A wait repeats its reason, which is printed only when it changes.
   OnWait on_wait = [last = std::string()](const std::string& reason) mutable {
-    if (!reason.empty() && std::exchange(last, reason) != reason) tell(reason);
+    if (!reason.empty() && std::exchange(last, reason) != reason) print_notice(reason);
   };
 };
 
@@ -60,8 +61,8 @@ CheckpointManager::~CheckpointManager() {
     engine_->release(engine_->on_wait);
     engine_->throw_failure();
   });
-  engine_->tell_notices();
-  if (error) tell(error->what());
+  engine_->print_notices();
+  if (error) print_notice(error->what());
 }
 
 std::filesystem::path CheckpointManager::staging_dir() {
@@ -73,16 +74,17 @@ std::filesystem::path CheckpointManager::staging_dir() {
 void CheckpointManager::save(const std::filesystem::path& directory, const Metrics& metrics) {
   const std::string source = resolved(directory);
   if (!is_directory(local_filesystem(), source)) {
-    refuse("A checkpoint is a directory, and {} is none.", source);
+    refuse("{} is not a directory. Save the directory that holds the checkpoint's files.", source);
   }
-  const std::optional<Objective> objective = engine_->store().policy().objective;
+  const std::optional<Objective> objective = engine_->store().policy().objective();
   if (objective && !metrics.contains(objective->metric)) {
-    tell(text("A checkpoint has no '{}', the score_attribute, so it ranks last.",
-              objective->metric));
+    print_notice(text("A checkpoint has no '{}', the score_attribute, so it ranks last.",
+                      objective->metric));
   }
-  engine_->save({source}, Value::Map(metrics.begin(), metrics.end()), Manager::Storage::kPersistent,
+  engine_->save({.directory = source, .on_staged = make_tensorflow_states_relative},
+                Value::Map(metrics.begin(), metrics.end()), Manager::Storage::kPersistent,
                 engine_->on_wait);
-  engine_->tell_notices();
+  engine_->print_notices();
 }
 
 void CheckpointManager::wait() { engine_->wait(engine_->on_wait); }

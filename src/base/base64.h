@@ -5,7 +5,7 @@
 
 namespace waypost {
 
-// RFC 4648, with padding.
+// These use the alphabet and the padding of RFC 4648. Decoding throws kInvalid on other characters.
 std::string to_base64(std::string_view bytes);
 std::string from_base64(std::string_view encoded);
 

@@ -9,16 +9,18 @@
 
 namespace waypost {
 
+// The source of time, which tests replace with a fake. The system's clock is thread-safe.
 class Clock {
  public:
   virtual ~Clock() = default;
-  // Seconds since 1970, for records.
+  // Returns the seconds since 1970, for timestamps.
   virtual double wall() const = 0;
-  // Seconds that never jump, for durations.
+  // Returns seconds on a scale that never jumps, for durations.
   virtual double steady() const = 0;
   virtual void sleep(double seconds) = 0;
 };
 
+// The operating system's clock. It has no state, and system_clock() returns the shared instance.
 class SystemClock final : public Clock {
  public:
   double wall() const override { return now<std::chrono::system_clock>(); }
@@ -41,10 +43,10 @@ inline Clock& system_clock() {
 
 inline double steady_now() { return system_clock().steady(); }
 
-// Keeps times short in the journal.
+// Rounds a time, so that it takes few digits in the journal.
 inline double to_whole_microseconds(double seconds) { return std::round(seconds * 1e6) / 1e6; }
 
-// "2026-01-31_23-59-59".
+// Formats a wall time in the local time zone, as "2026-01-31_23-59-59".
 inline std::string local_date(double time) {
   const auto seconds = static_cast<std::time_t>(time);
   std::tm parts{};

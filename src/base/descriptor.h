@@ -7,7 +7,7 @@
 
 namespace waypost {
 
-// Owns a file descriptor.
+// Owns a file descriptor, and closes it when destroyed. Its const methods are thread-safe.
 class Descriptor {
  public:
   Descriptor() = default;
@@ -23,7 +23,7 @@ class Descriptor {
     if (valid()) ::close(number_);
   }
 
-  // Of one that someone else keeps. Programs that this process runs do not inherit it.
+  // Duplicates a descriptor that the caller does not own. The duplicate is closed on exec.
   static Descriptor duplicate(int number) {
     return Descriptor(::fcntl(number, F_DUPFD_CLOEXEC, 0));
   }

@@ -9,7 +9,7 @@
 
 namespace waypost {
 
-// By hand, since it runs for every record of a journal.
+// This avoids the general formatter, because it runs for every record of a journal.
 std::string Digest::hex() const {
   std::string digits(kHexDigits, '0');
   char* digit = digits.data();

@@ -6,7 +6,7 @@
 
 namespace waypost {
 
-// XXH3-128.
+// An XXH3-128 hash.
 struct Digest {
   static constexpr std::size_t kHexDigits = 32;
 
@@ -18,7 +18,8 @@ struct Digest {
 
 Digest hash_bytes(std::string_view bytes);
 
-// The same hash, fed in pieces, with the widest instructions this CPU has.
+// Computes the hash of hash_bytes from pieces, with the widest instructions that the CPU has. It
+// owns its state, and is not thread-safe.
 class Hasher {
  public:
   Hasher();
@@ -33,7 +34,7 @@ class Hasher {
   void* state_;
 };
 
-// Private to hash.cpp; it has a file of its own so that only it is compiled for AVX2.
+// Only Hasher calls this. It has its own file so that nothing else is compiled for AVX2.
 void hash_update_avx2(void* state, const char* data, std::size_t size);
 
 }  // namespace waypost

@@ -8,16 +8,17 @@
 
 namespace waypost {
 
-// Strict JSON on one line. Non-finite floats become {"$float": ...} and text that is not UTF-8
-// becomes {"$text": base64}; parse_json turns both back.
+// These write and read strict JSON on one line. A non-finite float is written as {"$float": ...},
+// and text that is not UTF-8 as {"$text": base64}. parse_json turns both back, and throws kInvalid
+// on malformed input.
 void append_json(std::string& out, const Value& value);
 std::string to_json(const Value& value);
 Value parse_json(std::string_view json);
 
-// As Python's json module writes it, with NaN and Infinity. The value should have no tags.
+// Writes JSON as Python's json module does, with NaN and Infinity. The value should have no tags.
 void append_lenient_json(std::string& out, const Value& value);
 
-// JSON cut to a length that fits in a message.
+// Returns the value as JSON, cut to a length that fits in a message.
 std::string preview(const Value& value);
 
 // A sealed object ends with a member "xxh3": the hash of every byte before that member's comma.

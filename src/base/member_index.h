@@ -7,7 +7,8 @@
 
 namespace waypost {
 
-// For looking up many keys of one map, which Value::find would scan for each.
+// A hash index of one map's members, for callers that look up many keys: Value::find scans the map
+// each time. The map must outlive the index and stay unchanged. It is thread-safe.
 class MemberIndex {
  public:
   explicit MemberIndex(const Value& map) {

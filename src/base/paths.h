@@ -3,15 +3,16 @@
 #include <string>
 #include <string_view>
 
-// Paths as text, with '/' between their parts. Nothing here touches a disk.
+// These functions treat paths as text with '/' between the parts. None of them touches a disk.
 namespace waypost {
 
 std::string join_path(std::string_view directory, std::string_view name);
 std::string parent_path(std::string_view path);
 std::string base_name(std::string_view path);
-// Relative, with no empty, "." or ".." part: it cannot lead out of the directory it is joined to.
+// Returns whether the path is relative and has no empty, "." or ".." part. Such a path cannot lead
+// out of the directory that it is joined to.
 bool is_contained_path(std::string_view path);
-// A contained path of one part.
+// Returns whether `name` is a contained path of one part.
 inline bool is_plain_name(std::string_view name) {
   return is_contained_path(name) && name.find('/') == std::string_view::npos;
 }

@@ -2,7 +2,6 @@
 
 #include <algorithm>
 
-#include "base/item.h"
 #include "base/json.h"
 #include "base/text.h"
 

@@ -2,13 +2,14 @@
 
 #include "base/value.h"
 
-// Values as other tools expect them: without Waypost's tags, and without nesting.
+// These functions convert values for other tools, which expect no tags and no nesting.
 namespace waypost {
 
-// The nearest thing in plain JSON: a tuple is a list, and an object of the space its repr.
+// Returns the nearest value in plain JSON. A tuple becomes a list, and an object of the search
+// space becomes its repr.
 Value without_tags(const Value& value);
 
-// The leaves of an untagged map, by their "a/b" paths.
+// Returns the leaves of an untagged map, keyed by their "a/b" paths.
 Value::Map flattened(const Value& map);
 
 }  // namespace waypost

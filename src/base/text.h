@@ -24,10 +24,11 @@ std::string_view trim(std::string_view padded);
 std::optional<std::int64_t> parse_integer(std::string_view digits);
 bool is_utf8(std::string_view bytes);
 
-// "512 B", "1.5 GiB".
+// Formats a size, as "512 B" or "1.5 GiB".
 std::string readable_bytes(double count);
 
-// " Did you mean 'x'?" if a candidate is a few edits away from `word`, else empty.
+// Returns " Did you mean 'x'?" if a candidate is a few edits away from `word`, and otherwise an
+// empty string.
 std::string did_you_mean(std::string_view word, const std::vector<std::string>& candidates);
 
 }  // namespace waypost

@@ -10,7 +10,7 @@
 
 namespace waypost {
 
-// A thread that receives no signals: those belong to the host program.
+// Starts a thread that blocks all signals, because those belong to the host program.
 std::jthread background_thread(std::function<void()> body);
 
 // Runs body(0) to body(count - 1) on up to `threads` threads, the caller's included, and rethrows
@@ -18,9 +18,9 @@ std::jthread background_thread(std::function<void()> body);
 void parallel_for(std::size_t count, std::size_t threads,
                   const std::function<void(std::size_t)>& body);
 
-// Calls `task` on a background thread after each `period`, until it is destroyed. The destructor
-// waits for a call that has begun, so declare this after the members that the task uses.
-// The task must not throw.
+// Calls `task` after each `period` on a background thread that it owns. The task must not throw.
+// The destructor waits for a call that has begun, so declare this after the members that the task
+// uses.
 class PeriodicThread {
  public:
   PeriodicThread(std::chrono::milliseconds period, std::function<void()> task);
@@ -35,8 +35,8 @@ class PeriodicThread {
   std::jthread thread_;
 };
 
-// Starts jobs in order, on threads created as they are needed. Jobs must not throw.
-// The destructor finishes every job.
+// Runs jobs in the order of submission, on threads that it creates as they are needed and owns.
+// Jobs must not throw. The destructor finishes every job. Any thread may submit.
 class ThreadPool {
  public:
   explicit ThreadPool(std::size_t max_threads) : max_threads_(max_threads) {}

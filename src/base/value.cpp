@@ -91,6 +91,17 @@ void Value::wrong_type(const char* wanted) const {
   refuse("Expected {}, got {}.", wanted, preview(*this));
 }
 
+const Value& item_at(const Value& list, std::size_t index) {
+  if (index >= list.list().size()) {
+    refuse("Expected a list of at least {} items, got {}.", index + 1, preview(list));
+  }
+  return list.list()[index];
+}
+
+Value& item_at(Value& list, std::size_t index) {
+  return const_cast<Value&>(item_at(std::as_const(list), index));
+}
+
 std::vector<std::string> leaf_paths(const Value& map) {
   std::vector<std::string> paths;
   for (const auto& [key, value] : map.map()) {

@@ -11,12 +11,14 @@
 
 namespace waypost {
 
-// How deep users' configs, metrics and dicts may nest.
+// The deepest nesting allowed in users' configs, metrics and dicts.
 inline constexpr int kMaxNesting = 100;
 
-// A JSON-like tree with ordered keys and non-finite floats. What JSON lacks is a "tagged" value:
-// a map whose only key starts with '$' (docs/formats.md lists the tags).
-// Accessors throw kInvalid on a value of another type, so untrusted input needs no checks first.
+// A JSON-like tree with ordered keys and non-finite floats. A type that JSON lacks is a "tagged"
+// value: a map whose only key starts with '$'. docs/formats.md lists the tags.
+//
+// Accessors throw kInvalid on a value of another type, so untrusted input needs no checks first. A
+// Value owns its whole tree. Its const methods are thread-safe.
 class Value {
  public:
   using List = std::vector<Value>;
@@ -52,7 +54,7 @@ class Value {
 
   bool boolean() const { return get<bool>("true or false"); }
   std::int64_t integer() const { return get<std::int64_t>("an integer"); }
-  std::size_t count() const;  // An integer that is not negative.
+  std::size_t count() const;  // Accepts only an integer that is not negative.
   double number() const;
   const std::string& string() const { return get<std::string>("text"); }
   const List& list() const { return get<List>("a list"); }
@@ -62,24 +64,24 @@ class Value {
 
   std::optional<std::size_t> optional_count() const;
   bool is_true() const { return is_bool() && boolean(); }
-  // A number, or a bool as 0 or 1.
+  // Returns a number, a bool as 0 or 1, or nothing for any other type.
   std::optional<double> as_number() const;
   std::vector<std::string> strings() const;
 
-  // The tag with its '$', or empty for an ordinary value.
+  // Returns the tag with its '$', or an empty string for an ordinary value.
   std::string_view tag() const;
   const Value& payload() const { return map().front().second; }
 
   const Value* find(std::string_view key) const;
-  // Like find, where "a/b" also reaches key "b" of the map under "a".
+  // Finds a member by a path: "a/b" is the key "a/b", or else the key "b" of the map under "a".
   const Value* find_nested(std::string_view path) const;
   const Value& at(std::string_view key) const;
-  // Null where the key is absent.
+  // Returns a null value if the key is absent.
   const Value& operator[](std::string_view key) const;
   void set(std::string_view key, Value value);
   Value take(std::string_view key);
 
-  // Exact: 1 differs from 1.0 and key order matters. NaN equals NaN.
+  // Equality is exact: 1 differs from 1.0, and the order of keys matters. NaN equals NaN.
   bool operator==(const Value& other) const;
 
  private:
@@ -97,7 +99,11 @@ class Value {
   std::variant<std::monostate, bool, std::int64_t, double, std::string, List, Map> data_;
 };
 
-// The "a/b" path of each leaf under a map.
+// Returns an item of a list. Throws kInvalid if `list` is not a list or is too short.
+const Value& item_at(const Value& list, std::size_t index);
+Value& item_at(Value& list, std::size_t index);
+
+// Returns the "a/b" path of each leaf under a map.
 std::vector<std::string> leaf_paths(const Value& map);
 
 }  // namespace waypost

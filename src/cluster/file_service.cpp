@@ -3,6 +3,7 @@
 #include "base/hash.h"
 #include "base/json.h"
 #include "experiment/file_sync.h"
+#include "fs/durable_rename.h"
 #include "fs/files.h"
 #include "store/layout.h"
 #include "store/restore.h"
@@ -30,7 +31,7 @@ Calls::Answer FileService::serve(std::size_t node, const Value& call,
   if (method == "write") {
     write(node, call, bytes);
   } else if (method == "remove") {
-    // Only ranks' parts: checkpoints are the controller's to delete.
+    // A node may remove only the parts of ranks. The controller deletes checkpoints.
     for (const Value& key : call.at("keys").list()) {
       const std::vector<std::string_view> parts = split(key.string(), '/');
       if (parts.size() < 3 || parts[0] != kStagingName) continue;
@@ -44,20 +45,21 @@ Calls::Answer FileService::serve(std::size_t node, const Value& call,
   return {};
 }
 
-void FileService::clear(std::size_t node) const { remove_tree(fs_, arrival_area(node)); }
+void FileService::clear(std::size_t node) const { remove_tree(fs_, node_staging_area(node)); }
 
 std::string FileService::path_of(const Value& key) const {
   return join_path(root_, contained(key));
 }
 
-std::string FileService::arrival_area(std::size_t node) const {
+std::string FileService::node_staging_area(std::size_t node) const {
   return join_path(root_, text("{}/node-{}", kStagingName, node));
 }
 
-// A checkpoint's files gather in one directory. Any other file is there alone, until it is whole.
-std::string FileService::arrival_of(std::size_t node, const std::string& key) const {
+// Returns where a file is staged. A checkpoint's files share one directory, and any other file is
+// staged alone until it is whole.
+std::string FileService::staged_path_of(std::size_t node, const std::string& key) const {
   const std::string unit = checkpoint_above(key).value_or(key);
-  return join_path(arrival_area(node), hash_bytes(unit).hex()) + key.substr(unit.size());
+  return join_path(node_staging_area(node), hash_bytes(unit).hex()) + key.substr(unit.size());
 }
 
 Calls::Answer FileService::read(const Value& call) const {
@@ -73,39 +75,39 @@ Calls::Answer FileService::read(const Value& call) const {
 
 void FileService::write(std::size_t node, const Value& call, std::string_view bytes) const {
   const std::string& key = contained(call.at("key"));
-  const std::string arrived = arrival_of(node, key);
+  const std::string staged = staged_path_of(node, key);
   if (call.at("offset") == 0) {
-    make_directories(fs_, parent_path(arrived));
-    fs_.remove(arrived);
+    make_directories(fs_, parent_path(staged));
+    fs_.remove(staged);
   }
-  const std::unique_ptr<File> file = fs_.open_to_append(arrived);
+  const std::unique_ptr<File> file = fs_.open_to_append(staged);
   file->append(bytes);
   if (!call.at("is_last").boolean()) {
     file->start_sync();
     return;
   }
-  fs_.set_mode(arrived, static_cast<std::uint32_t>(call.at("mode").count()));
+  fs_.set_mode(staged, static_cast<std::uint32_t>(call.at("mode").count()));
   file->sync();
-  deliver(arrived, key);
+  deliver(staged, key);
 }
 
 bool FileService::link(std::size_t node, const Value& call) const {
   const std::string& key = contained(call.at("key"));
-  const std::string arrived = arrival_of(node, key);
-  make_directories(fs_, parent_path(arrived));
-  // As on one machine, a user's files are not shared: they may be edited in place.
-  if (!key.ends_with(".safetensors") || !fs_.link(path_of(call.at("from")), arrived)) return false;
-  deliver(arrived, key);
+  const std::string staged = staged_path_of(node, key);
+  make_directories(fs_, parent_path(staged));
+  // Only tensor files are shared, as on one machine, because a user's files may be edited in place.
+  if (!key.ends_with(".safetensors") || !fs_.link(path_of(call.at("from")), staged)) return false;
+  deliver(staged, key);
   return true;
 }
 
-void FileService::deliver(const std::string& arrived, const std::string& key) const {
+void FileService::deliver(const std::string& staged, const std::string& key) const {
   const std::optional<std::string> checkpoint = checkpoint_above(key);
   if (!checkpoint) {
     make_directories(fs_, parent_path(path_of(key)));
-    fs_.replace(arrived, path_of(key));
+    fs_.replace(staged, path_of(key));
   } else if (key == join_path(*checkpoint, kManifestName)) {
-    commit(parent_path(arrived), path_of(*checkpoint));
+    commit(parent_path(staged), path_of(*checkpoint));
   }
 }
 
@@ -116,14 +118,16 @@ void FileService::commit(const std::string& staged, const std::string& target) c
     fs_.sync_directory(join_path(staged, each));
   }
   check_file_sizes(fs_, staged);
-  fs_.sync_directory(staged);
-  make_journal_durable_();
-  fs_.make_directory(parent_path(target));
-  if (!fs_.rename(staged, target)) {
-    fail(ErrorKind::kStorage, "{} is in the way of a new checkpoint. Move it.", target);
-  }
+  const auto before_rename = [&] {
+    make_journal_durable_();
+    fs_.make_directory(parent_path(target));
+  };
+  // The node will report this name, so no other name will do.
+  durable_rename(fs_, staged, target,
+                 {.sync_first = SyncFirst::kDirectory,
+                  .if_taken = IfTaken::kFail,
+                  .before_rename = before_rename});
   // A trial's directory is created without a sync.
-  fs_.sync_directory(parent_path(target));
   fs_.sync_directory(parent_path(parent_path(target)));
 }
 

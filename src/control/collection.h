@@ -4,6 +4,7 @@
 
 namespace waypost {
 
+// What `gc` would do with one checkpoint, and why. It borrows the trial from the ledger.
 struct Disposal {
   const Trial* trial = nullptr;
   TrialCheckpoint checkpoint;
@@ -11,20 +12,20 @@ struct Disposal {
   std::string reason;
 };
 
-// What `gc` would do with each checkpoint on disk, and why. `checkpoint_settings` take the place of
-// the experiment's own, unless they are null.
+// Plans `gc` for every checkpoint on disk. `checkpoint_settings` replace the experiment's own,
+// unless they are null.
 std::vector<Disposal> plan_collection(const Ledger& ledger, const Value& checkpoint_settings);
 
 struct CheckpointSize {
   std::uint64_t bytes = 0;
-  std::uint64_t shared = 0;  // Of those, in files that another checkpoint has too.
+  std::uint64_t shared = 0;  // The part of `bytes` in files that another checkpoint has too.
 };
 
-// The room of each checkpoint in `plan`, in its order.
+// Returns the size of each checkpoint in `plan`, in the same order.
 std::vector<CheckpointSize> measure_checkpoints(const std::vector<Disposal>& plan);
 
-// A {"trial_id", "directory", "name", "iteration", "bytes", "shared_bytes", "deleted", "reason"}
-// for each.
+// Returns a list with a map for each disposal. Its keys are "trial_id", "directory", "name",
+// "iteration", "bytes", "shared_bytes", "deleted" and "reason".
 Value describe_disposals(const std::vector<Disposal>& plan);
 
 }  // namespace waypost

@@ -1,5 +1,9 @@
 #pragma once
 
+#include <set>
+#include <string>
+#include <vector>
+
 #include "control/trial_retention.h"
 
 namespace waypost {
@@ -7,28 +11,36 @@ namespace waypost {
 // Records that retention drops the checkpoint, and orders its deletion.
 void delete_checkpoint(Ledger& ledger, const Trial& trial, const TrialCheckpoint& checkpoint);
 
-// Applies the retention settings to an experiment: each trial's own, then those over all trials.
+// Keeps a RetentionPlanner up to date with a live search, and deletes what it does not keep. The
+// controller owns it, and the ledger must outlive it. It is not thread-safe.
 class RetentionEnforcer {
  public:
-  // Takes stock of the trials so far, and deletes what the settings no longer keep.
+  // Plans for the trials so far, and deletes what the settings do not keep.
   explicit RetentionEnforcer(Ledger& ledger);
 
-  // Call when the trial has committed a checkpoint, or its status or its pins have changed.
+  // Deletes what the settings do not keep. Call it when the trial has committed a checkpoint, or
+  // when its status or its pins have changed.
   void apply(const Trial& trial);
-  // Call when a checkpoint may have become needed, or has left the trial in another way.
+  // Updates the plan without deleting anything. Call it when one of the trial's checkpoints may
+  // have become needed, or was dropped by something other than retention.
   void update_index(const Trial& trial, bool keep_fallbacks = false);
-  // The ids of the trial's unwritten checkpoints that would be deleted as soon as written.
+  // Returns the ids of the trial's checkpoints that would be deleted once all of them are written.
   std::vector<std::size_t> not_worth_writing(const Trial& trial) const;
-  // Why no new trial may start, or empty.
+  // Returns why the budget allows no new trial to start, or an empty string.
   std::string budget_problem() const;
 
  private:
-  void apply_own_rule(const Trial& trial);
-  void delete_victims();
+  enum class Fallbacks : std::uint8_t { kKeep, kRelease };
+
+  void plan(const Trial& trial, Fallbacks fallbacks);
+  bool may_be_freed_by_others(const Trial& trial, const std::set<std::size_t>& needed) const;
+  void delete_unkept();
 
   Ledger& ledger_;
-  std::optional<OverallRetention> overall_;  // Only if a setting needs it.
-  std::set<std::size_t> lenders_;  // Trials with a checkpoint that another's progress may free.
+  RetentionPlanner planner_;
+  // The trials with a needed checkpoint that another trial's progress may free. Each `apply` plans
+  // for them again.
+  std::set<std::size_t> lenders_;
 };
 
 }  // namespace waypost

@@ -5,7 +5,8 @@
 namespace waypost {
 namespace {
 
-// A tracked trial has loaded its state before its first save. Others may read their files later.
+// A tracked function loads its state before its first save. Any other trial may read the
+// checkpoint's files for as long as it runs.
 bool may_still_read(const Settings& settings, const Trial& trial) {
   return trial.status == TrialStatus::kRunning && (!trial.tracked || settings.is_class());
 }
@@ -18,10 +19,8 @@ std::set<std::size_t> needed_checkpoints(const Ledger& ledger, const Trial& tria
   if (may_still_read(settings, trial) && trial.resumed_from) needed.insert(*trial.resumed_from);
   for (const std::size_t index : trial.borrowers) {
     const Trial& clone = ledger.state().trial(index);
-    // It is a finished clone's result, which rules over all trials need not keep.
-    if (clone.status == TrialStatus::kTerminated &&
-        (settings.retention.experiment_num_to_keep || settings.retention.max_bytes))
-      continue;
+    // A finished clone may have its source as its result, but the overall rules need not keep that.
+    if (clone.status == TrialStatus::kTerminated && has_overall_rules(settings)) continue;
     if (clone.resume_point() == nullptr ||
         (may_still_read(settings, clone) && !clone.resumed_from)) {
       needed.insert(clone.origin()->checkpoint.id);
@@ -33,40 +32,22 @@ std::set<std::size_t> needed_checkpoints(const Ledger& ledger, const Trial& tria
   return needed;
 }
 
-std::vector<Verdict> judge_checkpoints(const Settings& settings, const Trial& trial,
-                                       std::size_t count, const std::set<std::size_t>& needed) {
-  const RetentionRule rule = RetentionRule::of(settings, trial);
-  std::vector<RetentionEntry> entries = rule.entries(trial, count);
-  for (RetentionEntry& entry : entries) entry.in_use = needed.contains(entry.id);
-  return plan_retention(entries, rule.num_to_keep);
+Series series_of(const Settings& settings, const Trial& trial, std::size_t count,
+                 const std::set<std::size_t>& needed) {
+  Series series{trial.index, trial_rules(settings, trial),
+                retention_entries(settings, trial, count)};
+  for (RetentionEntry& entry : series.entries) entry.in_use = needed.contains(entry.id);
+  return series;
 }
 
-std::vector<RetentionClass> retention_classes_of(const Settings& settings, const Trial& trial,
-                                                 const std::set<std::size_t>& needed) {
-  std::vector<RetentionClass> retention_classes;
-  for (const Verdict verdict : judge_checkpoints(settings, trial, committed_count(trial), needed)) {
-    const TrialCheckpoint& checkpoint = trial.checkpoints[retention_classes.size()];
-    retention_classes.push_back(retention_class_of(verdict));
-    // A finished trial has no resume point to protect.
-    if (verdict == Verdict::kNewest && trial.status == TrialStatus::kTerminated &&
-        !checkpoint.pinned && !needed.contains(checkpoint.id)) {
-      const bool keeps_none = RetentionRule::of(settings, trial).num_to_keep == 0U;
-      retention_classes.back() = keeps_none ? RetentionClass::kUnwanted : RetentionClass::kKept;
-    }
-  }
-  return retention_classes;
+bool has_overall_rules(const Settings& settings) {
+  return settings.retention.experiment_num_to_keep || settings.retention.max_bytes;
 }
 
-Score overall_score(const Settings& settings, const Trial& trial,
-                    const TrialCheckpoint& checkpoint) {
-  const auto& objective =
-      settings.retention.objective ? settings.retention.objective : settings.objective;
-  return RetentionRule{objective}.score(trial, checkpoint);
-}
-
-OverallRetention::Rules overall_rules(const Settings& settings) {
-  return {settings.retention.experiment_num_to_keep.value_or(0), settings.retention.max_bytes,
-          true};
+OverallRules overall_rules(const Settings& settings) {
+  return {.best_count = settings.retention.experiment_num_to_keep.value_or(0),
+          .max_bytes = settings.retention.max_bytes,
+          .spare_the_best = true};
 }
 
 }  // namespace waypost

@@ -8,13 +8,20 @@
 namespace waypost {
 namespace {
 
-// Periodic saves may block a trial for this share of its time, and keep the disk busy for that.
+// Periodic saves may block a trial for kBlockedShare of its time, and keep the disk busy for
+// kWritingShare of it.
 constexpr double kBlockedShare = 0.03;
 constexpr double kWritingShare = 0.25;
-constexpr std::size_t kMaxUnwritten = 3;
 
-Value about(const Settings& settings, const Trial& trial, const TrialCheckpoint& checkpoint,
-            const Value& cursor) {
+SaveQueueRules queue_rules(const Settings& settings) {
+  SaveQueueRules rules{.after_failure = AfterFailure::kDropWaiting};
+  if (settings.saving.waits_for_writes) rules.max_unwritten = 0;
+  return rules;
+}
+
+// Returns the `about` of the checkpoint's manifest.
+Value describe_checkpoint(const Settings& settings, const Trial& trial,
+                          const TrialCheckpoint& checkpoint, const Value& cursor) {
   const TrialResult* result = trial.result_at(checkpoint.generation, checkpoint.iteration);
   const Value metrics =
       checkpoint.scored && result != nullptr ? ResultView(trial, *result).metrics() : Value::Map();
@@ -29,6 +36,14 @@ Value about(const Settings& settings, const Trial& trial, const TrialCheckpoint&
 }
 
 }  // namespace
+
+TrialSaves::TrialSaves(Ledger& ledger, RetentionEnforcer& retention, const Trial& trial,
+                       SaveCosts& costs)
+    : ledger_(ledger),
+      retention_(retention),
+      trial_(trial),
+      costs_(costs),
+      queue_(queue_rules(ledger.settings())) {}
 
 bool TrialSaves::is_due_at_stop() const {
   return !ledger_.settings().is_class() || ledger_.settings().saving.at_end;
@@ -45,13 +60,14 @@ bool TrialSaves::is_due_for(const TrialResult& result, Decision decision) const 
 }
 
 bool TrialSaves::is_new_best(const TrialResult& result) const {
-  const RetentionRule rule = RetentionRule::of(ledger_.settings(), trial_);
-  if (!rule.objective) return false;
-  const Score score = ResultView(trial_, result).score(*rule.objective);
-  return score > Score() && std::none_of(trial_.checkpoints.rbegin(), trial_.checkpoints.rend(),
-                                         [&](const TrialCheckpoint& kept) {
-                                           return rule.score(trial_, kept) >= score;
-                                         });
+  const std::optional<Objective>& objective = trial_objective(ledger_.settings(), trial_);
+  if (!objective) return false;
+  const Score score = ResultView(trial_, result).score(*objective);
+  return score > Score() &&
+         std::none_of(trial_.checkpoints.rbegin(), trial_.checkpoints.rend(),
+                      [&](const TrialCheckpoint& kept) {
+                        return checkpoint_score(trial_, kept, objective) >= score;
+                      });
 }
 
 bool TrialSaves::is_owed() const {
@@ -78,57 +94,45 @@ void TrialSaves::accept(PendingCheckpointRef pending, double blocked_seconds, do
                         bool pausing) {
   if (pausing && pending.in_memory)
     ledger_.order(command::KeepSnapshot{trial_.directory, reserve(), pending});
-  queue_.push_back({reserve(), std::move(pending)});
+  const bool was_idle = idle();
+  const auto superseded = queue_.push({.id = reserve(), .save = std::move(pending)},
+                                      [this] { return retention_.not_worth_writing(trial_); });
   reserved_.reset();
   costs_.saved_at = now;
   costs_.blocked_seconds = blocked_seconds;
-  if (queue_.size() == 1) {
-    write_front();
-  } else {
-    drop_superseded();
-  }
+  drop(superseded, fact::DropReason::kSuperseded);
+  if (was_idle) write_front();
 }
 
-bool TrialSaves::is_backlogged() const {
-  return queue_.size() > (ledger_.settings().saving.waits_for_writes ? 0 : kMaxUnwritten);
-}
-
-void TrialSaves::drop_superseded() {
-  for (const std::size_t id : retention_.not_worth_writing(trial_)) {
-    const auto waiting =
-        std::ranges::find(queue_.begin() + 1, queue_.end(), id, &Queued::checkpoint);
-    if (waiting == queue_.end()) continue;
-    ledger_.order(command::DiscardCheckpoint{waiting->pending.handle});
-    ledger_.record(fact::Dropped{trial_.index, id, fact::DropReason::kSuperseded});
-    queue_.erase(waiting);
+void TrialSaves::drop(const SaveQueue<PendingCheckpointRef>::Entries& saves,
+                      fact::DropReason reason) {
+  for (const auto& dropped : saves) {
+    ledger_.order(command::DiscardCheckpoint{dropped.save.handle});
+    ledger_.record(fact::Dropped{trial_.index, dropped.id, reason});
   }
 }
 
 void TrialSaves::write_front() {
   if (queue_.empty()) return;
-  const auto& [id, pending] = queue_.front();
+  const std::size_t id = queue_.front().id;
+  const PendingCheckpointRef& pending = queue_.front().save;
   ledger_.order(command::WriteCheckpoint{
       trial_.index, trial_.directory, id, pending.handle,
-      about(ledger_.settings(), trial_, trial_.checkpoint(id), pending.cursor)});
+      describe_checkpoint(ledger_.settings(), trial_, trial_.checkpoint(id), pending.cursor)});
 }
 
 void TrialSaves::on_written(const event::Written& written) {
-  ledger_.record(
-      fact::Committed{trial_.index, queue_.front().checkpoint, written.name, written.footprint});
-  queue_.pop_front();
+  ledger_.record(fact::Committed{trial_.index, queue_.front().id, written.name, written.footprint});
+  queue_.finish_write();
   costs_.write_seconds = written.seconds;
   retention_.apply(trial_);
   write_front();
 }
 
-// The later ones go too: they may have superseded others, counting on this one being there.
 void TrialSaves::on_write_failed() {
-  for (const Queued& queued : queue_) {
-    if (&queued != &queue_.front())
-      ledger_.order(command::DiscardCheckpoint{queued.pending.handle});
-    ledger_.record(fact::Dropped{trial_.index, queued.checkpoint, fact::DropReason::kUnsaved});
-  }
-  queue_.clear();
+  // The store has already discarded the save that failed.
+  ledger_.record(fact::Dropped{trial_.index, queue_.front().id, fact::DropReason::kUnsaved});
+  drop(queue_.fail_write(), fact::DropReason::kUnsaved);
 }
 
 void TrialSaves::on_worker_ended() {

@@ -5,22 +5,45 @@
 #include "fs/files.h"
 #include "state/ranking.h"
 #include "store/manifest.h"
+#include "store/recovery.h"
 
 namespace waypost {
 namespace {
 
-void finish_deletions(FileSystem& fs, Store& store, const std::string& path, const Trial& trial,
-                      const std::set<std::string>& in_bucket) {
-  const std::vector<std::string> present = fs.list(path);
-  for (const std::string& name : trial.deleted_names) {
-    if (in_bucket.contains(join_path(path, name))) store.remove(join_path(path, name));
-    if (!std::ranges::binary_search(present, name)) continue;
-    // The trial may since have made a directory of its own under that name.
-    const std::string directory = join_path(path, name);
-    std::optional<Manifest> manifest;
-    error_of([&] { manifest = read_manifest(fs, directory); });
-    if (manifest && manifest->about["trial"] == trial.id) store.remove(directory);
+bool is_checkpoint_of(const Trial& trial, FileSystem& fs, const std::string& path) {
+  std::optional<Manifest> manifest;
+  error_of([&] { manifest = read_manifest(fs, path); });
+  return manifest && manifest->about["trial"] == trial.id;
+}
+
+// The result borrows `trial`, `directory` and `in_bucket`.
+JournaledSeries journaled_series_of(const Trial& trial, const ExperimentDirectory& directory,
+                                    const std::set<std::string>& in_bucket) {
+  JournaledSeries series{.directory = directory.trial_path(trial.directory)};
+  for (const TrialCheckpoint& checkpoint : trial.checkpoints) {
+    if (!checkpoint.committed()) continue;
+    series.committed.push_back(
+        {.name = checkpoint.name, .has_shared_files = !checkpoint.footprint.shared.empty()});
   }
+  if (!trial.deleted_names.empty()) {
+    series.dropped = trial.deleted_names;
+    // One listing spares a system call for each of the many deletions that have finished.
+    series.is_still_there = [&, present = directory.fs().list(series.directory)](
+                                const std::string& path) {
+      return in_bucket.contains(path) || (std::ranges::binary_search(present, base_name(path)) &&
+                                          is_checkpoint_of(trial, directory.fs(), path));
+    };
+  }
+  if (trial.has_unwritten()) {
+    // Each write starts after the fact of the one before, so only the first can have been renamed.
+    const TrialCheckpoint* next = &trial.checkpoints[committed_count(trial)];
+    series.unjournaled = {next->id};
+    series.is_ours = [&trial, next](std::size_t id, const Value& about) {
+      return about["trial"] == trial.id && about["checkpoint"] == id &&
+             about["generation"] == next->generation && about["iteration"] == next->iteration;
+    };
+  }
+  return series;
 }
 
 }  // namespace
@@ -28,28 +51,13 @@ void finish_deletions(FileSystem& fs, Store& store, const std::string& path, con
 std::vector<fact::Committed> recover_store(const ExperimentDirectory& directory, Store& store,
                                            const ExperimentState& state,
                                            const std::set<std::string>& in_bucket) {
-  store.sweep();
+  StoreRecovery recovery(store, {});
   std::vector<fact::Committed> adopted;
   for (const Trial& trial : state.trials()) {
-    const std::string path = directory.trial_path(trial.directory);
-    if (!trial.deleted_names.empty())
-      finish_deletions(directory.fs(), store, path, trial, in_bucket);
-    for (const TrialCheckpoint& checkpoint : trial.checkpoints) {
-      if (store.mirror() != nullptr && checkpoint.committed())
-        store.note_cached(join_path(path, checkpoint.name));
-      if (checkpoint.footprint.shared.empty()) continue;
-      store.shared_files().add_checkpoint(join_path(path, checkpoint.name));
-    }
-    if (!trial.has_unwritten()) continue;
-    // A trial's writes go one at a time, each after the last one's fact, so only this can be there.
-    const TrialCheckpoint& next = trial.checkpoints[committed_count(trial)];
-    const auto is_ours = [&](const Value& about) {
-      return about["trial"] == trial.id && about["checkpoint"] == next.id &&
-             about["generation"] == next.generation && about["iteration"] == next.iteration;
-    };
-    if (const std::optional<Commit> commit = store.adopt(path, next.id, is_ours)) {
-      adopted.push_back({trial.index, next.id, commit->name, commit->footprint});
-      store.shared_files().add_checkpoint(join_path(path, commit->name));
+    const RecoveredSeries recovered =
+        recovery.recover(journaled_series_of(trial, directory, in_bucket));
+    for (const auto& [id, commit] : recovered.adopted) {
+      adopted.push_back({trial.index, id, commit.name, commit.footprint});
     }
   }
   return adopted;

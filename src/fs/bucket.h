@@ -9,8 +9,9 @@
 
 namespace waypost {
 
-// An object store that stands behind a local directory, its cache. Objects are named by the paths
-// that they have there, and each call waits out passing failures.
+// An object store with a local directory as its cache. An object is named by the path that it has
+// in the cache, and every call retries transient failures. It owns the object store, and the clock
+// must outlive it. It is thread-safe.
 class Bucket {
  public:
   using Entry = ObjectStore::Entry;
@@ -19,29 +20,31 @@ class Bucket {
       : store_(std::move(store)), clock_(clock), cache_(std::move(cache)), url_(std::move(url)) {}
 
   const std::string& cache() const { return cache_; }
-  // For messages.
+  // Returns the object's URL, for messages.
   std::string url_of(const std::string& path) const { return url_ + "/" + key_of(path); }
-  // `notify` hears of each outage once. Set it before any other thread calls.
+  // `notify` is called once when an outage begins and once when it ends. Set it before other
+  // threads use the bucket.
   void on_outage(std::function<void(const std::string&)> notify) { notify_ = std::move(notify); }
-  // Even its first failure is waited out.
+  // Gives even the first call the full time for retries.
   void presume_reachable() { has_answered_ = true; }
-  // Calls that are failing end soon.
-  void cancel_retries() { is_patient_ = false; }
+  // Makes failing calls give up within seconds, until an outage ends.
+  void cancel_retries() { retries_cancelled_ = true; }
 
   std::optional<std::string> get(const std::string& path);
   bool download(const std::string& path, const std::string& target);
   bool copy(const std::string& from, const std::string& to);
   void put(const std::string& path, std::string_view bytes);
-  // No other writer may have the same bytes to put.
+  // Returns false if the object exists. The bytes must differ from those of any other writer.
   bool put_if_absent(const std::string& path, std::string_view bytes);
   void upload(const std::string& path);
-  // Sorted, with keys relative to the directory.
+  // Returns the entries sorted, with keys relative to the directory.
   std::vector<Entry> list(const std::string& directory);
   void remove(const std::vector<std::string>& paths);
 
  private:
   std::string key_of(const std::string& path) const;
-  void persist(std::string_view action, const std::string& path, const std::function<void()>& call);
+  void with_retries(std::string_view action, const std::string& path,
+                    const std::function<void()>& call);
 
   std::unique_ptr<ObjectStore> store_;
   Clock& clock_;
@@ -49,8 +52,8 @@ class Bucket {
   std::string url_;
   std::function<void(const std::string&)> notify_;
   std::atomic<bool> has_answered_ = false;
-  std::atomic<bool> is_patient_ = true;
-  std::atomic<bool> is_out_ = false;
+  std::atomic<bool> retries_cancelled_ = false;
+  std::atomic<bool> in_outage_ = false;
 };
 
 }  // namespace waypost

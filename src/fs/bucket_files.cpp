@@ -60,7 +60,7 @@ std::unique_ptr<File> BucketFiles::create(const std::string& path) {
   auto contents = std::make_shared<Contents>();
   if (!path.ends_with(kTransientSuffix)) return std::make_unique<Handle>(bucket_, path, contents);
   const std::scoped_lock lock(mutex_);
-  return std::make_unique<Handle>(bucket_, "", pending_checkpoints_[path] = contents);
+  return std::make_unique<Handle>(bucket_, "", temporaries_[path] = contents);
 }
 
 std::optional<FileInfo> BucketFiles::stat(const std::string& path, Links /*links*/) {
@@ -79,21 +79,21 @@ std::vector<std::string> BucketFiles::list(const std::string& directory) {
   return names;
 }
 
-std::shared_ptr<BucketFiles::Contents> BucketFiles::take_draft(const std::string& path) {
+std::shared_ptr<BucketFiles::Contents> BucketFiles::take_temporary(const std::string& path) {
   const std::scoped_lock lock(mutex_);
-  const auto node = pending_checkpoints_.extract(path);
+  const auto node = temporaries_.extract(path);
   return node ? node.mapped() : nullptr;
 }
 
 void BucketFiles::replace(const std::string& from, const std::string& to) {
-  const std::shared_ptr<Contents> draft = take_draft(from);
-  if (!draft) fail_storage("rename", bucket_.url_of(from), ENOTSUP);
-  bucket_.put(to, draft->bytes);
+  const std::shared_ptr<Contents> temporary = take_temporary(from);
+  if (!temporary) fail_storage("rename", bucket_.url_of(from), ENOTSUP);
+  bucket_.put(to, temporary->bytes);
 }
 
 void BucketFiles::remove(const std::string& path) {
   if (path.ends_with(kTransientSuffix)) {
-    take_draft(path);
+    take_temporary(path);
   } else {
     bucket_.remove({path});
   }

@@ -8,8 +8,9 @@
 
 namespace waypost {
 
-// Small files that live only in a bucket, such as a journal's. A new file is in memory until it is
-// synced or renamed, so a kill loses what a power cut would on a disk. Every directory exists.
+// A filesystem of small files that live only in a bucket, such as a journal's. A new file stays in
+// memory until it is synced or renamed, so a kill loses what a power cut would lose on a disk.
+// Every directory appears to exist. The bucket must outlive it and its files. It is thread-safe.
 class BucketFiles final : public FileSystem {
  public:
   explicit BucketFiles(Bucket& bucket) : bucket_(bucket) {}
@@ -19,12 +20,12 @@ class BucketFiles final : public FileSystem {
   bool create_with(const std::string& path, std::string_view contents) override {
     return bucket_.put_if_absent(path, contents);
   }
-  // Each sync sends the whole file.
+  // Log files stay small, because each sync sends the whole file.
   std::uint64_t log_file_bytes() const override { return 256U << 10U; }
-  // A name with no '.' in it is taken for a directory's.
+  // A name with no '.' in it counts as a directory.
   std::optional<FileInfo> stat(const std::string& path, Links links) override;
   std::vector<std::string> list(const std::string& directory) override;
-  // Only of a draft that this has created.
+  // `from` must be a temporary file that this object has created.
   void replace(const std::string& from, const std::string& to) override;
   void remove(const std::string& path) override;
 
@@ -34,7 +35,7 @@ class BucketFiles final : public FileSystem {
   void set_mode(const std::string& /*path*/, std::uint32_t /*mode*/) override {}
   bool link(const std::string& /*from*/, const std::string& /*to*/) override { return false; }
 
-  // These throw.
+  // A bucket cannot append, copy or rename, so those calls throw.
   std::unique_ptr<File> open_to_append(const std::string& path) override;
   void copy_file(const std::string& from, const std::string& to, std::uint32_t mode) override;
   bool rename(const std::string& from, const std::string& to) override;
@@ -43,11 +44,11 @@ class BucketFiles final : public FileSystem {
   struct Contents;
   class Handle;
 
-  std::shared_ptr<Contents> take_draft(const std::string& path);
+  std::shared_ptr<Contents> take_temporary(const std::string& path);
 
   Bucket& bucket_;
   std::mutex mutex_;
-  std::map<std::string, std::shared_ptr<Contents>> pending_checkpoints_;
+  std::map<std::string, std::shared_ptr<Contents>> temporaries_;
 };
 
 }  // namespace waypost

@@ -4,6 +4,7 @@
 
 #include "base/fail.h"
 #include "base/random.h"
+#include "fs/durable_rename.h"
 
 namespace waypost {
 namespace {
@@ -68,7 +69,7 @@ std::optional<std::string> read_file(ReadableFiles& fs, const std::string& path,
   if (!file) return std::nullopt;
   const std::uint64_t size = file->info().size;
   if (size > max_bytes) {
-    fail(ErrorKind::kDamaged, "{} is larger than such a file can be ({}).", path,
+    fail(ErrorKind::kDamaged, "{} is larger than the limit of {} for such a file.", path,
          readable_bytes(static_cast<double>(max_bytes)));
   }
   std::string contents(size, '\0');
@@ -83,17 +84,21 @@ void replace_file(FileSystem& fs, const std::string& path, std::string_view cont
 
 void replace_file(FileSystem& fs, const std::string& path, std::span<const std::string_view> parts,
                   Durability durability) {
-  const std::string draft = text("{}.{:016x}{}", path, fresh_entropy(), kTransientSuffix);
-  const std::unique_ptr<File> file = create_new(fs, draft);
+  const std::string temporary = text("{}.{:016x}{}", path, fresh_entropy(), kTransientSuffix);
+  const std::unique_ptr<File> file = create_new(fs, temporary);
   try {
     for (const std::string_view part : parts) file->append(part);
-    if (durability == Durability::kSynced) file->sync();
-    fs.replace(draft, path);
+    if (durability == Durability::kCached) {
+      fs.replace(temporary, path);
+      return;
+    }
+    file->sync();
+    durable_rename(fs, temporary, path,
+                   {.sync_first = SyncFirst::kNothing, .if_taken = IfTaken::kReplace});
   } catch (const Error&) {
-    fs.remove(draft);
+    fs.remove(temporary);
     throw;
   }
-  if (durability == Durability::kSynced) fs.sync_directory(parent_path(path));
 }
 
 void remove_tree(FileSystem& fs, const std::string& path) {

@@ -5,10 +5,11 @@
 #include "base/paths.h"
 #include "fs/filesystem.h"
 
-// Whole-file operations, on top of FileSystem.
+// Operations on whole files and trees, built on FileSystem.
 namespace waypost {
 
-// Of our own files that come and go beside a trial's: replace_file's drafts and TensorBoard events.
+// The suffix of Waypost's short-lived files, which may appear among a trial's: the temporary files
+// of replace_file, and TensorBoard events.
 inline constexpr std::string_view kTransientSuffix = ".waypost";
 
 bool exists(FileSystem& fs, const std::string& path);
@@ -16,26 +17,28 @@ bool is_directory(FileSystem& fs, const std::string& path);
 
 // Creates `path` and its missing parents, durably.
 void make_directories(FileSystem& fs, const std::string& path);
-// Like FileSystem::create and open, where a taken or absent name is an error.
+// create_new throws if the name is taken, and open_existing if the file is absent.
 std::unique_ptr<File> create_new(FileSystem& fs, const std::string& path);
 std::unique_ptr<File> open_existing(FileSystem& fs, const std::string& path);
 
-// Empty if there is no such file. One larger than `max_bytes` is refused unread.
+// Returns nothing if there is no such file. Throws kDamaged, without reading, if the file is larger
+// than `max_bytes`.
 std::optional<std::string> read_file(ReadableFiles& fs, const std::string& path,
                                      std::uint64_t max_bytes);
 
 enum class Durability : std::uint8_t { kSynced, kCached };
-// Readers see the old contents or the new, never a mix.
+// Writes a file atomically: readers see the old contents or the new, never a mix.
 void replace_file(FileSystem& fs, const std::string& path, std::span<const std::string_view> parts,
                   Durability durability);
 void replace_file(FileSystem& fs, const std::string& path, std::string_view contents,
                   Durability durability);
 
-// Removes symbolic links, never what they point to.
+// Removes a file or a whole directory. It removes symbolic links, never what they point to.
 void remove_tree(FileSystem& fs, const std::string& path);
 
-// Calls `visit` with each path under `root`, relative to it, parents first, and enters a directory
-// if it returns true. Follows symbolic links; refuses loops, dangling links and special files.
+// Calls `visit` with each path under `root`, relative to it and parents first, and enters a
+// directory if `visit` returns true. It follows symbolic links, and throws on loops, dangling links
+// and special files.
 using TreeVisitor = std::function<bool(const std::string& relative, const FileInfo& info)>;
 void walk_tree(FileSystem& fs, const std::string& root, const TreeVisitor& visit);
 

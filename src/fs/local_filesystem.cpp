@@ -1,15 +1,168 @@
+// The FileSystem that calls this machine's kernel.
 #include <dirent.h>
 #include <fcntl.h>
+#include <linux/fs.h>
+#include <linux/magic.h>
+#include <sys/ioctl.h>
 #include <sys/stat.h>
+#include <sys/vfs.h>
 
 #include <algorithm>
+#include <array>
+#include <cerrno>
 #include <cstdio>
 
+#include "base/descriptor.h"
 #include "base/fail.h"
-#include "fs/local_file.h"
+#include "fs/filesystem.h"
 
 namespace waypost {
 namespace {
+
+// This buffer gathers small parts into one write, and aligns them for direct writes.
+struct alignas(kBlockBytes) WriteBuffer {
+  std::array<char, 4U << 20U> bytes;
+};
+
+WriteBuffer& this_threads_buffer() {
+  thread_local const auto buffer = std::make_unique_for_overwrite<WriteBuffer>();
+  return *buffer;
+}
+
+FileInfo to_info(const struct stat& status) {
+  FileInfo info{.size = static_cast<std::uint64_t>(status.st_size),
+                .mode = status.st_mode & 0777U,
+                .device = status.st_dev,
+                .inode = status.st_ino,
+                .links = status.st_nlink,
+                .mtime_ns = status.st_mtim.tv_sec * 1'000'000'000 + status.st_mtim.tv_nsec};
+  if (S_ISREG(status.st_mode)) info.kind = FileKind::kFile;
+  if (S_ISDIR(status.st_mode)) info.kind = FileKind::kDirectory;
+  return info;
+}
+
+class LocalFile final : public File {
+ public:
+  LocalFile(Descriptor descriptor, std::string path)
+      : descriptor_(std::move(descriptor)), path_(std::move(path)) {}
+
+  void append(std::string_view bytes) override;
+  void fill(std::span<const std::string_view> parts) override;
+  std::size_t read(std::uint64_t offset, std::span<char> into) override;
+  FileInfo info() override;
+  void start_sync() override;
+  void sync() override;
+
+  void copy_from(LocalFile& source);
+
+ private:
+  bool is_on_local_disk() const;
+  void set_direct(bool direct);
+
+  Descriptor descriptor_;
+  std::string path_;
+  bool direct_ = false;
+};
+
+void LocalFile::append(std::string_view bytes) {
+  while (!bytes.empty()) {
+    const ssize_t written = ::write(descriptor_.get(), bytes.data(), bytes.size());
+    if (written >= 0) {
+      bytes.remove_prefix(static_cast<std::size_t>(written));
+    } else if (errno == EINVAL && direct_) {
+      set_direct(false);  // The disk wants another alignment.
+    } else if (errno != EINTR) {
+      fail_storage("write", path_, errno);
+    }
+  }
+}
+
+// Bypassing the page cache takes less processor time from training, and does not push the training
+// data out of memory.
+void LocalFile::fill(std::span<const std::string_view> parts) {
+  std::uint64_t total = 0;
+  for (const std::string_view part : parts) total += part.size();
+  if (total >= kDirectWriteBytes && is_on_local_disk()) set_direct(true);
+
+  const std::span<char> buffer = this_threads_buffer().bytes;
+  std::size_t used = 0;
+  for (std::string_view part : parts) {
+    const bool is_aligned =
+        (reinterpret_cast<std::uintptr_t>(part.data()) | used) % kBlockBytes == 0;
+    if (direct_ && is_aligned && part.size() >= kDirectWriteBytes) {
+      append({buffer.data(), std::exchange(used, 0)});
+      const std::size_t whole_blocks = part.size() / kBlockBytes * kBlockBytes;
+      append(part.substr(0, whole_blocks));
+      part.remove_prefix(whole_blocks);
+    }
+    while (!part.empty()) {
+      const std::size_t taken = part.copy(buffer.data() + used, buffer.size() - used);
+      part.remove_prefix(taken);
+      used += taken;
+      if (used < buffer.size()) continue;
+      append({buffer.data(), std::exchange(used, 0)});
+      if (!direct_) start_sync();
+    }
+  }
+  const std::size_t whole_blocks = direct_ ? used / kBlockBytes * kBlockBytes : 0;
+  append({buffer.data(), whole_blocks});
+  if (direct_) set_direct(false);
+  append({buffer.data() + whole_blocks, used - whole_blocks});
+}
+
+// Direct writes are only for local disks. Over a network, each would wait for the server's disk.
+bool LocalFile::is_on_local_disk() const {
+  constexpr auto kLocal = std::to_array<std::uint64_t>(
+      {EXT4_SUPER_MAGIC, XFS_SUPER_MAGIC, BTRFS_SUPER_MAGIC, OVERLAYFS_SUPER_MAGIC});
+  struct statfs filesystem{};
+  return ::fstatfs(descriptor_.get(), &filesystem) == 0 &&
+         std::ranges::count(kLocal, static_cast<std::uint64_t>(filesystem.f_type)) > 0;
+}
+
+void LocalFile::set_direct(bool direct) {
+  direct_ = ::fcntl(descriptor_.get(), F_SETFL, direct ? O_DIRECT : 0) == 0 && direct;
+}
+
+std::size_t LocalFile::read(std::uint64_t offset, std::span<char> into) {
+  std::size_t filled = 0;
+  while (filled < into.size()) {
+    const ssize_t got = ::pread(descriptor_.get(), into.data() + filled, into.size() - filled,
+                                static_cast<off_t>(offset + filled));
+    if (got < 0 && errno == EINTR) continue;
+    if (got < 0) fail_storage("read", path_, errno);
+    if (got == 0) break;
+    filled += static_cast<std::size_t>(got);
+  }
+  return filled;
+}
+
+FileInfo LocalFile::info() {
+  struct stat status{};
+  if (::fstat(descriptor_.get(), &status) != 0) fail_storage("inspect", path_, errno);
+  return to_info(status);
+}
+
+void LocalFile::start_sync() { ::sync_file_range(descriptor_.get(), 0, 0, SYNC_FILE_RANGE_WRITE); }
+
+void LocalFile::sync() {
+  if (::fsync(descriptor_.get()) != 0) fail_storage("sync", path_, errno);
+}
+
+void LocalFile::copy_from(LocalFile& source) {
+  const int from = source.descriptor_.get();
+  if (::ioctl(descriptor_.get(), FICLONE, from) == 0) return;
+  constexpr std::size_t kKernelChunk = 1U << 30U;
+  off_t copied = 0;
+  while (::copy_file_range(from, &copied, descriptor_.get(), nullptr, kKernelChunk, 0) > 0) {
+  }
+  // This loop copies what the kernel would not, and reports a real error with the right path.
+  std::vector<char> chunk(1U << 16U);
+  auto offset = static_cast<std::uint64_t>(copied);
+  while (const std::size_t got = source.read(offset, chunk)) {
+    append({chunk.data(), got});
+    offset += got;
+  }
+}
 
 bool is_absent(int code) { return code == ENOENT || code == ENOTDIR; }
 
@@ -18,7 +171,7 @@ Descriptor open_path(const std::string& path, int flags,
   return Descriptor(::open(path.c_str(), flags | O_CLOEXEC, mode));
 }
 
-// Either directory may be the one at fault.
+// The error names both paths, because either directory may be at fault.
 [[noreturn]] void fail_rename(const std::string& from, const std::string& to, int code) {
   fail_storage("rename", text("{} to {}", from, to), code);
 }
@@ -79,7 +232,7 @@ class LocalFileSystem final : public FileSystem {
     ::unlink(to.c_str());
     const auto target = wrap(open_path(to, O_WRONLY | O_CREAT | O_EXCL, mode), "create", to);
     target->copy_from(*source);
-    set_mode(to, mode);  // Undoes the umask.
+    set_mode(to, mode);  // The umask has reduced the mode.
   }
 
   void set_mode(const std::string& path, std::uint32_t mode) override {
@@ -117,7 +270,7 @@ class LocalFileSystem final : public FileSystem {
   void sync_directory(const std::string& path) override {
     const Descriptor directory = open_path(path, O_RDONLY | O_DIRECTORY);
     if (!directory.valid()) fail_storage("open", path, errno);
-    // EINVAL: this filesystem has no directory entries to flush.
+    // EINVAL means that this filesystem has no directory entries to flush.
     if (::fsync(directory.get()) != 0 && errno != EINVAL) fail_storage("sync", path, errno);
   }
 
@@ -129,7 +282,7 @@ class LocalFileSystem final : public FileSystem {
   }
 };
 
-std::string_view advice(int code) {
+std::string_view advice_for(int code) {
   switch (code) {
     case ENOSPC:
     case EDQUOT:
@@ -154,8 +307,8 @@ FileSystem& local_filesystem() {
 
 void fail_storage(std::string_view action, const std::string& path, int code) {
   const std::string cause = std::generic_category().message(code);
-  throw Error(ErrorKind::kStorage, text("Cannot {} {}: {}.{}", action, path, cause, advice(code)),
-              code);
+  throw Error(ErrorKind::kStorage,
+              text("Cannot {} {}: {}.{}", action, path, cause, advice_for(code)), code);
 }
 
 }  // namespace waypost

@@ -6,7 +6,8 @@
 
 namespace waypost {
 
-// Files whose contents lie in memory that someone else keeps alive.
+// Read-only files over the caller's memory, which must outlive this object and its open files. It
+// is thread-safe once all files have been added.
 class MemoryFiles final : public ReadableFiles {
  public:
   void add(std::string path, std::string_view contents) { files_[std::move(path)] = contents; }

@@ -7,28 +7,31 @@
 
 namespace waypost {
 
-// What a library must do for a bucket. An object appears whole or not at all. Safe to call from
-// several threads. A failure throws kStorage, with the code EAGAIN if trying again may help.
+// The operations that a client library provides for a bucket. An object appears whole or not at
+// all. A failure throws kStorage, with the code EAGAIN if a retry may help. A Bucket owns it.
+// Implementations must be thread-safe.
 class ObjectStore {
  public:
   struct Entry {
     std::string key;
     std::uint64_t size = 0;
-    std::string version;  // It changes when the object does. Empty if the store has none.
+    std::string version;  // It changes with the object, or is empty if the store has no versions.
   };
 
   virtual ~ObjectStore() = default;
-  // Empty or false if there is no such object, here and in the next two.
+  // Returns nothing if there is no such object.
   virtual std::optional<std::string> get(const std::string& key) = 0;
+  // Writes the object to a local file. Returns false if there is no such object.
   virtual bool download(const std::string& key, const std::string& path) = 0;
+  // Copies an object inside the store. Returns false if `from` does not exist.
   virtual bool copy(const std::string& from, const std::string& to) = 0;
   virtual void put(const std::string& key, std::string_view bytes) = 0;
-  // False if the key is taken.
+  // Returns false if the key is taken.
   virtual bool put_if_absent(const std::string& key, std::string_view bytes) = 0;
   virtual void upload(const std::string& key, const std::string& path) = 0;
-  // Every object under that directory, at any depth.
+  // Returns every object under the directory, at any depth.
   virtual std::vector<Entry> list(const std::string& directory) = 0;
-  // Succeeds for those that are already gone.
+  // A key that is already gone is not an error.
   virtual void remove(const std::vector<std::string>& keys) = 0;
 };
 

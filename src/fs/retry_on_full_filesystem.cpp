@@ -4,24 +4,23 @@
 #include <cerrno>
 #include <utility>
 
+#include "base/retry.h"
+
 namespace waypost {
 namespace {
 
 template <class Operation>
-auto patiently(const RetryOnFullFileSystem::Wait& wait, const Operation& operation) {
-  for (;;) {
-    try {
-      return operation();
-    } catch (const Error& error) {
-      if ((error.system_code() != ENOSPC && error.system_code() != EDQUOT) || !wait(error)) throw;
-    }
-  }
+auto retry_on_full(const RetryOnFullFileSystem::Wait& wait, const Operation& operation) {
+  return retry(operation, [&](const Error& error) {
+    return (error.system_code() == ENOSPC || error.system_code() == EDQUOT) && wait(error);
+  });
 }
 
-class PatientFile final : public File {
+// A file that resumes a write from the byte at which the disk filled up.
+class RetryOnFullFile final : public File {
  public:
-  PatientFile(std::unique_ptr<File> inner, std::uint64_t size,
-              const RetryOnFullFileSystem::Wait& wait)
+  RetryOnFullFile(std::unique_ptr<File> inner, std::uint64_t size,
+                  const RetryOnFullFileSystem::Wait& wait)
       : inner_(std::move(inner)), size_(size), wait_(wait) {}
 
   void append(std::string_view bytes) override {
@@ -41,7 +40,7 @@ class PatientFile final : public File {
   template <class FirstTry>
   void write(std::span<const std::string_view> parts, const FirstTry& first_try) {
     bool tried = false;
-    patiently(wait_, [&] {
+    retry_on_full(wait_, [&] {
       if (!std::exchange(tried, true)) return first_try();
       std::uint64_t done = std::max(size_, inner_->info().size) - size_;
       for (const std::string_view part : parts) {
@@ -60,31 +59,31 @@ class PatientFile final : public File {
 }  // namespace
 
 std::unique_ptr<File> RetryOnFullFileSystem::create(const std::string& path) {
-  std::unique_ptr<File> file = patiently(wait_, [&] { return inner_.create(path); });
-  return file ? std::make_unique<PatientFile>(std::move(file), 0, wait_) : nullptr;
+  std::unique_ptr<File> file = retry_on_full(wait_, [&] { return inner_.create(path); });
+  return file ? std::make_unique<RetryOnFullFile>(std::move(file), 0, wait_) : nullptr;
 }
 
 std::unique_ptr<File> RetryOnFullFileSystem::open_to_append(const std::string& path) {
-  std::unique_ptr<File> file = patiently(wait_, [&] { return inner_.open_to_append(path); });
+  std::unique_ptr<File> file = retry_on_full(wait_, [&] { return inner_.open_to_append(path); });
   const std::uint64_t size = file->info().size;
-  return std::make_unique<PatientFile>(std::move(file), size, wait_);
+  return std::make_unique<RetryOnFullFile>(std::move(file), size, wait_);
 }
 
 bool RetryOnFullFileSystem::make_directory(const std::string& path) {
-  return patiently(wait_, [&] { return inner_.make_directory(path); });
+  return retry_on_full(wait_, [&] { return inner_.make_directory(path); });
 }
 
 void RetryOnFullFileSystem::copy_file(const std::string& from, const std::string& to,
                                       std::uint32_t mode) {
-  patiently(wait_, [&] { inner_.copy_file(from, to, mode); });
+  retry_on_full(wait_, [&] { inner_.copy_file(from, to, mode); });
 }
 
 void RetryOnFullFileSystem::replace(const std::string& from, const std::string& to) {
-  patiently(wait_, [&] { inner_.replace(from, to); });
+  retry_on_full(wait_, [&] { inner_.replace(from, to); });
 }
 
 bool RetryOnFullFileSystem::rename(const std::string& from, const std::string& to) {
-  return patiently(wait_, [&] { return inner_.rename(from, to); });
+  return retry_on_full(wait_, [&] { return inner_.rename(from, to); });
 }
 
 }  // namespace waypost

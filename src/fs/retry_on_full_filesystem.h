@@ -9,11 +9,12 @@ namespace waypost {
 
 inline constexpr double kDiskFullRetrySeconds = 0.2;
 
-// Waits for room where `inner` would fail for lack of it, and then goes on from the same byte. A
-// failed sync is still final.
+// Wraps a filesystem so that a call waits for free space instead of failing, and a write resumes
+// from the same byte. A failed sync is never retried. `inner` must outlive this object, which must
+// outlive its files. It is thread-safe.
 class RetryOnFullFileSystem final : public FileSystem {
  public:
-  // Returns true when it is time to try again, or false to give up. Called on any thread.
+  // Pauses and returns true to try again, or returns false to give up. Any thread may call it.
   using Wait = std::function<bool(const Error& error)>;
 
   RetryOnFullFileSystem(FileSystem& inner, Wait wait) : inner_(inner), wait_(std::move(wait)) {}

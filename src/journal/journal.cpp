@@ -51,8 +51,8 @@ void Journal::maintain() {
     if (writer != nullptr) writer->sync();
     ownership_.renew_if_due();
   } catch (const Error& error) {
-    // A failed sync stays in the writer. A failed renewal is tried again, and costs the
-    // ownership only if someone takes over meanwhile.
+    // The writer remembers a failed sync and throws it again. A failed renewal is retried, and
+    // loses the ownership only if another process takes over meanwhile.
     lock.lock();
     if (error.kind() == ErrorKind::kBusy) background_failure_ = error;
   }

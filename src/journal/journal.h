@@ -9,22 +9,26 @@
 
 namespace waypost {
 
-// An owned journal, open for appending: claims the directory, replays it, and begins an epoch.
+// A journal that this process owns and appends to. It claims the directory, replays the facts and
+// begins an epoch. The filesystem and the clock must outlive it. One thread at a time replays,
+// appends and flushes; make_durable says when other threads may call it.
 class Journal {
  public:
   Journal(FileSystem& fs, Clock& clock, const std::string& directory, ClaimOptions options);
   Journal(const Journal&) = delete;
   Journal& operator=(const Journal&) = delete;
 
-  // From now on a thread renews the lease and syncs what was flushed, a few times a second.
+  // Starts a thread that renews the lease and syncs flushed facts, a few times a second.
   void keep_alive_in_background();
 
-  // Call once, before the first append. Nothing is added to the journal until then.
+  // Passes each stored fact to `visit`. Call it once, before the first append. Nothing is added to
+  // the journal until that append.
   void replay(const std::function<void(Value fact)>& visit);
   void append(Value fact);
   void flush();
-  // Returns when every flushed fact is durable and this is still the owner. Call it before a
-  // deletion or a claim of durability. Safe on any thread once a fact has been appended.
+  // Returns once every flushed fact is durable, and throws if this process has lost the ownership.
+  // Call it before a deletion or a claim of durability. Any thread may call it once a fact has been
+  // appended.
   void make_durable();
   void check_owned() const { ownership_.check(); }
   void release_at(std::string directory) { ownership_.release_at(std::move(directory)); }

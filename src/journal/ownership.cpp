@@ -64,7 +64,7 @@ Ownership::Ownership(FileSystem& fs, Clock& clock, std::string directory, ClaimO
     const std::size_t latest = latest_epoch(fs_, directory_);
     if (latest > 0) wait_until_vacant(latest);
     epoch_ = latest + 1;
-    if (fs_.create_with(claim_path(epoch_), claim_text(false))) break;
+    if (fs_.create_with(claim_path(epoch_), claim_text(ClaimState::kHeld))) break;
   }
   renewed_at_ = clock_.steady();
 }
@@ -72,7 +72,7 @@ Ownership::Ownership(FileSystem& fs, Clock& clock, std::string directory, ClaimO
 Ownership::~Ownership() {
   try {
     check();
-    replace_file(fs_, claim_path(epoch_), claim_text(true), Durability::kCached);
+    replace_file(fs_, claim_path(epoch_), claim_text(ClaimState::kReleased), Durability::kCached);
   } catch (...) {
     // The next owner then finds this process dead, or waits out the lease.
     return;
@@ -84,14 +84,14 @@ void Ownership::renew_if_due() {
   check();
   ++renewals_;
   renewed_at_ = clock_.steady();
-  replace_file(fs_, claim_path(epoch_), claim_text(false), Durability::kCached);
+  replace_file(fs_, claim_path(epoch_), claim_text(ClaimState::kHeld), Durability::kCached);
 }
 
 void Ownership::check() const {
   if (!exists(fs_, claim_path(epoch_ + 1)) && exists(fs_, claim_path(epoch_))) return;
   fail(ErrorKind::kBusy,
-       "This process no longer owns {}: another took it over, or it was moved or deleted. "
-       "Nothing more is written from here.",
+       "This process no longer owns {}: another process took it over, or it was moved or deleted. "
+       "This process writes nothing more there.",
        parent_path(directory_));
 }
 
@@ -99,13 +99,13 @@ std::string Ownership::claim_path(std::size_t epoch) const {
   return claim_path_in(directory_, epoch);
 }
 
-std::string Ownership::claim_text(bool released) const {
+std::string Ownership::claim_text(ClaimState state) const {
   return to_json(Value::Map{{"owner", options_.claimant.to_value()},
                             {"directory_inode", directory_inode_},
                             {"lease_s", options_.lease_seconds},
                             {"renewals", renewals_},
                             {"nonce", nonce_},
-                            {"released", released}}) +
+                            {"released", state == ClaimState::kReleased}}) +
          "\n";
 }
 

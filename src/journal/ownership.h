@@ -13,19 +13,22 @@ namespace waypost {
 struct ClaimOptions {
   ProcessIdentity claimant = ProcessIdentity::current();
   double lease_seconds = 30;
-  // Called a few times a second while another owner's lease runs out. May throw to give up.
+  // This is called a few times a second while another owner's lease runs out. It may throw to give
+  // up.
   std::function<void(const std::string& reason)> on_wait;
 };
 
-// False if the journal's last owner has left or is provably dead.
+// Returns false if the journal's last owner has released it or is provably dead.
 bool may_be_owned(FileSystem& fs, const std::string& directory);
 
-// The right to write one directory's journal, held for one epoch. It needs only exclusive create
-// and rename: no file locks, and no agreement between clocks.
+// The right to write one directory's journal, held for one epoch and released on destruction. It
+// needs only exclusive create and rename: no file locks, and no agreement between clocks. The
+// filesystem and the clock must outlive it. Any thread may call `check`, and only one may renew.
 class Ownership {
  public:
-  // Claims the next epoch. Takes over at once from an owner that left or is provably dead, waits
-  // out the lease of one that cannot be seen from here, and throws kBusy if the owner is alive.
+  // Claims the next epoch. It takes over at once from an owner that has released its claim or is
+  // provably dead, and waits out the lease of one that this machine cannot see. Throws kBusy if the
+  // owner is alive.
   Ownership(FileSystem& fs, Clock& clock, std::string directory, ClaimOptions options);
   ~Ownership();
   Ownership(const Ownership&) = delete;
@@ -36,12 +39,14 @@ class Ownership {
   void renew_if_due();
   // Throws kBusy if a later epoch has been claimed.
   void check() const;
-  // The directory has been renamed, and the claim is to be given up under its new name.
+  // Call this after renaming the directory, so that the claim is released under the new name.
   void release_at(std::string directory) { directory_ = std::move(directory); }
 
  private:
+  enum class ClaimState : std::uint8_t { kHeld, kReleased };
+
   std::string claim_path(std::size_t epoch) const;
-  std::string claim_text(bool released) const;
+  std::string claim_text(ClaimState state) const;
   void wait_until_vacant(std::size_t epoch) const;
 
   FileSystem& fs_;
@@ -51,7 +56,8 @@ class Ownership {
   std::uint64_t directory_inode_ = 0;
   std::size_t epoch_ = 0;
   std::size_t renewals_ = 0;
-  std::uint32_t nonce_ = Random(fresh_entropy()).seed32();  // No two claims read alike.
+  // The nonce makes the text of every claim unique.
+  std::uint32_t nonce_ = Random(fresh_entropy()).seed32();
   double renewed_at_ = 0;
 };
 

@@ -9,8 +9,9 @@
 
 namespace waypost {
 
-// Appends facts to the segments of one epoch. One thread appends and flushes; any thread may sync.
-// After a failed write or sync every later call throws that failure again.
+// Appends facts to the segments of one epoch. After a failed write or sync, every later flush or
+// sync throws that failure again. The filesystem must outlive it. One thread appends and flushes,
+// and any thread may sync.
 class JournalWriter {
  public:
   // Begins `epoch` after the `end` that a replay returned.
@@ -18,7 +19,7 @@ class JournalWriter {
                 const JournalPosition& end, std::uint64_t segment_bytes);
 
   void append(Value fact);
-  // Hands appended facts to the kernel: they now survive the death of this process.
+  // Hands the appended facts to the kernel, so that they survive the death of this process.
   void flush();
   // Makes flushed facts survive a power cut. Callers that arrive together share one fsync.
   void sync();
@@ -34,7 +35,8 @@ class JournalWriter {
   JournalPosition position_;
   std::string unflushed_;
 
-  std::mutex sync_mutex_;  // Held through an fsync, which must not hold up a flush.
+  // This is held during an fsync. It is apart from mutex_ so that a sync never delays a flush.
+  std::mutex sync_mutex_;
   std::uint64_t synced_records_ = 0;
 
   std::mutex mutex_;

@@ -21,7 +21,7 @@ void check_format(const Value& opened, const std::string& root) {
   }
 }
 
-[[noreturn]] void contradiction(const Value& fact, const std::string& root) {
+[[noreturn]] void fail_inconsistent(const Value& fact, const std::string& root) {
   fail(ErrorKind::kDamaged, "The journal of {} contradicts itself at {}.", root, preview(fact));
 }
 
@@ -29,9 +29,9 @@ void check_format(const Value& opened, const std::string& root) {
 
 void Catalog::apply(const Value& fact, const std::string& root) {
   const std::string& kind = fact.at("fact").string();
-  const auto subject = [&] {
+  const auto find_entry = [&] {
     const auto found = entries.find(fact.at("checkpoint").count());
-    if (found == entries.end()) contradiction(fact, root);
+    if (found == entries.end()) fail_inconsistent(fact, root);
     return found;
   };
   if (kind == "opened") {
@@ -40,20 +40,21 @@ void Catalog::apply(const Value& fact, const std::string& root) {
     settings = fact["settings"];
   } else if (kind == "committed") {
     const std::size_t id = fact.at("checkpoint").count();
-    if (checkpoint_id(fact.at("name").string()) != id) contradiction(fact, root);
+    if (checkpoint_id(fact.at("name").string()) != id) fail_inconsistent(fact, root);
     entries[id] = {id, fact.at("name").string(), fact.at("metrics"),
                    Footprint::from_value(fact.at("bytes")), fact["pinned"].is_true()};
     next_id = std::max(next_id, id + 1);
   } else if (kind == "dropped") {
-    if (fact.at("reason") == "retention") doomed.insert(subject()->second.name);
-    entries.erase(subject());
+    if (fact.at("reason") == "retention") undeleted.insert(find_entry()->second.name);
+    entries.erase(find_entry());
   } else if (kind == "removed") {
-    doomed.erase(fact.at("name").string());
+    undeleted.erase(fact.at("name").string());
   } else if (kind == "pinned") {
-    subject()->second.pinned = fact.at("pinned").boolean();
+    find_entry()->second.pinned = fact.at("pinned").boolean();
   } else {
     fail(ErrorKind::kUnsupported,
-         "The journal of {} speaks of '{}', which this release does not know. Upgrade Waypost.",
+         "The journal of {} has a fact of the kind '{}', which this release does not know. Upgrade "
+         "Waypost.",
          root, kind);
   }
 }
@@ -77,9 +78,10 @@ Value committed(const CatalogEntry& entry) {
                     {"pinned", entry.pinned}};
 }
 
-Value dropped(std::size_t id, bool damaged) {
-  return Value::Map{
-      {"fact", "dropped"}, {"checkpoint", id}, {"reason", damaged ? "damaged" : "retention"}};
+Value dropped(std::size_t id, DropReason reason) {
+  return Value::Map{{"fact", "dropped"},
+                    {"checkpoint", id},
+                    {"reason", reason == DropReason::kDamaged ? "damaged" : "retention"}};
 }
 
 Value removed(const std::string& name) { return Value::Map{{"fact", "removed"}, {"name", name}}; }

@@ -9,30 +9,36 @@ namespace waypost {
 
 struct CatalogEntry {
   std::size_t id = 0;
-  std::string name;  // Of its directory.
+  std::string name;  // The name of the checkpoint's directory.
   Value metrics = Value::Map();
   Footprint footprint;
   bool pinned = false;
 };
 
-// A manager's checkpoints, as the facts of its journal describe them. See docs/formats.md.
+// A manager's checkpoints, as the facts of its journal describe them. It is a plain value. See
+// docs/formats.md.
 struct Catalog {
-  std::string store_id;  // Empty until the first owner's first fact.
+  std::string store_id;  // It is empty until the first owner writes its first fact.
   Value settings;
   std::map<std::size_t, CatalogEntry> entries;
-  std::set<std::string> doomed;  // The names of dropped directories that may still be there.
+  std::set<std::string> undeleted;  // The names of dropped checkpoints that may still be on disk.
   std::size_t next_id = 0;
 
   // `root` only names the store in errors.
   void apply(const Value& fact, const std::string& root);
 };
 
+// These functions build the facts that Catalog::apply reads.
 namespace catalog_fact {
+
+enum class DropReason : std::uint8_t {
+  kRetention,  // The directory is to be deleted.
+  kDamaged,    // The directory is left for inspection.
+};
 
 Value opened(const std::string& store_id, const Value& settings);
 Value committed(const CatalogEntry& entry);
-// The directory of a damaged one is left for inspection. Any other is to be removed.
-Value dropped(std::size_t id, bool damaged);
+Value dropped(std::size_t id, DropReason reason);
 Value removed(const std::string& name);
 Value pinned(std::size_t id, bool is_pinned);
 

@@ -13,12 +13,13 @@ ManagedStore::ManagedStore(FileSystem& fs, Clock& clock, std::string root, Optio
       clock_(clock),
       root_(std::move(root)),
       options_(std::move(options)),
-      // A manifest says all that its fact would, so a commit need not wait for the journal.
+      // A manifest holds all that the checkpoint's fact would, so a commit need not sync the
+      // journal.
       store_(fs, clock, root_,
-             {[this] { use_journal([](Journal& journal) { journal.check_owned(); }); },
-              [this] { sync_journal(); }}) {
+             {.before_commit = [this] { check_owned(); },
+              .before_deletion = [this] { sync_journal(); }}) {
   if (Bucket* bucket = options_.bucket.get()) {
-    bucket->on_outage([this](const std::string& news) { notify(news); });
+    bucket->on_outage([this](const std::string& notice) { notify(notice); });
     bucket_files_.emplace(*bucket);
     store_.mirror_to(*bucket, options_.cache_bytes);
   }
@@ -41,30 +42,28 @@ std::vector<std::string> ManagedStore::take_notices() {
 }
 
 void ManagedStore::refresh() {
-  if (owned_ && !broken_) return;  // Without waiting for a write in progress.
+  if (phase_ == Phase::kOwner) return;  // The owner need not wait for a write in progress.
   const std::scoped_lock writing(write_mutex_);
-  if (journal_ && !broken_) return;
+  if (holds_journal()) return;
   StoreScan scan = scan_store(records(), root_);
   notify(scan.notice);
   for (CatalogEntry& entry : scan.unjournaled) scan.catalog.entries[entry.id] = std::move(entry);
   scan.catalog.next_id = scan.next_id;
-  clear_stale_cache(scan.catalog, false);
+  clear_stale_cache(scan.catalog);
   const std::scoped_lock lock(mutex_);
   catalog_ = std::move(scan.catalog);
 }
 
-// Of an earlier store of this name. The owner also clears what was never uploaded, or has been
-// deleted from another machine.
-void ManagedStore::clear_stale_cache(const Catalog& catalog, bool is_owner) {
-  if (!options_.bucket || (catalog.store_id.empty() && !is_owner)) return;
+// Removes the cached checkpoints of an earlier store with this name. The owner also removes those
+// that were never uploaded, or that another machine has deleted.
+void ManagedStore::clear_stale_cache(const Catalog& catalog) {
+  if (!options_.bucket || catalog.store_id.empty()) return;
   for (const std::string& name : fs_.list(root_)) {
     const std::string path = join_path(root_, name);
     if (!checkpoint_id(name) || !is_managed_checkpoint(fs_, path)) continue;
     const bool is_ours = require_manifest(fs_, path).about["store"] == catalog.store_id;
-    if (!is_ours || (is_owner && !catalog.entries.contains(*checkpoint_id(name)))) {
+    if (!is_ours || (holds_journal() && !catalog.entries.contains(*checkpoint_id(name)))) {
       remove_tree(fs_, path);
-    } else if (is_owner) {
-      store_.note_cached(path);
     }
   }
 }
@@ -96,12 +95,13 @@ bool ManagedStore::is_sound(const CatalogEntry& entry,
   const std::optional<Error> error = error_of([&] { check(join_path(root_, entry.name)); });
   if (!error) return true;
   if (error->kind() != ErrorKind::kDamaged) throw Error(*error);
-  // It is no damage if retention has taken it meanwhile.
+  // A checkpoint that retention has deleted meanwhile is not damaged.
   refresh();
   {
     const std::scoped_lock lock(mutex_);
     if (!catalog_.entries.contains(entry.id)) return false;
-    unsound_[entry.id] = error->system_code() == 0 && !entry.pinned;
+    const bool may_recover = error->system_code() != 0 || entry.pinned;
+    unsound_[entry.id] = may_recover ? Damage::kMaybeTransient : Damage::kPermanent;
   }
   notify(text("{} It is passed over.", error->what()));
   return false;
@@ -114,10 +114,7 @@ std::optional<ManagedStore::Chosen> ManagedStore::choose(Order order, std::size_
     const std::vector<CatalogEntry> candidates = entries();
     if (candidates.empty()) return std::nullopt;
     const CatalogEntry& entry =
-        order == Order::kNewest ? candidates.back()
-                                : *std::ranges::max_element(candidates, {}, [&](const auto& each) {
-                                    return rules.rank(each).rank();
-                                  });
+        order == Order::kNewest ? candidates.back() : rules.best(candidates);
     Chosen chosen;
     const auto verify = [&](const std::string& path) {
       auto reading = std::make_unique<Lease>(fs_, path);
@@ -130,30 +127,30 @@ std::optional<ManagedStore::Chosen> ManagedStore::choose(Order order, std::size_
 
 std::vector<CatalogEntry> ManagedStore::best_entries() {
   refresh();
-  const ManagerPolicy rules = policy();
-  std::vector<CatalogEntry> best = entries();
-  std::erase_if(best, [this](const CatalogEntry& entry) {
+  std::vector<CatalogEntry> present = entries();
+  std::erase_if(present, [this](const CatalogEntry& entry) {
     return !is_sound(entry, [this](const std::string& path) { check_presence(path); });
   });
-  std::ranges::sort(best, {}, [&](const auto& each) { return rules.rank(each).rank(); });
-  const auto top = best.end() - static_cast<std::ptrdiff_t>(
-                                    std::min(best.size(), rules.count.value_or(SIZE_MAX)));
-  best.erase(std::remove_if(best.begin(), top, std::not_fn(&CatalogEntry::pinned)), top);
-  return best;
+  return policy().best_and_pinned(present);
 }
 
 template <class Operation>
 void ManagedStore::use_journal(const Operation& operation) {
   const std::scoped_lock writing(write_mutex_);
-  if (!journal_ || broken_) {
-    fail(ErrorKind::kStorage, "Nothing is written to {} after an earlier failure there.", root_);
+  if (!holds_journal()) {
+    fail(ErrorKind::kStorage, "Cannot write to {}, because an earlier write to its journal failed.",
+         root_);
   }
   try {
     operation(*journal_);
   } catch (const Error&) {
-    broken_ = true;
+    phase_ = Phase::kBroken;
     throw;
   }
+}
+
+void ManagedStore::check_owned() {
+  use_journal([](Journal& journal) { journal.check_owned(); });
 }
 
 void ManagedStore::sync_journal() {
@@ -170,11 +167,10 @@ void ManagedStore::record(const Value& fact) {
 }
 
 void ManagedStore::claim(const OnWait& on_wait) {
-  if (owned_ && !broken_) return;  // Without waiting for a write in progress.
+  if (phase_ == Phase::kOwner) return;  // The owner need not wait for a write in progress.
   const std::scoped_lock writing(write_mutex_);
-  if (journal_ && !broken_) return;
+  if (holds_journal()) return;
   journal_.reset();
-  owned_ = false;
   const std::string directory = join_path(root_, kJournalName);
   const auto take_journal = [&] {
     records().make_directory(directory);
@@ -190,7 +186,7 @@ void ManagedStore::claim(const OnWait& on_wait) {
     const std::string aside = text("{}.damaged-{:016x}", directory, fresh_entropy());
     if (options_.bucket) {
       fail(ErrorKind::kDamaged,
-           "The journal {} is damaged. Delete it, and the checkpoints are listed from their "
+           "The journal {} is damaged. Delete it, and Waypost will list the checkpoints from their "
            "manifests.",
            options_.bucket->url_of(directory));
     }
@@ -200,15 +196,15 @@ void ManagedStore::claim(const OnWait& on_wait) {
   }
   journal->replay([](const Value& /*fact*/) {});
   journal_ = std::move(journal);
-  broken_ = false;
+  phase_ = Phase::kRecovering;
   try {
     recover(std::move(scan));
   } catch (const Error&) {
-    broken_ = true;
+    phase_ = Phase::kBroken;
     throw;
   }
   if (!options_.simulated) journal_->keep_alive_in_background();
-  owned_ = true;
+  phase_ = Phase::kOwner;
 }
 
 void ManagedStore::recover(StoreScan scan) {
@@ -216,34 +212,59 @@ void ManagedStore::recover(StoreScan scan) {
   std::string store_id = scan.catalog.store_id;
   if (store_id.empty()) {
     store_id = text("{:016x}", fresh_entropy());
-    // Here and not where they are made, since whoever made them may have been killed first.
+    // The process that created the root and the journal may have been killed before it synced them.
     fs_.sync_directory(parent_path(root_));
+    fs_.sync_directory(root_);
   }
-  if (scan.catalog.store_id.empty() || !scan.unjournaled.empty()) fs_.sync_directory(root_);
   scan.catalog.next_id = scan.next_id;
   {
     const std::scoped_lock lock(mutex_);
     catalog_ = std::move(scan.catalog);
   }
   record(catalog_fact::opened(store_id, settings()));
-  for (const CatalogEntry& entry : scan.unjournaled) {
-    record(catalog_fact::committed(entry));
-    if (entry.pinned) continue;
-    is_sound(entry, [this](const std::string& path) { store_.verify(path, kDiskThreads); });
-  }
+  // These facts stay in memory until sync_journal, by when recovery has synced their directories.
+  for (const CatalogEntry& entry : scan.unjournaled) record(catalog_fact::committed(entry));
+  clear_stale_cache(catalog_);
+
+  // This process may have pending checkpoints and lent directories in the staging area, through any
+  // manager. The first tidy finishes the deletions, so that the first save does not wait for them.
+  StoreRecovery recovery(store_, {.sweep = options_.simulated ? SweepScope::kAllProcesses
+                                                              : SweepScope::kOtherProcesses,
+                                  .deletions = StoreRecovery::Deletions::kDefer});
+  const JournaledSeries series = journaled_series(scan.unjournaled);
+  const RecoveredSeries recovered = recovery.recover(series);
   sync_journal();
-  clear_stale_cache(catalog_, true);
-  // This process may have drafts and lent directories there, through any manager.
-  store_.sweep(!options_.simulated);
+
+  for (const std::size_t id : series.unjournaled) {
+    if (recovered.adopted.contains(id)) continue;
+    // The user is told why the checkpoint was not adopted.
+    is_sound(catalog_.entries.at(id),
+             [this](const std::string& path) { store_.verify(path, kDiskThreads); });
+  }
+  for (const std::string& name : series.dropped) {
+    if (!std::ranges::binary_search(recovered.undeleted, name)) record(catalog_fact::removed(name));
+  }
+}
+
+JournaledSeries ManagedStore::journaled_series(const std::vector<CatalogEntry>& unjournaled) {
+  JournaledSeries series{
+      .directory = root_,
+      .dropped = {catalog_.undeleted.begin(), catalog_.undeleted.end()},
+      .is_still_there =
+          [this](const std::string& path) { return is_managed_checkpoint(records(), path); },
+      .is_ours =
+          [this](std::size_t id, const Value& about) {
+            return about["store"] == catalog_.store_id && about["checkpoint"] == id;
+          }};
   for (const auto& [id, entry] : catalog_.entries) {
-    if (entry.footprint.shared.empty()) continue;
-    store_.shared_files().add_checkpoint(join_path(root_, entry.name));
+    series.committed.push_back(
+        {.name = entry.name, .has_shared_files = !entry.footprint.shared.empty()});
   }
-  for (const std::string& name : std::set(catalog_.doomed)) {
-    // The user may since have made a directory of their own under that name.
-    if (!is_managed_checkpoint(records(), join_path(root_, name)))
-      record(catalog_fact::removed(name));
+  // After the loss of a journal every checkpoint is unjournaled and pinned, and none is read here.
+  for (const CatalogEntry& entry : unjournaled) {
+    if (!entry.pinned) series.unjournaled.push_back(entry.id);
   }
+  return series;
 }
 
 std::string ManagedStore::commit(const PendingCheckpoint& pending, std::size_t id,
@@ -253,8 +274,9 @@ std::string ManagedStore::commit(const PendingCheckpoint& pending, std::size_t i
   try {
     commit = store_.commit(pending, root_, id, describe_entry(catalog_.store_id, id, metrics));
   } catch (const Error&) {
-    // If the directory is gone, this has the next save claim it anew.
-    error_of([this] { use_journal([](Journal& journal) { journal.check_owned(); }); });
+    // If the directory is gone, this check breaks the store, and the next save claims the directory
+    // again.
+    error_of([this] { check_owned(); });
     throw;
   }
   record(catalog_fact::committed({id, commit.name, metrics, std::move(commit.footprint)}));
@@ -264,49 +286,54 @@ std::string ManagedStore::commit(const PendingCheckpoint& pending, std::size_t i
 void ManagedStore::tidy() {
   const std::scoped_lock writing(write_mutex_);
   const ManagerPolicy rules = policy();
-  if (!rules.keeps_all() && !rules.victims(entries()).empty()) {
-    drop_vanished();
-    const std::vector<CatalogEntry> kept = entries();
-    for (const std::size_t id : rules.victims(kept)) {
-      const auto rank = [&](const CatalogEntry& entry) { return rules.rank(entry).rank(); };
-      if (std::ranges::max_element(kept, {}, rank)->id == id && rules.count != 0U) {
-        notify("max_bytes leaves no room for the best checkpoint beside the newest. Raise it.");
+  if (!rules.keeps_all() && !rules.plan_deletions(entries()).empty()) {
+    check_kept_checkpoints();
+    for (const RetentionPlanner::Deletion& deletion : rules.plan_deletions(entries())) {
+      if (deletion.verdict == Verdict::kOverBudget && deletion.was_the_best) {
+        notify(
+            "max_bytes is too small for the best checkpoint beside the newest, so the best is "
+            "deleted. Raise max_bytes.");
       }
-      record(catalog_fact::dropped(id, false));
+      record(catalog_fact::dropped(deletion.key.id, catalog_fact::DropReason::kRetention));
     }
   }
   std::unique_lock lock(mutex_);
-  const std::map<std::size_t, bool> unsound = unsound_;
+  const std::map<std::size_t, Damage> unsound = unsound_;
   lock.unlock();
-  for (const auto& [id, for_good] : unsound) {
-    if (for_good && catalog_.entries.contains(id)) record(catalog_fact::dropped(id, true));
+  for (const auto& [id, damage] : unsound) {
+    if (damage == Damage::kPermanent && catalog_.entries.contains(id)) {
+      record(catalog_fact::dropped(id, catalog_fact::DropReason::kDamaged));
+    }
   }
-  remove_doomed();
+  delete_dropped();
 }
 
-// One that is plainly broken must not keep its place at the cost of one that is sound.
-void ManagedStore::drop_vanished() {
-  constexpr std::size_t kMostToReadManifestsOf = 32;
+// Looks for missing or truncated files before a deletion, so that a broken checkpoint does not stay
+// in place of a sound one.
+void ManagedStore::check_kept_checkpoints() {
+  constexpr std::size_t kMaxManifestsToRead = 32;
   const std::vector<CatalogEntry> kept = entries();
   for (const CatalogEntry& entry : kept) {
     is_sound(entry, [&](const std::string& path) {
-      if (kept.size() <= kMostToReadManifestsOf || !exists(fs_, join_path(path, kManifestName))) {
+      if (kept.size() <= kMaxManifestsToRead || !exists(fs_, join_path(path, kManifestName))) {
         check_presence(path);
       }
     });
   }
 }
 
-void ManagedStore::remove_doomed() {
+void ManagedStore::delete_dropped() {
   std::vector<std::string> removed;
-  for (const std::string& name : catalog_.doomed) {
+  for (const std::string& name : catalog_.undeleted) {
     const std::optional<Error> error = error_of([&] {
       if (store_.remove(join_path(root_, name))) removed.push_back(name);
     });
-    if (error && broken_) throw Error(*error);
-    if (error) notify(text("An old checkpoint stays for now. {}", error->what()));
+    if (error && is_broken()) throw Error(*error);
+    if (error)
+      notify(text("An old checkpoint could not be deleted, and will be tried again. {}",
+                  error->what()));
   }
-  // Afterwards, so that the deletions share one sync of the journal.
+  // The facts follow all the deletions, so that those share one sync of the journal.
   for (const std::string& name : removed) record(catalog_fact::removed(name));
   use_journal([](Journal& journal) { journal.flush(); });
 }
@@ -324,12 +351,11 @@ void ManagedStore::set_pinned(const std::string& name, bool pinned) {
 
 void ManagedStore::release() {
   const std::scoped_lock writing(write_mutex_);
-  // The next owner finishes whatever this leaves.
-  if (journal_ && !broken_) error_of([this] { remove_doomed(); });
-  if (journal_ && !broken_ && options_.bucket) error_of([this] { sync_journal(); });
+  // Errors are ignored, because the next owner finishes whatever is left.
+  if (holds_journal()) error_of([this] { delete_dropped(); });
+  if (holds_journal() && options_.bucket) error_of([this] { sync_journal(); });
   journal_.reset();
-  broken_ = false;
-  owned_ = false;
+  phase_ = Phase::kReader;
 }
 
 }  // namespace waypost

@@ -1,33 +1,41 @@
 #pragma once
 
 #include <atomic>
+#include <map>
+#include <memory>
+#include <mutex>
+#include <set>
 
 #include "fs/bucket_files.h"
 #include "journal/journal.h"
 #include "manager/policy.h"
 #include "manager/store_scan.h"
 #include "store/leases.h"
+#include "store/recovery.h"
 #include "store/store.h"
 
 namespace waypost {
 
-// A store with a journal and a retention policy of its own: one series of checkpoints. Each call
-// does its disk work before it returns. Any number of processes may read, and the first write
-// takes ownership. Safe to call from several threads.
+// A Store with its own journal and retention policy, for one series of checkpoints. Each call
+// finishes its disk work before it returns. Any number of processes may read, and one at a time
+// owns the directory and writes. The filesystem and the clock must outlive it. It is thread-safe.
 class ManagedStore {
  public:
   struct Options {
-    Value settings;  // Null for the stored ones.
+    Value settings;  // A CheckpointConfig, or null to use the stored one.
     ProcessIdentity identity = ProcessIdentity::current();
-    // For tests that play several processes in one: no thread, and no regard for our own staging.
+    // This is for tests that simulate several processes in one. The store then starts no thread,
+    // and its sweep does not spare this process's staging.
     bool simulated = false;
-    std::shared_ptr<Bucket> bucket;  // If there is one, the root is in its cache.
+    std::shared_ptr<Bucket> bucket;  // With a bucket, the root lies in the bucket's cache.
     std::uint64_t cache_bytes = 0;
   };
+  // A verified checkpoint, with the leases that protect it.
   struct Chosen {
     std::string path;
     std::unique_ptr<Lease> reading;
-    std::unique_ptr<Lease> lease;  // For a caller who may keep it long after the load.
+    // This lease suits a caller that may keep it long after the load.
+    std::unique_ptr<Lease> lease;
   };
   enum class Order : std::uint8_t { kNewest, kBest };
   using OnWait = decltype(ClaimOptions::on_wait);
@@ -37,44 +45,67 @@ class ManagedStore {
   const std::string& root() const { return root_; }
   Value settings() const;
   ManagerPolicy policy() const { return ManagerPolicy(settings()); }
-  // What the user should be told, since the last call.
+  // Returns the messages for the user since the last call.
   std::vector<std::string> take_notices();
 
-  // Reads what other processes have done. The owner knows already.
+  // Reads what other processes have written. It does nothing for the owner.
   void refresh();
-  // By rising id, without those that are known to be damaged.
+  // Returns the checkpoints by rising id, without those that are known to be damaged.
   std::vector<CatalogEntry> entries() const;
   std::size_t next_id() const;
-  // The first that passes verification. Each one that does not gives a notice.
+  // Returns the first checkpoint in that order that passes verification. Each one that fails adds a
+  // notice.
   std::optional<Chosen> choose(Order order, std::size_t threads);
-  // The best and the pinned, worst first. Only their sizes are checked.
+  // Returns the best and the pinned checkpoints, worst first. It checks only the sizes of their
+  // files.
   std::vector<CatalogEntry> best_entries();
 
-  // Takes ownership and recovers, unless this is the owner already. The rest need it.
+  // Takes ownership and recovers, unless this is the owner already. commit, tidy and set_pinned
+  // need the ownership.
   void claim(const OnWait& on_wait = {});
-  // After the journal has failed: every write throws until the next claim.
-  bool is_broken() const { return broken_; }
+  // Returns whether the journal has failed. Every write then throws until the next claim.
+  bool is_broken() const { return phase_ == Phase::kBroken; }
   Store& store() { return store_; }
-  // Returns its path once it is durable. Call tidy next.
+  // Returns the checkpoint's path once it is durable. Call tidy next.
   std::string commit(const PendingCheckpoint& pending, std::size_t id, const Value& metrics);
   // Deletes what the policy does not keep.
   void tidy();
   void set_pinned(const std::string& name, bool pinned);
-  // Leaves the directory to others. Does nothing if it is not the owner.
+  // Gives up the ownership. It does nothing if this is not the owner.
   void release();
 
  private:
-  // Where the journal is, and what says which checkpoints there are.
+  enum class Phase : std::uint8_t {
+    kReader,
+    kRecovering,  // This process holds the journal, and has not finished its recovery.
+    kOwner,
+    kBroken,  // The journal has failed, and nothing is written until the next claim.
+  };
+  // How long a checkpoint that failed a check is passed over.
+  enum class Damage : std::uint8_t {
+    kPermanent,  // The next tidy drops it from the journal.
+    // It stays in the journal, because a read error may be transient, and the user may restore a
+    // pinned checkpoint.
+    kMaybeTransient,
+  };
+
+  bool holds_journal() const {
+    const Phase phase = phase_;
+    return phase == Phase::kRecovering || phase == Phase::kOwner;
+  }
+  // Returns the filesystem that holds the journal and the authoritative list of checkpoints.
   FileSystem& records() { return bucket_files_ ? *bucket_files_ : fs_; }
-  void clear_stale_cache(const Catalog& catalog, bool is_owner);
+  void clear_stale_cache(const Catalog& catalog);
   void check_presence(const std::string& path);
   void recover(StoreScan scan);
+  JournaledSeries journaled_series(const std::vector<CatalogEntry>& unjournaled);
   void record(const Value& fact);
+  void check_owned();
   void sync_journal();
   template <class Operation>
   void use_journal(const Operation& operation);
-  void drop_vanished();
-  void remove_doomed();
+  void check_kept_checkpoints();
+  void delete_dropped();
   bool is_sound(const CatalogEntry& entry, const std::function<void(const std::string&)>& check);
   void notify(std::string notice);
 
@@ -84,17 +115,16 @@ class ManagedStore {
   Options options_;
   std::optional<BucketFiles> bucket_files_;
 
-  std::recursive_mutex write_mutex_;  // Held through each change, and taken before the other.
-  std::unique_ptr<Journal> journal_;  // Only the owner has one.
-  std::atomic<bool> owned_ = false;   // Once recovery is done, too.
-  std::atomic<bool> broken_ = false;
+  // This is held throughout each change, and is taken before mutex_.
+  std::recursive_mutex write_mutex_;
+  std::unique_ptr<Journal> journal_;           // Only the owner has a journal.
+  std::atomic<Phase> phase_ = Phase::kReader;  // It changes only under write_mutex_.
   Store store_;
 
+  // This guards the members that follow it. A holder of write_mutex_ may read catalog_ without it.
   mutable std::mutex mutex_;
   Catalog catalog_;
-  // Ids that failed a check, and whether for good: a read error may pass, and a pinned one may be
-  // put back.
-  std::map<std::size_t, bool> unsound_;
+  std::map<std::size_t, Damage> unsound_;  // The checkpoints that failed a check, by id.
   std::set<std::string> noticed_;
   std::vector<std::string> notices_;
 };

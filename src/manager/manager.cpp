@@ -10,8 +10,6 @@
 namespace waypost {
 namespace {
 
-// As for a trial: more would raise what a kill can cost.
-constexpr std::size_t kMaxUnwritten = 3;
 constexpr std::size_t kMaxMetricsBytes = 16U << 20U;
 // More threads than this add no memory bandwidth.
 constexpr std::size_t kMaxCopyThreads = 16;
@@ -30,11 +28,11 @@ void check_metrics(const Value& metrics, const std::optional<Objective>& objecti
 }  // namespace
 
 MemoryCheckpoint::MemoryCheckpoint(FileSystem& fs, std::size_t id, PendingCheckpoint pending)
-    : fs_(fs), id_(id), draft_(std::move(pending)), pid_(::getpid()) {}
+    : fs_(fs), id_(id), pending_(std::move(pending)), pid_(::getpid()) {}
 
 MemoryCheckpoint::~MemoryCheckpoint() {
-  if (draft_.staged_directory.empty() || pid_ != ::getpid()) return;
-  error_of([this] { remove_tree(fs_, draft_.staged_directory); });
+  if (pending_.staged_directory.empty() || pid_ != ::getpid()) return;
+  error_of([this] { remove_tree(fs_, pending_.staged_directory); });
 }
 
 Manager::Manager(FileSystem& fs, Clock& clock, std::string root, ManagedStore::Options options)
@@ -53,7 +51,7 @@ void Manager::wait_until(std::unique_lock<std::mutex>& lock, const std::function
       try {
         on_wait({});
       } catch (...) {
-        // Whoever has given up waiting will not want the exit to wait out an outage either.
+        // A caller that has stopped waiting does not want its exit to wait out an outage either.
         if (const Mirror* mirror = store_.store().mirror()) mirror->bucket().cancel_retries();
         throw;
       }
@@ -70,9 +68,8 @@ void Manager::throw_failure() {
 void Manager::drain(const OnWait& on_wait) {
   std::unique_lock lock(mutex_);
   if (queue_.empty()) return;
-  const std::size_t last = queue_.back().entry.id;
-  // If that one is superseded, what took its place is awaited instead.
-  wait_until(lock, [&] { return queue_.empty() || finished_through_ >= last; }, on_wait);
+  const std::size_t last = queue_.newest().id;
+  wait_until(lock, [&] { return queue_.has_finished(last); }, on_wait);
 }
 
 void Manager::wait(const OnWait& on_wait) {
@@ -93,89 +90,108 @@ void Manager::release(const OnWait& on_wait) {
   buffers_.free_unused();
 }
 
-Manager::InMemory Manager::newest_in_memory(const OnWait& on_wait) {
+Manager::MemoryCheckpointPtr Manager::newest_in_memory(const OnWait& on_wait) {
   std::unique_lock lock(mutex_);
-  // The commit of a newer checkpoint ends it.
+  // The commit of a newer checkpoint drops the memory checkpoint, so that commit is awaited.
   const auto is_settled = [this] {
-    return !memory_ || queue_.empty() || queue_.back().entry.id < memory_->id();
+    return !memory_ || queue_.empty() || queue_.newest().id < memory_->id();
   };
   wait_until(lock, is_settled, on_wait);
-  InMemory newest = memory_;
+  MemoryCheckpointPtr newest = memory_;
   lock.unlock();
   throw_failure();
   return newest;
 }
 
-std::variant<Manager::Pending, Manager::InMemory> Manager::save(const CheckpointSource& source,
-                                                                Value metrics, Storage storage,
-                                                                const OnWait& on_wait) {
+std::variant<Manager::CommitFuture, Manager::MemoryCheckpointPtr> Manager::save(
+    const CheckpointSource& source, Value metrics, Storage storage, const OnWait& on_wait) {
   const std::scoped_lock turn(save_mutex_);
   throw_failure();
-  const bool competes = storage != Storage::kMemory && store_.policy().count != 0U;
-  if (competes) {
+  const bool may_persist = storage != Storage::kMemory && store_.policy().count() != 0U;
+  if (may_persist) {
     claim(on_wait);
-    check_metrics(metrics, store_.policy().objective);
+    check_metrics(metrics, store_.policy().objective());
   }
-  CatalogEntry entry{.id = SIZE_MAX, .metrics = std::move(metrics)};
   std::unique_lock lock(mutex_);
-  const bool persistent =
-      competes && (storage == Storage::kPersistent || would_be_among_best(entry));
-  if (persistent) wait_until(lock, [this] { return queue_.size() <= kMaxUnwritten; }, on_wait);
+  if (may_persist && (storage == Storage::kPersistent || would_be_among_best(metrics))) {
+    wait_while_backlogged(lock, on_wait);
+    lock.unlock();
+    PendingCheckpoint pending = take_pending(source, Destination::kDisk, on_wait);
+    return enqueue({std::move(metrics), std::move(pending)});
+  }
   lock.unlock();
-  PendingCheckpoint pending = take_draft(source, persistent, on_wait);
-  entry.id = std::max(next_id_, store_.next_id());
-  next_id_ = entry.id + 1;
-
-  if (persistent) return enqueue({std::move(entry), std::move(pending)});
+  PendingCheckpoint pending = take_pending(source, Destination::kMemory, on_wait);
+  const std::size_t id = take_id();
   lock.lock();
-  return memory_ = std::make_shared<const MemoryCheckpoint>(fs_, entry.id, std::move(pending));
+  return memory_ = std::make_shared<const MemoryCheckpoint>(fs_, id, std::move(pending));
 }
 
-Manager::Pending Manager::save_together(const CheckpointSource& source, Value metrics,
-                                        const RankRendezvous& rendezvous, const OnWait& on_wait) {
+Manager::CommitFuture Manager::save_together(const CheckpointSource& source, Value metrics,
+                                             const RankRendezvous& rendezvous,
+                                             const OnWait& on_wait) {
   const std::scoped_lock turn(save_mutex_);
   try {
     throw_failure();
-    if (rendezvous.is_host()) check_metrics(metrics, store_.policy().objective);
+    if (rendezvous.is_rank_zero()) check_metrics(metrics, store_.policy().objective());
     std::unique_lock lock(mutex_);
-    wait_until(lock, [this] { return queue_.size() <= kMaxUnwritten; }, on_wait);
+    wait_while_backlogged(lock, on_wait);
     lock.unlock();
-    PendingCheckpoint pending = take_draft(source, true, on_wait);
-    CatalogEntry entry{.id = std::max(next_id_, store_.next_id()), .metrics = std::move(metrics)};
-    next_id_ = entry.id + 1;
-    return enqueue({std::move(entry), std::move(pending), rendezvous});
+    PendingCheckpoint pending = take_pending(source, Destination::kDisk, on_wait);
+    return enqueue({std::move(metrics), std::move(pending), rendezvous});
   } catch (const std::exception& error) {
-    rendezvous.give_up(Error(ErrorKind::kRuntime, error.what()));
+    rendezvous.announce_failure(Error(ErrorKind::kRuntime, error.what()));
     throw;
   }
 }
 
-Manager::Pending Manager::enqueue(Queued queued) {
-  const std::scoped_lock lock(mutex_);
-  Pending pending = queue_.emplace_back(std::move(queued)).outcome.get_future();
-  drop_superseded();
-  writer_.submit([this] { write_next(); });
-  return pending;
+void Manager::wait_while_backlogged(std::unique_lock<std::mutex>& lock, const OnWait& on_wait) {
+  wait_until(lock, [this] { return !queue_.is_backlogged(); }, on_wait);
 }
 
+std::size_t Manager::take_id() {
+  next_id_ = std::max(next_id_, store_.next_id());
+  return next_id_++;
+}
+
+Manager::CommitFuture Manager::enqueue(Save save) {
+  CommitFuture future = save.outcome.get_future();
+  const bool is_joint = save.rendezvous.has_value();
+  QueuedSave queued{.id = take_id(), .save = std::move(save), .may_be_superseded = !is_joint};
+  const std::scoped_lock lock(mutex_);
+  for (QueuedSave& superseded : queue_.push(std::move(queued), [this] { return unwanted_ids(); })) {
+    superseded.save.outcome.set_exception(std::make_exception_ptr(Error(
+        ErrorKind::kInvalid,
+        "This checkpoint was never written: a later save came first, and retention would have "
+        "deleted it. Pin a checkpoint to keep it.")));
+    superseded_.push_back({.staged_directory = superseded.save.pending.staged_directory});
+  }
+  writer_.submit([this] { write_next(); });
+  return future;
+}
+
+// Returns the checkpoints that there will be once the queue is written, before retention.
 std::vector<CatalogEntry> Manager::entries_once_written() const {
   std::vector<CatalogEntry> entries = store_.entries();
-  for (const Queued& queued : queue_) {
-    if (entries.empty() || entries.back().id < queued.entry.id) entries.push_back(queued.entry);
+  for (const QueuedSave& queued : queue_.entries()) {
+    // The front save may be committed already.
+    if (!entries.empty() && entries.back().id >= queued.id) continue;
+    entries.push_back({.id = queued.id, .metrics = queued.save.metrics});
   }
   return entries;
 }
 
-bool Manager::would_be_among_best(const CatalogEntry& candidate) const {
+bool Manager::would_be_among_best(const Value& metrics) const {
   const ManagerPolicy policy = store_.policy();
-  if (!policy.count) return true;
-  const auto rank = policy.rank(candidate).rank();
-  const auto better = std::ranges::count_if(
-      entries_once_written(), [&](const auto& entry) { return policy.rank(entry).rank() > rank; });
-  return std::cmp_less(better, *policy.count);
+  return !policy.count() || policy.would_be_among_best(entries_once_written(), metrics);
 }
 
-// Null if there is no room, and no write will make any.
+std::vector<std::size_t> Manager::unwanted_ids() const {
+  const ManagerPolicy policy = store_.policy();
+  if (policy.keeps_all()) return {};
+  return policy.unwanted_ids(entries_once_written());
+}
+
+// Returns null if the buffers cannot hold `bytes`, even after every queued write.
 BufferHold Manager::acquire_buffer(std::uint64_t bytes, const OnWait& on_wait) {
   if (!buffers_.can_ever_hold(bytes)) return nullptr;
   BufferHold buffer;
@@ -183,13 +199,13 @@ BufferHold Manager::acquire_buffer(std::uint64_t bytes, const OnWait& on_wait) {
   wait_until(
       lock, [&] { return (buffer = buffers_.try_acquire(bytes, 0)) || queue_.empty(); }, on_wait);
   if (buffer) return buffer;
-  // This save is about to take its place anyway.
+  // This save is about to replace the memory checkpoint anyway.
   if (memory_ && memory_->pending().snapshot) memory_.reset();
   return buffers_.try_acquire(bytes, 0);
 }
 
-PendingCheckpoint Manager::take_draft(const CheckpointSource& source, bool persistent,
-                                      const OnWait& on_wait) {
+PendingCheckpoint Manager::take_pending(const CheckpointSource& source, Destination destination,
+                                        const OnWait& on_wait) {
   PendingCheckpoint pending;
   if (source.state) {
     const SnapshotPlan plan(*source.state);
@@ -199,49 +215,35 @@ PendingCheckpoint Manager::take_draft(const CheckpointSource& source, bool persi
     }
     pending.streamed = !pending.snapshot;
   }
-  if (!persistent && pending.snapshot) return pending;
-  if (!persistent) claim(on_wait);
+  if (destination == Destination::kMemory) {
+    if (pending.snapshot) return pending;
+    // Files, or a state that no buffer can hold, go to the staging area, which needs the ownership.
+    claim(on_wait);
+  }
   SharedFiles* stream_with = pending.streamed ? &store_.store().shared_files() : nullptr;
   pending.staged_directory = stage_files(fs_, store_.root(), source, stream_with, store_.root());
   return pending;
 }
 
-void Manager::drop_superseded() {
-  // The room that the unwritten ones take is not known yet.
-  ManagerPolicy by_count = store_.policy();
-  by_count.max_bytes.reset();
-  if (queue_.size() <= 2 || by_count.keeps_all()) return;
-  for (const std::size_t id : by_count.victims(entries_once_written())) {
-    const auto waiting = std::find_if(std::next(queue_.begin()), queue_.end(),
-                                      [id](const Queued& each) { return each.entry.id == id; });
-    if (waiting == queue_.end() || waiting->rendezvous) continue;
-    waiting->outcome.set_exception(std::make_exception_ptr(Error(
-        ErrorKind::kInvalid,
-        "This checkpoint was never written: a later save came first, and retention would have "
-        "deleted it. Pin a checkpoint to keep it.")));
-    superseded_.push_back({.staged_directory = waiting->pending.staged_directory});
-    queue_.erase(waiting);
-  }
-}
-
-std::string Manager::write(Queued& queued) {
-  const std::optional<RankRendezvous>& rendezvous = queued.rendezvous;
-  if (!rendezvous) return store_.commit(queued.pending, queued.entry.id, queued.entry.metrics);
-  if (!rendezvous->is_host()) return write_part(queued);
+std::string Manager::write(QueuedSave& queued) {
+  Save& save = queued.save;
+  const std::optional<RankRendezvous>& rendezvous = save.rendezvous;
+  if (!rendezvous) return store_.commit(save.pending, queued.id, save.metrics);
+  if (!rendezvous->is_rank_zero()) return write_part(save);
   try {
-    queued.pending.parts = rendezvous->await_parts();
-    std::string path = store_.commit(queued.pending, queued.entry.id, queued.entry.metrics);
-    rendezvous->announce(base_name(path));
+    save.pending.parts = rendezvous->await_parts();
+    std::string path = store_.commit(save.pending, queued.id, save.metrics);
+    rendezvous->announce_commit(base_name(path));
     return path;
   } catch (const Error& error) {
-    store_.store().discard(queued.pending);
-    rendezvous->give_up(error);
+    store_.store().discard(save.pending);
+    rendezvous->announce_failure(error);
     throw;
   }
 }
 
-std::string Manager::write_part(Queued& queued) {
-  PendingCheckpoint& pending = queued.pending;
+std::string Manager::write_part(Save& save) {
+  PendingCheckpoint& pending = save.pending;
   SharedFiles& shared = store_.store().shared_files();
   try {
     if (pending.snapshot) {
@@ -252,13 +254,13 @@ std::string Manager::write_part(Queued& queued) {
       write_manifest(fs_, directory, manifest);
       shared.forget(directory);
     }
-    queued.rendezvous->hand_in(pending);
+    save.rendezvous->submit_part(pending);
   } catch (const Error& error) {
     store_.store().discard(pending);
-    queued.rendezvous->give_up(error);
+    save.rendezvous->announce_failure(error);
     throw;
   }
-  std::string path = join_path(store_.root(), queued.rendezvous->await_commit());
+  std::string path = join_path(store_.root(), save.rendezvous->await_commit());
   shared.forget(std::exchange(last_joint_checkpoint_, path));
   shared.add_checkpoint(path);
   return path;
@@ -267,7 +269,8 @@ std::string Manager::write_part(Queued& queued) {
 void Manager::write_next() {
   std::unique_lock lock(mutex_);
   if (queue_.empty()) return;
-  Queued& next = queue_.front();
+  // Only this thread removes the front save, so it may use the save without the lock.
+  QueuedSave& next = queue_.front();
   const std::vector<PendingCheckpoint> superseded = std::exchange(superseded_, {});
   lock.unlock();
   for (const PendingCheckpoint& pending : superseded) store_.store().discard(pending);
@@ -277,20 +280,25 @@ void Manager::write_next() {
   if (error) {
     error = Error(error->kind(), text("A checkpoint could not be saved. {}", error->what()),
                   error->system_code());
-    next.outcome.set_exception(std::make_exception_ptr(*error));
+    next.save.outcome.set_exception(std::make_exception_ptr(*error));
   } else {
-    next.outcome.set_value(path);
+    next.save.outcome.set_value(path);
     lock.lock();
-    next.pending = {};
-    if (memory_ && memory_->id() < next.entry.id) memory_.reset();
+    next.save.pending = {};
+    if (memory_ && memory_->id() < next.id) memory_.reset();
     changed_.notify_all();
     lock.unlock();
-    if (!next.rendezvous || next.rendezvous->is_host()) error = error_of([this] { store_.tidy(); });
+    if (!next.save.rendezvous || next.save.rendezvous->is_rank_zero()) {
+      error = error_of([this] { store_.tidy(); });
+    }
   }
   lock.lock();
   if (!failure_) failure_ = std::move(error);
-  finished_through_ = next.entry.id;
-  queue_.pop_front();
+  if (path.empty()) {
+    queue_.fail_write();
+  } else {
+    queue_.finish_write();
+  }
   changed_.notify_all();
 }
 

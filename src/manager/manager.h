@@ -1,16 +1,18 @@
 #pragma once
 
 #include <future>
-#include <list>
 #include <variant>
 
 #include "base/threads.h"
 #include "manager/managed_store.h"
 #include "manager/rank_rendezvous.h"
+#include "store/save_queue.h"
 
 namespace waypost {
 
-// A checkpoint that is never committed. One too large for a snapshot lies in the staging area.
+// A checkpoint that is never committed. It owns a snapshot or, if the state is too large for one, a
+// directory in the staging area. The filesystem must outlive it. It is immutable, and so
+// thread-safe.
 class MemoryCheckpoint {
  public:
   MemoryCheckpoint(FileSystem& fs, std::size_t id, PendingCheckpoint pending);
@@ -19,87 +21,96 @@ class MemoryCheckpoint {
   MemoryCheckpoint& operator=(const MemoryCheckpoint&) = delete;
 
   std::size_t id() const { return id_; }
-  // It has a snapshot or a directory, never both.
-  const PendingCheckpoint& pending() const { return draft_; }
+  // The result has a snapshot or a directory, never both.
+  const PendingCheckpoint& pending() const { return pending_; }
 
  private:
   FileSystem& fs_;
   std::size_t id_;
-  PendingCheckpoint draft_;
+  PendingCheckpoint pending_;
   int pid_;
 };
 
-// Saves into a ManagedStore behind the caller. A failure there is thrown, once, by the next call.
-// Safe to call from several threads.
+// Saves into a ManagedStore in the background. The next call after a failed write throws that
+// failure, once. It owns the store, the snapshot buffers and the writer thread. The filesystem and
+// the clock must outlive it. It is thread-safe.
 class Manager {
  public:
-  // Called a few times a second during a wait, and may throw to end it. The reason is empty unless
-  // the user should be told.
+  // This is called a few times a second during a wait, and may throw to end the wait. The reason is
+  // empty unless the user should be told.
   using OnWait = ManagedStore::OnWait;
-  using InMemory = std::shared_ptr<const MemoryCheckpoint>;
-  // Gives the checkpoint's path once it is durable, or throws why it never will be.
-  using Pending = std::shared_future<std::string>;
+  using MemoryCheckpointPtr = std::shared_ptr<const MemoryCheckpoint>;
+  // This future gives the checkpoint's path once it is durable, or throws why it never will be.
+  using CommitFuture = std::shared_future<std::string>;
   enum class Storage : std::uint8_t { kPersistent, kMemory, kPersistentIfAmongBest };
 
   Manager(FileSystem& fs, Clock& clock, std::string root, ManagedStore::Options options);
 
   ManagedStore& store() { return store_; }
-  // The source's memory and files are free to change once this returns.
-  std::variant<Pending, InMemory> save(const CheckpointSource& source, Value metrics,
-                                       Storage storage, const OnWait& on_wait);
-  // The same, by every rank of a job. Each saves its own pieces, and rank 0 commits them as one.
-  Pending save_together(const CheckpointSource& source, Value metrics,
-                        const RankRendezvous& rendezvous, const OnWait& on_wait);
-  // For the saves so far.
+  // Takes a checkpoint. The caller may change the source's memory and files once this returns.
+  std::variant<CommitFuture, MemoryCheckpointPtr> save(const CheckpointSource& source,
+                                                       Value metrics, Storage storage,
+                                                       const OnWait& on_wait);
+  // Saves one checkpoint from every rank of a job. Each rank calls this with its own pieces, and
+  // rank 0 commits them together.
+  CommitFuture save_together(const CheckpointSource& source, Value metrics,
+                             const RankRendezvous& rendezvous, const OnWait& on_wait);
+  // Waits for the saves so far, and throws if one has failed.
   void wait(const OnWait& on_wait);
-  // Like wait, but a failure stays for the next call.
+  // Waits for the saves so far, and leaves a failure for the next call.
   void drain(const OnWait& on_wait);
-  // Null unless it is newer than every persistent one.
-  InMemory newest_in_memory(const OnWait& on_wait);
+  // Returns the memory checkpoint, or null unless it is newer than every persistent one.
+  MemoryCheckpointPtr newest_in_memory(const OnWait& on_wait);
   // Takes ownership, for a write other than a save.
   void claim(const OnWait& on_wait);
-  // Drains, and leaves the directory to others.
+  // Waits for the saves so far, and gives up the ownership.
   void release(const OnWait& on_wait);
   void throw_failure();
 
  private:
-  struct Queued {
-    CatalogEntry entry;
+  struct Save {
+    Value metrics;
     PendingCheckpoint pending;
-    std::optional<RankRendezvous> rendezvous;
+    std::optional<RankRendezvous> rendezvous;  // It is set if several ranks save together.
     std::promise<std::string> outcome;
   };
+  using QueuedSave = SaveQueue<Save>::Entry;
+  enum class Destination : std::uint8_t { kDisk, kMemory };
 
   void wait_until(std::unique_lock<std::mutex>& lock, const std::function<bool()>& done,
                   const OnWait& on_wait);
   std::vector<CatalogEntry> entries_once_written() const;
-  bool would_be_among_best(const CatalogEntry& candidate) const;
+  bool would_be_among_best(const Value& metrics) const;
+  std::vector<std::size_t> unwanted_ids() const;
+  void wait_while_backlogged(std::unique_lock<std::mutex>& lock, const OnWait& on_wait);
   BufferHold acquire_buffer(std::uint64_t bytes, const OnWait& on_wait);
-  PendingCheckpoint take_draft(const CheckpointSource& source, bool persistent,
-                               const OnWait& on_wait);
-  Pending enqueue(Queued queued);
-  void drop_superseded();
-  std::string write(Queued& queued);
-  std::string write_part(Queued& queued);
+  PendingCheckpoint take_pending(const CheckpointSource& source, Destination destination,
+                                 const OnWait& on_wait);
+  std::size_t take_id();
+  CommitFuture enqueue(Save save);
+  std::string write(QueuedSave& queued);
+  std::string write_part(Save& save);
   void write_next();
 
   FileSystem& fs_;
   ManagedStore store_;
   std::size_t copy_threads_;
-  // Saves take turns, so that ids follow their order. A signal's handler may save during a wait.
+  // Saves take turns, so that their ids follow their order. The mutex is recursive, because a
+  // signal handler may save during a wait.
   std::recursive_mutex save_mutex_;
   std::size_t next_id_ = 0;
 
-  std::mutex mutex_;
+  std::mutex mutex_;  // It guards buffers_, queue_, superseded_, memory_ and failure_.
   std::condition_variable changed_;
   BufferPool buffers_;
-  std::list<Queued> queue_;  // The front is being written.
-  std::optional<std::size_t> finished_through_;
-  std::vector<PendingCheckpoint> superseded_;
-  InMemory memory_;
+  SaveQueue<Save> queue_{{.after_failure = AfterFailure::kWriteWaiting}};
+  std::vector<PendingCheckpoint> superseded_;  // The writer deletes their staged files.
+  MemoryCheckpointPtr memory_;
   std::optional<Error> failure_;
-  std::string last_joint_checkpoint_;  // Where a rank but 0 finds files to link to.
-  ThreadPool writer_{1};  // Last, so that the writes end before what they use is destroyed.
+  // The checkpoint in which a rank other than 0 finds files to link to.
+  std::string last_joint_checkpoint_;
+  // This comes last, so that the writes end before the members they use are destroyed.
+  ThreadPool writer_{1};
 };
 
 }  // namespace waypost

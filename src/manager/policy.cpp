@@ -1,40 +1,73 @@
 #include "manager/policy.h"
 
-#include "retention/overall_retention.h"
+#include <algorithm>
+#include <utility>
+
 #include "retention/retention_settings.h"
 
 namespace waypost {
 
 ManagerPolicy::ManagerPolicy(const Value& checkpoint_config) {
   const RetentionSettings settings = RetentionSettings::parse(checkpoint_config);
-  objective = settings.objective;
+  objective_ = settings.objective;
+  series_rules_ = SeriesRules::from(settings);
   // With one series, the best K overall are its own best K.
-  count = std::max(settings.num_to_keep, settings.experiment_num_to_keep);
-  max_bytes = settings.max_bytes;
+  series_rules_.num_to_keep = std::max(settings.num_to_keep, settings.experiment_num_to_keep);
+  overall_rules_ = {.max_bytes = settings.max_bytes, .spare_the_best = false};
 }
 
-RetentionEntry ManagerPolicy::rank(const CatalogEntry& entry) const {
-  return {.id = entry.id,
-          .score = objective ? objective->score(entry.metrics) : Score(),
-          .pinned = entry.pinned};
+Score ManagerPolicy::score(const Value& metrics) const {
+  return objective_ ? objective_->score(metrics) : Score();
 }
 
-std::vector<std::size_t> ManagerPolicy::victims(const std::vector<CatalogEntry>& entries) const {
-  std::vector<RetentionEntry> ranks;
-  ranks.reserve(entries.size());
-  for (const CatalogEntry& entry : entries) ranks.push_back(rank(entry));
-  const std::vector<Verdict> verdicts = plan_retention(ranks, count);
-  OverallRetention overall({.max_bytes = max_bytes});
-  for (std::size_t i = 0; i < entries.size(); ++i) {
-    overall.set({0, entries[i].id}, ranks[i].score, entries[i].footprint,
-                retention_class_of(verdicts[i]));
+Series ManagerPolicy::series_of(const std::vector<CatalogEntry>& entries) const {
+  Series series{.rules = series_rules_};
+  series.entries.reserve(entries.size());
+  for (const CatalogEntry& entry : entries) {
+    const Score entry_score = score(entry.metrics);
+    series.entries.push_back({.id = entry.id,
+                              .score = entry_score,
+                              .pinned = entry.pinned,
+                              .overall_score = entry_score,
+                              .footprint = &entry.footprint});
   }
-  std::vector<std::size_t> ids;
-  while (const std::optional<OverallRetention::Key> victim = overall.next_victim()) {
-    ids.push_back(victim->id);
-    overall.erase(*victim);
+  return series;
+}
+
+std::vector<RetentionPlanner::Deletion> ManagerPolicy::plan_deletions(
+    const std::vector<CatalogEntry>& entries) const {
+  RetentionPlanner planner(overall_rules_);
+  planner.update(series_of(entries));
+  return planner.take_deletions();
+}
+
+std::vector<std::size_t> ManagerPolicy::unwanted_ids(
+    const std::vector<CatalogEntry>& entries) const {
+  return RetentionPlanner(overall_rules_).unwanted_ids(series_of(entries));
+}
+
+const CatalogEntry& ManagerPolicy::best(const std::vector<CatalogEntry>& entries) const {
+  const std::vector<RetentionEntry> ranked = series_of(entries).entries;
+  const auto found = std::ranges::max_element(ranked, {}, &RetentionEntry::rank);
+  return entries[static_cast<std::size_t>(found - ranked.begin())];
+}
+
+std::vector<CatalogEntry> ManagerPolicy::best_and_pinned(
+    const std::vector<CatalogEntry>& entries) const {
+  std::vector<CatalogEntry> chosen;
+  for (const std::size_t index : waypost::best_and_pinned(series_of(entries).entries, count())) {
+    chosen.push_back(entries[index]);
   }
-  return ids;
+  return chosen;
+}
+
+bool ManagerPolicy::would_be_among_best(const std::vector<CatalogEntry>& entries,
+                                        const Value& metrics) const {
+  // The new checkpoint wins a tie, because it is the newest.
+  const Score candidate = score(metrics);
+  const auto better = std::ranges::count_if(
+      entries, [&](const CatalogEntry& entry) { return score(entry.metrics) > candidate; });
+  return std::cmp_less(better, count().value_or(SIZE_MAX));
 }
 
 }  // namespace waypost

@@ -8,10 +8,10 @@
 namespace waypost {
 namespace {
 
-constexpr double kPatienceSeconds = 1800;
-constexpr double kShortestPause = 0.001;
-constexpr double kLongestPause = 0.1;
-constexpr std::uint64_t kMaxNoteBytes = 1U << 20U;
+constexpr double kTimeoutSeconds = 1800;
+constexpr double kShortestPollSeconds = 0.001;
+constexpr double kLongestPollSeconds = 0.1;
+constexpr std::uint64_t kMaxMessageFileBytes = 1U << 20U;
 
 }  // namespace
 
@@ -26,11 +26,11 @@ void RankRendezvous::wait_for(std::size_t rank, const std::function<bool()>& has
       fail(ErrorKind::kStorage, "Rank {} cannot see {}. All ranks need one shared directory.",
            rank_, directory_);
     }
-    if (waited > kPatienceSeconds) {
-      fail(ErrorKind::kStorage, "Rank {} has not done its share of the save in {:g} s.", rank,
-           kPatienceSeconds);
+    if (waited > kTimeoutSeconds) {
+      fail(ErrorKind::kStorage, "Rank {} has not finished its part of the save after {:g} s.", rank,
+           kTimeoutSeconds);
     }
-    clock_->sleep(std::clamp(waited / 20, kShortestPause, kLongestPause));
+    clock_->sleep(std::clamp(waited / 20, kShortestPollSeconds, kLongestPollSeconds));
   }
 }
 
@@ -38,7 +38,7 @@ std::vector<PendingCheckpoint> RankRendezvous::await_parts() const {
   std::vector<PendingCheckpoint> parts;
   for (std::size_t rank = 1; rank < ranks_; ++rank) {
     wait_for(rank, [&] {
-      if (const auto problem = read_file(*fs_, file("failure", rank), kMaxNoteBytes)) {
+      if (const auto problem = read_file(*fs_, file("failure", rank), kMaxMessageFileBytes)) {
         fail(ErrorKind::kStorage, "Rank {} could not save its part. {}", rank, *problem);
       }
       return exists(*fs_, file("part", rank));
@@ -48,17 +48,17 @@ std::vector<PendingCheckpoint> RankRendezvous::await_parts() const {
   return parts;
 }
 
-void RankRendezvous::hand_in(const PendingCheckpoint& pending) const {
+void RankRendezvous::submit_part(const PendingCheckpoint& pending) const {
   fs_->replace(pending.staged_directory, file("part", rank_));
 }
 
 std::string RankRendezvous::await_commit() const {
   std::optional<std::string> receipt;
   wait_for(0, [&] {
-    receipt = read_file(*fs_, file("receipt", rank_), kMaxNoteBytes);
+    receipt = read_file(*fs_, file("receipt", rank_), kMaxMessageFileBytes);
     return receipt.has_value();
   });
-  // The last to leave finds the directory empty.
+  // Removing the directory succeeds only for the last rank, which finds it empty.
   error_of([&] {
     fs_->remove(file("receipt", rank_));
     fs_->remove(directory_);
@@ -68,20 +68,20 @@ std::string RankRendezvous::await_commit() const {
   return outcome["name"].string();
 }
 
-void RankRendezvous::tell_all(const Value& outcome) const {
+void RankRendezvous::write_receipts(const Value& outcome) const {
   for (std::size_t rank = 1; rank < ranks_; ++rank) {
     error_of(
         [&] { replace_file(*fs_, file("receipt", rank), to_json(outcome), Durability::kCached); });
   }
 }
 
-void RankRendezvous::announce(const std::string& name) const {
-  tell_all(Value::Map{{"name", name}});
+void RankRendezvous::announce_commit(const std::string& name) const {
+  write_receipts(Value::Map{{"name", name}});
 }
 
-void RankRendezvous::give_up(const Error& error) const {
-  if (is_host()) {
-    tell_all(Value::Map{{"error", error.what()}});
+void RankRendezvous::announce_failure(const Error& error) const {
+  if (is_rank_zero()) {
+    write_receipts(Value::Map{{"error", error.what()}});
   } else {
     error_of(
         [&] { replace_file(*fs_, file("failure", rank_), error.what(), Durability::kCached); });

@@ -8,7 +8,7 @@
 namespace waypost {
 namespace {
 
-// Empty unless a manager committed it under this name.
+// Returns nothing unless a manager committed the directory under its present name.
 std::optional<Manifest> managed_manifest(FileSystem& fs, const std::string& directory) {
   try {
     if (!is_directory(fs, directory)) return std::nullopt;
@@ -33,7 +33,7 @@ StoreScan scan_once(FileSystem& fs, const std::string& root) {
     scan = {.catalog = {.settings = scan.catalog.settings}, .journal_is_damaged = true};
   }
   const Catalog& catalog = scan.catalog;
-  // Which ones were pinned is then unknown, so all are.
+  // Without the journal it is unknown which checkpoints were pinned, so all are pinned.
   const bool journal_is_lost = catalog.store_id.empty();
   scan.next_id = catalog.next_id;
   for (const std::string& name : fs.list(root)) {
@@ -43,8 +43,11 @@ StoreScan scan_once(FileSystem& fs, const std::string& root) {
     const std::string directory = join_path(root, name);
     const std::optional<Manifest> manifest = managed_manifest(fs, directory);
     if (!manifest || !(journal_is_lost || manifest->about["store"] == catalog.store_id)) continue;
-    scan.unjournaled.push_back({*id, name, manifest->about["metrics"],
-                                footprint_of(fs, directory, *manifest), journal_is_lost});
+    scan.unjournaled.push_back({.id = *id,
+                                .name = name,
+                                .metrics = manifest->about["metrics"],
+                                .footprint = footprint_of(fs, directory, *manifest),
+                                .pinned = journal_is_lost});
   }
   if (scan.journal_is_damaged || (journal_is_lost && !scan.unjournaled.empty())) {
     scan.notice = text(
@@ -67,7 +70,8 @@ StoreScan scan_store(FileSystem& fs, const std::string& root) {
            root);
   }
   StoreScan scan = scan_once(fs, root);
-  // Another process may have begun the journal between the two looks.
+  // Another process may have begun the journal between the replay and the listing, so a loss is
+  // confirmed by a second scan.
   return scan.notice.empty() ? std::move(scan) : scan_once(fs, root);
 }
 

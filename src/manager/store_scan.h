@@ -5,22 +5,23 @@
 
 namespace waypost {
 
-// What is in a manager's directory. Taking one writes nothing, so it needs no ownership.
+// The contents of a manager's directory. A scan writes nothing, so it needs no ownership.
 struct StoreScan {
   Catalog catalog;
-  // Committed, though no fact says so: the owner was killed first, or the journal is lost.
+  // The checkpoints that no fact mentions, because the owner was killed first or the journal is
+  // lost.
   std::vector<CatalogEntry> unjournaled;
-  // Past the number of every directory that is named like a checkpoint, ours or not.
+  // It is past the id of every directory that is named like a checkpoint, whoever made it.
   std::size_t next_id = 0;
   bool journal_is_damaged = false;
-  std::string notice;  // For the user, if the journal is lost.
+  std::string notice;  // A message for the user, if the journal is lost.
 };
 
 StoreScan scan_store(FileSystem& fs, const std::string& root);
 
-// The `about` of a manifest, from which a survey can rebuild the entry.
+// Returns the `about` of a manifest, from which a scan can rebuild the entry.
 Value describe_entry(const std::string& store_id, std::size_t id, const Value& metrics);
-// Whether the directory has such a manifest.
+// Returns whether a manager committed the directory under its present name.
 bool is_managed_checkpoint(FileSystem& fs, const std::string& directory);
 
 }  // namespace waypost

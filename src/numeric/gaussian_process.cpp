@@ -76,11 +76,11 @@ GaussianProcess::GaussianProcess(std::vector<Point> points, std::vector<double> 
 }
 
 GaussianProcess::Estimate GaussianProcess::at(const Point& point) const {
-  std::vector<double> likeness(points_.size());
-  for (std::size_t i = 0; i < points_.size(); ++i) likeness[i] = kernel_(point, points_[i]);
-  likeness = solve(lower_, std::move(likeness));
-  return {dot(likeness, whitened_, whitened_.size()),
-          std::sqrt(std::max(0.0, 1 - dot(likeness, likeness, likeness.size())))};
+  std::vector<double> covariance(points_.size());
+  for (std::size_t i = 0; i < points_.size(); ++i) covariance[i] = kernel_(point, points_[i]);
+  covariance = solve(lower_, std::move(covariance));
+  return {dot(covariance, whitened_, whitened_.size()),
+          std::sqrt(std::max(0.0, 1 - dot(covariance, covariance, covariance.size())))};
 }
 
 }  // namespace waypost

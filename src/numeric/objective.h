@@ -18,7 +18,8 @@ inline Mode parse_mode(std::string_view name) {
   return name == "max" ? Mode::kMax : Mode::kMin;
 }
 
-// The one ordering of scores. Larger is better; NaN and missing scores tie below -infinity.
+// A metric's value in the order that all rankings use. Larger is better, and NaN and missing scores
+// tie below -infinity. It is an immutable value.
 class Score {
  public:
   Score() = default;
@@ -26,7 +27,7 @@ class Score {
     if (value && !std::isnan(*value)) signed_value_ = mode == Mode::kMax ? *value : -*value;
   }
 
-  // Negated under kMin. Empty for NaN or a missing score.
+  // Returns the value, negated under kMin. Returns nothing for NaN or a missing score.
   std::optional<double> signed_value() const { return signed_value_; }
   auto operator<=>(const Score&) const = default;
 
@@ -34,6 +35,7 @@ class Score {
   std::optional<double> signed_value_;
 };
 
+// A metric, and the direction in which it improves.
 struct Objective {
   std::string metric;
   Mode mode = Mode::kMax;

@@ -7,7 +7,8 @@
 
 namespace waypost {
 
-// One fixed quantile of a growing set, linearly interpolated, in O(log n) per value.
+// Tracks one fixed, linearly interpolated quantile of a growing set, in O(log n) per value. It owns
+// the values, and is not thread-safe.
 class RunningQuantile {
  public:
   explicit RunningQuantile(double fraction) : fraction_(fraction) {}

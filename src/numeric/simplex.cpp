@@ -11,7 +11,7 @@ using Loss = std::function<double(const Point&)>;
 
 constexpr std::size_t kStepsPerAxis = 120;
 constexpr double kTolerance = 1e-7;
-// A simplex can flatten against a crease, and a new one gets past it.
+// A simplex can collapse against a crease of the loss, and a restart gets past it.
 constexpr int kRounds = 3;
 
 struct Corner {
@@ -26,7 +26,7 @@ Corner between(const Loss& loss, const Point& from, const Point& to, double shar
   return {value, std::move(point)};
 }
 
-// The corners are in order, best first.
+// Takes one step. The corners must be sorted, best first.
 void improve(const Loss& loss, std::vector<Corner>& corners) {
   const std::size_t axes = corners.size() - 1;
   Point centre(axes);

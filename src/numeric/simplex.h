@@ -5,7 +5,8 @@
 
 namespace waypost {
 
-// A local minimum near `start`, by the method of Nelder and Mead. Its first steps are about 1.
+// Finds a local minimum near `start` by the method of Nelder and Mead. The first steps have a
+// length of about 1.
 std::vector<double> minimize(const std::function<double(const std::vector<double>&)>& loss,
                              std::vector<double> start);
 

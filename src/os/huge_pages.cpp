@@ -6,12 +6,12 @@
 #include <algorithm>
 #include <charconv>
 #include <condition_variable>
+#include <cstdint>
 #include <mutex>
 #include <set>
 
 #include "base/text.h"
 #include "os/machine.h"
-#include "os/pages.h"
 
 namespace waypost {
 namespace {
@@ -45,6 +45,21 @@ void collapse_full_ranges(std::set<std::uintptr_t>& done, const std::stop_token&
 }
 
 }  // namespace
+
+std::size_t bytes_to_huge_page(const void* address) {
+  return -reinterpret_cast<std::uintptr_t>(address) % kHugePageBytes;
+}
+
+void prefer_huge_pages(char* start, std::size_t size) {
+  const std::size_t skip = bytes_to_huge_page(start);
+  if (size < skip + kHugePageBytes) return;
+  ::madvise(start + skip, (size - skip) / kHugePageBytes * kHugePageBytes, MADV_HUGEPAGE);
+}
+
+bool collapse_to_huge_pages(void* start, std::size_t size) {
+  constexpr int kCollapse = 25;  // This is MADV_COLLAPSE, which older headers lack.
+  return ::madvise(start, size, kCollapse) == 0;
+}
 
 HeapCollapser::HeapCollapser()
     : thread_([](const std::stop_token& stop) {

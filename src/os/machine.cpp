@@ -28,7 +28,8 @@ std::optional<std::int64_t> variable(const char* name) {
   return value != nullptr ? parse_integer(trim(value)) : std::nullopt;
 }
 
-// This process's cgroup and its ancestors, each of which can hold a limit, in v1 and v2.
+// Returns the directories of this process's cgroup and its ancestors, under cgroup v1 and v2. Each
+// can hold a limit.
 std::vector<std::string> cgroup_directories(const KernelPaths& paths, std::string_view controller) {
   std::vector<std::string> directories;
   const std::string table = read_kernel_file(paths.proc + "/self/cgroup");

@@ -4,10 +4,11 @@
 #include <string>
 #include <vector>
 
-// What this process may use of the machine: the least of affinity, cgroup and Slurm.
+// These functions describe the machine. The allowed_ ones return the tightest of the limits from
+// CPU affinity, cgroups and Slurm.
 namespace waypost {
 
-// The arguments name the kernel's files, so that tests can stand in for it.
+// The locations of the kernel's files, which tests replace.
 struct KernelPaths {
   std::string proc = "/proc";
   std::string cgroup = "/sys/fs/cgroup";
@@ -16,14 +17,14 @@ struct KernelPaths {
 
 std::size_t allowed_cpus(const KernelPaths& paths = {});
 std::uint64_t allowed_memory_bytes(const KernelPaths& paths = {});
-// The names to put in CUDA_VISIBLE_DEVICES, one per GPU.
+// Returns one name per GPU, in the form that CUDA_VISIBLE_DEVICES takes.
 std::vector<std::string> allowed_gpus(const KernelPaths& paths = {});
 
 std::string host_name();
-// The first IPv4 address that is not loopback, found without sending a packet.
+// Returns the first IPv4 address that is not loopback. It sends no packet.
 std::string host_address();
 
-// A whole file of /proc or /sys, trimmed. Empty if it cannot be read.
+// Returns a whole file of /proc or /sys, trimmed, or an empty string if it cannot be read.
 std::string read_kernel_file(const std::string& path);
 
 }  // namespace waypost

@@ -10,10 +10,13 @@
 
 namespace waypost {
 
-// Runs callbacks, all on one thread, when descriptors become readable or other threads post them.
+// An event loop. It runs callbacks when descriptors become readable, or when other threads post
+// them. It owns the callbacks but not the watched descriptors. Only `post` is thread-safe: all
+// other calls, and all callbacks, belong to the thread that polls.
 class Poller {
  public:
-  // Watches a descriptor until it is destroyed, which must happen before the descriptor is closed.
+  // Watches a descriptor for as long as it exists. Destroy it on the polling thread, before the
+  // descriptor is closed and before the poller is destroyed.
   class Watch {
    public:
     Watch(Poller& poller, int descriptor, std::function<void()> on_readable);
@@ -29,7 +32,7 @@ class Poller {
 
   Poller();
 
-  // Safe on any thread.
+  // Queues a callback for the polling thread.
   void post(std::function<void()> callback);
   // Runs the callbacks that are due, first waiting up to `seconds` for one.
   void poll(double seconds);

@@ -5,12 +5,13 @@
 
 namespace waypost {
 
+// How a child process ended.
 struct ProcessExit {
-  std::string how;           // Completes "The trial's process ...".
-  bool interrupted = false;  // From outside, through no fault of the trial's.
+  std::string how;           // It completes the sentence "The trial's process ...".
+  bool interrupted = false;  // A signal from outside ended it, so the trial is not at fault.
 };
 
-// From what waitid gives.
+// Interprets the result of waitid.
 ProcessExit process_exit_of(const siginfo_t& ended);
 
 }  // namespace waypost

@@ -14,7 +14,7 @@ namespace {
 
 struct ProcessStatus {
   bool exited = false;
-  std::string start_ticks;  // Empty if /proc does not show the process.
+  std::string start_ticks;  // It is empty if /proc does not show the process.
 };
 
 ProcessStatus read_status(std::int64_t pid) {

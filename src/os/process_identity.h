@@ -9,7 +9,7 @@ namespace waypost {
 
 enum class Liveness : std::uint8_t { kAlive, kDead, kUnknown };
 
-// Names one process across pid reuse, containers and reboots.
+// Identifies one process across pid reuse, containers and reboots. It is a plain value.
 struct ProcessIdentity {
   std::string host;
   std::string machine_id;
@@ -22,7 +22,7 @@ struct ProcessIdentity {
   static ProcessIdentity from_value(const Value& value);
   Value to_value() const;
 
-  // What this machine's kernel can prove about it to `observer`.
+  // Returns what the kernel can prove about this process to `observer`, which runs on this machine.
   Liveness liveness(const ProcessIdentity& observer) const;
 };
 

@@ -2,12 +2,6 @@
 
 namespace waypost {
 
-RetentionClass retention_class_of(Verdict verdict) {
-  if (verdict == Verdict::kDelete) return RetentionClass::kUnwanted;
-  const bool by_count = verdict == Verdict::kUnlimited || verdict == Verdict::kAmongBest;
-  return by_count ? RetentionClass::kKept : RetentionClass::kProtected;
-}
-
 void OverallRetention::Usage::add(const Footprint& footprint) {
   bytes += footprint.own_bytes;
   for (const Footprint::SharedFile& file : footprint.shared) {
@@ -38,12 +32,14 @@ void OverallRetention::set(Key key, Score score, const Footprint& footprint,
     return;
   }
   erase(key);
-  entries_.emplace(key, Entry{rank, footprint, retention_class});
+  // Only a budget needs the sizes.
+  const Entry& entry =
+      entries_[key] = {rank, rules_.max_bytes ? footprint : Footprint(), retention_class};
   best_.insert(rank);
   if (best_.size() > rules_.best_count) rest_.insert(best_.extract(best_.begin()));
-  all_.add(footprint);
+  all_.add(entry.footprint);
   if (retention_class == RetentionClass::kProtected) {
-    protected_.add(footprint);
+    protected_.add(entry.footprint);
   } else {
     unprotected_.emplace(rank, key);
   }
@@ -60,15 +56,6 @@ void OverallRetention::erase(Key key) {
   if (retention_class == RetentionClass::kProtected) protected_.remove(footprint);
   unprotected_.erase(rank);
   unwanted_.erase(rank);
-}
-
-std::vector<std::size_t> OverallRetention::ids_in(std::size_t series) const {
-  std::vector<std::size_t> ids;
-  for (auto it = entries_.lower_bound({series, 0});
-       it != entries_.end() && it->first.series == series; ++it) {
-    ids.push_back(it->first.id);
-  }
-  return ids;
 }
 
 std::optional<OverallRetention::Key> OverallRetention::next_victim() const {

@@ -8,13 +8,17 @@
 namespace waypost {
 namespace {
 
-// How many of a trial's latest values a scope looks at.
+// Returns how many of a trial's latest values a scope looks at.
 std::size_t window_of(std::string_view scope) {
   if (scope == "last") return 1;
   if (scope == "last-5-avg") return 5;
   if (scope == "last-10-avg") return 10;
   if (scope == "all" || scope == "avg") return SIZE_MAX;
   refuse("scope must be 'last', 'all', 'avg', 'last-5-avg' or 'last-10-avg', not '{}'.", scope);
+}
+
+bool saves_automatically(const Settings& settings, const Trial& trial) {
+  return trial.tracked && !settings.is_class();
 }
 
 }  // namespace
@@ -45,28 +49,50 @@ std::optional<std::size_t> best_trial(const ExperimentState& state, const Object
   return best;
 }
 
-RetentionRule RetentionRule::of(const Settings& settings, const Trial& trial) {
-  const auto& objective =
-      settings.retention.objective ? settings.retention.objective : settings.objective;
-  if (settings.retention.experiment_num_to_keep)
-    return {objective, settings.retention.num_to_keep.value_or(0)};
-  if (trial.tracked && !settings.is_class())
-    return {objective, settings.retention.num_to_keep.value_or(1)};
-  // With no count to keep, the order matters only to a budget.
-  const bool by_metric = settings.retention.max_bytes && !settings.retention.num_to_keep;
-  return {by_metric ? objective : settings.retention.objective, settings.retention.num_to_keep};
+const std::optional<Objective>& overall_objective(const Settings& settings) {
+  return settings.retention.objective ? settings.retention.objective : settings.objective;
 }
 
-Score RetentionRule::score(const Trial& trial, const TrialCheckpoint& checkpoint) const {
+const std::optional<Objective>& trial_objective(const Settings& settings, const Trial& trial) {
+  const RetentionSettings& retention = settings.retention;
+  // With no count to keep, the order matters only to a budget.
+  const bool uses_search_metric = retention.experiment_num_to_keep ||
+                                  saves_automatically(settings, trial) ||
+                                  (retention.max_bytes && !retention.num_to_keep);
+  return uses_search_metric ? overall_objective(settings) : retention.objective;
+}
+
+SeriesRules trial_rules(const Settings& settings, const Trial& trial) {
+  SeriesRules rules = SeriesRules::from(settings.retention);
+  rules.is_finished = trial.status == TrialStatus::kTerminated;
+  if (rules.num_to_keep) return rules;
+  if (settings.retention.experiment_num_to_keep) {
+    rules.num_to_keep = 0;
+  } else if (saves_automatically(settings, trial)) {
+    rules.num_to_keep = 1;
+  }
+  return rules;
+}
+
+Score checkpoint_score(const Trial& trial, const TrialCheckpoint& checkpoint,
+                       const std::optional<Objective>& objective) {
   if (!objective || !checkpoint.scored) return {};
   const TrialResult* result = trial.result_at(checkpoint.generation, checkpoint.iteration);
   return result != nullptr ? ResultView(trial, *result).score(*objective) : Score();
 }
 
-std::vector<RetentionEntry> RetentionRule::entries(const Trial& trial, std::size_t count) const {
+std::vector<RetentionEntry> retention_entries(const Settings& settings, const Trial& trial,
+                                              std::size_t count) {
+  // A trial ranks its checkpoints either by the overall objective or by their age.
+  const bool ranks_by_score = trial_objective(settings, trial).has_value();
   std::vector<RetentionEntry> entries;
   for (const TrialCheckpoint& checkpoint : std::span(trial.checkpoints).first(count)) {
-    entries.push_back({checkpoint.id, score(trial, checkpoint), false, checkpoint.pinned});
+    const Score score = checkpoint_score(trial, checkpoint, overall_objective(settings));
+    entries.push_back({.id = checkpoint.id,
+                       .score = ranks_by_score ? score : Score(),
+                       .pinned = checkpoint.pinned,
+                       .overall_score = score,
+                       .footprint = &checkpoint.footprint});
   }
   return entries;
 }
@@ -77,13 +103,14 @@ std::size_t committed_count(const Trial& trial) {
 }
 
 std::vector<const TrialCheckpoint*> best_checkpoints(const Settings& settings, const Trial& trial) {
-  const RetentionRule rule = RetentionRule::of(settings, trial);
+  // An experiment's count may keep any number of one trial's checkpoints.
+  const std::optional<std::size_t> count = settings.retention.experiment_num_to_keep
+                                               ? std::nullopt
+                                               : trial_rules(settings, trial).num_to_keep;
   std::vector<const TrialCheckpoint*> best;
-  const auto count = settings.retention.experiment_num_to_keep ? std::nullopt : rule.num_to_keep;
-  const auto ranked = best_entries(rule.entries(trial, committed_count(trial)), std::nullopt);
-  for (std::size_t place = 0; place < ranked.size(); ++place) {
-    const TrialCheckpoint& each = trial.checkpoints[ranked[place]];
-    if (each.pinned || ranked.size() - place <= count.value_or(SIZE_MAX)) best.push_back(&each);
+  for (const std::size_t index :
+       best_and_pinned(retention_entries(settings, trial, committed_count(trial)), count)) {
+    best.push_back(&trial.checkpoints[index]);
   }
   return best;
 }

@@ -56,12 +56,12 @@ BufferHold BufferPool::try_acquire(std::uint64_t bytes, std::uint64_t user) {
     (*best)->filling = Descriptor();
     return *best;
   }
-  // Free buffers that are too small go first, or a growing state would leave a trail of them.
+  // The free buffers are too small. They are released, or a growing state would accumulate them.
   free_unused();
-  const std::uint64_t room = cap_bytes_ - allocated_bytes();
-  if (bytes > room || buffers_.size() == kMaxBuffers) return nullptr;
+  const std::uint64_t available = cap_bytes_ - allocated_bytes();
+  if (bytes > available || buffers_.size() == kMaxBuffers) return nullptr;
   // The slack absorbs the small growth of counters and histories between saves.
-  const std::uint64_t size = std::min(room, bytes + kSlackBytes);
+  const std::uint64_t size = std::min(available, bytes + kSlackBytes);
   return buffers_.emplace_back(
       std::make_shared<PooledBuffer>(PooledBuffer{++next_id_, SharedBuffer::create(size), user}));
 }

@@ -47,17 +47,17 @@ void export_source(FileSystem& fs, const CheckpointSource& source, const std::st
   }
   const std::optional<Manifest> manifest = read_manifest(fs, target);
   if (!manifest) return;
-  // git and the tools for buckets leave empty ones out when they copy a checkpoint.
+  // git and bucket tools omit empty directories when they copy a checkpoint.
   for (const std::string& each : manifest->directories)
     make_directories(fs, join_path(target, each));
-  // A copy of plain files is the user's to edit, and is the same tree that they saved.
+  // An export of plain files gets no manifest, so that it equals the saved tree and can be edited.
   if (!manifest->state) fs.remove(join_path(target, kManifestName));
 }
 
 void export_tensors(FileSystem& fs, const StateView& state, const std::string& path) {
   std::vector<std::size_t> all(state.tensors.size());
   std::iota(all.begin(), all.end(), std::size_t{0});
-  // Transformers refuses a file that does not say whose it is.
+  // Transformers refuses a file whose metadata does not name a framework.
   const auto has = [&](std::string_view kind) {
     return std::ranges::count(state.tensors, kind, &TensorSpec::kind) > 0;
   };

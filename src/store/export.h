@@ -2,14 +2,14 @@
 
 #include "store/source.h"
 
-// Checkpoints in places of the user's, outside any store.
+// These functions write checkpoints to paths that the user chooses, outside any store.
 namespace waypost {
 
 // Writes the source into `target`. It replaces files of the same names and an earlier export's
 // dict, and leaves everything else.
 void export_source(FileSystem& fs, const CheckpointSource& source, const std::string& target);
 
-// All the state's tensors as one safetensors file, which appears whole or not at all.
+// Writes all the state's tensors as one safetensors file, which appears whole or not at all.
 void export_tensors(FileSystem& fs, const StateView& state, const std::string& path);
 
 }  // namespace waypost

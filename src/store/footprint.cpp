@@ -13,7 +13,7 @@ Value Footprint::to_value() const {
 Footprint Footprint::from_value(const Value& value) {
   Footprint footprint{.own_bytes = value.at("own").count()};
   for (const Value& pair : value.at("shared").list()) {
-    if (pair.list().size() != 2) refuse("A shared file is a pair of numbers.");
+    if (pair.list().size() != 2) refuse("Expected a pair of numbers for a shared file.");
     footprint.shared.push_back({pair.list()[0].count(), pair.list()[1].count()});
   }
   return footprint;

@@ -7,10 +7,11 @@
 
 namespace waypost {
 
-// The room that a checkpoint takes, in a form that lets a shared file be counted once.
+// The disk space that a checkpoint takes, in a form that lets a shared file be counted once. It is
+// a plain value.
 struct Footprint {
   struct SharedFile {
-    std::uint64_t copy = 0;  // FileEntry::copy.
+    std::uint64_t copy = 0;  // See FileEntry::copy.
     std::uint64_t bytes = 0;
   };
 

@@ -9,17 +9,18 @@
 namespace waypost {
 
 inline constexpr std::string_view kJournalName = "journal";
-// Unfinished checkpoints and ones being deleted. Swept by each new owner.
+// The staging area holds unfinished checkpoints and those being deleted. Each new owner sweeps it.
 inline constexpr std::string_view kStagingName = ".waypost-staging";
-// Readers' leases. It also marks the directory as a store's root.
+// This directory holds readers' leases. It also marks its parent as a store's root.
 inline constexpr std::string_view kLeasesName = ".waypost-leases";
 
-// "checkpoint_000007". A suffix steps around a directory of that name that someone else made.
+// Returns a name such as "checkpoint_000007". After a collision with a directory that someone else
+// made, the name gets a suffix.
 std::string checkpoint_name(std::size_t id, std::size_t collisions = 0);
-// The id in such a name.
+// Returns the id in a name that checkpoint_name gives, or nothing for any other name.
 std::optional<std::size_t> checkpoint_id(std::string_view name);
 
-// The root of the store that `directory` may be a checkpoint of.
+// Returns the root of the store that `directory` may be a checkpoint of.
 std::optional<std::string> find_store_root(FileSystem& fs, const std::string& directory);
 
 }  // namespace waypost

@@ -22,20 +22,20 @@ constexpr std::uint64_t kMaxLeaseBytes = 1U << 16U;
 // A notice that lasts longer was left by a process that died.
 constexpr double kNoticeSeconds = 2;
 
-// What the names of a checkpoint's leases and notice begin with.
+// Returns the prefix of the paths of a checkpoint's leases and deletion notice.
 std::string stem_of(const std::string& root, std::string_view directory) {
   directory.remove_prefix(join_path(root, "x").size() - 1);
   return join_path(join_path(root, kLeasesName), hash_bytes(directory).hex());
 }
 
-// `now_ns` is by the filesystem's clock, so hosts need not agree on the time.
+// `now_ns` comes from the filesystem's clock, so hosts need not agree on the time.
 bool is_held(FileSystem& fs, const std::string& path, std::optional<std::int64_t> now_ns) {
   const std::optional<FileInfo> info = fs.stat(path, Links::kKeep);
   if (!info) return false;
   const bool fresh = !now_ns || *now_ns - info->mtime_ns < kExpiryNs;
   const std::string json = read_file(fs, path, kMaxLeaseBytes).value_or("");
   bool held = fresh;
-  // An unreadable lease is being written.
+  // A lease that cannot be parsed is still being written, so only its age counts.
   error_of([&] {
     const Value lease = parse_json(json);
     const ProcessIdentity reader = ProcessIdentity::from_value(lease.at("reader"));
@@ -76,7 +76,7 @@ Lease::Lease(FileSystem& fs, const std::string& directory, Kind kind) : fs_(fs),
 
 Lease::~Lease() {
   if (::getpid() != pid_) {
-    // A fork has neither the thread nor the claim.
+    // A forked child has no renewal thread to join, and the lease belongs to its parent.
     [[maybe_unused]] const PeriodicThread* abandoned = renewal_.release();
     return;
   }
@@ -87,7 +87,7 @@ Lease::~Lease() {
 DeletionNotice::DeletionNotice(FileSystem& fs, const std::string& root,
                                const std::string& directory)
     : fs_(fs), stem_(stem_of(root, directory)) {
-  // On a full disk the deletion has to go ahead without it.
+  // On a full disk, the deletion has to go ahead without a notice.
   error_of([this] { fs_.create(text("{}{}", stem_, kNoticeSuffix)); });
 }
 

@@ -6,17 +6,20 @@
 #include "base/threads.h"
 #include "fs/filesystem.h"
 
-// Readers' claims on checkpoints, as files that any process or host can see. See docs/formats.md.
+// Leases are readers' claims on checkpoints, kept as files that any process or host can see. See
+// docs/formats.md.
 namespace waypost {
 
-// Keeps a checkpoint from being deleted while it lives. It has no effect outside a store, or for
-// a reader who may not write there; a load that is overtaken then fails its checks.
+// Keeps a checkpoint from being deleted for as long as the lease exists. It has no effect outside a
+// store, or for a reader that may not write there; a load that races with a deletion then fails its
+// checks. It owns its file and a thread that renews it, and the filesystem must outlive it. Any
+// thread may destroy it.
 class Lease {
  public:
   enum class Kind : std::uint8_t {
     kReading,
-    // Covers the moment between choosing a checkpoint and loading it. It is not renewed, and it
-    // does not bind its own process, which would otherwise keep whatever it once looked at.
+    // This kind covers the time between choosing a checkpoint and loading it. It is not renewed. It
+    // does not restrain its own process, which would otherwise keep all that it ever chose.
     kChosen,
   };
 
@@ -27,13 +30,14 @@ class Lease {
 
  private:
   FileSystem& fs_;
-  std::string path_;  // Empty if it has no effect.
+  std::string path_;  // It is empty if the lease has no effect.
   int pid_;
   std::unique_ptr<PeriodicThread> renewal_;
 };
 
-// Announces a deletion for as long as it lives. A reader writes its lease and then looks for this;
-// a deleter writes this and then looks for leases. So at least one of them sees the other.
+// Announces a deletion for as long as it exists. A reader writes its lease and then looks for a
+// notice, and a deleter writes its notice and then looks for leases, so at least one sees the
+// other. It owns its file, and the filesystem must outlive it. It is not thread-safe.
 class DeletionNotice {
  public:
   DeletionNotice(FileSystem& fs, const std::string& root, const std::string& directory);
@@ -41,7 +45,7 @@ class DeletionNotice {
   DeletionNotice(const DeletionNotice&) = delete;
   DeletionNotice& operator=(const DeletionNotice&) = delete;
 
-  // Removes the leases that have ended.
+  // Returns whether a reader holds the checkpoint, and removes the leases that have ended.
   bool is_leased() const;
 
  private:
@@ -49,7 +53,8 @@ class DeletionNotice {
   std::string stem_;
 };
 
-// Makes the place for leases, and clears what ended processes left there. For the store's owner.
+// Creates the directory of leases, and clears what ended processes left there. Only the store's
+// owner may call it.
 void sweep_leases(FileSystem& fs, const std::string& root);
 
 }  // namespace waypost

@@ -49,7 +49,7 @@ Manifest from_value(Value root) {
     if (!seen.insert(path).second) refuse("The file {} is listed twice.", preview(path));
     manifest.files.push_back({path, file.at("size").count(), file.at("xxh3").string()});
     if (__builtin_add_overflow(total, manifest.files.back().size, &total)) {
-      refuse("Its files are impossibly large.");
+      refuse("The total size of its files overflows.");
     }
     if (file["copy"].is_null()) continue;
     manifest.files.back().copy = file["copy"].count();

@@ -47,10 +47,10 @@ void Mirror::upload(const std::string& directory, const std::function<void()>& b
   if (manifest) bucket_.upload(join_path(directory, kManifestName));
 }
 
-bool Mirror::fetch(const std::string& directory, bool plain_too) {
+bool Mirror::fetch(const std::string& directory, bool allow_plain) {
   const std::string manifest_path = join_path(directory, kManifestName);
   const std::optional<std::string> json = bucket_.get(manifest_path);
-  if (!json && !plain_too) return false;
+  if (!json && !allow_plain) return false;
   if (json && json == read_file(fs_, manifest_path, kMaxManifestBytes)) {
     for (const std::string_view replaceable : {kMetadataName, kPreprocessorName}) {
       const std::string path = join_path(directory, replaceable);
@@ -73,14 +73,14 @@ bool Mirror::fetch(const std::string& directory, bool plain_too) {
     for (const Bucket::Entry& object : objects)
       directories.insert(parent_path(join_path(staged, object.key)));
     for (const std::string& each : directories) make_directories(fs_, each);
-    // One that has just been deleted is missed when the checkpoint is verified.
+    // An object that was deleted since the listing is reported when the checkpoint is verified.
     parallel_for(objects.size(), kTransferThreads, [&](std::size_t i) {
       const std::string target = join_path(staged, objects[i].key);
       if (bucket_.download(join_path(directory, objects[i].key), target))
         open_existing(fs_, target)->sync();
     });
     for (const std::string& each : directories) fs_.sync_directory(each);
-    // Another process may have fetched it meanwhile, and be reading it.
+    // Another process may have fetched the checkpoint meanwhile, and be reading it.
     if (!json || json != read_file(fs_, manifest_path, kMaxManifestBytes)) {
       remove_tree(fs_, directory);
       if (fs_.rename(staged, directory)) return true;

@@ -8,21 +8,24 @@
 
 namespace waypost {
 
-// Carries checkpoint directories between a bucket and its cache. There as here, one is whole once
-// it has its manifest. Safe to call from several threads, for different checkpoints.
+// Copies checkpoint directories between a bucket and its cache. In both places, a checkpoint is
+// whole once it has its manifest. The filesystem and the bucket must outlive it. Several threads
+// may call it at once, for different checkpoints.
 class Mirror {
  public:
   Mirror(FileSystem& fs, Bucket& bucket) : fs_(fs), bucket_(bucket) {}
 
   Bucket& bucket() const { return bucket_; }
-  // A file that was sent before is copied inside the bucket. `before_manifest` may throw.
+  // Uploads a checkpoint, with its manifest last. A file that was uploaded before is copied inside
+  // the bucket instead. `before_manifest` may throw to abandon the upload.
   void upload(const std::string& directory, const std::function<void()>& before_manifest);
-  // Makes the local directory what the bucket has, synced. False if that has nothing whole.
-  // `plain_too` also takes a directory that has no manifest.
-  bool fetch(const std::string& directory, bool plain_too = false);
-  // Its files are no longer there to be copied.
+  // Makes the local directory a synced copy of the bucket's. Returns false if the bucket has no
+  // whole checkpoint there. With `allow_plain`, it also accepts a directory that has no manifest.
+  bool fetch(const std::string& directory, bool allow_plain = false);
+  // Stops using the checkpoint's files as sources for copies inside the bucket.
   void forget(const std::string& directory);
-  // Also what an interrupted upload left. Objects that its manifest does not list stay.
+  // Deletes a checkpoint from the bucket, or what an interrupted upload left of it. Objects that
+  // its manifest does not list stay.
   void remove(const std::string& directory);
 
  private:
@@ -31,7 +34,8 @@ class Mirror {
   FileSystem& fs_;
   Bucket& bucket_;
   std::mutex mutex_;
-  std::map<std::string, std::string> sent_;  // The latest path for each hash.
+  // It maps each hash to the latest path uploaded with it.
+  std::map<std::string, std::string> sent_;
 };
 
 }  // namespace waypost

@@ -5,7 +5,6 @@
 #include <set>
 
 #include "base/fail.h"
-#include "base/item.h"
 #include "base/json.h"
 
 namespace waypost {
@@ -107,7 +106,7 @@ void require_all_slices(const Value& structure) {
     }
     if (const std::uint64_t all = volume(item_at(payload, 0).at("shape")); held != all) {
       refuse(
-          "'{}' is sharded, and the slices at hand hold {} of its {} elements. Save it on every "
+          "'{}' is sharded, and the saved slices hold {} of its {} elements. Save it on every "
           "rank, with tune.track, tune.report or a CheckpointManager.",
           at, held, all);
     }

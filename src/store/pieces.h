@@ -2,15 +2,16 @@
 
 #include "store/state.h"
 
-// Values of which several ranks each hold a piece: a "$sharded" tensor and a "$per_rank" value.
-// The payload of both is [what all share, [piece, ...]]. Any other value is rank 0's alone.
+// A pieced value is one of which several ranks each hold a piece: a "$sharded" tensor or a
+// "$per_rank" value. Its payload is [what all ranks share, [piece, ...]]. For any other value, only
+// rank 0's is saved.
 namespace waypost {
 
 bool is_pieced(std::string_view tag);
 bool has_pieces(const Value& structure);
 
-// Adds another rank's pieces to those at the same places in `whole`. That rank's tensors are to be
-// listed from `first_tensor` on. Throws if the two disagree about what there is.
+// Adds another rank's pieces to those at the same places in `whole`. The caller lists that rank's
+// tensors from index `first_tensor` on. Throws if the two ranks disagree about the keys or shapes.
 void join_pieces(Value& whole, const Value& part, std::size_t rank, std::size_t first_tensor);
 void join_states(StateView& whole, const StateView& part, std::size_t rank);
 

@@ -1,7 +1,7 @@
 #include "store/reader.h"
 
 #include "base/threads.h"
-#include "os/pages.h"
+#include "os/huge_pages.h"
 #include "store/export.h"
 #include "store/restore.h"
 
@@ -14,7 +14,8 @@ StateReader::StateReader(ReadableFiles& files, std::string directory, Manifest m
   for (const StoredTensor& tensor : manifest_.state->tensors) state_.tensors.push_back(tensor.spec);
 }
 
-void StateReader::read(std::span<char* const> destinations, bool whole, std::size_t threads) const {
+void StateReader::read(std::span<char* const> destinations, VerifyScope scope,
+                       std::size_t threads) const {
   if (files_ == nullptr) {
     parallel_for(destinations.size(), threads, [&](std::size_t tensor) {
       if (destinations[tensor] == nullptr) return;
@@ -23,7 +24,7 @@ void StateReader::read(std::span<char* const> destinations, bool whole, std::siz
     });
     return;
   }
-  std::vector<bool> wanted(manifest_.files.size(), whole);
+  std::vector<bool> wanted(manifest_.files.size(), scope == VerifyScope::kAllFiles);
   for (std::size_t tensor = 0; tensor < destinations.size(); ++tensor) {
     if (destinations[tensor] != nullptr) wanted[manifest_.state->tensors[tensor].file] = true;
   }
@@ -50,7 +51,7 @@ void StateReader::export_to(FileSystem& fs, const std::string& path,
     destinations[tensor] = loaded[tensor].data();
     exported.data.emplace_back(loaded[tensor]);
   }
-  read(destinations, false, threads);
+  read(destinations, VerifyScope::kFilesRead, threads);
   export_tensors(fs, exported, path);
 }
 

@@ -4,22 +4,24 @@
 
 namespace waypost {
 
-// Loads a checkpoint's dict, the same way from files and from memory.
+// Which files a read verifies.
+enum class VerifyScope : std::uint8_t { kAllFiles, kFilesRead };
+
+// Loads a checkpoint's dict, in the same way from files and from memory. The caller keeps the
+// files, or the state's memory, alive. It is thread-safe.
 class StateReader {
  public:
-  // The caller keeps the files, or the state's memory, alive.
   StateReader(ReadableFiles& files, std::string directory, Manifest manifest);
   explicit StateReader(StateView state) : state_(std::move(state)) {}
 
-  // Null if the checkpoint is in memory.
+  // Returns null if the checkpoint is in memory.
   const Manifest* manifest() const { return files_ != nullptr ? &manifest_ : nullptr; }
-  // Null if the checkpoint holds no dict.
+  // Returns a null value if the checkpoint holds no dict.
   const Value& structure() const { return state_.structure; }
   const std::vector<TensorSpec>& tensors() const { return state_.tensors; }
 
-  // Copies tensor i to destinations[i], unless that is null. Files are verified as they are read:
-  // all of them if `whole`, else those that are needed.
-  void read(std::span<char* const> destinations, bool whole, std::size_t threads) const;
+  // Copies tensor i to destinations[i], unless that is null. Files are verified as they are read.
+  void read(std::span<char* const> destinations, VerifyScope scope, std::size_t threads) const;
   // Checks the files that hold these tensors.
   void verify(std::span<const std::size_t> tensors, std::size_t threads) const;
   // Writes each (name, tensor) into one safetensors file.
@@ -31,7 +33,7 @@ class StateReader {
   ReadableFiles* files_ = nullptr;
   std::string directory_;
   Manifest manifest_;
-  StateView state_;  // Without data, if there are files.
+  StateView state_;  // It has no data if the checkpoint is in files.
 };
 
 }  // namespace waypost

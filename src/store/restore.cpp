@@ -8,12 +8,12 @@
 #include "base/hash.h"
 #include "base/threads.h"
 #include "fs/files.h"
-#include "os/pages.h"
+#include "os/huge_pages.h"
 
 namespace waypost {
 namespace {
 
-// Small enough that the hash finds each piece still in the CPU's cache.
+// A piece is small enough that the hash finds it still in the CPU's cache.
 constexpr std::size_t kPieceBytes = 256U << 10U;
 constexpr std::uint64_t kBytesPerThread = 4U << 20U;
 
@@ -37,7 +37,8 @@ class HashingReader {
         if (destination != nullptr) std::memcpy(destination, unread_.data(), taken);
         unread_.remove_prefix(taken);
       }
-      if (taken == 0) return;  // Cut short since it was opened, which the hash will show.
+      // The file has shrunk since it was opened, and the hash will show it.
+      if (taken == 0) return;
       count -= taken;
       if (destination != nullptr) destination += taken;
     }
@@ -67,7 +68,7 @@ struct Placement {
   char* destination;
 };
 
-// This and the next say what is wrong with the file, or nothing.
+// Returns what is wrong with the file's kind or size, or an empty string.
 std::string size_problem(const std::optional<FileInfo>& info, const FileEntry& entry) {
   if (!info) return "is missing";
   if (info->kind != FileKind::kFile) return "is not a regular file";
@@ -75,6 +76,7 @@ std::string size_problem(const std::optional<FileInfo>& info, const FileEntry& e
   return {};
 }
 
+// Reads and hashes one file. Returns what is wrong with it, or an empty string.
 std::string read_one(ReadableFiles& fs, const std::string& path, const FileEntry& entry,
                      const std::vector<Placement>& placements) {
   const std::unique_ptr<File> file = fs.open(path);
@@ -110,7 +112,7 @@ void read_verified(ReadableFiles& fs, const std::string& directory, const Manife
                    std::span<char* const> destinations, std::size_t threads,
                    const std::vector<bool>& wanted) {
   const auto by_file = manifest.tensors_by_file();
-  // The largest first, so that no thread is left with one at the end.
+  // The largest files go first, so that the threads finish together.
   std::vector<std::size_t> order(manifest.files.size());
   std::iota(order.begin(), order.end(), std::size_t{0});
   std::ranges::stable_sort(order, std::greater(),
@@ -136,7 +138,7 @@ void read_verified(ReadableFiles& fs, const std::string& directory, const Manife
       problem = "cannot be read from the disk";
     }
     if (problem.empty()) return;
-    // So that no later checkpoint links to it.
+    // A changed mtime keeps later checkpoints from linking to the damaged file.
     if (entry.copy != 0) fs.touch(path);
     fail_damaged(directory, entry, problem, code);
   });

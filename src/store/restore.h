@@ -6,18 +6,18 @@
 
 namespace waypost {
 
-// Like read_manifest, where an absent manifest or directory is damage.
+// Reads the manifest, and throws kDamaged if the manifest or the directory is absent.
 Manifest require_manifest(FileSystem& fs, const std::string& directory);
 
-// Reads the files of `manifest` and checks each one's size and hash. Throws kDamaged, naming the
-// file. Tensor i lands at destinations[i] in the same pass, unless that is null or there are no
-// destinations at all. If there is a `wanted`, file i is read only if wanted[i].
+// Reads the files of `manifest`, and checks the size and hash of each. Throws kDamaged, naming the
+// file. The same pass copies tensor i to destinations[i], unless that is null or `destinations` is
+// empty. If `wanted` is not empty, file i is read only if wanted[i].
 void read_verified(ReadableFiles& fs, const std::string& directory, const Manifest& manifest,
                    std::span<char* const> destinations, std::size_t threads,
                    const std::vector<bool>& wanted = {});
 
 void verify_checkpoint(FileSystem& fs, const std::string& directory, std::size_t threads);
-// Finds what verify_checkpoint does, but for changed bytes, without reading the files.
+// Checks that each file is present and has its size, without reading it.
 void check_file_sizes(FileSystem& fs, const std::string& directory);
 
 std::string hash_file(File& file);

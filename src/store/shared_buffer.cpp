@@ -4,21 +4,21 @@
 #include <sys/mman.h>
 
 #include "base/fail.h"
-#include "os/pages.h"
+#include "os/huge_pages.h"
 
 namespace waypost {
 namespace {
 
-// An address where `size` bytes can be mapped with huge pages, reserved.
+// Reserves and returns an address where `size` bytes can be mapped with huge pages.
 char* reserve_aligned(std::size_t size) {
   const auto page = static_cast<std::size_t>(::getpagesize());
   size = (size + page - 1) / page * page;
-  void* room =
+  void* reserved =
       ::mmap(nullptr, size + kHugePageBytes, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
-  if (room == MAP_FAILED) fail_system("map shared memory for a snapshot");
-  const std::size_t before = bytes_to_huge_page(room);
-  char* start = static_cast<char*>(room) + before;
-  ::munmap(room, before);
+  if (reserved == MAP_FAILED) fail_system("map shared memory for a snapshot");
+  const std::size_t before = bytes_to_huge_page(reserved);
+  char* start = static_cast<char*>(reserved) + before;
+  ::munmap(reserved, before);
   ::munmap(start + size, kHugePageBytes - before);
   return start;
 }
@@ -39,7 +39,7 @@ SharedBuffer::SharedBuffer(Descriptor descriptor, std::size_t size)
                        descriptor_.get(), 0);
   if (start == MAP_FAILED) fail_system("map shared memory for a snapshot");
   bytes_ = {static_cast<char*>(start), size};
-  // Both are hints. Children, such as data loaders, have no use for snapshots.
+  // Both calls are hints. Child processes, such as data loaders, have no use for snapshots.
   ::madvise(start, size, MADV_HUGEPAGE);
   ::madvise(start, size, MADV_DONTFORK);
 }
@@ -50,7 +50,7 @@ SharedBuffer::SharedBuffer(SharedBuffer&& other) noexcept
       warm_bytes_(other.warm_bytes_) {}
 
 SharedBuffer::~SharedBuffer() {
-  // In a fork, something else may lie at that address.
+  // In a forked child, something else may be mapped at that address.
   if (!bytes_.empty() && pid_ == ::getpid()) ::munmap(bytes_.data(), bytes_.size());
 }
 

@@ -9,7 +9,8 @@
 namespace waypost {
 
 // Anonymous shared memory, mapped into this process. It is a memfd, so the size of /dev/shm does
-// not limit it, and it lasts as long as any process holds its descriptor.
+// not limit it, and it lasts as long as any process holds its descriptor. This object owns one
+// descriptor and one mapping. Its const methods are thread-safe.
 class SharedBuffer {
  public:
   static SharedBuffer create(std::size_t size);
@@ -24,7 +25,7 @@ class SharedBuffer {
   int descriptor() const { return descriptor_.get(); }
   // Speeds up the first writes to a range, which must start on a multiple of kHugePageBytes.
   void prefault(std::size_t offset, std::size_t size) const;
-  // How much of it this mapping has written to before. Counts `size` as written from now on.
+  // Returns how many bytes this mapping has written before, and counts `size` bytes as written.
   std::size_t exchange_warm_bytes(std::size_t size) {
     return std::exchange(warm_bytes_, std::max(warm_bytes_, size));
   }

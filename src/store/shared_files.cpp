@@ -10,12 +10,13 @@
 namespace waypost {
 namespace {
 
-// Rot in a shared file damages every checkpoint that has it, so it is read again now and then.
+// Corruption of a shared file damages every checkpoint that has it, so the file is hashed again
+// before a link if its last check is older than this.
 constexpr double kTrustSeconds = 600;
 // Giving up soon keeps the cost flat where no link can be made.
 constexpr std::size_t kMaxLinkAttempts = 3;
 
-// Small enough for a reader that parses numbers as doubles.
+// The id is small enough for a reader that parses numbers as doubles.
 std::uint64_t fresh_copy_id() { return (fresh_entropy() >> 12U) + 1; }
 
 }  // namespace
@@ -60,7 +61,7 @@ void SharedFiles::provide(const std::string& directory, FileEntry& entry,
   known.checked_at = copy->checked_at;
 }
 
-// Under the lock, so that no holder is renamed meanwhile. The newest holders are tried first.
+// Tries the newest holders first. It holds the lock, so that no holder is renamed meanwhile.
 std::optional<SharedFiles::Copy> SharedFiles::link_to_any(const FileEntry& entry,
                                                           const std::string& path) {
   const std::scoped_lock lock(mutex_);
@@ -78,7 +79,7 @@ std::optional<SharedFiles::Copy> SharedFiles::link_to_any(const FileEntry& entry
   return std::nullopt;
 }
 
-// A file that has ever failed a check was touched then, so its mtime rules it out for good.
+// A file is touched when it fails a check, so its mtime rules it out from then on.
 bool SharedFiles::passes_check(Copy& copy, const FileEntry& entry, const std::string& path) {
   const FileInfo info = fs_.stat(path, Links::kKeep).value_or(FileInfo());
   if (info.kind != FileKind::kFile || info.size != entry.size || info.mtime_ns != copy.mtime_ns) {
@@ -127,7 +128,7 @@ bool SharedFiles::rename(const std::string& from, const std::string& to) {
     return fs_.rename(from, to);
   }
   if (!fs_.rename(from, to)) return false;
-  // The node keeps its address, so the holders follow.
+  // The map's node keeps its address, so the holders' pointers stay valid.
   auto node = directories_.extract(from);
   node.key() = to;
   release(to);

@@ -13,8 +13,9 @@
 
 namespace waypost {
 
-// Knows which checkpoints hold which tensor files, so that an unchanged one becomes a hard link
-// instead of being written again. Safe to call from several threads.
+// An index of which checkpoints hold which tensor files, so that an unchanged file becomes a hard
+// link instead of being written again. The filesystem and the clock must outlive it. It is
+// thread-safe.
 class SharedFiles {
  public:
   // A smaller file costs less to write than to keep track of.
@@ -22,18 +23,18 @@ class SharedFiles {
 
   SharedFiles(FileSystem& fs, Clock& clock) : fs_(fs), clock_(clock) {}
 
-  // A checkpoint from before. Its manifest is not read until a file is needed.
+  // Adds an existing checkpoint. Its manifest is not read until a file is needed.
   void add_checkpoint(std::string directory);
-  // Makes `entry` exist in `directory`, by a link or else by `write`, which must also sync it.
-  // Fills in the entry's copy and mtime.
+  // Creates the file `entry` in `directory`, by a hard link or else by calling `write`, which must
+  // also sync it. Fills in the entry's copy and mtime.
   void provide(const std::string& directory, FileEntry& entry, const std::function<void()>& write);
-  // Like FileSystem::rename, for a directory that may hold some of the files.
+  // Renames a directory as FileSystem::rename does, and keeps the index in step.
   bool rename(const std::string& from, const std::string& to);
   void forget(const std::string& directory);
 
  private:
   struct Holder {
-    const std::string* directory;  // A key of directories_.
+    const std::string* directory;  // It points to a key of directories_.
     std::string name;
   };
   // One file on disk, with all its names.
@@ -61,7 +62,7 @@ class SharedFiles {
   Clock& clock_;
   std::mutex mutex_;
   std::condition_variable claim_ended_;
-  std::set<std::string> claimed_;  // The hashes being provided now.
+  std::set<std::string> claimed_;  // The hashes of the files that are being provided.
   std::set<std::string> unread_;
   std::unordered_map<std::string, Copies> by_hash_;
   std::map<std::string, std::vector<Holding>> directories_;

@@ -17,13 +17,13 @@ namespace waypost {
 namespace {
 
 constexpr std::uint64_t kLengthBytes = sizeof(std::uint64_t);
-// What a thread copies at a time; a smaller state is not worth starting a thread for.
+// A thread copies this much at a time. A smaller state is not worth starting a thread for.
 constexpr std::uint64_t kSliceBytes = 8U << 20U;
 
 // A state this large does not fit the processor's caches anyway.
 constexpr std::uint64_t kUncachedFromBytes = 32U << 20U;
 
-// Where a tensor of that size starts, if the one before it ends at `end`.
+// Returns where a tensor of `size` bytes starts, if the previous one ends at `end`.
 std::uint64_t place_after(std::uint64_t end, std::uint64_t size) {
   const std::uint64_t alignment = size >= kDirectWriteBytes ? kBlockBytes : 64;
   return (end + alignment - 1) / alignment * alignment;
@@ -48,7 +48,7 @@ void copy_uncached(char* to, const char* from, std::size_t size) {
 }  // namespace
 
 SnapshotPlan::SnapshotPlan(const StateView& state) : state_(state) {
-  // Written in pieces: building one Value of it all would copy the structure.
+  // The JSON is written in pieces, because building one Value would copy the structure.
   description_ = "[";
   append_json(description_, state.structure);
   for (const TensorSpec& tensor : state.tensors) {
@@ -115,7 +115,8 @@ StateView read_snapshot(std::string_view buffer) {
     // Other readers of safetensors would refuse the file, or lose a tensor.
     if (const std::string& name = tensor.at("name").string();
         !is_utf8(name) || !names.insert(name).second) {
-      refuse("The snapshot's tensor name {} is taken, or is not UTF-8.", preview(name));
+      refuse("The snapshot's tensor name {} is a duplicate, is reserved, or is not UTF-8.",
+             preview(name));
     }
     const std::uint64_t size = state.tensors.emplace_back(TensorSpec::from_value(tensor)).bytes();
     const std::uint64_t offset = place_after(end, size);

@@ -30,8 +30,8 @@ void copy_tree(FileSystem& fs, const std::string& source, const std::string& tar
     const std::string from = join_path(source, relative);
     const std::string to = join_path(target, relative);
     if (info.kind == FileKind::kFile) {
-      const bool is_passing = from.ends_with(kTransientSuffix) && is_in_own_directory(from);
-      if (!is_passing) fs.copy_file(from, to, info.mode);
+      const bool is_transient = from.ends_with(kTransientSuffix) && is_in_own_directory(from);
+      if (!is_transient) fs.copy_file(from, to, info.mode);
       return true;
     }
     if ((target_info && target_info->same_file(info)) || is_ours(from)) return false;
@@ -63,7 +63,7 @@ void write_state(FileSystem& fs, const std::string& directory, const StateView& 
   for (TensorFile& file : files) file.name.insert(0, name_prefix);
   const std::size_t first = manifest.files.size();
   manifest.files.resize(first + files.size());
-  // The largest first, so that no thread is left with one at the end.
+  // The largest files go first, so that the threads finish together.
   std::vector<const TensorFile*> order;
   order.reserve(files.size());
   for (const TensorFile& file : files) order.push_back(&file);

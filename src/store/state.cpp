@@ -47,7 +47,7 @@ void StateView::copy_tensor(std::size_t tensor, char* destination) const {
   if (is_on_device(tensor)) {
     device.fetch(tensor, destination);
   } else if (!data[tensor].empty()) {
-    // The two overlap when a dict is loaded into itself.
+    // The source and the destination overlap when a dict is loaded into itself.
     std::memmove(destination, data[tensor].data(), data[tensor].size());
   }
 }

@@ -5,12 +5,12 @@
 
 #include "base/fail.h"
 #include "base/random.h"
+#include "fs/durable_rename.h"
 #include "fs/files.h"
+#include "store/assembly.h"
 #include "store/leases.h"
-#include "store/parts.h"
 #include "store/pieces.h"
 #include "store/restore.h"
-#include "store/snapshot.h"
 
 namespace waypost {
 namespace {
@@ -26,20 +26,11 @@ Footprint footprint_of(FileSystem& fs, const std::string& directory, const Manif
   return manifest.footprint(info ? info->size : 0);
 }
 
-Manifest Store::fill(const PendingCheckpoint& pending, const std::string& staged) {
-  Manifest manifest =
-      pending.staged_directory.empty() ? Manifest() : take_inventory(fs_, pending, shared_);
-  if (pending.snapshot) {
-    write_state(fs_, staged, read_snapshot(pending.snapshot->contents()), &shared_, manifest);
-  }
-  return manifest;
-}
-
 std::string Store::hand_over(const PendingCheckpoint& pending) {
   const std::string staged = pending.staged_directory.empty() ? make_staging_directory(fs_, root_)
                                                               : pending.staged_directory;
   const std::optional<Error> error = error_of([&] {
-    write_manifest(fs_, staged, fill(pending, staged))->sync();
+    write_manifest(fs_, staged, assemble_checkpoint(fs_, pending, staged, shared_))->sync();
     if (mirror_) mirror_->upload(staged, [] {});
   });
   shared_.forget(staged);
@@ -55,26 +46,33 @@ Commit Store::commit(const PendingCheckpoint& pending, const std::string& parent
                                                               : pending.staged_directory;
   Commit commit;
   try {
-    Manifest manifest = fill(pending, staged);
-    for (const PendingCheckpoint& part : pending.parts)
-      absorb_part(fs_, part, staged, shared_, manifest);
+    Manifest manifest = assemble_checkpoint(fs_, pending, staged, shared_);
     if (manifest.state) require_all_slices(manifest.state->structure);
     manifest.about = std::move(about);
     write_manifest(fs_, staged, manifest)->sync();
-    fs_.sync_directory(staged);
     commit.footprint = footprint_of(fs_, staged, manifest);
 
-    guards_.before_commit();
-    std::size_t collisions = 0;
-    while (!shared_.rename(staged, join_path(parent, checkpoint_name(id, collisions))))
-      ++collisions;
-    commit.name = checkpoint_name(id, collisions);
-    sync_up_to_root(parent);
-    if (mirror_) upload(join_path(parent, commit.name));
+    const auto path_after = [&](std::size_t collisions) {
+      return join_path(parent, checkpoint_name(id, collisions));
+    };
+    // The name is noted at once, so that a failure of the next sync can undo the rename.
+    const auto rename = [&](const std::string& from, const std::string& to) {
+      if (!shared_.rename(from, to)) return false;
+      commit.name = base_name(to);
+      return true;
+    };
+    const std::string directory = durable_rename(fs_, staged, path_after(0),
+                                                 {.sync_first = SyncFirst::kDirectory,
+                                                  .if_taken = IfTaken::kUseOtherName,
+                                                  .other_path = path_after,
+                                                  .before_rename = guards_.before_commit,
+                                                  .rename = rename});
+    sync_ancestors_once(parent);
+    if (mirror_) upload(directory);
     if (std::ranges::any_of(pending.parts, &PendingCheckpoint::streamed)) {
-      // Their files have moved since they were noted.
-      shared_.forget(join_path(parent, commit.name));
-      shared_.add_checkpoint(join_path(parent, commit.name));
+      // The files of streamed parts have moved since they were indexed.
+      shared_.forget(directory);
+      shared_.add_checkpoint(directory);
     }
     return commit;
   } catch (const std::exception&) {
@@ -95,7 +93,7 @@ void Store::discard(const PendingCheckpoint& pending) {
   for (const PendingCheckpoint& part : pending.parts) discard(part);
   if (pending.staged_directory.empty()) return;
   shared_.forget(pending.staged_directory);
-  // Nothing refers to it, so after a failure the next sweep tries again.
+  // Nothing refers to the directory, so the next sweep removes it if this fails.
   error_of([&] { remove_tree(fs_, pending.staged_directory); });
 }
 
@@ -108,20 +106,20 @@ bool Store::remove(const std::string& directory) {
   });
 }
 
-// `first` runs once it is certain that no reader holds it.
-bool Store::remove_locally(const std::string& directory, const std::function<void()>& first) {
+// `when_unleased` runs once it is certain that no reader holds the checkpoint.
+bool Store::remove_locally(const std::string& directory,
+                           const std::function<void()>& when_unleased) {
   std::string trash;
   {
     const DeletionNotice notice(fs_, root_, directory);
     if (notice.is_leased()) return false;
-    first();
+    when_unleased();
     if (!exists(fs_, directory)) return true;
     rescue_foreign_files(directory);
     trash = move_to_trash(directory);
   }
   remove_tree(fs_, trash);
-  const std::scoped_lock lock(mutex_);
-  std::erase_if(cached_, [&](const auto& each) { return each.first == directory; });
+  if (cache_) cache_->erase(directory);
   return true;
 }
 
@@ -134,13 +132,13 @@ void Store::rescue_foreign_files(const std::string& directory) {
   ours.insert(manifest->directories.begin(), manifest->directories.end());
   std::vector<std::string> places = manifest->directories;
   places.emplace_back();
-  const std::string refuge = join_path(parent_path(directory), "kept_from_" + base_name(directory));
+  const std::string kept = join_path(parent_path(directory), "kept_from_" + base_name(directory));
   for (const std::string& place : places) {
     for (const std::string& name : fs_.list(join_path(directory, place))) {
       const std::string relative = join_path(place, name);
       if (ours.contains(relative) || name.starts_with(".nfs")) continue;
-      make_directories(fs_, join_path(refuge, place));
-      fs_.replace(join_path(directory, relative), join_path(refuge, relative));
+      make_directories(fs_, join_path(kept, place));
+      fs_.replace(join_path(directory, relative), join_path(kept, relative));
     }
   }
 }
@@ -153,19 +151,19 @@ std::string Store::move_to_trash(const std::string& directory) {
   std::ranges::replace(origin, '/', kSlashInTrash);
   std::string trash = join_path(area, text("{:016x}{}{}", fresh_entropy(), kTrashMark, origin));
   fs_.replace(directory, trash);
-  // Otherwise a power cut could bring the name back with only some of its files.
+  // Without this sync, a power cut could bring the name back with only some of its files.
   fs_.sync_directory(parent_path(directory));
   return trash;
 }
 
-void Store::sweep(bool spare_this_process) {
+void Store::sweep(SweepScope scope) {
   sweep_leases(fs_, root_);
   const std::string area = join_path(root_, kStagingName);
   const std::vector<std::string> names = fs_.list(area);
   if (!names.empty()) guards_.before_commit();
   for (const std::string& name : names) {
-    if (spare_this_process && is_staged_by_this_process(name)) continue;
-    // Whoever moved it here may have been killed before making that durable.
+    if (scope == SweepScope::kOtherProcesses && is_staged_by_this_process(name)) continue;
+    // The process that moved this to the trash may have been killed before it synced the rename.
     if (const std::size_t mark = name.find(kTrashMark); mark != std::string::npos) {
       std::string origin = name.substr(mark + kTrashMark.size());
       std::ranges::replace(origin, kSlashInTrash, '/');
@@ -188,8 +186,9 @@ std::optional<Commit> Store::adopt(const std::string& parent, std::size_t id,
     try {
       const Manifest manifest = require_manifest(fs_, directory);
       if (!is_ours(manifest.about)) continue;
-      read_verified(fs_, directory, manifest, {}, 1);
-      sync_up_to_root(parent);
+      fs_.sync_directory(parent);
+      sync_ancestors_once(parent);
+      read_verified(fs_, directory, manifest, {}, kDiskThreads);
       if (mirror_ && !is_uploaded) upload(directory);
       return Commit{name, footprint_of(fs_, directory, manifest)};
     } catch (const Error& error) {
@@ -198,9 +197,9 @@ std::optional<Commit> Store::adopt(const std::string& parent, std::size_t id,
   }
 }
 
-// A trial's directory is created without a sync, so its first checkpoint depends on these too.
-void Store::sync_up_to_root(const std::string& directory) {
-  fs_.sync_directory(directory);
+// A trial's directory is created without a sync, so its first commit must sync the directories
+// above it.
+void Store::sync_ancestors_once(const std::string& directory) {
   std::unique_lock lock(mutex_);
   if (durable_parents_.contains(directory)) return;
   lock.unlock();
@@ -210,6 +209,55 @@ void Store::sync_up_to_root(const std::string& directory) {
   }
   lock.lock();
   durable_parents_.insert(directory);
+}
+
+void Store::mirror_to(Bucket& bucket, std::uint64_t cache_bytes) {
+  mirror_.emplace(fs_, bucket);
+  cache_.emplace(cache_bytes);
+}
+
+void Store::upload(const std::string& directory) {
+  try {
+    mirror_->upload(directory, guards_.before_commit);
+  } catch (const Error& error) {
+    // After a takeover the upload stays, because the new owner may have adopted the checkpoint.
+    if (error.kind() != ErrorKind::kBusy) error_of([&] { mirror_->remove(directory); });
+    throw;
+  }
+  note_cached(directory);
+}
+
+void Store::note_cached(const std::string& directory) {
+  if (!cache_) return;
+  std::optional<Manifest> manifest;
+  error_of([&] { manifest = read_manifest(fs_, directory); });
+  if (!manifest) return;
+  for (const std::string& surplus : cache_->use(directory, manifest->total_bytes())) {
+    error_of([&] { remove_locally(surplus, [] {}); });
+  }
+}
+
+void Store::forget(const std::string& directory) {
+  shared_.forget(directory);
+  if (!mirror_) return;
+  mirror_->forget(directory);
+  remove_locally(directory, [] {});
+}
+
+void Store::verify(const std::string& directory, std::size_t threads) {
+  const auto check = [&] { verify_checkpoint(fs_, directory, threads); };
+  if (!mirror_) {
+    check();
+    return;
+  }
+  mirror_->fetch(directory);
+  if (error_of(check)) {
+    // Only the cached copy may be damaged, so it is fetched again.
+    fs_.remove(join_path(directory, kManifestName));
+    mirror_->fetch(directory);
+    check();
+  }
+  note_cached(directory);
 }
 
 }  // namespace waypost

@@ -13,10 +13,11 @@ namespace {
 
 static_assert(std::endian::native == std::endian::little, "safetensors is little-endian");
 
-constexpr std::uint64_t kSharedFileBytes = 16U << 20U;
-constexpr std::size_t kSharedFileTensors = 50'000;  // safetensors limits a header to 100 MB.
+constexpr std::uint64_t kGroupFileBytes = 16U << 20U;
+constexpr std::size_t kGroupFileTensors = 50'000;  // safetensors limits a header to 100 MB.
 
-// Every file costs an fsync, so the bar for a file of one's own rises with the size of the state.
+// Returns the size from which a tensor gets its own file. Every file costs an fsync, so the
+// threshold rises with the size of the state.
 std::uint64_t own_file_bytes(const StateView& state) {
   std::uint64_t total = 0;
   for (const TensorSpec& tensor : state.tensors) total += tensor.bytes();
@@ -71,7 +72,7 @@ std::vector<TensorFile> plan_tensor_files(const StateView& state) {
     }
     small.push_back(index);
     small_bytes += bytes;
-    if (small_bytes >= kSharedFileBytes || small.size() == kSharedFileTensors) {
+    if (small_bytes >= kGroupFileBytes || small.size() == kGroupFileTensors) {
       add(std::exchange(small, {}));
       small_bytes = 0;
     }
@@ -94,7 +95,8 @@ StoredState locate_tensors(const StateView& state, const std::vector<TensorFile>
 
 TensorFileContents::TensorFileContents(const StateView& state, const TensorFile& file)
     : file_(file), parts_{file.header} {
-  if (state.device.fetch) fetched_.reserve(file.tensors.size());  // So that none moves.
+  // The views in parts_ must stay valid.
+  if (state.device.fetch) fetched_.reserve(file.tensors.size());
   for (const std::size_t tensor : file.tensors) {
     if (state.is_on_device(tensor)) {
       state.copy_tensor(tensor, fetched_.emplace_back(state.tensors[tensor].bytes(), '\0').data());

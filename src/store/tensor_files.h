@@ -11,9 +11,9 @@ namespace waypost {
 // One safetensors file of a state, ready to be written.
 struct TensorFile {
   std::string name;
-  std::string header;  // With its length prefix and padding.
+  std::string header;  // It includes the length prefix and the padding.
   std::vector<std::size_t> tensors;
-  std::vector<std::uint64_t> offsets;  // Of each of those, from the start of the file.
+  std::vector<std::uint64_t> offsets;  // The offset of each tensor from the start of the file.
   std::uint64_t size = 0;
 };
 
@@ -21,15 +21,16 @@ struct TensorFile {
 TensorFile plan_tensor_file(const StateView& state, std::string name,
                             std::vector<std::size_t> tensors, const Value& metadata = {});
 
-// A file for each large tensor, and shared files for the small ones. The same tensors always give
-// the same bytes, so an unchanged tensor is an unchanged file.
+// Plans a file for each large tensor, and groups the small ones. The same tensors always give the
+// same bytes, so an unchanged tensor is an unchanged file.
 std::vector<TensorFile> plan_tensor_files(const StateView& state);
 
-// The manifest's account of a state whose files are listed in order, from index `first`.
+// Returns the manifest's description of a state whose files are listed in order from index `first`.
 StoredState locate_tensors(const StateView& state, const std::vector<TensorFile>& files,
                            std::size_t first);
 
-// A file's bytes, in parts. Tensors on a device are fetched, and held for as long as this lives.
+// The bytes of one tensor file, in parts. It fetches the tensors that are on a device and owns
+// those copies. The state's memory and the TensorFile must outlive it. It is thread-safe.
 class TensorFileContents {
  public:
   TensorFileContents(const StateView& state, const TensorFile& file);

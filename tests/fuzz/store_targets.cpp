@@ -7,8 +7,8 @@
 #include "store/restore.h"
 #include "store/snapshot.h"
 #include "store/source.h"
-#include "store/tensorflow_state.h"
 #include "support/memory_filesystem.h"
+#include "tensorflow/state_file.h"
 
 namespace waypost::fuzz {
 namespace {
@@ -96,7 +96,8 @@ void manifest(std::string_view input) {
   }
 }
 
-// The header of a snapshot, which says what tensors follow, through to their safetensors files.
+// Parses the input as a snapshot, and then as a snapshot's description, and writes the safetensors
+// files of each.
 void tensors(std::string_view input) {
   commit_snapshot(input);
   const std::uint64_t length = input.size();

@@ -5,6 +5,7 @@ import os
 from collections.abc import Callable
 from typing import Any
 
+from waypost import _core
 from waypost._checkpoint import Checkpoint
 from waypost._driver.hosting import user_code
 from waypost._driver.hosting.host import Host
@@ -20,7 +21,7 @@ Hook = Callable[[Any], Any]
 
 
 class Hooks:
-    """A search without any code of the user's in the driver has none but `prepare`."""
+    """Builds the hooks of one search. It has only `prepare` if the driver runs no user code."""
 
     def __init__(self, plan: Plan, warn: Callable[[str], None]) -> None:
         self._plan, self._warn = plan, warn
@@ -28,8 +29,8 @@ class Hooks:
         code = plan.code
         self._is_fresh = not any(map(has_been_used, (code.scheduler, code.search_alg, code.stop)))
         self._pickled = code.pickled()
-        self._offer_properties()
-        # Starting over may rename the directory that holds it.
+        self._set_search_properties()
+        # A descriptor follows the initial checkpoint if starting over renames its directory.
         source = plan.initial_checkpoint
         self._initial = os.open(source, os.O_RDONLY | os.O_DIRECTORY) if source else None
 
@@ -57,15 +58,15 @@ class Hooks:
             "resize": code.resizer is not None,
             "suggest": code.search_alg is not None,
         }
-        is_followed = bool(code.callbacks or plan.own_callbacks or code.progress_reporter)
-        wanted["listen"] = any(wanted.values()) or is_followed
+        has_listeners = bool(code.callbacks or plan.own_callbacks or code.progress_reporter)
+        wanted["listen"] = any(wanted.values()) or has_listeners
         wanted["name_trial"] = bool(code.trial_name_creator or code.trial_dirname_creator)
-        return hooks | {name: self._of_host(name) for name in wanted if wanted[name]}
+        return hooks | {name: self._host_method(name) for name in wanted if wanted[name]}
 
-    def _of_host(self, name: str) -> Hook:
+    def _host_method(self, name: str) -> Hook:
         return lambda request: getattr(self.host, name)(request)
 
-    def _offer_properties(self) -> None:
+    def _set_search_properties(self) -> None:
         settings, code = self._plan.settings, self._plan.code
         metric, mode = settings["metric"], settings["mode"]
         spec = {"stop": settings["stop"], "num_samples": settings["num_samples"]}
@@ -105,22 +106,10 @@ class Hooks:
 
 
 def _copy_durably(source: str, target: str) -> None:
-    """With its own copy, the experiment can be moved, and the source deleted."""
+    """Copies the initial checkpoint, so that the experiment does not depend on the source."""
     import shutil
 
     partial = f"{target}.partial"
     shutil.rmtree(partial, ignore_errors=True)
     Checkpoint(source).to_directory(partial)
-    for directory, _, names in os.walk(partial):
-        for name in [*names, "."]:
-            _sync(os.path.join(directory, name))
-    os.rename(partial, target)
-    _sync(os.path.dirname(target))
-
-
-def _sync(path: str) -> None:
-    descriptor = os.open(path, os.O_RDONLY)
-    try:
-        os.fsync(descriptor)
-    finally:
-        os.close(descriptor)
+    _core.durable_rename(partial, target)

@@ -95,7 +95,7 @@ TEST(Paths, OnlyPathsThatStayInsideAreContained) {
   }
 }
 
-class Allowance : public testing::Test {
+class MachineLimits : public testing::Test {
  protected:
   void SetUp() override {
     for (const char* name : {"CUDA_VISIBLE_DEVICES", "SLURM_MEM_PER_NODE", "SLURM_MEM_PER_CPU"}) {
@@ -111,7 +111,7 @@ class Allowance : public testing::Test {
   KernelPaths paths{root + "/proc", root + "/cgroup", root + "/dev"};
 };
 
-TEST_F(Allowance, ObeysTheTightestAncestorInCgroupV2) {
+TEST_F(MachineLimits, ObeysTheTightestAncestorInCgroupV2) {
   put("/proc/self/cgroup", "0::/job/step\n");
   put("/cgroup/job/step/cpu.max", "max 100000\n");
   put("/cgroup/job/cpu.max", "150000 100000\n");
@@ -121,7 +121,7 @@ TEST_F(Allowance, ObeysTheTightestAncestorInCgroupV2) {
   EXPECT_EQ(allowed_memory_bytes(paths), 1'000'000);
 }
 
-TEST_F(Allowance, ObeysCgroupV1) {
+TEST_F(MachineLimits, ObeysCgroupV1) {
   put("/proc/self/cgroup", "4:memory:/box\n1:cpu,cpuacct:/box\n");
   put("/cgroup/cpu/cpu.cfs_quota_us", "50000\n");
   put("/cgroup/cpu/cpu.cfs_period_us", "100000\n");
@@ -130,7 +130,7 @@ TEST_F(Allowance, ObeysCgroupV1) {
   EXPECT_EQ(allowed_memory_bytes(paths), 4096);
 }
 
-TEST_F(Allowance, CountsGpusUnlessTheEnvironmentNamesThem) {
+TEST_F(MachineLimits, CountsGpusUnlessTheEnvironmentNamesThem) {
   for (const char* name : {"/dev/nvidia2", "/dev/nvidia5", "/dev/nvidiactl", "/dev/nvidia-uvm"}) {
     put(name, "");
   }
@@ -141,7 +141,7 @@ TEST_F(Allowance, CountsGpusUnlessTheEnvironmentNamesThem) {
   EXPECT_THAT(allowed_gpus(paths), IsEmpty());
 }
 
-TEST(RetryOnFullFileSystem, GoesOnFromTheSameByteOnceThereIsRoom) {
+TEST(RetryOnFullFileSystem, GoesOnFromTheSameByteOnceThereIsFreeSpace) {
   MemoryFileSystem disk;
   int refusals = 0;
   int waits_left = 9;

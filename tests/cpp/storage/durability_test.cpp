@@ -27,11 +27,13 @@ std::unique_ptr<ManagedStore> open_store(FileSystem& fs, Clock& clock, Value set
     self.start_ticks = "0";
     return self;
   }();
-  return std::make_unique<ManagedStore>(fs, clock, kRoot,
-                                        ManagedStore::Options{std::move(settings), identity, true});
+  return std::make_unique<ManagedStore>(
+      fs, clock, kRoot,
+      ManagedStore::Options{
+          .settings = std::move(settings), .identity = identity, .simulated = true});
 }
 
-// What calls that returned have promised.
+// What the calls that have returned so far guarantee.
 struct Promises {
   int session = 0;
   int newest_step = -1;
@@ -39,7 +41,8 @@ struct Promises {
   std::string pinned;
 };
 
-// Says which promise the disk breaks, or nothing. After an error the journal itself may be lost.
+// Returns the promise that the disk breaks, or an empty string. After an I/O error the journal
+// itself may be lost, so fewer promises hold.
 std::string broken_promise(FileSystem& fs, const Promises& promised, bool after_errors) {
   FakeClock clock;
   const auto store = open_store(fs, clock, Value());
@@ -74,7 +77,7 @@ std::string broken_promise(FileSystem& fs, const Promises& promised, bool after_
   return join(store->take_notices(), " ");
 }
 
-// Saves in each way, a pin, deletions, a kill in the middle of a commit, and the recovery.
+// Runs every kind of save, a pin, deletions, a kill in the middle of a commit, and the recovery.
 class Scenario {
  public:
   enum class Fault : std::uint8_t { kNone, kKill, kNoSpace, kIoError };
@@ -127,7 +130,7 @@ class Scenario {
     }
     store_->claim();
     promised_.session = session_;
-    const PendingCheckpoint pending = draft_for(step);
+    const PendingCheckpoint pending = pending_for(step);
     kill_before_sync_ = step == 4;
     next_id_ = std::max(next_id_, store_->next_id());
     const std::string path =
@@ -141,11 +144,12 @@ class Scenario {
     promised_.pinned = base_name(path);
   }
 
-  PendingCheckpoint draft_for(std::size_t step) {
+  PendingCheckpoint pending_for(std::size_t step) {
     if (step == 6) return {stage_files(fs_, kRoot, {"/home/exported"}, nullptr)};
     if (step == 2) {
       SharedFiles* shared = &store_->store().shared_files();
-      return {stage_files(fs_, kRoot, {.state = version(step).state}, shared), nullptr, true};
+      return {.staged_directory = stage_files(fs_, kRoot, {.state = version(step).state}, shared),
+              .streamed = true};
     }
     PendingCheckpoint pending = version(step).snapshot(pool_);
     if (step > 0) return pending;
@@ -163,7 +167,7 @@ class Scenario {
     if (is_due && plan_.fault == Fault::kIoError) fail_storage(call, path, EIO);
   }
 
-  // Names each sync by its path and its turn there, since threads vary their overall order.
+  // A sync is named by its path and its count at that path, because threads vary the overall order.
   bool is_skipped(const std::string& path) {
     static const std::regex random_part("[0-9a-f]{16}");
     const std::string place = std::regex_replace(path, random_part, "*");
@@ -200,7 +204,7 @@ class Scenario {
   std::unique_ptr<ManagedStore> store_;
 };
 
-// The sanitizers are slow, and try only every so many of the cases.
+// The sanitizers are slow, so their runs sample one case in WAYPOST_STRIDE.
 std::size_t stride() { return count_from_environment("WAYPOST_STRIDE", 1); }
 
 TEST(Durability, APowerCutAtAnyCallKeepsEveryPromise) {

@@ -1,10 +1,8 @@
-#include "retention/retention.h"
-
 #include <rapidcheck.h>
 
 #include <cmath>
 
-#include "retention/overall_retention.h"
+#include "retention/planner.h"
 #include "support/support.h"
 
 namespace waypost {
@@ -19,11 +17,11 @@ std::string steps(std::optional<std::size_t> keep, const Scores& scores, Mode mo
   const auto name = [](const RetentionEntry& entry) { return static_cast<char>('a' + entry.id); };
   for (const std::optional<double>& score : scores) {
     kept.push_back({described.size(), Score(score, mode)});
-    const std::vector<Verdict> verdicts = plan_retention(kept, keep);
+    const std::vector<Verdict> verdicts = judge_series(kept, {.num_to_keep = keep});
     std::string deleted;
     std::vector<RetentionEntry> survivors;
     for (std::size_t i = 0; i < kept.size(); ++i) {
-      if (verdicts[i] == Verdict::kDelete) {
+      if (verdicts[i] == Verdict::kNotKept) {
         deleted += name(kept[i]);
       } else {
         survivors.push_back(kept[i]);
@@ -31,7 +29,7 @@ std::string steps(std::optional<std::size_t> keep, const Scores& scores, Mode mo
     }
     kept = survivors;
     std::string best;
-    for (const std::size_t i : best_entries(kept, keep)) best += name(kept[i]);
+    for (const std::size_t i : best_and_pinned(kept, keep)) best += name(kept[i]);
     described.push_back(text("{}/{}", best, deleted));
   }
   return join(described, " ");
@@ -50,13 +48,13 @@ TEST(Retention, TheBestRemainInEveryOrder) {
     std::vector<RetentionEntry> kept;
     for (std::size_t id = 0; id < scores.size(); ++id) {
       kept.push_back({id, Score(scores[id], Mode::kMax)});
-      const std::vector<Verdict> verdicts = plan_retention(kept, 4);
+      const std::vector<Verdict> verdicts = judge_series(kept, {.num_to_keep = 4});
       for (std::size_t i = kept.size(); i-- > 0;) {
-        if (verdicts[i] == Verdict::kDelete) kept.erase(kept.begin() + static_cast<int>(i));
+        if (verdicts[i] == Verdict::kNotKept) kept.erase(kept.begin() + static_cast<int>(i));
       }
     }
     std::vector<int> best;
-    for (const std::size_t i : best_entries(kept, 4)) best.push_back(scores[kept[i].id]);
+    for (const std::size_t i : best_and_pinned(kept, 4)) best.push_back(scores[kept[i].id]);
     ASSERT_EQ(best, (std::vector{4, 5, 6, 7}));
   } while (std::ranges::next_permutation(scores).found);
 }
@@ -77,12 +75,14 @@ TEST(Retention, AMissingScoreNeverEvictsARealOne) {
 }
 
 TEST(Retention, GivesAReasonForEach) {
-  const std::vector<RetentionEntry> entries = {{0, Score(0, Mode::kMax), true},
-                                               {1, Score(9, Mode::kMax)},
-                                               {2, Score(5, Mode::kMax)},
-                                               {3, Score(1, Mode::kMax)}};
-  EXPECT_THAT(plan_retention(entries, 1), ElementsAre(Verdict::kInUse, Verdict::kAmongBest,
-                                                      Verdict::kDelete, Verdict::kNewest));
+  const std::vector<RetentionEntry> entries = {
+      {.id = 0, .score = Score(0, Mode::kMax), .in_use = true},
+      {1, Score(9, Mode::kMax)},
+      {2, Score(5, Mode::kMax)},
+      {3, Score(1, Mode::kMax)}};
+  EXPECT_THAT(
+      judge_series(entries, {.num_to_keep = 1}),
+      ElementsAre(Verdict::kInUse, Verdict::kAmongBest, Verdict::kNotKept, Verdict::kResumePoint));
 }
 
 using Key = OverallRetention::Key;
@@ -118,8 +118,8 @@ TEST(OverallRetention, ASharedFileCountsOnce) {
 TEST(OverallRetention, AgreesWithWorkingItOutAnewAfterEachChange) {
   EXPECT_TRUE(rc::check([] {
     const std::size_t count = *rc::gen::inRange<std::size_t>(0, 4);
-    const std::size_t room = *rc::gen::inRange<std::size_t>(1, 9);
-    OverallRetention overall({count, room});
+    const std::size_t budget = *rc::gen::inRange<std::size_t>(1, 9);
+    OverallRetention overall({count, budget});
     std::map<std::size_t, RetentionClass, std::greater<>> model;  // The id is also the score.
     for (int change = 0; change < 40; ++change) {
       const std::size_t id = *rc::gen::resize(100, rc::gen::inRange<std::size_t>(0, 12));
@@ -132,7 +132,7 @@ TEST(OverallRetention, AgreesWithWorkingItOutAnewAfterEachChange) {
         if (place++ >= count && retention_class == RetentionClass::kUnwanted) expected.insert(each);
       }
       for (auto it = model.rbegin(); it != model.rend(); ++it) {
-        const bool over = model.size() - expected.size() > room;
+        const bool over = model.size() - expected.size() > budget;
         if (over && it->second != RetentionClass::kProtected) expected.insert(it->first);
       }
       std::set<std::size_t> victims;
@@ -141,6 +141,94 @@ TEST(OverallRetention, AgreesWithWorkingItOutAnewAfterEachChange) {
       for (const std::size_t victim : victims) model.erase(victim);
     }
   }));
+}
+
+// Returns a series of checkpoints of 10 bytes each, with ids from 0 and these scores.
+Series scored_series(std::size_t index, SeriesRules rules, const std::vector<double>& scores) {
+  static const Footprint ten_bytes{.own_bytes = 10};
+  Series series{index, rules};
+  for (const double value : scores) {
+    const Score score(value, Mode::kMax);
+    series.entries.push_back({.id = series.entries.size(),
+                              .score = score,
+                              .overall_score = score,
+                              .footprint = &ten_bytes});
+  }
+  return series;
+}
+
+// Describes each deletion as "series/id: reason".
+std::vector<std::string> deletions_of(RetentionPlanner& planner) {
+  std::vector<std::string> lines;
+  for (const RetentionPlanner::Deletion& each : planner.take_deletions()) {
+    lines.push_back(text("{}/{}: {}{}", each.key.series, each.key.id, reason_for(each.verdict),
+                         each.was_the_best ? " (the best)" : ""));
+  }
+  return lines;
+}
+
+TEST(RetentionPlanner, GivesEachCheckpointAVerdict) {
+  RetentionPlanner planner({.best_count = 2});
+  Series running = scored_series(0, {.num_to_keep = 1}, {1, 2, 9, 8, 3, 4});
+  running.entries[0].pinned = true;
+  running.entries[1].in_use = true;
+  planner.update(running);
+  planner.update(scored_series(1, {.is_finished = true}, {1, 2}));
+  EXPECT_THAT(deletions_of(planner), ElementsAre("0/4: no count keeps it"));
+  EXPECT_EQ(planner.verdict({0, 0}), Verdict::kPinned);
+  EXPECT_EQ(planner.verdict({0, 1}), Verdict::kInUse);
+  EXPECT_EQ(planner.verdict({0, 2}), Verdict::kAmongBest);
+  EXPECT_EQ(planner.verdict({0, 3}), Verdict::kAmongOverallBest);
+  EXPECT_EQ(planner.verdict({0, 5}), Verdict::kResumePoint);
+  EXPECT_EQ(planner.verdict({1, 0}), Verdict::kUnlimited);
+  EXPECT_EQ(planner.verdict({1, 1}), Verdict::kNewest);
+  EXPECT_THAT(deletions_of(planner), IsEmpty());
+}
+
+TEST(RetentionPlanner, ProtectsTheNewestOnlyWhileItsSeriesMayGoOn) {
+  RetentionPlanner planner({.max_bytes = 0});
+  planner.update(scored_series(0, {.num_to_keep = 0}, {1}));
+  planner.update(scored_series(1, {}, {9}));
+  EXPECT_THAT(deletions_of(planner), IsEmpty());
+  EXPECT_EQ(planner.protected_bytes(), 20);
+  planner.update(scored_series(0, {.num_to_keep = 0, .is_finished = true}, {1}));
+  EXPECT_THAT(deletions_of(planner), ElementsAre("0/0: no count keeps it"));
+}
+
+TEST(RetentionPlanner, KeepsFallbacksFromTheCountButNotFromTheBudget) {
+  RetentionPlanner planner({.max_bytes = 30});
+  planner.update(scored_series(0, {.num_to_keep = 1, .keeps_fallbacks = true}, {1, 2, 3, 4}));
+  EXPECT_THAT(deletions_of(planner), ElementsAre("0/0: max_bytes is exceeded"));
+  EXPECT_EQ(planner.verdict({0, 1}), Verdict::kFallback);
+}
+
+TEST(RetentionPlanner, TheBudgetSparesTheBestOnlyIfAskedAndIfItFits) {
+  const auto deletions = [](const OverallRules& rules) {
+    RetentionPlanner planner(rules);
+    planner.update(scored_series(0, {}, {9, 1}));
+    return deletions_of(planner);
+  };
+  const std::string best = "0/0: max_bytes is exceeded (the best)";
+  EXPECT_THAT(deletions({.max_bytes = 15, .spare_the_best = true}), IsEmpty());
+  EXPECT_THAT(deletions({.max_bytes = 5, .spare_the_best = true}), ElementsAre(best));
+  EXPECT_THAT(deletions({.max_bytes = 15, .spare_the_best = false}), ElementsAre(best));
+}
+
+TEST(RetentionPlanner, ForgetsACheckpointThatLeftItsSeries) {
+  RetentionPlanner planner({.max_bytes = 20});
+  Series series = scored_series(0, {}, {1, 2, 3});
+  planner.update(series);
+  series.entries.erase(series.entries.begin() + 1);
+  planner.update(series);
+  EXPECT_THAT(deletions_of(planner), IsEmpty());
+}
+
+TEST(RetentionPlanner, AnUnwrittenCheckpointIsWantedIfItWouldBeAmongTheOverallBest) {
+  RetentionPlanner planner({.best_count = 1, .max_bytes = 0});
+  planner.update(scored_series(0, {.num_to_keep = 0}, {5}));
+  EXPECT_THAT(planner.unwanted_ids(scored_series(1, {.num_to_keep = 0}, {4, 6, 5, 1})),
+              ElementsAre(0, 2));
+  EXPECT_THAT(planner.unwanted_ids(scored_series(1, {}, {4, 6, 5, 1})), IsEmpty());
 }
 
 }  // namespace

@@ -12,7 +12,7 @@ class SharingTest : public StoreTest {
   static std::string frozen(const std::string& directory) {
     return directory + "/state-00000.safetensors";
   }
-  std::string save(std::size_t id) { return commit(draft_of(version(id)), id); }
+  std::string save(std::size_t id) { return commit(pending_of(version(id)), id); }
   std::uint64_t copies_written() const { return fs.bytes_written() / kFrozenBytes; }
   bool is_shared(const std::string& a, const std::string& b) {
     return fs.stat(frozen(a), Links::kKeep)->same_file(*fs.stat(frozen(b), Links::kKeep));
@@ -32,7 +32,7 @@ TEST_F(SharingTest, AnUnchangedFileIsWrittenOnceAndOutlivesItsFirstCheckpoint) {
 TEST_F(SharingTest, SavesAtTheSameMomentShareToo) {
   std::vector<PendingCheckpoint> pending_checkpoints;
   pending_checkpoints.reserve(8);
-  for (std::size_t id = 0; id < 8; ++id) pending_checkpoints.push_back(draft_of(version(id)));
+  for (std::size_t id = 0; id < 8; ++id) pending_checkpoints.push_back(pending_of(version(id)));
   parallel_for(8, 8, [&](std::size_t id) { commit(pending_checkpoints[id], id); });
   EXPECT_EQ(copies_written(), 1);
 }
@@ -42,7 +42,7 @@ TEST_F(SharingTest, ALaterOwnerLinksToWhatIsSoundAndOnlyThat) {
   const auto save_after_reopening = [&](std::size_t id) {
     Store later(fs, clock, "/run", {[] {}, [] {}});
     later.shared_files().add_checkpoint(first);
-    return join_path(parent, later.commit(draft_of(version(id)), parent, id, {}).name);
+    return join_path(parent, later.commit(pending_of(version(id)), parent, id, {}).name);
   };
   EXPECT_TRUE(is_shared(first, save_after_reopening(1)));
   fs.rot(frozen(first));
@@ -67,8 +67,8 @@ TEST_F(SharingTest, RotThatNobodyNoticedIsFoundWithinTenMinutes) {
 
 TEST_F(SharingTest, WithoutHardLinksEachCheckpointHasAndCountsItsOwnCopy) {
   fs.has_hard_links = false;
-  const Commit first = store.commit(draft_of(version(0)), parent, 0, {});
-  const Commit second = store.commit(draft_of(version(1)), parent, 1, {});
+  const Commit first = store.commit(pending_of(version(0)), parent, 0, {});
+  const Commit second = store.commit(pending_of(version(1)), parent, 1, {});
   EXPECT_NE(first.footprint.shared.at(0).copy, second.footprint.shared.at(0).copy);
   EXPECT_TRUE(load(join_path(parent, second.name)) == version(1).tensors);
   EXPECT_EQ(copies_written(), 2);
@@ -78,7 +78,9 @@ TEST_F(SharingTest, AStreamedOrCopiedStateSharesAsWell) {
   const std::string first = save(0);
   const Bytes bytes = version(1);
   const std::string streamed = commit(
-      {stage_files(fs, "/run", {.state = bytes.state}, &store.shared_files()), nullptr, true}, 1);
+      {.staged_directory = stage_files(fs, "/run", {.state = bytes.state}, &store.shared_files()),
+       .streamed = true},
+      1);
   EXPECT_EQ(copies_written(), 1);
   const std::string copied = commit({stage_files(fs, "/run", {streamed}, nullptr)}, 2);
   EXPECT_TRUE(is_shared(first, streamed) && is_shared(first, copied));

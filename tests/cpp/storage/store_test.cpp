@@ -23,7 +23,7 @@ TEST_F(StoreTest, RestoresTensorsOfAnySizes) {
     const auto size = rc::gen::oneOf(rc::gen::inRange<std::size_t>(0, 70),
                                      rc::gen::element<std::size_t>(0, 131'072, 262'145));
     const Bytes bytes(*rc::gen::resize(8, rc::gen::container<std::vector<std::size_t>>(size)));
-    const std::string directory = commit(draft_of(bytes), id++);
+    const std::string directory = commit(pending_of(bytes), id++);
     RC_ASSERT(load(directory) == bytes.tensors);
     store.remove(directory);
   }));
@@ -31,13 +31,13 @@ TEST_F(StoreTest, RestoresTensorsOfAnySizes) {
 
 TEST_F(StoreTest, SplitsALargeCopyAmongThreadsAndGivesLargeTensorsTheirOwnFiles) {
   const Bytes bytes({5, 9'000'001, 0, 27'000'003, 7});
-  const std::string directory = commit(draft_of(bytes));
+  const std::string directory = commit(pending_of(bytes));
   EXPECT_TRUE(load(directory) == bytes.tensors);
   EXPECT_EQ(require_manifest(fs, directory).files.size(), 3);
 }
 
 TEST_F(StoreTest, NamesAFlippedTruncatedOrMissingFile) {
-  const std::string directory = commit(draft_of(Bytes({100})));
+  const std::string directory = commit(pending_of(Bytes({100})));
   const std::string file = directory + "/state-00000.safetensors";
   std::string bytes = contents_of(fs, file);
   bytes.back() ^= 1;
@@ -52,7 +52,7 @@ TEST_F(StoreTest, NamesAFlippedTruncatedOrMissingFile) {
 }
 
 TEST_F(StoreTest, RefusesManifestsThatAreEditedNewerOrPointOutside) {
-  const std::string directory = commit(draft_of(Bytes({100})));
+  const std::string directory = commit(pending_of(Bytes({100})));
   const std::string path = join_path(directory, kManifestName);
   const std::string original = contents_of(fs, path);
   put_file(fs, path, std::string(original).replace(original.find("\"step\":3"), 8, "\"step\":4"));
@@ -73,24 +73,24 @@ TEST_F(StoreTest, RefusesManifestsThatAreEditedNewerOrPointOutside) {
 
 TEST_F(StoreTest, StepsAroundADirectoryThatItDidNotMake) {
   put_file(fs, parent + "/checkpoint_000000/mine", "x");
-  EXPECT_EQ(commit(draft_of(Bytes({1}))), parent + "/checkpoint_000000_1");
+  EXPECT_EQ(commit(pending_of(Bytes({1}))), parent + "/checkpoint_000000_1");
   EXPECT_THAT(fs.list(parent + "/checkpoint_000000"), ElementsAre("mine"));
   const auto adopted = store.adopt(parent, 0, [](const Value& about) { return about["id"] == 0; });
   EXPECT_EQ(adopted.value_or(Commit()).name, "checkpoint_000000_1");
 }
 
 TEST_F(StoreTest, ChangesNothingOnceItIsNoLongerTheOwner) {
-  const std::string directory = commit(draft_of(Bytes({1})));
+  const std::string directory = commit(pending_of(Bytes({1})));
   const auto refuse_all = [] { fail(ErrorKind::kBusy, "replaced"); };
   Store fenced(fs, clock, "/run", {refuse_all, refuse_all});
-  EXPECT_THROW(fenced.commit(draft_of(Bytes({1})), parent, 1, Value()), Error);
+  EXPECT_THROW(fenced.commit(pending_of(Bytes({1})), parent, 1, Value()), Error);
   EXPECT_THROW(fenced.remove(directory), Error);
   EXPECT_THAT(fs.list(parent), ElementsAre("checkpoint_000000"));
 }
 
 TEST_F(StoreTest, LeavesACheckpointThatIsBeingRead) {
-  const std::string read = commit(draft_of(Bytes({1})), 0);
-  const std::string other = commit(draft_of(Bytes({1})), 1);
+  const std::string read = commit(pending_of(Bytes({1})), 0);
+  const std::string other = commit(pending_of(Bytes({1})), 1);
   {
     const Lease lease(fs, read);
     fs.now_ns += 3'600'000'000'000;
@@ -106,7 +106,7 @@ TEST_F(StoreTest, LeavesACheckpointThatIsBeingRead) {
 }
 
 TEST_F(StoreTest, ALeaseFromAnotherHostHoldsUntilItExpires) {
-  const std::string directory = commit(draft_of(Bytes({1})));
+  const std::string directory = commit(pending_of(Bytes({1})));
   const Lease lease(fs, directory);
   const std::string path = "/run/.waypost-leases/" + fs.list("/run/.waypost-leases").at(0);
   Value foreign = parse_json(contents_of(fs, path));
@@ -129,7 +129,7 @@ class FaultTest : public StoreTest {
 
   struct Plan {
     std::size_t fail_at = SIZE_MAX;
-    bool keeps_failing = true;  // As when the machine has stopped.
+    bool keeps_failing = true;  // Every later call fails too, as when the machine has stopped.
     bool keep_names = false;
     std::size_t skip_sync = SIZE_MAX;
   };
@@ -148,10 +148,10 @@ class FaultTest : public StoreTest {
     };
     std::string promised;
     error_of([&] {
-      PendingCheckpoint pending = draft_of(bytes);
+      PendingCheckpoint pending = pending_of(bytes);
       pending.staged_directory = stage_files(fs, "/run", {.directory = "/source"}, nullptr);
       promised = commit(pending, 0);
-      const std::string replaced = std::exchange(promised, commit(draft_of(bytes), 1));
+      const std::string replaced = std::exchange(promised, commit(pending_of(bytes), 1));
       store.remove(replaced);
     });
     fs.before_change = nullptr;
@@ -176,7 +176,8 @@ TEST(StoreFaults, EveryCheckpointIsWholeOrAbsentWhereverASaveOrDeletionFails) {
   ASSERT_GT(unbroken.calls, 30);
   for (std::size_t at = 0; at < unbroken.calls; ++at) {
     for (const int variant : {0, 1, 2, 3}) {
-      EXPECT_TRUE(FaultTest().survives({at, variant < 2, variant % 2 == 0}))
+      EXPECT_TRUE(FaultTest().survives(
+          {.fail_at = at, .keeps_failing = variant < 2, .keep_names = variant % 2 == 0}))
           << at << " " << variant;
     }
   }
@@ -185,7 +186,8 @@ TEST(StoreFaults, EveryCheckpointIsWholeOrAbsentWhereverASaveOrDeletionFails) {
 TEST(StoreFaults, ThatTestFailsWithoutTheSyncsOfAFirstSave) {
   FaultTest unbroken;
   unbroken.survives({});
-  // The user's file and its directory, two tensor files, the manifest, and three directories.
+  // The eight syncs are of the user's file and its directory, two tensor files, the manifest, and
+  // three directories.
   for (std::size_t skipped = 0; skipped < 8; ++skipped) {
     bool noticed = false;
     for (std::size_t at = 0; at <= unbroken.calls && !noticed; ++at) {
@@ -193,6 +195,30 @@ TEST(StoreFaults, ThatTestFailsWithoutTheSyncsOfAFirstSave) {
     }
     EXPECT_TRUE(noticed) << skipped;
   }
+}
+
+TEST_F(StoreTest, RunsTheStagingHookOnCopiedAndOnLentDirectories) {
+  put_file(fs, "/source/file", "x");
+  const auto add_file = [](FileSystem& disk, const std::string& directory) {
+    put_file(disk, directory + "/added", "y");
+  };
+  for (const std::string& source : {std::string("/source"), lend_staging_directory(fs, "/run")}) {
+    const std::string staged =
+        stage_files(fs, "/run", {.directory = source, .on_staged = add_file}, nullptr);
+    EXPECT_EQ(contents_of(fs, staged + "/added"), "y");
+  }
+  EXPECT_THAT(fs.list("/source"), ElementsAre("file"));
+}
+
+TEST(BucketCache, EvictsTheLeastRecentlyUsedUntilTheyAreErased) {
+  BucketCache cache(25);
+  cache.use("a", 10);
+  cache.use("b", 10);
+  EXPECT_THAT(cache.use("a", 10), IsEmpty());
+  EXPECT_THAT(cache.use("c", 10), ElementsAre("b"));
+  EXPECT_THAT(cache.use("c", 10), ElementsAre("b"));
+  cache.erase("b");
+  EXPECT_THAT(cache.use("huge", 99), ElementsAre("c", "a"));
 }
 
 TEST(BufferPool, ReusesOnlyWhatNobodyHoldsAndStaysUnderItsCap) {

@@ -1,9 +1,9 @@
 #include <rapidcheck.h>
 
-#include "store/relocation.h"
-#include "store/tensorflow_state.h"
 #include "support/memory_filesystem.h"
 #include "support/support.h"
+#include "tensorflow/relocation.h"
+#include "tensorflow/state_file.h"
 
 namespace waypost {
 namespace {
@@ -15,8 +15,8 @@ class Relocating : public testing::Test {
     replace_file(fs_, "/new/" + name, contents, Durability::kCached);
   }
 
-  std::string relocated(Paths paths, const std::string& name = "checkpoint") {
-    relocate_tensorflow_states(fs_, "/new", paths);
+  std::string relocated(PathStyle style, const std::string& name = "checkpoint") {
+    relocate_tensorflow_states(fs_, "/new", style);
     return *read_file(fs_, "/new/" + name, SIZE_MAX);
   }
 
@@ -36,16 +36,16 @@ all_model_checkpoint_paths: "/new/model.ckpt-20"
 all_model_checkpoint_timestamps: 0.0
 all_model_checkpoint_timestamps: 0.0
 )";
-  EXPECT_EQ(relocated(Paths::kAbsolute), expected);
-  EXPECT_EQ(relocated(Paths::kAbsolute), expected);
-  EXPECT_THAT(relocated(Paths::kRelative), testing::Not(HasSubstr("/")));
+  EXPECT_EQ(relocated(PathStyle::kAbsolute), expected);
+  EXPECT_EQ(relocated(PathStyle::kAbsolute), expected);
+  EXPECT_THAT(relocated(PathStyle::kRelative), testing::Not(HasSubstr("/")));
 }
 
 TEST_F(Relocating, KeepsFamiliesApartTheLastOfDuplicatesAndTimestamps) {
   for (const char* name : {"a.ckpt-1.index", "a.ckpt-2.index", "model.ckpt-3.index"}) put(name);
   put("checkpoint_a", R"(all_model_checkpoint_paths: ["x/a.ckpt-2", 'a.ckpt-1', "C:\\y\\a.ckpt-2"]
 all_model_checkpoint_timestamps: [1, 2.5, 3e2f] model_checkpoint_path: "a.ckpt-2")");
-  EXPECT_EQ(relocated(Paths::kRelative, "checkpoint_a"), R"(model_checkpoint_path: "a.ckpt-2"
+  EXPECT_EQ(relocated(PathStyle::kRelative, "checkpoint_a"), R"(model_checkpoint_path: "a.ckpt-2"
 all_model_checkpoint_paths: "a.ckpt-1"
 all_model_checkpoint_paths: "a.ckpt-2"
 all_model_checkpoint_timestamps: 2.5
@@ -57,13 +57,13 @@ last_preserved_timestamp: 300.0
 TEST_F(Relocating, FollowsNestedStatesAndRefusesOnlyATopOneWithoutItsData) {
   put("inner/weights/ckpt-1.index");
   put("inner/checkpoint", R"(model_checkpoint_path: "/old/inner/weights/ckpt-1")");
-  EXPECT_THAT(relocated(Paths::kAbsolute, "inner/checkpoint"),
+  EXPECT_THAT(relocated(PathStyle::kAbsolute, "inner/checkpoint"),
               HasSubstr("\"/new/inner/weights/ckpt-1\""));
   const std::string dangling = R"(model_checkpoint_path: "/old/gone")";
   put("inner/checkpoint", dangling);
-  EXPECT_EQ(relocated(Paths::kAbsolute, "inner/checkpoint"), dangling);
+  EXPECT_EQ(relocated(PathStyle::kAbsolute, "inner/checkpoint"), dangling);
   put("checkpoint", dangling);
-  EXPECT_THAT(message_of(ErrorKind::kInvalid, [&] { relocated(Paths::kRelative); }),
+  EXPECT_THAT(message_of(ErrorKind::kInvalid, [&] { relocated(PathStyle::kRelative); }),
               HasSubstr("/old/gone"));
 }
 

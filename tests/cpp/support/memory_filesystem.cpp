@@ -48,7 +48,8 @@ struct MemoryFileSystem::Node {
     copy->synced_bytes = copy->bytes;
     copy->settled = copy->bytes.size();
     const auto& names = is_written ? entries : synced_entries;
-    // A rename is atomic, so a directory is never in two places. Hidden ones come last and lose.
+    // A rename is atomic, so a directory is never in two places. The reverse order visits the
+    // hidden staging area last, so the directory's other name wins.
     for (auto it = names.rbegin(); it != names.rend(); ++it) {  // NOLINT(*-loop-convert)
       const Node& node = *it->second;
       if (!copies.contains(&node)) {
@@ -61,7 +62,8 @@ struct MemoryFileSystem::Node {
     return copy;
   }
 
-  // What is on the disk after a sync. Linux marks the pages of a failed one clean, unwritten.
+  // Returns what is on the disk after a sync. If the sync failed, Linux marks the pages clean
+  // without writing them.
   std::string lose_or_keep_tail(bool keep) const {
     return synced_bytes +
            (keep ? bytes.substr(settled) : std::string(bytes.size() - settled, '\0'));

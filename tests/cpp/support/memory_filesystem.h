@@ -8,26 +8,29 @@
 
 namespace waypost {
 
-// A disk that forgets, at a power cut, all that was not synced.
+// An in-memory filesystem that can inject faults, and that loses all unsynced changes at a power
+// cut. It must outlive its open files. Its FileSystem methods are thread-safe.
 class MemoryFileSystem final : public FileSystem {
  public:
   struct Node;
 
   MemoryFileSystem();
 
-  // Runs before each call that changes anything, and may throw. A sync is skipped if it is false.
+  // This runs before each call that changes anything, and may throw. If it returns false for a
+  // sync, the sync is skipped.
   std::function<bool(std::string_view call, const std::string& path)> before_change;
-  // Runs before each other call, and may throw.
+  // This runs before each call that only reads, and may throw.
   std::function<void(std::string_view call, const std::string& path)> before_read;
   bool has_hard_links = true;
   std::int64_t now_ns = 0;  // Each change advances it.
 
   // With `keep_names`, new names survive but unsynced contents do not, as on ext4.
   void cut_power(bool keep_names = false);
-  // What a power cut now might leave. Of the files and directories with unsynced changes, none
-  // reached the disk, or all, or one alone, or all but one; or each file lost its last byte.
+  // Returns the disks that a power cut might leave at this moment. Of the files and directories
+  // with unsynced changes, none reached the disk, or all, or only one, or all but one; or each file
+  // lost its last byte.
   std::vector<std::unique_ptr<MemoryFileSystem>> power_cut_outcomes();
-  // Changes a byte as a failing disk would, leaving the mtime.
+  // Changes a byte as a failing disk would, without changing the mtime.
   void rot(const std::string& path);
   std::uint64_t bytes_written() const { return bytes_written_; }
 

@@ -48,7 +48,7 @@ inline std::vector<std::string> load_tensors(FileSystem& fs, const std::string& 
   return tensors;
 }
 
-// A store in the layout of an experiment.
+// A fixture with a store in the layout of an experiment.
 class StoreTest : public testing::Test {
  protected:
   void SetUp() override {
@@ -56,7 +56,7 @@ class StoreTest : public testing::Test {
     store.sweep();
   }
 
-  PendingCheckpoint draft_of(const Bytes& bytes) { return bytes.snapshot(pool); }
+  PendingCheckpoint pending_of(const Bytes& bytes) { return bytes.snapshot(pool); }
   std::string commit(const PendingCheckpoint& pending, std::size_t id = 0) {
     return join_path(parent, store.commit(pending, parent, id, Value::Map{{"id", id}}).name);
   }

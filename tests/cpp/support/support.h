@@ -22,7 +22,7 @@ using testing::IsEmpty;
 // GoogleTest finds this by its name.
 inline void PrintTo(const Value& value, std::ostream* out) { *out << to_json(value); }  // NOLINT
 
-// What `operation` throws, which must be of the given kind.
+// Returns the message of the error that `operation` throws, and expects it to be of the given kind.
 template <class Operation>
 std::string message_of(ErrorKind kind, const Operation& operation) {
   const std::optional<Error> error = error_of(operation);
@@ -40,6 +40,7 @@ inline void put_file(FileSystem& fs, const std::string& path, std::string_view c
   replace_file(fs, path, contents, Durability::kSynced);
 }
 
+// A clock that advances only when it sleeps or a test sets it. It is not thread-safe.
 class FakeClock final : public Clock {
  public:
   double wall() const override { return now; }

@@ -1,4 +1,4 @@
-#include "store/tensorflow_state.h"
+#include "tensorflow/state_file.h"
 
 #include <charconv>
 #include <cmath>
@@ -11,7 +11,7 @@ namespace {
 
 constexpr std::string_view kEscapeLetters = "nrt\\\"'abfv?";
 constexpr std::string_view kEscapedBytes = "\n\r\t\\\"'\a\b\f\v?";
-constexpr std::size_t kEscapesWritten = 6;  // The others are only read.
+constexpr std::size_t kEscapesWritten = 6;  // The other escapes are read but never written.
 
 void append_utf8(std::string& out, std::uint32_t code) {
   const std::uint32_t tails = (code >= 0x80) + (code >= 0x800) + (code >= 0x10000);
@@ -20,10 +20,10 @@ void append_utf8(std::string& out, std::uint32_t code) {
     out += static_cast<char>(0x80 | ((code >> (6 * i)) & 0x3F));
 }
 
-// Throws on anything that it does not expect.
-class Parser {
+// Parses the text form of a CheckpointState, and throws on anything else.
+class StateFileParser {
  public:
-  explicit Parser(std::string_view contents) : rest_(contents) {}
+  explicit StateFileParser(std::string_view contents) : rest_(contents) {}
 
   TensorFlowState message() {
     TensorFlowState state;
@@ -102,7 +102,7 @@ class Parser {
     return value;
   }
 
-  // Strings side by side are one.
+  // Adjacent string literals are concatenated.
   std::string quoted() {
     std::string value;
     bool has_any = false;
@@ -176,7 +176,7 @@ std::string quote(std::string_view value) {
 
 std::optional<TensorFlowState> TensorFlowState::parse(std::string_view contents) {
   std::optional<TensorFlowState> state;
-  error_of([&] { state = Parser(contents).message(); });
+  error_of([&] { state = StateFileParser(contents).message(); });
   return state;
 }
 
