@@ -1,7 +1,10 @@
 """How long it takes to look at an experiment of 10,000 trials with 1,000,000 results."""
 
 import atexit
+import contextlib
 import functools
+import itertools
+import json
 import os
 import shutil
 import statistics
@@ -9,14 +12,16 @@ import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Iterator
+import timeit
+from collections.abc import Callable, Iterator
 from pathlib import Path
 
 from harness import REPEATS, SCRATCH, Row
 
 SIZE = "10,000 trials with 1,000,000 results"
+NEW_RECORDS = 1000  # How far the journal grows between two refreshes.
 WRITE_REPORT = "import sys, waypost._ui.page as page; page.write_report(*sys.argv[1:])"
-# Seconds from the start of the navigation to the first full frame, and to the last curve.
+# The script gives the seconds from the navigation to the first full frame, and to the last curve.
 AWAIT_DRAWING = """
 const [done] = arguments;
 (function check() {
@@ -49,7 +54,7 @@ def python_seconds(*arguments: str | Path) -> float:
 
 
 def opening_seconds(report: Path) -> list[float]:
-    """In a new browser, so that nothing is cached."""
+    """Open the report in a new browser, so that nothing is cached."""
     os.environ.update(SE_OFFLINE="true", SE_AVOID_STATS="true")
     from selenium import webdriver
 
@@ -68,7 +73,7 @@ def opening_seconds(report: Path) -> list[float]:
     ):
         options.add_argument(flag)
     with webdriver.Chrome(options, webdriver.ChromeService(driver_path)) as browser:
-        time.sleep(2)  # The browser's own start is not the page's.
+        time.sleep(2)  # The browser's own start-up must not count towards the page's time.
         browser.get(report.as_uri())
         return list(browser.execute_async_script(AWAIT_DRAWING))
 
@@ -89,4 +94,57 @@ def page() -> Iterator[Row]:
     yield "Until the last curve has filled in", f"{complete:.2f} s", "", ""
 
 
-GROUPS = (status, page)
+@contextlib.contextmanager
+def growing_experiment() -> Iterator[tuple[str, Callable[[], None]]]:
+    """Yield a live copy of the large experiment, and a function that adds NEW_RECORDS to it."""
+    with tempfile.TemporaryDirectory(dir=SCRATCH) as copy:
+        shutil.copy(large_experiment() / "experiment.json", copy)
+        journal = Path(shutil.copytree(large_experiment() / "journal", Path(copy, "journal")))
+        # An owner on another machine counts as alive until it releases its claim.
+        claim = json.loads((claim_path := journal / "000001.owner").read_text())
+        claim["owner"].update(host="elsewhere", boot_id="elsewhere")
+        claim_path.write_text(json.dumps({**claim, "released": False}))
+        withheld: list[tuple[Path, bytes]] = []
+        segments = sorted(journal.glob("*.jsonl"))
+        while (missing := REPEATS * NEW_RECORDS - len(withheld)) > 0:
+            lines = (segment := segments.pop()).read_bytes().splitlines(keepends=True)
+            withheld[:0] = [(segment, line) for line in lines[-missing:]]
+            segment.unlink()
+            if kept := lines[:-missing]:
+                segment.write_bytes(b"".join(kept))
+        records = iter(withheld)
+
+        def grow() -> None:
+            for path, line in itertools.islice(records, NEW_RECORDS):
+                with path.open("ab") as file:
+                    file.write(line)
+
+        yield copy, grow
+
+
+def refresh_rows(name: str, follow: Callable[[str], Callable[[], object]]) -> Iterator[Row]:
+    """`follow` takes an experiment's path, and returns the function that refreshes a view of it."""
+    with growing_experiment() as (path, grow):
+        update = follow(path)
+        first = timeit.timeit(update, number=1)
+        idle = statistics.median(timeit.repeat(update, number=1, repeat=REPEATS))
+        busy = statistics.median(timeit.repeat(update, grow, number=1, repeat=REPEATS))
+    yield f"{name}: the first read of {SIZE}", f"{first:.2f} s", "", ""
+    yield f"{name}: a refresh with nothing new", f"{idle * 1000:.1f} ms", "", ""
+    yield f"{name}: a refresh with {NEW_RECORDS:,} new records", f"{busy * 1000:.1f} ms", "", ""
+
+
+def refresh() -> Iterator[Row]:
+    from waypost import _core
+    from waypost._ui.cli.reading import follow_experiment
+    from waypost._ui.cli.status import Status, _overview
+
+    def follow_status(path: str) -> Callable[[], object]:
+        readings, words = follow_experiment(path), [each.value for each in Status]
+        return lambda: _overview(next(readings), words, limit=20, ranked=False)
+
+    yield from refresh_rows("waypost status --watch", follow_status)
+    yield from refresh_rows("The live page", lambda path: _core.PageReader(path).refresh)
+
+
+GROUPS = (status, page, refresh)

@@ -4,7 +4,10 @@
 #include <nanobind/stl/string.h>
 
 #include "buckets.h"
-#include "experiment/skim.h"
+#include "experiment/experiment_reader.h"
+#include "experiment/summary_reader.h"
+#include "experiment/trial_directories.h"
+#include "follower.h"
 #include "search/space.h"
 #include "state/ranking.h"
 #include "state/result_view.h"
@@ -22,10 +25,10 @@ Results read_results(nb::handle path) {
   return Results(state, is_live);
 }
 
-Results skim_results(nb::handle path) {
+Results read_summary_results(nb::handle path) {
   const ExperimentDirectory directory = experiment_at(path);
-  const Skimmed skimmed = without_gil([&] { return skim(directory); });
-  return Results(skimmed.state, skimmed.is_live);
+  const ExperimentSummary summary = without_gil([&] { return read_summary(directory); });
+  return Results(summary.state, summary.is_live);
 }
 
 nb::list history(const Results& self, std::size_t index, std::size_t start) {
@@ -55,7 +58,7 @@ nb::object checkpoints(const Results& self, std::size_t index) {
       {"all", all}});
 }
 
-// The index of the best of some metrics dicts, where the first wins a tie.
+// Returns the index of the best dict of metrics. The first wins a tie.
 std::optional<std::size_t> best_of(const nb::list& rows, const std::string& metric,
                                    const std::string& mode) {
   const Objective objective{metric, parse_mode(mode)};
@@ -73,8 +76,8 @@ std::optional<std::size_t> best_of(const nb::list& rows, const std::string& metr
 
 }  // namespace
 
-Results::Results(std::shared_ptr<const ExperimentState> ended, bool was_live)
-    : state(std::move(ended)),
+Results::Results(std::shared_ptr<const ExperimentState> shared_state, bool was_live)
+    : state(std::move(shared_state)),
       varying_paths(Space(state->space()).varying_paths()),
       is_live(was_live) {}
 
@@ -83,6 +86,15 @@ void bind_results(nb::module_& module) {
   module.def("holds_experiment", [](nb::handle path) {
     const ExperimentDirectory directory = experiment_at(path);
     return without_gil([&] { return directory.holds_experiment(); });
+  });
+  module.def("require_experiment", [](nb::handle path) {
+    const ExperimentDirectory directory = experiment_at(path);
+    without_gil([&] { require_experiment(directory); });
+  });
+  module.def("find_trial_directory", [](nb::handle path, nb::handle trial) {
+    const ExperimentDirectory directory = experiment_at(path);
+    const std::string wanted = from_str(trial);
+    return to_python(without_gil([&] { return find_trial_directory(directory, wanted); }));
   });
   module.def("trial_path", [](nb::handle path, nb::handle name) {
     const ExperimentDirectory directory(local_filesystem(), from_str(path));
@@ -94,7 +106,8 @@ void bind_results(nb::module_& module) {
 
   nb::class_<Results>(module, "Results")
       .def_static("read", read_results)
-      .def_static("skim", skim_results)
+      .def_static("read_summary", read_summary_results)
+      .def_static("skim", read_summary_results)
       .def("is_live", [](const Results& self) { return self.is_live; })
       .def("__len__", [](const Results& self) { return self.state->trials().size(); })
       .def("settings", [](const Results& self) { return to_python(self.state->settings().stored); })
@@ -141,9 +154,19 @@ void bind_results(nb::module_& module) {
            })
       .def("history", history)
       .def("checkpoints", checkpoints)
-      .def("best_trial", [](const Results& self, const std::string& metric, const std::string& mode,
-                            const std::string& scope, bool skip_infinite) {
-        return best_trial(*self.state, {metric, parse_mode(mode)}, scope, skip_infinite);
+      .def(
+          "best_trial",
+          [](const Results& self, const std::string& metric, const std::string& mode,
+             const std::string& scope, bool skip_infinite) {
+            return best_trial(*self.state, {metric, parse_mode(mode)}, scope, skip_infinite);
+          },
+          nb::arg("metric"), nb::arg("mode"), nb::arg("scope"), nb::arg("skip_infinite"));
+
+  nb::class_<Follower<SummaryReader>>(module, "SummaryReader")
+      .def(nb::init<nb::handle>())
+      .def("refresh", [](Follower<SummaryReader>& self) {
+        const ExperimentSummary summary = self.refresh();
+        return Results(summary.state, summary.is_live);
       });
 }
 

@@ -1,5 +1,10 @@
 #include "experiment/bucket_sync_thread.h"
 
+#include <utility>
+
+#include "base/clock.h"
+#include "base/fail.h"
+
 namespace waypost {
 namespace {
 

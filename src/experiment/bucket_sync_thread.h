@@ -1,15 +1,21 @@
 #pragma once
 
 #include <atomic>
+#include <mutex>
+#include <optional>
 #include <set>
+#include <string>
 
 #include "base/threads.h"
 #include "experiment/file_sync.h"
 
 namespace waypost {
 
-// Does for an experiment in a bucket what must not hold up its loop: looks into the inbox, and
-// sends the files that are neither the journal's nor a checkpoint's, such as logs.
+// Does the work for an experiment in a bucket that must not hold up the driver's loop: it polls the
+// inbox, and uploads the loose files, such as logs.
+//
+// It owns its thread. The directory and the console must outlive it. Any thread may call `note` and
+// `take_inbox_news`; one thread at a time calls `pull`, `start` and `finish`, in that order.
 class BucketSyncThread {
  public:
   BucketSyncThread(const ExperimentDirectory& directory, Console& console, double period_s)
@@ -17,13 +23,14 @@ class BucketSyncThread {
   BucketSyncThread(const BucketSyncThread&) = delete;
   BucketSyncThread& operator=(const BucketSyncThread&) = delete;
 
-  // Brings those files into the cache. Gives the checkpoint directories that the bucket has.
+  // Downloads the loose files into the cache. Returns the checkpoint directories in the bucket.
   std::set<std::string> pull();
   void start();
-  // A trial's files go at once when it commits a checkpoint or ends.
+  // Has a trial's files uploaded at the next poll if the fact commits its checkpoint or ends it.
   void note(const ExperimentState& state, const Fact& fact);
+  // Returns whether a poll has found anything in the inbox since the last call.
   bool take_inbox_news() { return has_commands_.exchange(false); }
-  // Sends all that has changed.
+  // Stops the thread, and uploads every file that has changed.
   void finish();
 
  private:
@@ -31,12 +38,12 @@ class BucketSyncThread {
 
   const ExperimentDirectory& directory_;
   FileSync files_;
-  double period_s_;
+  double period_s_;  // How often every trial's files are uploaded.
   double all_sent_at_ = 0;
   std::atomic<bool> has_commands_ = false;
 
   std::mutex mutex_;
-  std::set<std::string> due_;
+  std::set<std::string> due_;  // The directories to upload at the next poll. `mutex_` guards it.
   std::optional<PeriodicThread> thread_;
 };
 

@@ -2,12 +2,15 @@
 
 #include <mutex>
 #include <string>
+#include <utility>
 
 #include "base/value.h"
 
 namespace waypost {
 
-// Text on its way from the engine's threads to whoever shows it.
+// Holds the engine's notices and the trials' output until the display takes them.
+//
+// It owns its data. Any number of threads may use it at once.
 class Console {
  public:
   void notice(std::string message) {
@@ -15,7 +18,8 @@ class Console {
     notices_.emplace_back(std::move(message));
   }
 
-  // A line that a trial printed. A flood is only counted, since the trial's log has all of it.
+  // Adds a line that a trial printed. Lines past the limit are only counted, since the trial's log
+  // has them all.
   void line(const std::string& trial, std::string_view line) {
     const std::scoped_lock lock(mutex_);
     if (lines_.size() < kMaxLines) {

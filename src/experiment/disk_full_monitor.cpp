@@ -27,7 +27,8 @@ std::string DiskFullMonitor::problem() {
   const double now = system_clock().steady();
   if (!problem_.empty() && now - noted_at_ > 4 * kDiskFullRetrySeconds) {
     problem_.clear();
-    if (now < retry_until_) console_.notice("The disk has room again, and the search goes on.");
+    if (now < retry_until_)
+      console_.notice("The disk has free space again, and the search goes on.");
   }
   return problem_;
 }

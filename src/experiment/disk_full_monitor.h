@@ -1,6 +1,7 @@
 #pragma once
 
 #include <mutex>
+#include <string>
 
 #include "base/clock.h"
 #include "experiment/console.h"
@@ -8,19 +9,22 @@
 
 namespace waypost {
 
-// Knows whether any write is waiting for room on the disk, and tells the user. For any thread.
+// Decides how long writes retry on a full disk, and tells the user when they begin and stop to.
+//
+// The console must outlive it. Any number of threads may use it at once.
 class DiskFullMonitor {
  public:
   explicit DiskFullMonitor(Console& console) : console_(console) {}
 
-  // For RetryOnFullFileSystem.
+  // Sleeps until a write that found the disk full should retry. Returns false, without sleeping, if
+  // it should give up. This is the wait function for a RetryOnFullFileSystem.
   bool wait(const Error& error);
-  // A write elsewhere waits. False if it should give up.
+  // Records that a write has found the disk full. Returns false if the write should give up.
   bool note(const std::string& problem);
-  // Empty unless a write has waited just now.
+  // Returns the error of a write that is retrying, or an empty string if none is.
   std::string problem();
   bool is_retrying();
-  // Until the first call, no write waits.
+  // Lets writes retry until that time. Before the first call, they give up at once.
   void retry_until(double steady_time);
 
  private:

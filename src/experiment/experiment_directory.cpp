@@ -1,8 +1,11 @@
 #include "experiment/experiment_directory.h"
 
 #include <algorithm>
+#include <cmath>
 
+#include "base/fail.h"
 #include "base/json.h"
+#include "experiment/experiment_reader.h"
 #include "fs/files.h"
 #include "store/layout.h"
 
@@ -56,32 +59,15 @@ Ledger ExperimentDirectory::read(Ledger::Watcher watcher) const {
   return ledger;
 }
 
-bool ExperimentDirectory::replay(const std::function<void(const Fact&)>& visit,
-                                 const Shortcut& shortcut) const {
-  const bool was_owned = may_be_owned(records(), journal_path());
-  bool has_facts = false;
-  if (holds_experiment()) {
-    replay_journal(
-        records(), journal_path(),
-        [&](Value record) {
-          has_facts = true;
-          decode_facts(std::move(record), visit);
-        },
-        shortcut);
-  }
-  if (!has_facts) {
-    refuse("There is no experiment in {}. Give its own directory: <storage_path>/<name>.",
-           bucket_ ? bucket_->url_of(path_) : path_);
-  }
-  if (bucket_) adopt_cache();
-  const bool is_live = was_owned || may_be_owned(records(), journal_path());
-  if (!is_live) visit(fact::Closed());
-  return is_live;
+bool ExperimentDirectory::replay(const std::function<void(const Fact&)>& visit) const {
+  ExperimentReader reader(*this, {.reset = [] {}, .apply = visit});
+  reader.refresh();
+  return reader.is_live();
 }
 
 std::unique_ptr<Journal> ExperimentDirectory::claim(Clock& clock, const ClaimOptions& options,
                                                     bool resume, Console& console) const {
-  // In this order, since another process may be creating the experiment right now.
+  // The identity is checked last, since another process may be creating the experiment right now.
   const bool was_vacant = (bucket_ && holds_experiment()) || is_vacant();
   if (!holds_experiment() && !was_vacant) {
     refuse("{} has a journal or trials directory but no {}. Choose another name or storage_path.",
@@ -99,7 +85,7 @@ std::unique_ptr<Journal> ExperimentDirectory::claim(Clock& clock, const ClaimOpt
     journal->release_at(ExperimentDirectory(fs_, aside).journal_path());
     console.notice(
         text("{} held an earlier experiment, so it has been renamed to {}. Pass resume=True to "
-             "continue one.",
+             "continue an experiment instead.",
              path_, aside));
     journal = std::make_unique<Journal>(records(), clock, journal_path(), options);
   }
@@ -111,11 +97,12 @@ std::unique_ptr<Journal> ExperimentDirectory::claim(Clock& clock, const ClaimOpt
     replace_file(records(), join_path(path_, kIdentityName), to_json(identity) + "\n",
                  Durability::kSynced);
   }
-  if (bucket_) adopt_cache();
+  if (bucket_) adopt_cache(id().value_or(""));
   make_directories(fs_, join_path(path_, kTrialsName));
   return journal;
 }
 
+// A directory is vacant if it has no trials, and nothing but claims in its journal.
 bool ExperimentDirectory::is_vacant() const {
   const auto is_claim = [](const std::string& name) {
     return name.find(".owner") != std::string::npos;
@@ -124,15 +111,14 @@ bool ExperimentDirectory::is_vacant() const {
          records().list(join_path(path_, kTrialsName)).empty();
 }
 
-// What is there may be of an experiment that had this name before.
-void ExperimentDirectory::adopt_cache() const {
+void ExperimentDirectory::adopt_cache(const std::string& experiment_id) const {
+  if (!bucket_) return;
   const std::string mark = join_path(path_, kCacheMarkName);
-  const std::string own = id().value_or("");
-  const std::optional<std::string> found = read_file(fs_, mark, kMaxIdentityBytes);
-  if (found == own) return;
-  if (found) remove_tree(fs_, path_);
+  const std::optional<std::string> cached_id = read_file(fs_, mark, kMaxIdentityBytes);
+  if (cached_id == experiment_id) return;
+  if (cached_id) remove_tree(fs_, path_);
   make_directories(fs_, path_);
-  replace_file(fs_, mark, own, Durability::kSynced);
+  replace_file(fs_, mark, experiment_id, Durability::kSynced);
 }
 
 std::string ExperimentDirectory::move_aside(double time) const {

@@ -1,50 +1,56 @@
 #pragma once
 
+#include <functional>
 #include <memory>
+#include <optional>
+#include <string>
 
 #include "control/ledger.h"
 #include "experiment/console.h"
+#include "experiment/layout.h"
 #include "fs/bucket_files.h"
 #include "journal/journal.h"
 
 namespace waypost {
 
-inline constexpr std::string_view kIdentityName = "experiment.json";
-inline constexpr std::string_view kTrialsName = "trials";
-inline constexpr std::string_view kInboxName = "inbox";
-
-// The layout of <storage_path>/<name>. Nothing stored in it depends on where it is.
+// An experiment's directory, <storage_path>/<name>, on a disk or in a bucket. Nothing stored in it
+// depends on where it is.
+//
+// It shares ownership of the bucket, and the filesystem must outlive it. A journal that it has
+// claimed must not outlive it. Any number of threads may use it at once.
 class ExperimentDirectory {
  public:
-  // With a bucket, `path` is in its cache.
+  // If there is a bucket, `path` lies in the bucket's cache.
   ExperimentDirectory(FileSystem& fs, std::string path, std::shared_ptr<Bucket> bucket = {});
 
   FileSystem& fs() const { return fs_; }
-  // Where the identity, the journal and the inbox are. They have no copy in a cache.
+  // The filesystem of the identity, the journal and the inbox, which have no copy in a cache.
   FileSystem& records() const { return bucket_ ? *bucket_files_ : fs_; }
   Bucket* bucket() const { return bucket_.get(); }
   const std::string& path() const { return path_; }
   std::string trial_path(const std::string& name) const;
+  std::string journal_path() const;
   std::string inbox_path() const;
 
-  // Throws kUnsupported if it is one in a newer format.
-  bool holds_experiment() const { return id().has_value(); }
+  // Returns nothing if there is no experiment. Throws kUnsupported for one in a newer format.
   std::optional<std::string> id() const;
-  // Reads it without owning it. Throws if there is none.
-  // Without a live owner, no trial in it is running.
-  Ledger read(Ledger::Watcher watcher = {}) const;
-  // What `read` is made of. True if it has a live owner.
-  bool replay(const std::function<void(const Fact&)>& visit, const Shortcut& shortcut = {}) const;
+  bool holds_experiment() const { return id().has_value(); }
 
-  // Takes ownership, creating the experiment if need be. Unless `resume` is set, an earlier one is
-  // first renamed aside, whole. Throws kBusy if one is live.
+  // Passes every fact to `visit`, as an ExperimentReader's first refresh does, and returns whether
+  // the experiment has a live owner. Throws if there is no experiment.
+  bool replay(const std::function<void(const Fact&)>& visit) const;
+  // Replays the experiment into a new ledger.
+  Ledger read(Ledger::Watcher watcher = {}) const;
+
+  // Takes ownership, and creates the experiment if there is none. Unless `resume` is set, an
+  // earlier experiment is first renamed aside. Throws kBusy if the experiment has a live owner.
   std::unique_ptr<Journal> claim(Clock& clock, const ClaimOptions& options, bool resume,
                                  Console& console) const;
+  // Empties a bucket's cache if it holds the files of an earlier experiment of the same name.
+  void adopt_cache(const std::string& experiment_id) const;
 
  private:
-  std::string journal_path() const;
   bool is_vacant() const;
-  void adopt_cache() const;
   std::string move_aside(double time) const;
 
   FileSystem& fs_;

@@ -1,5 +1,9 @@
 #include "experiment/file_sync.h"
 
+#include <cerrno>
+#include <utility>
+
+#include "base/fail.h"
 #include "base/json.h"
 #include "base/threads.h"
 #include "fs/files.h"
@@ -11,35 +15,10 @@ namespace {
 constexpr std::size_t kTransferThreads = 8;
 constexpr std::string_view kRecordName = ".waypost-synced";
 
-bool is_the_engines(const std::string& relative) {
-  const std::string_view top = split(relative, '/').front();
-  return top == kJournalName || top == kInboxName || top == kIdentityName ||
-         top.starts_with(".waypost");
-}
-
-// Links and special files are left out, as is what vanishes meanwhile.
-void find_files(FileSystem& fs, const std::string& root, const std::string& directory,
-                std::map<std::string, FileInfo>& found) {
-  for (const std::string& name : fs.list(directory)) {
-    const std::string path = join_path(directory, name);
-    const std::string relative = path.substr(root.size() + 1);
-    const std::optional<FileInfo> info = fs.stat(path, Links::kKeep);
-    if (!info || is_the_engines(relative) || checkpoint_above(relative + "/file")) continue;
-    if (info->kind == FileKind::kDirectory) find_files(fs, root, path, found);
-    if (info->kind == FileKind::kFile) found[path] = *info;
-  }
-}
-
 }  // namespace
 
-std::optional<std::string> checkpoint_above(const std::string& relative) {
-  const std::vector<std::string_view> parts = split(relative, '/');
-  if (parts.size() < 4 || parts[0] != kTrialsName || !checkpoint_id(parts[2])) return std::nullopt;
-  return text("{}/{}/{}", parts[0], parts[1], parts[2]);
-}
-
 void FileSync::load_record() {
-  // Without it, the bucket's files all win.
+  // If the record is damaged, the next pull only downloads more than it needs to.
   error_of([this] {
     const auto json =
         read_file(directory_.fs(), join_path(directory_.path(), kRecordName), UINT64_MAX);
@@ -62,23 +41,23 @@ void FileSync::store_record() const {
                Durability::kCached);
 }
 
-// A file that has changed here stays, unless it has changed there too.
+// A file that has changed in the cache is kept, unless it has also changed in the bucket.
 bool FileSync::is_outdated(const std::string& path, const Bucket::Entry& object) const {
-  const std::optional<FileInfo> own = directory_.fs().stat(path, Links::kKeep);
+  const std::optional<FileInfo> local = directory_.fs().stat(path, Links::kKeep);
   const auto known = synced_.find(path);
-  if (!own || known == synced_.end()) return true;
+  if (!local || known == synced_.end()) return true;
   const Synced& last = known->second;
   if (!last.version.empty()) return last.version != object.version;
-  return last.describes(*own) || last.size != object.size;
+  return last.matches(*local) || last.size != object.size;
 }
 
 std::set<std::string> FileSync::pull(const std::string& directory) {
   FileSystem& fs = directory_.fs();
   const std::string& root = directory_.path();
   std::set<std::string> checkpoints;
-  std::map<std::string, Synced> deleted = synced_;
+  std::map<std::string, Synced> deleted = synced_;  // What the listing lacks stays in here.
   std::vector<std::string> leftovers;  // Ranks' parts that an earlier owner never committed.
-  std::vector<std::pair<std::string, std::string>> wanted;  // Paths and versions.
+  std::vector<std::pair<std::string, std::string>> wanted;  // Each is a path and a version.
   for (const Bucket::Entry& object : directory_.bucket()->list(directory)) {
     const std::string path = join_path(directory, object.key);
     const std::string key = path.substr(root.size() + 1);
@@ -86,66 +65,77 @@ std::set<std::string> FileSync::pull(const std::string& directory) {
     deleted.erase(path);
     if (const std::optional<std::string> checkpoint = checkpoint_above(key)) {
       checkpoints.insert(join_path(root, *checkpoint));
-    } else if (!is_the_engines(key) && is_outdated(path, object)) {
+    } else if (!is_engine_path(key) && is_outdated(path, object)) {
       make_directories(fs, parent_path(path));
       wanted.emplace_back(path, object.version);
     }
   }
   for (const auto& [path, last] : deleted) {
-    if (const auto own = fs.stat(path, Links::kKeep); own && last.describes(*own)) fs.remove(path);
+    if (const auto local = fs.stat(path, Links::kKeep); local && last.matches(*local))
+      fs.remove(path);
     synced_.erase(path);
   }
   parallel_for(wanted.size(), kTransferThreads, [&](std::size_t i) {
     directory_.bucket()->download(wanted[i].first, wanted[i].first);
   });
   for (const auto& [path, version] : wanted) {
-    if (const auto own = fs.stat(path, Links::kKeep))
-      synced_[path] = {own->size, own->mtime_ns, version};
+    if (const auto local = fs.stat(path, Links::kKeep))
+      synced_[path] = {local->size, local->mtime_ns, version};
   }
   directory_.bucket()->remove(leftovers);
   return checkpoints;
 }
 
-void FileSync::send_changes(const std::string& directory) {
-  FileSystem& fs = directory_.fs();
-  std::map<std::string, FileInfo> found;
-  find_files(fs, directory_.path(), directory, found);
+void FileSync::upload_changed(const Files& files) {
   std::vector<std::string> changed;
-  for (const auto& [path, info] : found) {
+  for (const auto& [path, info] : files) {
     const auto known = synced_.find(path);
-    if (known == synced_.end() || !known->second.describes(info)) changed.push_back(path);
+    if (known == synced_.end() || !known->second.matches(info)) changed.push_back(path);
   }
-  // One file that cannot be sent must not hold back the rest. An outage does.
+  // A file that cannot be sent must not hold back the others, but an outage ends the upload.
   std::vector<std::optional<Error>> errors(changed.size());
   parallel_for(changed.size(), kTransferThreads, [&](std::size_t i) {
     errors[i] = error_of([&] { directory_.bucket()->upload(changed[i]); });
     if (errors[i] && errors[i]->system_code() == EAGAIN) throw Error(*errors[i]);
   });
   for (std::size_t i = 0; i < changed.size(); ++i) {
-    const FileInfo& info = found[changed[i]];
+    const FileInfo& info = files.at(changed[i]);
     if (!errors[i]) {
       synced_[changed[i]] = {info.size, info.mtime_ns};
-    } else if (exists(fs, changed[i]) && unsendable_.insert(changed[i]).second) {
+    } else if (exists(directory_.fs(), changed[i]) && failed_uploads_.insert(changed[i]).second) {
       console_.notice(text("{} is only in the cache. {}", changed[i], errors[i]->what()));
     }
   }
+}
 
-  // Only our own are deleted there for having gone here: TensorBoard would read both versions.
+// Of the files that have left the cache, only Waypost's own are deleted from the bucket. Otherwise
+// TensorBoard would read an old event file as well as its replacement.
+void FileSync::delete_replaced(const std::string& directory, const Files& files) {
   std::vector<std::string> gone;
   const std::string prefix = directory + "/";
   for (auto each = synced_.lower_bound(prefix);
        each != synced_.end() && each->first.starts_with(prefix); ++each) {
-    if (each->first.ends_with(kTransientSuffix) && !found.contains(each->first))
+    if (each->first.ends_with(kTransientSuffix) && !files.contains(each->first)) {
       gone.push_back(each->first);
+    }
   }
   directory_.bucket()->remove(gone);
   for (const std::string& path : gone) synced_.erase(path);
 }
 
 void FileSync::push(const std::string& directory) {
-  if (const std::optional<Error> error = error_of([&] { send_changes(directory); })) {
+  const std::optional<Error> error = error_of([&] {
+    const Files files = scan_files(directory_.fs(), directory_.path(), directory).loose_files;
+    upload_changed(files);
+    delete_replaced(directory, files);
+  });
+  if (error) {
     console_.notice(text("Some logs or other files are only in {}. {}", directory, error->what()));
   }
+}
+
+void FileSync::push_experiment_files() {
+  upload_changed(scan_experiment_files(directory_.fs(), directory_.path()).loose_files);
 }
 
 void FileSync::note_versions() {
@@ -158,8 +148,8 @@ void FileSync::note_versions() {
 
 void FileSync::drop_local_copies() {
   for (const auto& [path, last] : std::exchange(synced_, {})) {
-    const std::optional<FileInfo> own = directory_.fs().stat(path, Links::kKeep);
-    if (own && last.describes(*own)) directory_.fs().remove(path);
+    const std::optional<FileInfo> local = directory_.fs().stat(path, Links::kKeep);
+    if (local && last.matches(*local)) directory_.fs().remove(path);
   }
 }
 

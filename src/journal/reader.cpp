@@ -1,8 +1,6 @@
 #include "journal/reader.h"
 
 #include <algorithm>
-#include <charconv>
-#include <map>
 
 #include "base/fail.h"
 #include "base/json.h"
@@ -13,162 +11,44 @@ namespace {
 
 constexpr std::string_view kSegmentSuffix = ".jsonl";
 constexpr std::uint64_t kMaxSegmentBytes = 1U << 30U;
-constexpr std::uint64_t kChunkBytes = 256U << 10U;  // It stays in the processor's cache.
+constexpr std::uint64_t kChunkBytes = 256U << 10U;  // A chunk fits in the processor's cache.
 constexpr std::size_t kMaxHeaderBytes = 512;
 
-// The next line if it is a whole record.
-std::optional<std::string_view> whole_record(std::string_view rest) {
-  const std::size_t end = rest.find('\n');
-  if (end == std::string_view::npos || !has_valid_seal(rest.substr(0, end))) return std::nullopt;
-  return rest.substr(0, end);
+[[noreturn]] void fail_damaged(const std::string& directory, const JournalPosition& at,
+                               std::string_view cause) {
+  fail(ErrorKind::kDamaged,
+       "The journal {} is damaged at byte {}: {}. Restore it from a backup. Or, to go on from "
+       "the facts before the damage, copy the directory, then in the copy cut this file to {} "
+       "bytes and delete the journal's later .jsonl files. Checkpoints are not affected.",
+       at.segment_path(directory), at.offset, cause, at.offset);
 }
 
-bool holds_whole_record(std::string_view rest) {
-  // Looks for record starts rather than line starts, since the damage may be to a newline.
-  for (std::size_t at = 0; (at = rest.find(R"({"seq":)", at)) != std::string_view::npos; ++at) {
-    if (whole_record(rest.substr(at))) return true;
+// Returns the start of the segment that has this file name, if the name is a segment's.
+std::optional<JournalPosition> parse_segment_name(std::string_view name) {
+  if (!name.ends_with(kSegmentSuffix)) return std::nullopt;
+  name.remove_suffix(kSegmentSuffix.size());
+  const std::vector<std::string_view> numbers = split(name, '-');
+  const std::int64_t epoch = parse_integer(numbers.front()).value_or(0);
+  const std::int64_t segment = parse_integer(numbers.back()).value_or(-1);
+  if (numbers.size() != 2 || epoch < 1 || segment < 0) return std::nullopt;
+  return JournalPosition{static_cast<std::size_t>(epoch), static_cast<std::size_t>(segment)};
+}
+
+// Returns the first line of `bytes` if it is a whole record.
+std::optional<std::string_view> first_record(std::string_view bytes) {
+  const std::size_t end = bytes.find('\n');
+  if (end == std::string_view::npos || !has_valid_seal(bytes.substr(0, end))) return std::nullopt;
+  return bytes.substr(0, end);
+}
+
+bool contains_record(std::string_view bytes) {
+  // The search is for the starts of records rather than lines, since the damage may be to a
+  // newline.
+  for (std::size_t at = 0; (at = bytes.find(R"({"seq":)", at)) != std::string_view::npos; ++at) {
+    if (first_record(bytes.substr(at))) return true;
   }
   return false;
 }
-
-class Replay {
- public:
-  Replay(FileSystem& fs, const std::string& directory, const std::function<void(Value)>& visit,
-         const Shortcut& shortcut)
-      : fs_(fs), directory_(directory), visit_(visit), shortcut_(shortcut) {
-    for (const std::string& name : fs_.list(directory_)) {
-      if (!name.ends_with(kSegmentSuffix)) continue;
-      const std::vector<std::string_view> numbers =
-          split(std::string_view(name).substr(0, name.size() - kSegmentSuffix.size()), '-');
-      const std::int64_t epoch = parse_integer(numbers.front()).value_or(0);
-      const std::int64_t segment = parse_integer(numbers.back()).value_or(-1);
-      if (numbers.size() != 2 || epoch < 1 || segment < 0) continue;
-      std::size_t& last = last_segments_[static_cast<std::size_t>(epoch)];
-      last = std::max(last, static_cast<std::size_t>(segment));
-    }
-  }
-
-  JournalPosition run() {
-    std::vector<JournalPosition> ends;
-    const std::size_t newest = newest_epoch();
-    for (std::size_t epoch = newest; epoch > 0; epoch = ends.back().epoch) {
-      const std::optional<JournalPosition> previous = read_header(epoch);
-      if (!previous) damaged({.epoch = epoch}, "its first record is missing or unreadable");
-      ends.push_back(*previous);
-    }
-    std::ranges::reverse(ends);
-    for (const JournalPosition& end : ends) {
-      if (end.epoch > 0) read_epoch(end.epoch, end);
-    }
-    if (newest > 0) read_epoch(newest, std::nullopt);
-    return position_;
-  }
-
- private:
-  [[noreturn]] void damaged(const JournalPosition& at, std::string_view how) const {
-    fail(ErrorKind::kDamaged,
-         "The journal {} is damaged at byte {}: {}. Restore it from a backup. Or, to go on from "
-         "the facts before the damage, copy the directory, then in the copy cut this file to {} "
-         "bytes and delete the journal's later .jsonl files. Checkpoints are not affected.",
-         at.segment_path(directory_), at.offset, how, at.offset);
-  }
-
-  std::unique_ptr<File> open_segment(const JournalPosition& at) const {
-    std::unique_ptr<File> file = fs_.open(at.segment_path(directory_));
-    if (!file) damaged(at, "the file is missing");
-    if (file->info().size > kMaxSegmentBytes) damaged(at, "no segment is that large");
-    return file;
-  }
-
-  // Valid until the next call.
-  std::string_view read_part(File& file, std::uint64_t offset, std::uint64_t bytes) {
-    if (buffer_.size() < bytes) buffer_.resize(bytes);
-    return {buffer_.data(), file.read(offset, std::span(buffer_).first(bytes))};
-  }
-
-  std::optional<JournalPosition> read_header(std::size_t epoch) const {
-    const auto file = fs_.open(JournalPosition{.epoch = epoch}.segment_path(directory_));
-    if (!file) return std::nullopt;
-    std::string start(kMaxHeaderBytes, '\0');
-    start.resize(file->read(0, start));
-    const std::optional<std::string_view> line = whole_record(start);
-    if (!line) return std::nullopt;
-    const Value header = parse_json(*line);
-    const Value& after = header["after"];
-    if (after.is_null() || after.at("epoch").count() >= epoch) return std::nullopt;
-    return JournalPosition{after.at("epoch").count(), after.at("segment").count(),
-                           after.at("offset").count(), header.at("seq").count()};
-  }
-
-  // Passes over owners that died before their first record was whole.
-  std::size_t newest_epoch() {
-    for (const auto& [epoch, last_segment] : last_segments_) {
-      if (last_segment > 0) return epoch;
-      const std::unique_ptr<File> file = open_segment({.epoch = epoch});
-      if (holds_whole_record(read_part(*file, 0, file->info().size))) return epoch;
-    }
-    return 0;
-  }
-
-  void read_epoch(std::size_t epoch, const std::optional<JournalPosition>& end) {
-    const std::size_t last = end ? end->segment : last_segments_.at(epoch);
-    for (std::size_t segment = 0; segment <= last; ++segment) {
-      position_ = {epoch, segment, 0, position_.records};
-      const std::unique_ptr<File> file = open_segment(position_);
-      const std::uint64_t size = end && segment == last ? end->offset : file->info().size;
-      const std::string_view rest = read_records(*file, std::min(size, file->info().size));
-      if (position_.offset == size) continue;
-      const bool torn_tail = !end && segment == last && !holds_whole_record(rest);
-      if (!torn_tail) damaged(position_, rest.empty() ? "it ends early" : "a checksum is wrong");
-    }
-  }
-
-  // Returns all that follows the last whole record.
-  std::string_view read_records(File& file, std::uint64_t size) {
-    for (std::uint64_t chunk = kChunkBytes;;) {
-      const std::uint64_t left = size - position_.offset;
-      const std::string_view part = read_part(file, position_.offset, std::min(chunk, left));
-      const std::string_view rest = read_whole_records(part);
-      if (chunk >= left) return rest;
-      chunk = rest.size() == part.size() ? 4 * chunk : kChunkBytes;
-    }
-  }
-
-  std::string_view read_whole_records(std::string_view rest) {
-    while (const std::optional<std::string_view> line = whole_record(rest)) {
-      if (!takes_shortcut(*line)) read_record(*line);
-      ++position_.records;
-      position_.offset += line->size() + 1;
-      rest.remove_prefix(line->size() + 1);
-    }
-    return rest;
-  }
-
-  bool takes_shortcut(std::string_view line) const {
-    constexpr std::string_view kOpening = R"({"seq":)";
-    if (!shortcut_ || !line.starts_with(kOpening)) return false;
-    std::uint64_t seq = 0;
-    const char* const comma = std::from_chars(line.begin() + kOpening.size(), line.end(), seq).ptr;
-    return seq == position_.records && shortcut_({comma, line.end()});
-  }
-
-  void read_record(std::string_view line) const {
-    Value record = parse_json(line);
-    if (record.at("seq").count() != position_.records) {
-      damaged(position_, "records are missing or out of order");
-    }
-    const bool is_header = position_.segment == 0 && position_.offset == 0;
-    if (!is_header) visit_(std::move(record));
-  }
-
-  FileSystem& fs_;
-  const std::string& directory_;
-  const std::function<void(Value)>& visit_;
-  const Shortcut& shortcut_;
-  std::map<std::size_t, std::size_t, std::greater<>> last_segments_;  // By epoch, newest first.
-  JournalPosition position_;
-  std::string buffer_;
-};
 
 }  // namespace
 
@@ -183,9 +63,172 @@ Value epoch_header(const JournalPosition& previous_end) {
                                          {"offset", previous_end.offset}}}};
 }
 
+std::vector<std::string> list_segments(FileSystem& fs, const std::string& directory) {
+  std::vector<std::string> names = fs.list(directory);
+  std::erase_if(names, [](const std::string& name) { return !name.ends_with(kSegmentSuffix); });
+  return names;
+}
+
+Value JournalRecord::parse() const {
+  Value record = parse_json(json);
+  if (record.at("seq").count() != expected_seq()) {
+    fail_damaged(directory, start, "records are missing or out of order");
+  }
+  return record;
+}
+
+bool JournalReader::read_new(const Visitor& visit) {
+  find_last_segments();
+  const JournalPosition from = last_record_end_;
+
+  // Each header names the end of the epoch before it, so the chain is followed backwards.
+  const std::size_t newest = newest_epoch();
+  std::vector<JournalPosition> ends;
+  std::size_t epoch = newest;
+  while (epoch > from.epoch) epoch = ends.emplace_back(read_header(epoch)).epoch;
+  if (epoch != from.epoch) return false;
+  std::ranges::reverse(ends);
+
+  std::unique_ptr<File> file;
+  if (from.epoch > 0) {
+    const bool is_cut_off = !ends.empty() && std::pair(ends[0].segment, ends[0].offset) <
+                                                 std::pair(from.segment, from.offset);
+    if (is_cut_off) return false;
+    file = reopen_last_segment();
+    if (!file) return false;
+  }
+
+  position_ = from;
+  for (std::size_t i = 0; i <= ends.size(); ++i) {
+    const auto end = i < ends.size() ? std::optional(ends[i]) : std::nullopt;
+    if (i > 0) position_ = {.epoch = end ? end->epoch : newest, .records = position_.records};
+    if (position_.epoch > 0 && !read_epoch(std::exchange(file, nullptr), end, visit)) break;
+  }
+  return true;
+}
+
+void JournalReader::find_last_segments() {
+  last_segments_.clear();
+  for (const std::string& name : fs_.list(directory_)) {
+    if (const std::optional<JournalPosition> start = parse_segment_name(name)) {
+      std::size_t& last = last_segments_[start->epoch];
+      last = std::max(last, start->segment);
+    }
+  }
+}
+
+// An epoch whose owner died before its first record was whole does not count.
+std::size_t JournalReader::newest_epoch() {
+  for (const auto& [epoch, last_segment] : last_segments_) {
+    if (last_segment > 0 || epoch == last_record_end_.epoch) return epoch;
+    const std::unique_ptr<File> file = open_segment({.epoch = epoch});
+    if (first_record(read_bytes(*file, 0, kMaxHeaderBytes)) ||
+        contains_record(read_bytes(*file, 0, file->info().size))) {
+      return epoch;
+    }
+  }
+  return 0;
+}
+
+// Returns the end of the epoch that `epoch` continues.
+JournalPosition JournalReader::read_header(std::size_t epoch) {
+  const JournalPosition start{.epoch = epoch};
+  const std::unique_ptr<File> file = fs_.open(start.segment_path(directory_));
+  if (const auto line = file ? first_record(read_bytes(*file, 0, kMaxHeaderBytes)) : std::nullopt) {
+    const Value header = parse_json(*line);
+    const Value& after = header["after"];
+    if (!after.is_null() && after.at("epoch").count() < epoch) {
+      return {after.at("epoch").count(), after.at("segment").count(), after.at("offset").count(),
+              header.at("seq").count()};
+    }
+  }
+  fail_damaged(directory_, start, "its first record is missing or unreadable");
+}
+
+// Returns null unless the last record read is still in its place.
+std::unique_ptr<File> JournalReader::reopen_last_segment() {
+  std::unique_ptr<File> file = fs_.open(last_record_end_.segment_path(directory_));
+  if (!file) return nullptr;
+  const std::string_view found =
+      read_bytes(*file, last_record_end_.offset - last_seal_.size(), last_seal_.size());
+  return std::ranges::equal(found, last_seal_) ? std::move(file) : nullptr;
+}
+
+std::unique_ptr<File> JournalReader::open_segment(const JournalPosition& at) const {
+  std::unique_ptr<File> file = fs_.open(at.segment_path(directory_));
+  if (!file) fail_damaged(directory_, at, "the file is missing");
+  if (file->info().size > kMaxSegmentBytes) {
+    fail_damaged(directory_, at, "the file is larger than any segment can be");
+  }
+  return file;
+}
+
+// Reads from `position_` up to `end`, which the newest epoch does not have yet. `file` is the
+// segment at `position_` if that is open already. Returns false if the visitor ends the reading.
+bool JournalReader::read_epoch(std::unique_ptr<File> file,
+                               const std::optional<JournalPosition>& end, const Visitor& visit) {
+  const std::size_t last_segment = end ? end->segment : last_segments_.at(position_.epoch);
+  for (;; ++position_.segment, position_.offset = 0, file.reset()) {
+    if (!file) file = open_segment(position_);
+    const bool is_last = position_.segment >= last_segment;
+    const std::uint64_t file_size = file->info().size;
+    const std::uint64_t size = end && is_last ? end->offset : file_size;
+    const auto rest = read_records(*file, std::min(size, file_size), visit);
+    if (!rest) return false;
+    const bool may_be_torn = !end && is_last;
+    if (position_.offset != size && (!may_be_torn || contains_record(*rest))) {
+      fail_damaged(directory_, position_, rest->empty() ? "it ends early" : "a checksum is wrong");
+    }
+    if (is_last) return true;
+  }
+}
+
+// Returns the bytes that follow the last whole record, or nothing if the visitor ends the reading.
+std::optional<std::string_view> JournalReader::read_records(File& file, std::uint64_t size,
+                                                            const Visitor& visit) {
+  for (std::uint64_t chunk_bytes = kChunkBytes;;) {
+    const std::uint64_t left = size - std::min(size, position_.offset);
+    const std::string_view chunk = read_bytes(file, position_.offset, std::min(chunk_bytes, left));
+    std::string_view rest = chunk;
+    while (const std::optional<std::string_view> line = first_record(rest)) {
+      if (!read_record(*line, visit)) return std::nullopt;
+      rest.remove_prefix(line->size() + 1);
+    }
+    if (chunk_bytes >= left) return rest;
+    chunk_bytes = rest.size() == chunk.size() ? 4 * chunk_bytes : kChunkBytes;
+  }
+}
+
+// `line` is followed by its newline in the buffer.
+bool JournalReader::read_record(std::string_view line, const Visitor& visit) {
+  const JournalRecord record{line, directory_, position_};
+  if (position_.segment == 0 && position_.offset == 0) {
+    record.parse();  // An epoch's header is not a fact, so only its "seq" is checked.
+  } else if (!visit(record)) {
+    return false;
+  }
+  ++position_.records;
+  position_.offset += line.size() + 1;
+  last_record_end_ = position_;
+  std::copy_n(line.data() + line.size() + 1 - last_seal_.size(), last_seal_.size(),
+              last_seal_.begin());
+  return true;
+}
+
+// The result is valid until the next call.
+std::string_view JournalReader::read_bytes(File& file, std::uint64_t offset, std::uint64_t count) {
+  if (buffer_.size() < count) buffer_.resize(count);
+  return {buffer_.data(), file.read(offset, std::span(buffer_).first(count))};
+}
+
 JournalPosition replay_journal(FileSystem& fs, const std::string& directory,
-                               const std::function<void(Value)>& visit, const Shortcut& shortcut) {
-  return Replay(fs, directory, visit, shortcut).run();
+                               const std::function<void(Value)>& visit) {
+  JournalReader reader(fs, directory);
+  reader.read_new([&](const JournalRecord& record) {
+    visit(record.parse());
+    return true;
+  });
+  return reader.position();
 }
 
 }  // namespace waypost

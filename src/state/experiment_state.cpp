@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "base/fail.h"
 #include "base/overloaded.h"
 #include "base/paths.h"
 
@@ -20,10 +21,10 @@ std::pair<const Trial*, const TrialCheckpoint*> ExperimentState::latest_state(
       owner.checkpoints.rbegin(), owner.checkpoints.rend(),
       [&](const auto& each) { return each.committed() && each.generation == generation; });
   if (own != owner.checkpoints.rend()) return {&owner, &*own};
-  const Generation& stretch = owner.generations.at(generation);
-  if (!stretch.origin || stretch.has_saved) return {};
-  const Trial& donor = trial(stretch.origin->trial);
-  return {&donor, donor.find_checkpoint(stretch.origin->checkpoint.id)};
+  const Generation& wanted = owner.generations.at(generation);
+  if (!wanted.origin || wanted.has_saved) return {};
+  const Trial& donor = trial(wanted.origin->trial);
+  return {&donor, donor.find_checkpoint(wanted.origin->checkpoint.id)};
 }
 
 const Value& ExperimentState::space() const {
@@ -35,20 +36,21 @@ const Value* ExperimentState::answer_to(const std::string& command_id) const {
   return found != answers_.end() ? &found->second : nullptr;
 }
 
+// Every change to a trial goes through here, which keeps the indexes over all trials up to date.
 template <class Change>
 void ExperimentState::change_trial(std::size_t index, const Change& change) {
   auto& changed = const_cast<Trial&>(trial(index));
-  const auto lender = [&] {
+  const auto needed_donor = [&] {
     const bool borrows =
         !changed.generations.empty() && changed.origin() &&
         (changed.status != TrialStatus::kTerminated || !changed.generations.back().has_saved);
     return borrows ? &trials_[changed.origin()->trial] : nullptr;
   };
   const TrialStatus before = changed.status;
-  Trial* const earlier_lender = lender();
+  Trial* const earlier_donor = needed_donor();
   change(changed);
-  if (Trial* const now = lender(); now != earlier_lender) {
-    if (earlier_lender != nullptr) earlier_lender->borrowers.erase(index);
+  if (Trial* const now = needed_donor(); now != earlier_donor) {
+    if (earlier_donor != nullptr) earlier_donor->borrowers.erase(index);
     if (now != nullptr) now->borrowers.insert(index);
   }
   if (changed.status == before) return;
@@ -59,8 +61,8 @@ void ExperimentState::change_trial(std::size_t index, const Change& change) {
   if (changed.ended()) recent_endings_.push_back(index);
 }
 
-void ExperimentState::pass_over(std::size_t index, std::span<const double> seconds) {
-  change_trial(index, [&](Trial& each) { each.pass_over(seconds); });
+void ExperimentState::skip_results(std::size_t index, std::span<const double> seconds) {
+  change_trial(index, [&](Trial& each) { each.skip_results(seconds); });
 }
 
 void ExperimentState::end_session() {
@@ -129,7 +131,7 @@ void ExperimentState::apply(const Fact& fact) {
   std::visit(
       Overloaded{[this](const fact::Opened& opened) {
                    settings_ = Settings::parse(opened.settings);
-                   own_host_ = index_of({opened.host, opened.address});
+                   driver_host_ = index_of({opened.host, opened.address});
                    end_session();
                    opened_at_ = last_heard_at_ = opened.time;
                    recent_endings_.clear();
@@ -141,7 +143,7 @@ void ExperimentState::apply(const Fact& fact) {
                  [this](const fact::Created& created) { create(created); },
                  [this](const fact::Started& started) {
                    change_trial(started.trial,
-                                [&](Trial& each) { each.apply(started, own_host_); });
+                                [&](Trial& each) { each.apply(started, driver_host_); });
                  },
                  [this](const fact::Placed& placed) {
                    change_trial(placed.trial, [&](Trial& each) {
@@ -156,6 +158,19 @@ void ExperimentState::apply(const Fact& fact) {
                    if constexpr (requires { other.time; }) last_heard_at_ = other.time;
                    change_trial(other.trial, [&](Trial& each) { each.apply(other); });
                  }},
+      fact);
+}
+
+std::optional<HistoryChange> history_change(const ExperimentState& state, const Fact& fact) {
+  return std::visit(
+      [&]<class F>(const F& any) -> std::optional<HistoryChange> {
+        if constexpr (requires { any.trial; }) {
+          const std::size_t new_rows = std::is_same_v<F, fact::Reported> ? 1 : 0;
+          return HistoryChange{any.trial, state.trial(any.trial).current_rows() - new_rows};
+        } else {
+          return std::nullopt;
+        }
+      },
       fact);
 }
 

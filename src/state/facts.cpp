@@ -7,7 +7,7 @@
 namespace waypost {
 namespace {
 
-// In the order of Fact's alternatives, and of the enums' values.
+// Each table of names is in the order of Fact's alternatives, or of its enum's values.
 constexpr std::array<std::string_view, std::variant_size_v<Fact>> kFactNames = {
     "opened",    "closed",  "created",  "started",  "tracking", "reported",  "saving",
     "committed", "dropped", "finished", "failed",   "reopened", "suspended", "resumed",
@@ -20,7 +20,7 @@ constexpr std::array<std::string_view, 4> kDropReasons = {"retention", "supersed
 const auto& names_of(Decision /*kind*/) { return kDecisions; }
 const auto& names_of(fact::DropReason /*kind*/) { return kDropReasons; }
 
-// The stored name of each field, once, for both directions.
+// Visits each field with its stored name. Encoding and decoding both use this one list.
 template <class F, class Visit>
 void each_field(F& fact, Visit visit) {
   if constexpr (requires { fact.trial; }) visit("trial", fact.trial);
@@ -93,7 +93,7 @@ std::size_t index_of(const std::array<std::string_view, N>& names, const std::st
     if (names[i] == name) return i;
   }
   fail(ErrorKind::kUnsupported,
-       "The journal speaks of '{}', which this release does not know. Upgrade Waypost.", name);
+       "The journal contains '{}', which this release does not know. Upgrade Waypost.", name);
 }
 
 template <class T>

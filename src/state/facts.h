@@ -1,5 +1,6 @@
 #pragma once
 
+#include <functional>
 #include <optional>
 #include <string>
 #include <variant>
@@ -8,10 +9,11 @@
 #include "schedule/scheduler.h"
 #include "store/footprint.h"
 
-// What the journal records. Everything else about an experiment is derived from these.
+// The facts that the journal records. Everything else about an experiment is derived from them.
+// A fact is a plain value, and `trial` is always a trial's index.
 namespace waypost::fact {
 
-// A controller took over. Whatever ran before has ended, and unwritten checkpoints are gone.
+// A driver has taken over. Whatever ran before has ended, and pending checkpoints are lost.
 struct Opened {
   double time = 0;
   std::string host;
@@ -19,38 +21,41 @@ struct Opened {
   Value settings;
 };
 
+// The driver has ended. Running trials stop, and pending checkpoints are lost.
 struct Closed {
   double time = 0;
 };
 
+// A new trial has been drawn from the space.
 struct Created {
   std::size_t trial = 0;
   Value config;
-  Value name;  // These two are null unless the user's functions chose them.
-  Value directory;
+  Value name;       // It is null unless the user's trial_name_creator chose it.
+  Value directory;  // It is null unless the user's trial_dirname_creator chose it.
 };
 
+// An attempt has begun, from `checkpoint` or else from the start of the trial's generation.
 struct Started {
   std::size_t trial = 0;
   double time = 0;
   std::optional<std::size_t> checkpoint;
-  Value resources;                     // Of each rank.
-  std::optional<std::size_t> workers;  // Empty for a trial that has no ranks.
+  Value resources;                     // What each rank gets.
+  std::optional<std::size_t> workers;  // It is empty for a trial that has no ranks.
 };
 
-// On a cluster: where the attempt's first rank runs.
+// The attempt's first rank runs on this node of a cluster.
 struct Placed {
   std::size_t trial = 0;
   std::string host;
   std::string address;
 };
 
-// The trial called `track`, so it saves when told to.
+// The trial has called `track`, so it saves when it is told to.
 struct Tracking {
   std::size_t trial = 0;
 };
 
-// A result, its decision and the checkpoint that goes with it.
+// The trial has reported a result. The fact includes the decision on it, and its checkpoint's id.
 struct Reported {
   std::size_t trial = 0;
   std::size_t generation = 0;
@@ -62,17 +67,18 @@ struct Reported {
   Decision decision = Decision::kContinue;
   std::optional<std::size_t> checkpoint;
   bool can_pause = false;
-  Value advice;  // What the user's own policies said: see SearchHooks::judge.
+  Value advice;  // What the user's own policies answered. See SearchHooks::judge.
 };
 
-// A checkpoint that no result asked for, or a last word on one that a result did.
+// The trial is saving a checkpoint that no result named, or updates one that a result did name.
 struct Saving {
   std::size_t trial = 0;
   std::size_t checkpoint = 0;
-  bool scored = false;  // The trial's latest result describes it.
-  bool final = false;   // The function has returned.
+  bool scored = false;  // The trial's latest result describes the checkpoint.
+  bool final = false;   // The trial's function has returned.
 };
 
+// A checkpoint is durable, in the directory `name`.
 struct Committed {
   std::size_t trial = 0;
   std::size_t checkpoint = 0;
@@ -81,71 +87,77 @@ struct Committed {
 };
 
 enum class DropReason : std::uint8_t {
-  kRetention,   // Its directory is to be deleted.
-  kSuperseded,  // Never written, since retention would have deleted it.
-  kUnsaved,     // Its write failed, or its worker ended first.
-  kDamaged,     // Its directory is left for inspection.
+  kRetention,   // The checkpoint's directory is to be deleted.
+  kSuperseded,  // The checkpoint was never written, since retention would have deleted it.
+  kUnsaved,     // The checkpoint's write failed, or its worker ended first.
+  kDamaged,     // The checkpoint's directory is left for inspection.
 };
 
+// The trial no longer has this checkpoint.
 struct Dropped {
   std::size_t trial = 0;
   std::size_t checkpoint = 0;
   DropReason reason = DropReason::kRetention;
 };
 
-// The function returned or was stopped. The trial is finished once its checkpoints are committed.
+// The trial's function has returned or been stopped. The trial terminates once its checkpoints are
+// committed.
 struct Finished {
   std::size_t trial = 0;
 };
 
+// An attempt has failed. The trial ends with the error, unless `retry` is set.
 struct Failed {
   std::size_t trial = 0;
-  Value error;  // {"type", "message", ...}
+  Value error;  // It has at least "type" and "message".
   bool retry = false;
-  bool counted = true;  // Against max_failures.
+  bool counted = true;  // The failure counts against max_failures.
 };
 
-// The user asked for a failed trial to run again.
+// The user has asked for a failed trial to run again.
 struct Reopened {
   std::size_t trial = 0;
   bool from_scratch = false;
-  Value resources;  // Null for those of the search.
+  Value resources;  // Null leaves the trial's resources as they are.
 };
 
-// Its worker has left as it was told, and the trial is not finished.
+// The trial's worker has exited as it was told to, and the trial is not finished.
 struct Suspended {
   std::size_t trial = 0;
 };
 
-// A trial that the policy paused, or the user held back, may go on.
+// A trial that the scheduler or the user paused may go on.
 struct Resumed {
   std::size_t trial = 0;
 };
 
-// The user's own scheduler picked it to run, until it next pauses.
+// The user's own scheduler has picked the trial to run, until it next pauses.
 struct Chosen {
   std::size_t trial = 0;
 };
 
-// It is to have another allocation, from its next save point or start. Empty fields stay.
+// The trial gets another allocation from its next save point or start. An empty field leaves its
+// setting as it is.
 struct Rescaled {
   std::size_t trial = 0;
   std::optional<std::size_t> workers;
   Value resources;
-  Value by_hand;  // While true, no scheduler changes the number of workers.
+  Value by_hand;  // While it is true, no scheduler changes the number of workers.
 };
 
-// The user paused it: it saves, and waits whatever the policy says.
+// The user has paused the trial. It saves, and then waits whatever the scheduler says.
 struct Held {
   std::size_t trial = 0;
 };
 
-// It is to end where it is, by the user's wish, or by the policy's while it is paused.
+// The trial is to end at its current iteration. The user stops any trial this way, and the
+// scheduler stops a paused one.
 struct Stopped {
   std::size_t trial = 0;
 };
 
-// A new generation, from a donor's checkpoint or else from scratch. A trial past the last is new.
+// The trial begins a new generation, from a donor's checkpoint or else from scratch. An index past
+// the last trial's creates a trial.
 struct Cloned {
   std::size_t trial = 0;
   std::optional<std::size_t> donor;
@@ -153,31 +165,33 @@ struct Cloned {
   Value config;
 };
 
-// The trial runs up to this iteration, and neither the policy nor `stop` has a say.
+// The trial is to run up to this iteration, whatever the scheduler and the `stop` setting say.
 struct Extended {
   std::size_t trial = 0;
   std::size_t iteration = 0;
 };
 
+// The user has pinned or unpinned a checkpoint.
 struct Pinned {
   std::size_t trial = 0;
   std::size_t checkpoint = 0;
   bool pinned = true;
 };
 
-// The policy has decided among a group of trials that waited for each other.
+// The scheduler has decided among a group of trials that waited for each other.
 struct Advanced {
   std::size_t group = 0;
 };
 
-// Changes how new trials are made. Empty fields stay as they were.
+// The user has changed how new trials are made. An empty field leaves its setting as it is.
 struct Amended {
   std::optional<std::size_t> num_samples;
   Value space;
-  Value admitting;  // Whether any are.
+  Value admitting;  // Whether new trials are made at all.
 };
 
-// A command from another process and the facts that it led to, which so happen all or not at all.
+// A command from another process has been carried out. The facts that it led to are inside this
+// one, so that the journal has either all of them or none.
 struct Commanded {
   std::string id;
   Value answer;

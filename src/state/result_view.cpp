@@ -14,7 +14,7 @@ constexpr std::array kCounters = std::to_array<std::string_view>(
 
 }  // namespace
 
-// Null where the trial's own value stands, or there is no such counter.
+// Returns null if `key` is not a counter, or if the trial's own value for it takes precedence.
 Value ResultView::counter(std::string_view key) const {
   if (key == "time_total_s") return result_.total_seconds;
   if (key == "time_since_restore") return result_.total_seconds - result_.attempt.start_seconds;

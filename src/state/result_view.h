@@ -4,8 +4,11 @@
 
 namespace waypost {
 
-// A result with the keys that Waypost fills in, such as training_iteration. They are worked out
-// on demand, so the journal stores only what the trial reported.
+// A result together with the keys that Waypost fills in, such as training_iteration. They are
+// computed on demand, so the journal stores only what the trial reported.
+//
+// A view refers to the trial and the result, and is valid only until the trial next changes. It may
+// be used on any thread that may read the trial.
 class ResultView final : public ReportedResult {
  public:
   ResultView(const Trial& trial, const TrialResult& result) : trial_(trial), result_(result) {}
@@ -18,9 +21,9 @@ class ResultView final : public ReportedResult {
     return {number(objective.metric), objective.mode};
   }
 
-  // What the trial reported, and the counters.
+  // Returns what the trial reported, together with the counters.
   Value metrics() const;
-  // Everything that Result.metrics shows. The config is there only if the trial has had several.
+  // Returns everything that Result.metrics shows. It has the config only if the trial had several.
   Value all_keys(const ExperimentState& state) const;
 
  private:

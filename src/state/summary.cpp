@@ -11,18 +11,25 @@ const Value& last_config(const Trial& trial) {
   return trial.generations[trial.shown_generation()].config;
 }
 
+const TrialResult* last_result(const Trial& trial) {
+  if (trial.status == TrialStatus::kRunning) {
+    return trial.result_at(trial.generation(), trial.iteration);
+  }
+  return trial.history.empty() ? nullptr : &trial.history.back();
+}
+
 Value summarize_lineage(const ExperimentState& state, const Trial& trial) {
   Value::List steps;
   const Trial* ancestor = &trial;
-  std::size_t generation = trial.shown_generation();
+  std::size_t number = trial.shown_generation();
   for (;;) {
-    const Generation& stretch = ancestor->generations[generation];
+    const Generation& generation = ancestor->generations[number];
     steps.emplace_back(Value::Map{{"trial_id", ancestor->id},
-                                  {"iteration", stretch.start_iteration()},
-                                  {"config", stretch.config}});
-    if (!stretch.origin) break;
-    ancestor = &state.trial(stretch.origin->trial);
-    generation = stretch.origin->checkpoint.generation;
+                                  {"iteration", generation.start_iteration()},
+                                  {"config", generation.config}});
+    if (!generation.origin) break;
+    ancestor = &state.trial(generation.origin->trial);
+    number = generation.origin->checkpoint.generation;
   }
   std::ranges::reverse(steps);
   return steps;
@@ -38,9 +45,7 @@ Value summarize_parameters(const Value& config, const std::vector<std::string>& 
 }
 
 Value summarize_trial(const Trial& trial, const std::vector<std::string>& varying_paths) {
-  const TrialResult* last = trial.history.empty() ? nullptr : &trial.history.back();
-  if (trial.status == TrialStatus::kRunning)
-    last = trial.result_at(trial.generation(), trial.iteration);
+  const TrialResult* last = last_result(trial);
   const std::size_t iteration = last != nullptr ? last->iteration : trial.iteration;
   return Value::Map{{"index", trial.index},
                     {"id", trial.id},

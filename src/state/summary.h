@@ -1,26 +1,33 @@
 #pragma once
 
+#include <string>
+#include <vector>
+
 #include "state/experiment_state.h"
 
-// A trial as plain values, for display and for the Python API.
+// Describes trials as plain values, for displays and for the Python API.
 namespace waypost {
 
-// For a trial that has ended, the config that its last result came from.
+// Returns the trial's current config or, once it has ended, the config of its last result.
 const Value& last_config(const Trial& trial);
 
-// Who trained its state, from the start: a {"trial_id", "iteration", "config"} for each stretch,
-// with the iteration after which it began.
+// Returns the result that a display shows for the trial, or null if there is none. For a running
+// trial, that is the result of its current iteration, even if an earlier attempt got further.
+const TrialResult* last_result(const Trial& trial);
+
+// Lists the generations that trained the trial's state, oldest first. Each is {"trial_id",
+// "iteration", "config"}, with the iteration after which the generation began.
 Value summarize_lineage(const ExperimentState& state, const Trial& trial);
 
-// The config's values at those paths, by path.
+// Returns a map from each of the paths that the config has to its value.
 Value summarize_parameters(const Value& config, const std::vector<std::string>& varying_paths);
 
-// {"index", "id", "name", "directory", "status", "iteration", "seconds", "metrics", "parameters",
-// "failures", "error"}, where the metrics are the last reported and the parameters are the config's
-// `varying_paths`.
+// Returns {"index", "id", "name", "directory", "status", "iteration", "seconds", "metrics",
+// "parameters", "workers", "rescale_count", "held", "failures", "error"}. The metrics are those of
+// last_result, and the parameters are the config's values at `varying_paths`.
 Value summarize_trial(const Trial& trial, const std::vector<std::string>& varying_paths);
 
-// {"name", "metrics"}, with every key that Waypost fills in.
+// Returns {"name", "metrics"}. The metrics include every key that Waypost fills in.
 Value summarize_checkpoint(const ExperimentState& state, const Trial& trial,
                            const TrialCheckpoint& checkpoint);
 

@@ -2,8 +2,11 @@
 
 #include <algorithm>
 #include <array>
+#include <cmath>
 #include <numeric>
+#include <utility>
 
+#include "base/fail.h"
 #include "base/paths.h"
 
 namespace waypost {
@@ -11,7 +14,7 @@ namespace {
 
 constexpr double kLatestTime = 1e12;
 
-[[noreturn]] void contradiction(const Trial& trial, std::string_view what) {
+[[noreturn]] void fail_contradiction(const Trial& trial, std::string_view what) {
   fail(ErrorKind::kDamaged, "The journal contradicts itself: trial {} has {}.", trial.id, what);
 }
 
@@ -38,7 +41,7 @@ const TrialCheckpoint* Trial::find_checkpoint(std::size_t checkpoint_id) const {
 
 const TrialCheckpoint& Trial::checkpoint(std::size_t checkpoint_id) const {
   const TrialCheckpoint* found = find_checkpoint(checkpoint_id);
-  if (found == nullptr) contradiction(*this, "no such checkpoint");
+  if (found == nullptr) fail_contradiction(*this, "no such checkpoint");
   return *found;
 }
 
@@ -77,7 +80,7 @@ const TrialResult* Trial::result_at(std::size_t of_generation, std::size_t at) c
   return is_it ? last : nullptr;
 }
 
-// In place of the rows that an earlier attempt left for the iterations up to its own.
+// Adds the row. It replaces any rows that an earlier attempt left for the iterations it covers.
 TrialResult& Trial::advance_to(TrialResult result) {
   const auto after = [this](std::size_t at) {
     return history.begin() + static_cast<std::ptrdiff_t>(rows_through(generation(), at));
@@ -90,7 +93,7 @@ TrialResult& Trial::advance_to(TrialResult result) {
   return *first = std::move(result);
 }
 
-TrialResult* Trial::own_result(std::size_t of_generation, std::size_t at) {
+TrialResult* Trial::mutable_result_at(std::size_t of_generation, std::size_t at) {
   return const_cast<TrialResult*>(result_at(of_generation, at));
 }
 
@@ -137,8 +140,9 @@ void Trial::apply(const fact::Started& started, std::size_t host) {
 void Trial::apply(const fact::Tracking& /*tracking*/) { tracked = true; }
 
 void Trial::apply(const fact::Reported& report) {
-  if (report.iteration != iteration + 1) contradiction(*this, "a gap in its results");
-  if (!std::isless(std::abs(report.time), kLatestTime)) contradiction(*this, "an impossible date");
+  if (report.iteration != iteration + 1) fail_contradiction(*this, "a gap in its results");
+  if (!std::isless(std::abs(report.time), kLatestTime))
+    fail_contradiction(*this, "an impossible date");
   TrialResult& row = advance_to(result_of(report));
   if (report.decision == Decision::kStop && !stop_iteration) stop_iteration = iteration;
   if (report.decision == Decision::kPause && !pause_iteration) pause_iteration = iteration;
@@ -149,7 +153,7 @@ void Trial::apply(const fact::Reported& report) {
   }
 }
 
-void Trial::pass_over(std::span<const double> seconds) {
+void Trial::skip_results(std::span<const double> seconds) {
   const TrialResult& before = totals_at(generation(), iteration);
   advance_to(
       {.generation = generation(),
@@ -163,37 +167,38 @@ void Trial::pass_over(std::span<const double> seconds) {
 
 void Trial::apply(const fact::Saving& saving) {
   TrialCheckpoint& named = name_checkpoint(saving.checkpoint);
-  TrialResult* result = own_result(generation(), iteration);
+  TrialResult* result = mutable_result_at(generation(), iteration);
   named.scored = saving.scored && result != nullptr;
   named.final = saving.final;
   if (named.scored) result->checkpoint = saving.checkpoint;
 }
 
-// Until the save point, a checkpoint moves along with the step's results.
+// Adds the checkpoint at the current iteration, or moves it there. A step may report several
+// results before it reaches its save point, and the checkpoint belongs to the last of them.
 TrialCheckpoint& Trial::name_checkpoint(std::size_t checkpoint_id) {
   if (checkpoint_id >= next_checkpoint) {
     next_checkpoint = checkpoint_id + 1;
     return checkpoints.emplace_back(TrialCheckpoint{checkpoint_id, generation(), iteration});
   }
   auto& named = const_cast<TrialCheckpoint&>(checkpoint(checkpoint_id));
-  unname(named);
+  detach_from_result(named);
   named.iteration = iteration;
   return named;
 }
 
-void Trial::unname(const TrialCheckpoint& named) {
-  TrialResult* result = own_result(named.generation, named.iteration);
+void Trial::detach_from_result(const TrialCheckpoint& named) {
+  TrialResult* result = mutable_result_at(named.generation, named.iteration);
   if (result != nullptr && result->checkpoint == named.id) result->checkpoint.reset();
 }
 
 void Trial::apply(const fact::Committed& committed) {
   if (!is_contained_path(committed.name)) {
-    contradiction(*this, "a checkpoint outside its directory");
+    fail_contradiction(*this, "a checkpoint outside its directory");
   }
   auto& named = const_cast<TrialCheckpoint&>(checkpoint(committed.checkpoint));
-  // Retention would take the earlier one for committed, and delete a directory that has no name.
+  // Retention assumes that commits are in order, and would otherwise delete a nameless directory.
   if (&named != checkpoints.data() && !(&named - 1)->committed()) {
-    contradiction(*this, "a checkpoint that was committed out of order");
+    fail_contradiction(*this, "a checkpoint that was committed out of order");
   }
   named.name = committed.name;
   named.footprint = committed.footprint;
@@ -213,10 +218,10 @@ void Trial::apply(const fact::Dropped& dropped) {
   if (dropped.reason == fact::DropReason::kRetention) deleted_names.push_back(gone.name);
   if (dropped.reason == fact::DropReason::kDamaged) abandoned.push_back(gone);
   if (dropped.reason == fact::DropReason::kUnsaved) save_missing = true;
-  if (!gone.committed()) unname(gone);
+  if (!gone.committed()) detach_from_result(gone);
   checkpoints.erase(checkpoints.begin() + (&gone - checkpoints.data()));
   terminate_if_saved();
-  wait_on();
+  update_status_if_waiting();
 }
 
 void Trial::apply(const fact::Pinned& pin) {
@@ -226,7 +231,7 @@ void Trial::apply(const fact::Pinned& pin) {
 }
 
 void Trial::apply(const fact::Finished& /*finished*/) {
-  // A run that ends sooner than an earlier attempt got leaves none of that attempt's results.
+  // If an earlier attempt got further than this one, its later results are discarded.
   history.resize(current_rows());
   status = TrialStatus::kSaving;
   error = Value();
@@ -239,12 +244,17 @@ void Trial::terminate_if_saved() {
   if (status == TrialStatus::kSaving && !has_unwritten()) status = TrialStatus::kTerminated;
 }
 
-// For a trial that has no worker and has not ended. It is paused only with the state to go on from.
-void Trial::wait() {
+// Sets the status of a trial that has no worker and has not ended. The scheduler's pause takes
+// effect only if there is a checkpoint to go on from.
+void Trial::set_waiting_status() {
   const bool is_saved =
       pause_iteration && checkpoint_at({index, generation(), *pause_iteration}) != nullptr;
   status = held || is_saved ? TrialStatus::kPaused : TrialStatus::kPending;
   if (status == TrialStatus::kPaused) chosen = false;
+}
+
+void Trial::update_status_if_waiting() {
+  if (status == TrialStatus::kPending || status == TrialStatus::kPaused) set_waiting_status();
 }
 
 void Trial::apply(const fact::Failed& failed) {
@@ -252,7 +262,7 @@ void Trial::apply(const fact::Failed& failed) {
   error = failed.error;
   status = TrialStatus::kError;
   if (failed.retry) {
-    wait();
+    set_waiting_status();
   } else {
     pause_iteration.reset();
   }
@@ -273,19 +283,19 @@ void Trial::apply(const fact::Reopened& reopened) {
   stop_iteration.reset();
 }
 
-void Trial::apply(const fact::Suspended& /*suspended*/) { wait(); }
+void Trial::apply(const fact::Suspended& /*suspended*/) { set_waiting_status(); }
 
 void Trial::apply(const fact::Resumed& /*resumed*/) {
-  // The user's release leaves the policy's own pause standing.
+  // Ending the user's pause does not end a pause of the scheduler's.
   if (!std::exchange(held, false)) pause_iteration.reset();
-  wait_on();
+  update_status_if_waiting();
 }
 
 void Trial::apply(const fact::Chosen& /*choice*/) {
   if (status == TrialStatus::kPaused) pause_iteration.reset();
   held = false;
   chosen = true;
-  wait_on();
+  update_status_if_waiting();
 }
 
 void Trial::apply(const fact::Rescaled& rescaled) {
@@ -296,7 +306,7 @@ void Trial::apply(const fact::Rescaled& rescaled) {
 
 void Trial::apply(const fact::Held& /*hold*/) {
   held = true;
-  wait_on();
+  update_status_if_waiting();
 }
 
 void Trial::apply(const fact::Stopped& /*stopped*/) {
@@ -314,14 +324,14 @@ void Trial::apply(const fact::Extended& extended) {
   if (status == TrialStatus::kRunning) return;
   failures = 0;
   error = Value();
-  wait();
+  set_waiting_status();
 }
 
 void Trial::begin_generation(Value new_config, std::optional<Origin> from) {
   generations.push_back({std::move(new_config), std::move(from)});
   iteration = judged_through = generations.back().start_iteration();
   pause_iteration.reset();
-  wait();
+  set_waiting_status();
 }
 
 void Trial::interrupt() {
@@ -330,8 +340,8 @@ void Trial::interrupt() {
   if (status == TrialStatus::kRunning && stopped && !has_unwritten() && !save_missing) {
     apply(fact::Finished{index});
   }
-  for (; has_unwritten(); checkpoints.pop_back()) unname(checkpoints.back());
-  if (!ended()) wait();
+  for (; has_unwritten(); checkpoints.pop_back()) detach_from_result(checkpoints.back());
+  if (!ended()) set_waiting_status();
 }
 
 }  // namespace waypost

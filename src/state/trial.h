@@ -13,7 +13,7 @@ namespace waypost {
 enum class TrialStatus : std::uint8_t {
   kPending,
   kRunning,
-  kSaving,  // Its worker is done and a checkpoint is still being written.
+  kSaving,  // The worker is done, but a checkpoint is still being written.
   kTerminated,
   kError,
   kPaused,
@@ -23,12 +23,14 @@ std::string_view status_name(TrialStatus status);
 
 // One run of the trial's function.
 struct Attempt {
-  std::size_t host = 0;             // For ExperimentState::host.
-  std::size_t start_iteration = 0;  // That of the checkpoint it resumed from.
+  std::size_t host = 0;  // An index for ExperimentState::host.
+  std::size_t start_iteration =
+      0;  // The iteration of the checkpoint that the attempt resumed from.
   double start_seconds = 0;
   std::int64_t start_timesteps = 0;
 };
 
+// One row of a trial's history.
 struct TrialResult {
   std::size_t generation = 0;
   std::size_t iteration = 0;
@@ -53,7 +55,7 @@ struct TrialCheckpoint {
   bool scored = true;
   bool final = false;
   bool pinned = false;
-  std::string name;  // Empty until it is committed.
+  std::string name;  // It is empty until the checkpoint is committed.
   Footprint footprint;
 
   bool committed() const { return !name.empty(); }
@@ -63,10 +65,10 @@ struct TrialCheckpoint {
 struct Origin {
   std::size_t trial = 0;
   TrialCheckpoint checkpoint;
-  TrialResult totals;  // The counters go on from these.
+  TrialResult totals;  // The generation's counters continue from these.
 };
 
-// A stretch of a trial with one config.
+// A part of a trial's training that has one config. Cloning and restarting each begin a new one.
 struct Generation {
   Value config;
   std::optional<Origin> origin;
@@ -75,48 +77,54 @@ struct Generation {
   std::size_t start_iteration() const { return origin ? origin->checkpoint.iteration : 0; }
 };
 
-// A trial as its facts describe it. `apply` is the only way that it changes.
+// A trial as its facts describe it.
+//
+// An ExperimentState owns it, and only that state changes it. A pointer to one of its results or
+// checkpoints is valid until the next change. The state's thread rule applies.
 struct Trial {
   std::size_t index = 0;
   std::string id;
   std::string name;
-  std::string directory;  // Its name, inside the experiment's "trials".
+  std::string directory;  // The directory's name inside the experiment's "trials".
   std::vector<Generation> generations;
   TrialStatus status = TrialStatus::kPending;
   bool tracked = false;
   std::size_t failures = 0;
-  // Failures that were not counted, since its last commit in this run.
+  // How many uncounted failures the trial has had since its last commit in this run.
   std::size_t interruptions = 0;
   Value error;
-  Value resources;  // Null for those of the search.
+  Value resources;  // It is null if the trial uses the search's resources.
   std::optional<std::size_t> wanted_workers;
   bool is_sized_by_hand = false;
-  // What its latest attempt had, and how often that has changed.
-  std::size_t workers = 0;
-  Value granted;
-  std::size_t rescale_count = 0;
+  std::size_t workers = 0;        // How many ranks the latest attempt had.
+  Value granted;                  // The resources of each of those ranks.
+  std::size_t rescale_count = 0;  // How often an attempt's allocation differed from the last one's.
 
   Attempt attempt;
-  std::optional<std::size_t> resumed_from;  // One of its own checkpoints.
-  // A row for each iteration of each generation. A trial that resumes runs iterations after
-  // `iteration` again, and each replaces its earlier result only when it is reported.
+  std::optional<std::size_t> resumed_from;  // The id of one of the trial's own checkpoints.
+  // The history has a row for each iteration of each generation. A resumed trial runs the
+  // iterations after `iteration` again, and each earlier row stays until its replacement is
+  // reported.
   std::vector<TrialResult> history;
   std::size_t iteration = 0;
   std::size_t judged_through = 0;
-  // Decisions stand through any kill: a trial that lost their checkpoint runs up to them again.
+  // A decision to stop or pause survives a kill. If the kill loses the decision's checkpoint, the
+  // trial runs up to that iteration again.
   std::optional<std::size_t> stop_iteration;
   std::optional<std::size_t> pause_iteration;
   std::optional<std::size_t> extended_to;
-  bool held = false;
-  bool chosen = false;
+  bool held = false;    // The user has paused the trial.
+  bool chosen = false;  // The user's own scheduler has picked the trial to run.
 
-  std::vector<TrialCheckpoint> checkpoints;  // By rising id; the uncommitted ones are last.
+  std::vector<TrialCheckpoint> checkpoints;  // In order of id, so the pending ones are last.
   std::size_t next_checkpoint = 0;
   bool save_missing = false;  // This attempt named a checkpoint that will never be committed.
   std::vector<std::string> deleted_names;
-  // On disk and never resumed from: damaged, or from before a restart.
+  // These checkpoints are on disk but are never resumed from, because they are damaged or date from
+  // before a restart.
   std::vector<TrialCheckpoint> abandoned;
-  std::set<std::size_t> borrowers;  // Trials that may still need a checkpoint of this one.
+  std::set<std::size_t>
+      borrowers;  // The clones that may still need one of this trial's checkpoints.
 
   std::size_t generation() const { return generations.size() - 1; }
   const Value& config() const { return generations.back().config; }
@@ -125,24 +133,25 @@ struct Trial {
   bool has_unwritten() const { return !checkpoints.empty() && !checkpoints.back().committed(); }
   const TrialCheckpoint* find_checkpoint(std::size_t checkpoint_id) const;
   const TrialCheckpoint& checkpoint(std::size_t checkpoint_id) const;
-  // The first at or after that moment, committed or not.
+  // Returns the first checkpoint at or after that result in its generation, committed or not.
   const TrialCheckpoint* checkpoint_at(const ResultRef& ref) const;
   const TrialCheckpoint* newest_committed() const;
-  // The same, if it is of this generation. Otherwise the trial resumes from its origin.
+  // Returns the newest committed checkpoint of the current generation. If that is null, the trial
+  // resumes from its origin.
   const TrialCheckpoint* resume_point() const;
-  // That of its last result once it has ended, and otherwise the present one.
+  // Returns the current generation or, once the trial has ended, that of its last result.
   std::size_t shown_generation() const {
     return ended() && !history.empty() ? history.back().generation : generation();
   }
-  // The rows of the history, less those that a running trial has yet to run again.
+  // Counts the history's rows, except for those that a running trial has yet to run again.
   std::size_t current_rows() const {
     return status == TrialStatus::kRunning ? rows_through(generation(), iteration) : history.size();
   }
-  // Null at a generation's start.
+  // Returns null if there is no such result, as at the start of a generation.
   const TrialResult* result_at(std::size_t of_generation, std::size_t at) const;
-  // The counters at that point.
+  // Returns a row that has the counters as they stood at that iteration.
   const TrialResult& totals_at(std::size_t of_generation, std::size_t at) const;
-  // Whether a scheduler has yet to see the result of this iteration.
+  // Returns whether the scheduler has yet to see the result of this iteration.
   bool is_unjudged(std::size_t at) const {
     return at > judged_through && !stop_iteration && !pause_iteration && !extended_to;
   }
@@ -165,23 +174,22 @@ struct Trial {
   void apply(const fact::Stopped& stopped);
   void apply(const fact::Extended& extended);
   void apply(const fact::Pinned& pin);
-  // For a reader that skims: one row stands for plain results that took these times.
-  void pass_over(std::span<const double> seconds);
+  // Moves the trial on by one iteration for each duration, and adds a single row that has only the
+  // counters. A summary uses it in place of results that it does not need.
+  void skip_results(std::span<const double> seconds);
   void begin_generation(Value new_config, std::optional<Origin> from);
-  // Its controller is gone, and with it the worker and the snapshots.
+  // Records that the driver has ended, and with it the worker and the pending checkpoints.
   void interrupt();
 
  private:
   TrialCheckpoint& name_checkpoint(std::size_t checkpoint_id);
-  void unname(const TrialCheckpoint& named);
-  TrialResult* own_result(std::size_t of_generation, std::size_t at);
+  void detach_from_result(const TrialCheckpoint& named);
+  TrialResult* mutable_result_at(std::size_t of_generation, std::size_t at);
   std::size_t rows_through(std::size_t of_generation, std::size_t at) const;
   TrialResult& advance_to(TrialResult result);
   void terminate_if_saved();
-  void wait();
-  void wait_on() {
-    if (status == TrialStatus::kPending || status == TrialStatus::kPaused) wait();
-  }
+  void set_waiting_status();
+  void update_status_if_waiting();
 };
 
 }  // namespace waypost

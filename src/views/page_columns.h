@@ -1,33 +1,51 @@
 #pragma once
 
+#include <string>
+#include <vector>
+
 #include "state/experiment_state.h"
 
-// Configs and metrics as the page's columns. Users' names are never keys, which JSON could
-// mistake for tags and JavaScript for its own.
+// The values in the page's columns. A name that the user chose is never a key in the page's data,
+// because JSON could mistake it for a tag, and JavaScript for one of its own properties.
 namespace waypost {
 
-// A number that JavaScript holds exactly, a bool, null, or short text.
+// Turns a value into a number that JavaScript holds exactly, a bool, null, or short text.
 Value page_cell(const Value& value);
 
-// Splits the configs' leaves into those that all have in common and those that differ.
+// Calls `visit` with the "a/b" path and the value of each leaf under `map`. The caller lends `path`
+// as a buffer, since a million results would otherwise allocate a string for each leaf.
+template <class Visit>
+void visit_leaves(const Value& map, std::string& path, const Visit& visit) {
+  if (!map.is_map()) return;
+  const std::size_t prefix = path.size();
+  for (const auto& [key, value] : map.map()) {
+    path += key;
+    if (value.is_map() && value.tag().empty() && !value.map().empty()) {
+      path += '/';
+      visit_leaves(value, path, visit);
+    } else {
+      visit(path, value);
+    }
+    path.resize(prefix);
+  }
+}
+
+// Divides the leaves of the configs into constants, which all configs share, and parameters.
+//
+// It owns its data and never changes, so any number of threads may use it at once.
 class PageParameters {
  public:
   explicit PageParameters(const ExperimentState& state);
 
   Value names() const { return Value::list_of(varying_); }
-  // A [path, value] pair for each.
+  // Returns a [path, value] pair for each constant.
   const Value::List& constants() const { return constants_; }
-  // One for each of the names.
+  // Returns the config's cell for each parameter, in the order of `names`.
   Value cells(const Value& config) const;
 
  private:
   std::vector<std::string> varying_;
   Value::List constants_;
 };
-
-// {"columns", "omitted"}, with the objective first. A column has its "name", each trial's "last"
-// value, the "counts" of each trial's points, whether any were "thinned" to the "limit", and the
-// "points": base64 of a float32 iteration, seconds and value for each.
-Value page_metrics(const ExperimentState& state);
 
 }  // namespace waypost

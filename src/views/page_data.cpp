@@ -1,12 +1,14 @@
 #include "views/page_data.h"
 
 #include <algorithm>
+#include <map>
 
 #include "base/json.h"
 #include "state/ranking.h"
 #include "state/result_view.h"
 #include "state/summary.h"
 #include "views/page_columns.h"
+#include "views/page_metrics.h"
 #include "views/page_storage.h"
 #include "views/page_timeline.h"
 
@@ -14,18 +16,18 @@ namespace waypost {
 namespace {
 
 Value describe_trial(const Trial& trial, const PageParameters& parameters) {
-  const Value summary = summarize_trial(trial, {});
+  const TrialResult* last = last_result(trial);
   return Value::Map{{"id", trial.id},
                     {"name", trial.name},
                     {"status", status_name(trial.status)},
-                    {"iteration", summary["iteration"]},
-                    {"seconds", summary["seconds"]},
+                    {"iteration", last != nullptr ? last->iteration : trial.iteration},
+                    {"seconds", last != nullptr ? last->total_seconds : 0.0},
                     {"failures", trial.failures},
                     {"error", trial.error.is_map() ? page_cell(trial.error["message"]) : Value()},
                     {"parameters", parameters.cells(last_config(trial))}};
 }
 
-// The generations that are clones or have been cloned, each with the place of its parent.
+// Lists the generations that are clones or donors. A clone's "parent" is an index into the list.
 Value describe_lineage(const ExperimentState& state, const PageParameters& parameters) {
   using Key = std::pair<std::size_t, std::size_t>;
   const auto key_of = [](const Origin& from) {
@@ -48,7 +50,7 @@ Value describe_lineage(const ExperimentState& state, const PageParameters& param
   for (const auto& [key, place] : places) {
     const auto [index, number] = key;
     const Trial& trial = state.trial(index);
-    const Generation& stretch = trial.generations[number];
+    const Generation& generation = trial.generations[number];
     const auto after =
         std::ranges::upper_bound(trial.history, number, {}, &TrialResult::generation);
     const TrialResult* last = after == trial.history.begin() ? nullptr : &*std::prev(after);
@@ -58,58 +60,90 @@ Value describe_lineage(const ExperimentState& state, const PageParameters& param
         {"trial", index},
         {"generation", number},
         {"current", number == trial.shown_generation()},
-        {"parent", stretch.origin ? Value(places.at(key_of(*stretch.origin))) : Value()},
-        {"from", stretch.start_iteration()},
-        {"to", last != nullptr ? last->iteration : stretch.start_iteration()},
+        {"parent", generation.origin ? Value(places.at(key_of(*generation.origin))) : Value()},
+        {"from", generation.start_iteration()},
+        {"to", last != nullptr ? last->iteration : generation.start_iteration()},
         {"score", is_scored ? ResultView(trial, *last).number(objective->metric) : std::nullopt},
-        {"parameters", parameters.cells(stretch.config)}});
+        {"parameters", parameters.cells(generation.config)}});
   }
   return nodes;
 }
 
 }  // namespace
 
-PageData read_page_data(const ExperimentDirectory& directory) {
-  PageTimeline timeline;
-  PageStorage storage;
-  std::map<std::size_t, std::size_t> most_ranks;
-  const Ledger ledger = directory.read(
-      [&](const ExperimentState& so_far, const Fact& fact, bool /*is_first_report*/) {
-        timeline.observe(so_far, fact);
-        storage.observe(fact);
-        if (const auto* started = std::get_if<fact::Started>(&fact)) {
-          std::size_t& ranks = most_ranks[started->trial];
-          ranks = std::max(ranks, started->workers.value_or(1));
-        }
-      });
-  const ExperimentState& state = ledger.state();
+// Everything that the page has gathered from the facts so far.
+class PageReader::Model {
+ public:
+  void apply(const Fact& fact);
+  PageData page_data();
+
+ private:
+  Ledger ledger_;
+  PageTimeline timeline_;
+  PageStorage storage_;
+  PageMetrics metrics_;
+  std::map<std::size_t, std::size_t> max_ranks_;  // By trial.
+};
+
+void PageReader::Model::apply(const Fact& fact) {
+  ledger_.replay(fact);
+  timeline_.observe(ledger_.state(), fact);
+  storage_.observe(fact);
+  metrics_.observe(ledger_.state(), fact);
+  if (const auto* started = std::get_if<fact::Started>(&fact)) {
+    std::size_t& ranks = max_ranks_[started->trial];
+    ranks = std::max(ranks, started->workers.value_or(1));
+  }
+}
+
+PageData PageReader::Model::page_data() {
+  const ExperimentState& state = ledger_.state();
   const std::optional<Objective>& objective = state.settings().objective;
-  const Value best = objective ? best_trial(state, *objective, "last", true) : std::nullopt;
+  const Value best =
+      objective ? best_trial(state, *objective, "last", /*skip_infinite=*/true) : std::nullopt;
   const PageParameters parameters(state);
   Value::List trials;
   Value::List files;
   for (const Trial& trial : state.trials()) {
     trials.push_back(describe_trial(trial, parameters));
     files.emplace_back(Value::Map{{"directory", trial.directory},
-                                  {"ranks", most_ranks[trial.index]},
+                                  {"ranks", max_ranks_[trial.index]},
                                   {"error", trial.error}});
   }
 
-  Value page = Value::Map{{"live", timeline.is_live()},
+  Value page = Value::Map{{"live", timeline_.is_live()},
                           {"best", best},
                           {"parameters", parameters.names()},
                           {"constants", parameters.constants()}};
   page.set("mode", objective ? Value(objective->mode == Mode::kMax ? "max" : "min") : Value());
   page.set("trials", std::move(trials));
-  page.set("metrics", page_metrics(state));
-  page.set("timeline", timeline.to_value());
+  page.set("metrics", metrics_.to_value(state));
+  page.set("timeline", timeline_.to_value());
   page.set("lineage", describe_lineage(state, parameters));
-  page.set("storage", storage.to_value(ledger));
+  page.set("storage", storage_.to_value(ledger_));
   return {to_json(page),
-          Value::Map{{"live", timeline.is_live()},
+          Value::Map{{"live", timeline_.is_live()},
                      {"best", best},
                      {"log_names", Value::list_of(state.settings().agent.logs.names)},
                      {"trials", std::move(files)}}};
+}
+
+PageReader::PageReader(const ExperimentDirectory& directory)
+    : reader_(directory, {.reset = [this] { model_ = std::make_unique<Model>(); },
+                          .apply = [this](const Fact& fact) { model_->apply(fact); }}) {}
+
+PageReader::~PageReader() = default;
+
+std::optional<PageData> PageReader::refresh() {
+  reader_.refresh();
+  if (reader_.revision() == returned_revision_) return std::nullopt;
+  PageData data = model_->page_data();
+  returned_revision_ = reader_.revision();
+  return data;
+}
+
+PageData read_page_data(const ExperimentDirectory& directory) {
+  return *PageReader(directory).refresh();
 }
 
 }  // namespace waypost

@@ -5,7 +5,8 @@
 namespace waypost {
 namespace {
 
-// What it adds to a disk that has the `known` copies, among which its own are then.
+// Returns the bytes that a checkpoint adds to a disk that has the `known` shared files, and adds
+// the checkpoint's shared files to `known`.
 std::uint64_t new_bytes(const Footprint& footprint, std::unordered_set<std::uint64_t>& known) {
   std::uint64_t bytes = footprint.own_bytes;
   for (const Footprint::SharedFile& file : footprint.shared) {
@@ -30,12 +31,12 @@ Value PageStorage::to_value(const Ledger& ledger) const {
   const std::vector<CheckpointSize> sizes = measure_checkpoints(plan);
   std::unordered_set<std::uint64_t> copies;
   std::uint64_t used = 0;
-  std::uint64_t apart = 0;
+  std::uint64_t unshared = 0;
   Value::List rows;
   for (std::size_t i = 0; i < plan.size(); ++i) {
     const Disposal& each = plan[i];
     used += new_bytes(each.checkpoint.footprint, copies);
-    apart += sizes[i].bytes;
+    unshared += sizes[i].bytes;
     rows.emplace_back(Value::Map{{"trial", each.trial->index},
                                  {"name", each.checkpoint.name},
                                  {"iteration", each.checkpoint.iteration},
@@ -45,7 +46,7 @@ Value PageStorage::to_value(const Ledger& ledger) const {
                                  {"reason", each.reason}});
   }
   return Value::Map{{"used", used},
-                    {"shared", apart - used},
+                    {"shared", unshared - used},
                     {"freed", written_bytes_ - used},
                     {"committed", committed_},
                     {"skipped", skipped_},

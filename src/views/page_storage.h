@@ -6,11 +6,14 @@
 
 namespace waypost {
 
-// The room that checkpoints take, and what sharing and retention have saved.
+// Adds up the disk space that checkpoints take, and the space that sharing and retention have
+// saved.
+//
+// It owns its data. Only one thread at a time may use it.
 class PageStorage {
  public:
   void observe(const Fact& fact);
-  // {"used", "shared", "freed", "committed", "skipped", "checkpoints"}
+  // Returns {"used", "shared", "freed", "committed", "skipped", "checkpoints"}.
   Value to_value(const Ledger& ledger) const;
 
  private:

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <utility>
 
 #include "base/overloaded.h"
 
@@ -13,15 +14,20 @@ double rounded(double seconds) { return std::round(seconds * 1e4) / 1e4; }
 }  // namespace
 
 void PageTimeline::observe(const ExperimentState& state, const Fact& fact) {
-  const auto change_session = [&](double time, bool is_live) {
-    if (!is_live) advance(time);
+  const auto interrupt_spans = [&] {
     while (!open_spans_.empty()) update(state.trial(open_spans_.begin()->first), "interrupted");
-    advance(time);
-    is_live_ = is_live;
   };
   std::visit(
-      Overloaded{[&](const fact::Opened& opened) { change_session(opened.time, true); },
-                 [&](const fact::Closed& closed) { change_session(closed.time, false); },
+      Overloaded{[&](const fact::Opened& opened) {
+                   interrupt_spans();  // The last owner died at some time before this one opened.
+                   advance(opened.time);
+                   is_live_ = true;
+                 },
+                 [&](const fact::Closed& closed) {
+                   advance(closed.time);
+                   interrupt_spans();
+                   is_live_ = false;
+                 },
                  [&](const fact::Started& started) {
                    advance(started.time);
                    open(state.trial(started.trial));

@@ -1,7 +1,10 @@
 #include "views/progress.h"
 
+#include <algorithm>
 #include <span>
+#include <utility>
 
+#include "search/space.h"
 #include "state/result_view.h"
 #include "state/summary.h"
 
@@ -15,7 +18,7 @@ constexpr std::size_t kMaxRows = 50;
 Progress::Progress(const Controller& controller)
     : controller_(controller), varying_paths_(Space(controller.state().space()).varying_paths()) {
   for (const Trial& trial : controller_.state().trials()) {
-    for (const TrialResult& result : trial.history) consider(trial, result);
+    for (const TrialResult& result : trial.history) update_best(trial, result);
   }
 }
 
@@ -24,7 +27,7 @@ void Progress::note(const Fact& fact) {
   if (const auto* report = std::get_if<fact::Reported>(&fact)) {
     const Trial& trial = state.trial(report->trial);
     const TrialResult* result = trial.result_at(report->generation, report->iteration);
-    if (result != nullptr) consider(trial, *result);
+    if (result != nullptr) update_best(trial, *result);
   }
   has_advanced_ = has_advanced_ || std::holds_alternative<fact::Committed>(fact) ||
                   std::holds_alternative<fact::Finished>(fact);
@@ -36,7 +39,7 @@ void Progress::note(const Fact& fact) {
   }
 }
 
-void Progress::consider(const Trial& trial, const TrialResult& result) {
+void Progress::update_best(const Trial& trial, const TrialResult& result) {
   const std::optional<Objective>& objective = controller_.state().settings().objective;
   if (!objective) return;
   const ResultView view(trial, result);

@@ -1,21 +1,26 @@
 #pragma once
 
+#include <string>
+#include <vector>
+
 #include "control/controller.h"
 
 namespace waypost {
 
-// What a display needs to know of a running search, at a cost that does not grow with it.
+// Collects what a display shows of a running search, at a cost that does not grow with the search.
+//
+// The controller must outlive it. Callers must hold the lock that guards the controller.
 class Progress {
  public:
   explicit Progress(const Controller& controller);
 
   void note(const Fact& fact);
-  // {"total", "counts", "waiting", "active", "ended", "failures", "best"}, where "ended" and
-  // "failures" are since the last call. Each list is cut to what a display can show.
+  // Returns {"total", "counts", "waiting", "active", "ended", "failures", "has_advanced", "best"}.
+  // "ended" and "failures" are those since the last call. Each list is cut to what a display shows.
   Value take();
 
  private:
-  void consider(const Trial& trial, const TrialResult& result);
+  void update_best(const Trial& trial, const TrialResult& result);
 
   const Controller& controller_;
   std::vector<std::string> varying_paths_;
@@ -23,7 +28,7 @@ class Progress {
   Value::List failures_;
   Score best_score_;
   Value best_;
-  bool has_advanced_ = false;  // This run has done something that the next will not do again.
+  bool has_advanced_ = false;  // This run has committed a checkpoint or finished a trial.
 };
 
 }  // namespace waypost

@@ -1,7 +1,9 @@
 #include "views/result_files.h"
 
 #include <algorithm>
+#include <utility>
 
+#include "base/fail.h"
 #include "state/result_view.h"
 
 namespace waypost {
@@ -31,21 +33,15 @@ void ResultFiles::finish() {
 }
 
 void ResultFiles::note(const Fact& fact) {
-  std::visit(
-      [this]<class F>(const F& any) {
-        if constexpr (requires { any.trial; }) {
-          const Trial& trial = state_.trial(any.trial);
-          if (trial.history.empty() && trial.status != TrialStatus::kRunning &&
-              !std::is_same_v<F, fact::Reopened>) {
-            return;
-          }
-          const std::size_t kept =
-              trial.current_rows() - (std::is_same_v<F, fact::Reported> ? 1 : 0);
-          std::size_t& noted = changed_.try_emplace(trial.index, kept).first->second;
-          noted = std::min(noted, kept);
-        }
-      },
-      fact);
+  const std::optional<HistoryChange> change = history_change(state_, fact);
+  if (!change) return;
+  const Trial& trial = state_.trial(change->trial);
+  // A restart empties the history, and the files must then be emptied too.
+  const bool has_files = !trial.history.empty() || trial.status == TrialStatus::kRunning ||
+                         std::holds_alternative<fact::Reopened>(fact);
+  if (!has_files) return;
+  std::size_t& noted = changed_.try_emplace(trial.index, change->unchanged_rows).first->second;
+  noted = std::min(noted, change->unchanged_rows);
 }
 
 void ResultFiles::flush() {
@@ -53,29 +49,30 @@ void ResultFiles::flush() {
   std::unique_lock lock(state_mutex_);
   const std::map<std::size_t, std::size_t> changed = std::exchange(changed_, {});
   lock.unlock();
-  for (const auto& [index, kept] : changed) {
-    if (const std::optional<Error> error = error_of([&, &i = index, &k = kept] { update(i, k); })) {
-      writers_.erase(index);
-      failed_.insert(index);
-      if (!complaints_.insert("").second) continue;
+  for (const auto& each : changed) {
+    if (const std::optional<Error> error = error_of([&] { update(each.first, each.second); })) {
+      writers_.erase(each.first);
+      failed_.insert(each.first);
+      if (!notice_topics_.insert("failure").second) continue;
       console_.notice(text("Result files may lag behind the journal. {}", error->what()));
     }
   }
 }
 
-void ResultFiles::update(std::size_t index, std::size_t kept) {
+void ResultFiles::update(std::size_t index, std::size_t unchanged_rows) {
   std::unique_lock lock(state_mutex_);
   const Trial& trial = state_.trial(index);
   const std::size_t rows = trial.current_rows();
   const bool has_ended = trial.ended();
-  const bool is_resting = trial.status != TrialStatus::kRunning;
-  // A full disk is no reason to wait for these files, so this is not the experiment's filesystem.
+  const auto activity = trial.status == TrialStatus::kRunning ? TrialFiles::Activity::kRunning
+                                                              : TrialFiles::Activity::kIdle;
+  // The experiment's filesystem retries on a full disk, and these files are not worth waiting for.
   TrialFiles files(local_filesystem(), directory_.trial_path(trial.directory), trial.id);
   Writer& writer = writers_.try_emplace(index, Writer{std::move(files)}).first->second;
   std::vector<Value> configs;
   const std::size_t known = std::exchange(writer.generations, trial.generations.size());
   if (known != writer.generations) {
-    // From the one that the file holds, if that is known.
+    // The list begins with the config that params.json holds, if that is known.
     for (std::size_t i = known > 0 ? known - 1 : 0; i < writer.generations; ++i) {
       configs.push_back(without_tags(trial.generations[i].config));
     }
@@ -83,17 +80,18 @@ void ResultFiles::update(std::size_t index, std::size_t kept) {
   lock.unlock();
 
   if (!configs.empty()) writer.files.write_params(configs);
-  writer.files.write_results(kept, is_resting, [&](std::size_t from, const auto& visit) {
+  writer.files.write_results(unchanged_rows, activity, [&](std::size_t from, const auto& visit) {
     visit_rows(trial, from, rows, visit);
   });
   for (const std::string& name : writer.files.take_conflicts()) {
-    if (!complaints_.insert(name).second) continue;
-    console_.notice(text("Trial {} has a {} of its own, so Waypost writes none.", trial.id, name));
-  }
-  if (writer.files.is_csv_full() && complaints_.insert("columns").second) {
+    if (!notice_topics_.insert(name).second) continue;
     console_.notice(
-        text("The progress.csv of trial {} has {} columns, and takes no more. result.json has "
-             "every metric.",
+        text("Trial {} has a {} of its own, so Waypost does not write that file.", trial.id, name));
+  }
+  if (writer.files.is_csv_full() && notice_topics_.insert("columns").second) {
+    console_.notice(
+        text("The progress.csv of trial {} has reached the limit of {} columns. Further metrics "
+             "are only in result.json.",
              trial.id, CsvColumns::kMaxColumns));
   }
   failed_.erase(index);
@@ -105,13 +103,13 @@ void ResultFiles::visit_rows(const Trial& trial, std::size_t from, std::size_t t
   std::vector<ResultRow> rows;
   while (from < to) {
     std::unique_lock lock(state_mutex_);
-    // If the history has shrunk meanwhile, that is noted for the next round.
+    // If the history has shrunk meanwhile, `note` has queued the trial for the next flush.
     to = std::min(to, trial.history.size());
     for (rows.clear(); from < to && rows.size() < kRowsPerLock; ++from) {
       const TrialResult& result = trial.history[from];
       const ResultView view(trial, result);
       Value& row = rows.emplace_back(ResultRow{result.time, view.all_keys(state_)}).result;
-      // As it was when it was reported, so that the file needs no change when the trial ends.
+      // "done" stays as it was reported, so that the file need not change when the trial ends.
       row.set("done", result.decision == Decision::kStop);
       row.set("config", view.config());
     }

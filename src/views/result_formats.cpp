@@ -12,7 +12,7 @@ namespace {
 constexpr std::size_t kAutomaticKeys = 20;
 
 void append_text_cell(std::string& out, std::string_view cell) {
-  // A spreadsheet would run it as a formula.
+  // A spreadsheet would run a cell that begins with one of these characters as a formula.
   const bool is_formula = cell.find_first_of("=+-@\t\r") == 0;
   if (!is_formula && cell.find_first_of(",\"\r\n") == std::string_view::npos) {
     out += cell;

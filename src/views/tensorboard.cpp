@@ -11,11 +11,11 @@
 namespace waypost::tensorboard {
 namespace {
 
-// Ray Tune's, so that runs from before and after a move share their charts.
+// The prefix is Ray Tune's, so that runs of both tools appear in the same charts.
 constexpr std::string_view kTagPrefix = "ray/tune/";
 constexpr std::array kUncharted =
     std::to_array<std::string_view>({"pid", "timestamp", "time_total_s", "training_iteration"});
-constexpr std::size_t kBuckets = 30;
+constexpr std::size_t kHistogramBins = 30;
 
 constexpr std::array<std::uint32_t, 256> kCrc32c = [] {
   std::array<std::uint32_t, 256> table{};
@@ -39,7 +39,7 @@ void append_raw(std::string& out, Number number) {
   out.append(std::bit_cast<std::array<char, sizeof number>>(number).data(), sizeof number);
 }
 
-// A protocol buffer. The field numbers below are those of TensorBoard's .proto files.
+// Encodes a protocol buffer. Its callers take their field numbers from TensorBoard's .proto files.
 struct Message {
   Message& integer(unsigned field, std::uint64_t value) {
     varint(field << 3);
@@ -90,7 +90,7 @@ std::optional<Message> histogram_of(const Value::List& items) {
   auto from = values.begin();
   for (std::size_t i = 1; from != values.end(); ++i) {
     const double limit =
-        std::lerp(values.front(), values.back(), static_cast<double>(i) / kBuckets);
+        std::lerp(values.front(), values.back(), static_cast<double>(i) / kHistogramBins);
     const auto to = std::upper_bound(from, values.end(), limit);
     histogram.real(6, limit).real(7, static_cast<double>(to - from));
     from = to;
@@ -98,7 +98,7 @@ std::optional<Message> histogram_of(const Value::List& items) {
   return histogram;
 }
 
-// A google.protobuf.Value.
+// Encodes a value as a google.protobuf.Value.
 Message hyperparameter(const Value& value) {
   if (value.is_bool()) return Message().integer(4, value.boolean() ? 1 : 0);
   if (value.is_number()) return Message().real(2, value.number());

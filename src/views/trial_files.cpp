@@ -10,7 +10,8 @@ namespace waypost {
 namespace {
 
 constexpr std::string_view kEventsPrefix = "events.out.tfevents.";
-// Up to this many rows, a late column is added at once. After that, when the rows have doubled.
+// A new column means rewriting the files. Below this many rows that happens at once, and above it
+// only when the number of rows has doubled or the trial is idle.
 constexpr std::size_t kCheapRows = 1000;
 
 Value::Map without_config(Value result) {
@@ -28,13 +29,13 @@ void TrialFiles::write_params(const std::vector<Value>& configs) {
   });
 }
 
-void TrialFiles::write_results(std::size_t kept, bool is_resting, const Rows& rows) {
-  is_resting_ = is_resting;
-  if (rows_ > 0 && kept >= rows_) {
+void TrialFiles::write_results(std::size_t unchanged_rows, Activity activity, const Rows& rows) {
+  activity_ = activity;
+  if (rows_ > 0 && unchanged_rows >= rows_) {
     Text added;
     rows(rows_, [&](const ResultRow& row) { render(row, added); });
-    const bool widens =
-        lacks_columns_ && (is_resting || rows_ < kCheapRows || rows_ >= 2 * rows_at_rewrite_);
+    const bool widens = lacks_columns_ && (activity == Activity::kIdle || rows_ < kCheapRows ||
+                                           rows_ >= 2 * rows_at_rewrite_);
     if (!widens && append(json_, added.json) && append(csv_, added.csv) &&
         append(events_, added.events)) {
       return;
@@ -71,6 +72,7 @@ void TrialFiles::render(const ResultRow& row, Text& out) {
   tensorboard::append_result(out.events, row.time, flat);
 }
 
+// Gives the file these contents, unless it turns out to be the trial's own.
 void TrialFiles::install(Output& output, std::string_view contents,
                          const std::function<bool(std::string_view)>& is_ours) {
   if (output.is_foreign) return;
@@ -82,10 +84,10 @@ void TrialFiles::install(Output& output, std::string_view contents,
   }
   const std::optional<std::string> found = read_file(fs_, path, UINT64_MAX);
   if (!found || *found == contents) return;
-  // The trial may have opened it, and not flushed yet.
-  if (found->empty() && !is_resting_) return;
+  // An empty file may be one that the trial has opened and not flushed yet.
+  if (found->empty() && activity_ == Activity::kRunning) return;
   const bool was_added_to = size_as_left > 0 && found->size() > size_as_left;
-  // A power cut may have left it short, or with zeros.
+  // A power cut may have left Waypost's own file short, or filled with zeros.
   if (contents.starts_with(*found) || found->starts_with('\0') ||
       (is_ours(*found) && !was_added_to)) {
     replace_file(fs_, path, contents, Durability::kCached);
@@ -95,7 +97,7 @@ void TrialFiles::install(Output& output, std::string_view contents,
   }
 }
 
-// Other contents need another name, since a running TensorBoard reads each file once.
+// Changed contents need a new file name, since a running TensorBoard reads each byte only once.
 void TrialFiles::install_events(std::string_view contents) {
   std::int64_t revision = 0;
   std::vector<std::string> earlier = fs_.list(directory_);
@@ -118,7 +120,7 @@ void TrialFiles::install_events(std::string_view contents) {
   for (const std::string& name : earlier) fs_.remove(join_path(directory_, name));
 }
 
-// False if the file is not as it was left.
+// Returns false, and appends nothing, if the file's size has changed since the last write.
 bool TrialFiles::append(Output& output, std::string_view bytes) {
   if (output.is_foreign || bytes.empty()) return true;
   const std::unique_ptr<File> file = fs_.open_to_append(join_path(directory_, output.name));

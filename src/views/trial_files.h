@@ -1,6 +1,9 @@
 #pragma once
 
 #include <functional>
+#include <string>
+#include <utility>
+#include <vector>
 
 #include "fs/filesystem.h"
 #include "views/result_formats.h"
@@ -9,24 +12,27 @@ namespace waypost {
 
 struct ResultRow {
   double time = 0;
-  Value result;  // With its "config", and without tags.
+  Value result;  // It includes the "config", and has no tags.
 };
 
-// One trial's params.json, result.json, progress.csv and TensorBoard events. They are copies of
-// what the journal holds, so nothing is synced. A file that the trial itself wrote is left alone.
+// Writes one trial's params.json, result.json, progress.csv and TensorBoard events. They are copies
+// of what the journal holds, so nothing is synced. A file that the trial wrote is left alone.
+//
+// The filesystem must outlive it. Only one thread at a time may use it.
 class TrialFiles {
  public:
-  // Visits the rows from the first argument on, in order.
+  enum class Activity : std::uint8_t { kRunning, kIdle };
+  // Visits the trial's rows in order, beginning with the given index.
   using Rows = std::function<void(std::size_t, const std::function<void(const ResultRow&)>&)>;
 
   TrialFiles(FileSystem& fs, std::string directory, std::string trial_id)
       : fs_(fs), directory_(std::move(directory)), trial_id_(std::move(trial_id)) {}
 
-  // The last of `configs`. The others are what the file may hold from before.
+  // Writes the last of `configs`. The others are what Waypost may have written there before.
   void write_params(const std::vector<Value>& configs);
-  // `kept` of the rows are as they were at the last call. `is_resting` if no more are due soon.
-  void write_results(std::size_t kept, bool is_resting, const Rows& rows);
-  // The names of files that have turned out to be the trial's own, since the last call.
+  // The first `unchanged_rows` rows are as they were at the last call.
+  void write_results(std::size_t unchanged_rows, Activity activity, const Rows& rows);
+  // Returns the names of the files that have turned out to be the trial's own since the last call.
   std::vector<std::string> take_conflicts() { return std::exchange(conflicts_, {}); }
   bool is_csv_full() const { return columns_.is_full(); }
 
@@ -34,7 +40,7 @@ class TrialFiles {
   struct Output {
     std::string name;
     std::uint64_t size = 0;
-    bool is_foreign = false;
+    bool is_foreign = false;  // The trial writes a file of this name itself.
   };
 
   struct Text {
@@ -61,7 +67,7 @@ class TrialFiles {
   std::size_t rows_ = 0;
   std::size_t rows_at_rewrite_ = 0;
   bool lacks_columns_ = false;
-  bool is_resting_ = false;
+  Activity activity_ = Activity::kRunning;
   std::vector<std::string> conflicts_;
 };
 

@@ -1,6 +1,6 @@
 #include "base/json.h"
 #include "control/controller.h"
-#include "experiment/skim.h"
+#include "experiment/summary_reader.h"
 #include "fs/files.h"
 #include "fuzz.h"
 #include "state/summary.h"
@@ -9,7 +9,9 @@
 namespace waypost::fuzz {
 namespace {
 
-void replay_files(std::string_view input, bool reseal) {
+enum class Checksums : std::uint8_t { kAsGiven, kRecomputed };
+
+void replay_files(std::string_view input, Checksums checksums) {
   MemoryFileSystem fs;
   make_directories(fs, "/journal");
   std::unique_ptr<File> file;
@@ -18,7 +20,7 @@ void replay_files(std::string_view input, bool reseal) {
     if (line.ends_with(".jsonl") && is_plain_name(line)) {
       file = fs.create(join_path("/journal", line));
     } else if (file) {
-      file->append(reseal ? sealed(line) : std::string(line));
+      file->append(checksums == Checksums::kRecomputed ? sealed(line) : std::string(line));
       if (&line != &lines.back()) file->append("\n");
     }
   }
@@ -75,28 +77,29 @@ void resume(const ExperimentDirectory& directory) {
 
 }  // namespace
 
-// A line that ends in .jsonl begins a file of that name.
+// The input is a journal's files. A line that ends in .jsonl begins a file of that name.
 void segments(std::string_view input) {
-  replay_files(input, false);
-  replay_files(input, true);
+  replay_files(input, Checksums::kAsGiven);
+  replay_files(input, Checksums::kRecomputed);
 }
 
-// A fact on each line, without its number and checksum.
+// The input has a fact on each line, without its sequence number and checksum.
 void facts(std::string_view input) {
   MemoryFileSystem fs;
   write_experiment(fs, input);
   const ExperimentDirectory directory(fs, "/run");
   std::shared_ptr<const ExperimentState> whole;
-  std::shared_ptr<const ExperimentState> skimmed;
-  accepts([&] { skimmed = skim(directory).state; });
-  if (skimmed) accepts([&] { show(*skimmed); });
+  std::shared_ptr<const ExperimentState> summary;
+  accepts([&] { summary = read_summary(directory).state; });
+  if (summary) accepts([&] { show(*summary); });
   if (!accepts([&] { whole = directory.read().shared_state(); })) return;
-  expect(skimmed && skimmed->trials().size() == whole->trials().size(), "a skim finds each trial");
+  expect(summary && summary->trials().size() == whole->trials().size(),
+         "a summary finds each trial");
   for (const Trial& trial : whole->trials()) {
-    const Trial& other = skimmed->trial(trial.index);
+    const Trial& other = summary->trial(trial.index);
     expect(other.status == trial.status && other.iteration == trial.iteration &&
                other.checkpoints.size() == trial.checkpoints.size(),
-           "a skim finds each trial as it is");
+           "a summary finds each trial as it is");
     expect(is_plain_name(trial.directory), "a trial is inside its experiment");
   }
   accepts([&] { show(*whole); });

@@ -1,4 +1,4 @@
-"""A handle on an experiment, live or ended, from any process."""
+"""Reads and steers an experiment, live or ended, from any process."""
 
 from __future__ import annotations
 
@@ -74,7 +74,7 @@ class ExperimentHandle:
     @property
     def trials(self) -> list[TrialInfo]:
         """Every trial as it stands now, in the order of creation."""
-        results = _core.Results.read(self.path)
+        results = _core.Results.read_summary(self.path)
         return [_trial_of(results, index) for index in range(len(results))]
 
     def results(self) -> ResultGrid:
@@ -190,7 +190,7 @@ class ExperimentHandle:
             )
             for row in rows
         ]
-        # A live search deletes in the background, and a reader may hold one back.
+        # A live search deletes in the background, and a reader's lease may delay a deletion.
         deadline = time.monotonic() + _MAX_DELETION_SECONDS * (not dry_run)
         for each in plan:
             while each.deleted and os.path.exists(each.path) and time.monotonic() < deadline:
@@ -206,7 +206,7 @@ class ExperimentHandle:
                     pass
             except DamagedError as error:
                 problems[path] = str(error)
-        # It is no damage if retention has taken one meanwhile.
+        # A checkpoint that retention has deleted meanwhile is not damaged.
         return [problems[path] for path in self._checkpoint_paths() if path in problems]
 
     def __repr__(self) -> str:
@@ -249,13 +249,13 @@ class ExperimentHandle:
         return {"trial": trial_id, "checkpoint": name}
 
     def _directory_of(self, trial: str) -> str:
-        return dict(_core.Results.read(self.path).directories()).get(trial, trial)
+        return _core.find_trial_directory(self.path, trial) or trial
 
     def _path_of(self, trial_directory: str, name: str) -> str:
         return os.path.join(_core.trial_path(self.path, trial_directory), name)
 
     def _checkpoint_paths(self) -> list[str]:
-        results = _core.Results.read(self.path)
+        results = _core.Results.read_summary(self.path)
         return [
             self._path_of(directory, checkpoint["name"])
             for index, (_, directory) in enumerate(results.directories())
@@ -266,7 +266,7 @@ class ExperimentHandle:
 def open_experiment(path: PathLike, *, storage_filesystem: Any = None) -> ExperimentHandle:
     """Open `<storage_path>/<name>`, whether or not a search is running there."""
     directory = stored_path(path, storage_filesystem)
-    _core.Results.read(directory)
+    _core.require_experiment(directory)
     return ExperimentHandle(directory)
 
 

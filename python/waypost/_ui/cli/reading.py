@@ -1,6 +1,7 @@
-"""An experiment as it stands, read without any of the user's code."""
+"""Reads an experiment for the commands, without running any of the user's code."""
 
 import os
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
@@ -18,7 +19,10 @@ _TRIALS_TO_ASK_FOR_METRICS = 20
 
 @dataclass(frozen=True)
 class Reading:
-    """Trials are named by their index here. `waiting` is why a live search starts no more."""
+    """An experiment at one moment. Its methods take and return trials as indexes.
+
+    `waiting` says why a live search starts no more trials, and is empty if nothing holds it back.
+    """
 
     path: str
     results: _core.Results
@@ -26,6 +30,7 @@ class Reading:
     waiting: str
 
     def find(self, word: str) -> int:
+        """Find a trial by its id, its name, a unique prefix of either, or the word "best"."""
         ids = [trial_id for trial_id, _ in self.results.directories()]
         if word in ids:
             return ids.index(word)
@@ -63,7 +68,7 @@ class Reading:
         return metric, mode
 
     def best(self, metric: str, mode: str, scope: str = "last") -> int:
-        index = self.results.best_trial(metric, mode, scope, True)
+        index = self.results.best_trial(metric, mode, scope, skip_infinite=True)
         if index is not None:
             return index
         asked = range(min(len(self.results), _TRIALS_TO_ASK_FOR_METRICS))
@@ -74,33 +79,23 @@ class Reading:
         )
 
     def trial(self, index: int) -> dict[str, Any]:
-        """The engine's summary, with `waiting`, and a status that is true without a search too."""
+        """Return the engine's summary of a trial, with `waiting` added."""
         summary = self.results.summary(index)
         trial = {"trial_id": summary.pop("id"), **summary}
         trial["parameters"] = unbound(summary["parameters"])
-        if not self.is_live and trial["status"] in ("RUNNING", "SAVING"):
-            trial.update(status="PENDING", workers=0)
         return {**trial, "waiting": self._why_waiting(trial)}
-
-    def with_status(self, status: str) -> list[int]:
-        """As `trial` gives it: what a killed search was running is pending."""
-        stored = [status]
-        if not self.is_live:
-            active = ["RUNNING", "SAVING"]
-            stored = [] if status in active else stored + active * (status == "PENDING")
-        return sorted(index for each in stored for index in self.results.with_status(each))
 
     def trial_path(self, index: int) -> str:
         return _core.trial_path(self.path, self.results.summary(index)["directory"])
 
     def latest_checkpoint(self, index: int) -> str | None:
-        """A clone's is its donor's, until it saves."""
+        """Until a clone has saved, its latest checkpoint is its donor's."""
         if not (latest := self.results.checkpoints(index)["latest"]):
             return None
         return os.path.join(_core.trial_path(self.path, latest[0]), latest[1])
 
     def best_checkpoint(self, index: int, objective: tuple[str, str] | None) -> str | None:
-        """The latest, if none has a score."""
+        """If no checkpoint has a score, the latest counts as the best."""
         kept = self.results.checkpoints(index)["all"][::-1]
         rows = [{**each["metrics"], "config": None} for each in kept]
         best = _core.best_of(rows, *objective) if objective else None
@@ -109,7 +104,7 @@ class Reading:
         return os.path.join(self.trial_path(index), kept[best]["name"])
 
     def checkpoint_name(self, index: int, word: str) -> str:
-        """From its name, its number or its path."""
+        """Find one of a trial's checkpoints by its name, its number or its path."""
         names = [str(each["name"]) for each in self.results.checkpoints(index)["all"]]
         name = os.path.basename(word.rstrip("/"))
         name = f"checkpoint_{name:0>6}" if name.isdecimal() else name
@@ -147,11 +142,27 @@ def locate_experiment(location: str) -> str:
 
 
 def read_experiment(location: str, *, every_result: bool = False) -> Reading:
-    """Without `every_result`, only last results and those with checkpoints have their metrics."""
+    """Read the experiment once. Without `every_result`, its histories are only summaries."""
     path = locate_experiment(location)
-    results = _core.Results.read(path) if every_result else _core.Results.skim(path)
+    read = _core.Results.read if every_result else _core.Results.read_summary
+    return _reading_of(path, read(path))
+
+
+def follow_experiment(location: str) -> Iterator[Reading]:
+    """Yield a summary whenever one is asked for, reading only what is new since the last.
+
+    Each reading is valid only until the next is asked for.
+    """
+    path = locate_experiment(location)
+    reader = _core.SummaryReader(path)
+    while True:
+        yield _reading_of(path, reader.refresh())
+
+
+def _reading_of(path: str, results: _core.Results) -> Reading:
     is_live = results.is_live()
-    return Reading(path, results, is_live, read_waiting_note(path) if is_live else "")
+    waiting = read_waiting_note(path) if is_live else ""
+    return Reading(path, results, is_live=is_live, waiting=waiting)
 
 
 def _where_instead(path: str) -> str:
@@ -163,5 +174,5 @@ def _where_instead(path: str) -> str:
             if os.path.isfile(os.path.join(path, name, "experiment.json"))
         ]
     if inside:
-        return f"Give one of those inside it: {', '.join(inside[:_MAX_SUGGESTIONS])}."
+        return f"Give one of the experiments inside it: {', '.join(inside[:_MAX_SUGGESTIONS])}."
     return "Give <storage_path>/<name>, the directory that has experiment.json."

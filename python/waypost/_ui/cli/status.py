@@ -14,7 +14,7 @@ from waypost._buckets import shown_path
 from waypost._display import text
 from waypost._ui.cli import terminal
 from waypost._ui.cli.arguments import Json, Location
-from waypost._ui.cli.reading import Reading, read_experiment
+from waypost._ui.cli.reading import Reading, follow_experiment
 from waypost._util.metric_values import find
 
 _DEFAULT_ROWS = 20
@@ -55,14 +55,15 @@ def status(
     """Show how far a search is, its trials, and why any of them wait."""
     redraws = watch and not as_json and sys.stdout.isatty()
     words = [each.value for each in only or Status]
+    readings = follow_experiment(experiment)
 
-    def look() -> Overview:
+    def refresh() -> Overview:
         fitting = max(shutil.get_terminal_size().lines - _LINES_AROUND_THE_TABLE, 1)
         default = None if as_json else fitting if redraws else _DEFAULT_ROWS
         rows = None if show_all else default if limit is None else limit
-        return _overview(read_experiment(experiment), words, rows, ranked)
+        return _overview(next(readings), words, limit=rows, ranked=ranked)
 
-    overviews = _changes(look, interval) if watch else iter([look()])
+    overviews = _changes(refresh, interval) if watch else iter([refresh()])
     if redraws:
         _redraw(overviews)
         return
@@ -73,13 +74,12 @@ def status(
             terminal.print_rendered(_render(overview) + [""] * watch)
 
 
-def _changes(look: Callable[[], Overview], interval: float) -> Iterator[Overview]:
+def _changes(refresh: Callable[[], Overview], interval: float) -> Iterator[Overview]:
+    """Yield each overview that differs from the one before, until the search has ended."""
     shown = ""
     while True:
-        overview = look()
-        if shown and not overview["live"]:
-            overview = look()  # The search may have ended while the first look read its journal.
-        # As text, since NaN equals nothing.
+        overview = refresh()
+        # Overviews are compared as text, since NaN equals nothing.
         if shown != (shown := repr(overview)):
             yield overview
         if not overview["live"]:
@@ -98,13 +98,13 @@ def _redraw(overviews: Iterator[Overview]) -> None:
             live.update(Text.from_ansi(lines, no_wrap=True, overflow="ellipsis"), refresh=True)
 
 
-def _overview(reading: Reading, words: list[str], limit: int | None, ranked: bool) -> Overview:
+def _overview(reading: Reading, words: list[str], *, limit: int | None, ranked: bool) -> Overview:
     results = reading.results
-    by_status = {each: reading.with_status(each) for each in _STATUSES}
+    by_status = {each: results.with_status(each) for each in _STATUSES}
     groups = [found for each, found in by_status.items() if text.status_word(each) in words]
     objective = results.objective()
-    best = results.best_trial(*objective, "last", True) if objective else None
-    listed = _ranked(reading, groups)[:limit] if ranked else _most_telling(groups, best, limit)
+    best = results.best_trial(*objective, "last", skip_infinite=True) if objective else None
+    listed = _ranked(reading, groups)[:limit] if ranked else _representative(groups, best, limit)
     metric, mode = objective or (results.settings()["metric"], None)
     return {
         "path": shown_path(reading.path),
@@ -119,8 +119,8 @@ def _overview(reading: Reading, words: list[str], limit: int | None, ranked: boo
     }
 
 
-def _most_telling(groups: list[list[int]], best: int | None, limit: int | None) -> list[int]:
-    """The best, then the newest of each status in turn, so that none crowds the others out."""
+def _representative(groups: list[list[int]], best: int | None, limit: int | None) -> list[int]:
+    """Choose the best trial, then the newest of each status in turn, so that each status shows."""
     turns = [
         (-1 if index == best else turn, place, index)
         for place, group in enumerate(groups)

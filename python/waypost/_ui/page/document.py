@@ -30,7 +30,7 @@ _SCRIPTS = (
 
 
 def render(path: str, data: bytes, **about: Any) -> bytes:
-    """`about` has the `texts` of the trials for a file, or the data's `version` for a server."""
+    """Build the page. `about` has the trials' `texts` for a file, or a `version` for a server."""
     style = _asset("page.css")
     script = b'"use strict";\n' + b"".join(_asset(f"{name}.js") for name in _SCRIPTS)
     policy = (
@@ -54,7 +54,7 @@ def render(path: str, data: bytes, **about: Any) -> bytes:
 
 
 def _asset(name: str) -> bytes:
-    # Read as text, since a browser hashes a script after it has made the line ends alike.
+    # The asset is read as text, since a browser normalises line ends before it hashes a script.
     return (resources.files("waypost._ui.page") / "assets" / name).read_text("utf-8").encode()
 
 
@@ -63,6 +63,6 @@ def _hash(source: bytes) -> str:
 
 
 def _data_block(name: bytes, encoded: bytes) -> bytes:
-    """Without a "<", no text in it can close the element."""
+    """Embed JSON with each "<" escaped, so that no text in it can close the element."""
     inert = encoded.replace(b"<", rb"\u003c")
     return b'<script type="application/json" id="%s">%s</script>\n' % (name, inert)
