@@ -12,6 +12,7 @@
 #include "state/ranking.h"
 #include "state/result_view.h"
 #include "state/summary.h"
+#include "syncing.h"
 #include "values.h"
 
 namespace waypost::python {
@@ -82,6 +83,7 @@ Results::Results(std::shared_ptr<const ExperimentState> shared_state, bool was_l
       is_live(was_live) {}
 
 void bind_results(nb::module_& module) {
+  bind_syncing(module);
   module.def("best_of", best_of);
   module.def("holds_experiment", [](nb::handle path) {
     const ExperimentDirectory directory = experiment_at(path);

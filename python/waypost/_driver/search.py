@@ -23,6 +23,7 @@ from waypost._results.result_grid import ResultGrid
 from waypost._space.codec import tags_in
 from waypost._util import random_state
 from waypost._util.errors import UsageError
+from waypost._util.log import logger
 from waypost._worker import function_code, payload
 from waypost._worker.resources import PlacementGroupFactory, plain_resources
 from waypost._worker.signals import exit_deadline_s
@@ -32,7 +33,8 @@ from waypost._worker.workloads import workloads
 _REFRESH_SECONDS = 0.1
 _URGENT_SECONDS = 0.5
 
-_running: list[tuple[str, int]] = []  # The path and the thread of each search in this process.
+# Each search that runs in this process has its path and its thread here.
+_running: list[tuple[str, int]] = []
 
 
 def is_running_on_this_thread(path: str) -> bool:
@@ -75,19 +77,11 @@ def run_search(plan: Plan) -> ResultGrid:
         interrupts.take_effect()
     if plan.settings["scheduler"].get("log_config"):
         write_policies(results, plan.path)
-    _send_last_files(plan.path)
+    for notice in _core.upload_experiment_files(plan.path):
+        logger.warning("%s", notice)
     if verbose:
         print_summary(results, _buckets.shown_path(plan.path), time.monotonic() - began, sys.stdout)
     return ResultGrid(results, plan.path, plan.space)
-
-
-def _send_last_files(path: str) -> None:
-    """Those that are written once the engine is done."""
-    for entry in os.scandir(path) if _buckets.is_cached(path) else ():
-        if entry.is_file() and entry.name.startswith(
-            ("callbacks.", "searcher-state.", "pbt_policy_")
-        ):
-            _core.send_file(entry.path)
 
 
 @contextlib.contextmanager
@@ -107,6 +101,7 @@ def _follow(
     interrupts: Interrupts,
     hint: str,
 ) -> None:
+    """Show the progress and pass on signals until the engine has ended."""
     try:
         draining = False
         while not running.wait(_REFRESH_SECONDS):

@@ -1,4 +1,4 @@
-"""Sets up a search, new or stored."""
+"""Sets up a new search, or restores a stored one."""
 
 from __future__ import annotations
 
@@ -140,7 +140,7 @@ def _run_and_upload(plan: Plan) -> ResultGrid:
         return run_search(plan)
     from waypost._driver.syncing.callback import mirrored
 
-    with mirrored(plan.code.syncer, plan.path, plan.resume) as callback:
+    with mirrored(plan.code.syncer, plan.path, resume=plan.resume) as callback:
         return run_search(dataclasses.replace(plan, own_callbacks=[callback]))
 
 

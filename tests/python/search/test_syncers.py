@@ -20,7 +20,7 @@ KEEP_ONE = tune.CheckpointConfig(num_to_keep=1)
 
 
 class Copier(Syncer):
-    """Calls `before` ahead of each operation, and `after` behind it."""
+    """A Syncer that copies to a local directory, and calls hooks around each operation."""
 
     def __init__(self, before=None, after=None):
         self.before, self.after = before, after
@@ -99,7 +99,7 @@ def synced(fit, tmp_path):
 
 @pytest.fixture
 def rig(tmp_path):
-    """The callback, on a clock that the test sets and with trials that are only directories."""
+    """Builds the callback, with a clock that the test sets and trials that are only directories."""
 
     def build(syncer=None, on_checkpoint=True):
         syncer, local, mirror = syncer or Copier(), tmp_path / "local", tmp_path / "remote"
@@ -364,6 +364,25 @@ def test_an_upload_is_never_overwritten(synced):
     synced(Copier(), "second", resume=True, num_samples=2)
     with pytest.raises(UsageError, match="has progress that"):
         synced(Copier(), "first", resume=True)
+
+
+def test_a_bucket_gets_the_files_written_after_the_engine_ends(fit, tmp_path, monkeypatch):
+    fsspec = pytest.importorskip("fsspec")
+
+    class Stateful(tune.Callback):
+        state = "running"
+
+        def on_experiment_end(self, **info):
+            self.state = "ended"
+
+        def get_state(self):
+            return {"state": self.state}
+
+    filesystem = fsspec.filesystem("dir", path=str(tmp_path), fs=fsspec.filesystem("file"))
+    monkeypatch.setenv("WAYPOST_CACHE_DIR", str(tmp_path / "cache"))
+    fit(train, storage_path="bucket", storage_filesystem=filesystem, callbacks=[Stateful()])
+    sent = Checkpoint.from_bytes((tmp_path / "bucket/run/callbacks.tar").read_bytes())
+    assert list(sent.to_dict().values()) == [{"state": "ended"}]
 
 
 def test_upload_dir_alone_is_the_storage_path(fit, tmp_path):

@@ -1,1 +1,1 @@
-"""Mirrors a local experiment through a Syncer of the user's, from the driver."""
+"""Mirrors a local experiment through the user's Syncer, from the driver's process."""

@@ -9,19 +9,18 @@ from collections.abc import Callable, Iterator
 from typing import Any
 
 from waypost._callbacks.callback import Callback
-from waypost._driver.syncing import tree
-from waypost._driver.syncing.mirror import Mirror, Shipment
+from waypost._driver.syncing.mirror import Mirror, SyncPlan
 from waypost._driver.syncing.remote import Remote, Upload
 from waypost._policies.trial import Trial
 from waypost._util.errors import BusyError, TuneError
 from waypost._util.log import logger
 
-_MAX_NAMED = 10
+_MAX_LISTED_NAMES = 10
 
 
 @contextlib.contextmanager
-def mirrored(upload: Upload, path: str, resume: bool) -> Iterator[Callback]:
-    """Run the search inside it, with the callback that it gives."""
+def mirrored(upload: Upload, path: str, *, resume: bool) -> Iterator[Callback]:
+    """Mirror the search that runs inside the block. The search must use the yielded callback."""
     with contextlib.closing(upload.syncer):
         mirror = Mirror(path, Remote(upload.syncer, upload.parent + os.path.basename(path)))
         mirror.open(resume)
@@ -29,7 +28,7 @@ def mirrored(upload: Upload, path: str, resume: bool) -> Iterator[Callback]:
         try:
             yield callback
         except BusyError:
-            callback.wait()  # The directory is another process's now, and so is its mirror.
+            callback.wait()  # Another process has taken over the experiment, and its mirror too.
             raise
         except BaseException:
             try:
@@ -41,7 +40,7 @@ def mirrored(upload: Upload, path: str, resume: bool) -> Iterator[Callback]:
 
 
 class SyncerCallback(Callback):
-    """A trial goes by its directory, relative to the experiment's."""
+    """Starts syncs at a search's events. It knows each trial by the name of its directory."""
 
     def __init__(
         self, mirror: Mirror, upload: Upload, clock: Callable[[], float] = time.monotonic
@@ -50,14 +49,13 @@ class SyncerCallback(Callback):
         self._has_begun = False
         self._synced_at: dict[str, float] = {}
         self._due: set[str] = set()
-        # The sender's own while it runs.
+        # While the sender runs, no other thread uses the mirror or `_failure`.
         self._sender: threading.Thread | None = None
-        self._unsent: set[str] = set()
         self._failure: Exception | None = None
 
     def setup(self, *arguments: Any, **info: Any) -> None:
-        """Storage that cannot be written fails the search before any training."""
-        self._mirror.send(self._mirror.pack(()))
+        """Sync once, so that storage that cannot be written fails the search before training."""
+        self._mirror.send(self._mirror.plan([]))
         self._has_begun = True
 
     def on_trial_result(
@@ -94,36 +92,37 @@ class SyncerCallback(Callback):
             self._sender.join()
 
     def finish(self) -> None:
-        """Once the engine has ended: sends all that is left, and raises for what stays behind."""
+        """Send all that is left once the engine has ended, and raise if the mirror is not exact."""
         if not self._has_begun:
             return
         mirror = self._mirror
         self.wait()
-        mirror.undeleted.clear()
-        if shipment := self._pack(tree.trials(mirror.path)):
-            self._send(shipment)
-        failure = self._failure or next(iter(mirror.undeleted.values()), None)
+        mirror.failed_deletions.clear()
+        if plan := self._plan(None):
+            self._send(plan)
+        failure = self._failure or next(iter(mirror.failed_deletions.values()), None)
         if failure is None:
             return
         if self._failure:
-            names = sorted(map(os.path.basename, self._unsent))
-            lack = f"lacks the last changes{' of the trials ' * bool(names)}{_listed(names)}"
+            names = mirror.planner.unsent_trials()
+            problem = f"lacks the last changes{' of the trials ' * bool(names)}{_listed(names)}"
         else:
-            lack = f"still has the deleted checkpoints {_listed(sorted(mirror.undeleted))}"
+            names = sorted(mirror.failed_deletions)
+            problem = f"still has the deleted checkpoints {_listed(names)}"
         raise TuneError(
-            f"{mirror.remote.root} {lack}. {failure} The experiment in {mirror.path} is whole; "
+            f"{mirror.remote.root} {problem}. {failure} The experiment in {mirror.path} is whole; "
             "resume it to try again."
         ) from failure
 
     def _sync_if_needed(self, trial: Trial) -> None:
-        part = os.path.relpath(trial.path, self._mirror.path)
-        if self._clock() - self._synced_at.get(part, -math.inf) >= self._upload.period_s:
-            self._due.add(part)
+        name = os.path.basename(trial.path)
+        if self._clock() - self._synced_at.get(name, -math.inf) >= self._upload.period_s:
+            self._due.add(name)
         self._start_if_idle()
 
     def _sync_now(self, trial: Trial) -> None:
         self.wait()
-        self._due.add(os.path.relpath(trial.path, self._mirror.path))
+        self._due.add(os.path.basename(trial.path))
         self._start_if_idle()
         self.wait()
 
@@ -132,42 +131,40 @@ class SyncerCallback(Callback):
             return
         due, self._due = self._due, set()
         self._synced_at |= dict.fromkeys(due, self._clock())
-        if shipment := self._pack([*due | self._unsent]):
-            # A daemon, so that a Syncer which hangs cannot keep an interrupted script alive.
-            self._sender = threading.Thread(target=self._send_or_warn, args=[shipment], daemon=True)
+        if plan := self._plan(list(due)):
+            # The thread is a daemon, so that a hung Syncer cannot keep an interrupted script alive.
+            self._sender = threading.Thread(target=self._send_or_warn, args=[plan], daemon=True)
             self._sender.start()
         else:
-            self._warn()
+            self._warn_of_failure()
 
-    def _pack(self, trials: list[str]) -> Shipment | None:
+    def _plan(self, trials: list[str] | None) -> SyncPlan | None:
         try:
-            shipment = self._mirror.pack(trials)
+            return self._mirror.plan(trials)
         except OSError as error:
-            self._unsent.update(trials)
-            self._failure = TuneError(f"The upload could not be prepared: {error}.")
+            self._failure = TuneError(f"The upload could not be prepared. {error}")
             return None
-        self._unsent |= shipment.trials()
-        return shipment
 
-    def _send(self, shipment: Shipment) -> None:
+    def _send(self, plan: SyncPlan) -> list[TuneError]:
+        """Return the errors of failed deletions. Any other error is kept in `_failure`."""
         try:
-            self._mirror.send(shipment)
+            failed_deletions = self._mirror.send(plan)
         except Exception as error:
             self._failure = error
-        else:
-            self._unsent, self._failure = set(), None
+            return []
+        self._failure = None
+        return failed_deletions
 
-    def _send_or_warn(self, shipment: Shipment) -> None:
-        self._send(shipment)
-        self._warn()
-        for part in sorted(shipment.deletions & self._mirror.undeleted.keys()):
-            logger.warning("%s It is tried again at the end.", self._mirror.undeleted[part])
+    def _send_or_warn(self, plan: SyncPlan) -> None:
+        for error in self._send(plan):
+            logger.warning("%s The deletion is tried again at the end of the search.", error)
+        self._warn_of_failure()
 
-    def _warn(self) -> None:
+    def _warn_of_failure(self) -> None:
         if self._failure:
             logger.warning("%s The search goes on, and the next sync tries again.", self._failure)
 
 
 def _listed(names: list[str]) -> str:
-    rest = len(names) - _MAX_NAMED
-    return ", ".join(names[:_MAX_NAMED]) + f" and {rest} more" * (rest > 0)
+    rest = len(names) - _MAX_LISTED_NAMES
+    return ", ".join(names[:_MAX_LISTED_NAMES]) + f" and {rest} more" * (rest > 0)

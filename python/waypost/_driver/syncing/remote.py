@@ -1,11 +1,10 @@
-"""A Syncer's operations, each carried through to its end."""
+"""Runs each of a Syncer's operations to its end, with retries."""
 
 import os
-import time
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from waypost._driver.syncing.syncer import Syncer
+from waypost._driver.syncing.syncer import Syncer, retry
 from waypost._util.errors import TuneError
 
 _ATTEMPTS = 3
@@ -14,68 +13,75 @@ _BACKOFF_SECONDS = 1
 
 @dataclass
 class Upload:
-    """What a search has to know of its Syncer. It is pickled for `Tuner.restore`."""
+    """What a search needs to know about its Syncer. It is pickled for `Tuner.restore`."""
 
     syncer: Syncer
-    parent: str  # Of the experiment's remote directory.
+    parent: str  # The remote directory that contains the experiment's.
     period_s: float
     on_checkpoint: bool
 
 
 class Remote:
-    """The remote directory of one experiment. A `part` is a path inside it."""
+    """The remote directory of one experiment. Each `path` is relative to its `root`."""
 
     def __init__(self, syncer: Syncer, root: str) -> None:
         self._syncer = syncer
         self.root = root
 
-    def send(self, directory: str, part: str = "") -> None:
-        place = self._place(part)
-        self._complete(f"upload to {place}", lambda: self._syncer.sync_up(directory, place))
+    def upload(self, directory: str, path: str = "") -> None:
+        target = self._location(path)
+        self._run(f"upload to {target}", lambda: self._syncer.sync_up(directory, target))
 
-    def delete(self, part: str) -> None:
-        place = self._place(part)
-        self._complete(f"delete {place}", lambda: self._syncer.delete(place))
+    def delete(self, path: str) -> None:
+        """Delete a remote directory. It is no error if the directory is already gone."""
+        target = self._location(path)
+        try:
+            self._run(f"delete {target}", lambda: self._syncer.delete(target))
+        except TuneError as error:
+            if not isinstance(error.__cause__, FileNotFoundError):
+                raise
 
-    def fetch(self, directory: str, part: str = "") -> None:
-        """Leaves the new `directory` empty only if there is nothing to download."""
-        place = self._place(part)
+    def download(self, directory: str, path: str = "") -> None:
+        """Create `directory` and download into it. It stays empty only if the source is."""
+        source = self._location(path)
         os.mkdir(directory)
         try:
-            self._start(lambda: self._syncer.sync_down(place, directory))
+            self._start(lambda: self._syncer.sync_down(source, directory))
             self._syncer.wait()
         except Exception as error:
             if isinstance(error, FileNotFoundError) and not os.listdir(directory):
                 return
-            # A tool such as rsync fails alike for an outage and for a directory that is absent.
-            # To take the one for the other would overwrite an experiment, so make the directory.
+            # A tool such as rsync fails in the same way for an outage and for an absent directory.
+            # Mistaking an outage for absence would overwrite an experiment, so the directory is
+            # created and the download must then succeed.
             os.mkdir(empty := f"{directory}.empty")
-            self.send(empty, part)
-            self._complete(f"download {place}", lambda: self._syncer.sync_down(place, directory))
+            self.upload(empty, path)
+            self._run(f"download {source}", lambda: self._syncer.sync_down(source, directory))
 
-    def _place(self, part: str) -> str:
-        return f"{self.root}/{part}" if part else self.root
+    def _location(self, path: str) -> str:
+        return f"{self.root}/{path}" if path else self.root
 
     def _start(self, operation: Callable[[], bool]) -> None:
         if operation() is False:
             self._syncer.wait()
-            raise TuneError("It returned False, which says that it did not start.")
+            raise TuneError("The Syncer returned False, which means that it did not start.")
 
-    def _complete(self, what: str, operation: Callable[[], bool]) -> None:
+    def _run(self, action: str, operation: Callable[[], bool]) -> None:
+        """A Syncer that has a `retry` method repeats a started operation by itself."""
         syncer = self._syncer
-        for attempt in range(1, _ATTEMPTS + 1):
-            is_retrying_itself = False
-            try:
-                self._start(operation)
-                if is_retrying_itself := syncer._can_retry():
-                    syncer.wait_or_retry()
-                else:
-                    syncer.wait()
-                return
-            except Exception as error:
-                if is_retrying_itself or attempt == _ATTEMPTS:
-                    raise TuneError(
-                        f"{type(syncer).__name__} could not {what}, and its retries are used up: "
-                        f"{error!r}."
-                    ) from error
-            time.sleep(_BACKOFF_SECONDS)
+        retries_itself = syncer._can_retry()
+
+        def attempt(number: int) -> None:
+            self._start(operation)
+            if not retries_itself:
+                syncer.wait()
+
+        try:
+            retry(attempt, attempts=_ATTEMPTS, backoff_s=_BACKOFF_SECONDS)
+            if retries_itself:
+                syncer.wait_or_retry()
+        except Exception as error:
+            raise TuneError(
+                f"{type(syncer).__name__} could not {action}, and its retries are used up: "
+                f"{error!r}."
+            ) from error

@@ -1,4 +1,4 @@
-"""Where an experiment is uploaded, when, and by what."""
+"""The public classes that say where, when and how an experiment is uploaded."""
 
 import abc
 import math
@@ -20,7 +20,7 @@ class Syncer(abc.ABC):
     and raises if it fails. A search makes one call at a time, though not all on one thread.
     """
 
-    # On the class, since a subclass need not call __init__.
+    # These defaults are on the class, since a subclass need not call __init__.
     sync_period: float = 300
     last_sync_up_time = -math.inf
     last_sync_down_time = -math.inf
@@ -76,22 +76,22 @@ class Syncer(abc.ABC):
     def wait_or_retry(self, max_retries: int = 3, backoff_s: float = 5) -> None:
         """Wait for the last operation, giving it `max_retries` attempts in all."""
         attempts = checks.whole("max_retries", max_retries, 1) if self._can_retry() else 1
-        for attempt in range(1, attempts + 1):
-            try:
-                if attempt > 1:
-                    time.sleep(backoff_s)
-                    self.retry()
-                self.wait()
-                return
-            except Exception as error:
-                if attempt == attempts:
-                    raise TuneError(
-                        f"{type(self).__name__} gave up after attempt {attempt}: {error!r}."
-                    ) from error
+
+        def attempt(number: int) -> None:
+            if number > 1:
+                self.retry()
+            self.wait()
+
+        try:
+            retry(attempt, attempts=attempts, backoff_s=backoff_s)
+        except Exception as error:
+            raise TuneError(
+                f"{type(self).__name__} gave up after attempt {attempts}: {error!r}."
+            ) from error
 
     def _can_retry(self) -> bool:
-        retry: Callable[..., None] = getattr(self.retry, "__func__", self.retry)
-        return retry is not Syncer.retry
+        method: Callable[..., None] = getattr(self.retry, "__func__", self.retry)
+        return method is not Syncer.retry
 
 
 @dataclass
@@ -134,6 +134,16 @@ class SyncConfig:
             "sync_files": syncer is not None,
             "sync_on_checkpoint": bool(self.sync_on_checkpoint),
         }
+
+
+def retry(attempt: Callable[[int], None], *, attempts: int, backoff_s: float) -> None:
+    """Call `attempt` with 1, 2 and so on until it succeeds. The last attempt's error is raised."""
+    for number in range(1, attempts):
+        try:
+            return attempt(number)
+        except Exception:
+            time.sleep(backoff_s)
+    return attempt(attempts)
 
 
 def _period(value: Any) -> float:
