@@ -201,7 +201,8 @@ class Simulation {
     const std::size_t epoch = worker.epoch;
     const bool is_done = epoch == worker.job.epochs;
     if (std::exchange(worker.has_reported, false)) {
-      tell(0, event::SavePoint{reply.trial, epoch, true, is_done});
+      using enum event::SavePoint::Kind;
+tell(0, event::SavePoint{.trial = reply.trial, .steps = epoch, .kind = is_done ? kRequired : kOptional, .scored = true});
       return;
     }
     worker.is_leaving = worker.is_leaving || reply.decision != Decision::kContinue;
@@ -240,7 +241,7 @@ class Simulation {
     if (!worker.stretch_end || (*worker.stretch_end)->first <= time) return;
     agenda_.erase(*std::exchange(worker.stretch_end, std::nullopt));
     worker.share_done += (time - worker.stretch_began) / worker.epoch_seconds;
-    tell(time - now_, event::SavePoint{.trial = index, .steps = worker.epoch, .mid_step = true});
+    tell(time - now_, event::SavePoint{.trial = index, .steps = worker.epoch, .kind = event::SavePoint::Kind::kMidStep});
   }
 
   void end_epoch(std::size_t index) {

@@ -40,8 +40,8 @@ void bind_step_loop(nb::module_& module) {
   nb::class_<StepLoop>(module, "StepLoop")
       .def("__init__",
            [](StepLoop* self, nb::handle cursor, bool is_saved, bool mentions_loop) {
-             new (self) StepLoop(to_value(cursor), is_saved, mentions_loop);
-           })
+             new (self) StepLoop(to_value(cursor), {.is_saved = is_saved, .mentions_loop = mentions_loop});
+           }, nb::arg("cursor").none(), nb::kw_only(), nb::arg("is_saved"), nb::arg("mentions_loop"))
       .def_prop_ro("steps_done", &StepLoop::steps_done)
       .def_prop_ro("resumes", &StepLoop::resumes)
       .def_prop_ro("has_begun", &StepLoop::has_begun)
@@ -114,13 +114,12 @@ void bind_workers(nb::module_& module) {
           [](TrialClient& self, nb::handle metrics, nb::handle simplify, bool tracked,
              bool can_pause, const Source* checkpoint, nb::handle cursor) {
             Value encoded = encode_metrics(metrics, simplify);
-            const Value place = to_value(cursor);
-            const CheckpointSource* source = checkpoint != nullptr ? &checkpoint->source : nullptr;
-            return ask(
-                [&] { return self.report(std::move(encoded), tracked, can_pause, source, place); });
+const TrialClient::ReportOptions options{.tracked = tracked, .can_pause = can_pause,
+ .checkpoint = checkpoint != nullptr ? &checkpoint->source : nullptr, .cursor = to_value(cursor)};
+return ask([&] { return self.report(std::move(encoded), options); });
           },
-          nb::arg("metrics"), nb::arg("simplify"), nb::arg("tracked"), nb::arg("can_pause"),
-          nb::arg("checkpoint").none(), nb::arg("cursor").none())
+          nb::arg("metrics"), nb::arg("simplify"), nb::kw_only(), nb::arg("tracked"), nb::arg("can_pause"),
+          nb::arg("checkpoint") = nb::none(), nb::arg("cursor") = nb::none())
       .def("report_returned",
            [](TrialClient& self, nb::handle metrics, nb::handle simplify) {
              self.report_returned(encode_metrics(metrics, simplify));
@@ -129,10 +128,11 @@ void bind_workers(nb::module_& module) {
           "save_point",
           [](TrialClient& self, std::size_t steps, bool scored, bool must_save, bool returned,
              std::optional<bool> is_due) {
-            return ask([&] { return self.save_point(steps, scored, must_save, returned, is_due); });
+            const TrialClient::SavePoint point{.steps = steps, .scored = scored, .must_save = must_save, .returned = returned, .is_due = is_due};
+return ask([&] { return self.save_point(point); });
           },
-          nb::arg("steps"), nb::arg("scored"), nb::arg("must_save"), nb::arg("returned"),
-          nb::arg("is_due").none())
+          nb::arg("steps"), nb::kw_only(), nb::arg("scored"), nb::arg("must_save") = false, nb::arg("returned") = false,
+          nb::arg("is_due") = nb::none())
       .def("mid_step",
            [](TrialClient& self, std::size_t steps, bool scored) {
              return ask([&] { return self.mid_step(steps, scored); });
@@ -159,9 +159,9 @@ void bind_workers(nb::module_& module) {
       .def(
           "finish",
           [](TrialClient& self, nb::handle error, bool returned, bool stay) {
-            self.finish(to_value(error), returned, stay);
+            self.finish({.error = to_value(error), .returned = returned, .stay = stay});
           },
-          nb::arg("error").none(), nb::arg("returned"), nb::arg("stay"));
+          nb::arg("error").none(), nb::kw_only(), nb::arg("returned"), nb::arg("stay"));
 }
 
 }  // namespace waypost::python

@@ -20,6 +20,23 @@ bool nests_within(const Value& value, int levels) {
   return levels > 0 && std::ranges::all_of(value.map(), fits, &Value::Map::value_type::second);
 }
 
+event::SavePoint::Kind kind_of_save_point(const Value& message) {
+  using enum event::SavePoint::Kind;
+  if (message["mid_step"].is_true()) return kMidStep;
+  if (message["returned"].is_true()) return kReturned;
+  return message["must_save"].is_true() ? kRequired : kOptional;
+}
+
+event::SavePoint to_save_point(std::size_t trial, const Value& message) {
+  const Value& due = message["due"];
+  return {.trial = trial,
+          .steps = message.at("steps").count(),
+          .kind = kind_of_save_point(message),
+          .scored = message["scored"].is_true(),
+          .signalled = message["signalled"].is_true(),
+          .is_due = due.is_null() ? std::nullopt : std::optional(due.boolean())};
+}
+
 }  // namespace
 
 TrialSession::TrialSession(Setup setup, RankListener& listener, WorkerProcess& worker,
@@ -83,11 +100,7 @@ void TrialSession::on_message(Value message) {
   if (op == "report") {
     on_report(message);
   } else if (op == "save_point") {
-    emit(event::SavePoint{
-        setup_.trial, message.at("steps").count(), message["scored"].is_true(),
-        message["must_save"].is_true(), message["returned"].is_true(),
-        message["signalled"].is_true(), message["mid_step"].is_true(),
-        message["due"].is_null() ? std::nullopt : std::optional(message["due"].boolean())});
+    emit(to_save_point(setup_.trial, message));
   } else if (op == "save") {
     emit(event::Snapshotted{setup_.trial, take_pending_checkpoint(message.at("checkpoint")),
                             steady_now() - save_began_});

@@ -17,8 +17,7 @@ auto fields(T& it) {
     return std::tie(it.trial, it.metrics, it.seconds, it.pid, it.tracked, it.pending, it.can_pause,
                     it.signalled);
   } else if constexpr (Is<T, event::SavePoint>) {
-    return std::tie(it.trial, it.steps, it.scored, it.must_save, it.returned, it.signalled,
-                    it.mid_step, it.is_due);
+    return std::tie(it.trial, it.steps, it.kind, it.scored, it.signalled, it.is_due);
   } else if constexpr (Is<T, event::Snapshotted>) {
     return std::tie(it.trial, it.pending, it.seconds);
   } else if constexpr (Is<T, event::WorkerEnded>) {
@@ -50,6 +49,8 @@ Value pack(T& it) {
     return it.to_value();
   } else if constexpr (Is<T, std::vector<std::string>>) {
     return Value::list_of(it);
+  } else if constexpr (std::is_enum_v<T>) {
+    return static_cast<int>(it);
   } else if constexpr (std::is_constructible_v<Value, T>) {
     return Value(std::move(it));
   } else {
@@ -77,7 +78,7 @@ void unpack(Value& value, T& it) {
     it = value.boolean();
   } else if constexpr (Is<T, double>) {
     it = value.number();
-  } else if constexpr (std::is_integral_v<T>) {
+  } else if constexpr (std::is_integral_v<T> || std::is_enum_v<T>) {
     it = static_cast<T>(value.integer());
   } else {
     [[maybe_unused]] std::size_t next = 0;

@@ -44,14 +44,20 @@ struct Reported {
   bool signalled = false;  // Its process has been asked to end.
 };
 
+// A place in the trial's loop where its tracked state can be saved.
 struct SavePoint {
+  enum class Kind : std::uint8_t {
+    kOptional,  // Between two steps. The controller decides whether to save.
+    kRequired,  // The trial must save here, as at the end of its loop.
+    kReturned,  // The trial's function has returned, and the state is final.
+    kMidStep,   // Between two batches of a step. The trial saves here only in order to leave.
+  };
+
   std::size_t trial = 0;
   std::size_t steps = 0;
+  Kind kind = Kind::kOptional;
   bool scored = false;     // The latest result describes the state here.
-  bool must_save = false;  // The loop is ending, say.
-  bool returned = false;
-  bool signalled = false;
-  bool mid_step = false;  // It saves here only in order to leave.
+  bool signalled = false;  // The worker's process has been asked to end.
   // Set by a worker that has a checkpoint period of its own, which replaces the search's.
   std::optional<bool> is_due;
 };

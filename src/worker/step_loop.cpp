@@ -10,12 +10,12 @@ constexpr std::size_t kMaxReportsBeforeLoop = 4;
 
 }  // namespace
 
-StepLoop::StepLoop(const Value& cursor, bool is_saved, bool mentions_loop)
+StepLoop::StepLoop(const Value& cursor, Options options)
     : steps_done_(cursor["steps"].optional_count().value_or(0)),
       recorded_after_(cursor["after"].optional_count().value_or(0)),
       resumes_(cursor["loop"].is_true()),
-      is_saved_(is_saved),
-      mentions_loop_(mentions_loop) {}
+      is_saved_(options.is_saved),
+      mentions_loop_(options.mentions_loop) {}
 
 bool StepLoop::begin_report() {
   if (!has_begun_) return !resumes_;

@@ -13,8 +13,13 @@ namespace waypost {
 // its first line, so the cursor also says which reports around the loop are in the history.
 class StepLoop {
  public:
-  // `cursor` may be null. `is_saved` says that the trial's own checkpoint has the present state.
-  StepLoop(const Value& cursor, bool is_saved, bool mentions_loop);
+  struct Options {
+    bool is_saved = false;       // The trial's own checkpoint has the present state.
+    bool mentions_loop = false;  // The trial's code names tune.steps, so a loop may yet begin.
+  };
+
+  // `cursor` is the place that a checkpoint stored, or null.
+  StepLoop(const Value& cursor, Options options);
 
   std::size_t steps_done() const { return steps_done_; }
   bool resumes() const { return resumes_; }  // From a checkpoint that was made after it began.

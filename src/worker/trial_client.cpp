@@ -89,14 +89,15 @@ Value TrialClient::ask(const Value& request, const Descriptor& along) {
   return std::move(*answer);
 }
 
-TrialClient::Answer TrialClient::report(Value metrics, bool tracked, bool can_pause,
-                                        const CheckpointSource* checkpoint, const Value& cursor) {
+TrialClient::Answer TrialClient::report(Value metrics, const ReportOptions& options) {
   Value request = Value::Map{{"op", "report"}};
   request.set("metrics", std::move(metrics));
-  if (tracked) request.set("tracked", true);
-  if (can_pause) request.set("can_pause", true);
+  if (options.tracked) request.set("tracked", true);
+  if (options.can_pause) request.set("can_pause", true);
   if (signalled_) request.set("signalled", true);
-  if (checkpoint != nullptr) return ask_with(std::move(request), *checkpoint, cursor);
+  if (options.checkpoint != nullptr) {
+return ask_with(std::move(request), *options.checkpoint, options.cursor);
+}
   return to_answer(ask(request));
 }
 
@@ -106,12 +107,11 @@ void TrialClient::report_returned(Value metrics) {
   last_report_ = to_line(request) + '\n';
 }
 
-TrialClient::Answer TrialClient::save_point(std::size_t steps, bool scored, bool must_save,
-                                            bool returned, std::optional<bool> is_due) {
-  Value request = Value::Map{{"op", "save_point"},   {"steps", steps},
-                             {"scored", scored},     {"must_save", must_save},
-                             {"returned", returned}, {"signalled", signalled_.load()}};
-  if (is_due) request.set("due", *is_due);
+TrialClient::Answer TrialClient::save_point(const SavePoint& point) {
+  Value request = Value::Map{{"op", "save_point"},   {"steps", point.steps},
+                             {"scored", point.scored},     {"must_save", point.must_save},
+                             {"returned", point.returned}, {"signalled", signalled_.load()}};
+  if (point.is_due) request.set("due", *point.is_due);
   return to_answer(ask(request));
 }
 
@@ -137,9 +137,9 @@ TrialClient::Answer TrialClient::save(const CheckpointSource& checkpoint, const 
   return ask_with(Value::Map{{"op", "save"}}, checkpoint, cursor);
 }
 
-void TrialClient::finish(Value error, bool returned, bool stay) {
+void TrialClient::finish(Outcome outcome) {
   const Value message = Value::Map{
-      {"op", "finish"}, {"error", std::move(error)}, {"returned", returned}, {"stay", stay}};
+      {"op", "finish"}, {"error", std::move(outcome.error)}, {"returned", outcome.returned}, {"stay", outcome.stay}};
   const std::scoped_lock lock(sending_mutex_);
   channel_.send_line(std::exchange(last_report_, {}) + to_json(message));
 }

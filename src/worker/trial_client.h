@@ -19,6 +19,27 @@ class TrialClient {
     bool save = false;  // Call save next.
   };
 
+  struct ReportOptions {
+    bool tracked = false;    // The agent may ask for a save at the next save point.
+    bool can_pause = false;  // The trial could go on from this report in a new process.
+    const CheckpointSource* checkpoint = nullptr;
+    Value cursor;  // The place in the loop that `checkpoint` was taken at.
+  };
+
+  struct SavePoint {
+    std::size_t steps = 0;
+    bool scored = false;         // The latest result describes the state here.
+    bool must_save = false;      // As at the end of the loop.
+    bool returned = false;       // The trial's function has returned.
+    std::optional<bool> is_due;  // Set by a trial with a checkpoint period of its own.
+  };
+
+  struct Outcome {
+    Value error;            // Null for success.
+    bool returned = false;  // The trial's function ran to its end.
+    bool stay = false;      // Offers this worker for another trial. Otherwise it exits.
+  };
+
   // Greets the agent on the other end of `socket`.
   explicit TrialClient(Descriptor socket);
 
@@ -32,14 +53,12 @@ class TrialClient {
   void announce_tracking();
   // This process has been asked to end, and would like to save first.
   void note_signal() { signalled_ = true; }
-  // `checkpoint` may be null. Its memory and files are free to change once this returns.
-  Answer report(Value metrics, bool tracked, bool can_pause, const CheckpointSource* checkpoint,
-                const Value& cursor);
+  // The checkpoint's memory and files are free to change once this returns.
+  Answer report(Value metrics, const ReportOptions& options);
   // For what an untracked function of one rank returns. No answer could change anything, so it
   // goes along with `finish`, which saves a round trip.
   void report_returned(Value metrics);
-  Answer save_point(std::size_t steps, bool scored, bool must_save, bool returned,
-                    std::optional<bool> is_due);
+  Answer save_point(const SavePoint& point);
   // A save point inside a step, which is used only to leave.
   Answer mid_step(std::size_t steps, bool scored);
   // Waits for all ranks to do the same, and gives their values. `doing` completes "rank 1 ...".
@@ -47,8 +66,7 @@ class TrialClient {
   // Sends a message that gets no answer. Any thread may, at any time.
   void notify(const Value& message);
   Answer save(const CheckpointSource& checkpoint, const Value& cursor);
-  // `error` is null for success. `stay` offers this worker for another trial; otherwise it exits.
-  void finish(Value error, bool returned, bool stay);
+  void finish(Outcome outcome);
 
  private:
   Value ask(const Value& request, const Descriptor& along = {});

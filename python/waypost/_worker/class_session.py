@@ -43,9 +43,9 @@ class ClassSession(Session):
         while not stop:
             metrics = trainable._waypost_take_step()
             self._forget_snapshot()
-            stop, _ = self._client.report(metrics, simplify, saves, saves, None, None)
+            stop, _ = self._client.report(metrics, simplify, tracked=saves, can_pause=saves)
             if saves:
-                stop, save = self._client.save_point(trainable.iteration, True, False, False, None)
+                stop, save = self._client.save_point(trainable.iteration, scored=True)
                 if save:
                     self._save(trainable)
 

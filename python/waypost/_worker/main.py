@@ -84,7 +84,7 @@ def _warm_up(seeder: Seeder) -> None:
 def _work(client: _core.TrialClient, payload: payloads.Payload, seeder: Seeder) -> None:
     def finish_and_exit(error: dict[str, object] | None, returned: bool = False) -> NoReturn:
         # The agent is told first, so that a crash while exiting does not undo a finished trial.
-        client.finish(error, returned, stay=False)
+        client.finish(error, returned=returned, stay=False)
         exit_worker()
 
     while (start := client.next_trial()) is not None:
@@ -98,4 +98,4 @@ def _work(client: _core.TrialClient, payload: payloads.Payload, seeder: Seeder) 
             finish_and_exit(error, returned)
         flush_output()
         release_gpu_memory()
-        client.finish(None, returned, stay=True)
+        client.finish(None, returned=returned, stay=True)

@@ -112,7 +112,7 @@ class OneTrial : public testing::Test {
   // Whether the trial is told to save after this step.
   bool step(double now, double score, double blocked_seconds = 0) {
     controller.handle(event::Reported{0, Value::Map{{"score", score}}, 0, 1, true}, {now, now});
-    controller.handle(event::SavePoint{0, ++steps, true}, {now, now});
+    controller.handle(event::SavePoint{.steps = ++steps, .scored = true}, {now, now});
     const bool save = std::get<command::Reply>(controller.take_effects().commands.back()).save;
     if (save) controller.handle(event::Snapshotted{0, {steps}, blocked_seconds}, {now, now});
     return save;

@@ -5,7 +5,7 @@
 namespace waypost {
 namespace {
 
-StepLoop fresh(bool mentions_loop) { return {Value(), false, mentions_loop}; }
+StepLoop fresh(bool mentions_loop) { return {Value(), {.mentions_loop = mentions_loop}}; }
 
 bool report_is_save_point(StepLoop& loop) {
   EXPECT_TRUE(loop.begin_report());
@@ -18,7 +18,7 @@ TEST(StepLoop, WithoutALoopReportsAreTheSteps) {
   EXPECT_TRUE(report_is_save_point(loop));
   EXPECT_FALSE(loop.end_report(false, true));
   EXPECT_TRUE(loop.saves_at_return());
-  EXPECT_EQ(StepLoop(loop.cursor_at_save(true), true, false).steps_done(), 2U);
+  EXPECT_EQ(StepLoop(loop.cursor_at_save(true), {.is_saved = true}).steps_done(), 2U);
 }
 
 TEST(StepLoop, ALoopThatNeverComesIsNotAwaitedForEver) {
@@ -51,7 +51,7 @@ TEST(StepLoop, AResumeSkipsTheReportsAroundTheLoopThatAreInTheHistory) {
   first.leave();
   EXPECT_FALSE(report_is_save_point(first));
 
-  StepLoop resumed(first.cursor_at_save(true), true, true);
+  StepLoop resumed(first.cursor_at_save(true), {.is_saved = true, .mentions_loop = true});
   StepLoop extended = resumed;
   EXPECT_FALSE(resumed.begin_report());
   EXPECT_FALSE(resumed.begin(1));

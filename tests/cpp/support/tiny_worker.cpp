@@ -26,8 +26,8 @@ bool train(TrialClient& client, const Value& start) {
     const std::size_t count = static_cast<unsigned char>(++steps);
     std::cout << "step " << count << '\n' << std::flush;
     const Value metrics = Value::Map{{"score", start["config"]["quality"]}, {"steps", count}};
-    client.report(metrics, true, true, nullptr, {});
-    TrialClient::Answer answer = client.save_point(count, true, count == kTinySteps, false, true);
+    client.report(metrics, {.tracked = true, .can_pause = true});
+    TrialClient::Answer answer = client.save_point({.steps = count, .scored = true, .must_save = count == kTinySteps, .is_due = true});
     if (answer.save) answer = client.save(source, {});
     if (answer.stop) return false;
   }
@@ -40,7 +40,7 @@ void serve_tiny_trials() {
   supervise(::fork, "");
   TrialClient client{Descriptor(kChannelDescriptor)};
   const std::optional<Value> start = client.next_trial();
-  if (start && start->at("op") == "start") client.finish({}, train(client, *start), false);
+  if (start && start->at("op") == "start") client.finish({.returned = train(client, *start)});
   ::_exit(0);
 }
 
