@@ -10,25 +10,30 @@
 namespace waypost {
 namespace {
 
+Value settings_for(const Value& options) {
+  Value settings = parse_json(R"({
+      "trainable": "curve", "metric": "score", "mode": "max", "max_failures": 0, "resources": {"CPU": 1},
+      "space": {"limit": {"$sample": {"kind": "uniform", "lower": 0, "upper": 1}},
+                "slowness": {"$sample": {"kind": "loguniform", "lower": 1, "upper": 16}}}})");
+  Value scheduler = parse_json(R"({"kind": "asha", "time_attr": "training_iteration", "max_t": 64,
+      "grace_period": 1, "reduction_factor": 4, "brackets": 1, "stop_last_trials": true})");
+  scheduler.set("promote", options.at("promote"));
+  settings.set("scheduler", std::move(scheduler));
+  settings.set("seed", options.at("seed"));
+  settings.set("num_samples", options.at("samples"));
+  return settings;
+}
+
 // Time is counted in steps of training.
 class Simulation {
  public:
   explicit Simulation(const Value& options)
       : start_cost_(options.at("start_cost").number()),
         random_(options.at("seed").count()),
-        controller_(Resources(Value::Map{{"CPU", options.at("slots")}}), {}) {
-    Value settings = parse_json(R"({
-      "trainable": "curve", "metric": "score", "mode": "max", "max_failures": 0, "resources": {"CPU": 1},
-      "space": {"limit": {"$sample": {"kind": "uniform", "lower": 0, "upper": 1}},
-                "slowness": {"$sample": {"kind": "loguniform", "lower": 1, "upper": 16}}}})");
-    Value scheduler = parse_json(R"({"kind": "asha", "time_attr": "training_iteration", "max_t": 64,
-      "grace_period": 1, "reduction_factor": 4, "brackets": 1, "stop_last_trials": true})");
-    scheduler.set("promote", options.at("promote"));
-    settings.set("scheduler", std::move(scheduler));
-    settings.set("seed", options.at("seed"));
-    settings.set("num_samples", options.at("samples"));
-    controller_.open({.settings = std::move(settings)}, {}, {}, {});
-  }
+        controller_({},
+                    {.opened = {.settings = settings_for(options)},
+                     .pool = ResourcePool(Resources(Value::Map{{"CPU", options.at("slots")}}))},
+                    {}) {}
 
   Value run(double time_limit) {
     for (;;) {
@@ -71,7 +76,7 @@ class Simulation {
     events_.emplace(now_ + delay + 0.8 + 0.4 * random.unit(),
                     event::Reported{.trial = index,
                                     .metrics = metrics,
-                                    .offer = PendingCheckpointRef(),
+                                    .pending = PendingCheckpointRef(),
                                     .can_pause = true});
   }
 

@@ -18,21 +18,22 @@ constexpr std::size_t kStepsPerSave = 10;
 
 double now() { return system_clock().steady(); }
 
+constexpr std::string_view kSettings = R"({
+      "trainable": "curve", "metric": "score", "mode": "max", "max_failures": 0, "seed": 0,
+      "num_samples": -1, "resources": {"CPU": 4, "GPU": 1}, "checkpoints": {"num_to_keep": 1},
+      "space": {"x": {"$sample": {"kind": "uniform", "lower": 0, "upper": 1}}},
+      "scheduler": {"kind": "asha", "time_attr": "training_iteration", "max_t": 100, "brackets": 1,
+                    "grace_period": 5, "reduction_factor": 4, "stop_last_trials": true}})";
+
 class Simulation {
  public:
   explicit Simulation(const Value& options)
       : slots_(options.at("slots").count()),
         journal_(local_filesystem(), system_clock(), options.at("journal").string(), {}),
-        controller_(ResourcePool(), {}) {
+        controller_({}, {.opened = {.settings = parse_json(kSettings)}, .pool = ResourcePool()},
+                    {0, now()}) {
     journal_.keep_alive_in_background();
     journal_.replay([](const Value&) {});
-    controller_.open({.settings = parse_json(R"({
-      "trainable": "curve", "metric": "score", "mode": "max", "max_failures": 0, "seed": 0,
-      "num_samples": -1, "resources": {"CPU": 4, "GPU": 1}, "checkpoints": {"num_to_keep": 1},
-      "space": {"x": {"$sample": {"kind": "uniform", "lower": 0, "upper": 1}}},
-      "scheduler": {"kind": "asha", "time_attr": "training_iteration", "max_t": 100, "brackets": 1,
-                    "grace_period": 5, "reduction_factor": 4, "stop_last_trials": true}})")},
-                     {}, {}, {0, now()});
     const Resources node(Value::Map{{"CPU", 4 * kSlotsPerNode}, {"GPU", kSlotsPerNode}});
     controller_.change_pool([&](ResourcePool& pool) {
       for (std::size_t id = 0; id < slots_ / kSlotsPerNode; ++id) pool.add_node(id, node);

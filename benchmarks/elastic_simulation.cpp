@@ -70,8 +70,11 @@ class Simulation {
         devices_(options_.at("devices").count()),
         trials_(options_.at("trials").count()),
         random_(options_.at("seed").count()),
-        controller_(Resources(Value::Map{{"CPU", devices_}}), hooks()) {
-    controller_.open({.settings = settings()}, {}, {}, {});
+        controller_({},
+                    {.opened = {.settings = settings()},
+                     .pool = ResourcePool(Resources(Value::Map{{"CPU", devices_}})),
+                     .hooks = hooks()},
+                    {}) {
     for (std::size_t i = 0; i < trials_; ++i) {
       arrivals_.push_back(is_queue_ ? kArrivalSeconds * random_.fork("arrival").fork(i).unit() : 0);
     }
@@ -202,7 +205,10 @@ class Simulation {
     const bool is_done = epoch == worker.job.epochs;
     if (std::exchange(worker.has_reported, false)) {
       using enum event::SavePoint::Kind;
-tell(0, event::SavePoint{.trial = reply.trial, .steps = epoch, .kind = is_done ? kRequired : kOptional, .scored = true});
+      tell(0, event::SavePoint{.trial = reply.trial,
+                               .steps = epoch,
+                               .kind = is_done ? kRequired : kOptional,
+                               .scored = true});
       return;
     }
     worker.is_leaving = worker.is_leaving || reply.decision != Decision::kContinue;
@@ -241,7 +247,9 @@ tell(0, event::SavePoint{.trial = reply.trial, .steps = epoch, .kind = is_done ?
     if (!worker.stretch_end || (*worker.stretch_end)->first <= time) return;
     agenda_.erase(*std::exchange(worker.stretch_end, std::nullopt));
     worker.share_done += (time - worker.stretch_began) / worker.epoch_seconds;
-    tell(time - now_, event::SavePoint{.trial = index, .steps = worker.epoch, .kind = event::SavePoint::Kind::kMidStep});
+    tell(time - now_,
+         event::SavePoint{
+             .trial = index, .steps = worker.epoch, .kind = event::SavePoint::Kind::kMidStep});
   }
 
   void end_epoch(std::size_t index) {

@@ -12,13 +12,28 @@
 namespace waypost::python {
 namespace {
 
+ResumeChoices parse_resume_choices(const Value& options) {
+  ResumeChoices choices;
+  if (!options.at("resume_unfinished").boolean())
+    choices.unfinished = ResumeChoices::Unfinished::kEnd;
+  if (options.at("restart_errored").boolean()) choices.errored = ResumeChoices::Errored::kRestart;
+  if (options.at("resume_errored").boolean()) choices.errored = ResumeChoices::Errored::kResume;
+  return choices;
+}
+
 // Holds the Python hooks for as long as the engine may call them.
 class Running {
  public:
   Running(nb::handle options, nb::dict hooks, nb::handle show_wait) : hooks_(std::move(hooks)) {
     ExperimentOptions parsed = parse_options(to_value(options));
-    parsed.hooks = {hook("compute_config"), hook("resources_for"), hook("explore"), hook("suggest"),
-                    hook("name_trial"),     hook("judge"),         hook("choose"),  hook("resize")};
+    parsed.hooks = {.compute_config = hook("compute_config"),
+                    .resources_for = hook("resources_for"),
+                    .explore = hook("explore"),
+                    .suggest = hook("suggest"),
+                    .name_trial = hook("name_trial"),
+                    .decide = hook("decide"),
+                    .choose = hook("choose"),
+                    .resize = hook("resize")};
     parsed.bucket = bucket_behind(options["path"]);
     parsed.prepare = hook("prepare");
     parsed.listen = hook("listen");
@@ -47,15 +62,14 @@ class Running {
   }
 
   static ExperimentOptions parse_options(Value options) {
-    ExperimentOptions parsed{.path = options.at("path").string(),
-                             .cache_bytes = options.at("cache_bytes").count(),
-                             .settings = options.take("settings"),
-                             .resume = options.at("resume").boolean(),
-                             .choices = {options.at("resume_unfinished").boolean(),
-                                         options.at("resume_errored").boolean(),
-                                         options.at("restart_errored").boolean()},
-                             .fresh_seed = options["fresh_seed"].optional_count(),
-                             .writes_result_files = options.at("result_files").boolean()};
+    ExperimentOptions parsed{
+        .path = options.at("path").string(),
+        .cache_bytes = options.at("cache_bytes").count(),
+        .settings = options.take("settings"),
+        .existing = options.at("resume").boolean() ? IfExists::kResume : IfExists::kMoveAside,
+        .choices = parse_resume_choices(options),
+        .fresh_seed = options["fresh_seed"].optional_count(),
+        .writes_result_files = options.at("result_files").boolean()};
     if (const Value& provider = options["provider"]; provider.is_null()) {
       parsed.executor_spec =
           local_executor_spec(Machine(options.at("capacity")), template_program(options));

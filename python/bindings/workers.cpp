@@ -38,10 +38,13 @@ std::pair<bool, bool> ask(const Request& request) {
 
 void bind_step_loop(nb::module_& module) {
   nb::class_<StepLoop>(module, "StepLoop")
-      .def("__init__",
-           [](StepLoop* self, nb::handle cursor, bool is_saved, bool mentions_loop) {
-             new (self) StepLoop(to_value(cursor), {.is_saved = is_saved, .mentions_loop = mentions_loop});
-           }, nb::arg("cursor").none(), nb::kw_only(), nb::arg("is_saved"), nb::arg("mentions_loop"))
+      .def(
+          "__init__",
+          [](StepLoop* self, nb::handle cursor, bool is_saved, bool mentions_loop) {
+            new (self)
+                StepLoop(to_value(cursor), {.is_saved = is_saved, .mentions_loop = mentions_loop});
+          },
+          nb::arg("cursor").none(), nb::kw_only(), nb::arg("is_saved"), nb::arg("mentions_loop"))
       .def_prop_ro("steps_done", &StepLoop::steps_done)
       .def_prop_ro("resumes", &StepLoop::resumes)
       .def_prop_ro("has_begun", &StepLoop::has_begun)
@@ -114,12 +117,15 @@ void bind_workers(nb::module_& module) {
           [](TrialClient& self, nb::handle metrics, nb::handle simplify, bool tracked,
              bool can_pause, const Source* checkpoint, nb::handle cursor) {
             Value encoded = encode_metrics(metrics, simplify);
-const TrialClient::ReportOptions options{.tracked = tracked, .can_pause = can_pause,
- .checkpoint = checkpoint != nullptr ? &checkpoint->source : nullptr, .cursor = to_value(cursor)};
-return ask([&] { return self.report(std::move(encoded), options); });
+            const TrialClient::ReportOptions options{
+                .tracked = tracked,
+                .can_pause = can_pause,
+                .checkpoint = checkpoint != nullptr ? &checkpoint->source : nullptr,
+                .cursor = to_value(cursor)};
+            return ask([&] { return self.report(std::move(encoded), options); });
           },
-          nb::arg("metrics"), nb::arg("simplify"), nb::kw_only(), nb::arg("tracked"), nb::arg("can_pause"),
-          nb::arg("checkpoint") = nb::none(), nb::arg("cursor") = nb::none())
+          nb::arg("metrics"), nb::arg("simplify"), nb::kw_only(), nb::arg("tracked"),
+          nb::arg("can_pause"), nb::arg("checkpoint") = nb::none(), nb::arg("cursor") = nb::none())
       .def("report_returned",
            [](TrialClient& self, nb::handle metrics, nb::handle simplify) {
              self.report_returned(encode_metrics(metrics, simplify));
@@ -128,11 +134,15 @@ return ask([&] { return self.report(std::move(encoded), options); });
           "save_point",
           [](TrialClient& self, std::size_t steps, bool scored, bool must_save, bool returned,
              std::optional<bool> is_due) {
-            const TrialClient::SavePoint point{.steps = steps, .scored = scored, .must_save = must_save, .returned = returned, .is_due = is_due};
-return ask([&] { return self.save_point(point); });
+            const TrialClient::SavePoint point{.steps = steps,
+                                               .scored = scored,
+                                               .must_save = must_save,
+                                               .returned = returned,
+                                               .is_due = is_due};
+            return ask([&] { return self.save_point(point); });
           },
-          nb::arg("steps"), nb::kw_only(), nb::arg("scored"), nb::arg("must_save") = false, nb::arg("returned") = false,
-          nb::arg("is_due") = nb::none())
+          nb::arg("steps"), nb::kw_only(), nb::arg("scored"), nb::arg("must_save") = false,
+          nb::arg("returned") = false, nb::arg("is_due") = nb::none())
       .def("mid_step",
            [](TrialClient& self, std::size_t steps, bool scored) {
              return ask([&] { return self.mid_step(steps, scored); });

@@ -94,10 +94,11 @@ std::string TrialGroup::describe(const Event& request) const {
           [](const event::Tracking&) { return std::string("has called tune.track"); },
           [this](const event::Reported&) { return text("has made report {}", reports_ + 1); },
           [](const event::SavePoint& point) {
-using enum event::SavePoint::Kind;
-if (point.kind == kMidStep) return std::string("is between two batches");
+            using enum event::SavePoint::Kind;
+            if (point.kind == kMidStep) return std::string("is between two batches");
             if (point.kind == kReturned) return std::string("has returned");
-            return text("has done {}{} step(s)", point.kind == kRequired ? "all its " : "", point.steps);
+            return text("has done {}{} step(s)", point.kind == kRequired ? "all its " : "",
+                        point.steps);
           },
           [](const auto& /*snapshotted*/) { return std::string("has saved"); }},
       request);

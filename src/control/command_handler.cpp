@@ -17,7 +17,7 @@ bool is_unfinished(const Trial& trial) {
 bool is_paused(const Trial& trial) { return trial.held || trial.status == TrialStatus::kPaused; }
 
 std::size_t last_iteration(const Trial& trial) {
-  return std::max(trial.iteration, trial.judged_through);
+  return std::max(trial.iteration, trial.decided_through);
 }
 
 Value merged(const Value& base, const Value& changes) {
@@ -42,38 +42,38 @@ class CommandHandler {
       : ledger_(ledger), state_(ledger.state()), retention_(retention), command_(command) {}
 
   Value pause() {
-    const auto trials = chosen(is_unfinished, "has ended, so it cannot be paused");
+    const auto trials = select_trials(is_unfinished, "has ended, so it cannot be paused");
     for (const Trial* trial : trials) ledger_.record(fact::Held{trial->index});
-    admit_if_for_all(false);
+    if (is_for_all()) ledger_.record(fact::Amended{.admitting = false});
     return ids_of(trials);
   }
 
   Value resume() {
     const auto trials = is_for_all()
-                            ? chosen([](const Trial& trial) { return trial.held; }, {})
-                            : chosen(is_unfinished, "has ended. Use retry or extend for it");
+                            ? select_trials([](const Trial& trial) { return trial.held; }, {})
+                            : select_trials(is_unfinished, "has ended. Use retry or extend for it");
     for (const Trial* trial : trials) {
       if (is_paused(*trial)) ledger_.record(fact::Resumed{trial->index});
     }
-    admit_if_for_all(true);
+    if (is_for_all()) ledger_.record(fact::Amended{.admitting = true});
     return ids_of(trials);
   }
 
   Value stop() {
-    auto trials = chosen([](const Trial& /*any*/) { return true; }, {});
+    auto trials = select_trials([](const Trial& /*any*/) { return true; }, {});
     std::erase_if(trials, [](const Trial* trial) { return !is_unfinished(*trial); });
     for (const Trial* trial : trials) {
       ledger_.record(fact::Stopped{trial->index});
       retention_.apply(*trial);
     }
-    admit_if_for_all(false);
+    if (is_for_all()) ledger_.record(fact::Amended{.admitting = false});
     return ids_of(trials);
   }
 
   Value retry(const ResourcePool* pool) {
     const auto trials =
-        chosen([](const Trial& trial) { return trial.status == TrialStatus::kError; },
-               "has not failed. Use extend or clone to train it further");
+        select_trials([](const Trial& trial) { return trial.status == TrialStatus::kError; },
+                      "has not failed. Use extend or clone to train it further");
     const bool from_scratch = command_["from_scratch"].is_true();
     for (const Trial* trial : trials) {
       if (from_scratch) require_written(*trial);
@@ -110,7 +110,7 @@ class CommandHandler {
     const auto [owner, latest] = state_.latest_state(named, named.shown_generation());
     const bool takes_latest = command_["checkpoint"].is_null() && latest != nullptr;
     const Trial& donor = takes_latest ? *owner : named;
-    const TrialCheckpoint source = takes_latest ? *latest : checkpoint_of(named, false);
+    const TrialCheckpoint source = takes_latest ? *latest : checkpoint_of(named);
     const std::optional<std::size_t> until = command_["iterations"].optional_count();
     if (until && *until <= source.iteration) {
       refuse("The checkpoint is at iteration {} already. Give more iterations.", source.iteration);
@@ -138,7 +138,7 @@ class CommandHandler {
     const std::optional<std::size_t> until = command_["iterations"].optional_count();
     std::vector<const Trial*> trials;
     if (until) {
-      trials = chosen(
+      trials = select_trials(
           [&](const Trial& trial) {
             const bool is_fit = trial.status != TrialStatus::kError && !has_lost_its_state(trial);
             return last_iteration(trial) < *until && (!is_for_all() || is_fit);
@@ -159,15 +159,21 @@ class CommandHandler {
     return ids_of(trials);
   }
 
-  Value set_pinned(bool pinned) {
+  Value pin() {
     const Trial& trial = trial_of(command_.at("trial").string());
-    const TrialCheckpoint checkpoint = checkpoint_of(trial, !pinned);
-    ledger_.record(fact::Pinned{trial.index, checkpoint.id, pinned});
-    if (pinned) {
-      retention_.update_index(trial);
-    } else {
-      retention_.apply(trial);
-    }
+    const TrialCheckpoint checkpoint = checkpoint_of(trial);
+    ledger_.record(fact::Pinned{.trial = trial.index, .checkpoint = checkpoint.id, .pinned = true});
+    retention_.update_index(trial);
+    return checkpoint.name;
+  }
+
+  Value unpin() {
+    const Trial& trial = trial_of(command_.at("trial").string());
+    // A pinned checkpoint may have been abandoned since, by a restart or because it is damaged.
+    const TrialCheckpoint checkpoint = checkpoint_of(trial, trial.abandoned);
+    ledger_.record(
+        fact::Pinned{.trial = trial.index, .checkpoint = checkpoint.id, .pinned = false});
+    retention_.apply(trial);
     return checkpoint.name;
   }
 
@@ -208,10 +214,6 @@ class CommandHandler {
 
   bool is_for_all() const { return command_["trials"].is_null(); }
 
-  void admit_if_for_all(bool admitting) {
-    if (is_for_all()) ledger_.record(fact::Amended{.admitting = admitting});
-  }
-
   const Trial& trial_of(const std::string& id) const {
     const auto index = static_cast<std::size_t>(parse_integer(split(id, '_').back()).value_or(-1));
     if (index < state_.trials().size() && id == state_.trial(index).id) return state_.trial(index);
@@ -221,9 +223,10 @@ class CommandHandler {
     refuse("There is no trial {}. See the experiment's trials for their ids.", preview(id));
   }
 
-  // The trials that were named, which must all be eligible, or else all that are.
-  std::vector<const Trial*> chosen(const std::function<bool(const Trial&)>& is_eligible,
-                                   std::string_view otherwise) const {
+  // Returns the trials that the command names, and refuses it if one is not eligible. If it names
+  // none, returns all the eligible trials.
+  std::vector<const Trial*> select_trials(const std::function<bool(const Trial&)>& is_eligible,
+                                          std::string_view otherwise) const {
     std::vector<const Trial*> trials;
     if (is_for_all()) {
       for (const Trial& trial : state_.trials()) {
@@ -240,14 +243,16 @@ class CommandHandler {
     return trials;
   }
 
-  TrialCheckpoint checkpoint_of(const Trial& trial, bool or_abandoned) const {
+  // Returns the checkpoint that the command names, among the trial's and `others`, or else the
+  // newest.
+  TrialCheckpoint checkpoint_of(const Trial& trial,
+                                const std::vector<TrialCheckpoint>& others = {}) const {
     if (command_["checkpoint"].is_null()) {
       if (const TrialCheckpoint* newest = trial.newest_committed()) return *newest;
       refuse("Trial {} has no checkpoint on disk. If it is running, pause it first.", trial.id);
     }
     const std::string& name = command_["checkpoint"].string();
-    for (const auto* list :
-         {&trial.checkpoints, or_abandoned ? &trial.abandoned : &trial.checkpoints}) {
+    for (const auto* list : {&trial.checkpoints, &others}) {
       const auto found = std::ranges::find(*list, name, &TrialCheckpoint::name);
       if (found != list->end() && found->committed()) return *found;
     }
@@ -275,18 +280,29 @@ class CommandHandler {
 
 Value apply_command(Ledger& ledger, RetentionEnforcer& retention, const ResourcePool* pool,
                     const Value& command) {
-  CommandHandler to(ledger, retention, command);
+  CommandHandler handler(ledger, retention, command);
   const std::string& verb = command.at("verb").string();
-  if (verb == "pause") return to.pause();
-  if (verb == "resume") return to.resume();
-  if (verb == "stop") return to.stop();
-  if (verb == "retry") return to.retry(pool);
-  if (verb == "rescale") return to.rescale(pool);
-  if (verb == "clone") return to.clone();
-  if (verb == "extend") return to.extend();
-  if (verb == "pin" || verb == "unpin") return to.set_pinned(verb == "pin");
-  if (verb == "gc") return to.collect();
+  if (verb == "pause") return handler.pause();
+  if (verb == "resume") return handler.resume();
+  if (verb == "stop") return handler.stop();
+  if (verb == "retry") return handler.retry(pool);
+  if (verb == "rescale") return handler.rescale(pool);
+  if (verb == "clone") return handler.clone();
+  if (verb == "extend") return handler.extend();
+  if (verb == "pin") return handler.pin();
+  if (verb == "unpin") return handler.unpin();
+  if (verb == "gc") return handler.collect();
   refuse("The release that runs this search has no command {}.", preview(verb));
+}
+
+Value journaled_answer(const Value& command, const Value& answer) {
+  if (command["verb"] != "gc") return answer;
+  // The kept checkpoints would make every `gc` add as much to the journal as the experiment is
+  // large.
+  Value::List deleted;
+  std::ranges::copy_if(answer.list(), std::back_inserter(deleted),
+                       [](const Value& row) { return row["deleted"].is_true(); });
+  return deleted;
 }
 
 }  // namespace waypost

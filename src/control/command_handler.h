@@ -10,4 +10,7 @@ namespace waypost {
 Value apply_command(Ledger& ledger, RetentionEnforcer& retention, const ResourcePool* pool,
                     const Value& command);
 
+// Returns the part of a command's answer that the journal keeps, for a sender that asks again.
+Value journaled_answer(const Value& command, const Value& answer);
+
 }  // namespace waypost

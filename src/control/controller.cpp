@@ -5,10 +5,29 @@
 namespace waypost {
 namespace {
 
-// At an exit or a stop, a trial that has never saved gets this long to show that it does.
-constexpr double kUnsavedGraceSeconds = 2;
-// A search that the user's own command has brought to a standstill waits this long for the next.
-constexpr double kLingerSeconds = 10;
+// How many trials a cluster is asked to grow by at a time.
+constexpr std::size_t kMaxShortage = 32;
+
+// Records the opening, and what the resume does with each trial.
+Ledger record_opening(Ledger ledger, fact::Opened opened, const ResumeChoices& choices) {
+  using Errored = ResumeChoices::Errored;
+  const bool ran_before = ledger.state().opened();
+  const Value earlier_code = ledger.settings().code_fingerprint;
+  ledger.record(std::move(opened));
+  if (ran_before && earlier_code != ledger.settings().code_fingerprint) {
+    ledger.notify("The trainable's code has changed since this experiment last ran.");
+  }
+  for (const Trial& trial : ledger.state().trials()) {
+    if (!trial.ended() && choices.unfinished == ResumeChoices::Unfinished::kEnd) {
+      ledger.record(fact::Finished{trial.index});
+    }
+    if (trial.status == TrialStatus::kError && choices.errored != Errored::kLeave) {
+      ledger.record(fact::Reopened{.trial = trial.index,
+                                   .from_scratch = choices.errored == Errored::kRestart});
+    }
+  }
+  return ledger;
+}
 
 }  // namespace
 
@@ -31,188 +50,130 @@ void check_settings(const Settings& settings, const ResourcePool& pool) {
     const Demand least{*settings.resources, settings.rank_range().least};
     if (!pool.may_grow_for(least)) pool.require_capacity(least);
   });
-  if (error)
+  if (error) {
     refuse("{}{}", settings.workers ? text("No trial of {} can run. ", settings.trainable) : "",
            error->what());
+  }
 }
 
-void Controller::open(fact::Opened opened, const std::vector<fact::Committed>& recovered,
-                      const ResumeChoices& choices, Now now) {
-  const bool ran_before = state().opened();
-  const Value earlier_code = state().settings().code_fingerprint;
-  runs_trials_ = choices.runs_trials;
-  halted_ = !runs_trials_;
-  opened_at_ = now.steady;
-  for (const fact::Committed& committed : recovered) ledger_.record(committed);
-  ledger_.record(std::move(opened));
-  if (ran_before && earlier_code != state().settings().code_fingerprint) {
-    ledger_.notify("The trainable's code has changed since this experiment last ran.");
+Controller::Controller(Ledger ledger, ControllerOptions options, Now now)
+    : ledger_(record_opening(std::move(ledger), std::move(options.opened), options.choices)),
+      hooks_(std::move(options.hooks)),
+      runs_trials_(options.pool.has_value()),
+      pool_(std::move(options.pool).value_or(ResourcePool(Resources()))),
+      evaluator_(
+          ledger_, hooks_, pool_, [this] { return admission_.scheduler_context(); },
+          [this](const Trial& trial, const Value& amounts) { launcher_.resize(trial, amounts); }),
+      lifecycle_(ledger_, runs_, now) {
+  if (ledger_.settings().elastic_fairness) {
+    elastic_.emplace(ledger_, pool_, rescales_, runs_, launcher_, admission_);
   }
-  usual_demand_.resources = state().settings().resources.value_or(Resources());
-  usual_demand_.ranks = state().settings().rank_range().least;
-  demand_ = usual_demand_;
-  slots_ = pool_.slots_for(usual_demand_.resources);
-
-  for (const Trial& trial : state().trials()) {
-    if (!trial.ended() && !choices.resume_unfinished) ledger_.record(fact::Finished{trial.index});
-    if (trial.status == TrialStatus::kError &&
-        (choices.resume_errored || choices.restart_errored)) {
-      ledger_.record(fact::Reopened{trial.index, !choices.resume_errored});
-    }
-  }
-  retention_.emplace(ledger_);
-  context_.emplace(
-      RunContext{ledger_, *retention_, hooks_, [this] { return scheduler_context(); }, rescales_,
-                 pool_.capacity(),
-                 [this](const Trial& trial, const Value& amounts) { resize(trial, amounts); }});
-  source_.emplace(ledger_);
+  if (!runs_trials_) halt();
   tick(now);
 }
 
-SchedulerContext Controller::scheduler_context() const {
-  return {has_uncreated_trials(), [this](std::size_t trial) { return !state().trial(trial).held; }};
-}
-
 void Controller::handle(Event event, Now now) {
-  const std::size_t index = std::visit([](const auto& any) { return any.trial; }, event);
-  TrialRun& run = runs_.at(index);
-  const Trial& trial = state().trial(index);
+  const Trial& trial = state().trial(std::visit([](const auto& any) { return any.trial; }, event));
+  TrialRun& run = runs_.at(trial.index);
   const bool had_worker = run.has_worker();
-  const bool is_elastic = state().settings().elastic_fairness.has_value();
-  const bool was_moving = rescales_.has_begun(index);
-  if (is_elastic) speeds_.observe(trial, event, now.steady);
+  const bool was_rescaling = rescales_.has_begun(trial.index);
+  if (elastic_) elastic_->before_event(trial, event, now);
   std::visit([&](auto& any) { run.handle(std::move(any), now); }, event);
-  if (is_elastic && !was_moving && rescales_.has_begun(index))
-    speeds_.on_leaving(trial, now.steady);
-  if (run.is_worth_waiting_for()) rescales_.confirm(index);
-  is_plan_stale_ = is_plan_stale_ || !run.has_worker();
 
+  if (elastic_ && !was_rescaling && rescales_.has_begun(trial.index)) {
+    elastic_->on_rescale_begun(trial, now);
+  }
+  if (run.can_save()) rescales_.confirm(trial.index);
+  if (elastic_ && !run.has_worker()) elastic_->invalidate_plan();
   if (had_worker && !run.has_worker()) {
-    pool_.release(run.grant());
-    rescales_.on_worker_ended(index);
-    --workers_;
-    if (stopping_since_.erase(index) > 0 && trial.status == TrialStatus::kPending) {
-      ledger_.record(fact::Finished{index});
-    }
+    launcher_.release(trial, run.grant());
+    lifecycle_.on_worker_ended(trial);
   }
-  if (run.is_over()) {
-    runs_.erase(index);
-    if (trial.ended()) context_->save_costs.erase(index);
-  }
+  runs_.erase_if_over(trial);
   if (trial.status != TrialStatus::kRunning && trial.status != TrialStatus::kPending) {
-    rescales_.forget(index);
-    if (trial.ended()) speeds_.forget(index);
+    rescales_.forget(trial.index);
   }
-  after_failure(trial);
+  if (elastic_ && trial.ended()) elastic_->forget(trial);
+  lifecycle_.halt_if_fatal(trial);
 }
 
-void Controller::after_failure(const Trial& trial) {
-  if (halted_ || trial.status != TrialStatus::kError) return;
-  if (!context_->fatal.empty()) {
-    ledger_.notify(text("The search ends. {}", context_->fatal));
-    halt();
-  } else if (state().settings().fail_fast) {
-    ledger_.notify(text("Trial {} failed, and fail_fast ends the search.", trial.id));
-    halt();
+bool Controller::start_trials(Now now, std::size_t max_steps) {
+  for (std::size_t steps = 0; lifecycle_.is_running(); ++steps) {
+    if (steps == max_steps) return true;
+    if (!(elastic_ ? elastic_->step(now) : admission_.step(now))) {
+      // A cluster that is short of nodes is left to its executor, which knows whether more will
+      // come.
+      if (runs_.empty() && lifecycle_.is_running() && !shortage().is_stuck) {
+        standstill_.on_idle(now);
+      }
+      break;
+    }
+    standstill_.on_progress();
   }
+  return false;
 }
 
 Value Controller::apply_command(const std::string& id, const Value& command, Now now) {
   if (const Value* earlier = state().answer_to(id)) return *earlier;
+  Value answer;
   ledger_.record_command(id, [&] {
-    return waypost::apply_command(ledger_, *retention_, runs_trials_ ? &pool_ : nullptr, command);
+    answer = waypost::apply_command(ledger_, retention_, runs_trials_ ? &pool_ : nullptr, command);
+    return journaled_answer(command, answer);
   });
   const Value& verb = command["verb"];
-  if (verb == "extend" || verb == "retry") source_.emplace(ledger_);
+  if (verb == "extend" || verb == "retry") admission_.reload_source();
   for (const auto& [index, run] : runs_) {
     const Trial& trial = state().trial(index);
-    if (verb == "stop" && run.has_worker() && trial.stop_iteration) {
-      stopping_since_.try_emplace(index, now.steady);
+    if (!trial.stop_iteration) {
+      lifecycle_.cancel_stop_deadline(trial);
+    } else if (verb == "stop" && run.has_worker()) {
+      lifecycle_.set_stop_deadline(trial, now);
     }
-    if (!trial.stop_iteration) stopping_since_.erase(index);
-    if (verb == "rescale") request_rescale(trial);
+    if (verb == "rescale") launcher_.request_rescale(trial);
   }
-  is_plan_stale_ = true;
-  demand_owner_.reset();
-  exhausted_ = false;
-  linger_until_ = verb == "stop" ? std::nullopt : std::optional(now.steady + kLingerSeconds);
-  return *state().answer_to(id);
+  if (elastic_) elastic_->invalidate_plan();
+  launcher_.invalidate_demand();
+  if (verb == "stop") {
+    standstill_.on_stop_command();
+  } else {
+    standstill_.on_command(now);
+  }
+  return answer;
 }
 
-void Controller::grant(const Value& requests, Now now) {
+void Controller::apply_requests(const Value& requests, Now now) {
   for (const Value& index : requests.at("pause").list()) {
     const Trial& trial = state().trial(index.count());
     const bool goes_on = !trial.ended() && !trial.stop_iteration && !trial.pause_iteration;
     if (goes_on && trial.status != TrialStatus::kSaving) ledger_.record(fact::Held{trial.index});
   }
-  for (const Value& index : requests.at("stop").list())
+  for (const Value& index : requests.at("stop").list()) {
     stop_trial(state().trial(index.count()), now);
-  if (!requests["end"].is_true() || std::exchange(ending_, true)) return;
+  }
+  if (!requests["end"].is_true() || lifecycle_.phase() == SearchPhase::kEnding) return;
+  lifecycle_.end();
   for (const Trial& trial : state().trials()) stop_trial(trial, now);
 }
 
 void Controller::stop_trial(const Trial& trial, Now now) {
   if (trial.ended() || trial.status == TrialStatus::kSaving || trial.stop_iteration) return;
-  if (trial.status == TrialStatus::kRunning) stopping_since_.try_emplace(trial.index, now.steady);
+  if (trial.status == TrialStatus::kRunning) lifecycle_.set_stop_deadline(trial, now);
   ledger_.record(fact::Stopped{trial.index});
-  retention_->apply(trial);
+  retention_.apply(trial);
 }
 
-void Controller::tick(Now now) {
-  if (halted_) return;
-  const Settings& settings = state().settings();
-  const double spent = state().earlier_seconds() + now.steady - opened_at_;
-  if (!draining_since_ && spent >= settings.time_budget_s.value_or(INFINITY)) {
-    ledger_.notify(text("time_budget_s of {:g} is spent. Raise it and resume to go on.",
-                        *settings.time_budget_s));
-    drain(now);
-  }
-  for (const auto& [index, since] : stopping_since_) {
-    TrialRun& run = runs_.at(index);
-    const double grace = run.is_worth_waiting_for() ? INFINITY : kUnsavedGraceSeconds;
-    if (now.steady - since >= std::min(grace, settings.exit_deadline_s)) run.kill();
-  }
-  if (!draining_since_) return;
-  const double waited = now.steady - *draining_since_;
-  for (auto& [index, run] : runs_) {
-    if (waited >= kUnsavedGraceSeconds && !run.is_worth_waiting_for()) run.kill();
-  }
-  if (waited < settings.exit_deadline_s) return;
-  if (workers_ > 0) {
-    ledger_.notify(
-        text("{} trial(s) reached no save point within {:g} s, and will resume from "
-             "earlier. WAYPOST_EXIT_DEADLINE_S sets that time.",
-             workers_, settings.exit_deadline_s));
-  }
-  halt();
-}
-
-void Controller::drain(Now now) {
-  if (!draining_since_) draining_since_ = now.steady;
-  context_->draining = true;
-}
-
-void Controller::halt() {
-  halted_ = true;
-  for (auto& [index, run] : runs_) run.kill();
+void Controller::change_pool(const std::function<void(ResourcePool&)>& change) {
+  change(pool_);
+  launcher_.on_pool_changed();
+  if (elastic_) elastic_->on_pool_changed();
 }
 
 bool Controller::is_done() const {
-  return runs_.empty() && (halted_ || draining_since_ || ending_ || exhausted_);
-}
-
-std::optional<std::size_t> Controller::total_trials() const {
-  const std::optional<std::size_t> remaining = searcher_is_done_ ? 0 : source_->remaining();
-  return remaining ? std::optional(*remaining + state().trials().size()) : std::nullopt;
-}
-
-bool Controller::at_concurrency_limit() const {
-  return workers_ >= state().settings().concurrency_limit();
+  return runs_.empty() && (!lifecycle_.is_running() || standstill_.has_given_up());
 }
 
 std::vector<std::size_t> Controller::active_trials() const {
   std::vector<std::size_t> active;
-  active.reserve(runs_.size());
   for (const auto& [index, run] : runs_) active.push_back(index);
   return active;
 }
@@ -220,20 +181,39 @@ std::vector<std::size_t> Controller::active_trials() const {
 std::string Controller::waiting_reason() const {
   const std::set<std::size_t>& pending = state().pending();
   const bool has_paused = state().count(TrialStatus::kPaused) > 0;
-  if (pending.empty() && !has_uncreated_trials() && !has_paused) return {};
-  if (halted_ || draining_since_ || ending_) return "the search is stopping";
-  if (at_concurrency_limit()) return text("max_concurrent_trials is {}", workers_);
+  if (pending.empty() && !admission_.has_uncreated_trials() && !has_paused) return {};
+  if (!lifecycle_.is_running()) return "the search is stopping";
+  if (launcher_.at_concurrency_limit()) {
+    return text("max_concurrent_trials is {}", launcher_.running_trials());
+  }
   if (!pending.empty() && runs_.contains(*pending.begin())) {
     return "the next waits for its checkpoint to be written";
   }
-  if (!pool_.fits(demand_)) return "the next " + pool_.why_not_now(demand_);
-  if (!rescales_.leaves_capacity_for(demand_) || !rescales_.in_transit().empty())
+  const Demand& demand = launcher_.next_demand();
+  if (!pool_.fits(demand)) return "the next " + pool_.why_not_now(demand);
+  if (!rescales_.leaves_capacity_for(demand) || !rescales_.in_transit().empty()) {
     return "a trial is being rescaled";
-  if (std::string problem = retention_->budget_problem(); !problem.empty()) return problem;
-  if (searcher_declined_ && may_create()) return "the searcher has no suggestion yet";
-  if (hooks_.choose && is_admitting()) return "the scheduler has chosen no trial";
-  if (runs_.empty() || !is_admitting()) return "paused by hand";
+  }
+  if (std::string problem = retention_.budget_problem(); !problem.empty()) return problem;
+  if (admission_.waits_for_searcher()) return "the searcher has no suggestion yet";
+  if (admission_.waits_for_user_scheduler()) return "the scheduler has chosen no trial";
+  if (runs_.empty() || !admission_.is_admitting()) return "paused by hand";
   return "the scheduler waits for running trials";
+}
+
+Shortage Controller::shortage() const {
+  if (!lifecycle_.is_running()) return {.is_stopping = true};
+  if (!pool_.is_cluster() || pool_.fits(launcher_.next_demand())) return {};
+  const std::size_t waiting = state().pending().size() + state().count(TrialStatus::kPaused) +
+                              admission_.creatable_trials().value_or(kMaxShortage);
+  const std::size_t limit = state().settings().concurrency_limit();
+  const std::size_t below_limit = limit - std::min(limit, launcher_.running_trials());
+  const std::size_t trials = std::min({waiting, below_limit, kMaxShortage});
+  if (trials == 0) return {};
+  return {.each = launcher_.next_demand(),
+          .trials = trials,
+          .is_stuck = runs_.empty(),
+          .is_of_one_trial = launcher_.next_demand_is_of_one_trial()};
 }
 
 }  // namespace waypost

@@ -10,8 +10,9 @@ namespace waypost {
 void Ledger::replay(const Fact& fact) {
   const auto* report = std::get_if<fact::Reported>(&fact);
   const bool is_first_report =
-      report != nullptr && state_->trial(report->trial).is_unjudged(report->iteration);
+      report != nullptr && state_->trial(report->trial).needs_decision(report->iteration);
   const auto* resumed = std::get_if<fact::Resumed>(&fact);
+  // The scheduler never heard that the user had paused the trial, so it hears of no resume.
   const bool was_held = resumed != nullptr && state_->trial(resumed->trial).held;
   state_->apply(fact);
   if (!scheduler_)
@@ -20,39 +21,37 @@ void Ledger::replay(const Fact& fact) {
     const Trial& trial = state_->trial(report->trial);
     scheduler_->observe(ResultView(trial, *trial.result_at(trial.generation(), report->iteration)),
                         report->decision);
-  } else {
-    inform_policy(fact, was_held);
+  } else if (!was_held) {
+    inform_scheduler(fact);
   }
   if (watcher_) watcher_(*state_, fact, is_first_report);
 }
 
-void Ledger::inform_policy(const Fact& fact, bool was_held) {
-  Scheduler& policy = *scheduler_;
-  std::visit(Overloaded{[&](const fact::Created& created) { policy.add(created.trial); },
-                        [&](const fact::Reopened& reopened) {
-                          if (!state_->trial(reopened.trial).extended_to)
-                            policy.add(reopened.trial);
-                        },
-                        [&](const fact::Cloned& cloned) {
-                          if (!state_->trial(cloned.trial).extended_to) policy.add(cloned.trial);
-                          policy.resume(cloned.trial, cloned.donor.has_value());
-                        },
-                        [&](const fact::Resumed& resumed) {
-                          if (!was_held) policy.resume(resumed.trial, false);
-                        },
-                        [&](const fact::Chosen& chosen) { policy.resume(chosen.trial, false); },
-                        [&](const fact::Advanced& advanced) { policy.advance(advanced.group); },
-                        [&](const fact::Reported& report) {
-                          if (report.decision == Decision::kStop) policy.remove(report.trial);
-                        },
-                        [&](const fact::Failed& failed) {
-                          if (!failed.retry) policy.remove(failed.trial);
-                        },
-                        [&](const fact::Finished& finished) { policy.remove(finished.trial); },
-                        [&](const fact::Stopped& stopped) { policy.remove(stopped.trial); },
-                        [&](const fact::Extended& extended) { policy.remove(extended.trial); },
-                        [](const auto& /*other*/) {}},
-             fact);
+void Ledger::inform_scheduler(const Fact& fact) {
+  Scheduler& scheduler = *scheduler_;
+  std::visit(
+      Overloaded{[&](const fact::Created& created) { scheduler.add(created.trial); },
+                 [&](const fact::Reopened& reopened) {
+                   if (!state_->trial(reopened.trial).extended_to) scheduler.add(reopened.trial);
+                 },
+                 [&](const fact::Cloned& cloned) {
+                   if (!state_->trial(cloned.trial).extended_to) scheduler.add(cloned.trial);
+                   scheduler.resume(cloned.trial, cloned.donor.has_value());
+                 },
+                 [&](const fact::Resumed& resumed) { scheduler.resume(resumed.trial, false); },
+                 [&](const fact::Chosen& chosen) { scheduler.resume(chosen.trial, false); },
+                 [&](const fact::Advanced& advanced) { scheduler.advance(advanced.group); },
+                 [&](const fact::Reported& report) {
+                   if (report.decision == Decision::kStop) scheduler.remove(report.trial);
+                 },
+                 [&](const fact::Failed& failed) {
+                   if (!failed.retry) scheduler.remove(failed.trial);
+                 },
+                 [&](const fact::Finished& finished) { scheduler.remove(finished.trial); },
+                 [&](const fact::Stopped& stopped) { scheduler.remove(stopped.trial); },
+                 [&](const fact::Extended& extended) { scheduler.remove(extended.trial); },
+                 [](const auto& /*other*/) {}},
+      fact);
 }
 
 void Ledger::record_command(const std::string& id, const std::function<Value()>& act) {

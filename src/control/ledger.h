@@ -18,11 +18,13 @@ struct Now {
 struct Effects {
   std::vector<Fact> facts;
   std::vector<Command> commands;
-  std::vector<std::string> notices;  // For the user.
+  std::vector<std::string> notices;  // Messages for the user.
 };
 
-// The state and the policy, kept in step with the facts. A new fact and a replayed one take the
-// same path, which is what makes a resumed experiment the same experiment.
+// Keeps an experiment's state and its scheduler in step with the facts, and collects the effects of
+// new ones. A new fact and a replayed one take the same path, which is what makes a resumed
+// experiment the same experiment. The state keeps its address when the ledger is moved. It is not
+// thread-safe.
 class Ledger {
  public:
   // Sees the state right after each fact. `is_first_report` marks a result that policies are to
@@ -30,9 +32,12 @@ class Ledger {
   using Watcher = std::function<void(const ExperimentState&, const Fact&, bool is_first_report)>;
 
   void watch(Watcher watcher) { watcher_ = std::move(watcher); }
+  // Applies a fact that the journal already holds.
   void replay(const Fact& fact);
+  // Applies a new fact, and adds it to the effects.
   void record(Fact fact);
-  // Makes the facts that `act` records one record, with the answer that it returns.
+  // Runs `act`, and wraps the facts that it records, and the answer that it returns, in one fact. A
+  // kill then keeps all of them or none.
   void record_command(const std::string& id, const std::function<Value()>& act);
   void order(Command command) { effects_.commands.push_back(std::move(command)); }
   void notify(std::string notice) { effects_.notices.push_back(std::move(notice)); }
@@ -45,13 +50,13 @@ class Ledger {
   const Scheduler& scheduler() const { return *scheduler_; }
 
  private:
-  void inform_policy(const Fact& fact, bool was_held);
+  void inform_scheduler(const Fact& fact);
 
   std::shared_ptr<ExperimentState> state_ = std::make_shared<ExperimentState>();
   std::unique_ptr<Scheduler> scheduler_;
   Watcher watcher_;
   Effects effects_;
-  std::set<std::string> topics_;
+  std::set<std::string> topics_;  // The topics that notify_once has been called with.
 };
 
 }  // namespace waypost

@@ -9,14 +9,14 @@
 #include "state/resources.h"
 #include "store/footprint.h"
 
-// What the controller hears from a node agent, and what it tells one.
+// The events that the controller receives from a node agent, and the commands that it sends to one.
 namespace waypost {
 
-// A checkpoint that the agent holds for the controller to have written or discarded.
+// Refers to a checkpoint that an agent holds until the controller has it written or discarded.
 struct PendingCheckpointRef {
   std::uint64_t handle = 0;
   Value cursor;            // The worker's place in its loop, which it gets back on a resume.
-  bool in_memory = false;  // All of it is in a snapshot.
+  bool in_memory = false;  // The whole checkpoint is in a snapshot.
 };
 
 // A trial's error, for when Waypost rather than the trial's own code found the problem.
@@ -28,23 +28,24 @@ inline Value engine_failure(const Error& error) {
 
 namespace event {
 
-// The worker waits for a Reply to each of these four.
+// The trial has called tune.track. Its worker waits for a Reply.
 struct Tracking {
   std::size_t trial = 0;
 };
 
+// The trial has a result. Its worker waits for a Reply.
 struct Reported {
   std::size_t trial = 0;
   Value metrics;
   double seconds = 0;
   std::int64_t pid = 0;
-  bool tracked = false;
-  std::optional<PendingCheckpointRef> pending;
-  bool can_pause = false;
-  bool signalled = false;  // Its process has been asked to end.
+  bool tracked = false;  // The controller may ask for a save at the next save point.
+  std::optional<PendingCheckpointRef> pending;  // The checkpoint that came with the result.
+  bool can_pause = false;                       // The trial could go on from here in a new process.
+  bool signalled = false;                       // The worker's process has been asked to end.
 };
 
-// A place in the trial's loop where its tracked state can be saved.
+// A place in the trial's loop where its tracked state can be saved. The worker waits for a Reply.
 struct SavePoint {
   enum class Kind : std::uint8_t {
     kOptional,  // Between two steps. The controller decides whether to save.
@@ -62,20 +63,20 @@ struct SavePoint {
   std::optional<bool> is_due;
 };
 
-// The answer to a Reply that said to save.
+// The worker has saved, as a Reply told it to, and waits for another Reply.
 struct Snapshotted {
   std::size_t trial = 0;
   PendingCheckpointRef pending;
   double seconds = 0;
 };
 
-// It needs no answer.
+// The trial has measured its own speed. Its worker does not wait.
 struct Profiled {
   std::size_t trial = 0;
   JobProfile profile;
 };
 
-// Nor does this, which only a cluster's executor sends.
+// Says on which machine the trial runs. Only a cluster's executor sends it.
 struct Placed {
   std::size_t trial = 0;
   std::string host;
@@ -86,7 +87,7 @@ struct Placed {
 struct WorkerEnded {
   std::size_t trial = 0;
   Value error;            // Null if the function returned or stopped as told.
-  bool killed = false;    // By a KillTrial.
+  bool killed = false;    // A KillTrial ended it.
   bool returned = false;  // The function ran to its end.
 };
 
@@ -96,6 +97,7 @@ struct RestoreFailed {
   std::string message;
 };
 
+// The checkpoint of a WriteCheckpoint is durable, in the directory `name`.
 struct Written {
   std::size_t trial = 0;
   std::string name;
@@ -106,7 +108,7 @@ struct Written {
 struct WriteFailed {
   std::size_t trial = 0;
   std::string message;
-  bool interrupted = false;  // Its node was lost.
+  bool interrupted = false;  // The node that was writing was lost.
 };
 
 }  // namespace event
@@ -117,24 +119,25 @@ using Event = std::variant<event::Tracking, event::Reported, event::SavePoint, e
 
 using EventSink = std::function<void(Event)>;
 
-// Trials that would start if a cluster had more room.
+// Trials that would start if a cluster had more nodes.
 struct Shortage {
   Demand each;
   std::size_t trials = 0;
   bool is_stuck = false;         // Nothing runs meanwhile.
-  bool is_of_one_trial = false;  // Others may ask for less.
+  bool is_of_one_trial = false;  // `each` is one trial's own demand, and others may ask for less.
   bool is_stopping = false;      // No trial is to start any more.
 
   bool operator==(const Shortage&) const = default;
 };
 
+// In every command, `directory` is the name of a trial's directory.
 namespace command {
 
 // What an attempt begins from: a checkpoint of its own trial, or of a donor.
 struct Restore {
-  std::string directory;  // The trial's, here and below.
+  std::string directory;
   std::size_t checkpoint = 0;
-  std::string name;  // Of its own directory. Empty while it is being written.
+  std::string name;  // The checkpoint's directory name. It is empty until the write has finished.
 };
 
 struct StartTrial {
@@ -146,14 +149,14 @@ struct StartTrial {
   Grant grant;
   std::uint32_t seed = 0;
   std::optional<Restore> restore;
-  bool from_memory = false;  // If the snapshot has lasted.
+  bool from_memory = false;  // The trial may resume from its snapshot, if the agent still has it.
   bool config_changed = false;
   std::optional<std::size_t> extended_to;
   std::size_t rescale_count = 0;
   bool has_run_before = false;
 };
 
-// The draft of a trial that pauses. Its memory is worth keeping until something else needs it.
+// Asks the agent to keep a pausing trial's snapshot until something else needs the memory.
 struct KeepSnapshot {
   std::string directory;
   std::size_t checkpoint = 0;
@@ -164,7 +167,7 @@ struct Reply {
   std::size_t trial = 0;
   Decision decision = Decision::kContinue;
   bool save = false;
-  std::optional<Error> error;  // For the worker to raise.
+  std::optional<Error> error;  // The worker raises it in the trial's code.
 };
 
 struct KillTrial {
@@ -184,12 +187,13 @@ struct DiscardCheckpoint {
   std::uint64_t handle = 0;
 };
 
-// To be carried out only once the facts so far are durable.
+// The deletion must wait until the facts so far are durable.
 struct DeleteCheckpoint {
   std::string directory;
   std::string name;
 };
 
+// Appends the error to the trial's error.txt.
 struct RecordError {
   std::string directory;
   Value error;

@@ -5,13 +5,13 @@ namespace waypost {
 template <class Chosen>
 bool Rescales::fits_after(const Chosen& is_chosen, const Demand& last) const {
   ResourcePool pool = pool_;
-  for (const auto& [trial, move] : rescales_) {
-    if (is_chosen(move) && move.held) pool.release(*move.held);
+  for (const auto& [trial, each] : requests_) {
+    if (is_chosen(each) && each.held) pool.release(*each.held);
   }
-  for (const auto& [trial, move] : rescales_) {
-    if (!is_chosen(move)) continue;
-    if (!pool.fits(move.wanted)) return false;
-    pool.acquire(move.wanted);
+  for (const auto& [trial, each] : requests_) {
+    if (!is_chosen(each)) continue;
+    if (!pool.fits(each.wanted)) return false;
+    pool.acquire(each.wanted);
   }
   return pool.fits(last);
 }
@@ -21,33 +21,33 @@ void Rescales::request(std::size_t trial, const Grant& held, Demand wanted) {
     forget(trial);
     return;
   }
-  Move& move = rescales_[trial];
-  move.held = held;
-  move.wanted = std::move(wanted);
+  Request& entry = requests_[trial];
+  entry.held = held;
+  entry.wanted = std::move(wanted);
 }
 
 void Rescales::confirm(std::size_t trial) {
-  if (const auto found = rescales_.find(trial); found != rescales_.end())
+  if (const auto found = requests_.find(trial); found != requests_.end())
     found->second.is_confirmed = true;
 }
 
 bool Rescales::begin(std::size_t trial) {
-  const auto found = rescales_.find(trial);
-  if (found == rescales_.end()) return false;
-  Move& own = found->second;
-  const auto is_chosen = [&](const Move& move) { return move.has_begun || &move == &own; };
+  const auto found = requests_.find(trial);
+  if (found == requests_.end()) return false;
+  Request& own = found->second;
+  const auto is_chosen = [&](const Request& each) { return each.has_begun || &each == &own; };
   own.has_begun = own.has_begun || fits_after(is_chosen, {.ranks = 0});
   return own.has_begun;
 }
 
 bool Rescales::has_begun(std::size_t trial) const {
-  const auto found = rescales_.find(trial);
-  return found != rescales_.end() && found->second.has_begun;
+  const auto found = requests_.find(trial);
+  return found != requests_.end() && found->second.has_begun;
 }
 
 void Rescales::on_worker_ended(std::size_t trial) {
   if (has_begun(trial)) {
-    rescales_.at(trial).held.reset();
+    requests_.at(trial).held.reset();
   } else {
     forget(trial);
   }
@@ -55,16 +55,16 @@ void Rescales::on_worker_ended(std::size_t trial) {
 
 std::vector<std::size_t> Rescales::in_transit() const {
   std::vector<std::size_t> trials;
-  for (const auto& [trial, move] : rescales_) {
-    if (!move.held) trials.push_back(trial);
+  for (const auto& [trial, each] : requests_) {
+    if (!each.held) trials.push_back(trial);
   }
   return trials;
 }
 
 bool Rescales::leaves_capacity_for(const Demand& other) const {
   if (!pool_.fits(other)) return false;
-  return rescales_.empty() ||
-         fits_after([](const Move& move) { return move.is_confirmed || move.has_begun; }, other);
+  return requests_.empty() ||
+         fits_after([](const Request& each) { return each.is_confirmed || each.has_begun; }, other);
 }
 
 }  // namespace waypost

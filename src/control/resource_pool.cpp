@@ -38,10 +38,10 @@ std::int64_t NodeResources::used(const std::string& name) const {
 }
 
 std::size_t NodeResources::free_slots_for(const Resources& each) const {
-  std::size_t room = SIZE_MAX;
+  std::size_t slots = SIZE_MAX;
   for (const auto& [name, units] : each.all_units())
-    room = std::min(room, free_slots_in(name, units));
-  return room;
+    slots = std::min(slots, free_slots_in(name, units));
+  return slots;
 }
 
 std::size_t NodeResources::free_slots_in(const std::string& name, std::int64_t units) const {
@@ -84,7 +84,7 @@ ResourcePool::ResourcePool(Resources machine) : is_cluster_(false), is_settled_(
 
 void ResourcePool::add_node(std::size_t id, Resources capacity) {
   capacity_ += nodes_.try_emplace(id, std::move(capacity)).first->second.capacity();
-  hopeless_.clear();
+  given_up_on_.clear();
   known_not_to_fit_.reset();
 }
 
@@ -95,10 +95,10 @@ void ResourcePool::remove_node(std::size_t id) {
 }
 
 bool ResourcePool::may_grow_for(const Demand& demand) const {
-  return !is_settled_ && std::ranges::find(hopeless_, demand) == hopeless_.end();
+  return !is_settled_ && std::ranges::find(given_up_on_, demand) == given_up_on_.end();
 }
 
-Resources ResourcePool::cut_to_a_node(const Resources& each) const {
+Resources ResourcePool::clamp_to_largest_node(const Resources& each) const {
   Value amounts = each.to_value();
   for (auto& [name, amount] : amounts.map()) {
     std::int64_t most = 0;
@@ -167,10 +167,10 @@ std::size_t ResourcePool::slots_for(const Resources& each) const {
 bool ResourcePool::fits(const Demand& demand) const {
   if (demand.ranks == 0 || demand.resources.all_units().empty()) return true;
   if (known_not_to_fit_ == demand) return false;
-  std::size_t room = 0;
+  std::size_t slots = 0;
   for (const auto& [id, node] : nodes_) {
-    room += node.free_slots_for(demand.resources);
-    if (room >= demand.ranks) return true;
+    slots += node.free_slots_for(demand.resources);
+    if (slots >= demand.ranks) return true;
   }
   known_not_to_fit_ = demand;
   return false;
@@ -184,8 +184,8 @@ Grant ResourcePool::acquire(const Demand& demand) {
     auto chosen = nodes_.end();
     std::size_t taken = 0;
     for (auto each = nodes_.begin(); each != nodes_.end() && taken < rest; ++each) {
-      const std::size_t room = std::min(rest, each->second.free_slots_for(demand.resources));
-      if (room > taken) std::tie(chosen, taken) = std::pair(each, room);
+      const std::size_t slots = std::min(rest, each->second.free_slots_for(demand.resources));
+      if (slots > taken) std::tie(chosen, taken) = std::pair(each, slots);
     }
     if (taken == 0) refuse("There is no room for {}.", describe(demand));
     for (; taken > 0; --taken) {

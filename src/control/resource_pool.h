@@ -13,11 +13,13 @@ class NodeResources {
 
   const Resources& capacity() const { return capacity_; }
   std::int64_t used(const std::string& name) const;
-  // In ranks, here and in the next two.
+  // Returns how many more ranks fit, if each needs `each`.
   std::size_t free_slots_for(const Resources& each) const;
+  // Returns how many more ranks fit, if each needs only `units` of that resource.
   std::size_t free_slots_in(const std::string& name, std::int64_t units) const;
+  // Returns how many ranks would fit if nothing ran.
   std::size_t slots_for(const Resources& each) const;
-  // Adds the rank's devices to `gpus`.
+  // Takes one rank's resources, and appends its devices to `gpus`.
   void acquire(const Resources& each, std::vector<std::size_t>& gpus);
   void release(const Resources& each, std::span<const std::size_t> gpus);
 
@@ -27,39 +29,41 @@ class NodeResources {
   std::vector<std::int64_t> free_per_gpu_;
 };
 
-// The resources of this machine, or of a cluster's nodes, which come and go.
+// The resources of this machine, or of a cluster's nodes, which come and go. It is not
+// thread-safe, even for reading.
 class ResourcePool {
  public:
-  // A cluster, with no node yet.
+  // Makes a cluster with no node yet.
   ResourcePool() = default;
   explicit ResourcePool(Resources machine);
 
-  // An id is never used twice.
+  // The caller never uses an id twice.
   void add_node(std::size_t id, Resources capacity);
-  // What it has granted may still be released.
+  // Grants on the removed node may still be released.
   void remove_node(std::size_t id);
-  // No more nodes will come.
+  // Notes that no more nodes will come.
   void settle() { is_settled_ = true; }
-  // None has come for this demand, and it is waited for no longer.
-  void give_up_on(const Demand& demand) { hopeless_.push_back(demand); }
+  // Stops waiting for a node that could hold this demand, until another node is added.
+  void give_up_on(const Demand& demand) { given_up_on_.push_back(demand); }
+  // Returns whether a node that could hold the demand may yet come.
   bool may_grow_for(const Demand& demand) const;
-  // For when others hold part of the cluster. It binds only trials that can do with fewer.
+  // Caps the ranks of the trials that can do with fewer, while other jobs hold part of the cluster.
   void limit_ranks(std::size_t most) { most_ranks_ = most; }
   std::size_t most_ranks() const { return most_ranks_; }
   bool is_cluster() const { return is_cluster_; }
 
   // Refuses a demand that would not fit even if nothing ran.
   void require_capacity(const Demand& demand) const;
-  // Empty if it fits.
+  // Returns why the demand does not fit, or an empty string if it does.
   std::string why_not_now(const Demand& demand) const;
-  // How many such ranks there is room for if nothing runs.
+  // Returns how many such ranks would fit if nothing ran.
   std::size_t slots_for(const Resources& each) const;
   const Resources& capacity() const { return capacity_; }
-  // With no more of anything than the node with the most of it has.
-  Resources cut_to_a_node(const Resources& each) const;
+  // Lowers each amount to the most that any one node has of it.
+  Resources clamp_to_largest_node(const Resources& each) const;
 
   bool fits(const Demand& demand) const;
-  // It must fit. The ranks get as few nodes as they can.
+  // The demand must fit. The ranks get as few nodes as they can.
   Grant acquire(const Demand& demand);
   void release(const Grant& grant);
 
@@ -70,13 +74,13 @@ class ResourcePool {
   Resources capacity_;
   bool is_cluster_ = true;
   bool is_settled_ = false;
-  std::vector<Demand> hopeless_;
+  std::vector<Demand> given_up_on_;
   std::size_t most_ranks_ = SIZE_MAX;
-  // Spares a full cluster a look at every node after every report.
+  // This cache spares a full cluster a scan of every node after every report.
   mutable std::optional<Demand> known_not_to_fit_;
 };
 
-// "2 ranks of 4 CPU and 1 GPU".
+// Returns text such as "2 ranks of 4 CPU and 1 GPU".
 std::string describe(const Demand& demand);
 
 }  // namespace waypost

@@ -27,10 +27,9 @@ void RetentionEnforcer::apply(const Trial& trial) {
   delete_unkept();
 }
 
-void RetentionEnforcer::update_index(const Trial& trial, bool keep_fallbacks) {
+void RetentionEnforcer::update_index(const Trial& trial) {
   // Without overall rules, one trial's save must not delete the checkpoints of this one.
-  const bool keeps = keep_fallbacks || !has_overall_rules(ledger_.settings());
-  plan(trial, keeps ? Fallbacks::kKeep : Fallbacks::kRelease);
+  plan(trial, has_overall_rules(ledger_.settings()) ? Fallbacks::kRelease : Fallbacks::kKeep);
 }
 
 void RetentionEnforcer::plan(const Trial& trial, Fallbacks fallbacks) {

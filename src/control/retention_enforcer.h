@@ -23,7 +23,10 @@ class RetentionEnforcer {
   void apply(const Trial& trial);
   // Updates the plan without deleting anything. Call it when one of the trial's checkpoints may
   // have become needed, or was dropped by something other than retention.
-  void update_index(const Trial& trial, bool keep_fallbacks = false);
+  void update_index(const Trial& trial);
+  // Like update_index, but also keeps the trial's older checkpoints. Call it when the newest has
+  // proved damaged.
+  void keep_fallbacks(const Trial& trial) { plan(trial, Fallbacks::kKeep); }
   // Returns the ids of the trial's checkpoints that would be deleted once all of them are written.
   std::vector<std::size_t> not_worth_writing(const Trial& trial) const;
   // Returns why the budget allows no new trial to start, or an empty string.

@@ -19,13 +19,15 @@ std::string_view how_to_save(const Settings& settings) {
 
 }  // namespace
 
-void fail_trial(Ledger& ledger, const Trial& trial, Value error, bool retryable) {
+void fail_trial(Ledger& ledger, const Trial& trial, Value error, Retry retry) {
   // A signal for the whole job may reach a trial before the driver, and must not fail it for good.
   const bool excused = error["interrupted"].is_true() && trial.interruptions < kMaxInterruptions;
-  const bool retry =
-      excused || (retryable && trial.failures < ledger.settings().max_failures.value_or(SIZE_MAX));
+  const bool has_retries = trial.failures < ledger.settings().max_failures.value_or(SIZE_MAX);
   ledger.order(command::RecordError{trial.directory, error});
-  ledger.record(fact::Failed{trial.index, std::move(error), retry, !excused});
+  ledger.record(fact::Failed{.trial = trial.index,
+                             .error = std::move(error),
+                             .retry = excused || (retry == Retry::kIfAllowed && has_retries),
+                             .counted = !excused});
 }
 
 TrialRun::TrialRun(RunContext& context, const Trial& trial)
@@ -35,8 +37,12 @@ TrialRun::TrialRun(RunContext& context, const Trial& trial)
       saves_(ledger_, context.retention, trial, context.save_costs[trial.index]) {}
 
 bool TrialRun::can_start_again() const {
-  return left_cleanly_ && !has_worker_ && trial_.tracked && saves_.is_newest_in_memory() &&
+  return phase_ == Phase::kSuspended && trial_.tracked && saves_.is_newest_in_memory() &&
          !saves_.is_backlogged();
+}
+
+bool TrialRun::can_rescale() const {
+  return phase_ == Phase::kTraining && can_save() && !trial_.stop_iteration;
 }
 
 void TrialRun::start(Grant grant, Now now) {
@@ -62,58 +68,47 @@ void TrialRun::start(Grant grant, Now now) {
     start.config_changed =
         donor.generations[origin->checkpoint.generation].config != trial_.config();
   }
-  grant_ = std::move(grant);
-  has_worker_ = true;
-  has_saved_ = start.restore.has_value();
-  signalled_ = leaving_ = left_cleanly_ = killed_ = false;
+  phase_ = Phase::kTraining;
+  attempt_ = {.grant = grant, .has_checkpoint = start.restore.has_value()};
   if (start.restore) saves_.on_resumed(now.steady);
   ledger_.record(
       fact::Started{trial_.index, now.wall, own != nullptr ? std::optional(own->id) : std::nullopt,
-                    grant_.resources.to_value(),
-                    ledger_.settings().workers ? std::optional(grant_.ranks) : std::nullopt});
+                    grant.resources.to_value(),
+                    ledger_.settings().workers ? std::optional(grant.ranks) : std::nullopt});
   start.rescale_count = trial_.rescale_count;
   ledger_.order(std::move(start));
 }
 
 void TrialRun::kill() {
-  if (has_worker_ && !std::exchange(killed_, true)) ledger_.order(command::KillTrial{trial_.index});
+  if (!has_worker() || std::exchange(attempt_.kill_ordered, true)) return;
+  ledger_.order(command::KillTrial{trial_.index});
 }
 
-Decision TrialRun::standing_decision(std::size_t iteration) const {
-  if (iteration >= trial_.stop_iteration.value_or(SIZE_MAX)) return Decision::kStop;
-  return iteration >= trial_.pause_iteration.value_or(SIZE_MAX) ? Decision::kPause
-                                                                : Decision::kContinue;
-}
-
-bool TrialRun::is_to_pause() const {
-  return standing_decision(trial_.iteration) == Decision::kPause || trial_.held || signalled_ ||
+bool TrialRun::should_pause() const {
+  return current_decision() == Decision::kPause || trial_.held || attempt_.signalled ||
          context_.draining;
 }
 
-bool TrialRun::can_move() const {
-  return is_worth_waiting_for() && !leaving_ && !trial_.stop_iteration;
+// Call this only where the trial can save and has more to do. If it returns true, the trial must
+// leave.
+bool TrialRun::begin_rescale() {
+  return current_decision() != Decision::kStop && context_.rescales.begin(trial_.index);
 }
 
-// Ask only where the trial can save, and has more to do.
-bool TrialRun::leaves_to_move() {
-  return standing_decision(trial_.iteration) != Decision::kStop &&
-         context_.rescales.begin(trial_.index);
-}
-
-void TrialRun::explain_why_it_cannot_pause() {
-  if (is_worth_waiting_for()) return;
+void TrialRun::warn_if_unable_to_pause() {
+  if (can_save()) return;
   ledger_.notify_once(
       "pause", text("Trial {} should {}, and goes on until it reports a checkpoint. {}", trial_.id,
                     context_.rescales.is_requested(trial_.index) ? "be rescaled" : "pause",
                     how_to_save(ledger_.settings())));
 }
 
-void TrialRun::note_tracking() {
+void TrialRun::record_tracking() {
   if (!trial_.tracked) ledger_.record(fact::Tracking{trial_.index});
 }
 
 void TrialRun::handle(const event::Tracking& /*tracking*/, Now /*now*/) {
-  note_tracking();
+  record_tracking();
   ledger_.order(command::Reply{trial_.index});
 }
 
@@ -122,8 +117,8 @@ void TrialRun::handle(const event::Placed& placed, Now /*now*/) {
 }
 
 void TrialRun::handle(event::Reported reported, Now now) {
-  signalled_ = signalled_ || reported.signalled;
-  if (reported.tracked) note_tracking();
+  attempt_.signalled = attempt_.signalled || reported.signalled;
+  if (reported.tracked) record_tracking();
   fact::Reported report{.trial = trial_.index,
                         .generation = trial_.generation(),
                         .iteration = trial_.iteration + 1,
@@ -133,109 +128,148 @@ void TrialRun::handle(event::Reported reported, Now now) {
                         .metrics = std::move(reported.metrics),
                         .can_pause = reported.can_pause};
   const TrialResult result = trial_.result_of(report);
-  std::optional<Error> error = misuse(result);
-  if (!error) {
-    report.decision = judge(result, report.advice);
-    if (report.decision != Decision::kStop) error = ask_for_resources(result);
-  }
+  std::optional<Error> error = decide(report, result);
   if (error) misuse_ = error;
   if (reported.pending || saves_.has_reservation() ||
       (reported.tracked && saves_.is_due_for(result, report.decision))) {
     report.checkpoint = saves_.reserve();
-    const auto& objective = ledger_.settings().retention.objective;
-    if (objective && !ResultView(trial_, result).number(objective->metric)) {
-      ledger_.notify_once(
-          "score", text("A checkpoint of trial {} has no '{}', the checkpoint_score_attribute, so "
-                        "it ranks last.{}",
-                        trial_.id, objective->metric,
-                        did_you_mean(objective->metric, leaf_paths(result.metrics))));
-    }
+    warn_of_missing_score(result);
   }
   ledger_.record(std::move(report));
-  if (reported.pending) has_saved_ = true;
-  if (trial_.held || context_.rescales.is_requested(trial_.index)) explain_why_it_cannot_pause();
-  // A tracked trial leaves at its save point, and one that never saves has nothing to wait for.
-  const bool must_leave = context_.draining || signalled_;
-  leaving_ =
-      !trial_.tracked && is_to_pause() && (reported.can_pause || (must_leave && !has_saved_));
-  if (!trial_.tracked && !leaving_ && reported.can_pause) leaving_ = leaves_to_move();
-  if (reported.pending) saves_.accept(std::move(*reported.pending), 0, now.steady, leaving_);
-  reply(false, std::move(error));
+  if (reported.pending) attempt_.has_checkpoint = true;
+  if (trial_.held || context_.rescales.is_requested(trial_.index)) warn_if_unable_to_pause();
+
+  if (trial_.tracked) {
+    phase_ = Phase::kTraining;  // A tracked trial leaves at its save point instead.
+  } else if (reported.can_pause) {
+    leave_if(should_pause() || begin_rescale());
+  } else {
+    // A trial that never saves has nothing to wait for when its process must end.
+    leave_if((context_.draining || attempt_.signalled) && !attempt_.has_checkpoint);
+  }
+  if (reported.pending) {
+    if (is_leaving()) saves_.keep_for_resume(*reported.pending);
+    saves_.accept(std::move(*reported.pending), 0, now.steady);
+  }
+  reply({.error = std::move(error)});
+}
+
+// Fills in the report's decision. Returns the user's mistake, if there is one.
+std::optional<Error> TrialRun::decide(fact::Reported& report, const TrialResult& result) {
+  ResultEvaluator& evaluator = context_.evaluator;
+  if (std::optional<Error> misuse = evaluator.find_misuse(trial_, result)) return misuse;
+  auto [decision, advice] = evaluator.evaluate(trial_, result);
+  if (decision == Decision::kPause && !result.can_pause &&
+      trial_.needs_decision(result.iteration)) {
+    warn_if_unable_to_pause();
+    decision = Decision::kContinue;
+  }
+  report.decision = decision;
+  report.advice = std::move(advice);
+  return decision == Decision::kStop ? std::nullopt : evaluator.reallocate(trial_, result);
+}
+
+void TrialRun::warn_of_missing_score(const TrialResult& result) {
+  const std::optional<Objective>& objective = ledger_.settings().retention.objective;
+  if (!objective || ResultView(trial_, result).number(objective->metric)) return;
+  ledger_.notify_once(
+      "score",
+      text("A checkpoint of trial {} has no '{}', the checkpoint_score_attribute, so it ranks "
+           "last.{}",
+           trial_.id, objective->metric,
+           did_you_mean(objective->metric, leaf_paths(result.metrics))));
 }
 
 void TrialRun::handle(const event::SavePoint& point, Now now) {
-  note_tracking();
-  const bool named = saves_.has_reservation();
-  signalled_ = signalled_ || point.signalled;
-  if (point.mid_step) {
+  using enum event::SavePoint::Kind;
+  record_tracking();
+  attempt_.signalled = attempt_.signalled || point.signalled;
+  if (point.kind == kMidStep) {
     handle_mid_step(point);
     return;
   }
-  leaving_ = !point.returned && (is_to_pause() || (!point.must_save && leaves_to_move()));
-  const bool save =
-      named || leaving_ || saves_.is_owed() || point.must_save || point.returned ||
-      (standing_decision(trial_.iteration) == Decision::kStop && saves_.is_due_at_stop()) ||
-      point.is_due.value_or(saves_.is_periodic_save_due(point.steps, now.steady));
-  if (save && (!named || point.returned)) {
-    // Code before the return may have changed the state, so it takes a score only if that score
-    // is waiting for a checkpoint.
-    const bool scored = point.scored && (named || !point.returned);
-    ledger_.record(fact::Saving{trial_.index, saves_.reserve(), scored, point.returned});
+  const bool returned = point.kind == kReturned;
+  leave_if(!returned && (should_pause() || (point.kind == kOptional && begin_rescale())));
+  // The last report may have reserved a checkpoint, and then its fact names that checkpoint
+  // already.
+  const bool reserved = saves_.has_reservation();
+  const bool save = reserved || should_save(point, now);
+  if (save && (!reserved || returned)) {
+    // Code before the return may have changed the state, so the final checkpoint takes a score only
+    // if that score is waiting for a checkpoint.
+    ledger_.record(fact::Saving{.trial = trial_.index,
+                                .checkpoint = saves_.reserve(),
+                                .scored = point.scored && (reserved || !returned),
+                                .final = returned});
   }
-  reply(save);
+  reply({.save = save});
 }
 
-// A policy's decision is about the state at the end of the step, so it waits for that.
+bool TrialRun::should_save(const event::SavePoint& point, Now now) const {
+  return is_leaving() || point.kind != event::SavePoint::Kind::kOptional || saves_.is_owed() ||
+         (current_decision() == Decision::kStop && saves_.is_due_at_stop()) ||
+         point.is_due.value_or(saves_.is_periodic_save_due(point.steps, now.steady));
+}
+
+// A policy's decision is about the state at the end of the step, so it does not apply here.
 void TrialRun::handle_mid_step(const event::SavePoint& point) {
-  leaving_ = standing_decision(trial_.iteration) == Decision::kContinue &&
-             (is_to_pause() || leaves_to_move());
-  if (leaving_) ledger_.record(fact::Saving{trial_.index, saves_.reserve(), point.scored});
-  held_reply_ = {trial_.index, leaving_ ? Decision::kPause : Decision::kContinue, leaving_};
+  leave_if(current_decision() == Decision::kContinue && (should_pause() || begin_rescale()));
+  if (is_leaving()) {
+    ledger_.record(fact::Saving{
+        .trial = trial_.index, .checkpoint = saves_.reserve(), .scored = point.scored});
+  }
+  held_reply_ = {.trial = trial_.index,
+                 .decision = is_leaving() ? Decision::kPause : Decision::kContinue,
+                 .save = is_leaving()};
   release_reply();
 }
 
 void TrialRun::handle(event::Snapshotted snapshotted, Now now) {
   if (!saves_.has_reservation()) {
     ledger_.order(command::DiscardCheckpoint{snapshotted.pending.handle});
-    reply(false, Error(ErrorKind::kInvalid, "The worker sent a snapshot that was not asked for."));
+    reply({.error =
+               Error(ErrorKind::kInvalid, "The worker sent a snapshot that was not asked for.")});
     return;
   }
-  saves_.accept(std::move(snapshotted.pending), snapshotted.seconds, now.steady, leaving_);
-  reply(false);
+  if (is_leaving()) saves_.keep_for_resume(snapshotted.pending);
+  saves_.accept(std::move(snapshotted.pending), snapshotted.seconds, now.steady);
+  reply();
 }
 
-void TrialRun::reply(bool save, std::optional<Error> error) {
-  Decision decision = leaving_ ? Decision::kPause : Decision::kContinue;
-  if (standing_decision(trial_.iteration) == Decision::kStop) decision = Decision::kStop;
-  held_reply_ = {trial_.index, decision, save, std::move(error)};
+// Fills in the trial and the decision.
+void TrialRun::reply(command::Reply reply) {
+  reply.trial = trial_.index;
+  reply.decision = is_leaving() ? Decision::kPause : Decision::kContinue;
+  if (current_decision() == Decision::kStop) reply.decision = Decision::kStop;
+  held_reply_ = std::move(reply);
   release_reply();
 }
 
 void TrialRun::release_reply() {
   if (!held_reply_ || saves_.is_backlogged()) return;
-  if (!held_reply_->error) held_reply_->error = save_error_;
+  if (!held_reply_->error && save_failure_) held_reply_->error = save_failure_->error;
   ledger_.order(std::move(*held_reply_));
   held_reply_.reset();
 }
 
 void TrialRun::handle(event::WorkerEnded ended, Now /*now*/) {
-  has_worker_ = false;
+  const bool paused = is_leaving() && current_decision() != Decision::kStop && !ended.returned;
+  phase_ = Phase::kExited;
   held_reply_.reset();
   saves_.on_worker_ended();
-  const bool stopped = standing_decision(trial_.iteration) == Decision::kStop;
-  // The trial may have caught these.
-  if (ended.error.is_null() && (misuse_ || save_error_)) {
-    ended.error = misuse_ ? engine_failure(*misuse_) : save_failure();
+  // The trial's code may have caught the error that a reply raised in it.
+  if (ended.error.is_null() && (misuse_ || save_failure_)) {
+    ended.error = misuse_ ? engine_failure(*misuse_) : save_error();
   }
   if (ended.killed) {
     ledger_.record(fact::Suspended{trial_.index});
   } else if (!ended.error.is_null()) {
     // A signal for the whole job may well have ended a data loader first.
     if (context_.draining && !misuse_) ended.error.set("interrupted", true);
-    const bool retryable = !misuse_ && !ended.error["repeats"].is_true();
-    fail_trial(ledger_, trial_, std::move(ended.error), retryable);
-  } else if (leaving_ && !stopped && !ended.returned) {
-    left_cleanly_ = true;
+    const Retry retry = ended.error["repeats"].is_true() ? Retry::kNever : retry_rule();
+    fail_trial(ledger_, trial_, std::move(ended.error), retry);
+  } else if (paused) {
+    phase_ = Phase::kSuspended;
     ledger_.record(fact::Suspended{trial_.index});
   } else {
     finish();
@@ -251,26 +285,29 @@ void TrialRun::finish() {
     ledger_.notify(
         text("The clone {} had nothing left to train. Use extend(iterations=) for it.", trial_.id));
   }
-  if (ledger_.scheduler().traits().clones && !is_worth_waiting_for() && trial_.iteration > 1) {
-    context_.fatal = text("The scheduler clones trials, and trial {} never saved its state. {}",
-                          trial_.id, how_to_save(ledger_.settings()));
-    fail_trial(ledger_, trial_, engine_failure(Error(ErrorKind::kInvalid, context_.fatal)), false);
+  if (ledger_.scheduler().traits().clones && !can_save() && trial_.iteration > 1) {
+    context_.fatal_error =
+        text("The scheduler clones trials, and trial {} never saved its state. {}", trial_.id,
+             how_to_save(ledger_.settings()));
+    fail_trial(ledger_, trial_, engine_failure(Error(ErrorKind::kInvalid, context_.fatal_error)),
+               Retry::kNever);
   } else {
     ledger_.record(fact::Finished{trial_.index});
   }
 }
 
 void TrialRun::handle(const event::RestoreFailed& failed, Now /*now*/) {
-  has_worker_ = false;
+  phase_ = Phase::kExited;
   ledger_.record(fact::Suspended{trial_.index});
   if (!trial_.resumed_from) {
-    // Its results so far stay, as an earlier generation's.
+    // The donor's checkpoint is damaged, so the clone starts over in a new generation. Its results
+    // so far stay with the old one.
     ledger_.record(fact::Cloned{.trial = trial_.index, .config = trial_.config()});
   } else if (const TrialCheckpoint* lost = trial_.find_checkpoint(*trial_.resumed_from);
              lost != nullptr && lost->committed()) {
     ledger_.record(fact::Dropped{trial_.index, lost->id, fact::DropReason::kDamaged});
   }
-  context_.retention.update_index(trial_, true);
+  context_.retention.keep_fallbacks(trial_);
   std::string fallback = trial_.origin() ? "its donor's checkpoint" : "the start";
   if (const TrialCheckpoint* older = trial_.resume_point()) fallback = older->name;
   ledger_.notify(text("{} Trial {} resumes from {} instead.", failed.message, trial_.id, fallback));
@@ -281,20 +318,22 @@ void TrialRun::handle(const event::Written& written, Now /*now*/) {
   release_reply();
 }
 
-Value TrialRun::save_failure() const {
-  Value error = engine_failure(*save_error_);
-  if (save_was_interrupted_) error.set("interrupted", true);
+Value TrialRun::save_error() const {
+  Value error = engine_failure(save_failure_->error);
+  if (save_failure_->interrupted) error.set("interrupted", true);
   return error;
 }
 
 void TrialRun::handle(const event::WriteFailed& failed, Now /*now*/) {
-  save_was_interrupted_ = failed.interrupted;
-  save_error_ = Error(ErrorKind::kStorage, "A checkpoint could not be saved. " + failed.message);
-  // Before the drop, which would otherwise leave the trial finished without its checkpoint.
-  if (trial_.status == TrialStatus::kSaving || (left_cleanly_ && !trial_.ended())) {
-    fail_trial(ledger_, trial_, save_failure(), !misuse_);
-  } else if (!has_worker_ && !failed.interrupted) {
-    ledger_.notify(text("Trial {}: {}", trial_.id, save_error_->what()));
+  save_failure_ = {
+      .error = Error(ErrorKind::kStorage, "A checkpoint could not be saved. " + failed.message),
+      .interrupted = failed.interrupted};
+  // The failure is recorded before the drop, which would otherwise leave the trial finished without
+  // its checkpoint.
+  if (trial_.status == TrialStatus::kSaving || (phase_ == Phase::kSuspended && !trial_.ended())) {
+    fail_trial(ledger_, trial_, save_error(), retry_rule());
+  } else if (!has_worker() && !failed.interrupted) {
+    ledger_.notify(text("Trial {}: {}", trial_.id, save_failure_->error.what()));
   }
   saves_.on_write_failed();
   release_reply();

@@ -1,43 +1,39 @@
 #pragma once
 
-#include "control/hooks.h"
 #include "control/rescales.h"
+#include "control/result_evaluator.h"
 #include "control/trial_saves.h"
-#include "state/result_view.h"
 
 namespace waypost {
 
-// What all the runs of a controller share.
+// What all the runs of a controller share. TrialRuns owns it.
 struct RunContext {
   Ledger& ledger;
   RetentionEnforcer& retention;
-  const SearchHooks& hooks;
-  std::function<SchedulerContext()> scheduler_context;
+  ResultEvaluator& evaluator;
   Rescales& rescales;
-  const Resources& capacity;
-  std::function<void(const Trial&, const Value& amounts)> resize;
-  std::map<std::size_t, SaveCosts> save_costs;  // By trial, until it ends.
-  bool draining = false;                        // Each trial is to save and leave.
-  std::string fatal;                            // Why the search cannot go on, once it cannot.
+  std::map<std::size_t, SaveCosts> save_costs;  // By trial, until the trial ends.
+  bool draining = false;                        // Every trial is to save and leave.
+  std::string fatal_error;                      // Why the search cannot go on, once it cannot.
 };
 
-// Records a failure, which is retried if `retryable` and the trial has failures to spare.
-void fail_trial(Ledger& ledger, const Trial& trial, Value error, bool retryable);
+enum class Retry : std::uint8_t {
+  kIfAllowed,  // The trial runs again, unless it has used up max_failures.
+  kNever,      // Another attempt would fail in the same way.
+};
 
-// A trial while it has a worker or writes.
+// Records a trial's failure, and orders its error.txt.
+void fail_trial(Ledger& ledger, const Trial& trial, Value error, Retry retry);
+
+// A trial while it has a worker or an unfinished write. It answers the worker's events, and records
+// how each attempt ends. The context and the trial must outlive it. It is not thread-safe.
 class TrialRun {
  public:
   TrialRun(RunContext& context, const Trial& trial);
 
-  // Records the start of an attempt and orders it.
+  // Records the start of an attempt, and orders its worker.
   void start(Grant grant, Now now);
-  // A trial that left cleanly need not wait for its last write, as long as that is in memory.
-  bool can_start_again() const;
-  // Whether leaving at its next save point would keep work that a kill would lose.
-  bool is_worth_waiting_for() const { return trial_.tracked || has_saved_; }
-  // Whether it can still be asked to go on at another size.
-  bool can_move() const;
-  // Orders the kill, once.
+  // Orders the worker's kill, at most once for each attempt.
   void kill();
 
   void handle(const event::Tracking& tracking, Now now);
@@ -51,43 +47,65 @@ class TrialRun {
   void handle(const event::Written& written, Now now);
   void handle(const event::WriteFailed& failed, Now now);
 
-  const Grant& grant() const { return grant_; }
-  bool has_worker() const { return has_worker_; }
-  bool is_over() const { return !has_worker_ && saves_.idle(); }
+  const Grant& grant() const { return attempt_.grant; }
+  bool has_worker() const { return phase_ == Phase::kTraining || phase_ == Phase::kLeaving; }
+  bool is_over() const { return !has_worker() && saves_.idle(); }
+  // Returns whether the trial has shown that it saves, so that waiting for it keeps work that a
+  // kill would lose.
+  bool can_save() const { return trial_.tracked || attempt_.has_checkpoint; }
+  // Returns whether the worker can still be asked to go on with other resources.
+  bool can_rescale() const;
+  // Returns whether the next attempt can begin from memory, before the last write has finished.
+  bool can_start_again() const;
 
  private:
-  Decision standing_decision(std::size_t iteration) const;
-  Decision judge(const TrialResult& result, Value& advice);
-  Decision ask_scheduler(const ResultView& view);
-  std::optional<Error> ask_for_resources(const TrialResult& result);
-  std::optional<Error> misuse(const TrialResult& result) const;
-  bool is_to_pause() const;
-  bool leaves_to_move();
+  enum class Phase : std::uint8_t {
+    kTraining,
+    kLeaving,    // The worker has been told to pause.
+    kSuspended,  // The worker paused as it was told to.
+    kExited,     // The worker finished, failed or was killed, or there has been none yet.
+  };
+
+  // What is known of the latest attempt.
+  struct Attempt {
+    Grant grant;
+    bool has_checkpoint = false;  // It began from a checkpoint, or has reported one.
+    bool signalled = false;       // Its process has been asked to end.
+    bool kill_ordered = false;
+  };
+
+  struct SaveFailure {
+    Error error;
+    bool interrupted = false;  // The node that was writing was lost.
+  };
+
+  std::optional<Error> decide(fact::Reported& report, const TrialResult& result);
+  void warn_of_missing_score(const TrialResult& result);
   void handle_mid_step(const event::SavePoint& point);
-  void explain_why_it_cannot_pause();
-  void note_tracking();
-  void reply(bool save, std::optional<Error> error = std::nullopt);
+  bool should_save(const event::SavePoint& point, Now now) const;
+  Decision current_decision() const { return recorded_decision(trial_, trial_.iteration); }
+  bool should_pause() const;
+  bool is_leaving() const { return phase_ == Phase::kLeaving; }
+  void leave_if(bool condition) { phase_ = condition ? Phase::kLeaving : Phase::kTraining; }
+  bool begin_rescale();
+  void warn_if_unable_to_pause();
+  void record_tracking();
+  void reply(command::Reply reply = {});
   void release_reply();
   void finish();
-  Value save_failure() const;
+  Retry retry_rule() const { return misuse_ ? Retry::kNever : Retry::kIfAllowed; }
+  Value save_error() const;
 
   RunContext& context_;
   Ledger& ledger_;
   const Trial& trial_;
   TrialSaves saves_;
 
-  // Of the latest attempt.
-  Grant grant_;
-  bool has_worker_ = false;
-  bool has_saved_ = false;
-  bool signalled_ = false;
-  bool leaving_ = false;  // It has been told to pause.
-  bool left_cleanly_ = false;
-  bool killed_ = false;
-  std::optional<Error> misuse_;  // A retry would only repeat it.
-  std::optional<Error> save_error_;
-  bool save_was_interrupted_ = false;
-  std::optional<command::Reply> held_reply_;
+  Phase phase_ = Phase::kExited;
+  Attempt attempt_;
+  std::optional<Error> misuse_;  // A mistake of the user's, which a retry would only repeat.
+  std::optional<SaveFailure> save_failure_;
+  std::optional<command::Reply> held_reply_;  // It is held back while the writes are backlogged.
 };
 
 }  // namespace waypost

@@ -90,10 +90,11 @@ std::size_t TrialSaves::reserve() {
   return *reserved_;
 }
 
-void TrialSaves::accept(PendingCheckpointRef pending, double blocked_seconds, double now,
-                        bool pausing) {
-  if (pausing && pending.in_memory)
-    ledger_.order(command::KeepSnapshot{trial_.directory, reserve(), pending});
+void TrialSaves::keep_for_resume(const PendingCheckpointRef& pending) {
+  if (pending.in_memory) ledger_.order(command::KeepSnapshot{trial_.directory, reserve(), pending});
+}
+
+void TrialSaves::accept(PendingCheckpointRef pending, double blocked_seconds, double now) {
   const bool was_idle = idle();
   const auto superseded = queue_.push({.id = reserve(), .save = std::move(pending)},
                                       [this] { return retention_.not_worth_writing(trial_); });

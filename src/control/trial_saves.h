@@ -34,9 +34,10 @@ class TrialSaves {
   // checkpoint.
   std::size_t reserve();
   bool has_reservation() const { return reserved_.has_value(); }
-  // Queues the reserved checkpoint. If the trial is pausing, the snapshot is also kept for its
-  // resume.
-  void accept(PendingCheckpointRef pending, double blocked_seconds, double now, bool pausing);
+  // Has the reserved checkpoint's snapshot kept in memory, for a trial that is pausing.
+  void keep_for_resume(const PendingCheckpointRef& pending);
+  // Queues the reserved checkpoint.
+  void accept(PendingCheckpointRef pending, double blocked_seconds, double now);
   // Returns whether the newest checkpoint is still unwritten, and is whole in memory.
   bool is_newest_in_memory() const { return !idle() && queue_.newest().save.in_memory; }
 

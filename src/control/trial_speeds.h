@@ -9,21 +9,22 @@
 
 namespace waypost {
 
-// What has been measured of the trials in this run: how fast each trains at each size, and how
-// long a rescale stops it. Trials of one search are alike, so one that has shown nothing yet is
-// judged by the last that has.
+// Measures how fast each trial trains at each size, and how long a rescale stops it. Trials of one
+// search are alike, so a trial with no measurements borrows those of the last that had some.
+// Nothing here is journaled. An ElasticPlanner owns it, and it is not thread-safe.
 class TrialSpeeds {
  public:
   void on_started(const Trial& trial, double now);
-  // It has been told to leave for another size.
+  // Call this when the trial has been told to leave for another size.
   void on_leaving(const Trial& trial, double now) { records_[trial.index].stopped_at = now; }
-  // Before the event has had its effects.
+  // Call this before the event has changed the trial.
   void observe(const Trial& trial, const Event& event, double now);
   void forget(std::size_t trial) { records_.erase(trial); }
 
-  // Brings a few models up to date, those that have waited longest. A fit takes a millisecond.
+  // Refits only the few models that have been stale longest, since a fit takes a millisecond.
   void refit_some(double now);
-  // In a unit of its own. Before anything is known, it is the number of ranks.
+  // Returns the trial's goodput by number of ranks, in a unit of the trial's own. Until something
+  // has been measured, the goodput is the number of ranks.
   std::function<double(std::size_t)> goodput_of(const Trial& trial) const;
   double restart_factor_of(const Trial& trial, double now) const;
 
@@ -40,13 +41,13 @@ class TrialSpeeds {
   };
 
   struct Record {
-    std::optional<JobProfile> profile;       // Its own account, which beats timing its iterations.
+    std::optional<JobProfile> profile;       // The trial's own timings, which are preferred.
     std::map<std::size_t, Mean> iterations;  // By ranks.
     std::shared_ptr<Curve> curve;
     double fitted_at = 0;
     double started_at = 0;
     double earlier_seconds = 0;
-    std::optional<double> stopped_at;  // Until it trains again.
+    std::optional<double> stopped_at;  // It is cleared when the trial trains again.
     std::optional<double> restart_seconds;
   };
 

@@ -2,7 +2,6 @@
 
 #include "base/threads.h"
 #include "experiment/inbox.h"
-#include "experiment/recovery.h"
 #include "os/machine.h"
 #include "state/reconcile_settings.h"
 
@@ -21,34 +20,34 @@ Driver::Driver(ExperimentOptions options)
       directory_(fs_, options.path, options.bucket) {
   check_settings(Settings::parse(options.settings), options.executor_spec.pool);
   if (options.bucket)
-    options.bucket->on_outage([this](const std::string& news) { console_.notice(news); });
-  journal_ = directory_.claim(system_clock(), options.claim, options.resume, console_);
-  journal_->keep_alive_in_background();
-  // Recovery adopts only a checkpoint that a fact has named, so a commit needs the journal too.
-  const auto make_durable = [this] { journal_->make_durable(); };
-  store_ = std::make_unique<Store>(directory_.fs(), system_clock(), directory_.path(),
-                                   Store::Guards{make_durable, make_durable});
-  const std::set<std::string> in_bucket = open_bucket(options);
+    options.bucket->on_outage([this](const std::string& message) { console_.notice(message); });
+  std::unique_ptr<Journal> journal =
+      directory_.claim(system_clock(), options.claim, options.existing, console_);
+  journal->keep_alive_in_background();
+  experiment_.emplace(directory_, system_clock(), std::move(journal), options.cache_bytes);
+  std::set<std::string> in_bucket = pull_from_bucket(options);
   SearchHooks& hooks = options.hooks;
   for (Hook* hook : {&hooks.compute_config, &hooks.resources_for, &hooks.explore, &hooks.suggest,
-                     &hooks.name_trial, &hooks.judge, &hooks.choose, &hooks.resize}) {
+                     &hooks.name_trial, &hooks.decide, &hooks.choose, &hooks.resize}) {
     *hook = caller_thread_.delegate(std::move(*hook));
   }
-  controller_ = std::make_unique<Controller>(options.executor_spec.pool, std::move(hooks));
-  journal_->replay([this](Value record) {
-    decode_facts(std::move(record), [this](const Fact& fact) { controller_->replay(fact); });
-  });
 
-  const ExperimentState& state = controller_->state();
+  const ExperimentState& state = *experiment_->state();
   Random entropy(fresh_entropy());
   Value settings = reconcile_settings(state, std::move(options.settings),
                                       {.experiment_id = directory_.id().value_or(""),
                                        .seed = options.fresh_seed.value_or(entropy.seed32()),
                                        .id_seed = entropy.seed32()});
   if (options.prepare) options.prepare(settings);
-  watch_facts(options);
-  controller_->open({now().wall, host_name(), host_address(), std::move(settings)},
-                    recover_store(directory_, *store_, state, in_bucket), options.choices, now());
+  Ledger::Watcher watcher = start_observers(options);
+  controller_ = &experiment_->open(
+      {.controller = {.opened = {now().wall, host_name(), host_address(), std::move(settings)},
+                      .pool = options.executor_spec.pool,
+                      .hooks = std::move(hooks),
+                      .choices = options.choices},
+       .watcher = std::move(watcher),
+       .in_bucket = std::move(in_bucket)},
+      now());
   exit_deadline_s_ = state.settings().exit_deadline_s;
   disk_monitor_.retry_until(INFINITY);
   progress_ = std::make_unique<Progress>(*controller_);
@@ -61,28 +60,28 @@ Driver::~Driver() {
   halt();
 }
 
-// Gives the checkpoint directories that are there.
-std::set<std::string> Driver::open_bucket(const ExperimentOptions& options) {
+// Returns the cache paths of the checkpoints that the bucket has.
+std::set<std::string> Driver::pull_from_bucket(const ExperimentOptions& options) {
   if (!options.bucket) return {};
-  store_->mirror_to(*options.bucket, options.cache_bytes);
   return bucket_sync_
       .emplace(directory_, console_, AgentSettings::parse(options.settings).sync.period_s)
       .pull();
 }
 
-void Driver::watch_facts(const ExperimentOptions& options) {
+// Makes the callbacks and the result files, and returns the watcher that feeds them new facts.
+Ledger::Watcher Driver::start_observers(const ExperimentOptions& options) {
   if (options.listen) {
     callbacks_.emplace(caller_thread_.delegate(options.listen));
-    if (controller_->state().opened()) callbacks_->tell_past(directory_, options.listen);
+    if (experiment_->state()->opened()) callbacks_->tell_past(directory_, options.listen);
   }
   if (options.writes_result_files) {
-    result_files_.emplace(directory_, controller_->state(), mutex_, console_);
+    result_files_.emplace(directory_, *experiment_->state(), mutex_, console_);
   }
-  controller_->watch([this](const ExperimentState& state, const Fact& fact, bool is_first_report) {
+  return [this](const ExperimentState& state, const Fact& fact, bool is_first_report) {
     if (callbacks_) callbacks_->note(state, fact, is_first_report);
     if (result_files_) result_files_->note(fact);
     if (bucket_sync_) bucket_sync_->note(state, fact);
-  });
+  };
 }
 
 void Driver::drain() {
@@ -115,21 +114,22 @@ Value Driver::progress() {
 
 std::shared_ptr<const ExperimentState> Driver::outcome() const {
   if (failure_) std::rethrow_exception(failure_);
-  return controller_->shared_state();
+  return experiment_->state();
 }
 
 void Driver::run(const ExecutorSpec& executor_spec) {
   try {
     if (result_files_) result_files_->start();
     if (bucket_sync_) bucket_sync_->start();
-    const std::unique_ptr<Executor> owned = executor_spec.make_executor(
-        {poller_, console_, disk_monitor_, directory_, *store_, controller_->state().settings(),
-         [this](Event event) { events_.push_back(std::move(event)); },
-         [this](const std::function<void(ResourcePool&)>& change) {
-           const std::scoped_lock lock(mutex_);
-           controller_->change_pool(change);
-         },
-         [this] { journal_->make_durable(); }});
+    const std::unique_ptr<Executor> owned =
+        executor_spec.make_executor({poller_, console_, disk_monitor_, directory_,
+                                     experiment_->store(), controller_->state().settings(),
+                                     [this](Event event) { events_.push_back(std::move(event)); },
+                                     [this](const std::function<void(ResourcePool&)>& change) {
+                                       const std::scoped_lock lock(mutex_);
+                                       controller_->change_pool(change);
+                                     },
+                                     [this] { experiment_->journal().make_durable(); }});
     Executor& executor = *owned;
     run_loop(executor);
     {
@@ -137,8 +137,8 @@ void Driver::run(const ExecutorSpec& executor_spec) {
       controller_->close(now());
     }
     record_and_execute(executor);
-    journal_->make_durable();
-    store_->sweep();
+    experiment_->journal().make_durable();
+    experiment_->store().sweep();
     for (executor.wind_down(); !executor.has_wound_down();) poller_.poll(kTickSeconds);
   } catch (...) {
     failure_ = std::current_exception();
@@ -146,8 +146,9 @@ void Driver::run(const ExecutorSpec& executor_spec) {
   disk_monitor_.retry_until(0);
   if (result_files_) result_files_->finish();
   if (bucket_sync_ && failure_) directory_.bucket()->cancel_retries();
-  if (bucket_sync_ && !error_of([this] { journal_->check_owned(); })) bucket_sync_->finish();
-  journal_.reset();
+  if (bucket_sync_ && !error_of([this] { experiment_->journal().check_owned(); }))
+    bucket_sync_->finish();
+  experiment_->release();
   caller_thread_.end();
 }
 
@@ -174,7 +175,7 @@ void Driver::tick(Executor& executor) {
   try {
     executor.tick(time.steady, shortage);
   } catch (const Error&) {
-    fail_gently();
+    halt_on_exception();
   }
   disk_is_full_ = !disk_monitor_.problem().empty();
   lock.lock();
@@ -184,7 +185,7 @@ void Driver::tick(Executor& executor) {
   serve_inbox(directory_, *controller_, time, [&] {
     lock.unlock();
     record_and_execute(executor);
-    journal_->make_durable();
+    experiment_->journal().make_durable();
     lock.lock();
   });
 }
@@ -195,27 +196,28 @@ void Driver::handle_events(Executor& executor) {
       const std::scoped_lock lock(mutex_);
       controller_->handle(std::move(event), now());
     } catch (const HookFailed&) {
-      fail_gently();
+      halt_on_exception();
     }
     // The user's policies hear of each event before they are asked about the next.
     if (callbacks_) record_and_execute(executor);
   }
 }
 
-// True if the controller has more to do without a new event.
+// Returns true if the controller has more to do without a new event.
 bool Driver::start_trials() {
   if (disk_is_full_) return false;
   try {
     const std::scoped_lock lock(mutex_);
     return callbacks_ ? controller_->start_trials(now(), 1) : controller_->start_trials(now());
   } catch (...) {
-    fail_gently();
+    halt_on_exception();
     return false;
   }
 }
 
-// For an exception that is being handled. What the trials have saved is still written.
-void Driver::fail_gently() {
+// Call this in a catch block. The first exception is kept for `outcome`, and what the trials have
+// saved is still written.
+void Driver::halt_on_exception() {
   if (!failure_) {
     try {
       throw;
@@ -235,16 +237,16 @@ void Driver::record_and_execute(Executor& executor) {
     Effects effects = controller_->take_effects();
     for (const Fact& fact : effects.facts) progress_->note(fact);
     lock.unlock();
-    for (Fact& fact : effects.facts) journal_->append(encode_fact(std::move(fact)));
-    journal_->flush();
+    experiment_->append(std::move(effects.facts));
     for (std::string& notice : effects.notices) console_.notice(std::move(notice));
-    // Before the commands, so that a callback sees a checkpoint before retention deletes another.
+    // Callbacks run before the commands, so that one sees a checkpoint before retention deletes
+    // another.
     has_effects = callbacks_ && dispatch_callbacks();
     for (Command& command : effects.commands) executor.execute(std::move(command));
   }
 }
 
-// True if that may have had effects.
+// Returns true if the callbacks may have given the controller new effects.
 bool Driver::dispatch_callbacks() {
   try {
     const Value requests = callbacks_->tell(controller_->total_trials(), now().steady, [this] {
@@ -252,9 +254,9 @@ bool Driver::dispatch_callbacks() {
     });
     if (requests.is_null()) return false;
     const std::scoped_lock lock(mutex_);
-    controller_->grant(requests, now());
+    controller_->apply_requests(requests, now());
   } catch (const HookFailed&) {
-    fail_gently();
+    halt_on_exception();
     callbacks_.reset();
   }
   return true;

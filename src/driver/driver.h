@@ -6,6 +6,7 @@
 #include "driver/caller_thread_queue.h"
 #include "driver/executor.h"
 #include "experiment/bucket_sync_thread.h"
+#include "experiment/owned_experiment.h"
 #include "fs/retry_on_full_filesystem.h"
 #include "views/progress.h"
 #include "views/result_files.h"
@@ -13,51 +14,55 @@
 namespace waypost {
 
 struct ExperimentOptions {
-  std::string path;                // Absolute.
+  std::string path;                // An absolute path.
   std::shared_ptr<Bucket> bucket;  // If there is one, `path` is in its cache.
   std::uint64_t cache_bytes = 0;
   Value settings;
-  bool resume = false;
+  IfExists existing = IfExists::kMoveAside;
   ResumeChoices choices;
   ClaimOptions claim;
-  // All hooks run on the thread that constructs the Experiment and waits for it.
+  // All hooks run on the thread that constructs the Driver and waits for it.
   SearchHooks hooks;
   Hook prepare;  // Takes the settings, once the experiment is owned and before any other hook.
-  Hook listen;   // See Audience.
-  std::optional<std::uint64_t> fresh_seed;  // For a new experiment whose settings have none.
+  Hook listen;   // See CallbackDispatcher.
+  std::optional<std::uint64_t>
+      fresh_seed;  // The seed of a new experiment whose settings have none.
   bool writes_result_files = true;
   ExecutorSpec executor_spec;
 };
 
-// A search, running on a thread of its own: the loop that joins controller, journal and executor.
+// Runs a search on a thread of its own, in a loop that gives the executor's events to the
+// controller, journals its facts and executes its commands. Only the thread that constructed it may
+// call it.
 class Driver {
  public:
   // Opens or creates the experiment and starts it. Bad settings throw before anything is written.
   explicit Driver(ExperimentOptions options);
-  // Halts it, if it is still running, and waits.
+  // Halts the search, if it is still running, and waits for it to end.
   ~Driver();
   Driver(const Driver&) = delete;
   Driver& operator=(const Driver&) = delete;
 
-  // Runs hooks meanwhile. True once it has ended, with no process left and the journal released.
+  // Runs hooks for that long. Returns true once the search has ended, with no process left and the
+  // journal released.
   bool wait(double seconds) { return caller_thread_.serve(seconds); }
   // Has each trial save at its next save point, and ends by the exit deadline.
   void drain();
   // Kills the workers, finishes the writes and ends.
   void halt();
-  // Progress::take, and what the console holds.
+  // Returns what Progress::take gives, with the console's messages added.
   Value progress();
-  // Once it has ended. Throws whatever ended it early.
+  // Call this once the search has ended. Throws whatever ended it early.
   std::shared_ptr<const ExperimentState> outcome() const;
 
  private:
   void run(const ExecutorSpec& executor_spec);
   void run_loop(Executor& executor);
-  std::set<std::string> open_bucket(const ExperimentOptions& options);
-  void watch_facts(const ExperimentOptions& options);
+  std::set<std::string> pull_from_bucket(const ExperimentOptions& options);
+  Ledger::Watcher start_observers(const ExperimentOptions& options);
   void handle_events(Executor& executor);
   bool start_trials();
-  void fail_gently();
+  void halt_on_exception();
   void tick(Executor& executor);
   void record_and_execute(Executor& executor);
   bool dispatch_callbacks();
@@ -69,16 +74,15 @@ class Driver {
   double exit_deadline_s_ = 0;
   bool disk_is_full_ = false;
   Poller poller_;
-  std::unique_ptr<Journal> journal_;
-  std::unique_ptr<Store> store_;
+  std::optional<OwnedExperiment> experiment_;
   std::optional<BucketSyncThread> bucket_sync_;
   std::vector<Event> events_;
   std::exception_ptr failure_;
 
-  std::mutex mutex_;  // Guards the controller and the progress against readers.
-  std::unique_ptr<Controller> controller_;
+  std::mutex mutex_;                  // Guards the controller and the progress against readers.
+  Controller* controller_ = nullptr;  // experiment_ owns it.
   std::unique_ptr<Progress> progress_;
-  std::string obstacle_;  // The executor's.
+  std::string obstacle_;  // The executor's, as of the last tick.
   std::optional<ResultFiles> result_files_;
 
   CallerThreadQueue caller_thread_;

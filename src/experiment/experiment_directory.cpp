@@ -66,7 +66,8 @@ bool ExperimentDirectory::replay(const std::function<void(const Fact&)>& visit) 
 }
 
 std::unique_ptr<Journal> ExperimentDirectory::claim(Clock& clock, const ClaimOptions& options,
-                                                    bool resume, Console& console) const {
+                                                    IfExists existing, Console& console) const {
+  const bool resume = existing == IfExists::kResume;
   // The identity is checked last, since another process may be creating the experiment right now.
   const bool was_vacant = (bucket_ && holds_experiment()) || is_vacant();
   if (!holds_experiment() && !was_vacant) {

@@ -13,6 +13,9 @@
 
 namespace waypost {
 
+// What a claim does with an experiment that is there already.
+enum class IfExists : std::uint8_t { kResume, kMoveAside };
+
 // An experiment's directory, <storage_path>/<name>, on a disk or in a bucket. Nothing stored in it
 // depends on where it is.
 //
@@ -42,9 +45,9 @@ class ExperimentDirectory {
   // Replays the experiment into a new ledger.
   Ledger read(Ledger::Watcher watcher = {}) const;
 
-  // Takes ownership, and creates the experiment if there is none. Unless `resume` is set, an
-  // earlier experiment is first renamed aside. Throws kBusy if the experiment has a live owner.
-  std::unique_ptr<Journal> claim(Clock& clock, const ClaimOptions& options, bool resume,
+  // Takes ownership, and creates the experiment if there is none. Throws kBusy if the experiment
+  // has a live owner.
+  std::unique_ptr<Journal> claim(Clock& clock, const ClaimOptions& options, IfExists existing,
                                  Console& console) const;
   // Empties a bucket's cache if it holds the files of an earlier experiment of the same name.
   void adopt_cache(const std::string& experiment_id) const;

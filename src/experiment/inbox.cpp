@@ -1,7 +1,7 @@
 #include "experiment/inbox.h"
 
 #include "base/json.h"
-#include "experiment/recovery.h"
+#include "experiment/owned_experiment.h"
 #include "fs/files.h"
 #include "os/machine.h"
 
@@ -14,7 +14,7 @@ constexpr std::uint64_t kMaxCommandBytes = 32U << 20U;
 constexpr std::uint64_t kMaxAnswerBytes = 1U << 30U;
 constexpr double kPollSeconds = 0.01;
 constexpr double kBucketPollSeconds = 0.25;
-constexpr double kPatienceSeconds = 5;
+constexpr double kQuietWaitSeconds = 5;
 
 std::string inbox_file(const ExperimentDirectory& directory, const std::string& id,
                        std::string_view suffix) {
@@ -24,34 +24,28 @@ std::string inbox_file(const ExperimentDirectory& directory, const std::string& 
 // Opens the experiment without running any trial.
 void serve_inbox_as_owner(const ExperimentDirectory& directory, const ClaimOptions& options) {
   Console console;
-  const std::unique_ptr<Journal> journal = directory.claim(system_clock(), options, true, console);
+  Clock& clock = system_clock();
+  std::unique_ptr<Journal> journal = directory.claim(clock, options, IfExists::kResume, console);
   journal->keep_alive_in_background();
-  const auto sync = [&] { journal->make_durable(); };
-  Store store(directory.fs(), system_clock(), directory.path(), {sync, sync});
-  if (directory.bucket() != nullptr) store.mirror_to(*directory.bucket(), UINT64_MAX);
-  Controller controller(Resources(), {});
-  journal->replay([&](Value record) {
-    decode_facts(std::move(record), [&](const Fact& fact) { controller.replay(fact); });
-  });
-  const auto carry_out = [&] {
+  OwnedExperiment experiment(directory, clock, std::move(journal));
+  const Now now{clock.wall(), clock.steady()};
+  const fact::Opened opened{now.wall, host_name(), host_address(),
+                            experiment.state()->settings().stored};
+  Controller& controller = experiment.open({.controller = {.opened = opened}}, now);
+  const auto apply_effects = [&] {
     Effects effects = controller.take_effects();
-    for (Fact& fact : effects.facts) journal->append(encode_fact(std::move(fact)));
-    journal->flush();
-    sync();
+    experiment.append(std::move(effects.facts));
+    experiment.journal().make_durable();
     for (const Command& each : effects.commands) {
-      const auto& deletion = std::get<command::DeleteCheckpoint>(each);
-      store.remove(join_path(directory.trial_path(deletion.directory), deletion.name));
+      experiment.delete_checkpoint(std::get<command::DeleteCheckpoint>(each));
     }
   };
-  const Now now{system_clock().wall(), system_clock().steady()};
-  const ExperimentState& state = controller.state();
-  controller.open({now.wall, host_name(), host_address(), state.settings().stored},
-                  recover_store(directory, store, state), {.runs_trials = false}, now);
-  serve_inbox(directory, controller, now, carry_out);
+  serve_inbox(directory, controller, now, apply_effects);
   controller.close(now);
-  carry_out();
+  apply_effects();
 }
 
+// Interrupts a claim once another process has answered the command.
 struct Answered {};
 
 }  // namespace
@@ -80,7 +74,7 @@ Value send_command(const ExperimentDirectory& directory, const Value& command,
                    const std::function<void(const std::string& reason)>& on_wait) {
   FileSystem& fs = directory.records();
   Clock& clock = system_clock();
-  // Names sort by age, so commands are obeyed in the order in which they were sent.
+  // Names sort by age, so commands are applied in the order in which they were sent.
   const std::string id = text("{:.6f}-{:016x}", clock.wall(), fresh_entropy());
   const std::string sent = inbox_file(directory, id, kCommandSuffix);
   const std::string answered = inbox_file(directory, id, kAnswerSuffix);
@@ -90,7 +84,7 @@ Value send_command(const ExperimentDirectory& directory, const Value& command,
   const double since = clock.steady();
   const auto while_claiming = [&](const std::string& reason) {
     if (exists(fs, answered)) throw Answered();  // NOLINT(bugprone-std-exception-baseclass)
-    on_wait(clock.steady() - since > kPatienceSeconds ? reason : "");
+    on_wait(clock.steady() - since > kQuietWaitSeconds ? reason : "");
   };
   try {
     while (!exists(fs, answered)) {

@@ -67,7 +67,7 @@ struct Reported {
   Decision decision = Decision::kContinue;
   std::optional<std::size_t> checkpoint;
   bool can_pause = false;
-  Value advice;  // What the user's own policies answered. See SearchHooks::judge.
+  Value advice;  // What the user's own policies answered. See SearchHooks::decide.
 };
 
 // The trial is saving a checkpoint that no result named, or updates one that a result did name.

@@ -146,7 +146,7 @@ void Trial::apply(const fact::Reported& report) {
   TrialResult& row = advance_to(result_of(report));
   if (report.decision == Decision::kStop && !stop_iteration) stop_iteration = iteration;
   if (report.decision == Decision::kPause && !pause_iteration) pause_iteration = iteration;
-  judged_through = std::max(judged_through, iteration);
+  decided_through = std::max(decided_through, iteration);
   if (report.checkpoint) {
     name_checkpoint(*report.checkpoint);
     row.checkpoint = report.checkpoint;
@@ -310,7 +310,7 @@ void Trial::apply(const fact::Held& /*hold*/) {
 }
 
 void Trial::apply(const fact::Stopped& /*stopped*/) {
-  stop_iteration = status == TrialStatus::kRunning ? iteration : judged_through;
+  stop_iteration = status == TrialStatus::kRunning ? iteration : decided_through;
   pause_iteration.reset();
   held = false;
   if (status != TrialStatus::kRunning) apply(fact::Finished{index});
@@ -329,7 +329,7 @@ void Trial::apply(const fact::Extended& extended) {
 
 void Trial::begin_generation(Value new_config, std::optional<Origin> from) {
   generations.push_back({std::move(new_config), std::move(from)});
-  iteration = judged_through = generations.back().start_iteration();
+  iteration = decided_through = generations.back().start_iteration();
   pause_iteration.reset();
   set_waiting_status();
 }

@@ -107,7 +107,7 @@ struct Trial {
   // reported.
   std::vector<TrialResult> history;
   std::size_t iteration = 0;
-  std::size_t judged_through = 0;
+  std::size_t decided_through = 0;
   // A decision to stop or pause survives a kill. If the kill loses the decision's checkpoint, the
   // trial runs up to that iteration again.
   std::optional<std::size_t> stop_iteration;
@@ -152,8 +152,8 @@ struct Trial {
   // Returns a row that has the counters as they stood at that iteration.
   const TrialResult& totals_at(std::size_t of_generation, std::size_t at) const;
   // Returns whether the scheduler has yet to see the result of this iteration.
-  bool is_unjudged(std::size_t at) const {
-    return at > judged_through && !stop_iteration && !pause_iteration && !extended_to;
+  bool needs_decision(std::size_t at) const {
+    return at > decided_through && !stop_iteration && !pause_iteration && !extended_to;
   }
   TrialResult result_of(const fact::Reported& report) const;
 

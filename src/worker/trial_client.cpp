@@ -96,8 +96,8 @@ TrialClient::Answer TrialClient::report(Value metrics, const ReportOptions& opti
   if (options.can_pause) request.set("can_pause", true);
   if (signalled_) request.set("signalled", true);
   if (options.checkpoint != nullptr) {
-return ask_with(std::move(request), *options.checkpoint, options.cursor);
-}
+    return ask_with(std::move(request), *options.checkpoint, options.cursor);
+  }
   return to_answer(ask(request));
 }
 
@@ -108,7 +108,7 @@ void TrialClient::report_returned(Value metrics) {
 }
 
 TrialClient::Answer TrialClient::save_point(const SavePoint& point) {
-  Value request = Value::Map{{"op", "save_point"},   {"steps", point.steps},
+  Value request = Value::Map{{"op", "save_point"},         {"steps", point.steps},
                              {"scored", point.scored},     {"must_save", point.must_save},
                              {"returned", point.returned}, {"signalled", signalled_.load()}};
   if (point.is_due) request.set("due", *point.is_due);
@@ -138,8 +138,10 @@ TrialClient::Answer TrialClient::save(const CheckpointSource& checkpoint, const 
 }
 
 void TrialClient::finish(Outcome outcome) {
-  const Value message = Value::Map{
-      {"op", "finish"}, {"error", std::move(outcome.error)}, {"returned", outcome.returned}, {"stay", outcome.stay}};
+  const Value message = Value::Map{{"op", "finish"},
+                                   {"error", std::move(outcome.error)},
+                                   {"returned", outcome.returned},
+                                   {"stay", outcome.stay}};
   const std::scoped_lock lock(sending_mutex_);
   channel_.send_line(std::exchange(last_report_, {}) + to_json(message));
 }

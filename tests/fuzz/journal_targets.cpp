@@ -64,9 +64,10 @@ void show(const ExperimentState& state) {
 }
 
 void resume(const ExperimentDirectory& directory) {
-  Controller controller(Resources(Value::Map{{"CPU", 4}}), {});
-  directory.replay([&](const Fact& fact) { controller.replay(fact); });
-  controller.open({.settings = controller.state().settings().stored}, {}, {}, {});
+  Ledger ledger = directory.read();
+  ControllerOptions options{.opened = {.settings = ledger.settings().stored},
+                            .pool = ResourcePool(Resources(Value::Map{{"CPU", 4}}))};
+  Controller controller(std::move(ledger), std::move(options), {});
   controller.start_trials({}, 4);
   for (const Command& command : controller.take_effects().commands) {
     const auto* deletion = std::get_if<command::DeleteCheckpoint>(&command);

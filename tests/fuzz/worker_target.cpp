@@ -19,25 +19,30 @@ constexpr std::string_view kSettings = R"({
 constexpr std::string_view kStagingArea = "/run/.staging";
 constexpr std::uint64_t kSnapshotCap = 1U << 20U;
 
+ControllerOptions options_for(std::size_t ranks) {
+  static const Value common = parse_json(kSettings);
+  Value settings = common;
+  if (ranks > 1) {
+    settings.set("workers", Value::Map{{"min", 1}, {"max", ranks}});
+    settings.set("scheduler",
+                 Value::Map{{"kind", "fifo"}, {"elastic", Value::Map{{"fairness", -1}}}});
+  }
+  return {.opened = {.settings = std::move(settings)},
+          .pool = ResourcePool(Resources(Value::Map{{"CPU", 2}}))};
+}
+
 // One attempt, from its workers' sockets to the controller. Whatever they send may fail their
 // trial, and never the search, so not even our own error may come out of this.
 class Attempt {
  public:
   explicit Attempt(std::size_t ranks)
-      : group_(0, ranks, pending_checkpoints_,
+      : controller_({}, options_for(ranks), {}),
+        group_(0, ranks, pending_checkpoints_,
                [this](Event event) { events_.push_back(std::move(event)); }) {
     make_directories(fs_, std::string(kStagingArea));
     fs_.before_read = [](std::string_view /*call*/, const std::string& path) {
       if (path.find("/../") != std::string::npos || path.ends_with("/..")) std::abort();
     };
-    static const Value common = parse_json(kSettings);
-    Value settings = common;
-    if (ranks > 1) {
-      settings.set("workers", Value::Map{{"min", 1}, {"max", ranks}});
-      settings.set("scheduler",
-                   Value::Map{{"kind", "fifo"}, {"elastic", Value::Map{{"fairness", -1}}}});
-    }
-    controller_.open({.settings = std::move(settings)}, {}, {}, {});
     controller_.start_trials({});
     for (std::size_t rank = 0; rank < ranks; ++rank) add_worker(rank, ranks > 1);
     settle();
@@ -125,7 +130,7 @@ class Attempt {
   Console console_;
   DiskFullMonitor disk_monitor_{console_};
   BackgroundStore pending_checkpoints_{poller_, store_, kSnapshotCap};
-  Controller controller_{Resources(Value::Map{{"CPU", 2}}), {}};
+  Controller controller_;
   Ledger replayed_;
   std::vector<Event> events_;
   std::vector<Worker> workers_;

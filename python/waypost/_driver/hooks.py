@@ -53,7 +53,7 @@ class Hooks:
         is_hosted = "class" in scheduler
         chooses_in_engine = code.scheduler is not None and code.scheduler._chooses_in_engine
         wanted = {
-            "judge": is_hosted or code.stop is not None,
+            "decide": is_hosted or code.stop is not None,
             "choose": is_hosted and not chooses_in_engine,
             "resize": code.resizer is not None,
             "suggest": code.search_alg is not None,

@@ -35,7 +35,9 @@ class Session:
         self.start = start
         self.checkpoint, self._resumed, self._stored_cursor = _resume_point(client, start)
         self._loop = _core.StepLoop(
-            self._stored_cursor, is_saved=self.checkpoint is not None, mentions_loop=payload.mentions_steps
+            self._stored_cursor,
+            is_saved=self.checkpoint is not None,
+            mentions_loop=payload.mentions_steps,
         )
         self._starts_from_given = self.checkpoint is None and payload.starts_from_checkpoint
         if self._starts_from_given:
@@ -80,13 +82,20 @@ class Session:
             # A committed checkpoint is whole already, so the other ranks have nothing to add.
             if checkpoint is None or (self._rank > 0 and checkpoint._is_committed()):
                 may_save = tracked and (self._progress is None or self._progress.saves_best)
-                stop, _ = self._client.report(metrics, simplify, tracked=may_save, can_pause=can_pause)
+                stop, _ = self._client.report(
+                    metrics, simplify, tracked=may_save, can_pause=can_pause
+                )
             else:
                 self._defer_signals()
                 cursor = self._with_place(loop.cursor_at_report())
                 with checkpoint._source(self._rank) as source:
                     stop, _ = self._client.report(
-                        metrics, simplify, tracked=tracked, can_pause=can_pause, checkpoint=source, cursor=cursor
+                        metrics,
+                        simplify,
+                        tracked=tracked,
+                        can_pause=can_pause,
+                        checkpoint=source,
+                        cursor=cursor,
                     )
             if loop.end_report(stop, is_last) and tracked:
                 self._save_point()
@@ -197,7 +206,9 @@ class Session:
             self._forget_snapshot()
             is_due = self._progress.is_due if self._progress else None
             steps, scored = self._loop.steps_done, self._loop.pass_save_point()
-            stop, save = self._client.save_point(steps, scored=scored, must_save=must_save, returned=returned, is_due=is_due)
+            stop, save = self._client.save_point(
+                steps, scored=scored, must_save=must_save, returned=returned, is_due=is_due
+            )
             if save:
                 self._save_tracked(self._tracked, returned)
             if stop:

@@ -80,7 +80,8 @@ TEST(Controller, TheExperimentsBestRemainWhateverTheKillsAndTheOrder) {
 }
 
 TEST(Controller, ABudgetEvictsTheWorstAndNeverAResumePoint) {
-  const Value settings = test_settings(R"({"checkpoints": {"max_bytes": 55}, "max_failures": -1})");
+  const Value settings =
+      test_settings(R"({"checkpoints": {"max_bytes": 55000}, "max_failures": -1})");
   for (std::uint64_t seed = 1; seed <= kSeeds; ++seed) {
     FakeWorld world({settings, 2, false, 0.01, 0.01}, seed);
     world.run();
@@ -92,9 +93,9 @@ TEST(Controller, ABudgetEvictsTheWorstAndNeverAResumePoint) {
 }
 
 TEST(Controller, ASearchWhoseResumePointsExceedTheBudgetEnds) {
-  FakeWorld world(
-      {test_settings(R"({"checkpoints": {"max_bytes": 25}, "num_samples": -1})"), 2, false, 0, 0.2},
-      1);
+  FakeWorld world({test_settings(R"({"checkpoints": {"max_bytes": 25000}, "num_samples": -1})"), 2,
+                   false, 0, 0.2},
+                  1);
   world.run();
   EXPECT_GE(world.checkpoints_on_disk(), 3);
   EXPECT_EQ(world.state().count(TrialStatus::kPending), 0);
@@ -104,7 +105,6 @@ TEST(Controller, ASearchWhoseResumePointsExceedTheBudgetEnds) {
 class OneTrial : public testing::Test {
  protected:
   void SetUp() override {
-    controller.open({.settings = test_settings(R"({"scheduler": {"kind": "fifo"}})")}, {}, {}, {});
     controller.start_trials({});
     controller.take_effects();
   }
@@ -125,7 +125,11 @@ class OneTrial : public testing::Test {
     return iterations;
   }
 
-  Controller controller{Resources(Value::Map{{"CPU", 1}}), {}};
+  Controller controller{
+      Ledger(),
+      {.opened = {.settings = test_settings(R"({"scheduler": {"kind": "fifo"}})")},
+       .pool = ResourcePool(Resources(Value::Map{{"CPU", 1}}))},
+      Now()};
   std::size_t steps = 0;
   std::size_t writes = 0;
 };

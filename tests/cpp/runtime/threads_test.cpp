@@ -73,9 +73,9 @@ TEST_F(RealThreads, ASearchIsDrainedAndResumedWithHooks) {
     }
   }
   ExperimentOptions options = population(two_cpus());
-  options.resume = true;
+  options.existing = IfExists::kResume;
   std::size_t judged = 0;
-  options.hooks.judge = [&](const Value& /*request*/) {
+  options.hooks.decide = [&](const Value& /*request*/) {
     ++judged;
     return Value();
   };

@@ -27,12 +27,9 @@ void FakeWorld::execute(const Command& command) {
                  [&](const command::WriteCheckpoint& write) { writes_.push_back(write); },
                  [&](const command::DiscardCheckpoint& drop) {
                    require(pending_checkpoints_.erase(drop.handle) == 1,
-                           "a draft is discarded once");
+                           "a pending checkpoint is discarded once");
                  },
-                 [&](const command::DeleteCheckpoint& old) {
-                   journal_->make_durable();
-                   disk_.erase({old.directory, old.name});
-                 },
+                 [&](const command::DeleteCheckpoint& old) { delete_checkpoint(old); },
                  [](const command::RecordError&) {}},
       command);
 }
@@ -44,10 +41,9 @@ void FakeWorld::start_worker(const command::StartTrial& start) {
   if (start.restore) {
     const Key key(start.restore->directory, checkpoint_name(start.restore->checkpoint));
     const bool is_unwritten = start.restore->name.empty();
-    const auto& source = is_unwritten ? snapshots_ : disk_;
-    require(source.contains(key) && (start.from_memory || !is_unwritten),
+    require(is_unwritten ? start.from_memory && snapshots_.contains(key) : disk_.contains(key),
             "a resume point is there");
-    worker.model = source.at(key);
+    worker.model = is_unwritten ? snapshots_.at(key) : load(key);
   }
   if (worker.model.step >= worker.last_step) worker.phase = Phase::kEnd;
   require(workers_.emplace(start.trial, std::move(worker)).second, "a trial runs once at a time");
@@ -98,29 +94,16 @@ void FakeWorld::advance_worker(std::size_t trial) {
                         .can_pause = worker.model.step != worker.last_step},
         now());
   } else if (worker.answered == Phase::kSavePoint) {
+    using enum event::SavePoint::Kind;
     const std::size_t step = worker.model.step;
-    controller_->handle(event::SavePoint{trial, step, true, step == worker.last_step}, now());
+    controller_->handle(event::SavePoint{.trial = trial,
+                                         .steps = step,
+                                         .kind = step == worker.last_step ? kRequired : kOptional,
+                                         .scored = true},
+                        now());
   } else {
     controller_->handle(event::Snapshotted{trial, pending(), 0.01}, now());
   }
-}
-
-void FakeWorld::advance_write() {
-  const auto picked = writes_.begin() + static_cast<std::ptrdiff_t>(random_.below(writes_.size()));
-  const command::WriteCheckpoint write = std::move(*picked);
-  writes_.erase(picked);
-  const Model model = pending_checkpoints_.at(write.handle);
-  pending_checkpoints_.erase(write.handle);
-  if (fault(options_.write_failure_chance)) {
-    controller_->handle(event::WriteFailed{write.trial, "The disk failed."}, now());
-    return;
-  }
-  journal_->make_durable();
-  const std::string name = checkpoint_name(write.checkpoint);
-  require(write.about["iteration"] == model.step, "a checkpoint has its own iteration");
-  require(disk_.emplace(Key(write.directory, name), model).second, "a name is used once");
-  newest_written_[{write.trial, write.about["generation"].count()}] = name;
-  controller_->handle(event::Written{write.trial, name, {.own_bytes = 10}, 0.05}, now());
 }
 
 }  // namespace waypost

@@ -2,9 +2,6 @@
 
 #include <iostream>
 
-#include "state/ranking.h"
-#include "store/layout.h"
-
 namespace waypost {
 
 Value test_settings(std::string_view overrides) {
@@ -28,44 +25,36 @@ void FakeWorld::open() {
   pending_checkpoints_.clear();
   snapshots_.clear();
   drained_ = false;
-  const std::unique_ptr<Journal> replaced = std::exchange(
-      journal_, std::make_unique<Journal>(fs_, clock_, "/journal", ClaimOptions{identity}));
-  controller_ =
-      std::make_unique<Controller>(Resources(Value::Map{{"CPU", options_.slots}}), SearchHooks());
-  journal_->replay([this](Value record) {
-    decode_facts(std::move(record), [this](const Fact& fact) { controller_->replay(fact); });
-  });
-  std::vector<fact::Committed> recovered;
-  for (const Trial& trial : state().trials()) {
-    for (const std::string& name : trial.deleted_names) {
-      if (disk_.erase({trial.id, name}) > 0) journal_->make_durable();
-    }
-    if (!trial.has_unwritten()) continue;
-    const std::size_t id = trial.checkpoints[committed_count(trial)].id;
-    if (disk_.contains({trial.id, checkpoint_name(id)})) {
-      recovered.push_back({trial.index, id, checkpoint_name(id), {.own_bytes = 10}});
-    }
-  }
+  Console console;
+  const std::unique_ptr<OwnedExperiment> replaced = std::exchange(
+      experiment_,
+      std::make_unique<OwnedExperiment>(
+          directory_, clock_, directory_.claim(clock_, {identity}, IfExists::kResume, console)));
   const bool was_opened = state().opened();
-  controller_->open({.time = clock_.now, .settings = options_.settings}, recovered, {}, now());
+  const ControllerOptions options{
+      .opened = {.time = clock_.now, .settings = options_.settings},
+      .pool = ResourcePool(Resources(Value::Map{{"CPU", options_.slots}}))};
+  controller_ = &experiment_->open({.controller = options}, now());
+  disk_.clear();
+  for (const std::string& trial : fs_.list(directory_.trial_path(""))) scan_disk(trial);
+  if (const auto write = std::exchange(interrupted_write_, std::nullopt)) note_if_written(*write);
   if (!replaced || !was_opened) return;
   // The last controller was only slow, and writes on. Nothing of that may count.
-  journal_->append(encode_fact(fact::Amended()));
-  journal_->make_durable();
-  replaced->append(encode_fact(fact::Created{SIZE_MAX / 2}));
-  replaced->flush();
-  require(error_of([&] { replaced->make_durable(); }).has_value(), "one owner at a time");
+  experiment_->append({fact::Amended()});
+  experiment_->journal().make_durable();
+  replaced->append({fact::Created{SIZE_MAX / 2}});
+  require(error_of([&] { replaced->journal().make_durable(); }).has_value(), "one owner at a time");
 }
 
 void FakeWorld::kill() {
   ++kills_;
-  journal_->flush();
-  if (chance(0.85)) {
+  if (is_dead_ || chance(0.85)) {
     fs_.before_change = [](std::string_view call, const std::string& path) -> bool {
       fail_storage(call, path, ECANCELED);
     };
-    journal_.reset();
+    experiment_.reset();
     fs_.before_change = nullptr;
+    is_dead_ = false;
     if (chance(0.4)) fs_.cut_power(chance(0.5));
   }
   if (options_.prints_facts) std::cout << "-- killed\n";
@@ -100,6 +89,7 @@ void FakeWorld::run() {
     }
     if (!writes_.empty() && (runnable.empty() || chance(options_.write_speed))) {
       advance_write();
+      if (is_dead_) kill();
     } else if (!runnable.empty()) {
       advance_worker(runnable[random_.below(runnable.size())]);
     } else {
@@ -111,24 +101,29 @@ void FakeWorld::run() {
   require(false, "the search ends");
 }
 
-// False if the controller was killed on the way.
+// Returns false if the controller was killed on the way.
 bool FakeWorld::deliver_effects() {
   Effects effects = controller_->take_effects();
-  for (Fact& fact : effects.facts) {
-    if (fault(options_.kill_chance)) return false;
-    Value record = encode_fact(std::move(fact));
-    if (options_.prints_facts) std::cout << to_json(record) << '\n';
-    journal_->append(std::move(record));
+  std::vector<Fact>& facts = effects.facts;
+  const auto lost =
+      std::ranges::find_if(facts, [&](const Fact&) { return fault(options_.kill_chance); });
+  const bool is_killed = lost != facts.end() || fault(options_.kill_chance);
+  facts.erase(lost, facts.end());
+  if (options_.prints_facts) {
+    for (const Fact& fact : facts) std::cout << to_json(encode_fact(fact)) << '\n';
   }
-  if (fault(options_.kill_chance)) return false;
-  journal_->flush();
+  experiment_->append(std::move(facts));
+  if (is_killed) return false;
   for (const std::string& notice : effects.notices) {
     const bool may_lose = options_.command_chance > 0 || options_.settings["max_failures"] != -1;
     require(may_lose || notice.find("is lost") == std::string::npos, "a donor's state is there");
   }
-  for (const Command& command : effects.commands) execute(command);
+  for (const Command& command : effects.commands) {
+    execute(command);
+    if (is_dead_) return false;
+  }
   if (!unanswered_) return true;
-  journal_->make_durable();
+  experiment_->journal().make_durable();
   const std::size_t id = *std::exchange(unanswered_, std::nullopt);
   const Value* answer = state().answer_to(std::to_string(id));
   if (answer != nullptr && answers_.emplace(id, *answer).second && commands_[id]["verb"] == "pin") {
@@ -149,7 +144,7 @@ bool FakeWorld::goes_on_after_ending() {
     commands_.emplace_back(Value::Map{{"verb", "resume"}});
   }
   if (!drained_) return is_held;
-  journal_.reset();
+  experiment_.reset();
   open();
   return true;
 }

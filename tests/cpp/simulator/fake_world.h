@@ -3,8 +3,7 @@
 #include <map>
 #include <set>
 
-#include "control/controller.h"
-#include "journal/journal.h"
+#include "experiment/owned_experiment.h"
 #include "support/memory_filesystem.h"
 #include "support/support.h"
 
@@ -13,19 +12,20 @@ namespace waypost {
 // Settings for a seeded ASHA search, with `overrides` as JSON.
 Value test_settings(std::string_view overrides = "{}");
 
-// The real controller, journal and retention against fake workers, disk and clock, in an order
-// that a seed decides. A broken promise throws.
+// Runs the real controller, journal, store and recovery against fake workers, a filesystem in
+// memory and a fake clock, in an order that a seed decides. A broken promise throws.
 class FakeWorld {
  public:
   static constexpr std::size_t kSteps = 9;
 
-  // Each chance is for one occasion. Faults cease after a while, and then the search must end.
+  // Each chance is for one occasion. Some kills are power cuts. Faults cease after a while, and
+  // then the search must end.
   struct Options {
     Value settings = test_settings();
     int slots = 1;
     bool tracked = true;
-    double kill_chance = 0;   // Of the controller, between any two facts. Some are power cuts.
-    double crash_chance = 0;  // Of a worker.
+    double kill_chance = 0;   // Between two facts, or inside a commit or a deletion.
+    double crash_chance = 0;  // A worker fails.
     double write_failure_chance = 0;
     double command_chance = 0;
     double drain_chance = 0;
@@ -37,7 +37,7 @@ class FakeWorld {
 
   void run();
 
-  const ExperimentState& state() const { return controller_->state(); }
+  const ExperimentState& state() const { return *experiment_->state(); }
   // Each trial's status and lineage of configs and metrics, and its latest checkpoint.
   std::string outcome() const;
   std::size_t kills() const { return kills_; }
@@ -72,12 +72,19 @@ class FakeWorld {
   void send_command();
   Value random_command();
 
-  // Workers and writes: fake_workers.cpp.
+  // The store: fake_disk.cpp.
+  void advance_write();
+  void note_if_written(const command::WriteCheckpoint& write);
+  void delete_checkpoint(const command::DeleteCheckpoint& deletion);
+  void run_or_die(const std::function<void()>& change);
+  Model load(const Key& key);
+  void scan_disk(const std::string& trial);
+
+  // The workers: fake_workers.cpp.
   void execute(const Command& command);
   void start_worker(const command::StartTrial& start);
   void answer(Worker& worker, const command::Reply& reply) const;
   void advance_worker(std::size_t trial);
-  void advance_write();
 
   // The promises: fake_checks.cpp.
   static void require(bool holds, std::string_view promise);
@@ -99,10 +106,13 @@ class FakeWorld {
   std::size_t kills_ = 0;
   bool drained_ = false;
   MemoryFileSystem fs_;
-  std::unique_ptr<Journal> journal_;
-  std::unique_ptr<Controller> controller_;
+  ExperimentDirectory directory_{fs_, "/run"};
+  std::unique_ptr<OwnedExperiment> experiment_;
+  Controller* controller_ = nullptr;
+  bool is_dead_ = false;  // The process has been killed, and can change no file.
 
-  std::map<Key, Model> disk_;
+  std::set<Key> disk_;  // The checkpoint directories, as last listed.
+  std::optional<command::WriteCheckpoint> interrupted_write_;
   std::map<std::size_t, Worker> workers_;
   std::vector<command::WriteCheckpoint> writes_;
   std::map<std::uint64_t, Model> pending_checkpoints_;

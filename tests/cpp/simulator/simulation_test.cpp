@@ -29,7 +29,7 @@ constexpr std::string_view kCommonOptions = R"({
 constexpr auto kRetentions = std::to_array<std::string_view>(
     {"{}", R"({"num_to_keep": 1})",
      R"({"num_to_keep": 1, "score_attribute": "score", "score_order": "min"})",
-     R"({"experiment_num_to_keep": 2})", R"({"max_bytes": 400})"});
+     R"({"experiment_num_to_keep": 2})", R"({"max_bytes": 400000})"});
 
 FakeWorld::Options scenario(std::uint64_t seed) {
   Random random = Random(seed).fork("scenario");

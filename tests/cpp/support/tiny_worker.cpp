@@ -27,7 +27,8 @@ bool train(TrialClient& client, const Value& start) {
     std::cout << "step " << count << '\n' << std::flush;
     const Value metrics = Value::Map{{"score", start["config"]["quality"]}, {"steps", count}};
     client.report(metrics, {.tracked = true, .can_pause = true});
-    TrialClient::Answer answer = client.save_point({.steps = count, .scored = true, .must_save = count == kTinySteps, .is_due = true});
+    TrialClient::Answer answer = client.save_point(
+        {.steps = count, .scored = true, .must_save = count == kTinySteps, .is_due = true});
     if (answer.save) answer = client.save(source, {});
     if (answer.stop) return false;
   }

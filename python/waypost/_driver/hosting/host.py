@@ -56,7 +56,7 @@ class Host:
         reporter = code.progress_reporter if settings["verbose"] else None
         self._callbacks = CallbackRunner(code.callbacks, reporter, self._trials, path, warn)
 
-    def judge(self, request: dict[str, Any]) -> str | None:
+    def decide(self, request: dict[str, Any]) -> str | None:
         trial = self._trials[request["trial"]]
         result = {**request["result"], "config": trial.config}
         if self._stopper and (self._stopper.stops(trial, result) or self._stopper.stops_all()):

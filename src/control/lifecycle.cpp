@@ -1,0 +1,88 @@
+#include "control/lifecycle.h"
+
+#include <algorithm>
+#include <cmath>
+
+namespace waypost {
+namespace {
+
+// At a drain or a stop, a trial that has never saved gets this long to show that it does.
+constexpr double kUnsavedGraceSeconds = 2;
+
+}  // namespace
+
+void Lifecycle::drain(Now now) {
+  runs_.drain();
+  if (phase_ >= SearchPhase::kDraining) return;
+  phase_ = SearchPhase::kDraining;
+  draining_since_ = now.steady;
+}
+
+void Lifecycle::halt() {
+  phase_ = SearchPhase::kHalted;
+  for (auto& [index, run] : runs_) run.kill();
+}
+
+void Lifecycle::halt_if_fatal(const Trial& trial) {
+  if (phase_ == SearchPhase::kHalted || trial.status != TrialStatus::kError) return;
+  if (!runs_.fatal_error().empty()) {
+    ledger_.notify(text("The search ends. {}", runs_.fatal_error()));
+    halt();
+  } else if (ledger_.settings().fail_fast) {
+    ledger_.notify(text("Trial {} failed, and fail_fast ends the search.", trial.id));
+    halt();
+  }
+}
+
+void Lifecycle::set_stop_deadline(const Trial& trial, Now now) {
+  stopping_since_.try_emplace(trial.index, now.steady);
+}
+
+void Lifecycle::on_worker_ended(const Trial& trial) {
+  // A killed trial would otherwise run again, only to reach the iteration where it was stopped.
+  if (stopping_since_.erase(trial.index) > 0 && trial.status == TrialStatus::kPending) {
+    ledger_.record(fact::Finished{trial.index});
+  }
+}
+
+void Lifecycle::tick(Now now) {
+  if (phase_ == SearchPhase::kHalted) return;
+  if (phase_ < SearchPhase::kDraining) enforce_time_budget(now);
+  enforce_stop_deadlines(now);
+  if (phase_ == SearchPhase::kDraining) enforce_drain_deadline(now);
+}
+
+void Lifecycle::enforce_time_budget(Now now) {
+  const std::optional<double> budget = ledger_.settings().time_budget_s;
+  if (!budget || ledger_.state().earlier_seconds() + now.steady - opened_at_ < *budget) return;
+  ledger_.notify(text("time_budget_s of {:g} is spent. Raise it and resume to go on.", *budget));
+  drain(now);
+}
+
+void Lifecycle::enforce_stop_deadlines(Now now) {
+  for (const auto& [index, since] : stopping_since_) {
+    TrialRun& run = runs_.at(index);
+    const double grace = run.can_save() ? INFINITY : kUnsavedGraceSeconds;
+    if (now.steady - since >= std::min(grace, ledger_.settings().exit_deadline_s)) run.kill();
+  }
+}
+
+void Lifecycle::enforce_drain_deadline(Now now) {
+  const double waited = now.steady - draining_since_;
+  const double deadline = ledger_.settings().exit_deadline_s;
+  std::size_t workers = 0;
+  for (auto& [index, run] : runs_) {
+    if (waited >= kUnsavedGraceSeconds && !run.can_save()) run.kill();
+    if (run.has_worker()) ++workers;
+  }
+  if (waited < deadline) return;
+  if (workers > 0) {
+    ledger_.notify(
+        text("{} trial(s) reached no save point within {:g} s, and will resume from "
+             "earlier. WAYPOST_EXIT_DEADLINE_S sets that time.",
+             workers, deadline));
+  }
+  halt();
+}
+
+}  // namespace waypost

@@ -1,0 +1,55 @@
+#pragma once
+
+#include "control/trial_runs.h"
+
+namespace waypost {
+
+// A search only ever moves to a later phase, and starts trials only in the first.
+enum class SearchPhase : std::uint8_t {
+  kRunning,
+  kEnding,    // A policy has ended the search, and its trials have been told to stop for good.
+  kDraining,  // Trials save and leave, to be resumed later.
+  kHalted,    // The workers have been killed, and only writes go on.
+};
+
+// Keeps the search's phase and its deadlines: the time budget, the time that a drain may take, and
+// the time that a stopped trial may take to exit. The controller owns it, and the ledger and the
+// runs must outlive it. It is not thread-safe.
+class Lifecycle {
+ public:
+  Lifecycle(Ledger& ledger, TrialRuns& runs, Now now)
+      : ledger_(ledger), runs_(runs), opened_at_(now.steady) {}
+
+  SearchPhase phase() const { return phase_; }
+  bool is_running() const { return phase_ == SearchPhase::kRunning; }
+
+  void end() { phase_ = std::max(phase_, SearchPhase::kEnding); }
+  void drain(Now now);
+  void halt();
+  // Halts if the trial has failed in a way that ends the search.
+  void halt_if_fatal(const Trial& trial);
+
+  // Has a running trial that was stopped killed, if it does not exit in time.
+  void set_stop_deadline(const Trial& trial, Now now);
+  void cancel_stop_deadline(const Trial& trial) { stopping_since_.erase(trial.index); }
+  void on_worker_ended(const Trial& trial);
+
+  // Acts on the deadlines that have passed.
+  void tick(Now now);
+
+ private:
+  void enforce_time_budget(Now now);
+  void enforce_stop_deadlines(Now now);
+  void enforce_drain_deadline(Now now);
+
+  Ledger& ledger_;
+  TrialRuns& runs_;
+  SearchPhase phase_ = SearchPhase::kRunning;
+
+  // All times are from the steady clock.
+  double opened_at_;
+  double draining_since_ = 0;
+  std::map<std::size_t, double> stopping_since_;  // By trial.
+};
+
+}  // namespace waypost

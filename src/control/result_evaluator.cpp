@@ -1,0 +1,105 @@
+#include "control/result_evaluator.h"
+
+#include "base/json.h"
+
+namespace waypost {
+namespace {
+
+constexpr std::size_t kKeysShown = 20;
+
+std::string missing_metric(const std::string& metric, const Value& metrics) {
+  if (const Value* reported = metrics.find_nested(metric)) {
+    return text("The metric '{}' must be a number, and the trial reported {}.", metric,
+                preview(*reported));
+  }
+  std::vector<std::string> keys = leaf_paths(metrics);
+  const std::string hint = did_you_mean(metric, keys);
+  if (keys.size() > kKeysShown) {
+    keys.resize(kKeysShown);
+    keys.emplace_back("...");
+  }
+  return text(
+      "The search is for the metric '{}', and the trial reported only: {}.{} Correct the name, or "
+      "set TUNE_DISABLE_STRICT_METRIC_CHECKING=1 if only some reports have it.",
+      metric, keys.empty() ? "nothing" : join(keys, ", "), hint);
+}
+
+}  // namespace
+
+Decision recorded_decision(const Trial& trial, std::size_t iteration) {
+  if (iteration >= trial.stop_iteration.value_or(SIZE_MAX)) return Decision::kStop;
+  if (iteration >= trial.pause_iteration.value_or(SIZE_MAX)) return Decision::kPause;
+  return Decision::kContinue;
+}
+
+ResultEvaluator::ResultEvaluator(Ledger& ledger, const SearchHooks& hooks, const ResourcePool& pool,
+                                 std::function<SchedulerContext()> scheduler_context, Resize resize)
+    : ledger_(ledger),
+      hooks_(hooks),
+      pool_(pool),
+      scheduler_context_(std::move(scheduler_context)),
+      resize_(std::move(resize)) {}
+
+std::optional<Error> ResultEvaluator::find_misuse(const Trial& trial,
+                                                  const TrialResult& result) const {
+  const Settings& settings = ledger_.settings();
+  if (!trial.tracked && (settings.saving.frequency > 0 || settings.saving.at_end)) {
+    return Error(ErrorKind::kInvalid,
+                 "checkpoint_frequency and checkpoint_at_end need to know what to save. Call "
+                 "tune.track(...) before the first report, or remove those settings.");
+  }
+  const bool only_done = result.metrics.map().size() == 1 && result.metrics.find("done") != nullptr;
+  if (only_done) return std::nullopt;
+  for (const std::string& metric : settings.required_metrics) {
+    if (ResultView(trial, result).number(metric)) continue;
+    return Error(ErrorKind::kInvalid, missing_metric(metric, result.metrics));
+  }
+  return std::nullopt;
+}
+
+ResultEvaluator::Evaluation ResultEvaluator::evaluate(const Trial& trial,
+                                                      const TrialResult& result) {
+  const ResultView view(trial, result);
+  const bool must_stop = trial.extended_to ? result.iteration >= *trial.extended_to
+                                           : ledger_.settings().stop_rule.stops(view);
+  if (!trial.needs_decision(result.iteration)) {
+    return {must_stop ? Decision::kStop : recorded_decision(trial, result.iteration)};
+  }
+  const Decision built_in = must_stop ? Decision::kStop : ask_scheduler(trial, view);
+  if (!hooks_.decide) return {built_in};
+  Value advice = hooks_.decide(Value::Map{{"trial", trial.index},
+                                          {"result", view.all_keys(ledger_.state())},
+                                          {"decision", decision_name(built_in)},
+                                          {"must_stop", must_stop}});
+  if (advice.is_null()) return {built_in};
+  const Decision decision = advice == "stopper" ? Decision::kStop : parse_decision(advice.string());
+  return {decision, std::move(advice)};
+}
+
+Decision ResultEvaluator::ask_scheduler(const Trial& trial, const ResultView& view) {
+  for (const std::string& key : ledger_.settings().stop_rule.keys_absent_from(view)) {
+    ledger_.notify_once("stop " + key,
+                        text("stop= names '{}', which trial {} did not report.{}", key, trial.id,
+                             did_you_mean(key, leaf_paths(view.metrics()))));
+  }
+  const std::optional<std::string>& time_attr = ledger_.scheduler().traits().time_attr;
+  if (time_attr && !view.number(*time_attr)) {
+    ledger_.notify_once(
+        "time_attr",
+        text("The scheduler's time_attr is '{}', which trial {} did not report.{}", *time_attr,
+             trial.id, did_you_mean(*time_attr, leaf_paths(view.metrics()))));
+  }
+  return ledger_.scheduler().decide(view, scheduler_context_());
+}
+
+std::optional<Error> ResultEvaluator::reallocate(const Trial& trial, const TrialResult& result) {
+  if (!hooks_.resize || !trial.needs_decision(result.iteration)) return std::nullopt;
+  const Value amounts =
+      hooks_.resize(Value::Map{{"trial", trial.index},
+                               {"result", ResultView(trial, result).all_keys(ledger_.state())},
+                               {"capacity", pool_.capacity().to_value()}});
+  if (amounts.is_null()) return std::nullopt;
+  return error_of([&] { resize_(trial, amounts); });
+}
+
+}  // namespace waypost
