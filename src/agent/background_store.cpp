@@ -17,7 +17,7 @@ BackgroundStore::BackgroundStore(Poller& poller, Store& store, std::uint64_t mem
     : poller_(poller), store_(store), buffers_(memory_cap), threads_(kStoreThreads) {}
 
 BackgroundStore::~BackgroundStore() {
-  // What is still being read goes at the next resume.
+  // A checkpoint that is still being read is deleted at the next resume.
   for (const std::string& directory : leased_) error_of([&] { store_.remove(directory); });
 }
 
@@ -32,54 +32,58 @@ void BackgroundStore::request_buffer(std::uint64_t bytes, std::uint64_t user, bo
 }
 
 void BackgroundStore::cancel_requests(std::uint64_t user) {
-  std::erase_if(requests_, [user](const Request& request) { return request.user == user; });
+  std::erase_if(requests_, [user](const BufferRequest& request) { return request.user == user; });
   serve_requests();
 }
 
 void BackgroundStore::serve_requests() {
   while (!requests_.empty()) {
     BufferHold buffer = buffers_.try_acquire(requests_.front().bytes, requests_.front().user);
-    if (!buffer && give_up_one_kept()) continue;
-    if (!buffer && (unfinished_ > 0 || std::ranges::none_of(requests_, &Request::has_peers)))
+    if (!buffer && evict_kept_snapshot()) continue;
+    if (!buffer &&
+        (jobs_in_flight_ > 0 || std::ranges::none_of(requests_, &BufferRequest::has_peers)))
       return;
-    const Request request = std::move(requests_.front());
+    const BufferRequest request = std::move(requests_.front());
     requests_.pop_front();
     request.on_granted(std::move(buffer));
   }
 }
 
-void BackgroundStore::keep(const command::KeepSnapshot& order) {
-  std::erase_if(kept_, [&](const Kept& each) { return each.order.directory == order.directory; });
-  if (kept_.size() >= kMaxKeptSnapshots) give_up_one_kept();
-  const PendingCheckpoint& pending = pending_checkpoints_.at(order.pending.handle);
-  Kept& added = kept_.emplace_back(Kept{order, {pending.snapshot}});
+void BackgroundStore::keep(const command::KeepSnapshot& command) {
+  std::erase_if(
+      kept_, [&](const KeptSnapshot& each) { return each.command.directory == command.directory; });
+  if (kept_.size() >= kMaxKeptSnapshots) evict_kept_snapshot();
+  const PendingCheckpoint& pending = pending_checkpoints_.at(command.pending.handle);
+  KeptSnapshot& added = kept_.emplace_back(KeptSnapshot{command, {pending.snapshot}});
   for (const PendingCheckpoint& part : pending.parts) added.buffers.push_back(part.snapshot);
   serve_requests();
 }
 
-// Only one that would become free: any other is unwritten, or is being resumed from.
-bool BackgroundStore::give_up_one_kept() {
+// Evicts only a snapshot that nothing but the pool and kept_ holds. Any other is unwritten or is
+// being resumed from, so evicting it would free no memory.
+bool BackgroundStore::evict_kept_snapshot() {
   const auto found = std::ranges::find_if(
-      kept_, [](const Kept& each) { return each.buffers[0].use_count() == 2; });
+      kept_, [](const KeptSnapshot& each) { return each.buffers[0].use_count() == 2; });
   if (found == kept_.end()) return false;
   kept_.erase(found);
   return true;
 }
 
-std::pair<std::vector<BufferHold>, Value> BackgroundStore::kept(
+std::pair<std::vector<BufferHold>, Value> BackgroundStore::find_kept(
     const command::Restore& restore) const {
-  // Its worker has gone, so a copy from a GPU is over by now, whole or not.
+  // The snapshot's worker has ended, so a copy from a GPU has either finished or failed.
   const auto is_whole = [](const BufferHold& buffer) {
     return !buffer->is_filling() && !error_of([&] { buffer->contents(); });
   };
-  for (const auto& [order, buffers] : kept_) {
-    if (order.directory != restore.directory || order.checkpoint != restore.checkpoint) continue;
-    if (std::ranges::all_of(buffers, is_whole)) return {buffers, order.pending.cursor};
+  for (const auto& [command, buffers] : kept_) {
+    if (command.directory != restore.directory || command.checkpoint != restore.checkpoint)
+      continue;
+    if (std::ranges::all_of(buffers, is_whole)) return {buffers, command.pending.cursor};
   }
   return {};
 }
 
-std::uint64_t BackgroundStore::hold(PendingCheckpoint pending) {
+std::uint64_t BackgroundStore::add(PendingCheckpoint pending) {
   pending_checkpoints_[++next_handle_] = std::move(pending);
   return next_handle_;
 }
@@ -92,7 +96,7 @@ void BackgroundStore::join(std::uint64_t whole, std::uint64_t part, std::size_t 
 
 void BackgroundStore::discard(std::uint64_t handle) {
   for (PendingCheckpoint& part : std::exchange(pending_checkpoints_.at(handle).parts, {}))
-    discard(hold(std::move(part)));
+    discard(add(std::move(part)));
   const PendingCheckpoint& held = pending_checkpoints_.at(handle);
   const auto release = [this, handle](const std::optional<Error>& /*error*/) {
     pending_checkpoints_.erase(handle);
@@ -123,7 +127,7 @@ void BackgroundStore::hand_over(
 
 void BackgroundStore::commit(std::uint64_t handle, std::string parent, std::size_t id, Value about,
                              std::function<void(const Commit&, const std::optional<Error>&)> done) {
-  // The draft stays in the map, so that its hold is only ever touched on this thread.
+  // The checkpoint stays in the map, so that only this thread ever touches its BufferHold.
   const auto result = std::make_shared<Commit>();
   run([this, result, held = &pending_checkpoints_.at(handle), parent, id,
        about = std::move(about)] { *result = store_.commit(*held, parent, id, about); },
@@ -141,21 +145,21 @@ void BackgroundStore::remove(std::string directory, Done done) {
   std::vector<std::string> directories = std::exchange(leased_, {});
   directories.push_back(std::move(directory));
   for (const std::string& each : directories) {
-    const auto stays = std::make_shared<bool>();
-    run([this, each, stays] { *stays = !store_.remove(each); },
-        [this, each, stays, done](const std::optional<Error>& error) {
-          if (*stays) leased_.push_back(each);
+    const auto is_leased = std::make_shared<bool>();
+    run([this, each, is_leased] { *is_leased = !store_.remove(each); },
+        [this, each, is_leased, done](const std::optional<Error>& error) {
+          if (*is_leased) leased_.push_back(each);
           done(error);
         });
   }
 }
 
 void BackgroundStore::run(std::function<void()> job, Done done) {
-  ++unfinished_;
+  ++jobs_in_flight_;
   threads_.submit([this, job = std::move(job), done = std::move(done)] {
     const std::optional<Error> error = error_of(job);
     poller_.post([this, done, error] {
-      --unfinished_;
+      --jobs_in_flight_;
       done(error);
       serve_requests();
     });

@@ -18,11 +18,12 @@ std::string device_list(std::vector<std::string> names) {
 }
 
 // As under torchrun, ranks with a device each see them all, and pick theirs by LOCAL_RANK.
-WorkerKind kind_of(const Grant& grant, const Seats& seats, std::size_t rank) {
-  std::vector<std::string> gpus = seats.gpus;
-  const std::size_t each = gpus.size() / seats.ranks;
+WorkerKind kind_of(const Grant& grant, const NodeRanks& node_ranks, std::size_t rank) {
+  std::vector<std::string> gpus = node_ranks.gpus;
+  const std::size_t each = gpus.size() / node_ranks.ranks;
   if (each != 1 || std::set(gpus.begin(), gpus.end()).size() < gpus.size()) {
-    const auto own = std::span(seats.gpus).subspan((rank - seats.first_rank) * each, each);
+    const auto own =
+        std::span(node_ranks.gpus).subspan((rank - node_ranks.first_rank) * each, each);
     gpus.assign(own.begin(), own.end());
   }
   return {grant.resources.threads(), device_list(gpus), rank, grant.ranks};
@@ -43,14 +44,14 @@ NodeAgent::NodeAgent(Poller& poller, Console& console, DiskFullMonitor& disk_mon
 std::set<std::size_t> NodeAgent::tick(double steady_time, bool stalled) {
   std::set<std::size_t> waiting;
   if (!limits_.trial_s && !limits_.rank_s) return waiting;
-  // A copy, since a kill may end a session at once.
+  // The loop runs over a copy, since a kill may end a session at once.
   for (const auto& [trial, session] : std::vector(sessions_.begin(), sessions_.end())) {
     if (session->waits_for_buffer()) waiting.insert(trial);
     // Ranks that have started are timed by their group.
     const std::optional<std::size_t> starting = session->starting_worker();
     if (limits_.trial_s && (starting || !session->has_peers())) {
-      const bool imports = starting && workers_.may_be_importing(*starting, steady_time);
-      session->enforce_timeout(steady_time, *limits_.trial_s, stalled || imports);
+      const bool is_importing = starting && workers_.may_be_importing(*starting, steady_time);
+      session->enforce_timeout(steady_time, *limits_.trial_s, stalled || is_importing);
     }
   }
   return waiting;
@@ -61,44 +62,44 @@ std::string NodeAgent::path_of(const command::Restore& restore) const {
                    restore.name.empty() ? checkpoint_name(restore.checkpoint) : restore.name);
 }
 
-void NodeAgent::prepare(const command::StartTrial& start, const std::function<void()>& chore,
-                        const Prepared& then) {
-  if (!start.restore && !chore) {
-    then(std::nullopt, {});
+void NodeAgent::prepare(const command::StartTrial& start, const std::function<void()>& fetch_files,
+                        const Prepared& done) {
+  if (!start.restore && !fetch_files) {
+    done(std::nullopt, {});
     return;
   }
   const std::string path = start.restore ? path_of(*start.restore) : "";
   if (start.restore) {
-    // The cache must not drop it while the trial may read it.
+    // The lease stops the bucket's cache from evicting the checkpoint while the trial may read it.
     if (directory_.bucket() != nullptr) {
-      resume_points_[start.trial] = std::make_unique<Lease>(directory_.fs(), path);
+      restore_leases_[start.trial] = std::make_unique<Lease>(directory_.fs(), path);
     }
-    if (auto [snapshots, cursor] = store_.kept(*start.restore);
+    if (auto [snapshots, cursor] = store_.find_kept(*start.restore);
         !snapshots.empty() && start.from_memory) {
-      then(std::nullopt, {std::move(snapshots), std::move(cursor)});
+      done(std::nullopt, {std::move(snapshots), std::move(cursor)});
       return;
     }
   }
   preparing_.insert(start.trial);
   store_.run(
-      [this, chore, path, threads = start.grant.resources.threads() * start.grant.ranks] {
-        if (chore) chore();
+      [this, fetch_files, path, threads = start.grant.resources.threads() * start.grant.ranks] {
+        if (fetch_files) fetch_files();
         if (!path.empty()) store_.store().verify(path, threads);
       },
-      [this, trial = start.trial, then](const std::optional<Error>& error) {
+      [this, trial = start.trial, done](const std::optional<Error>& error) {
         if (preparing_.erase(trial) == 0) {
-          then(event::WorkerEnded{.trial = trial, .killed = true}, {});
+          done(event::WorkerEnded{.trial = trial, .killed = true}, {});
         } else if (!error) {
-          then(std::nullopt, {});
+          done(std::nullopt, {});
         } else if (error->kind() == ErrorKind::kDamaged) {
-          then(event::RestoreFailed{trial, error->what()}, {});
+          done(event::RestoreFailed{trial, error->what()}, {});
         } else {
-          then(event::WorkerEnded{trial, engine_failure(*error)}, {});
+          done(event::WorkerEnded{trial, engine_failure(*error)}, {});
         }
       });
 }
 
-Value NodeAgent::start_message(const command::StartTrial& start, const Seats& seats,
+Value NodeAgent::start_message(const command::StartTrial& start, const NodeRanks& node_ranks,
                                std::size_t rank, const WorkerKind& kind) const {
   Value message =
       Value::Map{{"op", "start"},
@@ -117,7 +118,7 @@ Value NodeAgent::start_message(const command::StartTrial& start, const Seats& se
     message.set("rank", rank);
     message.set("ranks", start.grant.ranks);
   }
-  if (!seats.node.is_null()) message.set("node", seats.node);
+  if (!node_ranks.node.is_null()) message.set("node", node_ranks.node);
   if (start.rescale_count > 0) message.set("rescale_count", start.rescale_count);
   if (start.config_changed) message.set("config_changed", true);
   if (start.extended_to) message.set("extended_to", start.extended_to);
@@ -125,21 +126,22 @@ Value NodeAgent::start_message(const command::StartTrial& start, const Seats& se
 }
 
 std::vector<std::shared_ptr<TrialSession>> NodeAgent::launch(const command::StartTrial& start,
-                                                             const Seats& seats,
-                                                             const Resumption& from,
+                                                             const NodeRanks& node_ranks,
+                                                             const ResumeSnapshot& from,
                                                              RankListener& listener) {
   Value::List buffers;
   for (const BufferHold& each : from.snapshots) {
     buffers.emplace_back(Value::Map{{"id", each->id}, {"bytes", each->memory.bytes().size()}});
   }
   std::vector<std::shared_ptr<TrialSession>> sessions;
-  for (std::size_t rank = seats.first_rank; rank < seats.first_rank + seats.ranks; ++rank) {
-    const WorkerKind kind = kind_of(start.grant, seats, rank);
+  for (std::size_t rank = node_ranks.first_rank; rank < node_ranks.first_rank + node_ranks.ranks;
+       ++rank) {
+    const WorkerKind kind = kind_of(start.grant, node_ranks, rank);
     WorkerProcess& worker = workers_.acquire(kind);
     TrialSession::Setup setup{.trial = start.trial,
                               .rank = rank,
                               .has_peers = start.grant.ranks > 1,
-                              .start = start_message(start, seats, rank, kind),
+                              .start = start_message(start, node_ranks, rank, kind),
                               .snapshots = from.snapshots,
                               .staging_area = join_path(directory_.path(), kStagingName),
                               .reuse = reuse_ != Reuse::kNone,
@@ -158,20 +160,20 @@ std::vector<std::shared_ptr<TrialSession>> NodeAgent::launch(const command::Star
 
 void NodeAgent::forget(std::size_t trial) {
   sessions_.erase(trial);
-  resume_points_.erase(trial);
+  restore_leases_.erase(trial);
 }
 
-void NodeAgent::write(command::WriteCheckpoint order, const EventSink& done) {
-  store_.commit(order.handle, directory_.trial_path(order.directory), order.checkpoint,
-                std::move(order.about),
-                [this, done, trial = order.trial, began = system_clock().steady()](
+void NodeAgent::write(command::WriteCheckpoint command, const EventSink& done) {
+  store_.commit(command.handle, directory_.trial_path(command.directory), command.checkpoint,
+                std::move(command.about),
+                [this, done, trial = command.trial, began = system_clock().steady()](
                     const Commit& commit, const std::optional<Error>& error) {
                   if (error) {
                     done(event::WriteFailed{trial, error->what()});
                     return;
                   }
                   // With a checkpoint of its own, the trial is done with the one it resumed from.
-                  resume_points_.erase(trial);
+                  restore_leases_.erase(trial);
                   const double seconds = system_clock().steady() - began;
                   done(event::Written{trial, commit.name, commit.footprint, seconds});
                 });

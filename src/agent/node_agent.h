@@ -8,45 +8,53 @@
 namespace waypost {
 
 // The ranks of an attempt that run on one machine.
-struct Seats {
+struct NodeRanks {
   std::size_t first_rank = 0;
   std::size_t ranks = 1;
-  std::vector<std::string> gpus;  // Device names, rank by rank.
-  Value node;                     // For the "start" message. Null unless the trial spans nodes.
+  // The device names of all these ranks, in rank order.
+  std::vector<std::string> gpus;
+  // The "node" field of the "start" message. It is null unless the trial spans nodes.
+  Value node;
 };
 
-// Owns one machine's workers, snapshot memory and store writes.
+// Runs attempts on one machine. It owns that machine's workers, snapshot memory and store writes.
+// The local executor or an AgentServer owns it, and everything that the constructor takes by
+// reference must outlive it. Use it only on the poller's thread.
 class NodeAgent {
  public:
   struct Options {
     TemplateProgram program;
-    std::vector<std::string> gpus;  // All that trials may be given.
+    std::vector<std::string> gpus;  // Every device that a trial may be given.
   };
-  // What an attempt begins from, if that is in memory.
-  struct Resumption {
-    std::vector<BufferHold> snapshots;  // Rank by rank.
+  // The checkpoint that an attempt resumes from, if that is still in memory.
+  struct ResumeSnapshot {
+    std::vector<BufferHold> snapshots;  // One for each rank, or none.
     Value cursor;
   };
-  // Gets the event that ends the attempt if it cannot begin.
-  using Prepared = std::function<void(std::optional<Event> failure, const Resumption&)>;
+  // If the attempt cannot begin, `failure` is the event that ends it.
+  using Prepared = std::function<void(std::optional<Event> failure, const ResumeSnapshot&)>;
 
   NodeAgent(Poller& poller, Console& console, DiskFullMonitor& disk_monitor,
             const ExperimentDirectory& directory, Store& store, const AgentSettings& settings,
             Options options);
 
-  // Verifies the checkpoint that the attempt begins from. `chore` runs before that, off the loop.
-  void prepare(const command::StartTrial& start, const std::function<void()>& chore,
-               const Prepared& then);
-  // If it is being prepared, it then ends as killed.
+  // Verifies the checkpoint that the attempt resumes from, unless that is in memory. `fetch_files`
+  // may be empty, and runs before the verification, on a background thread.
+  void prepare(const command::StartTrial& start, const std::function<void()>& fetch_files,
+               const Prepared& done);
+  // Makes an attempt that is still being prepared end as killed.
   void cancel(std::size_t trial) { preparing_.erase(trial); }
+  // Gives each rank a worker, and returns the ranks' sessions in order.
   std::vector<std::shared_ptr<TrialSession>> launch(const command::StartTrial& start,
-                                                    const Seats& seats, const Resumption& from,
+                                                    const NodeRanks& node_ranks,
+                                                    const ResumeSnapshot& from,
                                                     RankListener& listener);
-  // Once its attempt has ended.
+  // Releases the trial's sessions and lease. Call it once the attempt has ended.
   void forget(std::size_t trial);
-  // `done` gets Written or WriteFailed.
-  void write(command::WriteCheckpoint order, const EventSink& done);
-  // Fails one-rank trials that are silent. Gives the trials that are waiting for snapshot memory.
+  // Commits a pending checkpoint. `done` receives Written or WriteFailed.
+  void write(command::WriteCheckpoint command, const EventSink& done);
+  // Fails silent trials that have one rank, and silent ranks that are still starting. Returns the
+  // trials that are waiting for snapshot memory.
   std::set<std::size_t> tick(double steady_time, bool stalled);
 
   BackgroundStore& store() { return store_; }
@@ -56,8 +64,8 @@ class NodeAgent {
   std::string path_of(const command::Restore& restore) const;
 
  private:
-  Value start_message(const command::StartTrial& start, const Seats& seats, std::size_t rank,
-                      const WorkerKind& kind) const;
+  Value start_message(const command::StartTrial& start, const NodeRanks& node_ranks,
+                      std::size_t rank, const WorkerKind& kind) const;
 
   DiskFullMonitor& disk_monitor_;
   const ExperimentDirectory& directory_;
@@ -66,7 +74,7 @@ class NodeAgent {
   BackgroundStore store_;
   std::multimap<std::size_t, std::shared_ptr<TrialSession>> sessions_;
   std::set<std::size_t> preparing_;
-  std::map<std::size_t, std::unique_ptr<Lease>> resume_points_;
+  std::map<std::size_t, std::unique_ptr<Lease>> restore_leases_;
   WorkerPool workers_;
 };
 

@@ -24,7 +24,8 @@ OutputPipe::OutputPipe(Poller& poller, std::function<void(std::string_view)> on_
 }
 
 void OutputPipe::drain() {
-  // One read empties a pipe of the usual size, and a flood cannot keep the loop here.
+  // One read empties a pipe of the usual size. Reading only once stops a flood of output from
+  // starving the event loop.
   thread_local std::vector<char> chunk(1U << 20U);
   const ssize_t count = ::read(output_.get(), chunk.data(), chunk.size());
   if (count == 0) watch_.reset();

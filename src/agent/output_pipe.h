@@ -7,12 +7,13 @@
 
 namespace waypost {
 
-// Collects what another process writes to its standard output or error.
+// A pipe that collects another process's standard output or error. The object that represents that
+// process owns it, and the poller must outlive it. Use it only on the poller's thread.
 class OutputPipe {
  public:
   OutputPipe(Poller& poller, std::function<void(std::string_view bytes)> on_output);
 
-  // The end for the other process.
+  // Returns the write end, for the other process.
   Descriptor take_input() { return std::move(input_); }
   // Delivers what has been written so far.
   void drain();
@@ -24,7 +25,8 @@ class OutputPipe {
   std::optional<Poller::Watch> watch_;
 };
 
-// The last few kilobytes of a stream, to show beside a crash.
+// Keeps the last few kilobytes of a stream, to show beside a crash. It is a plain value, and is not
+// thread-safe.
 class OutputTail {
  public:
   void add(std::string_view bytes);

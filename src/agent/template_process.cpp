@@ -13,9 +13,9 @@
 namespace waypost {
 namespace {
 
-// Keeps both directions of the socket from filling up at once, which would be a deadlock.
-constexpr std::size_t kMaxUnsettled = 64;
-constexpr double kDyingSeconds = 5;
+// The limit keeps both directions of the socket from filling at once, which would be a deadlock.
+constexpr std::size_t kMaxLaunchesInFlight = 64;
+constexpr double kExitWaitSeconds = 5;
 
 std::vector<char*> c_strings(std::vector<std::string>& strings) {
   std::vector<char*> pointers;
@@ -40,13 +40,13 @@ pid_t spawn(const TemplateProgram& program, const Value& variables, int channel,
   for (const auto& [from, to] : {std::pair(output, STDOUT_FILENO), std::pair(output, STDERR_FILENO),
                                  std::pair(channel, kChannelDescriptor),
                                  std::pair(program.payload.get(), kPayloadDescriptor)}) {
-    // Moved up first, or one assignment could overwrite the source of the next.
+    // Each source is first copied to a higher number, so that no dup2 overwrites a later source.
     sources.emplace_back(::fcntl(from, F_DUPFD_CLOEXEC, kPayloadDescriptor + 1));
     posix_spawn_file_actions_adddup2(&actions, sources.back().get(), to);
   }
   posix_spawn_file_actions_addopen(&actions, STDIN_FILENO, "/dev/null", O_RDONLY, 0);
 
-  // In a session of its own it outlives a kill of the driver's group, and can clean up after it.
+  // In its own session, the template survives a kill of the driver's group and can clean up.
   posix_spawnattr_t attributes;
   posix_spawnattr_init(&attributes);
   posix_spawnattr_setflags(&attributes,
@@ -81,7 +81,7 @@ TemplateProcess::TemplateProcess(Poller& poller, const TemplateProgram& program,
 TemplateProcess::~TemplateProcess() {
   // Unlike close, this reaches the template even if a fork of the driver holds the descriptor.
   ::shutdown(channel_->descriptor(), SHUT_RDWR);
-  if (!ready_) ::kill(-pid_, SIGKILL);
+  if (!is_ready()) ::kill(-pid_, SIGKILL);
   while (::waitpid(pid_, nullptr, 0) < 0 && errno == EINTR) {
   }
 }
@@ -91,15 +91,16 @@ void TemplateProcess::launch(std::size_t worker, Value variables, std::array<Des
   send_launches();
 }
 
-void TemplateProcess::launch_settled() {
-  --unsettled_;
+void TemplateProcess::on_launch_finished() {
+  --launches_in_flight_;
   send_launches();
 }
 
 void TemplateProcess::send_launches() {
-  for (; ready_ && !launches_.empty() && unsettled_ < kMaxUnsettled; launches_.pop_front()) {
+  for (; is_ready() && !launches_.empty() && launches_in_flight_ < kMaxLaunchesInFlight;
+       launches_.pop_front()) {
     const auto& [worker, variables, ends] = launches_.front();
-    ++unsettled_;
+    ++launches_in_flight_;
     channel_->send(Value::Map{{"op", "launch"}, {"worker", worker}, {"env", variables}},
                    std::array{ends[0].get(), ends[1].get(), ends[2].get()});
   }
@@ -119,8 +120,9 @@ std::string TemplateProcess::last_output() {
 }
 
 std::optional<siginfo_t> TemplateProcess::fatal_signal() const {
-  // Its socket closes a moment before it can be waited for, unless the user's code closed it.
-  const double deadline = system_clock().steady() + kDyingSeconds;
+  // The template's socket closes a moment before the process can be waited for. The wait has a
+  // limit because the user's code may have closed the socket instead.
+  const double deadline = system_clock().steady() + kExitWaitSeconds;
   siginfo_t ended{};
   while (::waitid(P_PID, static_cast<id_t>(pid_), &ended, WEXITED | WNOHANG | WNOWAIT) == 0 &&
          ended.si_pid == 0 && system_clock().steady() < deadline) {
@@ -133,9 +135,9 @@ void TemplateProcess::read_messages() {
   channel_->fill();
   while (const std::optional<Value> message = channel_->pop()) {
     if (message->at("op") == "ready") {
-      ready_ = true;
-      forks_ = message->at("spawn_reason").string().empty();
-      callbacks_.on_ready(message->at("spawn_reason").string());
+      const std::string& spawn_reason = message->at("spawn_reason").string();
+      state_ = spawn_reason.empty() ? State::kForksWorkers : State::kSpawnsWorkers;
+      callbacks_.on_ready(spawn_reason);
       send_launches();
     } else {
       callbacks_.on_worker_ended(
@@ -145,7 +147,7 @@ void TemplateProcess::read_messages() {
   }
   if (!channel_->closed()) return;
   watch_.reset();
-  // Through a copy, since the callback destroys this object.
+  // The callback is copied, since it destroys this object.
   const std::function<void()> on_died = callbacks_.on_died;
   on_died();
 }

@@ -12,16 +12,18 @@ namespace waypost {
 // How to start a template: a program that loads the trainable and calls supervise().
 struct TemplateProgram {
   std::vector<std::string> command;
-  std::vector<std::string> environment;  // "NAME=value".
-  Descriptor payload;
+  std::vector<std::string> environment;  // Each entry is "NAME=value".
+  Descriptor payload;                    // A file that holds the serialized trainable.
 };
 
-// The agent's end of a template process.
+// The agent's handle on a template, which is a process that loads the trainable once and then
+// starts workers on request. The WorkerPool owns it, and the poller must outlive it. Use it only on
+// the poller's thread.
 class TemplateProcess {
  public:
   struct Callbacks {
     std::function<void(const std::string& spawn_reason)> on_ready;
-    std::function<void(std::size_t worker, const ProcessExit& ending)> on_worker_ended;
+    std::function<void(std::size_t worker, const ProcessExit& process_exit)> on_worker_ended;
     std::function<void()> on_died;
   };
 
@@ -35,18 +37,24 @@ class TemplateProcess {
 
   // `ends` become the worker's channel, standard output and standard error.
   void launch(std::size_t worker, Value variables, std::array<Descriptor, 3> ends);
-  // Call when a launched worker has spoken or ended, to let the next launch through.
-  void launch_settled();
-  // False if the worker had not been launched yet, and now never will be.
+  // Lets the next queued launch be sent. Call it when a launched worker has sent its first message,
+  // or has ended without one.
+  void on_launch_finished();
+  // Returns false if the launch was still queued. It is then cancelled, and no callback follows.
   bool kill(std::size_t worker);
 
-  bool is_ready() const { return ready_; }
-  bool forks() const { return ready_ && forks_; }
+  bool is_ready() const { return state_ != State::kLoading; }
+  bool forks() const { return state_ == State::kForksWorkers; }
   std::string last_output();
-  // For one that has died. Empty unless it ended by a signal.
+  // Returns the signal that ended the template, if one did. Call it only after `on_died`.
   std::optional<siginfo_t> fatal_signal() const;
 
  private:
+  enum class State : std::uint8_t {
+    kLoading,
+    kForksWorkers,
+    kSpawnsWorkers,  // A fork would be unsafe, so each worker runs a new program.
+  };
   struct Launch {
     std::size_t worker;
     Value variables;
@@ -62,10 +70,9 @@ class TemplateProcess {
   std::optional<Channel> channel_;
   std::optional<Poller::Watch> watch_;
   pid_t pid_ = 0;
-  bool ready_ = false;
-  bool forks_ = false;
+  State state_ = State::kLoading;
   std::deque<Launch> launches_;
-  std::size_t unsettled_ = 0;
+  std::size_t launches_in_flight_ = 0;
 };
 
 }  // namespace waypost

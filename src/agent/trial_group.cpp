@@ -9,10 +9,10 @@
 namespace waypost {
 namespace {
 
-constexpr double kEchoSeconds = 2;
+constexpr double kRootCauseWaitSeconds = 2;
 
-// Any rank's signal is the trial's, and a save takes as long as the slowest.
-void fold_into(Event& first, const Event& other) {
+// A signal to any rank counts for the whole trial, and a save takes as long as its slowest rank.
+void merge_request(Event& first, const Event& other) {
   std::visit(
       [&]<class E>(E& own) {
         const E& theirs = std::get<E>(other);
@@ -30,8 +30,8 @@ TrialGroup::TrialGroup(std::size_t trial, std::size_t ranks,
                        PendingCheckpoints& pending_checkpoints, EventSink emit)
     : pending_checkpoints_(pending_checkpoints),
       emit_(std::move(emit)),
-      watch_(ranks),
-      ending_{trial} {}
+      monitor_(ranks),
+      ended_event_{trial} {}
 
 void TrialGroup::add(std::shared_ptr<Rank> rank, TrialLog log) {
   ranks_.push_back({std::move(rank), std::move(log)});
@@ -39,30 +39,30 @@ void TrialGroup::add(std::shared_ptr<Rank> rank, TrialLog log) {
 
 void TrialGroup::reply(const command::Reply& reply) {
   if (ranks_.size() > 1 && is_ending()) return;
-  if (ranks_.size() > 1) watch_.on_released(steady_now());
+  if (ranks_.size() > 1) monitor_.on_released(steady_now());
   for (Member& rank : ranks_) rank.session->reply(reply);
 }
 
 void TrialGroup::kill() {
-  // A failure that has been seen stays one.
-  is_killed_ = error_.is_null();
+  // An attempt that has already failed is reported as failed, not as killed.
+  kill_requested_ = error_.is_null();
   kill_ranks();
 }
 
-void TrialGroup::tick(double now, const TimeLimits& limits, bool excuse) {
+void TrialGroup::tick(double now, const TimeLimits& limits, bool restart_timers) {
   if (ranks_.size() == 1) return;
-  if (echo_until_ && now >= *echo_until_) kill_ranks();
-  if (is_ending() || !has_met_) return;
-  if (excuse) watch_.excuse(now);
-  Value error = watch_.standstill(now, limits.rank_s.value_or(0), limits.trial_s);
+  if (root_cause_deadline_ && now >= *root_cause_deadline_) kill_ranks();
+  if (is_ending() || !has_gathered_) return;
+  if (restart_timers) monitor_.restart_timers(now);
+  Value error = monitor_.no_progress_error(now, limits.rank_s.value_or(0), limits.trial_s);
   if (!error.is_null()) fail(std::move(error));
 }
 
-void TrialGroup::on_notice(std::size_t rank, const Value& message) {
+void TrialGroup::on_notification(std::size_t rank, const Value& message) {
   if (message.at("op") == "pulse") {
-    watch_.on_pulse(rank, message, steady_now());
+    monitor_.on_heartbeat(rank, message, steady_now());
   } else if (rank == 0) {
-    emit_(event::Profiled{ending_.trial, JobProfile::from_value(message.at("profile"))});
+    emit_(event::Profiled{ended_event_.trial, JobProfile::from_value(message.at("profile"))});
   }
 }
 
@@ -73,17 +73,17 @@ void TrialGroup::on_event(std::size_t rank, Event event) {
   } else if (auto* ended = std::get_if<event::WorkerEnded>(&event)) {
     on_ended(rank, std::move(*ended));
   } else if (completes_barrier(rank, describe(ranks_[rank].request.emplace(std::move(event))))) {
-    pass_on_requests();
+    forward_requests();
   }
 }
 
-void TrialGroup::on_gather(std::size_t rank, std::string doing, Value value) {
-  ranks_[rank].contribution = std::move(value);
-  if (!completes_barrier(rank, std::move(doing))) return;
+void TrialGroup::on_gather(std::size_t rank, std::string activity, Value value) {
+  ranks_[rank].gather_value = std::move(value);
+  if (!completes_barrier(rank, std::move(activity))) return;
   Value::List values;
-  for (Member& each : ranks_) values.push_back(std::exchange(each.contribution, {}));
-  has_met_ = true;
-  watch_.on_released(steady_now());
+  for (Member& each : ranks_) values.push_back(std::exchange(each.gather_value, {}));
+  has_gathered_ = true;
+  monitor_.on_released(steady_now());
   const Value all = std::move(values);
   for (Member& each : ranks_) each.session->answer_gather(all);
 }
@@ -104,17 +104,17 @@ std::string TrialGroup::describe(const Event& request) const {
       request);
 }
 
-bool TrialGroup::completes_barrier(std::size_t rank, std::string doing) {
+bool TrialGroup::completes_barrier(std::size_t rank, std::string activity) {
   if (is_ending()) return false;
-  watch_.on_arrived(rank, std::move(doing), steady_now());
-  if (Value error = watch_.disagreement(); !error.is_null()) {
+  monitor_.on_arrived(rank, std::move(activity), steady_now());
+  if (Value error = monitor_.mismatch_error(); !error.is_null()) {
     fail(std::move(error));
     return false;
   }
-  return watch_.have_all_arrived();
+  return monitor_.have_all_arrived();
 }
 
-void TrialGroup::pass_on_requests() {
+void TrialGroup::forward_requests() {
   PendingCheckpointRef* const whole = pending_checkpoint_in(*ranks_[0].request);
   for (std::size_t rank = 1; rank < ranks_.size(); ++rank) {
     if (const PendingCheckpointRef* part = pending_checkpoint_in(*ranks_[rank].request)) {
@@ -130,7 +130,7 @@ void TrialGroup::pass_on_requests() {
       pending_checkpoints_.join(whole->handle, part->handle, rank);
       whole->in_memory = whole->in_memory && part->in_memory && ranks_.size() <= kMaxDescriptors;
     }
-    fold_into(*ranks_[0].request, *std::exchange(ranks_[rank].request, std::nullopt));
+    merge_request(*ranks_[0].request, *std::exchange(ranks_[rank].request, std::nullopt));
   }
   if (std::holds_alternative<event::Reported>(*ranks_[0].request)) ++reports_;
   emit_(*std::exchange(ranks_[0].request, std::nullopt));
@@ -138,28 +138,29 @@ void TrialGroup::pass_on_requests() {
 
 void TrialGroup::on_ended(std::size_t rank, event::WorkerEnded ended) {
   ranks_[rank].has_ended = true;
-  if (rank == 0) ending_.returned = ended.returned;
-  ending_.killed = ending_.killed || (ended.killed && is_killed_);
-  // Killing the others may bring the last one's end here before this call is over.
+  if (rank == 0) ended_event_.returned = ended.returned;
+  ended_event_.killed = ended_event_.killed || (ended.killed && kill_requested_);
+  // This is computed first, since killing the other ranks may re-enter this function.
   const bool is_last = std::ranges::all_of(ranks_, &Member::has_ended);
   if (ended.error.is_null()) {
     completes_barrier(rank, "has ended");
-  } else if (!ended.killed && !is_killed_) {
+  } else if (!ended.killed && !kill_requested_) {
     note_failure(rank, std::move(ended.error));
   }
   if (!is_last) return;
   drop_requests();
-  ending_.error = error_;
-  // One that was told to die may have broken down instead, on losing another.
-  ending_.killed = ending_.killed || (is_killed_ && !ending_.returned);
-  emit_(ending_);
+  ended_event_.error = error_;
+  // A rank that was being killed may have failed first, on losing a peer. That still counts as
+  // killed.
+  ended_event_.killed = ended_event_.killed || (kill_requested_ && !ended_event_.returned);
+  emit_(ended_event_);
 }
 
 void TrialGroup::note_failure(std::size_t rank, Value error) {
-  const bool is_echo = error["lost_peer"].is_true();
-  if (!error_.is_null() && (is_echo || !error_["lost_peer"].is_true())) return;
+  const bool is_secondary = error["lost_peer"].is_true();
+  if (!error_.is_null() && (is_secondary || !error_["lost_peer"].is_true())) return;
   const std::string heading = text("Rank {} of {}", rank, ranks_.size());
-  const std::string note = error["timed_out"].is_true() ? watch_.circumstances(rank) : "";
+  const std::string note = error["timed_out"].is_true() ? monitor_.describe_laggard(rank) : "";
   error.set("rank", rank);
   error.set("message", text("{}: {}{}{}", heading, error.at("message").string(),
                             note.empty() ? "" : " ", note));
@@ -167,9 +168,9 @@ void TrialGroup::note_failure(std::size_t rank, Value error) {
     error.set("traceback",
               text("{}:\n{}{}{}", heading, traceback.string(), note, note.empty() ? "" : "\n"));
   }
-  if (is_echo) {
+  if (is_secondary) {
     error_ = std::move(error);
-    echo_until_ = steady_now() + kEchoSeconds;
+    root_cause_deadline_ = steady_now() + kRootCauseWaitSeconds;
   } else {
     fail(std::move(error));
   }

@@ -54,18 +54,18 @@ void TrialLog::append_to_file(std::size_t stream, std::string_view bytes) {
   try {
     const std::string& name = options_.names[stream];
     if (!files_[stream]) {
-      fs_.make_directory(directory_);  // The worker may not have got that far.
+      fs_.make_directory(directory_);  // The worker may not have created it yet.
       files_[stream] =
           fs_.open_to_append(name.starts_with('/') ? name : join_path(directory_, name));
     }
     append_within_limit(stream, bytes);
   } catch (const Error& error) {
-    if (std::exchange(complained_, true)) return;
+    if (std::exchange(has_warned_, true)) return;
     console_.notice(text("The log of {} is incomplete. {}", trial_name_, error.what()));
   }
 }
 
-// The file's own size counts, since attempts and streams may share it.
+// The limit applies to the file's size, since several attempts and both streams may share the file.
 void TrialLog::append_within_limit(std::size_t stream, std::string_view bytes) {
   File& file = *files_[stream];
   const std::uint64_t size = file.info().size;
@@ -74,12 +74,13 @@ void TrialLog::append_within_limit(std::size_t stream, std::string_view bytes) {
     return;
   }
   is_full_[stream] = true;
-  const std::string news = text(
-      "The {} log of {} has reached {}, and takes no more. WAYPOST_MAX_LOG_BYTES sets that size.",
+  const std::string notice = text(
+      "The {} log of {} has reached {}, so later output is not written to it. Set "
+      "WAYPOST_MAX_LOG_BYTES to raise the limit.",
       options_.names[stream], trial_name_, readable_bytes(static_cast<double>(options_.max_bytes)));
-  console_.notice(news);
+  console_.notice(notice);
   if (size <= options_.max_bytes)
-    file.append(text("{}\n{}\n", bytes.substr(0, options_.max_bytes - size), news));
+    file.append(text("{}\n{}\n", bytes.substr(0, options_.max_bytes - size), notice));
 }
 
 }  // namespace waypost

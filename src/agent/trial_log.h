@@ -8,14 +8,15 @@
 
 namespace waypost {
 
-// Appends a trial's output to its log files, and passes whole lines on to the console.
+// Appends one rank's output to its log files, and shows whole lines on the console. A TrialGroup
+// owns it. The console and the experiment's filesystem must outlive it. It is not thread-safe.
 class TrialLog {
  public:
   TrialLog(const ExperimentDirectory& experiment, Console& console, LogOptions options,
            const command::StartTrial& start, std::size_t rank);
 
   void write(Stream stream, std::string_view bytes);
-  // Passes on lines that never got their newline.
+  // Shows the last lines, if they did not end with a newline.
   void finish();
 
  private:
@@ -31,7 +32,7 @@ class TrialLog {
   std::array<std::unique_ptr<File>, 2> files_;
   std::array<std::string, 2> partial_lines_;
   std::array<bool, 2> is_full_{};
-  bool complained_ = false;
+  bool has_warned_ = false;
 };
 
 }  // namespace waypost

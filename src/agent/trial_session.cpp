@@ -69,9 +69,9 @@ void TrialSession::on_output(Stream stream, std::string_view bytes) {
 
 void TrialSession::on_message(Value message) {
   const std::string op = message.at("op").string();
-  // These may come at any time, and get no answer.
+  // Notifications may come at any time, and get no answer.
   if (op == "pulse" || op == "profile") {
-    listener_.on_notice(setup_.rank, message);
+    listener_.on_notification(setup_.rank, message);
     return;
   }
   if (owes_answer_ || outcome_) refuse("It sent a message out of turn.");
@@ -122,7 +122,7 @@ void TrialSession::on_report(Value& message) {
                            .can_pause = message["can_pause"].is_true(),
                            .signalled = message["signalled"].is_true()};
   if (!reported.metrics.is_map()) refuse("Its metrics are not a dict.");
-  // A manifest holds them deeper than this message does, and must stay readable.
+  // A manifest nests the metrics more deeply than this message does, and must still be parseable.
   if (!nests_within(reported.metrics, 4 * kMaxNesting + 10)) refuse("Its metrics nest too deeply.");
   if (!message["checkpoint"].is_null())
     reported.pending = take_pending_checkpoint(message["checkpoint"]);
@@ -160,7 +160,7 @@ PendingCheckpointRef TrialSession::take_pending_checkpoint(const Value& checkpoi
     pending.snapshot = std::move(buffer_);
   }
   const bool in_memory = pending.snapshot && pending.staged_directory.empty();
-  return {store_.hold(std::move(pending)), checkpoint["cursor"], in_memory};
+  return {store_.add(std::move(pending)), checkpoint["cursor"], in_memory};
 }
 
 void TrialSession::on_finish(const Value& message) {
@@ -170,11 +170,12 @@ void TrialSession::on_finish(const Value& message) {
   }
   outcome_ = error;
   returned_ = message["returned"].is_true();
-  // Any other worker exits now, and keeps its resources until all its processes are gone.
+  // A worker that is not reused exits now. Its session ends only when all its processes are gone,
+  // because they hold its resources until then.
   if (!setup_.reuse || !message["stay"].is_true() || killed_) return;
   worker_->drain_output();
   worker_->set_listener(nullptr);
-  end(error, false);
+  end({.error = error});
 }
 
 void TrialSession::reply(const command::Reply& reply) {
@@ -210,12 +211,12 @@ void TrialSession::kill() {
   setup_.kill_worker();
 }
 
-void TrialSession::enforce_timeout(double now, double seconds, bool excuse) {
+void TrialSession::enforce_timeout(double now, double seconds, bool restart_timers) {
   if (worker_ == nullptr || owes_answer_ || killed_ || !silent_since_) return;
-  if (excuse) silent_since_ = now;
+  if (restart_timers) silent_since_ = now;
   if (now - *silent_since_ < seconds) return;
   silent_since_.reset();
-  // One that hangs while it exits has finished all the same.
+  // A worker that has finished and then hangs while it exits keeps its outcome.
   if (!outcome_) {
     outcome_ =
         Value::Map{{"type", "TimeoutError"},
@@ -233,21 +234,24 @@ void TrialSession::on_protocol_error(const std::string& problem) {
   setup_.kill_worker();
 }
 
-void TrialSession::on_ended(const ProcessExit& ending) {
+void TrialSession::on_ended(const ProcessExit& process_exit) {
   if (outcome_) {
-    end(*outcome_, false);
+    end({.error = *outcome_});
   } else {
-    Value error = worker_failure(text("The trial's process {}.", ending.how), error_tail_.text());
-    error.set("interrupted", ending.interrupted);
-    end(std::move(error), killed_);
+    Value error =
+        worker_failure(text("The trial's process {}.", process_exit.how), error_tail_.text());
+    error.set("interrupted", process_exit.interrupted);
+    end({.error = std::move(error), .killed = killed_});
   }
 }
 
-void TrialSession::end(Value error, bool killed) {
+void TrialSession::end(event::WorkerEnded ended) {
+  ended.trial = setup_.trial;
+  ended.returned = returned_;
   buffer_.reset();
   setup_.snapshots.clear();
   store_.cancel_requests(std::exchange(worker_, nullptr)->id());
-  emit(event::WorkerEnded{setup_.trial, std::move(error), killed, returned_});
+  emit(std::move(ended));
 }
 
 }  // namespace waypost

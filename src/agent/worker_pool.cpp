@@ -42,7 +42,7 @@ WorkerProcess& WorkerPool::acquire(const WorkerKind& kind) {
     entry = &launch(key, kind);
   }
   entry->kind = kind;
-  // The next trial's fork then happens while this one runs.
+  // A spare is forked now, so that the next trial does not wait for its fork.
   if (reuse_ == Reuse::kNone && template_for(key).forks()) launch(key, std::nullopt);
   return *entry->process;
 }
@@ -72,7 +72,7 @@ void WorkerPool::retire_idle() {
       continue;
     }
     Entry& entry = workers_.at(id);
-    entry.dying = true;
+    entry.is_ending = true;
     entry.clean_up_until = system_clock().steady() + kCleanUpSeconds;
     entry.process->send(Value::Map{{"op", "exit"}, {"seconds", kCleanUpSeconds}});
   }
@@ -89,7 +89,7 @@ WorkerPool::Entry& WorkerPool::launch(const TemplateKey& key,
   TemplateProcess& source = template_for(key);
   const std::size_t id = ++next_worker_;
   auto process =
-      std::make_unique<WorkerProcess>(poller_, id, [&source] { source.launch_settled(); });
+      std::make_unique<WorkerProcess>(poller_, id, [&source] { source.on_launch_finished(); });
   source.launch(id, kind ? kind->variables() : Value::Map(), process->take_ends());
   return workers_[id] = {std::move(process), key, kind, system_clock().steady()};
 }
@@ -97,7 +97,7 @@ WorkerPool::Entry& WorkerPool::launch(const TemplateKey& key,
 TemplateProcess& WorkerPool::template_for(const TemplateKey& key) {
   if (const auto found = templates_.find(key); found != templates_.end()) return *found->second;
   const auto on_ready = [this](const std::string& spawn_reason) {
-    killed_loads_ = 0;
+    consecutive_killed_loads_ = 0;
     if (spawn_reason.empty() || std::exchange(explained_spawning_, true)) return;
     console_.notice(
         text("Each trial starts a new interpreter rather than a fork, because {}. To "
@@ -107,34 +107,36 @@ TemplateProcess& WorkerPool::template_for(const TemplateKey& key) {
   const WorkerKind kind{key.first, key.second ? all_gpus_ : ""};
   auto started = std::make_unique<TemplateProcess>(
       poller_, program_, kind.variables(),
-      TemplateProcess::Callbacks{
-          on_ready,
-          [this](std::size_t id, const ProcessExit& ending) { on_worker_ended(id, ending); },
-          [this, key] { on_template_died(key); }});
+      TemplateProcess::Callbacks{on_ready,
+                                 [this](std::size_t id, const ProcessExit& process_exit) {
+                                   on_worker_ended(id, process_exit);
+                                 },
+                                 [this, key] { on_template_died(key); }});
   return *(templates_[key] = std::move(started));
 }
 
 void WorkerPool::kill(std::size_t worker) {
   const auto found = workers_.find(worker);
-  if (found == workers_.end() || std::exchange(found->second.dying, true)) return;
+  if (found == workers_.end() || std::exchange(found->second.is_ending, true)) return;
   if (templates_.at(found->second.source)->kill(worker)) return;
   workers_.extract(found).mapped().process->end({"was cancelled"});
 }
 
-void WorkerPool::on_worker_ended(std::size_t worker, const ProcessExit& ending) {
+void WorkerPool::on_worker_ended(std::size_t worker, const ProcessExit& process_exit) {
   const auto node = workers_.extract(worker);
   if (!node) return;
   const Entry& entry = node.mapped();
-  entry.process->end(ending);
-  if (!entry.process->is_ready()) templates_.at(entry.source)->launch_settled();
+  entry.process->end(process_exit);
+  if (!entry.process->is_ready()) templates_.at(entry.source)->on_launch_finished();
 }
 
-// A kill may have nothing to do with the trainable, so it is loaded again, but not for ever.
+// A kill from outside may have nothing to do with the trainable, so the load is retried a few
+// times.
 void WorkerPool::fail_unless_worth_reloading(TemplateProcess& dead) {
   const std::optional<siginfo_t> signal = dead.fatal_signal();
   const bool is_from_outside =
       signal && (signal->si_status == SIGKILL || process_exit_of(*signal).interrupted);
-  if (is_from_outside && ++killed_loads_ < kMaxKilledLoads) return;
+  if (is_from_outside && ++consecutive_killed_loads_ < kMaxKilledLoads) return;
   fail(ErrorKind::kRuntime, "The trainable could not be loaded in a new process{}\n{}",
        signal ? text(", which {}.", process_exit_of(*signal).how) : ":", dead.last_output());
 }
@@ -150,7 +152,7 @@ void WorkerPool::on_template_died(TemplateKey key) {
   }
   for (const std::size_t id : orphans) {
     workers_.extract(id).mapped().process->end(
-        {"ended because its parent process was killed", true});
+        {.how = "ended because its parent process was killed", .interrupted = true});
   }
   templates_.erase(key);
 }

@@ -10,11 +10,12 @@
 
 namespace waypost {
 
-// What a process must be started with, and cannot change once it has computed something.
+// The settings that a worker process cannot change once it has computed something. A worker is
+// reused only for a trial of the same kind.
 struct WorkerKind {
   std::size_t threads = 1;
-  std::string gpus;  // For CUDA_VISIBLE_DEVICES.
-  // Libraries cache a process's place among the ranks: DTensor would save the wrong slices.
+  std::string gpus;  // The value of CUDA_VISIBLE_DEVICES.
+  // Libraries cache a process's rank. After a change, DTensor would save the wrong slices.
   std::size_t rank = 0;
   std::size_t ranks = 1;
 
@@ -22,41 +23,44 @@ struct WorkerKind {
   bool operator==(const WorkerKind&) const = default;
 };
 
-// One machine's templates, and the workers that they start.
+// Owns one machine's templates and the workers that they start. The NodeAgent owns it, and the
+// poller and the console must outlive it. Use it only on the poller's thread.
 class WorkerPool {
  public:
-  // `all_gpus` is what a template for GPU trials may see. If a template cannot load the trainable,
-  // the poller's callback throws.
+  // `all_gpus` lists the devices that a template for GPU trials may see. If a template cannot load
+  // the trainable, Poller::poll throws.
   WorkerPool(Poller& poller, Console& console, TemplateProgram program, std::string all_gpus,
              Reuse reuse);
 
-  // A worker without a listener. It may still be starting.
+  // Returns a worker that has no listener, and may still be starting.
   WorkerProcess& acquire(const WorkerKind& kind);
-  // The listener hears of its end, possibly before this returns.
+  // The worker's listener gets `on_ended`, possibly before this returns.
   void kill(std::size_t worker);
-  // For a worker that is not ready: whether it may be waiting for the trainable's imports.
+  // Returns whether a worker that is not ready may still be waiting for the trainable's imports.
   bool may_be_importing(std::size_t worker, double steady_time) const;
   // Ends the idle workers that have run a trial.
   void retire_idle();
   bool any_cleaning_up() const;
 
  private:
-  using TemplateKey = std::pair<std::size_t, bool>;  // Threads, and whether it has GPUs.
+  // The number of threads, and whether the template sees GPUs.
+  using TemplateKey = std::pair<std::size_t, bool>;
   struct Entry {
     std::unique_ptr<WorkerProcess> process;
     TemplateKey source;
-    std::optional<WorkerKind> kind;  // Empty for a spare, which can still become any.
-    double launched_at = 0;          // A steady time.
-    bool dying = false;
-    double clean_up_until = 0;  // A steady time.
+    // It is empty for a spare worker, which has run nothing and can still become any kind.
+    std::optional<WorkerKind> kind;
+    double launched_at = 0;  // It is a steady time.
+    bool is_ending = false;
+    double clean_up_until = 0;  // It is a steady time.
 
-    bool is_idle() const { return !dying && process->listener() == nullptr; }
+    bool is_idle() const { return !is_ending && process->listener() == nullptr; }
   };
 
   TemplateProcess& template_for(const TemplateKey& key);
   Entry& launch(const TemplateKey& key, const std::optional<WorkerKind>& kind);
   Entry* find_idle(const TemplateKey& key, const std::optional<WorkerKind>& kind);
-  void on_worker_ended(std::size_t worker, const ProcessExit& ending);
+  void on_worker_ended(std::size_t worker, const ProcessExit& process_exit);
   void on_template_died(TemplateKey key);
   void fail_unless_worth_reloading(TemplateProcess& dead);
 
@@ -66,10 +70,11 @@ class WorkerPool {
   std::string all_gpus_;
   Reuse reuse_;
   bool explained_spawning_ = false;
-  std::size_t killed_loads_ = 0;  // In a row.
+  std::size_t consecutive_killed_loads_ = 0;
   std::size_t next_worker_ = 0;
   std::map<std::size_t, Entry> workers_;
-  // After the workers, so that their processes are killed before their channels close.
+  // The templates are destroyed before the workers, so that the processes are killed before their
+  // channels close.
   std::map<TemplateKey, std::unique_ptr<TemplateProcess>> templates_;
 };
 

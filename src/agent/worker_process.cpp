@@ -31,7 +31,7 @@ void WorkerProcess::set_listener(WorkerListener* listener) {
 }
 
 void WorkerProcess::send(const Value& message, std::span<const int> descriptors) {
-  // If it is gone, the template is about to say how.
+  // A failure is ignored: the worker has exited, and its template is about to report how.
   channel_->send(message, descriptors);
 }
 
@@ -40,11 +40,11 @@ void WorkerProcess::drain_output() {
   errors_.drain();
 }
 
-void WorkerProcess::end(const ProcessExit& ending) {
+void WorkerProcess::end(const ProcessExit& process_exit) {
   while (watch_ && read_messages()) {
   }
   drain_output();
-  if (listener_ != nullptr) std::exchange(listener_, nullptr)->on_ended(ending);
+  if (listener_ != nullptr) std::exchange(listener_, nullptr)->on_ended(process_exit);
 }
 
 bool WorkerProcess::read_messages() {

@@ -10,7 +10,7 @@ namespace waypost {
 
 enum class Stream : std::uint8_t { kOutput, kError };
 
-// Whoever is using a worker.
+// Receives a worker's messages and output, on the poller's thread.
 class WorkerListener {
  public:
   virtual ~WorkerListener() = default;
@@ -19,11 +19,13 @@ class WorkerListener {
   virtual void on_message(Value message) = 0;
   virtual void on_protocol_error(const std::string& problem) = 0;
   virtual void on_output(Stream stream, std::string_view bytes) = 0;
-  // No process of the worker is left.
-  virtual void on_ended(const ProcessExit& ending) = 0;
+  // Called once all of the worker's processes are gone.
+  virtual void on_ended(const ProcessExit& process_exit) = 0;
 };
 
-// The agent's end of a worker: its channel and its output.
+// The agent's handle on a worker, which consists of the worker's channel and output pipes. The
+// WorkerPool owns it. The poller must outlive it, and the listener must exist for as long as it is
+// set. Use it only on the poller's thread.
 class WorkerProcess {
  public:
   WorkerProcess(Poller& poller, std::size_t id, std::function<void()> on_first_message);
@@ -31,18 +33,19 @@ class WorkerProcess {
   std::size_t id() const { return id_; }
   std::int64_t pid() const { return pid_; }
   bool is_ready() const { return pid_ != 0; }
-  // Its channel, standard output and standard error, for the template to install.
+  // Returns the worker's ends of its channel, standard output and standard error, for the template
+  // to install.
   std::array<Descriptor, 3> take_ends();
 
-  // Null while it is idle.
+  // A worker without a listener is idle.
   void set_listener(WorkerListener* listener);
   WorkerListener* listener() const { return listener_; }
   void send(const Value& message, std::span<const int> descriptors = {});
-  // One that came with the message being delivered.
+  // Returns a descriptor that came with the message that is being delivered.
   Descriptor take_descriptor() { return channel_->take_descriptor(); }
   void drain_output();
-  // Delivers what it sent before it died, then its end.
-  void end(const ProcessExit& ending);
+  // Delivers what the worker sent before it exited, and then calls the listener's `on_ended`.
+  void end(const ProcessExit& process_exit);
 
  private:
   bool read_messages();

@@ -13,10 +13,13 @@ namespace {
 
 constexpr double kWindDownSeconds = 15;
 constexpr double kSlowPlacementSeconds = 1;
-// An elastic trial that gets no place in the first time tries fewer ranks, for the second.
-constexpr double kShrinkSeconds = 5;
-constexpr double kShrunkSeconds = 300;
+// An elastic trial that is not placed within kShrinkAfterSeconds restarts with fewer ranks. That
+// limit on the ranks is lifted after kShrinkForSeconds.
+constexpr double kShrinkAfterSeconds = 5;
+constexpr double kShrinkForSeconds = 300;
 
+// Carries out the controller's commands on a cluster's nodes. The Driver owns it, and uses it only
+// on the event loop's thread. Everything in the context must outlive it.
 class ClusterExecutor final : public Executor {
  public:
   ClusterExecutor(const ExecutorContext& context, Descriptor provider, Placing placing)
@@ -28,12 +31,12 @@ class ClusterExecutor final : public Executor {
         store_(context.poller, context.store, 0),
         pending_checkpoints_(context_, store_),
         fleet_(context_, std::move(provider),
-               {[this](const NodeHold& node, Value message, std::string bytes) {
-                  hear(node, std::move(message), std::move(bytes));
+               {[this](const NodePtr& node, Value message, std::string bytes) {
+                  on_node_message(node, std::move(message), std::move(bytes));
                 },
                 [this](const Node& node) { on_lost(node); },
-                [this](const Value& placement) { on_placed(placement); },
-                [this] { recall_unplaced(); }}) {}
+                [this](const Value& message) { on_placed(message); },
+                [this] { cancel_unplaced(); }}) {}
 
   void execute(Command command) override {
     ended_.clear();
@@ -44,11 +47,11 @@ class ClusterExecutor final : public Executor {
     const bool stalled = stall_detector_.stalled(steady_time);
     if (limits_.rank_s) {
       for (const auto& [trial, attempt] : attempts_) {
-        const bool excuse = excused_.erase(trial) > 0 || stalled;
-        if (attempt->has_begun()) attempt->group().tick(steady_time, limits_, excuse);
+        const bool restart_timers = waited_for_buffer_.erase(trial) > 0 || stalled;
+        if (attempt->has_begun()) attempt->group().tick(steady_time, limits_, restart_timers);
       }
     }
-    if (shortage.is_stopping) recall_unplaced();
+    if (shortage.is_stopping) cancel_unplaced();
     shrink_unplaced(steady_time);
     fleet_.tick(steady_time, stalled, shortage);
   }
@@ -65,12 +68,12 @@ class ClusterExecutor final : public Executor {
   bool idle() const override { return store_.idle() && pending_checkpoints_.idle(); }
 
   void wind_down() override {
-    fleet_.dismiss_all();
-    wound_down_by_ = system_clock().steady() + kWindDownSeconds;
+    fleet_.request_exit_of_all();
+    wind_down_deadline_ = system_clock().steady() + kWindDownSeconds;
   }
 
   bool has_wound_down() const override {
-    return (fleet_.is_empty() && store_.idle()) || system_clock().steady() >= wound_down_by_;
+    return (fleet_.is_empty() && store_.idle()) || system_clock().steady() >= wind_down_deadline_;
   }
 
  private:
@@ -83,41 +86,42 @@ class ClusterExecutor final : public Executor {
     const std::size_t trial = start.trial;
     const auto attempt = attempts_[trial] =
         std::make_shared<RemoteAttempt>(context_, pending_checkpoints_, std::move(start),
-                                        [this](Event event) { pass_on(std::move(event)); });
+                                        [this](Event event) { forward(std::move(event)); });
     if (placing_ == Placing::kByProvider) {
-      ask_for_place(trial);
+      request_reservation(trial);
       return;
     }
     const Grant& grant = attempt->grant();
-    std::vector<RemoteAttempt::Seat> seats;
-    seats.reserve(grant.ranks);
-    for (const std::size_t id : grant.nodes) seats.push_back({fleet_.find(id)});
+    std::vector<RemoteAttempt::RankPlacement> placements;
+    placements.reserve(grant.ranks);
+    for (const std::size_t id : grant.nodes) placements.push_back({fleet_.find(id)});
     for (std::size_t i = 0; i < grant.gpus.size(); ++i) {
-      RemoteAttempt::Seat& seat = seats[i / (grant.gpus.size() / grant.ranks)];
-      seat.gpus.push_back(seat.node->gpus.at(grant.gpus[i]));
+      RemoteAttempt::RankPlacement& placement = placements[i / (grant.gpus.size() / grant.ranks)];
+      placement.gpus.push_back(placement.node->gpus.at(grant.gpus[i]));
     }
-    attempt->begin(std::move(seats), logs_);
+    attempt->begin(std::move(placements), logs_);
   }
 
-  void ask_for_place(std::size_t trial) {
+  void request_reservation(std::size_t trial) {
     const Grant& grant = attempts_.at(trial)->grant();
-    tickets_[trial] = ++next_ticket_;
-    unplaced_[next_ticket_] = {trial, system_clock().steady()};
-    fleet_.tell_provider(Value::Map{{"op", "place"},
-                                    {"ticket", next_ticket_},
-                                    {"resources", grant.resources.to_value()},
-                                    {"ranks", grant.ranks}});
+    reservations_[trial] = ++next_reservation_;
+    unplaced_[next_reservation_] = {trial, system_clock().steady()};
+    fleet_.send_to_provider(Value::Map{{"op", "place"},
+                                       {"reservation", next_reservation_},
+                                       {"resources", grant.resources.to_value()},
+                                       {"ranks", grant.ranks}});
   }
 
-  void give_up_place(std::size_t trial) {
-    const auto ticket = tickets_.extract(trial);
-    if (!ticket) return;
-    unplaced_.erase(ticket.mapped());
-    fleet_.tell_provider(Value::Map{{"op", "release"}, {"ticket", ticket.mapped()}});
+  void release_reservation(std::size_t trial) {
+    const auto reservation = reservations_.extract(trial);
+    if (!reservation) return;
+    unplaced_.erase(reservation.mapped());
+    fleet_.send_to_provider(Value::Map{{"op", "release"}, {"reservation", reservation.mapped()}});
   }
 
-  // The controller then decides anew whether, and how large, they are to start.
-  void recall_unplaced() {
+  // Ends the attempts that are waiting for a reservation. The controller then decides again whether
+  // to start them, and with how many ranks.
+  void cancel_unplaced() {
     while (!unplaced_.empty()) carry_out(command::KillTrial{unplaced_.begin()->second.trial});
   }
 
@@ -126,38 +130,40 @@ class ClusterExecutor final : public Executor {
       shrunk_until_ = INFINITY;
       context_.change_pool([](ResourcePool& pool) { pool.limit_ranks(SIZE_MAX); });
     }
-    if (unplaced_.empty() || now - unplaced_.begin()->second.since < kShrinkSeconds) return;
+    if (unplaced_.empty() || now - unplaced_.begin()->second.since < kShrinkAfterSeconds) return;
     const std::size_t ranks = attempts_.at(unplaced_.begin()->second.trial)->grant().ranks;
     if (ranks <= context_.settings.rank_range().least) return;
-    shrunk_until_ = now + kShrunkSeconds;
+    shrunk_until_ = now + kShrinkForSeconds;
     context_.change_pool([&](ResourcePool& pool) { pool.limit_ranks(ranks * 3 / 4); });
-    recall_unplaced();
+    cancel_unplaced();
   }
 
-  void on_placed(const Value& placement) {
-    const auto waiting = unplaced_.extract(placement.at("ticket").count());
+  void on_placed(const Value& message) {
+    const auto waiting = unplaced_.extract(message.at("reservation").count());
     if (!waiting) return;
     const std::size_t trial = waiting.mapped().trial;
-    std::vector<RemoteAttempt::Seat> seats;
-    for (const Value& seat : placement.at("seats").list()) {
-      seats.push_back({fleet_.named(seat.at("node").string()), seat.at("gpus").strings()});
+    std::vector<RemoteAttempt::RankPlacement> placements;
+    for (const Value& placement : message.at("placements").list()) {
+      placements.push_back(
+          {fleet_.named(placement.at("node").string()), placement.at("gpus").strings()});
     }
-    if (std::ranges::all_of(seats,
-                            [](const auto& seat) { return seat.node && !seat.node->is_leaving; })) {
-      attempts_.at(trial)->begin(std::move(seats), logs_);
+    if (std::ranges::all_of(placements, [](const auto& placement) {
+          return placement.node && !placement.node->is_leaving;
+        })) {
+      attempts_.at(trial)->begin(std::move(placements), logs_);
     } else {
-      give_up_place(trial);
-      ask_for_place(trial);
+      release_reservation(trial);
+      request_reservation(trial);
     }
   }
 
-  void pass_on(Event event) {
+  void forward(Event event) {
     if (ends_attempt(event)) {
       const std::size_t trial = std::visit([](const auto& any) { return any.trial; }, event);
-      // It ends in one of its own methods, so it is destroyed a little later.
+      // The attempt is inside one of its own methods, so it is destroyed at the next command.
       ended_.push_back(std::move(attempts_.extract(trial).mapped()));
-      excused_.erase(trial);
-      give_up_place(trial);
+      waited_for_buffer_.erase(trial);
+      release_reservation(trial);
     }
     context_.emit(std::move(event));
   }
@@ -173,11 +179,11 @@ class ClusterExecutor final : public Executor {
     if (found->second->has_begun()) {
       found->second->group().kill();
     } else {
-      pass_on(event::WorkerEnded{.trial = kill.trial, .killed = true});
+      forward(event::WorkerEnded{.trial = kill.trial, .killed = true});
     }
   }
 
-  // No offer from a node counts as being in memory, so this is never ordered.
+  // The controller never sends this, since no checkpoint on a node counts as being in memory.
   void carry_out(const command::KeepSnapshot& /*keep*/) {}
   void carry_out(command::WriteCheckpoint write) { pending_checkpoints_.write(std::move(write)); }
   void carry_out(const command::DiscardCheckpoint& discard) {
@@ -191,24 +197,25 @@ class ClusterExecutor final : public Executor {
     record_error(store_, context_.directory, context_.console, record);
   }
 
-  void hear(const NodeHold& node, Value message, std::string bytes) {
+  void on_node_message(const NodePtr& node, Value message, std::string bytes) {
     const std::string op = message.at("op").string();
     if (op == "call") {
       serve(node, std::move(message), std::move(bytes));
-    } else if (op == "pulse") {
-      for (const Value& trial : message.at("waiting").list()) excused_.insert(trial.count());
+    } else if (op == "heartbeat") {
+      for (const Value& trial : message.at("waiting").list())
+        waited_for_buffer_.insert(trial.count());
     } else if (op == "handed_over") {
       pending_checkpoints_.on_handed_over(message);
     } else if (message["rank"].is_null()) {
       pending_checkpoints_.on_outcome(*node, wire::decode_event(std::move(message)));
     } else if (const auto found = attempts_.find(message.at("trial").count());
                found != attempts_.end()) {
-      hear_rank(*found->second, op, std::move(message), bytes);
+      on_rank_message(*found->second, op, std::move(message), bytes);
     }
   }
 
-  static void hear_rank(RemoteAttempt& attempt, const std::string& op, Value message,
-                        std::string_view bytes) {
+  static void on_rank_message(RemoteAttempt& attempt, const std::string& op, Value message,
+                              std::string_view bytes) {
     const std::size_t rank = message.at("rank").count();
     if (op == "event") {
       attempt.on_event(rank, wire::decode_event(std::move(message)));
@@ -217,13 +224,13 @@ class ClusterExecutor final : public Executor {
     } else if (op == "gather") {
       attempt.group().on_gather(rank, message.at("doing").string(), message.take("value"));
     } else {
-      // A malformed one costs only an estimate.
-      error_of([&] { attempt.group().on_notice(rank, message.at("message")); });
+      // A malformed notification is ignored, since that loses only an estimate.
+      error_of([&] { attempt.group().on_notification(rank, message.at("message")); });
     }
   }
 
-  void serve(const NodeHold& node, Value call, std::string bytes) {
-    const auto answer = std::make_shared<Calls::Answer>();
+  void serve(const NodePtr& node, Value call, std::string bytes) {
+    const auto answer = std::make_shared<RpcClient::Answer>();
     const std::size_t id = call.at("id").count();
     ++node->open_calls;
     store_.run([this, answer, from = node->id, call = std::move(call),
@@ -235,7 +242,7 @@ class ClusterExecutor final : public Executor {
                                        {"error", wire::encode(error)}},
                             answer->bytes);
                  --node->open_calls;
-                 settle_if_quiet(*node);
+                 clean_up_if_lost(*node);
                });
   }
 
@@ -243,11 +250,12 @@ class ClusterExecutor final : public Executor {
     for (const auto& [trial, attempt] : std::vector(attempts_.begin(), attempts_.end())) {
       attempt->on_lost(node);
     }
-    settle_if_quiet(node);
+    clean_up_if_lost(node);
   }
 
-  // Only once its calls are over is it certain what a lost node has committed.
-  void settle_if_quiet(const Node& node) {
+  // Acts only once a lost node's calls have finished, since only then is it certain what the node
+  // committed.
+  void clean_up_if_lost(const Node& node) {
     if (node.link || node.open_calls > 0) return;
     pending_checkpoints_.on_lost(node);
     store_.run([this, id = node.id] { files_.clear(id); }, [](const std::optional<Error>&) {});
@@ -264,12 +272,12 @@ class ClusterExecutor final : public Executor {
   Fleet fleet_;
   std::map<std::size_t, std::shared_ptr<RemoteAttempt>> attempts_;
   std::vector<std::shared_ptr<RemoteAttempt>> ended_;
-  std::set<std::size_t> excused_;  // Trials whose ranks have waited for snapshot memory.
-  std::size_t next_ticket_ = 0;
-  std::map<std::size_t, std::size_t> tickets_;  // By trial.
-  std::map<std::size_t, Unplaced> unplaced_;    // By ticket.
+  std::set<std::size_t> waited_for_buffer_;  // Trials whose ranks have waited for snapshot memory.
+  std::size_t next_reservation_ = 0;
+  std::map<std::size_t, std::size_t> reservations_;  // Reservation ids, by trial.
+  std::map<std::size_t, Unplaced> unplaced_;         // The key is the reservation id.
   double shrunk_until_ = INFINITY;
-  double wound_down_by_ = 0;
+  double wind_down_deadline_ = 0;
 };
 
 }  // namespace

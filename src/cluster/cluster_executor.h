@@ -5,11 +5,12 @@
 namespace waypost {
 
 enum class Placing : std::uint8_t {
-  kByController,  // The nodes are this search's own.
-  kByProvider,    // Others share them, so each attempt asks the cluster's engine for its place.
+  kByController,  // The search has the nodes to itself, so its controller places the trials.
+  kByProvider,    // The nodes are shared, so each attempt asks the provider for a reservation.
 };
 
-// Runs trials on the nodes that the provider on the other end of that socket brings.
+// Describes an executor that runs trials on a cluster. `provider` is the socket to the provider,
+// which supplies the nodes.
 ExecutorSpec cluster_executor_spec(Descriptor provider, Placing placing);
 
 }  // namespace waypost

@@ -10,7 +10,7 @@ namespace waypost {
 std::optional<std::uint32_t> DriverStore::read(const std::string& key,
                                                const std::function<void(std::string_view)>& take) {
   for (std::uint64_t offset = 0;; offset += kChunkBytes) {
-    const auto [mode, bytes] = calls_.call("read", Value::Map{{"key", key}, {"offset", offset}});
+    const auto [mode, bytes] = rpc_.call("read", Value::Map{{"key", key}, {"offset", offset}});
     if (mode.is_null()) return std::nullopt;
     take(bytes);
     if (bytes.size() < kChunkBytes) return static_cast<std::uint32_t>(mode.count());
@@ -24,22 +24,22 @@ std::optional<std::string> DriverStore::get(const std::string& key) {
 }
 
 bool DriverStore::download(const std::string& key, const std::string& path) {
-  const std::string draft = text("{}.{:08x}{}", path, fresh_entropy() >> 32U, kTransientSuffix);
+  const std::string temporary = text("{}.{:08x}{}", path, fresh_entropy() >> 32U, kTransientSuffix);
   std::optional<std::uint32_t> mode;
   const std::optional<Error> error = error_of([&] {
-    const std::unique_ptr<File> file = create_new(fs_, draft);
+    const std::unique_ptr<File> file = create_new(fs_, temporary);
     mode = read(key, [&](std::string_view bytes) { file->append(bytes); });
     if (!mode) return;
-    fs_.set_mode(draft, *mode);
-    fs_.replace(draft, path);
+    fs_.set_mode(temporary, *mode);
+    fs_.replace(temporary, path);
   });
-  fs_.remove(draft);
+  fs_.remove(temporary);
   if (error) throw Error(*error);
   return mode.has_value();
 }
 
 bool DriverStore::copy(const std::string& from, const std::string& to) {
-  return calls_.call("link", Value::Map{{"from", from}, {"key", to}}).value.is_true();
+  return rpc_.call("link", Value::Map{{"from", from}, {"key", to}}).value.is_true();
 }
 
 void DriverStore::upload(const std::string& key, const std::string& path) {
@@ -49,7 +49,7 @@ void DriverStore::upload(const std::string& key, const std::string& path) {
   for (std::uint64_t offset = 0;; offset += kChunkBytes) {
     const std::size_t size = file->read(offset, chunk);
     const bool is_last = size < kChunkBytes || offset + size >= info.size;
-    calls_.call(
+    rpc_.call(
         "write",
         Value::Map{{"key", key}, {"offset", offset}, {"is_last", is_last}, {"mode", info.mode}},
         std::string_view(chunk).substr(0, size));
@@ -58,7 +58,7 @@ void DriverStore::upload(const std::string& key, const std::string& path) {
 }
 
 std::vector<ObjectStore::Entry> DriverStore::list(const std::string& directory) {
-  const Value rows = calls_.call("list", Value::Map{{"key", directory}}).value;
+  const Value rows = rpc_.call("list", Value::Map{{"key", directory}}).value;
   std::vector<Entry> entries;
   for (const Value& row : rows.list()) {
     entries.push_back({row.list().at(0).string(), row.list().at(1).count()});
@@ -67,7 +67,7 @@ std::vector<ObjectStore::Entry> DriverStore::list(const std::string& directory) 
 }
 
 void DriverStore::remove(const std::vector<std::string>& keys) {
-  calls_.call("remove", Value::Map{{"keys", Value::list_of(keys)}});
+  rpc_.call("remove", Value::Map{{"keys", Value::list_of(keys)}});
 }
 
 void DriverStore::put(const std::string& key, std::string_view /*bytes*/) {

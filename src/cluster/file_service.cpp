@@ -18,8 +18,8 @@ const std::string& contained(const Value& key) {
 
 }  // namespace
 
-Calls::Answer FileService::serve(std::size_t node, const Value& call,
-                                 std::string_view bytes) const {
+RpcClient::Answer FileService::serve(std::size_t node, const Value& call,
+                                     std::string_view bytes) const {
   const std::string& method = call.at("method").string();
   if (method == "read") return read(call);
   if (method == "link") return {link(node, call)};
@@ -37,7 +37,7 @@ Calls::Answer FileService::serve(std::size_t node, const Value& call,
       if (parts.size() < 3 || parts[0] != kStagingName) continue;
       remove_tree(fs_, path_of(join_path(parts[0], parts[1])));
     }
-  } else if (method == "guard") {
+  } else if (method == "make_journal_durable") {
     make_journal_durable_();
   } else {
     refuse("A node called the unknown method {}.", preview(method));
@@ -62,7 +62,7 @@ std::string FileService::staged_path_of(std::size_t node, const std::string& key
   return join_path(node_staging_area(node), hash_bytes(unit).hex()) + key.substr(unit.size());
 }
 
-Calls::Answer FileService::read(const Value& call) const {
+RpcClient::Answer FileService::read(const Value& call) const {
   const std::unique_ptr<File> file = fs_.open(path_of(call.at("key")));
   if (!file) return {};
   const FileInfo info = file->info();

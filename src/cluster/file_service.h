@@ -1,6 +1,6 @@
 #pragma once
 
-#include "cluster/calls.h"
+#include "cluster/rpc_client.h"
 #include "experiment/experiment_directory.h"
 
 namespace waypost {
@@ -11,8 +11,8 @@ inline constexpr std::size_t kChunkBytes = 2U << 20U;
 
 // Answers the agents' calls on the experiment's files: those of DriverStore, and the one that
 // guards each commit. It assembles what a node sends in the staging area, and renames a checkpoint
-// into place when its manifest arrives. The experiment's filesystem must outlive it. It is
-// thread-safe.
+// into place when its manifest arrives. The cluster's executor owns it, and the experiment's
+// filesystem must outlive it. It is thread-safe.
 class FileService {
  public:
   FileService(const ExperimentDirectory& directory, std::function<void()> make_journal_durable)
@@ -20,7 +20,7 @@ class FileService {
         root_(directory.path()),
         make_journal_durable_(std::move(make_journal_durable)) {}
 
-  Calls::Answer serve(std::size_t node, const Value& call, std::string_view bytes) const;
+  RpcClient::Answer serve(std::size_t node, const Value& call, std::string_view bytes) const;
   // Removes the files that the node had not finished sending.
   void clear(std::size_t node) const;
 
@@ -28,7 +28,7 @@ class FileService {
   std::string path_of(const Value& key) const;
   std::string node_staging_area(std::size_t node) const;
   std::string staged_path_of(std::size_t node, const std::string& key) const;
-  Calls::Answer read(const Value& call) const;
+  RpcClient::Answer read(const Value& call) const;
   void write(std::size_t node, const Value& call, std::string_view bytes) const;
   bool link(std::size_t node, const Value& call) const;
   void deliver(const std::string& staged, const std::string& key) const;

@@ -7,11 +7,11 @@
 namespace waypost {
 namespace {
 
-// The cluster's engine finds most dead nodes sooner. These are for one that hangs.
+// Ray and Slurm find most dead nodes sooner. The timeouts on silence are for a node that hangs.
 constexpr double kSilenceSeconds = 120;
 constexpr double kStartingSeconds = 1800;  // Ray may be installing packages.
 constexpr double kSilenceAtExitSeconds = 10;
-// Long enough for the provider to hear why the nodes have gone.
+// This is long enough for the provider to learn why the nodes have gone.
 constexpr double kStuckSeconds = 2;
 
 }  // namespace
@@ -22,23 +22,25 @@ Fleet::Fleet(const ExecutorContext& context, Descriptor provider, Callbacks call
       provider_(
           context.poller, Descriptor::duplicate(provider.get()),
           Descriptor::duplicate(provider.get()),
-          [this](const Value& message, const std::string& /*bytes*/) { hear_provider(message); },
+          [this](const Value& message, const std::string& /*bytes*/) {
+            on_provider_message(message);
+          },
           [this](const std::string& /*problem*/) {
             if (!failure_)
               failure_ = Error(ErrorKind::kRuntime, "The cluster can no longer be reached.");
           }) {}
 
-NodeHold Fleet::find(std::size_t id) const {
+NodePtr Fleet::find(std::size_t id) const {
   const auto found = nodes_.find(id);
   return found != nodes_.end() ? found->second : nullptr;
 }
 
-NodeHold Fleet::named(const std::string& name) const {
+NodePtr Fleet::named(const std::string& name) const {
   const auto found = by_name_.find(name);
   return found != by_name_.end() ? find(found->second) : nullptr;
 }
 
-void Fleet::hear_provider(const Value& message) {
+void Fleet::on_provider_message(const Value& message) {
   const std::string& op = message.at("op").string();
   if (op == "placed") {
     callbacks_.on_placed(message);
@@ -52,10 +54,10 @@ void Fleet::hear_provider(const Value& message) {
     const auto offer = offers_.extract(message.at("node").string());
     if (offer) context_.change_pool([&](ResourcePool& pool) { pool.remove_node(offer.mapped()); });
     callbacks_.on_withdrawn();
-  } else if (op == "terms") {
-    terms_ = message;
-  } else if (op == "settled") {
-    is_settled_ = true;
+  } else if (op == "limits") {
+    limits_ = message;
+  } else if (op == "no_more_nodes") {
+    has_all_nodes_ = true;
     context_.change_pool([](ResourcePool& pool) { pool.settle(); });
   } else if (op == "status") {
     status_ = message.at("text").string();
@@ -72,17 +74,18 @@ void Fleet::add(const Value& agent) {
   const auto node =
       std::make_shared<Node>(Node{id, agent.at("node").string(), agent.at("host").string(),
                                   agent.at("address").string(), agent.at("gpus").strings()});
-  node->heard_at = node->used_at = system_clock().steady();
+  node->last_message_at = node->last_used_at = system_clock().steady();
   node->link = std::make_unique<Link>(
       context_.poller, Descriptor::duplicate(socket.get()), Descriptor::duplicate(socket.get()),
       [this, id](Value message, std::string bytes) {
-        hear(id, std::move(message), std::move(bytes));
+        on_node_message(id, std::move(message), std::move(bytes));
       },
       [this, id](const std::string& problem) {
         if (!problem.empty()) {
-          context_.console.notice(text("Node {} is unintelligible. {}", find(id)->host, problem));
+          context_.console.notice(text("Node {} sent an invalid message, and is no longer used. {}",
+                                       find(id)->host, problem));
         }
-        lose(id);
+        remove_lost(id);
       });
   nodes_[id] = node;
   by_name_[node->name] = id;
@@ -91,14 +94,14 @@ void Fleet::add(const Value& agent) {
   }
 }
 
-void Fleet::hear(std::size_t id, Value message, std::string bytes) {
-  const NodeHold node = find(id);
-  node->heard_at = system_clock().steady();
-  node->has_spoken = true;
+void Fleet::on_node_message(std::size_t id, Value message, std::string bytes) {
+  const NodePtr node = find(id);
+  node->last_message_at = system_clock().steady();
+  node->has_sent_message = true;
   const Value& op = message.at("op");
   if (op == "leaving") {
-    retire(*node);
-    tell_provider(Value::Map{{"op", "leaving"}, {"node", node->name}});
+    mark_leaving(*node);
+    send_to_provider(Value::Map{{"op", "leaving"}, {"node", node->name}});
   } else if (op == "notice") {
     context_.console.notice(text("{}: {}", node->host, message.at("text").string()));
   } else if (op == "fatal") {
@@ -109,19 +112,19 @@ void Fleet::hear(std::size_t id, Value message, std::string bytes) {
   }
 }
 
-void Fleet::retire(Node& node) {
+void Fleet::mark_leaving(Node& node) {
   if (std::exchange(node.is_leaving, true)) return;
   context_.change_pool([&](ResourcePool& pool) { pool.remove_node(node.id); });
 }
 
-void Fleet::lose(std::size_t id) {
-  const NodeHold node = std::move(nodes_.extract(id).mapped());
+void Fleet::remove_lost(std::size_t id) {
+  const NodePtr node = std::move(nodes_.extract(id).mapped());
   if (by_name_[node->name] == id) by_name_.erase(node->name);
   node->link.reset();
-  retire(*node);
-  // Before the releases that follow, so that the provider places nothing there again.
-  tell_provider(Value::Map{{"op", "lost"}, {"node", node->name}});
-  if (!node->is_dismissed && !failure_) {
+  mark_leaving(*node);
+  // The provider must learn of the loss before the releases, or it would reuse those reservations.
+  send_to_provider(Value::Map{{"op", "lost"}, {"node", node->name}});
+  if (!node->exit_requested && !failure_) {
     context_.console.notice(text("Node {} was lost.", node->host));
   }
   callbacks_.on_lost(*node);
@@ -129,33 +132,34 @@ void Fleet::lose(std::size_t id) {
 
 void Fleet::tick(double now, bool stalled, const Shortage& shortage) {
   if (std::exchange(shortage_, shortage) != shortage) {
-    tell_provider(Value::Map{{"op", "want"},
-                             {"resources", shortage.each.resources.to_value()},
-                             {"ranks", shortage.each.ranks},
-                             {"trials", shortage.trials}});
+    send_to_provider(Value::Map{{"op", "demand"},
+                                {"resources", shortage.each.resources.to_value()},
+                                {"ranks", shortage.each.ranks},
+                                {"trials", shortage.trials}});
   }
-  const bool loses_patience = is_patient_ && !context_.disk_monitor.is_retrying();
-  is_patient_ = is_patient_ && !loses_patience;
+  const bool begins_exit = !is_exiting_ && !context_.disk_monitor.is_retrying();
+  is_exiting_ = is_exiting_ || begins_exit;
   std::vector<std::size_t> silent;
   for (const auto& [id, node] : nodes_) {
-    if (loses_patience) node->send(Value::Map{{"op", "hurry"}});
-    if (stalled) node->heard_at = now;
-    const double patience = node->has_spoken ? kSilenceSeconds : kStartingSeconds;
-    if (now - node->heard_at > (is_patient_ ? patience : kSilenceAtExitSeconds)) {
+    if (begins_exit) node->send(Value::Map{{"op", "cancel_retries"}});
+    if (stalled) node->last_message_at = now;
+    const double timeout = node->has_sent_message ? kSilenceSeconds : kStartingSeconds;
+    if (now - node->last_message_at > (is_exiting_ ? kSilenceAtExitSeconds : timeout)) {
       silent.push_back(id);
     }
-    look_after(node, now, shortage.trials > 0);
+    release_if_idle(node, now, shortage.trials > 0);
   }
-  for (const std::size_t id : silent) lose(id);
+  for (const std::size_t id : silent) remove_lost(id);
   check_progress(now, shortage);
   if (failure_) throw Error(*failure_);
 }
 
-void Fleet::look_after(const NodeHold& node, double now, bool is_wanted) {
+void Fleet::release_if_idle(const NodePtr& node, double now, bool has_demand) {
   const bool is_idle = node.use_count() == 1;
-  if (!is_idle || is_wanted) node->used_at = now;
-  if (now - node->used_at > terms_["idle_s"].as_number().value_or(INFINITY)) retire(*node);
-  if (node->is_leaving && is_idle && !std::exchange(node->is_dismissed, true)) {
+  if (!is_idle || has_demand) node->last_used_at = now;
+  if (now - node->last_used_at > limits_["idle_s"].as_number().value_or(INFINITY))
+    mark_leaving(*node);
+  if (node->is_leaving && is_idle && !std::exchange(node->exit_requested, true)) {
     node->send(Value::Map{{"op", "exit"}});
   }
 }
@@ -170,28 +174,28 @@ void Fleet::check_progress(double now, const Shortage& shortage) {
   const auto staying = static_cast<std::size_t>(
       std::ranges::count_if(nodes_, [](const auto& each) { return !each.second->is_leaving; }));
   const bool is_complete =
-      is_settled_ || staying >= terms_["most_nodes"].optional_count().value_or(SIZE_MAX);
-  const double patience =
-      is_complete ? kStuckSeconds : terms_["patience_s"].as_number().value_or(INFINITY);
-  if (now - *stuck_since_ < patience || failure_) return;
+      has_all_nodes_ || staying >= limits_["max_nodes"].optional_count().value_or(SIZE_MAX);
+  const double timeout =
+      is_complete ? kStuckSeconds : limits_["wait_for_nodes_s"].as_number().value_or(INFINITY);
+  if (now - *stuck_since_ < timeout || failure_) return;
   if (shortage.is_of_one_trial && staying + offers_.size() > 0) {
     context_.change_pool([&](ResourcePool& pool) { pool.give_up_on(shortage.each); });
     stuck_since_.reset();
     return;
   }
   failure_ = Error(ErrorKind::kRuntime,
-                   text("The next trial needs {}, and the cluster's {} node(s) have no room for "
-                        "that{}. Ask for less, or add nodes, and resume the search.",
+                   text("The next trial needs {}, which does not fit on the cluster's {} "
+                        "node(s){}. Ask for less, or add nodes, and resume the search.",
                         describe(shortage.each), std::max(staying, offers_.size()),
-                        is_complete ? "" : text(" after {:g} s of waiting for more", patience)));
+                        is_complete ? "" : text(" after {:g} s of waiting for more", timeout)));
 }
 
-void Fleet::dismiss_all() {
+void Fleet::request_exit_of_all() {
   for (const auto& [id, node] : nodes_) {
-    if (!std::exchange(node->is_dismissed, true)) node->send(Value::Map{{"op", "exit"}});
+    if (!std::exchange(node->exit_requested, true)) node->send(Value::Map{{"op", "exit"}});
   }
-  tell_provider(
-      Value::Map{{"op", "want"}, {"resources", Value::Map()}, {"ranks", 1}, {"trials", 0}});
+  send_to_provider(
+      Value::Map{{"op", "demand"}, {"resources", Value::Map()}, {"ranks", 1}, {"trials", 0}});
 }
 
 }  // namespace waypost

@@ -13,7 +13,7 @@ namespace {
 
 constexpr std::string_view kLengthKey = "followed_by";
 constexpr std::size_t kMaxPartBytes = 256U << 20U;
-constexpr std::size_t kRoomyBytes = 32U << 20U;
+constexpr std::size_t kShortBacklogBytes = 32U << 20U;
 constexpr int kWriterPollMs = 50;
 
 }  // namespace
@@ -33,7 +33,7 @@ Link::Link(Poller& poller, Descriptor input, Descriptor output, OnMessage on_mes
 Link::~Link() {
   {
     const std::scoped_lock lock(mutex_);
-    is_over_ = true;
+    is_closed_ = true;
   }
   changed_.notify_all();
   // Unlike close, this reaches the peer even if a fork of this process holds the descriptor.
@@ -55,7 +55,7 @@ void Link::read() {
   on_closed(error ? error->what() : "");
 }
 
-// Only an error of the stream's is returned. One of the receiver's is thrown.
+// Returns an error if the stream is malformed. An exception from `on_message` passes through.
 std::optional<Error> Link::deliver() {
   std::size_t used = 0;
   for (;;) {
@@ -64,14 +64,14 @@ std::optional<Error> Link::deliver() {
       if (end == std::string::npos) break;
       std::optional<Error> error = error_of([&] {
         header_ = parse_json(std::string_view(incoming_).substr(used, end - used));
-        length_ = (*header_)[kLengthKey].optional_count().value_or(0);
+        attached_bytes_ = (*header_)[kLengthKey].optional_count().value_or(0);
       });
       if (error) return error;
       used = end + 1;
     }
-    const std::size_t with_newline = length_ > 0 ? length_ + 1 : 0;
+    const std::size_t with_newline = attached_bytes_ > 0 ? attached_bytes_ + 1 : 0;
     if (incoming_.size() - used < with_newline) break;
-    std::string bytes = incoming_.substr(used, length_);
+    std::string bytes = incoming_.substr(used, attached_bytes_);
     used += with_newline;
     on_message_(*std::exchange(header_, std::nullopt), std::move(bytes));
   }
@@ -89,26 +89,26 @@ void Link::send(Value message, std::string_view bytes) {
   if (!bytes.empty()) frame.append(bytes) += '\n';
   const std::scoped_lock lock(mutex_);
   if (backlog_.empty()) frame.erase(0, write_some(frame));
-  if (frame.empty() || is_over_) return;
+  if (frame.empty() || is_closed_) return;
   backlog_bytes_ += frame.size();
   backlog_.push_back(std::move(frame));
   if (!writer_.joinable()) writer_ = background_thread([this] { write_backlog(); });
   changed_.notify_all();
 }
 
-// Under the lock.
+// The caller must hold mutex_.
 std::size_t Link::write_some(std::string_view bytes) {
   ssize_t count = ::send(output_.get(), bytes.data(), bytes.size(), MSG_NOSIGNAL);
   if (count < 0 && errno == ENOTSOCK) count = ::write(output_.get(), bytes.data(), bytes.size());
-  if (count < 0 && errno != EAGAIN && errno != EINTR) is_over_ = true;
+  if (count < 0 && errno != EAGAIN && errno != EINTR) is_closed_ = true;
   return count < 0 ? 0 : static_cast<std::size_t>(count);
 }
 
 void Link::write_backlog() {
   std::unique_lock lock(mutex_);
-  for (std::size_t sent = 0; !is_over_; changed_.notify_all()) {
-    changed_.wait(lock, [this] { return is_over_ || !backlog_.empty(); });
-    if (is_over_) break;
+  for (std::size_t sent = 0; !is_closed_; changed_.notify_all()) {
+    changed_.wait(lock, [this] { return is_closed_ || !backlog_.empty(); });
+    if (is_closed_) break;
     sent += write_some(std::string_view(backlog_.front()).substr(sent));
     if (sent == backlog_.front().size()) {
       backlog_bytes_ -= std::exchange(sent, 0);
@@ -122,15 +122,15 @@ void Link::write_backlog() {
   }
 }
 
-void Link::wait_for_room() {
+void Link::wait_for_short_backlog() {
   std::unique_lock lock(mutex_);
-  changed_.wait(lock, [this] { return is_over_ || backlog_bytes_ < kRoomyBytes; });
+  changed_.wait(lock, [this] { return is_closed_ || backlog_bytes_ < kShortBacklogBytes; });
 }
 
 void Link::flush(double seconds) {
   std::unique_lock lock(mutex_);
   changed_.wait_for(lock, std::chrono::duration<double>(seconds),
-                    [this] { return is_over_ || backlog_.empty(); });
+                    [this] { return is_closed_ || backlog_.empty(); });
 }
 
 }  // namespace waypost

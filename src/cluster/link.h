@@ -10,24 +10,29 @@
 
 namespace waypost {
 
-// Messages over any stream of bytes: each a line of JSON, and perhaps raw bytes after it.
-// Sending never waits for the peer, so two ends that send at once cannot block each other.
+// Carries messages over any byte stream. Each message is a line of JSON, optionally followed by raw
+// bytes. Sending never waits for the peer, so two ends that send at once cannot block each other.
+//
+// It owns its descriptors, and the poller must outlive it. The callbacks run on the poller's
+// thread, which must also be the one to destroy it while the poller runs. Any thread may call
+// `send`, `wait_for_short_backlog` and `flush`.
 class Link {
  public:
   using OnMessage = std::function<void(Value message, std::string bytes)>;
 
-  // `on_closed` is told what was wrong with the stream, if anything. It may destroy the link, and
-  // `on_message` may not.
+  // `on_closed` receives what was wrong with the stream, or an empty string. It may destroy the
+  // link, but `on_message` may not.
   Link(Poller& poller, Descriptor input, Descriptor output, OnMessage on_message,
        std::function<void(const std::string& problem)> on_closed);
   ~Link();
   Link(const Link&) = delete;
   Link& operator=(const Link&) = delete;
 
-  // For any thread, as are the next two. It does nothing once the peer has gone.
+  // Does nothing once the peer has gone.
   void send(Value message, std::string_view bytes = {});
-  // Until little is left to send.
-  void wait_for_room();
+  // Blocks until little is left to send. A sender of bulk data calls it to bound the memory used.
+  void wait_for_short_backlog();
+  // Blocks until everything is sent, for at most `seconds`.
   void flush(double seconds);
 
  private:
@@ -42,16 +47,16 @@ class Link {
   std::function<void(const std::string&)> on_closed_;
   std::optional<Poller::Watch> watch_;
   std::string incoming_;
-  std::size_t scanned_ = 0;      // No newline comes before this.
-  std::optional<Value> header_;  // Whose bytes have yet to arrive.
-  std::size_t length_ = 0;       // Of those.
+  std::size_t scanned_ = 0;         // No newline comes before this offset in incoming_.
+  std::optional<Value> header_;     // A message whose raw bytes have yet to arrive.
+  std::size_t attached_bytes_ = 0;  // How many raw bytes follow header_.
 
-  std::mutex mutex_;
+  std::mutex mutex_;  // Guards the writes to output_, the backlog, is_closed_ and writer_.
   std::condition_variable changed_;
   std::deque<std::string> backlog_;
   std::size_t backlog_bytes_ = 0;
-  bool is_over_ = false;
-  std::jthread writer_;  // Started by the first backlog.
+  bool is_closed_ = false;
+  std::jthread writer_;  // It starts when there first is a backlog.
 };
 
 }  // namespace waypost

@@ -25,49 +25,50 @@ RemoteAttempt::RemoteAttempt(const ExecutorContext& context, RemoteCheckpoints& 
       start_(std::move(start)),
       emit_(std::move(emit)),
       group_(start_.trial, start_.grant.ranks, pending_checkpoints,
-             [this](Event event) { pass_on(std::move(event)); }) {}
+             [this](Event event) { forward(std::move(event)); }) {}
 
-void RemoteAttempt::begin(std::vector<Seat> seats, const LogOptions& logs) {
-  std::ranges::stable_sort(seats, {}, [](const Seat& seat) { return seat.node->id; });
-  std::vector<std::pair<NodeHold, Seats>> sections;
-  for (std::size_t rank = 0; rank < seats.size(); ++rank) {
-    const auto& [node, gpus] = seats[rank];
-    if (sections.empty() || sections.back().first != node)
-      sections.emplace_back(node, Seats{rank, 0});
-    Seats& section = sections.back().second;
-    ++section.ranks;
-    section.gpus.insert(section.gpus.end(), gpus.begin(), gpus.end());
+void RemoteAttempt::begin(std::vector<RankPlacement> placements, const LogOptions& logs) {
+  std::ranges::stable_sort(placements, {},
+                           [](const RankPlacement& placement) { return placement.node->id; });
+  std::vector<std::pair<NodePtr, NodeRanks>> by_node;
+  for (std::size_t rank = 0; rank < placements.size(); ++rank) {
+    const auto& [node, gpus] = placements[rank];
+    if (by_node.empty() || by_node.back().first != node)
+      by_node.emplace_back(node, NodeRanks{.first_rank = rank, .ranks = 0});
+    NodeRanks& node_ranks = by_node.back().second;
+    ++node_ranks.ranks;
+    node_ranks.gpus.insert(node_ranks.gpus.end(), gpus.begin(), gpus.end());
     const auto& added = ranks_.emplace_back(std::make_shared<RemoteRank>());
     std::tie(added->node, added->trial, added->rank) = std::tie(node, start_.trial, rank);
     group_.add(added, TrialLog(context_.directory, context_.console, logs, start_, rank));
   }
-  const Node& first = *seats.front().node;
+  const Node& first = *placements.front().node;
   emit_(event::Placed{start_.trial, first.host, first.address});
-  for (std::size_t index = 0; index < sections.size(); ++index) {
-    auto& [node, section] = sections[index];
-    if (sections.size() > 1) {
-      section.node = Value::Map{{"rank", index},
-                                {"nodes", sections.size()},
-                                {"first_rank", section.first_rank},
-                                {"ranks", section.ranks},
-                                {"first_address", first.address}};
+  for (std::size_t index = 0; index < by_node.size(); ++index) {
+    auto& [node, node_ranks] = by_node[index];
+    if (by_node.size() > 1) {
+      node_ranks.node = Value::Map{{"rank", index},
+                                   {"nodes", by_node.size()},
+                                   {"first_rank", node_ranks.first_rank},
+                                   {"ranks", node_ranks.ranks},
+                                   {"first_address", first.address}};
     }
     if (start_.restore)
-      pending_checkpoints_.note_known(*node, start_.restore->directory, start_.restore->name);
-    node->send(wire::encode(start_, std::move(section)));
+      pending_checkpoints_.note_cached_on(*node, start_.restore->directory, start_.restore->name);
+    node->send(wire::encode(start_, std::move(node_ranks)));
   }
 }
 
 void RemoteAttempt::on_event(std::size_t rank, Event event) {
-  NodeHold& node = ranks_.at(rank)->node;
+  NodePtr& node = ranks_.at(rank)->node;
   if (auto* failed = std::get_if<event::RestoreFailed>(&event)) {
-    damage_ = std::move(*failed);
+    restore_failure_ = std::move(*failed);
     group_.kill();
     event = event::WorkerEnded{.trial = start_.trial, .killed = true};
   }
-  // The trial may go on from it on another node, so it counts only once it is written.
+  // The checkpoint is never marked as in memory, because the trial may resume on another node.
   if (PendingCheckpointRef* pending = pending_checkpoint_in(event))
-    *pending = {pending_checkpoints_.hold(node, pending->handle), pending->cursor};
+    *pending = {pending_checkpoints_.add(node, pending->handle), pending->cursor};
   std::visit(
       [&](auto& any) {
         if constexpr (requires { any.signalled; })
@@ -75,7 +76,7 @@ void RemoteAttempt::on_event(std::size_t rank, Event event) {
       },
       event);
   if (auto* ended = std::get_if<event::WorkerEnded>(&event)) {
-    // The signal for the whole job may well have ended one of its subprocesses.
+    // The signal that warned the whole job may have ended one of the trial's subprocesses.
     if (node->is_leaving && !ended->error.is_null()) ended->error.set("interrupted", true);
     node.reset();
   }
@@ -91,8 +92,9 @@ void RemoteAttempt::on_lost(const Node& node) {
   }
 }
 
-void RemoteAttempt::pass_on(Event event) {
-  if (damage_ && std::holds_alternative<event::WorkerEnded>(event)) event = *damage_;
+void RemoteAttempt::forward(Event event) {
+  if (restore_failure_ && std::holds_alternative<event::WorkerEnded>(event))
+    event = *restore_failure_;
   emit_(std::move(event));
 }
 

@@ -6,20 +6,22 @@
 
 namespace waypost {
 
-// One attempt of a trial whose ranks run on other machines.
+// The controller's side of an attempt whose ranks run on other machines. It owns their TrialGroup,
+// and each node has a HostedAttempt as the other side. The cluster's executor owns it. The context
+// and `pending_checkpoints` must outlive it. Use it only on the event loop's thread.
 class RemoteAttempt {
  public:
-  struct Seat {
-    NodeHold node;
+  struct RankPlacement {
+    NodePtr node;
     std::vector<std::string> gpus;
   };
 
-  // `emit` gets the attempt's end last, and must not destroy it then.
+  // The last event that `emit` receives ends the attempt. `emit` must not destroy the attempt.
   RemoteAttempt(const ExecutorContext& context, RemoteCheckpoints& pending_checkpoints,
                 command::StartTrial start, EventSink emit);
 
-  // A seat for each rank.
-  void begin(std::vector<Seat> seats, const LogOptions& logs);
+  // Starts the ranks. `placements` has an entry for each.
+  void begin(std::vector<RankPlacement> placements, const LogOptions& logs);
   bool has_begun() const { return !ranks_.empty(); }
   const Grant& grant() const { return start_.grant; }
   TrialGroup& group() { return group_; }
@@ -34,12 +36,12 @@ class RemoteAttempt {
     void kill() override { send("kill", {}); }
     void send(std::string_view op, Value::Map fields) const;
 
-    NodeHold node;  // Null once it has ended.
+    NodePtr node;  // It is null once the rank has ended.
     std::size_t trial = 0;
     std::size_t rank = 0;
   };
 
-  void pass_on(Event event);
+  void forward(Event event);
 
   const ExecutorContext& context_;
   RemoteCheckpoints& pending_checkpoints_;
@@ -47,7 +49,7 @@ class RemoteAttempt {
   EventSink emit_;
   TrialGroup group_;
   std::vector<std::shared_ptr<RemoteRank>> ranks_;
-  std::optional<event::RestoreFailed> damage_;
+  std::optional<event::RestoreFailed> restore_failure_;
 };
 
 }  // namespace waypost

@@ -8,81 +8,84 @@ namespace {
 template <class T, class Wanted>
 concept Is = std::is_same_v<T, Wanted>;
 
-// The fields of each record, once, for both directions.
+// Lists the fields of each record type, for both `pack` and `unpack`.
 template <class T>
-auto fields(T& it) {
+auto fields(T& record) {
   if constexpr (Is<T, event::Tracking>) {
-    return std::tie(it.trial);
+    return std::tie(record.trial);
   } else if constexpr (Is<T, event::Reported>) {
-    return std::tie(it.trial, it.metrics, it.seconds, it.pid, it.tracked, it.pending, it.can_pause,
-                    it.signalled);
+    return std::tie(record.trial, record.metrics, record.seconds, record.pid, record.tracked,
+                    record.pending, record.can_pause, record.signalled);
   } else if constexpr (Is<T, event::SavePoint>) {
-    return std::tie(it.trial, it.steps, it.kind, it.scored, it.signalled, it.is_due);
+    return std::tie(record.trial, record.steps, record.kind, record.scored, record.signalled,
+                    record.is_due);
   } else if constexpr (Is<T, event::Snapshotted>) {
-    return std::tie(it.trial, it.pending, it.seconds);
+    return std::tie(record.trial, record.pending, record.seconds);
   } else if constexpr (Is<T, event::WorkerEnded>) {
-    return std::tie(it.trial, it.error, it.killed, it.returned);
+    return std::tie(record.trial, record.error, record.killed, record.returned);
   } else if constexpr (Is<T, event::RestoreFailed> || Is<T, event::WriteFailed>) {
-    return std::tie(it.trial, it.message);
+    return std::tie(record.trial, record.message);
   } else if constexpr (Is<T, event::Written>) {
-    return std::tie(it.trial, it.name, it.footprint, it.seconds);
+    return std::tie(record.trial, record.name, record.footprint, record.seconds);
   } else if constexpr (Is<T, PendingCheckpointRef>) {
-    return std::tie(it.handle, it.cursor);
+    return std::tie(record.handle, record.cursor);
   } else if constexpr (Is<T, command::Restore>) {
-    return std::tie(it.directory, it.checkpoint, it.name);
+    return std::tie(record.directory, record.checkpoint, record.name);
   } else if constexpr (Is<T, command::StartTrial>) {
-    return std::tie(it.trial, it.id, it.name, it.directory, it.config, it.grant.resources,
-                    it.grant.ranks, it.seed, it.restore, it.config_changed, it.extended_to,
-                    it.rescale_count, it.has_run_before);
-  } else if constexpr (Is<T, Seats>) {
-    return std::tie(it.first_rank, it.ranks, it.gpus, it.node);
+    return std::tie(record.trial, record.id, record.name, record.directory, record.config,
+                    record.grant.resources, record.grant.ranks, record.seed, record.restore,
+                    record.config_changed, record.extended_to, record.rescale_count,
+                    record.has_run_before);
+  } else if constexpr (Is<T, NodeRanks>) {
+    return std::tie(record.first_rank, record.ranks, record.gpus, record.node);
   } else {
     return std::tie();  // The other events arise in the controller's own process.
   }
 }
 
 template <class T>
-Value pack(T& it) {
-  if constexpr (requires { it.has_value(); }) {
-    return it ? pack(*it) : Value();
+Value pack(T& record) {
+  if constexpr (requires { record.has_value(); }) {
+    return record ? pack(*record) : Value();
   } else if constexpr (Is<T, Footprint> || Is<T, Resources>) {
-    return it.to_value();
+    return record.to_value();
   } else if constexpr (Is<T, std::vector<std::string>>) {
-    return Value::list_of(it);
+    return Value::list_of(record);
   } else if constexpr (std::is_enum_v<T>) {
-    return static_cast<int>(it);
+    return static_cast<int>(record);
   } else if constexpr (std::is_constructible_v<Value, T>) {
-    return Value(std::move(it));
+    return Value(std::move(record));
   } else {
     Value::List list;
-    std::apply([&](auto&... field) { (list.push_back(pack(field)), ...); }, fields(it));
+    std::apply([&](auto&... field) { (list.push_back(pack(field)), ...); }, fields(record));
     return list;
   }
 }
 
 template <class T>
-void unpack(Value& value, T& it) {
-  if constexpr (requires { it.has_value(); }) {
-    if (!value.is_null()) unpack(value, it.emplace());
+void unpack(Value& value, T& record) {
+  if constexpr (requires { record.has_value(); }) {
+    if (!value.is_null()) unpack(value, record.emplace());
   } else if constexpr (Is<T, Footprint>) {
-    it = Footprint::from_value(value);
+    record = Footprint::from_value(value);
   } else if constexpr (Is<T, Resources>) {
-    it = Resources(value);
+    record = Resources(value);
   } else if constexpr (Is<T, std::vector<std::string>>) {
-    it = value.strings();
+    record = value.strings();
   } else if constexpr (Is<T, Value>) {
-    it = std::move(value);
+    record = std::move(value);
   } else if constexpr (Is<T, std::string>) {
-    it = value.string();
+    record = value.string();
   } else if constexpr (Is<T, bool>) {
-    it = value.boolean();
+    record = value.boolean();
   } else if constexpr (Is<T, double>) {
-    it = value.number();
+    record = value.number();
   } else if constexpr (std::is_integral_v<T> || std::is_enum_v<T>) {
-    it = static_cast<T>(value.integer());
+    record = static_cast<T>(value.integer());
   } else {
     [[maybe_unused]] std::size_t next = 0;
-    std::apply([&](auto&... field) { (unpack(item_at(value, next++), field), ...); }, fields(it));
+    std::apply([&](auto&... field) { (unpack(item_at(value, next++), field), ...); },
+               fields(record));
   }
 }
 
@@ -109,16 +112,16 @@ Event decode_event(Value message) {
   return event;
 }
 
-Value encode(command::StartTrial start, Seats seats) {
-  return Value::Map{{"op", "start"}, {"start", pack(start)}, {"seats", pack(seats)}};
+Value encode(command::StartTrial start, NodeRanks node_ranks) {
+  return Value::Map{{"op", "start"}, {"start", pack(start)}, {"node_ranks", pack(node_ranks)}};
 }
 
-std::pair<command::StartTrial, Seats> decode_start(Value message) {
-  std::pair<command::StartTrial, Seats> decoded;
+std::pair<command::StartTrial, NodeRanks> decode_start(Value message) {
+  std::pair<command::StartTrial, NodeRanks> decoded;
   Value start = message.take("start");
-  Value seats = message.take("seats");
+  Value node_ranks = message.take("node_ranks");
   unpack(start, decoded.first);
-  unpack(seats, decoded.second);
+  unpack(node_ranks, decoded.second);
   return decoded;
 }
 

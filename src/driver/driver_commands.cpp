@@ -11,7 +11,7 @@ std::string error_text(const Value& error) {
   return text("{}{}: {}\n", output, error.at("type").string(), error.at("message").string());
 }
 
-BackgroundStore::Done complain_on_error(Console& console, std::string context) {
+BackgroundStore::Done warn_on_error(Console& console, std::string context) {
   return [&console, context = std::move(context)](const std::optional<Error>& error) {
     if (error) console.notice(text("{} {}", context, error->what()));
   };
@@ -21,8 +21,10 @@ BackgroundStore::Done complain_on_error(Console& console, std::string context) {
 
 void delete_checkpoint(BackgroundStore& store, const ExperimentDirectory& directory,
                        Console& console, const command::DeleteCheckpoint& deletion) {
-  store.remove(join_path(directory.trial_path(deletion.directory), deletion.name),
-               complain_on_error(console, "An old checkpoint stays until the next resume."));
+  store.remove(
+      join_path(directory.trial_path(deletion.directory), deletion.name),
+      warn_on_error(console,
+                    "An old checkpoint could not be deleted. The next resume will try again."));
 }
 
 void record_error(BackgroundStore& store, const ExperimentDirectory& directory, Console& console,
@@ -35,7 +37,8 @@ void record_error(BackgroundStore& store, const ExperimentDirectory& directory, 
             .open_to_append(join_path(path, "error.txt"))
             ->append(error_text(record.error));
       },
-      complain_on_error(console, "A trial's error is only in the journal."));
+      warn_on_error(console,
+                    "A trial's error.txt could not be written. The journal still has the error."));
 }
 
 }  // namespace waypost

@@ -12,7 +12,8 @@
 
 namespace waypost {
 
-// What an experiment lends its executor, for use on the loop's thread.
+// The parts of the Driver that an executor uses. They outlive the executor, which uses them on the
+// event loop's thread.
 struct ExecutorContext {
   Poller& poller;
   Console& console;
@@ -22,28 +23,29 @@ struct ExecutorContext {
   const Settings& settings;
   EventSink emit;
   std::function<void(const std::function<void(ResourcePool&)>&)> change_pool;
-  // For any thread. Throws if the experiment has another owner now.
+  // Any thread may call it. It throws if the experiment has another owner now.
   std::function<void()> make_journal_durable;
 };
 
-// Carries out a controller's commands, wherever the trials run, and feeds events to a sink.
+// Carries out a controller's commands, wherever the trials run, and passes the resulting events to
+// the context's `emit`. The Driver creates, uses and destroys it on the event loop's thread.
 class Executor {
  public:
   virtual ~Executor() = default;
-  // Never waits for the work to be done.
+  // Starts the command's work, and never waits for it.
   virtual void execute(Command command) = 0;
   // Enforces the time limits. Call it several times a second. Throws if the search cannot go on.
   virtual void tick(double steady_time, const Shortage& shortage) = 0;
-  // What trials wait for that the controller does not know of. Empty if nothing.
+  // Describes what trials are waiting for, if the controller cannot know it. It is otherwise empty.
   virtual std::string obstacle() const { return {}; }
-  // No command is still being carried out.
+  // Returns whether every command has been carried out.
   virtual bool idle() const = 0;
   // Lets workers that are kept for reuse clean up, for a limited time.
   virtual void wind_down() = 0;
   virtual bool has_wound_down() const = 0;
 };
 
-// Where a search's trials run.
+// Says where a search's trials run: the initial resources, and how to create the executor.
 struct ExecutorSpec {
   ResourcePool pool;
   std::function<std::unique_ptr<Executor>(const ExecutorContext&)> make_executor;

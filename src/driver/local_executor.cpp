@@ -9,6 +9,8 @@
 namespace waypost {
 namespace {
 
+// Carries out the controller's commands on this machine. The Driver owns it, and uses it only on
+// the event loop's thread. Everything in the context must outlive it.
 class LocalExecutor final : public Executor {
  public:
   LocalExecutor(const ExecutorContext& context, NodeAgent::Options options)
@@ -39,31 +41,32 @@ class LocalExecutor final : public Executor {
 
  private:
   void carry_out(const command::StartTrial& start) {
-    agent_.prepare(start, {},
-                   [this, start](std::optional<Event> failure, const NodeAgent::Resumption& from) {
-                     if (!failure) {
-                       begin_attempt(start, from);
-                       return;
-                     }
-                     agent_.forget(start.trial);
-                     context_.emit(std::move(*failure));
-                   });
+    agent_.prepare(
+        start, {},
+        [this, start](std::optional<Event> failure, const NodeAgent::ResumeSnapshot& from) {
+          if (!failure) {
+            begin_attempt(start, from);
+            return;
+          }
+          agent_.forget(start.trial);
+          context_.emit(std::move(*failure));
+        });
   }
 
-  void begin_attempt(const command::StartTrial& start, const NodeAgent::Resumption& from) {
+  void begin_attempt(const command::StartTrial& start, const NodeAgent::ResumeSnapshot& from) {
     const auto group = groups_[start.trial] = std::make_shared<TrialGroup>(
         start.trial, start.grant.ranks, agent_.store(), [this](Event event) {
-          // A group ends in one of its own methods, so it is destroyed a little later.
+          // The group is inside one of its own methods, so it is destroyed at the next command.
           if (const auto* ended = std::get_if<event::WorkerEnded>(&event)) {
             ended_groups_.push_back(std::move(groups_.extract(ended->trial).mapped()));
             agent_.forget(ended->trial);
           }
           context_.emit(std::move(event));
         });
-    Seats seats{.ranks = start.grant.ranks};
-    for (const std::size_t gpu : start.grant.gpus) seats.gpus.push_back(gpus_.at(gpu));
+    NodeRanks node_ranks{.ranks = start.grant.ranks};
+    for (const std::size_t gpu : start.grant.gpus) node_ranks.gpus.push_back(gpus_.at(gpu));
     std::size_t rank = 0;
-    for (auto& session : agent_.launch(start, seats, from, *group)) {
+    for (auto& session : agent_.launch(start, node_ranks, from, *group)) {
       group->add(std::move(session),
                  TrialLog(context_.directory, context_.console, logs_, start, rank++));
     }

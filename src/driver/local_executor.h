@@ -5,16 +5,17 @@
 
 namespace waypost {
 
-// What this process may use of its machine, where `declared` amounts replace those that it finds.
+// The resources that this process may use on its machine. The `declared` amounts replace the
+// detected ones.
 struct Machine {
   explicit Machine(const Value& declared);
 
   Resources capacity;
-  // The device name for each index of a Grant. More GPUs than the machine has are fake ones.
+  // The device name for each index of a Grant. GPUs declared beyond the machine's own are fake.
   std::vector<std::string> gpus;
 };
 
-// Runs trials on this machine, with the node agent in this process.
+// Describes an executor that runs trials on this machine, with the NodeAgent in this process.
 ExecutorSpec local_executor_spec(const Machine& machine, TemplateProgram program);
 
 }  // namespace waypost

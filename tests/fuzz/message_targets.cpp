@@ -15,8 +15,8 @@ Value through_the_wire(const Value& message) {
     const Value error = waypost::wire::encode(waypost::wire::decode_error(message.at("error")));
     return Value::Map{{"op", "fatal"}, {"error", error}};
   }
-  auto [start, seats] = waypost::wire::decode_start(message);
-  return waypost::wire::encode(std::move(start), std::move(seats));
+  auto [start, node_ranks] = waypost::wire::decode_start(message);
+  return waypost::wire::encode(std::move(start), std::move(node_ranks));
 }
 
 }  // namespace

@@ -53,7 +53,7 @@ class RayExecutor(Executor):
         checks.seconds("wait_for_nodes_s", self.wait_for_nodes_s)
 
     def _provider(self) -> "Provider":
-        machine.import_ray()  # It says what to install if Ray is missing.
+        machine.import_ray()  # The error says what to install if Ray is missing.
         from waypost._cluster.ray_provider import RayProvider
 
         return RayProvider(self)
@@ -63,9 +63,10 @@ class RayExecutor(Executor):
 class SlurmExecutor(Executor):
     """Runs trials on the nodes of the present Slurm job, or else of jobs that it requests.
 
-    From a login node it keeps up to `nodes` one-node jobs going, which the arguments up to
-    `options`, further ones for srun, describe. `resources` are custom ones that each node has.
-    In a batch job, `requeue` puts the job back in the queue when its time has run out.
+    From a login node it keeps up to `nodes` one-node jobs running. The arguments from `partition`
+    to `memory_per_node` describe each job, and `options` are further arguments for srun.
+    `resources` are the custom resources that each node has. In a batch job, `requeue` puts the job
+    back in the queue when its time has run out.
     """
 
     nodes: int = 1

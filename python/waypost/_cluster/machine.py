@@ -7,7 +7,7 @@ from waypost import _core
 from waypost._util.errors import UsageError
 from waypost._util.scalars import plain_numbers
 
-_WITHOUT_EFFECT = frozenset(
+_IGNORED_RAY_OPTIONS = frozenset(
     {
         "configure_logging",
         "dashboard_host",
@@ -50,7 +50,7 @@ def init(
         _connect(address, {k: v for k, v in given.items() if v is not None} | ray_options)
         return
     for name, value in ray_options.items():
-        if name not in _WITHOUT_EFFECT and value not in (None, False):
+        if name not in _IGNORED_RAY_OPTIONS and value not in (None, False):
             hint = _core.did_you_mean(name, ["num_cpus", "num_gpus", "resources"])
             raise UsageError(f"waypost.init does not support {name}=.{hint or ' Remove it.'}")
     amounts = {"CPU": num_cpus, "GPU": num_gpus, **(resources or {})}

@@ -1,19 +1,24 @@
 """The protocol between the engine and a provider. src/cluster/fleet.cpp is the other end.
 
 The engine sends:
-  want     resources, ranks, trials   That many more trials would start if there were capacity.
-  place    ticket, resources, ranks   Reserve these, if the provider `places`.
-  release  ticket                     Give up a reservation that `place` asked for.
-  leaving  node                       Its agent has been told that its time is up.
-  lost     node                       Its agent has gone.
+  demand   resources, ranks, trials        That many more trials would start if they had nodes.
+  place    reservation, resources, ranks   Reserve these. It is sent only if `places_trials` is set.
+  release  reservation                     Give up a reservation that `place` asked for.
+  leaving  node                            The node's agent has been told that its time is up.
+  lost     node                            The node's agent has gone.
 
 The provider sends:
-  agent    node, host, address, gpus, descriptor, and resources unless they are offered apart
-  offer    node, resources            Capacity with no agent yet; `withdraw` takes it back.
-  placed   ticket, seats              A node and its gpus for each rank.
-  terms    most_nodes, patience_s, idle_s
-  settled                             No more nodes will come.
-  status, notice, fail   text         What it waits for; a warning; why the search must end.
+  agent    node, host, address, gpus,      An agent has started, and `descriptor` leads to it. The
+           descriptor, resources           resources are left out if `offer` has given them.
+  offer    node, resources                 The node can take trials, but has no agent yet.
+  withdraw node                            An offered node is no longer available.
+  placed   reservation, placements         Each rank's node and gpus, in answer to `place`.
+  limits   max_nodes, wait_for_nodes_s,    How many nodes there can be, how long a trial waits for
+           idle_s                          more, and how long an idle node is kept.
+  no_more_nodes                            Every node that will come has come.
+  status   text                            What the provider is waiting for.
+  notice   text                            A warning for the user.
+  fail     text                            Why the search must end.
 """
 
 import abc
@@ -37,8 +42,8 @@ class Provider(abc.ABC):
     """
 
     # Whether the provider chooses each trial's nodes, in place of the engine.
-    places = False
-    # Set once the job that this process is in is about to end.
+    places_trials = False
+    # Whether the batch job that this process runs in is about to end.
     is_out_of_time = False
 
     def __init__(self, *, shared_storage: bool) -> None:

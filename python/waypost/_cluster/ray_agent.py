@@ -63,7 +63,7 @@ class WaypostAgent:
             self.send(offset, data)
         parts = [self._socket.recv(_CHUNK_BYTES)]
         if len(parts[0]) == _CHUNK_BYTES:
-            # A file is on its way, and the socket holds little of it at a time.
+            # A full chunk suggests a file, of which the socket holds little at a time.
             (readable := select.poll()).register(self._socket, select.POLLIN)
             while len(parts) < BATCH_BYTES // _CHUNK_BYTES and readable.poll(_BULK_PAUSE_MS):
                 parts.append(self._socket.recv(_CHUNK_BYTES))

@@ -10,9 +10,9 @@ import ray
 from ray.exceptions import RayError
 from ray.util.scheduling_strategies import PlacementGroupSchedulingStrategy
 
-Placement = list[dict[str, Any]]  # A "node" and its "gpus" for each rank.
+Placements = list[dict[str, Any]]  # Each rank's "node" and "gpus".
 
-# A trial that starts at once takes over the last one's group, which spares a round trip to Ray.
+# A released group is kept this long, so that the next trial can reuse it without a call to Ray.
 _LINGER_SECONDS = 0.05
 
 
@@ -29,9 +29,10 @@ class Shape(NamedTuple):
 class _Group:
     shape: Shape
     handle: Any
-    seats: Placement | None = None  # None until the group is ready.
+    placements: Placements | None = None  # It is None until the group is ready.
     is_stale: bool = False  # Whether one of its nodes has failed.
-    pending: "asyncio.Task[None] | asyncio.TimerHandle | None" = None  # Its readying or removal.
+    # The task that waits for the group to be ready, or the timer that removes it once it is idle.
+    pending: "asyncio.Task[None] | asyncio.TimerHandle | None" = None
 
     def cancel_pending(self) -> None:
         if self.pending:
@@ -40,31 +41,35 @@ class _Group:
 
 
 class PlacementGroups:
-    """Keeps a group for each running trial, and unready ones that show the autoscaler demand."""
+    """Keeps a placement group for each running trial.
+
+    It also requests groups for the trials that cannot start yet, so that the autoscaler sees their
+    demand.
+    """
 
     def __init__(
         self,
         spawn: Callable[[Coroutine[Any, Any, None]], "asyncio.Task[None]"],
-        on_placed: Callable[[int, Placement], None],
+        on_placed: Callable[[int, Placements], None],
     ) -> None:
         self._spawn = spawn
         self._on_placed = on_placed
-        self._requested: dict[int, Shape] = {}  # By ticket.
-        self._held: dict[int, _Group] = {}  # By ticket.
+        self._requested: dict[int, Shape] = {}  # The key is the reservation id.
+        self._held: dict[int, _Group] = {}  # The key is the reservation id.
         self._idle: list[_Group] = []
         self._unready: list[_Group] = []
         self._demand: Counter[Shape] = Counter()
 
-    def request(self, ticket: int, shape: Shape) -> None:
-        if not self._assign_idle(ticket, shape):
-            self._requested[ticket] = shape
+    def request(self, reservation: int, shape: Shape) -> None:
+        if not self._assign_idle(reservation, shape):
+            self._requested[reservation] = shape
             self._reconcile()
 
-    def release(self, ticket: int) -> None:
-        if group := self._held.pop(ticket, None):
+    def release(self, reservation: int) -> None:
+        if group := self._held.pop(reservation, None):
             self._make_idle(group)
         if self._requested:
-            self._requested.pop(ticket, None)
+            self._requested.pop(reservation, None)
             self._reconcile()
 
     def set_demand(self, shape: Shape, trials: int) -> None:
@@ -73,7 +78,7 @@ class PlacementGroups:
 
     def avoid(self, node: str) -> None:
         for group in [*self._held.values(), *self._idle]:
-            group.is_stale |= any(seat["node"] == node for seat in group.seats or ())
+            group.is_stale |= any(placement["node"] == node for placement in group.placements or ())
             if group.is_stale and group in self._idle:
                 self._remove(group)
 
@@ -81,19 +86,19 @@ class PlacementGroups:
         for group in [*self._held.values(), *self._idle, *self._unready]:
             self._remove(group)
 
-    def _assign_idle(self, ticket: int, shape: Shape) -> bool:
+    def _assign_idle(self, reservation: int, shape: Shape) -> bool:
         group = next((each for each in self._idle if each.shape == shape), None)
         if group:
             self._idle.remove(group)
             group.cancel_pending()
-            self._held[ticket] = group
-            self._on_placed(ticket, group.seats or [])
+            self._held[reservation] = group
+            self._on_placed(reservation, group.placements or [])
         return group is not None
 
     def _reconcile(self) -> None:
-        for ticket, shape in list(self._requested.items()) if self._idle else ():
-            if self._assign_idle(ticket, shape):
-                del self._requested[ticket]
+        for reservation, shape in list(self._requested.items()) if self._idle else ():
+            if self._assign_idle(reservation, shape):
+                del self._requested[reservation]
         needed = Counter(self._requested.values())
         # No idle or speculative group may hold or queue for the resources of a waiting trial.
         for group in list(self._idle) if needed else ():
@@ -112,12 +117,14 @@ class PlacementGroups:
     async def _await_ready(self, group: _Group) -> None:
         try:
             await group.handle.ready()
-            group.seats = await _placement_of(group)
+            group.placements = await _placements_of(group)
         except RayError:
             await asyncio.sleep(1)  # A replacement is requested next, so avoid a busy loop.
         self._unready.remove(group)
         group.pending = None
-        group.is_stale = not group.seats or not all(seat["node"] for seat in group.seats)
+        group.is_stale = not group.placements or not all(
+            placement["node"] for placement in group.placements
+        )
         self._make_idle(group)
         self._reconcile()
 
@@ -141,7 +148,7 @@ def _gpus_here() -> list[str]:
     return [str(each) for each in ray.get_gpu_ids()]
 
 
-async def _placement_of(group: _Group) -> Placement:
+async def _placements_of(group: _Group) -> Placements:
     nodes = ray.util.placement_group_table(group.handle)["bundles_to_node_id"]
     ranks = range(group.shape.ranks)
     gpus: list[list[str]] = [[] for _ in ranks]

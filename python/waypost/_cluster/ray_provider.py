@@ -12,7 +12,7 @@ from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
 from waypost._cluster.provider import Provider
 from waypost._cluster.ray_agent import WaypostAgent
-from waypost._cluster.ray_groups import Placement, PlacementGroups, Shape
+from waypost._cluster.ray_groups import PlacementGroups, Placements, Shape
 from waypost._cluster.ray_stream import Stream
 from waypost._util import checks
 
@@ -20,12 +20,13 @@ if TYPE_CHECKING:
     from waypost._cluster.executors import RayExecutor
 
 _NODE_POLL_SECONDS = 1
-_IDLE_SECONDS = 30  # An agent keeps the autoscaler from removing its node.
+# An idle agent is ended after this long, since it keeps the autoscaler from removing its node.
+_IDLE_SECONDS = 30
 _Agent = ray.remote(num_cpus=0, max_concurrency=2, enable_task_events=False)(WaypostAgent)
 
 
 class RayProvider(Provider):
-    places = True
+    places_trials = True
 
     def __init__(self, executor: "RayExecutor") -> None:
         if not ray.is_initialized():
@@ -38,7 +39,7 @@ class RayProvider(Provider):
         self._stored_payload: Any = None
 
     async def _open(self) -> None:
-        self._send("terms", patience_s=self._wait_for_nodes_s, idle_s=_IDLE_SECONDS)
+        self._send("limits", wait_for_nodes_s=self._wait_for_nodes_s, idle_s=_IDLE_SECONDS)
         while True:
             self._note_nodes(await asyncio.to_thread(ray.nodes))
             await asyncio.sleep(_NODE_POLL_SECONDS)
@@ -55,23 +56,23 @@ class RayProvider(Provider):
 
     def _on_message(self, op: str, message: dict[str, Any]) -> None:
         if op == "place":
-            self._groups.request(message["ticket"], Shape.of(message))
+            self._groups.request(message["reservation"], Shape.of(message))
         elif op == "release":
-            self._groups.release(message["ticket"])
-        elif op == "want":
+            self._groups.release(message["reservation"])
+        elif op == "demand":
             self._groups.set_demand(Shape.of(message), message["trials"])
         elif op == "lost":
             self._groups.avoid(message["node"])
             if actor := self._actors.pop(message["node"], None):
                 ray.kill(actor)
 
-    def _on_placed(self, ticket: int, seats: Placement) -> None:
-        nodes = {seat["node"] for seat in seats}
+    def _on_placed(self, reservation: int, placements: Placements) -> None:
+        nodes = {placement["node"] for placement in placements}
         if nodes - self._nodes.keys():
             self._note_nodes(ray.nodes())
         for node in (nodes & self._nodes.keys()) - self._actors.keys():
             self._start_agent(node)
-        self._send("placed", ticket=ticket, seats=seats)
+        self._send("placed", reservation=reservation, placements=placements)
 
     def _start_agent(self, node: str) -> None:
         if self._stored_payload is None:
@@ -97,8 +98,8 @@ class RayProvider(Provider):
             await actor.start.remote(self._setup, self._stored_payload)
         except RayError as error:
             if isinstance(error, RayTaskError) or getattr(error, "actor_init_failed", False):
-                advice = "Every node needs Waypost, and a way to the storage."
-                self._send("fail", text=f"No agent starts on {host}. {advice}\n{error}")
+                advice = "Every node needs Waypost installed, and access to the storage."
+                self._send("fail", text=f"Could not start an agent on {host}. {advice}\n{error}")
             engine.close()
         else:
             await Stream(actor).relay(engine)

@@ -17,7 +17,8 @@ class Stream:
     def __init__(self, actor: Any) -> None:
         self._actor = actor
         self._sent = 0
-        self._exchange: asyncio.Future[Any] | None = None  # Gets the next call, once that is made.
+        # Resolves to the next `exchange` call, once that call has been made.
+        self._exchange: asyncio.Future[Any] | None = None
 
     async def relay(self, engine: socket.socket) -> None:
         """Relay both ways until the agent has ended or its actor has died."""

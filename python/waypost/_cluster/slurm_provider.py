@@ -89,7 +89,8 @@ class _InsideJob(_OnSlurm):
         self._send("status", text=f"the agents of job {self._job} are starting")
         for host in self._cpus:
             self._spawn(self._serve_on(host))
-        # At the limit itself srun is ended too, and kills its step at once.
+        # The search stops early, since at the limit itself srun is ended and kills its step at
+        # once.
         while True:
             left = await asyncio.to_thread(self._seconds_left) - self._warning_seconds
             if left <= 0:
@@ -115,7 +116,7 @@ class _InsideJob(_OnSlurm):
         self._starting_agents -= 1
         if self._starting_agents == 0:
             self._send("status", text="")
-            self._send("settled")
+            self._send("no_more_nodes")
         if name is None or not await self._wait_for_exit(step):
             self._send("notice", text=f"The agent on {host} has ended:\n{step.last_output()}")
 
@@ -133,27 +134,30 @@ class _InsideJob(_OnSlurm):
 
 
 class _FromLoginNode(_OnSlurm):
-    """Requests a job for each node, so that the search starts with the first and outlives any."""
+    """Requests a job for each node.
+
+    The search can then start as soon as the first job does, and survives the end of any one.
+    """
 
     def __init__(self, executor: "SlurmExecutor") -> None:
         super().__init__(executor)
-        self._is_wanted = False
+        self._has_demand = False
         self._queued = 0
         self._serving: set[str] = set()
         self._failed_starts = 0
 
     async def _open(self) -> None:
-        self._send("terms", most_nodes=self._executor.nodes, idle_s=_IDLE_SECONDS)
+        self._send("limits", max_nodes=self._executor.nodes, idle_s=_IDLE_SECONDS)
 
     def _on_message(self, op: str, message: dict[str, Any]) -> None:
-        if op == "want":
-            self._is_wanted = message["trials"] > 0
+        if op == "demand":
+            self._has_demand = message["trials"] > 0
         else:
             self._serving.discard(message["node"])
         self._request_missing_jobs()
 
     def _request_missing_jobs(self) -> None:
-        while self._is_wanted and self._queued + len(self._serving) < self._executor.nodes:
+        while self._has_demand and self._queued + len(self._serving) < self._executor.nodes:
             self._queued += 1
             self._spawn(self._request())
         self._send(

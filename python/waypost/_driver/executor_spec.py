@@ -32,7 +32,10 @@ class ExecutorSpec:
         """Create the provider, if any, and return the engine's options for the executor."""
         provider = self._provider = self._executor._provider()
         if provider:
-            return {"provider": provider.engine_socket.fileno(), "provider_places": provider.places}
+            return {
+                "provider": provider.engine_socket.fileno(),
+                "provider_places": provider.places_trials,
+            }
         environment = {**os.environ, "TUNE_ORIG_WORKING_DIR": os.getcwd()}
         if cache := environment.get("WAYPOST_CACHE_DIR"):
             environment["WAYPOST_CACHE_DIR"] = local_path(cache)  # Trials change directory.

@@ -7,20 +7,22 @@
 
 namespace waypost {
 
-// What an agent's store threads ask of the controller's process, and wait for.
-class Calls {
+// Makes blocking calls from an agent's background threads to the FileService in the controller's
+// process. The AgentServer owns it, and the link must outlive it. It is thread-safe.
+class RpcClient {
  public:
   struct Answer {
     Value value;
     std::string bytes;
   };
 
-  explicit Calls(Link& link) : link_(link) {}
+  explicit RpcClient(Link& link) : link_(link) {}
 
-  // Not on the loop's thread, which brings the answer. Throws the controller's error.
+  // Waits for the answer, and throws the controller's error if there is one. Never call it on the
+  // event loop's thread, which has to deliver that answer.
   Answer call(std::string_view method, Value arguments = Value::Map(), std::string_view bytes = {});
   void on_answer(Value message, std::string bytes);
-  // Every call fails from now on.
+  // Fails the calls that are waiting, and all later ones.
   void close();
 
  private:

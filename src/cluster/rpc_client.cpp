@@ -1,4 +1,4 @@
-#include "cluster/calls.h"
+#include "cluster/rpc_client.h"
 
 #include "cluster/wire.h"
 
@@ -9,7 +9,8 @@ Error controller_gone() { return {ErrorKind::kBusy, "The process that runs the s
 
 }  // namespace
 
-Calls::Answer Calls::call(std::string_view method, Value arguments, std::string_view bytes) {
+RpcClient::Answer RpcClient::call(std::string_view method, Value arguments,
+                                  std::string_view bytes) {
   std::unique_lock lock(mutex_);
   if (is_closed_) throw controller_gone();
   const std::size_t id = ++next_id_;
@@ -18,12 +19,12 @@ Calls::Answer Calls::call(std::string_view method, Value arguments, std::string_
   arguments.set("op", "call");
   arguments.set("id", id);
   arguments.set("method", method);
-  link_.wait_for_room();
+  link_.wait_for_short_backlog();
   link_.send(std::move(arguments), bytes);
   return answer.get();
 }
 
-void Calls::on_answer(Value message, std::string bytes) {
+void RpcClient::on_answer(Value message, std::string bytes) {
   const std::scoped_lock lock(mutex_);
   const auto waiter = waiting_.extract(message.at("id").count());
   if (!waiter) return;
@@ -34,7 +35,7 @@ void Calls::on_answer(Value message, std::string bytes) {
   }
 }
 
-void Calls::close() {
+void RpcClient::close() {
   const std::scoped_lock lock(mutex_);
   is_closed_ = true;
   for (auto& [id, waiter] : std::exchange(waiting_, {})) {
