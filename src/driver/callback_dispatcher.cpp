@@ -22,8 +22,8 @@ void CallbackDispatcher::tell_past(const ExperimentDirectory& directory,
 Value CallbackDispatcher::tell(std::optional<std::size_t> total_trials, double steady_time,
                                const std::function<void()>& on_trial_end) {
   Value::List events = translator_.take();
-  if (events.empty() && steady_time - told_at_ < kIdleSeconds) return {};
-  told_at_ = steady_time;
+  if (events.empty() && steady_time - last_call_at_ < kIdleSeconds) return {};
+  last_call_at_ = steady_time;
   const auto is_end = [](const Value& each) {
     return each["event"] == "completed" || each["event"] == "failed";
   };

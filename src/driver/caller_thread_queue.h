@@ -9,22 +9,27 @@
 
 namespace waypost {
 
-// What a hook threw, on its way through the engine.
+// Wraps a hook's exception, so that it passes through the engine's handlers of its own errors.
 struct HookFailed : std::exception {
   explicit HookFailed(std::exception_ptr thrown) : cause(std::move(thrown)) {}
   std::exception_ptr cause;
 };
 
-// Has the thread that started a search run the user's code while it waits, since that code may
-// depend on its thread: a database connection, a plot, a signal handler.
+// Runs the user's hooks on the thread that started a search, while that thread waits for it. Such
+// code may depend on its thread, as a database connection, a plot or a signal handler does.
+//
+// The Driver owns it, and it must outlive the hooks that `delegate` returns. The engine's thread
+// calls those hooks, one at a time, and `end`. The caller's thread calls `serve` and `abandon`.
 class CallerThreadQueue {
  public:
-  // The same hook, for calls from the engine's thread. Once one has thrown, all do.
+  // Returns a hook that has `serve` run `hook`, and waits for the result. Once any hook has thrown,
+  // every call throws HookFailed.
   Hook delegate(Hook hook);
-  // Runs errands for that long, or until the end. True after the end.
+  // Runs hooks for `seconds`, or until `end` is called. Returns true once `end` has been called.
   bool serve(double seconds);
-  // Nobody will serve any more.
+  // Fails the waiting call and all later ones. Call it when `serve` will not be called again.
   void abandon();
+  // Marks the search as over.
   void end();
 
  private:

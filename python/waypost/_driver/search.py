@@ -70,7 +70,7 @@ def run_search(plan: Plan) -> ResultGrid:
         results = running.outcome()
     finally:
         if hooks.host:
-            hooks.host.finish(went_well=results is not None)
+            hooks.host.finish(succeeded=results is not None)
     if interrupts.received:
         if interrupts.received[0] == signal.SIGUSR1:
             executor.after_running_out_of_time(progress["has_advanced"])

@@ -49,7 +49,7 @@ def test_the_passes_of_two_trials_in_every_kind_of_event(tmp_path):
         return {"event": "created", "trial": index, **described}
 
     def result(**metrics):
-        return {"event": "result", "trial": 1, "result": metrics, "is_news": True}
+        return {"event": "result", "trial": 1, "result": metrics, "is_first_report": True}
 
     started = {"event": "started", "resources": {"CPU": 1}, "restored": False}
     error = {"type": "ValueError", "message": "A throws"}

@@ -28,6 +28,11 @@ def follows_checkpoints(callback: Callback) -> bool:
 
 
 class CallbackRunner:
+    """Calls the callbacks' hooks, and stores their states for a resume.
+
+    A pass is the calls from `on_step_begin` to `on_step_end`.
+    """
+
     def __init__(
         self,
         callbacks: list[Callback],
@@ -145,6 +150,6 @@ class CallbackRunner:
         for callback in self._callbacks:
             getattr(callback, hook)(iteration=self._iteration, trials=self._trials, **details)
 
-    def _report(self, done: bool) -> None:
+    def _report(self, *, done: bool) -> None:
         if self._reporter and self._reporter.should_report(self._trials, done=done):
             self._reporter.report(self._trials, done)

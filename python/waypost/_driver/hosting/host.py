@@ -103,8 +103,8 @@ class Host:
                 requests["end"] = True
         return requests
 
-    def finish(self, went_well: bool) -> None:
-        if went_well:
+    def finish(self, *, succeeded: bool) -> None:
+        if succeeded:
             self._callbacks.finish()
         self._callbacks.store_states()
         if self._searcher:
@@ -144,7 +144,7 @@ class Host:
         result = event["result"]
         self._fire("on_trial_result", trial, result=(shown := dict(result)))
         trial.last_result = {**shown, **result, "experiment_tag": trial.experiment_tag}
-        if event["is_news"]:
+        if event["is_first_report"]:
             trial._count(result)
 
     def _on_saved(self, trial: Trial, event: dict[str, Any]) -> None:
@@ -189,10 +189,10 @@ class Host:
             return unbound(config)  # The trial fails later, with an error that says why.
 
 
-def _created_name(creator: Callable[[Trial], str] | None, trial: Trial, who: str) -> str | None:
+def _created_name(creator: Callable[[Trial], str] | None, trial: Trial, option: str) -> str | None:
     if creator is None:
         return None
     name = creator(trial)
     if not isinstance(name, str) or not name:
-        raise UsageError(f"{who} must return some text, not {name!r}.")
+        raise UsageError(f"{option} must return a non-empty string, not {name!r}.")
     return str.__str__(name)

@@ -22,12 +22,13 @@ from waypost._util.metric_values import flatten
 from waypost._worker.resources import PlacementGroupFactory, plain_resources
 
 # The attribute on a policy that holds an experiment's id and the number of its events handled.
-_MARK = "_waypost_heard"
+# Pickled policies contain this name, so it cannot change.
+_EVENT_COUNT_ATTRIBUTE = "_waypost_heard"
 _ADVICE = {"CONTINUE": "continue", "NOOP": "continue", "PAUSE": "pause", "STOP": "stop"}
 
 
 def has_been_used(policy: object) -> bool:
-    return hasattr(policy, _MARK)
+    return hasattr(policy, _EVENT_COUNT_ATTRIBUTE)
 
 
 class HostedPolicy:
@@ -40,7 +41,7 @@ class HostedPolicy:
         self._policy = policy
         self._experiment_id = experiment_id
         self._warn = warn
-        known, count = getattr(policy, _MARK, (None, 0))
+        known, count = getattr(policy, _EVENT_COUNT_ATTRIBUTE, (None, 0))
         self._events_handled: int = count if known == experiment_id else 0
         if known != experiment_id and hasattr(policy, "_forget_trials"):
             policy._forget_trials()
@@ -52,7 +53,7 @@ class HostedPolicy:
         self._handle(event, trial, replayed)
         if not self._is_repeat:
             with contextlib.suppress(AttributeError):
-                setattr(self._policy, _MARK, (self._experiment_id, number + 1))
+                setattr(self._policy, _EVENT_COUNT_ATTRIBUTE, (self._experiment_id, number + 1))
 
     def _handle(self, event: dict[str, Any], trial: Trial, replayed: bool) -> None:
         raise NotImplementedError
@@ -61,8 +62,9 @@ class HostedPolicy:
         if not self._has_warned:
             self._has_warned = True
             self._warn(
-                f"Given the recorded calls again, {type(self._policy).__name__} {what}. The "
-                "recorded answers stand. Seed its random numbers to make a resume exact."
+                f"When the resume replayed its calls, {type(self._policy).__name__} {what}. Its "
+                "recorded answers are used instead. Seed its random numbers to make a resume "
+                "exact."
             )
 
 
@@ -76,7 +78,12 @@ class HostedStopper(HostedPolicy):
         return bool(self._policy.stop_all())
 
     def _handle(self, event: dict[str, Any], trial: Trial, replayed: bool) -> None:
-        if replayed and not self._is_repeat and event["event"] == "result" and event["is_news"]:
+        if (
+            replayed
+            and not self._is_repeat
+            and event["event"] == "result"
+            and event["is_first_report"]
+        ):
             self.stops(trial, event["result"])
 
 
@@ -231,7 +238,7 @@ class HostedSearcher(HostedPolicy):
         elif trial not in self._unfinished:
             return
         elif kind == "result":
-            if event["is_news"] and event["decision"] != "stop" and not self._is_repeat:
+            if event["is_first_report"] and event["decision"] != "stop" and not self._is_repeat:
                 self._policy.on_trial_result(trial.trial_id, flatten(event["result"]))
         elif kind == "ended" or (kind == "failed" and not event["retry"]):
             self._unfinished.remove(trial)
