@@ -4,9 +4,9 @@
 
 namespace waypost::python {
 
-// Of a descriptor that Python keeps.
+// Duplicates the descriptor with that number, since Python keeps the original.
 Descriptor duplicate(const Value& number);
-// From the options "command", "environment" and "payload".
+// Reads the options "command", "environment" and "payload".
 TemplateProgram template_program(const Value& options);
 
 }  // namespace waypost::python

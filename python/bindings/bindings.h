@@ -17,6 +17,7 @@ void bind_goodput(nb::module_& module);
 void bind_managers(nb::module_& module);
 void bind_experiments(nb::module_& module);
 void bind_results(nb::module_& module);
+void bind_syncing(nb::module_& module);
 void bind_commands(nb::module_& module);
 void bind_page(nb::module_& module);
 void bind_agents(nb::module_& module);

@@ -9,8 +9,8 @@
 namespace waypost::python {
 namespace {
 
-// An ObjectStore that calls a waypost._buckets.backend.Backend. It takes the GIL, so any thread may
-// use it.
+// An ObjectStore that calls a waypost._buckets.backend.Backend, of which it holds a reference. A
+// Bucket owns it. It takes the GIL, so any thread may use it.
 class PythonObjectStore final : public ObjectStore {
  public:
   explicit PythonObjectStore(nb::object backend) : backend_(std::move(backend)) {}
@@ -28,17 +28,19 @@ class PythonObjectStore final : public ObjectStore {
     });
   }
   bool download(const std::string& key, const std::string& path) override {
-    return ask("download", key, path);
+    return call_with_strings("download", key, path);
   }
   bool copy(const std::string& from, const std::string& to) override {
-    return ask("copy", from, to);
+    return call_with_strings("copy", from, to);
   }
   void upload(const std::string& key, const std::string& path) override {
-    ask("upload", key, path);
+    call_with_strings("upload", key, path);
   }
-  void put(const std::string& key, std::string_view bytes) override { send("put", key, bytes); }
+  void put(const std::string& key, std::string_view bytes) override {
+    call_with_bytes("put", key, bytes);
+  }
   bool put_if_absent(const std::string& key, std::string_view bytes) override {
-    return send("put_if_absent", key, bytes);
+    return call_with_bytes("put_if_absent", key, bytes);
   }
   std::vector<Entry> list(const std::string& directory) override {
     return call([&] {
@@ -67,12 +69,12 @@ class PythonObjectStore final : public ObjectStore {
     }
   }
 
-  bool ask(const char* method, const std::string& first, const std::string& second) {
+  bool call_with_strings(const char* method, const std::string& first, const std::string& second) {
     return call(
         [&] { return backend_.attr(method)(to_str(first), to_str(second)).ptr() == Py_True; });
   }
 
-  bool send(const char* method, const std::string& key, std::string_view bytes) {
+  bool call_with_bytes(const char* method, const std::string& key, std::string_view bytes) {
     return call([&] {
       return backend_.attr(method)(to_str(key), nb::bytes(bytes.data(), bytes.size())).ptr() ==
              Py_True;
@@ -104,11 +106,14 @@ ExperimentDirectory experiment_at(nb::handle path) {
 }
 
 void bind_buckets(nb::module_& module) {
-  module.def("fetch_checkpoint", [](nb::handle path, bool allow_plain) {
-    return with_bucket(path, [&](Bucket& bucket, const std::string& directory) {
-      return Mirror(local_filesystem(), bucket).fetch(directory, allow_plain);
-    });
-  });
+  module.def(
+      "fetch_checkpoint",
+      [](nb::handle path, bool allow_plain) {
+        return with_bucket(path, [&](Bucket& bucket, const std::string& directory) {
+          return Mirror(local_filesystem(), bucket).fetch(directory, allow_plain);
+        });
+      },
+      nb::arg("path"), nb::kw_only(), nb::arg("allow_plain"));
   module.def("send_checkpoint", [](nb::handle path) {
     with_bucket(path, [](Bucket& bucket, const std::string& directory) {
       Mirror(local_filesystem(), bucket).upload(directory, [] {});

@@ -23,7 +23,8 @@ struct CommitHandle {
   Manager::CommitFuture path;
 };
 
-// Owns a Manager for Python, and releases the GIL around each call.
+// Owns a Manager, and releases the GIL around each call to it. A Python object owns it in turn.
+// Several Python threads may call it at once.
 class OwnedManager {
  public:
   OwnedManager(nb::handle root, nb::handle settings, std::uint64_t cache_bytes)
@@ -103,11 +104,10 @@ nb::object newest_in_memory(const OwnedManager& self) {
   return newest ? nb::cast(MemoryCheckpointHandle{std::move(newest)}) : nb::none();
 }
 
-nb::object choose(const OwnedManager& self, bool best) {
-  std::optional<ManagedStore::Chosen> chosen = self.run([best](Manager& manager) {
+nb::object choose(const OwnedManager& self, ManagedStore::Order order) {
+  std::optional<ManagedStore::Chosen> chosen = self.run([order](Manager& manager) {
     manager.wait(on_wait);
-    using enum ManagedStore::Order;
-    return manager.store().choose(best ? kBest : kNewest, allowed_cpus());
+    return manager.store().choose(order, allowed_cpus());
   });
   if (!chosen) return nb::none();
   return nb::make_tuple(to_str(chosen->path), HeldLease{std::move(chosen->lease)});
@@ -134,7 +134,7 @@ void set_pinned(const OwnedManager& self, nb::handle directory_name, bool pinned
   });
 }
 
-nb::str lend_directory(const OwnedManager& self) {
+nb::str new_staging_directory(const OwnedManager& self) {
   return to_str(self.run([](Manager& manager) {
     manager.throw_failure();
     manager.claim(on_wait);
@@ -165,14 +165,14 @@ void bind_managers(nb::module_& module) {
                   })
       .def("end", [](HeldLease& self) { self.lease.reset(); });
 
-  nb::class_<MemoryCheckpointHandle>(module, "InMemory")
+  nb::class_<MemoryCheckpointHandle>(module, "MemoryCheckpointHandle")
       .def("directory",
            [](const MemoryCheckpointHandle& self) {
              return to_str(self.checkpoint->pending().staged_directory);
            })
       .def("source", source_of);
 
-  nb::class_<CommitHandle>(module, "Pending")
+  nb::class_<CommitHandle>(module, "CommitHandle")
       .def("path", [](const CommitHandle& self, double seconds) {
         const Manager::CommitFuture path = self.path;
         const std::future_status status =
@@ -193,14 +193,18 @@ void bind_managers(nb::module_& module) {
            [](const OwnedManager& self) {
              return to_python(Value::list_of(self.store().take_notices()));
            })
-      .def("save", save)
-      .def("open_meeting", open_rendezvous)
+      .def("save", save, nb::arg("source"), nb::arg("metrics"), nb::arg("simplify"), nb::kw_only(),
+           nb::arg("in_memory"), nb::arg("persist_memory"))
+      .def("open_rendezvous", open_rendezvous)
       .def("save_together", save_together)
       .def("newest_in_memory", newest_in_memory)
-      .def("choose", choose)
+      .def("choose_best",
+           [](const OwnedManager& self) { return choose(self, ManagedStore::Order::kBest); })
+      .def("choose_newest",
+           [](const OwnedManager& self) { return choose(self, ManagedStore::Order::kNewest); })
       .def("best_entries", best_entries)
-      .def("set_pinned", set_pinned)
-      .def("lend_directory", lend_directory)
+      .def("set_pinned", set_pinned, nb::arg("name"), nb::kw_only(), nb::arg("pinned"))
+      .def("new_staging_directory", new_staging_directory)
       .def("wait",
            [](const OwnedManager& self) { self.run([](Manager& each) { each.wait(on_wait); }); })
       .def("drain",

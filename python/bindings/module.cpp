@@ -57,6 +57,7 @@ NB_MODULE(_core, module) {
   bind_buckets(module);
   bind_goodput(module);
   bind_managers(module);
+  bind_syncing(module);
   bind_results(module);
   bind_page(module);
   bind_experiments(module);

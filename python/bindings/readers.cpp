@@ -67,12 +67,12 @@ nb::list state_files(const Reader& self) {
   return names;
 }
 
-void read_tensors(const Reader& self, const nb::dict& addresses, bool whole) {
+void read_tensors(const Reader& self, const nb::dict& addresses, bool verify_all) {
   std::vector<char*> destinations(self.state.tensors().size());
   for (const auto& [index, address] : addresses) {
     destinations.at(nb::cast<std::size_t>(index)) = to_pointer(address);
   }
-  const VerifyScope scope = whole ? VerifyScope::kAllFiles : VerifyScope::kFilesRead;
+  const VerifyScope scope = verify_all ? VerifyScope::kAllFiles : VerifyScope::kFilesRead;
   without_gil([&] { self.state.read(destinations, scope, allowed_cpus()); });
 }
 
@@ -104,7 +104,8 @@ void bind_readers(nb::module_& module) {
   module.attr("PREPROCESSOR_NAME") = to_str(kPreprocessorName);
 
   nb::class_<Reader>(module, "Reader")
-      .def_static("of_directory", read_directory)
+      .def_static("of_directory", read_directory, nb::arg("directory"), nb::kw_only(),
+                  nb::arg("required"))
       .def_static("of_source", read_source)
       .def("about", about)
       .def("has_dict", [](const Reader& self) { return !self.state.structure().is_null(); })
@@ -113,7 +114,7 @@ void bind_readers(nb::module_& module) {
                            nb::handle decode) { return to_python(self.state.structure(), decode); })
       .def("tensors", tensor_specs)
       .def("state_files", state_files)
-      .def("read", read_tensors)
+      .def("read", read_tensors, nb::arg("addresses"), nb::kw_only(), nb::arg("verify_all"))
       .def("verify", verify_tensors)
       .def("export", export_named);
 }

@@ -12,7 +12,6 @@
 #include "state/ranking.h"
 #include "state/result_view.h"
 #include "state/summary.h"
-#include "syncing.h"
 #include "values.h"
 
 namespace waypost::python {
@@ -83,7 +82,6 @@ Results::Results(std::shared_ptr<const ExperimentState> shared_state, bool was_l
       is_live(was_live) {}
 
 void bind_results(nb::module_& module) {
-  bind_syncing(module);
   module.def("best_of", best_of);
   module.def("holds_experiment", [](nb::handle path) {
     const ExperimentDirectory directory = experiment_at(path);
@@ -109,7 +107,6 @@ void bind_results(nb::module_& module) {
   nb::class_<Results>(module, "Results")
       .def_static("read", read_results)
       .def_static("read_summary", read_summary_results)
-      .def_static("skim", read_summary_results)
       .def("is_live", [](const Results& self) { return self.is_live; })
       .def("__len__", [](const Results& self) { return self.state->trials().size(); })
       .def("settings", [](const Results& self) { return to_python(self.state->settings().stored); })
@@ -162,7 +159,8 @@ void bind_results(nb::module_& module) {
              const std::string& scope, bool skip_infinite) {
             return best_trial(*self.state, {metric, parse_mode(mode)}, scope, skip_infinite);
           },
-          nb::arg("metric"), nb::arg("mode"), nb::arg("scope"), nb::arg("skip_infinite"));
+          nb::arg("metric"), nb::arg("mode"), nb::arg("scope"), nb::kw_only(),
+          nb::arg("skip_infinite"));
 
   nb::class_<Follower<SummaryReader>>(module, "SummaryReader")
       .def(nb::init<nb::handle>())

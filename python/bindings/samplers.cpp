@@ -16,8 +16,8 @@ SearcherSettings standalone_settings(nb::handle description) {
   return settings;
 }
 
-// A sampler outside an experiment. It keeps what it was told, from which a copy can be rebuilt.
-// Call it with the GIL held.
+// A sampler outside an experiment. It records its trials and their outcomes, from which a copy can
+// be rebuilt. A Python object owns it. Call it with the GIL held.
 class StandaloneSampler {
  public:
   // In a saved history, this number of steps marks a trial that was not pruned.
@@ -96,11 +96,12 @@ void bind_samplers(nb::module_& module) {
       .def(
           "end",
           [](StandaloneSampler& self, std::size_t trial, std::optional<double> value,
-             const std::string& mode, std::optional<int> stage) {
-            self.end(trial,
-                     {stage.value_or(StandaloneSampler::kNotPruned), {value, parse_mode(mode)}});
+             const std::string& mode, std::optional<int> pruned_after_steps) {
+            self.end(trial, {pruned_after_steps.value_or(StandaloneSampler::kNotPruned),
+                             {value, parse_mode(mode)}});
           },
-          nb::arg("trial"), nb::arg("value").none(), nb::arg("mode"), nb::arg("stage").none())
+          nb::arg("trial"), nb::arg("value").none(), nb::arg("mode"),
+          nb::arg("pruned_after_steps").none())
       .def("history", &StandaloneSampler::history)
       .def("replay", &StandaloneSampler::replay);
 }

@@ -21,6 +21,8 @@ constexpr std::size_t kMaxInlineBytes = 1024;
 // or (kind, dtype, shape, address, owner). An address of None means that the owner is a bytes
 // object, and a sixth item means that the address is on a device. Ranks other than 0 gather only
 // their own pieces.
+//
+// `describe` and `owners` must outlive it. Use it with the GIL held.
 class TensorCollector {
  public:
   TensorCollector(nb::handle describe, std::vector<nb::object>& owners, std::size_t rank)

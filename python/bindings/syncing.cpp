@@ -1,5 +1,3 @@
-#include "syncing.h"
-
 #include "buckets.h"
 #include "experiment/file_sync.h"
 #include "experiment/sync_planner.h"
@@ -34,6 +32,8 @@ nb::object plan_tuple(const SyncPlan& plan) {
 
 }  // namespace
 
+// Binds what copies an experiment's files to other storage: a Syncer's plans, and a bucket's last
+// uploads.
 void bind_syncing(nb::module_& module) {
   module.attr("JOURNAL_NAME") = to_str(kJournalName);
   module.def("upload_experiment_files", upload_experiment_files);

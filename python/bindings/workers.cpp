@@ -30,8 +30,9 @@ int fork_interpreter() {
   return pid;
 }
 
+// Makes a request without the GIL, and returns its answer as (stop, save).
 template <class Request>
-std::pair<bool, bool> ask(const Request& request) {
+std::pair<bool, bool> stop_and_save(const Request& request) {
   const TrialClient::Answer answer = without_gil(request);
   return {answer.stop, answer.save};
 }
@@ -51,7 +52,12 @@ void bind_step_loop(nb::module_& module) {
       .def_prop_ro("is_inside", &StepLoop::is_inside)
       .def("begin_report", &StepLoop::begin_report)
       .def("can_pause", &StepLoop::can_pause)
-      .def("end_report", &StepLoop::end_report)
+      .def(
+          "end_report",
+          [](StepLoop& self, bool must_stop, bool is_returned) {
+            return self.end_report({.must_stop = must_stop, .is_returned = is_returned});
+          },
+          nb::kw_only(), nb::arg("must_stop"), nb::arg("is_returned"))
       .def("begin", &StepLoop::begin, nb::arg("count").none())
       .def("is_over", &StepLoop::is_over)
       .def("begin_step", &StepLoop::begin_step)
@@ -65,9 +71,9 @@ void bind_step_loop(nb::module_& module) {
       .def("note_saved", &StepLoop::note_saved)
       .def("cursor_at_report",
            [](const StepLoop& self) { return to_python(self.cursor_at_report()); })
-      .def("cursor_at_save", [](const StepLoop& self, bool has_returned) {
-        return to_python(self.cursor_at_save(has_returned));
-      });
+      .def("cursor_at_save", [](const StepLoop& self) { return to_python(self.cursor_at_save()); })
+      .def("cursor_at_return",
+           [](const StepLoop& self) { return to_python(self.cursor_at_return()); });
 }
 
 }  // namespace
@@ -97,12 +103,13 @@ void bind_workers(nb::module_& module) {
   nb::class_<TrialClient>(module, "TrialClient")
       .def("__init__",
            [](TrialClient* self, int descriptor) {
-             // Programs that the trial runs have no business with the channel.
+             // Programs that the trial runs must not inherit the channel.
              ::fcntl(descriptor, F_SETFD, FD_CLOEXEC);
              new (self) TrialClient(Descriptor(descriptor));
            })
       .def("make_directory", &TrialClient::make_directory)
-      .def("lend_directory", [](TrialClient& self) { return to_str(self.lend_directory()); })
+      .def("new_staging_directory",
+           [](TrialClient& self) { return to_str(self.new_staging_directory()); })
       .def("announce_tracking",
            [](TrialClient& self) { without_gil([&] { self.announce_tracking(); }); })
       .def("note_signal", &TrialClient::note_signal)
@@ -122,7 +129,7 @@ void bind_workers(nb::module_& module) {
                 .can_pause = can_pause,
                 .checkpoint = checkpoint != nullptr ? &checkpoint->source : nullptr,
                 .cursor = to_value(cursor)};
-            return ask([&] { return self.report(std::move(encoded), options); });
+            return stop_and_save([&] { return self.report(std::move(encoded), options); });
           },
           nb::arg("metrics"), nb::arg("simplify"), nb::kw_only(), nb::arg("tracked"),
           nb::arg("can_pause"), nb::arg("checkpoint") = nb::none(), nb::arg("cursor") = nb::none())
@@ -139,21 +146,23 @@ void bind_workers(nb::module_& module) {
                                                .must_save = must_save,
                                                .returned = returned,
                                                .is_due = is_due};
-            return ask([&] { return self.save_point(point); });
+            return stop_and_save([&] { return self.save_point(point); });
           },
           nb::arg("steps"), nb::kw_only(), nb::arg("scored"), nb::arg("must_save") = false,
           nb::arg("returned") = false, nb::arg("is_due") = nb::none())
-      .def("mid_step",
-           [](TrialClient& self, std::size_t steps, bool scored) {
-             return ask([&] { return self.mid_step(steps, scored); });
-           })
+      .def(
+          "mid_step",
+          [](TrialClient& self, std::size_t steps, bool scored) {
+            return stop_and_save([&] { return self.mid_step(steps, scored); });
+          },
+          nb::arg("steps"), nb::kw_only(), nb::arg("scored"))
       .def(
           "gather",
-          [](TrialClient& self, const std::string& doing, nb::handle value) {
+          [](TrialClient& self, const std::string& activity, nb::handle value) {
             Value own = to_value(value);
-            return to_python(without_gil([&] { return self.gather(doing, std::move(own)); }));
+            return to_python(without_gil([&] { return self.gather(activity, std::move(own)); }));
           },
-          nb::arg("doing"), nb::arg("value").none())
+          nb::arg("activity"), nb::arg("value").none())
       .def("notify",
            [](TrialClient& self, nb::handle message) {
              const Value sent = to_value(message);
@@ -162,8 +171,8 @@ void bind_workers(nb::module_& module) {
       .def(
           "save",
           [](TrialClient& self, const Source& checkpoint, nb::handle cursor) {
-            const Value place = to_value(cursor);
-            return ask([&] { return self.save(checkpoint.source, place); });
+            const Value position = to_value(cursor);
+            return stop_and_save([&] { return self.save(checkpoint.source, position); });
           },
           nb::arg("checkpoint"), nb::arg("cursor").none())
       .def(

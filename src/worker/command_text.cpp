@@ -15,9 +15,9 @@ namespace {
 constexpr std::string_view kBlanks = " \t";
 constexpr std::string_view kSeparators = " \t,;:|()[]{}";
 
-// From the payload of an $int, such as "-0x1f".
+// Converts the payload of an $int, such as "-0x1f".
 std::string in_decimal(std::string_view hex) {
-  std::string digits = "0";  // The lowest first.
+  std::string digits = "0";  // The least significant digit is first.
   for (const char each : hex.substr(hex.find('x') + 1)) {
     int carry = each <= '9' ? each - '0' : each - 'a' + 10;
     for (std::size_t i = 0; i < digits.size() || carry > 0; ++i) {
@@ -40,8 +40,8 @@ std::string as_argument(const Value& value) {
   return json;
 }
 
-// Less what a terminal would obey, and what a carriage return would overwrite.
-std::string visible(std::string_view line) {
+// Removes terminal escape sequences, and the text that a carriage return would overwrite.
+std::string visible_text(std::string_view line) {
   while (line.ends_with('\r')) line.remove_suffix(1);
   line.remove_prefix(line.rfind('\r') + 1);
   std::string shown;
@@ -55,11 +55,11 @@ std::string visible(std::string_view line) {
   return shown;
 }
 
-// Null unless all of it is a number.
+// Returns null unless the whole word is a number.
 Value number_in(std::string_view word) {
   if (word.starts_with('+')) word.remove_prefix(1);
   if (const std::optional<std::int64_t> whole = parse_integer(word)) return *whole;
-  if (word.ends_with('.')) word.remove_suffix(1);  // A sentence's.
+  if (word.ends_with('.')) word.remove_suffix(1);  // The number may end a sentence.
   double value = 0;
   const auto [end, error] = std::from_chars(word.begin(), word.end(), value);
   return error == std::errc() && end == word.end() ? Value(value) : Value();
@@ -77,7 +77,7 @@ Value assignments_in(std::string_view line) {
     line.remove_prefix(std::min(line.find_first_not_of(kBlanks, sign + 1), line.size()));
     const std::string_view word = line.substr(0, line.find_first_of(" \t,;|()[]{}="));
     const std::string_view after = line.substr(word.size(), 2);
-    // Is "1,5" a decimal comma or a list, and "1,500" a thousand? None is guessed at.
+    // A value such as "1,5" or "1,500" is skipped, since the comma has several possible meanings.
     const bool is_ambiguous =
         after.size() == 2 && after[0] == ',' && after[1] >= '0' && after[1] <= '9';
     const Value value = number_in(word);
@@ -127,7 +127,7 @@ std::string fill_placeholders(std::string_view argument, const Value& config) {
 }
 
 Value metrics_in_line(std::string_view line) {
-  const std::string shown = visible(line);
+  const std::string shown = visible_text(line);
   const std::string_view bare = trim(shown);
   Value object;
   if (bare.starts_with('{') && !error_of([&] { object = parse_json(with_tagged_floats(bare)); })) {

@@ -10,7 +10,7 @@ namespace {
 
 constexpr std::int64_t kMaxAmount = std::int64_t{1} << 53U;
 
-// Empty if it is absent or below 1.
+// Converts a setting to a number of batches. Returns nothing if it is absent or below 1.
 std::optional<std::size_t> in_batches(const Value& settings, std::string_view name) {
   const Value& given = settings[name];
   if (given.is_null()) return std::nullopt;
@@ -44,7 +44,7 @@ Sequencer::Sequencer(const Value& settings, const Value& state)
     : length_(in_batches(settings, "length").value_or(0)),
       validation_period_(in_batches(settings, "validation_period")),
       checkpoint_period_(in_batches(settings, "checkpoint_period")),
-      most_batches_(settings.at("scheduling_unit").count()),
+      max_batches_(settings.at("scheduling_unit").count()),
       validates_first_(settings["initial_validation"].is_true()),
       saves_each_validation_(settings["checkpoint_policy"] == "all"),
       trained_(state["trained"].optional_count().value_or(0)),
@@ -73,7 +73,7 @@ Workload Sequencer::next() {
   const bool is_initial = validates_first_ && trained_ == 0 && !last_validation_;
   if (!is_initial && trained_ < length_) {
     work.batches = std::max<std::size_t>(
-        1, std::min({to_validation(), to_checkpoint(), length_ - trained_, most_batches_}));
+        1, std::min({to_validation(), to_checkpoint(), length_ - trained_, max_batches_}));
   }
   trained_ += work.batches;
   work.validates = is_initial || trained_ >= length_ || to_validation() == 0;

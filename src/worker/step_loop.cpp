@@ -5,7 +5,7 @@
 namespace waypost {
 namespace {
 
-// After this many, a function that mentions a loop is taken not to be using it.
+// After this many reports, a function that mentions tune.steps is assumed not to be using it.
 constexpr std::size_t kMaxReportsBeforeLoop = 4;
 
 }  // namespace
@@ -23,20 +23,20 @@ bool StepLoop::begin_report() {
 }
 
 bool StepLoop::can_pause() const {
-  // A resume would make a report from before the loop again.
+  // A resume would repeat a report that comes before the loop.
   return is_inside_ ? steps_done_ + 1 != count_ : is_without_loop();
 }
 
-bool StepLoop::end_report(bool must_stop, bool is_returned) {
+bool StepLoop::end_report(Report report) {
   is_scored_ = is_batch_scored_ = true;
   is_saved_ = false;
   if (is_inside_) return false;
-  // Before or after a loop, a save would have a resume repeat the report.
-  if (has_begun_) return must_stop;
+  // Outside the loop, a save would make a resume repeat the report.
+  if (has_begun_) return report.must_stop;
   ++steps_done_;
   const bool awaits_loop = mentions_loop_ && steps_done_ <= kMaxReportsBeforeLoop;
-  // The return is the save point of what is returned.
-  return must_stop || !(awaits_loop || is_returned);
+  // A return value needs no save point of its own, since the return that follows is one.
+  return report.must_stop || !(awaits_loop || report.is_returned);
 }
 
 bool StepLoop::begin(std::optional<std::size_t> count) {
@@ -72,9 +72,11 @@ bool StepLoop::pass_save_point() {
 
 Value StepLoop::cursor_at_report() const { return cursor(steps_done_ + (is_inside_ ? 1 : 0)); }
 
-Value StepLoop::cursor_at_save(bool has_returned) const {
-  // Only `extend` or a clone goes on from a return, and then with the next step.
-  return cursor(steps_done_ + (has_returned && is_step_unfinished_ ? 1 : 0));
+Value StepLoop::cursor_at_save() const { return cursor(steps_done_); }
+
+Value StepLoop::cursor_at_return() const {
+  // Only `extend` or a clone continues after a return, and it begins with the next step.
+  return cursor(steps_done_ + (is_step_unfinished_ ? 1 : 0));
 }
 
 Value StepLoop::cursor(std::size_t steps) const {

@@ -6,11 +6,14 @@
 
 namespace waypost {
 
-// Where a trial's function is in its loop of steps, and so which of its reports count, and where
-// it can save and pause. Without a loop, reports are the steps.
+// Tracks where a trial's function is in its tune.steps loop. That decides which of its reports
+// count, and where it can save and pause. Without a loop, each report is a step.
 //
-// A checkpoint stores this as its cursor, {"loop", "steps", "after"}. A resumed function runs from
-// its first line, so the cursor also says which reports around the loop are in the history.
+// A checkpoint stores the position as its cursor, {"loop", "steps", "after"}. A resumed function
+// runs from its first line, so the cursor also says which reports before and after the loop are in
+// the history already.
+//
+// The worker's Python Session owns it. It is not thread-safe.
 class StepLoop {
  public:
   struct Options {
@@ -18,50 +21,61 @@ class StepLoop {
     bool mentions_loop = false;  // The trial's code names tune.steps, so a loop may yet begin.
   };
 
-  // `cursor` is the place that a checkpoint stored, or null.
+  struct Report {
+    bool must_stop = false;    // The agent answered the report with "stop".
+    bool is_returned = false;  // The metrics are the function's return value.
+  };
+
+  // `cursor` is the position that a checkpoint stored, or null.
   StepLoop(const Value& cursor, Options options);
 
   std::size_t steps_done() const { return steps_done_; }
-  bool resumes() const { return resumes_; }  // From a checkpoint that was made after it began.
+  // Returns whether the checkpoint was made after the loop began.
+  bool resumes() const { return resumes_; }
   bool has_begun() const { return has_begun_; }
   bool is_inside() const { return is_inside_; }
 
-  // False for one outside the loop that was made before the checkpoint too.
+  // Returns false for a report that must be skipped, because it is outside the loop and was already
+  // made before the checkpoint.
   bool begin_report();
-  // Whether a state that is saved for this report leaves something to do.
+  // Returns whether the trial could resume from a save at this report, and still have work to do.
   bool can_pause() const;
-  // Whether the report is a save point, in a trial that has tracked state.
-  bool end_report(bool must_stop, bool is_returned);
+  // Returns whether the report is a save point, in a trial that has tracked state.
+  bool end_report(Report report);
 
-  // No `count` means no end. True if a save must come before the first step: only a checkpoint
-  // from inside the loop tells a resume to skip the reports so far.
+  // Begins a loop of `count` steps, or an endless one. Returns true if the trial must save before
+  // the first step, because only a checkpoint from inside the loop makes a resume skip the reports
+  // so far.
   bool begin(std::optional<std::size_t> count);
   bool is_over() const { return count_ && steps_done_ >= *count_; }
   std::size_t begin_step();
   void end_step();
-  // At its end, or by `break`.
+  // Call this when the loop is left, at its end or by `break`.
   void leave() { is_inside_ = false; }
 
-  // Notes a pass over the data. It gets a ticket if the step can run again from the loader's place,
-  // which holds only for its first pass: a resume would make an earlier one again.
+  // Notes that a pass over the data begins. Returns a ticket if the step could resume from the
+  // middle of this pass. That holds only for a step's first pass, since a resume would repeat any
+  // earlier one.
   std::optional<std::size_t> begin_pass();
+  // A ticket is valid until the next save point.
   bool is_valid(std::size_t ticket) const { return ticket == save_points_; }
-  // Whether a report has come since the last call.
+  // Returns whether the trial has reported since the last call.
   bool end_batch();
 
-  // Notes a save point. True if the latest report describes the present state.
+  // Notes a save point. Returns whether the latest report describes the present state.
   bool pass_save_point();
   bool saves_at_return() const { return !is_saved_ || !has_begun_; }
   void note_saved() { is_saved_ = true; }
   Value cursor_at_report() const;
-  Value cursor_at_save(bool has_returned) const;
+  Value cursor_at_save() const;
+  Value cursor_at_return() const;
 
  private:
   bool is_without_loop() const { return !has_begun_ && !mentions_loop_; }
   Value cursor(std::size_t steps) const;
 
   std::size_t steps_done_;
-  std::size_t recorded_after_;  // Of the reports after the loop, those in the history.
+  std::size_t recorded_after_;  // How many reports after the loop are in the history.
   bool resumes_;
   bool is_saved_;
   bool mentions_loop_;

@@ -53,6 +53,8 @@ std::vector<pid_t> child_processes() {
   return children;
 }
 
+// The state of supervise(), which owns it. It installs process-wide signal handlers, so a process
+// may have only one. It is not thread-safe.
 class Supervisor {
  public:
   explicit Supervisor(const std::function<int()>& fork_process)
@@ -66,8 +68,8 @@ class Supervisor {
     action.sa_handler = forward_signal;
     action.sa_flags = SA_RESTART | SA_NOCLDSTOP;
     for (std::size_t i = 0; i < kSignals.size(); ++i)
-      ::sigaction(kSignals[i], &action, &before_[i]);
-    // Orphans then come here rather than to init, even those that left their process group.
+      ::sigaction(kSignals[i], &action, &previous_actions_[i]);
+    // This process adopts orphans in place of init, even those that left their process group.
     ::prctl(PR_SET_CHILD_SUBREAPER, 1);
     ::prctl(PR_SET_PDEATHSIG, SIGHUP);
   }
@@ -93,7 +95,7 @@ class Supervisor {
   }
 
  private:
-  // True in the new worker.
+  // Returns true in the new worker, and false in the template.
   bool launch(std::size_t worker) {
     const std::array<Descriptor, 3> ends = {channel_.take_descriptor(), channel_.take_descriptor(),
                                             channel_.take_descriptor()};
@@ -104,15 +106,15 @@ class Supervisor {
       report_end(worker, {text("could not be started: {}", cause)});
       return false;
     }
-    // On both sides, so that the group exists whichever runs first.
+    // The parent and the child both call this, so that the group exists whichever runs first.
     ::setpgid(pid, 0);
     if (pid > 0) {
       workers_[pid] = worker;
       return false;
     }
     for (std::size_t i = 0; i < kSignals.size(); ++i)
-      ::sigaction(kSignals[i], &before_[i], nullptr);
-    // Its own orphans stay with it, so that the end of another trial does not sweep them up.
+      ::sigaction(kSignals[i], &previous_actions_[i], nullptr);
+    // The worker adopts its own orphans, so that they are not killed when another trial ends.
     ::prctl(PR_SET_CHILD_SUBREAPER, 1);
     die_with_parent();
     if (::getppid() != supervisor) ::_exit(1);
@@ -137,7 +139,8 @@ class Supervisor {
     for (char number = 0; ::read(signals_.get(), &number, 1) == 1;) {
       if (number == SIGHUP || number == SIGINT) shut_down();
       if (number == SIGCHLD) continue;
-      // A job's scheduler signals every process, and the trials need this one while they save.
+      // A job's scheduler signals every process. The template only forwards the signal, since the
+      // trials need it while they save.
       for (const auto& [pid, id] : workers_) ::kill(pid, number);
     }
     for (;;) {
@@ -151,21 +154,21 @@ class Supervisor {
     }
   }
 
-  void report_end(std::size_t worker, const ProcessExit& ending) {
+  void report_end(std::size_t worker, const ProcessExit& process_exit) {
     channel_.send(Value::Map{{"op", "ended"},
                              {"worker", worker},
-                             {"how", ending.how},
-                             {"interrupted", ending.interrupted}});
+                             {"how", process_exit.how},
+                             {"interrupted", process_exit.interrupted}});
   }
 
-  // Killing a process hands its children to this one, so this goes on until none is left.
+  // Killing a process makes its children the template's, so this repeats until none is left.
   void kill_orphans() {
     for (;;) {
       std::vector<pid_t> orphans = child_processes();
       std::erase_if(orphans, [this](pid_t pid) {
         return workers_.contains(pid) || std::ranges::count(helpers_, pid) > 0;
       });
-      // One that has changed its user cannot be killed, and must not be waited for.
+      // A process that has changed its user cannot be killed, and must not be waited for.
       std::erase_if(orphans, [](pid_t pid) { return ::kill(pid, SIGKILL) != 0; });
       if (orphans.empty()) return;
       for (const pid_t pid : orphans) ::waitpid(pid, nullptr, 0);
@@ -181,11 +184,11 @@ class Supervisor {
   }
 
   const std::function<int()>& fork_process_;
-  // On a duplicate, since a worker's channel takes the original's number.
+  // The channel uses a duplicate, since a worker's own channel takes the original's number.
   Channel channel_{Descriptor::duplicate(kChannelDescriptor)};
   Descriptor signals_;
   Descriptor signal_input_;
-  std::array<struct sigaction, kSignals.size()> before_{};
+  std::array<struct sigaction, kSignals.size()> previous_actions_{};
   std::vector<pid_t> helpers_;  // Children that imports started. They last as long as the template.
   std::map<pid_t, std::size_t> workers_;
 };

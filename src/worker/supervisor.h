@@ -5,17 +5,19 @@
 
 #include "base/value.h"
 
-// The loop of a template process. It forks workers for the agent, reports how they end, and sees
-// to it that no process of a trial outlives the trial, or the agent.
+// The main loop of a template process. It forks workers for the agent and reports how they end. It
+// also ensures that no process of a trial outlives the trial or the agent.
 namespace waypost {
 
-// Until supervise() takes over, the kernel kills this process if its parent dies.
+// Has the kernel kill this process if its parent dies, until supervise() takes over.
 void die_with_parent();
 
-// Announces the template, then serves. `fork_process` is fork(), with whatever the language's
-// runtime needs around it. `spawn_reason` says why workers will exec a new program, if they will.
-// Returns only in a new worker, with its environment variables. The worker has its own process
-// group, and its channel, standard output and standard error in place.
+// Tells the agent that the template is ready, and then serves its requests. `fork_process` is
+// fork(), with whatever the language's runtime needs around it. `spawn_reason` says why workers
+// will exec a new program, and is empty if they will not.
+//
+// It returns only in a new worker, and gives the environment variables for that worker. The worker
+// has its own process group, and its channel, standard output and standard error are in place.
 Value supervise(const std::function<int()>& fork_process, const std::string& spawn_reason);
 
 }  // namespace waypost

@@ -59,25 +59,27 @@ std::optional<Value> TrialClient::next_trial() {
   return start;
 }
 
-bool TrialClient::wait_for_room(const Error& error) {
-  const std::scoped_lock lock(room_mutex_);
-  if (to_answer(ask(Value::Map{{"op", "no_room"}, {"message", error.what()}})).stop) return false;
+bool TrialClient::wait_for_disk_space(const Error& error) {
+  const std::scoped_lock lock(disk_full_mutex_);
+  if (to_answer(call(Value::Map{{"op", "no_room"}, {"message", error.what()}})).stop) return false;
   system_clock().sleep(kDiskFullRetrySeconds);
   return true;
 }
 
-void TrialClient::announce_tracking() { ask(Value::Map{{"op", "tracking"}}); }
+void TrialClient::announce_tracking() { call(Value::Map{{"op", "tracking"}}); }
 
 void TrialClient::make_directory() { fs_.make_directory(trial_directory_); }
 
-std::string TrialClient::lend_directory() { return lend_staging_directory(fs_, experiment_); }
+std::string TrialClient::new_staging_directory() {
+  return lend_staging_directory(fs_, experiment_);
+}
 
-Value TrialClient::ask(const Value& request, const Descriptor& along) {
+Value TrialClient::call(const Value& request, const Descriptor& attached) {
   std::string line = to_line(request);
-  const int descriptor = along.get();
+  const int descriptor = attached.get();
   {
     const std::scoped_lock lock(sending_mutex_);
-    channel_.send_line(std::move(line), {&descriptor, along.valid() ? 1U : 0U});
+    channel_.send_line(std::move(line), {&descriptor, attached.valid() ? 1U : 0U});
   }
   std::optional<Value> answer = channel_.receive(kSpinSeconds);
   if (!answer) fail(ErrorKind::kRuntime, "The process that runs the search has ended.");
@@ -96,15 +98,15 @@ TrialClient::Answer TrialClient::report(Value metrics, const ReportOptions& opti
   if (options.can_pause) request.set("can_pause", true);
   if (signalled_) request.set("signalled", true);
   if (options.checkpoint != nullptr) {
-    return ask_with(std::move(request), *options.checkpoint, options.cursor);
+    return call_with_checkpoint(std::move(request), *options.checkpoint, options.cursor);
   }
-  return to_answer(ask(request));
+  return to_answer(call(request));
 }
 
 void TrialClient::report_returned(Value metrics) {
   Value request = Value::Map{{"op", "report"}, {"last", true}};
   request.set("metrics", std::move(metrics));
-  last_report_ = to_line(request) + '\n';
+  unsent_report_ = to_line(request) + '\n';
 }
 
 TrialClient::Answer TrialClient::save_point(const SavePoint& point) {
@@ -112,19 +114,19 @@ TrialClient::Answer TrialClient::save_point(const SavePoint& point) {
                              {"scored", point.scored},     {"must_save", point.must_save},
                              {"returned", point.returned}, {"signalled", signalled_.load()}};
   if (point.is_due) request.set("due", *point.is_due);
-  return to_answer(ask(request));
+  return to_answer(call(request));
 }
 
 TrialClient::Answer TrialClient::mid_step(std::size_t steps, bool scored) {
-  return to_answer(ask(Value::Map{{"op", "save_point"},
-                                  {"steps", steps},
-                                  {"scored", scored},
-                                  {"mid_step", true},
-                                  {"signalled", signalled_.load()}}));
+  return to_answer(call(Value::Map{{"op", "save_point"},
+                                   {"steps", steps},
+                                   {"scored", scored},
+                                   {"mid_step", true},
+                                   {"signalled", signalled_.load()}}));
 }
 
-Value TrialClient::gather(const std::string& doing, Value value) {
-  return ask(Value::Map{{"op", "gather"}, {"doing", doing}, {"value", std::move(value)}})
+Value TrialClient::gather(const std::string& activity, Value value) {
+  return call(Value::Map{{"op", "gather"}, {"doing", activity}, {"value", std::move(value)}})
       .take("values");
 }
 
@@ -134,7 +136,7 @@ void TrialClient::notify(const Value& message) {
 }
 
 TrialClient::Answer TrialClient::save(const CheckpointSource& checkpoint, const Value& cursor) {
-  return ask_with(Value::Map{{"op", "save"}}, checkpoint, cursor);
+  return call_with_checkpoint(Value::Map{{"op", "save"}}, checkpoint, cursor);
 }
 
 void TrialClient::finish(Outcome outcome) {
@@ -143,17 +145,18 @@ void TrialClient::finish(Outcome outcome) {
                                    {"returned", outcome.returned},
                                    {"stay", outcome.stay}};
   const std::scoped_lock lock(sending_mutex_);
-  channel_.send_line(std::exchange(last_report_, {}) + to_json(message));
+  channel_.send_line(std::exchange(unsent_report_, {}) + to_json(message));
 }
 
-TrialClient::Answer TrialClient::ask_with(Value request, const CheckpointSource& checkpoint,
-                                          const Value& cursor) {
+TrialClient::Answer TrialClient::call_with_checkpoint(Value request,
+                                                      const CheckpointSource& checkpoint,
+                                                      const Value& cursor) {
   std::optional<SnapshotPlan> plan;
   SharedBuffer* buffer = nullptr;
   std::unique_ptr<SharedFiles> stream_with;
   if (checkpoint.state) {
     plan.emplace(*checkpoint.state);
-    const Value grant = ask(Value::Map{{"op", "buffer"}, {"bytes", plan->bytes()}});
+    const Value grant = call(Value::Map{{"op", "buffer"}, {"bytes", plan->bytes()}});
     if (grant.at("op") == "buffer") {
       buffer = &map_buffer(grant);
     } else {
@@ -164,14 +167,15 @@ TrialClient::Answer TrialClient::ask_with(Value request, const CheckpointSource&
   }
   const std::string staged =
       stage_files(fs_, experiment_, checkpoint, stream_with.get(), trial_directory_);
-  // Last, so that no failure here leaves a device writing to a buffer that the agent takes back.
+  // The copy starts last, so that no failure above leaves a device writing to a buffer that the
+  // agent takes back.
   const Descriptor filling = buffer != nullptr ? plan->copy_into(*buffer, threads_) : Descriptor();
   request.set("checkpoint", Value::Map{{"snapshot", buffer != nullptr},
                                        {"filling", filling.valid()},
                                        {"streamed", stream_with != nullptr},
                                        {"directory", staged.empty() ? Value() : base_name(staged)},
                                        {"cursor", cursor}});
-  return to_answer(ask(request, filling));
+  return to_answer(call(request, filling));
 }
 
 SharedBuffer& TrialClient::map_buffer(const Value& grant) {

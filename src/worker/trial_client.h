@@ -11,84 +11,92 @@
 
 namespace waypost {
 
-// The worker's side of the protocol (docs/formats.md). An error from the agent is thrown.
+// The worker's side of the protocol (docs/formats.md). A method throws if the agent answers with an
+// error. The worker's main loop owns it, and it owns its socket. Any thread may call `notify` and
+// `note_signal` at any time, but only one thread at a time may call the other methods.
 class TrialClient {
  public:
   struct Answer {
     bool stop = false;
-    bool save = false;  // Call save next.
+    bool save = false;  // The worker must call `save` next.
   };
 
   struct ReportOptions {
     bool tracked = false;    // The agent may ask for a save at the next save point.
     bool can_pause = false;  // The trial could go on from this report in a new process.
     const CheckpointSource* checkpoint = nullptr;
-    Value cursor;  // The place in the loop that `checkpoint` was taken at.
+    Value cursor;  // The position in the loop at which `checkpoint` was taken.
   };
 
   struct SavePoint {
     std::size_t steps = 0;
     bool scored = false;         // The latest result describes the state here.
-    bool must_save = false;      // As at the end of the loop.
+    bool must_save = false;      // The save is not optional, as at the end of the loop.
     bool returned = false;       // The trial's function has returned.
-    std::optional<bool> is_due;  // Set by a trial with a checkpoint period of its own.
+    std::optional<bool> is_due;  // A trial with its own checkpoint period sets it.
   };
 
   struct Outcome {
-    Value error;            // Null for success.
+    Value error;            // It is null for success.
     bool returned = false;  // The trial's function ran to its end.
-    bool stay = false;      // Offers this worker for another trial. Otherwise it exits.
+    bool stay = false;      // The worker is offered for another trial, and does not exit.
   };
 
-  // Greets the agent on the other end of `socket`.
+  // Sends "ready" to the agent on the other end of `socket`.
   explicit TrialClient(Descriptor socket);
 
-  // The "start" or "exit" message. Empty if the agent has gone.
+  // Waits for the "start" or "exit" message. Returns nothing if the agent has gone.
   std::optional<Value> next_trial();
-  // The snapshot that it resumes from, if any. It is valid until the first report or save point.
+  // Returns the snapshot that the trial resumes from, if it resumes from memory. The snapshot is
+  // valid until the first report or save point.
   const std::optional<StateView>& resumed_state() const { return resumed_state_; }
-  // Creates the trial's directory. That is slow enough to keep out of the agent's loop.
+  // Creates the trial's directory. The worker does so because it is too slow for the agent's loop.
   void make_directory();
-  std::string lend_directory();
+  // Creates an empty directory for the trial to fill. A save renames it rather than copying it.
+  std::string new_staging_directory();
   void announce_tracking();
-  // This process has been asked to end, and would like to save first.
+  // Records that this process has been asked to end. Later requests say so, to let it save first.
   void note_signal() { signalled_ = true; }
   // The checkpoint's memory and files are free to change once this returns.
   Answer report(Value metrics, const ReportOptions& options);
-  // For what an untracked function of one rank returns. No answer could change anything, so it
-  // goes along with `finish`, which saves a round trip.
+  // Reports the return value of an untracked function that has one rank. No answer could change
+  // anything, so the report is sent together with `finish`, which saves a round trip.
   void report_returned(Value metrics);
   Answer save_point(const SavePoint& point);
-  // A save point inside a step, which is used only to leave.
+  // Offers a save point inside a step. The agent uses it only if the trial must stop there.
   Answer mid_step(std::size_t steps, bool scored);
-  // Waits for all ranks to do the same, and gives their values. `doing` completes "rank 1 ...".
-  Value gather(const std::string& doing, Value value);
-  // Sends a message that gets no answer. Any thread may, at any time.
+  // Waits for all ranks to call it, and returns their values. `activity` completes a sentence such
+  // as "Rank 1 ...", for error messages.
+  Value gather(const std::string& activity, Value value);
+  // Sends a message that gets no answer.
   void notify(const Value& message);
   Answer save(const CheckpointSource& checkpoint, const Value& cursor);
   void finish(Outcome outcome);
 
  private:
-  Value ask(const Value& request, const Descriptor& along = {});
-  Answer ask_with(Value request, const CheckpointSource& checkpoint, const Value& cursor);
+  Value call(const Value& request, const Descriptor& attached = {});
+  Answer call_with_checkpoint(Value request, const CheckpointSource& checkpoint,
+                              const Value& cursor);
   SharedBuffer& map_buffer(const Value& grant);
 
-  bool wait_for_room(const Error& error);
+  bool wait_for_disk_space(const Error& error);
 
   Channel channel_;
   std::mutex sending_mutex_;
-  std::mutex room_mutex_;  // Several threads may be writing when the disk fills.
+  // Several threads may be writing when the disk fills, and only one may call the agent at a time.
+  std::mutex disk_full_mutex_;
   RetryOnFullFileSystem fs_{local_filesystem(),
-                            [this](const Error& error) { return wait_for_room(error); }};
+                            [this](const Error& error) { return wait_for_disk_space(error); }};
   std::atomic<bool> signalled_ = false;
   std::optional<StateView> resumed_state_;
   std::list<SharedBuffer> resumed_parts_;
   std::string experiment_;
   std::string trial_directory_;
   std::string resumed_from_;
-  std::string last_report_;  // A line that has yet to be sent.
+  std::string unsent_report_;  // The line that `report_returned` leaves for `finish`.
   std::size_t threads_ = 1;
-  // By buffer id, the latest first. Mapping one anew would fault in every page again.
+  // The mapped buffers by id, with the most recently used first. They are kept because mapping a
+  // buffer again would fault in every page.
   std::list<std::pair<std::size_t, SharedBuffer>> mapped_;
 };
 

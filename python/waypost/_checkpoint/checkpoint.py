@@ -315,7 +315,7 @@ def _unpickle(data: bytes, origin: str | None) -> Checkpoint:
 
 def _fetch(directory: str) -> None:
     _buckets.require_replaceable(directory)
-    if not _core.fetch_checkpoint(directory, True):
+    if not _core.fetch_checkpoint(directory, allow_plain=True):
         raise UsageError(
             f"A checkpoint is a directory, and {_buckets.shown_path(directory)} does not exist."
         )

@@ -20,7 +20,7 @@ class OnDisk:
 
     def __init__(
         self,
-        directory: str | _core.Pending,
+        directory: str | _core.CommitHandle,
         *,
         committed: bool = False,
         experiment: str | None = None,
@@ -38,12 +38,12 @@ class OnDisk:
 
     @property
     def path(self) -> str:
-        while isinstance(pending := self._directory, _core.Pending):
+        while isinstance(pending := self._directory, _core.CommitHandle):
             if not pending.path(0):
                 _check_same_process(self._pid)
             self._directory = pending.path(0.1) or pending
         if self.committed and not (self._is_current and os.path.isdir(pending)):
-            _core.fetch_checkpoint(pending, False)
+            _core.fetch_checkpoint(pending, allow_plain=False)
             self._is_current = True
         return pending
 
@@ -62,7 +62,7 @@ class OnDisk:
         try:
             if not self.committed:
                 require_directory(self.path)
-            reader = _core.Reader.of_directory(self.path, self.committed)
+            reader = _core.Reader.of_directory(self.path, required=self.committed)
             if reader and self.experiment not in (None, reader.about("experiment")):
                 raise UsageError(
                     f"{self.path} now belongs to a later run of the same name. This checkpoint's "
@@ -146,7 +146,7 @@ class InMemory:
 
     def __init__(
         self,
-        data: Mapping[Any, Any] | _core.InMemory | None,
+        data: Mapping[Any, Any] | _core.MemoryCheckpointHandle | None,
         files: Files,
         origin: str | None = None,
     ) -> None:
@@ -208,7 +208,7 @@ class InMemory:
 
     def _source(self, rank: int = 0) -> _core.Source:
         data = self.data
-        if isinstance(data, _core.InMemory):
+        if isinstance(data, _core.MemoryCheckpointHandle):
             _check_same_process(self._pid)
             return data.source(_core.Source.of_memory(None, describe, self.loose_files))
         tree = data if data is None or type(data) is OrderedDict else dict(data)
@@ -230,7 +230,7 @@ def require_directory(path: str) -> None:
 def _verify(reader: _core.Reader | None) -> None:
     """Check every checksum. Plain files have no reader and no checksums."""
     if reader:
-        reader.read({}, True)
+        reader.read({}, verify_all=True)
 
 
 def _check_same_process(pid: int) -> None:

@@ -36,7 +36,7 @@ def dict_of(contents: Contents, device: Any) -> dict[Any, Any]:
         has_dict = reader is not None and reader.has_dict()
         data = _users_part(reader, device) if reader and has_dict else {}
         if reader and not has_dict:
-            reader.read({}, True)
+            reader.read({}, verify_all=True)
         files = contents.files(set(reader.state_files() if reader else ()))
     if not has_dict or files.keys() - {_core.METADATA_NAME, _core.PREPROCESSOR_NAME}:
         data[FILES_KEY] = archive.pack(files)

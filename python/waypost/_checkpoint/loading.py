@@ -123,7 +123,9 @@ def _load(
         index: destinations[index] if index in destinations else leaves.allocate(spec)
         for index, spec in specs.items()
     }
-    reader.read({index: leaves.address_of(array) for index, array in arrays.items()}, whole)
+    reader.read(
+        {index: leaves.address_of(array) for index, array in arrays.items()}, verify_all=whole
+    )
     loaded = {
         index: leaves.finish(spec, arrays.pop(index), device) for index, spec in specs.items()
     }

@@ -88,7 +88,13 @@ class CheckpointManager:
                 metrics = {attribute: _own_score(checkpoint, attribute)} if attribute else {}
             with checkpoint._source() as source:
                 if not (source.has_pieces() and rank_info.distributed()):
-                    saved = engine.save(source, metrics, _simplify, in_memory, self._persist_memory)
+                    saved = engine.save(
+                        source,
+                        metrics,
+                        _simplify,
+                        in_memory=in_memory,
+                        persist_memory=self._persist_memory,
+                    )
                 elif in_memory:
                     raise UsageError(
                         "A checkpoint with sharded tensors cannot be kept in memory, because each "
@@ -102,7 +108,7 @@ class CheckpointManager:
                 attribute,
                 _core.did_you_mean(attribute, [str(name) for name in metrics]),
             )
-        if isinstance(saved, _core.Pending):
+        if isinstance(saved, _core.CommitHandle):
             result = Checkpoint._of(OnDisk(saved, committed=True))
         else:
             self._memory_files = checkpoint._files_in_memory()
@@ -120,12 +126,12 @@ class CheckpointManager:
         with self._reading() as engine:
             if memory := engine.newest_in_memory():
                 return self._from_memory(memory)
-            return _from_choice(engine.choose(False))
+            return _from_choice(engine.choose_newest())
 
     def best(self) -> Checkpoint | None:
         """The sound checkpoint with the best score, or the newest if nothing is scored."""
         with self._reading() as engine:
-            return _from_choice(engine.choose(True))
+            return _from_choice(engine.choose_best())
 
     def best_checkpoints(self) -> list[tuple[Checkpoint, dict[str, Any]]]:
         """(checkpoint, metrics) for the best `num_to_keep` and the pinned, from worst to best."""
@@ -146,7 +152,7 @@ class CheckpointManager:
     def staging_dir(self) -> contextlib.AbstractContextManager[str]:
         """An empty directory to fill. Saving it inside the `with` block moves it, with no copy."""
         with self._writing() as engine:
-            return removed_unless_taken(engine.lend_directory())
+            return removed_unless_taken(engine.new_staging_directory())
 
     def close(self) -> None:
         """Wait for the writes, and leave the directory to other processes. It can still be read."""
@@ -210,9 +216,9 @@ class CheckpointManager:
         if directory != self._real_path:
             raise UsageError(f"{path} is not one of the checkpoints in {self._path}.")
         with self._writing() as engine:
-            engine.set_pinned(name, pinned)
+            engine.set_pinned(name, pinned=pinned)
 
-    def _from_memory(self, memory: _core.InMemory) -> Checkpoint:
+    def _from_memory(self, memory: _core.MemoryCheckpointHandle) -> Checkpoint:
         if directory := memory.directory():
             return Checkpoint._of(OnDisk(directory, hold=memory))
         return Checkpoint._of(InMemory(memory, self._memory_files))
@@ -220,14 +226,14 @@ class CheckpointManager:
 
 def _save_together(
     engine: _core.Manager, checkpoint: Checkpoint, metrics: Mapping[str, Any]
-) -> _core.Pending:
+) -> _core.CommitHandle:
     distributed = rank_info.distributed()
     rank, ranks = distributed.get_rank(), distributed.get_world_size()
     # This broadcast is the only collective operation. It also tells the others if rank 0 failed.
     rendezvous: list[str | WaypostError | None] = [None]
     if rank == 0:
         try:
-            rendezvous = [engine.open_meeting()]
+            rendezvous = [engine.open_rendezvous()]
         except WaypostError as error:
             rendezvous = [error]
     distributed.broadcast_object_list(rendezvous)

@@ -103,7 +103,9 @@ def fit(reader: _core.Reader, saved: Any, target: InPlace) -> Any:
     _map_tensors(saved, layouts, note, "")
     specs = reader.tensors() if needed else []
     loaded = {index: leaves.allocate(leaves.Spec(*specs[index])) for index in needed}
-    reader.read({index: leaves.address_of(array) for index, array in loaded.items()}, False)
+    reader.read(
+        {index: leaves.address_of(array) for index, array in loaded.items()}, verify_all=False
+    )
     return _map_tensors(saved, layouts, lambda stored, like, _: _lay_out(stored, like, loaded), "")
 
 

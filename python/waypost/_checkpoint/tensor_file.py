@@ -58,5 +58,5 @@ def _loaded(reader: _core.Reader, tensor: Slot | Sliced) -> Any:
     if tensor.spec.kind == "pickle":
         raise UsageError("A slice of a sharded tensor is not an array that safetensors holds.")
     array = leaves.allocate(tensor.spec)
-    reader.read({tensor.index: leaves.address_of(array)}, False)
+    reader.read({tensor.index: leaves.address_of(array)}, verify_all=False)
     return leaves.finish(tensor.spec, array, None)

@@ -43,7 +43,7 @@ def result_card(
 
 def grid_card(results: _core.Results, path: str, metric: str | None, mode: str | None) -> str:
     """A table of the best trial, a few that failed, and then the first ones."""
-    best = results.best_trial(metric, mode, "last", True) if metric and mode else None
+    best = results.best_trial(metric, mode, "last", skip_infinite=True) if metric and mode else None
     failed = results.with_status("ERROR")
     first = range(min(len(results), _MAX_TRIALS))
     wanted = [*([] if best is None else [best]), *failed[:_MAX_FAILED_TRIALS], *first]

@@ -38,7 +38,7 @@ def _error_lines(errors: list[dict[str, Any]]) -> list[str]:
 
 def _best_lines(results: _core.Results) -> list[str]:
     objective = results.objective()
-    index = results.best_trial(*objective, "last", True) if objective else None
+    index = results.best_trial(*objective, "last", skip_infinite=True) if objective else None
     if objective is None or index is None:
         return []
     trial = results.summary(index)

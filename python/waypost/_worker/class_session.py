@@ -13,7 +13,7 @@ from waypost._worker import class_state
 from waypost._worker.session import Session
 from waypost._worker.trainable import Trainable
 
-# What the last trial left in a worker that is reused.
+# The instance that the last trial left in a reused worker, if any.
 _kept: list[Trainable] = []
 
 
@@ -21,7 +21,7 @@ class ClassSession(Session):
     def run(self, kind: type[Trainable], config: dict[str, Any]) -> None:
         trainable = _reused(config) or kind(config)
         try:
-            self._train(trainable, overrides(kind, Trainable, "save_checkpoint"))
+            self._train(trainable, saves=overrides(kind, Trainable, "save_checkpoint"))
         except BaseException:
             with contextlib.suppress(Exception):
                 trainable.stop()
@@ -31,7 +31,7 @@ class ClassSession(Session):
         else:
             trainable.stop()
 
-    def _train(self, trainable: Trainable, saves: bool) -> None:
+    def _train(self, trainable: Trainable, *, saves: bool) -> None:
         if self.checkpoint:
             trainable._waypost_load(self.checkpoint, self._stored_cursor.get("counters", {}))
         if states := self._stored_cursor.get("random"):
@@ -50,7 +50,7 @@ class ClassSession(Session):
                     self._save(trainable)
 
     def _save(self, trainable: Trainable) -> None:
-        with removed_unless_taken(self.lend_directory()) as directory:
+        with removed_unless_taken(self.new_staging_directory()) as directory:
             checkpoint = class_state.capture(trainable, directory)
             cursor = {
                 "counters": trainable._waypost_counters(),
@@ -77,7 +77,7 @@ def _reused(config: dict[str, Any]) -> Trainable | None:
 
 
 def clean_up_kept(seconds: float) -> None:
-    """The process dies if that takes longer."""
+    """Stop the kept instance. SIGALRM kills the process if that takes over `seconds`."""
     signal.signal(signal.SIGALRM, signal.SIG_DFL)
     signal.setitimer(signal.ITIMER_REAL, seconds)
     while _kept:

@@ -1,4 +1,4 @@
-"""One attempt of a command: what its program says, turned into reports."""
+"""Runs one attempt of a command, and turns its program's output and messages into reports."""
 
 import contextlib
 import os
@@ -26,14 +26,14 @@ class CommandRun:
     def __init__(self, command: "Command", session: sessions.Session) -> None:
         self._command = command
         self._session = session
-        self._speaks_protocol = False
+        self._uses_protocol = False
         self._has_reported = False
-        self._passed_over: list[str] = []  # The names in the last line that did not count.
+        self._ignored_names: list[str] = []  # From the last line that lacked a needed metric.
 
     def run(self) -> None:
         start, checkpoint = self._session.start, self._session.checkpoint
         self._restore = checkpoint.path if checkpoint else None
-        self._staging = self._session.lend_directory()
+        self._staging = self._session.new_staging_directory()
         variables = {
             "WAYPOST_TRIAL_ID": start["trial"],
             "WAYPOST_TRIAL_DIR": start["directory"],
@@ -54,16 +54,16 @@ class CommandRun:
             try:
                 for is_message, line in program.lines():
                     if is_message:
-                        self._hear(program, line)
+                        self._on_message(program, line)
                     else:
-                        self._read(line)
+                        self._on_output(line)
             except sessions.StopTrial:
                 self._stop(program)
                 raise
         self._check_outcome(program.status or 0)
 
-    def _read(self, line: bytes) -> None:
-        if self._speaks_protocol:
+    def _on_output(self, line: bytes) -> None:
+        if self._uses_protocol:
             return
         # A stray byte of another encoding should not cost the rest of the line.
         if not (metrics := _core.metrics_in_line(line.decode(errors="replace").encode())):
@@ -74,25 +74,29 @@ class CommandRun:
         ):
             self._report(metrics, None)
         else:
-            self._passed_over = list(metrics)[:_MAX_NAMED]
+            self._ignored_names = list(metrics)[:_MAX_NAMED]
 
-    def _hear(self, program: Program, line: bytes) -> None:
-        self._speaks_protocol = True
+    def _on_message(self, program: Program, line: bytes) -> None:
+        self._uses_protocol = True
         try:
             message = _core.parse_json(line)
         except UsageError as error:
-            raise UsageError(f"The program's message {line[:200]!r} is no JSON. {error}") from None
+            raise UsageError(
+                f"The program's message {line[:200]!r} is not valid JSON. {error}"
+            ) from None
         op = message.get("op") if isinstance(message, dict) else None
         if op == "ready" and message.get("protocol") == _core.PROTOCOL_VERSION:
-            shown = {key: self._session.start[key] for key in ("trial", "name", "config", "seed")}
-            places = {"checkpoint": self._restore, "staging": self._staging}
-            program.tell({"op": "start", **shown, **places})
+            identity = {
+                key: self._session.start[key] for key in ("trial", "name", "config", "seed")
+            }
+            directories = {"checkpoint": self._restore, "staging": self._staging}
+            program.send({"op": "start", **identity, **directories})
         elif op == "report" and isinstance(message.get("metrics"), dict):
             saved = Checkpoint.from_directory(self._staging) if message.get("checkpoint") else None
             self._report(message["metrics"], saved)
             if saved:
                 os.mkdir(self._staging)
-            program.tell({"op": "continue"})
+            program.send({"op": "continue"})
         else:
             raise UsageError(
                 f'The program sent {line[:200]!r}. Expected {{"op": "ready", "protocol": '
@@ -104,12 +108,12 @@ class CommandRun:
         self._session.report(metrics, checkpoint)
 
     def _stop(self, program: Program) -> None:
-        if self._speaks_protocol:
-            program.tell({"op": "stop"})
-            program.allow(_EXIT_SECONDS)
+        if self._uses_protocol:
+            program.send({"op": "stop"})
+            program.wait_for_exit(_EXIT_SECONDS)
         else:
             program.terminate()
-            program.allow(_TERMINATE_SECONDS)
+            program.wait_for_exit(_TERMINATE_SECONDS)
 
     def _check_outcome(self, status: int) -> None:
         name = self._command.arguments[0]
@@ -120,7 +124,7 @@ class CommandRun:
             raise error
         if self._command.metrics and not (self._has_reported or self._restore):
             example = " ".join(f"{metric}=0.3" for metric in self._command.metrics)
-            seen = ", ".join(f"{each!r:.80}" for each in self._passed_over)
+            seen = ", ".join(f"{each!r:.80}" for each in self._ignored_names)
             raise UsageError(
                 f"{name} ended without a result. Have it print a line such as {example}, or a "
                 "JSON object, on its standard output; standard error is only logged."

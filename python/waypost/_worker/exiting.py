@@ -19,7 +19,7 @@ _BUFFERED_FILES = frozenset({io.TextIOWrapper, io.BufferedWriter, io.BufferedRan
 
 def exit_worker() -> NoReturn:
     flush_output()
-    _finish_draining()
+    _wait_for_gpu_copies()
     if threading.current_thread() is threading.main_thread() and threading.active_count() > 1:
         # Threads that are not daemons may finish, but may not hold the slot for ever.
         signal.signal(signal.SIGALRM, signal.SIG_DFL)
@@ -39,13 +39,13 @@ def exit_worker() -> NoReturn:
 
 def release_gpu_memory() -> None:
     """Free the cached GPU memory of a reused worker, whose GPU may go to another process."""
-    _finish_draining()
+    _wait_for_gpu_copies()
     if (torch := sys.modules.get("torch")) and torch.cuda.is_initialized():
         gc.collect()
         torch.cuda.empty_cache()
 
 
-def _finish_draining() -> None:
+def _wait_for_gpu_copies() -> None:
     if cuda := sys.modules.get("waypost._checkpoint.cuda"):
         cuda.finish_draining()
 

@@ -12,8 +12,8 @@ from waypost._util import rank_info
 _INTERFACES = ("GLOO_SOCKET_IFNAME", "NCCL_SOCKET_IFNAME")
 _HEARTBEAT_SECONDS = 0.5
 _LIBRARIES = (os.path.dirname(os.path.dirname(__file__)), os.path.dirname(os.__file__))
-_WAITS_FOR_PEERS = ("/torch/distributed/", "/torch/autograd/", "/torch/nn/parallel/")
-_LOST_PEER = (
+_COLLECTIVE_PATHS = ("/torch/distributed/", "/torch/autograd/", "/torch/nn/parallel/")
+_LOST_PEER_MESSAGES = (
     "by peer",
     "Broken pipe",
     "Connection was likely closed",
@@ -41,8 +41,8 @@ class Group:
         )
         node = node_of(start)
         address = node["first_address"]
-        hosting = self._host(address) if self._rank == 0 else None
-        port, has_store = client.gather("has started", hosting)[0]
+        rendezvous = self._open_rendezvous(address) if self._rank == 0 else None
+        port, has_store = client.gather("has started", rendezvous)[0]
         self._own_interfaces = [
             name for name in _INTERFACES if address.startswith("127.") and name not in os.environ
         ]
@@ -65,17 +65,17 @@ class Group:
             self._heartbeat.start()
 
     def agree_on_output(self, has_output: bool) -> bool:
-        """Wait until every rank has returned, and tell whether rank 0 returned metrics."""
+        """Wait until every rank has returned, and return whether rank 0 returned metrics."""
         return bool(self._client.gather("has returned", has_output)[0])
 
-    def leave(self, stays: bool) -> None:
+    def leave(self, *, is_reused: bool) -> None:
         self._left.set()
         if self._heartbeat.is_alive():
             self._heartbeat.join()
         rank_info.of_trial = None
         for name in self._own_interfaces:
             os.environ.pop(name, None)
-        if stays and (distributed := rank_info.distributed()):
+        if is_reused and (distributed := rank_info.distributed()):
             distributed.destroy_process_group()
             if "torch.distributed.tensor" in sys.modules:
                 from torch.distributed.tensor import debug
@@ -83,7 +83,7 @@ class Group:
                 # This cache refers to meshes, and so to the process groups just destroyed.
                 getattr(debug, "_clear_sharding_prop_cache", bool)()
 
-    def _host(self, address: str) -> tuple[int, bool]:
+    def _open_rendezvous(self, address: str) -> tuple[int, bool]:
         """Open the rendezvous port, and return it with whether torch's store listens there.
 
         The store is started here because a rank that connects too early backs off for half a
@@ -110,7 +110,7 @@ class Group:
         while not self._left.wait(_HEARTBEAT_SECONDS):
             frame = sys._current_frames().get(thread)
             file = frame.f_code.co_filename if frame else ""
-            blocked = any(part in file for part in _WAITS_FOR_PEERS)
+            blocked = any(part in file for part in _COLLECTIVE_PATHS)
             status = {"collectives": _collectives(), "blocked": blocked, "at": _user_line(frame)}
             self._client.notify({"op": "pulse", **status})
 
@@ -136,6 +136,6 @@ def explain_failure(error: dict[str, Any]) -> dict[str, Any]:
     message = error["message"]
     return {
         **error,
-        "lost_peer": any(words in message for words in _LOST_PEER),
+        "lost_peer": any(words in message for words in _LOST_PEER_MESSAGES),
         "timed_out": "timed out" in message.lower(),
     }

@@ -24,7 +24,11 @@ from waypost._worker.trial import run_trial
 
 
 def main(role: str, spawn_reason: str) -> NoReturn:
-    """Run in a role. A "template" forks workers, or else becomes a "spawner" of new "worker"s."""
+    """Run as a "template", a "spawner" or a "worker".
+
+    A template loads the trainable and forks workers. If a fork would be unsafe, it replaces itself
+    with a spawner, which starts each worker as a new interpreter.
+    """
     _core.die_with_parent()
     if role == "spawner":
         os.environ.update(_core.supervise(spawn_reason))
@@ -46,7 +50,7 @@ def main(role: str, spawn_reason: str) -> NoReturn:
         _core.supervise("")
         unshare_positions(shared_files)
     os.close(_core.PAYLOAD_DESCRIPTOR)
-    _work(_core.TrialClient(_core.CHANNEL_DESCRIPTOR), payload, seeder)
+    _run_trials(_core.TrialClient(_core.CHANNEL_DESCRIPTOR), payload, seeder)
     exit_worker()
 
 
@@ -77,12 +81,13 @@ def _warm_up(seeder: Seeder) -> None:
     agent, worker = _socket.socketpair()
     agent.sendall(start.encode() * 12)
     agent.shutdown(_socket.SHUT_WR)
-    _work(_core.TrialClient(worker.detach()), payloads.Payload(copy.copy, None, [], False), seeder)
+    empty = payloads.Payload(copy.copy, space=None, imports=[], chdir=False)
+    _run_trials(_core.TrialClient(worker.detach()), empty, seeder)
     agent.close()
 
 
-def _work(client: _core.TrialClient, payload: payloads.Payload, seeder: Seeder) -> None:
-    def finish_and_exit(error: dict[str, object] | None, returned: bool = False) -> NoReturn:
+def _run_trials(client: _core.TrialClient, payload: payloads.Payload, seeder: Seeder) -> None:
+    def finish_and_exit(error: dict[str, object] | None, *, returned: bool = False) -> NoReturn:
         # The agent is told first, so that a crash while exiting does not undo a finished trial.
         client.finish(error, returned=returned, stay=False)
         exit_worker()
@@ -95,7 +100,7 @@ def _work(client: _core.TrialClient, payload: payloads.Payload, seeder: Seeder) 
         seeder.seed(start["seed"], bool(start["gpus"]))
         error, returned = run_trial(client, payload, start, finish_and_exit)
         if error or not start["reuse"]:
-            finish_and_exit(error, returned)
+            finish_and_exit(error, returned=returned)
         flush_output()
         release_gpu_memory()
         client.finish(None, returned=returned, stay=True)

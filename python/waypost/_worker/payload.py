@@ -30,13 +30,13 @@ is_loading = False
 @dataclass
 class Payload:
     function: Callable[[Any], Any]
-    space: Any  # Empty unless configs refer to objects in it.
+    space: Any  # It is empty unless configs refer to objects in the space.
     imports: list[str]
     chdir: bool
     mentions_steps: bool = False
     exit_deadline_s: float = 0
-    starts_from_checkpoint: bool = False  # The experiment's INITIAL_CHECKPOINT.
-    bundles: Any = None  # A PlacementGroupFactory, if all trials have the same.
+    starts_from_checkpoint: bool = False  # Whether the experiment has an INITIAL_CHECKPOINT.
+    bundles: Any = None  # The trials' PlacementGroupFactory, if they all have the same one.
 
 
 def search_path() -> list[str]:

@@ -22,7 +22,7 @@ class PrivateCopy(str):
 def make_private_copy(checkpoint: Checkpoint | None, parent: str, rank: int) -> PrivateCopy:
     """Copy the checkpoint into a subdirectory of `parent`.
 
-    A report would move `parent` itself, which is a staging directory, but it copies a subdirectory.
+    `parent` is a staging directory, which a report would move. A report copies a subdirectory.
     """
     copy = PrivateCopy(os.path.join(parent, f"rank_{rank}"))
     os.mkdir(copy)

@@ -20,7 +20,7 @@ _POLL_MS = 200
 # the streams open, or write to them, for ever.
 _LINGER_SECONDS = 1.0
 _LINGER_BYTES = 1 << 20
-_TELL_SECONDS = 10.0
+_SEND_SECONDS = 10.0
 _RESET_SIGNALS = (signal.SIGPIPE, signal.SIGXFSZ)  # Python ignores these.
 
 
@@ -30,7 +30,7 @@ class Program:
     def __init__(self, arguments: list[str], environment: dict[bytes, bytes]) -> None:
         self._output, terminal = os.openpty()
         self._channel, theirs = socket.socketpair()
-        self._channel.settimeout(_TELL_SECONDS)
+        self._channel.settimeout(_SEND_SECONDS)
         settings = termios.tcgetattr(terminal)
         settings[1] &= ~termios.OPOST
         termios.tcsetattr(terminal, termios.TCSANOW, settings)
@@ -87,7 +87,7 @@ class Program:
         if seconds == float("inf"):
             self._has_exited(0)
 
-    def tell(self, message: dict[str, object]) -> None:
+    def send(self, message: dict[str, object]) -> None:
         try:
             with contextlib.suppress(ConnectionError):
                 self._channel.sendall(_core.to_json(message).encode() + b"\n")
@@ -97,7 +97,7 @@ class Program:
                 f"{_core.CHANNEL_DESCRIPTOR} after each message."
             ) from None
 
-    def allow(self, seconds: float) -> None:
+    def wait_for_exit(self, seconds: float) -> None:
         """Give the program that long to exit. Its output is only logged meanwhile."""
         deadline = time.monotonic() + seconds
         with contextlib.suppress(OSError):

@@ -40,7 +40,7 @@ class PlacementGroupFactory:
 
     @property
     def bundles(self) -> list[dict[str, float]]:
-        """Those that are not empty."""
+        """The bundles that are not empty."""
         return [dict(bundle) for bundle in self._bundles if bundle]
 
     @property

@@ -5,6 +5,7 @@ import os
 import sys
 import threading
 from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass
 from typing import Any, NoReturn
 
 from waypost import _core
@@ -14,16 +15,25 @@ from waypost._util.errors import UsageError
 from waypost._util.metric_values import simplify
 from waypost._worker.payload import INITIAL_CHECKPOINT, Payload
 from waypost._worker.signals import SignalDeferral
-from waypost._worker.tracked import Tracked
-from waypost._worker.workload_progress import SavedByFunction, WorkloadProgress
+from waypost._worker.tracked import SavedByFunction, Tracked
 
 
 class StopTrial(BaseException):
     """Unwinds a trial that was told to stop. It passes through `except Exception`."""
 
 
+@dataclass
+class WorkloadProgress:
+    """The state that a `tune.workloads` loop will be in once the present step is over."""
+
+    sequencer_state: dict[str, Any]
+    is_done: bool
+    saves_best: bool
+    is_due: bool = False  # Whether a checkpoint is due.
+
+
 class Session:
-    """Does what the trial asks, at the times that the engine's `StepLoop` and the agent choose."""
+    """Makes a trial's reports and saves, at the times that `StepLoop` and the agent choose."""
 
     def __init__(
         self,
@@ -39,8 +49,8 @@ class Session:
             is_saved=self.checkpoint is not None,
             mentions_loop=payload.mentions_steps,
         )
-        self._starts_from_given = self.checkpoint is None and payload.starts_from_checkpoint
-        if self._starts_from_given:
+        self._starts_from_initial = self.checkpoint is None and payload.starts_from_checkpoint
+        if self._starts_from_initial:
             self.checkpoint = Checkpoint(os.path.join(start["experiment"], INITIAL_CHECKPOINT))
         self.bundles = payload.bundles
         self._client = client
@@ -51,17 +61,17 @@ class Session:
         self._exit_deadline_s = payload.exit_deadline_s
         self._deferral: SignalDeferral | None = None
         self._rank: int = start.get("rank", 0)
-        self._leftovers = contextlib.ExitStack()
+        self._cleanup = contextlib.ExitStack()
         if start.get("ranks", 1) > 1:
-            self._defer_signals()  # It may be only rank 0 that saves.
+            self._defer_signals()  # Every rank must stay alive, even if only rank 0 saves.
         self._tracked: Tracked | SavedByFunction | None = None
         self._progress: WorkloadProgress | None = None
 
     def report(
-        self, metrics: Mapping[str, Any], checkpoint: Checkpoint | None, is_last: bool = False
+        self, metrics: Mapping[str, Any], checkpoint: Checkpoint | None, *, is_last: bool = False
     ) -> None:
         if self._stopped and isinstance(sys.exc_info()[1], StopTrial):
-            return  # From a `finally` block, whose clean-up should go on.
+            return  # The report comes from a `finally` block, whose clean-up should go on.
         self._check_caller()
         tracked = self._tracked is not None
         if tracked and checkpoint is not None:
@@ -87,7 +97,7 @@ class Session:
                 )
             else:
                 self._defer_signals()
-                cursor = self._with_place(loop.cursor_at_report())
+                cursor = self._with_sequencer_state(loop.cursor_at_report())
                 with checkpoint._source(self._rank) as source:
                     stop, _ = self._client.report(
                         metrics,
@@ -97,13 +107,13 @@ class Session:
                         checkpoint=source,
                         cursor=cursor,
                     )
-            if loop.end_report(stop, is_last) and tracked:
+            if loop.end_report(must_stop=stop, is_returned=is_last) and tracked:
                 self._save_point()
             elif stop and not tracked:
                 self._stop()
 
     def _forget_snapshot(self) -> None:
-        """Its memory goes back to the agent with the next message."""
+        """Drop the snapshot that the trial resumed from, whose memory the next message returns."""
         if self._resumed:
             self._resumed.snapshot, self._resumed = None, None
 
@@ -114,18 +124,18 @@ class Session:
 
     def close(self) -> None:
         self._forget_snapshot()
-        self._leftovers.close()
+        self._cleanup.close()
         if self._deferral:
             self._deferral.end()
 
-    def lend_directory(self) -> str:
-        return self._client.lend_directory()
+    def new_staging_directory(self) -> str:
+        return self._client.new_staging_directory()
 
     def private_copy(self) -> Any:
         from waypost._worker.private_copy import make_private_copy
 
-        copy = make_private_copy(self.checkpoint, self.lend_directory(), self._rank)
-        self._leftovers.push(copy)
+        copy = make_private_copy(self.checkpoint, self.new_staging_directory(), self._rank)
+        self._cleanup.push(copy)
         return copy
 
     def send_profile(self, profile: dict[str, Any]) -> None:
@@ -141,10 +151,10 @@ class Session:
             self._defer_signals()
             self._client.announce_tracking()
             self._tracked = Tracked(self.checkpoint, self.start)
-        assert isinstance(self._tracked, Tracked)  # The other kind comes with its loop.
+        assert isinstance(self._tracked, Tracked)  # A SavedByFunction implies a begun loop.
         for name, target in objects.items():
             self._tracked.add(name, target)
-        if first and not (self._loop.resumes or self._starts_from_given):
+        if first and not (self._loop.resumes or self._starts_from_initial):
             self._tracked.restore_random_states(self._loop.steps_done)
 
     def steps(self, count: int | None) -> Iterator[int]:
@@ -156,29 +166,31 @@ class Session:
         return self._run_loop(saves_first=self._loop.begin(count))
 
     @property
-    def stored_place(self) -> dict[str, Any] | None:
-        """What `WorkloadProgress.place` was at the checkpoint."""
+    def stored_sequencer_state(self) -> dict[str, Any] | None:
+        """The `WorkloadProgress.sequencer_state` that the checkpoint stored."""
         return self._stored_cursor.get("workloads")
 
     def workload_steps(
         self, progress: WorkloadProgress, save: Callable[[str], object] | None
     ) -> Iterator[int]:
-        """Like `steps`, until `progress` says that one is the last."""
+        """Like `steps`, but the loop ends when `progress.is_done` is set."""
         self._check_caller()
         if (save is None) == (self._tracked is None) and not self._loop.has_begun:
             raise UsageError(
-                "tune.workloads needs to know what to save, in one way: call tune.track(...) "
-                "before it, or pass save=, a function that fills a directory."
+                "tune.workloads needs to know what to save. Either call tune.track(...) before it "
+                "or pass save=, a function that fills a directory, but not both."
             )
         steps = self.steps(None)
         if save:
             self._defer_signals()
             self._client.announce_tracking()
-            self._tracked = SavedByFunction(save if self._rank == 0 else None, self.lend_directory)
+            self._tracked = SavedByFunction(
+                save if self._rank == 0 else None, self.new_staging_directory
+            )
         self._progress = progress
         return steps
 
-    def _run_loop(self, saves_first: bool) -> Iterator[int]:
+    def _run_loop(self, *, saves_first: bool) -> Iterator[int]:
         loop, progress = self._loop, self._progress
         if self._tracked and loop.resumes:
             self._tracked.restore_random_states(loop.steps_done)
@@ -210,25 +222,26 @@ class Session:
                 steps, scored=scored, must_save=must_save, returned=returned, is_due=is_due
             )
             if save:
-                self._save_tracked(self._tracked, returned)
+                self._save_tracked(self._tracked, returned=returned)
             if stop:
                 self._stop()
 
-    def _save_tracked(self, tracked: Tracked | SavedByFunction, returned: bool) -> None:
+    def _save_tracked(self, tracked: Tracked | SavedByFunction, *, returned: bool) -> None:
         with tracked.checkpoint() as checkpoint, checkpoint._source(self._rank) as source:
-            self._client.save(source, self._with_place(self._loop.cursor_at_save(returned)))
+            cursor = self._loop.cursor_at_return() if returned else self._loop.cursor_at_save()
+            self._client.save(source, self._with_sequencer_state(cursor))
         self._loop.note_saved()
 
     @property
     def steps_done(self) -> int | None:
-        """Inside the `steps` loop."""
+        """The number of finished steps, or None outside the `steps` loop."""
         return self._loop.steps_done if self._loop.is_inside else None
 
     def first_tracked(self, kind: type) -> Any:
         return self._tracked.first_of(kind) if self._tracked and os.getpid() == self._pid else None
 
     def begin_pass(self) -> int | None:
-        """A ticket for `between_batches`, if the step can run again from the loader's place."""
+        """Return a ticket for `between_batches`, or None if the step cannot resume in mid-pass."""
         return None if self._progress else self._loop.begin_pass()
 
     def between_batches(self, ticket: int) -> None:
@@ -236,13 +249,13 @@ class Session:
             return
         with self._lock:
             self._forget_snapshot()
-            leaves, _ = self._client.mid_step(self._loop.steps_done, self._loop.end_batch())
-            if leaves:
+            stop, _ = self._client.mid_step(self._loop.steps_done, scored=self._loop.end_batch())
+            if stop:
                 self._save_tracked(self._tracked, returned=False)
                 self._stop()
 
-    def _with_place(self, cursor: dict[str, Any]) -> dict[str, Any]:
-        return {**cursor, "workloads": self._progress.place} if self._progress else cursor
+    def _with_sequencer_state(self, cursor: dict[str, Any]) -> dict[str, Any]:
+        return {**cursor, "workloads": self._progress.sequencer_state} if self._progress else cursor
 
     def _stop(self) -> NoReturn:
         self._stopped = True
@@ -266,7 +279,7 @@ def _resume_point(
     if snapshot := start.get("snapshot"):
         contents = Resumed(path, client.resumed_source(), snapshot["written"])
         return Checkpoint._of(contents), contents, snapshot["cursor"] or {}
-    stored = _core.Reader.of_directory(path, True) if path else None
+    stored = _core.Reader.of_directory(path, required=True) if path else None
     if stored is None:
         return None, None, {}
     checkpoint = Checkpoint._of(OnDisk(path, committed=True, is_current=True))

@@ -16,7 +16,7 @@ import cloudpickle
 from waypost._checkpoint import pytrees
 
 _MIN_SHARED_BYTES = 1 << 16
-_TABLE_PLACE = struct.Struct("<Q")
+_TABLE_OFFSET = struct.Struct("<Q")
 
 
 class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
@@ -74,17 +74,17 @@ def dump(value: Any, file: BinaryIO) -> None:
         return False
 
     _Pickler(file, protocol=5, buffer_callback=keep_inline).dump(value)
-    places = []
+    extents = []
     for each in large:
-        places.append((file.seek(-file.tell() % mmap.PAGESIZE, 1), each.nbytes))
+        extents.append((file.seek(-file.tell() % mmap.PAGESIZE, 1), each.nbytes))
         file.write(each)
     table = file.tell()
-    file.write(pickle.dumps(places) + _TABLE_PLACE.pack(table))
+    file.write(pickle.dumps(extents) + _TABLE_OFFSET.pack(table))
 
 
 def load(memory: mmap.mmap, descriptor: int) -> Any:
     """Read a pickle from the present position of `memory`, which maps all of `descriptor`."""
-    (table,) = _TABLE_PLACE.unpack(memory[-_TABLE_PLACE.size :])
-    places = pickle.loads(memory[table:])
-    whole = memoryview(mmap.mmap(descriptor, 0, access=mmap.ACCESS_COPY) if places else b"")
-    return pickle.load(memory, buffers=[whole[start : start + size] for start, size in places])
+    (table,) = _TABLE_OFFSET.unpack(memory[-_TABLE_OFFSET.size :])
+    extents = pickle.loads(memory[table:])
+    whole = memoryview(mmap.mmap(descriptor, 0, access=mmap.ACCESS_COPY) if extents else b"")
+    return pickle.load(memory, buffers=[whole[start : start + size] for start, size in extents])

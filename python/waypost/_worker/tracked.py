@@ -2,17 +2,21 @@
 
 import contextlib
 import random
+from collections.abc import Callable, Iterator
 from typing import Any
 
 from waypost._checkpoint import RANDOM_STATES_KEY, Checkpoint, loading, sharding
 from waypost._checkpoint.in_place import InPlace
 from waypost._util import random_state
 from waypost._util.errors import UsageError
+from waypost._util.paths import removed_unless_taken
 from waypost._util.rank_info import PerRank
 from waypost._worker import clone_settings
 
 
 class Tracked:
+    """The objects of `tune.track`. Each is restored from the checkpoint as it is added."""
+
     def __init__(self, checkpoint: Checkpoint | None, start: dict[str, Any]) -> None:
         self._checkpoint = checkpoint
         self._rank: int | None = start.get("rank")
@@ -92,3 +96,27 @@ class Tracked:
 
     def forget_saved(self) -> None:
         self._saved = None
+
+
+class SavedByFunction:
+    """Takes the place of `Tracked` in a trial that writes its state as files, and loads them."""
+
+    def __init__(
+        self, save: Callable[[str], object] | None, new_directory: Callable[[], str]
+    ) -> None:
+        self._save = save
+        self._new_directory = new_directory
+
+    @contextlib.contextmanager
+    def checkpoint(self) -> Iterator[Checkpoint]:
+        with removed_unless_taken(self._new_directory()) as directory:
+            if self._save:
+                self._save(directory)
+            yield Checkpoint.from_directory(directory)
+
+    def first_of(self, kind: type) -> None:
+        """Return None, since no objects are tracked."""
+
+    def restore_random_states(self, steps_done: int) -> None: ...
+
+    def forget_saved(self) -> None: ...

@@ -190,9 +190,9 @@ class Trainable:
             self._waypost_own_logdir = None
 
     def _waypost_take_step(self) -> dict[str, Any]:
-        """Run `step` and update the counters.
+        """Run `step`, update the counters, and return the step's own metrics.
 
-        Return only its metrics, as the engine adds counters.
+        The counters are left out because the engine adds its own.
         """
         began = time.monotonic()
         metrics = self.step()

@@ -62,7 +62,7 @@ def run_trial(
         error = explain_failure(error) if group else error
     finally:
         if group and os.getpid() == pid:
-            group.leave(stays=start["reuse"] and not error)
+            group.leave(is_reused=start["reuse"] and not error)
         if sessions.current:
             sessions.current.close()
         sessions.current = None

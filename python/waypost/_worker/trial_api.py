@@ -47,7 +47,7 @@ def get_checkpoint() -> Checkpoint | None:
 def staging_dir() -> contextlib.AbstractContextManager[str]:
     """An empty directory to fill. Reporting it inside the `with` block moves it, with no copy."""
     if session.current:
-        return removed_unless_taken(session.current.lend_directory())
+        return removed_unless_taken(session.current.new_staging_directory())
     import tempfile
 
     return removed_unless_taken(tempfile.mkdtemp(prefix=".checkpoint_", dir=os.getcwd()))

@@ -8,7 +8,7 @@ from waypost import _core
 from waypost._util import checks
 from waypost._util.scalars import plain_numbers
 from waypost._worker import session
-from waypost._worker.workload_progress import WorkloadProgress
+from waypost._worker.session import WorkloadProgress
 
 Length = int | Mapping[str, int]
 
@@ -17,7 +17,7 @@ Length = int | Mapping[str, int]
 class Workload:
     """Train on `batches`, and then, if `validate` is set, validate and report.
 
-    If `checkpoint` is set, the trial saves when the loop advances. It may also save where not.
+    If `checkpoint` is set, the trial saves when the loop advances. It may also save at other times.
     """
 
     batches: range
@@ -58,10 +58,16 @@ def workloads(
         "checkpoint_policy": checkpoint_policy,
         "extended_to": trial.start.get("extended_to") if trial else None,
     }
-    sequencer = _core.Sequencer(plain_numbers(settings), trial.stored_place if trial else None)
-    progress = WorkloadProgress(sequencer.state(), sequencer.is_done(), checkpoint_policy != "none")
-    alone = itertools.takewhile(lambda _: not progress.is_done, itertools.count())
-    return _follow(sequencer, progress, trial.workload_steps(progress, save) if trial else alone)
+    sequencer = _core.Sequencer(
+        plain_numbers(settings), trial.stored_sequencer_state if trial else None
+    )
+    progress = WorkloadProgress(
+        sequencer.state(), is_done=sequencer.is_done(), saves_best=checkpoint_policy != "none"
+    )
+    outside_trial = itertools.takewhile(lambda _: not progress.is_done, itertools.count())
+    return _follow(
+        sequencer, progress, trial.workload_steps(progress, save) if trial else outside_trial
+    )
 
 
 def _follow(
@@ -69,7 +75,7 @@ def _follow(
 ) -> Iterator[Workload]:
     for _ in steps:
         first, count, validate, progress.is_due = sequencer.next()
-        progress.place, progress.is_done = sequencer.state(), sequencer.is_done()
+        progress.sequencer_state, progress.is_done = sequencer.state(), sequencer.is_done()
         yield Workload(
             batches=range(first, first + count), validate=validate, checkpoint=progress.is_due
         )

@@ -9,16 +9,16 @@ StepLoop fresh(bool mentions_loop) { return {Value(), {.mentions_loop = mentions
 
 bool report_is_save_point(StepLoop& loop) {
   EXPECT_TRUE(loop.begin_report());
-  return loop.end_report(false, false);
+  return loop.end_report({});
 }
 
 TEST(StepLoop, WithoutALoopReportsAreTheSteps) {
   StepLoop loop = fresh(false);
   EXPECT_TRUE(loop.can_pause());
   EXPECT_TRUE(report_is_save_point(loop));
-  EXPECT_FALSE(loop.end_report(false, true));
+  EXPECT_FALSE(loop.end_report({.is_returned = true}));
   EXPECT_TRUE(loop.saves_at_return());
-  EXPECT_EQ(StepLoop(loop.cursor_at_save(true), {.is_saved = true}).steps_done(), 2U);
+  EXPECT_EQ(StepLoop(loop.cursor_at_return(), {.is_saved = true}).steps_done(), 2U);
 }
 
 TEST(StepLoop, ALoopThatNeverComesIsNotAwaitedForEver) {
@@ -34,7 +34,7 @@ TEST(StepLoop, OnlyAStepWithAnotherAfterItCanPause) {
   for (const bool is_first : {true, false}) {
     loop.begin_step();
     EXPECT_EQ(loop.can_pause(), is_first);
-    EXPECT_FALSE(loop.end_report(true, false));
+    EXPECT_FALSE(loop.end_report({.must_stop = true}));
     loop.end_step();
     EXPECT_EQ(loop.is_over(), !is_first);
   }
@@ -51,7 +51,7 @@ TEST(StepLoop, AResumeSkipsTheReportsAroundTheLoopThatAreInTheHistory) {
   first.leave();
   EXPECT_FALSE(report_is_save_point(first));
 
-  StepLoop resumed(first.cursor_at_save(true), {.is_saved = true, .mentions_loop = true});
+  StepLoop resumed(first.cursor_at_return(), {.is_saved = true, .mentions_loop = true});
   StepLoop extended = resumed;
   EXPECT_FALSE(resumed.begin_report());
   EXPECT_FALSE(resumed.begin(1));
@@ -73,8 +73,8 @@ TEST(StepLoop, AStepThatIsLeftRunsAgainUnlessTheFunctionReturned) {
   loop.begin_step();
   EXPECT_EQ(loop.cursor_at_report()["steps"], Value(1));
   loop.leave();
-  EXPECT_EQ(loop.cursor_at_save(false)["steps"], Value(0));
-  EXPECT_EQ(loop.cursor_at_save(true)["steps"], Value(1));
+  EXPECT_EQ(loop.cursor_at_save()["steps"], Value(0));
+  EXPECT_EQ(loop.cursor_at_return()["steps"], Value(1));
 }
 
 TEST(StepLoop, OnlyTheFirstPassOfAStepMayBeLeft) {

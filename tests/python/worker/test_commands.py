@@ -113,11 +113,11 @@ def test_a_child_that_never_stops_printing_does_not_hold_the_trial(monkeypatch):
 
 
 def test_a_program_that_reads_no_answers_is_no_deadlock(monkeypatch):
-    monkeypatch.setattr(programs, "_TELL_SECONDS", 0.01)
+    monkeypatch.setattr(programs, "_SEND_SECONDS", 0.01)
     program = programs.Program(["sleep", "600"], dict(os.environb))
     try:
         with pytest.raises(UsageError, match="does not read its answers"):
-            program.tell({"op": "x" * (16 << 20)})
+            program.send({"op": "x" * (16 << 20)})
     finally:
         program.end()
 
@@ -141,7 +141,7 @@ def test_no_pager_prompts(fit):
         (shell("kill -SEGV $$"), "killed by signal 11"),
         (shell("echo Loss: 1"), "print a line such as loss=0.3"),
         (shell("echo val_loss=1"), "with values had: 'val_loss'"),
-        (shell("echo hello >&3; sleep 600"), "b'hello' is no JSON"),
+        (shell("echo hello >&3; sleep 600"), "b'hello' is not valid JSON"),
         (shell("""echo '{"op": "save"}' >&3; sleep 600"""), "Expected"),
         (tune.command(["absent-program"]), "Cannot run 'absent-program'"),
     ],
@@ -243,11 +243,11 @@ def test_skimming_a_journal_gives_what_reading_it_does(fit, tmp_path, first_time
     saving = tune.CheckpointConfig(checkpoint_frequency=5)
     options = {"metric": "score", "mode": "min", "num_samples": 6, "checkpoint_config": saving}
     fit(train, {"x": tune.uniform(0, 1)}, scheduler=pbt, seed=0, **options)
-    whole, skimmed = (
-        read(str(tmp_path / "run")) for read in (_core.Results.read, _core.Results.skim)
+    whole, summarized = (
+        read(str(tmp_path / "run")) for read in (_core.Results.read, _core.Results.read_summary)
     )
     for view in ("summary", "checkpoints", "lineage"):
-        assert [getattr(skimmed, view)(i) for i in range(6)] == [
+        assert [getattr(summarized, view)(i) for i in range(6)] == [
             getattr(whole, view)(i) for i in range(6)
         ]
-    assert sum(map(skimmed.rows, range(6))) < sum(map(whole.rows, range(6)))
+    assert sum(map(summarized.rows, range(6))) < sum(map(whole.rows, range(6)))
