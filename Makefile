@@ -1,100 +1,97 @@
 # Each target sets up what it needs: system packages, a virtual environment and the build.
+# docs/architecture.md says what the targets do.
 VENV ?= .venv
 BUILD ?= build/make
 SEEDS ?= 1-1000000
 export PATH := $(abspath $(VENV))/bin:$(PATH):$(abspath $(VENV))/minio/bin
-
 export WAYPOST_BUILD := $(abspath $(BUILD))
+# Packages are installed without bytecode, so Python must be free to cache what it imports.
+unexport PYTHONDONTWRITEBYTECODE
 
-CXX_FILES = $(shell find benchmarks examples include src python/bindings tests -name '*.cpp' -o -name '*.h')
+CORES := $(shell nproc)
+# The tests spend part of their time waiting, so more of them run at once than there are cores.
+PYTEST = python -m pytest -q -n $(shell expr $(CORES) + 1)
 
-# What every build through pip is given. ccache is used if it is there.
-BUILD_ENV = CMAKE_ARGS=-DWAYPOST_WERROR=$(if $(CI),ON,OFF) \
-	CMAKE_CXX_COMPILER_LAUNCHER=$$(command -v ccache) CCACHE_BASEDIR=$(CURDIR)
-
-# $(call install,ON or OFF) builds the package, with or without the C++ tests, and installs it.
-install = @echo "Building Waypost; the first time takes a few minutes."; \
-	$(BUILD_ENV) python -m pip install --quiet --no-build-isolation . \
-	--config-settings=build-dir=$(BUILD) \
-	--config-settings=cmake.define.WAYPOST_TESTS=$(1)
-
-.PHONY: demo dist test test-cluster test-frameworks test-install sanitize fuzz stress simulate
-.PHONY: lint format bench clean
+.PHONY: build demo dist check test test-cluster test-frameworks test-all test-install test-live-ray
+.PHONY: test-tensorflow sanitize fuzz stress simulate lint format bench clean
 .NOTPARALLEL:
 
 demo:
 	@scripts/set-up $(VENV) demo
-	$(call install,OFF)
+	@scripts/build
 	rm -rf build/demo
 	python examples/digits.py build/demo
+
+build:
+	@scripts/set-up $(VENV) test
+	@scripts/build --tests
 
 dist:
 	@scripts/set-up $(VENV) dist
 	python -m build
 
-test:
-	@scripts/set-up $(VENV) test
-	$(call install,ON)
-	$(BUILD)/tests/cpp/waypost_tests --gtest_brief=1
-	python -m pytest
+check: build
+	@scripts/set-up $(VENV) lint
+	@scripts/lint --changed-since $(or $(BASE),HEAD)
+	@scripts/test-cpp --sample $(BUILD)
+	$(PYTEST) -m "not slow"
+
+test: build
+	@scripts/test-cpp $(BUILD)
+	$(PYTEST)
 
 # Cloud clients run only where they can reach nothing but loopback.
-test-cluster:
-	@scripts/set-up $(VENV) test cluster
-	$(call install,ON)
+test-cluster: build
+	@scripts/set-up $(VENV) cluster
 	@if command -v minio >/dev/null && scripts/isolated true; \
-	then scripts/isolated python -m pytest tests/cluster; \
+	then scripts/isolated $(PYTEST) tests/cluster; \
 	else echo "The cluster tests were SKIPPED, for the reason above."; fi
 
-test-frameworks:
-	@scripts/set-up $(VENV) test frameworks
-	$(call install,ON)
-	python -m pytest tests/frameworks
+test-frameworks: build
+	@scripts/set-up $(VENV) frameworks
+	python -m pytest -q -n $(CORES) tests/frameworks
+
+test-all: lint test test-cluster test-frameworks sanitize test-live-ray test-tensorflow test-install
+
+test-live-ray: build
+	python -m pytest -q -m live_ray
+
+test-tensorflow: build
 	@scripts/test-tensorflow $(VENV)
 
 test-install:
 	@scripts/set-up $(VENV) install
-	@$(BUILD_ENV) scripts/test-install
+	@scripts/test-install $(ONLY)
 
 sanitize:
 	@scripts/set-up $(VENV) test
-	@$(BUILD_ENV) scripts/sanitize
+	@scripts/sanitize
 
-fuzz:
-	@scripts/set-up $(VENV) test
-	$(call install,ON)
+fuzz: build
 	@scripts/fuzz $(ONLY)
 
-stress:
-	@scripts/set-up $(VENV) test
-	$(call install,ON)
+stress: build
 	@for each in $(or $(ONLY),growth many_trials soak); do python tests/stress/$$each.py || exit; done
 
-simulate:
-	@scripts/set-up $(VENV) test
-	$(call install,ON)
+simulate: build
 	WAYPOST_SEEDS=$(SEEDS) $(BUILD)/tests/cpp/waypost_tests --gtest_filter='Simulation.Every*'
 
-lint:
-	@scripts/set-up $(VENV) test lint
-	$(call install,ON)
-	ruff format --check .
-	ruff check .
-	mypy
-	@clang-format --dry-run --Werror $(CXX_FILES)
-	@printf '%s\n' $(filter %.cpp,$(CXX_FILES)) | xargs -P "$$(nproc)" -n 4 clang-tidy -p $(BUILD) --quiet
+lint: build
+	@scripts/set-up $(VENV) lint
+	@scripts/lint
 
 format:
 	@scripts/set-up $(VENV) lint
 	ruff check --fix-only --quiet .
 	ruff format .
-	@clang-format -i $(CXX_FILES)
+	@find benchmarks examples include src python/bindings tests -name '*.cpp' -o -name '*.h' | \
+	xargs clang-format -i
 
 bench:
 	@scripts/set-up $(VENV) bench cluster
-	$(call install,OFF)
+	@scripts/build
 	@cmake --build $(BUILD) --target asha_simulation cluster_simulation elastic_simulation >/dev/null
 	PATH=$(abspath $(BUILD))/benchmarks:$$PATH scripts/isolated python benchmarks/run.py $(ONLY)
 
 clean:
-	rm -rf build $(VENV)
+	rm -rf build $(VENV) python/waypost/_core.*.so

@@ -138,7 +138,7 @@ nb::str new_staging_directory(const OwnedManager& self) {
   return to_str(self.run([](Manager& manager) {
     manager.throw_failure();
     manager.claim(on_wait);
-    return lend_staging_directory(local_filesystem(), manager.store().root());
+    return make_user_staging_directory(local_filesystem(), manager.store().root());
   }));
 }
 

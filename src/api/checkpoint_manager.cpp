@@ -68,7 +68,7 @@ CheckpointManager::~CheckpointManager() {
 std::filesystem::path CheckpointManager::staging_dir() {
   engine_->throw_failure();
   engine_->claim(engine_->on_wait);
-  return lend_staging_directory(local_filesystem(), engine_->store().root());
+  return make_user_staging_directory(local_filesystem(), engine_->store().root());
 }
 
 void CheckpointManager::save(const std::filesystem::path& directory, const Metrics& metrics) {

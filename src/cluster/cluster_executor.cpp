@@ -56,10 +56,10 @@ class ClusterExecutor final : public Executor {
     fleet_.tick(steady_time, stalled, shortage);
   }
 
-  std::string obstacle() const override {
+  std::string waiting_reason() const override {
     if (unplaced_.empty() ||
         system_clock().steady() - unplaced_.begin()->second.since < kSlowPlacementSeconds) {
-      return fleet_.obstacle();
+      return fleet_.waiting_reason();
     }
     return text("the cluster has yet to place {} trial(s), the first with {}", unplaced_.size(),
                 describe(attempts_.at(unplaced_.begin()->second.trial)->grant()));

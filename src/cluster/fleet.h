@@ -54,7 +54,7 @@ class Fleet {
   void send_to_provider(Value message) { provider_.send(std::move(message)); }
   // Throws if the search cannot go on.
   void tick(double now, bool stalled, const Shortage& shortage);
-  const std::string& obstacle() const { return obstacle_; }
+  const std::string& waiting_reason() const { return obstacle_; }
   void request_exit_of_all();
   bool is_empty() const { return nodes_.empty(); }
 

@@ -122,10 +122,11 @@ void RemoteCheckpoints::recover(const command::WriteCheckpoint& command,
                                 const std::string& message) {
   const auto found = std::make_shared<std::optional<Commit>>();
   store_.run(
-      [this, command, found] {
-        *found = store_.store().adopt(context_.directory.trial_path(command.directory),
-                                      command.checkpoint,
-                                      [&](const Value& about) { return about == command.about; });
+      // The job may outlive this object, if the search fails.
+      [&store = store_.store(), parent = context_.directory.trial_path(command.directory), command,
+       found] {
+        *found = store.adopt(parent, command.checkpoint,
+                             [&](const Value& about) { return about == command.about; });
       },
       [this, trial = command.trial, message, found](const std::optional<Error>& /*error*/) {
         if (*found) {

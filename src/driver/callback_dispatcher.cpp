@@ -9,8 +9,7 @@ constexpr double kIdleSeconds = 0.1;
 
 }  // namespace
 
-void CallbackDispatcher::tell_past(const ExperimentDirectory& directory,
-                                   const Hook& listen_directly) {
+void CallbackDispatcher::replay(const ExperimentDirectory& directory, const Hook& listen_directly) {
   directory.read([&](const ExperimentState& state, const Fact& fact, bool is_first_report) {
     translator_.note(state, fact, is_first_report);
     Value::List events = translator_.take();
@@ -19,8 +18,8 @@ void CallbackDispatcher::tell_past(const ExperimentDirectory& directory,
   });
 }
 
-Value CallbackDispatcher::tell(std::optional<std::size_t> total_trials, double steady_time,
-                               const std::function<void()>& on_trial_end) {
+Value CallbackDispatcher::dispatch(std::optional<std::size_t> total_trials, double steady_time,
+                                   const std::function<void()>& on_trial_end) {
   Value::List events = translator_.take();
   if (events.empty() && steady_time - last_call_at_ < kIdleSeconds) return {};
   last_call_at_ = steady_time;

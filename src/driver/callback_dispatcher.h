@@ -16,15 +16,15 @@ class CallbackDispatcher {
 
   // Replays the journal's events. It calls `listen_directly`, because it runs on the thread that
   // would otherwise have to serve the hook.
-  void tell_past(const ExperimentDirectory& directory, const Hook& listen_directly);
+  void replay(const ExperimentDirectory& directory, const Hook& listen_directly);
   void note(const ExperimentState& state, const Fact& fact, bool is_first_report) {
     translator_.note(state, fact, is_first_report);
   }
   // Sends the events that `note` has queued, and returns the user's requests. With no events, it
   // calls the hook only a few times a second, and otherwise returns null. `on_trial_end` runs first
   // if a trial has ended.
-  Value tell(std::optional<std::size_t> total_trials, double steady_time,
-             const std::function<void()>& on_trial_end);
+  Value dispatch(std::optional<std::size_t> total_trials, double steady_time,
+                 const std::function<void()>& on_trial_end);
 
  private:
   Hook listen_;

@@ -72,7 +72,7 @@ std::set<std::string> Driver::pull_from_bucket(const ExperimentOptions& options)
 Ledger::Watcher Driver::start_observers(const ExperimentOptions& options) {
   if (options.listen) {
     callbacks_.emplace(caller_thread_.delegate(options.listen));
-    if (experiment_->state()->opened()) callbacks_->tell_past(directory_, options.listen);
+    if (experiment_->state()->opened()) callbacks_->replay(directory_, options.listen);
   }
   if (options.writes_result_files) {
     result_files_.emplace(directory_, *experiment_->state(), mutex_, console_);
@@ -106,7 +106,7 @@ Value Driver::progress() {
   std::unique_lock lock(mutex_, std::defer_lock);
   while (!lock.try_lock()) caller_thread_.serve(kLockRetrySeconds);
   Value report = progress_->take();
-  if (!obstacle_.empty()) report.set("waiting", obstacle_);
+  if (!executor_waiting_reason_.empty()) report.set("waiting", executor_waiting_reason_);
   if (!disk_monitor_.problem().empty()) report.set("waiting", "the disk is full");
   console_.take(report);
   return report;
@@ -179,7 +179,7 @@ void Driver::tick(Executor& executor) {
   }
   disk_is_full_ = !disk_monitor_.problem().empty();
   lock.lock();
-  obstacle_ = executor.obstacle();
+  executor_waiting_reason_ = executor.waiting_reason();
   controller_->tick(time);
   if (bucket_sync_ && !bucket_sync_->take_inbox_news()) return;
   serve_inbox(directory_, *controller_, time, [&] {
@@ -249,7 +249,7 @@ void Driver::record_and_execute(Executor& executor) {
 // Returns true if the callbacks may have given the controller new effects.
 bool Driver::dispatch_callbacks() {
   try {
-    const Value requests = callbacks_->tell(controller_->total_trials(), now().steady, [this] {
+    const Value requests = callbacks_->dispatch(controller_->total_trials(), now().steady, [this] {
       if (result_files_) result_files_->flush();
     });
     if (requests.is_null()) return false;

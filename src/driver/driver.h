@@ -82,7 +82,7 @@ class Driver {
   std::mutex mutex_;                  // Guards the controller and the progress against readers.
   Controller* controller_ = nullptr;  // experiment_ owns it.
   std::unique_ptr<Progress> progress_;
-  std::string obstacle_;  // The executor's, as of the last tick.
+  std::string executor_waiting_reason_;  // As of the last tick.
   std::optional<ResultFiles> result_files_;
 
   CallerThreadQueue caller_thread_;

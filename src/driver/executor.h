@@ -37,7 +37,7 @@ class Executor {
   // Enforces the time limits. Call it several times a second. Throws if the search cannot go on.
   virtual void tick(double steady_time, const Shortage& shortage) = 0;
   // Describes what trials are waiting for, if the controller cannot know it. It is otherwise empty.
-  virtual std::string obstacle() const { return {}; }
+  virtual std::string waiting_reason() const { return {}; }
   // Returns whether every command has been carried out.
   virtual bool idle() const = 0;
   // Lets workers that are kept for reuse clean up, for a limited time.

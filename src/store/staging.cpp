@@ -64,7 +64,7 @@ std::string make_staging_directory(FileSystem& fs, const std::string& root) {
   return make_in_staging(fs, root, {});
 }
 
-std::string lend_staging_directory(FileSystem& fs, const std::string& root) {
+std::string make_user_staging_directory(FileSystem& fs, const std::string& root) {
   return make_in_staging(fs, root, kLentSuffix);
 }
 

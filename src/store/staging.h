@@ -24,7 +24,7 @@ struct PendingCheckpoint {
 std::string make_staging_directory(FileSystem& fs, const std::string& root);
 // Creates an empty staging directory for the user to fill. A save takes it by a rename, where it
 // would copy any other directory.
-std::string lend_staging_directory(FileSystem& fs, const std::string& root);
+std::string make_user_staging_directory(FileSystem& fs, const std::string& root);
 
 // Returns an unused path in `directory`, with a name that marks it as this process's.
 std::string fresh_name_in(std::string_view directory, std::string_view suffix = {});

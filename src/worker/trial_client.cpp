@@ -71,7 +71,7 @@ void TrialClient::announce_tracking() { call(Value::Map{{"op", "tracking"}}); }
 void TrialClient::make_directory() { fs_.make_directory(trial_directory_); }
 
 std::string TrialClient::new_staging_directory() {
-  return lend_staging_directory(fs_, experiment_);
+  return make_user_staging_directory(fs_, experiment_);
 }
 
 Value TrialClient::call(const Value& request, const Descriptor& attached) {

@@ -202,7 +202,8 @@ TEST_F(StoreTest, RunsTheStagingHookOnCopiedAndOnLentDirectories) {
   const auto add_file = [](FileSystem& disk, const std::string& directory) {
     put_file(disk, directory + "/added", "y");
   };
-  for (const std::string& source : {std::string("/source"), lend_staging_directory(fs, "/run")}) {
+  for (const std::string& source :
+       {std::string("/source"), make_user_staging_directory(fs, "/run")}) {
     const std::string staged =
         stage_files(fs, "/run", {.directory = source, .on_staged = add_file}, nullptr);
     EXPECT_EQ(contents_of(fs, staged + "/added"), "y");
