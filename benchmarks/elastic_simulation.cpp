@@ -19,8 +19,11 @@ constexpr double kArrivalSeconds = 8 * kHour;
 constexpr double kSecondsBetweenLeavingPoints = 2;
 constexpr double kTickSeconds = 10;
 constexpr std::size_t kEpochsPerProfile = 5;
-constexpr BatchRange kBatches{
-    .initial = 128, .most = 32768, .least_local = 16, .most_local = 512, .accumulates = true};
+constexpr BatchRange kBatches{.initial_total = 128,
+                              .max_total = 32768,
+                              .min_local = 16,
+                              .max_local = 512,
+                              .accumulates = true};
 
 // What a job is really like, which the controller has to find out.
 struct Job {
@@ -44,7 +47,7 @@ struct Job {
 
   GradientNoise noise(std::size_t epoch) const {
     const double growth = std::pow(10, static_cast<double>(epoch) / static_cast<double>(epochs));
-    return {1, first_noise_scale * growth / static_cast<double>(kBatches.initial)};
+    return {1, first_noise_scale * growth / static_cast<double>(kBatches.initial_total)};
   }
   Goodput goodput(std::size_t epoch) const { return {model, noise(epoch), kBatches}; }
   double speedup(std::size_t ranks, std::size_t epoch) const {

@@ -10,7 +10,7 @@ namespace waypost {
 namespace {
 
 constexpr double kDecay = 0.999;
-constexpr double kLeastVariance = 1e-6;
+constexpr double kMinVariance = 1e-6;
 
 }  // namespace
 
@@ -31,21 +31,22 @@ void NoiseEstimate::update(double mean_square, double square_of_mean, std::size_
                            double scale) {
   if (!std::isfinite(mean_square) || !std::isfinite(square_of_mean)) return;
   const bool is_pair = count == 1;
-  // The model moves between two steps, which counts as noise, so pairs are only a stopgap.
+  // A pair from two steps overstates the noise, because the model changed in between. The estimate
+  // from pairs is therefore dropped as soon as one step has several gradients.
   if (std::exchange(is_from_pairs_, is_pair) && !is_pair) sums_ = {};
   const double gradients = is_pair ? 2 : static_cast<double>(count);
   if (is_pair) scale *= 2;
   const std::array<double, 3> sample = {
       (gradients * square_of_mean - mean_square) / (gradients - 1),
       (mean_square - square_of_mean) * scale / (gradients - 1), 1};
-  const double kept = std::pow(kDecay, scale);
-  for (std::size_t i = 0; i < sums_.size(); ++i) sums_[i] = std::lerp(sample[i], sums_[i], kept);
+  const double decay = std::pow(kDecay, scale);
+  for (std::size_t i = 0; i < sums_.size(); ++i) sums_[i] = std::lerp(sample[i], sums_[i], decay);
 }
 
 GradientNoise NoiseEstimate::noise() const {
   const auto& [signal, variance, weight] = sums_;
   if (weight == 0) return {};
-  return {std::max(signal / weight, 0.0), std::max(variance / weight, kLeastVariance)};
+  return {std::max(signal / weight, 0.0), std::max(variance / weight, kMinVariance)};
 }
 
 double learning_rate_factor(const std::string& rule, double scale, double gain, double warm_ups) {

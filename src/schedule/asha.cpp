@@ -34,7 +34,7 @@ AshaOptions AshaOptions::from_value(const Value& description) {
   return options;
 }
 
-AshaLadder::AshaLadder(const AshaOptions& options, const Random& random)
+AshaBrackets::AshaBrackets(const AshaOptions& options, const Random& random)
     : random_(random), rung_times_(options.brackets) {
   for (std::size_t bracket = 0; bracket < rung_times_.size(); ++bracket) {
     for (std::size_t power = bracket;; ++power) {
@@ -46,7 +46,7 @@ AshaLadder::AshaLadder(const AshaOptions& options, const Random& random)
   }
 }
 
-std::size_t AshaLadder::bracket_of(std::size_t trial) const {
+std::size_t AshaBrackets::bracket_of(std::size_t trial) const {
   if (rung_times_.size() == 1) return 0;
   const auto weight = [this](std::size_t bracket) {
     return std::exp(static_cast<double>(rung_times_[bracket].size()) -
@@ -66,22 +66,23 @@ AshaScheduler::AshaScheduler(AshaOptions options, Objective objective, const Ran
     : Scheduler({.time_attr = options.time_attr, .max_t = options.max_t}),
       options_(std::move(options)),
       objective_(std::move(objective)),
-      ladder_(options_, random) {
-  for (const std::vector<double>& times : ladder_.rung_times()) {
+      brackets_(options_, random) {
+  for (const std::vector<double>& times : brackets_.rung_times()) {
     cutoffs_.emplace_back(times.size(), RunningQuantile(1 - 1 / options_.reduction_factor));
   }
 }
 
-std::optional<AshaScheduler::Arrival> AshaScheduler::arrival(const ReportedResult& result) const {
+std::optional<AshaScheduler::RungEntry> AshaScheduler::new_rung_entry(
+    const ReportedResult& result) const {
   const std::optional<double> time = time_of(result);
   const std::optional<double> value = result.number(objective_.metric);
   if (!time || !value) return std::nullopt;
-  const std::size_t bracket = ladder_.bracket_of(result.trial());
+  const std::size_t bracket = brackets_.bracket_of(result.trial());
   const auto recorded = recorded_.find({result.trial(), result.ref().generation});
   for (std::size_t rung = cutoffs_[bracket].size(); rung-- > 0;) {
     const bool is_recorded = recorded != recorded_.end() && recorded->second[rung];
-    if (*time >= ladder_.rung_times()[bracket][rung] && !is_recorded) {
-      return Arrival{bracket, rung, Score(value, objective_.mode)};
+    if (*time >= brackets_.rung_times()[bracket][rung] && !is_recorded) {
+      return RungEntry{bracket, rung, Score(value, objective_.mode)};
     }
   }
   return std::nullopt;
@@ -92,22 +93,22 @@ Decision AshaScheduler::decide(const ReportedResult& result,
   const std::optional<double> time = time_of(result);
   if (!time || !result.number(objective_.metric)) return Decision::kContinue;
   if (options_.stop_last_trials && *time >= options_.max_t) return Decision::kStop;
-  const std::optional<Arrival> at = arrival(result);
-  if (!at) return Decision::kContinue;
-  const std::optional<double> score = at->score.signed_value();
-  const std::optional<double> cutoff = cutoffs_[at->bracket][at->rung].value();
+  const std::optional<RungEntry> entry = new_rung_entry(result);
+  if (!entry) return Decision::kContinue;
+  const std::optional<double> score = entry->score.signed_value();
+  const std::optional<double> cutoff = cutoffs_[entry->bracket][entry->rung].value();
   return score && cutoff && *score < *cutoff ? Decision::kStop : Decision::kContinue;
 }
 
 void AshaScheduler::on_result(const ReportedResult& result) {
-  const std::optional<Arrival> at = arrival(result);
-  if (!at) return;
-  std::vector<RunningQuantile>& rungs = cutoffs_[at->bracket];
+  const std::optional<RungEntry> entry = new_rung_entry(result);
+  if (!entry) return;
+  std::vector<RunningQuantile>& rungs = cutoffs_[entry->bracket];
   std::vector<bool>& recorded = recorded_[{result.trial(), result.ref().generation}];
   recorded.resize(rungs.size());
-  recorded[at->rung] = true;
-  if (const std::optional<double> score = at->score.signed_value()) {
-    rungs[at->rung].add(*score);
+  recorded[entry->rung] = true;
+  if (const std::optional<double> score = entry->score.signed_value()) {
+    rungs[entry->rung].add(*score);
   }
 }
 

@@ -16,16 +16,21 @@ struct AshaOptions {
   std::size_t brackets = 1;
   bool stop_last_trials = true;
 
-  // Refuses settings that make no ladder.
+  // Throws kInvalid for options that give no rungs, or too many rungs or brackets.
   static AshaOptions from_value(const Value& description);
 };
 
-// The rungs of each bracket, and which bracket a trial climbs.
-class AshaLadder {
+// The rung times of ASHA's brackets, and the assignment of trials to brackets. Rungs lie at
+// grace_period * reduction_factor**k, and bracket b skips the first b of them. Its scheduler owns
+// it. It is immutable.
+class AshaBrackets {
  public:
-  AshaLadder(const AshaOptions& options, const Random& random);
+  AshaBrackets(const AshaOptions& options, const Random& random);
 
+  // Returns the times by bracket and then by rung, in rising order.
   const std::vector<std::vector<double>>& rung_times() const { return rung_times_; }
+  // Returns a random bracket that is always the same for one trial. A bracket with more rungs is
+  // more likely.
   std::size_t bracket_of(std::size_t trial) const;
 
  private:
@@ -33,7 +38,9 @@ class AshaLadder {
   std::vector<std::vector<double>> rung_times_;
 };
 
-// Asynchronous successive halving, in the form that stops trials and never pauses them.
+// Asynchronous successive halving, in the variant that stops trials and never pauses them. A trial
+// that reaches a rung is stopped unless it is in the best 1/reduction_factor of the scores recorded
+// there so far.
 // Li et al., "A System for Massively Parallel Hyperparameter Tuning", MLSys 2020.
 class AshaScheduler final : public Scheduler {
  public:
@@ -42,21 +49,22 @@ class AshaScheduler final : public Scheduler {
   Decision decide(const ReportedResult& result, const SchedulerContext& context) const override;
 
  private:
-  struct Arrival {
+  struct RungEntry {
     std::size_t bracket;
     std::size_t rung;
     Score score;
   };
 
   void on_result(const ReportedResult& result) override;
-  // The highest rung that the result has reached and its trial is not yet recorded at.
-  std::optional<Arrival> arrival(const ReportedResult& result) const;
+  // Returns the entry for the highest rung that the result has reached and at which its trial is
+  // not yet recorded.
+  std::optional<RungEntry> new_rung_entry(const ReportedResult& result) const;
 
   AshaOptions options_;
   Objective objective_;
-  AshaLadder ladder_;
-  std::vector<std::vector<RunningQuantile>> cutoffs_;  // By bracket and rung.
-  // By trial and generation, a flag for each rung.
+  AshaBrackets brackets_;
+  std::vector<std::vector<RunningQuantile>> cutoffs_;  // Indexed by bracket and then by rung.
+  // Maps a trial and its generation to whether it is recorded at each rung.
   std::map<std::pair<std::size_t, std::size_t>, std::vector<bool>> recorded_;
 };
 

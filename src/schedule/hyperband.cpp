@@ -7,10 +7,10 @@
 namespace waypost {
 namespace {
 
-constexpr double kMaxShapes = 50;
+constexpr double kMaxBracketsPerCycle = 50;
 constexpr double kMaxBracketSize = 1e15;
-// So that 81 / 3^4 counts as 1.
-constexpr double kSlack = 1e-9;
+// Absorbs floating-point error before floor and ceil, so that 81 / 3**4 counts as 1.
+constexpr double kRoundingTolerance = 1e-9;
 
 }  // namespace
 
@@ -21,30 +21,34 @@ HyperBand::HyperBand(const Value& description, Objective objective)
       reduction_factor_(option_above(description, "reduction_factor", 1)),
       stop_last_trials_(description.at("stop_last_trials").boolean()),
       objective_(std::move(objective)) {
-  const double shapes = std::round(std::log(max_t_) / std::log(reduction_factor_)) + 1;
-  if (shapes > kMaxShapes) {
-    refuse("HyperBand would have more than {} brackets. Raise reduction_factor.", kMaxShapes);
+  const double per_cycle = std::round(std::log(max_t_) / std::log(reduction_factor_)) + 1;
+  if (per_cycle > kMaxBracketsPerCycle) {
+    refuse("HyperBand would have more than {} brackets. Raise reduction_factor.",
+           kMaxBracketsPerCycle);
   }
-  shapes_ = static_cast<std::size_t>(shapes);
+  brackets_per_cycle_ = static_cast<std::size_t>(per_cycle);
 }
 
-// A shape whose first milestone would be 0 is passed over.
+// Returns the next bracket of the cycle, skipping any whose first milestone would be 0.
 HyperBand::Bracket HyperBand::open_bracket() {
   for (;;) {
-    const std::size_t halvings = opened_++ % shapes_;
+    const std::size_t halvings = next_in_sequence_++ % brackets_per_cycle_;
     const double scale = std::pow(reduction_factor_, static_cast<double>(halvings));
-    const double milestone = halvings == 0 ? max_t_ : std::floor(max_t_ / scale + kSlack);
-    const double size = static_cast<double>(shapes_) * scale / static_cast<double>(halvings + 1);
+    const double milestone =
+        halvings == 0 ? max_t_ : std::floor(max_t_ / scale + kRoundingTolerance);
+    const double size =
+        static_cast<double>(brackets_per_cycle_) * scale / static_cast<double>(halvings + 1);
     if (milestone < 1) continue;
-    return {static_cast<std::size_t>(std::ceil(std::min(size, kMaxBracketSize) - kSlack)), halvings,
-            milestone};
+    return {
+        static_cast<std::size_t>(std::ceil(std::min(size, kMaxBracketSize) - kRoundingTolerance)),
+        halvings, milestone};
   }
 }
 
 void HyperBand::on_added(std::size_t trial) {
   if (brackets_.empty() || brackets_.rbegin()->second.vacancies == 0) {
     Bracket bracket = open_bracket();
-    brackets_[opened_] = std::move(bracket);
+    brackets_[next_in_sequence_] = std::move(bracket);
   }
   auto& [group, bracket] = *brackets_.rbegin();
   --bracket.vacancies;
@@ -52,7 +56,7 @@ void HyperBand::on_added(std::size_t trial) {
   bracket_of_[trial] = group;
 }
 
-bool HyperBand::has_arrived(const ReportedResult& result) const {
+bool HyperBand::has_reached_milestone(const ReportedResult& result) const {
   const auto group = bracket_of_.find(result.trial());
   if (group == bracket_of_.end()) return false;
   const Bracket& bracket = brackets_.at(group->second);
@@ -63,23 +67,23 @@ Decision HyperBand::decide(const ReportedResult& result,
                            const SchedulerContext& /*context*/) const {
   if (eliminated_.contains(result.trial())) return Decision::kStop;
   if (stop_last_trials_ && time_of(result) >= max_t_) return Decision::kStop;
-  return has_arrived(result) ? Decision::kPause : Decision::kContinue;
+  return has_reached_milestone(result) ? Decision::kPause : Decision::kContinue;
 }
 
 void HyperBand::on_result(const ReportedResult& result) {
-  if (!has_arrived(result)) return;
+  if (!has_reached_milestone(result)) return;
   Bracket& bracket = brackets_.at(bracket_of_.at(result.trial()));
   std::optional<Score>& score = bracket.members.at(result.trial());
   if (score) return;
   score = Score(result.number(objective_.metric), objective_.mode);
-  ++bracket.arrived;
+  ++bracket.at_milestone;
 }
 
 void HyperBand::leave_bracket(std::size_t trial) {
   const auto group = bracket_of_.extract(trial);
   if (!group) return;
   Bracket& bracket = brackets_.at(group.mapped());
-  if (bracket.members.extract(trial).mapped()) --bracket.arrived;
+  if (bracket.members.extract(trial).mapped()) --bracket.at_milestone;
   if (bracket.members.empty() && bracket.vacancies == 0) brackets_.erase(group.mapped());
 }
 
@@ -96,7 +100,7 @@ std::optional<SchedulerAction> HyperBand::next(const SchedulerContext& context) 
   }
   for (const auto& [group, bracket] : brackets_) {
     const bool is_complete = bracket.vacancies == 0 || !context.more_trials;
-    if (is_complete && bracket.arrived > 0 && bracket.arrived == bracket.members.size()) {
+    if (is_complete && bracket.at_milestone > 0 && bracket.at_milestone == bracket.members.size()) {
       return SchedulerAction{SchedulerAction::Kind::kAdvance, group};
     }
   }
@@ -117,10 +121,10 @@ void HyperBand::advance(std::size_t group) {
   std::ranges::stable_sort(ranked, std::greater(),
                            [&](std::size_t trial) { return bracket.members.at(trial); });
   const double survivors =
-      std::ceil(static_cast<double>(ranked.size()) / reduction_factor_ - kSlack);
-  for (std::size_t place = 0; place < ranked.size(); ++place) {
-    const std::size_t trial = ranked[place];
-    if (place > 0 && static_cast<double>(place) >= survivors) {
+      std::ceil(static_cast<double>(ranked.size()) / reduction_factor_ - kRoundingTolerance);
+  for (std::size_t rank = 0; rank < ranked.size(); ++rank) {
+    const std::size_t trial = ranked[rank];
+    if (rank > 0 && static_cast<double>(rank) >= survivors) {
       leave_bracket(trial);
       eliminated_.insert(trial);
       continue;
@@ -128,9 +132,10 @@ void HyperBand::advance(std::size_t group) {
     bracket.members.at(trial).reset();
     if (is_paused(trial)) promoted_.insert(trial);
   }
-  bracket.vacancies = bracket.arrived = 0;
+  bracket.vacancies = bracket.at_milestone = 0;
   --bracket.halvings_left;
-  bracket.milestone = std::min(max_t_, std::floor(bracket.milestone * reduction_factor_ + kSlack));
+  bracket.milestone =
+      std::min(max_t_, std::floor(bracket.milestone * reduction_factor_ + kRoundingTolerance));
 }
 
 }  // namespace waypost

@@ -27,7 +27,7 @@ MedianStopping::MedianStopping(const Value& description, Objective objective)
 std::vector<double> MedianStopping::means_of_others(std::size_t trial, double time) const {
   std::vector<double> means;
   for (const auto& [other, curve] : curves_) {
-    if (other == trial || curve.reached < time) continue;
+    if (other == trial || curve.latest_time < time) continue;
     const auto count = std::ranges::upper_bound(curve.times, time) - curve.times.begin();
     if (count == 0) continue;
     const double sum = curve.sums[static_cast<std::size_t>(count - 1)];
@@ -60,9 +60,9 @@ void MedianStopping::on_result(const ReportedResult& result) {
   const std::optional<double> time = time_of(result);
   if (!time || std::isnan(*time)) return;
   Curve& curve = curves_[result.trial()];
-  if (*time < curve.reached) curve = {};  // It has started again.
+  if (*time < curve.latest_time) curve = {};  // The trial has restarted.
   const Score score(result.number(objective_.metric), objective_.mode);
-  curve.reached = *time;
+  curve.latest_time = *time;
   curve.best = std::max(curve.best, score);
   if (is_paused(result.trial())) curve.paused_at = *time;
   if (*time < grace_period_ || !score.signed_value()) return;
@@ -70,13 +70,13 @@ void MedianStopping::on_result(const ReportedResult& result) {
   curve.sums.push_back((curve.sums.empty() ? 0 : curve.sums.back()) + *score.signed_value());
 }
 
-// New trials come first, then the one that has waited longest.
+// New trials get a slot first, and then the trial that has been paused longest.
 std::optional<SchedulerAction> MedianStopping::next(const SchedulerContext& context) const {
   if (context.more_trials) return std::nullopt;
   std::optional<std::pair<std::size_t, std::size_t>> earliest;
-  for (const auto& [trial, turn] : paused()) {
-    if (context.may_resume(trial) && (!earliest || turn < earliest->first))
-      earliest = {turn, trial};
+  for (const auto& [trial, pause_order] : paused()) {
+    if (context.may_resume(trial) && (!earliest || pause_order < earliest->first))
+      earliest = {pause_order, trial};
   }
   if (!earliest) return std::nullopt;
   return SchedulerAction{SchedulerAction::Kind::kResume, earliest->second};

@@ -4,7 +4,9 @@
 
 namespace waypost {
 
-// The median stopping rule. Golovin et al., "Google Vizier", KDD 2017.
+// The median stopping rule. A trial is stopped, or paused without hard_stop, when its best score is
+// below the median of the other trials' running means at the same time.
+// Golovin et al., "Google Vizier", KDD 2017.
 class MedianStopping final : public Scheduler {
  public:
   MedianStopping(const Value& description, Objective objective);
@@ -14,10 +16,10 @@ class MedianStopping final : public Scheduler {
 
  private:
   struct Curve {
-    // From the grace period on, without NaN: each time, and the sum of the signed scores so far.
+    // The time of each result from the grace period on, leaving out those without a score.
     std::vector<double> times;
-    std::vector<double> sums;
-    double reached = 0;
+    std::vector<double> sums;  // The running sum of the signed scores at each of `times`.
+    double latest_time = 0;
     double paused_at = 0;
     Score best;
   };

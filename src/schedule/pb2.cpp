@@ -8,7 +8,8 @@
 namespace waypost {
 namespace {
 
-// Older ones say little about the present, and a fit costs the cube of their number.
+// Only the newest intervals are kept. Older ones say little about the present, and the time of a
+// fit is cubic in their number.
 constexpr std::size_t kMaxIntervals = 128;
 constexpr std::size_t kMaxPending = 32;
 constexpr int kCandidates = 500;
@@ -30,7 +31,7 @@ bool is_finite(const Score& score) { return std::isfinite(score.signed_value().v
 
 Pb2::Pb2(const Value& description, Objective objective, const Random& random)
     : Population(description, std::move(objective), random),
-      interval_(description.at("perturbation_interval").number()) {
+      perturbation_interval_(description.at("perturbation_interval").number()) {
   read_bounds(description.at("hyperparam_bounds"), {});
   if (bounds_.empty()) refuse("PB2 needs hyperparam_bounds, such as {{'lr': [1e-4, 0.1]}}.");
 }
@@ -71,7 +72,7 @@ void Pb2::on_interval(const RankedResult& from, const RankedResult& to, const Va
   if (intervals_.size() > kMaxIntervals) intervals_.pop_front();
 }
 
-std::vector<double> Pb2::choose(std::size_t trial, Random& random) const {
+std::vector<double> Pb2::choose_values(std::size_t trial, Random& random) const {
   const auto draw = [&] {
     std::vector<double> values(bounds_.size());
     for (double& value : values) value = random.unit();
@@ -80,14 +81,15 @@ std::vector<double> Pb2::choose(std::size_t trial, Random& random) const {
   const std::optional<RankedResult>& donor = members().at(trial).donor;
   if (intervals_.empty() || !donor || !is_finite(donor->score)) return draw();
 
-  // How much a config gains depends on the score that it starts from, so that is a coordinate too.
+  // A config's gain depends on the score that it starts from, so that score is an input of the
+  // model too.
   const auto score_of = [](const Interval& each) { return *each.start.score.signed_value(); };
   const double lowest = score_of(std::ranges::min(intervals_, {}, score_of));
   const double range = score_of(std::ranges::max(intervals_, {}, score_of)) - lowest;
   const auto point = [&](const RankedResult& start, std::vector<double> values) {
     const double score = std::isnormal(range) ? (*start.score.signed_value() - lowest) / range : 0;
     values.push_back(std::clamp(score, 0.0, 1.0));
-    return GaussianProcess::Point{start.time / interval_, std::move(values)};
+    return GaussianProcess::Point{start.time / perturbation_interval_, std::move(values)};
   };
   std::vector<GaussianProcess::Point> points;
   std::vector<double> gains;
@@ -102,13 +104,13 @@ std::vector<double> Pb2::choose(std::size_t trial, Random& random) const {
     if (pending.size() < kMaxPending) pending.push_back(point(*member.start, *values));
   }
   const GaussianProcess model(std::move(points), std::move(gains), pending);
-  const double optimism =
+  const double exploration_weight =
       std::sqrt(0.2 + std::max(0.0, std::log(0.4 * static_cast<double>(intervals_.size()))));
   std::pair<double, std::vector<double>> best{-INFINITY, draw()};
   for (int candidate = 0; candidate < kCandidates; ++candidate) {
     std::vector<double> values = draw();
     const auto [mean, deviation] = model.at(point(*donor, values));
-    if (const double bound = mean + optimism * deviation; bound > best.first) {
+    if (const double bound = mean + exploration_weight * deviation; bound > best.first) {
       best = {bound, std::move(values)};
     }
   }
@@ -117,7 +119,7 @@ std::vector<double> Pb2::choose(std::size_t trial, Random& random) const {
 
 Value Pb2::explore(std::size_t trial, const Value& config, Random& random,
                    Value::List& /*redraw*/) const {
-  const std::vector<double> values = choose(trial, random);
+  const std::vector<double> values = choose_values(trial, random);
   Value explored = config;
   for (std::size_t i = 0; i < bounds_.size(); ++i) {
     set_at(explored, bounds_[i].path, std::lerp(bounds_[i].lower, bounds_[i].upper, values[i]));

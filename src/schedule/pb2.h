@@ -7,7 +7,8 @@
 
 namespace waypost {
 
-// Explores by choosing the values under which a Gaussian process expects the most improvement.
+// Population-based bandits. Its explore step fits a Gaussian process to the gains in score over
+// past intervals, and chooses the values with the highest upper confidence bound.
 // Parker-Holder et al., "Provably Efficient Online Hyperparameter Optimization with
 // Population-Based Bandits", NeurIPS 2020.
 class Pb2 final : public Population {
@@ -25,16 +26,16 @@ class Pb2 final : public Population {
   };
   struct Interval {
     RankedResult start;
-    std::vector<double> values;  // Each from 0 to 1 within its bounds.
-    double gain = 0;             // Of score, per unit of time.
+    std::vector<double> values;  // The config's values, scaled from their bounds to [0, 1].
+    double gain = 0;             // The rise in score per unit of time.
   };
 
   void read_bounds(const Value& bounds, std::vector<std::string> path);
   void on_interval(const RankedResult& from, const RankedResult& to, const Value& config) override;
   std::optional<std::vector<double>> scaled_values(const Value& config) const;
-  std::vector<double> choose(std::size_t trial, Random& random) const;
+  std::vector<double> choose_values(std::size_t trial, Random& random) const;
 
-  double interval_;
+  double perturbation_interval_;
   std::vector<Bound> bounds_;
   std::deque<Interval> intervals_;
 };

@@ -12,14 +12,14 @@ bool is_same_option(const Value& a, const Value& b) {
   return a.is_number() && b.is_number() ? a.number() == b.number() : a == b;
 }
 
-const Value& any_of(const Value::List& options, Random& random) {
+const Value& random_option(const Value::List& options, Random& random) {
   return options[random.below(options.size())];
 }
 
-const Value& neighbour(const Value::List& options, const Value& value, Random& random) {
+const Value& random_neighbour(const Value::List& options, const Value& value, Random& random) {
   const auto found =
       std::ranges::find_if(options, [&](const Value& each) { return is_same_option(each, value); });
-  if (found == options.end()) return any_of(options, random);
+  if (found == options.end()) return random_option(options, random);
   if (random.below(2) == 0) return found == options.begin() ? *found : *std::prev(found);
   return std::next(found) == options.end() ? *found : *std::next(found);
 }
@@ -45,7 +45,8 @@ Value Pbt::explore(std::size_t /*trial*/, const Value& config, Random& random,
   return explored;
 }
 
-// The result is not held to the sampler's range, so a search can leave a range that was too narrow.
+// The result is not clamped to the sampler's range, so a search can leave a range that was too
+// narrow.
 Value Pbt::scaled(const Value& value, Random& random) const {
   constexpr double kLargestInteger = 9e18;
   const double product = value.number() * factors_[random.below(2)];
@@ -62,7 +63,8 @@ void Pbt::mutate(Value& config, const Value& mutations, Value::List path, Random
     Value value = config[key];
     const bool resample = random.unit() < resample_probability_;
     if (rule.is_list()) {
-      value = resample ? any_of(rule.list(), random) : neighbour(rule.list(), value, random);
+      value = resample ? random_option(rule.list(), random)
+                       : random_neighbour(rule.list(), value, random);
     } else if (rule.tag().empty()) {
       mutate(value, rule, path, random, redraw);
     } else if (!resample && value.is_number()) {
@@ -70,7 +72,7 @@ void Pbt::mutate(Value& config, const Value& mutations, Value::List path, Random
     } else if (rule.tag() == "$sample") {
       value = Domain(rule.payload()).draw(random);
     } else if (rule.tag() == "$choice") {
-      value = any_of(rule.payload().list(), random);
+      value = random_option(rule.payload().list(), random);
     } else {
       redraw.emplace_back(path);
     }

@@ -4,7 +4,8 @@
 
 namespace waypost {
 
-// Explores by perturbing the donor's values at random.
+// Population-based training with its original explore step. Each mutable value of the donor's
+// config is resampled, multiplied by a perturbation factor, or moved to a neighbour in its list.
 class Pbt final : public Population {
  public:
   Pbt(const Value& description, Objective objective, const Random& random);
@@ -17,7 +18,8 @@ class Pbt final : public Population {
               Value::List& redraw) const;
   Value scaled(const Value& value, Random& random) const;
 
-  // Nested like a config. A leaf is a list, {"$sample": ...}, {"$choice": ...} or {"$function": 0}.
+  // The rules, nested like a config. Each leaf is a list, {"$sample": ...}, {"$choice": ...} or
+  // {"$function": 0}.
   Value mutations_;
   double resample_probability_;
   std::vector<double> factors_;

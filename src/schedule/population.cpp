@@ -9,13 +9,13 @@ namespace waypost {
 
 Population::Population(const Value& description, Objective objective, const Random& random)
     : Scheduler({.clones = true, .time_attr = description.at("time_attr").string()}),
-      interval_(option_above(description, "perturbation_interval", 0)),
-      burn_in_(option_within(description, "burn_in_period", 0)),
+      perturbation_interval_(option_above(description, "perturbation_interval", 0)),
+      burn_in_period_(option_within(description, "burn_in_period", 0)),
       quantile_fraction_(option_within(description, "quantile_fraction", 0, 0.5)),
       synchronous_(description.at("synch").boolean()),
       objective_(std::move(objective)),
       random_(random),
-      next_round_(std::max(interval_, burn_in_)) {}
+      next_round_time_(std::max(perturbation_interval_, burn_in_period_)) {}
 
 // Only a result with a saved state is ranked, so a donor's score and checkpoint go together.
 std::optional<Population::RankedResult> Population::ranked_result_if_due(
@@ -23,11 +23,12 @@ std::optional<Population::RankedResult> Population::ranked_result_if_due(
   const auto member = members_.find(result.trial());
   const std::optional<double> time = time_of(result);
   const std::optional<double> value = result.number(objective_.metric);
-  if (member == members_.end() || !value || !result.can_pause() || !(time >= burn_in_)) {
+  if (member == members_.end() || !value || !result.can_pause() || !(time >= burn_in_period_)) {
     return std::nullopt;
   }
   const std::optional<RankedResult>& start = member->second.start;
-  if (*time < (synchronous_ ? next_round_ : (start ? start->time : 0) + interval_)) {
+  if (*time <
+      (synchronous_ ? next_round_time_ : (start ? start->time : 0) + perturbation_interval_)) {
     return std::nullopt;
   }
   return RankedResult{result.ref(), *time, Score(value, objective_.mode)};
@@ -47,12 +48,13 @@ std::vector<Population::RankedResult> Population::ranking(
 std::optional<Population::RankedResult> Population::donor_for(
     const RankedResult& own, const std::vector<RankedResult>& ranked) const {
   const double share = std::ceil(static_cast<double>(ranked.size()) * quantile_fraction_);
-  const std::size_t group = std::min(static_cast<std::size_t>(share), ranked.size() / 2);
+  const std::size_t quantile_size = std::min(static_cast<std::size_t>(share), ranked.size() / 2);
   const std::span all(ranked);
   const auto is_own = [&](const RankedResult& each) { return each.ref.trial == own.ref.trial; };
-  if (std::ranges::none_of(all.first(group), is_own)) return std::nullopt;
-  std::span top = all.last(group);
-  while (!top.empty() && top.front().score == Score()) top = top.subspan(1);  // NaN never donates.
+  if (std::ranges::none_of(all.first(quantile_size), is_own)) return std::nullopt;
+  std::span top = all.last(quantile_size);
+  // A trial whose score is NaN is never a donor.
+  while (!top.empty() && top.front().score == Score()) top = top.subspan(1);
   if (top.empty()) return std::nullopt;
   const auto& [trial, generation, iteration] = own.ref;
   return top[random_.fork(trial).fork(generation).fork(iteration).below(top.size())];
@@ -81,11 +83,11 @@ void Population::on_result(const ReportedResult& result) {
 
 void Population::advance(std::size_t /*group*/) {
   const std::vector<RankedResult> ranked = ranking({});
-  next_round_ += interval_;
+  next_round_time_ += perturbation_interval_;
   for (const RankedResult& own : ranked) {
     members_.at(own.ref.trial).donor = donor_for(own, ranked);
     released_.insert(own.ref.trial);
-    next_round_ = std::max(next_round_, own.time);
+    next_round_time_ = std::max(next_round_time_, own.time);
   }
 }
 
@@ -101,7 +103,7 @@ void Population::on_removed(std::size_t trial) {
   released_.erase(trial);
 }
 
-// New trials come first, then the one that is furthest behind.
+// New trials get a slot first, and then the paused trial that has trained least.
 std::optional<SchedulerAction> Population::next(const SchedulerContext& context) const {
   if (context.more_trials || paused().empty()) return std::nullopt;
   if (synchronous_ && released_.empty()) {
@@ -109,7 +111,7 @@ std::optional<SchedulerAction> Population::next(const SchedulerContext& context)
                          : std::optional(SchedulerAction{SchedulerAction::Kind::kAdvance});
   }
   const Member* chosen = nullptr;
-  for (const auto& [trial, turn] : paused()) {
+  for (const auto& [trial, pause_order] : paused()) {
     const Member& member = members_.at(trial);
     if (!context.may_resume(trial) || (synchronous_ && !released_.contains(trial))) continue;
     if (!member.ranked) {

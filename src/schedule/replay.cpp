@@ -35,7 +35,7 @@ void PbtReplay::on_resumed(std::size_t trial, bool cloned) {
 }
 
 std::optional<SchedulerAction> PbtReplay::next(const SchedulerContext& context) const {
-  for (const auto& [trial, turn] : paused()) {
+  for (const auto& [trial, pause_order] : paused()) {
     if (context.may_resume(trial))
       return SchedulerAction{SchedulerAction::Kind::kResume, trial, trials_.at(trial).paused_at};
   }

@@ -4,7 +4,8 @@
 
 namespace waypost {
 
-// Trains with a recorded schedule of configs. At each change a trial is cloned from itself.
+// Replays a schedule of configs that PBT recorded. At each change of config, the trial pauses and
+// resumes as a clone of itself.
 class PbtReplay final : public Scheduler {
  public:
   explicit PbtReplay(const Value& description);
@@ -27,7 +28,7 @@ class PbtReplay final : public Scheduler {
   void on_resumed(std::size_t trial, bool cloned) override;
   std::size_t changes_due(const ReportedResult& result) const;
 
-  std::vector<std::size_t> iterations_;  // After which each config takes over.
+  std::vector<std::size_t> iterations_;  // The iteration after which each of configs_ applies.
   Value::List configs_;
   std::map<std::size_t, Progress> trials_;
 };

@@ -13,8 +13,8 @@ namespace waypost {
 
 enum class Decision : std::uint8_t { kContinue, kStop, kPause };
 
-// Names one result of a trial. As a donor, it stands for the state at the first save point from
-// that result on.
+// Identifies one result of a trial. As the donor of a clone, it stands for the state at the first
+// save point at or after that result.
 struct ResultRef {
   std::size_t trial = 0;
   std::size_t generation = 0;
@@ -29,7 +29,7 @@ class ReportedResult {
   virtual const Value& config() const = 0;
   // Returns a reported metric, or a counter such as training_iteration.
   virtual std::optional<double> number(std::string_view key) const = 0;
-  // Whether the trial can save here. If it cannot, a decision to pause lets it continue.
+  // Returns whether the trial can save at this result. If it cannot, kPause acts as kContinue.
   virtual bool can_pause() const = 0;
 
   std::size_t trial() const { return ref().trial; }
@@ -38,12 +38,12 @@ class ReportedResult {
 // What a scheduler wants done with a free slot.
 struct SchedulerAction {
   enum class Kind : std::uint8_t {
-    kResume,   // A paused trial goes on, from `donor` if there is one.
+    kResume,   // A paused trial continues, as a clone of `donor` if there is one.
     kStop,     // A paused trial ends.
-    kAdvance,  // Every trial of a group has paused, and the scheduler is to decide among them.
+    kAdvance,  // All trials of a group have paused, and advance() is to rank them.
   };
   Kind kind = Kind::kResume;
-  std::size_t subject = 0;  // A trial, or for kAdvance a group.
+  std::size_t subject = 0;  // A trial, or for kAdvance a group such as a HyperBand bracket.
   std::optional<ResultRef> donor;
 };
 
@@ -56,15 +56,17 @@ struct SchedulerContext {
 
 // What the controller and the samplers need to know of a kind of scheduler.
 struct SchedulerTraits {
-  // It replaces trials with clones of others, so trials must save and no searcher can learn.
+  // Whether the scheduler replaces trials with clones of others. If so, trials must save and no
+  // searcher can learn.
   bool clones = false;
-  std::optional<std::string> time_attr;  // The metric by which it measures a trial's progress.
+  std::optional<std::string> time_attr;  // The metric that measures a trial's progress.
   std::optional<double> max_t;           // The progress at which a trial is fully trained.
 };
 
-// A policy that decides which trials go on. It has no stored form: a resume rebuilds it by
+// A policy that decides which trials continue. It has no stored form: a resume rebuilds it by
 // repeating the non-const calls from the journal, so its state may depend on nothing else. It never
-// learns when writes finish. The Ledger owns it. Not thread-safe.
+// learns when writes finish. The Ledger owns it. It is not thread-safe, and neither is any
+// subclass.
 class Scheduler {
  public:
   explicit Scheduler(SchedulerTraits traits) : traits_(std::move(traits)) {}
@@ -73,15 +75,16 @@ class Scheduler {
   const SchedulerTraits& traits() const { return traits_; }
 
   virtual Decision decide(const ReportedResult& result, const SchedulerContext& context) const = 0;
-  // Returns nothing if the slot is for a new trial, or is to stay free.
+  // Returns what to do with a free slot, or nothing if the slot is for a new trial or is to stay
+  // free.
   virtual std::optional<SchedulerAction> next(const SchedulerContext& /*context*/) const {
     return std::nullopt;
   }
   // Returns the trial's results that a clone may yet be made from. Their states must be saved and
   // kept.
   virtual std::vector<ResultRef> needs(std::size_t /*trial*/) const { return {}; }
-  // Returns the config with which `trial` goes on from a donor that had `config`. `redraw` gets the
-  // paths whose values the user's own functions are to draw.
+  // Returns the config with which `trial` continues from a donor that had `config`. Appends to
+  // `redraw` the paths whose values the user's own functions must draw.
   virtual Value explore(std::size_t /*trial*/, const Value& config, Random& /*random*/,
                         Value::List& /*redraw*/) const {
     return config;
@@ -91,7 +94,7 @@ class Scheduler {
   void add(std::size_t trial);
   // Call once for each iteration, with what this scheduler or another rule decided.
   void observe(const ReportedResult& result, Decision decision);
-  // Call when a paused trial goes on, whoever asked for that.
+  // Call when a paused trial continues, whether the scheduler or the user asked for it.
   void resume(std::size_t trial, bool cloned);
   void remove(std::size_t trial);
   // Carries out a kAdvance action.
@@ -104,7 +107,7 @@ class Scheduler {
   virtual void on_resumed(std::size_t /*trial*/, bool /*cloned*/) {}
   virtual void on_removed(std::size_t /*trial*/) {}
 
-  // Returns the result's time_attr. Only for a scheduler whose traits name one.
+  // Returns the result's time_attr. The scheduler's traits must name one.
   std::optional<double> time_of(const ReportedResult& result) const {
     return result.number(*traits_.time_attr);
   }

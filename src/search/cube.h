@@ -11,11 +11,12 @@ namespace waypost {
 
 struct SpaceNode;
 
-// A space as a unit cube, with an axis for each sample and choice. A choice's axis comes before
-// those of the parameters inside its options.
+// Maps a search space onto the unit cube, with an axis for each "$sample" and "$choice". A choice's
+// axis comes before the axes of the parameters inside its options. Its sampler owns it. It is
+// immutable, so several threads may use it at once.
 class Cube {
  public:
-  // A place on each axis. NaN stands for a parameter that the config does not have.
+  // A coordinate for each axis. NaN marks a parameter that the config does not have.
   using Point = std::vector<double>;
 
   explicit Cube(const Value& space);
@@ -25,23 +26,24 @@ class Cube {
 
   const std::vector<Axis>& axes() const { return axes_; }
   std::size_t grid_points() const;
-  // The path of a grid_search, if the space has one.
+  // Returns the path of the space's first grid_search, if it has any.
   const std::optional<std::string>& first_grid() const { return first_grid_; }
 
-  // `random` seeds the "$computed" values.
+  // Returns the config at a point. `random` seeds the "$computed" values.
   Value config(const Point& point, std::size_t grid_point, const Random& random) const;
-  // The nearest point to a config that may have come from anywhere. It does not look into grids.
+  // Returns the point nearest to a config, which need not come from this space. Parameters inside a
+  // grid_search are not located.
   Point locate(const Value& config) const;
 
-  // Moves a point to the middles of its cells, and blanks the axes of options that it has not
-  // chosen. Two points of a discrete space are then equal if their configs are.
-  void settle(Point& point) const;
-  // Moves a settled point to the next combination of levels, and from the last to the first.
-  // Continuous axes are drawn anew.
+  // Moves each coordinate to the middle of its cell, and sets the axes inside unchosen options to
+  // NaN. Two points of a discrete space are then equal if their configs are.
+  void canonicalize(Point& point) const;
+  // Moves a canonical point to the next combination of levels, wrapping from the last to the first.
+  // Continuous axes get new random coordinates.
   void advance(Point& point, Random& random) const;
 
  private:
-  void number_axes(SpaceNode& node, const std::optional<Axis::Condition>& condition);
+  void assign_axes(SpaceNode& node, const std::optional<Axis::Condition>& condition);
   void locate(const SpaceNode& node, const Value& value, Point& point) const;
 
   std::unique_ptr<SpaceNode> root_;

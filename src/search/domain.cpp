@@ -11,10 +11,10 @@
 namespace waypost {
 namespace {
 
-// Keeps rounding to a multiple clear of overflow.
+// Integers within this limit can be rounded to a multiple of q without overflow.
 constexpr std::int64_t kIntegerLimit = std::uint64_t{1} << 62U;
 
-double finite(const Value& description, std::string_view field) {
+double finite_field(const Value& description, std::string_view field) {
   const Value& value = description.at(field);
   if (!value.is_number() || !std::isfinite(value.number())) {
     refuse("{} must be a finite number, not {}.", field, preview(value));
@@ -22,10 +22,10 @@ double finite(const Value& description, std::string_view field) {
   return value.number();
 }
 
-std::int64_t whole(const Value& description, std::string_view field) {
+std::int64_t integer_field(const Value& description, std::string_view field) {
   const Value& value = description.at(field);
   if (value.is_integer()) return value.integer();
-  const double number = finite(description, field);
+  const double number = finite_field(description, field);
   if (number != std::floor(number) || std::abs(number) > static_cast<double>(kIntegerLimit)) {
     refuse("{} must be a whole number, not {}.", field, preview(value));
   }
@@ -34,7 +34,7 @@ std::int64_t whole(const Value& description, std::string_view field) {
 
 std::int64_t floor_divide(std::int64_t a, std::int64_t b) { return a / b - (a % b < 0 ? 1 : 0); }
 
-// 3 * 0.1 becomes 0.3 rather than 0.30000000000000004.
+// Rounds to 15 digits, so that 3 * 0.1 becomes 0.3 rather than 0.30000000000000004.
 double without_binary_noise(double number) {
   std::array<char, 32> digits{};
   const auto end =
@@ -56,17 +56,17 @@ Domain::Domain(const Value& description) {
     refuse("There is no distribution called '{}'.", kind);
   }
   if (!description["q"].is_null()) {
-    step_ = finite(description, "q");
+    step_ = finite_field(description, "q");
     if (*step_ <= 0) refuse("q must be positive, not {}.", *step_);
   }
   if (shape_ == Shape::kNormal) {
-    lower_ = finite(description, "mean");
-    upper_ = finite(description, "sd");
-    if (upper_ <= 0) refuse("sd must be positive, not {}.", upper_);
+    mean_ = finite_field(description, "mean");
+    sd_ = finite_field(description, "sd");
+    if (sd_ <= 0) refuse("sd must be positive, not {}.", sd_);
     return;
   }
-  lower_ = finite(description, "lower");
-  upper_ = finite(description, "upper");
+  lower_ = finite_field(description, "lower");
+  upper_ = finite_field(description, "upper");
   if (lower_ > upper_) refuse("lower ({}) is above upper ({}). Swap them.", lower_, upper_);
   if (shape_ == Shape::kLog && lower_ <= 0) {
     refuse("A log scale needs positive bounds, and lower is {}.", lower_);
@@ -79,9 +79,9 @@ Domain::Domain(const Value& description) {
 }
 
 void Domain::read_integer_bounds(const Value& description) {
-  integer_lower_ = whole(description, "lower");
-  integer_upper_ = whole(description, "upper");
-  integer_step_ = step_ ? whole(description, "q") : 1;
+  integer_lower_ = integer_field(description, "lower");
+  integer_upper_ = integer_field(description, "upper");
+  integer_step_ = step_ ? integer_field(description, "q") : 1;
   if (integer_step_ == 1) {
     if (integer_lower_ < integer_upper_) return;
     refuse("upper is excluded, so it must be above lower ({}).", integer_lower_);
@@ -112,14 +112,14 @@ Value Domain::draw(Random& random) const {
 }
 
 double Domain::draw_float(Random& random) const {
-  return rounded(shape_ == Shape::kNormal ? lower_ + upper_ * random.normal()
+  return rounded(shape_ == Shape::kNormal ? mean_ + sd_ * random.normal()
                                           : bounded_float_at(random.unit()));
 }
 
-double Domain::bounded_float_at(double place) const {
+double Domain::bounded_float_at(double coordinate) const {
   const double value = shape_ == Shape::kLog
-                           ? std::exp(std::lerp(std::log(lower_), std::log(upper_), place))
-                           : std::lerp(lower_, upper_, place);
+                           ? std::exp(std::lerp(std::log(lower_), std::log(upper_), coordinate))
+                           : std::lerp(lower_, upper_, coordinate);
   return std::clamp(value, lower_, std::nextafter(upper_, lower_));
 }
 
@@ -145,10 +145,11 @@ std::int64_t Domain::draw_integer(Random& random) const {
     value = static_cast<std::int64_t>(lower + random.below(span));
   }
   if (integer_step_ == 1) return value;
-  // To the nearest multiple, halves to even.
+  // Round to the nearest multiple. A tie goes to the even one.
   const std::int64_t below = floor_divide(value, integer_step_);
-  const std::int64_t twice_rest = 2 * (value - below * integer_step_);
-  const bool up = twice_rest > integer_step_ || (twice_rest == integer_step_ && below % 2 != 0);
+  const std::int64_t twice_remainder = 2 * (value - below * integer_step_);
+  const bool up =
+      twice_remainder > integer_step_ || (twice_remainder == integer_step_ && below % 2 != 0);
   return (below + (up ? 1 : 0)) * integer_step_;
 }
 

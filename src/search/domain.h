@@ -9,20 +9,22 @@
 
 namespace waypost {
 
-// A distribution over numbers, from the payload of a {"$sample": ...} tag.
+// A distribution over numbers, parsed from the payload of a {"$sample": ...} tag. It is an
+// immutable value.
 class Domain {
  public:
-  // Refuses bounds that nothing can be drawn from.
+  // Throws kInvalid for bounds that nothing can be drawn from.
   explicit Domain(const Value& description);
 
   Value draw(Random& random) const;
 
   Axis axis() const;
-  // The value at a place of that axis: the distribution's quantile.
-  Value at(double place) const;
-  // Its inverse. A number outside the range lies at the nearer end; other values lie nowhere.
-  std::optional<double> place_of(const Value& value) const;
-  // Whether the value has the type of its draws, and lies in their range.
+  // Returns the value at a coordinate of axis(). This is the distribution's quantile function.
+  Value at(double coordinate) const;
+  // Inverts at(). A number outside the range maps to the nearer end. Returns nothing for a value
+  // that is not a finite number.
+  std::optional<double> coordinate_of(const Value& value) const;
+  // Returns whether the value has the type of a draw and lies in the range.
   bool contains(const Value& value) const;
 
  private:
@@ -32,17 +34,19 @@ class Domain {
   void check_bounds_are_multiples() const;
   double draw_float(Random& random) const;
   std::int64_t draw_integer(Random& random) const;
-  double bounded_float_at(double place) const;
+  double bounded_float_at(double coordinate) const;
   double rounded(double value) const;
-  // How many of the integer steps lie between the lowest value and the highest.
+  // Returns the number of steps from the lowest integer to the highest.
   std::uint64_t last_integer_level() const;
   double level_of(const Value& number) const;
 
   Shape shape_ = Shape::kUniform;
   bool integer_ = false;
-  double lower_ = 0;  // The mean, for a normal.
-  double upper_ = 0;  // Its standard deviation.
-  std::optional<double> step_;
+  double lower_ = 0;  // A normal distribution has no bounds, and uses mean_ and sd_.
+  double upper_ = 0;
+  double mean_ = 0;
+  double sd_ = 0;
+  std::optional<double> step_;  // The `q` to whose multiples values are rounded.
   std::int64_t integer_lower_ = 0;
   std::int64_t integer_upper_ = 0;
   std::int64_t integer_step_ = 1;

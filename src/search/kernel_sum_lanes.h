@@ -2,15 +2,15 @@
 
 #include "search/kernel_sum.h"
 
-// The body of sum_kernels for any width of vector. Each width has one file that instantiates it.
 namespace waypost {
 
+// Implements sum_kernels for any SIMD width. Each width is instantiated in a file of its own.
 template <class Floats, class Integers>
 class KernelLanes {
  public:
-  static void run(const KernelSum& job) {
+  static void run(const KernelSum& args) {
     for (std::size_t first = 0; first < KernelSum::kCandidates; first += kVectors * kLanes) {
-      for (std::size_t kernel = 0; kernel < job.kernels; ++kernel) add_kernel(job, kernel, first);
+      for (std::size_t kernel = 0; kernel < args.kernels; ++kernel) add_kernel(args, kernel, first);
     }
   }
 
@@ -29,44 +29,45 @@ class KernelLanes {
 
   static Floats smaller(Floats a, Floats b) { return a < b ? a : b; }
 
-  // 2**-x for x >= 0, to 1 part in 10,000. It stays clear of denormals, which are slow.
-  static Floats halved(Floats x) {
+  // Returns 2**-x for x >= 0, to 1 part in 10,000. x is capped to avoid denormals, which are slow.
+  static Floats exp2_negative(Floats x) {
     x = smaller(x, Floats{} + 60.0F);
     const auto whole = __builtin_convertvector(x, Integers);
-    const Floats rest = x - __builtin_convertvector(whole, Floats);
-    const Floats power = 1.0F + rest * (-0.69190F + rest * (0.23158F + rest * -0.03968F));
+    const Floats fraction = x - __builtin_convertvector(whole, Floats);
+    const Floats power =
+        1.0F + fraction * (-0.69190F + fraction * (0.23158F + fraction * -0.03968F));
     return __builtin_bit_cast(Floats, __builtin_bit_cast(Integers, power) - (whole << 23));
   }
 
-  static void add_kernel(const KernelSum& job, std::size_t kernel, std::size_t first) {
-    const float* centre = job.centres + kernel * job.axes;
-    const Floats start = Floats{} + job.costs[kernel];
-    // Four sums at once hide the latency of addition.
+  static void add_kernel(const KernelSum& args, std::size_t kernel, std::size_t first) {
+    const float* centre = args.centres + kernel * args.axes;
+    const Floats start = Floats{} + args.costs[kernel];
+    // Four independent sums hide the latency of addition.
     Floats a = start, b = start, c = start, d = start;
-    for (std::size_t axis = 0; axis < job.axes; ++axis) {
-      const float scaled = centre[axis] * job.scales[axis];
+    for (std::size_t axis = 0; axis < args.axes; ++axis) {
+      const float scaled = centre[axis] * args.scales[axis];
       const auto term = [&](std::size_t vector) {
         const std::size_t at = axis * KernelSum::kCandidates + first + vector * kLanes;
-        const Floats gap = load(job.places + at) - scaled;
-        return smaller(gap * gap, load(job.caps + at));
+        const Floats gap = load(args.coordinates + at) - scaled;
+        return smaller(gap * gap, load(args.caps + at));
       };
       a += term(0);
       b += term(1);
       c += term(2);
       d += term(3);
     }
-    add_costs(job, first, a);
-    add_costs(job, first + kLanes, b);
-    add_costs(job, first + 2 * kLanes, c);
-    add_costs(job, first + 3 * kLanes, d);
+    add_costs(args, first, a);
+    add_costs(args, first + kLanes, b);
+    add_costs(args, first + 2 * kLanes, c);
+    add_costs(args, first + 3 * kLanes, d);
   }
 
-  [[gnu::always_inline]] static void add_costs(const KernelSum& job, std::size_t at, Floats cost) {
-    const Floats least = load(job.least_costs + at);
-    const Floats sum = load(job.sums + at);
-    const Floats ratio = halved(cost < least ? least - cost : cost - least);
-    store(job.sums + at, cost < least ? sum * ratio + 1.0F : sum + ratio);
-    store(job.least_costs + at, smaller(cost, least));
+  [[gnu::always_inline]] static void add_costs(const KernelSum& args, std::size_t at, Floats cost) {
+    const Floats min_cost = load(args.min_costs + at);
+    const Floats sum = load(args.sums + at);
+    const Floats ratio = exp2_negative(cost < min_cost ? min_cost - cost : cost - min_cost);
+    store(args.sums + at, cost < min_cost ? sum * ratio + 1.0F : sum + ratio);
+    store(args.min_costs + at, smaller(cost, min_cost));
   }
 };
 

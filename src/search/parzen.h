@@ -7,23 +7,28 @@
 
 namespace waypost {
 
-// TPE's two densities over the cube: one with a kernel at each good trial, and one with a kernel
-// at each other trial. A kernel spans all axes, so the densities see how parameters go together.
+// TPE's two kernel density estimates over the cube. One has a kernel at each good trial, and the
+// other has a kernel at each of the rest. The kernels are multivariate, so the densities capture
+// how parameters interact.
+//
+// The TPE sampler builds one for each proposal. `axes` and `trials` must outlive it and stay
+// unchanged. It is immutable.
 class Parzen {
  public:
   static constexpr std::size_t kCandidates = KernelSum::kCandidates;
-  // The other trials count only while they are this recent, which bounds the cost.
+  // Only this many of the newest trials count towards the rest, which bounds a proposal's time.
   static constexpr std::size_t kWindow = 2048;
 
-  // How many of the trials that have ended are good.
+  // Returns how many of the ended trials count as good.
   static std::size_t good_count(std::size_t ended);
 
-  // `good` is best first, and not empty.
+  // `good` lists trials from the best down, and must not be empty.
   Parzen(const std::vector<Axis>& axes, const RankedTrials& trials, std::vector<std::size_t> good);
 
-  // A point near the good trials. `reach` multiplies the usual distance.
-  void draw(Cube::Point& point, double reach, Random& random) const;
-  // kCandidates settled points, by falling ratio of the good density to the other.
+  // Draws a point near the good trials. `width_factor` multiplies the kernels' widths.
+  void draw(Cube::Point& point, double width_factor, Random& random) const;
+  // Sorts exactly kCandidates canonical points by the ratio of the good density to that of the
+  // rest, the highest first.
   std::vector<Cube::Point> ranked(std::vector<Cube::Point> candidates) const;
 
  private:
@@ -31,27 +36,27 @@ class Parzen {
 
   struct Kernels {
     const float* centres;
-    std::vector<float> costs;  // Minus the log2 of each one's weight.
-    float flat_cost;           // Likewise for a flat density that is mixed in.
-    double narrowing;          // Multiplies the widths.
+    std::vector<float> costs;  // The negative log2 of each kernel's weight.
+    float flat_cost;           // The negative log2 of the weight of a uniform prior.
+    double width_factor;       // Multiplies the widths in fits_.
   };
 
   // The shape of the good trials' kernels on one axis.
-  struct Fit {
-    // On an ordered axis, the standard deviation. On another, the chance of a fresh draw.
+  struct AxisFit {
+    // The standard deviation on an ordered axis, or the chance of resampling on a categorical one.
     double width = 0;
-    double mean = 0;  // Of the good trials, on an ordered axis.
+    double mean = 0;  // The good trials' weighted mean. Only an ordered axis uses it.
   };
 
-  Fit fit_ordered(std::size_t axis) const;
+  AxisFit fit_ordered(std::size_t axis) const;
   std::size_t pick_good(Random& random) const;
   Scores log_density(const Kernels& kernels, const std::vector<Cube::Point>& candidates) const;
 
   const std::vector<Axis>& axes_;
   const RankedTrials& trials_;
   std::vector<std::size_t> good_;
-  std::vector<double> weights_;  // Of the good trials. They sum to 1.
-  std::vector<Fit> fits_;
+  std::vector<double> weights_;  // The weight of each trial in good_. They sum to 1.
+  std::vector<AxisFit> fits_;    // Indexed by axis.
 };
 
 }  // namespace waypost

@@ -8,7 +8,8 @@
 namespace waypost {
 namespace {
 
-// Its key may also be an "a/b" path.
+// Replaces the part of `space` at `key` with `value`, merging plain dicts. `key` may be an "a/b"
+// path.
 void fix_value(Value& space, std::string_view key, const Value& value, const std::string& parent) {
   const Value* found = find_parameter(space, key);
   if (found == nullptr) {
@@ -16,13 +17,13 @@ void fix_value(Value& space, std::string_view key, const Value& value, const std
     refuse("points_to_evaluate has '{}', which the space lacks.{}", path,
            space.is_map() ? did_you_mean(key, leaf_paths(space)) : "");
   }
-  auto& place = const_cast<Value&>(*found);
-  if (!place.is_map() || !place.tag().empty() || !value.is_map() || !value.tag().empty()) {
-    place = value;
+  auto& target = const_cast<Value&>(*found);
+  if (!target.is_map() || !target.tag().empty() || !value.is_map() || !value.tag().empty()) {
+    target = value;
     return;
   }
   for (const auto& [inner, member] : value.map()) {
-    fix_value(place, inner, member, join_path(parent, key));
+    fix_value(target, inner, member, join_path(parent, key));
   }
 }
 

@@ -6,11 +6,12 @@
 
 namespace waypost {
 
-// The points_to_evaluate: spaces in which some values are fixed. Each stands for one sample, and so
-// for a trial at each point of the grid that it leaves open.
+// Turns points_to_evaluate into configs. Each point fixes some values of the space and counts as
+// one sample, so it gives one trial for each point of the grid that it leaves open. The TrialSource
+// owns it. It is immutable.
 class Presets {
  public:
-  // `points` is a list of partial configs, or null. Refuses one with a key that the space lacks.
+  // `points` is a list of partial configs, or null. Throws kInvalid for a key that the space lacks.
   Presets(const Value& space, const Value& points);
 
   std::size_t samples() const { return spaces_.size(); }
@@ -19,7 +20,7 @@ class Presets {
 
  private:
   std::deque<Space> spaces_;
-  std::vector<std::size_t> ends_;  // Running total of their trials.
+  std::vector<std::size_t> ends_;  // The running total of trials over spaces_.
 };
 
 }  // namespace waypost

@@ -8,8 +8,9 @@ namespace {
 
 std::uint64_t fingerprint(const Cube::Point& point) {
   std::uint64_t hash = 0;
-  for (const double place : point) {
-    hash = Random(hash ^ std::bit_cast<std::uint64_t>(std::isnan(place) ? -1.0 : place)).bits();
+  for (const double coordinate : point) {
+    hash = Random(hash ^ std::bit_cast<std::uint64_t>(std::isnan(coordinate) ? -1.0 : coordinate))
+               .bits();
   }
   return hash;
 }
@@ -18,10 +19,10 @@ std::uint64_t fingerprint(const Cube::Point& point) {
 
 void RankedTrials::add(const Cube::Point& point) {
   Random random = random_.fork(size());
-  for (const double place : point) {
-    const double stand_in = random.unit();
-    known_.push_back(!std::isnan(place));
-    places_.push_back(static_cast<float>(std::isnan(place) ? stand_in : place));
+  for (const double coordinate : point) {
+    const double imputed = random.unit();
+    has_value_.push_back(!std::isnan(coordinate));
+    coordinates_.push_back(static_cast<float>(std::isnan(coordinate) ? imputed : coordinate));
   }
   ranks_.emplace_back();
   fingerprints_.insert(fingerprint(point));

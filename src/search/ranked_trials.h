@@ -10,8 +10,8 @@
 namespace waypost {
 
 // The trials that TPE knows of: where each lies in the cube, and how they rank by the first
-// objective. A trial that got further beats any value of one that was cut short sooner, and
-// failures rank last. Not thread-safe.
+// objective. A trial that trained further ranks above one that was cut short sooner, whatever their
+// values, and failures rank last. The TPE sampler owns it. It is not thread-safe.
 class RankedTrials {
  public:
   RankedTrials(std::size_t axes, FidelityGrouping grouping, const Random& random)
@@ -22,13 +22,18 @@ class RankedTrials {
 
   std::size_t size() const { return ranks_.size(); }
   std::size_t ended() const { return ranking_.size(); }
-  // Returns up to `limit` trials, best first, that did better than the worst. The later wins a tie.
+  // Returns up to `limit` trials that did better than the worst, best first. The later trial wins a
+  // tie.
   std::vector<std::size_t> best(std::size_t limit) const;
 
-  // Returns a row of coordinates for each trial from this one on. Where a config has no value, its
-  // coordinate is random, so that it favours no value.
-  const float* places_from(std::size_t trial) const { return places_.data() + trial * axes_; }
-  bool has_value(std::size_t trial, std::size_t axis) const { return known_[trial * axes_ + axis]; }
+  // Returns a row of coordinates for `trial` and for each later trial. Where a config lacks a
+  // parameter, the coordinate is random, so that it favours no value.
+  const float* coordinates_from(std::size_t trial) const {
+    return coordinates_.data() + trial * axes_;
+  }
+  bool has_value(std::size_t trial, std::size_t axis) const {
+    return has_value_[trial * axes_ + axis];
+  }
   bool contains(const Cube::Point& point) const;
 
  private:
@@ -36,7 +41,7 @@ class RankedTrials {
     bool ties(const Rank& other) const { return stage == other.stage && score == other.score; }
     auto operator<=>(const Rank&) const = default;
 
-    double stage = 0;  // Trials of one stage got about equally far.
+    double stage = 0;  // Trials of the same stage trained for about equally long.
     Score score;
     std::size_t trial = 0;
   };
@@ -47,8 +52,8 @@ class RankedTrials {
   std::size_t axes_;
   FidelityGrouping grouping_;
   Random random_;
-  std::vector<float> places_;
-  std::vector<bool> known_;
+  std::vector<float> coordinates_;
+  std::vector<bool> has_value_;
   std::vector<std::optional<Rank>> ranks_;  // Indexed by trial.
   std::set<Rank> ranking_;                  // The worst comes first.
   std::unordered_set<std::uint64_t> fingerprints_;

@@ -41,13 +41,13 @@ struct Observation {
 // What the controller needs to know of a kind of sampler.
 struct SamplerTraits {
   bool learns = false;  // Its proposals depend on results, so it needs `add` and `observe`.
-  // Its proposals are only passed to a searcher that the user wrote in Python, which has the say.
+  // Its proposals are only passed to a searcher that the user wrote in Python, which decides.
   bool defers_to_user = false;
 };
 
 // Chooses configs from a space. It has no stored form: a proposal depends only on its number and on
 // what is known of each trial, not on the order of the calls that told it or on earlier proposals.
-// Not thread-safe.
+// The TrialSource owns it. It is not thread-safe.
 class Sampler {
  public:
   virtual ~Sampler() = default;

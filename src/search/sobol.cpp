@@ -10,17 +10,17 @@ namespace {
 
 constexpr unsigned kBits = 32;
 
-// Flips each bit by a coin that depends on the bits above it. One draw holds the coins of a subtree
-// four bits deep.
+// Applies Owen scrambling: whether a bit is flipped is a random function of the bits above it. One
+// draw supplies the flips for a subtree that is four bits deep.
 std::uint32_t scrambled(std::uint32_t value, const Random& random) {
   constexpr unsigned kDepth = 4;
   const std::uint64_t marked = value | (std::uint64_t{1} << kBits);
   std::uint32_t flips = 0;
   for (unsigned left = kBits; left > 0;) {
-    const std::uint64_t coins = random.fork(marked >> left).bits();
+    const std::uint64_t random_bits = random.fork(marked >> left).bits();
     for (std::uint64_t branch = 1; branch < (1U << kDepth);) {
       --left;
-      flips |= static_cast<std::uint32_t>((coins >> branch) & 1U) << left;
+      flips |= static_cast<std::uint32_t>((random_bits >> branch) & 1U) << left;
       branch = 2 * branch + ((marked >> left) & 1U);
     }
   }
@@ -63,7 +63,7 @@ SobolSequence::SobolSequence(std::size_t axes, const Random& random)
   }
 }
 
-std::uint32_t SobolSequence::plain(std::uint32_t index, std::size_t axis) const {
+std::uint32_t SobolSequence::unscrambled(std::uint32_t index, std::size_t axis) const {
   std::uint32_t value = 0;
   for (; index != 0; index &= index - 1) {
     value ^= directions_[axis][static_cast<std::size_t>(std::countr_zero(index))];
@@ -73,18 +73,19 @@ std::uint32_t SobolSequence::plain(std::uint32_t index, std::size_t axis) const 
 
 std::vector<double> SobolSequence::point(std::uint64_t index) const {
   // After 2**32 points the sequence starts again under another scrambling.
-  const Random round = random_.fork(index >> kBits);
+  const Random cycle = random_.fork(index >> kBits);
   auto row = static_cast<std::uint32_t>(index);
-  std::vector<double> places(axes_);
+  std::vector<double> coordinates(axes_);
   for (std::size_t axis = 0; axis < axes_; ++axis) {
-    const Random random = round.fork(axis);
-    // This takes each aligned run of 2**k rows to another such run, which is just as even.
+    const Random random = cycle.fork(axis);
+    // Scrambling the row maps each aligned run of 2**k rows to another such run, so the points stay
+    // evenly spread.
     if (axis > 0 && axis % kTableAxes == 0) row = scrambled(row, random.fork("order"));
-    const std::uint64_t high = scrambled(plain(row, axis % kTableAxes), random);
+    const std::uint64_t high = scrambled(unscrambled(row, axis % kTableAxes), random);
     const std::uint64_t low = random.fork(row).seed32();
-    places[axis] = static_cast<double>(((high << kBits) | low) >> 11U) * 0x1p-53;
+    coordinates[axis] = static_cast<double>(((high << kBits) | low) >> 11U) * 0x1p-53;
   }
-  return places;
+  return coordinates;
 }
 
 std::unique_ptr<Sampler> make_sobol_sampler(const Value& space, const Random& random) {

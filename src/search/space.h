@@ -12,8 +12,10 @@ namespace waypost {
 
 struct SpaceNode;
 
-// A config in which some values are still to be chosen: {"$sample": domain}, {"$choice": [...]},
-// {"$grid": [...]}, or {"$computed": ...}, which is left for the caller and given a seed.
+// A search space, which is a config in which some values are still to be chosen. Such a value is
+// {"$sample": domain}, {"$choice": [...]}, {"$grid": [...]} or {"$computed": ...}. A computed value
+// gets a seed and is left for the caller. A Space copies its description and is immutable, so
+// several threads may use it at once.
 class Space {
  public:
   static constexpr std::size_t kMaxGridPoints = 1'000'000'000;
@@ -24,14 +26,15 @@ class Space {
   Space& operator=(const Space&) = delete;
 
   std::size_t grid_points() const;
-  // The config of trial `index`: a function of the space, `random` and `index` alone. Each value
-  // draws from a stream named by its path, so adding a parameter leaves the others as they were.
+  // Returns the config of trial `index`, which depends only on the space, `random` and `index`.
+  // Each value draws from a stream named by its path, so adding a parameter does not change the
+  // others.
   Value config(std::size_t index, const Random& random) const;
-  // The same, for a trial whose own stream is `random`.
+  // Returns the config at a grid point, where `random` is already the stream of one trial.
   Value config_at_grid_point(std::size_t point, const Random& random) const;
-  // The "a/b" paths of the values that vary, sorted.
+  // Returns the sorted "a/b" paths of the values that vary.
   const std::vector<std::string>& varying_paths() const { return varying_paths_; }
-  // Those of them that a grid sets.
+  // Returns the paths of the values that a grid_search sets.
   std::vector<std::string> grid_paths() const;
 
  private:
@@ -39,14 +42,15 @@ class Space {
   std::unique_ptr<SpaceNode> root_;
 };
 
-// The most that a space, or one config, may hold.
+// The size limits of a space, and of a single config.
 inline constexpr std::size_t kMaxConfigValues = 1'000'000;
 inline constexpr std::size_t kMaxConfigBytes = 16U << 20U;
 
-// Throws if its JSON is too long. `what` begins the message.
+// Throws kInvalid if the config's JSON exceeds kMaxConfigBytes. The message begins with `what`.
 void check_config_size(const Value& config, std::string_view what);
 
-// Finds the values at many paths of one config, and reads each of its containers once.
+// Looks up many paths in one config, and indexes each container only once. The config must outlive
+// it and stay unchanged. It is not thread-safe.
 class ParameterFinder {
  public:
   explicit ParameterFinder(const Value& config) : config_(config) {}
@@ -60,7 +64,7 @@ class ParameterFinder {
   std::unordered_map<const Value*, std::unordered_map<std::string, const Value*>> children_;
 };
 
-// The value at one of a space's varying paths in a config drawn from it, or null.
+// Returns the value at an "a/b" path of a config, or null if there is none.
 const Value* find_parameter(const Value& config, std::string_view path);
 
 }  // namespace waypost

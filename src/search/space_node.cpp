@@ -10,7 +10,7 @@
 namespace waypost {
 namespace {
 
-std::size_t checked(std::size_t count) {
+std::size_t checked_grid_size(std::size_t count) {
   if (count <= Space::kMaxGridPoints) return count;
   refuse("The grid has more than {} points. Sample some parameters with choice instead.",
          Space::kMaxGridPoints);
@@ -49,7 +49,7 @@ void SpaceNode::read_options(const Value::List& options) {
   if (kind == Kind::kChoice && total > options.size()) {
     refuse("'{}' has a grid_search inside a choice. Make the outer one a grid_search too.", path);
   }
-  points = kind == Kind::kGrid ? checked(total) : 1;
+  points = kind == Kind::kGrid ? checked_grid_size(total) : 1;
 }
 
 void SpaceNode::read_container(const Value& description, std::vector<std::string>& varying) {
@@ -66,7 +66,7 @@ void SpaceNode::read_container(const Value& description, std::vector<std::string
     SpaceNode child(*member, join_path(path, label), varying);
     if (child.kind == Kind::kConstant) continue;
     kind = Kind::kContainer;
-    points = checked(points * child.points);
+    points = checked_grid_size(points * child.points);
     children.push_back(std::move(child));
     positions.push_back(position);
     *member = Value();
@@ -74,22 +74,22 @@ void SpaceNode::read_container(const Value& description, std::vector<std::string
 }
 
 Value SpaceNode::resolve(std::size_t point, const Random& trial,
-                         std::span<const double> places) const {
-  if (domain && !places.empty()) return domain->at(places[axis]);
+                         std::span<const double> coordinates) const {
+  if (domain && !coordinates.empty()) return domain->at(coordinates[axis]);
   Random random = trial.fork(path);
   if (domain) return domain->draw(random);
   if (kind == Kind::kChoice) {
     const std::size_t option =
-        places.empty() ? random.below(children.size())
-                       : static_cast<std::size_t>(
-                             Axis::of_options(children.size(), false).level_at(places[axis]));
-    // What is inside an option draws independently of which option was picked.
-    return children[option].resolve(0, random, places);
+        coordinates.empty() ? random.below(children.size())
+                            : static_cast<std::size_t>(
+                                  Axis::categorical(children.size()).level_at(coordinates[axis]));
+    // The parameters inside an option are drawn independently of the draw that picked it.
+    return children[option].resolve(0, random, coordinates);
   }
   if (kind == Kind::kGrid) {
     const auto end = std::ranges::upper_bound(grid_ends, point);
     const SpaceNode& option = children[static_cast<std::size_t>(end - grid_ends.begin())];
-    return option.resolve(point - (*end - option.points), trial, places);
+    return option.resolve(point - (*end - option.points), trial, coordinates);
   }
   Value result = value;
   if (kind == Kind::kComputed) {
@@ -99,7 +99,8 @@ Value SpaceNode::resolve(std::size_t point, const Random& trial,
   if (kind == Kind::kConstant) return result;
   const auto members = children_of(result);
   for (std::size_t i = 0; i < children.size(); ++i) {
-    *members[positions[i]].second = children[i].resolve(point % children[i].points, trial, places);
+    *members[positions[i]].second =
+        children[i].resolve(point % children[i].points, trial, coordinates);
     point /= children[i].points;
   }
   return result;

@@ -9,10 +9,10 @@
 #include "base/random.h"
 #include "search/domain.h"
 
-// A space as a tree. Private to this folder.
 namespace waypost {
 
-// The values directly inside a list, tuple or dict, with their labels. `V` may be const.
+// Returns the values directly inside a list, tuple or dict, with their labels. `V` is Value or
+// const Value.
 template <class V>
 std::vector<std::pair<std::string, V*>> children_of(V& value) {
   std::vector<std::pair<std::string, V*>> children;
@@ -33,25 +33,28 @@ std::vector<std::pair<std::string, V*>> children_of(V& value) {
   return children;
 }
 
+// A node in the parsed tree of a search space. A Space or a Cube owns the root. Only src/search
+// uses this type.
 struct SpaceNode {
   enum class Kind : std::uint8_t { kConstant, kContainer, kSample, kChoice, kGrid, kComputed };
 
   // Appends the paths of the values that vary to `varying`.
   SpaceNode(const Value& description, std::string node_path, std::vector<std::string>& varying);
 
-  // The value at a point of its grid. Samples and choices are read from their axes in `places`,
-  // or drawn if that is empty.
-  Value resolve(std::size_t point, const Random& trial, std::span<const double> places = {}) const;
+  // Returns the node's value at a point of its grid. Samples and choices take their values from
+  // `coordinates`, or are drawn from `trial` if there are no coordinates.
+  Value resolve(std::size_t point, const Random& trial,
+                std::span<const double> coordinates = {}) const;
 
   Kind kind = Kind::kConstant;
   std::string path;
   Value value;  // In a container, the members that vary are null.
   std::optional<Domain> domain;
-  std::size_t points = 1;
-  std::size_t axis = 0;                // Of a sample or a choice, once a Cube has numbered them.
-  std::vector<SpaceNode> children;     // Options, or the members that vary.
-  std::vector<std::size_t> positions;  // Of those members in their container.
-  std::vector<std::size_t> grid_ends;  // Running total of the options' points.
+  std::size_t points = 1;              // The number of grid points in this subtree.
+  std::size_t axis = 0;                // The axis that a Cube assigned to a sample or a choice.
+  std::vector<SpaceNode> children;     // The options, or a container's members that vary.
+  std::vector<std::size_t> positions;  // The position of each child in the container.
+  std::vector<std::size_t> grid_ends;  // The running total of the options' grid points.
 
  private:
   void read_options(const Value::List& options);

@@ -9,18 +9,19 @@
 namespace waypost {
 namespace {
 
-// A candidate that repeats a trial is drawn again, further out.
+// A candidate that repeats a trial is redrawn up to kRedraws times, each time with kernels that are
+// kWidening times as wide.
 constexpr int kRedraws = 3;
 constexpr double kWidening = 1.5;
-// How far to look for an untried config once every candidate is a repeat.
-constexpr std::size_t kMaxWalk = 4096;
+// If every candidate repeats a trial, up to this many further configs are tried in order.
+constexpr std::size_t kMaxEnumerated = 4096;
 
 class TpeSampler final : public Sampler {
  public:
   TpeSampler(const SearcherSettings& settings, const Value& space, const Random& random)
       : cube_(space),
         random_(random),
-        startup_(settings.startup_trials),
+        startup_trials_(settings.startup_trials),
         sequence_(cube_.axes().size(), random.fork("sobol")),
         trials_(cube_.axes().size(), settings.fidelity_grouping, random.fork("stand-ins")) {
     if (const auto& path = cube_.first_grid()) {
@@ -43,7 +44,7 @@ class TpeSampler final : public Sampler {
       if (std::optional<Value> config = untried_config(point, trial)) return std::move(*config);
     }
     Cube::Point point = candidates.front();
-    for (std::size_t left = std::min(2 * trials_.size(), kMaxWalk); left > 0; --left) {
+    for (std::size_t left = std::min(2 * trials_.size(), kMaxEnumerated); left > 0; --left) {
       cube_.advance(point, random);
       if (point == candidates.front()) break;
       if (std::optional<Value> config = untried_config(point, trial)) return std::move(*config);
@@ -52,26 +53,27 @@ class TpeSampler final : public Sampler {
   }
 
  private:
-  // Best first. Until some trials have done better than others, there is only a Sobol point.
+  // Returns the candidates, best first. During the startup trials, and until some trials have done
+  // better than others, the only candidate is a Sobol point.
   std::vector<Cube::Point> ranked_candidates(std::size_t number, Random& random) const {
     std::vector<std::size_t> good;
-    if (trials_.ended() >= startup_) {
+    if (trials_.ended() >= startup_trials_) {
       good = trials_.best(Parzen::good_count(trials_.ended()));
     }
     if (good.empty()) {
       Cube::Point point = sequence_.point(number);
-      cube_.settle(point);
+      cube_.canonicalize(point);
       return {point};
     }
     const Parzen model(cube_.axes(), trials_, std::move(good));
     std::vector<Cube::Point> candidates(Parzen::kCandidates);
     for (Cube::Point& point : candidates) {
-      double reach = 1;
+      double width_factor = 1;
       for (int left = kRedraws; left >= 0; --left) {
-        model.draw(point, reach, random);
-        cube_.settle(point);
+        model.draw(point, width_factor, random);
+        cube_.canonicalize(point);
         if (!trials_.contains(point)) break;
-        reach *= kWidening;
+        width_factor *= kWidening;
       }
     }
     return model.ranked(std::move(candidates));
@@ -87,7 +89,7 @@ class TpeSampler final : public Sampler {
 
   Cube cube_;
   Random random_;
-  std::size_t startup_;
+  std::size_t startup_trials_;
   SobolSequence sequence_;
   RankedTrials trials_;
 };

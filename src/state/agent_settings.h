@@ -13,23 +13,23 @@ namespace waypost {
 enum class Reuse : std::uint8_t {
   kNone,
   kProcess,
-  kInstance,  // The process and the trainable's object, which has to be cleaned up in the end.
+  kInstance,  // The process and the Trainable instance, which needs a cleanup at the end.
 };
 
-// How long a trial may be silent. An empty limit is not enforced.
+// Timeouts in seconds. An empty one is not enforced.
 struct TimeLimits {
-  std::optional<double> trial_s;
-  std::optional<double> rank_s;  // Set for trials of with_workers.
+  std::optional<double> trial_s;  // How long a trial may go without reporting.
+  std::optional<double> rank_s;   // How long a rank of with_workers may keep the others waiting.
 };
 
 struct LogOptions {
   std::array<std::string, 2> names = {"stdout", "stderr"};  // Indexed by Stream.
-  bool create_empty = false;  // Otherwise a file appears with its first output.
+  bool create_empty = false;  // If false, a file is created with its first output.
   // The limit of each file, so that a flood of output cannot fill the disk.
   std::uint64_t max_bytes = 1U << 30U;
 };
 
-// When the files that trials write are uploaded. It does not affect checkpoints.
+// When the files that trials write are uploaded. These options do not affect checkpoints.
 struct SyncOptions {
   double period_s = 300;
   bool trial_files = true;
@@ -41,7 +41,7 @@ struct AgentSettings {
   static AgentSettings parse(const Value& settings);
 
   Reuse reuse = Reuse::kNone;
-  std::optional<std::uint64_t> max_snapshot_bytes;  // Empty leaves the limit to the agent.
+  std::optional<std::uint64_t> max_snapshot_bytes;  // If empty, the agent chooses the limit.
   TimeLimits time_limits;
   LogOptions logs;
   SyncOptions sync;

@@ -14,27 +14,35 @@ constexpr std::size_t kMaxDifferences = 10;
 
 bool is_plain_map(const Value& value) { return value.is_map() && value.tag().empty(); }
 
-// The order of keys does not count. With `numeric`, as in a distribution's bounds, 1 equals 1.0.
-bool equivalent(const Value& a, const Value& b, bool numeric) {
-  if (numeric && a.is_number() && b.is_number()) return a.number() == b.number();
+// How an integer is compared with a float.
+enum class Numbers : std::uint8_t {
+  kByTypeAndValue,  // 1 differs from 1.0, as it does for a trainable that gets it in its config.
+  kByValue,         // 1 equals 1.0, as in a distribution's bounds or a scheduler's options.
+};
+
+// Compares two values, ignoring the order of keys.
+bool equivalent(const Value& a, const Value& b, Numbers numbers) {
+  if (numbers == Numbers::kByValue && a.is_number() && b.is_number())
+    return a.number() == b.number();
   if (a.is_list() && b.is_list()) {
-    return std::ranges::equal(a.list(), b.list(), [numeric](const Value& x, const Value& y) {
-      return equivalent(x, y, numeric);
+    return std::ranges::equal(a.list(), b.list(), [numbers](const Value& x, const Value& y) {
+      return equivalent(x, y, numbers);
     });
   }
   if (!a.is_map() || !b.is_map()) return a == b;
   const MemberIndex others(b);
   return a.map().size() == b.map().size() && std::ranges::all_of(a.map(), [&](const auto& member) {
            const Value* other = others.find(member.first);
-           return other && equivalent(member.second, *other, numeric || member.first == "$sample");
+           const Numbers inner = member.first == "$sample" ? Numbers::kByValue : numbers;
+           return other && equivalent(member.second, *other, inner);
          });
 }
 
 void list_differences(const std::string& path, const Value* before, const Value* after,
-                      bool numeric, std::vector<std::string>& lines) {
+                      Numbers numbers, std::vector<std::string>& lines) {
   if (lines.size() == kMaxDifferences) return;
   if (before != nullptr && after != nullptr) {
-    if (equivalent(*before, *after, numeric)) return;
+    if (equivalent(*before, *after, numbers)) return;
     if (is_plain_map(*before) && is_plain_map(*after)) {
       std::set<std::string> keys;
       for (const Value* side : {before, after}) {
@@ -43,7 +51,7 @@ void list_differences(const std::string& path, const Value* before, const Value*
       const MemberIndex earlier(*before);
       const MemberIndex later(*after);
       for (const std::string& key : keys) {
-        list_differences(join_path(path, key), earlier.find(key), later.find(key), numeric, lines);
+        list_differences(join_path(path, key), earlier.find(key), later.find(key), numbers, lines);
       }
       return;
     }
@@ -52,11 +60,12 @@ void list_differences(const std::string& path, const Value* before, const Value*
   lines.push_back(text("  {}: was {}, is now {}", path, show(before), show(after)));
 }
 
-void require_same_search(const Value& stored, const Value& wider_space, const Value& requested) {
+void require_same_search(const Value& stored, const Value& extended_space, const Value& requested) {
   std::vector<std::string> lines;
   for (const std::string key : {"space", "metric", "mode", "seed", "scheduler", "searcher"}) {
-    if (key == "space" && equivalent(wider_space, requested[key], false)) continue;
-    list_differences(key, &stored[key], &requested[key], key == "scheduler", lines);
+    const Numbers numbers = key == "scheduler" ? Numbers::kByValue : Numbers::kByTypeAndValue;
+    if (key == "space" && equivalent(extended_space, requested[key], numbers)) continue;
+    list_differences(key, &stored[key], &requested[key], numbers, lines);
   }
   if (lines.empty()) return;
   refuse(
@@ -71,13 +80,14 @@ Value reconcile_settings(const ExperimentState& state, Value requested,
                          const FreshIdentifiers& fresh) {
   const Value& stored = state.settings().stored;
   const bool has_seed = !requested["seed"].is_null();
-  // A script that seeds NumPy wants the same configs again, but not the same trial ids.
+  // A seed that comes from NumPy's state repeats in a script that seeds NumPy. Such a script should
+  // get the same configs again but new trial ids, so the ids have a seed of their own.
   requested.set("id_seed", state.opened() || has_seed ? stored["id_seed"] : Value(fresh.id_seed));
   if (!has_seed) requested.set("seed", state.opened() ? stored.at("seed") : Value(fresh.seed));
   if (state.opened()) {
-    const Value& wider_space = state.amendments().space;
-    require_same_search(stored, wider_space, requested);
-    if (!wider_space.is_null()) requested.set("space", stored.at("space"));
+    const Value& extended_space = state.amendments().space;
+    require_same_search(stored, extended_space, requested);
+    if (!extended_space.is_null()) requested.set("space", stored.at("space"));
   }
   requested.set("id", fresh.experiment_id);
   return requested;

@@ -12,8 +12,8 @@ struct FreshIdentifiers {
 };
 
 // Returns the settings to journal for a run of the experiment that `state` describes, which may be
-// new. Throws kInvalid, with the differences, if `requested` describes another search. The request
-// may have the space that the experiment was extended to.
+// new. Throws kInvalid, with the differences, if `requested` describes another search. The
+// requested space may be either the original one or the one that the experiment was extended to.
 Value reconcile_settings(const ExperimentState& state, Value requested,
                          const FreshIdentifiers& fresh);
 

@@ -8,7 +8,7 @@ std::optional<std::size_t> optional_limit(const Value& value) {
   return value == Value(-1) ? std::nullopt : value.optional_count();
 }
 
-// The value of `key` in the first of the maps that has one, or null.
+// Returns the value of `key` in the first of the maps that has one, or null.
 Value first_given(std::string_view key, std::initializer_list<const Value*> maps) {
   for (const Value* map : maps) {
     if (!(*map)[key].is_null()) return (*map)[key];

@@ -16,8 +16,8 @@ namespace waypost {
 
 enum class TrainableKind : std::uint8_t {
   kFunction,
-  kClass,    // It saves only when the settings, a policy or a signal say so.
-  kCommand,  // Another program.
+  kClass,    // A class saves only when the settings, a policy or a signal say so.
+  kCommand,  // A separate program, from tune.command.
 };
 
 // How many ranks a trial of with_workers may have.
@@ -28,23 +28,26 @@ struct WorkerRange {
 
 // When a trial saves without being asked by a policy.
 struct SaveSettings {
-  std::size_t frequency = 0;  // In steps. Zero leaves the period to the controller.
+  std::size_t frequency = 0;  // The steps between saves. Zero lets the controller choose.
   bool at_end = false;
-  // A trial goes on only once its checkpoint is committed, so that callbacks hear of it in order.
+  // Whether a trial waits until its checkpoint is committed, so that callbacks see checkpoints and
+  // results in order.
   bool waits_for_writes = false;
 };
 
-// What the user asked of an experiment. Its keys are read here and in the parse functions of its
-// parts, and nowhere else. An empty count or time sets no limit.
+// The parsed settings of an experiment. Only Settings::parse and the parse functions of its members
+// read the stored keys. python/waypost/_driver/settings.py declares the same keys. An empty count
+// or time sets no limit.
 struct Settings {
   // Throws kInvalid for a value of the wrong type.
   static Settings parse(Value stored);
 
   bool is_class() const { return trainable_kind == TrainableKind::kClass; }
-  // One rank, unless the trainable is wrapped in with_workers.
+  // Returns exactly one rank, unless the trainable is wrapped in with_workers.
   WorkerRange rank_range() const { return workers.value_or(WorkerRange()); }
   std::size_t concurrency_limit() const { return max_concurrent_trials.value_or(SIZE_MAX); }
-  // All randomness of an experiment comes from here, in a stream for each purpose.
+  // Returns the random stream for one purpose. All of an experiment's randomness comes from these
+  // streams.
   Random random(std::string_view purpose) const { return Random(seed).fork(purpose); }
 
   // The form in the journal (docs/formats.md). It also has keys that only Python reads.
@@ -70,7 +73,8 @@ struct Settings {
   std::optional<Objective> search_objective;
   std::vector<std::string> required_metrics;  // A report that lacks one fails its trial.
 
-  std::optional<Resources> resources;  // Of each rank. Empty if a function of the user's decides.
+  // The resources of each rank. Empty if a function of the user's decides them for each trial.
+  std::optional<Resources> resources;
   std::optional<WorkerRange> workers;  // Set for a trainable that is wrapped in with_workers.
   std::optional<std::size_t> max_concurrent_trials;
 

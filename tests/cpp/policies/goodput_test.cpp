@@ -33,7 +33,12 @@ TEST(Goodput, MatchesTheWorkedTable) {
 }
 
 TEST(Goodput, ChoosesABatchNearTheBestThatItsBoundsAllow) {
-  const Goodput goodput(kModel, {1, 300}, {32, 4096, 8, 64, true});
+  const Goodput goodput(kModel, {1, 300},
+                        {.initial_total = 32,
+                         .max_total = 4096,
+                         .min_local = 8,
+                         .max_local = 64,
+                         .accumulates = true});
   for (const std::size_t ranks : {1, 2, 5, 16}) {
     double best = 0;
     for (std::size_t local = 8; local <= 64; ++local) {
@@ -63,7 +68,7 @@ Timing timing_of(Placement placement, double local) {
 TEST(Throughput, AFitPredictsSizesThatItHasNotSeen) {
   const std::vector timings{timing_of({1, 1}, 32), timing_of({1, 2}, 8),  timing_of({1, 4}, 4),
                             timing_of({2, 4}, 16), timing_of({2, 8}, 64), timing_of({2, 8}, 4)};
-  const ThroughputModel fitted = ThroughputModel::fit(timings, false);
+  const ThroughputModel fitted = ThroughputModel::fit(timings, TotalBatch::kMayGrow);
   for (const Timing& unseen : {timing_of({1, 8}, 16), timing_of({4, 16}, 32)}) {
     EXPECT_NEAR(fitted.step_seconds(unseen.placement, unseen.local_batch, 0) / unseen.seconds, 1,
                 0.05);
@@ -72,12 +77,13 @@ TEST(Throughput, AFitPredictsSizesThatItHasNotSeen) {
 
 TEST(Throughput, WhatIsUnseenIsTakenToBeCheap) {
   const std::vector alone{timing_of({1, 1}, 32)};
-  const ThroughputModel growing = ThroughputModel::fit(alone, false);
+  const ThroughputModel growing = ThroughputModel::fit(alone, TotalBatch::kMayGrow);
   EXPECT_DOUBLE_EQ(growing.compute.base, 0.21);
   EXPECT_NEAR(growing.step_seconds({2, 64}, 32, 0), 0.42, 1e-4);
-  EXPECT_NEAR(ThroughputModel::fit(alone, true).step_seconds({1, 4}, 8, 0), 0.105, 1e-4);
+  EXPECT_NEAR(ThroughputModel::fit(alone, TotalBatch::kFixed).step_seconds({1, 4}, 8, 0), 0.105,
+              1e-4);
   const ThroughputModel pair =
-      ThroughputModel::fit(std::vector{alone[0], timing_of({1, 2}, 32)}, false);
+      ThroughputModel::fit(std::vector{alone[0], timing_of({1, 2}, 32)}, TotalBatch::kMayGrow);
   EXPECT_EQ(pair.within_node.slope, ThroughputModel::kFloor);
   EXPECT_DOUBLE_EQ(pair.across_nodes.base, 1.1 * pair.within_node.base);
 }

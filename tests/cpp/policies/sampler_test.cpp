@@ -88,16 +88,16 @@ TEST(DomainAxis, QuantilesAreDistributedLikeDrawsAndLeadBackToThemselves) {
     std::vector<double> draws(4000);
     for (double& draw : draws) draw = domain.draw(random).number();
     for (int percent = 1; percent < 100; percent += 7) {
-      const double place = percent / 100.0;
-      const Value value = domain.at(place);
+      const double coordinate = percent / 100.0;
+      const Value value = domain.at(coordinate);
       const auto share = [&](auto compare) {
         const auto holds = [&](double draw) { return compare(draw, value.number()); };
         return static_cast<double>(std::ranges::count_if(draws, holds)) / 4000;
       };
-      EXPECT_LT(share(std::less()), place + 0.04);
-      EXPECT_GT(share(std::less_equal()), place - 0.04);
+      EXPECT_LT(share(std::less()), coordinate + 0.04);
+      EXPECT_GT(share(std::less_equal()), coordinate - 0.04);
       EXPECT_TRUE(domain.contains(value));
-      EXPECT_NEAR(domain.at(*domain.place_of(value)).number(), value.number(), 1e-9);
+      EXPECT_NEAR(domain.at(*domain.coordinate_of(value)).number(), value.number(), 1e-9);
     }
   }
 }
@@ -110,9 +110,11 @@ TEST(DomainAxis, BothEndsStayInsideExtremeBounds) {
         sample("uniform", -1e308, 1e308), sample("loguniform", 1e-300, 1e300),
         sample("uniform", 2, 2), sample("randint", 4, 6, 5), sample("uniform", 0, 1e30, 1)}) {
     const Domain domain(tagged.payload());
-    for (const double place : {0.0, 0.4, 1.0}) {
-      EXPECT_TRUE(domain.contains(domain.at(place))) << to_json(tagged) << " at " << place;
-      EXPECT_THAT(*domain.place_of(domain.at(place)), AllOf(testing::Ge(0), testing::Le(1)));
+    for (const double coordinate : {0.0, 0.4, 1.0}) {
+      EXPECT_TRUE(domain.contains(domain.at(coordinate)))
+          << to_json(tagged) << " at " << coordinate;
+      EXPECT_THAT(*domain.coordinate_of(domain.at(coordinate)),
+                  AllOf(testing::Ge(0), testing::Le(1)));
     }
   }
 }
@@ -121,7 +123,7 @@ TEST(Cube, WalksThroughEveryConfigOfAConditionalSpaceAndFindsEachAgain) {
   const Cube cube(parse_json(kConditional));
   Random random(1);
   Cube::Point point(cube.axes().size(), 0);
-  cube.settle(point);
+  cube.canonicalize(point);
   std::vector<Value> configs;
   for (int i = 0; i < 25; ++i) {
     configs.push_back(cube.config(point, 0, random));
@@ -162,7 +164,7 @@ TEST(Sobol, UnscrambledPointsAreSciPys) {
   std::uint64_t digest = 0;
   for (std::uint32_t row = 0; row < 4096; ++row) {
     for (std::size_t axis = 0; axis < SobolSequence::kTableAxes; ++axis) {
-      digest = digest * 31 + sequence.plain(row ^ (row >> 1U), axis);
+      digest = digest * 31 + sequence.unscrambled(row ^ (row >> 1U), axis);
     }
   }
   // The same sum over qmc.Sobol(256, scramble=False, bits=32).random(4096) * 2**32.
@@ -194,11 +196,11 @@ TEST(KernelSum, IsAccurateAndTheSameToTheBitWithEveryInstructionSet) {
     return values;
   };
   const auto centres = filled(kKernels * kAxes, 1), costs = filled(kKernels, 300);
-  const auto scales = filled(kAxes, 9), places = filled(kAxes * kCandidates, 9);
+  const auto scales = filled(kAxes, 9), coordinates = filled(kAxes * kCandidates, 9);
   const auto caps = filled(kAxes * kCandidates, 40);
   const auto run = [&](void (*variant)(const KernelSum&)) {
     std::vector<float> least(kCandidates, 1000), sums(kCandidates, 1);
-    variant({kAxes, kKernels, centres.data(), costs.data(), scales.data(), places.data(),
+    variant({kAxes, kKernels, centres.data(), costs.data(), scales.data(), coordinates.data(),
              caps.data(), least.data(), sums.data()});
     return std::pair(least, sums);
   };
@@ -208,7 +210,7 @@ TEST(KernelSum, IsAccurateAndTheSameToTheBitWithEveryInstructionSet) {
     for (std::size_t k = 0; k < kKernels; ++k) {
       double cost = costs[k];
       for (std::size_t i = 0; i < kAxes; ++i) {
-        const double gap = places[i * kCandidates + c] - scales[i] * centres[k * kAxes + i];
+        const double gap = coordinates[i * kCandidates + c] - scales[i] * centres[k * kAxes + i];
         cost += std::min<double>(gap * gap, caps[i * kCandidates + c]);
       }
       exact += std::exp2(-cost);

@@ -48,7 +48,7 @@ TEST(Asha, StopsAtMaxTUnlessToldNotTo) {
 }
 
 TEST(Asha, WeighsBracketsByTheirRungs) {
-  const AshaLadder asha({.brackets = 2}, Random(0));
+  const AshaBrackets asha({.brackets = 2}, Random(0));
   double second = 0;
   for (std::size_t trial = 0; trial < 10'000; ++trial)
     second += asha.bracket_of(trial) == 1 ? 1 : 0;
