@@ -5,7 +5,7 @@ import re
 
 from surface import ROOT
 from waypost import tune
-from waypost._ui.cli import sweep_file, sweep_settings, sweep_space
+from waypost._ui.cli import sweep_file
 
 _VARIABLE = re.compile(r'"((?:WAYPOST|TUNE|RAY_CHDIR)_[A-Z_]*[A-Z])"')
 
@@ -13,9 +13,9 @@ _VARIABLE = re.compile(r'"((?:WAYPOST|TUNE|RAY_CHDIR)_[A-Z_]*[A-Z])"')
 def sweep_keys():
     yield from sweep_file._KEYS
     for key, kinds in {
-        "scheduler": sweep_settings._SCHEDULERS,
-        "searcher": sweep_settings._SEARCHERS,
-        "executor": sweep_settings._EXECUTORS,
+        "scheduler": sweep_file._SCHEDULERS,
+        "searcher": sweep_file._SEARCHERS,
+        "executor": sweep_file.EXECUTORS,
     }.items():
         for kind, maker in kinds.items():
             yield from _keys_of(f"{key} {kind}", maker)
@@ -23,7 +23,7 @@ def sweep_keys():
     yield from _keys_of("failures", tune.FailureConfig)
     yield from _keys_of("sync", tune.SyncConfig)
     yield from _keys_of("machine", sweep_file._machine)
-    yield from (f"space {sampler}" for sampler in sweep_space._SAMPLERS)
+    yield from (f"space {sampler}" for sampler in sweep_file._SAMPLERS)
 
 
 def environment_variables():
@@ -34,5 +34,5 @@ def environment_variables():
 
 def _keys_of(section, maker):
     yield section
-    for name in inspect.signature(maker).parameters.keys() - sweep_settings._PYTHON_ONLY:
+    for name in inspect.signature(maker).parameters.keys() - sweep_file._PYTHON_ONLY:
         yield f"{section}: {name}"

@@ -16,7 +16,7 @@ import waypost
 from support.cli_helpers import as_json, complaint, printed, waypost_says
 from support.helpers import flip_last_byte, of, stored
 from waypost import Checkpoint, _buckets, tune
-from waypost._ui.cli.log_file import LogFile
+from waypost._ui.cli.logs import LogFile
 from waypost._util.rank_info import PerRank
 
 HOSTILE = "=[bold]x[/bold]\x1b[2J\x1b]0;title\x07\x9b\u202e"

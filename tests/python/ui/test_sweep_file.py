@@ -9,7 +9,7 @@ import pytest
 import yaml
 
 from support.cli_helpers import as_json, complaint, printed
-from waypost._ui.cli.sweep_trainable import command_of
+from waypost._ui.cli.sweep_file import command_of
 from waypost._ui.cli.yaml_nodes import parse
 
 ROOT = Path(__file__).parents[3]
