@@ -1,9 +1,22 @@
 """The settings for saving and keeping checkpoints."""
 
 from dataclasses import KW_ONLY, dataclass
-from typing import Any
+from typing import TypedDict
 
 from waypost._util import checks
+
+
+class CheckpointSettings(TypedDict):
+    """A CheckpointConfig in the form that the engine parses and stores."""
+
+    num_to_keep: int | None
+    experiment_num_to_keep: int | None
+    max_bytes: int | None
+    score_attribute: str | None
+    score_order: str
+    frequency: int
+    at_end: bool
+    max_memory_bytes: int | None
 
 
 @dataclass
@@ -29,7 +42,7 @@ class CheckpointConfig:
     def __post_init__(self) -> None:
         self._settings()
 
-    def _settings(self) -> dict[str, Any]:
+    def _settings(self) -> CheckpointSettings:
         attribute = self.checkpoint_score_attribute
         checks.instance("checkpoint_score_attribute", attribute, str, "a metric's name")
         checks.one_of("checkpoint_score_order", self.checkpoint_score_order, "min", "max")

@@ -177,7 +177,7 @@ class CheckpointManager:
     def _open(self) -> None:
         self._pid = os.getpid()
         self._memory_files = {}
-        settings = self._config._settings() if self._config else None
+        settings = dict(self._config._settings()) if self._config else None
         self._engine = _core.Manager(self._path, settings, _buckets.cache_bytes())
         close = weakref.finalize(self, _close_unattended, self._engine, self._pid, self._path)
         # A trial's process skips weakref's exit handler, and a child of multiprocessing skips all.

@@ -175,7 +175,7 @@ class ExperimentHandle:
     ) -> list[GcDecision]:
         """Delete what the settings, or this once `config`, do not keep, and damaged checkpoints."""
         checks.instance("config", config, CheckpointConfig, "a CheckpointConfig")
-        settings = config._settings() if config else None
+        settings = dict(config._settings()) if config else None
         rows = (
             _core.plan_collection(self.path, settings)
             if dry_run

@@ -6,14 +6,20 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from waypost._callbacks.callback import Callback
-from waypost._checkpoint.config import CheckpointConfig
+from waypost._checkpoint.config import CheckpointConfig, CheckpointSettings
 from waypost._driver.configs import RunConfig, TuneConfig
 from waypost._driver.hosting.callbacks import follows_checkpoints
 from waypost._driver.hosting.user_code import UserCode
-from waypost._driver.settings import SearcherSettings, SearchSettings, TuneSettings
+from waypost._driver.settings import (
+    SearcherSettings,
+    SearchSettings,
+    TuneSettings,
+    new_settings,
+    with_scheduler,
+)
 from waypost._driver.syncing.remote import Upload
 from waypost._driver.syncing.syncer import Syncer
-from waypost._driver.wrapping import Demand, Runnable, name_of
+from waypost._driver.wrapping import Demand, Runnable, Wrapped, name_of
 from waypost._policies.by_name import create_scheduler, create_searcher
 from waypost._policies.schedulers.base import FIFOScheduler, TrialScheduler
 from waypost._policies.schedulers.resizing import (
@@ -24,7 +30,7 @@ from waypost._policies.searchers.base import EngineSearcher, Searcher
 from waypost._policies.searchers.basic_variant import BasicVariantGenerator
 from waypost._policies.searchers.wrapper import ConcurrencyLimiter
 from waypost._policies.stoppers import CombinedStopper, FunctionStopper, Stopper
-from waypost._space.codec import encode_space, is_grid
+from waypost._space.codec import is_grid
 from waypost._space.given_values import GivenValues
 from waypost._util.classes import built_in_base, overrides
 from waypost._util.errors import UsageError
@@ -42,13 +48,16 @@ _SCHEDULER_HOOKS = (
 
 @dataclass
 class Plan:
-    """Everything that is needed to run one search."""
+    """Everything that is needed to run one search.
+
+    A pickled Tuner holds one, so a new field needs a default on the class.
+    """
 
     path: str
     function: Runnable
     resources: Demand | None
     space: dict[str, Any] | None  # None if it has objects, and was not given again.
-    settings: dict[str, Any]
+    settings: SearchSettings
     code: UserCode
     resume: bool
     # What to do with the trials that a resume finds, as in ResumeConfig._choices.
@@ -66,8 +75,9 @@ def checked_space(space: Any) -> dict[str, Any]:
 
 
 def plan_search(
-    path: str, function: Runnable, resources: Demand, space: Any, tune: TuneConfig, run: RunConfig
+    path: str, trainable: Wrapped, space: Any, tune: TuneConfig, run: RunConfig
 ) -> Plan:
+    function = trainable.function
     tune_settings, run_settings = tune._settings(), run._settings()
     syncer, space = _upload_of(run, path), checked_space(space)
     scheduler = _plan_scheduler(tune.scheduler)
@@ -85,25 +95,26 @@ def plan_search(
         trial_dirname_creator=tune.trial_dirname_creator,
         syncer=syncer,
     )
-    settings: SearchSettings = {
-        "trainable": name_of(function),
-        **tune_settings,
-        **run_settings,
-        "max_concurrent_trials": searcher.max_concurrent_trials,
-        "checkpoints": _checkpoint_settings(function, run.checkpoint_config or CheckpointConfig()),
-        "scheduler": scheduler.settings,
-        **searcher.settings,
-        "space": encode_space(searcher.space),
-        "user_code": code.names(),
-        "wants_result_files": any(each._runs_in_engine() for each in callbacks),
-        "wait_for_writes": any(map(follows_checkpoints, code.callbacks)),
-    }
+    settings = new_settings(
+        trainable_name=name_of(function),
+        tune=tune_settings,
+        run=run_settings,
+        max_concurrent_trials=searcher.max_concurrent_trials,
+        checkpoints=_checkpoint_settings(function, run.checkpoint_config or CheckpointConfig()),
+        scheduler=scheduler.settings,
+        searcher=searcher.settings,
+        space=searcher.space,
+        user_code=code.names(),
+        wants_result_files=any(each._runs_in_engine() for each in callbacks),
+        wait_for_writes=any(map(follows_checkpoints, code.callbacks)),
+        workers=trainable.workers,
+    )
     return Plan(
         path=path,
         function=function,
-        resources=resources,
+        resources={"CPU": 1.0} if trainable.resources is None else trainable.resources,
         space=searcher.space,
-        settings=dict(settings),
+        settings=settings,
         code=code,
         resume=bool(run.resume),
         executor=tune.executor,
@@ -137,7 +148,7 @@ def _upload_of(run: RunConfig, path: str) -> Upload | None:
 def set_scheduler(plan: Plan, given: TrialScheduler) -> None:
     """Give a restored plan a scheduler in place of the stored one."""
     scheduler = _plan_scheduler(given)
-    plan.settings["scheduler"] = scheduler.settings
+    plan.settings = with_scheduler(plan.settings, scheduler.settings)
     plan.code.scheduler, plan.code.resizer = scheduler.hosted, scheduler.resizer
     if plan.space is not None:
         plan.space = scheduler.complete_space(plan.space)
@@ -249,7 +260,7 @@ def _sampler_settings(
     return None if settings == BasicVariantGenerator()._describe() else settings
 
 
-def _checkpoint_settings(function: Runnable, config: CheckpointConfig) -> dict[str, Any]:
+def _checkpoint_settings(function: Runnable, config: CheckpointConfig) -> CheckpointSettings:
     """The config's settings. A class that can save does so at its end, unless it is told not to."""
     settings = config._settings()
     if not isinstance(function, type):

@@ -78,7 +78,6 @@ def run(
         plan.initial_checkpoint = (
             restore if isinstance(restore, Checkpoint) else Checkpoint(restore)
         ).path
-        plan.settings["restore"] = True
     grid = tuner.fit()
     analysis = ExperimentAnalysis._of(grid)
     if raise_on_failed_trial and grid.num_errors:

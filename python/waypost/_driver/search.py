@@ -17,6 +17,7 @@ from waypost._driver.executor_spec import ExecutorSpec
 from waypost._driver.hooks import Hook, Hooks
 from waypost._driver.interrupts import Interrupts, die_unless_interactive
 from waypost._driver.plan import Plan
+from waypost._driver.settings import engine_settings
 from waypost._driver.waiting_note import WaitingNote
 from waypost._policies.schedulers.replay import write_policies
 from waypost._results.result_grid import ResultGrid
@@ -25,8 +26,7 @@ from waypost._util import random_state
 from waypost._util.errors import UsageError
 from waypost._util.log import logger
 from waypost._worker import function_code, payload
-from waypost._worker.resources import PlacementGroupFactory, plain_resources
-from waypost._worker.signals import exit_deadline_s
+from waypost._worker.resources import PlacementGroupFactory
 from waypost._worker.trial_api import steps
 from waypost._worker.workloads import workloads
 
@@ -131,26 +131,16 @@ def _how_to_continue(plan: Plan) -> str:
     return f"To continue: Tuner.restore({_buckets.shown_path(plan.path)!r}, trainable).fit()"
 
 
-def _max_log_bytes() -> int | None:
-    text = os.environ.get("WAYPOST_MAX_LOG_BYTES")
-    if text and not text.isdecimal():
-        raise UsageError(f"WAYPOST_MAX_LOG_BYTES must be a whole number of bytes, not {text!r}.")
-    return min(int(text), sys.maxsize) if text else None
-
-
 def _start(
     plan: Plan, executor: ExecutorSpec, hooks: dict[str, Hook], on_wait: Callable[[str], None]
 ) -> _core.Running:
     resources = plan.resources
-    settings = {
-        **plan.settings,
-        "class": isinstance(plan.function, type),
-        "code": function_code.fingerprint(plan.function),
-        "resources": None if callable(resources) else plain_resources(resources),
-        "exit_deadline_s": exit_deadline_s(),
-        "max_log_bytes": _max_log_bytes(),
-        "lenient_metrics": os.environ.get("TUNE_DISABLE_STRICT_METRIC_CHECKING") == "1",
-    }
+    settings = engine_settings(
+        plan.settings,
+        trainable=plan.function,
+        resources=resources,
+        has_initial_checkpoint=plan.initial_checkpoint is not None,
+    )
     has_objects = tags_in(settings["space"]) & {"$object", "$computed"}
     for_workers = payload.Payload(
         function=plan.function,
@@ -177,5 +167,5 @@ def _start(
             **executor.open(descriptor),
         }
         running = _core.Running(options, hooks, on_wait)
-        executor.start(plan.path, settings, descriptor)
+        executor.start(plan.path, dict(settings), descriptor)
         return running

@@ -14,14 +14,16 @@ from waypost._driver.configs import RunConfig, TuneConfig
 from waypost._driver.hosting.user_code import UserCode
 from waypost._driver.plan import Plan, checked_space, plan_search, set_scheduler
 from waypost._driver.search import run_search
+from waypost._driver.settings import named_metrics, restored_settings, with_space
 from waypost._driver.syncing.syncer import SyncConfig
 from waypost._driver.wrapping import Runnable, name_of, resolve_trainable
 from waypost._policies.schedulers.base import TrialScheduler
 from waypost._results.result_grid import ResultGrid
-from waypost._space.codec import decode_space, encode_space, tags_in
+from waypost._space.codec import decode_space, tags_in
 from waypost._util import checks
 from waypost._util.errors import UsageError, WaypostError
 from waypost._util.paths import PathLike
+from waypost._worker.command import Command
 
 
 class Tuner:
@@ -39,19 +41,16 @@ class Tuner:
         checks.instance("run_config", run_config, RunConfig, "a RunConfig")
         run_config = run_config or RunConfig()
         wrapped = resolve_trainable(trainable)
-        function, resources = wrapped.function, wrapped.resources
         storage = stored_path(run_config._storage_path(), run_config.storage_filesystem)
         self._unnamed = run_config.name is None
         self._results: ResultGrid | None = None
         self._plan = plan_search(
-            os.path.join(storage, run_config.name or name_of(function)),
-            function,
-            {"CPU": 1.0} if resources is None else resources,
+            os.path.join(storage, run_config.name or name_of(wrapped.function)),
+            wrapped,
             {} if param_space is None else param_space,
             tune_config or TuneConfig(),
             run_config,
         )
-        self._plan.settings["workers"] = wrapped.workers
 
     @staticmethod
     def can_restore(path: PathLike, storage_filesystem: Any = None) -> bool:
@@ -83,16 +82,16 @@ class Tuner:
         """
         path = stored_path(path, storage_filesystem)
         wrapped = resolve_trainable(trainable)
-        function, resources = wrapped.function, wrapped.resources
         stored = _core.Results.read(path)
-        settings = SyncConfig()._settings() | stored.settings()
-        settings["workers"] = wrapped.workers or settings.get("workers")
+        stored_settings = stored.settings()
         plan = Plan(
             path=path,
-            function=function,
-            resources=settings["resources"] if resources is None else resources,
+            function=wrapped.function,
+            resources=stored_settings["resources"]
+            if wrapped.resources is None
+            else wrapped.resources,
             space=None if param_space is None else checked_space(param_space),
-            settings=settings,
+            settings=restored_settings(stored_settings, SyncConfig()._settings(), wrapped.workers),
             code=UserCode(),
             resume=True,
             executor=executor,
@@ -118,9 +117,9 @@ class Tuner:
                 raise UsageError("requeue=True needs a name, by which the next run finds this one.")
             suffix = f"_{time.strftime('%Y-%m-%d_%H-%M-%S')}_{os.urandom(2).hex()}"
             plan = dataclasses.replace(plan, path=plan.path + suffix)
-        if adapt := getattr(type(plan.function), "_waypost_for_search", None):
-            function, settings = adapt(plan.function, plan.settings)
-            plan = dataclasses.replace(plan, function=function, settings=settings)
+        if isinstance(plan.function, Command):
+            command = dataclasses.replace(plan.function, metrics=named_metrics(plan.settings))
+            plan = dataclasses.replace(plan, function=command)
         if plan.choices:
             _complete_restored(plan)
         self._results = _run_and_upload(plan)
@@ -162,4 +161,4 @@ def _complete_restored(plan: Plan) -> None:
         return
     if plan.code.scheduler is not None:
         plan.space = plan.code.scheduler._complete_space(plan.space)
-    settings["space"] = encode_space(plan.space)
+    plan.settings = with_space(settings, plan.space)

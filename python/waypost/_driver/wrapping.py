@@ -11,6 +11,7 @@ from typing import Any
 
 from waypost import _core
 from waypost._driver import registry
+from waypost._driver.settings import WorkerSettings
 from waypost._util import checks
 from waypost._util.classes import overrides
 from waypost._util.errors import UsageError
@@ -32,7 +33,7 @@ class Wrapped:
 
     function: Runnable
     resources: Demand | None = None
-    workers: dict[str, Any] | None = None  # In the form of the engine's "workers" setting.
+    workers: WorkerSettings | None = None
 
     @property
     def __name__(self) -> str:

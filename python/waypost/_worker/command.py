@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from typing import Any
 
 from waypost._util.errors import UsageError
@@ -23,14 +23,6 @@ class Command:
 
     def _waypost_code(self) -> list[str]:
         return self.arguments
-
-    def _waypost_for_search(self, settings: dict[str, Any]) -> tuple["Command", dict[str, Any]]:
-        """Adapt the command and the search's settings to each other, and return both."""
-        named = (settings["metric"], settings["scheduler"].get("metric"))
-        metrics = [*filter(None, named), *settings.get("searcher_metrics", ())]
-        # The program is a fresh process anyway, so the worker that runs it need not be.
-        settings = {**settings, "reuse_actors": True, "command": True}
-        return replace(self, metrics=list(dict.fromkeys(metrics))), settings
 
     def __call__(self, config: dict[str, Any]) -> None:
         if sessions.current is None:

@@ -9,6 +9,7 @@ from dataclasses import KW_ONLY, dataclass
 from numbers import Real
 from typing import Any
 
+from waypost._driver.settings import SyncSettings
 from waypost._util import checks
 from waypost._util.errors import TuneError, UsageError
 
@@ -117,7 +118,7 @@ class SyncConfig:
     def __post_init__(self) -> None:
         self._settings()
 
-    def _settings(self) -> dict[str, Any]:
+    def _settings(self) -> SyncSettings:
         syncer, upload_dir = self.syncer, self.upload_dir
         checks.instance("upload_dir", upload_dir, str | os.PathLike, "a path or a URI")
         checks.one_of("sync_on_checkpoint", self.sync_on_checkpoint, True, False)

@@ -45,12 +45,11 @@ def run(
     if check:
         path = f"{stored_path(run_config._storage_path())}/{run_config.name}"
         wrapped = resolve_trainable(sweep.trainable)
-        plan = plan_search(path, wrapped.function, {}, sweep.space, tune_config, run_config)
+        plan = plan_search(path, wrapped, sweep.space, tune_config, run_config)
         outside_the_plan = {
             "path": shown_path(path),
             "command": sweep.command,
             "resources": wrapped.resources,
-            "workers": wrapped.workers,
             "executor": tune_config.executor,
             "machine": sweep.machine,
         }
