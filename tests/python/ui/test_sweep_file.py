@@ -70,6 +70,7 @@ AS_DATA = {**yaml.safe_load(SMALLEST), "space": {"lr": {"loguniform": [1e-4, 1e-
     [
         codecs.BOM_UTF8 + SMALLEST.replace("\n", "\r\n").encode(),
         SMALLEST.encode("utf-16"),
+        codecs.BOM_UTF16_BE + SMALLEST.replace("\n", "\r\n").encode("utf-16-be"),
         f"---\n{SMALLEST}scheduler:\n---\n",
         SMALLEST.replace(
             "{loguniform: [1e-4, 1e-1]}", "\n    loguniform: {lower: 1E-4, upper: .1}"
@@ -77,7 +78,7 @@ AS_DATA = {**yaml.safe_load(SMALLEST), "space": {"lr": {"loguniform": [1e-4, 1e-
         json.dumps({**AS_DATA, "num_samples": "2"}, indent="\t"),
         codecs.BOM_UTF8 + json.dumps(AS_DATA, separators=",:").encode(),
     ],
-    ids=["notepad", "utf-16", "markers", "named", "json-tabs", "json-compact"],
+    ids=["notepad", "utf-16", "utf-16-be", "markers", "named", "json-tabs", "json-compact"],
 )
 def test_a_file_means_the_same_however_it_was_saved(contents, checked, tmp_path):
     settings = checked(contents)
@@ -102,6 +103,21 @@ def test_values_are_what_they_look_like(checked):
         "😀",
     ]
     assert space["raw"] == {"choice": [1]}
+
+
+@pytest.mark.parametrize(
+    ("written", "value"),
+    [
+        ("", None),
+        ("\n    cuda:0:", {"cuda:0": None}),
+        ("{cuda:0: }", {"cuda:0": None}),
+        ('{"cuda:0"}', {"cuda:0": None}),
+        ('{cuda:0: ""}', {"cuda:0": ""}),
+        ('"a\u00a0b"  # a\u00a0comment', "a\u00a0b"),
+    ],
+)
+def test_an_empty_value_or_a_quoted_no_break_space_is_no_mistake(written, value, checked):
+    assert checked(f"{SMALLEST}  x: {written}\n")["space"]["x"] == value
 
 
 def test_aliases_and_merges_are_written_out(checked):
@@ -183,7 +199,12 @@ CHAIN = "  a0: &a0 [x]\n" + "".join(f"  a{n + 1}: &a{n + 1} [*a{n}]\n" for n in 
         ("  x: !!python/name:os.getcwd", 10, "tag"),
         ("  x: &x [*x]", 10, "&x"),
         ("\tx: 1", 10, "not tabs"),
-        ("  x: {choice:\u00a0 a}", 10, "ordinary space after the colon"),
+        ("  x: {choice:\u00a0 a}", 10, "no-break space"),
+        ("  x: 1\u00a0", 10, "no-break space"),
+        ("  x: \u00a00.5", 10, "no-break space"),
+        ("  \u00a0\u00a0x: 1", 10, "no-break space"),
+        ("  x: {choice:a}", 10, "space after the colon"),
+        ("  x: {constant: {a:1, b: 2}}", 10, "space after the colon"),
         ("  x:\u00a01\n  y: 2", 11, "could not find expected ':'"),
         ("  x: [1", 10, "Not YAML"),
         ("  x: \x1b", 10, "control character"),
@@ -203,6 +224,7 @@ def test_a_mistake_gets_its_line_and_a_next_step(addition, line, words, sweep, t
     ("contents", "words"),
     [
         ("", "is empty"),
+        ("command: [a]\nspace: {lr:0.1}", "space after the colon"),
         ("- a", "`key: value`"),
         (b"name: caf\xe9", "not UTF-8"),
         pytest.param("#" * 2**20 + "\n", "limit of 1 MiB", id="large"),

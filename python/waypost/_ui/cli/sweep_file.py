@@ -173,8 +173,6 @@ def _space_value(node: Node) -> Any:
     if not isinstance(node.value, dict):
         return node.value
     for key, arguments in node.value.items():
-        if ":" in str(key) and arguments.typed == "":
-            raise arguments.error(f"{key!r} has no value. Put an ordinary space after the colon.")
         if key in _SAMPLERS and len(node.value) > 1:
             raise arguments.error(f"{key} must stand alone, as in `lr: {{{key}: [...]}}`.")
         if key in _SAMPLERS:

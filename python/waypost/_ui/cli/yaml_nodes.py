@@ -44,6 +44,8 @@ class Node:
     typed: str | None = None
     size: int = 1
     depth: int = 0
+    # Whether this is the empty value that YAML gives the key "lr:0.1" when it reads {lr:0.1}.
+    lacks_space: bool = False
 
     def error(self, message: str) -> LocatedError:
         return LocatedError(f"{self.source}, line {self.line}: {message}")
@@ -62,7 +64,7 @@ class Node:
 
     def plain(self) -> Any:
         if isinstance(self.value, dict):
-            return {key: member.plain() for key, member in self.value.items()}
+            return {key: member.plain() for key, member in self.members("A dict").items()}
         if isinstance(self.value, list):
             return [member.plain() for member in self.value]
         return self.value
@@ -95,6 +97,8 @@ class Node:
         if not isinstance(self.value, dict):
             raise self.error(f"{name} must be made of `key: value` pairs, not {self}.")
         for key, member in self.value.items():
+            if member.lacks_space:
+                raise member.error(f"{key!r} has no value. Put a space after the colon.")
             if keys is not None and key not in keys:
                 raise member.error(f"{name} has no key {key!r}.{nearest(key, keys)}")
         return self.value
@@ -207,6 +211,9 @@ class _Composer:
             # JSON escapes a character beyond U+FFFF as two halves.
             typed = event.value.encode("utf-16", "surrogatepass").decode("utf-16", "replace")
             is_text = event.tag == f"{_TAGS}str" if event.tag else event.style is not None
+            if not is_text and "\u00a0" in typed:
+                # YAML takes it for a letter, so it would turn a number into text or change a key.
+                raise place.error("Replace the no-break space with an ordinary one, or quote it.")
             value = typed if is_text else _scalar(typed)
             value = float(value) if event.tag == f"{_TAGS}float" and type(value) is int else value
             node = replace(place, value=value, typed=typed, size=len(typed) + 1)
@@ -219,15 +226,28 @@ class _Composer:
     def _collection(self, place: Node, is_mapping: bool, depth: int) -> Node:
         children: list[Node] = []
         size, height = 1, 1
+        previous = None
         while depth + height <= MAX_DEPTH:
             if isinstance(event := next(self._events), yaml.CollectionEndEvent):
                 value = _paired(children) if is_mapping else children
                 return replace(place, value=value, size=size, depth=height)
-            children.append(child := self._node(event, depth + 1))
+            child = self._node(event, depth + 1)
+            if is_mapping and len(children) % 2 == 1 and _lacks_space(previous, event):
+                child = replace(child, lacks_space=True)
+            children.append(child)
+            previous = event
             size, height = size + child.size, max(height, child.depth + 1)
             if size > MAX_BYTES:
                 raise place.error("With its aliases written out, this is over the limit of 1 MiB.")
         raise place.error(f"This nests deeper than the limit of {MAX_DEPTH} levels.")
+
+
+def _lacks_space(key: Any, value: Any) -> bool:
+    """Whether the only colon of a pair is inside its unquoted key, as in {lr:0.1}."""
+    if not isinstance(key, yaml.ScalarEvent) or key.style or ":" not in key.value:
+        return False
+    start, end = value.start_mark, value.end_mark
+    return bool(start.index == end.index and start.buffer[start.pointer - 1] != ":")
 
 
 def _paired(children: list[Node]) -> dict[Any, Node]:
