@@ -13,7 +13,7 @@ from waypost._util.errors import UsageError
 from waypost._util.paths import replacing
 
 _PART_BYTES = 16 << 20
-_MAX_PARTS = 9000  # S3 allows 10,000.
+_MAX_PARTS = 9000  # S3 allows 10,000 parts in one upload.
 _PARTS_AT_ONCE = 4
 _REFUSED = re.compile(r"status code: 4(?!08|09|29)\d\d|NoSuchBucket|builder error")
 _TRANSIENT_CODES = ("RequestTimeout", "SlowDown", "InternalError")

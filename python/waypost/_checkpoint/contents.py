@@ -152,7 +152,7 @@ class InMemory:
     ) -> None:
         self.data = data
         self.loose_files = files
-        self._origin = origin  # The directory that it was pickled from.
+        self._origin = origin  # The directory that the checkpoint was pickled from.
         self._pid = os.getpid()
 
     @property

@@ -50,7 +50,7 @@ class _PinnedBuffer:
 
 
 _lock = threading.RLock()
-_buffers: dict[int, _PinnedBuffer] = {}  # By inode, the latest last.
+_buffers: dict[int, _PinnedBuffer] = {}  # Keyed by inode, with the most recent last.
 _streams: dict[Any, Any] = {}  # By device.
 _training_peak: dict[Any, int] = defaultdict(int)
 _largest_copy: dict[Any, int] = defaultdict(int)
@@ -158,7 +158,7 @@ def _run_in_background(transfers: list[_Transfer], descriptor: int, signal: int)
         # A new thread starts on device 0, and would make a context there.
         torch.cuda.set_device(transfers[0].device)
         _run(transfers, descriptor)
-        with contextlib.suppress(BrokenPipeError):  # Nobody wants the snapshot any more.
+        with contextlib.suppress(BrokenPipeError):  # The engine has discarded the snapshot.
             os.write(signal, b"\1")
     except Exception:
         logger.exception("A checkpoint could not be copied from the GPU.")

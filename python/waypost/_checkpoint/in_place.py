@@ -136,7 +136,8 @@ def _restore(current: Any, saved: Any, layout: _Layout, filled: set[int]) -> Any
 def _restore_pytree(current: pytrees.Node, saved: Any, filled: set[int]) -> Any:
     """Restore the children only, since static fields may hold a clone's own optimizer."""
     node = pytrees.node_of(saved)
-    children = node.children if node else saved  # A dict, if its class could not be loaded.
+    # A saved node whose class could not be loaded is a plain dict of its children.
+    children = node.children if node else saved
     if not isinstance(children, dict) or children.keys() != current.children.keys():
         return saved
     return current.structure.unflatten(

@@ -172,7 +172,7 @@ def _build(tag: str, payload: list[Any]) -> Any:
 
         tensor, is_parameter, requires_grad = payload
         if not isinstance(tensor, torch.Tensor):
-            return tensor  # It was loaded into an array of another library.
+            return tensor  # The tensor was loaded into an array of another library.
         if is_parameter:
             return torch.nn.Parameter(tensor, requires_grad)
         return tensor.detach().requires_grad_(requires_grad)

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 
 class Node(NamedTuple):
-    children: dict[Any, Any]  # By field, key or position.
+    children: dict[Any, Any]  # Keyed by field, key or position.
     structure: Any  # A PyTreeDef of this one level, which holds the static fields.
 
 

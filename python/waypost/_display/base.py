@@ -14,7 +14,7 @@ class Display:
         self._path = path
         self._metric: str | None = settings["metric"] or settings["scheduler"].get("metric")
         self._warned: set[str] = set()
-        self._first_to_fail: dict[str, str] = {}  # By the error's text.
+        self._first_to_fail: dict[str, str] = {}  # Keyed by the error's text.
 
     def __enter__(self) -> "Display":
         return self

@@ -1,6 +1,6 @@
-"""Why a live search starts no further trial, for other processes to read.
+"""A file that tells other processes why a live search starts no further trial.
 
-It is no fact of the journal, so it is never synced or uploaded, and a failure to write it is none.
+The note is not part of the journal. It is never synced or uploaded, and write errors are ignored.
 """
 
 import contextlib
@@ -40,7 +40,7 @@ class WaitingNote:
 
 
 def read_waiting_note(experiment: str) -> str:
-    """A killed search leaves its note behind, so ask only about a live one."""
+    """Read the note. Call this only for a live search, since a killed one leaves its note."""
     try:
         with open(os.path.join(experiment, _NAME), encoding="utf-8", errors="replace") as file:
             return file.read(_MAX_CHARACTERS)

@@ -52,7 +52,8 @@ class CombinedStopper(Stopper):
         self._stoppers = stoppers
 
     def __call__(self, trial_id: str, result: dict[str, Any]) -> bool:
-        answers = [each(trial_id, result) for each in self._stoppers]  # Each must see the result.
+        # Every stopper must see the result, so `any` must not short-circuit the calls.
+        answers = [each(trial_id, result) for each in self._stoppers]
         return any(answers)
 
     def stop_all(self) -> bool:

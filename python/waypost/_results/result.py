@@ -101,7 +101,7 @@ def build_result(results: _core.Results, experiment: str, index: int, space: Any
         try:
             return bind_config(stored_config, space)
         except UsageError:
-            return unbound(stored_config)  # The trial's error says why.
+            return unbound(stored_config)  # The trial's own error says why binding fails.
 
     def with_config(row: dict[str, Any]) -> dict[str, Any]:
         return {**row, "config": bound(row["config"]) if "config" in row else config}

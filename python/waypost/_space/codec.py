@@ -301,7 +301,7 @@ class _Binder:
             check_size(value, f"What sample_from gave for '{name}'")
             self._computed[name] = _without_views(value)
             self._computing.pop()
-            stored = tagged.payload.get("repr")  # It is None until the value is stored.
+            stored = tagged.payload.get("repr")  # A value that is not yet stored has no repr.
             if stored is not None and (again := stable_repr(self._computed[name])) != stored:
                 raise UsageError(
                     f"sample_from gave '{name}' an object that cannot be stored, and another one "

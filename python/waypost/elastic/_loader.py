@@ -70,8 +70,8 @@ class _Optimizer(Protocol):
 class _Place:
     epoch: int = 0
     turn: int = 0  # With larger batches, an epoch may take several passes over the data.
-    position: int = 0  # In this pass's order of samples.
-    progress: float = 0  # In this epoch, counted in samples of a batch of the initial size.
+    position: int = 0  # An index into this pass's order of samples.
+    progress: float = 0  # The epoch's progress, counted in samples of an initial-size batch.
 
 
 class _RankBatches:
@@ -139,7 +139,7 @@ class DataLoader:
         self._optimizer: _Optimizer | None = None
         self._passes_begun = 0
         self._pass_began_at_step: int | None = None
-        self._has_handed_out = False  # Whether it gave a batch since its last restore.
+        self._has_handed_out = False  # Whether a batch was yielded since the last restore.
 
     @property
     def epoch(self) -> int:
@@ -231,7 +231,8 @@ class DataLoader:
                     yield batch
                     if number != self._passes_begun:
                         raise UsageError(
-                            "Two loops over one elastic DataLoader share its position. Use two."
+                            "Two loops over one elastic DataLoader share its position. "
+                            "Give each loop its own loader."
                         )
         finally:
             # zip and islice drop an iterator without asking past its last batch.

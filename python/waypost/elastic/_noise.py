@@ -8,7 +8,7 @@ import torch
 
 from waypost import _core
 
-# Before this step, Adam's second moments say little.
+# Adam's second moments are too noisy to use in the first few steps.
 _FIRST_PRECONDITIONED_STEP = 5
 
 

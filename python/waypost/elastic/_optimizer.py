@@ -13,7 +13,8 @@ from waypost._util.errors import UsageError
 from waypost.elastic._loader import DataLoader
 from waypost.elastic._noise import NoiseMeter
 
-# The batch is chosen again after this many steps, then twice as many, and at least this often.
+# The batch size is chosen again after _FIRST_CHOICE_STEPS, then after twice as many steps each
+# time, and at least every _CHOICE_SECONDS.
 _FIRST_CHOICE_STEPS = 8
 _CHOICE_SECONDS = 30
 
@@ -179,7 +180,7 @@ class AdaptiveOptimizer(torch.optim.Optimizer):
                 raise UsageError(
                     f"{rank_info.place()[1]} rank(s) cannot hold a batch of "
                     f"{self._loader.batch_size} within local_batch_bounds. Pass "
-                    "gradient_accumulation=True, or use more."
+                    "gradient_accumulation=True, or use more ranks."
                 )
         return self._batching
 

@@ -108,7 +108,7 @@ class EngineSearcher(Searcher):
     # Whether the sampler learns from results, and so needs a metric and a mode.
     _learns: ClassVar[bool]
 
-    _space: dict[str, Any] | None = None  # Its own space, which is laid over the search's.
+    _space: dict[str, Any] | None = None  # The searcher's own space, laid over the search's.
     _points: list[dict[str, Any]]  # The configs that run first.
 
     def _describe(self) -> dict[str, Any]:

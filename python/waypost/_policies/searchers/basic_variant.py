@@ -29,7 +29,8 @@ class BasicVariantGenerator(EngineSearcher):
         self._seed = None if random_state is None else seed_from(random_state) % 2**63
 
     def _runs_in_engine(self) -> bool:
-        return True  # It has no `suggest` in Python, so a subclass runs there too.
+        # This class has no `suggest` in Python, so its subclasses run in the engine too.
+        return True
 
     def _concurrency_limit(self) -> int | None:
         return self.max_concurrent or None

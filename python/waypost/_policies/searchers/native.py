@@ -95,9 +95,8 @@ class NativeSearcher(EngineSearcher):
         return {"kind": self._kind, "seed": self._seed, "metric": self._metric, "mode": self._mode}
 
     def _take_space(self, space: Mapping[str, Any]) -> None:
-        _core.Sampler(
-            self._describe(), encode_space(space), 0
-        )  # It raises for an unsupported space.
+        # Building a sampler raises if it does not support the space.
+        _core.Sampler(self._describe(), encode_space(space), 0)
         self._space = dict(space)
 
     def _start(self) -> "_Search":

@@ -30,7 +30,8 @@ class NothingYetError(WaypostError):
 
 
 _CODES = {
-    TrialError: Exit.FAILED,  # It comes first, since it also has the trial's own class.
+    # TrialError comes first, since such an error is also an instance of the class that was raised.
+    TrialError: Exit.FAILED,
     NothingYetError: Exit.NOTHING_YET,
     UsageError: Exit.USAGE,
     DamagedError: Exit.DAMAGED,

@@ -18,7 +18,8 @@ class Fit:
         self.call = TorchCall()
         self._trainer = trainer
         self._between_epochs = False
-        self._random_states = self.call.notes.get("random_states")  # Until they are restored.
+        # The saved random states are kept here until they are restored.
+        self._random_states = self.call.notes.get("random_states")
         self._after_epoch: list[Callable[[], None]] = []
         trainer.fit_loop.on_advance_end = self._end_epoch
         if checkpoint := self.call.checkpoint:
@@ -42,12 +43,13 @@ class Fit:
 
     def close(self) -> None:
         vars(self._trainer.fit_loop).pop("on_advance_end", None)
-        self._restore_random_states()  # With no epoch left, the code after `fit` needs them.
+        # If no epoch was left to run, the code after `fit` still needs the saved random states.
+        self._restore_random_states()
 
     def _end_epoch(self) -> None:
         """Run the epoch's deferred saves.
 
-        Every hook comes before ReduceLROnPlateau's step, too early.
+        A hook cannot do this, because every hook runs before ReduceLROnPlateau's step.
         """
         loop = self._trainer.fit_loop
         type(loop).on_advance_end(loop)

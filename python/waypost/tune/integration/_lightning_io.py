@@ -76,7 +76,8 @@ class WaypostCheckpointIO(CheckpointIO):
                 f"{path} holds pickled objects. If you trust it, pass weights_only=False."
             )
         if callable(map_location) or isinstance(map_location, dict):
-            map_location = None  # Those forms map torch's storages, which this format lacks.
+            # A function or a dict maps torch's storages, which this format lacks.
+            map_location = None
         return latest.to_dict(map_location)
 
     def remove_checkpoint(self, path: PathLike) -> None:

@@ -21,7 +21,8 @@ class MetricNames:
                 "metrics must be a name, a list of names or a dict from the name to report to "
                 f"{framework}'s, not {metrics!r}."
             )
-        self.sources: dict[str, str] = dict(names)  # By the name to report. Empty means all.
+        # Maps each name to report to the framework's name. If it is empty, all are reported.
+        self.sources: dict[str, str] = dict(names)
         self._framework = framework
         self._how_to_get_some = how_to_get_some
 

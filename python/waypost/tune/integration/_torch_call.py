@@ -35,7 +35,7 @@ class TorchCall:
         return bool(self.notes.get(note)) and not tune.get_context().config_changed
 
     def record_settings(self, optimizers_and_schedulers: Sequence[Any]) -> None:
-        """Record the settings that they were built with.
+        """Record the settings that the optimizers and schedulers were built with.
 
         Call this before their states are loaded.
         """

@@ -21,7 +21,7 @@ Progress = dict[str, Any]
 @dataclass
 class _Calls:
     saved: Progress | None
-    has_foreign_checkpoint: bool  # Whether the trial resumes from one that no callback saved.
+    has_foreign_checkpoint: bool  # Whether no callback saved the trial's checkpoint.
     begun: int = 0
 
 

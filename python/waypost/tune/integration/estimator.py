@@ -110,7 +110,8 @@ class _WorkloadHook(_SessionRunHook):
         self._workloads = workloads
         self.work = next(workloads, None)
         self.trained = self.work.batches.start if self.work else 0
-        self._is_written = self.work is None  # The checkpoint's model is then the last.
+        # With no work left, the checkpoint already holds the final model.
+        self._is_written = self.work is None
 
     def after_create_session(self, session: Any, coord: Any) -> None:
         self._session = session

@@ -155,7 +155,7 @@ class _Fit:
             self._resume(saved)
 
     def begin_epoch(self, epoch: int) -> None:
-        self._model._initial_epoch = None  # Otherwise the next fit would start there too.
+        self._model._initial_epoch = None  # Otherwise the next fit would skip epochs too.
         self._epoch, self._in_epoch, self._reports_in_epoch = epoch, True, 0
         self._passes, self._has_ended = self._shuffling.passes(), False
 
@@ -212,7 +212,7 @@ class _Fit:
         self._shuffling.set_passes(self._passes)
         stays_stopped = saved["stopped_early"] and not trial_api.get_context().config_changed
         self._model.stop_training = stays_stopped
-        # It overrides initial_epoch, and is how Keras's own BackupAndRestore resumes.
+        # `_initial_epoch` overrides fit's argument. Keras's BackupAndRestore resumes the same way.
         self._model._initial_epoch = self._epochs if stays_stopped else self._epoch
 
     def _load(self, saved: Progress) -> None:

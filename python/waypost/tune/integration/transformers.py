@@ -43,7 +43,7 @@ class RayTrainReportCallback(TrainerCallback):
     def __init__(self, metrics: Metrics = None) -> None:
         self._names = MetricNames(metrics, "The Trainer", "log it")
         self._prepared: TorchCall | None = None
-        self._attempt: TorchCall | None = None  # Set while it trains in a trial.
+        self._attempt: TorchCall | None = None  # Set while the Trainer trains in a trial.
         self._loading = contextlib.ExitStack()
         self._training = contextlib.ExitStack()
         self._logged: dict[str, Any] = {}
@@ -86,7 +86,7 @@ class RayTrainReportCallback(TrainerCallback):
         step = state.global_step
         stops_early = control.should_training_stop and step < state.max_steps
         if self._attempt and stops_early and self._reported_at != step:
-            # The Trainer would leave all since its last save unreported.
+            # The Trainer would not report the steps since its last save.
             control.should_evaluate = args.eval_strategy != "no" and self._evaluated_at != step
             control.should_save = True
 

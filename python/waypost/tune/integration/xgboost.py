@@ -64,7 +64,7 @@ class TuneReportCheckpointCallback(xgboost.callback.TrainingCallback):
         if not isinstance(model, xgboost.Booster):
             return model
         if self._options.frequency:
-            # XGBoost does not save its random state, and with this it needs none.
+            # XGBoost does not save its random state, and needs none if it reseeds each round.
             model.set_param("seed_per_iteration", True)
         if saved := self._call.resumes_from:
             self._saved_rounds = saved["rounds"]
