@@ -142,7 +142,7 @@ class ExperimentAnalysis:
         if len(self.trials) == 1:
             return self.trials[0]
         objective = self._grid._objective(metric, mode)
-        index = self._grid._results.best_trial(*objective, scope, filter_nan_and_inf)
+        index = self._grid._results.best_trial(*objective, scope, skip_infinite=filter_nan_and_inf)
         return None if index is None else self.trials[index]
 
     def get_best_config(

@@ -103,7 +103,7 @@ class ResultGrid(Sequence[Result]):
         if len(self) == 1:
             return self[0]
         metric, mode = self._objective(metric, mode)
-        index = self._results.best_trial(metric, mode, scope, filter_nan_and_inf)
+        index = self._results.best_trial(metric, mode, scope, skip_infinite=filter_nan_and_inf)
         if index is None:
             raise WaypostError(self._why_no_best(metric))
         return self[index]
