@@ -110,7 +110,9 @@ void bind_buckets(nb::module_& module) {
       "fetch_checkpoint",
       [](nb::handle path, bool allow_plain) {
         return with_bucket(path, [&](Bucket& bucket, const std::string& directory) {
-          return Mirror(local_filesystem(), bucket).fetch(directory, allow_plain);
+          return Mirror(local_filesystem(), bucket)
+              .fetch(directory,
+                     allow_plain ? Mirror::Accept::kAlsoPlain : Mirror::Accept::kOnlyCommitted);
         });
       },
       nb::arg("path"), nb::kw_only(), nb::arg("allow_plain"));

@@ -4,4 +4,4 @@ Python prefers an extension module to this file, so it runs only where the engin
 also lets import-linter, which reads only Python sources, place the engine in its layers.
 """
 
-raise ImportError("Waypost's engine is not built here. Run `pip install .` in the source tree.")
+raise ImportError("Waypost's engine is not built here. Run `make build` in the source tree.")

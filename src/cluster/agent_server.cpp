@@ -134,7 +134,7 @@ void AgentServer::fetch_initial_checkpoint() {
   const std::scoped_lock lock(initial_mutex_);
   if (!lacks_initial_checkpoint_) return;
   Mirror(fs_, *driver_bucket_)
-      .fetch(join_path(options_.path, kInitialCheckpointName), /*allow_plain=*/true);
+      .fetch(join_path(options_.path, kInitialCheckpointName), Mirror::Accept::kAlsoPlain);
   lacks_initial_checkpoint_ = false;
 }
 

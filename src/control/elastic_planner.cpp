@@ -71,12 +71,12 @@ Claimant ElasticPlanner::claim_of(const Trial& trial) const {
                  std::min({range.most, own_slots, std::max(range.least, pool_.most_ranks())})};
   claim.slots_per_rank = std::min((slots_ + own_slots - 1) / own_slots, slots_ / range.least);
   const TrialRun* run = runs_.find(trial.index);
-  if (run != nullptr && run->has_worker()) claim.present = trial.workers;
+  if (run != nullptr && run->has_worker()) claim.current = trial.workers;
   if (trial.is_sized_by_hand || rescales_.has_begun(trial.index)) {
     claim.least = claim.most =
         std::min(launcher_.ranks_for(trial, each), slots_ / claim.slots_per_rank);
-  } else if (claim.present > 0 && !run->can_rescale()) {
-    claim.least = claim.most = claim.present;
+  } else if (claim.current > 0 && !run->can_rescale()) {
+    claim.least = claim.most = claim.current;
   }
   return claim;
 }
@@ -87,8 +87,8 @@ void ElasticPlanner::plan(const std::vector<const Trial*>& trials, std::vector<C
   speeds_.refit_some(now.steady);
   for (std::size_t i = 0; i < trials.size(); ++i) {
     claims[i].goodput = speeds_.goodput_of(*trials[i]);
-    if (claims[i].present > 0) {
-      claims[i].kept_by_restart = speeds_.restart_factor_of(*trials[i], now.steady);
+    if (claims[i].current > 0) {
+      claims[i].restart_factor = speeds_.restart_factor_of(*trials[i], now.steady);
     }
   }
   const std::vector<std::size_t> sizes =
@@ -97,7 +97,7 @@ void ElasticPlanner::plan(const std::vector<const Trial*>& trials, std::vector<C
   planned_starts_.clear();
   for (std::size_t i = 0; i < trials.size() && sizes[i] > 0; ++i) {
     const Trial& trial = *trials[i];
-    if (claims[i].present == 0) planned_starts_.push_back(trial.index);
+    if (claims[i].current == 0) planned_starts_.push_back(trial.index);
     const std::size_t size = trial.wanted_workers.value_or(launcher_.default_demand().ranks);
     if (trial.is_sized_by_hand || sizes[i] == size) continue;
     ledger_.record(fact::Rescaled{trial.index, sizes[i]});

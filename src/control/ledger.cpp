@@ -28,6 +28,7 @@ void Ledger::replay(const Fact& fact) {
 }
 
 void Ledger::inform_scheduler(const Fact& fact) {
+  using enum ResumeKind;
   Scheduler& scheduler = *scheduler_;
   std::visit(
       Overloaded{[&](const fact::Created& created) { scheduler.add(created.trial); },
@@ -36,10 +37,10 @@ void Ledger::inform_scheduler(const Fact& fact) {
                  },
                  [&](const fact::Cloned& cloned) {
                    if (!state_->trial(cloned.trial).extended_to) scheduler.add(cloned.trial);
-                   scheduler.resume(cloned.trial, cloned.donor.has_value());
+                   scheduler.resume(cloned.trial, cloned.donor ? kAsClone : kAsItWas);
                  },
-                 [&](const fact::Resumed& resumed) { scheduler.resume(resumed.trial, false); },
-                 [&](const fact::Chosen& chosen) { scheduler.resume(chosen.trial, false); },
+                 [&](const fact::Resumed& resumed) { scheduler.resume(resumed.trial, kAsItWas); },
+                 [&](const fact::Chosen& chosen) { scheduler.resume(chosen.trial, kAsItWas); },
                  [&](const fact::Advanced& advanced) { scheduler.advance(advanced.group); },
                  [&](const fact::Reported& report) {
                    if (report.decision == Decision::kStop) scheduler.remove(report.trial);

@@ -28,7 +28,7 @@ std::vector<SizeOption> options_of(const Claimant& job, std::size_t spare, std::
   const std::size_t max_ranks = std::min(job.most, job.least + spare / job.slots_per_rank);
   const std::size_t fair_ranks =
       std::clamp((fair_slots + job.slots_per_rank - 1) / job.slots_per_rank, job.least, max_ranks);
-  std::vector<std::size_t> sizes{max_ranks, fair_ranks, fair_ranks - 1, job.present};
+  std::vector<std::size_t> sizes{max_ranks, fair_ranks, fair_ranks - 1, job.current};
   for (std::size_t size = job.least; size < max_ranks; size += 1 + size / kSizeStepDivisor)
     sizes.push_back(size);
   std::erase_if(sizes, [&](std::size_t size) { return size < job.least || size > max_ranks; });
@@ -39,7 +39,7 @@ std::vector<SizeOption> options_of(const Claimant& job, std::size_t spare, std::
   const double fair_goodput = job.goodput(fair_ranks);
   std::vector<SizeOption> options;
   for (const std::size_t size : sizes) {
-    const double factor = job.present == 0 || size == job.present ? 1 : job.kept_by_restart;
+    const double factor = job.current == 0 || size == job.current ? 1 : job.restart_factor;
     const double speedup =
         kSpeedupFloor + factor * job.goodput(size) / (fair_goodput > 0 ? fair_goodput : 1);
     const double utility =

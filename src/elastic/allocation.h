@@ -11,9 +11,9 @@ struct Claimant {
   std::size_t least = 1;  // The fewest ranks that the job can run with.
   std::size_t most = 1;   // The most ranks that the job can use.
   // The ranks that the job has now. A job with none is not running, so a resize costs it nothing.
-  std::size_t present = 0;
+  std::size_t current = 0;
   std::size_t slots_per_rank = 1;
-  double kept_by_restart = 1;  // The job's restart_factor().
+  double restart_factor = 1;  // The job's restart_factor().
   // Returns the job's goodput with that many ranks, in any unit.
   std::function<double(std::size_t)> goodput;
 };

@@ -28,7 +28,7 @@ class HyperBand final : public Scheduler {
 
   void on_added(std::size_t trial) override;
   void on_result(const ReportedResult& result) override;
-  void on_resumed(std::size_t trial, bool /*cloned*/) override { promoted_.erase(trial); }
+  void on_resumed(std::size_t trial, ResumeKind /*kind*/) override { promoted_.erase(trial); }
   void on_removed(std::size_t trial) override;
 
   Bracket open_bracket();

@@ -91,9 +91,9 @@ void Population::advance(std::size_t /*group*/) {
   }
 }
 
-void Population::on_resumed(std::size_t trial, bool cloned) {
+void Population::on_resumed(std::size_t trial, ResumeKind kind) {
   Member& member = members_.at(trial);
-  if (cloned) member.start = member.donor;
+  if (kind == ResumeKind::kAsClone) member.start = member.donor;
   member.donor.reset();
   released_.erase(trial);
 }

@@ -39,7 +39,7 @@ class Population : public Scheduler {
  private:
   void on_added(std::size_t trial) override { members_[trial] = {}; }
   void on_result(const ReportedResult& result) override;
-  void on_resumed(std::size_t trial, bool cloned) override;
+  void on_resumed(std::size_t trial, ResumeKind kind) override;
   void on_removed(std::size_t trial) override;
 
   std::optional<RankedResult> ranked_result_if_due(const ReportedResult& result) const;

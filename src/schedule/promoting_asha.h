@@ -36,7 +36,7 @@ class PromotingAsha final : public Scheduler {
 
   void on_added(std::size_t trial) override { progress_[trial] = {}; }
   void on_result(const ReportedResult& result) override;
-  void on_resumed(std::size_t trial, bool /*cloned*/) override { stop_waiting(trial); }
+  void on_resumed(std::size_t trial, ResumeKind /*kind*/) override { stop_waiting(trial); }
   void on_removed(std::size_t trial) override;
 
   std::size_t rungs_reached(const ReportedResult& result) const;

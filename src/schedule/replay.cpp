@@ -30,8 +30,8 @@ void PbtReplay::on_result(const ReportedResult& result) {
   progress.paused_at = result.ref();
 }
 
-void PbtReplay::on_resumed(std::size_t trial, bool cloned) {
-  if (cloned) trials_.at(trial).changes_made = trials_.at(trial).changes_due;
+void PbtReplay::on_resumed(std::size_t trial, ResumeKind kind) {
+  if (kind == ResumeKind::kAsClone) trials_.at(trial).changes_made = trials_.at(trial).changes_due;
 }
 
 std::optional<SchedulerAction> PbtReplay::next(const SchedulerContext& context) const {

@@ -25,7 +25,7 @@ class PbtReplay final : public Scheduler {
 
   void on_added(std::size_t trial) override { trials_.try_emplace(trial); }
   void on_result(const ReportedResult& result) override;
-  void on_resumed(std::size_t trial, bool cloned) override;
+  void on_resumed(std::size_t trial, ResumeKind kind) override;
   std::size_t changes_due(const ReportedResult& result) const;
 
   std::vector<std::size_t> iterations_;  // The iteration after which each of configs_ applies.

@@ -47,10 +47,10 @@ void Scheduler::observe(const ReportedResult& result, Decision decision) {
   if (decision == Decision::kStop) remove(trial);
 }
 
-void Scheduler::resume(std::size_t trial, bool cloned) {
+void Scheduler::resume(std::size_t trial, ResumeKind kind) {
   if (paused_.erase(trial) == 0) return;
   running_.insert(trial);
-  on_resumed(trial, cloned);
+  on_resumed(trial, kind);
 }
 
 void Scheduler::remove(std::size_t trial) {

@@ -63,6 +63,9 @@ struct SchedulerTraits {
   std::optional<double> max_t;           // The progress at which a trial is fully trained.
 };
 
+// Whether a paused trial goes on from its own state, or from a donor's.
+enum class ResumeKind : std::uint8_t { kAsItWas, kAsClone };
+
 // A policy that decides which trials continue. It has no stored form: a resume rebuilds it by
 // repeating the non-const calls from the journal, so its state may depend on nothing else. It never
 // learns when writes finish. The Ledger owns it. It is not thread-safe, and neither is any
@@ -95,7 +98,7 @@ class Scheduler {
   // Call once for each iteration, with what this scheduler or another rule decided.
   void observe(const ReportedResult& result, Decision decision);
   // Call when a paused trial continues, whether the scheduler or the user asked for it.
-  void resume(std::size_t trial, bool cloned);
+  void resume(std::size_t trial, ResumeKind kind);
   void remove(std::size_t trial);
   // Carries out a kAdvance action.
   virtual void advance(std::size_t /*group*/) {}
@@ -104,7 +107,7 @@ class Scheduler {
   // The on_ functions are called only for a trial that was added and has not been removed.
   virtual void on_added(std::size_t /*trial*/) {}
   virtual void on_result(const ReportedResult& /*result*/) {}
-  virtual void on_resumed(std::size_t /*trial*/, bool /*cloned*/) {}
+  virtual void on_resumed(std::size_t /*trial*/, ResumeKind /*kind*/) {}
   virtual void on_removed(std::size_t /*trial*/) {}
 
   // Returns the result's time_attr. The scheduler's traits must name one.

@@ -47,10 +47,10 @@ void Mirror::upload(const std::string& directory, const std::function<void()>& b
   if (manifest) bucket_.upload(join_path(directory, kManifestName));
 }
 
-bool Mirror::fetch(const std::string& directory, bool allow_plain) {
+bool Mirror::fetch(const std::string& directory, Accept accept) {
   const std::string manifest_path = join_path(directory, kManifestName);
   const std::optional<std::string> json = bucket_.get(manifest_path);
-  if (!json && !allow_plain) return false;
+  if (!json && accept == Accept::kOnlyCommitted) return false;
   if (json && json == read_file(fs_, manifest_path, kMaxManifestBytes)) {
     for (const std::string_view replaceable : {kMetadataName, kPreprocessorName}) {
       const std::string path = join_path(directory, replaceable);

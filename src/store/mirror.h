@@ -13,6 +13,11 @@ namespace waypost {
 // may call it at once, for different checkpoints.
 class Mirror {
  public:
+  enum class Accept : std::uint8_t {
+    kOnlyCommitted,
+    kAlsoPlain,  // A directory that has no manifest is a checkpoint too.
+  };
+
   Mirror(FileSystem& fs, Bucket& bucket) : fs_(fs), bucket_(bucket) {}
 
   Bucket& bucket() const { return bucket_; }
@@ -20,8 +25,8 @@ class Mirror {
   // the bucket instead. `before_manifest` may throw to abandon the upload.
   void upload(const std::string& directory, const std::function<void()>& before_manifest);
   // Makes the local directory a synced copy of the bucket's. Returns false if the bucket has no
-  // whole checkpoint there. With `allow_plain`, it also accepts a directory that has no manifest.
-  bool fetch(const std::string& directory, bool allow_plain = false);
+  // whole checkpoint there.
+  bool fetch(const std::string& directory, Accept accept = Accept::kOnlyCommitted);
   // Stops using the checkpoint's files as sources for copies inside the bucket.
   void forget(const std::string& directory);
   // Deletes a checkpoint from the bucket, or what an interrupted upload left of it. Objects that

@@ -109,8 +109,8 @@ TEST(GradientNoise, ScalesTheLearningRateByEachRule) {
   EXPECT_THAT(factors, ElementsAre(4, 2, 16, 4, 1, 1));
 }
 
-Claimant scaling_by(double power, std::size_t present = 0, double kept = 1) {
-  return {1, 64, present, 1, kept, [power](std::size_t ranks) { return std::pow(ranks, power); }};
+Claimant scaling_by(double power, std::size_t current = 0, double kept = 1) {
+  return {1, 64, current, 1, kept, [power](std::size_t ranks) { return std::pow(ranks, power); }};
 }
 
 TEST(Allocation, IsFairerForALowerPower) {
@@ -146,10 +146,10 @@ TEST(Allocation, EqualsAnExhaustiveSearch) {
     const auto worth = [&](const std::vector<std::size_t>& ranks) {
       double product = ranks[0] + ranks[1] + ranks[2] <= slots ? 1 : 0;
       for (std::size_t i = 0; i < 3; ++i) {
-        const bool rescales = jobs[i].present != 0 && jobs[i].present != ranks[i];
+        const bool rescales = jobs[i].current != 0 && jobs[i].current != ranks[i];
         product *= ranks[i] < jobs[i].least
                        ? 0
-                       : jobs[i].goodput(ranks[i]) * (rescales ? jobs[i].kept_by_restart : 1);
+                       : jobs[i].goodput(ranks[i]) * (rescales ? jobs[i].restart_factor : 1);
       }
       return product;
     };

@@ -33,7 +33,7 @@ std::string steps_of(Scheduler& scheduler, const SchedulerContext& context = {})
       scheduler.remove(step->subject);
       steps.push_back(text("-{}", step->subject));
     } else {
-      scheduler.resume(step->subject, step->donor.has_value());
+      scheduler.resume(step->subject, step->donor ? ResumeKind::kAsClone : ResumeKind::kAsItWas);
       steps.push_back(
           text("+{}{}", step->subject, step->donor ? text("<{}", step->donor->trial) : ""));
     }
