@@ -1,5 +1,5 @@
 // The real controller on made-up data-parallel jobs and a simulated clock. elastic.py runs this,
-// and docs/benchmarks.md states the workloads.
+// and benchmarks/README.md states the workloads.
 #include <algorithm>
 #include <chrono>
 #include <iostream>

@@ -146,6 +146,7 @@ void Admission::name_trial(fact::Created& created) const {
     refuse("trial_dirname_creator gave {}. Give a name of up to {} bytes, without '/'.",
            preview(wanted), kMaxDirectoryName);
   }
+  // If the directory is taken, the trial's id is added.
   created.directory = state_.is_directory_taken(wanted) ? text("{}_{}", wanted, id) : wanted;
 }
 

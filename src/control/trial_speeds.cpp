@@ -9,6 +9,7 @@ namespace waypost {
 namespace {
 
 // An iteration counts as one batch of this size, which any number of ranks divides finely.
+// Iterations are thereby taken to be equal amounts of work.
 constexpr std::size_t kIterationSamples = 1U << 20U;
 constexpr double kShortestIteration = 1e-6;
 constexpr std::size_t kFitsPerPlan = 8;
@@ -24,6 +25,7 @@ void TrialSpeeds::on_started(const Trial& trial, double now) {
   if (!record.stopped_at) record.stopped_at = now;
 }
 
+// A restart is timed from the order to leave until the trial trains again, as its `track` shows.
 void TrialSpeeds::on_training(Record& record, double now) {
   if (!record.stopped_at) return;
   const double stood = std::max(0.0, now - *std::exchange(record.stopped_at, std::nullopt));

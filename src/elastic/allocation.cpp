@@ -53,6 +53,7 @@ std::vector<SizeOption> options_of(const Claimant& job, std::size_t spare, std::
 
 }  // namespace
 
+// The factor is (age - restarts * restart_seconds) / (age + restart_seconds), within the bounds.
 double restart_factor(double age, std::size_t restarts, double restart_seconds) {
   const double useful = age - static_cast<double>(restarts) * restart_seconds;
   return useful > 0

@@ -78,7 +78,7 @@ void LocalFile::append(std::string_view bytes) {
 }
 
 // Bypassing the page cache takes less processor time from training, and does not push the training
-// data out of memory.
+// data out of memory. The cost is that the first load has to read from the disk.
 void LocalFile::fill(std::span<const std::string_view> parts) {
   std::uint64_t total = 0;
   for (const std::string_view part : parts) total += part.size();

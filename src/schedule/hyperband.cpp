@@ -30,6 +30,8 @@ HyperBand::HyperBand(const Value& description, Objective objective)
 }
 
 // Returns the next bracket of the cycle, skipping any whose first milestone would be 0.
+// With B brackets in a cycle and a reduction factor of eta, bracket s = 0, 1, ... takes
+// ceil(B * eta**s / (s + 1)) trials, and its first milestone is floor(max_t / eta**s).
 HyperBand::Bracket HyperBand::open_bracket() {
   for (;;) {
     const std::size_t halvings = next_in_sequence_++ % brackets_per_cycle_;

@@ -16,6 +16,7 @@ const Value& random_option(const Value::List& options, Random& random) {
   return options[random.below(options.size())];
 }
 
+// A step past an end of the list keeps the value. A value that the list lacks is drawn again.
 const Value& random_neighbour(const Value::List& options, const Value& value, Random& random) {
   const auto found =
       std::ranges::find_if(options, [&](const Value& each) { return is_same_option(each, value); });

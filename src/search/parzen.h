@@ -19,10 +19,10 @@ class Parzen {
   // Only this many of the newest trials count towards the rest, which bounds a proposal's time.
   static constexpr std::size_t kWindow = 2048;
 
-  // Returns how many of the ended trials count as good.
+  // Returns how many of the ended trials count as good: the square root of their number, to a cap.
   static std::size_t good_count(std::size_t ended);
 
-  // `good` lists trials from the best down, and must not be empty.
+  // `good` lists trials from the best down, and must not be empty. Better trials weigh more.
   Parzen(const std::vector<Axis>& axes, const RankedTrials& trials, std::vector<std::size_t> good);
 
   // Draws a point near the good trials. `width_factor` multiplies the kernels' widths.

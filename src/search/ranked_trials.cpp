@@ -43,6 +43,7 @@ std::optional<RankedTrials::Rank> RankedTrials::rank_of(std::size_t trial,
 
   Rank rank{.stage = HUGE_VAL, .score = Score(value, Mode::kMax), .trial = trial};
   if (observation.status == Status::kCompleted) return rank;
+  // Of the trials that were cut short, a later stage ranks higher, and the value breaks ties.
   const double fidelity = observation.result(observation.results - 1).fidelity;
   rank.stage = grouping_ == FidelityGrouping::kExact
                    ? fidelity

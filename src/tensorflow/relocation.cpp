@@ -34,6 +34,7 @@ class Relocation {
       : fs_(fs), directory_(std::move(directory)), on_disk_(prefixes_in(fs, directory_)) {}
 
   // Returns the state with relative entries, or nothing if the newest entry has no data here.
+  // Entries without data are dropped, and unlisted <family>.ckpt-<step> files are added.
   std::optional<TensorFlowState> of(const TensorFlowState& old, const std::string& family) const {
     const std::optional<std::string> newest = find(old.newest);
     if (!newest) return std::nullopt;

@@ -13,6 +13,7 @@
 namespace waypost {
 namespace {
 
+// To keep the page quick, the more trials there are, the fewer metrics it shows.
 constexpr std::size_t kMaxMetricCells = 200'000;
 constexpr std::size_t kMinShownMetrics = 8;
 constexpr std::size_t kMaxShownMetrics = 200;

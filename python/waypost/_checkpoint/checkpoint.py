@@ -115,6 +115,7 @@ class Checkpoint:
         """The dict that was saved, verified, in private memory on the CPU or on `device`.
 
         Any other files come along as a tar under the key "__waypost_files__".
+        With metadata or a preprocessor, it is an OrderedDict that carries them to `from_dict`.
         """
         return dict_form.dict_of(self._contents, device)
 
@@ -131,6 +132,7 @@ class Checkpoint:
         """Write the tensors under `key`, such as "model", into one file, and return its path.
 
         A `path` that does not end in .safetensors is a directory for model.safetensors.
+        Tied tensors appear under each of their names, and plain values are left out.
         """
         from waypost._checkpoint.tensor_file import write_tensors
 
@@ -147,7 +149,11 @@ class Checkpoint:
             return archive.pack(self._contents.files())
 
     def to_object_ref(self) -> Any:
-        """A `ray.ObjectRef` to its dict form. Ray must be running."""
+        """A `ray.ObjectRef` to its dict form. Ray must be running.
+
+        A checkpoint that came from a reference gives that one, until its metadata or preprocessor
+        changes.
+        """
         from waypost._checkpoint import object_refs
 
         return object_refs.put(self.to_bytes, self._origin)

@@ -134,7 +134,10 @@ class CheckpointManager:
             return _from_choice(engine.choose_best())
 
     def best_checkpoints(self) -> list[tuple[Checkpoint, dict[str, Any]]]:
-        """(checkpoint, metrics) for the best `num_to_keep` and the pinned, from worst to best."""
+        """(checkpoint, metrics) for the best `num_to_keep` and the pinned, from worst to best.
+
+        Only the sizes of their files are checked. Loading one verifies its checksums.
+        """
         with self._reading() as engine:
             return [
                 (Checkpoint._from_store(os.path.join(self._path, name)), metrics)

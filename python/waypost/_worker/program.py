@@ -111,7 +111,10 @@ class Program:
         self._signal(signal.SIGTERM)
 
     def end(self) -> None:
-        """Kill every process of the program's group, and reap them."""
+        """Kill every process of the program's group, and reap them.
+
+        A child that has left the group is not killed here.
+        """
         self._signal(signal.SIGKILL)
         with contextlib.suppress(ChildProcessError):
             while True:

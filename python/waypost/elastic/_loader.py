@@ -83,6 +83,8 @@ class _RankBatches:
 
     def seek(self, order: torch.Tensor, position: int, size: int) -> None:
         rank, ranks = rank_info.place()
+        # Rank r takes every `ranks`-th sample from position + r, so one position serves any number
+        # of ranks. A rank that ends one sample short gets the order's r-th sample again.
         self.indexes, self.size = order[position + rank :: ranks], size
         if len(self.indexes) < math.ceil((len(order) - position) / ranks):
             self.indexes = torch.cat([self.indexes, order[rank % len(order)].reshape(1)])

@@ -33,6 +33,7 @@ def render(path: str, data: bytes, **about: Any) -> bytes:
     """Build the page. `about` has the trials' `texts` for a file, or a `version` for a server."""
     style = _asset("page.css")
     script = b'"use strict";\n' + b"".join(_asset(f"{name}.js") for name in _SCRIPTS)
+    # The policy forbids a report any request, and lets a served page ask only its own server.
     policy = (
         f"default-src 'none'; script-src {_hash(script)}; style-src {_hash(style)}; img-src data:; "
         "base-uri 'none'; form-action 'none'" + "; connect-src 'self'" * ("version" in about)

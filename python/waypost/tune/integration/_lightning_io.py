@@ -17,6 +17,7 @@ from waypost._util.paths import PathLike
 from waypost.tune import CheckpointConfig
 from waypost.tune.integration._lightning_packages import CheckpointIO, TorchCheckpointIO
 
+# A save waits while this many are unwritten.
 # Each unwritten save holds a snapshot in memory. ModelCheckpoint makes two at once: best and last.
 _MAX_UNWRITTEN = 2
 
