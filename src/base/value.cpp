@@ -7,6 +7,12 @@
 
 namespace waypost {
 
+Value::Value(const Value& other) = default;
+Value::Value(Value&& other) noexcept = default;
+Value& Value::operator=(const Value& other) = default;
+Value& Value::operator=(Value&& other) noexcept = default;
+Value::~Value() = default;
+
 Value Value::tagged(std::string_view tag, Value payload) {
   Map wrapper;
   wrapper.emplace_back(tag, std::move(payload));

@@ -37,6 +37,13 @@ class Value {
   template <class T>
   Value(const std::optional<T>& value) : Value(value ? Value(*value) : Value()) {}
 
+  // These are defined out of line, because inlining them in every file slows the build.
+  Value(const Value& other);
+  Value(Value&& other) noexcept;
+  Value& operator=(const Value& other);
+  Value& operator=(Value&& other) noexcept;
+  ~Value();
+
   static Value tagged(std::string_view tag, Value payload);
   template <class Range>
   static Value list_of(const Range& items) {

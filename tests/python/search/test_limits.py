@@ -318,7 +318,7 @@ def test_the_csv_stops_widening_and_the_json_has_every_metric(fit, capfd, at_fir
     assert len(rows[0]) == 10_000
     last = (result.log_dir / "result.json").read_text().splitlines()[-1]
     assert json.loads(last)["second11999"] == 11_999
-    assert "result.json has every metric" in "".join(capfd.readouterr())
+    assert "Further metrics are only in result.json" in "".join(capfd.readouterr())
 
 
 def test_a_huge_manifest_is_refused_unread_and_passed_over(capped):
