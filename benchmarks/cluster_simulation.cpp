@@ -87,7 +87,7 @@ class Simulation {
   void train(std::size_t index, double seconds) {
     const Trial& trial = controller_.state().trial(index);
     event::Reported report{index, Value::Map{{"score", trial.config()["x"]}}, seconds};
-    if ((trial.iteration + 1) % kStepsPerSave == 0) report.offer.emplace();
+    if ((trial.iteration + 1) % kStepsPerSave == 0) report.pending.emplace();
     trained_ += std::clamp(ends_at_ - now(), 0.0, seconds);
     send(seconds, std::move(report));
   }

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <limits>
+
 #include "control/controller.h"
 #include "driver/event_translator.h"
 #include "experiment/experiment_directory.h"
@@ -29,7 +31,7 @@ class CallbackDispatcher {
  private:
   Hook listen_;
   EventTranslator translator_;
-  double last_call_at_ = -INFINITY;
+  double last_call_at_ = -std::numeric_limits<double>::infinity();
 };
 
 }  // namespace waypost

@@ -10,8 +10,9 @@ void TrialDirectories::apply(const Fact& fact) {
     state_.apply(fact);
   } else if (const auto* created = std::get_if<fact::Created>(&fact)) {
     state_.apply(fact::Created{.trial = created->trial, .directory = created->directory});
-  } else if (const auto* cloned = std::get_if<fact::Cloned>(&fact)) {
-    if (cloned->trial >= size()) state_.apply(fact::Created{.trial = cloned->trial});
+  } else if (const auto* cloned = std::get_if<fact::Cloned>(&fact);
+             cloned != nullptr && cloned->trial >= size()) {
+    state_.apply(fact::Created{.trial = cloned->trial});
   }
 }
 

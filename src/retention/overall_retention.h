@@ -60,7 +60,7 @@ class OverallRetention {
   struct Entry {
     Rank rank;
     Footprint footprint;
-    RetentionClass retention_class;
+    RetentionClass retention_class{};
   };
   struct Usage {
     std::uint64_t bytes = 0;

@@ -50,8 +50,8 @@ class AshaScheduler final : public Scheduler {
 
  private:
   struct RungEntry {
-    std::size_t bracket;
-    std::size_t rung;
+    std::size_t bracket = 0;
+    std::size_t rung = 0;
     Score score;
   };
 

@@ -47,7 +47,7 @@ class SharedFiles {
   };
   using Copies = std::list<Copy>;
   struct Holding {
-    std::pair<const std::string, Copies>* contents;
+    std::pair<const std::string, Copies>* contents = nullptr;
     Copies::iterator copy;
     std::list<Holder>::iterator holder;
   };

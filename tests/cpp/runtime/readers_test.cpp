@@ -180,7 +180,7 @@ class ScriptedOwner {
   Value random_config() { return Value::Map{{"quality", random_.unit()}}; }
 
   Value random_metrics() {
-    Value metrics = Value::Map{{"note", "a \"quoted\" } and a \\"}};
+    Value metrics = Value::Map{{"note", R"(a "quoted" } and a \)"}};
     if (chance(0.7)) metrics.set("score", chance(0.1) ? Value(NAN) : Value(random_.unit()));
     if (chance(0.2)) {
       metrics.set("deep", Value::Map{{"loss", chance(0.3) ? Value() : Value(random_.unit())}});
