@@ -122,6 +122,10 @@ Value Controller::apply_command(const std::string& id, const Value& command, Now
   });
   const Value& verb = command["verb"];
   if (verb == "extend" || verb == "retry") admission_.reload_source();
+  if (verb == "rescale" && pool_.most_ranks() != SIZE_MAX) {
+    // The cap is only a guess at what other jobs hold, and the user may know that they have ended.
+    change_pool([](ResourcePool& pool) { pool.limit_ranks(SIZE_MAX); });
+  }
   for (const auto& [index, run] : runs_) {
     const Trial& trial = state().trial(index);
     if (!trial.stop_iteration) {

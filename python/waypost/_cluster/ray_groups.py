@@ -1,6 +1,7 @@
 """The placement groups of a search."""
 
 import asyncio
+import time
 from collections import Counter
 from collections.abc import Callable, Coroutine
 from dataclasses import dataclass
@@ -14,6 +15,10 @@ Placements = list[dict[str, Any]]  # Each rank's "node" and "gpus".
 
 # A released group is kept this long, so that the next trial can reuse it without a call to Ray.
 _LINGER_SECONDS = 0.05
+# Ray loses a bundle's resources for good if its group is removed while a node is reserving them.
+# That follows at once on a group's creation or on another's removal, so a group that is not ready
+# is removed only when neither has happened for this long.
+_SETTLE_SECONDS = 0.25
 
 
 class Shape(NamedTuple):
@@ -59,6 +64,8 @@ class PlacementGroups:
         self._idle: list[_Group] = []
         self._unready: list[_Group] = []
         self._demand: Counter[Shape] = Counter()
+        self._settled_at = 0.0
+        self._retry: asyncio.TimerHandle | None = None
 
     def request(self, reservation: int, shape: Shape) -> None:
         if not self._assign_idle(reservation, shape):
@@ -82,8 +89,14 @@ class PlacementGroups:
             if group.is_stale and group in self._idle:
                 self._remove(group)
 
-    def remove_all(self) -> None:
-        for group in [*self._held.values(), *self._idle, *self._unready]:
+    async def remove_all(self) -> None:
+        self._requested.clear()
+        self._demand.clear()
+        for group in self._idle:
+            group.cancel_pending()
+        if self._unready:
+            await asyncio.sleep(self._settled_at - time.monotonic())
+        for group in [*self._unready, *self._held.values(), *self._idle]:
             self._remove(group)
 
     def _assign_idle(self, reservation: int, shape: Shape) -> bool:
@@ -101,18 +114,31 @@ class PlacementGroups:
                 del self._requested[reservation]
         needed = Counter(self._requested.values())
         # No idle or speculative group may hold or queue for the resources of a waiting trial.
-        for group in list(self._idle) if needed else ():
-            self._remove(group)
         if needed.keys() <= self._demand.keys():
             needed += self._demand
-        for group in list(self._unready):
+        surplus = []
+        for group in self._unready:
             needed[group.shape] -= 1
             if needed[group.shape] < 0:
-                self._remove(group)
+                surplus.append(group)
+        self._remove_unready(surplus)
+        for group in list(self._idle) if self._requested else ():
+            self._remove(group)
         for shape in needed.elements():
+            self._settled_at = time.monotonic() + _SETTLE_SECONDS
             handle = ray.util.placement_group([dict(shape.bundle)] * shape.ranks, "PACK")
             self._unready.append(group := _Group(shape, handle))
             group.pending = self._spawn(self._await_ready(group))
+
+    def _remove_unready(self, groups: list[_Group]) -> None:
+        if self._retry:
+            self._retry.cancel()
+        wait = self._settled_at - time.monotonic()
+        if groups and wait > 0:
+            self._retry = asyncio.get_running_loop().call_later(wait, self._reconcile)
+            return
+        for group in groups:
+            self._remove(group)
 
     async def _await_ready(self, group: _Group) -> None:
         try:
@@ -138,6 +164,8 @@ class PlacementGroups:
 
     def _remove(self, group: _Group) -> None:
         group.cancel_pending()
+        if group not in self._unready:
+            self._settled_at = time.monotonic() + _SETTLE_SECONDS
         for groups in (self._idle, self._unready):
             if group in groups:
                 groups.remove(group)

@@ -107,6 +107,6 @@ class RayProvider(Provider):
     async def _release(self) -> None:
         self._stored_payload = None
         if ray.is_initialized():
-            self._groups.remove_all()
+            await self._groups.remove_all()
             for actor in self._actors.values():
                 ray.kill(actor)

@@ -162,6 +162,37 @@ TEST_F(OneTrial, GivesUpItsSlotBeforeItsLastWriteAndIsFinishedOnlyAfter) {
   EXPECT_EQ(controller.state().trial(0).status, TrialStatus::kTerminated);
 }
 
+TEST_F(OneTrial, TheJournalKeepsOnlyWhatGcDeleted) {
+  for (const double score : {0.1, 0.2, 0.3}) {
+    step(0, score);
+    finish_write();
+  }
+  const Value gc = Value::Map{{"verb", "gc"}, {"checkpoints", Value::Map{{"num_to_keep", 1}}}};
+  const std::size_t before = checkpoint_iterations().size();
+  EXPECT_EQ(controller.apply_command("first", gc, {}).list().size(), before);
+  EXPECT_EQ(controller.state().answer_to("first")->list().size(), before - 1);
+  EXPECT_EQ(controller.apply_command("second", gc, {}).list().size(), 1);
+  EXPECT_TRUE(controller.state().answer_to("second")->list().empty());
+}
+
+TEST(Controller, ARescaleByHandLiftsTheCapOnRanks) {
+  const Value settings = test_settings(R"({"workers": {"min": 1, "max": 4}, "num_samples": 1})");
+  Controller controller(
+      {},
+      {.opened = {.settings = settings}, .pool = ResourcePool(Resources(Value::Map{{"CPU", 4}}))},
+      {});
+  controller.start_trials({});
+  controller.change_pool([](ResourcePool& pool) { pool.limit_ranks(2); });
+  const Trial& trial = controller.state().trial(0);
+  controller.apply_command(
+      "1", Value::Map{{"verb", "rescale"}, {"trial", trial.id}, {"workers", 4}}, {});
+  controller.handle(event::SavePoint{.steps = 1}, {});
+  controller.handle(event::Snapshotted{.pending = {.in_memory = true}}, {});
+  controller.handle(event::WorkerEnded{}, {});
+  controller.start_trials({});
+  EXPECT_EQ(trial.workers, 4);
+}
+
 TEST(ResourcePool, PacksFractionsOntoOneGpuAndNeverSplitsOne) {
   const auto gpus = [](double amount) {
     return Demand{Resources::demand(Value::Map{{"gpu", amount}})};
