@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from typing import Any
 
-from harness import Figures, Row, compare
+from harness import REPEATS, Figures, Row, compare
 
 
 def measure(system: str, workload: str, **options: Any) -> Figures:
@@ -76,7 +76,9 @@ def asha() -> Iterator[Row]:
         )
 
     for work, warm in (("ASHA, 32 torch trials on digits", False), ("The same with reuse", True)):
-        ours, ray = (measure(system, "asha_on_digits", reuse=warm) for system in ("waypost", "ray"))
+        ours = measure("waypost", "asha_on_digits", reuse=warm)
+        # Without reuse Ray takes over a minute, so it runs once.
+        ray = measure("ray", "asha_on_digits", reuse=warm, repeats=REPEATS if warm else 1)
         yield (
             work,
             describe(ours),

@@ -57,6 +57,8 @@ class RayCluster:
             patch.setenv("TEST_NODE", name)
             patch.setenv("TEST_CLUSTER", str(self.scratch))
             patch.setenv("WAYPOST_CACHE_DIR", str(self.scratch / name))
+            # At Ray's usual low priority, the tests that run beside these would starve the workers.
+            patch.setenv("RAY_worker_niceness", "0")
             self.nodes[name] = self._cluster.add_node(
                 num_cpus=2, num_gpus=2, resources=resources, object_store_memory=200 << 20
             )
