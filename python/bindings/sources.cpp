@@ -6,6 +6,7 @@
 #include <unordered_set>
 
 #include "base/fail.h"
+#include "base/hash.h"
 #include "store/export.h"
 #include "store/pieces.h"
 #include "store/tensor_files.h"
@@ -194,6 +195,14 @@ std::string_view view_of(nb::handle bytes) {
 }
 
 void bind_sources(nb::module_& module) {
+  module.def("hash_memory", [](nb::handle address, std::size_t size) {
+    const std::string_view memory(to_pointer(address), size);
+    return without_gil([&] {
+      Hasher hasher;
+      hasher.update(memory);
+      return hasher.digest().hex();
+    });
+  });
   nb::class_<Source>(module, "Source")
       .def_static("of_directory",
                   [](nb::handle directory) {

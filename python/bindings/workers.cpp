@@ -41,16 +41,22 @@ void bind_step_loop(nb::module_& module) {
   nb::class_<StepLoop>(module, "StepLoop")
       .def(
           "__init__",
-          [](StepLoop* self, nb::handle cursor, bool is_saved, bool mentions_loop) {
-            new (self)
-                StepLoop(to_value(cursor), {.is_saved = is_saved, .mentions_loop = mentions_loop});
+          [](StepLoop* self, nb::handle cursor, bool is_saved) {
+            new (self) StepLoop(to_value(cursor), {.is_saved = is_saved});
           },
-          nb::arg("cursor").none(), nb::kw_only(), nb::arg("is_saved"), nb::arg("mentions_loop"))
+          nb::arg("cursor").none(), nb::kw_only(), nb::arg("is_saved"))
       .def_prop_ro("steps_done", &StepLoop::steps_done)
       .def_prop_ro("resumes", &StepLoop::resumes)
       .def_prop_ro("has_begun", &StepLoop::has_begun)
       .def_prop_ro("is_inside", &StepLoop::is_inside)
-      .def("begin_report", &StepLoop::begin_report)
+      .def("may_be_baseline", &StepLoop::may_be_baseline)
+      .def(
+          "begin_report",
+          [](StepLoop& self, bool is_unchanged) {
+            return self.begin_report(is_unchanged ? StepLoop::State::kUnchanged
+                                                  : StepLoop::State::kChanged);
+          },
+          nb::kw_only(), nb::arg("is_unchanged"))
       .def("can_pause", &StepLoop::can_pause)
       .def(
           "end_report",

@@ -101,12 +101,15 @@ void NodeAgent::prepare(const command::StartTrial& start, const std::function<vo
 
 Value NodeAgent::start_message(const command::StartTrial& start, const NodeRanks& node_ranks,
                                std::size_t rank, const WorkerKind& kind) const {
+  const auto for_rank = [rank](std::uint32_t seed) {
+    return rank == 0 ? seed : Random(seed).fork(rank).seed32();
+  };
   Value message =
       Value::Map{{"op", "start"},
                  {"trial", start.id},
                  {"name", start.name},
                  {"config", start.config},
-                 {"seed", rank == 0 ? start.seed : Random(start.seed).fork(rank).seed32()},
+                 {"seed", for_rank(start.seed)},
                  {"resources", start.grant.resources.to_value()},
                  {"threads", kind.threads},
                  {"gpus", kind.gpus},
@@ -120,6 +123,7 @@ Value NodeAgent::start_message(const command::StartTrial& start, const NodeRanks
   }
   if (!node_ranks.node.is_null()) message.set("node", node_ranks.node);
   if (start.rescale_count > 0) message.set("rescale_count", start.rescale_count);
+  if (start.training_seed) message.set("training_seed", for_rank(*start.training_seed));
   if (start.config_changed) message.set("config_changed", true);
   if (start.extended_to) message.set("extended_to", start.extended_to);
   return message;

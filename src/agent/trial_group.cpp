@@ -61,6 +61,9 @@ void TrialGroup::tick(double now, const TimeLimits& limits, bool restart_timers)
 void TrialGroup::on_notification(std::size_t rank, const Value& message) {
   if (message.at("op") == "pulse") {
     monitor_.on_heartbeat(rank, message, steady_now());
+  } else if (message.at("op") == "warning") {
+    emit_(event::Warned{ended_event_.trial, message.at("topic").string(),
+                        message.at("message").string()});
   } else if (rank == 0) {
     emit_(event::Profiled{ended_event_.trial, JobProfile::from_value(message.at("profile"))});
   }

@@ -70,7 +70,7 @@ void TrialSession::on_output(Stream stream, std::string_view bytes) {
 void TrialSession::on_message(Value message) {
   const std::string op = message.at("op").string();
   // Notifications may come at any time, and get no answer.
-  if (op == "pulse" || op == "profile") {
+  if (op == "pulse" || op == "profile" || op == "warning") {
     listener_.on_notification(setup_.rank, message);
     return;
   }

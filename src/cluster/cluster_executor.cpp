@@ -224,7 +224,7 @@ class ClusterExecutor final : public Executor {
     } else if (op == "gather") {
       attempt.group().on_gather(rank, message.at("doing").string(), message.take("value"));
     } else {
-      // A malformed notification is ignored, since that loses only an estimate.
+      // A malformed notification is ignored, since that loses only an estimate or a warning.
       error_of([&] { attempt.group().on_notification(rank, message.at("message")); });
     }
   }

@@ -33,8 +33,8 @@ auto fields(T& record) {
     return std::tie(record.directory, record.checkpoint, record.name);
   } else if constexpr (Is<T, command::StartTrial>) {
     return std::tie(record.trial, record.id, record.name, record.directory, record.config,
-                    record.grant.resources, record.grant.ranks, record.seed, record.restore,
-                    record.config_changed, record.extended_to, record.rescale_count,
+                    record.grant.resources, record.grant.ranks, record.seed, record.training_seed,
+                    record.restore, record.config_changed, record.extended_to, record.rescale_count,
                     record.has_run_before);
   } else if constexpr (Is<T, NodeRanks>) {
     return std::tie(record.first_rank, record.ranks, record.gpus, record.node);

@@ -110,7 +110,7 @@ bool Admission::clone_from(const Trial& trial, const ResultRef& result) {
         Value::Map{{"config", std::move(config)}, {"redraw", redraw}, {"seed", random.seed32()}});
   }
   check_config_size(config, "The clone's config");
-  ledger_.record(fact::Cloned{trial.index, donor.index, source->id, std::move(config)});
+  ledger_.record(clone_fact(trial.index, donor, *source, std::move(config)));
   return true;
 }
 

@@ -121,7 +121,7 @@ class CommandHandler {
     const Value& changes = command_["config"];
     Value changed = changes.is_null() ? config : merged(config, changes);
     check_config_size(changed, "The clone's config");
-    ledger_.record(fact::Cloned{index, donor.index, source.id, std::move(changed)});
+    ledger_.record(clone_fact(index, donor, source, std::move(changed)));
     if (until) ledger_.record(fact::Extended{index, *until});
     retention_.update_index(donor);
     return state_.trial(index).id;

@@ -76,6 +76,13 @@ struct Profiled {
   JobProfile profile;
 };
 
+// The trial has a warning for the user, who sees each topic once. Its worker does not wait.
+struct Warned {
+  std::size_t trial = 0;
+  std::string topic;
+  std::string message;
+};
+
 // Says on which machine the trial runs. Only a cluster's executor sends it.
 struct Placed {
   std::size_t trial = 0;
@@ -114,8 +121,8 @@ struct WriteFailed {
 }  // namespace event
 
 using Event = std::variant<event::Tracking, event::Reported, event::SavePoint, event::Snapshotted,
-                           event::Profiled, event::Placed, event::WorkerEnded, event::RestoreFailed,
-                           event::Written, event::WriteFailed>;
+                           event::Profiled, event::Warned, event::Placed, event::WorkerEnded,
+                           event::RestoreFailed, event::Written, event::WriteFailed>;
 
 using EventSink = std::function<void(Event)>;
 
@@ -147,7 +154,9 @@ struct StartTrial {
   std::string directory;
   Value config;
   Grant grant;
-  std::uint32_t seed = 0;
+  std::uint32_t seed = 0;  // The seed of the trial's set-up code.
+  // A clone that starts from its donor's checkpoint switches to this seed at its first step.
+  std::optional<std::uint32_t> training_seed;
   std::optional<Restore> restore;
   bool from_memory = false;  // The trial may resume from its snapshot, if the agent still has it.
   bool config_changed = false;

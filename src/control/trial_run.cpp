@@ -48,6 +48,8 @@ bool TrialRun::can_rescale() const {
 void TrialRun::start(Grant grant, Now now) {
   const TrialCheckpoint* own =
       trial_.has_unwritten() ? &trial_.checkpoints.back() : trial_.resume_point();
+  const Random seeds = ledger_.settings().random("worker");
+  const std::optional<std::size_t> seed_of = trial_.generations.back().seed_of;
   // The seed is the same in every attempt, so that set-up code draws the same numbers again.
   command::StartTrial start{.trial = trial_.index,
                             .id = trial_.id,
@@ -55,7 +57,7 @@ void TrialRun::start(Grant grant, Now now) {
                             .directory = trial_.directory,
                             .config = trial_.config(),
                             .grant = grant,
-                            .seed = ledger_.settings().random("worker").fork(trial_.index).seed32(),
+                            .seed = seeds.fork(seed_of.value_or(trial_.index)).seed32(),
                             // After an error, only what has been read back from the disk will do.
                             .from_memory = trial_.error.is_null() || trial_.has_unwritten(),
                             .extended_to = trial_.extended_to,
@@ -67,6 +69,7 @@ void TrialRun::start(Grant grant, Now now) {
     start.restore = {donor.directory, origin->checkpoint.id, origin->checkpoint.name};
     start.config_changed =
         donor.generations[origin->checkpoint.generation].config != trial_.config();
+    if (seed_of) start.training_seed = seeds.fork(trial_.index).fork(trial_.generation()).seed32();
   }
   phase_ = Phase::kTraining;
   attempt_ = {.grant = grant, .has_checkpoint = start.restore.has_value()};
@@ -110,6 +113,10 @@ void TrialRun::record_tracking() {
 void TrialRun::handle(const event::Tracking& /*tracking*/, Now /*now*/) {
   record_tracking();
   ledger_.order(command::Reply{trial_.index});
+}
+
+void TrialRun::handle(const event::Warned& warned, Now /*now*/) {
+  ledger_.notify_once("warning " + warned.topic, text("Trial {}: {}", trial_.id, warned.message));
 }
 
 void TrialRun::handle(const event::Placed& placed, Now /*now*/) {

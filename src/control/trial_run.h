@@ -41,6 +41,7 @@ class TrialRun {
   void handle(const event::SavePoint& point, Now now);
   void handle(event::Snapshotted snapshotted, Now now);
   void handle(const event::Profiled& /*profiled*/, Now /*now*/) {}
+  void handle(const event::Warned& warned, Now now);
   void handle(const event::Placed& placed, Now now);
   void handle(event::WorkerEnded ended, Now now);
   void handle(const event::RestoreFailed& failed, Now now);

@@ -118,7 +118,10 @@ void ExperimentState::clone(const fact::Cloned& cloned) {
     origin->totals.metrics = {};
   }
   if (cloned.trial >= trials_.size()) add_trial(cloned.trial);
-  change_trial(cloned.trial, [&](Trial& each) { each.begin_generation(cloned.config, origin); });
+  change_trial(cloned.trial, [&](Trial& each) {
+    each.begin_generation(cloned.config, origin);
+    each.generations.back().seed_of = cloned.seed_of;
+  });
 }
 
 void ExperimentState::amend(const fact::Amended& amended) {

@@ -70,6 +70,7 @@ void each_field(F& fact, Visit visit) {
   } else if constexpr (std::is_same_v<F, fact::Cloned>) {
     visit("donor", fact.donor);
     visit("config", fact.config);
+    visit("seed_of", fact.seed_of);
   } else if constexpr (std::is_same_v<F, fact::Extended>) {
     visit("iteration", fact.iteration);
   } else if constexpr (std::is_same_v<F, fact::Pinned>) {

@@ -163,6 +163,9 @@ struct Cloned {
   std::optional<std::size_t> donor;
   std::optional<std::size_t> checkpoint;
   Value config;
+  // The trial whose seed the clone's set-up code gets, so that it builds what its donor built.
+  // Without it the clone has its own seed, and goes on with its donor's random states.
+  std::optional<std::size_t> seed_of;
 };
 
 // The trial is to run up to this iteration, whatever the scheduler and the `stop` setting say.

@@ -344,4 +344,13 @@ void Trial::interrupt() {
   if (!ended()) set_waiting_status();
 }
 
+fact::Cloned clone_fact(std::size_t trial, const Trial& donor, const TrialCheckpoint& source,
+                        Value config) {
+  return {.trial = trial,
+          .donor = donor.index,
+          .checkpoint = source.id,
+          .config = std::move(config),
+          .seed_of = donor.generations[source.generation].seed_of.value_or(donor.index)};
+}
+
 }  // namespace waypost

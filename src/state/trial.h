@@ -72,6 +72,7 @@ struct Origin {
 struct Generation {
   Value config;
   std::optional<Origin> origin;
+  std::optional<std::size_t> seed_of;  // See fact::Cloned.
   bool has_saved = false;
 
   std::size_t start_iteration() const { return origin ? origin->checkpoint.iteration : 0; }
@@ -191,5 +192,9 @@ struct Trial {
   void set_waiting_status();
   void update_status_if_waiting();
 };
+
+// Returns the fact that makes `trial` a clone of the donor's checkpoint.
+fact::Cloned clone_fact(std::size_t trial, const Trial& donor, const TrialCheckpoint& source,
+                        Value config);
 
 }  // namespace waypost

@@ -1,12 +1,13 @@
 #include "worker/step_loop.h"
 
+#include <algorithm>
 #include <utility>
 
 namespace waypost {
 namespace {
 
-// After this many reports, a function that mentions tune.steps is assumed not to be using it.
-constexpr std::size_t kMaxReportsBeforeLoop = 4;
+// Later reports are save points even if the state seems unchanged, so that every trial can pause.
+constexpr std::size_t kMaxBaselines = 4;
 
 }  // namespace
 
@@ -15,16 +16,20 @@ StepLoop::StepLoop(const Value& cursor, Options options)
       recorded_after_(cursor["after"].optional_count().value_or(0)),
       resumes_(cursor["loop"].is_true()),
       is_saved_(options.is_saved),
-      mentions_loop_(options.mentions_loop) {}
+      repeats_baselines_(steps_done_ > 0),
+      baselines_left_(repeats_baselines_ ? std::min(steps_done_, kMaxBaselines) : kMaxBaselines) {}
 
-bool StepLoop::begin_report() {
-  if (!has_begun_) return !resumes_;
-  return is_inside_ || ++reports_after_ > recorded_after_;
+bool StepLoop::may_be_baseline() const { return !has_begun_ && !resumes_ && baselines_left_ > 0; }
+
+bool StepLoop::begin_report(State state) {
+  is_baseline_ = may_be_baseline() && state == State::kUnchanged;
+  baselines_left_ = is_baseline_ ? baselines_left_ - 1 : 0;
+  if (has_begun_) return is_inside_ || ++reports_after_ > recorded_after_;
+  return !resumes_ && !(is_baseline_ && repeats_baselines_);
 }
 
 bool StepLoop::can_pause() const {
-  // A resume would repeat a report that comes before the loop.
-  return is_inside_ ? steps_done_ + 1 != count_ : is_without_loop();
+  return is_inside_ ? steps_done_ + 1 != count_ : !has_begun_ && !is_baseline_;
 }
 
 bool StepLoop::end_report(Report report) {
@@ -34,9 +39,8 @@ bool StepLoop::end_report(Report report) {
   // Outside the loop, a save would make a resume repeat the report.
   if (has_begun_) return report.must_stop;
   ++steps_done_;
-  const bool awaits_loop = mentions_loop_ && steps_done_ <= kMaxReportsBeforeLoop;
   // A return value needs no save point of its own, since the return that follows is one.
-  return report.must_stop || !(awaits_loop || report.is_returned);
+  return report.must_stop || !(is_baseline_ || report.is_returned);
 }
 
 bool StepLoop::begin(std::optional<std::size_t> count) {
@@ -58,7 +62,7 @@ void StepLoop::end_step() {
 }
 
 std::optional<std::size_t> StepLoop::begin_pass() {
-  if (++passes_in_step_ == 1 && (is_inside_ || is_without_loop())) return save_points_;
+  if (++passes_in_step_ == 1 && (is_inside_ || !has_begun_)) return save_points_;
   return std::nullopt;
 }
 

@@ -13,13 +13,18 @@ namespace waypost {
 // runs from its first line, so the cursor also says which reports before and after the loop are in
 // the history already.
 //
+// Nothing says in advance whether a loop will come. A report that is made before the tracked state
+// has changed is a baseline: there is nothing to save at it, and a resumed function repeats it.
+//
 // The worker's Python Session owns it. It is not thread-safe.
 class StepLoop {
  public:
   struct Options {
-    bool is_saved = false;       // The trial's own checkpoint has the present state.
-    bool mentions_loop = false;  // The trial's code names tune.steps, so a loop may yet begin.
+    bool is_saved = false;  // The trial's own checkpoint has the present state.
   };
+
+  // Whether the tracked state has changed since the trial built or restored it.
+  enum class State : std::uint8_t { kUnchanged, kChanged };
 
   struct Report {
     bool must_stop = false;    // The agent answered the report with "stop".
@@ -35,9 +40,12 @@ class StepLoop {
   bool has_begun() const { return has_begun_; }
   bool is_inside() const { return is_inside_; }
 
+  // Returns whether the next report could be a baseline. Otherwise begin_report ignores its
+  // argument.
+  bool may_be_baseline() const;
   // Returns false for a report that must be skipped, because it is outside the loop and was already
   // made before the checkpoint.
-  bool begin_report();
+  bool begin_report(State state);
   // Returns whether the trial could resume from a save at this report, and still have work to do.
   bool can_pause() const;
   // Returns whether the report is a save point, in a trial that has tracked state.
@@ -71,14 +79,15 @@ class StepLoop {
   Value cursor_at_return() const;
 
  private:
-  bool is_without_loop() const { return !has_begun_ && !mentions_loop_; }
   Value cursor(std::size_t steps) const;
 
   std::size_t steps_done_;
   std::size_t recorded_after_;  // How many reports after the loop are in the history.
   bool resumes_;
   bool is_saved_;
-  bool mentions_loop_;
+  bool repeats_baselines_;      // The history already has the baselines that the function reports.
+  std::size_t baselines_left_;  // It is zero once the state has changed.
+  bool is_baseline_ = false;    // Of the latest report.
   std::optional<std::size_t> count_;
   std::size_t reports_after_ = 0;
   std::size_t save_points_ = 0;

@@ -27,8 +27,6 @@ from waypost._util.errors import UsageError
 from waypost._util.log import logger
 from waypost._worker import function_code, payload
 from waypost._worker.resources import PlacementGroupFactory
-from waypost._worker.trial_api import steps
-from waypost._worker.workloads import workloads
 
 _REFRESH_SECONDS = 0.1
 _URGENT_SECONDS = 0.5
@@ -147,9 +145,6 @@ def _start(
         space=plan.space if has_objects else {},
         imports=function_code.imports_to_preload(plan.function),
         chdir=settings["chdir"],
-        mentions_steps=any(
-            function_code.mentions(plan.function, loop, "tune") for loop in (steps, workloads)
-        ),
         exit_deadline_s=settings["exit_deadline_s"],
         starts_from_checkpoint=bool(settings.get("restore")),
         bundles=resources if isinstance(resources, PlacementGroupFactory) else None,

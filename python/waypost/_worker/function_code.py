@@ -2,7 +2,6 @@
 
 import dis
 import functools
-import itertools
 import zlib
 from collections.abc import Iterator
 from types import CodeType, FunctionType
@@ -94,15 +93,6 @@ def fingerprint(function: Any) -> str:
         ]
         checksum = zlib.crc32(code.co_code + ascii((code.co_names, constants)).encode(), checksum)
     return f"{checksum:08x}"
-
-
-def mentions(function: Any, other: Any, module: str) -> bool:
-    """Whether the function names `other`, directly or as an attribute of `module`."""
-    return any(value is other for _, value in captured_values(function)) or any(
-        (module, other.__name__)
-        in itertools.pairwise(instruction.argval for instruction in dis.get_instructions(code))
-        for code in _own_code(function)
-    )
 
 
 def imports_to_preload(function: Any) -> list[str]:

@@ -33,7 +33,6 @@ class Payload:
     space: Any  # It is empty unless configs refer to objects in the space.
     imports: list[str]
     chdir: bool
-    mentions_steps: bool = False
     exit_deadline_s: float = 0
     starts_from_checkpoint: bool = False  # Whether the experiment has an INITIAL_CHECKPOINT.
     bundles: Any = None  # The trials' PlacementGroupFactory, if they all have the same one.

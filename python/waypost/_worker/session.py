@@ -13,6 +13,7 @@ from waypost._checkpoint import Checkpoint
 from waypost._checkpoint.contents import OnDisk, Resumed
 from waypost._util.errors import UsageError
 from waypost._util.metric_values import simplify
+from waypost._worker import trial_warnings
 from waypost._worker.payload import INITIAL_CHECKPOINT, Payload
 from waypost._worker.signals import SignalDeferral
 from waypost._worker.tracked import SavedByFunction, Tracked
@@ -44,16 +45,12 @@ class Session:
     ) -> None:
         self.start = start
         self.checkpoint, self._resumed, self._stored_cursor = _resume_point(client, start)
-        self._loop = _core.StepLoop(
-            self._stored_cursor,
-            is_saved=self.checkpoint is not None,
-            mentions_loop=payload.mentions_steps,
-        )
+        self._loop = _core.StepLoop(self._stored_cursor, is_saved=self.checkpoint is not None)
         self._starts_from_initial = self.checkpoint is None and payload.starts_from_checkpoint
         if self._starts_from_initial:
             self.checkpoint = Checkpoint(os.path.join(start["experiment"], INITIAL_CHECKPOINT))
         self.bundles = payload.bundles
-        self._client = client
+        self._client = trial_warnings.client = client
         self._finish_and_exit = finish_and_exit
         self._pid = os.getpid()
         self._lock = threading.RLock()
@@ -80,7 +77,7 @@ class Session:
                 "what this one holds there too, or report every checkpoint yourself."
             )
         loop = self._loop
-        if not loop.begin_report():
+        if not loop.begin_report(is_unchanged=False):
             return
         with self._lock:
             self._forget_snapshot()
@@ -125,6 +122,7 @@ class Session:
     def close(self) -> None:
         self._forget_snapshot()
         self._cleanup.close()
+        trial_warnings.client = None
         if self._deferral:
             self._deferral.end()
 

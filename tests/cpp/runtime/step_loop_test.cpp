@@ -5,15 +5,17 @@
 namespace waypost {
 namespace {
 
-StepLoop fresh(bool mentions_loop) { return {Value(), {.mentions_loop = mentions_loop}}; }
+using enum StepLoop::State;
 
-bool report_is_save_point(StepLoop& loop) {
-  EXPECT_TRUE(loop.begin_report());
+StepLoop fresh() { return {Value(), {}}; }
+
+bool report_is_save_point(StepLoop& loop, StepLoop::State state = kChanged) {
+  EXPECT_TRUE(loop.begin_report(state));
   return loop.end_report({});
 }
 
 TEST(StepLoop, WithoutALoopReportsAreTheSteps) {
-  StepLoop loop = fresh(false);
+  StepLoop loop = fresh();
   EXPECT_TRUE(loop.can_pause());
   EXPECT_TRUE(report_is_save_point(loop));
   EXPECT_FALSE(loop.end_report({.is_returned = true}));
@@ -21,14 +23,25 @@ TEST(StepLoop, WithoutALoopReportsAreTheSteps) {
   EXPECT_EQ(StepLoop(loop.cursor_at_return(), {.is_saved = true}).steps_done(), 2U);
 }
 
-TEST(StepLoop, ALoopThatNeverComesIsNotAwaitedForEver) {
-  StepLoop loop = fresh(true);
-  for (int i = 0; i < 4; ++i) EXPECT_FALSE(report_is_save_point(loop));
-  EXPECT_TRUE(report_is_save_point(loop));
+TEST(StepLoop, OnlyTheFirstFewReportsOfAnUnchangedStateAreBaselines) {
+  StepLoop loop = fresh();
+  for (int i = 0; i < 4; ++i) EXPECT_FALSE(report_is_save_point(loop, kUnchanged));
+  EXPECT_TRUE(report_is_save_point(loop, kUnchanged));
+}
+
+TEST(StepLoop, AResumeFromBeforeTheLoopSkipsTheReportsThatItRepeats) {
+  StepLoop first = fresh();
+  EXPECT_TRUE(report_is_save_point(first));
+  StepLoop repeating(first.cursor_at_save(), {.is_saved = true});
+  StepLoop training = repeating;
+  EXPECT_FALSE(repeating.begin_report(kUnchanged));
+  EXPECT_TRUE(repeating.begin_report(kUnchanged));
+  EXPECT_TRUE(training.begin_report(kChanged));
 }
 
 TEST(StepLoop, OnlyAStepWithAnotherAfterItCanPause) {
-  StepLoop loop = fresh(true);
+  StepLoop loop = fresh();
+  loop.begin_report(kUnchanged);
   EXPECT_FALSE(loop.can_pause());
   EXPECT_FALSE(loop.begin(2));
   for (const bool is_first : {true, false}) {
@@ -43,7 +56,7 @@ TEST(StepLoop, OnlyAStepWithAnotherAfterItCanPause) {
 }
 
 TEST(StepLoop, AResumeSkipsTheReportsAroundTheLoopThatAreInTheHistory) {
-  StepLoop first = fresh(true);
+  StepLoop first = fresh();
   report_is_save_point(first);
   EXPECT_TRUE(first.begin(1));
   EXPECT_EQ(first.begin_step(), 0U);
@@ -51,24 +64,24 @@ TEST(StepLoop, AResumeSkipsTheReportsAroundTheLoopThatAreInTheHistory) {
   first.leave();
   EXPECT_FALSE(report_is_save_point(first));
 
-  StepLoop resumed(first.cursor_at_return(), {.is_saved = true, .mentions_loop = true});
+  StepLoop resumed(first.cursor_at_return(), {.is_saved = true});
   StepLoop extended = resumed;
-  EXPECT_FALSE(resumed.begin_report());
+  EXPECT_FALSE(resumed.begin_report(kChanged));
   EXPECT_FALSE(resumed.begin(1));
   EXPECT_TRUE(resumed.is_over());
   EXPECT_FALSE(resumed.saves_at_return());
-  EXPECT_FALSE(resumed.begin_report());
-  EXPECT_TRUE(resumed.begin_report());
+  EXPECT_FALSE(resumed.begin_report(kChanged));
+  EXPECT_TRUE(resumed.begin_report(kChanged));
 
   extended.begin(2);
   EXPECT_EQ(extended.begin_step(), 1U);
   extended.end_step();
   extended.leave();
-  EXPECT_TRUE(extended.begin_report());
+  EXPECT_TRUE(extended.begin_report(kChanged));
 }
 
 TEST(StepLoop, AStepThatIsLeftRunsAgainUnlessTheFunctionReturned) {
-  StepLoop loop = fresh(true);
+  StepLoop loop = fresh();
   loop.begin(std::nullopt);
   loop.begin_step();
   EXPECT_EQ(loop.cursor_at_report()["steps"], Value(1));
@@ -78,8 +91,7 @@ TEST(StepLoop, AStepThatIsLeftRunsAgainUnlessTheFunctionReturned) {
 }
 
 TEST(StepLoop, OnlyTheFirstPassOfAStepMayBeLeft) {
-  StepLoop loop = fresh(true);
-  EXPECT_FALSE(loop.begin_pass());
+  StepLoop loop = fresh();
   loop.begin(std::nullopt);
   loop.begin_step();
   const std::size_t ticket = loop.begin_pass().value_or(SIZE_MAX);
