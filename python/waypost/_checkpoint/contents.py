@@ -9,7 +9,7 @@ from typing import Any
 
 from waypost import _core
 from waypost._checkpoint.archive import File, Files
-from waypost._checkpoint.describe import describe
+from waypost._checkpoint.describe import source_of
 from waypost._util.errors import DamagedError, StorageError, UsageError
 
 _MAX_WRITE_SECONDS = 600
@@ -210,9 +210,9 @@ class InMemory:
         data = self.data
         if isinstance(data, _core.MemoryCheckpointHandle):
             _check_same_process(self._pid)
-            return data.source(_core.Source.of_memory(None, describe, self.loose_files))
+            return data.source(source_of(None, self.loose_files))
         tree = data if data is None or type(data) is OrderedDict else dict(data)
-        return _core.Source.of_memory(tree, describe, self.loose_files, rank)
+        return source_of(tree, self.loose_files, rank)
 
 
 Contents = OnDisk | InMemory

@@ -5,7 +5,7 @@ from collections import Counter
 from typing import Any
 
 from waypost import _core
-from waypost._checkpoint import describe, dtypes, in_place, leaves, sharding
+from waypost._checkpoint import describe, dtypes, in_place, leaves, object_graph, sharding
 from waypost._checkpoint.loading import (
     RANDOM_STATES_KEY,
     Slot,
@@ -21,7 +21,7 @@ from waypost._util.errors import UsageError
 
 def load_into(reader: _core.Reader, target: Any) -> None:
     saved = outline(reader)
-    is_whole = in_place.is_stateful(target)
+    is_whole = object_graph.is_stateful(target)
     if not is_whole:
         if not isinstance(target, dict) or not target:
             raise UsageError(
@@ -32,17 +32,45 @@ def load_into(reader: _core.Reader, target: Any) -> None:
     plan = _Plan()
     plan.match(target, saved, "")
     destinations = plan.destinations(Counter(slot.index for slot in slots_in(saved)))
-    if reader.has_pieces():
-        destinations = {}  # Slices are verified later, and until then nothing may change.
+    if reader.has_pieces() or plan.has_objects:
+        destinations = {}  # These are checked later, and until then nothing may change.
     # A damaged file must not leave the objects half loaded.
     reader.verify(list(destinations))
     loaded = load_part(reader, slots_in(saved), destinations)
     loaded.pop(RANDOM_STATES_KEY, None)
     loaded = loaded if is_whole else {key: loaded[key] for key in target}
-    restorable = in_place.InPlace(target)
     if reader.has_pieces() or sharding.is_in_use():
-        loaded = sharding.fit(reader, loaded, restorable)
-    restorable.restore(loaded)
+        loaded = sharding.fit(reader, loaded, in_place.StateReader(target))
+    if plan.has_objects:
+        _check_objects(target, loaded)
+    restorer = in_place.Restorer()
+    restorer.restore(target, loaded, ())
+    restorer.finish()
+
+
+def _check_objects(target: dict[Any, Any], loaded: dict[Any, Any]) -> None:
+    in_place.require_same_shapes(target, loaded, ())
+    for path in in_place.irreplaceable(target, ()):
+        raise UsageError(
+            f"'{object_graph.shown(path)}' cannot be loaded in place. Put None there, and use the "
+            "object that takes its place. Nothing was loaded."
+        )
+    for path, value in object_graph.walk(target):
+        saved = object_graph.member_at(loaded, path)
+        is_other_class = type(saved).__qualname__ != type(value).__qualname__
+        is_state = object_graph.is_stateful(value) and (
+            object_graph.is_module(saved) or not object_graph.is_stateful(saved)
+        )
+        if len(path) == 1 and _is_object(value) and is_other_class and not is_state:
+            raise UsageError(
+                f"'{path[0]}' is a {type(value).__name__}, and in the checkpoint a "
+                f"{type(saved).__name__}. Nothing was loaded."
+            )
+
+
+def _is_object(value: Any) -> bool:
+    """Whether the value is restored in place, and is neither an array nor a tree of others."""
+    return in_place.is_restorable(value) and not _layout_of(value) and members_of(value) is None
 
 
 class _Plan:
@@ -51,16 +79,21 @@ class _Plan:
     def __init__(self) -> None:
         self._candidates: dict[int, Any] = {}
         self._matches: Counter[int] = Counter()
+        self.has_objects = False  # Whether anything can be checked only once it is unpickled.
 
     def match(self, target: Any, node: Any, path: str) -> None:
         node = unwrap(node)
         torch = sys.modules.get("torch")
-        if torch and isinstance(target, torch.nn.Module):
+        if isinstance(node, Slot) and node.spec.kind == "pickle":
+            self.has_objects = True
+        elif torch and isinstance(target, torch.nn.Module):
             self._match_module(torch, target, node, path)
-        elif in_place.is_stateful(target):
+        elif object_graph.is_stateful(target):
             return  # The object's own load_state_dict checks the state.
         elif _layout_of(target):
             self._match_array(target, _as_slot(node), path.rstrip("/"))
+        elif _is_object(target):
+            self.has_objects = True
         elif _holds_state(target):
             saved = members_of(node) or {}
             members = members_of(target) or {}
@@ -84,6 +117,7 @@ class _Plan:
             layout = None if torch.nn.parameter.is_lazy(tensor) else _layout_of(tensor)
             if not (layout and isinstance(slot, Slot) and slot.spec.kind in leaves.ARRAY_KINDS):
                 continue
+            in_place.require_memory(tensor, (f"{path}{key}",))
             if layout == (slot.spec.dtype, slot.spec.shape) and state.keys() == saved.keys():
                 self._consider(tensor, slot)
             elif isinstance(tensor, torch.nn.Parameter) and layout[1] != slot.spec.shape:
@@ -94,6 +128,8 @@ class _Plan:
             raise UsageError(f"'{path}' is an array, but in the checkpoint it is something else.")
         if _layout_of(array) != (slot.spec.dtype, slot.spec.shape):
             raise _mismatch(path, _layout_of(array), slot)
+        if hasattr(array, "is_cpu"):
+            in_place.require_memory(array, (path,))
         self._consider(array, slot)
 
     def _consider(self, array: Any, slot: Slot) -> None:
@@ -152,7 +188,7 @@ def _layout_of(value: Any) -> tuple[str, list[int]] | None:
 def _holds_state(value: Any, depth: int = 0) -> bool:
     if depth > _core.MAX_NESTING:
         raise UsageError(f"The tree nests deeper than {depth - 1} levels, or contains itself.")
-    if in_place.is_stateful(value) or _layout_of(value):
+    if object_graph.is_stateful(value) or _layout_of(value) or _is_object(value):
         return True
     return any(_holds_state(member, depth + 1) for member in (members_of(value) or {}).values())
 

@@ -64,7 +64,7 @@ def outline(reader: _core.Reader) -> dict[Any, Any]:
             return _pick(slots, payload)
         if tag == "$sharded":
             return Sliced(payload[0]["dtype"], payload[0]["shape"], payload[1])
-        return _own_piece(payload[1]) if tag == "$per_rank" else _Wrapped(payload[0], payload[1:])
+        return _own_piece(*payload) if tag == "$per_rank" else _Wrapped(payload[0], payload[1:])
 
     tree: dict[Any, Any] = unwrap(reader.structure(decode))
     tree.pop(RANDOM_STATES_KEY, None)
@@ -150,14 +150,14 @@ def _pick(tensors: list[Any] | dict[int, Any], index: Any) -> Any:
     return tensors[index]
 
 
-def _own_piece(pieces: list[Any]) -> Any:
+def _own_piece(fallback: str | None, pieces: list[Any]) -> Any:
     rank, _ = rank_info.place()
-    return pieces[rank] if rank < len(pieces) else None
+    return pieces[rank] if rank < len(pieces) else pieces[0] if fallback else None
 
 
 def _build(tag: str, payload: list[Any]) -> Any:
     if tag == "$per_rank":
-        return _own_piece(payload[1])
+        return _own_piece(*payload)
     if tag == "$ordered":
         ordered = OrderedDict(payload[0])
         vars(ordered).update(payload[1])
@@ -165,17 +165,23 @@ def _build(tag: str, payload: list[Any]) -> Any:
     if tag == "$namedtuple":
         fields, kind = payload
         return kind._make(fields.values())
+    if tag == "$pickled":
+        deferred, arrays, position = payload
+        return deferred.load(arrays, position)
     if tag == "$pytree":
         return _build_pytree(*payload)
     if tag == "$autograd":
         import torch
 
-        tensor, is_parameter, requires_grad = payload
+        tensor, is_parameter, requires_grad, *attributes = payload
         if not isinstance(tensor, torch.Tensor):
             return tensor  # The tensor was loaded into an array of another library.
         if is_parameter:
-            return torch.nn.Parameter(tensor, requires_grad)
-        return tensor.detach().requires_grad_(requires_grad)
+            tensor = torch.nn.Parameter(tensor, requires_grad)
+        elif requires_grad or attributes:
+            tensor = tensor.detach().requires_grad_(requires_grad)
+        vars(tensor).update(*attributes)
+        return tensor
     if tag == "$jax_key":
         import jax
 

@@ -8,7 +8,7 @@ from typing import Any
 
 from waypost import _core
 from waypost._checkpoint import dtypes, leaves
-from waypost._checkpoint.in_place import InPlace
+from waypost._checkpoint.in_place import StateReader
 from waypost._util import rank_info
 from waypost._util.errors import DamagedError, UsageError
 
@@ -84,7 +84,7 @@ def local_corner(tensor: Any) -> list[int]:
     return list(corner)
 
 
-def fit(reader: _core.Reader, saved: Any, target: InPlace) -> Any:
+def fit(reader: _core.Reader, saved: Any, target: StateReader) -> Any:
     """Lay out each saved tensor like its counterpart in `target`, reading only what is needed."""
     layouts = _layouts_of(target)
     needed: set[int] = set()
@@ -130,7 +130,7 @@ class _StateOf:
     parameter: Any
 
 
-def _layouts_of(target: InPlace) -> Any:
+def _layouts_of(target: StateReader) -> Any:
     layouts = target.state()
     for keys, part in target.stateful_parts():
         place = layouts

@@ -5,7 +5,7 @@ from typing import Any
 
 from waypost import _core
 from waypost._checkpoint import leaves, loading
-from waypost._checkpoint.describe import describe
+from waypost._checkpoint.describe import source_of
 from waypost._checkpoint.loading import Slot
 from waypost._checkpoint.sharding import Sliced
 from waypost._util.errors import UsageError
@@ -16,7 +16,7 @@ def write_tensors(reader: _core.Reader, path: str, key: Any) -> None:
     tensors = _by_name(loading.outline(reader), key)
     if any(isinstance(each, Sliced) for each in tensors.values()):
         joined = {name: _loaded(reader, each) for name, each in tensors.items()}
-        reader = _core.Reader.of_source(_core.Source.of_memory(joined, describe, {})) or reader
+        reader = _core.Reader.of_source(source_of(joined, {})) or reader
         tensors = loading.outline(reader)
     reader.export(path, {name: slot.index for name, slot in tensors.items()})
 

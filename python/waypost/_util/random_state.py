@@ -12,6 +12,8 @@ def is_generator(value: Any) -> bool:
     numpy, torch = sys.modules.get("numpy.random"), sys.modules.get("torch")
     return bool(
         isinstance(value, random.Random)
+        or value is random
+        or (numpy and value is numpy)
         or (numpy and isinstance(value, (numpy.Generator, numpy.RandomState)))
         or (torch and isinstance(value, torch.Generator))
     )

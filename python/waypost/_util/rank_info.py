@@ -14,6 +14,8 @@ class PerRank:
     """Marks a value in a checkpoint's dict that each rank saves and restores separately."""
 
     value: Any
+    # A rank that a rescale adds gets the first rank's value, where it would otherwise get None.
+    falls_back_to_first: bool = False
 
 
 def distributed() -> Any:

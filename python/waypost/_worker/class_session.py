@@ -36,11 +36,15 @@ class ClassSession(Session):
             trainable._waypost_load(self.checkpoint, self._stored_cursor.get("counters", {}))
         if states := self._stored_cursor.get("random"):
             random_state.set_plain_global_states(states)
+        self._begin_own_stream()
         if saves:
             self._defer_signals()
             self._client.announce_tracking()
         stop = False
         while not stop:
+            if self._probe:
+                attributes = {f"self.{k}": v for k, v in vars(trainable).items() if k[0] != "_"}
+                self._probe.note_variables(trainable.iteration + 1, attributes, set())
             metrics = trainable._waypost_take_step()
             self._forget_snapshot()
             stop, _ = self._client.report(metrics, simplify, tracked=saves, can_pause=saves)
@@ -52,6 +56,8 @@ class ClassSession(Session):
     def _save(self, trainable: Trainable) -> None:
         with removed_unless_taken(self.new_staging_directory()) as directory:
             checkpoint = class_state.capture(trainable, directory)
+            if self._probe:
+                self._probe.note_state(trainable.iteration, checkpoint._given_dict())
             cursor = {
                 "counters": trainable._waypost_counters(),
                 "random": random_state.plain_global_states(),

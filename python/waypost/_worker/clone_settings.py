@@ -5,39 +5,83 @@ the values that `optax.inject_hyperparams` keeps in a state. A setting that a la
 differently from that record overrides the saved state.
 """
 
+import math
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
-from waypost._checkpoint import pytrees
-from waypost._checkpoint.in_place import InPlace
+from waypost._checkpoint import object_graph, pytrees, stateful
+from waypost._checkpoint.object_graph import Path
+from waypost._worker.trial_warnings import warn
+
+# A schedule that has lowered every rate to this share of its start has run its course.
+_SPENT_SHARE = 1e-3
 
 # The settings of each optimizer or scheduler, by the keys that lead to it.
 Settings = dict[tuple[Any, ...], Any]
 
 
-def settings_of(tracked: InPlace) -> Settings:
-    """The present settings of the torch optimizers and schedulers in a tracked object."""
+def has_settings(value: Any) -> bool:
+    """Whether this module's rules apply to the object."""
+    is_injected = isinstance(value, tuple) and "hyperparams" in getattr(value, "_fields", ())
+    return is_injected or (object_graph.is_stateful(value) and _is_optimizer_or_scheduler(value))
+
+
+def _is_optimizer_or_scheduler(part: Any) -> bool:
+    if object_graph.is_module(part):
+        return False
+    # An object that also holds a model is a trainer, whose optimizer is a part of its own.
+    holds_model = any(map(object_graph.is_module, getattr(part, "__dict__", {}).values()))
+    is_scheduler = stateful.is_optimizer(getattr(part, "optimizer", None)) and not holds_model
+    return stateful.is_optimizer(part) or is_scheduler
+
+
+def settings_of(parts: Mapping[Path, Any]) -> Settings:
+    """The present settings of the torch optimizers and schedulers among these objects."""
     settings = {}
-    for keys, part in tracked.stateful_parts():
-        if hasattr(part, "param_groups"):
-            groups = [{**group, "params": None} for group in part.param_groups]
-            settings[keys] = _plain({"param_groups": groups})
-        elif hasattr(getattr(part, "optimizer", None), "param_groups"):
+    seen: set[int] = set()
+    for keys, part in parts.items():
+        if stateful.is_optimizer(part):
+            # A wrapper and its optimizer have the same groups, which must change only once.
+            if id(part.param_groups) not in seen:
+                groups = [{**group, "params": None} for group in part.param_groups]
+                settings[keys] = _plain({"param_groups": groups})
+            seen.add(id(part.param_groups))
+        elif has_settings(part):
             settings[keys] = _plain(part.state_dict())
     return settings
 
 
-def with_new_settings(saved: Any, old: Settings, new: Settings) -> Any:
-    """Apply the settings that differ between `old` and `new` to the saved state, in place."""
+def apply(parts: Mapping[Path, Any], old: Settings, new: Settings) -> None:
+    """Apply the settings that differ between `old` and `new` to the restored objects."""
     for keys in old.keys() & new.keys():
-        if old[keys] == new[keys]:
+        if old[keys] == new[keys] or not has_settings(part := parts[keys]):
             continue
-        state = saved
-        for key in keys:
-            state = state[key]
-        _merge(state, old[keys], new[keys])
-    return saved
+        stateful.load(part, _merge(stateful.state_of(part), old[keys], new[keys]))
+        if stateful.is_optimizer(part) and len(part.param_groups) > len(new[keys]["param_groups"]):
+            warn(
+                "clone",
+                "The parameter groups that the donor added while it trained keep the donor's "
+                "settings. Set theirs after tune.track if tune.get_context().config_changed.",
+                "param_groups",
+            )
+
+
+def warn_if_schedule_is_spent(parts: Iterable[tuple[Path, Any]]) -> None:
+    """Call this when an extended trial begins the first step that was added."""
+    for path, part in parts:
+        if not has_settings(part) or stateful.is_optimizer(part):
+            continue
+        length = getattr(part, "total_steps", None) or getattr(part, "T_max", math.inf)
+        groups = part.optimizer.param_groups
+        has_decayed = all(g["lr"] <= _SPENT_SHARE * g.get("initial_lr", 0) for g in groups)
+        if has_decayed or getattr(part, "last_epoch", 0) >= length:
+            warn(
+                "schedule",
+                f"The learning-rate schedule '{object_graph.shown(path)}' is spent, so the added "
+                "steps will not train as the earlier ones did. Take the schedule's length from the "
+                "config, and clone the trial with a longer one.",
+            )
 
 
 def _plain(value: Any) -> Any:
@@ -56,10 +100,11 @@ def _merge(saved: Any, old: Any, new: Any) -> Any:
         return saved
     if all(isinstance(each, dict) for each in (saved, old, new)):
         return _merge_dicts(saved, old, new)
-    if all(
-        isinstance(each, list | tuple) and len(each) == len(saved) for each in (saved, old, new)
+    if all(isinstance(each, list | tuple) for each in (saved, old, new)) and (
+        len(old) == len(new) <= len(saved)
     ):
-        return (list if isinstance(saved, list) else tuple)(map(_merge, saved, old, new))
+        merged = [*map(_merge, saved, old, new), *saved[len(new) :]]
+        return merged if isinstance(saved, list) else tuple(merged)
     return saved.fill_(new) if hasattr(saved, "fill_") else new
 
 
@@ -72,7 +117,10 @@ def _merge_dicts(saved: dict[Any, Any], old: dict[Any, Any], new: dict[Any, Any]
             rates[key] = _scaled(saved[key], old[base], new[base])
     if all("_last_lr" in each for each in (saved, old, new)):
         base = "base_lrs" if "base_lrs" in old and "base_lrs" in new else "_last_lr"
-        rates["_last_lr"] = list(map(_scaled, saved["_last_lr"], old[base], new[base]))
+        rates["_last_lr"] = [
+            *map(_scaled, saved["_last_lr"], old[base], new[base]),
+            *saved["_last_lr"][len(new[base]) :],
+        ]
     if old.keys() != new.keys() and not all(isinstance(key, str) for key in old):
         # The keys themselves are the setting, as in MultiStepLR's milestones.
         saved.clear()

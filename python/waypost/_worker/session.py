@@ -11,9 +11,10 @@ from typing import Any, NoReturn
 from waypost import _core
 from waypost._checkpoint import Checkpoint
 from waypost._checkpoint.contents import OnDisk, Resumed
+from waypost._util import random_state
 from waypost._util.errors import UsageError
 from waypost._util.metric_values import simplify
-from waypost._worker import trial_warnings
+from waypost._worker import clone_settings, probe, trial_warnings, untracked
 from waypost._worker.payload import INITIAL_CHECKPOINT, Payload
 from waypost._worker.signals import SignalDeferral
 from waypost._worker.tracked import SavedByFunction, Tracked
@@ -63,6 +64,14 @@ class Session:
             self._defer_signals()  # Every rank must stay alive, even if only rank 0 saves.
         self._tracked: Tracked | SavedByFunction | None = None
         self._progress: WorkloadProgress | None = None
+        self._training_seed: int | None = start.get("training_seed")
+        self._fingerprint: list[str] | None = None  # Of the tracked objects, before any training.
+        # A resumed trial was watched when it first ran.
+        self._watcher = None if self.checkpoint else untracked.UntrackedWatcher()
+        directory = os.environ.get(probe.DIRECTORY_VARIABLE)
+        self._probe = (
+            probe.Probe(directory, start.get("trial", ""), self._rank) if directory else None
+        )
 
     def report(
         self, metrics: Mapping[str, Any], checkpoint: Checkpoint | None, *, is_last: bool = False
@@ -77,7 +86,7 @@ class Session:
                 "what this one holds there too, or report every checkpoint yourself."
             )
         loop = self._loop
-        if not loop.begin_report(is_unchanged=False):
+        if not loop.begin_report(is_unchanged=loop.may_be_baseline() and self._is_untrained()):
             return
         with self._lock:
             self._forget_snapshot()
@@ -104,10 +113,48 @@ class Session:
                         checkpoint=source,
                         cursor=cursor,
                     )
-            if loop.end_report(must_stop=stop, is_returned=is_last) and tracked:
+            is_save_point = loop.end_report(must_stop=stop, is_returned=is_last)
+            if self._probe:
+                self._probe_report(self._probe, checkpoint)
+            if not (loop.has_begun or tracked):
+                self._begin_own_stream()
+            if is_save_point and tracked:
                 self._save_point()
+                if not loop.has_begun:
+                    self._watch()
             elif stop and not tracked:
                 self._stop()
+
+    def _is_untrained(self) -> bool:
+        """Whether the tracked objects are as they were built or restored, on every rank."""
+        if not isinstance(self._tracked, Tracked):
+            return False
+        is_same = self._tracked.fingerprint() == self._fingerprint
+        if self.start.get("ranks", 1) == 1:
+            return is_same
+        return all(self._client.gather("is about to report", is_same))
+
+    def _begin_own_stream(self) -> None:
+        """Have a clone, which was built with its donor's seed, draw other numbers from here on."""
+        if self._training_seed is not None:
+            random_state.seed_all(self._training_seed)
+            self._training_seed = None
+
+    def _watch(self) -> None:
+        if self._watcher and self._watcher.looks_left and isinstance(self._tracked, Tracked):
+            objects, has_loop = self._tracked.objects, self._loop.has_begun
+            self._watcher.look(objects, self._tracked.part_ids(), has_loop=has_loop)
+
+    def _tracked_ids(self) -> set[int]:
+        return self._tracked.part_ids() if isinstance(self._tracked, Tracked) else set()
+
+    def _probe_report(self, recorder: probe.Probe, checkpoint: Checkpoint | None) -> None:
+        step = self._loop.cursor_at_report()["steps"]
+        if checkpoint is not None:
+            recorder.note_state(step, checkpoint._given_dict())
+        if not self._loop.has_begun:
+            found = untracked.variables()
+            recorder.note_variables(step, found, self._tracked_ids(), only_stateful=True)
 
     def _forget_snapshot(self) -> None:
         """Drop the snapshot that the trial resumed from, whose memory the next message returns."""
@@ -148,20 +195,32 @@ class Session:
         if self._tracked is None:
             self._defer_signals()
             self._client.announce_tracking()
-            self._tracked = Tracked(self.checkpoint, self.start)
+            self._tracked = Tracked(self.checkpoint, self.start, self._client.gather)
+            self._cleanup.callback(self._tracked.close)
         assert isinstance(self._tracked, Tracked)  # A SavedByFunction implies a begun loop.
-        for name, target in objects.items():
-            self._tracked.add(name, target)
+        self._tracked.add(objects)
+        if self._loop.may_be_baseline():
+            self._fingerprint = self._tracked.fingerprint()
         if first and not (self._loop.resumes or self._starts_from_initial):
             self._tracked.restore_random_states(self._loop.steps_done)
+            self._begin_own_stream()
 
     def steps(self, count: int | None) -> Iterator[int]:
         self._check_caller()
         if self._loop.has_begun:
             raise UsageError("A trial has one tune.steps loop. Use range for the others.")
-        if count is not None:
-            count = max(count, self.start.get("extended_to", 0))
-        return self._run_loop(saves_first=self._loop.begin(count))
+        if self.checkpoint and not self._loop.resumes and self._stored_cursor.get("steps"):
+            self._warn_of_repeated_reports()
+        extended = None if count is None else max(count, self.start.get("extended_to", 0))
+        return self._run_loop(count, saves_first=self._loop.begin(extended))
+
+    def _warn_of_repeated_reports(self) -> None:
+        if self._loop.steps_done > self._stored_cursor["steps"]:
+            trial_warnings.warn(
+                "repeated",
+                "A report before tune.steps was made again after a resume, so the history holds it "
+                "twice. Make it only if tune.get_checkpoint() is None.",
+            )
 
     @property
     def stored_sequencer_state(self) -> dict[str, Any] | None:
@@ -188,10 +247,11 @@ class Session:
         self._progress = progress
         return steps
 
-    def _run_loop(self, *, saves_first: bool) -> Iterator[int]:
+    def _run_loop(self, planned: int | None, *, saves_first: bool) -> Iterator[int]:
         loop, progress = self._loop, self._progress
         if self._tracked and loop.resumes:
             self._tracked.restore_random_states(loop.steps_done)
+        self._begin_own_stream()
         if self._tracked:
             self._tracked.forget_saved()
         if saves_first:
@@ -199,6 +259,12 @@ class Session:
         is_over: Callable[[], bool] = (lambda: progress.is_done) if progress else loop.is_over
         try:
             while not is_over():
+                if loop.steps_done == planned and isinstance(self._tracked, Tracked):
+                    clone_settings.warn_if_schedule_is_spent(self._tracked.parts())
+                self._watch()
+                if self._probe:
+                    step, found = loop.steps_done + 1, untracked.variables()
+                    self._probe.note_variables(step, found, self._tracked_ids())
                 yield loop.begin_step()
                 loop.end_step()
                 self._save_point(must_save=is_over())
@@ -214,6 +280,8 @@ class Session:
             return
         with self._lock:
             self._forget_snapshot()
+            if self._probe and isinstance(self._tracked, Tracked):
+                self._probe.note_state(self._loop.steps_done, self._tracked.own_state())
             is_due = self._progress.is_due if self._progress else None
             steps, scored = self._loop.steps_done, self._loop.pass_save_point()
             stop, save = self._client.save_point(

@@ -1,101 +1,290 @@
 """The objects that a trial has asked to have saved and restored."""
 
 import contextlib
+import functools
 import random
+import sys
 from collections.abc import Callable, Iterator
 from typing import Any
 
-from waypost._checkpoint import RANDOM_STATES_KEY, Checkpoint, loading, sharding
-from waypost._checkpoint.in_place import InPlace
+from waypost._checkpoint import (
+    RANDOM_STATES_KEY,
+    Checkpoint,
+    in_place,
+    loading,
+    object_graph,
+    sharding,
+    stateful,
+    summary,
+)
+from waypost._checkpoint.object_graph import Path, member_at, shown
+from waypost._checkpoint.pickling import Links
 from waypost._util import random_state
 from waypost._util.errors import UsageError
 from waypost._util.paths import removed_unless_taken
 from waypost._util.rank_info import PerRank
-from waypost._worker import clone_settings
+from waypost._worker import clone_settings, rank_state, torch_state
+from waypost._worker.built_values import BuiltValues
+from waypost._worker.trial_warnings import warn
+
+# How far below a wrapper, such as Accelerate's, its models and optimizers are looked for.
+_WRAPPER_DEPTH = 2
 
 
 class Tracked:
-    """The objects of `tune.track`. Each is restored from the checkpoint as it is added."""
+    """The objects of `tune.track`. They are restored from the checkpoint as they are added."""
 
-    def __init__(self, checkpoint: Checkpoint | None, start: dict[str, Any]) -> None:
+    def __init__(
+        self, checkpoint: Checkpoint | None, start: dict[str, Any], gather: rank_state.Gather
+    ) -> None:
         self._checkpoint = checkpoint
-        self._rank: int | None = start.get("rank")
-        self._seed = f"{start['seed']} {start.get('rescale_count')}"
-        self._objects: dict[str, InPlace] = {}
-        self._initial_settings: dict[str, clone_settings.Settings] = {}
+        self._start = start
+        self._gather = gather
+        self.objects: dict[str, Any] = {}
+        self._readers: dict[str, in_place.StateReader] = {}
+        self._parts: dict[Path, Any] = {}  # The stateful objects and the arrays, at any depth.
+        self._aliases: list[tuple[Path, Path]] = []  # Containers that were built as one.
+        self._torch = torch_state.TorchState(self.objects)
+        self._built: dict[str, BuiltValues] = {}
+        self._settings: dict[str, clone_settings.Settings] = {}
         self._injected: dict[str, clone_settings.InjectedValues] = {}
         self._saved: dict[Any, Any] | None = None  # The entries that are not yet restored.
+        self._records: dict[str, Any] = {}
         self._has_pieces = False
         if checkpoint:
             with checkpoint._open_dict() as reader:
                 self._saved = loading.load_except_slices(reader)
                 self._has_pieces = reader.has_pieces()
+            self._records = self._saved.pop(RANDOM_STATES_KEY, None) or {}
+            rank_state.require_same_size(self._records.get("per_rank", {}))
+        # Release 0.1 recorded neither `built` nor `aliases`.
+        aliases = self._records.get("aliases", [] if "built" in self._records else None)
+        self._restorer = in_place.Restorer(aliases)
 
-    def add(self, name: str, target: Any) -> None:
-        if name in self._objects or name == RANDOM_STATES_KEY:
+    def add(self, objects: dict[str, Any]) -> None:
+        for name, target in objects.items():
+            self._register(name, target)
+        self._find_aliases()
+        if self._saved is None:
+            return
+        self._link_copies()
+        for name in objects:
+            self._restore(name, self._saved)
+        self._link_copies()
+        self._restorer.finish()
+        for name in objects:
+            self._apply_new_config(name)
+
+    def _register(self, name: str, target: Any) -> None:
+        if name in self.objects or name == RANDOM_STATES_KEY:
             raise UsageError(f"'{name}' is tracked already. Give each object its own name.")
-        tracked = InPlace(target)
-        if not tracked.is_restorable():
+        if not in_place.is_restorable(target):
             raise UsageError(
                 f"tune.track cannot restore '{name}', of type {type(target).__name__}, in "
                 f"place. Keep it in a dict and track that: state = {{'{name}': ...}}."
             )
-        self._objects[name] = tracked
-        self._initial_settings[name] = clone_settings.settings_of(tracked)
+        for path in in_place.irreplaceable(target, (name,)):
+            message = (
+                f"'{shown(path)}' cannot be restored in place, and another variable refers to it. "
+                "Keep it only in the tracked object, and reach it through that."
+            )
+            if self._saved is not None:
+                raise UsageError(message)
+            warn("tracked", f"{message} Otherwise a resume will fail.", shown(path))
+        self.objects[name] = target
+        self._readers[name] = in_place.StateReader(target)
+        known = {id(part) for part in self._parts.values()}
+        parts = {path: part for path, part in _parts_in(target, (name,)) if id(part) not in known}
+        self._parts |= parts
+        for path, part in parts.items():
+            self._torch.add(path, part)
+        self._built[name] = BuiltValues(name, target)
+        self._settings[name] = clone_settings.settings_of(self._parts_under(name))
         if values := clone_settings.injected_values(target):
             self._injected[name] = values
-        if self._checkpoint is None or self._saved is None:
-            return
-        if name not in self._saved:
+
+    def _parts_under(self, name: str) -> dict[Path, Any]:
+        return {path[1:]: member_at(self.objects, path) for path in self._parts if path[0] == name}
+
+    def _find_aliases(self) -> None:
+        first: dict[int, Path] = {}
+        self._aliases = [
+            (path, first[id(value)])
+            for path, value in object_graph.walk(self.objects, enters=_is_container)
+            if isinstance(value, dict | list) and first.setdefault(id(value), path) != path
+        ]
+
+    def _restore(self, name: str, saved_objects: dict[Any, Any]) -> None:
+        if name not in saved_objects:
             raise UsageError(
                 f"The trial resumes from {self._checkpoint}, which has no '{name}'. Track the "
                 "same names as before, or start the search again under another name."
             )
-        saved = self._saved.pop(name)
-        if self._has_pieces or sharding.is_in_use():
+        target, saved = self.objects[name], saved_objects.pop(name)
+        if self._checkpoint and (self._has_pieces or sharding.is_in_use()):
             with self._checkpoint._open_dict() as reader:
-                saved = sharding.fit(reader, saved, tracked)
-        records = self._saved.get(RANDOM_STATES_KEY, {})
-        built = records.get("as_built", {}).get(name, {})
-        if not tracked.restore(
-            clone_settings.with_new_settings(saved, built, self._initial_settings[name])
-        ):
+                saved = sharding.fit(reader, saved, self._readers[name])
+        if "built" not in self._records and self._start.get("config_changed"):
+            in_place.require_same_shapes(target, saved, (name,))
+        torch_state.move_to_devices({name: saved}, self._records.get("devices", {}))
+        changes = self._records.get("torch_changes", {})
+        self._torch.restore_groups(name, changes)
+        if self._restorer.restore(target, saved, (name,)) is not target:
             raise UsageError(
                 f"The checkpoint's '{name}' has another type or shape than the tracked one."
             )
+        self._torch.restore(name, changes)
+
+    def _link_copies(self) -> None:
+        for reference, loaded in dict(self._records.get("links") or {}).items():
+            if (live := self._torch.find(reference)) is not None:
+                self._restorer.link(loaded, live)
+
+    def _apply_new_config(self, name: str) -> None:
+        def recorded(kind: str) -> Any:
+            return (self._records.get(kind) or {}).get(name) or {}
+
+        clone_settings.apply(self._parts_under(name), recorded("as_built"), self._settings[name])
         clone_settings.apply_injected_changes(
-            target, records.get("injected", {}).get(name, {}), values
+            self.objects[name], recorded("injected"), self._injected.get(name, {})
         )
+        if record := recorded("built"):
+            is_new_config = bool(self._start.get("config_changed"))
+            self._built[name].reconcile(record, is_new_config=is_new_config)
+
+    def parts(self) -> Iterator[tuple[Path, Any]]:
+        """Yield the stateful objects and arrays that the tracked objects now hold."""
+        return (found for name, each in self.objects.items() for found in _parts_in(each, (name,)))
+
+    def part_ids(self) -> set[int]:
+        """The ids of the tracked objects, and of all their parts."""
+        ids = {id(value) for _, value in object_graph.walk(self.objects)}
+        for _, part in self.parts():
+            ids.add(id(part))
+            if object_graph.is_module(part):
+                ids.update(id(each) for _, each in stateful.parts_of(part))
+            elif not clone_settings.has_settings(part):
+                # A stateful object is trusted to save what it holds, such as a loader's generator.
+                ids.update(map(id, getattr(part, "__dict__", {}).values()))
+        return ids
 
     def first_of(self, kind: type) -> Any:
-        parts = (part for each in self._objects.values() for _, part in each.stateful_parts())
+        parts = (part for each in self._readers.values() for _, part in each.stateful_parts())
         return next((part for part in parts if isinstance(part, kind)), None)
 
+    def fingerprint(self) -> list[str]:
+        """A value that changes when the objects are trained, but not when they are evaluated."""
+        found = summary.leaves(self.objects, (), skips=lambda v, _: random_state.is_generator(v))
+        return [summary.text_of(leaf) for _, leaf in found]
+
+    def own_state(self) -> dict[str, Any]:
+        """The state of each object by its name, without Waypost's records."""
+        per_rank = "rank" in self._start
+        return {n: each.state(generators_per_rank=per_rank) for n, each in self._readers.items()}
+
     def state(self) -> dict[str, Any]:
-        has_ranks = self._rank is not None
-        state = {name: tracked.state(has_ranks) for name, tracked in self._objects.items()}
+        has_ranks = "rank" in self._start
+        state = self.own_state()
+        records = {
+            "torch_changes": self._torch.capture(),
+            "devices": self._devices(state),
+            "aliases": [
+                path
+                for pair in self._aliases
+                if member_at(self.objects, pair[0]) is member_at(self.objects, pair[1])
+                for path in pair
+            ],
+        }
+        differing: list[str] = []
+        if self._start.get("ranks", 1) > 1:
+            state[RANDOM_STATES_KEY] = records
+            state, differing = rank_state.split(state, self._gather)
+            records = state.pop(RANDOM_STATES_KEY)
+        built = {name: each.record for name, each in self._built.items()}
+        names = functools.cache(self._references)
+        links = Links(lambda value: names().get(id(value)))
         own = random_state.global_states()
+        records |= {
+            "as_built": self._settings,
+            "injected": self._injected,
+            "built": PerRank(built) if has_ranks else built,
+            "links": PerRank(links) if differing else links,
+            "per_rank": differing and {"ranks": self._start["ranks"], "names": differing},
+        }
+        records = {key: value for key, value in records.items() if value}
         own = {"ranks": PerRank(own)} if has_ranks else own
-        records = {"as_built": self._initial_settings} | (
-            {"injected": self._injected} if self._injected else {}
-        )
-        return {**state, RANDOM_STATES_KEY: {**own, **records}}
+        return {**state, RANDOM_STATES_KEY: own | records}
+
+    def _devices(self, state: dict[str, Any]) -> dict[Path, str]:
+        torch = sys.modules.get("torch")
+        if not (torch and torch.cuda.is_initialized()):
+            return {}
+        # Models and optimizers move what they load to their own devices.
+        skipped = {
+            path
+            for path, part in self._parts.items()
+            if object_graph.is_module(part) or stateful.is_optimizer(part)
+        }
+        return torch_state.devices_in(state, skipped)
+
+    def _references(self) -> dict[int, torch_state.Reference]:
+        """The tracked objects that are not pickled themselves, and that a pickle may refer to."""
+        found: dict[int, torch_state.Reference] = {
+            id(value): (path, None)
+            for path, value in object_graph.walk(self.objects, enters=_is_container)
+            if path and (type(value) in (dict, list) or object_graph.is_array(value))
+        }
+        for name, reader in self._readers.items():
+            for keys, part in reader.stateful_parts():
+                if object_graph.is_module(part):
+                    for key, each in stateful.parts_of(part):
+                        found.setdefault(id(each), ((name, *keys), key))
+                found[id(part)] = (name, *keys), None
+        return found
 
     def checkpoint(self) -> contextlib.AbstractContextManager[Checkpoint]:
         return contextlib.nullcontext(Checkpoint.from_dict(self.state()))
 
     def restore_random_states(self, steps_done: int) -> None:
-        states = (self._saved or {}).get(RANDOM_STATES_KEY)
+        states = self._records
         if not states:
             return
-        if own := states.get("ranks", None if self._rank else states):
+        if own := states.get("ranks", None if self._start.get("rank") else states):
             random_state.set_global_states(own)
         else:
             # A rank with no saved state may have run before a rescale, and must draw new numbers.
-            random_state.seed_all(random.Random(f"{self._seed} {steps_done}").getrandbits(32))
+            seed = f"{self._start['seed']} {self._start.get('rescale_count')} {steps_done}"
+            random_state.seed_all(random.Random(seed).getrandbits(32))
 
     def forget_saved(self) -> None:
-        self._saved = None
+        self._saved, self._records, self._restorer = None, {}, in_place.Restorer()
+
+    def close(self) -> None:
+        self._torch.close()
+
+
+def _is_container(_: Path, value: Any) -> bool:
+    return type(value) in (dict, list, tuple)
+
+
+def _parts_in(target: Any, path: Path, depth: int = 0) -> Iterator[tuple[Path, Any]]:
+    """Yield each stateful object and trained tensor once, those inside wrappers included."""
+    seen: set[int] = set()
+
+    def enters(place: Path, _: Any) -> bool:
+        return depth == 0 or len(place) - len(path) < _WRAPPER_DEPTH
+
+    for place, value in object_graph.walk(target, path, enters):
+        is_stateful = object_graph.is_stateful(value)
+        is_trained = object_graph.is_array(value) and getattr(value, "requires_grad", False)
+        found = [(place, value)] if is_stateful or is_trained else []
+        is_known = object_graph.is_module(value) or clone_settings.has_settings(value)
+        if is_stateful and not is_known and depth == 0 and not hasattr(type(value), "__iter__"):
+            found += _parts_in(object_graph.members_of(value), place, depth + 1)
+        for each in found:
+            if id(each[1]) not in seen:
+                seen.add(id(each[1]))
+                yield each
 
 
 class SavedByFunction:

@@ -56,8 +56,8 @@ def staging_dir() -> contextlib.AbstractContextManager[str]:
 def track(**objects: Any) -> None:
     """Have these objects saved with the trial, and restore them now if it is resuming.
 
-    Each has `state_dict` and `load_state_dict`, or is a random generator, an array, a dict or a
-    list. All are restored in place, and appear under these names in `checkpoint.to_dict()`.
+    Each has `state_dict` and `load_state_dict`, or is a random generator, an array, a container or
+    a plain object. All are restored in place, and `checkpoint.to_dict()` has them by these names.
     """
     if session.current:
         session.current.track(objects)

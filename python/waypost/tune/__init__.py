@@ -35,6 +35,7 @@ from waypost._worker.trial_api import (
 if TYPE_CHECKING:
     from waypost._checkpoint.config import CheckpointConfig
     from waypost._driver.configs import FailureConfig, ResumeConfig, RunConfig, TuneConfig
+    from waypost._driver.resume_check import ResumeReport, check_resume
     from waypost._driver.run import run, run_experiments
     from waypost._driver.tuner import Tuner
     from waypost._driver.wrapping import with_parameters, with_resources, with_workers
@@ -84,6 +85,7 @@ else:
             "waypost._results.result": "Result",
             "waypost._results.result_grid": "ResultGrid",
             "waypost._driver.run": "Experiment run run_experiments",
+            "waypost._driver.resume_check": "ResumeReport check_resume",
             "waypost._driver.tuner": "Tuner",
             "waypost._worker.workloads": "Workload workloads",
             "waypost._driver.wrapping": "with_parameters with_resources with_workers",
@@ -109,6 +111,7 @@ __all__ = [
     "Result",
     "ResultGrid",
     "ResumeConfig",
+    "ResumeReport",
     "RunConfig",
     "Stopper",
     "SyncConfig",
@@ -119,6 +122,7 @@ __all__ = [
     "TuneError",
     "Tuner",
     "Workload",
+    "check_resume",
     "choice",
     "command",
     "create_scheduler",

@@ -1,5 +1,6 @@
 """The interface between a search and its scheduler."""
 
+from collections.abc import Mapping
 from typing import Any, ClassVar
 
 from waypost._policies.trial import Trial
@@ -71,6 +72,10 @@ class TrialScheduler:
     def _describe(self) -> dict[str, Any]:
         """The settings of the engine's scheduler, which runs alongside this object's hooks."""
         return {"kind": "fifo"}
+
+    def _mutations(self) -> Mapping[str, Any]:
+        """The parameters that it changes in a clone, each with what it draws them from."""
+        return {}
 
     def _complete_space(self, space: dict[str, Any]) -> dict[str, Any]:
         """Add the parameters that the scheduler changes and that the space lacks."""

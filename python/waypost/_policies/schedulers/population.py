@@ -56,6 +56,9 @@ class PopulationBasedTraining(NativeScheduler):
             or "$function" in tags_in(mutations),
         }
 
+    def _mutations(self) -> Mapping[str, Any]:
+        return self.hyperparam_mutations or {}
+
     def _complete_space(self, space: Config) -> Config:
         return _completed(space, self.hyperparam_mutations or {}, _as_domain)
 
@@ -95,6 +98,9 @@ class PB2(NativeScheduler):
             "burn_in_period": 0,
             "custom_explore_fn": _is_given(self.custom_explore_fn),
         }
+
+    def _mutations(self) -> Mapping[str, Any]:
+        return self._complete_space({})
 
     def _complete_space(self, space: Config) -> Config:
         return _completed(space, self.hyperparam_bounds or {}, lambda bounds: uniform(*bounds))

@@ -9,7 +9,7 @@ from typing import Annotated
 import typer
 
 from waypost import _core
-from waypost._ui.cli import checkpoints, export, logs, page, run, status, steering, trial
+from waypost._ui.cli import check, checkpoints, export, logs, page, run, status, steering, trial
 from waypost._ui.cli.exits import with_exit_codes
 
 app = typer.Typer(
@@ -42,7 +42,7 @@ def _add(panel: str, *commands: Callable[..., None]) -> None:
         app.command(rich_help_panel=panel)(with_exit_codes(command))
 
 
-_add("Run", run.run)
+_add("Run", run.run, check.check)
 _add("Look", status.status, trial.show, logs.logs, trial.best, export.export, page.report, page.ui)
 _add("Steer", steering.pause, steering.resume, steering.stop, steering.retry)
 _add("Steer", steering.clone, steering.rescale, steering.extend)

@@ -8,7 +8,6 @@ from typing import Any
 import torch
 
 from waypost import tune
-from waypost._checkpoint.in_place import InPlace
 from waypost._worker import clone_settings
 from waypost.tune.integration._training_call import TrainingCall, refuse_steps_loop
 
@@ -20,7 +19,7 @@ class TorchCall:
         refuse_steps_loop()
         self._call = call = TrainingCall("torch", is_loaded=lambda _: False)
         self._rank = tune.get_context().get_world_rank()
-        self._parts: InPlace | None = None
+        self._parts: dict[tuple[Any, ...], Any] = {}
         self._initial_settings: clone_settings.Settings = {}
 
         self.is_in_history = call.is_repeat
@@ -39,17 +38,13 @@ class TorchCall:
 
         Call this before their states are loaded.
         """
-        self._parts = InPlace(list(optimizers_and_schedulers))
+        self._parts = {(index,): part for index, part in enumerate(optimizers_and_schedulers)}
         self._initial_settings = clone_settings.settings_of(self._parts)
 
     def apply_new_settings(self) -> None:
         """Replace the donor's settings with this trial's. Call this after the states are loaded."""
         old = self.notes.get("as_built", self._initial_settings)
-        if self._parts and old != self._initial_settings:
-            merged = clone_settings.with_new_settings(
-                self._parts.state(), old, self._initial_settings
-            )
-            self._parts.restore(merged)
+        clone_settings.apply(self._parts, old, self._initial_settings)
 
     @contextlib.contextmanager
     def reporting(self, metrics: Mapping[str, Any], **notes: Any) -> Iterator[str]:

@@ -1,0 +1,84 @@
+"""Gets and sets the state of one object that has `state_dict`, or that is a random generator."""
+
+import sys
+from collections.abc import Iterator
+from typing import Any
+
+from waypost._checkpoint.object_graph import is_module
+from waypost._util import random_state
+
+_LOCAL_STATE = "waypost_local_state"
+
+
+def is_optimizer(value: Any) -> bool:
+    return isinstance(getattr(value, "param_groups", None), list)
+
+
+def is_lazy(tensor: Any) -> bool:
+    torch = sys.modules.get("torch")
+    return bool(torch and torch.nn.parameter.is_lazy(tensor))
+
+
+def _is_zero_optimizer(value: Any) -> bool:
+    kind = getattr(sys.modules.get("torch.distributed.optim"), "ZeroRedundancyOptimizer", ())
+    return isinstance(value, kind)
+
+
+def state_of(part: Any) -> Any:
+    if random_state.is_generator(part):
+        return random_state.generator_state(part)
+    if _is_zero_optimizer(part):
+        # Its own state_dict needs every rank's shard to be sent to one rank first.
+        groups = [{**group, "params": None} for group in part.param_groups]
+        return {_LOCAL_STATE: part.optim.state_dict(), "param_groups": groups}
+    return part.state_dict()
+
+
+def load(part: Any, state: Any) -> None:
+    if random_state.is_generator(part):
+        if state is not None:  # A rank that a rescale added has no saved state.
+            random_state.set_generator_state(part, state)
+    elif _is_zero_optimizer(part) and _LOCAL_STATE in state:
+        part.optim.load_state_dict(state[_LOCAL_STATE])
+        for group, saved in zip(part.param_groups, state["param_groups"], strict=True):
+            group.update(saved, params=group["params"])
+    else:
+        part.load_state_dict(state)
+
+
+def can_load_from(live: Any, loaded: Any) -> bool:
+    """Whether a loaded object's state is meant for the live one."""
+    is_same_class = type(live).__qualname__ == type(loaded).__qualname__
+    return is_same_class or (is_module(live) and is_module(loaded))
+
+
+def counterparts(loaded: Any, live: Any) -> Iterator[tuple[Any, Any]]:
+    """Pair the submodules, parameters and buffers of two modules by name."""
+    if is_module(live):
+        own = dict(parts_of(live))
+        yield from ((part, own[name]) for name, part in parts_of(loaded) if name in own)
+
+
+def parts_of(module: Any) -> Iterator[tuple[str, Any]]:
+    yield from module.named_modules()
+    yield from module.named_parameters()
+    yield from module.named_buffers()
+
+
+def modes_of(module: Any) -> dict[str, bool]:
+    """Whether each submodule is in training mode, and whether each parameter is trained."""
+    modes = {name: part.training for name, part in module.named_modules()}
+    return modes | {name: part.requires_grad for name, part in module.named_parameters()}
+
+
+def set_modes(module: Any, modes: dict[str, bool]) -> None:
+    for name, part in module.named_modules():
+        part.training = modes.get(name, part.training)
+    for name, part in module.named_parameters():
+        if modes.get(name, part.requires_grad) != part.requires_grad:
+            part.requires_grad_(modes[name])
+
+
+def copy_modes(loaded: Any, live: Any) -> None:
+    if is_module(live):
+        set_modes(live, modes_of(loaded))

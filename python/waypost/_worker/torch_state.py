@@ -1,0 +1,191 @@
+"""What torch keeps outside `state_dict`: modes, added parameter groups, gradients and devices.
+
+Only differences from what the trial built are saved, so a clone keeps what its own config built.
+"""
+
+import sys
+from collections.abc import Iterator
+from typing import Any
+
+from waypost._checkpoint import object_graph, sharding, stateful
+from waypost._checkpoint.object_graph import Path, member_at, shown
+from waypost._util.errors import UsageError
+
+# A tensor's path, or else a module's path and the name of one of its parts.
+Reference = tuple[Path, str | None]
+
+_USED_AT = "_waypost_used_at"
+
+
+class TorchState:
+    """Saves and restores those things for the tracked objects, which `root` holds by name."""
+
+    def __init__(self, root: dict[str, Any]) -> None:
+        self._root = root
+        self._built_modes: dict[Path, dict[str, bool]] = {}
+        self._built_groups: dict[Path, list[list[int]]] = {}
+        self._tensors: list[Path] = []
+        self._step_hook: Any = None
+
+    def add(self, path: Path, part: Any) -> None:
+        """Note how one of the tracked objects' parts was built."""
+        if object_graph.is_module(part):
+            self._built_modes[path] = stateful.modes_of(part)
+        elif stateful.is_optimizer(part):
+            self._built_groups[path] = _group_ids(part)
+        elif getattr(part, "requires_grad", False) is True:
+            self._tensors.append(path)
+        else:
+            return
+        if self._step_hook is None and "torch" in sys.modules:
+            from torch.optim.optimizer import register_optimizer_step_post_hook
+
+            self._step_hook = register_optimizer_step_post_hook(_mark_gradients_used)
+
+    def close(self) -> None:
+        if self._step_hook:
+            self._step_hook.remove()
+
+    def capture(self) -> dict[str, Any]:
+        changes = {
+            "modes": self._changed_modes(),
+            "groups": self._changed_groups(),
+            "gradients": self._pending_gradients(),
+        }
+        return {key: value for key, value in changes.items() if value}
+
+    def restore_groups(self, name: str, saved: dict[str, Any]) -> None:
+        """Give the optimizers under `name` the saved groups. Call this before their states load."""
+        for path, groups in saved.get("groups", {}).items():
+            optimizer = member_at(self._root, path)
+            if path[0] != name or not stateful.is_optimizer(optimizer):
+                continue
+            parameters = [[each and self.find(each) for each in group] for group in groups]
+            if any(each is None for group in parameters for each in group):
+                raise UsageError(
+                    f"'{shown(path)}' was given more parameters while it trained, and some are in "
+                    "no tracked model. Track their model too, before or with the optimizer."
+                )
+            del optimizer.param_groups[len(parameters) :]
+            for group, own in zip(optimizer.param_groups, parameters, strict=False):
+                group["params"] = own
+            for own in parameters[len(optimizer.param_groups) :]:
+                optimizer.add_param_group({"params": own})
+
+    def restore(self, name: str, saved: dict[str, Any]) -> None:
+        for path, built in self._built_modes.items():
+            if path[0] == name and object_graph.is_module(module := member_at(self._root, path)):
+                stateful.set_modes(module, built | saved.get("modes", {}).get(path, {}))
+        for reference, gradient in saved.get("gradients", {}).items():
+            if reference[0][0] == name:
+                _set_gradient(self.find(reference), gradient)
+
+    def find(self, reference: Reference) -> Any:
+        path, name = reference
+        owner = member_at(self._root, path)
+        if name is None or not object_graph.is_module(owner):
+            return owner if name is None else None
+        for getter in (owner.get_parameter, owner.get_buffer, owner.get_submodule):
+            try:
+                return getter(name)
+            except AttributeError:
+                continue
+        return None
+
+    def _modules(self) -> Iterator[tuple[Path, Any]]:
+        found = ((path, member_at(self._root, path)) for path in self._built_modes)
+        return ((path, module) for path, module in found if object_graph.is_module(module))
+
+    def _parameters(self) -> dict[int, tuple[Reference, Any]]:
+        found: dict[int, tuple[Reference, Any]] = {}
+        for path, module in self._modules():
+            for name, parameter in module.named_parameters():
+                found.setdefault(id(parameter), ((path, name), parameter))
+        for path in self._tensors:
+            if getattr(tensor := member_at(self._root, path), "is_leaf", False):
+                found.setdefault(id(tensor), ((path, None), tensor))
+        return found
+
+    def _changed_modes(self) -> dict[Path, dict[str, bool]]:
+        changed = {
+            path: dict(stateful.modes_of(module).items() - self._built_modes[path].items())
+            for path, module in self._modules()
+        }
+        return {path: dict(sorted(modes.items())) for path, modes in changed.items() if modes}
+
+    def _changed_groups(self) -> dict[Path, list[list[Reference | None]]]:
+        changed = {}
+        for path, built in self._built_groups.items():
+            optimizer = member_at(self._root, path)
+            if stateful.is_optimizer(optimizer) and (groups := _group_ids(optimizer)) != built:
+                references = {key: found for key, (found, _) in self._parameters().items()}
+                # Wrappers such as FSDP swap parameters for others of their own, in the same places.
+                is_swap = list(map(len, groups)) == list(map(len, built)) and not all(
+                    key in references for group in groups for key in group
+                )
+                if not is_swap:
+                    changed[path] = [[references.get(key) for key in group] for group in groups]
+        return changed
+
+    def _pending_gradients(self) -> dict[Reference, Any]:
+        """The gradients that no optimizer has used yet. One that was zeroed in place is None."""
+        pending = {}
+        for reference, parameter in self._parameters().values():
+            gradient = parameter.grad
+            used_at = getattr(gradient, _USED_AT, None)
+            if gradient is None or used_at == gradient._version:
+                continue
+            local = gradient.to_local() if sharding.is_distributed(gradient) else gradient
+            is_zeroed = used_at is not None and not local.is_sparse and not local.any()
+            pending[reference] = None if is_zeroed else local.detach()
+        return pending
+
+
+def _group_ids(optimizer: Any) -> list[list[int]]:
+    return [list(map(id, group["params"])) for group in optimizer.param_groups]
+
+
+def _mark_gradients_used(optimizer: Any, *_: Any) -> None:
+    """Note each gradient's version, which a later backward pass advances."""
+    if sys.modules["torch"].compiler.is_compiling():
+        return
+    for group in optimizer.param_groups:
+        for parameter in group["params"]:
+            if (gradient := parameter.grad) is not None:
+                setattr(gradient, _USED_AT, gradient._version)
+
+
+def _set_gradient(parameter: Any, gradient: Any) -> None:
+    if gradient is None:
+        parameter.grad = sys.modules["torch"].zeros_like(parameter)
+        setattr(parameter.grad, _USED_AT, -1)
+    elif sharding.is_distributed(parameter):
+        parameter.grad = sys.modules["torch"].zeros_like(parameter)
+        parameter.grad.to_local().copy_(gradient)
+    else:
+        parameter.grad = gradient.to(parameter.device, copy=True)
+
+
+def devices_in(state: Any, skipped: set[Path]) -> dict[Path, str]:
+    """The device of each tensor of a captured state that is not on the CPU."""
+    torch = sys.modules["torch"]
+
+    def enters(path: Path, value: Any) -> bool:
+        return isinstance(value, dict | list | tuple) and path not in skipped
+
+    def name_of(device: Any) -> str:
+        # Each rank has its own current device.
+        is_current = device.type == "cuda" and device.index == torch.cuda.current_device()
+        return device.type if is_current else str(device)
+
+    return {
+        path: name_of(value.device)
+        for path, value in object_graph.walk(state, enters=enters)
+        if isinstance(value, torch.Tensor) and not value.is_cpu
+    }
+
+
+def move_to_devices(state: Any, devices: dict[Path, str]) -> None:
+    for path, device in devices.items():
+        if hasattr(tensor := member_at(state, path), "is_cpu"):
+            tensor.data = tensor.data.to(device)

@@ -1,0 +1,172 @@
+"""Warns of state that changes in a trial's first steps, and that a resume would not bring back."""
+
+import os
+import sys
+from collections.abc import Iterable, Iterator
+from types import FrameType
+from typing import Any
+
+from waypost._checkpoint import object_graph, stateful, summary
+from waypost._checkpoint.object_graph import Path, shown
+from waypost._util import random_state
+from waypost._worker.trial_warnings import warn
+
+# Looking costs a little, so it ends after this many steps.
+_LOOKS = 4
+_MAX_DEPTH = 3
+_MAX_WIDTH = 64
+_WAYPOST = os.path.dirname(os.path.dirname(__file__))
+_STANDARD_LIBRARY = os.path.dirname(os.__file__)
+
+
+def variables() -> dict[str, Any]:
+    """The variables of the user's functions on the stack, and the globals that those name."""
+    found: dict[str, Any] = {}
+    for frame in _user_frames():
+        own = frame.f_locals
+        named = {
+            name: frame.f_globals[name] for name in frame.f_code.co_names if name in frame.f_globals
+        }
+        found = named | dict(own) | found
+        # Before 3.13 the frame keeps this copy, which would keep a step's tensors alive.
+        if type(own) is dict and own is not frame.f_globals and sys.gettrace() is None:
+            own.clear()
+    return {name: value for name, value in found.items() if not object_graph.is_code(value)}
+
+
+def _user_frames() -> Iterator[FrameType]:
+    frame: FrameType | None = sys._getframe()
+    while frame:
+        file = frame.f_code.co_filename
+        if not (file.startswith((_WAYPOST, _STANDARD_LIBRARY, "<string>")) or "-packages/" in file):
+            yield frame
+        frame = frame.f_back
+
+
+def kind_of(value: Any) -> str | None:
+    """What to call an object that holds a training's state, or None for any other object."""
+    if object_graph.is_module(value):
+        return "model"
+    if random_state.is_generator(value):
+        return "random generator"
+    if object_graph.is_stateful(value):
+        if stateful.is_optimizer(value):
+            return "optimizer"
+        if hasattr(value, "get_scale"):
+            return "gradient scaler"
+        if hasattr(type(value), "__iter__"):
+            return "data loader"
+        return "scheduler" if hasattr(value, "optimizer") else "object"
+    if hasattr(type(value), "partial_fit"):
+        return "model"
+    is_trained = type(value).__name__ in ("Tensor", "Parameter") and value.requires_grad
+    return "parameter" if is_trained and value.is_leaf else None
+
+
+def stateful_variables(found: dict[str, Any], tracked: set[int]) -> dict[Path, Any]:
+    """The objects of a known kind that those variables hold, and that are not tracked."""
+
+    def enters(path: Path, value: Any) -> bool:
+        is_narrow = not isinstance(value, dict | list | tuple) or len(value) <= _MAX_WIDTH
+        is_open = id(value) not in tracked and not kind_of(value)
+        return not path or (len(path) < _MAX_DEPTH and is_narrow and is_open)
+
+    first: dict[int, tuple[Path, Any]] = {}
+    for path, value in object_graph.walk(found, enters=enters):
+        if path and id(value) not in tracked and kind_of(value):
+            first.setdefault(id(value), (path, value))
+    return dict(first.values())
+
+
+def ids_within(objects: Iterable[Any]) -> set[int]:
+    """The ids of the objects, and of the parts of those that are models."""
+    ids = set()
+    for each in objects:
+        ids.add(id(each))
+        if object_graph.is_module(each):
+            ids.update(id(part) for _, part in stateful.parts_of(each))
+    return ids
+
+
+def own_state(value: Any, tracked: set[int]) -> dict[Path, str]:
+    """A summary of the part of an object's state that is not within a tracked object."""
+    found = summary.leaves(value, (), skips=lambda each, _: id(each) in tracked)
+    return {path: summary.text_of(leaf) for path, leaf in found}
+
+
+class UntrackedWatcher:
+    """Compares the trial's variables from one step to the next."""
+
+    def __init__(self) -> None:
+        self.looks_left = _LOOKS
+        self._earlier: dict[int, tuple[Any, Any, dict[Path, str]]] = {}
+        self._earlier_counters: dict[str, int] = {}
+        self._earlier_tracked: dict[Path, Any] = {}
+
+    def look(self, root: dict[str, Any], tracked: set[int], *, has_loop: bool) -> None:
+        """`root` has the tracked objects by name, and `tracked` the ids of all their parts."""
+        self.looks_left -= 1
+        found = variables()
+        earlier, self._earlier = self._earlier, {}
+        warned = set(tracked)
+        for path, value in stateful_variables(found, tracked).items():
+            seed, state = _seed_of(value), own_state(value, tracked)
+            _, earlier_seed, earlier_state = earlier.get(id(value), (None, seed, state))
+            # A generator that each step seeds again carries nothing over.
+            if state != earlier_state and seed == earlier_seed and id(value) not in warned:
+                _warn_of_untracked(path, value, found)
+                warned |= ids_within([value])
+            elif self.looks_left:
+                self._earlier[id(value)] = value, seed, state
+        if not has_loop:
+            self._look_for_plain_loop(found, root)
+
+    def _look_for_plain_loop(self, found: dict[str, Any], root: dict[str, Any]) -> None:
+        counters = {name: value for name, value in found.items() if type(value) is int}
+        counting = [
+            name
+            for name, value in counters.items()
+            if self._earlier_counters.get(name) == value - 1 and value <= _LOOKS
+        ]
+        own = summary.leaves(root, (), skips=_has_no_counter)
+        positions = {path: summary.text_of(leaf) for path, leaf in own if _may_count(leaf)}
+        if counting and positions == self._earlier_tracked:
+            warn(
+                "loop",
+                f"The loop over '{counting[0]}' would start over after a pause or a kill, although "
+                "the tracked objects would not. Loop over tune.steps(n) in place of range(n).",
+            )
+        self._earlier_counters, self._earlier_tracked = counters, positions
+
+
+def _has_no_counter(value: Any, _: Any) -> bool:
+    return object_graph.is_module(value) or stateful.is_optimizer(value)
+
+
+def _may_count(leaf: Any) -> bool:
+    if summary.is_array_like(leaf):
+        return all(extent == 1 for extent in leaf.shape) and "int" in str(leaf.dtype)
+    return type(leaf) is int or isinstance(leaf, (list, *object_graph.REFILLED))
+
+
+def _seed_of(value: Any) -> int | None:
+    return value.initial_seed() if hasattr(type(value), "initial_seed") else None
+
+
+def _warn_of_untracked(path: Path, value: Any, found: dict[str, Any]) -> None:
+    name, expression = expression_of(path, found)
+    warn(
+        "untracked",
+        f"The {kind_of(value)} '{shown(path)}' changes as the trial trains, but is not tracked, so "
+        f"a pause or a kill would reset it. Add {name}={expression} to tune.track.",
+        shown(path),
+    )
+
+
+def expression_of(path: Path, found: dict[str, Any]) -> tuple[str, str]:
+    """A keyword for `track`, and the source text that gives the variable at that path."""
+    text, value = str(path[0]), found[path[0]]
+    for key in path[1:]:
+        text += f"[{key!r}]" if isinstance(value, dict | list | tuple) else f".{key}"
+        value = object_graph.member_at(value, (key,))
+    return "_".join(str(key).strip("_") or "x" for key in path).replace(".", "_"), text
