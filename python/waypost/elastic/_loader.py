@@ -3,18 +3,22 @@
 from __future__ import annotations
 
 import dataclasses
+import functools
 import math
 import random
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Any, Protocol
 
 import torch.utils.data
 
+from waypost import _core
 from waypost._util import checks, rank_info
 from waypost._util.errors import UsageError
 from waypost._util.log import warn_once
 from waypost._worker import session
+from waypost.elastic import _draws
+from waypost.elastic._sampled_order import SampledOrder
 
 # The first batches of a pass wait for workers to start and caches to fill.
 _UNTIMED_BATCHES = 2
@@ -80,27 +84,41 @@ class _RankBatches:
     def __init__(self) -> None:
         self.indexes = torch.empty(0)
         self.size = 1
+        self._seed = self._position = 0
 
-    def seek(self, order: torch.Tensor, position: int, size: int) -> None:
+    def seek(self, order: torch.Tensor, position: int, size: int, seed: int) -> None:
         rank, ranks = rank_info.place()
+        self._seed, self._position = seed, position
         # Rank r takes every `ranks`-th sample from position + r, so one position serves any number
         # of ranks. A rank that ends one sample short gets the order's r-th sample again.
         self.indexes, self.size = order[position + rank :: ranks], size
         if len(self.indexes) < math.ceil((len(order) - position) / ranks):
             self.indexes = torch.cat([self.indexes, order[rank % len(order)].reshape(1)])
 
+    def seed_of(self, batch: int) -> int:
+        """A batch's seed, which depends on its place in the order and not on where `seek` began."""
+        rank, ranks = rank_info.place()
+        first = self._position + batch * self.size * ranks + rank
+        return int(_core.hash_bytes(f"{self._seed} {first}".encode())[-8:], 16)
+
     def __iter__(self) -> Iterator[list[int]]:
         indexes, size = self.indexes, self.size
-        return (indexes[first : first + size].tolist() for first in range(0, len(indexes), size))
+        for batch, first in enumerate(range(0, len(indexes), size)):
+            yield _draws.SeededIndexes(indexes[first : first + size].tolist(), self.seed_of(batch))
 
 
 class DataLoader:
     """Like torch's DataLoader, with `batch_size` the total over all ranks, for `tune.track`.
 
-    Iterating gives the rest of the present epoch. The order of samples depends only on `seed` and
-    the epoch. A trial may leave after every `leave_every` batches, or with 0 only after its step.
+    Iterating gives the rest of the present epoch. `seed` and the epoch fix the order of samples,
+    and the random draws of the dataset and of a `sampler`, which covers the data of all ranks.
+    A trial may leave after every `leave_every` batches, or with 0 only after its step.
     `options` are for torch's DataLoader, such as `num_workers` and `collate_fn`.
     """
+
+    # A loader that release 0.1 pickled lacks these.
+    _sampled: SampledOrder | None = None
+    _own_generators: Sequence[Any] = ()
 
     def __init__(
         self,
@@ -108,29 +126,47 @@ class DataLoader:
         batch_size: int = 1,
         shuffle: bool = False,
         *,
+        sampler: Any = None,
         seed: int = 0,
         drop_last: bool = False,
         leave_every: int = 1,
         **options: Any,
     ) -> None:
-        if any(options.get(name) is not None for name in ("sampler", "batch_sampler", "generator")):
-            raise UsageError("The order of samples is the loader's own. Use shuffle= and seed=.")
+        if options.get("generator") is not None:
+            raise UsageError("An elastic DataLoader takes no generator. Use seed=.")
+        if options.get("batch_sampler") is not None:
+            raise UsageError(
+                "An elastic DataLoader cannot divide a batch_sampler's batches among the ranks. "
+                "Use sampler= and batch_size=."
+            )
+        if shuffle and sampler is not None:
+            raise UsageError("A sampler chooses the order of samples. Leave out shuffle=True.")
         if options.get("in_order") is False:
             raise UsageError(
                 "An elastic DataLoader cannot resume with in_order=False. Leave it out."
             )
         if isinstance(dataset, torch.utils.data.IterableDataset) or not hasattr(dataset, "__len__"):
-            raise UsageError("An elastic DataLoader needs a dataset with a length and indexes.")
+            raise UsageError(
+                "An elastic DataLoader needs a dataset with a length and indexes. For a stream, "
+                "track torchdata's StatefulDataLoader."
+            )
         self.dataset = dataset
         self.batch_size = checks.whole("batch_size", batch_size, 1)
         self._shuffle, self._seed = bool(shuffle), checks.whole("seed", seed, 0)
         self._leave_every = checks.whole("leave_every", leave_every, 0)
-        self._samples, self._drop_last = len(dataset), bool(drop_last)
+        self._sampled = None if sampler is None else SampledOrder(sampler)
+        self._samples = len(dataset if sampler is None else sampler)
+        self._drop_last = bool(drop_last)
         if self._samples < (self.batch_size if drop_last else 1):
-            raise UsageError(f"A dataset of {len(dataset)} samples gives no batch.")
+            raise UsageError(f"A dataset of {self._samples} samples gives no batch.")
         self._batches = _RankBatches()
         # Without its own generator, torch's loader would draw from the global one at each pass.
         self._generator = torch.Generator()
+        collate = options.get("collate_fn")
+        self._own_generators = _draws.generators_in(dataset, collate)
+        options["worker_init_fn"] = functools.partial(
+            _draws.start_worker, collate, options.get("worker_init_fn")
+        )
         self._inner = torch.utils.data.DataLoader(
             dataset, **{**options, "batch_sampler": self._batches, "generator": self._generator}
         )
@@ -171,7 +207,7 @@ class DataLoader:
             ticket = trial.begin_pass()
         elif (
             trial
-            and self._shuffle
+            and (self._shuffle or self._sampled)
             and "rank" in trial.start
             and not trial.first_tracked(DataLoader)
         ):
@@ -190,7 +226,12 @@ class DataLoader:
             and session.current.steps_done == step + 1
         ):
             place = _Place(place.epoch + 1)  # The step is over, though its iterator lives on.
-        return {**dataclasses.asdict(place), **self._identity(), "timings": self._timings.entries()}
+        return {
+            **dataclasses.asdict(place),
+            **self._identity(),
+            **(self._sampled.state(place.epoch, place.turn) if self._sampled else {}),
+            "timings": self._timings.entries(),
+        }
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
         """Go on from that place."""
@@ -198,14 +239,23 @@ class DataLoader:
         self._timings = Timings(state["timings"])
         self._has_handed_out = False
         for name, own in self._identity().items():
-            if self._place.position and state[name] != own:
+            if self._place.position and state.get(name) != own:
                 raise UsageError(
-                    f"The checkpoint is in the middle of an epoch with {name}={state[name]}, and "
-                    f"this loader has {own}. Build it as it was."
+                    f"The checkpoint is in the middle of an epoch with {name}={state.get(name)}, "
+                    f"and this loader has {own}. Build it as it was."
                 )
+        if self._sampled and state.get("sampler") == self._sampled.name:
+            self._sampled.restore(state, self._place.epoch, self._place.turn)
+            if state["order"] is not None:
+                self._samples = len(state["order"])
 
     def _identity(self) -> dict[str, Any]:
-        return {"length": len(self.dataset), "shuffle": self._shuffle, "seed": self._seed}
+        return {
+            "length": len(self.dataset),
+            "shuffle": self._shuffle,
+            "seed": self._seed,
+            "sampler": self._sampled.name if self._sampled else None,
+        }
 
     def _is_accumulating(self) -> bool:
         return bool(self._optimizer and self._optimizer._passes)
@@ -226,8 +276,6 @@ class DataLoader:
         try:
             while not self._is_epoch_over():
                 for batch, samples, dropped in self._batches_of_one_size():
-                    if ticket is not None and handed_out and handed_out % self._leave_every == 0:
-                        self._save_point(ticket)
                     self._advance(samples, dropped)
                     handed_out += 1
                     yield batch
@@ -236,13 +284,16 @@ class DataLoader:
                             "Two loops over one elastic DataLoader share its position. "
                             "Give each loop its own loader."
                         )
+                    # Save before the next batch is loaded, which may change tracked state.
+                    if ticket is not None and handed_out % self._leave_every == 0:
+                        self._save_point(ticket)
         finally:
             # zip and islice drop an iterator without asking past its last batch.
             if number == self._passes_begun:
                 self._end_epoch_if_over()
 
     def _save_point(self, ticket: int) -> None:
-        if session.current and not self._is_accumulating():
+        if session.current and not (self._is_accumulating() or self._is_epoch_over()):
             session.current.between_batches(ticket)
 
     def _batches_of_one_size(self) -> Iterator[tuple[Any, int, int]]:
@@ -250,6 +301,8 @@ class DataLoader:
         place, size, (rank, ranks) = self._place, self.local_batch_size, rank_info.place()
         if place.position >= self._samples:
             place.turn, place.position = place.turn + 1, 0
+        order = self._order()
+        self._samples = len(order)  # A sampler's length may change between epochs.
         dropped = (self._samples - place.position) % (size * ranks) if self._drop_last else 0
         end = self._samples - dropped
         if end == 0:
@@ -259,10 +312,10 @@ class DataLoader:
         if end == place.position:
             place.position, place.progress = self._samples, place.progress + dropped
             return
-        self._batches.seek(self._order()[:end], place.position, size)
+        self._batches.seek(order[:end], place.position, size, self._seed_for("batches"))
         self._generator.manual_seed(self._seed_for("workers", rank, place.position))
         began = 0.0
-        for count, batch in enumerate(self._inner):
+        for count, batch in enumerate(self._loaded()):
             now = time.perf_counter()
             if count > _UNTIMED_BATCHES and not self._is_accumulating():
                 self._note_time(size, now - began, now)
@@ -271,6 +324,17 @@ class DataLoader:
             yield batch, samples, dropped if place.position + samples == end else 0
             if self._is_epoch_over() or self.local_batch_size != size:
                 return
+
+    def _loaded(self) -> Iterator[Any]:
+        """torch's batches, each loaded with its own seed, whether by a worker or here."""
+        batches = iter(self._inner)
+        if self._inner.num_workers:
+            yield from batches
+            return
+        for number in range(math.ceil(len(self._batches.indexes) / self._batches.size)):
+            with _draws.seeded(self._own_generators, self._batches.seed_of(number)):
+                batch = next(batches)
+            yield batch
 
     def _advance(self, samples: int, dropped: int) -> None:
         place, self._has_handed_out = self._place, True
@@ -282,6 +346,9 @@ class DataLoader:
         place.progress += (samples + dropped) * worth
 
     def _order(self) -> torch.Tensor:
+        if self._sampled:
+            place = self._place
+            return self._sampled.of_pass(place.epoch, place.turn, self._seed_for("order"))
         if not self._shuffle:
             return torch.arange(self._samples, device="cpu")
         generator = torch.Generator().manual_seed(self._seed_for("order"))

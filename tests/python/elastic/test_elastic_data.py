@@ -133,8 +133,8 @@ def test_a_pause_within_an_epoch_or_at_its_end_changes_no_sample_and_no_draw(fit
 
 
 def test_a_loader_refuses_what_would_lose_its_place():
-    with pytest.raises(UsageError, match="loader's own"):
-        elastic.DataLoader(range(4), sampler=[1])
+    with pytest.raises(UsageError, match="takes no generator"):
+        elastic.DataLoader(range(4), generator=torch.Generator())
     with pytest.raises(UsageError, match="no batch"):
         elastic.DataLoader([])
     loader = elastic.DataLoader(range(8), 2)
