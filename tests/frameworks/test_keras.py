@@ -182,18 +182,22 @@ def test_it_resumes_inside_an_epoch_and_after_the_last(results, tmp_path, monkey
 
 @pytest.mark.slow(seconds=7)
 @on_each_backend
-def test_a_clone_has_its_own_rate_as_far_decayed_as_the_donors(tmp_path):
+def test_a_clone_has_its_own_draws_and_its_own_rate_as_far_decayed_as_the_donors(tmp_path):
     def decays(config):
         import keras
 
         model = build(config["lr"])
         halves = keras.callbacks.LearningRateScheduler(lambda _, rate: rate / 2)
+        keras.utils.set_random_seed(0)
         fit(model, halves, callback(metrics={"rate": "learning_rate"}))
-        return summary(model)
+        _, dropouts = model.layers[1].seed_generator.state.numpy().tolist()
+        is_donors = np.random.rand() == np.random.RandomState(0).rand()
+        return {**summary(model), "dropouts": dropouts, "is_donors": bool(is_donors)}
 
     _, clone = cloned(decays, tmp_path, {"lr": 0.5}, {"lr": 0.125}, at=2)
     assert history(clone, "rate")[:-1] == [0.125 / 8, 0.125 / 16]
     assert clone.metrics["batches"] == 3 * EPOCHS
+    assert clone.metrics["dropouts"] < 3 * EPOCHS and not clone.metrics["is_donors"]
 
 
 @in_the_shared_search

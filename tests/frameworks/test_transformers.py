@@ -1,4 +1,5 @@
 import os
+import random
 from functools import partial
 from pathlib import Path
 
@@ -38,6 +39,7 @@ def two_cpus(monkeypatch):
 
 
 BY_STEPS = {"eval_strategy": "steps", "save_strategy": "steps", "eval_steps": 3, "save_steps": 3}
+STREAMING = {**BY_STEPS, "max_steps": 9}
 ARGUMENTS = {
     "mid_epoch": {**BY_STEPS, "max_steps": 11},
     "accumulating": {"gradient_accumulation_steps": 2},
@@ -51,6 +53,8 @@ ARGUMENTS = {
     "only_model": {"save_only_model": True},
     "ranks": {"ddp_backend": "gloo"},
     "stop_between_saves": {**BY_STEPS, "save_steps": 12, "metric_for_best_model": "loss"},
+    "steady": {**BY_STEPS, "max_steps": 7, "lr_scheduler_type": "constant", "warmup_steps": 0},
+    **dict.fromkeys(("stream", "random_stream", "unseeded_stream", "short_stream"), STREAMING),
     "early_stop": {
         "num_train_epochs": 9,
         "metric_for_best_model": "loss",
@@ -63,6 +67,17 @@ class LogsDecay(TrainerCallback):
     def on_log(self, args, state, control, logs, optimizer, **event):
         if optimizer:
             logs["decay"] = optimizer.param_groups[0]["weight_decay"]
+            logs["draw"] = random.random()
+
+
+class Rows(torch.utils.data.IterableDataset):
+    def __init__(self, data, case):
+        self.data, self.case = data, case
+
+    def __iter__(self):
+        draw = {"random_stream": random, "unseeded_stream": random.Random()}.get(self.case)
+        for index in range(16 if self.case == "short_stream" else 99):
+            yield draw.choice(self.data) if draw else self.data[index % len(self.data)]
 
 
 def build_model():
@@ -101,7 +116,8 @@ def train(config, output_dir="trainer"):
     trainer = Trainer(
         model_init=build_model,
         args=TrainingArguments(str(output_dir), **options),
-        train_dataset=data,
+        # Each case has a class of its own, since a warning is given once for a name.
+        train_dataset=type(case, (Rows,), {})(data, case) if "stream" in case else data,
         eval_dataset=data,
         callbacks=[LogsDecay(), *callbacks.get(case, [])],
     )
@@ -165,6 +181,7 @@ def test_a_clone_trains_with_its_own_settings_from_its_donors_place_in_the_sched
             [3 * rate for rate in history(donor, "learning_rate")[-2:]]
         )
         assert history(clone, "decay")[-2:] == [0.5, 0.5]
+        assert not set(history(clone, "draw")[-2:]) & set(history(donor, "draw"))
     _, by_hand = cloned["by_hand"]
     assert "Call prepare_trainer" in str(by_hand.error)
 
@@ -191,6 +208,31 @@ def test_what_is_reported_and_what_is_refused(tmp_path):
     assert "save_only_model" in str(only_model.error)
     assert len(history(renamed, "score")) == REPORTS and "eval_loss" not in renamed.metrics
     assert os.listdir(Path(unsaved.path, "trainer")) == []
+
+
+@pytest.mark.slow(seconds=6)
+def test_an_extended_trial_trains_on_and_hears_of_a_spent_schedule(tmp_path, capfd):
+    cases = ["steady", "plain"]
+    steady, plain = search(train, cases, tmp_path)
+    experiment = waypost.open_experiment(tmp_path / "run")
+    experiment.extend(steady, iterations=5)
+    steady, _ = search(train, cases, tmp_path)
+    assert history(steady, "step") == [3, 6, 7, 9, 12]
+    assert "is spent" not in " ".join(capfd.readouterr().err.split())
+
+    experiment.clone(plain, config={"lr": 0.001}, iterations=6)
+    *_, clone = search(train, cases, tmp_path)
+    assert history(clone, "step")[-2:] == [20, 24]
+    assert "is spent, and ended at a rate of 0" in " ".join(capfd.readouterr().err.split())
+
+
+@pytest.mark.slow(seconds=7)
+def test_a_stream_resumes_exactly_or_is_warned_of(tmp_path, capfd):
+    cases = ["stream", "random_stream", "unseeded_stream", "short_stream"]
+    exact, *_ = search(train, cases, tmp_path, Pauses())
+    output = " ".join(capfd.readouterr().err.split())
+    assert [case for case in cases if f"train_dataset {case} may" in output] == cases[1:]
+    assert_same(weights_of(exact), train(exact.config, tmp_path / "alone").state_dict())
 
 
 def test_trials_that_share_an_output_dir_save_apart(tmp_path):

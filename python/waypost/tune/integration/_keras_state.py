@@ -3,6 +3,7 @@
 import base64
 import inspect
 import json
+import random
 import zipfile
 from typing import Any
 
@@ -54,10 +55,17 @@ def unsaved_state(model: Any) -> dict[str, Any]:
     }
 
 
-def set_unsaved_state(model: Any, state: dict[str, Any]) -> None:
-    _assign(_seeds(model), state["seeds"])
+def set_unsaved_state(model: Any, state: dict[str, Any], training_seed: int | None) -> None:
+    """Restore that state. A clone's `training_seed` takes the place of the random states."""
     _assign(model.metrics_variables, state["metrics"])
-    random_state.set_plain_global_states(_from_json(state["global_random"]))
+    if training_seed is None:
+        _assign(_seeds(model), state["seeds"])
+        random_state.set_plain_global_states(_from_json(state["global_random"]))
+        return
+    # Layers such as Dropout draw from a seed and a counter of their own.
+    draw = random.Random(training_seed)
+    _assign(_seeds(model), [[draw.getrandbits(30), 0] for _ in _seeds(model)])
+    random_state.seed_all(training_seed)
 
 
 def will_validate(epochs: int) -> bool:

@@ -30,4 +30,6 @@ def _joined(name: str, bases: list[type]) -> Any:
 Callback: Any = _joined("Callback", [each.Callback for each in _PACKAGES])
 CheckpointIO: Any = _joined("CheckpointIO", [each.plugins.CheckpointIO for each in _PACKAGES])
 TorchCheckpointIO: Any = _PACKAGES[0].plugins.TorchCheckpointIO
+AVERAGING = tuple(each.callbacks.StochasticWeightAveraging for each in _PACKAGES)
+FINETUNING = tuple(each.callbacks.BaseFinetuning for each in _PACKAGES)
 ASYNC_PLUGINS = tuple(each.plugins.AsyncCheckpointIO for each in _PACKAGES)

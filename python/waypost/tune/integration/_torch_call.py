@@ -23,9 +23,11 @@ class TorchCall:
         self._initial_settings: clone_settings.Settings = {}
 
         self.is_in_history = call.is_repeat
+        self.reports_left = call.reports_left
         self.checkpoint = (
             tune.get_checkpoint() if call.resumes_from or call.may_load_foreign else None
         )
+        self.training_seed = call.training_seed if self.checkpoint else None
         # The directory needs no second check: TrainingCall verified it when it read the progress.
         self.notes = _read_notes(self.checkpoint.path, self._rank) if self.checkpoint else {}
 

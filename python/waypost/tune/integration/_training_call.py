@@ -23,6 +23,7 @@ class _Calls:
     saved: Progress | None
     has_foreign_checkpoint: bool  # Whether no callback saved the trial's checkpoint.
     begun: int = 0
+    reports: int = 0  # The callbacks' reports in the trial's history, as far as they are known.
 
 
 _by_session: weakref.WeakKeyDictionary[session.Session, _Calls] = weakref.WeakKeyDictionary()
@@ -81,9 +82,18 @@ class TrainingCall:
         calls.begun += 1
         if self.resumes_from:
             calls.saved = None
+        self._calls, start = calls, _start()
+        self._extended_to: int = 0 if self.is_repeat else start.get("extended_to", 0)
+        # A clone seeds the generators with this, where a resume would restore them.
+        self.training_seed: int | None = start.get("training_seed")
+
+    def reports_left(self) -> int:
+        """At most how many reports an extended trial has yet to make. Any other trial has 0."""
+        return max(self._extended_to - self._calls.reports, 0)
 
     def report(self, metrics: dict[str, Any]) -> None:
         if not self.is_repeat:
+            self._calls.reports += 1
             trial_api.report(metrics)
 
     def report_and_save(
@@ -101,7 +111,8 @@ class TrainingCall:
     def saving(self, metrics: Mapping[str, Any]) -> Iterator[tuple[Path, Progress]]:
         """Yield a directory and a progress record to fill, and report them when the block ends."""
         with trial_api.staging_dir() as directory:
-            progress: Progress = dict(self._identity)
+            self._calls.reports += 1
+            progress: Progress = {**self._identity, "reports": self._calls.reports}
             yield Path(directory), progress
             if trial_api.get_context().get_world_rank() == 0:
                 Path(directory, PROGRESS_FILE).write_text(json.dumps(progress))
@@ -115,8 +126,15 @@ def _calls() -> _Calls:
         # A tune.steps loop skips calls by itself, and then the resume is up to its code.
         resumes = current.checkpoint if current.steps_done is None else None
         saved = _progress_in(resumes) if resumes else None
-        _by_session[current] = _Calls(saved, resumes is not None and saved is None)
+        # A search's initial checkpoint counts the reports of another trial.
+        reports = saved.get("reports", 0) if saved and current.start["checkpoint"] else 0
+        _by_session[current] = _Calls(saved, resumes is not None and saved is None, reports=reports)
     return _by_session[current]
+
+
+def _start() -> dict[str, Any]:
+    assert session.current is not None
+    return session.current.start
 
 
 def _progress_in(checkpoint: Checkpoint) -> Progress | None:

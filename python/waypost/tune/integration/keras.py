@@ -227,7 +227,7 @@ class _Fit:
                     f"build the same layers and kind of optimizer. Keras says: {error}"
                 ) from error
         _keras_state.rescale_learning_rate(model, saved["built_rate"], self._built_rate)
-        _keras_state.set_unsaved_state(model, saved["unsaved"])
+        _keras_state.set_unsaved_state(model, saved["unsaved"], self.call.training_seed)
 
 
 def _is_of_validation(metric: str) -> bool:

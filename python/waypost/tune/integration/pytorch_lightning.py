@@ -20,6 +20,8 @@ __all__ = ["TuneReportCheckpointCallback", "WaypostCheckpointIO"]
 # A report from one of these hooks would save inside a save, a load or a failure.
 _UNFIT_HOOKS = {"on_save_checkpoint", "on_load_checkpoint", "on_exception"}
 _EVENTS = [name[3:] for name in dir(Callback) if name[:3] == "on_" and name not in _UNFIT_HOOKS]
+# The hooks whose names begin like this come again for as long as training goes on.
+_REGULAR_EVENTS = ("train_batch", "train_epoch", "validation", "before_", "after_")
 
 
 class TuneReportCheckpointCallback(Callback):
@@ -72,7 +74,13 @@ class TuneReportCheckpointCallback(Callback):
             if isinstance(each, TuneReportCheckpointCallback) and each._saves
         )
         self._leads = first is self
-        self._fit = Fit(trainer, self._filename) if self._leads else first._fit
+        is_regular = any(
+            str(event).startswith(_REGULAR_EVENTS)
+            for each in trainer.callbacks
+            if isinstance(each, TuneReportCheckpointCallback) and each._saves
+            for event in each._on
+        )
+        self._fit = Fit(trainer, self._filename, is_regular) if self._leads else first._fit
 
     def teardown(self, trainer: Any, pl_module: Any, stage: str) -> None:
         if self._fit:
@@ -91,12 +99,15 @@ class TuneReportCheckpointCallback(Callback):
                 self._fit.on_restored()
         elif event in ("train_batch_start", "train_epoch_start", "train_end"):
             self._in_epoch = event == "train_batch_start"
+            if self._in_epoch and self._fit and self._leads:
+                self._fit.before_batch()
         if event not in self._on or self._is_due:
             return
         has_only_resumed = self._fit and self._fit.call.notes and not self._in_epoch
         if has_only_resumed and "validation" in event:
             return  # Older versions run again the validation that they resume from.
-        ends_epoch = event == "train_epoch_end" or (self._in_epoch and trainer.is_last_batch)
+        is_last_batch = trainer.is_last_batch or 0 <= trainer.max_steps <= trainer.global_step
+        ends_epoch = event == "train_epoch_end" or (self._in_epoch and is_last_batch)
         if self._fit and ends_epoch:
             # Only a checkpoint from between two epochs resumes exactly.
             self._is_due = True

@@ -3,9 +3,11 @@
 import contextlib
 import os
 import shutil
+import sys
 from typing import Any, TypeVar
 
 from waypost import tune
+from waypost._util import random_state
 from waypost._util.errors import UsageError
 
 try:
@@ -15,9 +17,11 @@ try:
 except ImportError as error:
     raise UsageError("This needs Transformers. Run: pip install 'waypost[transformers]'") from error
 
+from waypost.tune.integration import _spent_schedule
 from waypost.tune.integration._metric_names import MetricNames, Metrics
 from waypost.tune.integration._torch_call import TorchCall
 from waypost.tune.integration._training_call import is_in_trial
+from waypost.tune.integration._transformers_stream import Stream
 
 __all__ = ["RayTrainReportCallback", "prepare_trainer"]
 
@@ -49,8 +53,12 @@ class RayTrainReportCallback(TrainerCallback):
         self._logged: dict[str, Any] = {}
         self._evaluated_at: int | None = None
         self._reported_at: int | None = None
+        self._stream: Stream | None = None
+        self._is_resuming = False  # True until the first epoch after a resume begins.
+        self._planned_steps = 0
+        self._has_warned_of_schedule = False
 
-    def on_train_begin(self, args: Any, state: Any, control: Any, **_: Any) -> None:
+    def on_train_begin(self, args: Any, state: Any, control: Any, **event: Any) -> None:
         if not is_in_trial():
             return
         if args.eval_strategy == "no" and args.save_strategy == "no":
@@ -70,12 +78,40 @@ class RayTrainReportCallback(TrainerCallback):
         self._training.callback(setattr, args, "output_dir", args.output_dir)
         args.output_dir = _own_directory(args.output_dir)
         self._logged = {name: value for log in state.log_history for name, value in log.items()}
+        self._planned_steps, self._is_resuming = state.max_steps, state.global_step > 0
+        loader = event.get("train_dataloader")
+        if isinstance(getattr(loader, "dataset", None), torch.utils.data.IterableDataset):
+            self._stream = Stream(loader)
 
     def on_epoch_begin(self, args: Any, state: Any, control: Any, **_: Any) -> None:
+        self._extend(args, state)
         if self._prepared and self._prepared.checkpoint:
             stopped_early = self._prepared.stays_stopped("stopped_early")
             if stopped_early or state.global_step >= state.max_steps:
                 raise _NothingLeft
+        if self._stream and self._attempt:
+            self._stream.begin_pass()
+            if self._is_resuming:
+                self._stream.check_resume(self._attempt.notes.get("stream"), args, state.epoch)
+        self._is_resuming = False
+
+    def on_step_begin(self, args: Any, state: Any, control: Any, **event: Any) -> None:
+        if self._extend(args, state) and state.global_step >= self._planned_steps:
+            self._has_warned_of_schedule = self._has_warned_of_schedule or (
+                _spent_schedule.warn_if_spent(
+                    [event["optimizer"]], [event["lr_scheduler"]], "num_train_epochs or max_steps"
+                )
+            )
+
+    def _extend(self, args: Any, state: Any) -> bool:
+        """Keep the last step of an extended trial ahead of it, and say whether it is one."""
+        if not (self._prepared and _is_extended(self._prepared, args)):
+            return False
+        step, planned = state.global_step, self._planned_steps
+        # The planned end makes a report by itself, which may be the last one wanted.
+        goes_on = step >= planned or self._prepared.reports_left() > 1
+        state.max_steps = max(planned, step + 2) if goes_on else planned
+        return True
 
     def on_step_end(self, args: Any, state: Any, control: Any, **_: Any) -> None:
         self._loading.close()  # The random states are the last thing read, in the first step.
@@ -108,7 +144,8 @@ class RayTrainReportCallback(TrainerCallback):
         stopped_early = control.should_training_stop and state.global_step < state.max_steps
         if args.world_size > 1 and torch.distributed.is_initialized():
             torch.distributed.barrier()  # Every rank writes into the directory.
-        with self._attempt.reporting(metrics, stopped_early=stopped_early) as directory:
+        notes = {"stopped_early": stopped_early, "stream": self._stream and self._stream.place()}
+        with self._attempt.reporting(metrics, **notes) as directory:
             if state.is_world_process_zero:
                 saved = os.path.join(
                     args.output_dir, f"{PREFIX_CHECKPOINT_DIR}-{state.global_step}"
@@ -120,7 +157,7 @@ class RayTrainReportCallback(TrainerCallback):
         self._end()
 
     def _end(self) -> None:
-        self._attempt = self._prepared = None
+        self._attempt = self._prepared = self._stream = None
         self._loading.close()
         self._training.close()
 
@@ -142,13 +179,17 @@ def prepare_trainer(trainer: _AnyTrainer) -> _AnyTrainer:
 
 
 class _Resumer:
-    """Stands in for two of a Trainer's methods, since its callbacks come too late for a load."""
+    """Stands in for some of a Trainer's methods, since its callbacks come too late for a load."""
 
     def __init__(self, trainer: Any) -> None:
         self._trainer = trainer
         self._train, self._create_scheduler = trainer.train, trainer.create_scheduler
         self._attempt: TorchCall | None = None
         trainer.train, trainer.create_scheduler = self.train, self.create_scheduler
+        self._load_rng_state, trainer._load_rng_state = trainer._load_rng_state, self.load_rng_state
+        if hasattr(trainer, "set_initial_training_values"):  # Older versions cannot be extended.
+            self._plan = trainer.set_initial_training_values
+            trainer.set_initial_training_values = self.plan
         trainer._waypost_resumer = self
 
     def train(self, resume_from_checkpoint: Any = None, *args: Any, **kwargs: Any) -> Any:
@@ -171,6 +212,18 @@ class _Resumer:
         if self._attempt:
             self._attempt.record_settings([self._trainer.optimizer, self._trainer.lr_scheduler])
         return scheduler
+
+    def load_rng_state(self, checkpoint: str | None) -> None:
+        if self._attempt and self._attempt.training_seed is not None:
+            random_state.seed_all(self._attempt.training_seed)
+        else:
+            self._load_rng_state(checkpoint)
+
+    def plan(self, *args: Any, **kwargs: Any) -> tuple[Any, ...]:
+        """Lift an extended trial's limit on epochs. Its schedule keeps the planned length."""
+        epochs, *rest = self._plan(*args, **kwargs)
+        is_extended = self._attempt and _is_extended(self._attempt, self._trainer.args)
+        return (sys.maxsize if is_extended else epochs, *rest)
 
     def _callback(self) -> RayTrainReportCallback:
         for callback in self._trainer.callback_handler.callbacks:
@@ -198,6 +251,11 @@ class _Resumer:
         trainer.callback_handler.on_train_end(trainer.args, trainer.state, trainer.control)
         trainer.is_in_train = False
         return TrainOutput(trainer.state.global_step, 0.0, {})
+
+
+def _is_extended(call: TorchCall, args: Any) -> bool:
+    # A Trainer that saves only its best might never report again.
+    return call.reports_left() > 0 and args.save_strategy != "best"
 
 
 def _own_directory(output_dir: str) -> str:
