@@ -23,6 +23,7 @@ _CODE = (
     *(type, types.ModuleType, types.FunctionType, types.BuiltinFunctionType),
     *(types.MethodType, functools.partial),
 )
+_BUILT_IN = SCALARS | {dict, list, tuple}
 _POINTER_BYTES = tuple.__itemsize__
 
 
@@ -32,18 +33,13 @@ def shown(path: Path) -> str:
 
 def is_stateful(value: Any) -> bool:
     """Whether the object has its own way to give and take its state."""
-    return not isinstance(value, type) and (
-        (hasattr(type(value), "state_dict") and hasattr(value, "load_state_dict"))
-        or random_state.is_generator(value)
-        or _forwards_state(value)
-    )
-
-
-def _forwards_state(value: Any) -> bool:
-    # A dict with attribute access may raise a KeyError, or make up any attribute that is asked for.
-    return not isinstance(value, dict) and all(
-        hasattr(value, name) for name in ("state_dict", "load_state_dict")
-    )
+    if type(value) in _BUILT_IN or isinstance(value, type):
+        return False
+    try:
+        has_methods = hasattr(value, "state_dict") and hasattr(value, "load_state_dict")
+    except KeyError:  # A config whose keys are also attributes may raise this.
+        return False
+    return (has_methods and callable(value.state_dict)) or random_state.is_generator(value)
 
 
 def is_array(value: Any) -> bool:

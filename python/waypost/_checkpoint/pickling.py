@@ -88,7 +88,7 @@ def dumps(value: Any) -> bytes:
 def join_linked(pickles: list[Pickled], leaves: list[Any]) -> dict[int, Tagged]:
     """Pickle together the leaves that share an object, and return their new forms by their ids."""
     links = next((leaf for leaf in leaves if type(leaf) is Links), None)
-    arrays = {id(leaf): leaf for leaf in leaves if hasattr(leaf, "shape")}
+    arrays = {id(leaf): leaf for leaf in leaves if hasattr(type(leaf), "shape")}
     linked: dict[int, Any] = {}
     named: dict[Any, Any] = {}
     first_holder: dict[int, Any] = {}

@@ -71,10 +71,10 @@ class BuiltValues:
 def _has_own_rules(value: Any, parent: Any) -> bool:
     """Whether something else decides what a restore does with the value."""
     is_weight = object_graph.is_module(parent) and type(value).__name__.endswith("Parameter")
-    is_loader = hasattr(value, "dataset") and hasattr(type(value), "__iter__")
+    is_loader = object_graph.is_stateful(value) and hasattr(type(value), "__iter__")
     return bool(
         (is_weight and (value.requires_grad or stateful.is_lazy(value) or value.numel() != 1))
-        or is_loader
+        or (is_loader and not object_graph.is_module(value))
         or random_state.is_generator(value)
         or clone_settings.has_settings(value)
     )

@@ -5,17 +5,13 @@ the values that `optax.inject_hyperparams` keeps in a state. A setting that a la
 differently from that record overrides the saved state.
 """
 
-import math
 import sys
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 from waypost._checkpoint import object_graph, pytrees, stateful
 from waypost._checkpoint.object_graph import Path
 from waypost._worker.trial_warnings import warn
-
-# A schedule that has lowered every rate to this share of its start has run its course.
-_SPENT_SHARE = 1e-3
 
 # The settings of each optimizer or scheduler, by the keys that lead to it.
 Settings = dict[tuple[Any, ...], Any]
@@ -64,23 +60,6 @@ def apply(parts: Mapping[Path, Any], old: Settings, new: Settings) -> None:
                 "The parameter groups that the donor added while it trained keep the donor's "
                 "settings. Set theirs after tune.track if tune.get_context().config_changed.",
                 "param_groups",
-            )
-
-
-def warn_if_schedule_is_spent(parts: Iterable[tuple[Path, Any]]) -> None:
-    """Call this when an extended trial begins the first step that was added."""
-    for path, part in parts:
-        if not has_settings(part) or stateful.is_optimizer(part):
-            continue
-        length = getattr(part, "total_steps", None) or getattr(part, "T_max", math.inf)
-        groups = part.optimizer.param_groups
-        has_decayed = all(g["lr"] <= _SPENT_SHARE * g.get("initial_lr", 0) for g in groups)
-        if has_decayed or getattr(part, "last_epoch", 0) >= length:
-            warn(
-                "schedule",
-                f"The learning-rate schedule '{object_graph.shown(path)}' is spent, so the added "
-                "steps will not train as the earlier ones did. Take the schedule's length from the "
-                "config, and clone the trial with a longer one.",
             )
 
 

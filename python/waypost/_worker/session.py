@@ -14,7 +14,7 @@ from waypost._checkpoint.contents import OnDisk, Resumed
 from waypost._util import random_state
 from waypost._util.errors import UsageError
 from waypost._util.metric_values import simplify
-from waypost._worker import clone_settings, probe, trial_warnings, untracked
+from waypost._worker import probe, trial_warnings, untracked
 from waypost._worker.payload import INITIAL_CHECKPOINT, Payload
 from waypost._worker.signals import SignalDeferral
 from waypost._worker.tracked import SavedByFunction, Tracked
@@ -143,7 +143,9 @@ class Session:
     def _watch(self) -> None:
         if self._watcher and self._watcher.looks_left and isinstance(self._tracked, Tracked):
             objects, has_loop = self._tracked.objects, self._loop.has_begun
-            self._watcher.look(objects, self._tracked.part_ids(), has_loop=has_loop)
+            # It looks at every object of the user's, and none may fail the trial by being odd.
+            with contextlib.suppress(Exception):
+                self._watcher.look(objects, self._tracked.part_ids(), has_loop=has_loop)
 
     def _tracked_ids(self) -> set[int]:
         return self._tracked.part_ids() if isinstance(self._tracked, Tracked) else set()
@@ -260,7 +262,7 @@ class Session:
         try:
             while not is_over():
                 if loop.steps_done == planned and isinstance(self._tracked, Tracked):
-                    clone_settings.warn_if_schedule_is_spent(self._tracked.parts())
+                    self._tracked.warn_if_schedule_is_spent()
                 self._watch()
                 if self._probe:
                     step, found = loop.steps_done + 1, untracked.variables()

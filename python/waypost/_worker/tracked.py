@@ -23,7 +23,7 @@ from waypost._util import random_state
 from waypost._util.errors import UsageError
 from waypost._util.paths import removed_unless_taken
 from waypost._util.rank_info import PerRank
-from waypost._worker import clone_settings, rank_state, torch_state
+from waypost._worker import clone_settings, rank_state, spent_schedule, torch_state
 from waypost._worker.built_values import BuiltValues
 from waypost._worker.trial_warnings import warn
 
@@ -167,6 +167,12 @@ class Tracked:
                 # A stateful object is trusted to save what it holds, such as a loader's generator.
                 ids.update(map(id, getattr(part, "__dict__", {}).values()))
         return ids
+
+    def warn_if_schedule_is_spent(self) -> None:
+        parts = [part for _, part in self.parts() if clone_settings.has_settings(part)]
+        optimizers = list(filter(stateful.is_optimizer, parts))
+        schedulers = [part for part in parts if not stateful.is_optimizer(part)]
+        spent_schedule.warn_if_spent(optimizers, schedulers, "the schedule's length")
 
     def first_of(self, kind: type) -> Any:
         parts = (part for each in self._readers.values() for _, part in each.stateful_parts())

@@ -13,6 +13,7 @@ from waypost._worker.trial_warnings import warn
 
 # Looking costs a little, so it ends after this many steps.
 _LOOKS = 4
+_OPTIMIZED = 1  # inspect.CO_OPTIMIZED, without that slow import.
 _MAX_DEPTH = 3
 _MAX_WIDTH = 64
 _WAYPOST = os.path.dirname(os.path.dirname(__file__))
@@ -28,8 +29,10 @@ def variables() -> dict[str, Any]:
             name: frame.f_globals[name] for name in frame.f_code.co_names if name in frame.f_globals
         }
         found = named | dict(own) | found
-        # Before 3.13 the frame keeps this copy, which would keep a step's tensors alive.
-        if type(own) is dict and own is not frame.f_globals and sys.gettrace() is None:
+        # Before 3.13 a function's frame keeps this copy, which would keep a step's tensors alive.
+        # It must stay if a debugger uses it, or if the function has kept what `locals()` gave it.
+        is_copy = type(own) is dict and frame.f_code.co_flags & _OPTIMIZED
+        if is_copy and sys.gettrace() is None and sys.getrefcount(own) <= 3:
             own.clear()
     return {name: value for name, value in found.items() if not object_graph.is_code(value)}
 

@@ -107,7 +107,7 @@ def outcome(result):
 
 
 def leave_each_out(loops, tracked_names, directory):
-    """For each object whose omission changes its loop: the report, and whether a warning named it."""
+    """For each omission that changes a run: the report, and whether a warning named it."""
     cases = [{"loop": name, "omit": each} for name in loops for each in tracked_names[name]]
     log = directory / "warnings"
     log.touch()

@@ -99,7 +99,7 @@ def test_only_a_spent_schedule_is_named_when_a_trial_is_extended(fit, tmp_path, 
 
     space = {"name": tune.grid_search(["warm_up", "decay"])}
     results = fit(train, space, resume=True, max_concurrent_trials=1)
-    assert "spent" not in capsys.readouterr().err
+    assert "is spent" not in capsys.readouterr().err
     waypost.open_experiment(tmp_path / "run").extend(list(results), iterations=3)
     fit(train, space, resume=True, max_concurrent_trials=1)
-    assert "schedule 'decay' is spent" in capsys.readouterr().err
+    assert "00001: It was extended, but its learning-rate" in capsys.readouterr().err

@@ -3,7 +3,8 @@
 import sys
 from typing import Any
 
-from waypost.tune.integration import _lightning_stock_callbacks, _spent_schedule
+from waypost._worker import spent_schedule
+from waypost.tune.integration import _lightning_stock_callbacks
 from waypost.tune.integration._torch_call import TorchCall
 
 
@@ -37,11 +38,11 @@ class Extension:
         for config in configs:
             scheduler = config.scheduler
             # OneCycleLR raises at a step past its end, and its last one overshoots.
-            if hasattr(scheduler, "total_steps") and _spent_schedule.has_ended(scheduler):
+            if hasattr(scheduler, "total_steps") and spent_schedule.has_ended(scheduler):
                 config.frequency = sys.maxsize
                 for group in scheduler.optimizer.param_groups:
                     group["lr"] = group.get("min_lr", group["lr"])
-        self._has_warned = self._has_warned or _spent_schedule.warn_if_spent(
+        self._has_warned = self._has_warned or spent_schedule.warn_if_spent(
             trainer.optimizers, [config.scheduler for config in configs], "its length"
         )
 

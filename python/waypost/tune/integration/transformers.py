@@ -17,7 +17,7 @@ try:
 except ImportError as error:
     raise UsageError("This needs Transformers. Run: pip install 'waypost[transformers]'") from error
 
-from waypost.tune.integration import _spent_schedule
+from waypost._worker import spent_schedule
 from waypost.tune.integration._metric_names import MetricNames, Metrics
 from waypost.tune.integration._torch_call import TorchCall
 from waypost.tune.integration._training_call import is_in_trial
@@ -98,7 +98,7 @@ class RayTrainReportCallback(TrainerCallback):
     def on_step_begin(self, args: Any, state: Any, control: Any, **event: Any) -> None:
         if self._extend(args, state) and state.global_step >= self._planned_steps:
             self._has_warned_of_schedule = self._has_warned_of_schedule or (
-                _spent_schedule.warn_if_spent(
+                spent_schedule.warn_if_spent(
                     [event["optimizer"]], [event["lr_scheduler"]], "num_train_epochs or max_steps"
                 )
             )
