@@ -34,7 +34,8 @@ check: build
 	@scripts/set-up $(VENV) lint
 	@scripts/lint --changed-since $(or $(BASE),HEAD)
 	@scripts/test-cpp --sample $(BUILD)
-	$(PYTEST) -m "not slow"
+	$(PYTEST) -m "not slow and not live_ray"
+	@echo "The check has passed."
 
 test: build
 	@scripts/test-cpp $(BUILD)
