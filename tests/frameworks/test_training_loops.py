@@ -1,70 +1,17 @@
-"""Loops that the user writes around Accelerate, Fabric and Optax resume with the same bits."""
+"""Loops in other people's styles end with the same bits, however often they are interrupted."""
 
-import jax
-import optax
+from pathlib import Path
+
 import pytest
-import torch
-from accelerate import Accelerator
-from lightning.fabric import Fabric
+from loops import LOOPS
 
-import waypost
-from support.exact_resume import assert_same_bits, loop, run_three_ways, steps, track
-from waypost import tune
+from support.exact_resume import assert_same_bits, leave_each_out, run_three_ways
 
 pytestmark = [
+    pytest.mark.slow(seconds=3),
     pytest.mark.xdist_group("loops"),
     pytest.mark.timeout(600),
-    pytest.mark.slow(seconds=15),
 ]
-LOOPS = {}
-
-
-def parts(lr):
-    model = torch.nn.Sequential(torch.nn.Linear(4, 4), torch.nn.Dropout(), torch.nn.Linear(4, 1))
-    optimizer = torch.optim.Adam(model.parameters(), lr)
-    return model, optimizer, torch.optim.lr_scheduler.LambdaLR(optimizer, lambda step: 0.5**step)
-
-
-@loop(LOOPS)
-def accelerate(config):
-    accelerator = Accelerator(cpu=True)
-    model, optimizer, scheduler = accelerator.prepare(*parts(config.get("lr", 0.1)))
-    track(model=model, optimizer=optimizer, scheduler=scheduler)
-    for _ in steps():
-        loss = model(torch.randn(8, 4)).square().mean()
-        accelerator.backward(loss)
-        optimizer.step()
-        scheduler.step()
-        optimizer.zero_grad()
-        tune.report({"loss": loss.item(), "lr": optimizer.param_groups[0]["lr"]})
-
-
-@loop(LOOPS)
-def fabric(config):
-    runner = Fabric(accelerator="cpu")
-    model, optimizer, scheduler = parts(0.1)
-    model, optimizer = runner.setup(model, optimizer)
-    track(model=model, optimizer=optimizer, scheduler=scheduler)
-    for _ in steps():
-        optimizer.zero_grad()
-        loss = model(torch.randn(8, 4)).square().mean()
-        runner.backward(loss)
-        optimizer.step()
-        scheduler.step()
-        tune.report({"loss": loss.item()})
-
-
-@loop(LOOPS)
-def optax_with_a_key(config):
-    adam = optax.adam(0.1)
-    state = {"weights": jax.numpy.ones(4), "key": jax.random.key(0)}
-    state["adam"] = adam.init(state["weights"])
-    track(state=state)
-    for _ in steps():
-        state["key"], key = jax.random.split(state["key"])
-        updates, state["adam"] = adam.update(jax.random.normal(key, (4,)), state["adam"])
-        state["weights"] = optax.apply_updates(state["weights"], updates)
-        tune.report({"sum": float(state["weights"].sum())})
 
 
 @pytest.fixture(scope="module")
@@ -75,14 +22,20 @@ def runs(tmp_path_factory):
 @pytest.mark.parametrize("name", LOOPS)
 def test_a_loop_ends_with_the_bits_of_its_unbroken_run(runs, name):
     assert_same_bits(runs[0], name)
-    assert "WAYPOST_SILENCE" not in "".join(runs[1].values())
 
 
-def test_a_clone_has_its_own_rate_inside_accelerates_wrappers(tmp_path):
-    def search():
-        run_config = tune.RunConfig(name="run", storage_path=tmp_path, verbose=0, resume=True)
-        return tune.Tuner(accelerate, param_space={"lr": 0.1}, run_config=run_config).fit()
+def test_no_loop_draws_a_warning(runs):
+    assert runs[1]["unbroken"] == runs[1]["paused"] == ""
+    assert "WAYPOST_SILENCE" not in runs[1]["killed"]
 
-    (donor,) = search()
-    waypost.open_experiment(tmp_path / "run").clone(donor, config={"lr": 0.4}, iterations=5)
-    assert search()[1].metrics["lr"] == pytest.approx(0.4 * 0.5**5)
+
+def test_an_object_that_is_left_out_is_named(runs, tmp_path):
+    results = runs[0]["unbroken"]
+    names = {name: Path(each.path, "tracked").read_text().split() for name, each in results.items()}
+    found = leave_each_out(LOOPS, names, tmp_path)
+    unwarned = [key for key, (_, was_warned) in found.items() if not was_warned]
+    print(f"{len(found)} omissions changed a run. No warning named {len(unwarned)}: {unwarned}")
+    assert len(found) > 55
+    assert {key: text for key, (text, _) in found.items() if f"'{key[1]}" not in text} == {}
+    # The warning in every search leaves plain containers and objects to check_resume.
+    assert [key for key in unwarned if f"The variable '{key[1]}'" not in found[key][0]] == []

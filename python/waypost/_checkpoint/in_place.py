@@ -105,7 +105,9 @@ def irreplaceable(root: Any, path: Path) -> list[Path]:
         place
         for place, value in object_graph.walk(root)
         if (hasattr(type(value), "__next__") or type(value).__hash__ is None)
-        and not (is_restorable(value) or hasattr(type(value), "shape") or members_of(value) is not None)
+        and not (
+            is_restorable(value) or hasattr(type(value), "shape") or members_of(value) is not None
+        )
     ]
     # One reference is the container's, and one is the argument.
     return [
@@ -125,7 +127,9 @@ def require_same_shapes(current: Any, saved: Any, path: Path, seen: set[int] | N
         current, saved = dict(current.named_parameters()), dict(saved.named_parameters())
     elif is_stateful(current):
         return
-    if all(hasattr(type(each), "dtype") for each in (current, saved)) and not stateful.is_lazy(current):
+    if all(hasattr(type(each), "dtype") for each in (current, saved)) and not stateful.is_lazy(
+        current
+    ):
         if tuple(current.shape) != tuple(saved.shape) and 0 not in current.shape:
             raise UsageError(
                 f"'{shown(path)}' has the shape {tuple(current.shape)}, and in the checkpoint "

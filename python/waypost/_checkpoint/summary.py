@@ -1,6 +1,7 @@
 """Sums an object up as a short text for each of its leaves, to tell what differs or has changed."""
 
 import enum
+import math
 import sys
 from collections import deque
 from collections.abc import Callable, Iterator, Mapping
@@ -96,6 +97,11 @@ def text_of(leaf: Any, *, exact: bool = False) -> str:
     if isinstance(leaf, (dict, list, tuple, *REFILLED)):
         return f"{type(leaf).__name__} of {len(leaf)}"
     return type(leaf).__name__
+
+
+def is_small(array: Any) -> bool:
+    """Whether even a summary that is not exact reads all of the array."""
+    return bool(math.prod(array.shape) <= _SAMPLED_VALUES)
 
 
 def layout_of(array: Any) -> str:

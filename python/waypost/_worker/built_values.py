@@ -22,17 +22,19 @@ _MAX_VALUES = 2000
 class BuiltValues:
     """The values in one tracked object, as it was built."""
 
-    def __init__(self, name: str, target: Any) -> None:
+    def __init__(self, name: str, target: Any, *, will_restore: bool) -> None:
         self._name, self._root = name, {name: target}
         leaves = self._leaves()
         self._texts = {path: summary.text_of(leaf) for path, leaf in leaves.items()}
         self._arrays = {path for path, text in self._texts.items() if _is_array(leaves[path], text)}
         self._settings = {path: _copy(leaf) for path, leaf in leaves.items() if _is_setting(leaf)}
+        self._built_arrays = {path: leaves[path] for path in self._arrays} if will_restore else {}
         # It is encoded once, because every checkpoint holds it.
         self.record = json.dumps({shown(path): text for path, text in self._texts.items()})
 
     def reconcile(self, record: str, *, is_new_config: bool) -> None:
         """Call this after a restore, with the `record` of the run that saved the checkpoint."""
+        built_arrays, self._built_arrays = self._built_arrays, {}
         if record == self.record:
             return
         old, restored = json.loads(record), self._leaves()
@@ -42,7 +44,14 @@ class BuiltValues:
             if built in (before, now):
                 continue
             if path in self._arrays and _layout(built) not in (_layout(before), _layout(now)):
-                raise _other_shape(shown(path), built, before)
+                # A small array is hashed whole, so it is certain that the donor never changed it.
+                is_constant = now and now == before and summary.is_small(restored[path])
+                parent = object_graph.member_at(self._root, path[:-1])
+                is_replaceable = is_new_config and is_constant and isinstance(parent, dict | list)
+                if not is_replaceable:
+                    raise _other_shape(shown(path), built, before)
+                parent[path[-1]] = built_arrays[path]
+                continue
             was_trained = now != before
             if not is_new_config or (was_trained and path in self._arrays):
                 continue

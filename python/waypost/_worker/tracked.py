@@ -98,7 +98,7 @@ class Tracked:
         self._parts |= parts
         for path, part in parts.items():
             self._torch.add(path, part)
-        self._built[name] = BuiltValues(name, target)
+        self._built[name] = BuiltValues(name, target, will_restore="built" in self._records)
         self._settings[name] = clone_settings.settings_of(self._parts_under(name))
         if values := clone_settings.injected_values(target):
             self._injected[name] = values

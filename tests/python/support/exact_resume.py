@@ -102,7 +102,7 @@ def outcome(result):
     """The bits of a trial's last checkpoint, and what it reported at each iteration."""
     assert result.error is None
     frame = result.metrics_dataframe
-    own = frame.columns[: list(frame.columns).index("done")]
+    own = frame.columns[: list(frame.columns).index("training_iteration")]
     return summary.summarize(result.checkpoint.to_dict(), exact=True), frame[own].to_dict("list")
 
 

@@ -68,17 +68,19 @@ def test_a_new_setting_takes_effect_or_is_named(clone, capsys):
     assert said.count("WAYPOST_SILENCE") == 2
 
 
-def test_another_shape_is_refused_but_an_array_may_grow(clone, capsys):
+def test_another_shape_is_refused_unless_the_array_grew_or_is_constant(clone, capsys):
     def train(config):
         replay, state = collections.deque(), {"w": np.zeros(config["width"]), "log": np.zeros(0)}
+        state["mask"] = np.ones(config["classes"])
         tune.track(state=state, buffers={"replay": replay})
         for step in tune.steps(2):
             replay.append(step)
+            state["w"] += 1
             state["log"] = np.append(state["log"], step)
-            tune.report({"sizes": [len(replay), len(state["log"])]})
+            tune.report({"sizes": [len(replay), len(state["log"]), len(state["mask"])]})
 
-    _, same, wider = clone(train, {"width": 2, "lr": 1}, {"lr": 2}, {"width": 3})
-    assert same.metrics["sizes"] == [4, 4]
+    _, same, wider = clone(train, {"width": 2, "classes": 5}, {"classes": 6}, {"width": 3})
+    assert same.metrics["sizes"] == [4, 4, 6]
     assert "'state/w' is float64[3] here, and was float64[2]" in str(wider.error)
     assert "WAYPOST_SILENCE" not in capsys.readouterr().err
 

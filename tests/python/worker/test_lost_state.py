@@ -9,6 +9,7 @@ import time
 import numpy as np
 import pytest
 
+import waypost
 from support.exact_resume import PauseAlways
 from waypost import tune
 
@@ -99,7 +100,9 @@ def test_the_command_checks_a_sweep(tmp_path):
         "        total += config['n']\n"
         "        tune.report({'total': total})\n"
     )
-    (tmp_path / "sweep.yaml").write_text("trainable: train.py:train\nspace: {n: {grid: [1, 2]}}")
+    (tmp_path / "sweep.yaml").write_text(
+        "trainable: train.py:train\nspace: {n: {grid_search: [1, 2]}}"
+    )
     command = [sys.executable, "-m", "waypost", "check", "sweep.yaml"]
     done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
     assert done.returncode == 1, done.stderr
@@ -200,3 +203,21 @@ def test_gradients_that_an_optimizer_has_used_are_not_saved(fit):
 
     results = fit(train, {"steps": tune.grid_search([True, False])})
     assert [round(len(each.checkpoint.to_bytes()) / 400_000) for each in results] == [1, 2]
+
+
+@pytest.mark.parametrize("differs", [True, False])
+def test_only_state_that_differs_is_refused_at_another_size(fit, tmp_path, differs):
+    def train(config):
+        context, state = tune.get_context(), {"total": 0}
+        tune.track(state=state)
+        for _ in tune.steps(2):
+            state["total"] += 1 + differs * context.get_world_rank()
+            tune.report(state)
+
+    (first,) = fit(tune.with_workers(train, 2), resume=True)
+    waypost.open_experiment(tmp_path / "run").extend(first, iterations=3)
+    (result,) = fit(tune.with_workers(train, 1), resume=True)
+    if differs:
+        assert "'state/total' differed between the 2 ranks" in str(result.error)
+    else:
+        assert result.metrics["total"] == 3

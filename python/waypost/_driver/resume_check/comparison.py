@@ -47,15 +47,17 @@ def compare(first: Run, second: Run, resumed: Run) -> Findings:
     notes = [f"Left out, since two unbroken runs differ in it: {_listed(noise)}."] if noise else []
     lost = _lost_variables(first, second, resumed)
     if resumed.error:
-        return Findings([f"The trial failed after a resume: {resumed.error}"], notes)
+        heading = f"The trial failed after a resume: {resumed.error}"
+        suspects = lost or _changing_objects(first)
+        return Findings([heading, *(_explain_loss(suspects) if suspects else ())], notes)
     if differences := _describe(first, resumed, noise):
         heading = "State is lost: a resumed run differs from an unbroken one."
-        return Findings([heading, *differences, *_explain_loss(first, lost)], notes)
+        return Findings([heading, *differences, *_explain_loss(lost)], notes)
     if not resumed.resumes:
         return Findings([_why_never_resumed(first)], notes)
     if certain := {name: each for name, each in lost.items() if each["kind"] in _ALWAYS_MATTER}:
         heading = "State is lost, although these steps were too few for that to show."
-        return Findings([heading, *_explain_loss(first, certain)], notes)
+        return Findings([heading, *_explain_loss(certain)], notes)
     if lost:
         notes.append(
             f"A resume also resets {_listed(lost)}, which made no difference in these steps. Track "
@@ -125,7 +127,13 @@ def _lost_variables(first: Run, second: Run, resumed: Run) -> dict[str, Any]:
     return lost
 
 
-def _explain_loss(run: Run, lost: dict[str, Any]) -> list[str]:
+def _changing_objects(run: Run) -> dict[str, Any]:
+    """The untracked models, optimizers and the like that change as the trial trains."""
+    first, last = (run.variables.get(pick(run.variables, default=0), {}) for pick in (min, max))
+    return {name: each for name, each in first.items() if each["kind"] and each != last.get(name)}
+
+
+def _explain_loss(lost: dict[str, Any]) -> list[str]:
     lines = []
     for name, variable in sorted(lost.items(), key=lambda item: item[1]["kind"] is None):
         if " on rank " in name and name.partition(" on rank ")[0] in lost:

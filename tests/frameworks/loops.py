@@ -11,6 +11,8 @@ import types
 
 import numpy as np
 import torch
+from sklearn.linear_model import SGDClassifier
+from sklearn.preprocessing import StandardScaler
 from torch import nn
 from torch.nn import functional as F
 
@@ -427,9 +429,6 @@ def sparse_embeddings(config):
 
 @loop(LOOPS)
 def partial_fit(config):
-    from sklearn.linear_model import SGDClassifier
-    from sklearn.preprocessing import StandardScaler
-
     scaler, classifier, rng = StandardScaler(), SGDClassifier(), np.random.RandomState(0)
     track(scaler=scaler, classifier=classifier, rng=rng)
     for _ in steps():
