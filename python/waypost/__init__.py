@@ -14,6 +14,7 @@ from waypost._util.errors import (
     UsageError,
     WaypostError,
 )
+from waypost._worker.module_watch import watch as _watch
 
 if TYPE_CHECKING:
     from waypost import train
@@ -40,6 +41,7 @@ else:
     )
 
 moved.install()
+_watch.start()
 
 __version__: str = _core.VERSION
 

@@ -27,7 +27,7 @@ _SETTINGS = (
     "trial_timeout_s",
     "workers",
 )
-_FORWARDED_PREFIXES = ("TUNE_", "WAYPOST_EXIT_")
+_FORWARDED_PREFIXES = ("TUNE_", "WAYPOST_EXIT_", "WAYPOST_SILENCE")
 
 
 @dataclass

@@ -25,7 +25,7 @@ from waypost._space.codec import tags_in
 from waypost._util import random_state
 from waypost._util.errors import UsageError
 from waypost._util.log import logger
-from waypost._worker import function_code, payload
+from waypost._worker import function_code, payload, relaunch
 from waypost._worker.resources import PlacementGroupFactory
 
 _REFRESH_SECONDS = 0.1
@@ -45,6 +45,7 @@ def run_search(plan: Plan) -> ResultGrid:
             "Importing the trainable's module starts a search. "
             "Put that call under `if __name__ == '__main__':`."
         )
+    relaunch.check_search()
     began = time.monotonic()
     verbose, interrupts = plan.settings["verbose"], Interrupts()
     shown = {**plan.settings, "verbose": 0 if plan.code.progress_reporter else verbose}
@@ -148,6 +149,7 @@ def _start(
         exit_deadline_s=settings["exit_deadline_s"],
         starts_from_checkpoint=bool(settings.get("restore")),
         bundles=resources if isinstance(resources, PlacementGroupFactory) else None,
+        has_ranks=bool(settings.get("workers")),
     )
     files_are_off = os.environ.get("TUNE_DISABLE_AUTO_CALLBACK_LOGGERS") == "1"
     with payload.stored(for_workers) as descriptor:

@@ -3,7 +3,6 @@
 import atexit
 import contextlib
 import gc
-import io
 import logging
 import os
 import signal
@@ -12,29 +11,45 @@ import threading
 from typing import NoReturn
 
 from waypost import _core
+from waypost._worker import child_processes, inherited_exit, open_files
 
 _GRACE_SECONDS = 10
-_BUFFERED_FILES = frozenset({io.TextIOWrapper, io.BufferedWriter, io.BufferedRandom})
 
 
 def exit_worker() -> NoReturn:
     flush_output()
     _wait_for_gpu_copies()
     if threading.current_thread() is threading.main_thread() and threading.active_count() > 1:
-        # Threads that are not daemons may finish, but may not hold the slot for ever.
-        signal.signal(signal.SIGALRM, signal.SIG_DFL)
+        _join_threads()
+    if util := sys.modules.get("multiprocessing.util"):
+        atexit.unregister(util._exit_function)  # It would wait for children without a limit.
+    atexit._run_exitfuncs()
+    inherited_exit.end_protection()
+    if util := sys.modules.get("multiprocessing.util"):
+        child_processes.join(util, _GRACE_SECONDS)
+    logging.shutdown()
+    open_files.flush_all()
+    flush_output()
+    child_processes.let_cleaners_finish()
+    os._exit(0)
+
+
+def _join_threads() -> None:
+    """Threads that are not daemons may finish, but may not hold the slot for ever."""
+
+    def give_up(*_: object) -> NoReturn:
+        raise TimeoutError
+
+    signal.signal(signal.SIGALRM, give_up)
+    with contextlib.suppress(TimeoutError):
         signal.alarm(_GRACE_SECONDS)
         threading._shutdown()  # type: ignore[attr-defined]
         signal.alarm(0)
-    atexit._run_exitfuncs()
-    logging.shutdown()
-    # The template's objects are frozen, so this sees little more than the trial's own.
-    for each in gc.get_objects():
-        if type(each) in _BUFFERED_FILES:
-            with contextlib.suppress(OSError, ValueError):
-                each.flush()
-    flush_output()
-    os._exit(0)
+        return
+    # A handler may wait for the same threads, so the next alarm ends the process.
+    open_files.flush_those_of_imports()
+    signal.signal(signal.SIGALRM, signal.SIG_DFL)
+    signal.alarm(2 * _GRACE_SECONDS)
 
 
 def release_gpu_memory() -> None:

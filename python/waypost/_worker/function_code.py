@@ -10,7 +10,7 @@ from typing import Any
 from waypost._util.classes import is_built_in
 
 # Importing these packages computes nothing, and starts no thread that a fork would lose.
-_SAFE_TO_PRELOAD = frozenset(
+SAFE_TO_PRELOAD = frozenset(
     {"lightgbm", "numpy", "pandas", "scipy", "sklearn", "torch", "torchvision", "xgboost"}
 )
 
@@ -103,4 +103,4 @@ def imports_to_preload(function: Any) -> list[str]:
         for instruction in dis.get_instructions(code)
         if instruction.opname == "IMPORT_NAME"
     )
-    return [name for name in dict.fromkeys(modules) if name.partition(".")[0] in _SAFE_TO_PRELOAD]
+    return [name for name in dict.fromkeys(modules) if name.partition(".")[0] in SAFE_TO_PRELOAD]

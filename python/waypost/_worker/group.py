@@ -8,6 +8,7 @@ from typing import Any
 
 from waypost import _core
 from waypost._util import rank_info
+from waypost._worker import rank_variables
 
 _INTERFACES = ("GLOO_SOCKET_IFNAME", "NCCL_SOCKET_IFNAME")
 _HEARTBEAT_SECONDS = 0.5
@@ -50,7 +51,7 @@ class Group:
             **dict.fromkeys(self._own_interfaces, "lo"),
             **dict.fromkeys(("RANK", "ROLE_RANK"), self._rank),
             **dict.fromkeys(("WORLD_SIZE", "ROLE_WORLD_SIZE"), self._ranks),
-            "LOCAL_RANK": self._rank - node["first_rank"],
+            "LOCAL_RANK": _local_rank(self._rank - node["first_rank"], start["gpus"]),
             "LOCAL_WORLD_SIZE": node["ranks"],
             "GROUP_RANK": node["rank"],
             "GROUP_WORLD_SIZE": node["nodes"],
@@ -61,6 +62,7 @@ class Group:
             "TORCHELASTIC_USE_AGENT_STORE": has_store,
         }
         os.environ.update({name: str(value) for name, value in variables.items()})
+        rank_variables.tell_libraries(self._rank)
         if self._ranks > 1:
             self._heartbeat.start()
 
@@ -113,6 +115,11 @@ class Group:
             blocked = any(part in file for part in _COLLECTIVE_PATHS)
             status = {"collectives": _collectives(), "blocked": blocked, "at": _user_line(frame)}
             self._client.notify({"op": "pulse", **status})
+
+
+def _local_rank(place_on_node: int, gpus: str) -> int:
+    """Code picks its device by LOCAL_RANK, so that has to name one that the rank sees."""
+    return place_on_node % len(gpus.split(",")) if gpus else place_on_node
 
 
 def _collectives() -> int:

@@ -2,9 +2,7 @@
 
 import contextlib
 import importlib
-import mmap
 import os
-import pickle
 import sys
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
@@ -14,7 +12,7 @@ import cloudpickle
 
 from waypost import _core
 from waypost._util.errors import UsageError
-from waypost._worker import shared_pickle
+from waypost._worker import rank_variables, script_state, shared_pickle
 
 # Imports that frameworks put off until first use, and that every trial would otherwise repeat.
 _LAZY_IMPORTS = {
@@ -36,6 +34,17 @@ class Payload:
     exit_deadline_s: float = 0
     starts_from_checkpoint: bool = False  # Whether the experiment has an INITIAL_CHECKPOINT.
     bundles: Any = None  # The trials' PlacementGroupFactory, if they all have the same one.
+    has_ranks: bool = False
+
+
+@dataclass
+class Index:
+    """What can be known of a stored payload without importing the user's code."""
+
+    section: shared_pickle.Section
+    chdir: bool
+    has_ranks: bool
+    script: script_state.ScriptState
 
 
 def search_path() -> list[str]:
@@ -49,7 +58,7 @@ def launch_command(role: str, *arguments: str) -> list[str]:
     """
     program = (
         "import sys; sys.path[:] = sys.argv[3:]; "
-        "from waypost._worker.main import main; main(*sys.argv[1:3])"
+        "from waypost._worker.main import main; globals().pop('main')(*sys.argv[1:3])"
     )
     flags = ["-O"] * sys.flags.optimize
     return [sys.executable, *flags, "-c", program, role, "".join(arguments), *search_path()]
@@ -59,28 +68,39 @@ def launch_command(role: str, *arguments: str) -> list[str]:
 def stored(payload: Payload) -> Iterator[int]:
     """Pickle the payload into shared memory, and yield that memory's descriptor."""
     with open(_core.new_payload_descriptor(), "wb") as file:
-        pickle.dump(sys.argv, file)
+        writer = shared_pickle.Writer(file)
         try:
-            shared_pickle.dump(payload, file)
+            section = writer.add_first(payload)
         except Exception as error:
             raise UsageError(_explain_unpicklable(payload, error)) from None
-        file.flush()
+        if payload.has_ranks:
+            rank_variables.warn_of_script_variables(writer.sent.variables)
+        script = script_state.pack(writer, payload.has_ranks)
+        writer.finish(Index(section, payload.chdir, payload.has_ranks, script))
         yield file.fileno()
 
 
-def load() -> Payload:
+def load_index(descriptor: int = _core.PAYLOAD_DESCRIPTOR) -> Index:
+    index: Index = shared_pickle.load_index(descriptor)
+    return index
+
+
+def load(
+    index: Index, warn: script_state.Warn, descriptor: int = _core.PAYLOAD_DESCRIPTOR
+) -> Payload:
+    """Load the trainable, and make this process like the script's."""
     global is_loading
     is_loading = True
-    # The payload is mapped, not read, since all the processes share the descriptor's position.
-    with mmap.mmap(_core.PAYLOAD_DESCRIPTOR, 0, prot=mmap.PROT_READ) as memory:
-        sys.argv = pickle.load(memory)
-        payload: Payload = shared_pickle.load(memory, _core.PAYLOAD_DESCRIPTOR)
-    is_loading = False
+    try:
+        with script_state.restored(index.script, descriptor, warn):
+            payload: Payload = shared_pickle.load(index.section, descriptor)
+    finally:
+        is_loading = False
     return payload
 
 
-def preload(payload: Payload) -> None:
-    _import_all(payload.imports)
+def preload(imports: list[str]) -> None:
+    _import_all(imports)
     for framework, modules in _LAZY_IMPORTS.items():
         if framework in sys.modules:
             _import_all(modules)

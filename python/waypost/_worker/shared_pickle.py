@@ -1,34 +1,88 @@
-"""A pickle whose large arrays and tensors are mapped when it is loaded, not copied.
+"""Pickles whose large arrays and tensors are mapped when they are loaded, not copied.
 
-The mapping is private, so a process that writes to one gets its own copy of those pages.
+The mapping is private, so a process that writes to one gets its own copy of those pages. A file
+holds several pickles, and each can be loaded alone.
 """
 
+import importlib
 import marshal
+import math
 import mmap
 import pickle
 import struct
 import sys
-from types import CodeType
+from dataclasses import dataclass, field
+from types import CodeType, ModuleType
 from typing import Any, BinaryIO
 
 import cloudpickle
 
 from waypost._checkpoint import pytrees
+from waypost._worker import script_namespace
 
 _MIN_SHARED_BYTES = 1 << 16
-_TABLE_OFFSET = struct.Struct("<Q")
+_INDEX_OFFSET = struct.Struct("<Q")
+
+
+@dataclass
+class Section:
+    """Where one pickle and its large buffers are in the file."""
+
+    offset: int
+    extents: list[tuple[int, int]]
+    names: list[str] = field(default_factory=list)  # The keys, if it is from `add_what_fits`.
+
+
+class _Output:
+    """Takes a pickle and its large buffers, and raises once they are too large."""
+
+    def __init__(self, file: BinaryIO, limit: float) -> None:
+        self.large: list[memoryview] = []
+        self._file, self._limit, self._size = file, limit, 0
+
+    def write(self, data: Any) -> int:
+        self._count(memoryview(data).nbytes)
+        return self._file.write(data)
+
+    def keep_inline(self, buffer: pickle.PickleBuffer) -> bool:
+        if buffer.raw().nbytes < _MIN_SHARED_BYTES:
+            return True
+        self._count(buffer.raw().nbytes)
+        self.large.append(buffer.raw())
+        return False
+
+    def check_room(self, size: int) -> None:
+        if self._size + size > self._limit:
+            raise pickle.PicklingError(f"it is larger than {int(self._limit) >> 20} MiB")
+
+    def _count(self, size: int) -> None:
+        self.check_room(size)
+        self._size += size
 
 
 class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
+    def __init__(self, output: _Output, earlier: script_namespace.Sent) -> None:
+        super().__init__(output, protocol=5, buffer_callback=output.keep_inline)
+        self._output = output
+        self.script = script_namespace.Sender(earlier, self.globals_ref)
+
     def reducer_override(self, value: Any) -> Any:
         if type(value) is CodeType:
             # cloudpickle may drop the file's name, and with it the source lines of tracebacks.
             return marshal.loads, (marshal.dumps(value),)
+        is_special_module = issubclass(type(value), ModuleType) and type(value) is not ModuleType
+        if is_special_module and id(sys.modules.get(value.__name__)) == id(value):
+            # cloudpickle knows only plain modules, which torch.backends.cudnn is not.
+            return importlib.import_module, (value.__name__,)
         torch = sys.modules.get("torch")
         if torch and type(value) is torch.Tensor and _is_plain_and_large(value, torch):
             flat = value.reshape(-1).view(torch.uint8).numpy()
             return _tensor, (flat, value.dtype, tuple(value.shape))
-        reduced = super().reducer_override(value)
+        if torch and type(value) is torch.storage.TypedStorage:
+            self._output.check_room(value._untyped_storage.nbytes())  # Before torch copies it.
+        if not isinstance(value, script_namespace.DEFINITIONS):
+            return super().reducer_override(value)
+        reduced = self.script.reduce(value, super().reducer_override)
         is_copied_class = isinstance(value, type) and reduced is not NotImplemented
         if is_copied_class and len(reduced) == 6 and pytrees.is_registered(value):
             # JAX does not know the copied class, and would treat its objects as leaves.
@@ -63,28 +117,74 @@ def _tensor(flat: Any, dtype: Any, shape: tuple[int, ...]) -> Any:
     return torch.from_numpy(flat).view(dtype).reshape(shape)
 
 
-def dump(value: Any, file: BinaryIO) -> None:
-    """Write the pickle and its large buffers. Nothing may follow them in the file."""
-    large: list[memoryview] = []
+class Writer:
+    def __init__(self, file: BinaryIO) -> None:
+        self._file = file
+        self.sent = script_namespace.Sent()
 
-    def keep_inline(buffer: pickle.PickleBuffer) -> bool:
-        if buffer.raw().nbytes < _MIN_SHARED_BYTES:
-            return True
-        large.append(buffer.raw())
-        return False
+    def add_first(self, value: Any) -> Section:
+        """Write the pickle that is always loaded. Later ones refer to its part of the script."""
+        section, self.sent = self._add(value, math.inf)
+        return section
 
-    _Pickler(file, protocol=5, buffer_callback=keep_inline).dump(value)
-    extents = []
-    for each in large:
-        extents.append((file.seek(-file.tell() % mmap.PAGESIZE, 1), each.nbytes))
-        file.write(each)
-    table = file.tell()
-    file.write(pickle.dumps(extents) + _TABLE_OFFSET.pack(table))
+    def add_what_fits(
+        self, values: dict[str, Any], limit: int
+    ) -> tuple[Section | None, dict[str, str]]:
+        """Write the dict without the values that fail, and return why each of those failed."""
+        if not values:
+            return None, {}
+        start, lost = self._file.tell(), {}
+        outcome = self._try(values, limit)
+        if isinstance(outcome, Section):
+            return outcome, {}
+        for name, value in values.items():
+            if isinstance(reason := self._try({name: value}, limit), str):
+                lost[name] = reason
+            self._file.truncate(self._file.seek(start))
+        rest = {name: value for name, value in values.items() if name not in lost}
+        outcome = self._try(rest, limit)
+        if isinstance(outcome, Section):
+            return outcome, lost
+        return None, dict.fromkeys(rest, f"with the other values, {outcome}") | lost
+
+    def finish(self, index: Any) -> None:
+        """End the file with the plain object that `load_index` returns."""
+        offset = self._file.tell()
+        self._file.write(pickle.dumps(index) + _INDEX_OFFSET.pack(offset))
+        self._file.flush()
+
+    def _try(self, values: dict[str, Any], limit: int) -> Section | str:
+        start = self._file.tell()
+        try:
+            section, _ = self._add(values, limit)
+        except Exception as error:
+            self._file.truncate(self._file.seek(start))
+            return str(error)
+        section.names = list(values)
+        return section
+
+    def _add(self, value: Any, limit: float) -> tuple[Section, script_namespace.Sent]:
+        file = self._file
+        section, output = Section(file.tell(), []), _Output(file, limit)
+        pickler = _Pickler(output, self.sent)
+        pickler.dump((value, pickler.script))
+        for each in output.large:
+            section.extents.append((file.seek(-file.tell() % mmap.PAGESIZE, 1), each.nbytes))
+            file.write(each)
+        return section, pickler.script.sent
 
 
-def load(memory: mmap.mmap, descriptor: int) -> Any:
-    """Read a pickle from the present position of `memory`, which maps all of `descriptor`."""
-    (table,) = _TABLE_OFFSET.unpack(memory[-_TABLE_OFFSET.size :])
-    extents = pickle.loads(memory[table:])
+# The file is mapped, not read, since all the processes share the descriptor's position.
+def load_index(descriptor: int) -> Any:
+    with mmap.mmap(descriptor, 0, prot=mmap.PROT_READ) as memory:
+        (offset,) = _INDEX_OFFSET.unpack(memory[-_INDEX_OFFSET.size :])
+        return pickle.loads(memory[offset:])
+
+
+def load(section: Section, descriptor: int) -> Any:
+    extents = section.extents
     whole = memoryview(mmap.mmap(descriptor, 0, access=mmap.ACCESS_COPY) if extents else b"")
-    return pickle.load(memory, buffers=[whole[start : start + size] for start, size in extents])
+    buffers = [whole[start : start + size] for start, size in extents]
+    with mmap.mmap(descriptor, 0, prot=mmap.PROT_READ) as memory:
+        memory.seek(section.offset)
+        return pickle.load(memory, buffers=buffers)[0]
