@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING
 from waypost import _core, tune
 from waypost._checkpoint import Checkpoint
 from waypost._cluster.machine import init, is_initialized, shutdown
+from waypost._script.module_watch import watch as _watch
 from waypost._util import lazy, moved
 from waypost._util.errors import (
     BusyError,
@@ -14,7 +15,6 @@ from waypost._util.errors import (
     UsageError,
     WaypostError,
 )
-from waypost._worker.module_watch import watch as _watch
 
 if TYPE_CHECKING:
     from waypost import train

@@ -1,6 +1,5 @@
 #include "worker/step_loop.h"
 
-#include <algorithm>
 #include <utility>
 
 namespace waypost {
@@ -17,7 +16,7 @@ StepLoop::StepLoop(const Value& cursor, Options options)
       resumes_(cursor["loop"].is_true()),
       is_saved_(options.is_saved),
       repeats_baselines_(steps_done_ > 0),
-      baselines_left_(repeats_baselines_ ? std::min(steps_done_, kMaxBaselines) : kMaxBaselines) {}
+      baselines_left_(repeats_baselines_ ? steps_done_ : kMaxBaselines) {}
 
 bool StepLoop::may_be_baseline() const { return !has_begun_ && !resumes_ && baselines_left_ > 0; }
 

@@ -17,6 +17,7 @@ from transformers import (
     Trainer,
     TrainerCallback,
     TrainingArguments,
+    default_data_collator,
 )
 
 import waypost
@@ -42,6 +43,7 @@ BY_STEPS = {"eval_strategy": "steps", "save_strategy": "steps", "eval_steps": 3,
 STREAMING = {**BY_STEPS, "max_steps": 9}
 ARGUMENTS = {
     "mid_epoch": {**BY_STEPS, "max_steps": 11},
+    "masked": {**BY_STEPS, "max_steps": 6},
     "accumulating": {"gradient_accumulation_steps": 2},
     "unsaved": {"save_strategy": "no"},
     "default_saves": {"save_strategy": "steps"},
@@ -78,6 +80,11 @@ class Rows(torch.utils.data.IterableDataset):
         draw = {"random_stream": random, "unseeded_stream": random.Random()}.get(self.case)
         for index in range(16 if self.case == "short_stream" else 99):
             yield draw.choice(self.data) if draw else self.data[index % len(self.data)]
+
+
+def mask_at_random(samples):
+    batch = default_data_collator(samples)
+    return batch | {"input_ids": batch["input_ids"] * (torch.rand(len(samples), 4) > 0.15)}
 
 
 def build_model():
@@ -119,6 +126,7 @@ def train(config, output_dir="trainer"):
         # Each case has a class of its own, since a warning is given once for a name.
         train_dataset=type(case, (Rows,), {})(data, case) if "stream" in case else data,
         eval_dataset=data,
+        data_collator=mask_at_random if case == "masked" else None,
         callbacks=[LogsDecay(), *callbacks.get(case, [])],
     )
     if case == "by_hand" and (checkpoint := tune.get_checkpoint()):
@@ -233,6 +241,13 @@ def test_a_stream_resumes_exactly_or_is_warned_of(tmp_path, capfd):
     output = " ".join(capfd.readouterr().err.split())
     assert [case for case in cases if f"train_dataset {case} may" in output] == cases[1:]
     assert_same(weights_of(exact), train(exact.config, tmp_path / "alone").state_dict())
+
+
+@pytest.mark.parametrize("case", ["masked", "steady"])
+def test_a_random_collator_is_warned_of_at_a_resume_in_mid_epoch(tmp_path, capfd, case):
+    (result,) = search(train, [case], tmp_path, Pauses())
+    assert result.error is None
+    assert ("WAYPOST_SILENCE=batches" in capfd.readouterr().err) == (case == "masked")
 
 
 def test_trials_that_share_an_output_dir_save_apart(tmp_path):

@@ -46,8 +46,8 @@ class StateReader:
                 members = members_of(value) or {}
                 unvisited += [((*keys, k), members[k], layout[k]) for k in layout if k in members]
 
-    def state(self, *, generators_per_rank: bool = False) -> Any:
-        return _capture(self.target, self._layout, generators_per_rank)
+    def state(self, *, has_ranks: bool = False) -> Any:
+        return _capture(self.target, self._layout, has_ranks)
 
 
 def _stateful_layout(value: Any, above: set[int]) -> _Layout:
@@ -63,14 +63,19 @@ def _stateful_layout(value: Any, above: set[int]) -> _Layout:
     return {key: layout for key, layout in layouts.items() if layout} or None
 
 
-def _capture(value: Any, layout: _Layout, per_rank: bool) -> Any:
+def _capture(value: Any, layout: _Layout, has_ranks: bool) -> Any:
     if isinstance(layout, type) and isinstance(value, layout):
         state = stateful.state_of(value)
-        return PerRank(state) if per_rank and random_state.is_generator(value) else state
+        if not has_ranks:
+            return state
+        # Each rank measures its own speed, and a new rank can start from the first rank's figures.
+        for key in getattr(type(value), "_waypost_measured_keys", ()):
+            state[key] = PerRank(state[key], falls_back_to_first=True)
+        return PerRank(state) if random_state.is_generator(value) else state
     if not (isinstance(layout, dict) and isinstance(value, dict | list | tuple)):
         return value
     members = {
-        key: _capture(member, layout.get(key), per_rank)
+        key: _capture(member, layout.get(key), has_ranks)
         for key, member in (members_of(value) or {}).items()
     }
     return members if isinstance(value, dict) else list(members.values())

@@ -21,11 +21,12 @@ from waypost._driver.settings import engine_settings
 from waypost._driver.waiting_note import WaitingNote
 from waypost._policies.schedulers.replay import write_policies
 from waypost._results.result_grid import ResultGrid
+from waypost._script import relaunch
 from waypost._space.codec import tags_in
 from waypost._util import random_state
 from waypost._util.errors import UsageError
 from waypost._util.log import logger
-from waypost._worker import function_code, payload, relaunch
+from waypost._worker import function_code, payload
 from waypost._worker.resources import PlacementGroupFactory
 
 _REFRESH_SECONDS = 0.1

@@ -93,6 +93,8 @@ _MOVED: dict[str, str | None] = {
     "waypost._worker.as_built": None,
     "waypost._worker.injected": None,
     "waypost._worker.pace": None,
+    "waypost._worker.shared_pickle": None,
+    "waypost._worker.tracked": None,
     "waypost.tune._checks": None,
     "waypost.tune._class_state": None,
     "waypost.tune._hosting": None,

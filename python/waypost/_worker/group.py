@@ -7,8 +7,8 @@ from types import FrameType
 from typing import Any
 
 from waypost import _core
+from waypost._script import rank_variables
 from waypost._util import rank_info
-from waypost._worker import rank_variables
 
 _INTERFACES = ("GLOO_SOCKET_IFNAME", "NCCL_SOCKET_IFNAME")
 _HEARTBEAT_SECONDS = 0.5

@@ -6,8 +6,8 @@ import sys
 import weakref
 from typing import Any
 
+from waypost._script.own_code import file_of, is_installed_file
 from waypost._worker import child_processes
-from waypost._worker.own_code import file_of, is_installed_file
 from waypost._worker.shared_paths import SharedPaths
 
 # A worker does the work of the first three itself. The others only free memory or log statistics,
@@ -91,4 +91,6 @@ def _module(handler: Any) -> str:
 def _is_skipped(handler: Any) -> bool:
     # The user may register a library's function, as in atexit.register(torch.save, state, path).
     is_for_users = getattr(handler, "__name__", "").startswith("save")
+    if getattr(getattr(handler, "__code__", None), "co_filename", "") == "<internal>":
+        return True  # It is nanobind's, which every process that imports Waypost has.
     return _module(handler).partition(".")[0] in _SKIPPED and not is_for_users

@@ -10,16 +10,10 @@ import time
 from typing import Any, NoReturn, cast
 
 from waypost import _core
+from waypost._script import import_watch, rank_variables, relaunch
+from waypost._util import trial_warnings
 from waypost._util.trial_error import describe_exception
-from waypost._worker import (
-    import_watch,
-    inherited_exit,
-    open_files,
-    rank_variables,
-    relaunch,
-    spawned_children,
-    trial_warnings,
-)
+from waypost._worker import inherited_exit, open_files, spawned_children
 from waypost._worker import payload as payloads
 from waypost._worker.class_session import clean_up_kept
 from waypost._worker.exiting import exit_worker, flush_output, release_gpu_memory

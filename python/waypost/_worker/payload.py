@@ -11,8 +11,8 @@ from typing import Any
 import cloudpickle
 
 from waypost import _core
+from waypost._script import rank_variables, script_state, shared_pickle
 from waypost._util.errors import UsageError
-from waypost._worker import rank_variables, script_state, shared_pickle
 
 # Imports that frameworks put off until first use, and that every trial would otherwise repeat.
 _LAZY_IMPORTS = {

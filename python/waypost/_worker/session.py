@@ -11,13 +11,13 @@ from typing import Any, NoReturn
 from waypost import _core
 from waypost._checkpoint import Checkpoint
 from waypost._checkpoint.contents import OnDisk, Resumed
-from waypost._util import random_state
+from waypost._tracking import probe, untracked
+from waypost._tracking.tracked import SavedByFunction, Tracked
+from waypost._util import random_state, trial_warnings
 from waypost._util.errors import UsageError
 from waypost._util.metric_values import simplify
-from waypost._worker import probe, trial_warnings, untracked
 from waypost._worker.payload import INITIAL_CHECKPOINT, Payload
 from waypost._worker.signals import SignalDeferral
-from waypost._worker.tracked import SavedByFunction, Tracked
 
 
 class StopTrial(BaseException):
@@ -56,6 +56,7 @@ class Session:
         self._pid = os.getpid()
         self._lock = threading.RLock()
         self._stopped = False
+        self._has_skipped_report = False
         self._exit_deadline_s = payload.exit_deadline_s
         self._deferral: SignalDeferral | None = None
         self._rank: int = start.get("rank", 0)
@@ -87,6 +88,7 @@ class Session:
             )
         loop = self._loop
         if not loop.begin_report(is_unchanged=loop.may_be_baseline() and self._is_untrained()):
+            self._has_skipped_report = True
             return
         with self._lock:
             self._forget_snapshot()
@@ -217,7 +219,7 @@ class Session:
         return self._run_loop(count, saves_first=self._loop.begin(extended))
 
     def _warn_of_repeated_reports(self) -> None:
-        if self._loop.steps_done > self._stored_cursor["steps"]:
+        if self._loop.steps_done > self._stored_cursor["steps"] and not self._has_skipped_report:
             trial_warnings.warn(
                 "repeated",
                 "A report before tune.steps was made again after a resume, so the history holds it "

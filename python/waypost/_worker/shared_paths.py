@@ -5,12 +5,26 @@ import os
 import struct
 import sys
 import time
-from typing import Any, NoReturn
+from typing import Any
 
 _REMOVERS = {"os": ("remove", "unlink", "rmdir", "kill"), "shutil": ("rmtree",)}
 # The clock that stamps files lags by up to a tick of the kernel.
 _TICK_SECONDS = 0.01
 _AT_FDCWD, _AT_SYMLINK_NOFOLLOW, _STATX_BTIME, _BTIME_OFFSET = -100, 0x100, 0x800, 80
+
+# It leaves the template's family, and reads paths until the last writer has gone.
+_SWEEPER = """
+import contextlib, os, sys
+if os.fork() == 0:
+    os.setsid()
+    os.closerange(1, max(map(int, os.listdir("/proc/self/fd"))) + 1)
+    import shutil
+    for path in {*map(os.fsencode, sys.argv[1:]), *sys.stdin.buffer.read().split(b"\\0")}:
+        shutil.rmtree(path, ignore_errors=True)
+        with contextlib.suppress(OSError):
+            os.remove(path)
+os._exit(0)
+"""
 
 
 class _Prevented(BaseException):
@@ -32,15 +46,11 @@ class SharedPaths:
         """
         time.sleep(_TICK_SECONDS)  # Whatever a trial makes is now stamped later than `_forked`.
         reader, self._sweeper = os.pipe()
-        if child := os.fork():
-            os.close(reader)
-            os.waitpid(child, 0)
-            return
-        try:
-            if os.fork() == 0:
-                _sweep(reader, directories)
-        finally:
-            os._exit(0)
+        # A fork would run the user's fork hooks, and keep the template's memory.
+        command = [sys.executable, "-I", "-S", "-c", _SWEEPER, *directories]
+        actions = [(os.POSIX_SPAWN_DUP2, reader, 0)]
+        os.waitpid(os.posix_spawn(command[0], command, os.environ, file_actions=actions), 0)
+        os.close(reader)
 
     def watch_removals(self) -> None:
         sys.addaudithook(self._check)
@@ -92,20 +102,3 @@ def _birth_time(path: bytes) -> float | None:
         seconds, nanoseconds = struct.unpack_from("qI", status, _BTIME_OFFSET)
         return float(seconds + nanoseconds / 1e9)
     return 0 if os.path.isdir(path) else os.lstat(path).st_ctime
-
-
-def _sweep(reader: int, directories: list[str]) -> NoReturn:
-    import shutil
-
-    os.setsid()
-    os.dup2(reader, 0)
-    os.closerange(1, max(map(int, os.listdir("/proc/self/fd"))) + 1)
-    paths, rest = set(map(os.fsencode, directories)), b""
-    while received := os.read(0, 1 << 16):
-        *whole, rest = (rest + received).split(b"\0")
-        paths.update(whole)
-    for path in paths:
-        shutil.rmtree(path, ignore_errors=True)
-        with contextlib.suppress(OSError):
-            os.remove(path)
-    os._exit(0)

@@ -8,7 +8,8 @@ import os
 import sys
 from typing import Any
 
-from waypost._worker import import_watch, payload, relaunch
+from waypost._script import import_watch, relaunch
+from waypost._worker import payload
 
 # The child runs this as it unpickles its instructions, which is before it has the parent's path.
 _PROGRAM = (

@@ -116,6 +116,8 @@ class DataLoader:
     `options` are for torch's DataLoader, such as `num_workers` and `collate_fn`.
     """
 
+    _waypost_measured_keys = ("timings",)
+
     # A loader that release 0.1 pickled lacks these.
     _sampled: SampledOrder | None = None
     _own_generators: Sequence[Any] = ()

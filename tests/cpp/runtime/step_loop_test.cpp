@@ -39,6 +39,14 @@ TEST(StepLoop, AResumeFromBeforeTheLoopSkipsTheReportsThatItRepeats) {
   EXPECT_TRUE(training.begin_report(kChanged));
 }
 
+TEST(StepLoop, AResumeSkipsEveryReportOfAnUnchangedStateThatIsInTheHistory) {
+  StepLoop first = fresh();
+  for (int i = 0; i < 6; ++i) report_is_save_point(first, kUnchanged);
+  StepLoop resumed(first.cursor_at_save(), {.is_saved = true});
+  for (int i = 0; i < 6; ++i) EXPECT_FALSE(resumed.begin_report(kUnchanged));
+  EXPECT_TRUE(report_is_save_point(resumed, kUnchanged));
+}
+
 TEST(StepLoop, OnlyAStepWithAnotherAfterItCanPause) {
   StepLoop loop = fresh();
   loop.begin_report(kUnchanged);

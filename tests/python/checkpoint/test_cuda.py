@@ -12,6 +12,8 @@ ENOUGH, TOO_LITTLE = 10**9, 10**8  # Free bytes on the device, for a copy of the
 # Read at import, since each test hides the GPUs.
 VISIBLE_GPUS = os.environ.get("CUDA_VISIBLE_DEVICES", "0")
 
+needs_gpu = pytest.mark.skipif(not os.path.exists("/dev/nvidiactl"), reason="It needs a GPU.")
+
 
 @pytest.fixture
 def fake_cuda(monkeypatch):
@@ -92,7 +94,7 @@ def test_a_trial_drains_behind_training_and_before_it_exits(fit):
     assert result.checkpoint.to_dict()["state"]["w"].unique().tolist() == [5]
 
 
-@pytest.mark.skipif(not os.path.exists("/dev/nvidiactl"), reason="It needs an NVIDIA GPU.")
+@needs_gpu
 @pytest.mark.parametrize("on_device", ["1", "0"])
 def test_on_a_real_gpu(script, on_device):
     source = """
@@ -113,8 +115,39 @@ def test_on_a_real_gpu(script, on_device):
             assert all(t.is_cuda and (t == step).all() for t in checkpoint.to_dict("cuda").values())
             assert all((t == step).all() for t in checkpoint.load_into(state).values())
     """
-    settings = {"CUDA_VISIBLE_DEVICES": VISIBLE_GPUS, "WAYPOST_SNAPSHOT_ON_DEVICE": on_device}
-    process = script(source)(env={**os.environ, **settings})
+    run_on_gpu(script, source, WAYPOST_SNAPSHOT_ON_DEVICE=on_device)
+
+
+@needs_gpu
+def test_tensors_that_a_step_made_resume_on_their_own_devices(script):
+    source = """
+        import torch
+        from waypost import tune
+
+        if not torch.backends.cuda.is_built():
+            raise SystemExit(5)
+
+        class Pause(tune.schedulers.TrialScheduler):
+            def on_trial_result(self, tune_controller, trial, result):
+                return self.PAUSE
+
+        def train(config):
+            state = {}
+            tune.track(state=state)
+            for step in tune.steps(2):
+                if step == 0:
+                    state.update(hidden=[torch.ones(2, device="cuda")], seen=torch.ones(2))
+                tune.report({"on_gpu": [state["hidden"][0].is_cuda, state["seen"].is_cuda]})
+
+        trainable = tune.with_resources(train, {"gpu": 1})
+        (trial,) = tune.run(trainable, scheduler=Pause(), storage_path=".").trials
+        assert trial.last_result["on_gpu"] == [True, False]
+    """
+    run_on_gpu(script, source)
+
+
+def run_on_gpu(script, source, **settings):
+    process = script(source)(env={**os.environ, "CUDA_VISIBLE_DEVICES": VISIBLE_GPUS, **settings})
     if process.wait() == 5:
         pytest.skip("This torch has no CUDA.")
     output_of(process)

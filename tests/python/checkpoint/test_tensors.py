@@ -165,7 +165,7 @@ def test_load_into_fills_the_arrays_that_are_there_and_only_the_keys_asked_for(s
     assert (a == tied).all() and (b == tied).all() and (right.numpy() == tied + 1).all()
     assert (left.tolist(), tree["step"], list(tree)) == ([1, 1], 4, ["a", "b", "pair", "step"])
     assert tree["pair"].left is left and tree["b"] is b
-    assert not np.shares_memory(checkpoint.load_into({"a": a, "b": None})["b"], a)
+    assert checkpoint.load_into({"a": a, "b": None})["b"] is a
 
 
 @pytest.mark.slow

@@ -40,7 +40,7 @@ def test_ranks_start_together_with_torchrun_s_variables(fit):
 
 @pytest.mark.slow
 @pytest.mark.parametrize("cap", [None, 60_000, 100])
-def test_each_rank_gets_back_its_own_random_state_and_rank_0_s_model(cap, fit, first_time):
+def test_each_rank_gets_back_its_own_state(cap, fit, first_time):
     def train(config):
         import random
 
@@ -66,7 +66,7 @@ def test_each_rank_gets_back_its_own_random_state_and_rank_0_s_model(cap, fit, f
     ]
     assert draws[0] == draws[1]
     assert len({number for line in draws[0] for number in line.split()}) == 6
-    assert Path(crashed.path, "owner 2").read_text() == "0"
+    assert Path(crashed.path, "owner 2").read_text() == "2"
     assert crashed.metrics["iterations_since_restore"] == 2
     assert "Rank 2 of 3: The trial's process" in Path(crashed.path, "error.txt").read_text()
 

@@ -3,6 +3,7 @@ import random
 
 import pytest
 
+import waypost
 from support.helpers import history, output_of, wait_for
 from waypost import tune
 from waypost._util.errors import UsageError
@@ -141,18 +142,25 @@ def test_a_subclass_of_a_built_in_scheduler_can_overrule_it(fit):
     assert [result.metrics["training_iteration"] for result in results] == [4, 1, 4]
 
 
-def test_a_batch_is_told_together(fit):
+def test_a_batch_is_told_together(fit, tmp_path):
     calls = []
+
+    def train(config):
+        # A batch whose trials have all ended is over, even if it is not full.
+        wait_for(lambda: len(list(tmp_path.glob("suggested*"))) % 3 == 0)
+        counts_to_four(config)
 
     class Noting(Searcher):
         def suggest(self, trial_id):
             calls.append("s")
+            (tmp_path / f"suggested {trial_id}").touch()
             return {}
 
         def on_trial_complete(self, trial_id, result=None, error=False):
             calls.append("c")
 
-    fit(counts_to_four, search_alg=ConcurrencyLimiter(Noting(), 3, batch=True), num_samples=6)
+    waypost.init(num_cpus=3)
+    fit(train, search_alg=ConcurrencyLimiter(Noting(), 3, batch=True), num_samples=6)
     assert "".join(calls) == "ssscccsssccc"
 
 

@@ -13,7 +13,7 @@ from waypost import tune
 from waypost._checkpoint import summary
 from waypost._driver.resume_check.comparison import compare
 from waypost._driver.resume_check.runs import run_trials
-from waypost._worker import untracked
+from waypost._tracking import untracked
 
 STEPS = 4
 _config = {}

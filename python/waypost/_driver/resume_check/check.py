@@ -41,7 +41,7 @@ def check_resume(
         root = Path(directory)
         (first,) = run_trials(trainable, space, root / "first", steps)
         if first.error:
-            return ResumeReport(False, (f"The trial fails even without a resume: {first.error}",))
+            return ResumeReport(False, f"The trial fails even without a resume: {first.error}")
         (second,) = run_trials(trainable, space, root / "second", steps)
         (resumed,) = run_trials(trainable, space, root / "resumed", steps, pauses=True)
         findings = compare(first, second, resumed)
@@ -53,7 +53,8 @@ def check_resume(
     )
     if changes:
         passed += f" A clone's change takes effect for: {', '.join(changes)}."
-    return ResumeReport(not findings.problems, (*(findings.problems or [passed]), *findings.notes))
+    lines = (*(findings.problems or [passed]), *findings.notes)
+    return ResumeReport(not findings.problems, "\n".join(lines))
 
 
 def _without_grids(space: Any) -> Any:

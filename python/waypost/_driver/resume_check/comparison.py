@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from waypost._driver.resume_check.runs import Run, Table
-from waypost._worker.probe import GLOBAL_GENERATORS
+from waypost._tracking.probe import GLOBAL_GENERATORS
 
 _MAX_NAMES = 6
 _MEASURES_THE_MACHINE = re.compile("time|sec|duration|elapsed|speed|latency|throughput|per_s|mem")
@@ -16,17 +16,18 @@ _ALWAYS_MATTER = ("optimizer", "scheduler", "gradient scaler")
 
 @dataclass(frozen=True)
 class ResumeReport:
-    """What `check_resume` found. Print it to read what differs, why, and what to add."""
+    """What `check_resume` found. Printing it shows its text."""
 
     ok: bool
     """Whether the resumed run is the same run."""
-    _lines: tuple[str, ...]
+    text: str
+    """What differs, why, and what to add."""
 
     def __bool__(self) -> bool:
         return self.ok
 
     def __str__(self) -> str:
-        return "\n".join(self._lines)
+        return self.text
 
     __repr__ = __str__
 

@@ -18,8 +18,8 @@ from waypost._driver.tuner import Tuner
 from waypost._driver.wrapping import Runnable, resolve_trainable
 from waypost._policies.schedulers.base import TrialScheduler
 from waypost._results.result import Result
+from waypost._tracking.probe import DIRECTORY_VARIABLE
 from waypost._util.classes import overrides
-from waypost._worker.probe import DIRECTORY_VARIABLE
 from waypost._worker.trainable import Trainable
 
 # A text for each value, by the step or the iteration and then by the value's name.

@@ -3,7 +3,7 @@
 import sys
 from typing import Any
 
-from waypost._worker import spent_schedule
+from waypost._tracking import spent_schedule
 from waypost.tune.integration import _lightning_stock_callbacks
 from waypost.tune.integration._torch_call import TorchCall
 

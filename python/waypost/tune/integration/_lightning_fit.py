@@ -8,9 +8,8 @@ from typing import Any
 
 from waypost import tune
 from waypost._checkpoint import Checkpoint
-from waypost._util import random_state
+from waypost._util import random_state, trial_warnings
 from waypost._util.errors import UsageError
-from waypost._worker import trial_warnings
 from waypost.tune.integration import _lightning_model_state as model_state
 from waypost.tune.integration import _lightning_stock_callbacks as stock_callbacks
 from waypost.tune.integration._lightning_extension import Extension

@@ -8,7 +8,7 @@ from typing import Any
 import torch
 
 from waypost import tune
-from waypost._worker import clone_settings
+from waypost._tracking import clone_settings
 from waypost.tune.integration._training_call import TrainingCall, refuse_steps_loop
 
 

@@ -17,11 +17,11 @@ try:
 except ImportError as error:
     raise UsageError("This needs Transformers. Run: pip install 'waypost[transformers]'") from error
 
-from waypost._worker import spent_schedule
+from waypost._tracking import spent_schedule
 from waypost.tune.integration._metric_names import MetricNames, Metrics
 from waypost.tune.integration._torch_call import TorchCall
 from waypost.tune.integration._training_call import is_in_trial
-from waypost.tune.integration._transformers_stream import Stream
+from waypost.tune.integration._transformers_data import Stream, warn_if_batches_are_random
 
 __all__ = ["RayTrainReportCallback", "prepare_trainer"]
 
@@ -82,6 +82,8 @@ class RayTrainReportCallback(TrainerCallback):
         loader = event.get("train_dataloader")
         if isinstance(getattr(loader, "dataset", None), torch.utils.data.IterableDataset):
             self._stream = Stream(loader)
+        elif loader is not None and self._is_resuming and state.epoch % 1:
+            warn_if_batches_are_random(loader)
 
     def on_epoch_begin(self, args: Any, state: Any, control: Any, **_: Any) -> None:
         self._extend(args, state)

@@ -6,14 +6,14 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import Any
 
-from waypost._worker import (
+from waypost._script import (
     import_watch,
     module_settings,
     script_namespace,
     shared_pickle,
     torch_settings,
 )
-from waypost._worker.own_code import file_of
+from waypost._script.own_code import file_of
 
 # It takes a kind, a message and a subject, as `trial_warnings.warn` does.
 Warn = Callable[[str, str, str], None]

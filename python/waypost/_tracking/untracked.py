@@ -8,8 +8,9 @@ from typing import Any
 
 from waypost._checkpoint import object_graph, stateful, summary
 from waypost._checkpoint.object_graph import Path, shown
+from waypost._tracking.accumulators import Accumulators
 from waypost._util import random_state
-from waypost._worker.trial_warnings import warn
+from waypost._util.trial_warnings import warn
 
 # Looking costs a little, so it ends after this many steps.
 _LOOKS = 4
@@ -105,6 +106,7 @@ class UntrackedWatcher:
         self._earlier: dict[int, tuple[Any, Any, dict[Path, str]]] = {}
         self._earlier_counters: dict[str, int] = {}
         self._earlier_tracked: dict[Path, Any] = {}
+        self._accumulators = Accumulators()
 
     def look(self, root: dict[str, Any], tracked: set[int], *, has_loop: bool) -> None:
         """`root` has the tracked objects by name, and `tracked` the ids of all their parts."""
@@ -112,17 +114,24 @@ class UntrackedWatcher:
         found = variables()
         earlier, self._earlier = self._earlier, {}
         warned = set(tracked)
-        for path, value in stateful_variables(found, tracked).items():
+        stateful_found = stateful_variables(found, tracked)
+        for path, value in stateful_found.items():
             seed, state = _seed_of(value), own_state(value, tracked)
             _, earlier_seed, earlier_state = earlier.get(id(value), (None, seed, state))
             # A generator that each step seeds again carries nothing over.
             if state != earlier_state and seed == earlier_seed and id(value) not in warned:
-                _warn_of_untracked(path, value, found)
+                _warn_of_untracked(path, kind_of(value), found)
                 warned |= ids_within([value])
             elif self.looks_left:
                 self._earlier[id(value)] = value, seed, state
         if not has_loop:
             self._look_for_plain_loop(found, root)
+        models = [each for _, each in object_graph.walk(root) if object_graph.is_module(each)]
+        skipped = tracked | ids_within(stateful_found.values())
+        for path, kind in self._accumulators.look(found, skipped, models):
+            _warn_of_untracked(path, kind, found)
+        if not self.looks_left:
+            self._accumulators = Accumulators()  # It holds on to the trial's variables.
 
     def _look_for_plain_loop(self, found: dict[str, Any], root: dict[str, Any]) -> None:
         counters = {name: value for name, value in found.items() if type(value) is int}
@@ -156,11 +165,11 @@ def _seed_of(value: Any) -> int | None:
     return value.initial_seed() if hasattr(type(value), "initial_seed") else None
 
 
-def _warn_of_untracked(path: Path, value: Any, found: dict[str, Any]) -> None:
+def _warn_of_untracked(path: Path, kind: str | None, found: dict[str, Any]) -> None:
     name, expression = expression_of(path, found)
     warn(
         "untracked",
-        f"The {kind_of(value)} '{shown(path)}' changes as the trial trains, but is not tracked, so "
+        f"The {kind} '{shown(path)}' changes as the trial trains, but is not tracked, so "
         f"a pause or a kill would reset it. Add {name}={expression} to tune.track.",
         shown(path),
     )

@@ -7,8 +7,8 @@ from collections.abc import Iterator
 from types import FrameType
 from typing import Any
 
-from waypost._worker import trial_warnings
-from waypost._worker.own_code import file_of, is_own_file
+from waypost._script.own_code import file_of, is_own_file
+from waypost._util import trial_warnings
 
 _NAMES = frozenset(
     {
@@ -67,7 +67,7 @@ def names_set_from(path: str) -> dict[str, str]:
     """The variables of a source file that come from a rank's, each with the one it comes from."""
     if not is_own_file(path):
         return {}
-    from waypost._worker import source_facts
+    from waypost._script import source_facts
 
     return source_facts.set_from_environment(path, _NAMES)
 

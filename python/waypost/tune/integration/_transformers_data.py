@@ -1,4 +1,4 @@
-"""Checks that a Trainer's stream resumes exactly. The Trainer reads it again up to its place."""
+"""Warns where a resumed Trainer would see other batches than an unbroken one."""
 
 from collections.abc import Mapping
 from typing import Any
@@ -6,12 +6,29 @@ from typing import Any
 import torch
 
 from waypost import _core
-from waypost._util import random_state
-from waypost._worker import trial_warnings
+from waypost._util import random_state, trial_warnings
+
+
+def warn_if_batches_are_random(loader: Any) -> None:
+    """Call this at a resume in mid-epoch, where the Trainer restores random states late."""
+    loader = getattr(loader, "base_dataloader", loader)
+    with random_state.seeded(0):
+        before = random_state.plain_global_states()
+        first, second = (_digest(loader.collate_fn([loader.dataset[0]])) for _ in range(2))
+        is_random = first != second or before != random_state.plain_global_states()
+    if is_random:
+        trial_warnings.warn(
+            "batches",
+            "The train_dataset or the data_collator draws random numbers, and draws others after "
+            "this resume in mid-epoch than in an unbroken run. Save and evaluate by epoch.",
+        )
 
 
 class Stream:
-    """Stands in for the training loader's `collate_fn`, which sees the skipped batches too."""
+    """Stands in for the training loader's `collate_fn`.
+
+    The Trainer reads a stream again up to its place, so this sees the skipped batches too.
+    """
 
     def __init__(self, loader: Any) -> None:
         loader = getattr(loader, "base_dataloader", loader)

@@ -9,7 +9,7 @@ import warnings
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
-from waypost._worker import import_watch
+from waypost._script import import_watch
 
 
 class _Setting(NamedTuple):

@@ -6,8 +6,8 @@ from typing import Any
 
 from waypost._checkpoint import in_place, summary
 from waypost._checkpoint.object_graph import shown
+from waypost._tracking import untracked
 from waypost._util import random_state
-from waypost._worker import untracked
 
 # The directory for the records. `check_resume` sets it for its own searches.
 DIRECTORY_VARIABLE = "_WAYPOST_PROBE_DIR"

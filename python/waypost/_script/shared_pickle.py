@@ -18,7 +18,7 @@ from typing import Any, BinaryIO
 import cloudpickle
 
 from waypost._checkpoint import pytrees
-from waypost._worker import script_namespace
+from waypost._script import script_namespace
 
 _MIN_SHARED_BYTES = 1 << 16
 _INDEX_OFFSET = struct.Struct("<Q")

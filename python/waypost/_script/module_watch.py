@@ -9,9 +9,9 @@ import sys
 from types import FrameType, ModuleType
 from typing import Any
 
-from waypost._worker import import_watch
-from waypost._worker.own_code import file_of, is_own_file
-from waypost._worker.value_changes import Change, Outline, changes_since, outline
+from waypost._script import import_watch
+from waypost._script.own_code import file_of, is_own_file
+from waypost._script.value_changes import Change, Outline, changes_since, outline
 
 
 class ModuleWatch:
@@ -69,7 +69,7 @@ def _names_acted_on_so_far() -> set[str]:
         frame = frame.f_back
     if frame is None or not is_own_file(path := frame.f_code.co_filename):
         return set()
-    from waypost._worker import source_facts
+    from waypost._script import source_facts
 
     libraries = [
         name
@@ -88,7 +88,7 @@ def _outline_in_hindsight(module: Any, acted_on: set[str]) -> Outline:
     is_used = any(script.get(name) is module for name in acted_on)
     if not result.parts or not (is_used or acted_on & members.keys()):
         return result
-    from waypost._worker import source_facts
+    from waypost._script import source_facts
 
     stated = source_facts.literals(module.__file__)
     for name, value in members.items():

@@ -6,11 +6,11 @@ import sys
 import zlib
 from typing import Any
 
+from waypost._script import import_watch
+from waypost._script.own_code import file_of, is_own_file
 from waypost._util.errors import UsageError
-from waypost._worker import import_watch
-from waypost._worker.own_code import file_of, is_own_file
 
-_MARK = "WAYPOST_TRIAL_OF"
+_MARK = "_WAYPOST_TRIAL_OF"
 _ADVICE = (
     "which would start the whole search again. To train on several processes, let Waypost start "
     "them: tune.with_workers(trainable, n). Otherwise give the framework one device."

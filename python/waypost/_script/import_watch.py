@@ -6,7 +6,7 @@ from collections.abc import Callable
 from importlib.machinery import ModuleSpec, PathFinder, SourceFileLoader
 from typing import Any, Protocol
 
-from waypost._worker.own_code import is_own_file
+from waypost._script.own_code import is_own_file
 
 
 class Listener(Protocol):

@@ -19,13 +19,13 @@ from waypost._checkpoint import (
 )
 from waypost._checkpoint.object_graph import Path, member_at, shown
 from waypost._checkpoint.pickling import Links
+from waypost._tracking import clone_settings, rank_state, spent_schedule, torch_state
+from waypost._tracking.built_values import BuiltValues
 from waypost._util import random_state
 from waypost._util.errors import UsageError
 from waypost._util.paths import removed_unless_taken
 from waypost._util.rank_info import PerRank
-from waypost._worker import clone_settings, rank_state, spent_schedule, torch_state
-from waypost._worker.built_values import BuiltValues
-from waypost._worker.trial_warnings import warn
+from waypost._util.trial_warnings import warn
 
 # How far below a wrapper, such as Accelerate's, its models and optimizers are looked for.
 _WRAPPER_DEPTH = 2
@@ -180,13 +180,17 @@ class Tracked:
 
     def fingerprint(self) -> list[str]:
         """A value that changes when the objects are trained, but not when they are evaluated."""
-        found = summary.leaves(self.objects, (), skips=lambda v, _: random_state.is_generator(v))
-        return [summary.text_of(leaf) for _, leaf in found]
+        # After a resume a missed change would drop reports, so then every value is read.
+        exact = self._checkpoint is not None
+        found = summary.leaves(
+            self.objects, (), exact=exact, skips=lambda each, _: random_state.is_generator(each)
+        )
+        return [summary.text_of(leaf, exact=exact) for _, leaf in found]
 
     def own_state(self) -> dict[str, Any]:
         """The state of each object by its name, without Waypost's records."""
-        per_rank = "rank" in self._start
-        return {n: each.state(generators_per_rank=per_rank) for n, each in self._readers.items()}
+        has_ranks = "rank" in self._start
+        return {n: each.state(has_ranks=has_ranks) for n, each in self._readers.items()}
 
     def state(self) -> dict[str, Any]:
         has_ranks = "rank" in self._start

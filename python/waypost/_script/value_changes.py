@@ -11,7 +11,7 @@ from dataclasses import dataclass
 from types import FunctionType, MemberDescriptorType, ModuleType
 from typing import Any
 
-from waypost._worker.own_code import file_of, is_installed_file, is_own_file
+from waypost._script.own_code import file_of, is_installed_file, is_own_file
 
 # A step leads to an attribute (".") or to an item ("[") of a value.
 Step = tuple[str, Any]

@@ -9,9 +9,9 @@ from typing import Any
 
 import cloudpickle
 
-from waypost._worker import import_watch, rank_variables, shared_pickle, value_changes
-from waypost._worker.module_watch import watch
-from waypost._worker.own_code import file_of
+from waypost._script import import_watch, rank_variables, shared_pickle, value_changes
+from waypost._script.module_watch import watch
+from waypost._script.own_code import file_of
 
 _MAX_BYTES = 256 << 20
 

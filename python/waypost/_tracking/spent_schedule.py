@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import Any
 
-from waypost._worker import trial_warnings
+from waypost._util import trial_warnings
 
 # A rate below this share of its first value moves no weight to speak of.
 _NEGLIGIBLE = 1e-6

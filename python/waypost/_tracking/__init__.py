@@ -1,0 +1,1 @@
+"""Saves and restores what a trial tracks, and notices what it should have tracked."""
