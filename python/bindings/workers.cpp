@@ -118,6 +118,7 @@ void bind_workers(nb::module_& module) {
            [](TrialClient& self) { return to_str(self.new_staging_directory()); })
       .def("announce_tracking",
            [](TrialClient& self) { without_gil([&] { self.announce_tracking(); }); })
+      .def_prop_ro("is_ended", &TrialClient::is_ended)
       .def("note_signal", &TrialClient::note_signal)
       .def("resumed_source",
            [](const TrialClient& self) { return Source{{.state = self.resumed_state()}}; })

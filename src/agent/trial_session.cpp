@@ -188,6 +188,7 @@ void TrialSession::reply(const command::Reply& reply) {
     return;
   }
   Value::Map message{{"op", reply.decision == Decision::kContinue ? "continue" : "stop"}};
+  if (reply.decision == Decision::kStop) message.emplace_back("ended", true);
   if (reply.save) {
     message.emplace_back("save", true);
     save_began_ = steady_now();

@@ -63,7 +63,7 @@ void HostedAttempt::apply_command(const Value& message) {
   }
   Rank& rank = *sessions_.at(message.at("rank").count() - node_ranks_.first_rank);
   if (op == "reply") {
-    rank.reply({start_.trial, message.at("stop").boolean() ? Decision::kStop : Decision::kContinue,
+    rank.reply({start_.trial, parse_decision(message.at("decision").string()),
                 message.at("save").boolean(), wire::decode_error(message["error"])});
   } else if (op == "gathered") {
     rank.answer_gather(message.at("values"));

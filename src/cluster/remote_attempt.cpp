@@ -7,7 +7,7 @@
 namespace waypost {
 
 void RemoteAttempt::RemoteRank::reply(const command::Reply& reply) {
-  send("reply", {{"stop", reply.decision != Decision::kContinue},
+  send("reply", {{"decision", decision_name(reply.decision)},
                  {"save", reply.save},
                  {"error", wire::encode(reply.error)}});
 }

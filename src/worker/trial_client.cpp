@@ -43,6 +43,7 @@ std::optional<Value> TrialClient::next_trial() {
   resumed_from_ = start->at("checkpoint").is_null() ? "" : start->at("checkpoint").string();
   threads_ = start->at("threads").count();
   signalled_ = false;
+  is_ended_ = false;
   resumed_state_.reset();
   resumed_parts_.clear();
   if (const Value& snapshot = (*start)["snapshot"]; !snapshot.is_null()) {
@@ -88,6 +89,7 @@ Value TrialClient::call(const Value& request, const Descriptor& attached) {
     throw Error(storage ? ErrorKind::kStorage : ErrorKind::kInvalid,
                 answer->at("message").string());
   }
+  if ((*answer)["ended"].is_true()) is_ended_ = true;
   return std::move(*answer);
 }
 

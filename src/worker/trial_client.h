@@ -72,6 +72,8 @@ class TrialClient {
   void notify(const Value& message);
   Answer save(const CheckpointSource& checkpoint, const Value& cursor);
   void finish(Outcome outcome);
+  // Returns whether the trial was told to stop for good, and not only to pause.
+  bool is_ended() const { return is_ended_; }
 
  private:
   Value call(const Value& request, const Descriptor& attached = {});
@@ -88,6 +90,7 @@ class TrialClient {
   RetryOnFullFileSystem fs_{local_filesystem(),
                             [this](const Error& error) { return wait_for_disk_space(error); }};
   std::atomic<bool> signalled_ = false;
+  std::atomic<bool> is_ended_ = false;
   std::optional<StateView> resumed_state_;
   std::list<SharedBuffer> resumed_parts_;
   std::string experiment_;

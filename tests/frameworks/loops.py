@@ -15,6 +15,8 @@ from sklearn.linear_model import SGDClassifier
 from sklearn.preprocessing import StandardScaler
 from torch import nn
 from torch.nn import functional as F
+from torch.nn.utils import prune
+from torchdata.stateful_dataloader import StatefulDataLoader
 
 from support.exact_resume import STEPS, loop, steps, track
 from waypost import tune
@@ -459,3 +461,98 @@ def tabular_q_learning(config):
             visits[state] += 1
             values[state][action] += (chance.random() - values[state][action]) / visits[state]
         tune.report({"total": sum(each.sum() for each in values.values())})
+
+
+class WarmUp(torch.optim.lr_scheduler.LRScheduler):
+    def __init__(self, optimizer, then):
+        self.then = then
+        super().__init__(optimizer)
+
+    def get_lr(self):
+        return [rate * (self.last_epoch + 1) / 2 for rate in self.base_lrs]
+
+    def step(self):
+        return self.then.step() if self.last_epoch >= 1 else super().step()
+
+
+@loop(LOOPS)
+def scheduler_in_a_scheduler(config):
+    model = mlp()
+    optimizer = torch.optim.SGD(model.parameters(), config.get("lr", 0.1))
+    cosine = torch.optim.lr_scheduler.CosineAnnealingLR(optimizer, 8)
+    schedule = WarmUp(optimizer, cosine)
+    track(model=model, optimizer=optimizer, schedule=schedule)
+    for _ in steps():
+        loss = fit_batch(model, optimizer)
+        schedule.step()
+        tune.report({"loss": loss, "lr": optimizer.param_groups[0]["lr"], "at": cosine.last_epoch})
+
+
+class Annealed(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.net, self.temperature, self.hidden = mlp(), 1.0, None
+        self.register_buffer("center", torch.zeros(2), persistent=False)
+
+    def forward(self, x):
+        out = self.net(x) + (0 if self.hidden is None else self.hidden.detach())
+        self.hidden = out.mean(0)
+        self.center.lerp_(self.hidden.detach(), 0.5)
+        return (out - self.center.clone()) / self.temperature
+
+
+@loop(LOOPS)
+def attributes_outside_the_state_dict(config):
+    model = Annealed()
+    optimizer = torch.optim.SGD(model.parameters(), 0.1)
+    track(model=model)
+    for epoch in steps():
+        if epoch == 1:
+            model.net[2].p = 0.5
+        tune.report({"loss": fit_batch(model, optimizer)})
+        model.temperature *= 0.8
+
+
+@loop(LOOPS)
+def iterative_pruning(config):
+    model = mlp()
+    prune.identity(model[0], "weight")
+    optimizer = torch.optim.SGD(model.parameters(), 2.0)
+    track(model=model)
+    for _ in steps():
+        prune.l1_unstructured(model[0], "weight", 0.2)
+        tune.report({"loss": fit_batch(model, optimizer)})
+
+
+class MasterWeights(torch.optim.Optimizer):
+    def __init__(self, parameters):
+        super().__init__(parameters, {"lr": 0.01})
+
+    @torch.no_grad()
+    def step(self):
+        for each in self.param_groups[0]["params"]:
+            master = self.state[each].setdefault("master", each.float())
+            each.copy_(master.sub_(each.grad, alpha=0.01))
+
+
+@loop(LOOPS)
+def half_precision(config):
+    model = nn.Linear(4, 2).bfloat16()
+    optimizers = [MasterWeights([model.weight]), torch.optim.NAdam([model.bias])]
+    track(model=model, optimizers=optimizers)
+    for _ in steps():
+        model.zero_grad()
+        model(batch()[0].bfloat16()).square().mean().backward()
+        for optimizer in optimizers:
+            optimizer.step()
+        tune.report({"sum": model.weight.sum().item()})
+
+
+@loop(LOOPS)
+def stateful_loaders(config):
+    plain = StatefulDataLoader(range(8), 4, shuffle=True)
+    seeded = StatefulDataLoader(range(8), 4, True, generator=torch.Generator().manual_seed(0))
+    track(plain=plain, seeded=seeded)
+    for _ in steps():
+        order = torch.cat([*plain, *seeded]).tolist()
+        tune.report({"order": str(order), "draw": torch.rand(()).item()})

@@ -1,10 +1,12 @@
 """Loops that the user writes around Accelerate, Fabric and Optax resume with the same bits."""
 
+import itertools
+
 import jax
 import optax
 import pytest
 import torch
-from accelerate import Accelerator
+from accelerate import Accelerator, DataLoaderConfiguration
 from lightning.fabric import Fabric
 
 import waypost
@@ -37,6 +39,20 @@ def accelerate(config):
         scheduler.step()
         optimizer.zero_grad()
         tune.report({"loss": loss.item(), "lr": optimizer.param_groups[0]["lr"]})
+
+
+@loop(LOOPS)
+def accelerates_loaders(config):
+    loaders = []
+    for is_stateful, is_seedable in itertools.product([False, True], repeat=2):
+        options = DataLoaderConfiguration(
+            use_stateful_dataloader=is_stateful, use_seedable_sampler=is_seedable
+        )
+        loader = torch.utils.data.DataLoader(range(8), 2, shuffle=True)
+        loaders.append(Accelerator(cpu=True, dataloader_config=options).prepare(loader))
+    track(loaders=loaders)
+    for _ in steps():
+        tune.report({f"order {i}": str(torch.cat([*each])) for i, each in enumerate(loaders)})
 
 
 @loop(LOOPS)

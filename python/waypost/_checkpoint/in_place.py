@@ -228,16 +228,39 @@ class Restorer:
         if is_object:
             for loaded, live in stateful.counterparts(saved, current):
                 self.link(loaded, live)
+        state = self.with_live_objects(current, stateful.state_of(saved) if is_object else saved)
         try:
-            stateful.load(current, stateful.state_of(saved) if is_object else saved)
+            stateful.load(current, state)
         except (RuntimeError, ValueError) as error:
             if isinstance(error, WaypostError) or not path:
                 raise
-            message = f"'{shown(path)}' does not take the checkpoint's state: {error}"
-            raise UsageError(message) from error
+            raise UsageError(
+                f"'{shown(path)}' does not take the checkpoint's state. If training has changed "
+                "its structure, as pruning or growing does, build that structure before it is "
+                f"restored. {error}"
+            ) from error
         if is_object:
             stateful.copy_modes(saved, current)
         return current
+
+    def with_live_objects(self, owner: Any, state: Any) -> Any:
+        """Restore the objects in a `state_dict` into the owner's own, and put those in their place.
+
+        A scheduler's state may hold another scheduler, whose copy would drive a copied optimizer.
+        """
+        is_known = object_graph.is_module(owner) or stateful.is_optimizer(owner)
+        if is_known or type(state) is not dict:
+            return state
+        state, attributes = dict(state), getattr(owner, "__dict__", {})
+        for key, value in state.items():
+            held = (each for _, each in object_graph.walk(value))
+            if not any(is_stateful(each) or object_graph.is_plain(each) for each in held):
+                continue
+            if type(attributes.get(key)).__qualname__ == type(value).__qualname__:
+                state[key] = self.restore(attributes[key], value, (key,))
+            else:
+                state[key] = self._relink(value, (key,), set())
+        return state
 
     def _restore_array(self, current: Any, saved: Any, path: Path) -> Any:
         is_torch = hasattr(current, "detach")

@@ -4,6 +4,7 @@ import sys
 from collections.abc import Iterator
 from typing import Any
 
+from waypost._checkpoint import loaders
 from waypost._checkpoint.object_graph import is_module
 from waypost._util import random_state
 
@@ -31,7 +32,7 @@ def state_of(part: Any) -> Any:
         # Its own state_dict needs every rank's shard to be sent to one rank first.
         groups = [{**group, "params": None} for group in part.param_groups]
         return {_LOCAL_STATE: part.optim.state_dict(), "param_groups": groups}
-    return part.state_dict()
+    return loaders.state_of(part) if loaders.is_loader(part) else part.state_dict()
 
 
 def load(part: Any, state: Any) -> None:
@@ -42,8 +43,31 @@ def load(part: Any, state: Any) -> None:
         part.optim.load_state_dict(state[_LOCAL_STATE])
         for group, saved in zip(part.param_groups, state["param_groups"], strict=True):
             group.update(saved, params=group["params"])
+    elif loaders.is_loader(part):
+        loaders.load(part, state)
     else:
         part.load_state_dict(state)
+        if is_optimizer(part):
+            undo_casts(part, state)
+
+
+def undo_casts(optimizer: Any, state: Any) -> None:
+    """Give a loaded optimizer's state its saved dtypes, where torch gave it the parameters'."""
+    optimizer = getattr(optimizer, "optimizer", optimizer)
+    if not (isinstance(state, dict) and "state" in state and hasattr(optimizer, "state")):
+        return
+    # torch's own optimizers need their moments in the dtype that the parameters have now.
+    is_stock = type(optimizer).__module__.startswith("torch.optim")
+    numbers = (each for group in state.get("param_groups", ()) for each in group["params"])
+    parameters = (each for group in optimizer.param_groups for each in group["params"])
+    for number, parameter in zip(numbers, parameters, strict=False):
+        loaded = optimizer.state.get(parameter, {})
+        for key, saved in state["state"].get(number, {}).items() if loaded else ():
+            if key == "step" or not (hasattr(saved, "to") and hasattr(loaded.get(key), "to")):
+                continue
+            is_moment = is_stock and saved.shape == parameter.shape
+            if loaded[key].dtype != saved.dtype and not is_moment:
+                loaded[key] = saved.to(loaded[key].device, copy=True)
 
 
 def can_load_from(live: Any, loaded: Any) -> bool:

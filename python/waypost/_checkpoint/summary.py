@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
 from waypost import _core
-from waypost._checkpoint import object_graph, pickling, sharding, stateful
+from waypost._checkpoint import loaders, object_graph, pickling, sharding, stateful
 from waypost._checkpoint.object_graph import REFILLED, SCALARS, Path
 from waypost._util import random_state
 
@@ -62,6 +62,8 @@ def _members(value: Any, exact: bool) -> Mapping[Any, Any] | None:
         return None
     if object_graph.is_module(value):
         return dict(value.named_parameters()) | dict(value.named_buffers())
+    if loaders.is_loader(value) and not object_graph.is_plain(value):
+        return loaders.order_of(value)
     if object_graph.is_stateful(value) and stateful.is_optimizer(value):
         groups = [{**group, "params": len(group["params"])} for group in value.param_groups]
         parameters = (each for group in value.param_groups for each in group["params"])

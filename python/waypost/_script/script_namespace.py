@@ -11,6 +11,7 @@ from typing import Any
 import cloudpickle
 
 _CACHED_FUNCTION = type(functools.cache(int))
+_DISPATCHER_CODE = functools.singledispatch(int).__code__  # type: ignore[attr-defined]
 DEFINITIONS: Any = (type, FunctionType, _CACHED_FUNCTION, functools.cached_property)
 
 
@@ -60,6 +61,12 @@ class Sender:
             self.sent.definitions[name] = value
         if type(value) is _CACHED_FUNCTION:
             return _reduce_cached(value)
+        if type(value) is FunctionType and value.__code__ is _DISPATCHER_CODE:
+            if _is_importable(value):
+                return NotImplemented
+            # Its cache cannot be pickled.
+            arguments, registry = (vars(value)["__wrapped__"],), dict(vars(value)["registry"])
+            return functools.singledispatch, arguments, registry, None, None, _register
         if type(value) is functools.cached_property:
             # Its lock cannot be pickled.
             return type(value), (value.func,), {"attrname": value.attrname}
@@ -89,14 +96,24 @@ def _keep_class_layout(kind: type, reduced: tuple[Any, ...]) -> None:
         arguments[3]["__slots__"] = vars(kind)["__slots__"]
 
 
-def _reduce_cached(function: Any) -> Any:
+def _register(dispatcher: Any, registry: dict[type, Any]) -> None:
+    for kind, function in registry.items():
+        dispatcher.register(kind, function)
+
+
+def _is_importable(function: Any) -> bool:
     module = getattr(function, "__module__", None) or "__main__"
-    if module != "__main__" and module not in cloudpickle.list_registry_pickle_by_value():
-        try:
-            if operator.attrgetter(function.__qualname__)(sys.modules[module]) is function:
-                return NotImplemented
-        except (AttributeError, KeyError):
-            pass
+    if module == "__main__" or module in cloudpickle.list_registry_pickle_by_value():
+        return False
+    try:
+        return operator.attrgetter(function.__qualname__)(sys.modules[module]) is function
+    except (AttributeError, KeyError):
+        return False
+
+
+def _reduce_cached(function: Any) -> Any:
+    if _is_importable(function):
+        return NotImplemented
     members = {k: v for k, v in vars(function).items() if k != "cache_parameters"}
     return _cached, (function.__wrapped__, function.cache_parameters()), members
 

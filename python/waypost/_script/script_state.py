@@ -8,6 +8,7 @@ from typing import Any
 
 from waypost._script import (
     import_watch,
+    library_settings,
     module_settings,
     script_namespace,
     shared_pickle,
@@ -33,6 +34,7 @@ class ScriptState:
     modules: dict[str, module_settings.Settings]
     aliases: list[module_settings.Alias]
     torch: dict[str, Any]
+    libraries: dict[str, dict[str, Any]]
     safe_globals: shared_pickle.Section | None
 
 
@@ -51,6 +53,7 @@ def pack(writer: shared_pickle.Writer, has_ranks: bool) -> ScriptState:
         modules=module_settings.pack(writer),
         aliases=module_settings.aliases(sent.variables, has_ranks),
         torch=torch_settings.read(),
+        libraries=library_settings.read(),
         safe_globals=writer.add_what_fits(torch_settings.safe_globals(), _MAX_SPARE_BYTES)[0],
     )
 
@@ -62,6 +65,7 @@ def restored(state: ScriptState, descriptor: int, warn: Warn) -> Iterator[None]:
     script_namespace.namespace()["__package__"] = state.package
     if state.file:
         script_namespace.namespace()["__file__"] = state.file
+    library_settings.apply(state.libraries)  # JAX would load the script's arrays as float32.
     applier = module_settings.Applier(state.modules, descriptor, warn)
     yield
     spare = state.spare_definitions

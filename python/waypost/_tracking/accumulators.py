@@ -1,8 +1,8 @@
 """Recognises plain containers and objects that carry state from one step to the next.
 
 A scratch buffer or a list of losses also changes at each step, and needs no tracking. So a change
-counts only if it has the pattern of a replay buffer, running statistics, averaged weights or an
-order that is shuffled in place.
+counts only if it has the pattern of a replay buffer, running statistics, averaged weights, a
+best score or an order that is shuffled in place.
 """
 
 import sys
@@ -32,6 +32,7 @@ class _Look:
     head: Any = None
     total: int | None = None  # A sum that is the same for every order of the items.
     numbers: dict[Path, float] = field(default_factory=dict)
+    counters: dict[str, int] = field(default_factory=dict)  # The trial's whole-number variables.
     arrays: dict[Path, str] = field(default_factory=dict)
 
 
@@ -44,7 +45,7 @@ class Accumulators:
     ) -> Iterator[tuple[Path, str]]:
         """Yield the path and the kind of each such object. `models` are the tracked ones."""
         earlier, self._looks = self._looks, {}
-        counters = {value for value in found.values() if type(value) is int}
+        counters = {name: value for name, value in found.items() if type(value) is int}
         # A state_dict shares its memory with the model, and is restored with it.
         weights = {_address(each) for m in models for each in (*m.parameters(), *m.buffers())}
         weights.discard(None)
@@ -77,10 +78,10 @@ def _look_at(
     earlier: list[_Look],
     is_variable: bool,
     skipped: set[int],
-    counters: set[int],
+    counters: dict[str, int],
     weights: set[int | None],
 ) -> _Look:
-    look = _Look(value)
+    look = _Look(value, counters=counters)
     if isinstance(value, list | deque):
         look.length = len(value)
         look.head = [id(value[i]) for i in range(min(_HEAD, len(value)))]
@@ -90,8 +91,7 @@ def _look_at(
         look.total = _total(value)
     if is_variable and not _is_numpy(value):
         for path, leaf in summary.leaves(value, (), skips=lambda each, _: id(each) in skipped):
-            # A copy of the loop's counter, as in a dict of metrics, is no count of its own.
-            if type(leaf) is float or (type(leaf) is int and not (leaf and leaf in counters)):
+            if type(leaf) in (int, float):
                 look.numbers[path] = leaf
             elif _has_many_values(leaf) and _address(leaf) not in weights:
                 look.arrays[path] = summary.text_of(leaf)
@@ -111,9 +111,16 @@ def _kind_of(looks: list[_Look], models: list[Any]) -> str | None:
             path in a.arrays and a.arrays[path] != b.arrays.get(path) for a, b in pairwise(looks)
         )
     ]
-    series = ([each.numbers.get(path) for each in looks] for path in last.numbers)
-    if changing and any(map(_counts_up, series)):
+    series = {path: [each.numbers.get(path) for each in looks] for path in last.numbers}
+    # A copy of the loop's counter, as in a dict of metrics, is no count of its own.
+    counters = [[each.counters.get(name) for each in looks] for name in last.counters]
+    if changing and any(_counts_up(each) and each not in counters for each in series.values()):
         return "running state"
+    if object_graph.is_plain(last.value) and any(
+        len(path) == 1 and path[0].lstrip("_").startswith("best") and _only_improves(each)
+        for path, each in series.items()
+    ):
+        return "best score in"
     for model in models:
         trained = [each for each in model.parameters() if each.requires_grad and each.numel() > 1]
         if changing and trained and Counter(map(summary.layout_of, trained)) <= Counter(changing):
@@ -127,6 +134,12 @@ def _counts_up(values: list[Any]) -> bool:
     steps = [b - a for a, b in pairwise(values)]
     # A time or a score may also rise, but not by whole numbers.
     return all(step >= 1 and abs(step - round(step)) < 1e-6 for step in steps)
+
+
+def _only_improves(values: list[Any]) -> bool:
+    if None in values or values[0] == values[-1]:
+        return False
+    return values in (sorted(values), sorted(values, reverse=True))
 
 
 def _total(value: Any) -> int | None:

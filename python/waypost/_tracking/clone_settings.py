@@ -36,7 +36,7 @@ def settings_of(parts: Mapping[Path, Any]) -> Settings:
     """The present settings of the torch optimizers and schedulers among these objects."""
     settings = {}
     seen: set[int] = set()
-    for keys, part in parts.items():
+    for keys, part in _with_inner_schedulers(parts).items():
         if stateful.is_optimizer(part):
             # A wrapper and its optimizer have the same groups, which must change only once.
             if id(part.param_groups) not in seen:
@@ -50,6 +50,7 @@ def settings_of(parts: Mapping[Path, Any]) -> Settings:
 
 def apply(parts: Mapping[Path, Any], old: Settings, new: Settings) -> None:
     """Apply the settings that differ between `old` and `new` to the restored objects."""
+    parts = _with_inner_schedulers(parts)
     for keys in old.keys() & new.keys():
         if old[keys] == new[keys] or not has_settings(part := parts[keys]):
             continue
@@ -61,6 +62,19 @@ def apply(parts: Mapping[Path, Any], old: Settings, new: Settings) -> None:
                 "settings. Set theirs after tune.track if tune.get_context().config_changed.",
                 "param_groups",
             )
+
+
+def _with_inner_schedulers(parts: Mapping[Path, Any]) -> dict[Path, Any]:
+    """Add the schedulers that another has in its state as objects, as a warm-up does."""
+    found, known = list(parts.items()), set(map(id, parts.values()))
+    for keys, part in found:
+        if has_settings(part) and object_graph.is_stateful(part):
+            state = {} if stateful.is_optimizer(part) else part.state_dict()
+            for path, value in object_graph.walk(state, keys):
+                if id(value) not in known and has_settings(value):
+                    known.add(id(value))
+                    found += [] if stateful.is_optimizer(value) else [(path, value)]
+    return dict(found)
 
 
 def _plain(value: Any) -> Any:

@@ -1,4 +1,4 @@
-"""What torch keeps outside `state_dict`: modes, added parameter groups, gradients and devices.
+"""What torch keeps outside `state_dict`: modes, attributes, added parameter groups and gradients.
 
 Only differences from what the trial built are saved, so a clone keeps what its own config built.
 """
@@ -9,6 +9,7 @@ from typing import Any
 
 from waypost._checkpoint import object_graph, sharding, stateful
 from waypost._checkpoint.object_graph import Path, member_at, shown
+from waypost._tracking.module_attributes import ModuleAttributes, Saved
 from waypost._util.errors import UsageError
 
 # A tensor's path, or else a module's path and the name of one of its parts.
@@ -23,6 +24,7 @@ class TorchState:
     def __init__(self, root: dict[str, Any]) -> None:
         self._root = root
         self._built_modes: dict[Path, dict[str, bool]] = {}
+        self._attributes: dict[Path, ModuleAttributes] = {}
         self._built_groups: dict[Path, list[list[int]]] = {}
         self._tensors: list[Path] = []
         self._step_hook: Any = None
@@ -31,6 +33,7 @@ class TorchState:
         """Note how one of the tracked objects' parts was built."""
         if object_graph.is_module(part):
             self._built_modes[path] = stateful.modes_of(part)
+            self._attributes[path] = ModuleAttributes(part, path)
         elif stateful.is_optimizer(part):
             self._built_groups[path] = _group_ids(part)
         elif getattr(part, "requires_grad", False) is True:
@@ -53,6 +56,15 @@ class TorchState:
             "gradients": self._pending_gradients(),
         }
         return {key: value for key, value in changes.items() if value}
+
+    def capture_attributes(self) -> dict[Path, Saved]:
+        found = {path: self._attributes[path].capture(module) for path, module in self._modules()}
+        return {path: saved for path, saved in found.items() if saved}
+
+    def restore_attributes(self, name: str, saved: dict[Path, Saved]) -> None:
+        for path, module in self._modules():
+            if path[0] == name:
+                self._attributes[path].restore(module, saved.get(path, {}))
 
     def restore_groups(self, name: str, saved: dict[str, Any]) -> None:
         """Give the optimizers under `name` the saved groups. Call this before their states load."""
@@ -164,28 +176,3 @@ def _set_gradient(parameter: Any, gradient: Any) -> None:
         parameter.grad.to_local().copy_(gradient)
     else:
         parameter.grad = gradient.to(parameter.device, copy=True)
-
-
-def devices_in(state: Any, skipped: set[Path]) -> dict[Path, str]:
-    """The device of each tensor of a captured state that is not on the CPU."""
-    torch = sys.modules["torch"]
-
-    def enters(path: Path, value: Any) -> bool:
-        return isinstance(value, dict | list | tuple) and path not in skipped
-
-    def name_of(device: Any) -> str:
-        # Each rank has its own current device.
-        is_current = device.type == "cuda" and device.index == torch.cuda.current_device()
-        return device.type if is_current else str(device)
-
-    return {
-        path: name_of(value.device)
-        for path, value in object_graph.walk(state, enters=enters)
-        if isinstance(value, torch.Tensor) and not value.is_cpu
-    }
-
-
-def move_to_devices(state: Any, devices: dict[Path, str]) -> None:
-    for path, device in devices.items():
-        if hasattr(tensor := member_at(state, path), "is_cpu"):
-            tensor.data = tensor.data.to(device)

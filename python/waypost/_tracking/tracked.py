@@ -3,7 +3,6 @@
 import contextlib
 import functools
 import random
-import sys
 from collections.abc import Callable, Iterator
 from typing import Any
 
@@ -19,7 +18,7 @@ from waypost._checkpoint import (
 )
 from waypost._checkpoint.object_graph import Path, member_at, shown
 from waypost._checkpoint.pickling import Links
-from waypost._tracking import clone_settings, rank_state, spent_schedule, torch_state
+from waypost._tracking import clone_settings, devices, rank_state, spent_schedule, torch_state
 from waypost._tracking.built_values import BuiltValues
 from waypost._util import random_state
 from waypost._util.errors import UsageError
@@ -126,7 +125,7 @@ class Tracked:
                 saved = sharding.fit(reader, saved, self._readers[name])
         if "built" not in self._records and self._start.get("config_changed"):
             in_place.require_same_shapes(target, saved, (name,))
-        torch_state.move_to_devices({name: saved}, self._records.get("devices", {}))
+        devices.move_to({name: saved}, self._records.get("devices", {}))
         changes = self._records.get("torch_changes", {})
         self._torch.restore_groups(name, changes)
         if self._restorer.restore(target, saved, (name,)) is not target:
@@ -134,6 +133,7 @@ class Tracked:
                 f"The checkpoint's '{name}' has another type or shape than the tracked one."
             )
         self._torch.restore(name, changes)
+        self._torch.restore_attributes(name, self._records.get("attributes") or {})
 
     def _link_copies(self) -> None:
         for reference, loaded in dict(self._records.get("links") or {}).items():
@@ -163,9 +163,15 @@ class Tracked:
             ids.add(id(part))
             if object_graph.is_module(part):
                 ids.update(id(each) for _, each in stateful.parts_of(part))
-            elif not clone_settings.has_settings(part):
+            elif not stateful.is_optimizer(part):
                 # A stateful object is trusted to save what it holds, such as a loader's generator.
-                ids.update(map(id, getattr(part, "__dict__", {}).values()))
+                # A scheduler does not save its optimizer.
+                held = getattr(part, "__dict__", {})
+                if clone_settings.has_settings(part):
+                    found = [each for _, each in object_graph.walk(held)]
+                    ids.update(id(each) for each in found if not stateful.is_optimizer(each))
+                else:
+                    ids.update(map(id, held.values()))
         return ids
 
     def warn_if_schedule_is_spent(self) -> None:
@@ -211,6 +217,7 @@ class Tracked:
             state, differing = rank_state.split(state, self._gather)
             records = state.pop(RANDOM_STATES_KEY)
         built = {name: each.record for name, each in self._built.items()}
+        attributes = self._torch.capture_attributes()
         names = functools.cache(self._references)
         links = Links(lambda value: names().get(id(value)))
         own = random_state.global_states()
@@ -218,6 +225,10 @@ class Tracked:
             "as_built": self._settings,
             "injected": self._injected,
             "built": PerRank(built) if has_ranks else built,
+            # Many of these are caches, whose differences must not keep a trial from rescaling.
+            "attributes": PerRank(attributes, falls_back_to_first=True)
+            if has_ranks
+            else attributes,
             "links": PerRank(links) if differing else links,
             "per_rank": differing and {"ranks": self._start["ranks"], "names": differing},
         }
@@ -226,16 +237,13 @@ class Tracked:
         return {**state, RANDOM_STATES_KEY: own | records}
 
     def _devices(self, state: dict[str, Any]) -> dict[Path, str]:
-        torch = sys.modules.get("torch")
-        if not (torch and torch.cuda.is_initialized()):
-            return {}
         # Models and optimizers move what they load to their own devices.
         skipped = {
             path
             for path, part in self._parts.items()
             if object_graph.is_module(part) or stateful.is_optimizer(part)
         }
-        return torch_state.devices_in(state, skipped)
+        return devices.of_tensors_in(state, skipped)
 
     def _references(self) -> dict[int, torch_state.Reference]:
         """The tracked objects that are not pickled themselves, and that a pickle may refer to."""

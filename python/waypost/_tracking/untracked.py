@@ -1,50 +1,20 @@
 """Warns of state that changes in a trial's first steps, and that a resume would not bring back."""
 
-import os
 import sys
-from collections.abc import Iterable, Iterator
-from types import FrameType
+from collections.abc import Collection, Iterable
 from typing import Any
 
 from waypost._checkpoint import object_graph, stateful, summary
 from waypost._checkpoint.object_graph import Path, shown
+from waypost._tracking import variables
 from waypost._tracking.accumulators import Accumulators
 from waypost._util import random_state
 from waypost._util.trial_warnings import warn
 
 # Looking costs a little, so it ends after this many steps.
 _LOOKS = 4
-_OPTIMIZED = 1  # inspect.CO_OPTIMIZED, without that slow import.
 _MAX_DEPTH = 3
 _MAX_WIDTH = 64
-_WAYPOST = os.path.dirname(os.path.dirname(__file__))
-_STANDARD_LIBRARY = os.path.dirname(os.__file__)
-
-
-def variables() -> dict[str, Any]:
-    """The variables of the user's functions on the stack, and the globals that those name."""
-    found: dict[str, Any] = {}
-    for frame in _user_frames():
-        own = frame.f_locals
-        named = {
-            name: frame.f_globals[name] for name in frame.f_code.co_names if name in frame.f_globals
-        }
-        found = named | dict(own) | found
-        # Before 3.13 a function's frame keeps this copy, which would keep a step's tensors alive.
-        # It must stay if a debugger uses it, or if the function has kept what `locals()` gave it.
-        is_copy = type(own) is dict and frame.f_code.co_flags & _OPTIMIZED
-        if is_copy and sys.gettrace() is None and sys.getrefcount(own) <= 3:
-            own.clear()
-    return {name: value for name, value in found.items() if not object_graph.is_code(value)}
-
-
-def _user_frames() -> Iterator[FrameType]:
-    frame: FrameType | None = sys._getframe()
-    while frame:
-        file = frame.f_code.co_filename
-        if not (file.startswith((_WAYPOST, _STANDARD_LIBRARY, "<string>")) or "-packages/" in file):
-            yield frame
-        frame = frame.f_back
 
 
 def kind_of(value: Any) -> str | None:
@@ -108,11 +78,14 @@ class UntrackedWatcher:
         self._earlier_tracked: dict[Path, Any] = {}
         self._accumulators = Accumulators()
 
-    def look(self, root: dict[str, Any], tracked: set[int], *, has_loop: bool) -> None:
+    def look(
+        self, root: dict[str, Any], tracked: set[int], replaced: Collection[Path], *, has_loop: bool
+    ) -> None:
         """`root` has the tracked objects by name, and `tracked` the ids of all their parts."""
         self.looks_left -= 1
-        found = variables()
+        found = variables.on_the_stack()
         earlier, self._earlier = self._earlier, {}
+        tracked = tracked | ids_within(object_graph.member_at(found, path) for path in replaced)
         warned = set(tracked)
         stateful_found = stateful_variables(found, tracked)
         for path, value in stateful_found.items():
@@ -126,6 +99,7 @@ class UntrackedWatcher:
                 self._earlier[id(value)] = value, seed, state
         if not has_loop:
             self._look_for_plain_loop(found, root)
+        _warn_of_persistent_workers(found)
         models = [each for _, each in object_graph.walk(root) if object_graph.is_module(each)]
         skipped = tracked | ids_within(stateful_found.values())
         for path, kind in self._accumulators.look(found, skipped, models):
@@ -151,6 +125,31 @@ class UntrackedWatcher:
         self._earlier_counters, self._earlier_tracked = counters, positions
 
 
+def has_persistent_workers(value: Any) -> bool:
+    """Whether it is torch's loader, with workers that have outlived a pass."""
+    kind = getattr(sys.modules.get("torch.utils.data"), "DataLoader", ())
+    is_plain = isinstance(value, kind) and not object_graph.is_stateful(value)
+    return is_plain and value.persistent_workers and value._iterator is not None
+
+
+def _warn_of_persistent_workers(found: dict[str, Any]) -> None:
+    if "torch" not in sys.modules:
+        return
+
+    def enters(path: Path, value: Any) -> bool:
+        is_narrow = not isinstance(value, dict | list | tuple) or len(value) <= _MAX_WIDTH
+        return not path or (len(path) < _MAX_DEPTH - 1 and is_narrow)
+
+    for path, value in object_graph.walk(found, enters=enters):
+        if has_persistent_workers(value):
+            warn(
+                "workers",
+                f"The loader '{shown(path)}' has persistent_workers, whose random states cannot be "
+                "saved, so a resume draws other numbers. Turn that off, or use elastic.DataLoader.",
+                shown(path),
+            )
+
+
 def _has_no_counter(value: Any, _: Any) -> bool:
     return object_graph.is_module(value) or stateful.is_optimizer(value)
 
@@ -166,19 +165,10 @@ def _seed_of(value: Any) -> int | None:
 
 
 def _warn_of_untracked(path: Path, kind: str | None, found: dict[str, Any]) -> None:
-    name, expression = expression_of(path, found)
+    name, expression = variables.expression_of(path, found)
     warn(
         "untracked",
         f"The {kind} '{shown(path)}' changes as the trial trains, but is not tracked, so "
         f"a pause or a kill would reset it. Add {name}={expression} to tune.track.",
         shown(path),
     )
-
-
-def expression_of(path: Path, found: dict[str, Any]) -> tuple[str, str]:
-    """A keyword for `track`, and the source text that gives the variable at that path."""
-    text, value = str(path[0]), found[path[0]]
-    for key in path[1:]:
-        text += f"[{key!r}]" if isinstance(value, dict | list | tuple) else f".{key}"
-        value = object_graph.member_at(value, (key,))
-    return "_".join(str(key).strip("_") or "x" for key in path).replace(".", "_"), text

@@ -11,7 +11,8 @@ from typing import Any, NoReturn
 from waypost import _core
 from waypost._checkpoint import Checkpoint
 from waypost._checkpoint.contents import OnDisk, Resumed
-from waypost._tracking import probe, untracked
+from waypost._tracking import probe, untracked, variables
+from waypost._tracking.bindings import Bindings
 from waypost._tracking.tracked import SavedByFunction, Tracked
 from waypost._util import random_state, trial_warnings
 from waypost._util.errors import UsageError
@@ -56,6 +57,7 @@ class Session:
         self._pid = os.getpid()
         self._lock = threading.RLock()
         self._stopped = False
+        self._is_complete = False  # The search has ended the trial at its loop's last step.
         self._has_skipped_report = False
         self._exit_deadline_s = payload.exit_deadline_s
         self._deferral: SignalDeferral | None = None
@@ -69,10 +71,12 @@ class Session:
         self._fingerprint: list[str] | None = None  # Of the tracked objects, before any training.
         # A resumed trial was watched when it first ran.
         self._watcher = None if self.checkpoint else untracked.UntrackedWatcher()
+        self._bindings = Bindings()
         directory = os.environ.get(probe.DIRECTORY_VARIABLE)
         self._probe = (
             probe.Probe(directory, start.get("trial", ""), self._rank) if directory else None
         )
+        trial_warnings.recorder = self._probe.note_warning if self._probe else None
 
     def report(
         self, metrics: Mapping[str, Any], checkpoint: Checkpoint | None, *, is_last: bool = False
@@ -80,6 +84,11 @@ class Session:
         if self._stopped and isinstance(sys.exc_info()[1], StopTrial):
             return  # The report comes from a `finally` block, whose clean-up should go on.
         self._check_caller()
+        if self._is_complete:
+            if self._loop.is_inside:
+                self._stop()
+            self._warn_of_late_report()
+            return
         tracked = self._tracked is not None
         if tracked and checkpoint is not None:
             raise UsageError(
@@ -125,7 +134,7 @@ class Session:
                 if not loop.has_begun:
                     self._watch()
             elif stop and not tracked:
-                self._stop()
+                self._stop_unless_complete(is_last_step=loop.is_inside and not loop.can_pause())
 
     def _is_untrained(self) -> bool:
         """Whether the tracked objects are as they were built or restored, on every rank."""
@@ -147,7 +156,9 @@ class Session:
             objects, has_loop = self._tracked.objects, self._loop.has_begun
             # It looks at every object of the user's, and none may fail the trial by being odd.
             with contextlib.suppress(Exception):
-                self._watcher.look(objects, self._tracked.part_ids(), has_loop=has_loop)
+                self._bindings.check()
+                tracked, replaced = self._tracked.part_ids(), self._bindings.replaced
+                self._watcher.look(objects, tracked, replaced, has_loop=has_loop)
 
     def _tracked_ids(self) -> set[int]:
         return self._tracked.part_ids() if isinstance(self._tracked, Tracked) else set()
@@ -157,7 +168,7 @@ class Session:
         if checkpoint is not None:
             recorder.note_state(step, checkpoint._given_dict())
         if not self._loop.has_begun:
-            found = untracked.variables()
+            found = variables.on_the_stack()
             recorder.note_variables(step, found, self._tracked_ids(), only_stateful=True)
 
     def _forget_snapshot(self) -> None:
@@ -173,7 +184,7 @@ class Session:
     def close(self) -> None:
         self._forget_snapshot()
         self._cleanup.close()
-        trial_warnings.client = None
+        trial_warnings.client = trial_warnings.recorder = None
         if self._deferral:
             self._deferral.end()
 
@@ -203,6 +214,8 @@ class Session:
             self._cleanup.callback(self._tracked.close)
         assert isinstance(self._tracked, Tracked)  # A SavedByFunction implies a begun loop.
         self._tracked.add(objects)
+        with contextlib.suppress(Exception):
+            self._bindings.add(objects)
         if self._loop.may_be_baseline():
             self._fingerprint = self._tracked.fingerprint()
         if first and not (self._loop.resumes or self._starts_from_initial):
@@ -267,19 +280,21 @@ class Session:
                     self._tracked.warn_if_schedule_is_spent()
                 self._watch()
                 if self._probe:
-                    step, found = loop.steps_done + 1, untracked.variables()
+                    step, found = loop.steps_done + 1, variables.on_the_stack()
                     self._probe.note_variables(step, found, self._tracked_ids())
                 yield loop.begin_step()
                 loop.end_step()
-                self._save_point(must_save=is_over())
+                self._save_point(must_save=is_over(), is_last_step=is_over())
         finally:
             loop.leave()
 
     def on_return(self) -> None:
-        if self._loop.saves_at_return() and not self._stopped:
+        if self._loop.saves_at_return() and not (self._stopped or self._is_complete):
             self._save_point(returned=True)
 
-    def _save_point(self, *, must_save: bool = False, returned: bool = False) -> None:
+    def _save_point(
+        self, *, must_save: bool = False, returned: bool = False, is_last_step: bool = False
+    ) -> None:
         if self._tracked is None:
             return
         with self._lock:
@@ -294,9 +309,11 @@ class Session:
             if save:
                 self._save_tracked(self._tracked, returned=returned)
             if stop:
-                self._stop()
+                self._stop_unless_complete(is_last_step=is_last_step)
 
     def _save_tracked(self, tracked: Tracked | SavedByFunction, *, returned: bool) -> None:
+        with contextlib.suppress(Exception):
+            self._bindings.check()
         with tracked.checkpoint() as checkpoint, checkpoint._source(self._rank) as source:
             cursor = self._loop.cursor_at_return() if returned else self._loop.cursor_at_save()
             self._client.save(source, self._with_sequencer_state(cursor))
@@ -326,6 +343,19 @@ class Session:
 
     def _with_sequencer_state(self, cursor: dict[str, Any]) -> dict[str, Any]:
         return {**cursor, "workloads": self._progress.sequencer_state} if self._progress else cursor
+
+    def _stop_unless_complete(self, *, is_last_step: bool) -> None:
+        """Let the code after the loop run, if no step is left and no later attempt would run it."""
+        self._is_complete = is_last_step and self._client.is_ended
+        if not self._is_complete:
+            self._stop()
+
+    def _warn_of_late_report(self) -> None:
+        trial_warnings.warn(
+            "late-report",
+            "A report after the last step is not recorded, because the scheduler or stop= has "
+            "ended the trial there. To record it, raise max_t or that limit by one.",
+        )
 
     def _stop(self) -> NoReturn:
         self._stopped = True

@@ -110,3 +110,23 @@ def test_a_launcher_may_not_run_the_search_again_but_the_user_may_run_the_script
     assert "A trial ran" in second and "with_workers" in second
     """
     assert output_of(script(FIT + source)()) == ""
+
+
+@pytest.mark.slow
+def test_a_function_that_dispatches_by_type_reaches_trials(script):
+    start = script("""
+        import functools
+
+        @functools.singledispatch
+        def size(value):
+            return 1
+
+        @size.register
+        def _(value: list):
+            return sum(map(size, value))
+
+        config = tune.RunConfig("run", ".", verbose=0)
+        results = tune.Tuner(lambda _: {"size": size([1, [2, 3]])}, run_config=config).fit()
+        print(results[0].metrics["size"])
+    """)
+    assert output_of(start()).split() == ["3"]

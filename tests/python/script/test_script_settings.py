@@ -186,3 +186,22 @@ def test_local_rank_names_a_visible_device_and_other_imports_run_once(fit, modul
     assert not fit(tune.with_resources(tune.with_workers(counted.train, 3), {"gpu": share})).errors
     with open(counted.__file__ + ".log") as log:
         assert log.read() == "xx"
+
+
+@pytest.mark.slow(seconds=6)
+def test_the_settings_of_numpy_sklearn_and_jax_reach_trials(script):
+    start = script("""
+        import jax, numpy, sklearn
+
+        numpy.seterr(divide="raise")
+        sklearn.set_config(assume_finite=True)
+        jax.config.update("jax_enable_x64", True)
+
+        def train(config):
+            seen = numpy.geterr()["divide"], sklearn.get_config()["assume_finite"]
+            return {"seen": repr((*seen, jax.numpy.ones(1).dtype.name))}
+
+        config = tune.RunConfig("run", ".", verbose=0)
+        print(tune.Tuner(train, run_config=config).fit()[0].metrics["seen"])
+    """)
+    assert "('raise', True, 'float64')" in output_of(start())

@@ -29,8 +29,10 @@ def test_what_carries_over_between_steps_is_named(fit, capsys):
     def train(config):
         agent = types.SimpleNamespace(memory=collections.deque(maxlen=100))
         statistics, files, order = Meter(), [f"{i}.png" for i in range(5000)], np.arange(500)
+        stopper = types.SimpleNamespace(best_loss=float("inf"))
         tune.track(state={})
         for _ in tune.steps(5):
+            stopper.best_loss = min(stopper.best_loss, random.random())
             agent.memory.append((np.zeros(3), 1.0))
             statistics.update()
             random.shuffle(files)
@@ -40,7 +42,7 @@ def test_what_carries_over_between_steps_is_named(fit, capsys):
     fit(train, verbose=0)
     said = " ".join(capsys.readouterr().err.split())
     assert "The buffer 'agent/memory'" in said and "Add agent_memory=agent.memory" in said
-    assert "The running state 'statistics'" in said
+    assert "The running state 'statistics'" in said and "The best score in 'stopper'" in said
     assert "The shuffled order 'files'" in said and "The shuffled order 'order'" in said
 
 

@@ -11,6 +11,7 @@ import pytest
 
 import waypost
 from support.exact_resume import PauseAlways
+from support.helpers import history, output_of
 from waypost import tune
 
 pytestmark = pytest.mark.usefixtures("pickled_by_value")
@@ -221,3 +222,98 @@ def test_only_state_that_differs_is_refused_at_another_size(fit, tmp_path, diffe
         assert "'state/total' differed between the 2 ranks" in str(result.error)
     else:
         assert result.metrics["total"] == 3
+
+
+@pytest.mark.parametrize("change", ["assigned", "in place", "viewed"])
+def test_a_tracked_variable_that_gets_another_object_is_named(fit, capsys, change):
+    def train(config):
+        hidden = np.ones(2)
+        tune.track(hidden=hidden)
+        for step in tune.steps(8):
+            if step == 6 and change == "assigned":
+                hidden = hidden * 2
+            elif change == "viewed":
+                hidden = hidden[:]
+            hidden += 1
+            tune.report({"sum": hidden.sum()})
+
+    fit(train, verbose=0)
+    assert ("'hidden' was assigned another" in capsys.readouterr().err) == (change == "assigned")
+
+
+def test_the_check_blames_a_replaced_variable_and_not_scratch_space():
+    def train(config):
+        observation, rollout = np.ones(2), np.zeros(2)
+        tune.track(observation=observation)
+        for _ in tune.steps(4):
+            rollout[:] = observation = observation * 2
+            tune.report({"sum": rollout.sum()})
+
+    report = tune.check_resume(train)
+    assert "'observation' was assigned another" in report.text and "rollout" not in report.text
+
+
+def test_the_check_names_the_attribute_of_a_trainer():
+    class Trainer:
+        def __init__(self):
+            self.rng, self.history = random.Random(0), []
+
+        def fit(self):
+            tune.track(rng=self.rng)
+            for _ in tune.steps(4):
+                self.history.append(self.rng.random())
+                tune.report({"best": min(self.history), "count": len(self.history)})
+
+    assert (
+        "tune.track(self_history=self.history)" in tune.check_resume(lambda _: Trainer().fit()).text
+    )
+
+
+@pytest.mark.slow
+def test_the_check_names_a_variable_of_another_module(script, tmp_path):
+    (tmp_path / "settings.py").write_text("import argparse\nflags = argparse.Namespace(step=0)")
+    start = script("""
+        import settings
+
+        def train(config):
+            tune.track(state={})
+            for _ in tune.steps(4):
+                settings.flags.step += 1
+                tune.report({"step": settings.flags.step})
+
+        print(tune.check_resume(train))
+    """)
+    assert "tune.track(settings_flags=settings.flags)" in output_of(start())
+
+
+@pytest.mark.slow(seconds=4)
+def test_persistent_workers_are_named_and_a_wrapped_model_is_not(fit, capsys):
+    def train(config):
+        import torch
+
+        loader = torch.utils.data.DataLoader(range(2), num_workers=1, persistent_workers=True)
+        model = torch.nn.Linear(1, 1)
+        tune.track(model=model)
+        model = torch.nn.DataParallel(model)
+        for _ in tune.steps(2):
+            tune.report({"batches": len(list(loader))})
+
+    fit(train, verbose=0)
+    said = " ".join(capsys.readouterr().err.split())
+    assert "The loader 'loader' has persistent_workers" in said and "'model'" not in said
+
+
+@pytest.mark.slow(seconds=4)
+def test_a_flag_is_not_restored_without_the_cache_that_it_stands_for(fit):
+    def train(config):
+        import torch
+
+        model = torch.nn.Identity()
+        model.is_ready = False
+        tune.track(model=model)
+        for _ in tune.steps(2):
+            if not model.is_ready:
+                model.is_ready, model.kernel = True, lambda: 1
+            tune.report({"value": model.kernel()})
+
+    assert history(fit(train, scheduler=PauseAlways())[0], "value") == [1, 1]

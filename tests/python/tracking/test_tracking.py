@@ -1,3 +1,4 @@
+import os
 import random
 from pathlib import Path
 
@@ -270,3 +271,23 @@ def test_changes_after_the_last_report_are_saved_without_its_score(fit):
     result = fit(train, metric="score", mode="max")[0]
     assert result.best_checkpoints[-1][0].to_dict()["state"] == {"at": 2}
     assert result.checkpoint.to_dict()["state"] == {"at": "after"}
+
+
+@pytest.mark.parametrize("is_tracked", [True, False])
+@pytest.mark.parametrize("max_t", [2, 3])
+def test_the_code_after_the_loop_runs_if_a_scheduler_ends_the_trial_at_its_last_step(
+    fit, capsys, is_tracked, max_t
+):
+    def train(config):
+        if is_tracked:
+            tune.track(state={})
+        for step in tune.steps(3):
+            tune.report({"score": step})
+        tune.report({"test": 1})
+        open("model", "w").close()
+
+    scheduler = tune.schedulers.ASHAScheduler(max_t=max_t)
+    (result,) = fit(train, scheduler=scheduler, metric="score", mode="max")
+    assert (result.error, result.metrics["training_iteration"]) == (None, max_t)
+    assert os.path.exists(f"{result.path}/model") == (max_t == 3)
+    assert ("after the last step is not recorded" in capsys.readouterr().err) == (max_t == 3)

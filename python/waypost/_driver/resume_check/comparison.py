@@ -47,18 +47,20 @@ def compare(first: Run, second: Run, resumed: Run) -> Findings:
         return Findings(_explain_nondeterminism(first, second), [])
     notes = [f"Left out, since two unbroken runs differ in it: {_listed(noise)}."] if noise else []
     lost = _lost_variables(first, second, resumed)
+    faults = [f"  {each}" for each in first.faults]
     if resumed.error:
         heading = f"The trial failed after a resume: {resumed.error}"
         suspects = lost or _changing_objects(first)
-        return Findings([heading, *(_explain_loss(suspects) if suspects else ())], notes)
+        return Findings([heading, *faults, *(_explain_loss(suspects) if suspects else ())], notes)
     if differences := _describe(first, resumed, noise):
         heading = "State is lost: a resumed run differs from an unbroken one."
-        return Findings([heading, *differences, *_explain_loss(lost)], notes)
+        return Findings([heading, *differences, *(faults or _explain_loss(lost))], notes)
     if not resumed.resumes:
         return Findings([_why_never_resumed(first)], notes)
     if certain := {name: each for name, each in lost.items() if each["kind"] in _ALWAYS_MATTER}:
         heading = "State is lost, although these steps were too few for that to show."
         return Findings([heading, *_explain_loss(certain)], notes)
+    notes += first.faults
     if lost:
         notes.append(
             f"A resume also resets {_listed(lost)}, which made no difference in these steps. Track "

@@ -31,6 +31,7 @@ _ADDED_KEYS = frozenset(
     | {"iterations_since_restore", "pid", "should_checkpoint", "time_since_restore", "timestamp"}
     | {"time_this_iter_s", "time_total_s", "training_iteration", "trial_id"}
 )
+_FAULTS = ("replaced", "workers", "attribute")
 
 
 @dataclass
@@ -44,6 +45,8 @@ class Run:
     state: Table = field(default_factory=dict)
     # The untracked variables by step and name, as `Probe.note_variables` describes them.
     variables: dict[int, dict[str, Any]] = field(default_factory=dict)
+    # The trial's warnings of state that tracking one more variable would not bring back.
+    faults: list[str] = field(default_factory=list)
 
 
 class _PauseAlways(TrialScheduler):
@@ -106,6 +109,7 @@ def _collect(result: Result, rows: dict[int, dict[str, Any]], records: Path) -> 
 def _probing(directory: Path) -> Iterator[None]:
     # The report says more than these warnings would.
     silenced = f"{os.environ.get('WAYPOST_SILENCE', '')},untracked,loop,schedule,clone"
+    silenced = ",".join([silenced, *_FAULTS])
     variables = {DIRECTORY_VARIABLE: str(directory), "WAYPOST_SILENCE": silenced}
     earlier = {name: os.environ.get(name) for name in variables}
     os.environ.update(variables)
@@ -123,6 +127,10 @@ def _read_records(file: Path, run: Run) -> None:
     rank = file.stem.rpartition(".")[2]
     suffix = "" if rank == "0" else f" on rank {rank}"
     for record in map(json.loads, file.read_text().splitlines()):
+        if "warning" in record:
+            if record["warning"] in _FAULTS and record["message"] not in run.faults:
+                run.faults.append(record["message"])
+            continue
         table = run.state if "state" in record else run.variables
         values = record["state"] if "state" in record else record["variables"]
         table.setdefault(record["step"], {}).update(

@@ -220,6 +220,7 @@ class Fit:
 
     def _begin_loop(self) -> None:
         self._built_modes = model_state.modes_of(self._trainer.lightning_module)
+        self.call.begin_training(self._trainer.lightning_module)
         if self.call.notes:
             self._resume_loop()
         self._restore_random_states()

@@ -15,15 +15,11 @@ Groups = list[list[list[str | None]]]
 
 
 def modes_of(model: torch.nn.Module) -> Modes:
-    """What is frozen, what is in eval mode, and layers' settings such as a dropout's rate."""
+    """What is frozen, and what is in eval mode."""
     modes: Modes = {
         (name, "requires_grad"): each.requires_grad for name, each in model.named_parameters()
     }
-    for name, module in model.named_modules():
-        for attribute in ("training", *getattr(module, "__constants__", ())):
-            if type(value := vars(module).get(attribute)) in (bool, int, float):
-                modes[name, attribute] = value
-    return modes
+    return modes | {(name, "training"): each.training for name, each in model.named_modules()}
 
 
 def set_modes(model: torch.nn.Module, modes: Modes) -> None:

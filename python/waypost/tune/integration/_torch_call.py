@@ -2,13 +2,16 @@
 
 import contextlib
 import os
+import pickle
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 import torch
 
 from waypost import tune
+from waypost._checkpoint import in_place, pickling, stateful
 from waypost._tracking import clone_settings
+from waypost._tracking.module_attributes import ModuleAttributes
 from waypost.tune.integration._training_call import TrainingCall, refuse_steps_loop
 
 
@@ -21,6 +24,8 @@ class TorchCall:
         self._rank = tune.get_context().get_world_rank()
         self._parts: dict[tuple[Any, ...], Any] = {}
         self._initial_settings: clone_settings.Settings = {}
+        self._model: Any = None
+        self._attributes: ModuleAttributes | None = None
 
         self.is_in_history = call.is_repeat
         self.reports_left = call.reports_left
@@ -42,20 +47,41 @@ class TorchCall:
         """
         self._parts = {(index,): part for index, part in enumerate(optimizers_and_schedulers)}
         self._initial_settings = clone_settings.settings_of(self._parts)
+        for part in optimizers_and_schedulers if self.checkpoint else ():
+            _correct_next_load(part)
 
     def apply_new_settings(self) -> None:
         """Replace the donor's settings with this trial's. Call this after the states are loaded."""
         old = self.notes.get("as_built", self._initial_settings)
         clone_settings.apply(self._parts, old, self._initial_settings)
 
+    def begin_training(self, model: Any) -> None:
+        """Note the attributes that the model was built with, and restore those that had changed."""
+        self._model, self._attributes = model, ModuleAttributes(model, ("model",))
+        if saved := self.notes.get("attributes"):
+            self._attributes.restore(model, pickle.loads(saved))
+
     @contextlib.contextmanager
     def reporting(self, metrics: Mapping[str, Any], **notes: Any) -> Iterator[str]:
         """Yield a directory for the framework's files, and report it when the block ends."""
         with self._call.saving(metrics) as (directory, _):
             yield str(directory)
+            notes["attributes"] = self.notes.get("attributes")
+            if self._attributes:
+                notes["attributes"] = pickling.dumps(self._attributes.capture(self._model))
             torch.save(
                 notes | {"as_built": self._initial_settings}, _notes_path(directory, self._rank)
             )
+
+
+def _correct_next_load(part: Any) -> None:
+    """Have the framework load this optimizer or scheduler as `tune.track` would."""
+
+    def load(state: Any) -> None:
+        del vars(part)["load_state_dict"]
+        stateful.load(part, in_place.Restorer().with_live_objects(part, state))
+
+    vars(part)["load_state_dict"] = load
 
 
 def _notes_path(directory: str | os.PathLike[str], rank: int) -> str:

@@ -74,6 +74,7 @@ class RayTrainReportCallback(TrainerCallback):
                 "donor's settings. Call prepare_trainer(trainer) before trainer.train()."
             )
         call.apply_new_settings()
+        call.begin_training(event["model"])
         self._attempt, self._evaluated_at, self._reported_at = call, None, None
         self._training.callback(setattr, args, "output_dir", args.output_dir)
         args.output_dir = _own_directory(args.output_dir)
