@@ -107,6 +107,7 @@ Value NodeAgent::start_message(const command::StartTrial& start, const NodeRanks
   Value message =
       Value::Map{{"op", "start"},
                  {"trial", start.id},
+                 {"number", start.trial},
                  {"name", start.name},
                  {"config", start.config},
                  {"seed", for_rank(start.seed)},

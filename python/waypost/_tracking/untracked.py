@@ -104,8 +104,6 @@ class UntrackedWatcher:
         skipped = tracked | ids_within(stateful_found.values())
         for path, kind in self._accumulators.look(found, skipped, models):
             _warn_of_untracked(path, kind, found)
-        if not self.looks_left:
-            self._accumulators = Accumulators()  # It holds on to the trial's variables.
 
     def _look_for_plain_loop(self, found: dict[str, Any], root: dict[str, Any]) -> None:
         counters = {name: value for name, value in found.items() if type(value) is int}

@@ -33,6 +33,8 @@ def join(util: Any, seconds: float) -> None:
 
 def let_cleaners_finish() -> None:
     """Call this last, since shared tensors cannot be freed afterwards."""
+    if "multiprocessing" not in sys.modules:
+        return  # Both kinds of cleaner need it.
     try:
         os.waitid(os.P_ALL, 0, os.WEXITED | os.WNOHANG | os.WNOWAIT)
     except ChildProcessError:

@@ -91,6 +91,8 @@ def _module(handler: Any) -> str:
 def _is_skipped(handler: Any) -> bool:
     # The user may register a library's function, as in atexit.register(torch.save, state, path).
     is_for_users = getattr(handler, "__name__", "").startswith("save")
-    if getattr(getattr(handler, "__code__", None), "co_filename", "") == "<internal>":
-        return True  # It is nanobind's, which every process that imports Waypost has.
+    # Extension modules free their memory in these: nanobind's has no file, and pybind11's no name.
+    file = getattr(getattr(handler, "__code__", None), "co_filename", None)
+    if file == "<internal>" or getattr(handler, "__name__", None) == "":
+        return True
     return _module(handler).partition(".")[0] in _SKIPPED and not is_for_users

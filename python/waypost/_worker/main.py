@@ -13,7 +13,7 @@ from waypost import _core
 from waypost._script import import_watch, rank_variables, relaunch
 from waypost._util import trial_warnings
 from waypost._util.trial_error import describe_exception
-from waypost._worker import inherited_exit, open_files, spawned_children
+from waypost._worker import inherited_exit, open_files, spawned_children, warm_up
 from waypost._worker import payload as payloads
 from waypost._worker.class_session import clean_up_kept
 from waypost._worker.exiting import exit_worker, flush_output, release_gpu_memory
@@ -76,6 +76,7 @@ def _load_for_forks(index: payloads.Index) -> payloads.Payload:
 
 def _fork_workers(seeder: Seeder, began: float) -> None:
     """Serve as the template. Only the workers return."""
+    warm_up.save_and_restore()
     if spawn_reason := why_fork_is_unsafe() or open_files.adopt_those_of_imports():
         _replace_process("spawner", spawn_reason)
     _warm_up(seeder)

@@ -38,16 +38,16 @@ def flush_those_of_imports() -> None:
 
 
 def flush_all() -> None:
-    compressed = _compressed_kinds()
     # The template's objects are frozen, so this sees little more than the trial's own.
-    files = _instances(_BUFFERED | compressed)
-    for each in files:
-        if type(each) in _BUFFERED:
+    if files := _instances(_BUFFERED):
+        for each in files:
             _flush(each)
-    for each in files:
-        if type(each) in compressed:
+        # A compressed file writes to one of those.
+        for each in _instances(_compressed_kinds()):
             with contextlib.suppress(OSError, ValueError):
                 each.close()
+        for each in files:
+            _flush(each)
     flush_those_of_imports()
 
 

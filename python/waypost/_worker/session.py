@@ -11,14 +11,16 @@ from typing import Any, NoReturn
 from waypost import _core
 from waypost._checkpoint import Checkpoint
 from waypost._checkpoint.contents import OnDisk, Resumed
-from waypost._tracking import probe, untracked, variables
-from waypost._tracking.bindings import Bindings
+from waypost._tracking import probe, variables
 from waypost._tracking.tracked import SavedByFunction, Tracked
+from waypost._tracking.watch import Watch
 from waypost._util import random_state, trial_warnings
 from waypost._util.errors import UsageError
 from waypost._util.metric_values import simplify
 from waypost._worker.payload import INITIAL_CHECKPOINT, Payload
 from waypost._worker.signals import SignalDeferral
+
+_PROBE_DIRECTORY = os.environ.get(probe.DIRECTORY_VARIABLE)
 
 
 class StopTrial(BaseException):
@@ -69,14 +71,11 @@ class Session:
         self._progress: WorkloadProgress | None = None
         self._training_seed: int | None = start.get("training_seed")
         self._fingerprint: list[str] | None = None  # Of the tracked objects, before any training.
-        # A resumed trial was watched when it first ran.
-        self._watcher = None if self.checkpoint else untracked.UntrackedWatcher()
-        self._bindings = Bindings()
-        directory = os.environ.get(probe.DIRECTORY_VARIABLE)
-        self._probe = (
-            probe.Probe(directory, start.get("trial", ""), self._rank) if directory else None
-        )
-        trial_warnings.recorder = self._probe.note_warning if self._probe else None
+        self._watch: Watch | None = None
+        self._probe: probe.Probe | None = None
+        if _PROBE_DIRECTORY:
+            self._probe = probe.Probe(_PROBE_DIRECTORY, start.get("trial", ""), self._rank)
+            trial_warnings.recorder = self._probe.note_warning
 
     def report(
         self, metrics: Mapping[str, Any], checkpoint: Checkpoint | None, *, is_last: bool = False
@@ -131,8 +130,8 @@ class Session:
                 self._begin_own_stream()
             if is_save_point and tracked:
                 self._save_point()
-                if not loop.has_begun:
-                    self._watch()
+                if self._watch and not loop.has_begun:
+                    self._watch.on_step(has_loop=False)
             elif stop and not tracked:
                 self._stop_unless_complete(is_last_step=loop.is_inside and not loop.can_pause())
 
@@ -150,15 +149,6 @@ class Session:
         if self._training_seed is not None:
             random_state.seed_all(self._training_seed)
             self._training_seed = None
-
-    def _watch(self) -> None:
-        if self._watcher and self._watcher.looks_left and isinstance(self._tracked, Tracked):
-            objects, has_loop = self._tracked.objects, self._loop.has_begun
-            # It looks at every object of the user's, and none may fail the trial by being odd.
-            with contextlib.suppress(Exception):
-                self._bindings.check()
-                tracked, replaced = self._tracked.part_ids(), self._bindings.replaced
-                self._watcher.look(objects, tracked, replaced, has_loop=has_loop)
 
     def _tracked_ids(self) -> set[int]:
         return self._tracked.part_ids() if isinstance(self._tracked, Tracked) else set()
@@ -212,10 +202,11 @@ class Session:
             self._client.announce_tracking()
             self._tracked = Tracked(self.checkpoint, self.start, self._client.gather)
             self._cleanup.callback(self._tracked.close)
-        assert isinstance(self._tracked, Tracked)  # A SavedByFunction implies a begun loop.
+            self._watch = Watch(self._tracked, self.start, is_resumed=self.checkpoint is not None)
+        # A SavedByFunction implies a begun loop.
+        assert isinstance(self._tracked, Tracked) and self._watch
         self._tracked.add(objects)
-        with contextlib.suppress(Exception):
-            self._bindings.add(objects)
+        self._watch.on_track(objects)
         if self._loop.may_be_baseline():
             self._fingerprint = self._tracked.fingerprint()
         if first and not (self._loop.resumes or self._starts_from_initial):
@@ -278,7 +269,8 @@ class Session:
             while not is_over():
                 if loop.steps_done == planned and isinstance(self._tracked, Tracked):
                     self._tracked.warn_if_schedule_is_spent()
-                self._watch()
+                if self._watch:
+                    self._watch.on_step(has_loop=True)
                 if self._probe:
                     step, found = loop.steps_done + 1, variables.on_the_stack()
                     self._probe.note_variables(step, found, self._tracked_ids())
@@ -312,8 +304,8 @@ class Session:
                 self._stop_unless_complete(is_last_step=is_last_step)
 
     def _save_tracked(self, tracked: Tracked | SavedByFunction, *, returned: bool) -> None:
-        with contextlib.suppress(Exception):
-            self._bindings.check()
+        if self._watch:
+            self._watch.on_save()
         with tracked.checkpoint() as checkpoint, checkpoint._source(self._rank) as source:
             cursor = self._loop.cursor_at_return() if returned else self._loop.cursor_at_save()
             self._client.save(source, self._with_sequencer_state(cursor))
