@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from types import FrameType
 from typing import Any
 
-from waypost._script.own_code import file_of, is_own_file
+from waypost._script.own_code import file_of, is_installed_file, is_own_file
 from waypost._util import trial_warnings
 
 _NAMES = frozenset(
@@ -23,6 +23,7 @@ _HARMLESS_READERS = frozenset(
         *("lightning", "lightning_fabric", "lightning_utilities", "pytorch_lightning"),
     }
 )
+_STANDARD_LIBRARY = (os.path.dirname(os.__file__), "<frozen ")
 _RANK_ZERO_MODULES = ("lightning_utilities.core.rank_zero", "torchmetrics.utilities.prints")
 
 
@@ -37,7 +38,7 @@ def watching_imports(has_ranks: bool) -> Iterator[set[str]]:
 
     class Watched(plain):  # type: ignore[misc]
         def __getitem__(self, name: str) -> Any:
-            if name in _NAMES and (module := _module_being_imported()):
+            if name in _NAMES and not _is_copying() and (module := _module_being_imported()):
                 readers.add(module)
             return super().__getitem__(name)
 
@@ -46,6 +47,24 @@ def watching_imports(has_ranks: bool) -> Iterator[set[str]]:
         yield readers
     finally:
         os.environ.__class__ = plain
+
+
+def _is_copying() -> bool:
+    """Whether the read is part of a copy of the whole environment, as for a subprocess."""
+    code = sys._getframe(2).f_code
+    if code.co_name in ("get", "getenv", "__contains__"):
+        return False
+    return code.co_filename.startswith(_STANDARD_LIBRARY) and not is_installed_file(
+        code.co_filename
+    )
+
+
+def modules_to_preload(readers: set[str]) -> list[str]:
+    """The imported modules of frameworks, if no library read the variables."""
+    if not all(is_own_file(file_of(name)) for name in readers):
+        return []
+    frameworks = _HARMLESS_READERS - {"torch"}
+    return [name for name in list(sys.modules) if name.partition(".")[0] in frameworks]
 
 
 def _module_being_imported() -> str:

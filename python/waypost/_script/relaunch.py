@@ -64,9 +64,9 @@ def _check_launches(argv: list[str], subprocess: Any) -> None:
 def _starts_rank(command: Any, environment: Any, argv: list[str]) -> bool:
     if not (isinstance(command, list | tuple) and environment):
         return False
-    if all(
-        environment.get(name) in (None, os.environ.get(name)) for name in ("RANK", "LOCAL_RANK")
-    ):
+    # Reading this process's variables during an import would count as that module's read.
+    given = [name for name in ("RANK", "LOCAL_RANK") if name in environment]
+    if all(environment[name] == os.environ.get(name) for name in given):
         return False
     script, *arguments = _without_additions(argv)
     words = _without_additions(command)

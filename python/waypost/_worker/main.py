@@ -70,7 +70,9 @@ def _load_for_forks(index: payloads.Index) -> payloads.Payload:
     if readers:
         from waypost._worker.function_code import SAFE_TO_PRELOAD
 
-        _replace_process("bare template", " ".join(sorted(SAFE_TO_PRELOAD & sys.modules.keys())))
+        libraries = sorted(SAFE_TO_PRELOAD & sys.modules.keys())
+        libraries += rank_variables.modules_to_preload(readers)
+        _replace_process("bare template", " ".join(libraries))
     return payload
 
 

@@ -6,6 +6,7 @@ import pytest
 import waypost
 from support.helpers import output_of
 from waypost import tune
+from waypost._script import rank_variables
 
 pytestmark = pytest.mark.slow
 
@@ -205,3 +206,12 @@ def test_the_settings_of_numpy_sklearn_and_jax_reach_trials(script):
         print(tune.Tuner(train, run_config=config).fit()[0].metrics["seen"])
     """)
     assert "('raise', True, 'float64')" in output_of(start())
+
+
+def test_copying_the_environment_is_no_read_of_a_ranks_variables(monkeypatch):
+    monkeypatch.setenv("MASTER_PORT", "1")
+    with rank_variables.watching_imports(True) as readers:
+        exec("import os; os.environ.copy(); list(os.environ.items())", {"__name__": "copies"})
+        exec("import os; os.getenv('RANK')", {"__name__": "gets"})
+        exec("import os; os.environ['MASTER_PORT']", {"__name__": "indexes"})
+    assert readers == {"gets", "indexes"}
