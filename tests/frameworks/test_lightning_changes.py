@@ -6,6 +6,7 @@ from pathlib import Path
 import lightning.pytorch as pl
 import pytest
 import torch
+import torchmetrics
 from cases import Pauses, cloned_cases, search_cases
 from interrupted import history
 from torch import nn
@@ -36,9 +37,12 @@ class Model(pl.LightningModule):
         self.lr, self.decay, self.case = lr, decay, case
         norm = nn.BatchNorm1d(4) if "norm" in case else nn.Identity()
         self.backbone, self.head = nn.Sequential(nn.Linear(3, 4), norm), nn.Linear(4, 1)
-        self.dropout = nn.Dropout(0.2)
+        self.dropout, self.samples = nn.Dropout(0.2), torchmetrics.SumMetric()
 
     def training_step(self, batch):
+        self.samples.update(len(batch))
+        self.log("samples", self.samples, on_step=False, on_epoch=True)
+        assert self.samples.sum_value <= 12  # Each epoch counts from zero.
         group = self.trainer.optimizers[0].param_groups[-1]
         self.log_dict({"rate": group["lr"], "decay": group["weight_decay"], "draw": torch.rand(())})
         return (self.head(self.dropout(self.backbone(batch))) - batch[:, :1]).square().mean()

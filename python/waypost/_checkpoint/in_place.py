@@ -251,16 +251,17 @@ class Restorer:
         is_known = object_graph.is_module(owner) or stateful.is_optimizer(owner)
         if is_known or type(state) is not dict:
             return state
-        state, attributes = dict(state), getattr(owner, "__dict__", {})
-        for key, value in state.items():
-            held = (each for _, each in object_graph.walk(value))
-            if not any(is_stateful(each) or object_graph.is_plain(each) for each in held):
-                continue
-            if type(attributes.get(key)).__qualname__ == type(value).__qualname__:
-                state[key] = self.restore(attributes[key], value, (key,))
-            else:
-                state[key] = self._relink(value, (key,), set())
-        return state
+        attributes = getattr(owner, "__dict__", {})
+        return {key: self._as_live(attributes.get(key), each, key) for key, each in state.items()}
+
+    def _as_live(self, live: Any, saved: Any, key: Any) -> Any:
+        # The owner gets no live container, which it might empty before it fills it.
+        if type(saved) is list and type(live) is list and len(saved) == len(live):
+            if all(map(is_stateful, saved)):
+                return [self._as_live(*pair, key) for pair in zip(live, saved, strict=True)]
+        elif is_stateful(saved) and type(live).__qualname__ == type(saved).__qualname__:
+            return self.restore(live, saved, (key,))
+        return self._relink(saved, (key,), set())
 
     def _restore_array(self, current: Any, saved: Any, path: Path) -> Any:
         is_torch = hasattr(current, "detach")

@@ -36,8 +36,9 @@ class _Built:
 
 
 class ModuleAttributes:
-    def __init__(self, model: Any, path: Path) -> None:
-        self._path = path
+    def __init__(self, model: Any, path: Path, skipped: type | tuple[()] = ()) -> None:
+        """Layers of the class `skipped` stay as they are built."""
+        self._path, self._skipped = path, skipped
         self._built = {
             (place, name): _Built(value, _stamp(value))
             for place, layer in model.named_modules()
@@ -52,7 +53,9 @@ class ModuleAttributes:
                 for name, value in _attributes(layer)
                 if self._has_changed((place, name), value) and not _is_derived(layer, name, value)
             }
-            if changed and self._can_save(place, layer, changed):
+            if not changed or isinstance(layer, self._skipped):
+                continue
+            if self._can_save(place, layer, changed):
                 saved |= {(place, k): self._entry((place, k), v) for k, v in changed.items()}
         return saved
 

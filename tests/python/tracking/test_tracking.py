@@ -1,10 +1,12 @@
 import os
 import random
+import types
 from pathlib import Path
 
 import numpy as np
 import pytest
 
+from support.exact_resume import PauseAlways
 from support.helpers import history
 from waypost import Checkpoint, UsageError, tune
 
@@ -291,3 +293,50 @@ def test_the_code_after_the_loop_runs_if_a_scheduler_ends_the_trial_at_its_last_
     assert (result.error, result.metrics["training_iteration"]) == (None, max_t)
     assert os.path.exists(f"{result.path}/model") == (max_t == 3)
     assert ("after the last step is not recorded" in capsys.readouterr().err) == (max_t == 3)
+
+
+def test_a_state_dict_that_holds_objects_is_never_given_its_own_containers(fit):
+    class Memory:
+        def __init__(self):
+            self.items = []
+
+        def state_dict(self):
+            return {"items": self.items}
+
+        def load_state_dict(self, state):
+            self.items.clear()
+            self.items.extend(state["items"])
+
+    def train(config):
+        memory = Memory()
+        tune.track(memory=memory)
+        for step in tune.steps(3):
+            memory.items.append(types.SimpleNamespace(step=step))
+            tune.report({"steps": [each.step for each in memory.items]})
+
+    assert fit(train, scheduler=PauseAlways())[0].metrics["steps"] == [0, 1, 2]
+
+
+def test_a_model_that_grows_is_built_from_its_tracked_stage(fit):
+    def train(config):
+        stage = {"layers": 1}
+        tune.track(stage=stage)
+        layers = [np.zeros(2) for _ in range(stage["layers"])]
+        tune.track(layers=layers)
+        for _ in tune.steps(3):
+            layers.append(layers[-1] + 1)
+            stage["layers"] += 1
+            tune.report({"sum": np.sum(layers)})
+
+    assert fit(train, scheduler=PauseAlways())[0].metrics["sum"] == 12
+
+
+def test_ranks_that_are_ended_at_their_last_step_may_still_return_metrics(fit):
+    def train(config):
+        tune.track(state={})
+        for step in tune.steps(2):
+            tune.report({"step": step})
+        return {"step": 9}
+
+    (result,) = fit(tune.with_workers(train, 2), stop={"training_iteration": 2})
+    assert (result.error, result.metrics["step"]) == (None, 1)

@@ -76,6 +76,8 @@ class Fit:
         for method in ("on_advance_start", "on_advance_end", "on_run_end"):
             vars(self._trainer.fit_loop).pop(method, None)
         # If no epoch was left to run, the code after `fit` still needs these.
+        if not self._built_modes:
+            self.call.begin_training(self._trainer.lightning_module)
         self._restore_modes()
         self._restore_random_states()
 
@@ -174,6 +176,9 @@ class Fit:
 
     def _save_and_report(self, metrics: Mapping[str, Any], filename: str, **notes: Any) -> None:
         trainer, self._last_report = self._trainer, (metrics, filename)
+        # In a validation, the model may hold outputs that a later hook would have cleared.
+        if not trainer.validating:
+            self.call.capture_attributes()
         with self.call.reporting(
             metrics,
             **notes,

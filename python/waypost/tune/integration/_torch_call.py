@@ -3,6 +3,7 @@
 import contextlib
 import os
 import pickle
+import sys
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
@@ -35,6 +36,7 @@ class TorchCall:
         self.training_seed = call.training_seed if self.checkpoint else None
         # The directory needs no second check: TrainingCall verified it when it read the progress.
         self.notes = _read_notes(self.checkpoint.path, self._rank) if self.checkpoint else {}
+        self._saved_attributes: bytes | None = self.notes.get("attributes")
 
     def stays_stopped(self, note: str) -> bool:
         """Whether that note records an early stop that still holds. A clone is allowed to go on."""
@@ -57,18 +59,23 @@ class TorchCall:
 
     def begin_training(self, model: Any) -> None:
         """Note the attributes that the model was built with, and restore those that had changed."""
-        self._model, self._attributes = model, ModuleAttributes(model, ("model",))
-        if saved := self.notes.get("attributes"):
-            self._attributes.restore(model, pickle.loads(saved))
+        # Lightning resets its metrics after a save, and would not after a resume.
+        metric = getattr(sys.modules.get("torchmetrics"), "Metric", ())
+        self._model, self._attributes = model, ModuleAttributes(model, ("model",), metric)
+        if self._saved_attributes:
+            self._attributes.restore(model, pickle.loads(self._saved_attributes))
+
+    def capture_attributes(self) -> None:
+        """Have the following reports save the model's attributes as they are now."""
+        if self._attributes:
+            self._saved_attributes = pickling.dumps(self._attributes.capture(self._model))
 
     @contextlib.contextmanager
     def reporting(self, metrics: Mapping[str, Any], **notes: Any) -> Iterator[str]:
         """Yield a directory for the framework's files, and report it when the block ends."""
         with self._call.saving(metrics) as (directory, _):
             yield str(directory)
-            notes["attributes"] = self.notes.get("attributes")
-            if self._attributes:
-                notes["attributes"] = pickling.dumps(self._attributes.capture(self._model))
+            notes["attributes"] = self._saved_attributes
             torch.save(
                 notes | {"as_built": self._initial_settings}, _notes_path(directory, self._rank)
             )

@@ -148,6 +148,7 @@ class RayTrainReportCallback(TrainerCallback):
         if args.world_size > 1 and torch.distributed.is_initialized():
             torch.distributed.barrier()  # Every rank writes into the directory.
         notes = {"stopped_early": stopped_early, "stream": self._stream and self._stream.place()}
+        self._attempt.capture_attributes()
         with self._attempt.reporting(metrics, **notes) as directory:
             if state.is_world_process_zero:
                 saved = os.path.join(
