@@ -3,6 +3,7 @@
 import contextlib
 import functools
 import io
+import math
 import os
 import signal
 import time
@@ -13,7 +14,7 @@ from waypost import tune
 from waypost._checkpoint import summary
 from waypost._driver.resume_check.comparison import compare
 from waypost._driver.resume_check.runs import run_trials
-from waypost._tracking import untracked
+from waypost._tracking import untracked, watch
 
 STEPS = 4
 _config = {}
@@ -52,6 +53,8 @@ def dispatch(loops, config):
                 print(_config["loop"], _config.get("omit"), subject, file=file)
 
         untracked.warn = note
+        # Each case stands for the first trial of a search of its own.
+        watch._TRIALS_WATCHED_AT_ONCE = math.inf
     loops[_config["loop"]](config)
 
 
