@@ -48,10 +48,10 @@ def load(part: Any, state: Any) -> None:
     else:
         part.load_state_dict(state)
         if is_optimizer(part):
-            undo_casts(part, state)
+            _undo_casts(part, state)
 
 
-def undo_casts(optimizer: Any, state: Any) -> None:
+def _undo_casts(optimizer: Any, state: Any) -> None:
     """Give a loaded optimizer's state its saved dtypes, where torch gave it the parameters'."""
     optimizer = getattr(optimizer, "optimizer", optimizer)
     if not (isinstance(state, dict) and "state" in state and hasattr(optimizer, "state")):

@@ -14,9 +14,10 @@ from typing import Any
 
 from waypost._checkpoint import object_graph, summary
 from waypost._checkpoint.object_graph import Path
+from waypost._tracking import variables
 
 _MAX_DEPTH = 3
-_MAX_WIDTH = 64
+_COMPARED_ROWS = 64
 _MAX_SHUFFLED_ITEMS = 1 << 20
 _HEAD = 16
 # A first step often fills what later steps only overwrite, so two changes in a row are needed.
@@ -62,12 +63,8 @@ class Accumulators:
 
 
 def _candidates(found: dict[str, Any], skipped: set[int]) -> Iterator[tuple[Path, Any]]:
-    def enters(path: Path, value: Any) -> bool:
-        is_narrow = not isinstance(value, dict | list | tuple) or len(value) <= _MAX_WIDTH
-        return not path or (len(path) < _MAX_DEPTH - 1 and is_narrow and id(value) not in skipped)
-
-    for path, value in object_graph.walk(found, enters=enters):
-        if path and id(value) not in skipped and not object_graph.is_stateful(value):
+    for path, value in variables.walk(found, _MAX_DEPTH - 1, lambda each: id(each) not in skipped):
+        if id(value) not in skipped and not object_graph.is_stateful(value):
             is_sequence = isinstance(value, list | deque) or _is_numpy(value)
             if is_sequence or isinstance(value, dict) or object_graph.is_plain(value):
                 yield path, value
@@ -149,7 +146,7 @@ def _total(value: Any) -> int | None:
         return None
     numpy = sys.modules["numpy"]
     # Labels or a mask that each step writes anew may hold the same values too.
-    if len(numpy.unique(value[:_MAX_WIDTH], axis=0)) < min(len(value), _MAX_WIDTH):
+    if len(numpy.unique(value[:_COMPARED_ROWS], axis=0)) < min(len(value), _COMPARED_ROWS):
         return None
     return hash(numpy.sort(value, axis=None).tobytes())
 

@@ -14,7 +14,6 @@ from waypost._util.trial_warnings import warn
 # Looking costs a little, so it ends after this many steps.
 _LOOKS = 4
 _MAX_DEPTH = 3
-_MAX_WIDTH = 64
 
 
 def kind_of(value: Any) -> str | None:
@@ -40,14 +39,12 @@ def kind_of(value: Any) -> str | None:
 def stateful_variables(found: dict[str, Any], tracked: set[int]) -> dict[Path, Any]:
     """The objects of a known kind that those variables hold, and that are not tracked."""
 
-    def enters(path: Path, value: Any) -> bool:
-        is_narrow = not isinstance(value, dict | list | tuple) or len(value) <= _MAX_WIDTH
-        is_open = id(value) not in tracked and not kind_of(value)
-        return not path or (len(path) < _MAX_DEPTH and is_narrow and is_open)
+    def is_open(value: Any) -> bool:
+        return id(value) not in tracked and not kind_of(value)
 
     first: dict[int, tuple[Path, Any]] = {}
-    for path, value in object_graph.walk(found, enters=enters):
-        if path and id(value) not in tracked and kind_of(value):
+    for path, value in variables.walk(found, _MAX_DEPTH, is_open):
+        if id(value) not in tracked and kind_of(value):
             first.setdefault(id(value), (path, value))
     return dict(first.values())
 
@@ -133,12 +130,7 @@ def has_persistent_workers(value: Any) -> bool:
 def _warn_of_persistent_workers(found: dict[str, Any]) -> None:
     if "torch" not in sys.modules:
         return
-
-    def enters(path: Path, value: Any) -> bool:
-        is_narrow = not isinstance(value, dict | list | tuple) or len(value) <= _MAX_WIDTH
-        return not path or (len(path) < _MAX_DEPTH - 1 and is_narrow)
-
-    for path, value in object_graph.walk(found, enters=enters):
+    for path, value in variables.walk(found, _MAX_DEPTH - 1):
         if has_persistent_workers(value):
             warn(
                 "workers",

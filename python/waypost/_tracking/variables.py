@@ -2,7 +2,7 @@
 
 import os
 import sys
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from types import CodeType, FrameType, ModuleType
 from typing import Any
 
@@ -10,6 +10,7 @@ from waypost._checkpoint import object_graph
 from waypost._checkpoint.object_graph import Path
 
 _OPTIMIZED = 1  # inspect.CO_OPTIMIZED, without that slow import.
+_MAX_WIDTH = 64
 _WAYPOST = os.path.dirname(os.path.dirname(__file__))
 _STANDARD_LIBRARY = os.path.dirname(os.__file__)
 
@@ -38,6 +39,18 @@ def by_function() -> Iterator[tuple[CodeType, dict[str, Any]]]:
                 members = vars(module)
                 found |= {f"{alias}.{name}": members[name] for name in names if name in members}
         yield frame.f_code, {k: v for k, v in found.items() if not object_graph.is_code(v)}
+
+
+def walk(
+    found: dict[str, Any], depth: int, is_open: Callable[[Any], bool] = lambda _: True
+) -> Iterator[tuple[Path, Any]]:
+    """Yield the variables, which are at depth 1, and their members. Wide containers are data."""
+
+    def enters(path: Path, value: Any) -> bool:
+        is_narrow = not isinstance(value, dict | list | tuple) or len(value) <= _MAX_WIDTH
+        return not path or (len(path) < depth and is_narrow and is_open(value))
+
+    return (each for each in object_graph.walk(found, enters=enters) if each[0])
 
 
 def _user_frames() -> Iterator[FrameType]:
