@@ -280,7 +280,6 @@ void Manager::write_next() {
   if (error) {
     error = Error(error->kind(), text("A checkpoint could not be saved. {}", error->what()),
                   error->system_code());
-    next.save.outcome.set_exception(std::make_exception_ptr(*error));
   } else {
     next.save.outcome.set_value(path);
     lock.lock();
@@ -293,6 +292,8 @@ void Manager::write_next() {
     }
   }
   lock.lock();
+  // This is under the lock, so whoever sees the save fail gets the failure from the next call too.
+  if (error && path.empty()) next.save.outcome.set_exception(std::make_exception_ptr(*error));
   if (!failure_) failure_ = std::move(error);
   if (path.empty()) {
     queue_.fail_write();
