@@ -58,21 +58,28 @@ std::string RankRendezvous::await_commit() const {
     receipt = read_file(*fs_, file("receipt", rank_), kMaxMessageFileBytes);
     return receipt.has_value();
   });
-  // Removing the directory succeeds only for the last rank, which finds it empty.
-  error_of([&] {
-    fs_->remove(file("receipt", rank_));
-    fs_->remove(directory_);
-  });
+  leave();
   const Value outcome = parse_json(*receipt);
   if (outcome["name"].is_null()) fail(ErrorKind::kStorage, "{}", outcome.at("error").string());
   return outcome["name"].string();
 }
 
+// Removing the directory succeeds only for the last rank to leave, which finds it empty.
+void RankRendezvous::leave() const {
+  error_of([&] {
+    fs_->remove(file("receipt", rank_));
+    fs_->remove(directory_);
+  });
+}
+
+// Rank 0 has a receipt too, and takes it last. A quick rank would otherwise find the directory
+// empty, and remove it before the others had theirs.
 void RankRendezvous::write_receipts(const Value& outcome) const {
-  for (std::size_t rank = 1; rank < ranks_; ++rank) {
+  for (std::size_t rank = 0; rank < ranks_; ++rank) {
     error_of(
         [&] { replace_file(*fs_, file("receipt", rank), to_json(outcome), Durability::kCached); });
   }
+  leave();
 }
 
 void RankRendezvous::announce_commit(const std::string& name) const {

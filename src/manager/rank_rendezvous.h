@@ -34,6 +34,7 @@ class RankRendezvous {
  private:
   std::string file(std::string_view kind, std::size_t rank) const;
   void write_receipts(const Value& outcome) const;
+  void leave() const;
   void wait_for(std::size_t rank, const std::function<bool()>& has_answered) const;
 
   FileSystem* fs_;
