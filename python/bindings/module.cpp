@@ -1,3 +1,7 @@
+#include <nanobind/stl/optional.h>
+#include <nanobind/stl/string.h>
+
+#include "base/warning.h"
 #include "bindings.h"
 #include "values.h"
 #include "waypost/error.h"
@@ -34,6 +38,13 @@ void translate(const std::exception_ptr& thrown, void* /*payload*/) {
   }
 }
 
+// Returns the warning's topic, and its text or None if it is silenced.
+nb::tuple word_warning(std::string kind, std::string subject, std::string message) {
+  const Warning warning{std::move(kind), std::move(subject), std::move(message)};
+  const std::optional<std::string> shown = SilencedWarnings::from_environment().text_of(warning);
+  return nb::make_tuple(warning.topic(), shown);
+}
+
 }  // namespace
 
 void on_wait(const std::string& reason) {
@@ -50,6 +61,7 @@ NB_MODULE(_core, module) {
   nb::set_leak_warnings(false);
   nb::register_exception_translator(translate);
   module.attr("VERSION") = WAYPOST_VERSION;
+  module.def("word_warning", word_warning);
   bind_values(module);
   bind_sources(module);
   bind_readers(module);

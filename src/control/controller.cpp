@@ -8,27 +8,6 @@ namespace {
 // How many trials a cluster is asked to grow by at a time.
 constexpr std::size_t kMaxShortage = 32;
 
-// Records the opening, and what the resume does with each trial.
-Ledger record_opening(Ledger ledger, fact::Opened opened, const ResumeChoices& choices) {
-  using Errored = ResumeChoices::Errored;
-  const bool ran_before = ledger.state().opened();
-  const Value earlier_code = ledger.settings().code_fingerprint;
-  ledger.record(std::move(opened));
-  if (ran_before && earlier_code != ledger.settings().code_fingerprint) {
-    ledger.notify("The trainable's code has changed since this experiment last ran.");
-  }
-  for (const Trial& trial : ledger.state().trials()) {
-    if (!trial.ended() && choices.unfinished == ResumeChoices::Unfinished::kEnd) {
-      ledger.record(fact::Finished{trial.index});
-    }
-    if (trial.status == TrialStatus::kError && choices.errored != Errored::kLeave) {
-      ledger.record(fact::Reopened{.trial = trial.index,
-                                   .from_scratch = choices.errored == Errored::kRestart});
-    }
-  }
-  return ledger;
-}
-
 }  // namespace
 
 void check_settings(const Settings& settings, const ResourcePool& pool) {
@@ -57,7 +36,8 @@ void check_settings(const Settings& settings, const ResourcePool& pool) {
 }
 
 Controller::Controller(Ledger ledger, ControllerOptions options, Now now)
-    : ledger_(record_opening(std::move(ledger), std::move(options.opened), options.choices)),
+    : ledger_(record_opening(std::move(ledger), std::move(options.opened), options.choices,
+                             std::move(options.silenced))),
       hooks_(std::move(options.hooks)),
       runs_trials_(options.pool.has_value()),
       pool_(std::move(options.pool).value_or(ResourcePool(Resources()))),

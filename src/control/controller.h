@@ -4,18 +4,10 @@
 
 #include "control/admission.h"
 #include "control/elastic_planner.h"
+#include "control/opening.h"
 #include "control/standstill_detector.h"
 
 namespace waypost {
-
-// What a resume does with the trials that an earlier run left.
-struct ResumeChoices {
-  enum class Unfinished : std::uint8_t { kResume, kEnd };
-  enum class Errored : std::uint8_t { kLeave, kResume, kRestart };
-
-  Unfinished unfinished = Unfinished::kResume;
-  Errored errored = Errored::kLeave;
-};
 
 struct ControllerOptions {
   fact::Opened opened;
@@ -23,6 +15,7 @@ struct ControllerOptions {
   std::optional<ResourcePool> pool;
   SearchHooks hooks;
   ResumeChoices choices;
+  SilencedWarnings silenced;
 };
 
 // Throws if no experiment with these settings could run in that pool.

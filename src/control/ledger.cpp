@@ -74,4 +74,10 @@ void Ledger::notify_once(const std::string& topic, std::string notice) {
   if (topics_.insert(topic).second) notify(std::move(notice));
 }
 
+void Ledger::warn(const Warning& warning) {
+  if (std::optional<std::string> shown = silenced_.text_of(warning)) {
+    notify_once("warning " + warning.topic(), std::move(*shown));
+  }
+}
+
 }  // namespace waypost

@@ -4,6 +4,7 @@
 #include <set>
 #include <vector>
 
+#include "base/warning.h"
 #include "control/messages.h"
 #include "state/experiment_state.h"
 
@@ -42,6 +43,9 @@ class Ledger {
   void order(Command command) { effects_.commands.push_back(std::move(command)); }
   void notify(std::string notice) { effects_.notices.push_back(std::move(notice)); }
   void notify_once(const std::string& topic, std::string notice);
+  // Shows a warning once for each topic, unless the user has silenced it.
+  void warn(const Warning& warning);
+  void silence(SilencedWarnings silenced) { silenced_ = std::move(silenced); }
   Effects take_effects() { return std::exchange(effects_, {}); }
 
   const ExperimentState& state() const { return *state_; }
@@ -56,6 +60,7 @@ class Ledger {
   std::unique_ptr<Scheduler> scheduler_;
   Watcher watcher_;
   Effects effects_;
+  SilencedWarnings silenced_;
   std::set<std::string> topics_;  // The topics that notify_once has been called with.
 };
 

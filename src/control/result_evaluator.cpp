@@ -78,16 +78,16 @@ ResultEvaluator::Evaluation ResultEvaluator::evaluate(const Trial& trial,
 
 Decision ResultEvaluator::ask_scheduler(const Trial& trial, const ResultView& view) {
   for (const std::string& key : ledger_.settings().stop_rule.keys_absent_from(view)) {
-    ledger_.notify_once("stop " + key,
-                        text("stop= names '{}', which trial {} did not report.{}", key, trial.id,
-                             did_you_mean(key, leaf_paths(view.metrics()))));
+    ledger_.warn({"unreported", key,
+                  text("stop= names '{}', which trial {} did not report.{}", key, trial.id,
+                       did_you_mean(key, leaf_paths(view.metrics())))});
   }
   const std::optional<std::string>& time_attr = ledger_.scheduler().traits().time_attr;
   if (time_attr && !view.number(*time_attr)) {
-    ledger_.notify_once(
-        "time_attr",
-        text("The scheduler's time_attr is '{}', which trial {} did not report.{}", *time_attr,
-             trial.id, did_you_mean(*time_attr, leaf_paths(view.metrics()))));
+    ledger_.warn(
+        {"unreported", *time_attr,
+         text("The scheduler's time_attr is '{}', which trial {} did not report.{}", *time_attr,
+              trial.id, did_you_mean(*time_attr, leaf_paths(view.metrics())))});
   }
   return ledger_.scheduler().decide(view, scheduler_context_());
 }

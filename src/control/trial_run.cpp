@@ -179,12 +179,12 @@ std::optional<Error> TrialRun::decide(fact::Reported& report, const TrialResult&
 void TrialRun::warn_of_missing_score(const TrialResult& result) {
   const std::optional<Objective>& objective = ledger_.settings().retention.objective;
   if (!objective || ResultView(trial_, result).number(objective->metric)) return;
-  ledger_.notify_once(
-      "score",
-      text("A checkpoint of trial {} has no '{}', the checkpoint_score_attribute, so it ranks "
-           "last.{}",
-           trial_.id, objective->metric,
-           did_you_mean(objective->metric, leaf_paths(result.metrics))));
+  ledger_.warn(
+      {"unreported", objective->metric,
+       text("A checkpoint of trial {} has no '{}', the checkpoint_score_attribute, so it ranks "
+            "last.{}",
+            trial_.id, objective->metric,
+            did_you_mean(objective->metric, leaf_paths(result.metrics)))});
 }
 
 void TrialRun::handle(const event::SavePoint& point, Now now) {

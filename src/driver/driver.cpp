@@ -44,7 +44,8 @@ Driver::Driver(ExperimentOptions options)
       {.controller = {.opened = {now().wall, host_name(), host_address(), std::move(settings)},
                       .pool = options.executor_spec.pool,
                       .hooks = std::move(hooks),
-                      .choices = options.choices},
+                      .choices = options.choices,
+                      .silenced = std::move(options.silenced)},
        .watcher = std::move(watcher),
        .in_bucket = std::move(in_bucket)},
       now());

@@ -20,6 +20,7 @@ struct ExperimentOptions {
   Value settings;
   IfExists existing = IfExists::kMoveAside;
   ResumeChoices choices;
+  SilencedWarnings silenced = SilencedWarnings::from_environment();
   ClaimOptions claim;
   // All hooks run on the thread that constructs the Driver and waits for it.
   SearchHooks hooks;

@@ -8,7 +8,7 @@ from types import FrameType
 from typing import Any
 
 from waypost._script.own_code import file_of, is_installed_file, is_own_file
-from waypost._util import trial_warnings
+from waypost._util import user_warnings
 
 _NAMES = frozenset(
     {
@@ -94,7 +94,7 @@ def names_set_from(path: str) -> dict[str, str]:
 def warn_of_script_variables(used: set[str]) -> None:
     for name, source in names_set_from(file_of("__main__")).items():
         if name in used:
-            trial_warnings.warn(
+            user_warnings.warn(
                 "rank-variable",
                 f"The script sets {name} from the environment's {source} before any rank exists, "
                 f"so every rank gets the same value. Read {source} inside the trainable.",

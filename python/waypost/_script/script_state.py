@@ -16,7 +16,7 @@ from waypost._script import (
 )
 from waypost._script.own_code import file_of
 
-# It takes a kind, a message and a subject, as `trial_warnings.warn` does.
+# It takes a kind, a message and a subject, as `user_warnings.warn` does.
 Warn = Callable[[str, str, str], None]
 
 # Definitions that a trial may never use must not cost much to send.

@@ -8,7 +8,7 @@ from waypost._checkpoint import object_graph, stateful
 from waypost._checkpoint.leaves import address_of
 from waypost._checkpoint.object_graph import Path
 from waypost._tracking import variables
-from waypost._util.trial_warnings import warn
+from waypost._util.user_warnings import warn
 
 
 class Bindings:

@@ -14,7 +14,7 @@ from waypost._checkpoint.object_graph import Path, shown
 from waypost._tracking import clone_settings
 from waypost._util import random_state
 from waypost._util.errors import UsageError
-from waypost._util.trial_warnings import warn
+from waypost._util.user_warnings import warn
 
 _MAX_VALUES = 2000
 

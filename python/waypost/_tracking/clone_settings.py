@@ -11,7 +11,7 @@ from typing import Any
 
 from waypost._checkpoint import object_graph, pytrees, stateful
 from waypost._checkpoint.object_graph import Path
-from waypost._util.trial_warnings import warn
+from waypost._util.user_warnings import warn
 
 # The settings of each optimizer or scheduler, by the keys that lead to it.
 Settings = dict[tuple[Any, ...], Any]

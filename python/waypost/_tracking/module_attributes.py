@@ -13,7 +13,7 @@ from typing import Any
 from waypost._checkpoint import object_graph, summary
 from waypost._checkpoint.object_graph import Path, shown
 from waypost._tracking import devices
-from waypost._util.trial_warnings import warn
+from waypost._util.user_warnings import warn
 
 _MAX_BYTES = 16 << 20
 _MAX_MEMBERS = 1000

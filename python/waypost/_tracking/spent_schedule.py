@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import Any
 
-from waypost._util import trial_warnings
+from waypost._util import user_warnings
 
 # A rate below this share of its first value moves no weight to speak of.
 _NEGLIGIBLE = 1e-6
@@ -41,7 +41,7 @@ def _is_negligible(group: dict[str, Any]) -> bool:
 
 def _warn(what: str, owner: Any, length: str) -> None:
     groups = getattr(owner, "optimizer", owner).param_groups
-    trial_warnings.warn(
+    user_warnings.warn(
         "schedule",
         f"It was extended, but {what} is spent, and ended at a rate of "
         f"{max(float(group['lr']) for group in groups):.3g}. To train for longer, set {length} "

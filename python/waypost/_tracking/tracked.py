@@ -24,7 +24,7 @@ from waypost._util import random_state
 from waypost._util.errors import UsageError
 from waypost._util.paths import removed_unless_taken
 from waypost._util.rank_info import PerRank
-from waypost._util.trial_warnings import warn
+from waypost._util.user_warnings import warn
 
 # How far below a wrapper, such as Accelerate's, its models and optimizers are looked for.
 _WRAPPER_DEPTH = 2

@@ -9,7 +9,7 @@ from waypost._checkpoint.object_graph import Path, shown
 from waypost._tracking import variables
 from waypost._tracking.accumulators import Accumulators
 from waypost._util import random_state
-from waypost._util.trial_warnings import warn
+from waypost._util.user_warnings import warn
 
 # Looking costs a little, so it ends after this many steps.
 _LOOKS = 4

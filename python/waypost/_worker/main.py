@@ -11,7 +11,7 @@ from typing import Any, NoReturn, cast
 
 from waypost import _core
 from waypost._script import import_watch, rank_variables, relaunch
-from waypost._util import trial_warnings
+from waypost._util import user_warnings
 from waypost._util.trial_error import describe_exception
 from waypost._worker import inherited_exit, open_files, spawned_children, warm_up
 from waypost._worker import payload as payloads
@@ -112,8 +112,8 @@ class _LatePayload:
 
 
 def _warn(kind: str, message: str, subject: str) -> None:
-    if trial_warnings.client:
-        trial_warnings.warn(kind, message, subject)
+    if user_warnings.client:
+        user_warnings.warn(kind, message, subject)
     else:
         _waiting_warnings.append((kind, message, subject))
 
@@ -180,6 +180,6 @@ def _introduce(client: _core.TrialClient, payload: object, start: dict[str, Any]
         return  # This is the warm-up.
     if isinstance(payload, _LatePayload):
         payload.start = start
-    trial_warnings.client = client
+    user_warnings.client = client
     while _waiting_warnings:
-        trial_warnings.warn(*_waiting_warnings.pop(0))
+        user_warnings.warn(*_waiting_warnings.pop(0))

@@ -14,7 +14,7 @@ from waypost._checkpoint.contents import OnDisk, Resumed
 from waypost._tracking import probe, variables
 from waypost._tracking.tracked import SavedByFunction, Tracked
 from waypost._tracking.watch import Watch
-from waypost._util import random_state, trial_warnings
+from waypost._util import random_state, user_warnings
 from waypost._util.errors import UsageError
 from waypost._util.metric_values import simplify
 from waypost._worker.payload import INITIAL_CHECKPOINT, Payload
@@ -54,7 +54,7 @@ class Session:
         if self._starts_from_initial:
             self.checkpoint = Checkpoint(os.path.join(start["experiment"], INITIAL_CHECKPOINT))
         self.bundles = payload.bundles
-        self._client = trial_warnings.client = client
+        self._client = user_warnings.client = client
         self._finish_and_exit = finish_and_exit
         self._pid = os.getpid()
         self._lock = threading.RLock()
@@ -75,7 +75,7 @@ class Session:
         self._probe: probe.Probe | None = None
         if _PROBE_DIRECTORY:
             self._probe = probe.Probe(_PROBE_DIRECTORY, start.get("trial", ""), self._rank)
-            trial_warnings.recorder = self._probe.note_warning
+            user_warnings.recorder = self._probe.note_warning
 
     def report(
         self, metrics: Mapping[str, Any], checkpoint: Checkpoint | None, *, is_last: bool = False
@@ -174,7 +174,7 @@ class Session:
     def close(self) -> None:
         self._forget_snapshot()
         self._cleanup.close()
-        trial_warnings.client = trial_warnings.recorder = None
+        user_warnings.client = user_warnings.recorder = None
         if self._deferral:
             self._deferral.end()
 
@@ -224,7 +224,7 @@ class Session:
 
     def _warn_of_repeated_reports(self) -> None:
         if self._loop.steps_done > self._stored_cursor["steps"] and not self._has_skipped_report:
-            trial_warnings.warn(
+            user_warnings.warn(
                 "repeated",
                 "A report before tune.steps was made again after a resume, so the history holds it "
                 "twice. Make it only if tune.get_checkpoint() is None.",
@@ -343,7 +343,7 @@ class Session:
             self._stop()
 
     def _warn_of_late_report(self) -> None:
-        trial_warnings.warn(
+        user_warnings.warn(
             "late-report",
             "A report after the last step is not recorded, because the scheduler or stop= has "
             "ended the trial there. To record it, raise max_t or that limit by one.",

@@ -8,7 +8,7 @@ from typing import Any
 
 from waypost import tune
 from waypost._checkpoint import Checkpoint
-from waypost._util import random_state, trial_warnings
+from waypost._util import random_state, user_warnings
 from waypost._util.errors import UsageError
 from waypost.tune.integration import _lightning_model_state as model_state
 from waypost.tune.integration import _lightning_stock_callbacks as stock_callbacks
@@ -253,7 +253,7 @@ class Fit:
     def _warn_of_lost_state(self) -> None:
         notes, built = self.call.notes, self._optimizing()
         if notes.get("optimizing", built) != built and not tune.get_context().config_changed:
-            trial_warnings.warn(
+            user_warnings.warn(
                 "lightning",
                 f"It was saved with {', '.join(notes['optimizing'])}, but resumes with "
                 f"{', '.join(built)}. Code that replaces an optimizer or a scheduler in training "
@@ -262,7 +262,7 @@ class Fit:
             )
         if "modes" not in notes and (callbacks := stock_callbacks.finetuning(self._trainer)):
             name = type(callbacks[0]).__name__
-            trial_warnings.warn(
+            user_warnings.warn(
                 "lightning",
                 f"Its checkpoint is from Waypost 0.1, which did not save what {name} had unfrozen. "
                 "Those layers are frozen again, unless the trial runs from scratch.",

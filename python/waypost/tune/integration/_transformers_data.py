@@ -6,7 +6,7 @@ from typing import Any
 import torch
 
 from waypost import _core
-from waypost._util import random_state, trial_warnings
+from waypost._util import random_state, user_warnings
 
 
 def warn_if_batches_are_random(loader: Any) -> None:
@@ -17,7 +17,7 @@ def warn_if_batches_are_random(loader: Any) -> None:
         first, second = (_digest(loader.collate_fn([loader.dataset[0]])) for _ in range(2))
         is_random = first != second or before != random_state.plain_global_states()
     if is_random:
-        trial_warnings.warn(
+        user_warnings.warn(
             "batches",
             "The train_dataset or the data_collator draws random numbers, and draws others after "
             "this resume in mid-epoch than in an unbroken run. Save and evaluate by epoch.",
@@ -81,7 +81,7 @@ class Stream:
             self._expected = place
 
     def _warn(self, reason: str) -> None:
-        trial_warnings.warn(
+        user_warnings.warn(
             "stream",
             f"The train_dataset {self._name} may give other samples after this resume than in an "
             f"unbroken run, because {reason}. A dataset with a length and indexes keeps its place.",
