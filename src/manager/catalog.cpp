@@ -43,6 +43,7 @@ void Catalog::apply(const Value& fact, const std::string& root) {
     if (checkpoint_id(fact.at("name").string()) != id) fail_inconsistent(fact, root);
     entries[id] = {id, fact.at("name").string(), fact.at("metrics"),
                    Footprint::from_value(fact.at("bytes")), fact["pinned"].is_true()};
+    undeleted.erase(fact.at("name").string());
     next_id = std::max(next_id, id + 1);
   } else if (kind == "dropped") {
     if (fact.at("reason") == "retention") undeleted.insert(find_entry()->second.name);

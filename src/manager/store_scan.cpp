@@ -1,5 +1,7 @@
 #include "manager/store_scan.h"
 
+#include <algorithm>
+
 #include "base/fail.h"
 #include "fs/files.h"
 #include "journal/reader.h"
@@ -36,9 +38,15 @@ StoreScan scan_once(FileSystem& fs, const std::string& root) {
   // Without the journal it is unknown which checkpoints were pinned, so all are pinned.
   const bool journal_is_lost = catalog.store_id.empty();
   scan.next_id = catalog.next_id;
-  for (const std::string& name : fs.list(root)) {
+  const std::vector<std::string> names = fs.list(root);
+  // A copy of a live store may have a checkpoint that retention dropped, and not its replacement.
+  const bool lacks_one = std::ranges::any_of(catalog.entries, [&](const auto& each) {
+    return !std::ranges::binary_search(names, each.second.name);
+  });
+  for (const std::string& name : names) {
     const std::optional<std::size_t> id = checkpoint_id(name);
-    if (!id || *id < catalog.next_id) continue;
+    if (!id || catalog.entries.contains(*id) || (*id < catalog.next_id && !lacks_one)) continue;
+    if (*id < catalog.next_id && name != checkpoint_name(*id)) continue;
     scan.next_id = std::max(scan.next_id, *id + 1);
     const std::string directory = join_path(root, name);
     const std::optional<Manifest> manifest = managed_manifest(fs, directory);
