@@ -16,6 +16,7 @@ void bind_buckets(nb::module_& module);
 void bind_goodput(nb::module_& module);
 void bind_managers(nb::module_& module);
 void bind_experiments(nb::module_& module);
+void bind_repair(nb::module_& module);
 void bind_results(nb::module_& module);
 void bind_syncing(nb::module_& module);
 void bind_commands(nb::module_& module);

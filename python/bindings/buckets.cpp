@@ -102,7 +102,16 @@ std::shared_ptr<Bucket> bucket_behind(nb::handle path) {
 }
 
 ExperimentDirectory experiment_at(nb::handle path) {
-  return {local_filesystem(), from_str(path), bucket_behind(path)};
+  ExperimentDirectory directory(local_filesystem(), from_str(path), bucket_behind(path));
+  const auto listener = [] {
+    return nb::object(nb::module_::import_("waypost._util.journal_damage").attr("listener"));
+  };
+  if (listener().is_none()) return directory;
+  directory.on_damage = [listener](const Error& damage) {
+    const nb::gil_scoped_acquire acquired;
+    listener()(to_str(damage.what()));
+  };
+  return directory;
 }
 
 void bind_buckets(nb::module_& module) {

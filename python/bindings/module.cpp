@@ -73,6 +73,7 @@ NB_MODULE(_core, module) {
   bind_results(module);
   bind_page(module);
   bind_experiments(module);
+  bind_repair(module);
   bind_commands(module);
   bind_agents(module);
   bind_frameworks(module);

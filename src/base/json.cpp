@@ -1,5 +1,6 @@
 #include "base/json.h"
 
+#include <algorithm>
 #include <array>
 #include <charconv>
 #include <cmath>
@@ -137,7 +138,31 @@ class ValueBuilder {
   Value result_;
 };
 
+// Python and JavaScript print NaN and Infinity, which JSON lacks.
+std::string with_tagged_floats(std::string_view json) {
+  constexpr std::array<std::pair<std::string_view, std::string_view>, 3> kSpellings = {
+      {{"NaN", "nan"}, {"Infinity", "inf"}, {"-Infinity", "-inf"}}};
+  std::string strict;
+  bool in_string = false;
+  for (std::size_t i = 0; i < json.size(); ++i) {
+    const auto* const found = std::ranges::find_if(kSpellings, [&](const auto& each) {
+      return !in_string && json.substr(i).starts_with(each.first);
+    });
+    if (found != kSpellings.end()) {
+      strict += text(R"({{"$float":"{}"}})", found->second);
+      i += found->first.size() - 1;
+      continue;
+    }
+    strict += json[i];
+    if (json[i] == '"') in_string = !in_string;
+    if (json[i] == '\\' && i + 1 < json.size()) strict += json[++i];
+  }
+  return strict;
+}
+
 }  // namespace
+
+Value parse_lenient_json(std::string_view json) { return parse_json(with_tagged_floats(json)); }
 
 Value parse_json(std::string_view json) {
   ValueBuilder builder;

@@ -15,8 +15,10 @@ void append_json(std::string& out, const Value& value);
 std::string to_json(const Value& value);
 Value parse_json(std::string_view json);
 
-// Writes JSON as Python's json module does, with NaN and Infinity. The value should have no tags.
+// These write and read JSON as Python's json module does, with NaN and Infinity. A value to write
+// should have no tags.
 void append_lenient_json(std::string& out, const Value& value);
+Value parse_lenient_json(std::string_view json);
 
 // Returns the value as JSON, cut to a length that fits in a message.
 std::string preview(const Value& value);

@@ -50,6 +50,8 @@ class Controller {
   Value apply_command(const std::string& id, const Value& command, Now now);
   // Lets `change` add or remove nodes.
   void change_pool(const std::function<void(ResourcePool&)>& change);
+  // Lets retention delete a trial's older checkpoints, since its newest has proved sound.
+  void release_fallbacks(const Trial& trial) { retention_.apply(trial); }
   // Enforces the deadlines. Call it several times a second.
   void tick(Now now) { lifecycle_.tick(now); }
   // Has each trial save and leave, and halts when the exit deadline has passed.

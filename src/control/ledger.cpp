@@ -14,9 +14,9 @@ void Ledger::replay(const Fact& fact) {
   const auto* resumed = std::get_if<fact::Resumed>(&fact);
   // The scheduler never heard that the user had paused the trial, so it hears of no resume.
   const bool was_held = resumed != nullptr && state_->trial(resumed->trial).held;
+  const bool had_stand_in = settings().is_stand_in;
   state_->apply(fact);
-  if (!scheduler_)
-    scheduler_ = make_scheduler(settings().scheduler, settings().random("scheduler"));
+  if (!scheduler_ || had_stand_in != settings().is_stand_in) start_scheduler();
   if (is_first_report) {
     const Trial& trial = state_->trial(report->trial);
     scheduler_->observe(ResultView(trial, *trial.result_at(trial.generation(), report->iteration)),
@@ -25,6 +25,18 @@ void Ledger::replay(const Fact& fact) {
     inform_scheduler(fact);
   }
   if (watcher_) watcher_(*state_, fact, is_first_report);
+}
+
+// There are trials already only if the search's own settings replace those that a repair made up.
+void Ledger::start_scheduler() {
+  scheduler_ = make_scheduler(settings().scheduler, settings().random("scheduler"));
+  for (const Trial& trial : state_->trials()) {
+    scheduler_->add(trial.index);
+    for (const TrialResult& result : trial.history) {
+      scheduler_->observe(ResultView(trial, result), Decision::kContinue);
+    }
+    if (trial.ended() || trial.stop_iteration) scheduler_->remove(trial.index);
+  }
 }
 
 void Ledger::inform_scheduler(const Fact& fact) {

@@ -54,6 +54,7 @@ class Ledger {
   const Scheduler& scheduler() const { return *scheduler_; }
 
  private:
+  void start_scheduler();
   void inform_scheduler(const Fact& fact);
 
   std::shared_ptr<ExperimentState> state_ = std::make_shared<ExperimentState>();

@@ -25,14 +25,19 @@ Value describe_checkpoint(const Settings& settings, const Trial& trial,
   const TrialResult* result = trial.result_at(checkpoint.generation, checkpoint.iteration);
   const Value metrics =
       checkpoint.scored && result != nullptr ? ResultView(trial, *result).metrics() : Value::Map();
-  return Value::Map{{"experiment", settings.experiment_id},
-                    {"trial", trial.id},
-                    {"checkpoint", checkpoint.id},
-                    {"generation", checkpoint.generation},
-                    {"iteration", checkpoint.iteration},
-                    {"cursor", cursor},
-                    {"config", trial.generations[checkpoint.generation].config},
-                    {"metrics", metrics}};
+  Value about = Value::Map{{"experiment", settings.experiment_id},
+                           {"trial", trial.id},
+                           {"checkpoint", checkpoint.id},
+                           {"generation", checkpoint.generation},
+                           {"iteration", checkpoint.iteration},
+                           {"cursor", cursor},
+                           {"config", trial.generations[checkpoint.generation].config},
+                           {"metrics", metrics}};
+  // Recovery needs these if the journal has lost the checkpoint.
+  if (checkpoint.final) about.set("final", true);
+  if (const auto& seed_of = trial.generations[checkpoint.generation].seed_of)
+    about.set("seed_of", *seed_of);
+  return about;
 }
 
 }  // namespace

@@ -1,5 +1,7 @@
 #include "driver/driver.h"
 
+#include <algorithm>
+
 #include "base/threads.h"
 #include "experiment/inbox.h"
 #include "os/machine.h"
@@ -9,6 +11,7 @@ namespace waypost {
 namespace {
 
 constexpr double kTickSeconds = 0.02;
+constexpr double kReserveSeconds = 1;
 constexpr double kLockRetrySeconds = 200e-6;
 
 Now now() { return {to_whole_microseconds(system_clock().wall()), system_clock().steady()}; }
@@ -16,8 +19,13 @@ Now now() { return {to_whole_microseconds(system_clock().wall()), system_clock()
 }  // namespace
 
 Driver::Driver(ExperimentOptions options)
-    : fs_(local_filesystem(), [this](const Error& error) { return disk_monitor_.wait(error); }),
+    : reserve_(local_filesystem(), options.path),
+      on_opening_wait_(options.claim.on_wait),
+      fs_(local_filesystem(), [this](const Error& error) { return wait_for_room(error); }),
+      records_fs_(local_filesystem(),
+                  [this](const Error& error) { return wait_for_room_for_records(error); }),
       directory_(fs_, options.path, options.bucket) {
+  directory_.write_records_through(records_fs_);
   check_settings(Settings::parse(options.settings), options.executor_spec.pool);
   if (options.bucket)
     options.bucket->on_outage([this](const std::string& message) { console_.notice(message); });
@@ -51,6 +59,7 @@ Driver::Driver(ExperimentOptions options)
       now());
   exit_deadline_s_ = state.settings().exit_deadline_s;
   disk_monitor_.retry_until(INFINITY);
+  opening_thread_ = std::thread::id();
   progress_ = std::make_unique<Progress>(*controller_);
   thread_ = background_thread(
       [this, executor_spec = std::move(options.executor_spec)] { run(executor_spec); });
@@ -59,6 +68,43 @@ Driver::Driver(ExperimentOptions options)
 Driver::~Driver() {
   caller_thread_.abandon();
   halt();
+}
+
+bool Driver::wait_for_room(const Error& error) {
+  if (opening_thread_ != std::this_thread::get_id()) return disk_monitor_.wait(error);
+  // The hooks write files too, and do not retry, so the whole reserve goes.
+  bool has_freed = false;
+  while (reserve_.spend()) has_freed = true;
+  if (has_freed) return true;
+  if (!on_opening_wait_) return false;
+  on_opening_wait_(
+      text("The search waits until the disk that holds {} has room.", directory_.path()));
+  system_clock().sleep(kDiskFullRetrySeconds);
+  return true;
+}
+
+// Ordinary results must not use up the reserve, or the command that frees space would find none.
+bool Driver::wait_for_room_for_records(const Error& error) {
+  const bool is_urgent =
+      opening_thread_ != std::this_thread::get_id() &&
+      (!has_journaled_opening_ || !disk_monitor_.is_retrying() || has_commands(directory_));
+  return (is_urgent && reserve_.spend()) || wait_for_room(error);
+}
+
+void Driver::tend_disk(Now time) {
+  disk_is_full_ = !disk_monitor_.problem().empty();
+  const ExperimentState& state = controller_->state();
+  if (directory_.bucket() == nullptr && (disk_is_full_ || time.steady >= reserve_due_at_) &&
+      !has_commands(directory_)) {
+    reserve_.fill(state);
+    reserve_due_at_ = time.steady + kReserveSeconds;
+  }
+  // A search that the user has stopped does not wait for room beyond the exit deadline.
+  if (!disk_is_full_ || gives_up_on_disk_ || state.amendments().admitting != Value(false)) return;
+  gives_up_on_disk_ = std::ranges::all_of(state.trials(), [](const Trial& trial) {
+    return trial.ended() || trial.stop_iteration || trial.status == TrialStatus::kSaving;
+  });
+  if (gives_up_on_disk_) drain();
 }
 
 // Returns the cache paths of the checkpoints that the bucket has.
@@ -155,6 +201,7 @@ void Driver::run(const ExecutorSpec& executor_spec) {
 
 void Driver::run_loop(Executor& executor) {
   record_and_execute(executor);
+  has_journaled_opening_ = true;
   for (double next_tick = 0;;) {
     if (const double time = system_clock().steady(); time >= next_tick) {
       next_tick = time + kTickSeconds;
@@ -178,7 +225,7 @@ void Driver::tick(Executor& executor) {
   } catch (const Error&) {
     halt_on_exception();
   }
-  disk_is_full_ = !disk_monitor_.problem().empty();
+  tend_disk(time);
   lock.lock();
   executor_waiting_reason_ = executor.waiting_reason();
   controller_->tick(time);

@@ -6,6 +6,7 @@
 #include "driver/caller_thread_queue.h"
 #include "driver/executor.h"
 #include "experiment/bucket_sync_thread.h"
+#include "experiment/disk_reserve.h"
 #include "experiment/owned_experiment.h"
 #include "fs/retry_on_full_filesystem.h"
 #include "views/progress.h"
@@ -57,6 +58,9 @@ class Driver {
   std::shared_ptr<const ExperimentState> outcome() const;
 
  private:
+  bool wait_for_room(const Error& error);
+  bool wait_for_room_for_records(const Error& error);
+  void tend_disk(Now time);
   void run(const ExecutorSpec& executor_spec);
   void run_loop(Executor& executor);
   std::set<std::string> pull_from_bucket(const ExperimentOptions& options);
@@ -70,7 +74,15 @@ class Driver {
 
   Console console_;
   DiskFullMonitor disk_monitor_{console_};
+  DiskReserve reserve_;
+  // Until the search runs, nothing shows the console, so this tells the user of a wait.
+  const std::function<void(const std::string&)> on_opening_wait_;
+  std::atomic<std::thread::id> opening_thread_ = std::this_thread::get_id();
+  std::atomic<bool> has_journaled_opening_ = false;
+  double reserve_due_at_ = 0;
+  bool gives_up_on_disk_ = false;
   RetryOnFullFileSystem fs_;
+  RetryOnFullFileSystem records_fs_;  // Unlike a checkpoint, a record may spend the reserve.
   ExperimentDirectory directory_;
   double exit_deadline_s_ = 0;
   bool disk_is_full_ = false;

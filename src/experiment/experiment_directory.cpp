@@ -39,8 +39,10 @@ std::optional<std::string> ExperimentDirectory::id() const {
   Value identity;
   if (error_of([&] { identity = parse_json(*json); }) || !identity.is_map() ||
       identity["format"] != kFormat) {
-    refuse("{} is damaged or was not written by Waypost. Choose another name or storage_path.",
-           path);
+    refuse(
+        "{} is damaged or was not written by Waypost. Run `waypost repair` on its directory, or "
+        "choose another name or storage_path.",
+        path);
   }
   if (identity["version"] != kVersion) {
     fail(ErrorKind::kUnsupported,
@@ -48,6 +50,13 @@ std::optional<std::string> ExperimentDirectory::id() const {
          preview(identity["version"]), kVersion);
   }
   return identity.at("id").string();
+}
+
+void ExperimentDirectory::write_identity(const std::string& id, double time) const {
+  const Value identity = Value::Map{
+      {"format", kFormat}, {"version", kVersion}, {"id", id}, {"created", std::floor(time)}};
+  replace_file(records(), join_path(path_, kIdentityName), to_json(identity) + "\n",
+               Durability::kSynced);
 }
 
 std::string ExperimentDirectory::inbox_path() const { return join_path(path_, kInboxName); }
@@ -71,8 +80,10 @@ std::unique_ptr<Journal> ExperimentDirectory::claim(Clock& clock, const ClaimOpt
   // The identity is checked last, since another process may be creating the experiment right now.
   const bool was_vacant = (bucket_ && holds_experiment()) || is_vacant();
   if (!holds_experiment() && !was_vacant) {
-    refuse("{} has a journal or trials directory but no {}. Choose another name or storage_path.",
-           path_, kIdentityName);
+    refuse(
+        "{} has a journal or trials directory but no {}. If Waypost made it, run `waypost repair` "
+        "on it. Otherwise choose another name or storage_path.",
+        path_, kIdentityName);
   }
   if (bucket_ && !resume && holds_experiment()) {
     refuse(
@@ -90,14 +101,7 @@ std::unique_ptr<Journal> ExperimentDirectory::claim(Clock& clock, const ClaimOpt
              path_, aside));
     journal = std::make_unique<Journal>(records(), clock, journal_path(), options);
   }
-  if (!holds_experiment()) {
-    const Value identity = Value::Map{{"format", kFormat},
-                                      {"version", kVersion},
-                                      {"id", text("{:016x}", fresh_entropy())},
-                                      {"created", std::floor(clock.wall())}};
-    replace_file(records(), join_path(path_, kIdentityName), to_json(identity) + "\n",
-                 Durability::kSynced);
-  }
+  if (!holds_experiment()) write_identity(text("{:016x}", fresh_entropy()), clock.wall());
   if (bucket_) adopt_cache(id().value_or(""));
   make_directories(fs_, join_path(path_, kTrialsName));
   return journal;

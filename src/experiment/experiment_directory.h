@@ -28,9 +28,15 @@ class ExperimentDirectory {
 
   FileSystem& fs() const { return fs_; }
   // The filesystem of the identity, the journal and the inbox, which have no copy in a cache.
-  FileSystem& records() const { return bucket_ ? *bucket_files_ : fs_; }
+  FileSystem& records() const { return bucket_ ? *bucket_files_ : *local_records_; }
+  // Has a disk's records written through another view of it, which must outlive this object.
+  void write_records_through(FileSystem& view) { local_records_ = &view; }
+  // Returns the same directory, reached through another view of the disk.
+  ExperimentDirectory seen_through(FileSystem& view) const { return {view, path_, bucket_}; }
   Bucket* bucket() const { return bucket_.get(); }
   const std::string& path() const { return path_; }
+  // Returns the path as the user knows it, which for a bucket is its URL.
+  std::string shown_path() const { return bucket_ ? bucket_->url_of(path_) : path_; }
   std::string trial_path(const std::string& name) const;
   std::string journal_path() const;
   std::string inbox_path() const;
@@ -38,6 +44,11 @@ class ExperimentDirectory {
   // Returns nothing if there is no experiment. Throws kUnsupported for one in a newer format.
   std::optional<std::string> id() const;
   bool holds_experiment() const { return id().has_value(); }
+  void write_identity(const std::string& id, double time) const;
+
+  // If this is set, a reader calls it with damage to the journal, and ends there instead of
+  // throwing.
+  std::function<void(const Error&)> on_damage;
 
   // Passes every fact to `visit`, as an ExperimentReader's first refresh does, and returns whether
   // the experiment has a live owner. Throws if there is no experiment.
@@ -57,6 +68,7 @@ class ExperimentDirectory {
   std::string move_aside(double time) const;
 
   FileSystem& fs_;
+  FileSystem* local_records_ = &fs_;
   std::string path_;
   std::shared_ptr<Bucket> bucket_;
   std::unique_ptr<BucketFiles> bucket_files_;

@@ -1,15 +1,17 @@
 #include "experiment/experiment_reader.h"
 
 #include "base/fail.h"
+#include "experiment/stored_trials.h"
 #include "journal/ownership.h"
 
 namespace waypost {
 namespace {
 
 [[noreturn]] void fail_no_experiment(const ExperimentDirectory& directory) {
-  const Bucket* bucket = directory.bucket();
+  if (directory.holds_experiment() && !may_be_owned(directory.records(), directory.journal_path()))
+    refuse_if_journal_is_lost(directory);
   refuse("There is no experiment in {}. Give its own directory: <storage_path>/<name>.",
-         bucket != nullptr ? bucket->url_of(directory.path()) : directory.path());
+         directory.shown_path());
 }
 
 }  // namespace
@@ -42,11 +44,18 @@ bool ExperimentReader::read_new_facts() {
   // costs one whole read for each owner that dies and is replaced.
   const bool was_presumed_closed = ending_ == Ending::kPresumedClosed;
   bool has_new_facts = false;
-  const bool is_continued = journal_->read_new([&](const JournalRecord& record) {
-    has_new_facts = true;
-    if (!was_presumed_closed) pass_on(record);
-    return !was_presumed_closed;
-  });
+  bool is_continued = true;
+  try {
+    is_continued = journal_->read_new([&](const JournalRecord& record) {
+      has_new_facts = true;
+      if (!was_presumed_closed) pass_on(record);
+      return !was_presumed_closed;
+    });
+  } catch (const Error& error) {
+    const bool has_facts = journal_->last_record_end().records > 1;
+    if (error.kind() != ErrorKind::kDamaged || !directory_.on_damage || !has_facts) throw;
+    directory_.on_damage(error);
+  }
   if (!is_continued) return false;
   if (ending_ == Ending::kNoFacts) fail_no_experiment(directory_);
   directory_.adopt_cache(*id);

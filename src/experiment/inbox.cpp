@@ -1,8 +1,12 @@
 #include "experiment/inbox.h"
 
+#include <algorithm>
+
 #include "base/json.h"
+#include "experiment/disk_reserve.h"
 #include "experiment/owned_experiment.h"
 #include "fs/files.h"
+#include "fs/retry_on_full_filesystem.h"
 #include "os/machine.h"
 
 namespace waypost {
@@ -22,7 +26,9 @@ std::string inbox_file(const ExperimentDirectory& directory, const std::string& 
 }
 
 // Opens the experiment without running any trial.
-void serve_inbox_as_owner(const ExperimentDirectory& directory, const ClaimOptions& options) {
+void serve_inbox_as_owner(const ExperimentDirectory& directory, const ClaimOptions& options,
+                          const DiskReserve& reserve,
+                          const std::function<void(const std::string&)>& tell) {
   Console console;
   Clock& clock = system_clock();
   std::unique_ptr<Journal> journal = directory.claim(clock, options, IfExists::kResume, console);
@@ -36,6 +42,7 @@ void serve_inbox_as_owner(const ExperimentDirectory& directory, const ClaimOptio
     Effects effects = controller.take_effects();
     experiment.append(std::move(effects.facts));
     experiment.journal().make_durable();
+    for (const std::string& notice : effects.notices) tell(notice);
     for (const Command& each : effects.commands) {
       experiment.delete_checkpoint(std::get<command::DeleteCheckpoint>(each));
     }
@@ -43,6 +50,7 @@ void serve_inbox_as_owner(const ExperimentDirectory& directory, const ClaimOptio
   serve_inbox(directory, controller, now, apply_effects);
   controller.close(now);
   apply_effects();
+  if (directory.bucket() == nullptr) reserve.fill(*experiment.state());
 }
 
 // Interrupts a claim once another process has answered the command.
@@ -70,8 +78,24 @@ void serve_inbox(const ExperimentDirectory& directory, Controller& controller, N
   }
 }
 
-Value send_command(const ExperimentDirectory& directory, const Value& command,
+bool has_commands(const ExperimentDirectory& directory) {
+  return std::ranges::any_of(
+      directory.fs().list(directory.inbox_path()),
+      [](const std::string& name) { return name.ends_with(kCommandSuffix); });
+}
+
+Value send_command(const ExperimentDirectory& experiment, const Value& command,
                    const std::function<void(const std::string& reason)>& on_wait) {
+  const DiskReserve reserve(experiment.fs(), experiment.path());
+  RetryOnFullFileSystem spending(experiment.fs(), [&](const Error& error) {
+    if (reserve.spend()) return true;
+    throw Error(ErrorKind::kStorage,
+                text("{} A command needs a few kilobytes. It is safe to delete by hand a "
+                     "checkpoint that `waypost gc --dry-run` lists.",
+                     error.what()),
+                error.system_code());
+  });
+  const ExperimentDirectory directory = experiment.seen_through(spending);
   FileSystem& fs = directory.records();
   Clock& clock = system_clock();
   // Names sort by age, so commands are applied in the order in which they were sent.
@@ -89,7 +113,8 @@ Value send_command(const ExperimentDirectory& directory, const Value& command,
   try {
     while (!exists(fs, answered)) {
       try {
-        serve_inbox_as_owner(directory, {.on_wait = while_claiming});
+        serve_inbox_as_owner(directory, {.on_wait = while_claiming, .is_brief = true}, reserve,
+                             on_wait);
         if (!exists(fs, answered)) fail(ErrorKind::kStorage, "The command {} has vanished.", sent);
       } catch (const Error& error) {
         if (error.kind() != ErrorKind::kBusy) throw;

@@ -11,10 +11,13 @@ namespace waypost {
 void serve_inbox(const ExperimentDirectory& directory, Controller& controller, Now now,
                  const std::function<void()>& make_durable);
 
+// Returns whether a command on a disk waits for its answer.
+bool has_commands(const ExperimentDirectory& directory);
+
 // Returns the command's answer, or throws the refusal. With no live controller, this process owns
 // the experiment for a moment and applies the command itself. `on_wait` is as for a claim, except
-// that the reason may be empty.
-Value send_command(const ExperimentDirectory& directory, const Value& command,
+// that the reason may be empty, and that it also gets the notices of a recovery.
+Value send_command(const ExperimentDirectory& experiment, const Value& command,
                    const std::function<void(const std::string& reason)>& on_wait);
 
 }  // namespace waypost

@@ -15,6 +15,8 @@ namespace waypost {
 inline constexpr std::string_view kIdentityName = "experiment.json";
 inline constexpr std::string_view kTrialsName = "trials";
 inline constexpr std::string_view kInboxName = "inbox";
+inline constexpr std::string_view kResultsName = "result.json";
+inline constexpr std::string_view kParamsName = "params.json";
 
 // Whether a path from the experiment's root belongs to the engine: the identity, the journal, the
 // inbox or a hidden working file.

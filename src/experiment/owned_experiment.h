@@ -13,7 +13,7 @@ namespace waypost {
 // The driver, a command sent to an experiment that is not running, and the simulator all take one
 // through the same steps:
 //
-//   1. The constructor replays the journal.
+//   1. The constructor replays the journal, and adds what only the disk knows.
 //   2. `open` recovers the store and makes the controller.
 //   3. `append` journals the controller's facts, before the caller executes its commands.
 //
@@ -46,6 +46,9 @@ class OwnedExperiment {
   Store& store() { return store_; }
 
  private:
+  void follow_disk();
+  void release_fallbacks(Controller& controller);
+
   const ExperimentDirectory& directory_;
   std::unique_ptr<Journal> journal_;
   Store store_;

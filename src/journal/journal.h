@@ -24,6 +24,8 @@ class Journal {
   // Passes each stored fact to `visit`. Call it once, before the first append. Nothing is added to
   // the journal until that append.
   void replay(const std::function<void(Value fact)>& visit);
+  // Call this in place of `replay` to leave out whatever follows `end`. Its files stay as they are.
+  void continue_from(const JournalPosition& end) { end_ = end; }
   void append(Value fact);
   void flush();
   // Returns once every flushed fact is durable, and throws if this process has lost the ownership.

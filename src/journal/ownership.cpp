@@ -12,12 +12,14 @@ constexpr std::uint64_t kMaxClaimBytes = 1U << 16U;
 constexpr double kPollSeconds = 0.05;
 // A claim is unreadable only between its creation and its first write, or after a power cut.
 constexpr double kUnreadableClaimSeconds = 2;
+constexpr double kQuietBriefSeconds = 2;
 
 struct Claim {
   ProcessIdentity owner;
   std::uint64_t directory_inode = 0;
   double lease_seconds = 0;
   bool released = false;
+  bool is_brief = false;
 };
 
 std::optional<Claim> parse_claim(const std::string& json) {
@@ -25,7 +27,8 @@ std::optional<Claim> parse_claim(const std::string& json) {
     const Value value = parse_json(json);
     return Claim{ProcessIdentity::from_value(value.at("owner")),
                  static_cast<std::uint64_t>(value.at("directory_inode").integer()),
-                 value.at("lease_s").number(), value.at("released").boolean()};
+                 value.at("lease_s").number(), value.at("released").boolean(),
+                 value["brief"].is_true()};
   } catch (const Error&) {
     return std::nullopt;
   }
@@ -105,12 +108,13 @@ std::string Ownership::claim_text(ClaimState state) const {
                             {"lease_s", options_.lease_seconds},
                             {"renewals", renewals_},
                             {"nonce", nonce_},
+                            {"brief", options_.is_brief},
                             {"released", state == ClaimState::kReleased}}) +
          "\n";
 }
 
 void Ownership::wait_until_vacant(std::size_t epoch) const {
-  const double since = clock_.steady();
+  double since = clock_.steady();
   std::string first_seen;
   for (;; clock_.sleep(kPollSeconds)) {
     const std::optional<std::string> json = read_file(fs_, claim_path(epoch), kMaxClaimBytes);
@@ -127,9 +131,21 @@ void Ownership::wait_until_vacant(std::size_t epoch) const {
     if (liveness == Liveness::kAlive && claim->directory_inode != directory_inode_) return;
     if (first_seen.empty()) first_seen = *json;
     const std::string owner = text("process {} on {}", claim->owner.pid, claim->owner.host);
-    if (liveness == Liveness::kAlive || *json != first_seen) {
+    const bool was_renewed = *json != first_seen;
+    const bool is_alive = liveness == Liveness::kAlive || was_renewed;
+    if (is_alive && !claim->is_brief) {
       fail(ErrorKind::kBusy, "{} is in use by {}. Wait for it, stop it, or choose another name.",
            parent_path(directory_), owner);
+    }
+    if (is_alive) {
+      if (waited >= kQuietBriefSeconds && options_.on_wait) {
+        options_.on_wait(
+            text("Waiting for {} to finish its command on {}.", owner, parent_path(directory_)));
+      }
+      // If the owner is on another host and dies, its lease runs from the last renewal.
+      if (was_renewed) since = clock_.steady();
+      first_seen = *json;
+      continue;
     }
     if (waited >= claim->lease_seconds) return;
     if (options_.on_wait) {

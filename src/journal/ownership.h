@@ -13,9 +13,11 @@ namespace waypost {
 struct ClaimOptions {
   ProcessIdentity claimant = ProcessIdentity::current();
   double lease_seconds = 30;
-  // This is called a few times a second while another owner's lease runs out. It may throw to give
-  // up.
+  // This is called a few times a second while the claim waits for another owner. It may throw to
+  // give up.
   std::function<void(const std::string& reason)> on_wait;
+  // The owner will be done in moments, so others wait for it rather than give up.
+  bool is_brief = false;
 };
 
 // Returns false if the journal's last owner has released it or is provably dead.
@@ -28,7 +30,7 @@ class Ownership {
  public:
   // Claims the next epoch. It takes over at once from an owner that has released its claim or is
   // provably dead, and waits out the lease of one that this machine cannot see. Throws kBusy if the
-  // owner is alive.
+  // owner is alive, unless it is a brief one.
   Ownership(FileSystem& fs, Clock& clock, std::string directory, ClaimOptions options);
   ~Ownership();
   Ownership(const Ownership&) = delete;

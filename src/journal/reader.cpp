@@ -17,9 +17,8 @@ constexpr std::size_t kMaxHeaderBytes = 512;
 [[noreturn]] void fail_damaged(const std::string& directory, const JournalPosition& at,
                                std::string_view cause) {
   fail(ErrorKind::kDamaged,
-       "The journal {} is damaged at byte {}: {}. Restore it from a backup. Or, to go on from "
-       "the facts before the damage, copy the directory, then in the copy cut this file to {} "
-       "bytes and delete the journal's later .jsonl files. Checkpoints are not affected.",
+       "The journal {} is damaged at byte {}: {}. Run `waypost repair` on the experiment, which "
+       "keeps this file up to {} bytes and rebuilds the rest.",
        at.segment_path(directory), at.offset, cause, at.offset);
 }
 
@@ -41,14 +40,19 @@ std::optional<std::string_view> first_record(std::string_view bytes) {
   return bytes.substr(0, end);
 }
 
-bool contains_record(std::string_view bytes) {
-  // The search is for the starts of records rather than lines, since the damage may be to a
-  // newline.
+// Returns the next whole record in `bytes`, and moves past it. The search is for the starts of
+// records rather than lines, since the damage may be to a newline.
+std::optional<std::string_view> take_next_record(std::string_view& bytes) {
   for (std::size_t at = 0; (at = bytes.find(R"({"seq":)", at)) != std::string_view::npos; ++at) {
-    if (first_record(bytes.substr(at))) return true;
+    if (const std::optional<std::string_view> record = first_record(bytes.substr(at))) {
+      bytes.remove_prefix(at + record->size());
+      return record;
+    }
   }
-  return false;
+  return std::nullopt;
 }
+
+bool contains_record(std::string_view bytes) { return take_next_record(bytes).has_value(); }
 
 }  // namespace
 
@@ -82,10 +86,19 @@ bool JournalReader::read_new(const Visitor& visit) {
   const JournalPosition from = last_record_end_;
 
   // Each header names the end of the epoch before it, so the chain is followed backwards.
-  const std::size_t newest = newest_epoch();
+  std::size_t newest = newest_epoch_before(SIZE_MAX);
   std::vector<JournalPosition> ends;
+  std::optional<JournalPosition> bad_header;
   std::size_t epoch = newest;
-  while (epoch > from.epoch) epoch = ends.emplace_back(read_header(epoch)).epoch;
+  while (epoch > from.epoch) {
+    if (const std::optional<JournalPosition> end = read_header(epoch)) {
+      epoch = ends.emplace_back(*end).epoch;
+    } else {
+      bad_header = {.epoch = epoch};
+      ends.clear();
+      epoch = newest = newest_epoch_before(epoch);
+    }
+  }
   if (epoch != from.epoch) return false;
   std::ranges::reverse(ends);
 
@@ -102,9 +115,39 @@ bool JournalReader::read_new(const Visitor& visit) {
   for (std::size_t i = 0; i <= ends.size(); ++i) {
     const auto end = i < ends.size() ? std::optional(ends[i]) : std::nullopt;
     if (i > 0) position_ = {.epoch = end ? end->epoch : newest, .records = position_.records};
-    if (position_.epoch > 0 && !read_epoch(std::exchange(file, nullptr), end, visit)) break;
+    if (position_.epoch > 0 && !read_epoch(std::exchange(file, nullptr), end, visit)) return true;
   }
+  if (bad_header)
+    fail_damaged(directory_, *bad_header, "its first record is missing or unreadable");
   return true;
+}
+
+void JournalReader::read_past_damage(const std::function<void(Value)>& visit) {
+  find_last_segments();
+  const JournalPosition from = last_record_end_;
+  std::map<std::size_t, JournalPosition> ends;  // By epoch, oldest first.
+  std::optional<JournalPosition> end;
+  for (std::size_t epoch = newest_epoch_before(SIZE_MAX); epoch > 0 && epoch >= from.epoch;) {
+    ends[epoch] = end ? *end : JournalPosition{epoch, last_segments_.at(epoch), UINT64_MAX};
+    end = read_header(epoch);
+    epoch = end ? end->epoch : newest_epoch_before(epoch);
+  }
+  for (const auto& [epoch, last] : ends) {
+    JournalPosition at = epoch == from.epoch ? from : JournalPosition{.epoch = epoch};
+    for (; at.segment <= last.segment; ++at.segment, at.offset = 0) {
+      const std::unique_ptr<File> file = fs_.open(at.segment_path(directory_));
+      if (!file) continue;
+      const std::uint64_t size =
+          std::min(file->info().size, at.segment == last.segment ? last.offset : UINT64_MAX);
+      if (size <= at.offset) continue;
+      std::string_view rest =
+          read_bytes(*file, at.offset, std::min(size - at.offset, kMaxSegmentBytes));
+      while (const std::optional<std::string_view> line = take_next_record(rest)) {
+        Value record = parse_json(*line);
+        if (record["fact"] != "epoch") visit(std::move(record));
+      }
+    }
+  }
 }
 
 void JournalReader::find_last_segments() {
@@ -118,8 +161,9 @@ void JournalReader::find_last_segments() {
 }
 
 // An epoch whose owner died before its first record was whole does not count.
-std::size_t JournalReader::newest_epoch() {
+std::size_t JournalReader::newest_epoch_before(std::size_t limit) {
   for (const auto& [epoch, last_segment] : last_segments_) {
+    if (epoch >= limit) continue;
     if (last_segment > 0 || epoch == last_record_end_.epoch) return epoch;
     const std::unique_ptr<File> file = open_segment({.epoch = epoch});
     if (first_record(read_bytes(*file, 0, kMaxHeaderBytes)) ||
@@ -130,19 +174,19 @@ std::size_t JournalReader::newest_epoch() {
   return 0;
 }
 
-// Returns the end of the epoch that `epoch` continues.
-JournalPosition JournalReader::read_header(std::size_t epoch) {
+// Returns the end of the epoch that `epoch` continues, or nothing if its header is damaged.
+std::optional<JournalPosition> JournalReader::read_header(std::size_t epoch) {
   const JournalPosition start{.epoch = epoch};
   const std::unique_ptr<File> file = fs_.open(start.segment_path(directory_));
   if (const auto line = file ? first_record(read_bytes(*file, 0, kMaxHeaderBytes)) : std::nullopt) {
     const Value header = parse_json(*line);
     const Value& after = header["after"];
     if (!after.is_null() && after.at("epoch").count() < epoch) {
-      return {after.at("epoch").count(), after.at("segment").count(), after.at("offset").count(),
-              header.at("seq").count()};
+      return JournalPosition{after.at("epoch").count(), after.at("segment").count(),
+                             after.at("offset").count(), header.at("seq").count()};
     }
   }
-  fail_damaged(directory_, start, "its first record is missing or unreadable");
+  return std::nullopt;
 }
 
 // Returns null unless the last record read is still in its place.

@@ -68,13 +68,17 @@ class JournalReader {
 
   // Where the last call stopped. A new epoch continues from there.
   const JournalPosition& position() const { return position_; }
+  // The end of the last record that was read. After damage, a new epoch continues from there.
+  const JournalPosition& last_record_end() const { return last_record_end_; }
+  // Visits the facts after that record whose checksums are right, whatever is missing between them.
+  void read_past_damage(const std::function<void(Value fact)>& visit);
 
  private:
   using Seal = std::array<char, 40>;  // The end of a record, which includes its checksum.
 
   void find_last_segments();
-  std::size_t newest_epoch();
-  JournalPosition read_header(std::size_t epoch);
+  std::size_t newest_epoch_before(std::size_t limit);
+  std::optional<JournalPosition> read_header(std::size_t epoch);
   std::unique_ptr<File> reopen_last_segment();
   std::unique_ptr<File> open_segment(const JournalPosition& at) const;
   bool read_epoch(std::unique_ptr<File> file, const std::optional<JournalPosition>& end,

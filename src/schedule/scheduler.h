@@ -76,6 +76,7 @@ class Scheduler {
   virtual ~Scheduler() = default;
 
   const SchedulerTraits& traits() const { return traits_; }
+  bool is_paused(std::size_t trial) const { return paused_.contains(trial); }
 
   virtual Decision decide(const ReportedResult& result, const SchedulerContext& context) const = 0;
   // Returns what to do with a free slot, or nothing if the slot is for a new trial or is to stay
@@ -115,7 +116,6 @@ class Scheduler {
     return result.number(*traits_.time_attr);
   }
   bool is_live(std::size_t trial) const { return running_.contains(trial) || is_paused(trial); }
-  bool is_paused(std::size_t trial) const { return paused_.contains(trial); }
   bool any_running() const { return !running_.empty(); }
   // Maps each paused trial to a number that rises from one pause to the next.
   const std::map<std::size_t, std::size_t>& paused() const { return paused_; }

@@ -10,7 +10,9 @@ namespace waypost {
 
 const Trial& ExperimentState::trial(std::size_t index) const {
   if (index >= trials_.size()) {
-    fail(ErrorKind::kDamaged, "The journal contradicts itself: there is no trial {}.", index);
+    fail(ErrorKind::kDamaged,
+         "The journal contradicts itself: there is no trial {}. Run `waypost repair` on it.",
+         index);
   }
   return trials_[index];
 }
@@ -80,13 +82,16 @@ std::size_t ExperimentState::index_of(const Host& host) {
 }
 
 std::string ExperimentState::trial_id(std::size_t index) const {
+  if (!settings_.id_prefix.empty()) return text("{}_{:05}", settings_.id_prefix, index);
   const std::uint64_t seed = settings_.id_seed.value_or(settings_.seed);
   return text("{:05x}_{:05}", Random(seed).fork("trial id").below(0x100000), index);
 }
 
 void ExperimentState::add_trial(std::size_t index) {
   if (index != trials_.size() || !opened()) {
-    fail(ErrorKind::kDamaged, "The journal contradicts itself: trial {} is out of order.", index);
+    fail(ErrorKind::kDamaged,
+         "The journal contradicts itself: trial {} is out of order. Run `waypost repair` on it.",
+         index);
   }
   const std::string id = trial_id(index);
   trials_.push_back({index, id, text("{}_{}", settings_.trainable, id), id});

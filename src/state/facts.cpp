@@ -12,10 +12,10 @@ constexpr std::array<std::string_view, std::variant_size_v<Fact>> kFactNames = {
     "opened",    "closed",  "created",  "started",  "tracking", "reported",  "saving",
     "committed", "dropped", "finished", "failed",   "reopened", "suspended", "resumed",
     "held",      "stopped", "cloned",   "extended", "pinned",   "advanced",  "amended",
-    "commanded", "chosen",  "rescaled", "placed"};
+    "commanded", "chosen",  "rescaled", "placed",   "found",    "skipped"};
 constexpr std::array<std::string_view, 3> kDecisions = {"continue", "stop", "pause"};
-constexpr std::array<std::string_view, 4> kDropReasons = {"retention", "superseded", "unsaved",
-                                                          "damaged"};
+constexpr std::array<std::string_view, 5> kDropReasons = {"retention", "superseded", "unsaved",
+                                                          "damaged", "missing"};
 
 const auto& names_of(Decision /*kind*/) { return kDecisions; }
 const auto& names_of(fact::DropReason /*kind*/) { return kDropReasons; }
@@ -55,6 +55,11 @@ void each_field(F& fact, Visit visit) {
   } else if constexpr (std::is_same_v<F, fact::Saving>) {
     visit("scored", fact.scored);
     visit("final", fact.final);
+  } else if constexpr (std::is_same_v<F, fact::Found>) {
+    visit("generation", fact.generation);
+    visit("iteration", fact.iteration);
+    visit("scored", fact.scored);
+    visit("final", fact.final);
   } else if constexpr (std::is_same_v<F, fact::Committed>) {
     visit("name", fact.name);
     visit("bytes", fact.footprint);
@@ -71,7 +76,7 @@ void each_field(F& fact, Visit visit) {
     visit("donor", fact.donor);
     visit("config", fact.config);
     visit("seed_of", fact.seed_of);
-  } else if constexpr (std::is_same_v<F, fact::Extended>) {
+  } else if constexpr (std::is_same_v<F, fact::Extended> || std::is_same_v<F, fact::Skipped>) {
     visit("iteration", fact.iteration);
   } else if constexpr (std::is_same_v<F, fact::Pinned>) {
     visit("pinned", fact.pinned);

@@ -78,6 +78,22 @@ struct Saving {
   bool final = false;   // The trial's function has returned.
 };
 
+// A checkpoint that the journal did not list has been found on disk. A Committed follows.
+struct Found {
+  std::size_t trial = 0;
+  std::size_t checkpoint = 0;
+  std::size_t generation = 0;
+  std::size_t iteration = 0;
+  bool scored = false;  // As in Saving.
+  bool final = false;
+};
+
+// The trial's next result follows this iteration. The results on the way there are lost.
+struct Skipped {
+  std::size_t trial = 0;
+  std::size_t iteration = 0;
+};
+
 // A checkpoint is durable, in the directory `name`.
 struct Committed {
   std::size_t trial = 0;
@@ -91,6 +107,7 @@ enum class DropReason : std::uint8_t {
   kSuperseded,  // The checkpoint was never written, since retention would have deleted it.
   kUnsaved,     // The checkpoint's write failed, or its worker ended first.
   kDamaged,     // The checkpoint's directory is left for inspection.
+  kMissing,     // The checkpoint's directory was not there when the experiment was opened.
 };
 
 // The trial no longer has this checkpoint.
@@ -205,12 +222,12 @@ struct Commanded {
 
 namespace waypost {
 
-using Fact =
-    std::variant<fact::Opened, fact::Closed, fact::Created, fact::Started, fact::Tracking,
-                 fact::Reported, fact::Saving, fact::Committed, fact::Dropped, fact::Finished,
-                 fact::Failed, fact::Reopened, fact::Suspended, fact::Resumed, fact::Held,
-                 fact::Stopped, fact::Cloned, fact::Extended, fact::Pinned, fact::Advanced,
-                 fact::Amended, fact::Commanded, fact::Chosen, fact::Rescaled, fact::Placed>;
+using Fact = std::variant<fact::Opened, fact::Closed, fact::Created, fact::Started, fact::Tracking,
+                          fact::Reported, fact::Saving, fact::Committed, fact::Dropped,
+                          fact::Finished, fact::Failed, fact::Reopened, fact::Suspended,
+                          fact::Resumed, fact::Held, fact::Stopped, fact::Cloned, fact::Extended,
+                          fact::Pinned, fact::Advanced, fact::Amended, fact::Commanded,
+                          fact::Chosen, fact::Rescaled, fact::Placed, fact::Found, fact::Skipped>;
 
 std::string_view decision_name(Decision decision);
 Decision parse_decision(const std::string& name);

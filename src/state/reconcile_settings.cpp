@@ -79,12 +79,19 @@ void require_same_search(const Value& stored, const Value& extended_space, const
 Value reconcile_settings(const ExperimentState& state, Value requested,
                          const FreshIdentifiers& fresh) {
   const Value& stored = state.settings().stored;
+  if (requested["stand_in"].is_true()) {
+    refuse(
+        "This experiment's settings were lost with its journal. Run its script with "
+        "RunConfig(resume=True), in place of Tuner.restore.");
+  }
+  if (!stored["id_prefix"].is_null()) requested.set("id_prefix", stored["id_prefix"]);
   const bool has_seed = !requested["seed"].is_null();
   // A seed that comes from NumPy's state repeats in a script that seeds NumPy. Such a script should
   // get the same configs again but new trial ids, so the ids have a seed of their own.
   requested.set("id_seed", state.opened() || has_seed ? stored["id_seed"] : Value(fresh.id_seed));
-  if (!has_seed) requested.set("seed", state.opened() ? stored.at("seed") : Value(fresh.seed));
-  if (state.opened()) {
+  const bool has_own_settings = state.opened() && !state.settings().is_stand_in;
+  if (!has_seed) requested.set("seed", has_own_settings ? stored.at("seed") : Value(fresh.seed));
+  if (has_own_settings) {
     const Value& extended_space = state.amendments().space;
     require_same_search(stored, extended_space, requested);
     if (!extended_space.is_null()) requested.set("space", stored.at("space"));

@@ -56,6 +56,8 @@ Settings Settings::parse(Value stored) {
       .code_fingerprint = stored["code"],
       .seed = static_cast<std::uint64_t>(stored["seed"].is_null() ? 0 : stored["seed"].integer()),
       .id_seed = stored["id_seed"].optional_count(),
+      .is_stand_in = stored["stand_in"].is_true(),
+      .id_prefix = stored["id_prefix"].is_null() ? "" : stored["id_prefix"].string(),
       .space = stored.at("space"),
       .num_samples = optional_limit(stored.at("num_samples")),
       .searcher = SearcherSettings::parse(searcher),

@@ -59,6 +59,9 @@ struct Settings {
   Value code_fingerprint;
   std::uint64_t seed = 0;
   std::optional<std::uint64_t> id_seed;  // The seed of the trial ids, if that is not `seed`.
+  // A repair has made these settings up, because the search's own were lost.
+  bool is_stand_in = false;
+  std::string id_prefix;  // Such a repair gives it, in place of the seed of the trial ids.
 
   Value space;
   std::optional<std::size_t> num_samples;

@@ -8,6 +8,7 @@
 
 #include "base/fail.h"
 #include "base/paths.h"
+#include "store/layout.h"
 
 namespace waypost {
 namespace {
@@ -15,7 +16,9 @@ namespace {
 constexpr double kLatestTime = 1e12;
 
 [[noreturn]] void fail_contradiction(const Trial& trial, std::string_view what) {
-  fail(ErrorKind::kDamaged, "The journal contradicts itself: trial {} has {}.", trial.id, what);
+  fail(ErrorKind::kDamaged,
+       "The journal contradicts itself: trial {} has {}. Run `waypost repair` on it.", trial.id,
+       what);
 }
 
 std::optional<std::int64_t> add_count(std::optional<std::int64_t> total, const Value& step) {
@@ -99,7 +102,8 @@ TrialResult* Trial::mutable_result_at(std::size_t of_generation, std::size_t at)
 
 const TrialResult& Trial::totals_at(std::size_t of_generation, std::size_t at) const {
   static const TrialResult start;
-  if (const TrialResult* own = result_at(of_generation, at)) return *own;
+  const std::size_t rows = rows_through(of_generation, at);
+  if (rows > 0 && history[rows - 1].generation == of_generation) return history[rows - 1];
   const std::optional<Origin>& from = generations[of_generation].origin;
   return from ? from->totals : start;
 }
@@ -191,6 +195,47 @@ void Trial::detach_from_result(const TrialCheckpoint& named) {
   if (result != nullptr && result->checkpoint == named.id) result->checkpoint.reset();
 }
 
+bool Trial::has_place_for(const TrialCheckpoint& found) const {
+  const std::pair place(found.generation, found.iteration);
+  return std::ranges::all_of(checkpoints, [&](const TrialCheckpoint& each) {
+    if (!each.committed()) return true;
+    const std::pair other(each.generation, each.iteration);
+    return each.id < found.id ? other <= place : each.id > found.id && other >= place;
+  });
+}
+
+void Trial::apply(const fact::Found& found) {
+  TrialResult* result = mutable_result_at(found.generation, found.iteration);
+  TrialCheckpoint added{.id = found.checkpoint,
+                        .generation = found.generation,
+                        .iteration = found.iteration,
+                        .scored = found.scored && result != nullptr,
+                        .final = found.final,
+                        .pinned = missing_pins.contains(found.checkpoint)};
+  if (has_unwritten() || found.generation > generation() || !has_place_for(added)) {
+    fail_contradiction(*this, "a checkpoint that was found out of order");
+  }
+  if (added.scored) result->checkpoint = added.id;
+  missing_pins.erase(added.id);
+  if (const auto left = std::ranges::find(abandoned, added.id, &TrialCheckpoint::id);
+      left != abandoned.end()) {
+    added.pinned = left->pinned;
+    abandoned.erase(left);
+  }
+  std::erase_if(deleted_names,
+                [&](const std::string& deleted) { return checkpoint_id(deleted) == added.id; });
+  next_checkpoint = std::max(next_checkpoint, added.id + 1);
+  const auto next = std::ranges::upper_bound(checkpoints, added.id, {}, &TrialCheckpoint::id);
+  checkpoints.insert(next, std::move(added));
+  update_status_if_waiting();
+}
+
+void Trial::apply(const fact::Skipped& skipped) {
+  iteration = skipped.iteration;
+  decided_through = std::max(decided_through, iteration);
+  attempt.start_iteration = std::min(attempt.start_iteration, iteration);
+}
+
 void Trial::apply(const fact::Committed& committed) {
   if (!is_contained_path(committed.name)) {
     fail_contradiction(*this, "a checkpoint outside its directory");
@@ -217,6 +262,7 @@ void Trial::apply(const fact::Dropped& dropped) {
   const TrialCheckpoint& gone = checkpoint(dropped.checkpoint);
   if (dropped.reason == fact::DropReason::kRetention) deleted_names.push_back(gone.name);
   if (dropped.reason == fact::DropReason::kDamaged) abandoned.push_back(gone);
+  if (dropped.reason == fact::DropReason::kMissing && gone.pinned) missing_pins.insert(gone.id);
   if (dropped.reason == fact::DropReason::kUnsaved) save_missing = true;
   if (!gone.committed()) detach_from_result(gone);
   checkpoints.erase(checkpoints.begin() + (&gone - checkpoints.data()));
@@ -330,6 +376,7 @@ void Trial::apply(const fact::Extended& extended) {
 void Trial::begin_generation(Value new_config, std::optional<Origin> from) {
   generations.push_back({std::move(new_config), std::move(from)});
   iteration = decided_through = generations.back().start_iteration();
+  attempt = {attempt.host};
   pause_iteration.reset();
   set_waiting_status();
 }
@@ -340,7 +387,11 @@ void Trial::interrupt() {
   if (status == TrialStatus::kRunning && stopped && !has_unwritten() && !save_missing) {
     apply(fact::Finished{index});
   }
-  for (; has_unwritten(); checkpoints.pop_back()) detach_from_result(checkpoints.back());
+  // A kill between a Found and its Committed leaves one that is not among the last.
+  std::erase_if(checkpoints, [this](const TrialCheckpoint& each) {
+    if (!each.committed()) detach_from_result(each);
+    return !each.committed();
+  });
   if (!ended()) set_waiting_status();
 }
 

@@ -124,6 +124,7 @@ struct Trial {
   // These checkpoints are on disk but are never resumed from, because they are damaged or date from
   // before a restart.
   std::vector<TrialCheckpoint> abandoned;
+  std::set<std::size_t> missing_pins;  // The missing checkpoints that are pinned if they come back.
   std::set<std::size_t>
       borrowers;  // The clones that may still need one of this trial's checkpoints.
 
@@ -150,18 +151,23 @@ struct Trial {
   }
   // Returns null if there is no such result, as at the start of a generation.
   const TrialResult* result_at(std::size_t of_generation, std::size_t at) const;
-  // Returns a row that has the counters as they stood at that iteration.
+  // Returns a row that has the counters as they stood at that iteration, or last before it.
   const TrialResult& totals_at(std::size_t of_generation, std::size_t at) const;
   // Returns whether the scheduler has yet to see the result of this iteration.
   bool needs_decision(std::size_t at) const {
     return at > decided_through && !stop_iteration && !pause_iteration && !extended_to;
   }
+  // Returns whether the checkpoint is new, and its id puts it in the order of training among the
+  // committed ones.
+  bool has_place_for(const TrialCheckpoint& found) const;
   TrialResult result_of(const fact::Reported& report) const;
 
   void apply(const fact::Started& started, std::size_t host);
   void apply(const fact::Tracking& tracking);
   void apply(const fact::Reported& report);
   void apply(const fact::Saving& saving);
+  void apply(const fact::Found& found);
+  void apply(const fact::Skipped& skipped);
   void apply(const fact::Committed& committed);
   void apply(const fact::Dropped& dropped);
   void apply(const fact::Finished& finished);

@@ -105,7 +105,9 @@ std::string read_one(ReadableFiles& fs, const std::string& path, const FileEntry
 Manifest require_manifest(FileSystem& fs, const std::string& directory) {
   if (std::optional<Manifest> manifest = read_manifest(fs, directory)) return std::move(*manifest);
   fail(ErrorKind::kDamaged, "The checkpoint {} {}.", directory,
-       exists(fs, directory) ? "is damaged: its manifest is missing" : "has been deleted");
+       exists(fs, directory) ? "is damaged: its manifest is missing"
+                             : "has been deleted. If a search is running, retention has replaced "
+                               "it: read the results again, or pin it first");
 }
 
 void read_verified(ReadableFiles& fs, const std::string& directory, const Manifest& manifest,

@@ -2,6 +2,20 @@
 #include "state/summary.h"
 
 namespace waypost {
+namespace {
+
+// A generation that was rebuilt from a manifest has no origin, although it had a donor.
+bool may_have_lost_donor(const ExperimentState& state, const Trial& trial) {
+  const Trial* ancestor = &trial;
+  std::size_t number = trial.shown_generation();
+  while (const std::optional<Origin>& origin = ancestor->generations[number].origin) {
+    ancestor = &state.trial(origin->trial);
+    number = origin->checkpoint.generation;
+  }
+  return number > 0 || ancestor->generations[0].seed_of;
+}
+
+}  // namespace
 
 void FakeWorld::require(bool holds, std::string_view promise) {
   if (!holds) fail(ErrorKind::kRuntime, "This does not hold: {}.", promise);
@@ -19,7 +33,8 @@ void FakeWorld::check_step() const {
     const auto newest = newest_written_.find({trial.index, trial.generation()});
     if (newest != newest_written_.end()) {
       require(disk_.contains({trial.id, newest->second}), "a resume point stays");
-    } else if (const std::optional<Origin>& origin = trial.origin()) {
+    } else if (const std::optional<Origin>& origin = trial.origin();
+               origin && (losses_ == 0 || trial.resume_point() == nullptr)) {
       require(disk_.contains({state().trial(origin->trial).id, origin->checkpoint.name}),
               "a clone's source stays");
     }
@@ -33,7 +48,7 @@ void FakeWorld::check_end() const {
   for (const Trial& trial : state().trials()) {
     listed += trial.checkpoints.size() + trial.abandoned.size();
     require(trial.ended(), "every trial ends");
-    if (trial.history.empty()) continue;
+    if (trial.history.empty() || (losses_ > 0 && may_have_lost_donor(state(), trial))) continue;
     // Trains a model along the lineage, in one go, to see that the trial's results are those.
     const Value::List lineage = summarize_lineage(state(), trial).list();
     Model model;
@@ -44,12 +59,13 @@ void FakeWorld::check_end() const {
         const double score = model.train(lineage[i]["config"]);
         if (!is_own) continue;
         const TrialResult* row = trial.result_at(last.generation, model.step);
+        if (row == nullptr && losses_ > 0) continue;
         require(row != nullptr && row->iteration == model.step && row->metrics["score"] == score,
                 "a history holds each iteration once, as an unbroken training gives it");
       }
     }
   }
-  require(listed == disk_.size(), "nothing is left on disk that is not listed");
+  require(losses_ > 0 || listed == disk_.size(), "nothing is left on disk that is not listed");
 }
 
 std::string FakeWorld::outcome() const {

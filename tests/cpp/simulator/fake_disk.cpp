@@ -40,14 +40,18 @@ void FakeWorld::advance_write() {
     interrupted_write_ = write;
     return;
   }
-  require(commit.name == checkpoint_name(write.checkpoint), "a name is used once");
+  require(losses_ > 0 || commit.name == checkpoint_name(write.checkpoint), "a name is used once");
   scan_disk(write.directory);
-  note_if_written(write);
+  newest_written_[{write.trial, write.about["generation"].count()}] = commit.name;
   controller_->handle(event::Written{write.trial, commit.name, commit.footprint, 0.05}, now());
 }
 
 void FakeWorld::note_if_written(const command::WriteCheckpoint& write) {
-  const std::string name = checkpoint_name(write.checkpoint);
+  std::string name = checkpoint_name(write.checkpoint);
+  if (losses_ > 0) {  // A copy may have left part of a checkpoint under that name.
+    const TrialCheckpoint* adopted = state().trial(write.trial).find_checkpoint(write.checkpoint);
+    name = adopted != nullptr ? adopted->name : "";
+  }
   if (!disk_.contains({write.directory, name})) return;
   newest_written_[{write.trial, write.about["generation"].count()}] = name;
 }

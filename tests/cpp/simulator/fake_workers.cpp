@@ -39,11 +39,14 @@ void FakeWorld::start_worker(const command::StartTrial& start) {
                 .last_step = std::max(kSteps, start.extended_to.value_or(0)),
                 .ranks = start.grant.ranks};
   if (start.restore) {
-    const Key key(start.restore->directory, checkpoint_name(start.restore->checkpoint));
     const bool is_unwritten = start.restore->name.empty();
+    const Key key(start.restore->directory,
+                  is_unwritten ? checkpoint_name(start.restore->checkpoint) : start.restore->name);
     require(is_unwritten ? start.from_memory && snapshots_.contains(key) : disk_.contains(key),
             "a resume point is there");
-    worker.model = is_unwritten ? snapshots_.at(key) : load(key);
+    worker.cannot_restore =
+        error_of([&] { worker.model = is_unwritten ? snapshots_.at(key) : load(key); }).has_value();
+    require(!worker.cannot_restore || losses_ > 0, "a resume point is sound");
   }
   if (worker.model.step >= worker.last_step) worker.phase = Phase::kEnd;
   require(workers_.emplace(start.trial, std::move(worker)).second, "a trial runs once at a time");
@@ -72,6 +75,11 @@ void FakeWorld::answer(Worker& worker, const command::Reply& reply) const {
 
 void FakeWorld::advance_worker(std::size_t trial) {
   Worker& worker = workers_.at(trial);
+  if (worker.cannot_restore) {
+    workers_.erase(trial);
+    controller_->handle(event::RestoreFailed{trial, "It is damaged."}, now());
+    return;
+  }
   const auto pending = [&] {
     pending_checkpoints_[++next_handle_] = worker.model;
     return PendingCheckpointRef{next_handle_, worker.model.step, true};

@@ -18,8 +18,6 @@ Value test_settings(std::string_view overrides) {
 }
 
 void FakeWorld::open() {
-  // Each controller takes the last for dead, whether or not it is.
-  static const ProcessIdentity identity{.boot_id = "boot", .pid = INT32_MAX};
   workers_.clear();
   writes_.clear();
   pending_checkpoints_.clear();
@@ -29,8 +27,9 @@ void FakeWorld::open() {
   const std::unique_ptr<OwnedExperiment> replaced = std::exchange(
       experiment_,
       std::make_unique<OwnedExperiment>(
-          directory_, clock_, directory_.claim(clock_, {identity}, IfExists::kResume, console)));
+          directory_, clock_, directory_.claim(clock_, {identity()}, IfExists::kResume, console)));
   const bool was_opened = state().opened();
+  options_.settings.set("id", directory_.id());
   const ControllerOptions options{
       .opened = {.time = clock_.now, .settings = options_.settings},
       .pool = ResourcePool(Resources(Value::Map{{"CPU", options_.slots}}))};
@@ -46,16 +45,23 @@ void FakeWorld::open() {
   require(error_of([&] { replaced->journal().make_durable(); }).has_value(), "one owner at a time");
 }
 
+void FakeWorld::end_process() {
+  fs_.before_change = [](std::string_view call, const std::string& path) -> bool {
+    fail_storage(call, path, ECANCELED);
+  };
+  experiment_.reset();
+  fs_.before_change = nullptr;
+  is_dead_ = false;
+}
+
 void FakeWorld::kill() {
   ++kills_;
   if (is_dead_ || chance(0.85)) {
-    fs_.before_change = [](std::string_view call, const std::string& path) -> bool {
-      fail_storage(call, path, ECANCELED);
-    };
-    experiment_.reset();
-    fs_.before_change = nullptr;
-    is_dead_ = false;
-    if (chance(0.4)) fs_.cut_power(chance(0.5));
+    end_process();
+    if (chance(0.4)) {
+      fs_.cut_power(chance(0.5));
+      earlier_image_.reset();  // It may have facts that the power cut has taken back.
+    }
   }
   if (options_.prints_facts) std::cout << "-- killed\n";
   open();
@@ -78,6 +84,14 @@ void FakeWorld::run() {
       continue;
     }
     check_step();
+    if (options_.copy_chance > 0 && fault(options_.copy_chance)) {
+      make_copy();
+      continue;
+    }
+    if (options_.damage_chance > 0 && fault(options_.damage_chance)) {
+      damage_journal();
+      continue;
+    }
     if (controller_->is_done()) {
       if (goes_on_after_ending()) continue;
       check_end();
@@ -115,7 +129,8 @@ bool FakeWorld::deliver_effects() {
   experiment_->append(std::move(facts));
   if (is_killed) return false;
   for (const std::string& notice : effects.notices) {
-    const bool may_lose = options_.command_chance > 0 || options_.settings["max_failures"] != -1;
+    const bool may_lose =
+        losses_ > 0 || options_.command_chance > 0 || options_.settings["max_failures"] != -1;
     require(may_lose || notice.find("is lost") == std::string::npos, "a donor's state is there");
   }
   for (const Command& command : effects.commands) {

@@ -29,6 +29,8 @@ class FakeWorld {
     double write_failure_chance = 0;
     double command_chance = 0;
     double drain_chance = 0;
+    double copy_chance = 0;    // The search goes on in a copy that was taken while it ran.
+    double damage_chance = 0;  // The journal is damaged or lost, and then repaired.
     double write_speed = 0.15;
     bool prints_facts = false;
   };
@@ -41,6 +43,7 @@ class FakeWorld {
   // Each trial's status and lineage of configs and metrics, and its latest checkpoint.
   std::string outcome() const;
   std::size_t kills() const { return kills_; }
+  std::size_t losses() const { return losses_; }
   std::size_t checkpoints_on_disk() const { return disk_.size(); }
 
  private:
@@ -61,11 +64,13 @@ class FakeWorld {
     Phase answered = Phase::kReport;  // What it waits for a reply to.
     bool told_to_leave = false;
     bool killed = false;
+    bool cannot_restore = false;
   };
   using Key = std::pair<std::string, std::string>;  // Trial id and checkpoint name.
 
   // The controller and its journal: fake_world.cpp.
   void open();
+  void end_process();
   void kill();
   bool deliver_effects();
   bool goes_on_after_ending();
@@ -79,6 +84,13 @@ class FakeWorld {
   void run_or_die(const std::function<void()>& change);
   Model load(const Key& key);
   void scan_disk(const std::string& trial);
+
+  // Copies and damage: fake_losses.cpp.
+  using Image = std::map<std::string, std::string>;  // The contents of each file, by path.
+  Image take_image();
+  void make_copy();
+  void damage_journal();
+  void open_after_loss();
 
   // The workers: fake_workers.cpp.
   void execute(const Command& command);
@@ -97,6 +109,8 @@ class FakeWorld {
     if (strikes) --faults_left_;
     return strikes;
   }
+  // Each controller takes the last for dead, whether or not it is.
+  static ProcessIdentity identity() { return {.boot_id = "boot", .pid = INT32_MAX}; }
   Now now() const { return {clock_.now, clock_.now}; }
 
   Options options_;
@@ -104,6 +118,8 @@ class FakeWorld {
   FakeClock clock_;
   int faults_left_ = 40;
   std::size_t kills_ = 0;
+  std::size_t losses_ = 0;  // How many copies and repairs the search has gone on from.
+  std::optional<Image> earlier_image_;
   bool drained_ = false;
   MemoryFileSystem fs_;
   ExperimentDirectory directory_{fs_, "/run"};

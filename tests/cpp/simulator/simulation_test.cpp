@@ -56,6 +56,7 @@ FakeWorld::Options scenario(std::uint64_t seed) {
       random.fork("searcher").below(3) == 0) {
     settings.set("searcher", Value::Map{{"kind", "tpe"}, {"n_startup_trials", 2}});
   }
+  const std::uint64_t losses = random.fork("losses").below(8);
   return {.settings = std::move(settings),
           .slots = random.below(2) == 0 ? 1 : static_cast<int>(2 + random.below(3)),
           .tracked = random.below(3) != 0,
@@ -64,6 +65,8 @@ FakeWorld::Options scenario(std::uint64_t seed) {
           .write_failure_chance = perhaps(0.05),
           .command_chance = perhaps(0.05),
           .drain_chance = perhaps(0.01),
+          .copy_chance = losses <= 1 ? 0.03 : 0,
+          .damage_chance = losses == 1 || losses == 2 ? 0.01 : 0,
           .write_speed = random.below(2) == 0 ? 0.02 : 0.5};
 }
 
@@ -75,8 +78,8 @@ std::string simulate(std::uint64_t seed, bool prints_facts) {
   const std::optional<Error> error = error_of([&] {
     FakeWorld world(options, seed);
     world.run();
-    const bool is_exact =
-        options.slots == 1 && options.command_chance == 0 && options.settings["max_failures"] == -1;
+    const bool is_exact = options.slots == 1 && world.losses() == 0 &&
+                          options.command_chance == 0 && options.settings["max_failures"] == -1;
     if (!is_exact) return;
     FakeWorld unbroken({.settings = options.settings, .tracked = options.tracked}, 0);
     unbroken.run();
@@ -105,14 +108,17 @@ TEST(Simulation, EveryPromiseHoldsForEverySeed) {
   });
 }
 
-TEST(Simulation, ElasticScenariosDoRescale) {
+TEST(Simulation, ScenariosDoRescaleAndLoseFiles) {
   std::size_t rescales = 0;
+  std::size_t losses = 0;
   for (std::uint64_t seed = 1; seed <= 100; ++seed) {
     FakeWorld world(scenario(seed), seed);
     world.run();
     for (const Trial& trial : world.state().trials()) rescales += trial.rescale_count;
+    losses += world.losses();
   }
   EXPECT_GT(rescales, 10);
+  EXPECT_GT(losses, 10);
 }
 
 TEST(Simulation, ASeedReplays) {

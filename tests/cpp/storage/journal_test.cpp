@@ -82,17 +82,35 @@ TEST_F(JournalTest, ReportsDamageAtAnyByteOfTheMiddleWithItsOffset) {
   }
 }
 
-TEST_F(JournalTest, TheSalvageThatItSuggestsWorks) {
-  write_epoch(1, {1, 2, 3});
-  write_epoch(2, {4});
-  std::string bytes = contents_of(fs, first);
-  const std::size_t record = bytes.find("{\"seq\":2");
-  bytes[record + 3] = 'X';
-  put_file(fs, first, bytes);
-  EXPECT_THAT(damage(), HasSubstr(text("cut this file to {} bytes", record)));
-  put_file(fs, first, bytes.substr(0, record));
-  fs.remove(directory + "/000002-000000.jsonl");
-  EXPECT_THAT(read(), ElementsAre(1));
+TEST_F(JournalTest, ReadsUpToDamageAtAnyByteAndThenPastIt) {
+  write_epoch(1, {1, 2});
+  write_epoch(2, {3, 4});
+  write_epoch(3, {5});
+  const std::string second = directory + "/000002-000000.jsonl";
+  const std::string whole = contents_of(fs, second);
+  for (std::size_t at = 0; at < whole.size(); ++at) {
+    std::string damaged = whole;
+    damaged[at] ^= 1;
+    put_file(fs, second, damaged);
+    Numbers found;
+    const auto note = [&](const Value& fact) { found.push_back(fact["n"].integer()); };
+    JournalReader reader(fs, directory);
+    EXPECT_THAT(message_of(ErrorKind::kDamaged,
+                           [&] {
+                             reader.read_new([&](const JournalRecord& record) {
+                               note(record.parse());
+                               return true;
+                             });
+                           }),
+                HasSubstr("waypost repair"));
+    // Line 0 is the header, and the others hold 3 and 4.
+    const auto line = std::ranges::count(whole.substr(0, at), '\n');
+    ASSERT_EQ(found, line == 2 ? Numbers({1, 2, 3}) : Numbers({1, 2})) << at;
+    reader.read_past_damage(note);
+    Numbers expected = {1, 2, 3, 4, 5};
+    if (line > 0) std::erase(expected, line + 2);
+    ASSERT_EQ(found, expected) << at;
+  }
 }
 
 TEST_F(JournalTest, NoticesAMissingRecordOrSegment) {
@@ -180,6 +198,21 @@ TEST_F(OwnershipTest, RefusesARemoteOwnerThatRenews) {
   clock.on_sleep = [&] { remote.renew_if_due(); };
   EXPECT_THAT(message_of(ErrorKind::kBusy, [&] { claim(here); }), HasSubstr("process 7 on far"));
   EXPECT_LT(clock.now, 11);
+}
+
+TEST_F(OwnershipTest, WaitsForABriefOwnerHereOrElsewhere) {
+  for (const ProcessIdentity& who : {here, elsewhere}) {
+    std::optional<Ownership> brief;
+    brief.emplace(fs, clock, directory, ClaimOptions{.claimant = who, .is_brief = true});
+    const double ends_at = clock.now + 100;
+    clock.on_sleep = [&] {
+      if (brief) brief->renew_if_due();
+      if (clock.now > ends_at) brief.reset();
+    };
+    claim(here);
+    EXPECT_GT(clock.now, ends_at);
+    clock.on_sleep = nullptr;
+  }
 }
 
 TEST_F(OwnershipTest, ACopyOfALiveExperimentIsFree) {

@@ -9,8 +9,19 @@ from typing import Annotated
 import typer
 
 from waypost import _core
-from waypost._ui.cli import check, checkpoints, export, logs, page, run, status, steering, trial
-from waypost._ui.cli.exits import with_exit_codes
+from waypost._ui.cli import (
+    check,
+    checkpoints,
+    export,
+    logs,
+    page,
+    repair,
+    run,
+    status,
+    steering,
+    trial,
+)
+from waypost._ui.cli.exits import up_to_damage, with_exit_codes
 
 app = typer.Typer(
     no_args_is_help=True,
@@ -43,8 +54,9 @@ def _add(panel: str, *commands: Callable[..., None]) -> None:
 
 
 _add("Run", run.run, check.check)
-_add("Look", status.status, trial.show, logs.logs, trial.best, export.export, page.report, page.ui)
+_add("Look", *map(up_to_damage, (status.status, trial.show, logs.logs, trial.best)))
+_add("Look", *map(up_to_damage, (export.export, page.report, page.ui)))
 _add("Steer", steering.pause, steering.resume, steering.stop, steering.retry)
 _add("Steer", steering.clone, steering.rescale, steering.extend)
-_add("Storage", checkpoints.checkpoints, checkpoints.pin, checkpoints.unpin)
-_add("Storage", checkpoints.gc, checkpoints.verify)
+_add("Storage", up_to_damage(checkpoints.checkpoints), checkpoints.pin, checkpoints.unpin)
+_add("Storage", checkpoints.gc, checkpoints.verify, repair.repair)

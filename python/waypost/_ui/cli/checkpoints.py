@@ -142,4 +142,5 @@ def verify(experiment: Location, as_json: Json = False) -> None:
     else:
         terminal.say(*problems or ["The journal and every checkpoint are sound."])
     if problems:
+        terminal.note("`waypost repair` stops listing these, and adopts any sound ones it finds.")
         raise typer.Exit(Exit.DAMAGED)

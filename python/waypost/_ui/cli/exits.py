@@ -11,6 +11,7 @@ from typing import Any
 import typer
 
 from waypost._ui.cli import terminal
+from waypost._util import journal_damage
 from waypost._util.errors import BusyError, DamagedError, TrialError, UsageError, WaypostError
 
 
@@ -58,3 +59,23 @@ def with_exit_codes(command: Callable[..., None]) -> Callable[..., None]:
             raise typer.Exit(code) from None
 
     return guarded
+
+
+def up_to_damage(command: Callable[..., None]) -> Callable[..., None]:
+    """Have a reading command show what precedes damage to the journal, and still exit DAMAGED."""
+
+    def tell(damage: str) -> None:
+        terminal.note(f"Error: {damage} Until then, only what precedes the damage is shown.")
+
+    @functools.wraps(command)
+    def tolerant(**arguments: Any) -> None:
+        with journal_damage.tolerated(tell) as met:
+            try:
+                command(**arguments)
+            except (UsageError, NothingYetError) as error:
+                # The trial or the checkpoint that was asked for may lie beyond the damage.
+                raise (DamagedError(str(error)) if met else error) from None
+        if met:
+            raise typer.Exit(Exit.DAMAGED)
+
+    return tolerant

@@ -1,7 +1,9 @@
 """`waypost export`: a checkpoint as a directory or one safetensors file, or results as CSV."""
 
 import enum
+import functools
 import os
+from collections.abc import Callable
 from pathlib import Path
 from typing import Annotated
 
@@ -12,8 +14,8 @@ from waypost._checkpoint import Checkpoint
 from waypost._ui.cli import terminal
 from waypost._ui.cli.arguments import Location, OptionalTrial
 from waypost._ui.cli.exits import NothingYetError
-from waypost._ui.cli.reading import Reading, read_experiment
-from waypost._util.errors import UsageError
+from waypost._ui.cli.reading import Reading, follow_experiment, read_experiment
+from waypost._util.errors import DamagedError, UsageError
 
 
 class Format(str, enum.Enum):
@@ -70,18 +72,34 @@ def export(
         write_results(reading, indexes, history, target)
         source = "the results"
     else:
-        index = _default_trial(reading) if trial is None else reading.find(trial)
-        path = _chosen_checkpoint(reading, index, checkpoint or "best")
-        if form is Format.DIRECTORY:
-            Checkpoint._from_store(path).to_directory(target)
-        else:
-            _write_tensors(Checkpoint._from_store(path), target, key)
-        source = shown_path(path)
+        copy = functools.partial(_copy, form=form, target=target, key=key)
+        source = shown_path(_copy_chosen(reading, trial, checkpoint or "best", copy))
     if target:
         terminal.say(f"Wrote {output}, from {source}")
 
 
-def _write_tensors(checkpoint: Checkpoint, target: str, key: str | None) -> None:
+def _copy_chosen(
+    reading: Reading, trial: str | None, word: str, copy: Callable[[Checkpoint], None]
+) -> str:
+    """Copy the checkpoint and return its path. If retention replaces it meanwhile, choose again."""
+    later_readings = follow_experiment(reading.path)
+    while True:
+        index = _default_trial(reading) if trial is None else reading.find(trial)
+        path = _chosen_checkpoint(reading, index, word)
+        try:
+            copy(Checkpoint._from_store(path))
+        except DamagedError:
+            reading = next(later_readings)
+            if reading.lists_checkpoint(path):
+                raise
+        else:
+            return path
+
+
+def _copy(checkpoint: Checkpoint, form: Format, target: str, key: str | None) -> None:
+    if form is Format.DIRECTORY:
+        checkpoint.to_directory(target)
+        return
     from waypost._checkpoint.tensor_file import write_tensors
 
     if not checkpoint._holds_dict():

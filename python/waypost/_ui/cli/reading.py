@@ -103,6 +103,15 @@ class Reading:
             return self.latest_checkpoint(index)
         return os.path.join(self.trial_path(index), kept[best]["name"])
 
+    def lists_checkpoint(self, path: str) -> bool:
+        directory, name = os.path.split(path)
+        return any(
+            name == each["name"]
+            for index, (_, trial_directory) in enumerate(self.results.directories())
+            if trial_directory == os.path.basename(directory)
+            for each in self.results.checkpoints(index)["all"]
+        )
+
     def checkpoint_name(self, index: int, word: str) -> str:
         """Find one of a trial's checkpoints by its name, its number or its path."""
         names = [str(each["name"]) for each in self.results.checkpoints(index)["all"]]
@@ -166,6 +175,8 @@ def _reading_of(path: str, results: _core.Results) -> Reading:
 
 
 def _where_instead(path: str) -> str:
+    if not is_cached(path) and os.path.isdir(os.path.join(path, "trials")):
+        return "Its experiment.json is missing, which `waypost repair` writes again."
     inside = []
     if not is_cached(path) and os.path.isdir(path):
         inside = [
