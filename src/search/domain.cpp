@@ -131,26 +131,13 @@ double Domain::rounded(double value) const {
 
 std::int64_t Domain::draw_integer(Random& random) const {
   if (integer_lower_ == integer_upper_) return integer_lower_;
-  std::int64_t value = 0;
-  if (shape_ == Shape::kLog) {
-    const auto log = [](std::int64_t bound) { return std::log(static_cast<double>(bound)); };
-    const double drawn =
-        std::exp(std::lerp(log(integer_lower_), log(integer_upper_), random.unit()));
-    value = drawn >= static_cast<double>(integer_upper_)
-                ? integer_upper_ - 1
-                : std::max(integer_lower_, static_cast<std::int64_t>(drawn));
-  } else {
-    const auto lower = static_cast<std::uint64_t>(integer_lower_);
-    const std::uint64_t span = static_cast<std::uint64_t>(integer_upper_) - lower;
-    value = static_cast<std::int64_t>(lower + random.below(span));
-  }
-  if (integer_step_ == 1) return value;
-  // Round to the nearest multiple. A tie goes to the even one.
-  const std::int64_t below = floor_divide(value, integer_step_);
-  const std::int64_t twice_remainder = 2 * (value - below * integer_step_);
-  const bool up =
-      twice_remainder > integer_step_ || (twice_remainder == integer_step_ && below % 2 != 0);
-  return (below + (up ? 1 : 0)) * integer_step_;
+  if (shape_ != Shape::kLog) return integer_at_level(random.below(last_integer_level() + 1));
+  if (integer_step_ != 1) return at(random.unit()).integer();
+  const auto log = [](std::int64_t bound) { return std::log(static_cast<double>(bound)); };
+  const double drawn = std::exp(std::lerp(log(integer_lower_), log(integer_upper_), random.unit()));
+  return drawn >= static_cast<double>(integer_upper_)
+             ? integer_upper_ - 1
+             : std::max(integer_lower_, static_cast<std::int64_t>(drawn));
 }
 
 }  // namespace waypost

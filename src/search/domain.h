@@ -38,6 +38,7 @@ class Domain {
   double rounded(double value) const;
   // Returns the number of steps from the lowest integer to the highest.
   std::uint64_t last_integer_level() const;
+  std::int64_t integer_at_level(std::uint64_t level) const;
   double level_of(const Value& number) const;
 
   Shape shape_ = Shape::kUniform;

@@ -49,7 +49,7 @@ Axis Domain::axis() const {
   const bool log = shape_ == Shape::kLog;
   if (integer_) {
     return {.levels = static_cast<double>(last_integer_level()) + 1,
-            .rounded = integer_step_ != 1,
+            .rounded = log && integer_step_ != 1,
             .relative_step =
                 log ? static_cast<double>(integer_step_) / static_cast<double>(integer_lower_) : 0};
   }
@@ -67,10 +67,13 @@ Value Domain::at(double coordinate) const {
   const double level = cells.level_at(coordinate);
   if (!integer_) return rounded(lower_ + level * step_.value_or(0));
   const std::uint64_t last = last_integer_level();
-  const std::uint64_t steps =
-      level >= static_cast<double>(last) ? last : static_cast<std::uint64_t>(level);
+  return integer_at_level(level >= static_cast<double>(last) ? last
+                                                             : static_cast<std::uint64_t>(level));
+}
+
+std::int64_t Domain::integer_at_level(std::uint64_t level) const {
   return static_cast<std::int64_t>(static_cast<std::uint64_t>(integer_lower_) +
-                                   steps * static_cast<std::uint64_t>(integer_step_));
+                                   level * static_cast<std::uint64_t>(integer_step_));
 }
 
 double Domain::level_of(const Value& number) const {
