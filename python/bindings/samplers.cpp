@@ -46,12 +46,9 @@ class StandaloneSampler {
   }
 
   void end(std::size_t trial, const Outcome& outcome) {
-    using Status = Observation::Status;
-    const Measurement last{.values = {outcome.score.signed_value()},
-                           .fidelity = static_cast<double>(outcome.steps)};
-    sampler_->observe(
-        trial, Observation::of(outcome.steps == kNotPruned ? Status::kCompleted : Status::kCutShort,
-                               {last}));
+    const auto pruned_after =
+        outcome.steps == kNotPruned ? std::nullopt : std::optional<double>(outcome.steps);
+    sampler_->observe(trial, Observation::of_outcome(outcome.score.signed_value(), pruned_after));
     trials_.at(trial).outcome = outcome;
   }
 
@@ -62,6 +59,21 @@ class StandaloneSampler {
                                 : Value::List(1, config));
     }
     return to_json(rows);
+  }
+
+  // Returns the trials that have ended, as the "evaluated" points of a searcher's settings.
+  nb::object evaluated(const std::string& mode) const {
+    Value::List points;
+    for (const auto& [config, outcome] : trials_) {
+      if (!outcome) continue;
+      // Signing a value again gives the one that was reported.
+      const Score reported(outcome->score.signed_value(), parse_mode(mode));
+      points.emplace_back(Value::Map{
+          {"config", config},
+          {"value", reported.signed_value()},
+          {"pruned_after", outcome->steps == kNotPruned ? Value() : Value(outcome->steps)}});
+    }
+    return to_python(points);
   }
 
   void replay(const std::string& history) {
@@ -103,6 +115,7 @@ void bind_samplers(nb::module_& module) {
           nb::arg("trial"), nb::arg("value").none(), nb::arg("mode"),
           nb::arg("pruned_after_steps").none())
       .def("history", &StandaloneSampler::history)
+      .def("evaluated", &StandaloneSampler::evaluated)
       .def("replay", &StandaloneSampler::replay);
 }
 

@@ -89,6 +89,18 @@ TrialSource::TrialSource(const Ledger& ledger)
       *total_ <= kMaxWidenedGrid) {
     skip_grid_points_that_ran();
   }
+  add_evaluated_points();
+}
+
+void TrialSource::add_evaluated_points() {
+  const Settings& settings = state_.settings();
+  if (!learns() || !settings.search_objective) return;
+  for (const EvaluatedPoint& point : settings.searcher.evaluated) {
+    const Score score(point.value, settings.search_objective->mode);
+    sampler_->add(point.config);
+    sampler_->observe(evaluated_++,
+                      Observation::of_outcome(score.signed_value(), point.pruned_after));
+  }
 }
 
 void TrialSource::skip_grid_points_that_ran() {
@@ -137,7 +149,8 @@ void TrialSource::update_sampler() {
     unsettled_.push_back(known_trials_);
   }
   for (const std::size_t index : unsettled_) {
-    sampler_->observe(index, observe_trial(state_.trial(index), state_.settings(), scheduler_));
+    sampler_->observe(evaluated_ + index,
+                      observe_trial(state_.trial(index), state_.settings(), scheduler_));
   }
   std::erase_if(unsettled_, [this](std::size_t index) { return state_.trial(index).ended(); });
 }

@@ -21,6 +21,7 @@ class TrialSource {
 
  private:
   void skip_grid_points_that_ran();
+  void add_evaluated_points();
   void update_sampler();
 
   const ExperimentState& state_;
@@ -29,6 +30,7 @@ class TrialSource {
   Random random_;
   Presets presets_;
   std::unique_ptr<Sampler> sampler_;
+  std::size_t evaluated_ = 0;  // The sampler numbers this many evaluated points before the trials.
   std::size_t known_trials_ = 0;        // How many trials have been added to the sampler.
   std::vector<std::size_t> unsettled_;  // The known trials that had not ended at the last update.
   std::optional<std::size_t> total_;

@@ -39,6 +39,13 @@ Observation Observation::of(Status status, std::vector<Measurement> curve) {
   return {status, results, [curve = std::move(curve)](std::size_t index) { return curve[index]; }};
 }
 
+Observation Observation::of_outcome(std::optional<double> value,
+                                    std::optional<double> pruned_after) {
+  if (!value) return of(Status::kFailed, {});
+  return of(pruned_after ? Status::kCutShort : Status::kCompleted,
+            {{.values = {value}, .fidelity = pruned_after.value_or(0)}});
+}
+
 SearcherSettings SearcherSettings::parse(const Value& description) {
   if (description.is_null()) return {};
   SearcherSettings settings{.kind = description.at("kind").string(),
@@ -50,6 +57,12 @@ SearcherSettings SearcherSettings::parse(const Value& description) {
       refuse("n_startup_trials must be a whole number of at least 0, not {}.", preview(count));
     }
     settings.startup_trials = count.count();
+  }
+  if (const Value& points = description["evaluated"]; !points.is_null()) {
+    for (const Value& point : points.list()) {
+      settings.evaluated.push_back(
+          {point.at("config"), point["value"].as_number(), point["pruned_after"].as_number()});
+    }
   }
   return settings;
 }

@@ -31,6 +31,8 @@ struct Observation {
 
   // An observation that owns its curve.
   static Observation of(Status status, std::vector<Measurement> curve);
+  // A trial of which only the end is known. `value` is signed, and empty for a failure.
+  static Observation of_outcome(std::optional<double> value, std::optional<double> pruned_after);
 
   Status status = Status::kRunning;
   std::size_t results = 0;
@@ -64,6 +66,13 @@ class Sampler {
 // Which trials that were cut short have their values compared with each other.
 enum class FidelityGrouping : std::uint8_t { kByPowerOfTwo, kExact };
 
+// A trial that ran outside the experiment, and that the sampler learns from.
+struct EvaluatedPoint {
+  Value config;
+  std::optional<double> value;         // As it was reported, or empty for a failure.
+  std::optional<double> pruned_after;  // The steps that it ran, if it was cut short.
+};
+
 // A searcher's kind and options (docs/formats.md).
 struct SearcherSettings {
   // Null gives random search. Throws kInvalid for a bad option.
@@ -72,6 +81,7 @@ struct SearcherSettings {
   std::string kind = "random";        // Only make_sampler looks at it.
   std::optional<std::uint64_t> seed;  // Empty if the experiment's seed is used.
   Value points;                       // The points_to_evaluate, or null.
+  std::vector<EvaluatedPoint> evaluated;
   bool constant_grid_search = false;
   std::size_t startup_trials = 10;
   FidelityGrouping fidelity_grouping = FidelityGrouping::kByPowerOfTwo;
