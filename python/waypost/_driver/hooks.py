@@ -11,6 +11,7 @@ from waypost._driver.hosting import user_code
 from waypost._driver.hosting.host import Host
 from waypost._driver.hosting.policy import has_been_used
 from waypost._driver.plan import Plan
+from waypost._driver.stored_space import settle_space
 from waypost._policies.searchers.wrapper import call_with_spec
 from waypost._space.codec import bind_config, compute_config, tags_in
 from waypost._util.errors import UsageError
@@ -24,6 +25,7 @@ class Hooks:
     """Builds the hooks of one search. It has only `prepare` if the driver runs no user code."""
 
     def __init__(self, plan: Plan, warn: Callable[[str], None]) -> None:
+        settle_space(plan)
         self._plan, self._warn = plan, warn
         self.host: Host | None = None
         code = plan.code

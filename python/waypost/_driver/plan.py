@@ -17,6 +17,7 @@ from waypost._driver.settings import (
     new_settings,
     with_scheduler,
 )
+from waypost._driver.space_checks import checked_trainable
 from waypost._driver.syncing.remote import Upload
 from waypost._driver.syncing.syncer import Syncer
 from waypost._driver.wrapping import Demand, Runnable, Wrapped, name_of
@@ -30,8 +31,11 @@ from waypost._policies.searchers.base import EngineSearcher, Searcher
 from waypost._policies.searchers.basic_variant import BasicVariantGenerator
 from waypost._policies.searchers.wrapper import ConcurrencyLimiter
 from waypost._policies.stoppers import CombinedStopper, FunctionStopper, Stopper
-from waypost._space.codec import is_grid
+from waypost._space.codec import check_size
+from waypost._space.fields import is_record
 from waypost._space.given_values import GivenValues
+from waypost._space.parameters import is_grid
+from waypost._space.templates import opened_space
 from waypost._util.classes import built_in_base, overrides
 from waypost._util.errors import UsageError
 from waypost._worker.trainable import Trainable
@@ -70,19 +74,24 @@ class Plan:
 
 def checked_space(space: Any) -> dict[str, Any]:
     if not isinstance(space, Mapping) or is_grid(space):
-        raise UsageError(f"param_space must be a dict of names and values, not {space!r}.")
-    return dict(space)
+        advice = ' Give an object a name, as in {"settings": settings}.' * is_record(space)
+        raise UsageError(f"param_space must be a dict of names and values, not {space!r}.{advice}")
+    check_size(dict(space), "param_space")
+    return opened_space(space)
 
 
 def plan_search(
-    path: str, trainable: Wrapped, space: Any, tune: TuneConfig, run: RunConfig
+    path: str, trainable: Wrapped, given_space: Any, tune: TuneConfig, run: RunConfig
 ) -> Plan:
     function = trainable.function
     tune_settings, run_settings = tune._settings(), run._settings()
-    syncer, space = _upload_of(run, path), checked_space(space)
+    syncer, space = _upload_of(run, path), checked_space(given_space)
     scheduler = _plan_scheduler(tune.scheduler)
     space = scheduler.complete_space(space)
-    searcher = _plan_searcher(tune.search_alg, space, tune_settings, scheduler.settings)
+    given = (
+        create_searcher(tune.search_alg) if isinstance(tune.search_alg, str) else tune.search_alg
+    )
+    searcher = _plan_searcher(given, space, tune_settings, scheduler.settings)
     callbacks = run.callbacks or ()
     code = UserCode(
         scheduler=scheduler.hosted,
@@ -109,6 +118,8 @@ def plan_search(
         wait_for_writes=any(map(follows_checkpoints, code.callbacks)),
         workers=trainable.workers,
     )
+    samples, is_hosted = tune_settings["num_samples"], searcher.hosted is not None
+    function = checked_trainable(trainable, given_space, space, given, samples, is_hosted=is_hosted)
     return Plan(
         path=path,
         function=function,
@@ -203,12 +214,11 @@ class _SearcherPlan:
 
 
 def _plan_searcher(
-    given: Searcher | str | None,
+    outermost: Searcher | None,
     space: dict[str, Any],
     tune: TuneSettings,
     scheduler_settings: dict[str, Any],
 ) -> _SearcherPlan:
-    outermost = create_searcher(given) if isinstance(given, str) else given
     plan = _SearcherPlan({}, space, tune["max_concurrent_trials"])
     if outermost is None:
         return plan
@@ -252,7 +262,9 @@ def _sampler_settings(
     """The settings of the engine's sampler, or None if they are the defaults."""
     settings = searcher._describe()
     if searcher._points:
-        settings["points"] = GivenValues(space).store(searcher._points)
+        settings["points"] = GivenValues(space).store_points(searcher._points)
+    if evaluated := searcher._evaluated_points(space):
+        settings["evaluated"] = evaluated
     has_mode = settings.get("mode") or tune["mode"]
     has_metric = settings.get("metric") or tune["metric"] or scheduler_settings.get("metric")
     if searcher._learns and has_mode and not has_metric:

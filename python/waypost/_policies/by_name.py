@@ -3,6 +3,7 @@
 import inspect
 from typing import Any
 
+from waypost import _core
 from waypost._policies.schedulers.base import FIFOScheduler
 from waypost._policies.schedulers.native import (
     ASHAScheduler,
@@ -15,6 +16,7 @@ from waypost._policies.schedulers.resizing import ResourceChangingScheduler
 from waypost._policies.searchers.basic_variant import BasicVariantGenerator
 from waypost._policies.searchers.native import SobolSearch, TPESearch
 from waypost._util.errors import UsageError
+from waypost._util.user_warnings import warn_of_input
 
 _SCHEDULERS = {
     "fifo": FIFOScheduler,
@@ -54,4 +56,11 @@ def _create(what: str, name: str, kinds: dict[str, Any], options: dict[str, Any]
     if (kind := kinds.get(str(name).lower())) is None:
         raise UsageError(f"Waypost has no {what} {name!r}. Choose from: {', '.join(kinds)}.")
     accepted = inspect.signature(kind).parameters
+    known = {key for each in kinds.values() for key in inspect.signature(each).parameters}
+    # A script may pass every kind's keywords, but none can mean to lose its seed or its space.
+    for key in sorted(
+        options.keys() - accepted.keys() - (known - {"seed", "random_state", "space"})
+    ):
+        hint = _core.did_you_mean(key, list(accepted)) or f" It takes: {', '.join(accepted)}."
+        warn_of_input("argument", f"The {what} {name!r} ignores {key}=.{hint}", key)
     return kind(**{key: value for key, value in options.items() if key in accepted})

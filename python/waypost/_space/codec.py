@@ -13,12 +13,20 @@ from typing import Any
 
 from waypost import _core
 from waypost._core import Tagged
-from waypost._space.domains import Choice, Computed, Domain, Float, Integer, Numeric, listed_options
+from waypost._space.domains import Choice, Computed, Domain, Float, Integer, Numeric
+from waypost._space.parameters import (
+    SCALARS,
+    check_depth,
+    is_grid,
+    map_members,
+    members_of,
+    options_of,
+)
+from waypost._space.templates import CLASS_KEY, built, opened_like, template_in
 from waypost._util import random_state
 from waypost._util.errors import UsageError
 from waypost._util.scalars import plain_scalar
 
-_PLAIN = (type(None), bool, int, float, str, bytes)
 _ADDRESS = re.compile(r" at 0x[0-9a-fA-F]+")
 _MAX_REPR = 200
 
@@ -33,10 +41,6 @@ class Unbound:
 
     def __repr__(self) -> str:
         return self._text
-
-
-def is_grid(value: Any) -> bool:
-    return isinstance(value, dict) and len(value) == 1 and "grid_search" in value
 
 
 def encode_space(space: Mapping[Any, Any]) -> Any:
@@ -64,23 +68,12 @@ def tags_in(encoded: Any) -> set[str]:
     return set().union(*(tags_in(member) for _, member in members_of(encoded)))
 
 
-def members_of(value: Any) -> Iterator[tuple[Any, Any]]:
-    if isinstance(value, dict):
-        yield from value.items()
-    elif isinstance(value, list | tuple):
-        yield from enumerate(value)
-
-
-def map_members(container: Any, convert: Callable[[Any, Any], Any]) -> Any:
-    members = {key: convert(key, member) for key, member in members_of(container)}
-    if isinstance(container, dict):
-        return members
-    return (list if isinstance(container, list) else tuple)(members.values())
-
-
-def check_depth(depth: int, what: str = "param_space") -> None:
-    if depth >= _core.MAX_NESTING - 2:
-        raise UsageError(f"{what} nests too deeply, or contains itself.")
+def objects_in(encoded: Any) -> Iterator[Tagged]:
+    if isinstance(encoded, Tagged) and encoded.tag == "$object":
+        yield encoded
+        return
+    for _, member in members_of(encoded.payload if isinstance(encoded, Tagged) else encoded):
+        yield from objects_in(member)
 
 
 def check_size(root: Any, what: str) -> None:
@@ -97,7 +90,7 @@ def check_size(root: Any, what: str) -> None:
             if isinstance(member, str | bytes):
                 text += len(member)
             elif isinstance(member, dict | list | tuple | Choice):
-                inner: Any = _options(member) if _has_options(member) else member
+                inner: Any = options_of(member) if _has_options(member) else member
                 values += len(inner)
                 if values > _core.MAX_CONFIG_VALUES:
                     raise _too_large(what, f"{_core.MAX_CONFIG_VALUES} values")
@@ -128,22 +121,15 @@ def _varies(value: Any, depth: int) -> bool:
     )
 
 
-def _options(value: Any) -> list[Any]:
-    options = value.categories if isinstance(value, Choice) else value["grid_search"]
-    if isinstance(options, str) or not hasattr(options, "__len__"):
-        raise UsageError(f"grid_search needs a list of values, not {options!r}.")
-    return options if isinstance(options, list) else listed_options("grid_search", options)
-
-
 def _encode(value: Any, place: Place) -> Any:
     check_depth(len(place))
     value = plain_scalar(value)
-    if type(value) in _PLAIN:
+    if type(value) in SCALARS:
         return value
     if isinstance(value, Numeric):
         return Tagged("$sample", value._description)
     if _has_options(value):
-        options = [_encode(option, [*place, i]) for i, option in enumerate(_options(value))]
+        options = [_encode(option, [*place, i]) for i, option in enumerate(options_of(value))]
         return Tagged("$grid" if is_grid(value) else "$choice", options)
     if isinstance(value, Computed):
         return Tagged("$computed", {"place": place})
@@ -160,7 +146,7 @@ def _encode(value: Any, place: Place) -> Any:
 
 def is_plain(value: Any, depth: int = 0) -> bool:
     check_depth(depth)
-    return type(value) in _PLAIN or (
+    return type(value) in SCALARS or (
         type(value) in (dict, list, tuple)
         and all(is_plain(key) and is_plain(member, depth + 1) for key, member in members_of(value))
     )
@@ -192,7 +178,7 @@ def _decode_array(payload: dict[str, Any]) -> Any:
 
 def locate(space: Any, place: Place) -> Any:
     for step in place:
-        space = (_options(space) if _has_options(space) else space)[step]
+        space = (options_of(space) if _has_options(space) else space)[step]
     return space
 
 
@@ -236,14 +222,34 @@ def change_config(config: Any, space: Any, change: Callable[[Any], Any], who: st
         check_depth(depth)
         if id(value) in tags:
             return tags[id(value)][1]
-        if type(value) in (dict, list, tuple):
+        if type(value) in (dict, list, tuple, _Fields):
             return map_members(value, lambda _, member: store(member, depth + 1))
         if not is_plain(plain := plain_scalar(value)):
             raise UsageError(f"{who} gave {value!r}, which cannot be stored. Give plain values.")
         return plain
 
-    check_size(changed := change(_map_tags(config, bind)), f"What {who} gave")
-    return store(changed, 0)
+    bound = _map_tags(config, bind)
+    check_size(changed := change(_with_attributes(bound)), f"What {who} gave")
+    return store(opened_like(changed, bound), 0)
+
+
+class _Fields(dict[Any, Any]):
+    """An opened object, whose fields a function may read and set as keys or as attributes."""
+
+    def __getattr__(self, name: str) -> Any:
+        if name not in self:
+            raise AttributeError(f"{self.get(CLASS_KEY)} has no field '{name}'.")
+        return self[name]
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        self[name] = value
+
+
+def _with_attributes(config: Any) -> Any:
+    if type(config) not in (dict, list, tuple):
+        return config
+    members = map_members(config, lambda _, member: _with_attributes(member))
+    return _Fields(members) if template_in(members) else members
 
 
 def compute_config(config: Any, space: Any) -> Any:
@@ -280,7 +286,11 @@ class _Binder:
         self._computing: list[str] = []
 
     def bind(self, value: Any) -> Any:
-        return _map_tags(value, self.resolve)
+        if isinstance(value, Tagged):
+            return self.resolve(value)
+        if type(value) not in (dict, list, tuple):
+            return value
+        return built(map_members(value, lambda _, member: self.bind(member)))
 
     def resolve(self, tagged: Tagged) -> Any:
         if tagged.tag == "$array":
@@ -327,9 +337,12 @@ class _ConfigView(Mapping[Any, Any]):
         return self._binder.bind(value)
 
     def __getattr__(self, key: str) -> Any:
-        if key.startswith("_") or (key not in self._members and key != "config"):
-            raise AttributeError(f"The config has no '{key}'.")
-        return self[key]
+        if not key.startswith("_"):
+            if key in self._members or key == "config":
+                return self[key]
+            if CLASS_KEY in self._members:  # The object may have it as a method or a property.
+                return getattr(self._binder.bind(self._members), key)
+        raise AttributeError(f"The config has no '{key}'.")
 
     def __iter__(self) -> Iterator[Any]:
         return iter(self._members)
@@ -340,5 +353,5 @@ class _ConfigView(Mapping[Any, Any]):
 
 def _without_views(value: Any) -> Any:
     if isinstance(value, _ConfigView) or type(value) is dict:
-        return {key: _without_views(member) for key, member in value.items()}
+        return built({key: _without_views(member) for key, member in value.items()})
     return value

@@ -1,7 +1,6 @@
 """The distributions that a search space is built from. The engine does the drawing."""
 
 import abc
-import itertools
 import math
 import random
 from collections.abc import Callable, Iterable
@@ -9,6 +8,9 @@ from numbers import Integral
 from typing import Any
 
 from waypost import _core
+from waypost._space.parameters import Drawn, first_parameter, is_grid, listed_options, map_members
+from waypost._space.templates import closed, opened
+from waypost._util import checks, user_warnings
 from waypost._util.errors import UsageError
 from waypost._util.scalars import plain_numbers
 
@@ -54,13 +56,13 @@ class Quantized(Sampler):
         return self.sampler
 
 
-class Domain(abc.ABC):
+class Domain(Drawn, abc.ABC):
     """A value of a space that is drawn anew for each trial."""
 
     def sample(self, config: Any = None, size: int = 1, random_state: Any = None) -> Any:
         """One value, or a list of `size`, outside any search."""
         seed = random.getrandbits(64) if random_state is None else seed_from(random_state)
-        values = self._draw(config, seed, size)
+        values = self._draw(config, seed, checks.whole("size", size, 0))
         return values[0] if size == 1 else values
 
     @abc.abstractmethod
@@ -118,7 +120,14 @@ class Choice(Domain):
 
     def _draw(self, config: Any, seed: int, count: int) -> list[Any]:
         indexes = randint(0, len(self.categories))._draw(config, seed, count)
-        return [self.categories[index] for index in indexes]
+        seeds = random.Random(seed)
+        return [_drawn(self.categories[index], config, seeds.getrandbits) for index in indexes]
+
+    def _options(self) -> list[Any]:
+        return self.categories
+
+    def _with_options(self, options: list[Any]) -> "Choice":
+        return Choice(options)
 
 
 class Computed(Domain):
@@ -142,7 +151,25 @@ class Computed(Domain):
             value = self._function()
         else:
             value = self._function(config)
-        return value.sample(config) if isinstance(value, Domain) else value
+        return _drawn(value, config, random.getrandbits)
+
+
+def _drawn(value: Any, config: Any, random_bits: Callable[[int], int]) -> Any:
+    """The value with each distribution in it drawn."""
+
+    def draw(part: Any) -> Any:
+        if isinstance(part, Domain):
+            return part._draw(config, random_bits(64), 1)[0]
+        if is_grid(part):
+            raise UsageError(
+                f"{part!r:.80} cannot be drawn as one value, as in what sample_from returns. Use "
+                "tune.choice, or give the grid a key of its own in param_space."
+            )
+        if type(part) not in (dict, list, tuple):
+            return part
+        return map_members(part, lambda _, member: draw(member))
+
+    return value if first_parameter(value) is None else closed(draw(opened(value, "sample_from")))
 
 
 def uniform(lower: float, upper: float) -> Float:
@@ -157,11 +184,13 @@ def quniform(lower: float, upper: float, q: float) -> Float:
 
 def loguniform(lower: float, upper: float, base: float = 10) -> Float:
     """A float whose logarithm is uniform. `base` makes no difference."""
+    _warn_of_base("loguniform", base)
     return Float("loguniform", lower=lower, upper=upper)
 
 
 def qloguniform(lower: float, upper: float, q: float, base: float = 10) -> Float:
     """Like `loguniform`, rounded to a multiple of `q`."""
+    _warn_of_base("qloguniform", base)
     return Float("qloguniform", lower=lower, upper=upper, q=q)
 
 
@@ -171,17 +200,19 @@ def randint(lower: int, upper: int) -> Integer:
 
 
 def qrandint(lower: int, upper: int, q: int = 1) -> Integer:
-    """Like `randint`, rounded to a multiple of `q`, so `upper` can occur unless `q` is 1."""
+    """A multiple of `q`, each as likely. `upper` can occur, unless `q` is 1."""
     return Integer("qrandint", lower=lower, upper=upper, q=q)
 
 
 def lograndint(lower: int, upper: int, base: float = 10) -> Integer:
     """The floor of a `loguniform` draw."""
+    _warn_of_base("lograndint", base)
     return Integer("lograndint", lower=lower, upper=upper)
 
 
 def qlograndint(lower: int, upper: int, q: int, base: float = 10) -> Integer:
-    """Like `lograndint`, rounded to a multiple of `q`."""
+    """A `loguniform` draw, rounded to a multiple of `q`. If `q` is 1, it is `lograndint`."""
+    _warn_of_base("qlograndint", base)
     return Integer("qlograndint", lower=lower, upper=upper, q=q)
 
 
@@ -215,14 +246,14 @@ def sample_from(func: Callable[..., Any]) -> Domain:
     return Computed(func)
 
 
-def listed_options(name: str, values: Iterable[Any]) -> list[Any]:
-    options = list(itertools.islice(values, _core.MAX_CONFIG_VALUES + 1))
-    if len(options) > _core.MAX_CONFIG_VALUES:
-        raise UsageError(
-            f"{name} has more than {_core.MAX_CONFIG_VALUES} values. "
-            "Draw from a range with randint or uniform instead."
+def _warn_of_base(name: str, base: float) -> None:
+    if base != 10:
+        user_warnings.warn(
+            "space",
+            f"base={base!r} makes no difference to {name}. Remove it. To draw only powers, list "
+            "them, as in tune.choice([16, 32, 64]).",
+            "base",
         )
-    return options
 
 
 def _as_options(name: str, values: Iterable[Any]) -> list[Any]:

@@ -6,17 +6,10 @@ from typing import Any
 import cloudpickle
 
 from waypost._core import Tagged
-from waypost._space.codec import (
-    check_depth,
-    check_size,
-    encode_space,
-    is_plain,
-    locate,
-    map_members,
-    members_of,
-    stable_repr,
-)
-from waypost._space.domains import Domain
+from waypost._space.codec import check_size, encode_space, is_plain, locate, objects_in, stable_repr
+from waypost._space.domains import Computed, Domain
+from waypost._space.parameters import check_depth, map_members
+from waypost._space.templates import opened_like
 from waypost._util.errors import UsageError
 from waypost._util.scalars import plain_scalar
 
@@ -25,7 +18,9 @@ class GivenValues:
     def __init__(self, space: Mapping[Any, Any]) -> None:
         self._space = space
         self._tags: dict[int, tuple[Any, Tagged]] = {}
-        self._find_objects(encode_space(space))
+        for tagged in objects_in(encode_space(space)):
+            found = locate(space, tagged.payload["place"])
+            self._tags[id(found)] = found, tagged
 
     def store(self, value: Any, depth: int = 0) -> Any:
         """Encode a value.
@@ -49,10 +44,15 @@ class GivenValues:
 
     def merge(self, config: Any, given: Mapping[Any, Any]) -> Any:
         """Lay the given values over a stored config. Keys that `given` lacks stay as they are."""
-        return self._merge(config, given, self._space)
+        check_size(given, "What the searcher gave")
+        return self._merge(config, opened_like(given, self._space), self._space)
+
+    def store_points(self, points: list[dict[str, Any]]) -> Any:
+        check_size(points, "points_to_evaluate")
+        return self.store([opened_like(point, self._space) for point in points])
 
     def _merge(self, config: Any, given: Any, space: Any) -> Any:
-        if given is space:
+        if given is space or (isinstance(given, Computed) and isinstance(space, Computed)):
             return config
         if isinstance(given, Mapping) and isinstance(space, Mapping) and type(config) is dict:
             changed = {
@@ -66,13 +66,3 @@ class GivenValues:
         if is_sequence and len(given) == len(space):
             return type(given)(map(self._merge, config, given, space))
         return self.store(given)
-
-    def _find_objects(self, encoded: Any) -> None:
-        if isinstance(encoded, Tagged) and encoded.tag == "$object":
-            found = locate(self._space, encoded.payload["place"])
-            self._tags[id(found)] = found, encoded
-        else:
-            for _, member in members_of(
-                encoded.payload if isinstance(encoded, Tagged) else encoded
-            ):
-                self._find_objects(member)

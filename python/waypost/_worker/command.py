@@ -16,6 +16,9 @@ class Command:
     cwd: str
     # A line of output is a result only if it has these metrics, which keeps banners out.
     metrics: list[str] = field(default_factory=list)
+    # If a searcher adds values to the space, the keys that it leaves alone. Trials then check the
+    # placeholders, since no one knows the names before.
+    constants: list[str] | None = None
 
     @property
     def __name__(self) -> str:

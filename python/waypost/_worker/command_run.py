@@ -8,9 +8,11 @@ from typing import TYPE_CHECKING, Any
 
 from waypost import _core
 from waypost._checkpoint import Checkpoint
-from waypost._util import metric_values
+from waypost._space.codec import unbound
+from waypost._util import metric_values, user_warnings
 from waypost._util.errors import ProgramError, UsageError
 from waypost._worker import session as sessions
+from waypost._worker.command_check import problems_of
 from waypost._worker.program import Program
 
 if TYPE_CHECKING:
@@ -45,6 +47,7 @@ class CommandRun:
             "PAGER": "cat",
             "GIT_PAGER": "cat",
         }
+        self._check_placeholders(unbound(start["config"]))
         environment = {os.fsencode(k): os.fsencode(v) for k, v in variables.items()}
         with contextlib.ExitStack() as stack:
             stack.callback(self._remove_staging)
@@ -61,6 +64,16 @@ class CommandRun:
                 self._stop(program)
                 raise
         self._check_outcome(program.status or 0)
+
+    def _check_placeholders(self, config: dict[str, Any]) -> None:
+        command = self._command
+        if command.constants is not None:
+            suggested = metric_values.flatten(
+                {key: config[key] for key in config if key not in command.constants}
+            )
+            problems = problems_of(command.arguments, command.cwd, config, suggested=suggested)
+            for subject, message in problems:
+                user_warnings.warn("command", message, subject)
 
     def _on_output(self, line: bytes) -> None:
         if self._uses_protocol:

@@ -24,6 +24,8 @@ class Searcher:
     # A search sets its id and seed before it asks for a suggestion.
     _experiment_id: str | None = None
     _experiment_seed: int | None = None
+    # The other libraries whose distributions it draws, or None if that is not known.
+    _understood_tools: ClassVar[tuple[str, ...] | None] = None
 
     def __init__(self, metric: Any = None, mode: Any = None) -> None:
         for each in mode if isinstance(mode, list) else [mode]:
@@ -95,6 +97,10 @@ class Searcher:
     def _join(self, experiment_id: str, seed: int) -> None:
         self._experiment_id, self._experiment_seed = experiment_id, seed
 
+    def _points_to_run(self) -> int:
+        """How many trials its `points_to_evaluate` need."""
+        return 0
+
     def _forget_trials(self) -> None:
         """Called when another search begins, which will never complete the unfinished trials."""
 
@@ -107,6 +113,7 @@ class EngineSearcher(Searcher):
 
     # Whether the sampler learns from results, and so needs a metric and a mode.
     _learns: ClassVar[bool]
+    _understood_tools = ()
 
     _space: dict[str, Any] | None = None  # The searcher's own space, laid over the search's.
     _points: list[dict[str, Any]]  # The configs that run first.
@@ -118,6 +125,10 @@ class EngineSearcher(Searcher):
     def _runs_in_engine(self) -> bool:
         """Whether a search uses the engine's sampler, and never calls this object's methods."""
         raise NotImplementedError
+
+    def _evaluated_points(self, space: dict[str, Any]) -> list[dict[str, Any]]:
+        """The trials from elsewhere that the engine's sampler starts from."""
+        return []
 
     def _concurrency_limit(self) -> int | None:
         return None

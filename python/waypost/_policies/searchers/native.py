@@ -2,13 +2,16 @@
 
 import random
 from collections.abc import Mapping, Sequence
-from typing import Any, ClassVar, cast
+from typing import Any, ClassVar, NamedTuple, cast
 
 from waypost import _core
 from waypost._core import Tagged
 from waypost._policies.searchers.base import EngineSearcher
-from waypost._space.codec import encode_space, is_grid, locate, map_members, members_of, tags_in
-from waypost._util import checks, log, metric_values
+from waypost._space import points as given_points
+from waypost._space.codec import check_size, encode_space, locate, tags_in
+from waypost._space.parameters import map_members, members_of
+from waypost._space.templates import closed, opened_space
+from waypost._util import checks, log, metric_values, user_warnings
 from waypost._util.classes import built_in, is_built_in
 from waypost._util.errors import UsageError
 
@@ -18,6 +21,8 @@ _FIRST_PRESET_DRAW = 2**32
 
 class NativeSearcher(EngineSearcher):
     _kind: ClassVar[str]
+    # The points that wait for the first suggestion, since a Tuner may bring the space and the seed.
+    _evaluated: "tuple[_Evaluated, ...]" = ()
 
     def __init__(
         self,
@@ -50,7 +55,8 @@ class NativeSearcher(EngineSearcher):
         self._metric = self._metric or metric
         self._mode = self._mode or mode
         if self._space is not None:
-            return bool(_comparable(encode_space(config)) == _comparable(encode_space(self._space)))
+            offered = encode_space(opened_space(config))
+            return bool(_comparable(offered) == _comparable(encode_space(self._space)))
         self._take_space(config)
         return True
 
@@ -79,14 +85,27 @@ class NativeSearcher(EngineSearcher):
         intermediate_values: list[float] | None = None,
     ) -> None:
         """A `pruned` trial ranks below those with more `intermediate_values`, and finished ones."""
-        search = self._search or self._start()
+        if not isinstance(parameters, Mapping):
+            raise UsageError(f"An evaluated point's parameters must be a dict, not {parameters!r}.")
         if not self._learns:
+            message = f"{type(self).__name__} learns nothing from evaluated points. Use TPESearch."
+            user_warnings.warn("points", message)
             return
         steps = [] if intermediate_values is None else list(intermediate_values)
         last = steps[-1] if pruned and steps else value
         score = None if error else _number("value", last)
-        trial = search.sampler.add(encode_space(_nested(parameters, search.space)))
-        search.sampler.end(trial, score, self._mode, len(steps) if pruned else None)
+        point = _Evaluated(dict(parameters), score, len(steps) if pruned else None)
+        if self._search is None:
+            self._evaluated += (point,)
+        else:
+            self._search.learn([point], self._mode)
+
+    def _evaluated_points(self, space: dict[str, Any]) -> list[dict[str, Any]]:
+        known = self._search.sampler.evaluated(self._mode) if self._search and self._learns else []
+        return known + _encoded(self._evaluated, space)
+
+    def _points_to_run(self) -> int:
+        return len(self._points)
 
     def _runs_in_engine(self) -> bool:
         return is_built_in(type(self))  # A subclass may override any method.
@@ -95,9 +114,11 @@ class NativeSearcher(EngineSearcher):
         return {"kind": self._kind, "seed": self._seed, "metric": self._metric, "mode": self._mode}
 
     def _take_space(self, space: Mapping[str, Any]) -> None:
+        check_size(dict(space), "The searcher's space")
+        space = opened_space(space)
         # Building a sampler raises if it does not support the space.
         _core.Sampler(self._describe(), encode_space(space), 0)
-        self._space = dict(space)
+        self._space = space
 
     def _start(self) -> "_Search":
         name = type(self).__name__
@@ -111,6 +132,8 @@ class NativeSearcher(EngineSearcher):
             self._space,
             random.SystemRandom().getrandbits(64) if seed is None else seed % 2**64,
         )
+        self._search.learn(self._evaluated, self._mode)
+        self._evaluated = ()
         return self._search
 
     def _value_in(self, result: dict[str, Any]) -> float | None:
@@ -164,6 +187,25 @@ class SobolSearch(NativeSearcher):
     _learns = False
 
 
+class _Evaluated(NamedTuple):
+    parameters: dict[str, Any]
+    value: float | None  # None for a failure.
+    pruned_after: int | None
+
+
+def _encoded(points: Sequence[_Evaluated], space: dict[str, Any]) -> list[dict[str, Any]]:
+    """The points as the engine's settings hold them."""
+    given_points.warn_of_unusable_values((point.parameters for point in points), space)
+    return [
+        {
+            "config": encode_space(given_points.nested(point.parameters, space)),
+            "value": point.value,
+            "pruned_after": point.pruned_after,
+        }
+        for point in points
+    ]
+
+
 class _Search:
     """A sampler with its running trials.
 
@@ -191,16 +233,23 @@ class _Search:
         self.sampler = _core.Sampler(self._description, encoded, self._seed)
         self._needs_binding = bool(tags_in(encoded) & {"$object", "$computed"})
 
+    def learn(self, points: Sequence[_Evaluated], mode: str) -> None:
+        for point in _encoded(points, self.space):
+            trial = self.sampler.add(point["config"])
+            self.sampler.end(trial, point["value"], mode, point["pruned_after"])
+
     def begin(self, trial_id: str, points: list[dict[str, Any]]) -> dict[str, Any]:
         if self._suggested < len(points):
             drawn = self._bound(self.sampler.propose(_FIRST_PRESET_DRAW + self._suggested))
-            config = _overlaid(drawn, _nested(points[self._suggested], self.space), self.space)
+            point = given_points.nested(points[self._suggested], self.space)
+            given_points.warn_of_unknown_keys([point], self.space)
+            config = given_points.overlaid(drawn, point, self.space)
             self.running[trial_id] = self.sampler.add(encode_space(config))
         else:
             self.running[trial_id], drawn = self.sampler.begin(self._suggested - len(points))
             config = self._bound(drawn) if self._needs_binding else drawn
         self._suggested += 1
-        return cast(dict[str, Any], config)
+        return cast(dict[str, Any], closed(config) if self._needs_binding else config)
 
     def _bound(self, value: Any) -> Any:
         """Resolve the space's objects.
@@ -230,30 +279,3 @@ def _number(name: str, value: Any) -> float | None:
     if value is not None and (isinstance(value, str) or not hasattr(value, "__float__")):
         raise UsageError(f"'{name}' must be a number for the searcher to rank, not {value!r}.")
     return None if value is None else float(value)
-
-
-def _nested(point: Mapping[Any, Any], space: Mapping[Any, Any]) -> dict[Any, Any]:
-    """Turn the key "a/b" into key "b" of a dict under "a", unless the space has "a/b" itself."""
-    grouped: dict[Any, Any] = {}
-    for key, value in point.items():
-        head, slash, rest = str(key).partition("/")
-        if slash and key not in space:
-            grouped[head] = {**grouped.get(head, {}), rest: value}
-        elif isinstance(value, dict) and key in grouped:
-            grouped[key] = {**grouped[key], **value}
-        else:
-            grouped[key] = value
-    return {
-        key: _nested(value, space[key]) if _both_dicts(value, space.get(key)) else value
-        for key, value in grouped.items()
-    }
-
-
-def _overlaid(config: Any, point: Any, space: Any) -> Any:
-    if not _both_dicts(point, space):
-        return point
-    return config | {key: _overlaid(config.get(key), point[key], space.get(key)) for key in point}
-
-
-def _both_dicts(value: Any, space: Any) -> bool:
-    return isinstance(value, dict) and isinstance(space, dict) and not is_grid(space)

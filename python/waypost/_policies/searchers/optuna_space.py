@@ -5,7 +5,8 @@ from collections.abc import Mapping
 from typing import Any
 
 from waypost._space import domains
-from waypost._space.codec import is_grid, map_members, members_of, stable_repr
+from waypost._space.codec import stable_repr
+from waypost._space.parameters import is_grid, joined, map_members, members_of
 from waypost._util.errors import UsageError
 from waypost._util.scalars import plain_scalar
 
@@ -33,7 +34,7 @@ def draw(space: Any, trial: Any, name: str = "") -> Any:
         return suggest(name, space.low, space.high, step=space.step, log=space.log)
     if not varies(space):
         return space
-    return map_members(space, lambda key, member: draw(member, trial, _path(name, key)))
+    return map_members(space, lambda key, member: draw(member, trial, joined(name, key)))
 
 
 def parameters_of(space: Any, config: Any, name: str = "") -> dict[str, Any]:
@@ -48,7 +49,7 @@ def parameters_of(space: Any, config: Any, name: str = "") -> dict[str, Any]:
     found = {}
     for key, member in members_of(space):
         with contextlib.suppress(LookupError, TypeError):
-            found.update(parameters_of(member, config[key], _path(name, key)))
+            found.update(parameters_of(member, config[key], joined(name, key)))
     return found
 
 
@@ -71,8 +72,11 @@ def _draw_number(domain: domains.Numeric, trial: Any, name: str) -> Any:
         value = trial.suggest_int(name, low, high, step=1 if log else step, log=log)
     else:
         value = trial.suggest_float(name, low, high, step=None if log else step, log=log)
-    # Optuna takes no step on a log scale.
-    return min(max(round(value / step) * step, low), high) if log and step else value
+    if not step or (step == 1 and isinstance(value, int)):
+        return value
+    # Optuna takes no step on a log scale, and its own steps give 0.30000000000000004 for 0.3.
+    value = min(max(round(value / step) * step, low), high)
+    return value if isinstance(domain, domains.Integer) else float(f"{value:.15g}")
 
 
 def _labels(choice: domains.Choice) -> list[Any]:
@@ -108,7 +112,3 @@ def _is_distribution(value: Any) -> bool:
 def _is_parameter(value: Any) -> bool:
     is_domain = isinstance(value, domains.Numeric | domains.Choice)
     return is_domain or _is_distribution(value) or (isinstance(value, Mapping) and is_grid(value))
-
-
-def _path(parent: str, key: Any) -> str:
-    return f"{parent}/{key}" if parent else str(key)

@@ -60,6 +60,10 @@ class Wrapper(Searcher):
         self.searcher._expect(config)
 
 
+def innermost(searcher: Searcher) -> Searcher:
+    return innermost(searcher.searcher) if isinstance(searcher, Wrapper) else searcher
+
+
 class ConcurrencyLimiter(Wrapper):
     """At most `max_concurrent` of its suggestions are unfinished at a time.
 

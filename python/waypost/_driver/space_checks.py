@@ -1,0 +1,118 @@
+"""Warns of the parts of a new search's space, searcher and command that would have no effect."""
+
+import dataclasses
+import functools
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+from waypost._driver.wrapping import Runnable, Wrapped, resolve_trainable
+from waypost._policies.searchers.base import EngineSearcher, Searcher
+from waypost._policies.searchers.basic_variant import BasicVariantGenerator
+from waypost._policies.searchers.wrapper import innermost
+from waypost._space.codec import encode_space, tags_in
+from waypost._space.lookalikes import Reviewed, warn_of_lookalikes
+from waypost._space.parameters import first_parameter, parameters_in
+from waypost._util.classes import overrides
+from waypost._util.errors import UsageError
+from waypost._util.user_warnings import warn_of_input
+from waypost._worker.command import Command
+
+
+def checked_trainable(
+    trainable: Wrapped,
+    given: Any,
+    space: dict[str, Any],
+    searcher: Searcher | None,
+    num_samples: int,
+    *,
+    is_hosted: bool,
+) -> Runnable:
+    """Check a search, and return what its trials run. `space` is `given`, opened and completed."""
+    own = getattr(innermost(searcher), "_space", None) if searcher else None
+    whole = space | (own if isinstance(own, dict) else {})
+    _refuse_bound_parameters(trainable.function, whole)
+    if isinstance(given, _AllReviewed):
+        return trainable.function
+    searcher = innermost(searcher or BasicVariantGenerator())
+    # A searcher of the user's own may read any of the forms that other tools use.
+    if searcher._understood_tools is not None and not isinstance(given, Reviewed):
+        repeats = num_samples != 1 and not callable(own)
+        warn_of_lookalikes(whole, repeats=repeats, understood=searcher._understood_tools)
+    for message in _ignored_by(searcher, space, num_samples):
+        warn_of_input("searcher", message)
+    return _checked_command(trainable, space if is_hosted else whole, is_suggested=is_hosted)
+
+
+def reviewed_for_many(trainable: Runnable, given: Any, space: dict[str, Any]) -> Reviewed:
+    """Check now, so that none of several searches of this space repeats a warning."""
+    checked_trainable(resolve_trainable(trainable), given, space, None, 1, is_hosted=False)
+    return _AllReviewed(space)
+
+
+class _AllReviewed(Reviewed):
+    """A space of which the command has been checked too."""
+
+
+def _ignored_by(searcher: Searcher, space: dict[str, Any], num_samples: int) -> Iterator[str]:
+    name = type(searcher).__name__
+    if not (isinstance(searcher, EngineSearcher) and searcher._runs_in_engine()):
+        if 0 <= num_samples < (count := searcher._points_to_run()):
+            yield (
+                f"{name} has {count} points_to_evaluate, and num_samples={num_samples} leaves some "
+                "of them out. Raise num_samples."
+            )
+        return
+    own = searcher._space or {}
+    replaced = [key for key in own.keys() & space.keys() if _differ(own[key], space[key])]
+    if replaced:
+        yield (
+            f"{name}'s space replaces {', '.join(sorted(map(repr, replaced)))} of param_space. "
+            "Give each key to only one of the two."
+        )
+    if overrides(type(searcher), BasicVariantGenerator, "suggest") and isinstance(
+        searcher, BasicVariantGenerator
+    ):
+        yield f"{name}.suggest is never called, as the engine draws for it. Subclass Searcher."
+    if searcher._learns and not tags_in(encode_space(space | own)) & {
+        "$sample",
+        "$choice",
+        "$grid",
+    }:
+        yield f"{name} has nothing to choose. Add a distribution, or remove the searcher."
+
+
+def _differ(first: Any, second: Any) -> bool:
+    return first is not second and repr(first) != repr(second)
+
+
+def _refuse_bound_parameters(function: Runnable, space: Mapping[str, Any]) -> None:
+    """Raise if `with_parameters` or a partial has bound a distribution that the space lacks."""
+    bound = dict(getattr(function, "_waypost_parameters", {}))
+    while isinstance(function, functools.partial):
+        bound |= {f"argument {i + 1}": each for i, each in enumerate(function.args)}
+        bound |= function.keywords
+        function = function.func
+    searched = set(map(id, parameters_in(dict(space)))) if bound else set()
+    for name, value in bound.items():
+        if (found := first_parameter(value, searched)) is not None:
+            raise UsageError(
+                f"The trainable's '{name}' has {found!r:.80}, but only what is in param_space is "
+                "drawn. Move it there. To give trials the distribution itself, pass a function "
+                "that returns it."
+            )
+
+
+def _checked_command(trainable: Wrapped, space: dict[str, Any], *, is_suggested: bool) -> Runnable:
+    """Warn of a command's mismatches, or have its trials do so if a searcher adds the names."""
+    command = trainable.function
+    if not isinstance(command, Command):
+        return command
+    if is_suggested:
+        constants = [key for key, value in space.items() if first_parameter(value) is None]
+        return dataclasses.replace(command, constants=constants)
+    from waypost._worker.command_check import problems_of
+
+    problems = problems_of(command.arguments, command.cwd, space, resources=trainable.resources)
+    for subject, message in problems:
+        warn_of_input("command", message, subject)
+    return command

@@ -1,0 +1,157 @@
+"""Warns of a command whose placeholders and parameters do not match."""
+
+import contextlib
+import os
+import re
+import shutil
+from collections.abc import Iterable, Iterator
+from types import CodeType
+from typing import Any
+
+from waypost import _core
+from waypost._space.domains import Computed
+from waypost._space.parameters import Drawn, is_grid, joined, members_of, options_of
+from waypost._space.templates import CLASS_KEY
+
+_PLACEHOLDER = re.compile(r"\{([^{}]+)\}")
+_NAME = re.compile(r" *([A-Za-z_][\w./-]*) *(?:[:!][\w.<>^+#,%]+)?")
+# What stands before and after the whole value of an argument or an option.
+_VALUE_START = re.compile(r"""(\A|\A[\w.+/-]+=|(\A|\s)--?\w[\w.-]*[= ])["']?\Z""")
+_VALUE_END = re.compile(r"""["']?(\s|;|\Z)""")
+_AWK_WORDS = {"print", "next", "exit", "getline"}
+# The parameters that only multiply the trials, each of which has its own WAYPOST_SEED.
+_REPEATS = re.compile(r"rep|repeat|repetition|replica|replicate|run|trial|__trial_index__")
+# A program that asks for its config, by a `ready` message or with the C++ library.
+_READS_CONFIG = re.compile(rb"op\W{1,8}ready|waypost5Trial|libwaypost")
+_MAX_SOURCE_BYTES = 8 << 20
+
+
+def problems_of(
+    arguments: list[str],
+    cwd: str,
+    space: dict[Any, Any],
+    *,
+    suggested: Iterable[str] = (),
+    resources: Any = None,
+) -> Iterator[tuple[str, str]]:
+    """Yield the subject and the message of each warning.
+
+    `suggested` names further values that vary. `resources` may be a function that reads some.
+    """
+    places = dict(_places(space, ""))
+    named = {found[1] for each in arguments for found in _PLACEHOLDER.finditer(each)}
+    searched = [path for path, value in places.items() if _is_parameter(value)]
+    computed = {path: each for path, each in places.items() if isinstance(each, Computed)}
+    readers = [each._function for each in computed.values()] + [resources]
+    read = {word for each in readers for word in _words_in(getattr(each, "__code__", None))}
+    unpassed = [
+        path
+        for path in dict.fromkeys([*searched, *suggested])
+        if not (_is_passed(path, named) or _REPEATS.fullmatch(path))
+        and path.split("/")[-1] not in (*read, CLASS_KEY)
+    ]
+    sources = list(_sources(arguments, cwd)) if unpassed else []
+    if any(map(_READS_CONFIG.search, sources)):
+        unpassed = []
+    late = " A trial's params.json may be written only after its program has started."
+    late *= any(b"params.json" in each for each in sources)
+    problems = {}
+    for argument in arguments:
+        for found in _PLACEHOLDER.finditer(argument):
+            name = found[1]
+            if not name.startswith(tuple(f"{path}/" for path in computed)) and (
+                problem := _problem_of(found, space, list(places), unpassed)
+            ):
+                problems[name] = problem
+    yield from problems.items()
+    for path in unpassed:
+        yield (
+            path,
+            f"The command never receives '{path}', so trials that differ in it run alike. Add "
+            f"{{{path}}} to its arguments, unless the program asks for its config with a `ready` "
+            f"message.{late}",
+        )
+
+
+def _problem_of(
+    found: re.Match[str], space: dict[Any, Any], paths: list[str], unpassed: list[str]
+) -> str | None:
+    name, before, after = found[1], found.string[: found.start()], found.string[found.end() :]
+    if name in paths:
+        if before.endswith("$"):
+            return f"The command's ${{{name}}} becomes a $ and then the value. Write {{{name}}}."
+        if not _is_always_in(space, name, ""):
+            return (
+                f"Some configs have no '{name}', and then the program gets {{{name}}} as it is. "
+                "Give it a value in every option."
+            )
+        return None
+    if before.endswith(("$", "%", "@", "\\")) or not (word := _NAME.fullmatch(name)):
+        return None
+    bare = re.escape(word[1])
+    # The argument may be a script that has this variable.
+    if word[1] in _AWK_WORDS or re.search(rf"\b{bare} *=[^{{]|\bfor {bare}\b", found.string):
+        return None
+    alike = [
+        path for path in paths if _plain(word[1]) in (_plain(path), _plain(path.split("/")[-1]))
+    ]
+    hint = f" Did you mean '{alike[0]}'?" if alike else _core.did_you_mean(word[1], unpassed)
+    if not (hint or (_VALUE_START.search(before) and _VALUE_END.match(after))):
+        return None
+    return (
+        f"The command's {{{name}}} names nothing in the space, so the program gets it as it is."
+        + (hint or _core.did_you_mean(word[1], paths) or " Correct it, or add it to the space.")
+    )
+
+
+def _plain(name: str) -> str:
+    return re.sub(r"[\W_]", "", name).lower()
+
+
+def _is_parameter(value: Any) -> bool:
+    return isinstance(value, Drawn) or is_grid(value)
+
+
+def _places(value: Any, path: str) -> Iterator[tuple[str, Any]]:
+    """Yield each path that a config may have. A parameter comes after its options."""
+    for option in options_of(value):
+        yield from _places(option, path)
+    for key, member in () if is_grid(value) else members_of(value):
+        yield from _places(member, joined(path, key))
+    if path:
+        yield path, value
+
+
+def _is_always_in(value: Any, name: str, path: str) -> bool:
+    if path == name:
+        return True
+    if options := options_of(value):
+        return all(_is_always_in(option, name, path) for option in options)
+    return any(
+        _is_within(name, inner := joined(path, key)) and _is_always_in(member, name, inner)
+        for key, member in members_of(value)
+    )
+
+
+def _is_within(path: str, outer: str) -> bool:
+    return f"{path}/".startswith(f"{outer}/")
+
+
+def _is_passed(path: str, named: set[str]) -> bool:
+    return any(_is_within(path, name) or _is_within(name, path) for name in named)
+
+
+def _words_in(code: CodeType | None) -> Iterator[Any]:
+    """The names and constants by which a function may read a config."""
+    for each in (*code.co_names, *code.co_consts) if code else ():
+        yield from _words_in(each) if isinstance(each, CodeType) else [each]
+
+
+def _sources(arguments: list[str], cwd: str) -> Iterator[bytes]:
+    """Yield the arguments, the program, and each file that they name, which may be a script."""
+    yield from map(os.fsencode, arguments)
+    words = {word for each in arguments for word in (each, *each.split())}
+    for path in {shutil.which(arguments[0]), *(os.path.join(cwd, word) for word in words)}:
+        if path and os.path.isfile(path):
+            with contextlib.suppress(OSError), open(path, "rb") as file:
+                yield file.read(_MAX_SOURCE_BYTES)
