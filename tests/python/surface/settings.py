@@ -5,7 +5,7 @@ import re
 
 from surface import ROOT
 from waypost import tune
-from waypost._ui.cli import sweep_file
+from waypost._ui.cli import sweep_file, sweep_space
 
 _VARIABLE = re.compile(r'"((?:WAYPOST|TUNE|RAY_CHDIR)_[A-Z_]*[A-Z])"')
 
@@ -23,7 +23,7 @@ def sweep_keys():
     yield from _keys_of("failures", tune.FailureConfig)
     yield from _keys_of("sync", tune.SyncConfig)
     yield from _keys_of("machine", sweep_file._machine)
-    yield from (f"space {sampler}" for sampler in sweep_file._SAMPLERS)
+    yield from (f"space {sampler}" for sampler in sweep_space.SAMPLERS)
 
 
 def environment_variables():

@@ -16,8 +16,10 @@ from types import ModuleType
 from typing import Any, TypeVar
 
 from waypost import _core, tune
-from waypost._cluster.executors import EXECUTORS
+from waypost._cluster.executors import EXECUTORS, RayExecutor, SlurmExecutor
 from waypost._ui.cli.sizes import parse_size
+from waypost._ui.cli.sweep_space import reviewed_space, space_of
+from waypost._ui.cli.wandb_sweep import refuse_wandb_sweep
 from waypost._ui.cli.yaml_nodes import Node, nearest, read_file
 from waypost._util.trial_error import describe_exception
 from waypost.tune import schedulers, search
@@ -55,16 +57,6 @@ _SEARCHERS: dict[str, Callable[..., Any]] = {
 }
 _PYTHON_ONLY = {"custom_explore_fn", "space", "syncer", "upload_dir"}
 
-_NUMERIC = ("uniform", "loguniform", "randint", "lograndint", "randn")
-_SAMPLERS = (*_NUMERIC, *(f"q{name}" for name in _NUMERIC), "choice", "grid_search", "constant")
-# Other tools' names for samplers. Read as nested parameters, they would search nothing.
-_OTHER_TOOLS_NAMES = {
-    "values": "choice",
-    "categorical": "choice",
-    "grid": "grid_search",
-    "normal": "randn",
-}
-
 
 @dataclass(frozen=True)
 class Sweep:
@@ -86,7 +78,7 @@ def read_sweep(path: str) -> Sweep:
         )
     directory, file_name = os.path.split(os.path.abspath(path))
     with root.locating_errors():
-        space = _space_of(members["space"]) if "space" in members else {}
+        space = space_of(members["space"]) if "space" in members else {}
         tune_config = tune.TuneConfig(
             **_config_arguments(tune.TuneConfig, _TUNE_KEYS, _TUNE_SECTIONS, root)
         )
@@ -95,6 +87,9 @@ def read_sweep(path: str) -> Sweep:
         if (storage := for_run.get("storage_path")) is not None and "://" not in storage:
             for_run["storage_path"] = os.path.join(directory, os.path.expanduser(storage))
         run_config = tune.RunConfig(**for_run, resume=True)
+    if "space" in members:
+        space = reviewed_space(members["space"], space, repeats=tune_config.num_samples != 1)
+    _warn_of_idle_keys(members, tune_config)
     machine = _build(_machine, members["machine"], "machine") if "machine" in members else {}
     command = command_of(members["command"]) if "command" in members else None
     with (node := members["command" if command else "trainable"]).locating_errors():
@@ -116,20 +111,35 @@ def read_space(path: str) -> dict[str, Any]:
     root = _read_root(path)
     if "space" not in root.value:
         raise root.error("The file has no `space`. Put the parameters under that key.")
-    return _space_of(root.value["space"])
+    return reviewed_space(root.value["space"], space_of(root.value["space"]), repeats=False)
 
 
 def _read_root(path: str) -> Node:
     root = read_file(path)
     if root.value is None:
         raise root.error("The file is empty. It needs a `command` or a `trainable`, and a `space`.")
+    refuse_wandb_sweep(root)
     for key, node in root.members("A sweep file").items():
-        if key in _PYTHON_NAMES:
+        if key in _OTHER_NAMES:
             raise node.error(
-                f"A sweep file has no key {key!r}. Did you mean {_PYTHON_NAMES[key]!r}?"
+                f"A sweep file has no key {key!r}. Did you mean {_OTHER_NAMES[key]!r}?"
             )
     members = root.members("A sweep file", _KEYS)
     return replace(root, value={k: node for k, node in members.items() if node.value is not None})
+
+
+def _warn_of_idle_keys(members: dict[str, Node], tune_config: tune.TuneConfig) -> None:
+    """Warn of the keys that another key of the file leaves without an effect."""
+    if "command" in members:
+        if (node := members.get("chdir")) and node.flag("chdir"):
+            advice = "Remove it, and use $WAYPOST_TRIAL_DIR in the program."
+            node.warn("argument", f"A command runs in the file's directory. {advice}", "chdir")
+        if (node := members.get("reuse_actors")) and node.flag("reuse_actors"):
+            message = "A command starts anew for each trial. Remove reuse_actors."
+            node.warn("argument", message, "reuse_actors")
+    if "machine" in members and isinstance(tune_config.executor, RayExecutor | SlurmExecutor):
+        message = "The executor's nodes have resources of their own. Remove `machine`."
+        members["machine"].warn("argument", message, "machine")
 
 
 def _config_arguments(
@@ -163,57 +173,6 @@ def _with_resources_and_workers(
     return trainable
 
 
-def _space_of(node: Node, name: str = "space") -> dict[Any, Any]:
-    return {key: _space_value(member) for key, member in node.members(name).items()}
-
-
-def _space_value(node: Node) -> Any:
-    if isinstance(node.value, list):
-        return [_space_value(item) for item in node.value]
-    if not isinstance(node.value, dict):
-        return node.value
-    for key, arguments in node.value.items():
-        if key in _SAMPLERS and len(node.value) > 1:
-            raise arguments.error(f"{key} must stand alone, as in `lr: {{{key}: [...]}}`.")
-        if key in _SAMPLERS:
-            with arguments.locating_errors():
-                return _sampler(key, arguments)
-        if len(node.value) == 1 and isinstance(arguments.value, list):
-            _refuse_near_miss(key, arguments)
-    return _space_of(node)
-
-
-def _refuse_near_miss(key: Any, arguments: Node) -> None:
-    if hint := _core.did_you_mean(_OTHER_TOOLS_NAMES.get(key, str(key)), list(_SAMPLERS)):
-        raise arguments.error(
-            f"There is no sampler {key!r}.{hint} For a parameter of that name with a fixed list, "
-            f"write `{key}: {{constant: [...]}}`."
-        )
-
-
-def _sampler(name: str, arguments: Node) -> Any:
-    if name == "constant":
-        return arguments.plain()
-    sampler = getattr(tune, name)
-    if name in ("choice", "grid_search"):
-        if not (options := arguments.items(name)):
-            raise arguments.error(f"{name} needs at least one value.")
-        return sampler([_space_value(option) for option in options])
-    signature = inspect.signature(sampler)
-    # `base` has no effect, and accepting it would hide a stray third number.
-    names = [each for each in signature.parameters if each != "base"]
-    if isinstance(arguments.value, dict):
-        given = arguments.members(name, names)
-    else:
-        given = dict(zip(names, items := arguments.items(name), strict=False))
-        if len(items) > len(names):
-            raise arguments.error(f"{name} takes [{', '.join(names)}], not {arguments}.")
-    required = (each for each in names if signature.parameters[each].default is signature.empty)
-    if any(each not in given for each in required):
-        raise arguments.error(f"{name} takes [{', '.join(names)}], not {arguments}.")
-    return sampler(**{key: each.number(f"{name}'s {key}") for key, each in given.items()})
-
-
 def _scheduler_of(node: Node) -> Any:
     return _one_of("scheduler", _SCHEDULERS, node)
 
@@ -224,6 +183,13 @@ def _searcher_of(node: Node) -> Any:
 
 def _executor_of(node: Node) -> Any:
     return _one_of("executor", EXECUTORS, node)
+
+
+def _thresholds_of(node: Node, name: str = "stop") -> dict[str, Any]:
+    return {
+        key: _thresholds_of(each, key) if isinstance(each.value, dict) else each.number(key)
+        for key, each in node.members(name).items()
+    }
 
 
 def _amounts_of(node: Node) -> dict[str, float]:
@@ -340,7 +306,7 @@ def _import(module_name: str, node: Node) -> ModuleType:
 # The parameters whose values have a reader of their own, in whichever section they appear.
 _READERS: dict[str, Callable[[Node], Any]] = {
     "base": _scheduler_of,
-    "hyperparam_mutations": lambda node: _space_of(node, "hyperparam_mutations"),
+    "hyperparam_mutations": lambda node: space_of(node, "hyperparam_mutations"),
     "max_bytes": _size_of,
     "max_memory_bytes": _size_of,
     "resources": _amounts_of,
@@ -361,12 +327,18 @@ _RUN_SECTIONS: _Sections = {
         lambda node: _build(tune.FailureConfig, node, "failures"),
     ),
     "sync": ("sync_config", lambda node: _build(tune.SyncConfig, node, "sync")),
-    "stop": ("stop", lambda node: {k: v.number(k) for k, v in node.members("stop").items()}),
+    "stop": ("stop", _thresholds_of),
 }
 _KEYS = (*_TRAINABLE_KEYS, *_RUN_KEYS, *_TUNE_KEYS, *_TUNE_SECTIONS, *_RUN_SECTIONS)
-_PYTHON_NAMES = {
+# What our Python API and other tools call these keys.
+_OTHER_NAMES = {
     "param_space": "space",
     "config": "space",
-    "parameters": "space",
+    **dict.fromkeys(("parameters", "hyperparameters", "search_space", "searchSpace"), "space"),
+    **dict.fromkeys(("program", "trialCommand", "entrypoint"), "command"),
+    **dict.fromkeys(("n_trials", "run_cap", "max_trials", "maxTrialNumber"), "num_samples"),
+    **dict.fromkeys(("method", "sampler", "tuner"), "searcher"),
+    **dict.fromkeys(("early_terminate", "pruner"), "scheduler"),
+    **dict.fromkeys(("direction", "goal"), "mode"),
     **{name: key for key, (name, _) in (_TUNE_SECTIONS | _RUN_SECTIONS).items() if name != key},
 }

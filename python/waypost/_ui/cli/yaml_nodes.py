@@ -14,6 +14,7 @@ import yaml
 
 from waypost import _core
 from waypost._util.errors import UsageError
+from waypost._util.user_warnings import warn_of_input
 
 MAX_BYTES = 1 << 20
 MAX_DEPTH = 32
@@ -46,9 +47,16 @@ class Node:
     depth: int = 0
     # Whether this is the empty value that YAML gives the key "lr:0.1" when it reads {lr:0.1}.
     lacks_space: bool = False
+    is_quoted: bool = False
 
     def error(self, message: str) -> LocatedError:
-        return LocatedError(f"{self.source}, line {self.line}: {message}")
+        return LocatedError(self._located(message))
+
+    def warn(self, kind: str, message: str, subject: str) -> None:
+        warn_of_input(kind, self._located(message), subject)
+
+    def _located(self, message: str) -> str:
+        return f"{self.source}, line {self.line}: {message}"
 
     @contextlib.contextmanager
     def locating_errors(self) -> Iterator[None]:
@@ -216,7 +224,7 @@ class _Composer:
                 raise place.error("Replace the no-break space with an ordinary one, or quote it.")
             value = typed if is_text else _scalar(typed)
             value = float(value) if event.tag == f"{_TAGS}float" and type(value) is int else value
-            node = replace(place, value=value, typed=typed, size=len(typed) + 1)
+            node = replace(place, value=value, typed=typed, size=len(typed) + 1, is_quoted=is_text)
         else:
             node = self._collection(place, isinstance(event, yaml.MappingStartEvent), depth)
         if event.anchor:
