@@ -13,6 +13,7 @@ from waypost._buckets import shown_path, stored_path
 from waypost._checkpoint import Checkpoint
 from waypost._policies.trial import _experiment_tag
 from waypost._space.codec import bind_config, unbound
+from waypost._space.fields import field_columns
 from waypost._util.errors import UsageError, WaypostError
 from waypost._util.metric_values import flatten
 from waypost._util.paths import local_filesystem
@@ -137,4 +138,4 @@ def data_frame(rows: list[dict[str, Any]]) -> Any:
         import pandas
     except ImportError:
         raise WaypostError("Data frames need pandas. Run: pip install pandas") from None
-    return pandas.DataFrame([flatten(row) for row in rows])
+    return pandas.DataFrame([flatten(row) | field_columns(row.get("config")) for row in rows])

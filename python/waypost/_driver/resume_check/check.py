@@ -7,12 +7,16 @@ from pathlib import Path
 from typing import Any
 
 from waypost._driver.experiment_handle import open_experiment
+from waypost._driver.plan import checked_space
 from waypost._driver.resume_check.comparison import ResumeReport, compare, is_same
 from waypost._driver.resume_check.runs import Run, run_trials
+from waypost._driver.space_checks import reviewed_for_many
 from waypost._driver.wrapping import Runnable
 from waypost._policies.schedulers.base import TrialScheduler
-from waypost._space.codec import is_grid
 from waypost._space.domains import Choice, Domain
+from waypost._space.fields import fields_of
+from waypost._space.parameters import is_grid, map_members, options_of
+from waypost._space.templates import opened_along
 from waypost._util import checks
 
 # A number is changed by this factor, which keeps a rate or a share within its bounds.
@@ -35,8 +39,10 @@ def check_resume(
     checks.instance("config", config, Mapping, "a dict")
     checks.instance("scheduler", scheduler, TrialScheduler, "one such as PopulationBasedTraining")
     steps = checks.whole("steps", steps, 2)
-    space = _without_grids(config or {})
-    space = scheduler._complete_space(space) if scheduler else space
+    space = _without_grids(checked_space(config or {}))
+    if scheduler:
+        space = opened_along(scheduler._complete_space(space), scheduler._mutations())
+    space = reviewed_for_many(trainable, config, space)
     with tempfile.TemporaryDirectory(prefix="waypost-check-") as directory:
         root = Path(directory)
         (first,) = run_trials(trainable, space, root / "first", steps)
@@ -59,16 +65,16 @@ def check_resume(
 
 def _without_grids(space: Any) -> Any:
     if is_grid(space):
-        return next(iter(space["grid_search"]))
-    if type(space) is not dict:
+        return _without_grids(options_of(space)[0])
+    if type(space) not in (dict, list, tuple):
         return space
-    return {key: _without_grids(value) for key, value in space.items()}
+    return map_members(space, lambda _, member: _without_grids(member))
 
 
 def _changes(config: Any, rules: Mapping[str, Any]) -> Iterator[tuple[str, dict[str, Any]]]:
     """Yield each parameter's name, with the part of a config that gives it another value."""
     for key, rule in rules.items():
-        value = config[key]
+        value = (config if type(config) is dict else fields_of(config))[key]
         if isinstance(rule, Mapping):
             yield from ((f"{key}/{name}", {key: part}) for name, part in _changes(value, rule))
             continue

@@ -74,7 +74,7 @@ def run_trials(
     )
     tuner = Tuner(
         trainable,
-        param_space=dict(config),
+        param_space=config,
         tune_config=TuneConfig(seed=0, scheduler=_PauseAlways() if pauses else None),
         run_config=RunConfig(
             name=path.name,
