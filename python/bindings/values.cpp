@@ -8,6 +8,7 @@
 #include "base/base64.h"
 #include "base/fail.h"
 #include "search/space.h"
+#include "views/safe_text.h"
 #include "worker/channel.h"
 
 namespace waypost::python {
@@ -32,6 +33,30 @@ std::optional<std::string_view> strict_utf8(nb::handle text) {
 
 std::string_view bytes_of(nb::handle bytes) {
   return {PyBytes_AS_STRING(bytes.ptr()), static_cast<std::size_t>(PyBytes_GET_SIZE(bytes.ptr()))};
+}
+
+// Returns nothing for text with a lone surrogate that stands for no byte.
+std::optional<std::string> text_bytes(nb::handle text) {
+  if (const auto utf8 = strict_utf8(text)) return std::string(*utf8);
+  PyObject* bytes = PyUnicode_AsEncodedString(text.ptr(), "utf-8", "surrogateescape");
+  if (bytes == nullptr && PyErr_ExceptionMatches(PyExc_UnicodeEncodeError) != 0) {
+    PyErr_Clear();
+    return std::nullopt;
+  }
+  return std::string(bytes_of(checked(bytes)));
+}
+
+std::string encoded_with(nb::handle text, const char* errors) {
+  return std::string(bytes_of(checked(PyUnicode_AsEncodedString(text.ptr(), "utf-8", errors))));
+}
+
+[[noreturn]] void refuse_surrogate(nb::handle text, const std::string& path) {
+  constexpr Py_ssize_t kShown = 40;
+  refuse(
+      "The text '{}'{} has a lone surrogate, which is half of a character and cannot be stored. "
+      "Pass text.encode(errors='replace').decode() instead.",
+      encoded_with(checked(PyUnicode_Substring(text.ptr(), 0, kShown)), "backslashreplace"),
+      path.empty() ? "" : " in '" + path + "'");
 }
 
 // Returns the items of a list or a tuple. They are valid until Python code runs.
@@ -74,9 +99,9 @@ nb::str to_str(std::string_view text) {
 }
 
 std::string from_str(nb::handle text) {
-  if (const auto utf8 = strict_utf8(text)) return std::string(*utf8);
-  return std::string(
-      bytes_of(checked(PyUnicode_AsEncodedString(text.ptr(), "utf-8", "surrogateescape"))));
+  std::optional<std::string> bytes = text_bytes(text);
+  if (!bytes) refuse_surrogate(text, "");
+  return std::move(*bytes);
 }
 
 Value Encoder::encode(nb::handle object) {
@@ -136,7 +161,11 @@ Value Encoder::convert(nb::handle object) {
   PyObject* raw = object.ptr();
   if (PyFloat_CheckExact(raw)) return PyFloat_AS_DOUBLE(raw);
   if (PyLong_CheckExact(raw)) return encode_integer(object);
-  if (PyUnicode_CheckExact(raw)) return from_str(object);
+  if (PyUnicode_CheckExact(raw)) {
+    std::optional<std::string> bytes = text_bytes(object);
+    if (!bytes) refuse_surrogate(object, path('/'));
+    return std::move(*bytes);
+  }
   if (PyDict_CheckExact(raw)) return encode_dict(object);
   if (PyList_CheckExact(raw)) return encode_items(object);
   if (PyTuple_CheckExact(raw)) return Value::tagged("$tuple", encode_items(object));
@@ -208,7 +237,12 @@ std::string Encoder::path(char separator) const {
   std::string joined;
   for (const Step& step : path_) {
     if (&step != path_.data()) joined += separator;
-    joined += step.key ? from_str(nb::str(step.key)) : std::to_string(step.index);
+    if (step.key) {
+      const nb::str key(step.key);
+      joined += text_bytes(key).value_or(encoded_with(key, "backslashreplace"));
+    } else {
+      joined += std::to_string(step.index);
+    }
   }
   return joined;
 }
@@ -246,6 +280,12 @@ void bind_values(nb::module_& module) {
   module.attr("MAX_CONFIG_VALUES") = kMaxConfigValues;
   module.attr("MAX_CONFIG_BYTES") = kMaxConfigBytes;
   module.attr("MAX_REPORT_VALUES") = kReportLimit.values;
+  module.def("terminal_text", [](const nb::str& raw) {
+    return to_str(terminal_text(encoded_with(raw, "replace")));
+  });
+  module.def("spreadsheet_text", [](const nb::str& raw) {
+    return to_str(spreadsheet_text(encoded_with(raw, "replace")));
+  });
   nb::class_<Tagged>(module, "Tagged")
       .def(nb::init<std::string, nb::object>())
       .def_ro("tag", &Tagged::tag)

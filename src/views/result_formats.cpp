@@ -5,20 +5,20 @@
 
 #include "base/json.h"
 #include "base/text.h"
+#include "views/safe_text.h"
 
 namespace waypost {
 namespace {
 
 constexpr std::size_t kAutomaticKeys = 20;
 
-void append_text_cell(std::string& out, std::string_view cell) {
-  // A spreadsheet would run a cell that begins with one of these characters as a formula.
-  const bool is_formula = cell.find_first_of("=+-@\t\r") == 0;
-  if (!is_formula && cell.find_first_of(",\"\r\n") == std::string_view::npos) {
+void append_text_cell(std::string& out, std::string_view raw) {
+  const std::string cell = spreadsheet_text(raw);
+  if (!cell.starts_with('\'') && cell.find_first_of(",\"\n") == std::string::npos) {
     out += cell;
     return;
   }
-  out += is_formula ? "\"'" : "\"";
+  out += '"';
   for (const char c : cell) out.append(c == '"' ? 2 : 1, c);
   out += '"';
 }

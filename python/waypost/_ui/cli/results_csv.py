@@ -9,13 +9,13 @@ import sys
 from collections.abc import Iterator, Sequence
 from typing import Any, TextIO
 
+from waypost import _core
 from waypost._space.codec import unbound
 from waypost._ui.cli import terminal
 from waypost._ui.cli.reading import Reading
 from waypost._util.metric_values import flatten
 from waypost._util.paths import replacing
 
-_FORMULA_SIGNS = ("=", "+", "-", "@")
 _FIRST_COLUMNS = ("trial_id", "status", "training_iteration", "time_total_s")
 
 
@@ -73,6 +73,4 @@ def _cell(value: Any) -> Any:
     if value is None or isinstance(value, int | float):
         return value
     plain = terminal.as_json(value)
-    words = terminal.safe(plain if isinstance(plain, str) else json.dumps(plain))
-    is_formula = words.startswith("\t") or words.lstrip().startswith(_FORMULA_SIGNS)
-    return f"'{words}" if is_formula else words
+    return _core.spreadsheet_text(plain if isinstance(plain, str) else json.dumps(plain))
