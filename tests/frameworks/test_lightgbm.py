@@ -122,6 +122,7 @@ def test_cross_validation_reports(tmp_path):
     result = run(validates, tmp_path)
     assert len(history(result, "valid-binary_logloss-mean")) == 3
     assert result.metrics["valid-binary_logloss-stdv"] > 0
+    assert result.metrics["valid-binary_logloss"] == result.metrics["valid-binary_logloss-mean"]
 
 
 def test_a_misnamed_metric_is_named_with_the_right_one(tmp_path):

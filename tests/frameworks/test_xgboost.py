@@ -154,6 +154,17 @@ def test_cross_validation_reports(tmp_path):
     )
 
 
+@pytest.mark.parametrize("name", ["test-logloss", "test-logloss-mean", "test-logloss-std"])
+def test_cross_validation_can_be_searched(tmp_path, name):
+    def validates(config):
+        xgboost.cv(PARAMS, data(), 3, callbacks=[TuneReportCheckpointCallback({"loss": name})])
+
+    column = name if name.count("-") == 2 else f"{name}-mean"
+    assert history(run(validates, tmp_path), "loss") == pytest.approx(
+        xgboost.cv(PARAMS, data(), 3)[column].tolist()
+    )
+
+
 def test_a_misnamed_metric_is_named_with_the_right_one(tmp_path):
     error = error_of(lambda _: boost({}, [TuneReportCheckpointCallback("eval-loglos")]), tmp_path)
     assert "no metric 'eval-loglos'" in error and "It has: eval-logloss" in error

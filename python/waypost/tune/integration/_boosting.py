@@ -28,6 +28,7 @@ class BoostingOptions:
         self.filename = filename
         self.frequency = checks.whole("frequency", frequency, 0)
         self.checkpoint_at_end = bool(checkpoint_at_end)
+        self.has_postprocess = postprocess is not None
         self._names = names
         self._postprocess = postprocess
 

@@ -121,8 +121,7 @@ class TuneReportCheckpointCallback:
 def _scores(results: list[Any]) -> dict[str, float]:
     scores = {}
     for data, metric, value, _, *rest in results:
+        scores[f"{data}-{metric}"] = value
         if rest and rest[0] is not None:  # From lightgbm.cv.
             scores.update({f"{data}-{metric}-mean": value, f"{data}-{metric}-stdv": rest[0]})
-        else:
-            scores[f"{data}-{metric}"] = value
     return scores

@@ -87,13 +87,23 @@ class TuneReportCheckpointCallback(xgboost.callback.TrainingCallback):
     def _report(self, model: Any, saves: bool, is_last: bool) -> None:
         if self._call is None:
             return
-        metrics = self._options.metrics(_scores(self._history, -1))
+        scores = _scores(self._history, -1)
+        if isinstance(model, xgboost.Booster):
+            metrics = self._options.metrics(scores)
+        else:
+            metrics = self._cv_metrics(scores)
         # xgboost.cv has a model for each fold, and none to save.
         if saves and isinstance(model, xgboost.Booster):
             self._saved_rounds = self._rounds
             self._call.report_and_save(metrics, lambda path: self._save(model, path), is_last)
         else:
             self._call.report(metrics)
+
+    def _cv_metrics(self, pairs: dict[str, Any]) -> dict[str, Any]:
+        if not self._options.has_postprocess:
+            return self._options.metrics(_as_numbers(pairs))
+        # The user's function is given the (mean, std) pairs, as XGBoost has them.
+        return _as_numbers(self._options.metrics(pairs))
 
     def _save(self, model: xgboost.Booster, directory: Path) -> Progress:
         model.save_model(directory / self._options.filename)
@@ -149,3 +159,14 @@ def _scores(history: _History, index: int) -> dict[str, Any]:
         for metric, scores in metrics.items()
         if index < len(scores)
     }
+
+
+def _as_numbers(scores: dict[str, Any]) -> dict[str, Any]:
+    """Name the parts of each (mean, std) pair as `xgboost.cv` does. The bare name is the mean."""
+    numbers = {}
+    for name, score in scores.items():
+        if isinstance(score, tuple) and len(score) == 2:
+            numbers.update({name: score[0], f"{name}-mean": score[0], f"{name}-std": score[1]})
+        else:
+            numbers[name] = score
+    return numbers
