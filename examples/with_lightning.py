@@ -58,7 +58,10 @@ results = tune.Tuner(
         num_samples=4,
         seed=0,
         scheduler=tune.schedulers.PopulationBasedTraining(
-            time_attr="training_iteration", perturbation_interval=3, hyperparam_mutations=rates
+            time_attr="training_iteration",
+            perturbation_interval=3,
+            hyperparam_mutations=rates,
+            keep_in_range=True,
         ),
     ),
     run_config=tune.RunConfig(

@@ -12,5 +12,6 @@ scheduler:
   time_attr: training_iteration
   perturbation_interval: 3
   synch: true
+  keep_in_range: true
   hyperparam_mutations:
     lr: {loguniform: [1e-3, 1e-1]}

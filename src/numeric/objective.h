@@ -18,16 +18,24 @@ inline Mode parse_mode(std::string_view name) {
   return name == "max" ? Mode::kMax : Mode::kMin;
 }
 
-// A metric's value in the order that all rankings use. Larger is better, and NaN and missing scores
-// tie below -infinity. It is an immutable value.
+inline std::string_view mode_name(Mode mode) { return mode == Mode::kMax ? "max" : "min"; }
+inline Mode opposite(Mode mode) { return mode == Mode::kMax ? Mode::kMin : Mode::kMax; }
+
+// A metric's value in the order that all rankings use. Larger is better. NaN, either infinity and a
+// missing value are no score, and tie below all others. It is an immutable value.
 class Score {
  public:
   Score() = default;
   Score(std::optional<double> value, Mode mode) {
-    if (value && !std::isnan(*value)) signed_value_ = mode == Mode::kMax ? *value : -*value;
+    if (value && std::isfinite(*value)) *this = allowing_infinite(*value, mode);
+  }
+  static Score allowing_infinite(double value, Mode mode) {
+    Score score;
+    if (!std::isnan(value)) score.signed_value_ = mode == Mode::kMax ? value : -value;
+    return score;
   }
 
-  // Returns the value, negated under kMin. Returns nothing for NaN or a missing score.
+  // Returns the value, negated under kMin. Returns nothing if there is no score.
   std::optional<double> signed_value() const { return signed_value_; }
   auto operator<=>(const Score&) const = default;
 

@@ -67,6 +67,7 @@ AshaScheduler::AshaScheduler(AshaOptions options, Objective objective, const Ran
       options_(std::move(options)),
       objective_(std::move(objective)),
       brackets_(options_, random) {
+  watch_for_divergence(objective_.metric, options_.grace_period);
   for (const std::vector<double>& times : brackets_.rung_times()) {
     cutoffs_.emplace_back(times.size(), RunningQuantile(1 - 1 / options_.reduction_factor));
   }
@@ -93,11 +94,12 @@ Decision AshaScheduler::decide(const ReportedResult& result,
   const std::optional<double> time = time_of(result);
   if (!time || !result.number(objective_.metric)) return Decision::kContinue;
   if (options_.stop_last_trials && *time >= options_.max_t) return Decision::kStop;
+  if (has_diverged(result)) return Decision::kStop;
   const std::optional<RungEntry> entry = new_rung_entry(result);
   if (!entry) return Decision::kContinue;
   const std::optional<double> score = entry->score.signed_value();
   const std::optional<double> cutoff = cutoffs_[entry->bracket][entry->rung].value();
-  return score && cutoff && *score < *cutoff ? Decision::kStop : Decision::kContinue;
+  return cutoff && (!score || *score < *cutoff) ? Decision::kStop : Decision::kContinue;
 }
 
 void AshaScheduler::on_result(const ReportedResult& result) {

@@ -27,6 +27,7 @@ HyperBand::HyperBand(const Value& description, Objective objective)
            kMaxBracketsPerCycle);
   }
   brackets_per_cycle_ = static_cast<std::size_t>(per_cycle);
+  watch_for_divergence(objective_.metric, 0);
 }
 
 // Returns the next bracket of the cycle, skipping any whose first milestone would be 0.
@@ -67,7 +68,7 @@ bool HyperBand::has_reached_milestone(const ReportedResult& result) const {
 
 Decision HyperBand::decide(const ReportedResult& result,
                            const SchedulerContext& /*context*/) const {
-  if (eliminated_.contains(result.trial())) return Decision::kStop;
+  if (eliminated_.contains(result.trial()) || has_diverged(result)) return Decision::kStop;
   if (stop_last_trials_ && time_of(result) >= max_t_) return Decision::kStop;
   return has_reached_milestone(result) ? Decision::kPause : Decision::kContinue;
 }

@@ -22,7 +22,9 @@ MedianStopping::MedianStopping(const Value& description, Objective objective)
       min_samples_(option_within(description, "min_samples_required", 1)),
       min_time_slice_(option_within(description, "min_time_slice", 0)),
       hard_stop_(description.at("hard_stop").boolean()),
-      objective_(std::move(objective)) {}
+      objective_(std::move(objective)) {
+  watch_for_divergence(objective_.metric, grace_period_);
+}
 
 std::vector<double> MedianStopping::means_of_others(std::size_t trial, double time) const {
   std::vector<double> means;
@@ -41,6 +43,7 @@ Decision MedianStopping::decide(const ReportedResult& result,
   const std::optional<double> time = time_of(result);
   const std::optional<double> value = result.number(objective_.metric);
   if (!(time >= grace_period_) || !value) return Decision::kContinue;
+  if (has_diverged(result)) return Decision::kStop;
   static const Curve unseen;
   const auto known = curves_.find(result.trial());
   const Curve& own = known != curves_.end() ? known->second : unseen;

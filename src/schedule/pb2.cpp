@@ -25,7 +25,7 @@ void set_at(Value& config, std::span<const std::string> path, double number) {
   config.set(path.front(), std::move(member));
 }
 
-bool is_finite(const Score& score) { return std::isfinite(score.signed_value().value_or(NAN)); }
+bool is_finite(const Score& score) { return score.signed_value().has_value(); }
 
 }  // namespace
 
@@ -100,7 +100,7 @@ std::vector<double> Pb2::choose_values(std::size_t trial, Random& random) const 
   std::vector<GaussianProcess::Point> pending;
   for (const auto& [other, member] : members()) {
     const std::optional<std::vector<double>> values = scaled_values(member.config);
-    if (member.donor || !values || !is_finite(member.start->score)) continue;
+    if (member.donor || !values || !member.start || !is_finite(member.start->score)) continue;
     if (pending.size() < kMaxPending) pending.push_back(point(*member.start, *values));
   }
   const GaussianProcess model(std::move(points), std::move(gains), pending);

@@ -12,6 +12,7 @@ class Pbt final : public Population {
 
   Value explore(std::size_t trial, const Value& config, Random& random,
                 Value::List& redraw) const override;
+  std::vector<Warning> out_of_range(const Value& config) const override;
 
  private:
   void mutate(Value& config, const Value& mutations, Value::List path, Random& random,
@@ -22,6 +23,7 @@ class Pbt final : public Population {
   // {"$function": 0}.
   Value mutations_;
   double resample_probability_;
+  bool keep_in_range_;
   std::vector<double> factors_;
 };
 

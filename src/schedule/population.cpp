@@ -8,14 +8,17 @@
 namespace waypost {
 
 Population::Population(const Value& description, Objective objective, const Random& random)
-    : Scheduler({.clones = true, .time_attr = description.at("time_attr").string()}),
-      perturbation_interval_(option_above(description, "perturbation_interval", 0)),
-      burn_in_period_(option_within(description, "burn_in_period", 0)),
+    : Scheduler({.clones = true,
+                 .time_attr = description.at("time_attr").string(),
+                 .first_ranking = std::max(option_above(description, "perturbation_interval", 0),
+                                           option_within(description, "burn_in_period", 0))}),
+      perturbation_interval_(description.at("perturbation_interval").number()),
+      burn_in_period_(description.at("burn_in_period").number()),
       quantile_fraction_(option_within(description, "quantile_fraction", 0, 0.5)),
       synchronous_(description.at("synch").boolean()),
       objective_(std::move(objective)),
       random_(random),
-      next_round_time_(std::max(perturbation_interval_, burn_in_period_)) {}
+      next_round_time_(*traits().first_ranking) {}
 
 // Only a result with a saved state is ranked, so a donor's score and checkpoint go together.
 std::optional<Population::RankedResult> Population::ranked_result_if_due(
@@ -53,7 +56,7 @@ std::optional<Population::RankedResult> Population::donor_for(
   const auto is_own = [&](const RankedResult& each) { return each.ref.trial == own.ref.trial; };
   if (std::ranges::none_of(all.first(quantile_size), is_own)) return std::nullopt;
   std::span top = all.last(quantile_size);
-  // A trial whose score is NaN is never a donor.
+  // A trial whose score is NaN or infinite is never a donor.
   while (!top.empty() && top.front().score == Score()) top = top.subspan(1);
   if (top.empty()) return std::nullopt;
   const auto& [trial, generation, iteration] = own.ref;

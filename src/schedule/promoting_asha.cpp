@@ -9,6 +9,7 @@ PromotingAsha::PromotingAsha(AshaOptions options, Objective objective, const Ran
       options_(std::move(options)),
       objective_(std::move(objective)),
       brackets_(options_, random) {
+  watch_for_divergence(objective_.metric, options_.grace_period);
   for (const std::vector<double>& times : brackets_.rung_times()) {
     // A rung at max_t is left out, because a trial that reaches it has finished.
     rungs_.emplace_back(std::ranges::lower_bound(times, options_.max_t) - times.begin());
@@ -43,6 +44,7 @@ bool PromotingAsha::would_be_in_top(const Rung& rung, const Rank& rank) const {
 
 Decision PromotingAsha::decide(const ReportedResult& result,
                                const SchedulerContext& /*context*/) const {
+  if (has_diverged(result)) return Decision::kStop;
   const std::optional<double> time = time_of(result);
   if (time && *time >= options_.max_t) {
     return options_.stop_last_trials ? Decision::kStop : Decision::kContinue;
@@ -109,6 +111,22 @@ std::optional<std::size_t> PromotingAsha::promotable(const SchedulerContext& con
     }
   }
   return std::nullopt;
+}
+
+// The weakest trial is the worst of those that have trained least.
+std::vector<std::size_t> PromotingAsha::expendable(const SchedulerContext& context) const {
+  std::map<std::pair<double, Rank>, std::size_t> ranked;
+  for (const auto& [trial, pause_order] : paused()) {
+    const Progress& progress = progress_.at(trial);
+    if (!progress.waiting_rank || !context.may_resume(trial)) continue;
+    const std::vector<double>& times = brackets_.rung_times()[brackets_.bracket_of(trial)];
+    const bool has_score = progress.waiting_rank->first != Score();
+    ranked[{has_score ? times[progress.rungs_reached - 1] : 0, *progress.waiting_rank}] = trial;
+  }
+  std::vector<std::size_t> trials;
+  trials.reserve(ranked.size());
+  for (const auto& [strength, trial] : ranked) trials.push_back(trial);
+  return trials;
 }
 
 std::optional<SchedulerAction> PromotingAsha::next(const SchedulerContext& context) const {

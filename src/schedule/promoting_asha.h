@@ -13,6 +13,7 @@ class PromotingAsha final : public Scheduler {
 
   Decision decide(const ReportedResult& result, const SchedulerContext& context) const override;
   std::optional<SchedulerAction> next(const SchedulerContext& context) const override;
+  std::vector<std::size_t> expendable(const SchedulerContext& context) const override;
 
  private:
   // A score and the negated trial number. Larger is better, so the earlier trial wins a tie.

@@ -43,6 +43,11 @@ void Scheduler::observe(const ReportedResult& result, Decision decision) {
     running_.erase(trial);
     paused_[trial] = ++pauses_;
   }
+  if (divergence_) {
+    const std::optional<double> time = time_of(result);
+    const std::optional<double> score = result.number(watched_metric_);
+    if (time && score) divergence_->note(trial, *time, *score);
+  }
   on_result(result);
   if (decision == Decision::kStop) remove(trial);
 }
@@ -54,7 +59,19 @@ void Scheduler::resume(std::size_t trial, ResumeKind kind) {
 }
 
 void Scheduler::remove(std::size_t trial) {
+  if (divergence_) divergence_->forget(trial);
   if (running_.erase(trial) + paused_.erase(trial) > 0) on_removed(trial);
+}
+
+void Scheduler::watch_for_divergence(std::string metric, double grace_period) {
+  watched_metric_ = std::move(metric);
+  divergence_.emplace(grace_period, traits_.max_t);
+}
+
+bool Scheduler::has_diverged(const ReportedResult& result) const {
+  const std::optional<double> time = time_of(result);
+  const std::optional<double> score = result.number(watched_metric_);
+  return divergence_ && time && score && divergence_->is_shown_by(result.trial(), *time, *score);
 }
 
 std::unique_ptr<Scheduler> make_scheduler(const SchedulerSettings& settings, const Random& random) {

@@ -7,7 +7,9 @@
 #include <set>
 
 #include "base/random.h"
+#include "base/warning.h"
 #include "numeric/objective.h"
+#include "schedule/divergence.h"
 
 namespace waypost {
 
@@ -61,6 +63,7 @@ struct SchedulerTraits {
   bool clones = false;
   std::optional<std::string> time_attr;  // The metric that measures a trial's progress.
   std::optional<double> max_t;           // The progress at which a trial is fully trained.
+  std::optional<double> first_ranking;   // The progress at which a population is first ranked.
 };
 
 // Whether a paused trial goes on from its own state, or from a donor's.
@@ -93,6 +96,12 @@ class Scheduler {
                         Value::List& /*redraw*/) const {
     return config;
   }
+  // Returns a warning for each value of an explored config that is outside its declared range.
+  virtual std::vector<Warning> out_of_range(const Value& /*config*/) const { return {}; }
+  // Returns the paused trials that may be stopped to free their checkpoints, weakest first.
+  virtual std::vector<std::size_t> expendable(const SchedulerContext& /*context*/) const {
+    return {};
+  }
 
   // Call for a new trial, and for a failed one that is retried.
   void add(std::size_t trial);
@@ -115,6 +124,9 @@ class Scheduler {
   std::optional<double> time_of(const ReportedResult& result) const {
     return result.number(*traits_.time_attr);
   }
+  // Call this in the constructor, to make has_diverged work.
+  void watch_for_divergence(std::string metric, double grace_period);
+  bool has_diverged(const ReportedResult& result) const;
   bool is_live(std::size_t trial) const { return running_.contains(trial) || is_paused(trial); }
   bool any_running() const { return !running_.empty(); }
   // Maps each paused trial to a number that rises from one pause to the next.
@@ -125,6 +137,8 @@ class Scheduler {
   std::set<std::size_t> running_;
   std::map<std::size_t, std::size_t> paused_;
   std::size_t pauses_ = 0;
+  std::string watched_metric_;
+  std::optional<Divergence> divergence_;
 };
 
 struct SchedulerSettings {

@@ -27,7 +27,8 @@ std::optional<std::size_t> best_trial(const ExperimentState& state, const Object
                                       std::string_view scope, bool skip_infinite) {
   const std::size_t window = window_of(scope);
   const auto usable = [&](double value) {
-    return skip_infinite && std::isinf(value) ? Score() : Score(value, objective.mode);
+    return skip_infinite ? Score(value, objective.mode)
+                         : Score::allowing_infinite(value, objective.mode);
   };
   std::optional<std::size_t> best;
   Score best_score;

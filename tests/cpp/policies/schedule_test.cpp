@@ -32,10 +32,11 @@ TEST(Asha, JudgesATrialOnceAtEachRung) {
   EXPECT_EQ(asha.decide(at(3, 5, 6), {}), Decision::kStop);
 }
 
-TEST(Asha, LetsNanAndIncompleteResultsGoOnAndIgnoresThemInTheCutoff) {
+TEST(Asha, StopsWhatIsNotFiniteAtARungAndIgnoresItInTheCutoff) {
   AshaScheduler asha = with_four(Mode::kMax);
-  EXPECT_EQ(asha.decide(at(5, 1, NAN), {}), Decision::kContinue);
-  record(asha, at(5, 1, NAN));
+  EXPECT_EQ(show(asha, at(5, 1, NAN)), Decision::kStop);
+  EXPECT_EQ(show(asha, at(8, 1, INFINITY)), Decision::kStop);
+  EXPECT_EQ(show(asha, at(9, 1, -INFINITY)), Decision::kStop);
   EXPECT_EQ(asha.decide(Result(6, Value::Map{{"training_iteration", 1}}), {}), Decision::kContinue);
   EXPECT_EQ(asha.decide(at(7, 1, 3.2), {}), Decision::kStop);
   EXPECT_EQ(asha.decide(at(7, 1, 3.25), {}), Decision::kContinue);
@@ -80,6 +81,22 @@ TEST(StopRule, StopsWhenAnyValueReachesItsThresholdOrOnDone) {
   EXPECT_TRUE(rule.stops(Result(0, parse_json(R"({"done": true})"))));
   EXPECT_THAT(rule.keys_absent_from(Result(0, parse_json(R"({"loss": 1})"))),
               ElementsAre("eval/acc"));
+}
+
+TEST(StopRule, TakesADirection) {
+  const StopRule rule(parse_json(R"({"eval": {"loss": {"below": 0.2, "above": 9}}})"));
+  const auto stops = [&](const Value& loss) {
+    return rule.stops(Result(0, Value::Map{{"eval/loss", loss}}));
+  };
+  EXPECT_TRUE(stops(0.2) && stops(-1) && stops(9));
+  EXPECT_FALSE(stops(0.3) || stops(std::nan("")) || stops(Value()));
+  EXPECT_THAT(rule.keys_absent_from(Result(0, Value::Map{{"eval/loss", 1}})), ElementsAre());
+}
+
+TEST(StopRule, AMetricNamedBelowStillRisesToItsThreshold) {
+  const StopRule rule(parse_json(R"({"share": {"below": 0.5}})"));
+  EXPECT_TRUE(rule.stops(Result(0, parse_json(R"({"share": {"below": 0.6}})"))));
+  EXPECT_FALSE(rule.stops(Result(0, parse_json(R"({"share": {"below": 0.4}})"))));
 }
 
 }  // namespace

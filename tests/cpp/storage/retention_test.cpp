@@ -66,7 +66,7 @@ TEST(Retention, NanRanksLast) {
   EXPECT_EQ(steps(2, {NAN, NAN, 0}), "a/ ab/ bc/a");
   EXPECT_EQ(steps(2, {NAN, 0, NAN}), "a/ ab/ cb/a");
   EXPECT_EQ(steps(2, {0, NAN, NAN}), "a/ ba/ ca/b");
-  EXPECT_EQ(steps(1, {-INFINITY, NAN, NAN}), "a/ a/ a/b");
+  EXPECT_EQ(steps(1, {-1e300, NAN, INFINITY}), "a/ a/ a/b");
 }
 
 TEST(Retention, AMissingScoreNeverEvictsARealOne) {

@@ -33,7 +33,7 @@ def best_names(manager):
         (2, "max", [nan, 0, nan], "a/a/ ab/b/ cb/c/a"),
         (2, "max", [0, nan, nan], "a/a/ ba/b/ ca/c/b"),
         (2, "max", [1, 1, 1], "a/a/ ab/b/ bc/c/a"),
-        (1, "max", [-inf, nan, nan], "a/a/ a/b/ a/c/b"),
+        (1, "max", [-1e300, inf, nan], "a/a/ a/b/ a/c/b"),
         (1, "max", [None], "a/a/"),
         (1, "max", [5, None, 6, 1], "a/a/ a/b/ c/c/ab c/d/"),
         (1, "min", [5, None, 1, 0], "a/a/ a/b/ c/c/ab d/d/c"),

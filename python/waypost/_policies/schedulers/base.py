@@ -73,6 +73,10 @@ class TrialScheduler:
         """The settings of the engine's scheduler, which runs alongside this object's hooks."""
         return {"kind": "fifo"}
 
+    def _default_max_t(self) -> float | None:
+        """The `max_t` at which it stops every trial, if the user did not choose that."""
+        return None
+
     def _mutations(self) -> Mapping[str, Any]:
         """The parameters that it changes in a clone, each with what it draws them from."""
         return {}

@@ -10,7 +10,7 @@ from waypost._policies.trial import Trial
 from waypost._util import checks
 from waypost._util.classes import built_in, built_in_base
 from waypost._util.errors import UsageError
-from waypost._util.scalars import plain_numbers
+from waypost._util.scalars import DefaultInt, plain_numbers
 
 # Takes the engine's request and the search's space, and gives a clone's config.
 Explorer = Callable[[dict[str, Any], Any], Any]
@@ -22,10 +22,15 @@ class NativeScheduler(TrialScheduler):
     A subclass may override `on_trial_` hooks to overrule it.
     """
 
+    # It is no option of the scheduler's, so it is kept out of `vars`.
+    __slots__ = ("_unchosen_max_t",)
+
     _kind: ClassVar[str]
     _chooses_in_engine = True
 
     def __post_init__(self) -> None:
+        if isinstance(max_t := getattr(self, "max_t", None), DefaultInt):
+            vars(self)["max_t"] = self._unchosen_max_t = int(max_t)
         checks.instance("metric", self.metric, str, "a metric's name")
         checks.one_of("mode", getattr(self, "mode", None), "min", "max", None)
         _core.check_scheduler(self._describe())
@@ -41,7 +46,15 @@ class NativeScheduler(TrialScheduler):
     def _describe(self) -> dict[str, Any]:
         base: Any = built_in_base(type(self))
         options = {field.name: getattr(self, field.name) for field in fields(base)}
+        for flag in (field.name for field in fields(base) if field.type is bool):
+            checks.one_of(flag, options[flag], True, False, None)
+            options[flag] = options[flag] if options[flag] is None else bool(options[flag])
         return {"kind": self._kind, **plain_numbers(options)}
+
+    def _default_max_t(self) -> float | None:
+        max_t: int | None = getattr(self, "_unchosen_max_t", None)
+        stops_there = vars(self).get("stop_last_trials") and vars(self).get("max_t") == max_t
+        return max_t if stops_there else None
 
 
 @built_in
@@ -59,7 +72,7 @@ class AsyncHyperBandScheduler(NativeScheduler):
     time_attr: str = "training_iteration"
     metric: str | None = None
     mode: str | None = None
-    max_t: float = 100
+    max_t: float = DefaultInt(100)
     grace_period: float = 1
     reduction_factor: float = 4
     brackets: int = 1
@@ -84,7 +97,7 @@ class HyperBandScheduler(NativeScheduler):
     time_attr: str = "training_iteration"
     metric: str | None = None
     mode: str | None = None
-    max_t: float = 81
+    max_t: float = DefaultInt(81)
     reduction_factor: float = 3
     stop_last_trials: bool = True
 

@@ -1,7 +1,7 @@
 """Settings for the schedulers that clone good trials over bad ones."""
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import KW_ONLY, dataclass
 from typing import Any
 
 from waypost._core import Tagged
@@ -23,7 +23,8 @@ class PopulationBasedTraining(NativeScheduler):
 
     It takes that trial's state, iteration count and config, and then changes each value named in
     `hyperparam_mutations`: a list, a distribution or a function to draw from. `custom_explore_fn`
-    runs last. Jaderberg et al., "Population Based Training of Neural Networks", 2017.
+    runs last. A changed value may leave the range that it is drawn from, unless `keep_in_range` is
+    set. Jaderberg et al., "Population Based Training of Neural Networks", 2017.
     """
 
     time_attr: str = "time_total_s"
@@ -39,6 +40,8 @@ class PopulationBasedTraining(NativeScheduler):
     log_config: bool = True
     require_attrs: bool = True
     synch: bool = False
+    _: KW_ONLY
+    keep_in_range: bool = False
 
     _kind = "pbt"
 
@@ -48,8 +51,11 @@ class PopulationBasedTraining(NativeScheduler):
         if not (self.hyperparam_mutations or self.custom_explore_fn):
             raise UsageError("PBT needs hyperparam_mutations or a custom_explore_fn.")
         mutations = _encode_rule(self.hyperparam_mutations or {}, "")
+        options = super()._describe()
+        if not self.keep_in_range:
+            del options["keep_in_range"]  # A resume compares the options, and 0.1 stored none.
         return {
-            **super()._describe(),
+            **options,
             "hyperparam_mutations": mutations,
             "perturbation_factors": [plain_scalar(each) for each in self.perturbation_factors],
             "custom_explore_fn": _is_given(self.custom_explore_fn)

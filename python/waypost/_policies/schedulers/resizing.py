@@ -24,6 +24,9 @@ class ResizingScheduler(TrialScheduler):
         """The settings of the engine's scheduler, given those of `_base`."""
         return base_settings
 
+    def _default_max_t(self) -> float | None:
+        return self._base._default_max_t()
+
     def _resizer(self) -> "ResourceChangingScheduler | None":
         """The object that Python asks for a trial's resources after each result, if any."""
         return None

@@ -1,0 +1,33 @@
+#include "schedule/divergence.h"
+
+#include <algorithm>
+#include <cmath>
+
+namespace waypost {
+namespace {
+
+constexpr std::size_t kDivergedStreak = 3;
+// A mean reward, say, is NaN until the first episode ends. That may take this share of max_t.
+constexpr double kWarmUpShare = 0.25;
+
+}  // namespace
+
+Divergence::Divergence(double grace_period, std::optional<double> max_t)
+    : grace_period_(grace_period), finite_from_(max_t.value_or(0) * kWarmUpShare) {}
+
+bool Divergence::is_shown_by(std::size_t trial, double time, double score) const {
+  const auto streak = streaks_.find(trial);
+  return !std::isfinite(score) && time >= std::max(grace_period_, finite_from_) &&
+         streak != streaks_.end() && streak->second + 1 >= kDivergedStreak;
+}
+
+void Divergence::note(std::size_t trial, double time, double score) {
+  if (std::isfinite(score)) {
+    finite_from_ = std::min(finite_from_, time);
+    forget(trial);
+  } else {
+    ++streaks_[trial];
+  }
+}
+
+}  // namespace waypost

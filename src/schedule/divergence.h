@@ -1,0 +1,28 @@
+#pragma once
+
+#include <map>
+#include <optional>
+
+namespace waypost {
+
+// Tells a trial that has diverged from one whose score overflowed once, or is not defined yet. Its
+// scheduler owns it. It is not thread-safe.
+class Divergence {
+ public:
+  // No trial is judged before `grace_period`.
+  Divergence(double grace_period, std::optional<double> max_t);
+
+  // Returns whether this score, which has not been noted yet, shows that the trial has diverged.
+  bool is_shown_by(std::size_t trial, double time, double score) const;
+  void note(std::size_t trial, double time, double score);
+  void forget(std::size_t trial) { streaks_.erase(trial); }
+
+ private:
+  double grace_period_;
+  // Scores are expected to be finite from this time on: the earliest at which any was.
+  double finite_from_;
+  // How many of each trial's latest scores in a row are not finite.
+  std::map<std::size_t, std::size_t> streaks_;
+};
+
+}  // namespace waypost
