@@ -8,6 +8,7 @@
 #include "experiment/summary_reader.h"
 #include "experiment/trial_directories.h"
 #include "follower.h"
+#include "numeric/metric_names.h"
 #include "search/space.h"
 #include "state/ranking.h"
 #include "state/result_view.h"
@@ -59,9 +60,9 @@ nb::object checkpoints(const Results& self, std::size_t index) {
 }
 
 // Returns the index of the best dict of metrics. The first wins a tie.
-std::optional<std::size_t> best_of(const nb::list& rows, const std::string& metric,
+std::optional<std::size_t> best_of(const nb::list& rows, const nb::str& metric,
                                    const std::string& mode) {
-  const Objective objective{metric, parse_mode(mode)};
+  const Objective objective{from_str(metric), parse_mode(mode)};
   Encoder encoder([](Encoder& /*encoder*/, nb::handle /*object*/) { return Value(); });
   std::optional<std::size_t> best;
   Score best_score;
@@ -83,6 +84,10 @@ Results::Results(std::shared_ptr<const ExperimentState> shared_state, bool was_l
 
 void bind_results(nb::module_& module) {
   module.def("best_of", best_of);
+  module.def("usual_mode", [](const nb::str& metric) {
+    const std::optional<Mode> mode = usual_mode(from_str(metric));
+    return to_python(mode ? Value(mode_name(*mode)) : Value());
+  });
   module.def("holds_experiment", [](nb::handle path) {
     const ExperimentDirectory directory = experiment_at(path);
     return without_gil([&] { return directory.holds_experiment(); });
@@ -114,8 +119,12 @@ void bind_results(nb::module_& module) {
            [](const Results& self) -> nb::object {
              const std::optional<Objective>& objective = self.state->settings().objective;
              if (!objective) return nb::none();
-             return nb::make_tuple(objective->metric,
-                                   objective->mode == Mode::kMax ? "max" : "min");
+             return nb::make_tuple(to_str(objective->metric), to_str(mode_name(objective->mode)));
+           })
+      .def("mode_of",
+           [](const Results& self, const nb::str& metric) {
+             const std::optional<Mode> mode = self.state->settings().mode_of(from_str(metric));
+             return to_python(mode ? Value(mode_name(*mode)) : Value());
            })
       .def("with_status",
            [](const Results& self, const std::string& status) {
@@ -155,9 +164,10 @@ void bind_results(nb::module_& module) {
       .def("checkpoints", checkpoints)
       .def(
           "best_trial",
-          [](const Results& self, const std::string& metric, const std::string& mode,
+          [](const Results& self, const nb::str& metric, const std::string& mode,
              const std::string& scope, bool skip_infinite) {
-            return best_trial(*self.state, {metric, parse_mode(mode)}, scope, skip_infinite);
+            return best_trial(*self.state, {from_str(metric), parse_mode(mode)}, scope,
+                              skip_infinite);
           },
           nb::arg("metric"), nb::arg("mode"), nb::arg("scope"), nb::kw_only(),
           nb::arg("skip_infinite"));

@@ -1,5 +1,7 @@
 #include "control/admission.h"
 
+#include <algorithm>
+
 #include "base/json.h"
 #include "base/paths.h"
 #include "state/summary.h"
@@ -56,6 +58,8 @@ bool Admission::admit() {
   SchedulerContext context = scheduler_context();
   std::optional<SchedulerAction> action = ledger_.scheduler().next(context);
   if (!action && context.more_trials) {
+    if (waits_for_writes()) return false;
+    if (give_up_paused_trial(context)) return true;
     const bool asks_searcher = may_create();
     if (asks_searcher && create_trial()) return true;
     // The scheduler wanted a new trial and none can be made, so it turns to its paused ones.
@@ -66,6 +70,26 @@ bool Admission::admit() {
     if (action && action->kind != SchedulerAction::Kind::kResume && !is_stuck) return false;
   }
   return action && apply_action(*action);
+}
+
+// Without this wait, a slow disk would let any number of trials start before the budget saw them.
+bool Admission::waits_for_writes() const {
+  if (!state_.settings().retention.max_bytes || !has_uncreated_trials()) return false;
+  const auto writing =
+      std::ranges::count_if(runs_, [](const auto& each) { return !each.second.has_worker(); });
+  return writing > 0 && !retention_.has_room_for(static_cast<std::size_t>(writing));
+}
+
+// Stops the weakest paused trial, if the paused ones are what keeps new trials from starting.
+bool Admission::give_up_paused_trial(const SchedulerContext& context) {
+  if (!is_admitting() || retention_.budget_problem().empty()) return false;
+  const std::vector<std::size_t> trials = ledger_.scheduler().expendable(context);
+  if (trials.empty() || !retention_.would_fit_without(trials)) return false;
+  if (!apply_action({SchedulerAction::Kind::kStop, trials.front()})) return false;
+  ledger_.warn({"budget", "",
+                "max_bytes has no room for more paused trials, so the weakest are stopped to let "
+                "new ones start. Raise max_bytes to keep them until they may be promoted."});
+  return true;
 }
 
 // Returns false if the action has to wait.
@@ -105,9 +129,16 @@ bool Admission::clone_from(const Trial& trial, const ResultRef& result) {
   Value::List redraw;
   Value config = ledger_.scheduler().explore(
       trial.index, donor.generations[source->generation].config, random, redraw);
+  const std::vector<Warning> out_of_range = ledger_.scheduler().out_of_range(config);
   if (hooks_.explore) {
     config = hooks_.explore(
         Value::Map{{"config", std::move(config)}, {"redraw", redraw}, {"seed", random.seed32()}});
+  }
+  // The user's own function may bring a value back, or take one outside on purpose.
+  for (const Warning& warning : ledger_.scheduler().out_of_range(config)) {
+    if (std::ranges::count(out_of_range, warning.subject, &Warning::subject) > 0) {
+      ledger_.warn(warning);
+    }
   }
   check_config_size(config, "The clone's config");
   ledger_.record(clone_fact(trial.index, donor, *source, std::move(config)));

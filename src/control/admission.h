@@ -30,6 +30,8 @@ class Admission {
   // Returns false while the user has paused or stopped the whole search.
   bool is_admitting() const { return state_.amendments().admitting != Value(false); }
   bool waits_for_searcher() const { return searcher_ == Searcher::kDeclined && may_create(); }
+  // Returns whether it depends on unfinished writes if max_bytes has room for a new trial.
+  bool waits_for_writes() const;
   bool waits_for_user_scheduler() const { return hooks_.choose && is_admitting(); }
 
  private:
@@ -38,6 +40,7 @@ class Admission {
 
   bool may_create() const;
   bool step_with_user_scheduler(Now now);
+  bool give_up_paused_trial(const SchedulerContext& context);
   bool apply_action(const SchedulerAction& action);
   bool clone_from(const Trial& trial, const ResultRef& result);
   bool create_trial();

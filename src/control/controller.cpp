@@ -1,6 +1,8 @@
 #include "control/controller.h"
 
 #include "control/command_handler.h"
+#include "control/result_warnings.h"
+#include "control/settings_warnings.h"
 
 namespace waypost {
 namespace {
@@ -48,8 +50,21 @@ Controller::Controller(Ledger ledger, ControllerOptions options, Now now)
   if (ledger_.settings().elastic_fairness) {
     elastic_.emplace(ledger_, pool_, rescales_, runs_, launcher_, admission_);
   }
-  if (!runs_trials_) halt();
+  if (runs_trials_) {
+    warn_of_settings();
+  } else {
+    halt();
+  }
   tick(now);
+}
+
+void Controller::warn_of_settings() {
+  for (const Warning& warning : settings_warnings(ledger_.settings())) ledger_.warn(warning);
+  if (ledger_.scheduler().traits().first_ranking && total_trials() == 1U) {
+    ledger_.warn({"ignored", "scheduler",
+                  "The population has one trial, so the scheduler has none to clone. Raise "
+                  "num_samples, which is the population's size."});
+  }
 }
 
 void Controller::handle(Event event, Now now) {
@@ -68,6 +83,9 @@ void Controller::handle(Event event, Now now) {
   if (had_worker && !run.has_worker()) {
     launcher_.release(trial, run.grant());
     lifecycle_.on_worker_ended(trial);
+    if (trial.status == TrialStatus::kSaving || trial.status == TrialStatus::kTerminated) {
+      warn_of_finished_trial(ledger_, trial);
+    }
   }
   runs_.erase_if_over(trial);
   if (trial.status != TrialStatus::kRunning && trial.status != TrialStatus::kPending) {
@@ -178,6 +196,7 @@ std::string Controller::waiting_reason() const {
   if (!rescales_.leaves_capacity_for(demand) || !rescales_.in_transit().empty()) {
     return "a trial is being rescaled";
   }
+  if (admission_.waits_for_writes()) return "checkpoints that may fill max_bytes are being written";
   if (std::string problem = retention_.budget_problem(); !problem.empty()) return problem;
   if (admission_.waits_for_searcher()) return "the searcher has no suggestion yet";
   if (admission_.waits_for_user_scheduler()) return "the scheduler has chosen no trial";

@@ -73,6 +73,7 @@ class Controller {
   Shortage shortage() const;
 
  private:
+  void warn_of_settings();
   void stop_trial(const Trial& trial, Now now);
 
   // Each member uses only earlier ones, except through the callbacks given to the evaluator.

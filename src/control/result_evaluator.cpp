@@ -1,6 +1,7 @@
 #include "control/result_evaluator.h"
 
 #include "base/json.h"
+#include "control/result_warnings.h"
 
 namespace waypost {
 namespace {
@@ -77,19 +78,9 @@ ResultEvaluator::Evaluation ResultEvaluator::evaluate(const Trial& trial,
 }
 
 Decision ResultEvaluator::ask_scheduler(const Trial& trial, const ResultView& view) {
-  for (const std::string& key : ledger_.settings().stop_rule.keys_absent_from(view)) {
-    ledger_.warn({"unreported", key,
-                  text("stop= names '{}', which trial {} did not report.{}", key, trial.id,
-                       did_you_mean(key, leaf_paths(view.metrics())))});
-  }
-  const std::optional<std::string>& time_attr = ledger_.scheduler().traits().time_attr;
-  if (time_attr && !view.number(*time_attr)) {
-    ledger_.warn(
-        {"unreported", *time_attr,
-         text("The scheduler's time_attr is '{}', which trial {} did not report.{}", *time_attr,
-              trial.id, did_you_mean(*time_attr, leaf_paths(view.metrics())))});
-  }
-  return ledger_.scheduler().decide(view, scheduler_context_());
+  const Decision decision = ledger_.scheduler().decide(view, scheduler_context_());
+  warn_of_result(ledger_, trial, view, decision);
+  return decision;
 }
 
 std::optional<Error> ResultEvaluator::reallocate(const Trial& trial, const TrialResult& result) {

@@ -5,6 +5,17 @@
 #include "state/ranking.h"
 
 namespace waypost {
+namespace {
+
+std::uint64_t newest_checkpoint_bytes(const Trial& trial) {
+  const TrialCheckpoint* newest = trial.newest_committed();
+  if (newest == nullptr) return 0;
+  std::uint64_t bytes = newest->footprint.own_bytes;
+  for (const Footprint::SharedFile& file : newest->footprint.shared) bytes += file.bytes;
+  return bytes;
+}
+
+}  // namespace
 
 void delete_checkpoint(Ledger& ledger, const Trial& trial, const TrialCheckpoint& checkpoint) {
   ledger.order(command::DeleteCheckpoint{trial.directory, checkpoint.name});
@@ -36,6 +47,9 @@ void RetentionEnforcer::plan(const Trial& trial, Fallbacks fallbacks) {
   const Settings& settings = ledger_.settings();
   const std::set<std::size_t> needed = needed_checkpoints(ledger_, trial);
   if (may_be_freed_by_others(trial, needed)) lenders_.insert(trial.index);
+  if (settings.retention.max_bytes) {
+    largest_bytes_ = std::max(largest_bytes_, newest_checkpoint_bytes(trial));
+  }
 
   SeriesRules rules = trial_rules(settings, trial);
   rules.keeps_fallbacks = fallbacks == Fallbacks::kKeep;
@@ -79,6 +93,19 @@ std::vector<std::size_t> RetentionEnforcer::not_worth_writing(const Trial& trial
   if (trial_rules(settings, trial).keeps_all(count)) return {};
   return planner_.unwanted_ids(
       series_of(settings, trial, count, needed_checkpoints(ledger_, trial)));
+}
+
+bool RetentionEnforcer::has_room_for(std::size_t checkpoints) const {
+  return largest_bytes_ > 0 && planner_.protected_bytes() + checkpoints * largest_bytes_ <=
+                                   ledger_.settings().retention.max_bytes.value_or(UINT64_MAX);
+}
+
+bool RetentionEnforcer::would_fit_without(const std::vector<std::size_t>& trials) const {
+  std::uint64_t needed = planner_.protected_bytes();
+  for (const std::size_t index : trials) {
+    needed -= std::min(needed, newest_checkpoint_bytes(ledger_.state().trial(index)));
+  }
+  return needed <= ledger_.settings().retention.max_bytes.value_or(UINT64_MAX);
 }
 
 std::string RetentionEnforcer::budget_problem() const {

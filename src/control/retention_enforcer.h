@@ -31,6 +31,10 @@ class RetentionEnforcer {
   std::vector<std::size_t> not_worth_writing(const Trial& trial) const;
   // Returns why the budget allows no new trial to start, or an empty string.
   std::string budget_problem() const;
+  // Returns whether the budget surely holds that many more resume points, going by those so far.
+  bool has_room_for(std::size_t checkpoints) const;
+  // Returns whether the budget would allow a new trial if these trials ended.
+  bool would_fit_without(const std::vector<std::size_t>& trials) const;
 
  private:
   enum class Fallbacks : std::uint8_t { kKeep, kRelease };
@@ -41,6 +45,7 @@ class RetentionEnforcer {
 
   Ledger& ledger_;
   RetentionPlanner planner_;
+  std::uint64_t largest_bytes_ = 0;  // The size of the largest checkpoint so far.
   // The trials with a needed checkpoint that another trial's progress may free. Each `apply` plans
   // for them again.
   std::set<std::size_t> lenders_;

@@ -38,6 +38,15 @@ std::vector<std::string> parse_required_metrics(const Value& stored) {
   return names;
 }
 
+std::map<std::string, Mode> parse_modes(const Value& by_metric) {
+  std::map<std::string, Mode> modes;
+  if (by_metric.is_null()) return modes;
+  for (const Value& pair : by_metric.list()) {
+    modes.emplace(item_at(pair, 0).string(), parse_mode(item_at(pair, 1).string()));
+  }
+  return modes;
+}
+
 TrainableKind parse_trainable_kind(const Value& stored) {
   if (stored["class"].is_true()) return TrainableKind::kClass;
   return stored["command"].is_true() ? TrainableKind::kCommand : TrainableKind::kFunction;
@@ -66,8 +75,11 @@ Settings Settings::parse(Value stored) {
                     .mode = first_given("mode", {&scheduler, &stored})},
       .elastic_fairness = scheduler["elastic"]["fairness"].as_number(),
       .stop_rule = StopRule(stored["stop"]),
+      .has_default_max_t = !stored["default_max_t"].is_null(),
       .objective = first_objective({&stored, &scheduler, &searcher}),
       .search_objective = first_objective({&searcher, &stored, &scheduler}),
+      .searcher_modes = parse_modes(stored["searcher_modes"]),
+      .stopper_modes = parse_modes(stored["stopper_modes"]),
       .required_metrics = parse_required_metrics(stored),
       .max_concurrent_trials = optional_limit(stored["max_concurrent_trials"]),
       .max_failures = optional_limit(stored.at("max_failures")),
@@ -76,7 +88,7 @@ Settings Settings::parse(Value stored) {
       .saving = {.frequency = checkpoints["frequency"].optional_count().value_or(0),
                  .at_end = checkpoints["at_end"].is_true(),
                  .waits_for_writes = stored["wait_for_writes"].is_true()},
-      .retention = RetentionSettings::parse(checkpoints),
+      .has_stated_score_order = checkpoints["score_order_stated"].is_true(),
       .agent = AgentSettings::parse(stored)};
   if (const Value& amounts = stored["resources"]; !amounts.is_null()) {
     settings.resources = Resources::demand(amounts);
@@ -86,8 +98,33 @@ Settings Settings::parse(Value stored) {
   }
   settings.exit_deadline_s =
       stored["exit_deadline_s"].as_number().value_or(settings.exit_deadline_s);
+  settings.retention = settings.retention_for(checkpoints);
+  if (const std::optional<Objective>& score = settings.retention.objective) {
+    // Readers in Python get the order that applies.
+    Value resolved = checkpoints;
+    resolved.set("score_order", mode_name(score->mode));
+    stored.set("checkpoints", std::move(resolved));
+  }
   settings.stored = std::move(stored);
   return settings;
+}
+
+std::optional<Mode> Settings::mode_of(const std::string& metric) const {
+  if (objective && objective->metric == metric) return objective->mode;
+  if (scheduler.metric == Value(metric) && !scheduler.description["mode"].is_null()) {
+    return parse_mode(scheduler.mode.string());
+  }
+  const auto found = searcher_modes.find(metric);
+  return found != searcher_modes.end() ? std::optional(found->second) : std::nullopt;
+}
+
+RetentionSettings Settings::retention_for(const Value& checkpoint_config) const {
+  RetentionSettings parsed = RetentionSettings::parse(checkpoint_config);
+  // Release 0.1 did not store whether the order was stated, so its searches keep theirs.
+  if (parsed.objective && checkpoint_config["score_order_stated"] == Value(false)) {
+    parsed.objective->mode = mode_of(parsed.objective->metric).value_or(parsed.objective->mode);
+  }
+  return parsed;
 }
 
 }  // namespace waypost

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <map>
 #include <optional>
 #include <string>
 #include <vector>
@@ -42,6 +43,11 @@ struct Settings {
   // Throws kInvalid for a value of the wrong type.
   static Settings parse(Value stored);
 
+  // Returns the mode that TuneConfig, the scheduler or the searcher gives this metric.
+  std::optional<Mode> mode_of(const std::string& metric) const;
+  // Parses a CheckpointConfig for this search. A score with no stated order gets mode_of's.
+  RetentionSettings retention_for(const Value& checkpoint_config) const;
+
   bool is_class() const { return trainable_kind == TrainableKind::kClass; }
   // Returns exactly one rank, unless the trainable is wrapped in with_workers.
   WorkerRange rank_range() const { return workers.value_or(WorkerRange()); }
@@ -69,12 +75,15 @@ struct Settings {
   SchedulerSettings scheduler;
   std::optional<double> elastic_fairness;  // Set if the scheduler is wrapped in ElasticScheduler.
   StopRule stop_rule;
+  bool has_default_max_t = false;  // The scheduler stops trials at a max_t that nobody chose.
 
   // TuneConfig's metric and mode, else the scheduler's, else the searcher's.
   std::optional<Objective> objective;
   // The searcher's metric and mode, else TuneConfig's, else the scheduler's.
   std::optional<Objective> search_objective;
-  std::vector<std::string> required_metrics;  // A report that lacks one fails its trial.
+  std::map<std::string, Mode> searcher_modes;  // By metric, also for a searcher in Python.
+  std::map<std::string, Mode> stopper_modes;   // By metric, for the stoppers that have a mode.
+  std::vector<std::string> required_metrics;   // A report that lacks one fails its trial.
 
   // The resources of each rank. Empty if a function of the user's decides them for each trial.
   std::optional<Resources> resources;
@@ -88,6 +97,7 @@ struct Settings {
 
   SaveSettings saving;
   RetentionSettings retention;
+  bool has_stated_score_order = false;  // The user gave checkpoint_score_order.
   AgentSettings agent;
 };
 

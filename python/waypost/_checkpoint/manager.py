@@ -16,7 +16,7 @@ from typing import Any
 from waypost import _buckets, _core
 from waypost._checkpoint import Checkpoint
 from waypost._checkpoint.archive import Files
-from waypost._checkpoint.config import CheckpointConfig
+from waypost._checkpoint.config import CheckpointConfig, warn_of_manager_settings
 from waypost._checkpoint.contents import InMemory, OnDisk
 from waypost._util import checks, metric_values, rank_info
 from waypost._util.errors import UsageError, WaypostError
@@ -56,6 +56,8 @@ class CheckpointManager:
         self._config = copy.copy(config)
         self._persist_memory = bool(persist_memory)
         self._closed = False
+        if config:
+            warn_of_manager_settings(config._settings())
         self._open()
 
     def save(
@@ -104,7 +106,7 @@ class CheckpointManager:
                     saved = _save_together(engine, checkpoint, metrics)
         if attribute and metric_values.find(metrics, attribute) is metric_values.ABSENT:
             logger.error(
-                "A checkpoint has no '%s', the checkpoint_score_attribute, so it ranks last.%s",
+                "A checkpoint has no %r, the checkpoint_score_attribute, so it ranks last.%s",
                 attribute,
                 _core.did_you_mean(attribute, [str(name) for name in metrics]),
             )

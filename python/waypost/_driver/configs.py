@@ -1,5 +1,6 @@
 """The objects in which users give a search's settings."""
 
+import contextlib
 import enum
 import os
 from collections.abc import Callable, Mapping, Sequence
@@ -14,8 +15,9 @@ from waypost._cluster.executors import (
     Executor,
     resolve_executor,
 )
-from waypost._driver.settings import FailureSettings, RunSettings, TuneSettings
+from waypost._driver.settings import FailureSettings, RunSettings, StopperSettings, TuneSettings
 from waypost._driver.syncing.syncer import SyncConfig, Syncer
+from waypost._policies.by_name import create_scheduler
 from waypost._policies.schedulers.base import TrialScheduler
 from waypost._policies.searchers.base import Searcher
 from waypost._policies.stoppers import Stopper
@@ -66,7 +68,7 @@ class TuneConfig:
             checks.instance(name, getattr(self, name), Callable, "a function of a trial")
         resolve_executor(self.executor)
         limit = checks.whole_or_none("max_concurrent_trials", self.max_concurrent_trials, 0)
-        return {
+        settings: TuneSettings = {
             "metric": self.metric,
             "mode": self.mode,
             "seed": checks.whole_or_none("seed", self.seed, 0),
@@ -76,6 +78,24 @@ class TuneConfig:
             "trial_timeout_s": checks.seconds("trial_timeout_s", self.trial_timeout_s),
             "reuse_actors": bool(self.reuse_actors),
         }
+        if max_t := self._default_max_t():
+            settings["default_max_t"] = max_t
+        if modes := self._searcher_modes():
+            settings["searcher_modes"] = modes
+        return settings
+
+    def _default_max_t(self) -> float | None:
+        scheduler = self.scheduler
+        if isinstance(scheduler, str):
+            with contextlib.suppress(UsageError):  # The Tuner raises it.
+                scheduler = create_scheduler(scheduler)
+        return scheduler._default_max_t() if isinstance(scheduler, TrialScheduler) else None
+
+    def _searcher_modes(self) -> list[list[str]]:
+        metric, mode = (getattr(self.search_alg, name, None) for name in ("metric", "mode"))
+        are_lists = isinstance(metric, list) and isinstance(mode, list)
+        pairs = zip(metric or (), mode or (), strict=False) if are_lists else [(metric, mode)]
+        return [[str(name), str(each)] for name, each in pairs if name and each in ("min", "max")]
 
 
 @dataclass
@@ -140,7 +160,7 @@ class RunConfig:
 
     It lives in `storage_path`/`name`, by default under ~/waypost_results. `resume=True` continues
     the experiment of that name, or starts it. `stop` is a dict of thresholds, a function of a
-    trial's id and result, or a Stopper.
+    trial's id and result, or a Stopper. A threshold is a number to rise to, or {"below": number}.
     `chdir=False` leaves trials in the script's working directory rather than their own.
     """
 
@@ -182,7 +202,8 @@ class RunConfig:
             )
         self._check_code()
         checks.instance("sync_config", self.sync_config, SyncConfig, "a SyncConfig")
-        self._storage_path()
+        _check_characters("name", self.name or "")
+        _check_characters("storage_path", self._storage_path())
         if self.local_dir is not None:
             raise UsageError("local_dir is gone. Pass that path as storage_path.")
         if self.name is not None and (
@@ -197,11 +218,17 @@ class RunConfig:
             **(self.failure_config or FailureConfig())._settings(),
             "checkpoints": checkpoints._settings(),
             "stop": plain_numbers(self.stop) or None if isinstance(self.stop, Mapping) else None,
+            **self._stopper_settings(),
             **sync,
             "log_files": self._log_files(),
             "verbose": checks.whole("verbose", verbose, 0),
             "chdir": bool(self.chdir) and os.environ.get("RAY_CHDIR_TO_TRIAL_DIR") != "0",
         }
+
+    def _stopper_settings(self) -> StopperSettings:
+        given = self.stop if isinstance(self.stop, list | tuple) else [self.stop]
+        modes = [pair for each in given if isinstance(each, Stopper) for pair in each._modes()]
+        return {"stopper_modes": modes} if modes else {}
 
     def _storage_path(self) -> PathLike:
         sync = self.sync_config or SyncConfig()
@@ -252,3 +279,12 @@ class RunConfig:
         if len(names) != 2 or not all(isinstance(name, str) and name for name in names):
             raise UsageError(f"log_to_file must be True, a file name or two, not {wanted!r}.")
         return [str(name) for name in names]
+
+
+def _check_characters(argument: str, path: PathLike) -> None:
+    try:
+        os.fspath(path).encode(errors="surrogateescape")
+    except UnicodeEncodeError:
+        raise UsageError(
+            f"{argument}={path!r} has a lone surrogate, which is half of a character. Remove it."
+        ) from None

@@ -7,8 +7,10 @@ from collections.abc import Callable, Collection
 from datetime import timedelta
 from typing import Any
 
+from waypost import _core
 from waypost._util import checks, metric_values
 from waypost._util.errors import UsageError
+from waypost._util.user_warnings import warn_of_input
 
 
 class Stopper:
@@ -27,6 +29,10 @@ class Stopper:
 
     def _forget_trials(self) -> None:
         """Called when another search begins, which may reuse trial ids if it has the same seed."""
+
+    def _modes(self) -> list[list[str]]:
+        """A [metric, mode] pair for each metric that it ranks."""
+        return []
 
 
 class NoopStopper(Stopper):
@@ -63,6 +69,9 @@ class CombinedStopper(Stopper):
         for each in self._stoppers:
             each._forget_trials()
 
+    def _modes(self) -> list[list[str]]:
+        return [pair for each in self._stoppers for pair in each._modes()]
+
 
 class MaximumIterationStopper(Stopper):
     """Stops a trial at its `max_iter`th result."""
@@ -92,7 +101,25 @@ class TimeoutStopper(Stopper):
         return time.monotonic() - self._began >= (self._seconds or 0)
 
 
-class TrialPlateauStopper(Stopper):
+class _MetricStopper(Stopper):
+    _metric: str
+    _mode: str | None
+    _has_looked = False
+
+    def _number(self, result: dict[str, Any]) -> float:
+        value = metric_values.find(result, self._metric)
+        if value is metric_values.ABSENT and not self._has_looked:
+            hint = _core.did_you_mean(self._metric, list(metric_values.flatten(result)))
+            message = f"{type(self).__name__} watches {self._metric!r}, which was not reported."
+            warn_of_input("unreported", message + hint, self._metric)
+        self._has_looked = True
+        return math.nan if value is metric_values.ABSENT or value is None else float(value)
+
+    def _modes(self) -> list[list[str]]:
+        return [[str(self._metric), str(self._mode)]] if self._mode else []
+
+
+class TrialPlateauStopper(_MetricStopper):
     """Stops a trial whose last `num_results` values deviate by less than `std`.
 
     That is from its `grace_period`th result on, and only if `metric_threshold` is reached.
@@ -109,6 +136,13 @@ class TrialPlateauStopper(Stopper):
     ) -> None:
         if metric_threshold is not None and mode not in ("min", "max"):
             raise UsageError("metric_threshold needs mode='min' or mode='max'.")
+        if metric_threshold is None and mode is not None:
+            message = "TrialPlateauStopper's mode has no effect without a metric_threshold."
+            warn_of_input("ignored", f"{message} Give one, or leave out the mode.", "mode")
+            mode = None
+        if not std > 0:
+            message = f"No deviation is below std={std!r}, so TrialPlateauStopper stops nothing."
+            warn_of_input("ignored", f"{message} Give a positive std.", "std")
         self._metric, self._std, self._threshold, self._mode = metric, std, metric_threshold, mode
         self._window = checks.whole("num_results", num_results, 1)
         self._needed = max(self._window, checks.whole("grace_period", grace_period, 0))
@@ -116,7 +150,7 @@ class TrialPlateauStopper(Stopper):
         self._values: dict[str, deque[float]] = {}
 
     def __call__(self, trial_id: str, result: dict[str, Any]) -> bool:
-        value = _number(result, self._metric)
+        value = self._number(result)
         values = self._values.setdefault(trial_id, deque(maxlen=self._window))
         values.append(value)
         self._seen[trial_id] += 1
@@ -131,7 +165,7 @@ class TrialPlateauStopper(Stopper):
         self._values.clear()
 
 
-class ExperimentPlateauStopper(Stopper):
+class ExperimentPlateauStopper(_MetricStopper):
     """Ends the search once the best `top` results lie within `std`, `patience` times on end."""
 
     def __init__(
@@ -147,7 +181,7 @@ class ExperimentPlateauStopper(Stopper):
         self._streak = 0
 
     def __call__(self, trial_id: str, result: dict[str, Any]) -> bool:
-        if not math.isnan(value := _number(result, self._metric)):
+        if math.isfinite(value := self._number(result)):
             self._best = sorted([*self._best, value], reverse=self._mode == "max")[: self._top]
         self._streak = self._streak + 1 if self.has_plateaued() else 0
         return self.stop_all()
@@ -158,11 +192,6 @@ class ExperimentPlateauStopper(Stopper):
 
     def stop_all(self) -> bool:
         return self.has_plateaued() and self._streak >= self._patience
-
-
-def _number(result: dict[str, Any], metric: str) -> float:
-    value = metric_values.find(result, metric)
-    return math.nan if value is metric_values.ABSENT or value is None else float(value)
 
 
 def _deviation(values: Collection[float]) -> float:

@@ -17,6 +17,7 @@ from waypost._tracking.watch import Watch
 from waypost._util import random_state, user_warnings
 from waypost._util.errors import UsageError
 from waypost._util.metric_values import simplify
+from waypost._worker.default_max_t import DefaultLimitCheck
 from waypost._worker.payload import INITIAL_CHECKPOINT, Payload
 from waypost._worker.signals import SignalDeferral
 
@@ -61,6 +62,7 @@ class Session:
         self._stopped = False
         self._is_complete = False  # The search has ended the trial at its loop's last step.
         self._has_skipped_report = False
+        self.has_reported = bool(start["checkpoint"])  # In this attempt or an earlier one.
         self._exit_deadline_s = payload.exit_deadline_s
         self._deferral: SignalDeferral | None = None
         self._rank: int = start.get("rank", 0)
@@ -72,6 +74,8 @@ class Session:
         self._training_seed: int | None = start.get("training_seed")
         self._fingerprint: list[str] | None = None  # Of the tracked objects, before any training.
         self._watch: Watch | None = None
+        limit = None if start.get("extended_to") else payload.default_iteration_limit
+        self._limit_check = DefaultLimitCheck(limit) if limit else None
         self._probe: probe.Probe | None = None
         if _PROBE_DIRECTORY:
             self._probe = probe.Probe(_PROBE_DIRECTORY, start.get("trial", ""), self._rank)
@@ -83,6 +87,7 @@ class Session:
         if self._stopped and isinstance(sys.exc_info()[1], StopTrial):
             return  # The report comes from a `finally` block, whose clean-up should go on.
         self._check_caller()
+        self.has_reported = True
         if self._is_complete:
             if self._loop.is_inside:
                 self._stop()
@@ -124,6 +129,8 @@ class Session:
                         cursor=cursor,
                     )
             is_save_point = loop.end_report(must_stop=stop, is_returned=is_last)
+            if self._limit_check and loop.is_inside:
+                self._limit_check.on_report()
             if self._probe:
                 self._probe_report(self._probe, checkpoint)
             if not (loop.has_begun or tracked):
@@ -276,6 +283,8 @@ class Session:
                     self._probe.note_variables(step, found, self._tracked_ids())
                 yield loop.begin_step()
                 loop.end_step()
+                if self._limit_check:
+                    self._limit_check.on_step_end(loop.steps_done, planned)
                 self._save_point(must_save=is_over(), is_last_step=is_over())
         finally:
             loop.leave()
@@ -339,6 +348,8 @@ class Session:
     def _stop_unless_complete(self, *, is_last_step: bool) -> None:
         """Let the code after the loop run, if no step is left and no later attempt would run it."""
         self._is_complete = is_last_step and self._client.is_ended
+        if self._limit_check and self._client.is_ended and not self._loop.has_begun:
+            self._limit_check.on_ended_without_loop(self._loop.steps_done)
         if not self._is_complete:
             self._stop()
 

@@ -6,7 +6,7 @@ import psutil
 import pytest
 
 import waypost
-from support.helpers import bytes_on_disk, of, stored
+from support.helpers import bytes_on_disk, history, of, stored
 from waypost import Checkpoint, tune
 
 pytestmark = pytest.mark.usefixtures("pickled_by_value")
@@ -86,7 +86,7 @@ def test_a_search_over_its_budget_ends_with_the_reason_and_goes_on_with_more(fit
         )
 
     results = run(100_000)
-    assert 2 <= len(results) < 5 and all(result.checkpoint.to_dict() for result in results)
+    assert len(results) == 2 and all(result.checkpoint.to_dict() for result in results)
     assert "No more trials can start: the checkpoints that" in "".join(capfd.readouterr())
     assert len(run(10**6)) == 5
 
@@ -97,7 +97,9 @@ def pbt(**options):
     )
 
 
-def with_a_budget_for_ten(fit, scheduler):
+def with_a_budget_for_ten(fit, scheduler, max_bytes=1_100_000):
+    """With one trial at a time, what runs does not depend on the speed of trials or of the disk."""
+
     def train(config):
         tune.track(state=(state := {}))
         for _ in tune.steps(2):
@@ -110,29 +112,41 @@ def with_a_budget_for_ten(fit, scheduler):
         mode="max",
         seed=0,
         num_samples=100,
+        max_concurrent_trials=1,
         reuse_actors=True,
+        resume=True,
         scheduler=scheduler,
-        checkpoint_config=tune.CheckpointConfig(max_bytes=1_100_000),
+        checkpoint_config=tune.CheckpointConfig(max_bytes=max_bytes),
     )
 
 
 @pytest.mark.slow
 @pytest.mark.parametrize(
-    "scheduler",
-    [
-        tune.schedulers.ASHAScheduler(max_t=4, promote=True),
-        tune.schedulers.HyperBandScheduler(max_t=81),
-        pbt(synch=True),
-    ],
-    ids=["promoting", "hyperband", "synch"],
+    ("scheduler", "finished"),
+    # HyperBand's first four brackets have 62 trials, which end within their first round.
+    [(tune.schedulers.HyperBandScheduler(max_t=81), 62), (pbt(synch=True), 0)],
+    ids=["hyperband", "synch"],
 )
-def test_paused_trials_that_fill_the_budget_hold_new_ones_back_and_say_so(fit, capsys, scheduler):
+def test_paused_trials_that_fill_the_budget_hold_new_ones_back_and_say_so(
+    fit, capsys, scheduler, finished
+):
     results = with_a_budget_for_ten(fit, scheduler)
-    assert 10 < len(results) < 100 and not results.errors
+    assert len(results) == finished + 11 and not results.errors
     assert "the checkpoints that unfinished trials need take" in capsys.readouterr().err
     experiment = waypost.open_experiment(results.experiment_path)
     paused = [r for r, t in zip(results, experiment.trials, strict=True) if t.status == "PAUSED"]
-    assert len(paused) > 10 and all(result.checkpoint.to_dict() for result in paused)
+    assert len(paused) == 11 and all(result.checkpoint.to_dict() for result in paused)
+    assert with_a_budget_for_ten(fit, scheduler, max_bytes=10**8).num_terminated == 100
+
+
+@pytest.mark.slow
+def test_promoting_asha_gives_up_its_weakest_paused_trials_to_stay_in_the_budget(fit, capsys):
+    results = with_a_budget_for_ten(fit, tune.schedulers.ASHAScheduler(max_t=4, promote=True))
+    assert results.num_terminated == 100
+    assert capsys.readouterr().err.count("the weakest are stopped") == 1
+    by_first_score = sorted(results, key=lambda result: history(result, "score")[0])
+    assert [result.metrics["training_iteration"] for result in by_first_score[-5:]] == [2] * 5
+    assert sum(result.checkpoint is not None for result in results) <= 10
 
 
 @pytest.mark.slow
@@ -141,7 +155,7 @@ def test_paused_trials_that_can_end_free_space_for_those_held_back(fit, tmp_path
     journal = b"".join(path.read_bytes() for path in sorted(tmp_path.glob("run/journal/*.jsonl")))
     facts = [json.loads(line)["fact"] for line in journal.splitlines()[1:]]
     unfinished = np.cumsum([(fact == "created") - (fact == "finished") for fact in facts])
-    assert 10 < unfinished.max() < 50
+    assert unfinished.max() == 11
 
 
 @pytest.mark.slow

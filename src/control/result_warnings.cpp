@@ -1,0 +1,83 @@
+#include "control/result_warnings.h"
+
+namespace waypost {
+namespace {
+
+void warn_of_unreported_keys(Ledger& ledger, const Trial& trial, const ResultView& result) {
+  for (const std::string& key : ledger.settings().stop_rule.keys_absent_from(result)) {
+    const bool is_under_number = result.number(key.substr(0, key.rfind('/'))).has_value();
+    ledger.warn({"unreported", key,
+                 text("stop= names '{}', which trial {} did not report.{}", key, trial.id,
+                      is_under_number ? " A threshold's direction is 'below' or 'above'."
+                                      : did_you_mean(key, leaf_paths(result.metrics())))});
+  }
+  const std::optional<std::string>& time_attr = ledger.scheduler().traits().time_attr;
+  if (time_attr && !result.number(*time_attr)) {
+    ledger.warn(
+        {"unreported", *time_attr,
+         text("The scheduler's time_attr is '{}', which trial {} did not report.{}", *time_attr,
+              trial.id, did_you_mean(*time_attr, leaf_paths(result.metrics())))});
+  }
+}
+
+}  // namespace
+
+std::string_view saving_advice(const Settings& settings) {
+  if (settings.trainable_kind == TrainableKind::kCommand) {
+    return "Have the program send a report with \"checkpoint\": true on descriptor 3.";
+  }
+  return settings.is_class() ? "Give its class save_checkpoint and load_checkpoint."
+                             : "Call tune.track(...), or pass checkpoint= to tune.report.";
+}
+
+void warn_of_result(Ledger& ledger, const Trial& trial, const ResultView& result,
+                    Decision decision) {
+  warn_of_unreported_keys(ledger, trial, result);
+  const SchedulerTraits& scheduler = ledger.scheduler().traits();
+  if (!scheduler.time_attr) return;
+  const std::optional<double> time = result.number(*scheduler.time_attr);
+  const bool saves = trial.tracked || trial.next_checkpoint > 0 || trial.origin();
+  if (scheduler.first_ranking && time > scheduler.first_ranking && !saves && !result.can_pause()) {
+    ledger.warn({"unsaved", "",
+                 text("Trial {} has saved nothing in its first perturbation_interval, and until it "
+                      "does the scheduler can neither rank nor clone it. {}",
+                      trial.id, saving_advice(ledger.settings()))});
+  }
+  // A limit on iterations is checked sooner, by the worker, which knows how long its loop is.
+  if (ledger.settings().has_default_max_t && *scheduler.time_attr != "training_iteration" &&
+      decision == Decision::kStop && time >= scheduler.max_t) {
+    ledger.warn(
+        {"limit", "max_t",
+         text("The scheduler has ended trial {} because '{}' reached {}, its default max_t. "
+              "Give the scheduler the max_t at which a trial is fully trained.",
+              trial.id, *scheduler.time_attr, scheduler.max_t.value_or(0))});
+  }
+}
+
+void warn_of_finished_trial(Ledger& ledger, const Trial& trial) {
+  const Settings& settings = ledger.settings();
+  if (trial.origin()) return;
+  if (trial.history.empty()) {
+    const bool expects_results = settings.objective || !settings.required_metrics.empty() ||
+                                 !settings.stored["mode"].is_null();
+    if (!expects_results || trial.stop_iteration) return;
+    ledger.warn({"silent", "",
+                 text("Trial {} ended without reporting anything, so it cannot be the best. Call "
+                      "tune.report({{'{}': ...}}) or return that dict. A framework reports only if "
+                      "it is given Waypost's callback.",
+                      trial.id, settings.objective ? settings.objective->metric : "name")});
+    return;
+  }
+  const SchedulerTraits& scheduler = ledger.scheduler().traits();
+  if (!scheduler.first_ranking || !scheduler.time_attr) return;
+  const auto time = ResultView(trial, trial.history.back()).number(*scheduler.time_attr);
+  if (!time || *time >= *scheduler.first_ranking || trial.stop_iteration) return;
+  ledger.warn(
+      {"ignored", "perturbation_interval",
+       text("Trial {} ended at {}={:g}, and the scheduler first ranks trials at {:g}, so it "
+            "had no effect. Lower perturbation_interval or burn_in_period, or change "
+            "time_attr.",
+            trial.id, *scheduler.time_attr, *time, *scheduler.first_ranking)});
+}
+
+}  // namespace waypost
