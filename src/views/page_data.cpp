@@ -115,7 +115,7 @@ PageData PageReader::Model::page_data() {
                           {"best", best},
                           {"parameters", parameters.names()},
                           {"constants", parameters.constants()}};
-  page.set("mode", objective ? Value(objective->mode == Mode::kMax ? "max" : "min") : Value());
+  page.set("mode", objective ? Value(mode_name(objective->mode)) : Value());
   page.set("trials", std::move(trials));
   page.set("metrics", metrics_.to_value(state));
   page.set("timeline", timeline_.to_value());

@@ -46,6 +46,7 @@ void Progress::update_best(const Trial& trial, const TrialResult& result) {
   const Score score = view.score(*objective);
   if (score <= best_score_) return;
   best_score_ = score;
+  best_trial_ = trial.index;
   best_ = Value::Map{{"id", trial.id},
                      {"iteration", result.iteration},
                      {"metric", objective->metric},
@@ -68,6 +69,7 @@ Value Progress::take() {
   }
   const auto ended = std::span(state.recent_endings()).subspan(endings_taken_);
   endings_taken_ += ended.size();
+  if (!best_.is_null()) best_.set("status", status_name(state.trial(best_trial_).status));
   return Value::Map{{"total", controller_.total_trials()},
                     {"counts", counts},
                     {"waiting", controller_.waiting_reason()},

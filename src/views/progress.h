@@ -27,6 +27,7 @@ class Progress {
   std::size_t endings_taken_ = 0;
   Value::List failures_;
   Score best_score_;
+  std::size_t best_trial_ = 0;
   Value best_;
   bool has_advanced_ = false;  // This run has committed a checkpoint or finished a trial.
 };

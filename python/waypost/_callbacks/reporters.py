@@ -11,6 +11,7 @@ from waypost._display import text
 from waypost._display.panel import Panel, in_notebook, text_table
 from waypost._policies.trial import Trial
 from waypost._util import checks, metric_values
+from waypost._util.directions import warn_if_backwards
 from waypost._util.errors import UsageError
 
 _COUNTERS = {"training_iteration": "iter", "time_total_s": "total time (s)"}
@@ -95,6 +96,8 @@ class CLIReporter(ProgressReporter):
         **kwargs: Any,
     ) -> None:
         self._total, self._due = total_samples or self._total, 0.0
+        if self._metric not in (None, metric) and mode and not self._mode:
+            warn_if_backwards(str(self._metric), mode, what="reporter's trial", argument="mode")
         self._metric, self._mode = self._metric or metric, self._mode or mode
 
     def add_metric_column(self, metric: str, representation: str | None = None) -> None:
@@ -126,7 +129,8 @@ class CLIReporter(ProgressReporter):
         best = min(trials, key=self._badness, default=None)
         if best and self._metric and self._badness(best) < math.inf:
             value = self._cell(best.last_result, self._metric)
-            lines.append(f"Current best trial: {text.cell(best)} with {self._metric}={value}")
+            name = text.cell(best) + text.failure_note(best.status)
+            lines.append(f"Current best trial: {name} with {self._metric}={value}")
         failed = [trial for trial in trials if trial.status == Trial.ERROR][: self._max_errors]
         return [*lines, *(f"{text.cell(trial)} failed: {trial.error_file}" for trial in failed)]
 
@@ -167,7 +171,7 @@ class CLIReporter(ProgressReporter):
 
     def _badness(self, trial: Trial) -> float:
         value = metric_values.find(trial.last_result, self._metric or "")
-        if not self._mode or not isinstance(value, int | float) or value != value:
+        if not self._mode or not isinstance(value, int | float) or not math.isfinite(value):
             return math.inf
         return value if self._mode == "min" else -value
 

@@ -28,8 +28,9 @@ def result_card(
 ) -> str:
     reported = {name: value for name, value in metrics.items() if name not in _BOOKKEEPING}
     tables = _values("metric", reported) + _values("config", metrics.get("config") or {})
+    name = _escape(text.cell(metrics.get("trial_id", "")))
     parts = [
-        f"<p><b>Trial {_escape(text.cell(metrics.get('trial_id', '')))}</b></p>",
+        f"<p><b>Trial {name}{' (failed)' * (error is not None)}</b></p>",
         f'<div style="display:flex;flex-wrap:wrap;gap:2em;align-items:flex-start">{tables}</div>',
         _line(f"Directory: {path}"),
         _line(f"Checkpoint: {checkpoint or 'none'}"),
@@ -48,7 +49,7 @@ def grid_card(results: _core.Results, path: str, metric: str | None, mode: str |
     first = range(min(len(results), _MAX_TRIALS))
     wanted = [*([] if best is None else [best]), *failed[:_MAX_FAILED_TRIALS], *first]
     trials = [results.summary(index) for index in list(dict.fromkeys(wanted))[:_MAX_TRIALS]]
-    cells = [text.shown_cells(trial, metric) for trial in trials]
+    cells = text.table_cells(trials, metric)
     columns = text.columns_of(cells)[:_MAX_COLUMNS]
     rows = [
         [

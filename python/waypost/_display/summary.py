@@ -7,6 +7,7 @@ from waypost import _core
 from waypost._display import text
 
 _MAX_KINDS_OF_ERROR = 5
+_MAX_NAMED_TRIALS = 5
 
 
 def print_summary(results: _core.Results, path: str, seconds: float, stream: TextIO) -> None:
@@ -22,6 +23,7 @@ def print_summary(results: _core.Results, path: str, seconds: float, stream: Tex
         f"{text.plural(len(results), 'trial')}{': ' + tally if tally else ''}. "
         f"This run took {text.duration(seconds)}.",
         *_error_lines([results.summary(index)["error"] for index in failed]),
+        *_silent_lines(results),
         *_best_lines(results),
         f"Results are in {path}",
     ]
@@ -36,15 +38,26 @@ def _error_lines(errors: list[dict[str, Any]]) -> list[str]:
     ]
 
 
-def _best_lines(results: _core.Results) -> list[str]:
-    objective = results.objective()
-    index = results.best_trial(*objective, "last", skip_infinite=True) if objective else None
-    if objective is None or index is None:
+def _silent_lines(results: _core.Results) -> list[str]:
+    silent = [index for index in results.with_status("TERMINATED") if not results.rows(index)]
+    if not silent or results.objective() is None:
         return []
+    ids = [results.summary(index)["id"] for index in silent[:_MAX_NAMED_TRIALS]]
+    return [
+        f"  {len(silent)} reported nothing: {', '.join(ids)}{', ...' * (len(silent) > len(ids))}"
+    ]
+
+
+def _best_lines(results: _core.Results) -> list[str]:
+    if (objective := results.objective()) is None:
+        return []
+    if (index := results.best_trial(*objective, "last", skip_infinite=True)) is None:
+        return [f"No trial is the best: none has a finite last value for {objective[0]!r}."]
     trial = results.summary(index)
+    name = trial["name"] + text.failure_note(trial["status"])
     parameters = text.pairs(text.shown_parameters(trial))
     return [
-        f"Best trial: {trial['name']}, after {text.plural(trial['iteration'], 'iteration')}",
+        f"Best trial: {name}, after {text.plural(trial['iteration'], 'iteration')}",
         f"  {text.pairs(text.shown_metrics(trial, objective[0]))}",
         *([f"  with {parameters}"] if parameters else []),
     ]

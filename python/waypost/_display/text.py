@@ -1,12 +1,10 @@
 """Formats values and progress as short text that is safe to print."""
 
-import re
 from typing import Any, TextIO
 
+from waypost import _core
 from waypost._space.codec import unbound
 
-_ESCAPE_SEQUENCE = re.compile(r"\x1b\[[0-9;?]*[ -/]*[@-~]")
-_CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\ud800-\udfff]")
 _STATUS_WORDS = {"ERROR": "failed", "RUNNING": "running", "SAVING": "saving", "PAUSED": "paused"}
 _MAX_METRICS = 4
 _MAX_PARAMETERS = 6
@@ -17,7 +15,7 @@ Column = tuple[str, str]  # "metric" or "parameter", and a name.
 
 def sanitize(text: str) -> str:
     """Remove the escape sequences and control characters that a terminal would act on."""
-    return _CONTROL.sub("?", _ESCAPE_SEQUENCE.sub("", text))
+    return _core.terminal_text(text)
 
 
 def write_line(stream: TextIO | None, text: str) -> None:
@@ -53,20 +51,43 @@ def shown_parameters(trial: dict[str, Any]) -> dict[str, str]:
 def shown_metrics(trial: dict[str, Any], main_metric: str | None) -> dict[str, str]:
     """The metric that is searched for, then the first few other numbers."""
     numbers = dict(_numbers(trial["metrics"], ""))
-    names = sorted(numbers, key=lambda name: name != main_metric)[:_MAX_METRICS]
-    return {cell(name): cell(numbers[name]) for name in names}
+    return {cell(name): cell(numbers[name]) for name in _leading(numbers, main_metric)}
 
 
-def shown_cells(trial: dict[str, Any], main_metric: str | None) -> dict[Column, str]:
-    return {
-        **{("metric", name): value for name, value in shown_metrics(trial, main_metric).items()},
-        **{("parameter", name): value for name, value in shown_parameters(trial).items()},
+def table_cells(trials: list[dict[str, Any]], main_metric: str | None) -> list[dict[Column, str]]:
+    """A row for each trial. Each asks for a few columns, and fills those of the others too."""
+    metrics = [dict(_numbers(trial["metrics"], "")) for trial in trials]
+    parameters = [trial["parameters"] for trial in trials]
+    wanted = {
+        "metric": [name for each in metrics for name in _leading(each, main_metric)],
+        "parameter": [path for each in parameters for path in list(each)[:_MAX_PARAMETERS]],
     }
+    headings = {(kind, name): cell(name) for kind, names in wanted.items() for name in names}
+    return [
+        {
+            (kind, heading): cell(values[kind][name])
+            for (kind, name), heading in headings.items()
+            if name in values[kind]
+        }
+        for values in (
+            {"metric": one, "parameter": other}
+            for one, other in zip(metrics, parameters, strict=True)
+        )
+    ]
 
 
 def columns_of(rows: list[dict[Column, str]]) -> list[Column]:
     """The columns of all the rows, with metrics first."""
     return sorted(dict.fromkeys(key for row in rows for key in row), key=lambda key: key[0])
+
+
+def _leading(numbers: dict[str, Any], main_metric: str | None) -> list[str]:
+    return sorted(numbers, key=lambda name: name != main_metric)[:_MAX_METRICS]
+
+
+def failure_note(status: str) -> str:
+    """What follows the name of the best trial."""
+    return " (failed)" if status == "ERROR" else ""
 
 
 def status_word(status: str) -> str:
@@ -110,5 +131,5 @@ def best_line(progress: dict[str, Any]) -> str:
         return ""
     return (
         f"Best so far: {cell(best['metric'])}={cell(best['value'])}, "
-        f"trial {best['id']} at iteration {best['iteration']}"
+        f"trial {best['id']}{failure_note(best['status'])} at iteration {best['iteration']}"
     )

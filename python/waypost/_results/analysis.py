@@ -16,6 +16,7 @@ from waypost._space.codec import unbound
 from waypost._util import checks
 from waypost._util.errors import WaypostError
 from waypost._util.paths import PathLike
+from waypost._util.user_warnings import warn_of_input
 
 
 class ExperimentAnalysis:
@@ -34,8 +35,13 @@ class ExperimentAnalysis:
         path = stored_path(experiment_checkpoint_path, storage_filesystem)
         path = os.path.dirname(path) if os.path.isfile(path) else path
         self._grid = ResultGrid(_core.Results.read(path), path, None)
+        if default_metric and not default_mode and self.default_mode:
+            default_mode = self._grid._objective(default_metric, None)[1]
         self.default_mode = default_mode or self.default_mode
         self.default_metric = default_metric or self.default_metric or (default_mode and "_metric")
+        if trials is not None and [each.trial_id for each in trials] != list(self.results):
+            message = "trials= has no effect: all are read from the experiment. Filter .trials."
+            warn_of_input("ignored", message, "trials")
 
     @classmethod
     def _of(cls, grid: ResultGrid) -> ExperimentAnalysis:
@@ -139,10 +145,7 @@ class ExperimentAnalysis:
         filter_nan_and_inf: bool = True,
     ) -> Trial | None:
         """As `ResultGrid.get_best_result`, but None if no trial has a usable value."""
-        if len(self.trials) == 1:
-            return self.trials[0]
-        objective = self._grid._objective(metric, mode)
-        index = self._grid._results.best_trial(*objective, scope, skip_infinite=filter_nan_and_inf)
+        index = self._grid._best_index(metric, mode, scope, filter_nan_and_inf)
         return None if index is None else self.trials[index]
 
     def get_best_config(
@@ -163,6 +166,10 @@ class ExperimentAnalysis:
         stored = self._grid._results.checkpoints(trial._index)
         index = _core.best_of([each["metrics"] for each in stored["all"]], *objective)
         if index is None:
+            if stored["all"]:
+                hint = _core.did_you_mean(objective[0], list(stored["all"][-1]["metrics"]))
+                message = f"No checkpoint of the trial has a finite {objective[0]!r}.{hint}"
+                warn_of_input("unreported", message, objective[0])
             return None
         path = os.path.join(trial.path, stored["all"][index]["name"])
         return Checkpoint._from_store(path, stored["experiment"])
@@ -171,7 +178,8 @@ class ExperimentAnalysis:
         self, trial: Trial | None = None, metric: str = "training_iteration", mode: str = "max"
     ) -> Checkpoint | None:
         """The latest checkpoint of that trial, or else of the best by `metric` and `mode`."""
-        trial = trial or self.get_best_trial(metric, mode)
+        if trial is None:
+            trial = self.trials[0] if len(self.trials) == 1 else self.get_best_trial(metric, mode)
         return trial.checkpoint if trial else None
 
     def _build_trial(self, index: int, trainable_name: str) -> Trial:

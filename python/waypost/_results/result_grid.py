@@ -10,9 +10,11 @@ import cloudpickle
 from waypost import _core
 from waypost._buckets import shown_path
 from waypost._results.result import Result, build_result, data_frame
+from waypost._util.directions import warn_if_backwards
 from waypost._util.errors import UsageError, WaypostError
 from waypost._util.metric_values import flatten
 from waypost._util.paths import local_filesystem
+from waypost._util.user_warnings import warn_of_input
 
 
 class ResultGrid(Sequence[Result]):
@@ -23,6 +25,7 @@ class ResultGrid(Sequence[Result]):
         self._path = path
         self._space = space
         self._built: dict[int, Result] = {}
+        self._named_failures: set[int] = set()
         settings = results.settings()
         metric, mode = results.objective() or (settings["metric"], settings["mode"])
         self._default_mode: str | None = mode
@@ -98,14 +101,12 @@ class ResultGrid(Sequence[Result]):
         """The best trial, by default by TuneConfig's metric and mode. NaN never wins.
 
         `scope` is which of a trial's values counts: "last", "all" (its best), "avg",
-        "last-5-avg" or "last-10-avg". A lone trial is returned without any check.
+        "last-5-avg" or "last-10-avg". A trial that failed can be the best, which draws a warning.
+        Without a metric and a mode, a lone trial is the best.
         """
-        if len(self) == 1:
-            return self[0]
-        metric, mode = self._objective(metric, mode)
-        index = self._results.best_trial(metric, mode, scope, skip_infinite=filter_nan_and_inf)
+        index = self._best_index(metric, mode, scope, filter_nan_and_inf)
         if index is None:
-            raise WaypostError(self._why_no_best(metric))
+            raise WaypostError(self._why_no_best(metric or self._default_metric or ""))
         return self[index]
 
     def get_dataframe(
@@ -113,16 +114,49 @@ class ResultGrid(Sequence[Result]):
     ) -> Any:
         """A pandas DataFrame with each trial's last row, or its best by the filter."""
         objective = self._objective(filter_metric, filter_mode) if filter_mode else None
-        rows = []
+        if filter_metric and not filter_mode:
+            message = f"The rows are the last, not the best by {filter_metric!r}."
+            warn_of_input("ignored", f"{message} For those, also give a mode.", "metric")
+        rows, has_score = [], False
         for result in self:
             row = result.metrics
             if objective:
                 history = result._history()
                 best = _core.best_of(history, *objective)
                 row = row if best is None else history[best]
+                has_score = has_score or best is not None
             rows.append({**row, "logdir": row["trial_id"]})
             rows[-1].pop("experiment_tag", None)
+        if objective and rows and not has_score:
+            message = f"The rows are the last. {self._why_no_best(objective[0])}"
+            warn_of_input("unreported", message, objective[0])
         return data_frame(rows)
+
+    def _best_index(
+        self, metric: str | None, mode: str | None, scope: str, skips_infinite: bool
+    ) -> int | None:
+        # "_metric" is only a guess at what a search without a metric reports.
+        is_ranked = (metric or self._default_metric not in (None, "_metric")) and (
+            mode or self._default_mode
+        )
+        if len(self) == 1 and not is_ranked:
+            return 0
+        objective = self._objective(metric, mode)
+        index = self._results.best_trial(*objective, scope, skip_infinite=bool(skips_infinite))
+        if index is not None and index not in self._named_failures:
+            self._warn_if_failed(index)
+        return index
+
+    def _warn_if_failed(self, index: int) -> None:
+        trial = self._results.summary(index)
+        if trial["status"] == "ERROR":
+            self._named_failures.add(index)
+            warn_of_input(
+                "failed",
+                f"The best trial, {trial['id']}, failed after iteration {trial['iteration']} with "
+                f"{trial['error']['type']!r}, so it is not fully trained. To finish it, fix the "
+                "cause and pass resume_errored=True to Tuner.restore.",
+            )
 
     def _first_new_error(self) -> Exception | None:
         """The first error of this run. Failures of earlier runs do not count."""
@@ -130,6 +164,10 @@ class ResultGrid(Sequence[Result]):
         return next((error for error in errors if error is not None), None)
 
     def _objective(self, metric: str | None, mode: str | None) -> tuple[str, str]:
+        if metric and not mode and metric != self._default_metric:
+            mode = self._results.mode_of(metric)
+            if not mode and self._default_mode:
+                warn_if_backwards(metric, self._default_mode, what="result", argument="mode")
         metric, mode = metric or self._default_metric, mode or self._default_mode
         if not metric or not mode:
             missing = "mode" if metric else "metric"
@@ -141,6 +179,8 @@ class ResultGrid(Sequence[Result]):
         message = f"No trial has a finite value for '{metric}'."
         if metric not in keys:
             message += _core.did_you_mean(metric, keys)
+        if len(self) and not any(map(self._results.rows, range(len(self)))):
+            message += " None reported anything."
         if self.num_errors:
             message += f" {self.num_errors} of {len(self)} trials failed; see .errors."
         return message

@@ -41,6 +41,8 @@ def run_trial(
             session.run(function, config)  # type: ignore[arg-type]
         else:
             outcome = function(config)
+            if session.has_reported and _is_exit_status(outcome, payload):
+                outcome = None
             returned = not isinstance(outcome, GeneratorType)
             for output in () if returned else outcome:
                 if metrics := _metrics_in(output):
@@ -71,11 +73,18 @@ def run_trial(
     return error, returned
 
 
+def _is_exit_status(outcome: Any, payload: Payload) -> bool:
+    """Whether a function that has reported ends with `return 0` only to say that all went well."""
+    if not isinstance(outcome, Number) or outcome or "_metric" in payload.metrics:
+        return False
+    return bool(payload.metrics) or isinstance(outcome, int)
+
+
 def _metrics_in(output: Any) -> Mapping[str, Any]:
     if isinstance(output, Mapping):
         return output
     if output is None or isinstance(output, Number):
-        return {"_metric": output} if output else {}
+        return {} if output is None else {"_metric": output}
     raise UsageError(
         f"The trainable returned a {type(output).__name__}. "
         "Return a dict of metrics, a number or nothing."

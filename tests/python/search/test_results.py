@@ -49,7 +49,7 @@ def test_returned_and_yielded_values_are_reported(fit):
 
     assert fit(yields)[0].metrics_dataframe[["a", "_metric"]].sum().tolist() == [1, 2.5]
     assert fit(lambda config: 3)[0].metrics["_metric"] == 3
-    assert "training_iteration" not in fit(lambda config: 0)[0].metrics
+    assert fit(lambda config: 0)[0].metrics["_metric"] == 0
 
 
 @pytest.mark.parametrize(

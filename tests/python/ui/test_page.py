@@ -225,3 +225,12 @@ def test_an_experiment_with_nothing_to_draw_says_so(samples, page, fit):
     assert "No trial has been cloned" in page.text("#lineage")
     page.click("[data-view=checkpoints]")
     assert "There is no checkpoint" in page.text("#checkpoints")
+
+
+def test_a_best_trial_that_failed_is_marked(page, fit):
+    def train(config):
+        tune.report({"loss": 1})
+        raise MemoryError
+
+    page.open_report(fit(train, metric="loss", mode="min").experiment_path)
+    assert page.text("#best").endswith("(failed)")

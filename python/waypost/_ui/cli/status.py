@@ -15,7 +15,7 @@ from waypost._display import text
 from waypost._ui.cli import terminal
 from waypost._ui.cli.arguments import Json, Location
 from waypost._ui.cli.reading import Reading, follow_experiment
-from waypost._util.metric_values import find
+from waypost._util.metric_values import ABSENT, find
 
 _DEFAULT_ROWS = 20
 _LINES_AROUND_THE_TABLE = 8
@@ -129,11 +129,17 @@ def _representative(groups: list[list[int]], best: int | None, limit: int | None
     return sorted(index for _, _, index in sorted(turns)[:limit])
 
 
+def _score(trial: dict[str, Any], metric: str) -> Any:
+    counters = {"training_iteration": trial["iteration"], "time_total_s": trial["seconds"]}
+    value = find({**counters, **trial["metrics"]} if trial["iteration"] else {}, metric)
+    return "?" if value is ABSENT else value
+
+
 def _ranked(reading: Reading, groups: list[list[int]]) -> list[int]:
     metric, mode = reading.objective()
 
     def loss(index: int) -> tuple[float, int]:
-        value = find(reading.results.summary(index)["metrics"], metric)
+        value = _score(reading.results.summary(index), metric)
         is_score = isinstance(value, int) or (isinstance(value, float) and math.isfinite(value))
         return (value if mode == "min" else -value) if is_score else math.inf, index
 
@@ -150,10 +156,9 @@ def _render(overview: Overview) -> list[str]:
     if overview["waiting"]:
         lines.append(f"Waiting: {overview['waiting']}")
     if best := overview["best"]:
-        score = text.cell(find(best["metrics"], metric))
-        lines.append(
-            f"Best: {metric}={score}, trial {best['trial_id']} at iteration {best['iteration']}"
-        )
+        name = best["trial_id"] + text.failure_note(best["status"])
+        score = text.cell(_score(best, metric))
+        lines.append(f"Best: {metric}={score}, trial {name} at iteration {best['iteration']}")
     lines = [terminal.one_line(line) for line in lines]
     if overview["trials"]:
         lines += ["", *_table(overview["trials"], metric)]
@@ -163,7 +168,7 @@ def _render(overview: Overview) -> list[str]:
 
 
 def _table(trials: list[dict[str, Any]], metric: str | None) -> list[str]:
-    cells = [text.shown_cells(trial, metric) for trial in trials]
+    cells = text.table_cells(trials, metric)
     columns = text.columns_of(cells)
     reasons = [_reason(trial) for trial in trials]
     has_reasons = any(reasons)

@@ -11,7 +11,8 @@ function drawHeader() {
   Object.assign(byId("best"), { hidden: best === null, onclick: () => select(best) });
   if (best !== null) {
     const [objective] = metricColumns;
-    byId("best").textContent = `★ best ${objective.name} ${short(objective.last[best])}, ${trials[best].label}`;
+    const note = trials[best].status === "failed" ? " (failed)" : "";
+    byId("best").textContent = `★ best ${objective.name} ${short(objective.last[best])}, ${trials[best].label}${note}`;
   }
 
   const isFiltered = byId("filter").value !== "" || state.brushes.size > 0;

@@ -66,7 +66,8 @@ function curveOf(metric, trial) {
 // The trials that pass the filter, best first by the objective, else by the metric on show.
 function rankedTrials() {
   const metric = state.data.mode ? state.data.metricColumns[0] : state.metric;
-  return metric ? sortedBy(state.shown, metric.value, state.data.mode !== "min") : state.shown;
+  const score = (trial) => (Math.abs(metric.value(trial)) === Infinity ? null : metric.value(trial));
+  return metric ? sortedBy(state.shown, score, state.data.mode !== "min") : state.shown;
 }
 
 // Missing values and NaN come last in both orders.
