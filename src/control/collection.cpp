@@ -24,7 +24,7 @@ Disposal dispose_of_abandoned(const Trial& trial, const TrialCheckpoint& checkpo
 std::vector<Disposal> plan_collection(const Ledger& ledger, const Value& checkpoint_settings) {
   Settings settings = ledger.settings();
   if (!checkpoint_settings.is_null())
-    settings.retention = RetentionSettings::parse(checkpoint_settings);
+    settings.retention = settings.retention_for(checkpoint_settings);
   RetentionPlanner planner(overall_rules(settings));
   std::vector<Disposal> plan;
   std::map<RetentionPlanner::Key, std::size_t> rows;

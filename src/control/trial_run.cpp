@@ -1,6 +1,7 @@
 #include "control/trial_run.h"
 
 #include "base/clock.h"
+#include "control/result_warnings.h"
 #include "state/ranking.h"
 #include "state/result_view.h"
 
@@ -8,14 +9,6 @@ namespace waypost {
 namespace {
 
 constexpr std::size_t kMaxInterruptions = 3;
-
-std::string_view how_to_save(const Settings& settings) {
-  if (settings.trainable_kind == TrainableKind::kCommand) {
-    return "Have the program send a report with \"checkpoint\": true on descriptor 3.";
-  }
-  return settings.is_class() ? "Give its class save_checkpoint and load_checkpoint."
-                             : "Call tune.track(...), or pass checkpoint= to tune.report.";
-}
 
 }  // namespace
 
@@ -103,7 +96,7 @@ void TrialRun::warn_if_unable_to_pause() {
   ledger_.notify_once(
       "pause", text("Trial {} should {}, and goes on until it reports a checkpoint. {}", trial_.id,
                     context_.rescales.is_requested(trial_.index) ? "be rescaled" : "pause",
-                    how_to_save(ledger_.settings())));
+                    saving_advice(ledger_.settings())));
 }
 
 void TrialRun::record_tracking() {
@@ -295,7 +288,7 @@ void TrialRun::finish() {
   if (ledger_.scheduler().traits().clones && !can_save() && trial_.iteration > 1) {
     context_.fatal_error =
         text("The scheduler clones trials, and trial {} never saved its state. {}", trial_.id,
-             how_to_save(ledger_.settings()));
+             saving_advice(ledger_.settings()));
     fail_trial(ledger_, trial_, engine_failure(Error(ErrorKind::kInvalid, context_.fatal_error)),
                Retry::kNever);
   } else {

@@ -52,7 +52,7 @@ class LiveDisplay(Display):
         running = {trial["id"] for trial in active}
         ended = [trial for trial in self._ended if trial["id"] not in running]
         trials = [*ended, *active[:space]][-space:]
-        rows = [text.shown_cells(trial, self._metric) for trial in trials]
+        rows = text.table_cells(trials, self._metric)
         columns = self._columns_that_fit(rows)
         table = Table(box=None, pad_edge=False, header_style="bold")
         table.add_column("trial", no_wrap=True)

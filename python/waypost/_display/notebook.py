@@ -34,7 +34,7 @@ class NotebookDisplay(Display):
     def _draw(self, progress: dict[str, Any]) -> None:
         trials = {trial["id"]: trial for trial in [*self._ended, *progress["active"]]}
         shown = list(trials.values())[-_MAX_ROWS:]
-        cells = [text.shown_cells(trial, self._metric) for trial in shown]
+        cells = text.table_cells(shown, self._metric)
         columns = text.columns_of(cells)
         rows = [
             [

@@ -139,7 +139,8 @@ def _checkpoint_config(options: dict[str, Any]) -> CheckpointConfig:
     }
     if attribute := options.pop("checkpoint_score_attr", None):
         changes["checkpoint_score_attribute"] = attribute.removeprefix("min-")
-        changes["checkpoint_score_order"] = "min" if attribute.startswith("min-") else "max"
+        if attribute.startswith("min-"):
+            changes["checkpoint_score_order"] = "min"
     return dataclasses.replace(config, **changes)
 
 

@@ -17,7 +17,7 @@ from waypost._driver.executor_spec import ExecutorSpec
 from waypost._driver.hooks import Hook, Hooks
 from waypost._driver.interrupts import Interrupts, die_unless_interactive
 from waypost._driver.plan import Plan
-from waypost._driver.settings import engine_settings
+from waypost._driver.settings import engine_settings, named_metrics
 from waypost._driver.waiting_note import WaitingNote
 from waypost._policies.schedulers.replay import write_policies
 from waypost._results.result_grid import ResultGrid
@@ -27,6 +27,7 @@ from waypost._util import random_state
 from waypost._util.errors import UsageError
 from waypost._util.log import logger
 from waypost._worker import function_code, payload
+from waypost._worker.default_max_t import default_iteration_limit
 from waypost._worker.resources import PlacementGroupFactory
 
 _REFRESH_SECONDS = 0.1
@@ -151,6 +152,8 @@ def _start(
         starts_from_checkpoint=bool(settings.get("restore")),
         bundles=resources if isinstance(resources, PlacementGroupFactory) else None,
         has_ranks=bool(settings.get("workers")),
+        default_iteration_limit=default_iteration_limit(settings),
+        metrics=tuple(named_metrics(settings)),
     )
     files_are_off = os.environ.get("TUNE_DISABLE_AUTO_CALLBACK_LOGGERS") == "1"
     with payload.stored(for_workers) as descriptor:

@@ -17,7 +17,20 @@ from waypost._worker.resources import plain_resources
 from waypost._worker.signals import exit_deadline_s
 
 
-class TuneSettings(TypedDict):
+class _PolicyHints(TypedDict, total=False):
+    """What only Python knows of the policies. Each is absent unless there is something to say."""
+
+    default_max_t: float  # The scheduler's max_t, if the user did not choose it.
+    searcher_modes: list[list[str]]  # [metric, mode] pairs.
+
+
+class StopperSettings(TypedDict, total=False):
+    """The settings that a search has only if a stopper ranks a metric."""
+
+    stopper_modes: list[list[str]]  # [metric, mode] pairs.
+
+
+class TuneSettings(_PolicyHints):
     """The settings that come from a TuneConfig."""
 
     metric: str | None
@@ -46,7 +59,7 @@ class SyncSettings(TypedDict):
     sync_on_checkpoint: bool
 
 
-class RunSettings(FailureSettings, SyncSettings):
+class RunSettings(FailureSettings, SyncSettings, StopperSettings):
     """The settings that come from a RunConfig."""
 
     checkpoints: CheckpointSettings

@@ -3,7 +3,18 @@
 import functools
 import logging
 
+from waypost import _core
+
 logger = logging.getLogger("waypost")
+
+
+def _make_harmless(record: logging.LogRecord) -> bool:
+    """A message may quote users' text, and usually ends up on a terminal."""
+    record.msg, record.args = _core.terminal_text(record.getMessage()), ()
+    return True
+
+
+logger.addFilter(_make_harmless)
 
 
 @functools.lru_cache(maxsize=1)

@@ -48,6 +48,7 @@ _FRAMEWORK_HOOK = re.compile(
 )
 _FOREIGN_BASE = re.compile(r"\w+Error|enum\.Enum|collections\.abc\.\w+|torch\.optim\.Optimizer")
 _POSITIONAL_ONLY = griffe.ParameterKind.positional_only
+_DEFAULT_MARKS = {"DefaultInt", "default_text"}
 _STARS = {griffe.ParameterKind.var_positional: "*", griffe.ParameterKind.var_keyword: "**"}
 
 
@@ -190,7 +191,9 @@ def _signature(function):
 
 
 def _value(default, scope):
-    """A constant's value in place of its name."""
+    """A constant's value in place of its name, and a marked default's without its mark."""
+    if isinstance(default, griffe.ExprCall) and str(default.function) in _DEFAULT_MARKS:
+        return str(default.arguments[0])
     for owner in (scope, scope.module) if isinstance(default, griffe.ExprName) else ():
         if default.name in owner.members:
             return _value(_defined(owner[default.name]).value, owner)

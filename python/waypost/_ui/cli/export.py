@@ -92,8 +92,10 @@ def _copy_chosen(
             reading = next(later_readings)
             if reading.lists_checkpoint(path):
                 raise
-        else:
-            return path
+            continue
+        if (chosen := reading.trial(index))["status"] == "ERROR":
+            terminal.note(f"Trial {chosen['trial_id']} failed, so it is not fully trained.")
+        return path
 
 
 def _copy(checkpoint: Checkpoint, form: Format, target: str, key: str | None) -> None:

@@ -3,7 +3,6 @@
 import json
 import math
 import os
-import re
 import sys
 from collections.abc import Iterable, Sequence
 from typing import Any, TextIO
@@ -13,12 +12,11 @@ import typer
 from waypost import _core
 from waypost._display import text
 
-_REORDERING = re.compile("[\u202a-\u202e\u2066-\u2069]")
 _COLOURS = {"running": "cyan", "finished": "green", "failed": "red", "paused": "yellow"}
 
 
 def safe(words: str) -> str:
-    return _REORDERING.sub("?", text.sanitize(words))
+    return text.sanitize(words)
 
 
 def one_line(words: str) -> str:
