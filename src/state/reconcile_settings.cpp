@@ -100,4 +100,6 @@ Value reconcile_settings(const ExperimentState& state, Value requested,
   return requested;
 }
 
+bool is_same_setting(const Value& a, const Value& b) { return equivalent(a, b, Numbers::kByValue); }
+
 }  // namespace waypost

@@ -17,4 +17,7 @@ struct FreshIdentifiers {
 Value reconcile_settings(const ExperimentState& state, Value requested,
                          const FreshIdentifiers& fresh);
 
+// Compares two values of a setting, ignoring the order of keys and whether a number is whole.
+bool is_same_setting(const Value& a, const Value& b);
+
 }  // namespace waypost

@@ -9,6 +9,7 @@ import sys
 from typing import Any, TypedDict, cast
 
 from waypost._checkpoint.config import CheckpointSettings
+from waypost._driver.inputs.describe import Inputs, describe_inputs, digest_of_checkpoint
 from waypost._space.codec import encode_space
 from waypost._util.errors import UsageError
 from waypost._worker import function_code
@@ -84,7 +85,14 @@ class WorkerSettings(TypedDict):
     timeout_s: float | None
 
 
-class SearchSettings(TuneSettings, RunSettings, SearcherSettings):
+class _InputSettings(TypedDict, total=False):
+    """The digests that `fit` adds, by which a later run tells what has changed."""
+
+    inputs: Inputs
+    restore_digest: str  # Of the checkpoint that `tune.run` was given.
+
+
+class SearchSettings(TuneSettings, RunSettings, SearcherSettings, _InputSettings):
     """The settings that are known once a search is planned."""
 
     trainable: str  # The trainable's name.
@@ -110,7 +118,7 @@ _IsClass = TypedDict("_IsClass", {"class": bool})
 class EngineSettings(SearchSettings, _Flags, _IsClass):
     """All that the engine is given. It adds "id" and "id_seed" before it stores them."""
 
-    code: Any  # A fingerprint of the trainable's code.
+    code: Any  # A checksum of the trainable's code, for a run that stored no "inputs".
     resources: dict[str, Any] | None  # None if a function decides them for each trial.
     exit_deadline_s: float
     max_log_bytes: int | None
@@ -145,6 +153,7 @@ def new_settings(
         "checkpoints": checkpoints,
         "scheduler": scheduler,
         **searcher,
+        **_InputSettings(),
         "space": encode_space(space),
         "user_code": user_code,
         "wants_result_files": wants_result_files,
@@ -171,6 +180,15 @@ def with_scheduler(settings: SearchSettings, scheduler: dict[str, Any]) -> Searc
 
 def with_space(settings: SearchSettings, space: dict[str, Any]) -> SearchSettings:
     return {**settings, "space": encode_space(space)}
+
+
+def with_inputs(
+    settings: SearchSettings, trainable: Any, space: Any, initial_checkpoint: str | None
+) -> SearchSettings:
+    described: SearchSettings = {**settings, "inputs": describe_inputs(trainable, space)}
+    if initial_checkpoint is not None:
+        described["restore_digest"] = digest_of_checkpoint(initial_checkpoint)
+    return described
 
 
 def engine_settings(

@@ -10,12 +10,20 @@ from typing import Any
 _DEFINITIONS = (ast.FunctionDef, ast.AsyncFunctionDef, ast.ClassDef, ast.Lambda)
 
 
-def _parse(path: str) -> ast.Module:
+def read(path: str) -> bytes:
     try:
-        with open(path, "rb") as file, warnings.catch_warnings():
+        with open(path, "rb") as file:
+            return file.read()
+    except (OSError, ValueError):
+        return b""
+
+
+def parse(path: str) -> ast.Module:
+    try:
+        with warnings.catch_warnings():
             warnings.simplefilter("ignore")
-            return ast.parse(file.read())
-    except (OSError, SyntaxError, ValueError):
+            return ast.parse(read(path))
+    except (SyntaxError, ValueError):
         return ast.Module([], [])
 
 
@@ -38,7 +46,7 @@ def names_acted_on(path: str, before_line: int, libraries: Collection[str]) -> s
     Statements in which `a` is one of `libraries` are left out.
     """
     names: set[str] = set()
-    for node in ast.walk(_parse(path)):
+    for node in ast.walk(parse(path)):
         if not isinstance(node, ast.stmt) or node.lineno >= before_line:
             continue
         acted_on = [each for each in _targets(node) if not isinstance(each, ast.Name)]
@@ -57,7 +65,7 @@ def names_acted_on(path: str, before_line: int, libraries: Collection[str]) -> s
 
 def literals(path: str) -> dict[str, Any]:
     """The variables that a module sets to a literal, and does not mention again on import."""
-    tree, found = _parse(path), {}
+    tree, found = parse(path), {}
     mentions = Counter(node.id for node in _top_level(tree) if isinstance(node, ast.Name))
     for node in tree.body:
         for target in _targets(node):
@@ -70,7 +78,7 @@ def literals(path: str) -> dict[str, Any]:
 def set_from_environment(path: str, variables: Collection[str]) -> dict[str, str]:
     """The top-level names that are computed from one of these variables, each with that one."""
     found: dict[str, str] = {}
-    for node in _top_level(_parse(path)):
+    for node in _top_level(parse(path)):
         parts = list(ast.walk(node)) if _targets(node) else []
         names = {getattr(part, "id", None) or getattr(part, "attr", None) for part in parts}
         sources = [found[name] for name in found if name in names]

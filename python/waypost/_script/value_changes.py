@@ -84,8 +84,8 @@ class _Outliner:
                 return None
             return [*((("[", k), v) for k, v in dict.items(value)), *_attributes(value)]
         if kind is FunctionType:
-            return _attributes(value) if value.__globals__ is _dict_of(self._root) else None
-        if issubclass(kind, _COLLECTIONS) or _is_array(value) or _is_generator(value):
+            return _attributes(value) if value.__globals__ is dict_of(self._root) else None
+        if issubclass(kind, _COLLECTIONS) or _is_array(value) or is_generator(value):
             return None
         if _is_table(value):
             return None
@@ -104,7 +104,7 @@ class _Outliner:
             if len(items) > _MAX_ITEMS:
                 return hash(tuple(map(id, items)))
             return [self.outline(item, depth + 1) for item in items]
-        if _is_generator(value):
+        if is_generator(value):
             state = value.get_state().numpy() if type(value).__module__ == "torch._C" else value
             return zlib.crc32(pickle.dumps(state))
         if _is_table(value):
@@ -149,7 +149,7 @@ def _is_setting(owner: Any, name: str, value: Any) -> bool:
     return value is not sys.modules.get(f"{owner.__name__}.{name}", owner)
 
 
-def _dict_of(value: Any) -> dict[str, Any]:
+def dict_of(value: Any) -> dict[str, Any]:
     try:
         found: dict[str, Any] = object.__getattribute__(value, "__dict__")
     except AttributeError:
@@ -158,7 +158,7 @@ def _dict_of(value: Any) -> dict[str, Any]:
 
 
 def _attributes(value: Any) -> list[tuple[Step, Any]]:
-    found = dict(_dict_of(value))
+    found = dict(dict_of(value))
     for base in type(value).__mro__:
         for name, member in vars(base).items() if "__slots__" in vars(base) else ():
             if type(member) is MemberDescriptorType:
@@ -179,7 +179,7 @@ def _is_a(value: Any, module: str, name: str) -> bool:
     return issubclass(type(value), getattr(sys.modules.get(module), name, ()))
 
 
-def _is_generator(value: Any) -> bool:
+def is_generator(value: Any) -> bool:
     kind = type(value)
     return kind.__name__ in ("Random", "RandomState", "Generator") and kind.__module__.startswith(
         ("random", "numpy.random", "torch._C")
@@ -217,7 +217,7 @@ def _get(owner: Any, step: Step) -> Any:
     kind, key = step
     if kind == "[":
         return dict.__getitem__(owner, key)
-    members = vars(owner) if isinstance(owner, type) else _dict_of(owner)
+    members = vars(owner) if isinstance(owner, type) else dict_of(owner)
     return members[key] if key in members else object.__getattribute__(owner, key)
 
 
@@ -237,7 +237,7 @@ def apply(change: Change, root: Any) -> None:
         object.__setattr__(owner, key, change.value)
     else:
         # Attributes go straight into the dict, since the object may be frozen by now.
-        members = owner if kind == "[" else _dict_of(owner)
+        members = owner if kind == "[" else dict_of(owner)
         if change.action == "delete":
             members.pop(key, None)
         else:

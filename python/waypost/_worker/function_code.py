@@ -80,7 +80,10 @@ def _own_code(function: Any) -> Iterator[CodeType]:
 
 
 def fingerprint(function: Any) -> str:
-    """A checksum that changes with the code, but not with comments or line numbers."""
+    """A checksum that changes with the code, but not with comments or line numbers.
+
+    It is all that release 0.1 stored, so the way it is computed must not change.
+    """
     # A trainable that runs another program supplies the text to take the checksum of.
     if described := getattr(type(function), "_waypost_code", None):
         return f"{zlib.crc32(ascii(described(function)).encode()):08x}"
