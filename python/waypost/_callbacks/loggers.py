@@ -80,7 +80,7 @@ class TBXLoggerCallback(_EngineLogger):
 
 def pretty_print(result: Mapping[str, Any], exclude: Collection[str] | None = None) -> str:
     """A "key: value" line for each of a result's values, without its config."""
-    hidden = {"config", *(exclude or ())}
+    hidden = {"config", *([exclude] if isinstance(exclude, str) else exclude or ())}
     return "".join(
         f"{key}: {value if isinstance(value, str) else pprint.pformat(value)}\n"
         for key, value in sorted(result.items())

@@ -1,6 +1,7 @@
 """The executors, which say where a search's trials run."""
 
 import os
+import sys
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import timedelta
@@ -16,6 +17,17 @@ if TYPE_CHECKING:
     from waypost._cluster.provider import Provider
 
 
+_OF_REQUESTED_JOBS = (
+    "partition",
+    "account",
+    "time",
+    "cpus_per_node",
+    "gpus_per_node",
+    "memory_per_node",
+    "options",
+)
+
+
 class Executor:
     """Where a search's trials run. The driver uses only what this class declares."""
 
@@ -27,9 +39,21 @@ class Executor:
         """Whether a batch system has started this job again, so that it continues its search."""
         return False
 
+    def _warn_of_unused(self) -> None:
+        """Warn of the arguments that have no effect on the search that is about to start."""
+        if declared := machine.declared_resources():
+            checks.ignored(
+                "init",
+                f"waypost.init declared {', '.join(declared)} for this machine, which has no "
+                "effect on a cluster. Remove that, and set max_concurrent_trials if need be.",
+            )
+
 
 class LocalExecutor(Executor):
     """Runs trials on this machine."""
+
+    def _warn_of_unused(self) -> None:
+        pass
 
     def __repr__(self) -> str:
         return "local"
@@ -51,6 +75,12 @@ class RayExecutor(Executor):
     def __post_init__(self) -> None:
         checks.instance("address", self.address, str, "an address such as 'auto'")
         checks.seconds("wait_for_nodes_s", self.wait_for_nodes_s)
+        checks.flag("shared_storage", self.shared_storage)
+
+    def _warn_of_unused(self) -> None:
+        super()._warn_of_unused()
+        if "ray" in sys.modules:
+            machine.warn_if_connected_elsewhere(self.address)
 
     def _provider(self) -> "Provider":
         machine.import_ray()  # The error says what to install if Ray is missing.
@@ -96,6 +126,26 @@ class SlurmExecutor(Executor):
                 f"options must be a list such as ['--qos=high'], not {self.options!r}."
             )
         _core.normalize_resources(plain_numbers(self.resources))
+        checks.flag("requeue", self.requeue)
+        checks.flag("shared_storage", self.shared_storage)
+
+    def _warn_of_unused(self) -> None:
+        super()._warn_of_unused()
+        if not os.environ.get("SLURM_JOB_ID"):
+            if self.requeue:
+                checks.ignored(
+                    "requeue",
+                    "requeue=True has no effect outside a batch job. Submit this script with "
+                    "sbatch, or leave requeue out.",
+                )
+            return
+        given = [name for name in _OF_REQUESTED_JOBS if getattr(self, name)]
+        if given := ["nodes"] * (self.nodes != 1) + given:
+            checks.ignored(
+                "SlurmExecutor",
+                f"Inside a job, the search uses that job's nodes, and ignores {', '.join(given)}. "
+                "Give those to sbatch instead, or run this on a login node.",
+            )
 
     def _provider(self) -> "Provider":
         from waypost._cluster.slurm_provider import slurm_provider

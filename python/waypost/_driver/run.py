@@ -9,9 +9,10 @@ from waypost._checkpoint import Checkpoint
 from waypost._checkpoint.config import CheckpointConfig
 from waypost._driver.configs import FailureConfig, ResumeConfig, RunConfig, TuneConfig
 from waypost._driver.tuner import Tuner
-from waypost._driver.wrapping import with_resources
+from waypost._driver.wrapping import Wrapped, with_resources
 from waypost._policies.trial import Trial
 from waypost._results.analysis import ExperimentAnalysis
+from waypost._util import checks
 from waypost._util.errors import TuneError, UsageError
 
 _RESUME_SUFFIXES = {
@@ -20,6 +21,11 @@ _RESUME_SUFFIXES = {
     "RESTART_ERRORED": ResumeConfig(errored="restart"),
     "ERRORED_ONLY": ResumeConfig(unfinished="skip", errored="resume"),
     "RESTART_ERRORED_ONLY": ResumeConfig(unfinished="skip", errored="restart"),
+}
+_OLDER_KEYWORDS = {
+    "keep_checkpoints_num": "num_to_keep",
+    "checkpoint_freq": "checkpoint_frequency",
+    "checkpoint_score_attr": "checkpoint_score_attribute",
 }
 _MAX_NAMED_FAILURES = 10
 
@@ -58,19 +64,19 @@ def run(
         run_or_experiment = run_or_experiment[0]
     if isinstance(run_or_experiment, Experiment):
         given = {key: value for key, value in locals().items() if key in _OWN_KEYWORDS}
-        experiment = run_or_experiment
-        return run(
-            experiment._run, **{**given, **options, **experiment._options, "name": experiment.name}
-        )
-    resume_config = resume_config or _parse_resume(resume)
+        return run(run_or_experiment._run, **_merged_options(run_or_experiment, given | options))
+    resume_config = _resume_config(resume, resume_config)
+    raises = checks.flag("raise_on_failed_trial", raise_on_failed_trial)
     options["checkpoint_config"] = _checkpoint_config(options)
-    options["failure_config"] = FailureConfig(max_failures, fail_fast)
+    options["failure_config"] = _failure_config(options, FailureConfig(max_failures, fail_fast))
     options["resume"] = resume_config is not None
     tune_config, run_config = _take(TuneConfig, options), _take(RunConfig, options)
     _refuse_others(options)
     trainable = run_or_experiment
     if resources_per_trial is not None:
         trainable = with_resources(trainable, resources_per_trial)
+        if isinstance(run_or_experiment, Wrapped) and run_or_experiment.resources is not None:
+            _warn_of_replaced("with_resources", "resources_per_trial")
     tuner = Tuner(trainable, param_space=config, tune_config=tune_config, run_config=run_config)
     plan = tuner._plan
     plan.choices = resume_config._choices() if resume_config else {}
@@ -80,7 +86,7 @@ def run(
         ).path
     grid = tuner.fit()
     analysis = ExperimentAnalysis._of(grid)
-    if raise_on_failed_trial and grid.num_errors:
+    if raises and grid.num_errors:
         failed = [str(trial) for trial in analysis.trials if trial.status == Trial.ERROR]
         raise TuneError(
             f"Trials did not complete: {', '.join(failed[:_MAX_NAMED_FAILURES])}"
@@ -107,6 +113,41 @@ def run_experiments(
     return [trial for each in several for trial in run(each, scheduler=scheduler, **options).trials]
 
 
+def _warn_of_replaced(name: str, winner: str) -> None:
+    checks.ignored(name, f"{name} has no effect, since {winner} replaces it. Give only one.")
+
+
+def _merged_options(experiment: Experiment, given: dict[str, Any]) -> dict[str, Any]:
+    own = {**experiment._options, "name": experiment.name}
+    defaults = run.__kwdefaults__ or {}
+    for name in sorted(given.keys() & own.keys()):
+        value = given[name]
+        is_same = value is own[name] or (
+            isinstance(value, str | int | float) and value == own[name]
+        )
+        if not (is_same or value is defaults.get(name)):
+            _warn_of_replaced(name, f"the Experiment's own {name}")
+    return given | own
+
+
+def _failure_config(options: dict[str, Any], from_keywords: FailureConfig) -> Any:
+    given = options.get("failure_config")
+    if given is None or from_keywords == FailureConfig():
+        return given or from_keywords
+    if given != from_keywords:
+        _warn_of_replaced("failure_config", "max_failures or fail_fast")
+    return from_keywords
+
+
+def _resume_config(resume: bool | str | None, config: ResumeConfig | None) -> ResumeConfig | None:
+    checks.instance("resume_config", config, ResumeConfig, "a ResumeConfig")
+    if config is None:
+        return _parse_resume(resume)
+    if resume not in (None, True, "AUTO"):
+        _warn_of_replaced("resume", "resume_config")
+    return config
+
+
 def _parse_resume(resume: bool | str | None) -> ResumeConfig | None:
     if not resume:
         return None
@@ -130,12 +171,21 @@ def _checkpoint_config(options: dict[str, Any]) -> CheckpointConfig:
     config = CheckpointConfig(**config) if isinstance(config, Mapping) else config
     if not isinstance(config, CheckpointConfig):
         raise UsageError(f"checkpoint_config must be a CheckpointConfig, not {config!r}.")
+    checks.instance("checkpoint_score_attr", options.get("checkpoint_score_attr"), str, "a name")
+    for older, name in _OLDER_KEYWORDS.items():
+        if options.get(older) and getattr(config, name) not in (None, 0, options[older]):
+            _warn_of_replaced(name, older)
+    if options.get("keep_checkpoints_num") == 0:
+        checks.ignored(
+            "keep_checkpoints_num", "keep_checkpoints_num=0 sets no limit. Pass 1 or more."
+        )
     changes: dict[str, Any] = {
         "num_to_keep": options.pop("keep_checkpoints_num", None) or config.num_to_keep,
         "checkpoint_frequency": options.pop("checkpoint_freq", 0) or config.checkpoint_frequency,
-        "checkpoint_at_end": bool(
-            options.pop("checkpoint_at_end", False) or config.checkpoint_at_end
-        ),
+        "checkpoint_at_end": checks.flag(
+            "checkpoint_at_end", options.pop("checkpoint_at_end", False)
+        )
+        or bool(config.checkpoint_at_end),
     }
     if attribute := options.pop("checkpoint_score_attr", None):
         changes["checkpoint_score_attribute"] = attribute.removeprefix("min-")

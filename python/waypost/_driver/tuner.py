@@ -10,17 +10,20 @@ from typing import Any
 
 from waypost import _core
 from waypost._buckets import stored_path
+from waypost._cluster.executors import resolve_executor
+from waypost._driver.argument_checks import check_configs, check_trainable
 from waypost._driver.configs import RunConfig, TuneConfig
 from waypost._driver.hosting.user_code import UserCode
 from waypost._driver.plan import Plan, checked_space, plan_search, set_scheduler
 from waypost._driver.search import run_search
-from waypost._driver.settings import named_metrics, restored_settings, with_space
+from waypost._driver.settings import named_metrics, restored_settings, with_inputs, with_space
 from waypost._driver.syncing.syncer import SyncConfig
-from waypost._driver.wrapping import Runnable, name_of, resolve_trainable
+from waypost._driver.wrapping import Runnable, name_of, resolve_trainable, warn_of_hidden_requests
 from waypost._policies.schedulers.base import TrialScheduler
 from waypost._results.result_grid import ResultGrid
 from waypost._space.codec import decode_space, tags_in
 from waypost._util import checks
+from waypost._util.environment import warn_of_ignored_variables
 from waypost._util.errors import UsageError, WaypostError
 from waypost._util.paths import PathLike
 from waypost._worker.command import Command
@@ -39,7 +42,7 @@ class Tuner:
     ) -> None:
         checks.instance("tune_config", tune_config, TuneConfig, "a TuneConfig")
         checks.instance("run_config", run_config, RunConfig, "a RunConfig")
-        run_config = run_config or RunConfig()
+        tune_config, run_config = tune_config or TuneConfig(), run_config or RunConfig()
         wrapped = resolve_trainable(trainable)
         storage = stored_path(run_config._storage_path(), run_config.storage_filesystem)
         self._unnamed = run_config.name is None
@@ -48,9 +51,11 @@ class Tuner:
             os.path.join(storage, run_config.name or name_of(wrapped.function)),
             wrapped,
             {} if param_space is None else param_space,
-            tune_config or TuneConfig(),
+            tune_config,
             run_config,
         )
+        check_configs(tune_config, run_config)
+        warn_of_hidden_requests(wrapped)
 
     @staticmethod
     def can_restore(path: PathLike, storage_filesystem: Any = None) -> bool:
@@ -96,11 +101,17 @@ class Tuner:
             resume=True,
             executor=executor,
             choices={
-                "resume_unfinished": bool(resume_unfinished),
-                "resume_errored": bool(resume_errored),
-                "restart_errored": bool(restart_errored),
+                "resume_unfinished": checks.flag("resume_unfinished", resume_unfinished),
+                "resume_errored": checks.flag("resume_errored", resume_errored),
+                "restart_errored": checks.flag("restart_errored", restart_errored),
             },
         )
+        if resume_errored and restart_errored:
+            checks.ignored(
+                "restart_errored",
+                "restart_errored has no effect beside resume_errored, so failed trials go on from "
+                "their checkpoints. Pass only one of the two.",
+            )
         if scheduler is not None:
             checks.instance("scheduler", scheduler, TrialScheduler, "one such as ASHAScheduler()")
             set_scheduler(plan, scheduler)
@@ -122,6 +133,12 @@ class Tuner:
             plan = dataclasses.replace(plan, function=command)
         if plan.choices:
             _complete_restored(plan)
+        warn_of_ignored_variables()
+        check_trainable(plan.function)
+        resolve_executor(plan.executor)._warn_of_unused()
+        plan.settings = with_inputs(
+            plan.settings, plan.function, plan.space, plan.initial_checkpoint
+        )
         self._results = _run_and_upload(plan)
         if plan.settings["raise_failure"] and (error := self._results._first_new_error()):
             raise error

@@ -15,6 +15,7 @@ from waypost._driver.settings import WorkerSettings
 from waypost._util import checks
 from waypost._util.classes import overrides
 from waypost._util.errors import UsageError
+from waypost._worker.function_code import captured_values
 from waypost._worker.resources import PlacementGroupFactory, plain_resources
 from waypost._worker.trainable import Trainable
 
@@ -25,6 +26,7 @@ Demand = Amounts | Callable[[dict[str, Any]], Amounts]
 
 
 _MAX_WORKERS = 1024
+_LEAST_PLAUSIBLE_MEMORY = 1 << 20
 
 
 @dataclass(frozen=True)
@@ -53,8 +55,23 @@ def with_resources(trainable: Runnable | str, resources: Demand) -> Runnable:
     wrapped = _unwrap(trainable)
     if not callable(resources):
         amounts = _core.normalize_resources(plain_resources(resources))
+        _check_amounts(resources, amounts)
         resources = resources if isinstance(resources, PlacementGroupFactory) else amounts
     return dataclasses.replace(wrapped, resources=resources)
+
+
+def _check_amounts(given: Amounts, amounts: dict[str, float]) -> None:
+    if 0 < amounts.get("memory", 0) < _LEAST_PLAUSIBLE_MEMORY:
+        checks.ignored(
+            "memory",
+            f"memory={amounts['memory']:g} is in bytes, so it reserves next to nothing. For "
+            "gigabytes, multiply by 2**30.",
+        )
+    for name in ("cpu", "gpu"):
+        if isinstance(given, Mapping) and name in given and name.upper() in given:
+            checks.ignored(
+                name, f"The resources have {name!r} and {name.upper()!r}. Give only one."
+            )
 
 
 def with_workers(
@@ -120,6 +137,9 @@ def _unwrap(trainable: Any) -> Wrapped:
         trainable = registry._find(trainable)
     if isinstance(trainable, Wrapped):
         return trainable
+    if type(trainable) is functools.partial and isinstance(inner := trainable.func, Wrapped):
+        bound = functools.partial(inner.function, *trainable.args, **trainable.keywords)
+        return dataclasses.replace(inner, function=bound)
     if isinstance(trainable, Trainable):
         raise UsageError(f"Pass the class {type(trainable).__name__} itself, not an instance.")
     if not callable(trainable) or (
@@ -127,6 +147,20 @@ def _unwrap(trainable: Any) -> Wrapped:
     ):
         raise UsageError(f"{_WANTED}, or a subclass of tune.Trainable, not {trainable!r}.")
     return Wrapped(trainable)
+
+
+def warn_of_hidden_requests(trainable: Wrapped) -> None:
+    """Warn if the trainable asks for nothing, but calls one that does."""
+    if trainable.resources is not None or trainable.workers:
+        return
+    for name, value in captured_values(trainable.function):
+        if isinstance(value, Wrapped) and (value.resources is not None or value.workers):
+            checks.ignored(
+                "with_resources",
+                f"The trainable uses {name}, whose with_resources or with_workers has no effect "
+                "there. Apply that to the outermost function, which the Tuner is given.",
+            )
+            return
 
 
 def _check_signature(function: Runnable) -> None:

@@ -1,10 +1,11 @@
-"""Checks of arguments, which raise a UsageError in a common wording."""
+"""Checks of arguments, which raise a UsageError or warn in a common wording."""
 
 from collections.abc import Mapping
 from datetime import timedelta
 from numbers import Integral, Real
 from typing import Any
 
+from waypost._util import user_warnings
 from waypost._util.errors import UsageError
 
 
@@ -46,6 +47,20 @@ def instance(name: str, value: Any, kind: Any, wanted: str) -> None:
     """Require `value` to be None or an instance of `kind`, which `wanted` describes."""
     if value is not None and not isinstance(value, kind):
         raise UsageError(f"{name} must be {wanted}, not {value!r}.")
+
+
+def flag(name: str, value: Any) -> bool:
+    """The value's truth. Anything but a bool, 0, 1 or None draws a warning, as "false" does."""
+    is_number = isinstance(value, Real) or type(value).__module__ == "numpy"
+    if not (value is None or (is_number and value in (0, 1))):
+        ignored(name, f"{name}={value!r:.60} is read as {bool(value)}. Pass True or False.")
+    return bool(value)
+
+
+def ignored(name: str, message: str) -> None:
+    """Warn that an argument has no effect, or not the one that it seems to have."""
+    warn = user_warnings.warn if user_warnings.client else user_warnings.warn_of_input
+    warn("ignored", message, name)
 
 
 def points(value: Any) -> list[dict[str, Any]]:

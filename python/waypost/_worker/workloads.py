@@ -54,7 +54,7 @@ def workloads(
         "batch_size": checks.whole_or_none("batch_size", batch_size, 1),
         "records_per_epoch": checks.whole_or_none("records_per_epoch", records_per_epoch, 1),
         "scheduling_unit": checks.whole("scheduling_unit", scheduling_unit, 1),
-        "initial_validation": bool(initial_validation),
+        "initial_validation": checks.flag("initial_validation", initial_validation),
         "checkpoint_policy": checkpoint_policy,
         "extended_to": trial.start.get("extended_to") if trial else None,
     }

@@ -154,11 +154,11 @@ class DataLoader:
             )
         self.dataset = dataset
         self.batch_size = checks.whole("batch_size", batch_size, 1)
-        self._shuffle, self._seed = bool(shuffle), checks.whole("seed", seed, 0)
+        self._shuffle, self._seed = checks.flag("shuffle", shuffle), checks.whole("seed", seed, 0)
         self._leave_every = checks.whole("leave_every", leave_every, 0)
         self._sampled = None if sampler is None else SampledOrder(sampler)
         self._samples = len(dataset if sampler is None else sampler)
-        self._drop_last = bool(drop_last)
+        self._drop_last = checks.flag("drop_last", drop_last)
         if self._samples < (self.batch_size if drop_last else 1):
             raise UsageError(f"A dataset of {self._samples} samples gives no batch.")
         self._batches = _RankBatches()

@@ -2,6 +2,7 @@
 
 import math
 import time
+from collections.abc import Iterable
 from typing import Any
 
 import torch
@@ -58,6 +59,7 @@ class AdaptiveOptimizer(torch.optim.Optimizer):
         if not warmup_epochs > 0:
             raise UsageError(f"warmup_epochs must be above 0, not {warmup_epochs!r}.")
         self._warmup_epochs, self._max_grad_norm = warmup_epochs, max_grad_norm
+        self._warn_of_unused(lr_scaling)
         self._meter = NoiseMeter(optimizer)
         self._batching: tuple[int, int] | None = None  # The local batch, and the extra passes.
         self._last_total: int | None = None
@@ -157,6 +159,26 @@ class AdaptiveOptimizer(torch.optim.Optimizer):
             self._meter.estimates = [_core.NoiseEstimate.from_state(each) for each in own["noise"]]
             self._last_total, self._batching = own["total"], None
 
+    def _warn_of_unused(self, lr_scaling: str | None) -> None:
+        if lr_scaling not in (None, "none") and not self._adapts:
+            checks.ignored("lr_scaling", "lr_scaling has no effect without a max_batch_size.")
+        if self._warmup_epochs != 1 and self._rule != "legw":
+            checks.ignored(
+                "warmup_epochs", "warmup_epochs has no effect without lr_scaling='legw'."
+            )
+        if not isinstance(self._model, torch.nn.Module | None):
+            checks.ignored(
+                "model",
+                f"AdaptiveOptimizer's third argument is the model, so {self._model!r:.60} has no "
+                "effect there. Pass the others by keyword.",
+            )
+        if self._max_grad_norm is not None and not self._max_grad_norm > 0:
+            checks.ignored(
+                "max_grad_norm",
+                f"max_grad_norm={self._max_grad_norm!r} zeroes or reverses every gradient. For no "
+                "clipping, pass None.",
+            )
+
     def _parameters(self) -> list[torch.Tensor]:
         return [parameter for group in self.param_groups for parameter in group["params"]]
 
@@ -243,6 +265,7 @@ def _batch_range(initial: int, most: int | None, bounds: Any, accumulates: bool)
             raise UsageError("local_batch_bounds and gradient_accumulation need a max_batch_size.")
         return {}
     if bounds is not None:
+        checks.instance("local_batch_bounds", bounds, Iterable, "(least, most)")
         bounds = [checks.whole("Each of local_batch_bounds", each, 1) for each in bounds]
         if len(bounds) != 2 or bounds[0] > min(bounds[1], initial):
             raise UsageError(
@@ -252,5 +275,5 @@ def _batch_range(initial: int, most: int | None, bounds: Any, accumulates: bool)
     return {
         "max_batch": checks.whole("max_batch_size", most, initial),
         "local_bounds": bounds,
-        "accumulates": bool(accumulates),
+        "accumulates": checks.flag("gradient_accumulation", accumulates),
     }
