@@ -67,7 +67,7 @@ class Name:
             constructor = it.all_members.get("__init__")
             if it.name in _MADE_BY_WAYPOST or {"Enum", "RuntimeError"} & set(public_bases(it)):
                 return None
-            return _signature(_defined(constructor)) if constructor else "()"
+            return _signature(defined(constructor)) if constructor else "()"
         return _signature(it) if it.is_function else None
 
     @property
@@ -83,7 +83,7 @@ def modules():
     public = sorted(_public_modules(package), key=lambda module: module.path)
     found = {
         module: [
-            Name(f"{module.path}.{name}", _defined(module[name]))
+            Name(f"{module.path}.{name}", defined(module[name]))
             for name in sorted(map(str, module.exports or ()))
             if name not in module.modules
         ]
@@ -135,7 +135,7 @@ def _preference(name):
     return name.path.startswith("waypost.train."), name.path.count("."), name.path
 
 
-def _defined(member):
+def defined(member):
     """Follows imports, and assignments such as `TuneError = WaypostError`."""
     member = member.final_target if member.is_alias else member
     if member.is_attribute and isinstance(member.value, griffe.ExprName):
@@ -149,7 +149,7 @@ def _members(owner):
     if not owner.definition.is_class:
         return []
     members = [
-        Name(f"{owner.path}.{name}", _defined(member))
+        Name(f"{owner.path}.{name}", defined(member))
         for name, member in sorted(owner.definition.all_members.items())
         if (name in _PROTOCOLS or not name.startswith("_"))
         and not _FRAMEWORK_HOOK.fullmatch(f"{owner.path}.{name}")
@@ -196,5 +196,5 @@ def _value(default, scope):
         return str(default.arguments[0])
     for owner in (scope, scope.module) if isinstance(default, griffe.ExprName) else ():
         if default.name in owner.members:
-            return _value(_defined(owner[default.name]).value, owner)
+            return _value(defined(owner[default.name]).value, owner)
     return str(default)

@@ -1,0 +1,47 @@
+import numpy as np
+import pytest
+from interrupted import run
+
+
+def with_xgboost(config):
+    import xgboost
+
+    from waypost.tune.integration.xgboost import TuneReportCheckpointCallback
+
+    data = xgboost.DMatrix(np.eye(4), np.arange(4), nthread=1)
+    callback = TuneReportCheckpointCallback(checkpoint_at_end=False)
+    xgboost.train({"nthread": 1}, data, 2, evals=[(data, "eval")], callbacks=[callback])
+
+
+def with_lightgbm(config):
+    import lightgbm
+
+    from waypost.tune.integration.lightgbm import TuneReportCheckpointCallback
+
+    data = lightgbm.Dataset(np.arange(50.0)[:, None], np.arange(50))
+    callback = TuneReportCheckpointCallback(checkpoint_at_end=False)
+    lightgbm.train({"num_threads": 1}, data, 2, valid_sets=[data], callbacks=[callback])
+
+
+@pytest.mark.parametrize("train", [with_xgboost, with_lightgbm])
+def test_a_booster_is_not_saved_at_its_end_if_that_is_turned_off(train, tmp_path):
+    result = run(train, tmp_path)
+    assert (result.metrics["training_iteration"], result.checkpoint) == (2, None)
+
+
+def with_keras(config):
+    import keras
+
+    from waypost.tune.integration.keras import TuneReportCheckpointCallback
+
+    model = keras.Sequential([keras.Input((4,)), keras.layers.Dense(1)])
+    model.compile("sgd", "mse")
+    callback = TuneReportCheckpointCallback([], report_metrics_on="train_batch_end")
+    model.fit(np.eye(4), np.ones(4), batch_size=1, verbose=0, callbacks=[callback])
+
+
+def test_keras_reports_at_the_event_that_is_named(tmp_path, monkeypatch):
+    monkeypatch.setenv("KERAS_BACKEND", "jax")
+    monkeypatch.setenv("KERAS_HOME", str(tmp_path / "keras"))
+    result = run(with_keras, tmp_path)
+    assert (result.metrics["training_iteration"], result.checkpoint) == (4, None)
