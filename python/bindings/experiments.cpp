@@ -18,6 +18,7 @@ ResumeChoices parse_resume_choices(const Value& options) {
     choices.unfinished = ResumeChoices::Unfinished::kEnd;
   if (options.at("restart_errored").boolean()) choices.errored = ResumeChoices::Errored::kRestart;
   if (options.at("resume_errored").boolean()) choices.errored = ResumeChoices::Errored::kResume;
+  choices.location = options.at("location").string();
   return choices;
 }
 

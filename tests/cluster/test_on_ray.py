@@ -1,5 +1,6 @@
 import contextlib
 import shutil
+import socket
 import subprocess
 import sys
 import time
@@ -197,3 +198,13 @@ def test_only_the_trial_that_is_too_large_fails_and_a_policy_gets_a_node_at_most
 def test_storage_that_only_the_driver_has_is_refused():
     with pytest.raises(WaypostError, match="must reach the same storage"):
         search("ray", "runs", storage_filesystem=fsspec.filesystem("memory"))
+
+
+def test_what_comes_too_late_for_a_connected_ray_is_named(cluster, caplog):
+    waypost.init(cluster.address, ignore_reinit_error=True)
+    tune.executors.RayExecutor(address="auto")._warn_of_unused()
+    assert "SILENCE" not in caplog.text
+    with socket.create_server(("127.0.0.1", 0)) as own:
+        waypost.init(other := f"127.0.0.1:{own.getsockname()[1]}", runtime_env={})
+    assert f"so address={other!r} has no effect" in caplog.text
+    assert "ignores runtime_env" in caplog.text

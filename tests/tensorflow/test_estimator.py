@@ -89,8 +89,9 @@ def test_a_hook_may_stop_the_training_and_the_trial_may_report_after_it(tmp_path
         hooks = [tf.estimator.StopAtStepHook(last_step=config["stop"])]
         run_estimator(
             lambda model_dir: tf.estimator.Estimator(model, model_dir, params={"lr": 0.05}),
-            tf.estimator.TrainSpec(batches, 6, hooks),
+            tf.estimator.TrainSpec(batches, 50, hooks),
             tf.estimator.EvalSpec(batches),
+            length=6,
         )
         return {"after": True}
 

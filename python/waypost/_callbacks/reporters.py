@@ -7,6 +7,7 @@ from collections import Counter
 from collections.abc import Iterable, Mapping
 from typing import Any
 
+from waypost import _core
 from waypost._display import text
 from waypost._display.panel import Panel, in_notebook, text_table
 from waypost._policies.trial import Trial
@@ -59,6 +60,8 @@ class CLIReporter(ProgressReporter):
     By default it shows the parameters that vary, the counters, and `infer_limit` metrics.
     """
 
+    _given_total: int | None = None  # A reporter that release 0.1 pickled lacks it.
+
     def __init__(
         self,
         *,
@@ -84,8 +87,11 @@ class CLIReporter(ProgressReporter):
         self._max_rows, self._max_errors = max_progress_rows, max_error_rows
         self._max_length = checks.whole("max_column_length", max_column_length, 4)
         self._interval, self._sort_by_metric = max_report_frequency, sort_by_metric
-        self._shows_intermediate = print_intermediate_tables is not False
+        self._shows_intermediate = print_intermediate_tables is None or print_intermediate_tables
         self._due = 0.0
+        self._given_total = total_samples
+        checks.flag("sort_by_metric", sort_by_metric)
+        checks.flag("print_intermediate_tables", print_intermediate_tables)
 
     def setup(
         self,
@@ -95,10 +101,16 @@ class CLIReporter(ProgressReporter):
         mode: str | None = None,
         **kwargs: Any,
     ) -> None:
-        self._total, self._due = total_samples or self._total, 0.0
+        self._total, self._due = self._given_total or total_samples, 0.0
         if self._metric not in (None, metric) and mode and not self._mode:
             warn_if_backwards(str(self._metric), mode, what="reporter's trial", argument="mode")
         self._metric, self._mode = self._metric or metric, self._mode or mode
+        if self._sort_by_metric and not (self._metric and self._mode):
+            checks.ignored(
+                "sort_by_metric",
+                "sort_by_metric has no effect without a metric and a mode. Pass them to TuneConfig "
+                "or to the reporter.",
+            )
 
     def add_metric_column(self, metric: str, representation: str | None = None) -> None:
         """Show that metric too, under the heading `representation`."""
@@ -135,6 +147,8 @@ class CLIReporter(ProgressReporter):
         return [*lines, *(f"{text.cell(trial)} failed: {trial.error_file}" for trial in failed)]
 
     def _table(self, trials: list[Trial], done: bool) -> tuple[list[str], list[list[str]]]:
+        if done:
+            self._warn_of_empty_columns(trials)
         shown = sorted(trials, key=self._badness) if self._sort_by_metric else trials
         shown = sorted(shown, key=lambda trial: _STATUS_ORDER.index(trial.status))
         shown = shown if done else shown[: self._max_rows]
@@ -152,6 +166,20 @@ class CLIReporter(ProgressReporter):
             for trial in shown
         ]
         return [text.cell(heading) for heading in header], rows
+
+    def _warn_of_empty_columns(self, trials: list[Trial]) -> None:
+        reported = [trial for trial in trials if "training_iteration" in trial.last_result]
+        for columns, rows in (
+            (self._metric_columns, [trial.last_result for trial in reported]),
+            (
+                self._parameter_columns,
+                [trial.evaluated_params | trial.config for trial in reported],
+            ),
+        ):
+            for key in columns if rows else ():
+                if all(metric_values.find(row, key) is metric_values.ABSENT for row in rows):
+                    hint = _core.did_you_mean(str(key), list(metric_values.flatten(rows[0])))
+                    checks.ignored(str(key), f"No trial has a value for the column {key!r}.{hint}")
 
     def _inferred_metrics(self, trials: list[Trial]) -> list[str]:
         numeric = dict.fromkeys(

@@ -19,6 +19,7 @@ from waypost._checkpoint.archive import Files
 from waypost._checkpoint.config import CheckpointConfig, warn_of_manager_settings
 from waypost._checkpoint.contents import InMemory, OnDisk
 from waypost._util import checks, metric_values, rank_info
+from waypost._util.environment import warn_of_ignored_variables
 from waypost._util.errors import UsageError, WaypostError
 from waypost._util.log import logger
 from waypost._util.paths import PathLike, local_path, removed_unless_taken
@@ -51,10 +52,11 @@ class CheckpointManager:
         storage_filesystem: Any = None,
     ) -> None:
         checks.instance("config", config, CheckpointConfig, "a CheckpointConfig")
+        warn_of_ignored_variables()
         self._path = _buckets.stored_path(path, storage_filesystem)
         self._real_path = os.path.realpath(self._path)
         self._config = copy.copy(config)
-        self._persist_memory = bool(persist_memory)
+        self._persist_memory = checks.flag("persist_memory", persist_memory)
         self._closed = False
         if config:
             warn_of_manager_settings(config._settings())

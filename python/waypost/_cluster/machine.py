@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from waypost import _core
+from waypost._util import checks
 from waypost._util.errors import UsageError
 from waypost._util.scalars import plain_numbers
 
@@ -45,15 +46,26 @@ def init(
     With an `address`, all the arguments go to `ray.init`, and searches run on that cluster.
     """
     global _initialized
+    checks.instance("address", address, str, "text such as 'auto'. Pass num_cpus= by keyword")
+    checks.instance("resources", resources, Mapping, "a dict such as {'disk': 2}")
     if address not in (None, "local"):
         given = {"num_cpus": num_cpus, "num_gpus": num_gpus, "resources": resources}
         _connect(address, {k: v for k, v in given.items() if v is not None} | ray_options)
         return
     for name, value in ray_options.items():
+        hint = _core.did_you_mean(name, ["num_cpus", "num_gpus", "resources"])
+        hint = hint or _core.did_you_mean(f"num_{name}", ["num_cpus", "num_gpus"])
         if name not in _IGNORED_RAY_OPTIONS and value not in (None, False):
-            hint = _core.did_you_mean(name, ["num_cpus", "num_gpus", "resources"])
             raise UsageError(f"waypost.init does not support {name}=.{hint or ' Remove it.'}")
-    amounts = {"CPU": num_cpus, "GPU": num_gpus, **(resources or {})}
+        if hint:
+            checks.ignored(name, f"waypost.init ignores {name}=.{hint}")
+    amounts = {"CPU": num_cpus, "GPU": num_gpus}
+    for key, amount in (resources or {}).items():
+        name = key.upper() if key in ("cpu", "gpu") else key
+        if amounts.get(name) not in (None, amount):
+            keyword = f"num_{name.lower()}s"
+            checks.ignored(keyword, f"resources[{key!r}] replaces {keyword}. Give only one.")
+        amounts[name] = amount
     zeros = {name: 0.0 for name, amount in amounts.items() if amount == 0}
     checked = _core.normalize_resources(plain_numbers(amounts))
     shutdown()
@@ -68,7 +80,31 @@ def _connect(address: str | None, options: dict[str, Any]) -> None:
     if not ray.is_initialized():
         ray.init(address, **options)
         _connected_ray = True
+    else:
+        warn_if_connected_elsewhere(address)
+        if unused := sorted(options.keys() - _IGNORED_RAY_OPTIONS):
+            checks.ignored(
+                "init",
+                f"Ray is initialised already, so waypost.init ignores {', '.join(unused)}. Give "
+                "that to the earlier ray.init.",
+            )
     _initialized = _uses_ray = True
+
+
+def warn_if_connected_elsewhere(address: str | None) -> None:
+    ray = import_ray()
+    if address in (None, "auto") or not ray.is_initialized() or "://" in str(address):
+        return
+    present = ray.get_runtime_context().gcs_address
+    host, _, port = str(address).rpartition(":")
+    # A machine has many names, so only another port or another number shows another cluster.
+    is_number = host.replace(".", "").isdecimal() and not host.startswith("127.")
+    if not present.endswith(f":{port}") or (is_number and present != address):
+        checks.ignored(
+            "address",
+            f"Ray is connected to {present} already, so address={address!r} has no effect. Call "
+            "ray.shutdown() first.",
+        )
 
 
 def import_ray() -> Any:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 import time
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -20,6 +20,7 @@ from waypost._results.result_grid import ResultGrid
 from waypost._space.codec import check_size, encode_space, tags_in, unbound
 from waypost._util import checks
 from waypost._util.errors import DamagedError, UsageError
+from waypost._util.metric_values import flatten
 from waypost._util.paths import PathLike, local_path
 from waypost._util.scalars import plain_numbers
 from waypost._worker.resources import plain_resources
@@ -112,7 +113,10 @@ class ExperimentHandle:
         """Run failed trials again, by default all, from their checkpoints and with `resources`."""
         demand = None if resources is None else plain_resources(resources)
         return self._command_trials(
-            "retry", trials, resources=demand, from_scratch=bool(from_scratch)
+            "retry",
+            trials,
+            resources=demand,
+            from_scratch=checks.flag("from_scratch", from_scratch),
         )
 
     def clone(
@@ -134,7 +138,10 @@ class ExperimentHandle:
             raise UsageError("A clone's config takes plain values only, not objects or samplers.")
         place = self._locate(trial, checkpoint)
         until = checks.whole_or_none("iterations", iterations, 1)
-        return str(self._command("clone", **place, config=changes, iterations=until))
+        clone = str(self._command("clone", **place, config=changes, iterations=until))
+        if config:
+            self._warn_of_new_keys(place["trial"], config)
+        return clone
 
     def extend(
         self,
@@ -178,7 +185,7 @@ class ExperimentHandle:
         settings = dict(config._settings()) if config else None
         rows = (
             _core.plan_collection(self.path, settings)
-            if dry_run
+            if checks.flag("dry_run", dry_run)
             else self._command("gc", checkpoints=settings)
         )
         plan = [
@@ -228,6 +235,19 @@ class ExperimentHandle:
         )
         ids = None if trials is None else [_id_of(trial) for trial in several]
         return list(self._command(verb, trials=ids, **arguments))
+
+    def _warn_of_new_keys(self, donor: str, changes: Mapping[str, Any]) -> None:
+        results = _core.Results.read_summary(self.path)
+        for index, names in enumerate(results.directories()):
+            if donor in names:
+                known = list(flatten(results.config(index)))
+                for key in _new_keys(results.config(index), changes):
+                    checks.ignored(
+                        key,
+                        f"The config of {donor} has no {key!r}, so the clone gains that key and "
+                        f"keeps the others.{_core.did_you_mean(key.split('/')[-1], known)} To "
+                        "change a nested value, nest the dicts.",
+                    )
 
     def _set_pinned(self, verb: str, subject: Any) -> Checkpoint:
         is_trial = isinstance(subject, TrialInfo | Trial | Result) or (
@@ -282,6 +302,14 @@ def _trial_of(results: _core.Results, index: int) -> TrialInfo:
         workers=summary["workers"],
         rescale_count=summary["rescale_count"],
     )
+
+
+def _new_keys(config: Mapping[Any, Any], changes: Mapping[Any, Any]) -> Iterator[str]:
+    for key, value in changes.items():
+        if key not in config:
+            yield str(key)
+        elif isinstance(value, Mapping) and isinstance(config[key], Mapping):
+            yield from (f"{key}/{inner}" for inner in _new_keys(config[key], value))
 
 
 def _id_of(trial: Any) -> str:

@@ -2,6 +2,7 @@
 
 import contextlib
 import os
+import shlex
 import signal
 import sys
 import threading
@@ -163,6 +164,7 @@ def _start(
             "settings": settings,
             "resume": plan.resume,
             **(plan.choices or ResumeConfig()._choices()),
+            "location": shlex.quote(_buckets.shown_path(plan.path)),
             "fresh_seed": random_state.seed_from_numpy() if settings["seed"] is None else None,
             "result_files": not files_are_off or bool(settings.get("wants_result_files")),
             **executor.open(descriptor),

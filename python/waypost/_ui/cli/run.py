@@ -32,6 +32,8 @@ def run(
     from waypost._driver.wrapping import resolve_trainable
     from waypost._ui.cli.sweep_file import read_sweep
 
+    if storage_path == "":
+        terminal.note("--storage-path is empty, so the file's value is used.")
     sweep = read_sweep(str(sweep_file))
     tune_config, run_config = sweep.tune_config, sweep.run_config
     if num_samples is not None:

@@ -18,6 +18,7 @@ from waypost._ui.cli.reading import Reading, follow_experiment
 from waypost._util.metric_values import ABSENT, find
 
 _DEFAULT_ROWS = 20
+_DEFAULT_INTERVAL = 2
 _LINES_AROUND_THE_TABLE = 8
 _STATUSES = ("RUNNING", "SAVING", "ERROR", "PAUSED", "PENDING", "TERMINATED")
 
@@ -49,10 +50,14 @@ def status(
     ] = False,
     interval: Annotated[
         float, typer.Option(min=0.05, max=86400, help="Seconds between looks.")
-    ] = 2,
+    ] = _DEFAULT_INTERVAL,
     as_json: Json = False,
 ) -> None:
     """Show how far a search is, its trials, and why any of them wait."""
+    if show_all and limit is not None:
+        terminal.note("--limit has no effect beside --all. Give only one.")
+    if interval != _DEFAULT_INTERVAL and not watch:
+        terminal.note("--interval has no effect without --watch.")
     redraws = watch and not as_json and sys.stdout.isatty()
     words = [each.value for each in only or Status]
     readings = follow_experiment(experiment)

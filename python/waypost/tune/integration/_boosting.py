@@ -27,7 +27,7 @@ class BoostingOptions:
         checks.instance("results_postprocessing_fn", postprocess, Callable, "a function")
         self.filename = filename
         self.frequency = checks.whole("frequency", frequency, 0)
-        self.checkpoint_at_end = bool(checkpoint_at_end)
+        self.checkpoint_at_end = checks.flag("checkpoint_at_end", checkpoint_at_end)
         self.has_postprocess = postprocess is not None
         self._names = names
         self._postprocess = postprocess

@@ -9,6 +9,7 @@ from waypost.tune.integration._lightning_packages import Callback
 
 # isort: split
 from waypost import _core, tune
+from waypost._util import checks
 from waypost._util.errors import UsageError
 from waypost.tune.integration._lightning_fit import Fit
 from waypost.tune.integration._lightning_io import WaypostCheckpointIO
@@ -51,7 +52,7 @@ class TuneReportCheckpointCallback(Callback):
         if not (isinstance(filename, str) and filename and os.sep not in filename):
             raise UsageError(f"filename takes a name with no directory, not {filename!r}.")
         self._filename = filename
-        self._saves = save_checkpoints
+        self._saves = checks.flag("save_checkpoints", save_checkpoints)
         self._fit: Fit | None = None
         self._leads = False
         self._seen: set[str] = set()
