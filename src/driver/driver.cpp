@@ -181,6 +181,11 @@ void Driver::run(const ExecutorSpec& executor_spec) {
     run_loop(executor);
     {
       const std::scoped_lock lock(mutex_);
+      // The stopped trials could not save, and end with the checkpoints that they have.
+      if (gives_up_on_disk_) {
+        controller_->apply_command(text("{:016x}", fresh_entropy()), Value::Map{{"verb", "stop"}},
+                                   now());
+      }
       controller_->close(now());
     }
     record_and_execute(executor);

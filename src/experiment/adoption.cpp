@@ -176,7 +176,9 @@ class DiskAdoption {
       if (restores_dropped) by_id.emplace(each.entry.id, &each);
     }
     for (const auto& [id, stored] : by_id) {
-      if (fits(trial, *stored)) adopt(trial, stored->entry);
+      if (!fits(trial, *stored)) continue;
+      if (stored->is_tracked && !trial.tracked) ledger_.record(fact::Tracking{trial.index});
+      adopt(trial, stored->entry);
     }
     if (was_terminated && !trial.ended()) ledger_.record(fact::Finished{trial.index});
   }

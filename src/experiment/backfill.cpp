@@ -28,6 +28,24 @@ bool has_tag_besides(const Value& value, std::initializer_list<std::string_view>
   return std::ranges::any_of(value.map(), [&](const auto& each) { return recurse(each.second); });
 }
 
+// A clone may get the config that its trial had before, and then its rows run on from the earlier
+// ones. If there are too few runs for the checkpoint's generation, it began with its attempt.
+void separate_generation(std::vector<StoredResults>& runs, const StoredCheckpoint& checkpoint) {
+  if (runs.empty() || runs.size() > checkpoint.entry.generation ||
+      runs.back().config != without_tags(checkpoint.about["config"])) {
+    return;
+  }
+  std::map<std::size_t, Value>& rows = runs.back().rows;
+  auto start = rows.begin();
+  for (auto row = rows.begin(); row != rows.upper_bound(checkpoint.entry.iteration); ++row) {
+    if (row->second["iterations_since_restore"] == 1) start = row;
+  }
+  if (start == rows.begin()) return;
+  StoredResults later{runs.back().config, {start, rows.end()}};
+  rows.erase(start, rows.end());
+  runs.push_back(std::move(later));
+}
+
 }  // namespace
 
 std::size_t last_known_iteration(const Trial& trial) {
@@ -48,7 +66,8 @@ bool Backfill::is_own(const Trial& trial, const StoredCheckpoint& checkpoint) co
          checkpoint.about["experiment"] == ledger_.settings().experiment_id;
 }
 
-const Backfill::Remains& Backfill::remains(const std::string& id, const std::string& directory) {
+const Backfill::Remains& Backfill::remains(const std::string& id, const std::string& directory,
+                                           std::size_t known_generation) {
   const auto [place, is_new] = remains_.try_emplace(directory);
   Remains& found = place->second;
   if (!is_new) return found;
@@ -57,6 +76,9 @@ const Backfill::Remains& Backfill::remains(const std::string& id, const std::str
     return each.about["trial"] != id ||
            each.about["experiment"] != ledger_.settings().experiment_id;
   });
+  if (!found.checkpoints.empty() && found.checkpoints.back().entry.generation > known_generation) {
+    separate_generation(found.results, found.checkpoints.back());
+  }
   return found;
 }
 
@@ -104,7 +126,7 @@ Value Backfill::redraw() {
 void Backfill::create_trial(const std::string& directory) {
   const std::size_t index = ledger_.state().trials().size();
   const std::string id = ledger_.state().trial_id(index);
-  const Remains& found = remains(id, directory);
+  const Remains& found = remains(id, directory, 0);
   const StoredCheckpoint* first = found.first_from(0);
   Value config = found.results.empty() ? stored_.params(directory) : found.results.front().config;
   if (first != nullptr) {
@@ -147,7 +169,9 @@ const StoredResults* Backfill::results_of(const Trial& trial, std::size_t genera
       run = std::ranges::find(next, found.results.end(), without_tags(config),
                               &StoredResults::config);
     } else if (run != found.results.end() && saved != nullptr &&
-               run->config == without_tags(saved->about["config"])) {
+               run->config == without_tags(saved->about["config"]) &&
+               std::ranges::count(run, found.results.end(), run->config, &StoredResults::config) ==
+                   1) {
       continue;  // These rows are of a later generation.
     }
     if (run == found.results.end()) continue;
@@ -199,7 +223,7 @@ void Backfill::add_results(const Trial& trial, std::size_t through) {
   const StoredResults* results = results_of(trial, trial.generation());
   std::map<std::size_t, const Value*> rows;
   // The result file is written a moment after the checkpoint, or not at all.
-  for (const auto& [entry, about] : remains(trial).checkpoints) {
+  for (const auto& [entry, about, is_tracked] : remains(trial).checkpoints) {
     if (entry.generation == trial.generation() && entry.scored) {
       rows[entry.iteration] = &about["metrics"];
     }

@@ -39,8 +39,11 @@ class Backfill {
     const StoredCheckpoint* first_from(std::size_t generation) const;
   };
 
-  const Remains& remains(const std::string& id, const std::string& directory);
-  const Remains& remains(const Trial& trial) { return remains(trial.id, trial.directory); }
+  const Remains& remains(const std::string& id, const std::string& directory,
+                         std::size_t known_generation);
+  const Remains& remains(const Trial& trial) {
+    return remains(trial.id, trial.directory, trial.generation());
+  }
   void create_trial(const std::string& directory);
   Value redraw();
   const StoredResults* results_of(const Trial& trial, std::size_t generation);

@@ -9,6 +9,8 @@
 namespace waypost {
 namespace {
 
+constexpr std::string_view kTrackingKey = "__waypost_random__";  // See docs/formats.md.
+
 // Returns the rows of a result.json that Waypost wrote. A trial may have its own file of that name.
 std::vector<Value> parse_result_rows(std::string_view contents) {
   std::vector<Value> rows;
@@ -83,7 +85,8 @@ std::optional<StoredCheckpoint> StoredTrials::checkpoint(const std::string& tria
                .final = about["final"].is_true(),
                .name = name,
                .footprint = footprint_of(directory_.records(), path, *manifest)},
-              about};
+              about,
+              manifest->state && manifest->state->structure.find(kTrackingKey) != nullptr};
   });
   return stored;
 }

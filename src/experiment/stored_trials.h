@@ -14,6 +14,7 @@ namespace waypost {
 struct StoredCheckpoint {
   TrialCheckpoint entry;
   Value about;
+  bool is_tracked = false;  // It holds what `track` saves.
 };
 
 // Consecutive rows of a result.json that have one config, as the rows of a generation do.

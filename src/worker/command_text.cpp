@@ -87,28 +87,6 @@ Value assignments_in(std::string_view line) {
   return metrics.map().empty() ? Value() : metrics;
 }
 
-// Python and JavaScript print NaN and Infinity, which JSON lacks.
-std::string with_tagged_floats(std::string_view json) {
-  constexpr std::array<std::pair<std::string_view, std::string_view>, 3> kSpellings = {
-      {{"NaN", "nan"}, {"Infinity", "inf"}, {"-Infinity", "-inf"}}};
-  std::string strict;
-  bool in_string = false;
-  for (std::size_t i = 0; i < json.size(); ++i) {
-    const auto* const found = std::ranges::find_if(kSpellings, [&](const auto& each) {
-      return !in_string && json.substr(i).starts_with(each.first);
-    });
-    if (found != kSpellings.end()) {
-      strict += text(R"({{"$float":"{}"}})", found->second);
-      i += found->first.size() - 1;
-      continue;
-    }
-    strict += json[i];
-    if (json[i] == '"') in_string = !in_string;
-    if (json[i] == '\\' && i + 1 < json.size()) strict += json[++i];
-  }
-  return strict;
-}
-
 }  // namespace
 
 std::string fill_placeholders(std::string_view argument, const Value& config) {
@@ -130,7 +108,7 @@ Value metrics_in_line(std::string_view line) {
   const std::string shown = visible_text(line);
   const std::string_view bare = trim(shown);
   Value object;
-  if (bare.starts_with('{') && !error_of([&] { object = parse_json(with_tagged_floats(bare)); })) {
+  if (bare.starts_with('{') && !error_of([&] { object = parse_lenient_json(bare); })) {
     return object.is_map() && !object.map().empty() && object.tag().empty() ? object : Value();
   }
   return assignments_in(bare);

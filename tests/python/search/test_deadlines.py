@@ -2,8 +2,6 @@ import ctypes
 import datetime
 import os
 import signal
-import subprocess
-import sys
 import time
 from pathlib import Path
 
@@ -12,6 +10,7 @@ import pytest
 
 import waypost
 from support.helpers import history, output_of, wait_for
+from support.small_disk import run_with_small_disk
 from waypost import tune
 
 TWO_TRIALS = """
@@ -230,21 +229,6 @@ FILLS_THE_DISK = """
 @pytest.mark.parametrize("cap", [10**8, 1000], ids=["written behind", "written by the trial"])
 def test_a_full_disk_pauses_the_search_until_space_is_freed(script, tmp_path, cap):
     script(FILLS_THE_DISK)
-    (tmp_path / "small").mkdir()
-    isolated = ["unshare", "--mount", *["--user", "--map-root-user"] * (os.geteuid() != 0)]
-    mount = "mount -t tmpfs -o size=20m tmpfs small"
-    if subprocess.run([*isolated, "sh", "-c", mount], cwd=tmp_path, capture_output=True).returncode:
-        pytest.skip("It needs the right to mount a small filesystem.")
-    command = [
-        *isolated,
-        "sh",
-        "-c",
-        f'{mount} && exec "$@"',
-        "sh",
-        sys.executable,
-        "script_0.py",
-        str(cap),
-    ]
-    done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, timeout=100)
+    done = run_with_small_disk(tmp_path, 20, "script_0.py", str(cap))
     assert done.stdout.endswith("None [0, 1, 2, 3, 4, 5]\n"), (tmp_path / "errors").read_text()
     assert "No space left on device" in (tmp_path / "errors").read_text()
