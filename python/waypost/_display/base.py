@@ -1,9 +1,11 @@
 """The display at verbosity 0, which shows only warnings, failures and the trials' own output."""
 
+import contextlib
 import sys
 from typing import Any
 
 from waypost._display.text import write_line
+from waypost._util.output import unblocked
 from waypost._util.trial_error import error_text
 
 _MAX_REMEMBERED = 1000
@@ -21,6 +23,10 @@ class Display:
 
     def __exit__(self, *exception: object) -> None:
         pass
+
+    def drawing(self) -> contextlib.AbstractContextManager[object]:
+        """The block within which a display may take over the terminal and the standard streams."""
+        return contextlib.nullcontext()
 
     def update(self, progress: dict[str, Any]) -> None:
         for notice in progress["notices"]:
@@ -51,7 +57,7 @@ class Display:
         self._warn(f"{heading}:\n{text}")
 
     def _print(self, text: str) -> None:
-        write_line(sys.stdout, text)
+        write_line(unblocked(sys.stdout), text)
 
     def _warn(self, text: str) -> None:
-        write_line(sys.stderr, text)
+        write_line(unblocked(sys.stderr), text)

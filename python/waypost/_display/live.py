@@ -12,6 +12,7 @@ from rich.text import Text
 
 from waypost._display import text
 from waypost._display.base import Display
+from waypost._util import output
 
 _REDRAW_SECONDS = 0.25
 _MAX_ROWS = 16
@@ -21,24 +22,22 @@ _STYLES = {"RUNNING": "cyan", "SAVING": "cyan", "ERROR": "red", "TERMINATED": "g
 class LiveDisplay(Display):
     def __init__(self, path: str, settings: dict[str, Any]) -> None:
         super().__init__(path, settings)
-        self._console = Console(highlight=False, markup=False, emoji=False)
+        self._console = Console(
+            file=output.unblocked(sys.stdout), highlight=False, markup=False, emoji=False
+        )
         self._live = Live(console=self._console, auto_refresh=False, transient=True)
         self._ended: deque[dict[str, Any]] = deque(maxlen=_MAX_ROWS)
         self._began = time.monotonic()
         self._redraw_due = 0.0
 
-    def __enter__(self) -> Display:
-        self._live.start()
-        return self
-
-    def __exit__(self, *exception: object) -> None:
-        self._live.stop()
+    def drawing(self) -> Live:
+        return self._live
 
     def update(self, progress: dict[str, Any]) -> None:
         super().update(progress)
         self._ended.extend(progress["ended"])
         now = time.monotonic()
-        if now < self._redraw_due:
+        if now < self._redraw_due or output.is_behind():
             return
         self._redraw_due = now + _REDRAW_SECONDS
         heading = Text(text.sanitize(self._path), style="bold")
@@ -87,4 +86,4 @@ class LiveDisplay(Display):
         if sys.stderr.isatty():
             self._console.print(Text(text.sanitize(message), style="yellow"), soft_wrap=True)
         else:
-            text.write_line(sys.__stderr__, message)
+            text.write_line(output.unblocked(sys.__stderr__), message)

@@ -1,9 +1,11 @@
 """The `waypost` logger, for messages outside a search's own display."""
 
+import contextlib
 import functools
 import logging
 
 from waypost import _core
+from waypost._util import output
 
 logger = logging.getLogger("waypost")
 
@@ -15,6 +17,15 @@ def _make_harmless(record: logging.LogRecord) -> bool:
 
 
 logger.addFilter(_make_harmless)
+
+
+def _call_handlers(record: logging.LogRecord) -> None:
+    """A message before or after a search must not wait for a reader either."""
+    with output.all_unblocked() if output.would_block() else contextlib.nullcontext():
+        logging.Logger.callHandlers(logger, record)
+
+
+logger.callHandlers = _call_handlers  # type: ignore[method-assign]
 
 
 @functools.lru_cache(maxsize=1)
