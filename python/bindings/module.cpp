@@ -1,8 +1,10 @@
 #include <nanobind/stl/optional.h>
 #include <nanobind/stl/string.h>
 
+#include "base/text.h"
 #include "base/warning.h"
 #include "bindings.h"
+#include "os/limits.h"
 #include "values.h"
 #include "waypost/error.h"
 
@@ -30,11 +32,15 @@ void translate(const std::exception_ptr& thrown, void* /*payload*/) {
   } catch (const Error& error) {
     const nb::object type =
         nb::module_::import_("waypost._util.errors").attr(class_name(error.kind()));
-    const nb::object instance = type(to_str(error.what()));
+    const nb::object instance = type(to_str(with_limit_advice(error).what()));
     if (error.kind() == ErrorKind::kStorage && error.system_code() != 0) {
       instance.attr("errno") = error.system_code();
     }
     PyErr_SetObject(type.ptr(), instance.ptr());
+  } catch (const std::bad_alloc& error) {
+    const std::string message =
+        text("Waypost has run out of memory. {}", limit_advice(error.what()));
+    PyErr_SetObject(PyExc_MemoryError, to_str(trim(message)).ptr());
   }
 }
 
@@ -62,6 +68,9 @@ NB_MODULE(_core, module) {
   nb::register_exception_translator(translate);
   module.attr("VERSION") = WAYPOST_VERSION;
   module.def("word_warning", word_warning);
+  module.def("limit_advice",
+             [](nb::handle failure) { return to_str(waypost::limit_advice(from_str(failure))); });
+  module.def("users_descriptor_limit", waypost::users_descriptor_limit);
   bind_values(module);
   bind_sources(module);
   bind_readers(module);

@@ -119,6 +119,7 @@ void bind_workers(nb::module_& module) {
       .def("announce_tracking",
            [](TrialClient& self) { without_gil([&] { self.announce_tracking(); }); })
       .def_prop_ro("is_ended", &TrialClient::is_ended)
+      .def_prop_ro("is_signalled", &TrialClient::is_signalled)
       .def("note_signal", &TrialClient::note_signal)
       .def("resumed_source",
            [](const TrialClient& self) { return Source{{.state = self.resumed_state()}}; })

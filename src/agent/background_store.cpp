@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "fs/files.h"
+#include "os/limits.h"
 
 namespace waypost {
 namespace {
@@ -38,9 +39,14 @@ void BackgroundStore::cancel_requests(std::uint64_t user) {
 
 void BackgroundStore::serve_requests() {
   while (!requests_.empty()) {
-    BufferHold buffer = buffers_.try_acquire(requests_.front().bytes, requests_.front().user);
+    BufferHold buffer;
+    // Under a limit on memory or descriptors, the worker can still write its state itself.
+    const bool is_refused =
+        error_of([&] {
+          buffer = buffers_.try_acquire(requests_.front().bytes, requests_.front().user);
+        }).has_value();
     if (!buffer && evict_kept_snapshot()) continue;
-    if (!buffer &&
+    if (!buffer && !is_refused &&
         (jobs_in_flight_ > 0 || std::ranges::none_of(requests_, &BufferRequest::has_peers)))
       return;
     const BufferRequest request = std::move(requests_.front());
@@ -155,15 +161,16 @@ void BackgroundStore::remove(std::string directory, Done done) {
 }
 
 void BackgroundStore::run(std::function<void()> job, Done done) {
-  ++jobs_in_flight_;
   threads_.submit([this, job = std::move(job), done = std::move(done)] {
-    const std::optional<Error> error = error_of(job);
+    std::optional<Error> error = error_of(job);
+    if (error) error = with_limit_advice(*error);
     poller_.post([this, done, error] {
       --jobs_in_flight_;
       done(error);
       serve_requests();
     });
   });
+  ++jobs_in_flight_;
 }
 
 }  // namespace waypost

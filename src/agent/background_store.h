@@ -25,8 +25,9 @@ class BackgroundStore final : public PendingCheckpoints {
   BackgroundStore& operator=(const BackgroundStore&) = delete;
 
   // Calls back with a buffer once enough memory is free, in the order of the requests. The buffer
-  // is null if it would exceed the cap. It is also null if waiting could deadlock, because other
-  // ranks of the same trial may hold the memory while they wait for this one.
+  // is null if it would exceed the cap or a limit of the system's. It is also null if waiting could
+  // deadlock, because other ranks of the same trial may hold the memory while they wait for this
+  // one.
   void request_buffer(std::uint64_t bytes, std::uint64_t user, bool has_peers,
                       std::function<void(BufferHold)> on_granted);
   void cancel_requests(std::uint64_t user);

@@ -42,6 +42,7 @@ NodeAgent::NodeAgent(Poller& poller, Console& console, DiskFullMonitor& disk_mon
       workers_(poller, console, std::move(options.program), device_list(options.gpus), reuse_) {}
 
 std::set<std::size_t> NodeAgent::tick(double steady_time, bool stalled) {
+  workers_.note_slow_load(steady_time);
   std::set<std::size_t> waiting;
   if (!limits_.trial_s && !limits_.rank_s) return waiting;
   // The loop runs over a copy, since a kill may end a session at once.
@@ -143,15 +144,17 @@ std::vector<std::shared_ptr<TrialSession>> NodeAgent::launch(const command::Star
        ++rank) {
     const WorkerKind kind = kind_of(start.grant, node_ranks, rank);
     WorkerProcess& worker = workers_.acquire(kind);
-    TrialSession::Setup setup{.trial = start.trial,
-                              .rank = rank,
-                              .has_peers = start.grant.ranks > 1,
-                              .start = start_message(start, node_ranks, rank, kind),
-                              .snapshots = from.snapshots,
-                              .staging_area = join_path(directory_.path(), kStagingName),
-                              .reuse = reuse_ != Reuse::kNone,
-                              .kill_worker = [this, id = worker.id()] { workers_.kill(id); },
-                              .disk_monitor = &disk_monitor_};
+    TrialSession::Setup setup{
+        .trial = start.trial,
+        .rank = rank,
+        .has_peers = start.grant.ranks > 1,
+        .start = start_message(start, node_ranks, rank, kind),
+        .snapshots = from.snapshots,
+        .staging_area = join_path(directory_.path(), kStagingName),
+        .reuse = reuse_ != Reuse::kNone,
+        .kill_worker = [this, id = worker.id()] { workers_.kill(id); },
+        .advice_on = [this](std::string_view failure) { return workers_.advice_on(failure); },
+        .disk_monitor = &disk_monitor_};
     if (!buffers.empty()) {
       setup.start.set("snapshot", Value::Map{{"buffers", buffers},
                                              {"cursor", from.cursor},

@@ -37,11 +37,13 @@ pid_t spawn(const TemplateProgram& program, const Value& variables, int channel,
   posix_spawn_file_actions_t actions;
   posix_spawn_file_actions_init(&actions);
   std::vector<Descriptor> sources;
+  int code = 0;
   for (const auto& [from, to] : {std::pair(output, STDOUT_FILENO), std::pair(output, STDERR_FILENO),
                                  std::pair(channel, kChannelDescriptor),
                                  std::pair(program.payload.get(), kPayloadDescriptor)}) {
     // Each source is first copied to a higher number, so that no dup2 overwrites a later source.
     sources.emplace_back(::fcntl(from, F_DUPFD_CLOEXEC, kPayloadDescriptor + 1));
+    if (!sources.back().valid()) code = errno;
     posix_spawn_file_actions_adddup2(&actions, sources.back().get(), to);
   }
   posix_spawn_file_actions_addopen(&actions, STDIN_FILENO, "/dev/null", O_RDONLY, 0);
@@ -55,11 +57,14 @@ pid_t spawn(const TemplateProgram& program, const Value& variables, int channel,
   sigemptyset(&signals);
   posix_spawnattr_setsigmask(&attributes, &signals);
   sigfillset(&signals);
+  sigdelset(&signals, SIGHUP);  // Under nohup, trials ignore it too.
   posix_spawnattr_setsigdefault(&attributes, &signals);
 
   pid_t pid = 0;
-  const int code = ::posix_spawn(&pid, command.at(0).c_str(), &actions, &attributes,
-                                 c_strings(command).data(), c_strings(environment).data());
+  if (code == 0) {
+    code = ::posix_spawn(&pid, command.at(0).c_str(), &actions, &attributes,
+                         c_strings(command).data(), c_strings(environment).data());
+  }
   posix_spawn_file_actions_destroy(&actions);
   posix_spawnattr_destroy(&attributes);
   if (code != 0) fail_system("start " + command.front(), code);
@@ -86,8 +91,8 @@ TemplateProcess::~TemplateProcess() {
   }
 }
 
-void TemplateProcess::launch(std::size_t worker, Value variables, std::array<Descriptor, 3> ends) {
-  launches_.push_back({worker, std::move(variables), std::move(ends)});
+void TemplateProcess::launch(std::size_t worker, Value variables, OpenEnds open_ends) {
+  launches_.push_back({worker, std::move(variables), std::move(open_ends)});
   send_launches();
 }
 
@@ -99,7 +104,8 @@ void TemplateProcess::on_launch_finished() {
 void TemplateProcess::send_launches() {
   for (; is_ready() && !launches_.empty() && launches_in_flight_ < kMaxLaunchesInFlight;
        launches_.pop_front()) {
-    const auto& [worker, variables, ends] = launches_.front();
+    const auto& [worker, variables, open_ends] = launches_.front();
+    const std::array<Descriptor, 3> ends = open_ends();
     ++launches_in_flight_;
     channel_->send(Value::Map{{"op", "launch"}, {"worker", worker}, {"env", variables}},
                    std::array{ends[0].get(), ends[1].get(), ends[2].get()});

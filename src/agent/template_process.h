@@ -6,6 +6,7 @@
 #include <deque>
 
 #include "agent/worker_process.h"
+#include "base/clock.h"
 
 namespace waypost {
 
@@ -21,6 +22,9 @@ struct TemplateProgram {
 // the poller's thread.
 class TemplateProcess {
  public:
+  // Returns what becomes a worker's channel, standard output and standard error.
+  using OpenEnds = std::function<std::array<Descriptor, 3>()>;
+
   struct Callbacks {
     std::function<void(const std::string& spawn_reason)> on_ready;
     std::function<void(std::size_t worker, const ProcessExit& process_exit)> on_worker_ended;
@@ -35,8 +39,8 @@ class TemplateProcess {
   TemplateProcess(const TemplateProcess&) = delete;
   TemplateProcess& operator=(const TemplateProcess&) = delete;
 
-  // `ends` become the worker's channel, standard output and standard error.
-  void launch(std::size_t worker, Value variables, std::array<Descriptor, 3> ends);
+  // `open_ends` is called when the launch is sent, so that a queued one costs no descriptors.
+  void launch(std::size_t worker, Value variables, OpenEnds open_ends);
   // Lets the next queued launch be sent. Call it when a launched worker has sent its first message,
   // or has ended without one.
   void on_launch_finished();
@@ -44,6 +48,7 @@ class TemplateProcess {
   bool kill(std::size_t worker);
 
   bool is_ready() const { return state_ != State::kLoading; }
+  double started_at() const { return started_at_; }  // It is a steady time.
   bool forks() const { return state_ == State::kForksWorkers; }
   std::string last_output();
   // Returns the signal that ended the template, if one did. Call it only after `on_died`.
@@ -58,7 +63,7 @@ class TemplateProcess {
   struct Launch {
     std::size_t worker;
     Value variables;
-    std::array<Descriptor, 3> ends;
+    OpenEnds open_ends;
   };
 
   void read_messages();
@@ -70,6 +75,7 @@ class TemplateProcess {
   std::optional<Channel> channel_;
   std::optional<Poller::Watch> watch_;
   pid_t pid_ = 0;
+  double started_at_ = steady_now();
   State state_ = State::kLoading;
   std::deque<Launch> launches_;
   std::size_t launches_in_flight_ = 0;

@@ -148,10 +148,13 @@ void TrialGroup::on_ended(std::size_t rank, event::WorkerEnded ended) {
   if (ended.error.is_null()) {
     completes_barrier(rank, "has ended");
   } else if (!ended.killed && !kill_requested_) {
+    is_interrupted_ = is_interrupted_ || ended.error["interrupted"].is_true();
     note_failure(rank, std::move(ended.error));
   }
   if (!is_last) return;
   drop_requests();
+  // The rank that failed first need not be the one that got the signal.
+  if (is_interrupted_) error_.set("interrupted", true);
   ended_event_.error = error_;
   // A rank that was being killed may have failed first, on losing a peer. That still counts as
   // killed.

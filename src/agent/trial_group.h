@@ -58,6 +58,7 @@ class TrialGroup final : public RankListener {
   bool has_gathered_ = false;    // The timeouts apply only after the ranks' first gather.
   bool kill_requested_ = false;  // `kill` was called, and no rank had failed before that.
   bool has_killed_ranks_ = false;
+  bool is_interrupted_ = false;  // A rank failed after a signal from outside.
   event::WorkerEnded ended_event_;
   Value error_;
   // It is set when a rank fails because it lost a peer. The group waits until then for that peer's

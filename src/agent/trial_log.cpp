@@ -2,6 +2,7 @@
 
 #include "base/fail.h"
 #include "fs/files.h"
+#include "os/limits.h"
 
 namespace waypost {
 namespace {
@@ -61,7 +62,8 @@ void TrialLog::append_to_file(std::size_t stream, std::string_view bytes) {
     append_within_limit(stream, bytes);
   } catch (const Error& error) {
     if (std::exchange(has_warned_, true)) return;
-    console_.notice(text("The log of {} is incomplete. {}", trial_name_, error.what()));
+    console_.notice(
+        text("The log of {} is incomplete. {}", trial_name_, with_limit_advice(error).what()));
   }
 }
 

@@ -230,19 +230,37 @@ void TrialSession::enforce_timeout(double now, double seconds, bool restart_time
   setup_.kill_worker();
 }
 
-void TrialSession::on_protocol_error(const std::string& problem) {
-  outcome_ = worker_failure("The trial's process broke the worker protocol. " + problem, "");
+void TrialSession::on_error(const Error& error) {
+  const std::string_view lead = error.system_code() == 0
+                                    ? "The trial's process broke the worker protocol."
+                                    : "The driver could not serve the trial's process.";
+  outcome_ = worker_failure(text("{} {}", lead, error.what()), "");
   setup_.kill_worker();
 }
 
 void TrialSession::on_ended(const ProcessExit& process_exit) {
-  if (outcome_) {
-    end({.error = *outcome_});
-  } else {
-    Value error =
-        worker_failure(text("The trial's process {}.", process_exit.how), error_tail_.text());
-    error.set("interrupted", process_exit.interrupted);
-    end({.error = std::move(error), .killed = killed_});
+  Value error = outcome_ ? *outcome_
+                         : worker_failure(text("The trial's process {}.", process_exit.how),
+                                          error_tail_.text());
+  const bool killed = killed_ && !outcome_;
+  if (!error.is_null()) {
+    if (!outcome_ || process_exit.interrupted) error.set("interrupted", process_exit.interrupted);
+    if (!killed) add_advice(error);
+  }
+  end({.error = std::move(error), .killed = killed});
+}
+
+void TrialSession::add_advice(Value& error) const {
+  if (!setup_.advice_on) return;
+  std::string failure;
+  for (const char* key : {"message", "traceback", "output"}) {
+    if (error[key].is_string()) failure += error[key].string();
+  }
+  const std::string advice = setup_.advice_on(failure);
+  if (advice.empty()) return;
+  error.set("message", text("{}\n{}", error.at("message").string(), advice));
+  if (const Value& traceback = error["traceback"]; traceback.is_string()) {
+    error.set("traceback", text("{}{}\n", traceback.string(), advice));
   }
 }
 

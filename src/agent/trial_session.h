@@ -24,6 +24,8 @@ class TrialSession final : public Rank, public WorkerListener {
     std::string staging_area;
     bool reuse = false;
     std::function<void()> kill_worker;
+    // See WorkerPool::advice_on. It may be empty.
+    std::function<std::string(std::string_view failure)> advice_on;
     DiskFullMonitor* disk_monitor = nullptr;
   };
 
@@ -42,7 +44,7 @@ class TrialSession final : public Rank, public WorkerListener {
 
   void on_ready() override;
   void on_message(Value message) override;
-  void on_protocol_error(const std::string& problem) override;
+  void on_error(const Error& error) override;
   void on_output(Stream stream, std::string_view bytes) override;
   void on_ended(const ProcessExit& process_exit) override;
 
@@ -50,6 +52,7 @@ class TrialSession final : public Rank, public WorkerListener {
   void emit(Event event) { listener_.on_event(setup_.rank, std::move(event)); }
   void on_report(Value& message);
   void on_finish(const Value& message);
+  void add_advice(Value& error) const;
   void grant_buffer(BufferHold buffer);
   PendingCheckpointRef take_pending_checkpoint(const Value& checkpoint);
   void answer(const Value& message, std::span<const int> descriptors = {});

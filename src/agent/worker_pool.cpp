@@ -12,6 +12,7 @@ namespace {
 constexpr double kCleanUpSeconds = 10;
 // Frameworks take minutes to load from a cold network filesystem.
 constexpr double kImportSeconds = 600;
+constexpr double kQuietLoadSeconds = 60;
 constexpr std::size_t kMaxKilledLoads = 3;
 
 }  // namespace
@@ -61,6 +62,16 @@ bool WorkerPool::may_be_importing(std::size_t worker, double steady_time) const 
          steady_time - found->second.launched_at < kImportSeconds;
 }
 
+void WorkerPool::note_slow_load(double steady_time) {
+  for (const auto& [key, source] : templates_) {
+    if (source->is_ready() || steady_time - source->started_at() < kQuietLoadSeconds) continue;
+    if (std::exchange(noted_slow_load_, true)) return;
+    console_.notice(std::string(trim(
+        text("Trials have waited {:g} s for a new process to import the trainable's modules.\n{}",
+             kQuietLoadSeconds, source->last_output()))));
+  }
+}
+
 void WorkerPool::retire_idle() {
   std::vector<std::size_t> idle;
   for (const auto& [id, entry] : workers_) {
@@ -90,7 +101,8 @@ WorkerPool::Entry& WorkerPool::launch(const TemplateKey& key,
   const std::size_t id = ++next_worker_;
   auto process =
       std::make_unique<WorkerProcess>(poller_, id, [&source] { source.on_launch_finished(); });
-  source.launch(id, kind ? kind->variables() : Value::Map(), process->take_ends());
+  source.launch(id, kind ? kind->variables() : Value::Map(),
+                [launched = process.get()] { return launched->take_ends(); });
   return workers_[id] = {std::move(process), key, kind, system_clock().steady()};
 }
 
@@ -100,9 +112,10 @@ TemplateProcess& WorkerPool::template_for(const TemplateKey& key) {
     consecutive_killed_loads_ = 0;
     if (spawn_reason.empty() || std::exchange(explained_spawning_, true)) return;
     console_.notice(
-        text("Each trial starts a new interpreter rather than a fork, because {}. To "
-             "start trials faster, move that into the trainable or set reuse_actors=True.",
-             spawn_reason));
+        text("Each {} starts a new interpreter rather than a fork, because {}. To "
+             "start trials faster, move that into the trainable{}.",
+             reuse_ == Reuse::kNone ? "trial" : "worker", spawn_reason,
+             reuse_ == Reuse::kNone ? " or set reuse_actors=True" : ""));
   };
   const WorkerKind kind{key.first, key.second ? all_gpus_ : ""};
   auto started = std::make_unique<TemplateProcess>(
@@ -130,6 +143,11 @@ void WorkerPool::on_worker_ended(std::size_t worker, const ProcessExit& process_
   if (!entry.process->is_ready()) templates_.at(entry.source)->on_launch_finished();
 }
 
+std::string WorkerPool::advice_on(std::string_view failure) {
+  const std::string advice = memory_kills_.advice(failure);
+  return advice.empty() ? limit_advice(failure) : advice;
+}
+
 // A kill from outside may have nothing to do with the trainable, so the load is retried a few
 // times.
 void WorkerPool::fail_unless_worth_reloading(TemplateProcess& dead) {
@@ -137,8 +155,10 @@ void WorkerPool::fail_unless_worth_reloading(TemplateProcess& dead) {
   const bool is_from_outside =
       signal && (signal->si_status == SIGKILL || process_exit_of(*signal).interrupted);
   if (is_from_outside && ++consecutive_killed_loads_ < kMaxKilledLoads) return;
-  fail(ErrorKind::kRuntime, "The trainable could not be loaded in a new process{}\n{}",
-       signal ? text(", which {}.", process_exit_of(*signal).how) : ":", dead.last_output());
+  const std::string message =
+      text("The trainable could not be loaded in a new process{}\n{}",
+           signal ? text(", which {}.", process_exit_of(*signal).how) : ":", dead.last_output());
+  fail(ErrorKind::kRuntime, "{}", trim(text("{}\n{}", message, advice_on(message))));
 }
 
 void WorkerPool::on_template_died(TemplateKey key) {

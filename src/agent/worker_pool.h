@@ -6,6 +6,7 @@
 #include "agent/template_process.h"
 #include "agent/worker_process.h"
 #include "experiment/console.h"
+#include "os/limits.h"
 #include "state/agent_settings.h"
 
 namespace waypost {
@@ -38,9 +39,13 @@ class WorkerPool {
   void kill(std::size_t worker);
   // Returns whether a worker that is not ready may still be waiting for the trainable's imports.
   bool may_be_importing(std::size_t worker, double steady_time) const;
+  // Gives a notice, once, if loading the trainable is taking long.
+  void note_slow_load(double steady_time);
   // Ends the idle workers that have run a trial.
   void retire_idle();
   bool any_cleaning_up() const;
+  // Names the system's limit that a process's failure may be due to, or returns an empty string.
+  std::string advice_on(std::string_view failure);
 
  private:
   // The number of threads, and whether the template sees GPUs.
@@ -69,7 +74,9 @@ class WorkerPool {
   TemplateProgram program_;
   std::string all_gpus_;
   Reuse reuse_;
+  MemoryKillWatch memory_kills_;
   bool explained_spawning_ = false;
+  bool noted_slow_load_ = false;
   std::size_t consecutive_killed_loads_ = 0;
   std::size_t next_worker_ = 0;
   std::map<std::size_t, Entry> workers_;

@@ -5,24 +5,17 @@
 
 namespace waypost {
 
-WorkerProcess::WorkerProcess(Poller& poller, std::size_t id, std::function<void()> on_first_message)
-    : id_(id),
-      on_first_message_(std::move(on_first_message)),
-      output_(poller,
-              [this](std::string_view bytes) {
-                if (listener_ != nullptr) listener_->on_output(Stream::kOutput, bytes);
-              }),
-      errors_(poller, [this](std::string_view bytes) {
-        if (listener_ != nullptr) listener_->on_output(Stream::kError, bytes);
-      }) {
-  auto [ours, theirs] = socket_pair();
-  far_end_ = std::move(theirs);
-  channel_.emplace(std::move(ours));
-  watch_.emplace(poller, channel_->descriptor(), [this] { read_messages(); });
-}
-
 std::array<Descriptor, 3> WorkerProcess::take_ends() {
-  return {std::move(far_end_), output_.take_input(), errors_.take_input()};
+  for (const auto& [pipe, stream] :
+       {std::pair(&output_, Stream::kOutput), std::pair(&errors_, Stream::kError)}) {
+    pipe->emplace(poller_, [this, from = stream](std::string_view bytes) {
+      if (listener_ != nullptr) listener_->on_output(from, bytes);
+    });
+  }
+  auto [ours, theirs] = socket_pair();
+  channel_.emplace(std::move(ours));
+  watch_.emplace(poller_, channel_->descriptor(), [this] { read_messages(); });
+  return {std::move(theirs), output_->take_input(), errors_->take_input()};
 }
 
 void WorkerProcess::set_listener(WorkerListener* listener) {
@@ -32,12 +25,12 @@ void WorkerProcess::set_listener(WorkerListener* listener) {
 
 void WorkerProcess::send(const Value& message, std::span<const int> descriptors) {
   // A failure is ignored: the worker has exited, and its template is about to report how.
-  channel_->send(message, descriptors);
+  if (channel_) channel_->send(message, descriptors);
 }
 
 void WorkerProcess::drain_output() {
-  output_.drain();
-  errors_.drain();
+  if (output_) output_->drain();
+  if (errors_) errors_->drain();
 }
 
 void WorkerProcess::end(const ProcessExit& process_exit) {
@@ -49,12 +42,15 @@ void WorkerProcess::end(const ProcessExit& process_exit) {
 
 bool WorkerProcess::read_messages() {
   const bool got_more = channel_->fill();
+  const bool was_ready = is_ready();
   try {
     while (std::optional<Value> message = channel_->pop()) deliver(std::move(*message));
   } catch (const Error& error) {
     watch_.reset();
-    if (listener_ != nullptr) listener_->on_protocol_error(error.what());
+    if (listener_ != nullptr) listener_->on_error(error);
   }
+  // This launches other workers, and an error there is not this one's.
+  if (!was_ready && is_ready()) on_first_message_();
   if (channel_->closed()) watch_.reset();
   return got_more;
 }
@@ -69,7 +65,6 @@ void WorkerProcess::deliver(Value message) {
     refuse("Expected a greeting in protocol {}, got {}.", kProtocolVersion, preview(message));
   }
   pid_ = message.at("pid").integer();
-  on_first_message_();
   if (listener_ != nullptr) listener_->on_ready();
 }
 

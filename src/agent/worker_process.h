@@ -4,6 +4,7 @@
 
 #include "agent/output_pipe.h"
 #include "os/process_exit.h"
+#include "waypost/error.h"
 #include "worker/channel.h"
 
 namespace waypost {
@@ -17,7 +18,8 @@ class WorkerListener {
   virtual void on_ready() = 0;
   // Throws if the message breaks the protocol.
   virtual void on_message(Value message) = 0;
-  virtual void on_protocol_error(const std::string& problem) = 0;
+  // A message broke the protocol, or the system refused what it asked for.
+  virtual void on_error(const Error& error) = 0;
   virtual void on_output(Stream stream, std::string_view bytes) = 0;
   // Called once all of the worker's processes are gone.
   virtual void on_ended(const ProcessExit& process_exit) = 0;
@@ -28,13 +30,14 @@ class WorkerListener {
 // set. Use it only on the poller's thread.
 class WorkerProcess {
  public:
-  WorkerProcess(Poller& poller, std::size_t id, std::function<void()> on_first_message);
+  WorkerProcess(Poller& poller, std::size_t id, std::function<void()> on_first_message)
+      : poller_(poller), id_(id), on_first_message_(std::move(on_first_message)) {}
 
   std::size_t id() const { return id_; }
   std::int64_t pid() const { return pid_; }
   bool is_ready() const { return pid_ != 0; }
-  // Returns the worker's ends of its channel, standard output and standard error, for the template
-  // to install.
+  // Opens the worker's channel, standard output and standard error, and returns its ends of them
+  // for the template to install. Call it once.
   std::array<Descriptor, 3> take_ends();
 
   // A worker without a listener is idle.
@@ -51,13 +54,13 @@ class WorkerProcess {
   bool read_messages();
   void deliver(Value message);
 
+  Poller& poller_;
   std::size_t id_;
   std::function<void()> on_first_message_;
   std::int64_t pid_ = 0;
   WorkerListener* listener_ = nullptr;
-  OutputPipe output_;
-  OutputPipe errors_;
-  Descriptor far_end_;
+  std::optional<OutputPipe> output_;
+  std::optional<OutputPipe> errors_;
   std::optional<Channel> channel_;
   std::optional<Poller::Watch> watch_;
 };

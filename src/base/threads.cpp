@@ -5,15 +5,21 @@
 #include <csignal>
 #include <exception>
 
+#include "base/fail.h"
+
 namespace waypost {
 
 std::jthread background_thread(std::function<void()> body) {
-  return std::jthread([body = std::move(body)] {
-    sigset_t all;
-    sigfillset(&all);
-    pthread_sigmask(SIG_SETMASK, &all, nullptr);
-    body();
-  });
+  try {
+    return std::jthread([body = std::move(body)] {
+      sigset_t all;
+      sigfillset(&all);
+      pthread_sigmask(SIG_SETMASK, &all, nullptr);
+      body();
+    });
+  } catch (const std::system_error& error) {
+    fail_system("start a thread", error.code().value());
+  }
 }
 
 void parallel_for(std::size_t count, std::size_t threads,
@@ -32,9 +38,12 @@ void parallel_for(std::size_t count, std::size_t threads,
   };
   {
     std::vector<std::jthread> helpers;
-    while (helpers.size() + 1 < std::min(threads, count)) {
-      helpers.push_back(background_thread(work));
-    }
+    // If the system allows no more threads, those that there are do all the work.
+    error_of([&] {
+      while (helpers.size() + 1 < std::min(threads, count)) {
+        helpers.push_back(background_thread(work));
+      }
+    });
     work();
   }
   if (failure) std::rethrow_exception(failure);
@@ -69,10 +78,12 @@ ThreadPool::~ThreadPool() {
 void ThreadPool::submit(std::function<void()> job) {
   {
     const std::scoped_lock lock(mutex_);
-    jobs_.push_back(std::move(job));
-    if (jobs_.size() > idle_ && threads_.size() < max_threads_) {
-      threads_.push_back(background_thread([this] { work(); }));
+    if (jobs_.size() >= idle_ && threads_.size() < max_threads_) {
+      const std::optional<Error> error =
+          error_of([this] { threads_.push_back(background_thread([this] { work(); })); });
+      if (error && threads_.empty()) throw Error(*error);
     }
+    jobs_.push_back(std::move(job));
   }
   wake_.notify_one();
 }

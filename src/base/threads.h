@@ -44,6 +44,7 @@ class ThreadPool {
   ThreadPool(const ThreadPool&) = delete;
   ThreadPool& operator=(const ThreadPool&) = delete;
 
+  // Throws only if the pool has no thread and cannot start one.
   void submit(std::function<void()> job);
 
  private:

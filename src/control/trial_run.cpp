@@ -14,7 +14,8 @@ constexpr std::size_t kMaxInterruptions = 3;
 
 void fail_trial(Ledger& ledger, const Trial& trial, Value error, Retry retry) {
   // A signal for the whole job may reach a trial before the driver, and must not fail it for good.
-  const bool excused = error["interrupted"].is_true() && trial.interruptions < kMaxInterruptions;
+  const bool excused = retry == Retry::kAlways ||
+                       (error["interrupted"].is_true() && trial.interruptions < kMaxInterruptions);
   const bool has_retries = trial.failures < ledger.settings().max_failures.value_or(SIZE_MAX);
   ledger.order(command::RecordError{trial.directory, error});
   ledger.record(fact::Failed{.trial = trial.index,
@@ -66,6 +67,7 @@ void TrialRun::start(Grant grant, Now now) {
   }
   phase_ = Phase::kTraining;
   attempt_ = {.grant = grant, .has_checkpoint = start.restore.has_value()};
+  if (own != nullptr && !own->committed()) attempt_.unwritten_source = own->id;
   if (start.restore) saves_.on_resumed(now.steady);
   ledger_.record(
       fact::Started{trial_.index, now.wall, own != nullptr ? std::optional(own->id) : std::nullopt,
@@ -257,6 +259,7 @@ void TrialRun::handle(event::WorkerEnded ended, Now /*now*/) {
   phase_ = Phase::kExited;
   held_reply_.reset();
   saves_.on_worker_ended();
+  if (attempt_.lost_source && ended.killed) ended = {.trial = ended.trial, .error = save_error()};
   // The trial's code may have caught the error that a reply raised in it.
   if (ended.error.is_null() && (misuse_ || save_failure_)) {
     ended.error = misuse_ ? engine_failure(*misuse_) : save_error();
@@ -264,9 +267,9 @@ void TrialRun::handle(event::WorkerEnded ended, Now /*now*/) {
   if (ended.killed) {
     ledger_.record(fact::Suspended{trial_.index});
   } else if (!ended.error.is_null()) {
-    // A signal for the whole job may well have ended a data loader first.
-    if (context_.draining && !misuse_) ended.error.set("interrupted", true);
-    const Retry retry = ended.error["repeats"].is_true() ? Retry::kNever : retry_rule();
+    Retry retry = retry_rule();
+    if (retry == Retry::kIfAllowed && ended.error["repeats"].is_true()) retry = Retry::kNever;
+    if (retry == Retry::kAlways) ended.error.set("interrupted", true);
     fail_trial(ledger_, trial_, std::move(ended.error), retry);
   } else if (paused) {
     phase_ = Phase::kSuspended;
@@ -275,6 +278,13 @@ void TrialRun::handle(event::WorkerEnded ended, Now /*now*/) {
     finish();
   }
   context_.retention.apply(trial_);
+}
+
+Retry TrialRun::retry_rule() const {
+  if (misuse_) return Retry::kNever;
+  // A signal for the whole job may well have ended a data loader first. An error that has another
+  // cause comes again after the resume.
+  return context_.draining ? Retry::kAlways : Retry::kIfAllowed;
 }
 
 void TrialRun::finish() {
@@ -315,6 +325,10 @@ void TrialRun::handle(const event::RestoreFailed& failed, Now /*now*/) {
 
 void TrialRun::handle(const event::Written& written, Now /*now*/) {
   saves_.on_written(written);
+  if (attempt_.unwritten_source) {
+    const TrialCheckpoint* source = trial_.find_checkpoint(*attempt_.unwritten_source);
+    if (source == nullptr || source->committed()) attempt_.unwritten_source.reset();
+  }
   release_reply();
 }
 
@@ -336,6 +350,11 @@ void TrialRun::handle(const event::WriteFailed& failed, Now /*now*/) {
     ledger_.notify(text("Trial {}: {}", trial_.id, save_failure_->error.what()));
   }
   saves_.on_write_failed();
+  // The worker would hear of the failure at its next report, but may be waiting for those files.
+  if (has_worker() && attempt_.unwritten_source && !attempt_.kill_ordered && !held_reply_) {
+    attempt_.lost_source = true;
+    kill();
+  }
   release_reply();
 }
 

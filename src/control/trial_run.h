@@ -19,6 +19,7 @@ struct RunContext {
 
 enum class Retry : std::uint8_t {
   kIfAllowed,  // The trial runs again, unless it has used up max_failures.
+  kAlways,     // The search is being ended from outside, so the failure does not count.
   kNever,      // Another attempt would fail in the same way.
 };
 
@@ -73,6 +74,9 @@ class TrialRun {
     bool has_checkpoint = false;  // It began from a checkpoint, or has reported one.
     bool signalled = false;       // Its process has been asked to end.
     bool kill_ordered = false;
+    // The checkpoint that it began from, if that was still unwritten.
+    std::optional<std::size_t> unwritten_source;
+    bool lost_source = false;  // The write of that checkpoint failed.
   };
 
   struct SaveFailure {
@@ -94,7 +98,7 @@ class TrialRun {
   void reply(command::Reply reply = {});
   void release_reply();
   void finish();
-  Retry retry_rule() const { return misuse_ ? Retry::kNever : Retry::kIfAllowed; }
+  Retry retry_rule() const;
   Value save_error() const;
 
   RunContext& context_;

@@ -9,6 +9,7 @@
 #include "experiment/disk_reserve.h"
 #include "experiment/owned_experiment.h"
 #include "fs/retry_on_full_filesystem.h"
+#include "os/limits.h"
 #include "views/progress.h"
 #include "views/result_files.h"
 
@@ -72,6 +73,7 @@ class Driver {
   void record_and_execute(Executor& executor);
   bool dispatch_callbacks();
 
+  RaisedDescriptorLimit descriptor_limit_;
   Console console_;
   DiskFullMonitor disk_monitor_{console_};
   DiskReserve reserve_;

@@ -10,7 +10,7 @@
 #include <mutex>
 #include <set>
 
-#include "base/text.h"
+#include "base/fail.h"
 #include "os/machine.h"
 
 namespace waypost {
@@ -61,15 +61,19 @@ bool collapse_to_huge_pages(void* start, std::size_t size) {
   return ::madvise(start, size, kCollapse) == 0;
 }
 
-HeapCollapser::HeapCollapser()
-    : thread_([](const std::stop_token& stop) {
-        std::set<std::uintptr_t> done;
-        std::mutex mutex;
-        std::unique_lock lock(mutex);
-        std::condition_variable_any sleeper;
-        while (!sleeper.wait_for(lock, stop, kPeriod, [&] { return stop.stop_requested(); })) {
-          collapse_full_ranges(done, stop);
-        }
-      }) {}
+HeapCollapser::HeapCollapser() {
+  // It only saves time, so a process that may start no thread does without it.
+  error_of([this] {
+    thread_ = std::jthread([](const std::stop_token& stop) {
+      std::set<std::uintptr_t> done;
+      std::mutex mutex;
+      std::unique_lock lock(mutex);
+      std::condition_variable_any sleeper;
+      while (!sleeper.wait_for(lock, stop, kPeriod, [&] { return stop.stop_requested(); })) {
+        collapse_full_ranges(done, stop);
+      }
+    });
+  });
+}
 
 }  // namespace waypost

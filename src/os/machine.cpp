@@ -28,8 +28,15 @@ std::optional<std::int64_t> variable(const char* name) {
   return value != nullptr ? parse_integer(trim(value)) : std::nullopt;
 }
 
-// Returns the directories of this process's cgroup and its ancestors, under cgroup v1 and v2. Each
-// can hold a limit.
+std::optional<std::int64_t> quota_cpus(std::string_view quota, std::string_view period) {
+  const auto allowed = parse_integer(quota);
+  const auto per = parse_integer(period);
+  if (!allowed || !per || *allowed <= 0 || *per <= 0) return std::nullopt;
+  return std::max<std::int64_t>(1, *allowed / *per);
+}
+
+}  // namespace
+
 std::vector<std::string> cgroup_directories(const KernelPaths& paths, std::string_view controller) {
   std::vector<std::string> directories;
   const std::string table = read_kernel_file(paths.proc + "/self/cgroup");
@@ -46,15 +53,6 @@ std::vector<std::string> cgroup_directories(const KernelPaths& paths, std::strin
   }
   return directories;
 }
-
-std::optional<std::int64_t> quota_cpus(std::string_view quota, std::string_view period) {
-  const auto allowed = parse_integer(quota);
-  const auto per = parse_integer(period);
-  if (!allowed || !per || *allowed <= 0 || *per <= 0) return std::nullopt;
-  return std::max<std::int64_t>(1, *allowed / *per);
-}
-
-}  // namespace
 
 std::string read_kernel_file(const std::string& path) {
   const Descriptor file(::open(path.c_str(), O_RDONLY | O_CLOEXEC));

@@ -15,6 +15,10 @@ struct KernelPaths {
   std::string dev = "/dev";
 };
 
+// Returns the directories of this process's cgroup and its ancestors, under cgroup v1 and v2. Each
+// can hold a limit.
+std::vector<std::string> cgroup_directories(const KernelPaths& paths, std::string_view controller);
+
 std::size_t allowed_cpus(const KernelPaths& paths = {});
 std::uint64_t allowed_memory_bytes(const KernelPaths& paths = {});
 // Returns one name per GPU, in the form that CUDA_VISIBLE_DEVICES takes.

@@ -16,6 +16,11 @@ namespace {
 // Waking a sleeping core takes about this long, so while events come faster the loop stays awake.
 constexpr double kSpinSeconds = 100e-6;
 
+Descriptor loop_descriptor(int number) {
+  if (number < 0) fail_system("create an event loop");
+  return Descriptor(number);
+}
+
 }  // namespace
 
 Poller::Watch::Watch(Poller& poller, int descriptor, std::function<void()> on_readable)
@@ -33,8 +38,8 @@ Poller::Watch::~Watch() {
 }
 
 Poller::Poller()
-    : epoll_(::epoll_create1(EPOLL_CLOEXEC)),
-      wake_(::eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK)),
+    : epoll_(loop_descriptor(::epoll_create1(EPOLL_CLOEXEC))),
+      wake_(loop_descriptor(::eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK))),
       wake_watch_(*this, wake_.get(), [this] { run_posted(); }) {}
 
 void Poller::post(std::function<void()> callback) {

@@ -16,11 +16,12 @@ ProcessExit process_exit_of(const siginfo_t& ended) {
       {SIGILL, "SIGILL (illegal instruction)"},
       {SIGFPE, "SIGFPE (arithmetic error)"},
       {SIGTERM, "SIGTERM"},
+      {SIGHUP, "SIGHUP"},
       {SIGKILL, "SIGKILL, which often means that the machine ran out of memory"}};
   const auto name = known.find(status);
   return {name == known.end() ? text("was killed by signal {}", status)
                               : text("was killed by {}", name->second),
-          status == SIGTERM || status == SIGINT || status == SIGUSR1};
+          status == SIGTERM || status == SIGINT || status == SIGUSR1 || status == SIGHUP};
 }
 
 }  // namespace waypost

@@ -8,7 +8,7 @@ namespace waypost {
 // How a child process ended.
 struct ProcessExit {
   std::string how;           // It completes the sentence "The trial's process ...".
-  bool interrupted = false;  // A signal from outside ended it, so the trial is not at fault.
+  bool interrupted = false;  // A signal from outside came, so the trial is not at fault.
 };
 
 // Interprets the result of waitid.

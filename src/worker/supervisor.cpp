@@ -9,6 +9,7 @@
 #include <array>
 #include <csignal>
 #include <map>
+#include <set>
 
 #include "base/fail.h"
 #include "fs/filesystem.h"
@@ -19,8 +20,9 @@
 namespace waypost {
 namespace {
 
-// SIGHUP stands for the parent's death.
-constexpr std::array kSignals = {SIGCHLD, SIGHUP, SIGTERM, SIGINT, SIGUSR1};
+// This is a signal that no job's scheduler sends.
+constexpr int kParentDied = SIGPWR;
+constexpr std::array kSignals = {SIGCHLD, kParentDied, SIGHUP, SIGTERM, SIGINT, SIGUSR1};
 
 volatile std::sig_atomic_t signal_pipe_input = -1;
 
@@ -67,11 +69,15 @@ class Supervisor {
     struct sigaction action{};
     action.sa_handler = forward_signal;
     action.sa_flags = SA_RESTART | SA_NOCLDSTOP;
-    for (std::size_t i = 0; i < kSignals.size(); ++i)
-      ::sigaction(kSignals[i], &action, &previous_actions_[i]);
+    for (std::size_t i = 0; i < kSignals.size(); ++i) {
+      ::sigaction(kSignals[i], nullptr, &previous_actions_[i]);
+      const bool is_under_nohup =
+          kSignals[i] == SIGHUP && previous_actions_[i].sa_handler == SIG_IGN;
+      if (!is_under_nohup) ::sigaction(kSignals[i], &action, nullptr);
+    }
     // This process adopts orphans in place of init, even those that left their process group.
     ::prctl(PR_SET_CHILD_SUBREAPER, 1);
-    ::prctl(PR_SET_PDEATHSIG, SIGHUP);
+    ::prctl(PR_SET_PDEATHSIG, kParentDied);
   }
 
   Value serve(const std::string& spawn_reason) {
@@ -137,11 +143,14 @@ class Supervisor {
 
   void read_signals() {
     for (char number = 0; ::read(signals_.get(), &number, 1) == 1;) {
-      if (number == SIGHUP || number == SIGINT) shut_down();
+      if (number == kParentDied || number == SIGINT) shut_down();
       if (number == SIGCHLD) continue;
       // A job's scheduler signals every process. The template only forwards the signal, since the
       // trials need it while they save.
-      for (const auto& [pid, id] : workers_) ::kill(pid, number);
+      for (const auto& [pid, id] : workers_) {
+        ::kill(pid, number);
+        signalled_.insert(pid);
+      }
     }
     for (;;) {
       siginfo_t ended{};
@@ -150,7 +159,11 @@ class Supervisor {
       const auto worker = workers_.extract(ended.si_pid);
       if (!worker) continue;
       kill_orphans();
-      report_end(worker.mapped(), process_exit_of(ended));
+      ProcessExit process_exit = process_exit_of(ended);
+      // However the worker then failed, the signal may have caused it by ending one of its
+      // children.
+      if (signalled_.erase(ended.si_pid) > 0) process_exit.interrupted = true;
+      report_end(worker.mapped(), process_exit);
     }
   }
 
@@ -191,6 +204,7 @@ class Supervisor {
   std::array<struct sigaction, kSignals.size()> previous_actions_{};
   std::vector<pid_t> helpers_;  // Children that imports started. They last as long as the template.
   std::map<pid_t, std::size_t> workers_;
+  std::set<pid_t> signalled_;
 };
 
 }  // namespace

@@ -57,6 +57,7 @@ class TrialClient {
   void announce_tracking();
   // Records that this process has been asked to end. Later requests say so, to let it save first.
   void note_signal() { signalled_ = true; }
+  bool is_signalled() const { return signalled_; }
   // The checkpoint's memory and files are free to change once this returns.
   Answer report(Value metrics, const ReportOptions& options);
   // Reports the return value of an untracked function that has one rank. No answer could change

@@ -1,7 +1,9 @@
 """The two places that a checkpoint's contents can be: a directory, or this process's memory."""
 
 import contextlib
+import math
 import os
+import re
 import time
 from collections import OrderedDict
 from collections.abc import Collection, Hashable, Iterator, Mapping
@@ -11,8 +13,9 @@ from waypost import _core
 from waypost._checkpoint.archive import File, Files
 from waypost._checkpoint.describe import source_of
 from waypost._util.errors import DamagedError, StorageError, UsageError
+from waypost._util.log import logger
 
-_MAX_WRITE_SECONDS = 600
+_QUIET_SECONDS = 5
 
 
 class OnDisk:
@@ -127,13 +130,24 @@ class Resumed(OnDisk):
 
     @property
     def path(self) -> str:
-        deadline = time.monotonic() + _MAX_WRITE_SECONDS
-        while not (
-            self._written or os.path.isdir(str(self._directory)) or time.monotonic() > deadline
-        ):
-            time.sleep(0.005)
+        # If the write fails, the search ends this process.
+        notice_due = time.monotonic() + _QUIET_SECONDS
+        while not (self._written or self._is_write_over()):
+            if time.monotonic() > notice_due:
+                notice_due = math.inf
+                logger.warning("Waiting for the checkpoint %s to be written.", self._directory)
+            time.sleep(0.01)
         self._written = True
         return super().path
+
+    def _is_write_over(self) -> bool:
+        """Checkpoints are written in order, and a later one may have replaced this one already."""
+        parent, name = os.path.split(str(self._directory))
+        return any(
+            _number_of(each) >= _number_of(name)
+            and os.path.exists(os.path.join(parent, each, _core.MANIFEST_NAME))
+            for each in os.listdir(parent)
+        )
 
     def open_snapshot(self) -> _core.Reader | None:
         if self.snapshot and self._pid == os.getpid():
@@ -225,6 +239,11 @@ def require_directory(path: str) -> None:
     if path.endswith(".lent"):
         problem += ". A staging directory can be saved once, inside its `with` block"
     raise UsageError(f"A checkpoint is a directory, and {path} {problem}.")
+
+
+def _number_of(name: str) -> int:
+    found = re.match(r"checkpoint_(\d+)", name)
+    return int(found[1]) if found else -1
 
 
 def _verify(reader: _core.Reader | None) -> None:

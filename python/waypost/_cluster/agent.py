@@ -24,6 +24,7 @@ _SETTINGS = (
     "sync_files",
     "sync_on_checkpoint",
     "sync_period_s",
+    "sync_timeout_s",
     "trial_timeout_s",
     "workers",
 )
@@ -97,7 +98,7 @@ def opened(setup: Setup, trainable: int, stream: tuple[int, int]) -> Iterator[_c
                 "path": path,
                 "is_shared": is_shared,
                 "cache_bytes": setup.cache_bytes,
-                "command": payload.launch_command("template"),
+                "command": payload.launch_command("template", str(_core.users_descriptor_limit())),
                 "environment": [f"{name}={value}" for name, value in environment.items()],
                 "payload": trainable,
             }

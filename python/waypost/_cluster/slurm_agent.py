@@ -38,8 +38,9 @@ def main(resources: str) -> None:
             trainable.write(_read(source, min(_CHUNK_BYTES, payload_bytes - done)))
         trainable.flush()
         with agent.opened(setup, trainable.fileno(), stream) as server:
-            for number in (signal.SIGUSR1, signal.SIGTERM):
-                signal.signal(number, lambda *_: server.leave())
+            for number in (signal.SIGUSR1, signal.SIGTERM, signal.SIGHUP):
+                if number != signal.SIGHUP or signal.getsignal(number) != signal.SIG_IGN:
+                    signal.signal(number, lambda *_: server.leave())
             os.write(stream[1], b"\n")  # This tells the driver that the agent is ready.
             # The server runs on another thread, so that this one can handle signals.
             (serving := threading.Thread(target=server.run)).start()

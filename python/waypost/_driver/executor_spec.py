@@ -3,6 +3,7 @@
 import os
 from typing import TYPE_CHECKING, Any
 
+from waypost import _core
 from waypost._cluster import machine
 from waypost._cluster.executors import resolve_executor
 from waypost._util.paths import local_path
@@ -41,7 +42,7 @@ class ExecutorSpec:
             environment["WAYPOST_CACHE_DIR"] = local_path(cache)  # Trials change directory.
         return {
             "capacity": machine.declared_resources(),
-            "command": payload.launch_command("template"),
+            "command": payload.launch_command("template", str(_core.users_descriptor_limit())),
             "environment": [f"{name}={value}" for name, value in environment.items()],
             "payload": payload_descriptor,
         }

@@ -11,14 +11,16 @@ _DEFAULT_HANDLERS = {
     signal.SIGINT: signal.default_int_handler,
     signal.SIGTERM: signal.SIG_DFL,
     signal.SIGUSR1: signal.SIG_DFL,
+    signal.SIGHUP: signal.SIG_DFL,
 }
 
 
 class Interrupts:
-    """Records SIGINT, SIGTERM and SIGUSR1 within `with`, unless the script has its own handlers."""
+    """Records those signals within `with`, unless the script handles or ignores them."""
 
     def __init__(self) -> None:
         self.received: list[int] = []
+        self.on_first: Callable[[], None] | None = None
         self._replaced: dict[int, Any] = {}
         self._in_hook = False
 
@@ -28,15 +30,21 @@ class Interrupts:
                 handler = signal.getsignal(number)
                 # ray.init installs a handler that only exits, so that is replaced too.
                 if handler == default or str(getattr(handler, "__module__", "")).startswith("ray."):
-                    self._replaced[number] = signal.signal(number, self._note)
+                    self._replaced[number] = signal.signal(number, self._handle)
         return self
 
     def __exit__(self, *exception: object) -> None:
+        self.on_first = None
         for number, handler in self._replaced.items():
             signal.signal(number, handler)
 
-    def _note(self, number: int, frame: Any) -> None:
+    def note(self, number: int) -> None:
         self.received.append(number)
+        if len(self.received) == 1 and self.on_first:
+            self.on_first()
+
+    def _handle(self, number: int, frame: Any) -> None:
+        self.note(number)
         if self._in_hook and self.is_urgent():
             raise KeyboardInterrupt
 

@@ -24,8 +24,8 @@ from waypost._policies.schedulers.replay import write_policies
 from waypost._results.result_grid import ResultGrid
 from waypost._script import relaunch
 from waypost._space.codec import tags_in
-from waypost._util import random_state
-from waypost._util.errors import UsageError
+from waypost._util import output, random_state
+from waypost._util.errors import UsageError, WaypostError
 from waypost._util.log import logger
 from waypost._worker import function_code, payload
 from waypost._worker.default_max_t import default_iteration_limit
@@ -49,6 +49,18 @@ def run_search(plan: Plan) -> ResultGrid:
             "Put that call under `if __name__ == '__main__':`."
         )
     relaunch.check_search()
+    with contextlib.ExitStack() as until_the_end:
+        try:
+            return _run(plan, until_the_end)
+        except (RuntimeError, OSError, MemoryError) as error:
+            if not isinstance(error, WaypostError) and (
+                advice := _core.limit_advice(cause := f"{type(error).__name__}: {error}")
+            ):
+                raise WaypostError(f"The search cannot go on. {cause}. {advice}") from error
+            raise
+
+
+def _run(plan: Plan, until_the_end: contextlib.ExitStack) -> ResultGrid:
     began = time.monotonic()
     verbose, interrupts = plan.settings["verbose"], Interrupts()
     shown = {**plan.settings, "verbose": 0 if plan.code.progress_reporter else verbose}
@@ -62,9 +74,12 @@ def run_search(plan: Plan) -> ResultGrid:
         with contextlib.closing(Hooks(plan, display.warn_once)) as hooks:
             by_name = {name: interrupts.allowed_in(hook) for name, hook in hooks.by_name().items()}
             running = _start(plan, executor, by_name, display.warn_once)
-        with interrupts, contextlib.closing(WaitingNote(plan.path)) as note:
+        # The user's code has been pickled by now, with the streams that it refers to.
+        until_the_end.enter_context(output.all_unblocked())
+        interrupts.on_first = running.drain
+        with interrupts, display.drawing(), contextlib.closing(WaitingNote(plan.path)) as note:
             _follow(running, executor, display, note, interrupts, _how_to_continue(plan))
-        display.update(progress := running.progress())
+            display.update(progress := running.progress())
     if interrupts.is_urgent():
         interrupts.take_effect()
     results = None
@@ -105,19 +120,16 @@ def _follow(
 ) -> None:
     """Show the progress and pass on signals until the engine has ended."""
     try:
-        draining = False
         while not running.wait(_REFRESH_SECONDS):
             display.update(progress := running.progress())
             note.update(progress["waiting"])
             if executor.is_out_of_time and not interrupts.received:
-                interrupts.received.append(signal.SIGUSR1)
+                interrupts.note(signal.SIGUSR1)
             if interrupts.is_urgent():
                 running.halt()
                 if not running.wait(_URGENT_SECONDS):
                     die_unless_interactive()
-            elif interrupts.received and not draining:
-                draining = True
-                running.drain()
+            elif interrupts.received:
                 display.warn_once(f"Saving the trials; a further Ctrl-C exits at once. {hint}")
     except BaseException:
         running.halt()

@@ -5,6 +5,7 @@ import copy
 import faulthandler
 import gc
 import os
+import resource
 import sys
 import time
 from typing import Any, NoReturn, cast
@@ -12,10 +13,12 @@ from typing import Any, NoReturn, cast
 from waypost import _core
 from waypost._script import import_watch, rank_variables, relaunch
 from waypost._util import user_warnings
+from waypost._util.errors import ProgramError
 from waypost._util.trial_error import describe_exception
-from waypost._worker import inherited_exit, open_files, spawned_children, warm_up
+from waypost._worker import failures, inherited_exit, open_files, spawned_children, warm_up
 from waypost._worker import payload as payloads
 from waypost._worker.class_session import clean_up_kept
+from waypost._worker.command import Command
 from waypost._worker.exiting import exit_worker, flush_output, release_gpu_memory
 from waypost._worker.fork_safety import (
     files_open_for_reading,
@@ -32,12 +35,17 @@ _waiting_warnings: list[tuple[str, str, str]] = []
 def main(role: str, argument: str) -> NoReturn:
     """Run as a "template", a "bare template", a "spawner" or a "worker".
 
-    A template loads the trainable and forks workers. If a fork would be unsafe, it replaces itself
-    with a spawner, which starts each worker as a new interpreter; `argument` is the reason. If an
-    import read a rank's variables, it replaces itself with a bare template, which leaves the
-    loading to its workers; `argument` lists the libraries to import for them.
+    A template loads the trainable and forks workers; `argument` is the user's limit on open files.
+    If a fork would be unsafe, it replaces itself with a spawner, which starts each worker as a new
+    interpreter; `argument` is the reason. If an import read a rank's variables, it replaces itself
+    with a bare template, which leaves the loading to its workers; `argument` lists the libraries to
+    import for them.
     """
     _core.die_with_parent()
+    if role == "template":
+        # The agent has raised its own limit, and select() fails on a descriptor above 1,023.
+        _, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+        resource.setrlimit(resource.RLIMIT_NOFILE, (min(int(argument), hard), hard))
     if role == "spawner":
         os.environ.update(_core.supervise(argument))
         _replace_process("worker")
@@ -153,9 +161,13 @@ def _warm_up(seeder: Seeder) -> None:
 
 
 def _run_trials(client: _core.TrialClient, payload: payloads.Payload, seeder: Seeder) -> None:
-    def finish_and_exit(error: dict[str, object] | None, *, returned: bool = False) -> NoReturn:
+    def finish_and_exit(error: dict[str, Any] | None, *, returned: bool = False) -> NoReturn:
+        error = error and failures.with_cause(error, client)
         # The agent is told first, so that a crash while exiting does not undo a finished trial.
         client.finish(error, returned=returned, stay=False)
+        if error:
+            flush_output()
+            failures.wait_for_signal(error)
         exit_worker()
 
     while (start := client.next_trial()) is not None:
@@ -166,7 +178,11 @@ def _run_trials(client: _core.TrialClient, payload: payloads.Payload, seeder: Se
         seeder.seed(start["seed"], bool(start["gpus"]))
         if _waiting_warnings or payload.has_ranks:
             _introduce(client, payload, start)
-        error, returned = run_trial(client, payload, start, finish_and_exit)
+        error, returned = failures.outcome_of(run_trial, client, payload, start, finish_and_exit)
+        if returned and client.is_signalled and isinstance(payload.function, Command):
+            # A program that handles the signal may exit with 0 long before its work is done.
+            error = describe_exception(ProgramError("The program ended after a signal."))
+            returned = False
         if error or not start["reuse"]:
             finish_and_exit(error, returned=returned)
         flush_output()

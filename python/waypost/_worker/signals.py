@@ -10,13 +10,13 @@ from typing import Any
 
 from waypost._util.errors import UsageError
 
-_DEFERRED = (signal.SIGTERM, signal.SIGUSR1)
+_DEFERRED = (signal.SIGTERM, signal.SIGUSR1, signal.SIGHUP)
 # Slurm and Kubernetes wait 30 s after SIGTERM by default.
 _DEFAULT_DEADLINE = "25"
 
 
 class SignalDeferral:
-    """Until `end`, SIGTERM and SIGUSR1 call `on_signal`, and take effect `seconds` later."""
+    """Until `end`, the signals that end a job call `on_signal`, and take effect `seconds` later."""
 
     def __init__(self, on_signal: Callable[[], None], seconds: float) -> None:
         self._on_signal = on_signal
@@ -49,20 +49,23 @@ class SignalDeferral:
         signal.pthread_kill(threading.main_thread().ident or 0, number)
 
 
+def _deferred_signals() -> list[int]:
+    return [
+        number
+        for number in _DEFERRED
+        if isinstance(getattr(signal.getsignal(number), "__self__", None), SignalDeferral)
+    ]
+
+
 def _restore_defaults() -> None:
-    for number in _DEFERRED:
-        if isinstance(getattr(signal.getsignal(number), "__self__", None), SignalDeferral):
-            signal.signal(number, signal.SIG_DFL)
+    for number in _deferred_signals():
+        signal.signal(number, signal.SIG_DFL)
 
 
 def _reset_in_child() -> None:
-    """Restore SIGTERM, with which pools end their processes, and ignore a job's SIGUSR1 warning."""
-    was_deferred = isinstance(
-        getattr(signal.getsignal(signal.SIGUSR1), "__self__", None), SignalDeferral
-    )
-    _restore_defaults()
-    if was_deferred:
-        signal.signal(signal.SIGUSR1, signal.SIG_IGN)
+    """Restore SIGTERM, with which pools end their processes. The others are for the trial alone."""
+    for number in _deferred_signals():
+        signal.signal(number, signal.SIG_DFL if number == signal.SIGTERM else signal.SIG_IGN)
 
 
 @functools.cache
