@@ -4,6 +4,7 @@
 #include "fs/files.h"
 #include "sources.h"
 #include "store/mirror.h"
+#include "store/read_cache.h"
 #include "values.h"
 
 namespace waypost::python {
@@ -21,11 +22,12 @@ class PythonObjectStore final : public ObjectStore {
   PythonObjectStore(const PythonObjectStore&) = delete;
   PythonObjectStore& operator=(const PythonObjectStore&) = delete;
 
+  void while_waiting(const std::function<void()>& check) override { check_ = check; }
+
   std::optional<std::string> get(const std::string& key) override {
-    return call([&]() -> std::optional<std::string> {
-      const nb::object bytes = backend_.attr("get")(to_str(key));
-      return bytes.is_none() ? std::nullopt : std::optional(std::string(view_of(bytes)));
-    });
+    const nb::gil_scoped_acquire acquired;
+    const nb::object bytes = call("get", to_str(key));
+    return bytes.is_none() ? std::nullopt : std::optional(std::string(view_of(bytes)));
   }
   bool download(const std::string& key, const std::string& path) override {
     return call_with_strings("download", key, path);
@@ -43,46 +45,58 @@ class PythonObjectStore final : public ObjectStore {
     return call_with_bytes("put_if_absent", key, bytes);
   }
   std::vector<Entry> list(const std::string& directory) override {
-    return call([&] {
-      std::vector<Entry> entries;
-      for (const nb::handle each : backend_.attr("list")(to_str(directory))) {
-        entries.push_back({from_str(each[0]), nb::cast<std::uint64_t>(each[1]), from_str(each[2])});
-      }
-      return entries;
-    });
+    const nb::gil_scoped_acquire acquired;
+    std::vector<Entry> entries;
+    for (const nb::handle each : call("list", to_str(directory))) {
+      entries.push_back({from_str(each[0]), nb::cast<std::uint64_t>(each[1]), from_str(each[2])});
+    }
+    return entries;
   }
   void remove(const std::vector<std::string>& keys) override {
-    call([&] { backend_.attr("remove")(to_python(Value::list_of(keys))); });
+    const nb::gil_scoped_acquire acquired;
+    call("remove", to_python(Value::list_of(keys)));
   }
 
  private:
-  template <class Call>
-  std::invoke_result_t<Call> call(const Call& act) {
-    const nb::gil_scoped_acquire acquired;
-    try {
-      return act();
-    } catch (const nb::python_error& error) {
-      if (!error.matches(PyExc_Exception)) throw;  // Ctrl-C reaches only the caller's own thread.
-      const nb::object explanation = backend_.attr("explain")(error.value());
-      throw Error(ErrorKind::kStorage, from_str(explanation[0]),
-                  nb::cast<bool>(explanation[1]) ? EAGAIN : 0);
-    }
+  static constexpr double kCheckSeconds = 0.2;
+
+  // The caller holds the GIL. The method runs on a thread of its own, since no client library can
+  // be interrupted.
+  template <class... Arguments>
+  nb::object call(const char* method, const Arguments&... arguments) {
+    const nb::object running = backend_.attr("start")(method, arguments...);
+    // What a signal's handler raises here reaches only the caller's own thread.
+    while (!nb::cast<bool>(running.attr("wait")(kCheckSeconds))) without_gil(check_);
+    const nb::object error = running.attr("error");
+    if (error.is_none()) return running.attr("result")();
+    const nb::object explanation = backend_.attr("explain")(error);
+    throw Error(ErrorKind::kStorage, from_str(explanation[0]),
+                nb::cast<bool>(explanation[1]) ? EAGAIN : 0);
   }
 
   bool call_with_strings(const char* method, const std::string& first, const std::string& second) {
-    return call(
-        [&] { return backend_.attr(method)(to_str(first), to_str(second)).ptr() == Py_True; });
+    const nb::gil_scoped_acquire acquired;
+    return call(method, to_str(first), to_str(second)).ptr() == Py_True;
   }
 
   bool call_with_bytes(const char* method, const std::string& key, std::string_view bytes) {
-    return call([&] {
-      return backend_.attr(method)(to_str(key), nb::bytes(bytes.data(), bytes.size())).ptr() ==
-             Py_True;
-    });
+    const nb::gil_scoped_acquire acquired;
+    return call(method, to_str(key), nb::bytes(bytes.data(), bytes.size())).ptr() == Py_True;
   }
 
   nb::object backend_;
+  std::function<void()> check_;
 };
+
+void log_outage(const std::string& message) {
+  const nb::gil_scoped_acquire acquired;
+  nb::module_::import_("waypost._util.log").attr("logger").attr("warning")("%s", to_str(message));
+}
+
+std::uint64_t cache_bytes() {
+  const nb::gil_scoped_acquire acquired;
+  return nb::cast<std::uint64_t>(nb::module_::import_("waypost._buckets").attr("cache_bytes")());
+}
 
 // Runs `act` on the bucket behind the path. Returns false if there is no bucket.
 template <class Act>
@@ -97,8 +111,10 @@ bool with_bucket(nb::handle path, const Act& act) {
 std::shared_ptr<Bucket> bucket_behind(nb::handle path) {
   const nb::object found = nb::module_::import_("waypost._buckets").attr("backend_behind")(path);
   if (found.is_none()) return nullptr;
-  return std::make_shared<Bucket>(std::make_unique<PythonObjectStore>(found[0]), system_clock(),
-                                  from_str(found[1]), from_str(found[2]));
+  auto bucket = std::make_shared<Bucket>(std::make_unique<PythonObjectStore>(found[0]),
+                                         system_clock(), from_str(found[1]), from_str(found[2]));
+  bucket->on_outage(log_outage);
+  return bucket;
 }
 
 ExperimentDirectory experiment_at(nb::handle path) {
@@ -119,9 +135,13 @@ void bind_buckets(nb::module_& module) {
       "fetch_checkpoint",
       [](nb::handle path, bool allow_plain) {
         return with_bucket(path, [&](Bucket& bucket, const std::string& directory) {
-          return Mirror(local_filesystem(), bucket)
-              .fetch(directory,
-                     allow_plain ? Mirror::Accept::kAlsoPlain : Mirror::Accept::kOnlyCommitted);
+          FileSystem& fs = local_filesystem();
+          const bool was_cached = exists(fs, directory);
+          const bool found = Mirror(fs, bucket)
+                                 .fetch(directory, allow_plain ? Mirror::Accept::kAlsoPlain
+                                                               : Mirror::Accept::kOnlyCommitted);
+          if (found && !was_cached) trim_cache_after_download(fs, bucket, directory, cache_bytes());
+          return found;
         });
       },
       nb::arg("path"), nb::kw_only(), nb::arg("allow_plain"));

@@ -3,6 +3,7 @@
 #include "cluster/driver_store.h"
 #include "cluster/wire.h"
 #include "fs/files.h"
+#include "os/limits.h"
 
 namespace waypost {
 namespace {
@@ -35,7 +36,9 @@ AgentServer::AgentServer(Options options)
 
 void AgentServer::run() {
   const std::optional<Error> error = error_of([this] { serve(); });
-  if (error) link_.send(Value::Map{{"op", "fatal"}, {"error", wire::encode(error)}});
+  if (error)
+    link_.send(Value::Map{{"op", "fatal"},
+                          {"error", wire::encode(std::optional(with_limit_advice(*error)))}});
   rpc_.close();
   cancel_retries();
   agent_.reset();
@@ -43,6 +46,7 @@ void AgentServer::run() {
 }
 
 void AgentServer::serve() {
+  const RaisedDescriptorLimit descriptor_limit;
   if (Bucket* bucket = directory_.bucket()) {
     make_directories(fs_, join_path(options_.path, kTrialsName));
     sweep_leases(fs_, options_.path);
@@ -50,6 +54,7 @@ void AgentServer::serve() {
     bucket->on_outage([this](const std::string& notice) { console_.notice(notice); });
     // The controller has reached the bucket, so a failure is an outage and not a wrong name.
     bucket->presume_reachable();
+    bucket->set_timeout(options_.settings.sync.timeout_s);
   }
   disk_monitor_.retry_until(INFINITY);
   agent_.emplace(poller_, console_, disk_monitor_, directory_, store_, options_.settings,

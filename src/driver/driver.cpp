@@ -28,7 +28,7 @@ Driver::Driver(ExperimentOptions options)
   directory_.write_records_through(records_fs_);
   check_settings(Settings::parse(options.settings), options.executor_spec.pool);
   if (options.bucket)
-    options.bucket->on_outage([this](const std::string& message) { console_.notice(message); });
+    options.bucket->set_timeout(AgentSettings::parse(options.settings).sync.timeout_s);
   std::unique_ptr<Journal> journal =
       directory_.claim(system_clock(), options.claim, options.existing, console_);
   journal->keep_alive_in_background();
@@ -110,8 +110,7 @@ void Driver::tend_disk(Now time) {
 // Returns the cache paths of the checkpoints that the bucket has.
 std::set<std::string> Driver::pull_from_bucket(const ExperimentOptions& options) {
   if (!options.bucket) return {};
-  return bucket_sync_
-      .emplace(directory_, console_, AgentSettings::parse(options.settings).sync.period_s)
+  return bucket_sync_.emplace(directory_, console_, AgentSettings::parse(options.settings).sync)
       .pull();
 }
 
@@ -132,10 +131,12 @@ Ledger::Watcher Driver::start_observers(const ExperimentOptions& options) {
 }
 
 void Driver::drain() {
-  disk_monitor_.retry_until(now().steady + exit_deadline_s_);
-  poller_.post([this] {
+  const Now asked = now();
+  disk_monitor_.retry_until(asked.steady + exit_deadline_s_);
+  if (Bucket* bucket = directory_.bucket()) bucket->set_deadline(asked.steady + exit_deadline_s_);
+  poller_.post([this, asked] {
     const std::scoped_lock lock(mutex_);
-    controller_->drain(now());
+    controller_->drain(asked);
   });
 }
 
@@ -166,6 +167,9 @@ std::shared_ptr<const ExperimentState> Driver::outcome() const {
 
 void Driver::run(const ExecutorSpec& executor_spec) {
   try {
+    // Until now nothing showed the console, so the bucket has told of outages in its own way.
+    if (Bucket* bucket = directory_.bucket())
+      bucket->on_outage([this](const std::string& message) { console_.notice(message); });
     if (result_files_) result_files_->start();
     if (bucket_sync_) bucket_sync_->start();
     const std::unique_ptr<Executor> owned =

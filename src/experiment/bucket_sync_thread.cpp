@@ -30,6 +30,7 @@ void BucketSyncThread::note(const ExperimentState& state, const Fact& fact) {
       [&]<class F>(const F& any) {
         if constexpr (std::is_same_v<F, fact::Committed> || std::is_same_v<F, fact::Finished> ||
                       std::is_same_v<F, fact::Failed>) {
+          if (std::is_same_v<F, fact::Committed> && !options_.on_checkpoint) return;
           const std::scoped_lock lock(mutex_);
           due_.insert(directory_.trial_path(state.trial(any.trial).directory));
         }
@@ -41,7 +42,7 @@ void BucketSyncThread::poll() {
   std::unique_lock lock(mutex_);
   std::set<std::string> due = std::exchange(due_, {});
   lock.unlock();
-  if (const double now = system_clock().steady(); now - all_sent_at_ >= period_s_) {
+  if (const double now = system_clock().steady(); now - all_sent_at_ >= options_.period_s) {
     due = {directory_.path()};
     all_sent_at_ = now;
   }

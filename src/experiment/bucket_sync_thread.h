@@ -8,6 +8,7 @@
 
 #include "base/threads.h"
 #include "experiment/file_sync.h"
+#include "state/agent_settings.h"
 
 namespace waypost {
 
@@ -18,15 +19,16 @@ namespace waypost {
 // `take_inbox_news`; one thread at a time calls `pull`, `start` and `finish`, in that order.
 class BucketSyncThread {
  public:
-  BucketSyncThread(const ExperimentDirectory& directory, Console& console, double period_s)
-      : directory_(directory), files_(directory, console), period_s_(period_s) {}
+  BucketSyncThread(const ExperimentDirectory& directory, Console& console, SyncOptions options)
+      : directory_(directory), files_(directory, console), options_(options) {}
   BucketSyncThread(const BucketSyncThread&) = delete;
   BucketSyncThread& operator=(const BucketSyncThread&) = delete;
 
   // Downloads the loose files into the cache. Returns the checkpoint directories in the bucket.
   std::set<std::string> pull();
   void start();
-  // Has a trial's files uploaded at the next poll if the fact commits its checkpoint or ends it.
+  // Has a trial's files uploaded at the next poll if the fact ends it, or commits its checkpoint
+  // and the options ask for that.
   void note(const ExperimentState& state, const Fact& fact);
   // Returns whether a poll has found anything in the inbox since the last call.
   bool take_inbox_news() { return has_commands_.exchange(false); }
@@ -38,7 +40,7 @@ class BucketSyncThread {
 
   const ExperimentDirectory& directory_;
   FileSync files_;
-  double period_s_;  // How often every trial's files are uploaded.
+  SyncOptions options_;
   double all_sent_at_ = 0;
   std::atomic<bool> has_commands_ = false;
 

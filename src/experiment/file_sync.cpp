@@ -57,7 +57,7 @@ std::set<std::string> FileSync::pull(const std::string& directory) {
   std::set<std::string> checkpoints;
   std::map<std::string, Synced> deleted = synced_;  // What the listing lacks stays in here.
   std::vector<std::string> leftovers;  // Ranks' parts that an earlier owner never committed.
-  std::vector<std::pair<std::string, std::string>> wanted;  // Each is a path and a version.
+  std::vector<Bucket::Entry> wanted;   // Each key is a path in the cache.
   for (const Bucket::Entry& object : directory_.bucket()->list(directory)) {
     const std::string path = join_path(directory, object.key);
     const std::string key = path.substr(root.size() + 1);
@@ -67,7 +67,7 @@ std::set<std::string> FileSync::pull(const std::string& directory) {
       checkpoints.insert(join_path(root, *checkpoint));
     } else if (!is_engine_path(key) && is_outdated(path, object)) {
       make_directories(fs, parent_path(path));
-      wanted.emplace_back(path, object.version);
+      wanted.push_back({path, object.size, object.version});
     }
   }
   for (const auto& [path, last] : deleted) {
@@ -76,9 +76,9 @@ std::set<std::string> FileSync::pull(const std::string& directory) {
     synced_.erase(path);
   }
   parallel_for(wanted.size(), kTransferThreads, [&](std::size_t i) {
-    directory_.bucket()->download(wanted[i].first, wanted[i].first);
+    directory_.bucket()->download(wanted[i].key, wanted[i].key, wanted[i].size);
   });
-  for (const auto& [path, version] : wanted) {
+  for (const auto& [path, size, version] : wanted) {
     if (const auto local = fs.stat(path, Links::kKeep))
       synced_[path] = {local->size, local->mtime_ns, version};
   }
@@ -95,7 +95,8 @@ void FileSync::upload_changed(const Files& files) {
   // A file that cannot be sent must not hold back the others, but an outage ends the upload.
   std::vector<std::optional<Error>> errors(changed.size());
   parallel_for(changed.size(), kTransferThreads, [&](std::size_t i) {
-    errors[i] = error_of([&] { directory_.bucket()->upload(changed[i]); });
+    errors[i] =
+        error_of([&] { directory_.bucket()->upload(changed[i], files.at(changed[i]).size); });
     if (errors[i] && errors[i]->system_code() == EAGAIN) throw Error(*errors[i]);
   });
   for (std::size_t i = 0; i < changed.size(); ++i) {

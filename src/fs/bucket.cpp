@@ -1,6 +1,7 @@
 #include "fs/bucket.h"
 
 #include <algorithm>
+#include <utility>
 
 #include "base/fail.h"
 #include "base/random.h"
@@ -16,10 +17,48 @@ constexpr double kRetrySeconds = 600;
 constexpr double kBriefRetrySeconds = 5;
 constexpr double kFirstPauseSeconds = 0.05;
 constexpr double kLongestPauseSeconds = 4;
-// A call that has failed for this long is reported as an outage.
+// A call that has failed or gone unanswered for this long is reported as an outage.
 constexpr double kOutageSeconds = 3;
+// A transfer of more bytes may take long on a store that works.
+constexpr std::uint64_t kQuickBytes = 1U << 20U;
+constexpr std::size_t kQuickDeletions = 100;
+constexpr double kProbeSeconds = 1;
+constexpr double kSleepSliceSeconds = 0.25;
+constexpr std::string_view kProbeName = ".waypost-probe";
+constexpr std::string_view kNoAnswer =
+    "It does not answer. Check the network and the store's endpoint.";
 
 }  // namespace
+
+struct Bucket::Request {
+  std::string_view action;
+  const std::string& path;
+  bool may_be_long = false;
+  double began = 0;
+  double attempt_began = 0;
+  double pause = kFirstPauseSeconds;
+  bool is_troubled = false;
+  bool is_given_up = false;
+};
+
+thread_local Bucket::Request* Bucket::current_ = nullptr;
+
+Bucket::Bucket(std::unique_ptr<ObjectStore> store, Clock& clock, std::string cache, std::string url)
+    : store_(std::move(store)), clock_(clock), cache_(std::move(cache)), url_(std::move(url)) {
+  store_->while_waiting([this] { check_on(*current_); });
+}
+
+void Bucket::on_outage(std::function<void(const std::string&)> notify) {
+  const std::scoped_lock lock(mutex_);
+  notify_ = std::move(notify);
+}
+
+void Bucket::notify(const std::string& message) {
+  std::unique_lock lock(mutex_);
+  const std::function<void(const std::string&)> listener = notify_;
+  lock.unlock();
+  if (listener) listener(message);
+}
 
 std::string Bucket::key_of(const std::string& path) const {
   if (path == cache_) return {};
@@ -27,72 +66,151 @@ std::string Bucket::key_of(const std::string& path) const {
   return path.substr(cache_.size() + 1);
 }
 
-void Bucket::with_retries(std::string_view action, const std::string& path,
-                          const std::function<void()>& call) {
-  const double began = clock_.steady();
-  double pause = kFirstPauseSeconds;
-  retry(call, [&](const Error& error) {
-    const double waited = clock_.steady() - began;
-    const bool is_transient = error.system_code() == EAGAIN;
-    const double limit = has_answered_ && !retries_cancelled_ ? kRetrySeconds : kBriefRetrySeconds;
-    if (!is_transient || waited >= limit) {
-      const std::string effort = is_transient ? text(" after trying for {:.0f} s", waited) : "";
-      throw Error(ErrorKind::kStorage,
-                  text("Cannot {} {}{}: {}", action, url_of(path), effort, error.what()),
-                  error.system_code());
+// Returns how long the request may go without success.
+double Bucket::patience() const {
+  const double usual = timeout_ > 0 ? timeout_.load() : kRetrySeconds;
+  if (clock_.steady() >= deadline_) return std::min(usual, kOutageSeconds);
+  return retries_cancelled_ ? std::min(usual, kBriefRetrySeconds) : usual;
+}
+
+void Bucket::note_outage(Request& request, std::string_view state, std::string_view detail) {
+  if (std::exchange(request.is_troubled, true)) return;
+  ++troubled_requests_;
+  if (in_outage_.exchange(true)) return;
+  notify(text("{} is {}, and Waypost keeps trying for up to {:g} s: {}", url_, state,
+              timeout_ > 0 ? timeout_.load() : kRetrySeconds, detail));
+}
+
+void Bucket::give_up(Request& request, double waited, std::string_view cause) {
+  const double now = clock_.steady();
+  request.is_given_up = true;
+  // On the way out, the calls that follow must not each wait for a store that is down.
+  const bool is_ending = retries_cancelled_ || now >= deadline_;
+  if (is_ending && now - answered_at_ >= kOutageSeconds) refuse_until_ = now + kBriefRetrySeconds;
+  const bool is_timeout = timeout_ > 0 && waited >= timeout_;
+  throw Error(ErrorKind::kStorage,
+              text("Cannot {} {} after trying for {:.0f} s{}: {}", request.action,
+                   url_of(request.path), waited, is_timeout ? ", the sync_timeout" : "", cause),
+              EAGAIN);
+}
+
+// Runs while the store has not answered an attempt.
+void Bucket::check_on(Request& request) {
+  const double now = clock_.steady();
+  if (request.may_be_long) {
+    // A small request shows whether the store still answers, and gives up when this one should.
+    if (now - std::max(request.attempt_began, answered_at_.load()) < kProbeSeconds) return;
+    const std::string probe = key_of(join_path(request.path, kProbeName));
+    const std::optional<Error> error = error_of(
+        [&] { with_retries({request.action, request.path}, [&] { store_->get(probe); }); });
+    if (error && error->system_code() == EAGAIN) {
+      request.is_given_up = true;
+      throw Error(*error);
     }
-    if (waited >= kOutageSeconds && !in_outage_.exchange(true) && notify_) {
-      notify_(text("{} is failing, and Waypost keeps trying for up to {:g} s: {}", url_,
-                   kRetrySeconds, error.what()));
+    answered_at_ = clock_.steady();  // A refusal is an answer too.
+    return;
+  }
+  if (now - request.attempt_began >= kOutageSeconds) {
+    note_outage(request, "not answering",
+                text("a request to {} {} is waiting.", request.action, url_of(request.path)));
+  }
+  if (now - request.began >= patience()) give_up(request, now - request.began, kNoAnswer);
+}
+
+void Bucket::pause_before_retry(Request& request, const Error& error) {
+  if (error.system_code() != EAGAIN) {
+    throw Error(ErrorKind::kStorage,
+                text("Cannot {} {}: {}", request.action, url_of(request.path), error.what()),
+                error.system_code());
+  }
+  // The jitter keeps throttled callers from all coming back together.
+  double left = request.pause * (0.5 + Random(fresh_entropy()).unit() / 2);
+  request.pause = std::min(2 * request.pause, kLongestPauseSeconds);
+  for (; left > 0; left -= kSleepSliceSeconds) {
+    const double waited = clock_.steady() - request.began;
+    if (waited >= patience() || (!has_answered_ && waited >= kBriefRetrySeconds)) {
+      give_up(request, waited, error.what());
     }
-    // The jitter keeps throttled callers from all coming back together.
-    clock_.sleep(pause * (0.5 + Random(fresh_entropy()).unit() / 2));
-    pause = std::min(2 * pause, kLongestPauseSeconds);
-    return true;
-  });
+    if (waited >= kOutageSeconds) note_outage(request, "failing", error.what());
+    clock_.sleep(std::min(left, kSleepSliceSeconds));
+  }
+}
+
+void Bucket::with_retries(Request request, const std::function<void()>& call) {
+  request.began = clock_.steady();
+  if (request.began < refuse_until_) {
+    throw Error(ErrorKind::kStorage,
+                text("Cannot {} {}, since the bucket has stopped answering.", request.action,
+                     url_of(request.path)),
+                EAGAIN);
+  }
+  Request* const outer = std::exchange(current_, &request);
+  const auto leave = [&] {
+    current_ = outer;
+    if (request.is_troubled) --troubled_requests_;
+  };
+  try {
+    retry(
+        [&] {
+          request.attempt_began = clock_.steady();
+          call();
+        },
+        [&](const Error& error) {
+          if (!request.is_given_up) pause_before_retry(request, error);
+          return !request.is_given_up;
+        });
+  } catch (...) {
+    leave();
+    throw;
+  }
+  leave();
   has_answered_ = true;
-  if (!in_outage_.exchange(false)) return;
+  answered_at_ = clock_.steady();
+  if (troubled_requests_ > 0 || !in_outage_.exchange(false)) return;
   retries_cancelled_ = false;
-  if (notify_) notify_(text("{} answers again.", url_));
+  notify(text("{} answers again.", url_));
 }
 
 std::optional<std::string> Bucket::get(const std::string& path) {
   std::optional<std::string> bytes;
-  with_retries("read", path, [&] { bytes = store_->get(key_of(path)); });
+  with_retries({"read", path}, [&] { bytes = store_->get(key_of(path)); });
   return bytes;
 }
 
-bool Bucket::download(const std::string& path, const std::string& target) {
+bool Bucket::download(const std::string& path, const std::string& target, std::uint64_t size) {
   bool found = false;
-  with_retries("download", path, [&] { found = store_->download(key_of(path), target); });
+  with_retries({"download", path, size > kQuickBytes},
+               [&] { found = store_->download(key_of(path), target); });
   return found;
 }
 
-bool Bucket::copy(const std::string& from, const std::string& to) {
+bool Bucket::copy(const std::string& from, const std::string& to, std::uint64_t size) {
   bool found = false;
-  with_retries("copy to", to, [&] { found = store_->copy(key_of(from), key_of(to)); });
+  with_retries({"copy to", to, size > kQuickBytes},
+               [&] { found = store_->copy(key_of(from), key_of(to)); });
   return found;
 }
 
 void Bucket::put(const std::string& path, std::string_view bytes) {
-  with_retries("write", path, [&] { store_->put(key_of(path), bytes); });
+  with_retries({"write", path, bytes.size() > kQuickBytes},
+               [&] { store_->put(key_of(path), bytes); });
 }
 
 bool Bucket::put_if_absent(const std::string& path, std::string_view bytes) {
   bool is_new = false;
-  with_retries("create", path, [&] { is_new = store_->put_if_absent(key_of(path), bytes); });
+  with_retries({"create", path}, [&] { is_new = store_->put_if_absent(key_of(path), bytes); });
   // An earlier attempt may have succeeded with its reply lost.
   return is_new || get(path) == bytes;
 }
 
-void Bucket::upload(const std::string& path) {
-  with_retries("upload", path, [&] { store_->upload(key_of(path), path); });
+void Bucket::upload(const std::string& path, std::uint64_t size) {
+  with_retries({"upload", path, size > kQuickBytes}, [&] { store_->upload(key_of(path), path); });
 }
 
 std::vector<Bucket::Entry> Bucket::list(const std::string& directory) {
   const std::string prefix = key_of(directory);
   std::vector<Entry> entries;
-  with_retries("list", directory, [&] { entries = store_->list(prefix); });
+  with_retries({"list", directory, true}, [&] { entries = store_->list(prefix); });
   for (Entry& entry : entries) entry.key.erase(0, prefix.empty() ? 0 : prefix.size() + 1);
   std::erase_if(entries, [](const Entry& entry) { return !is_contained_path(entry.key); });
   std::ranges::sort(entries, {}, &Entry::key);
@@ -104,7 +222,8 @@ void Bucket::remove(const std::vector<std::string>& paths) {
   std::vector<std::string> keys;
   keys.reserve(paths.size());
   for (const std::string& path : paths) keys.push_back(key_of(path));
-  with_retries("delete", paths.front(), [&] { store_->remove(keys); });
+  with_retries({"delete", paths.front(), paths.size() > kQuickDeletions},
+               [&] { store_->remove(keys); });
 }
 
 }  // namespace waypost

@@ -3,57 +3,81 @@
 #include <atomic>
 #include <functional>
 #include <memory>
+#include <mutex>
 
 #include "base/clock.h"
 #include "fs/object_store.h"
+#include "waypost/error.h"
 
 namespace waypost {
 
 // An object store with a local directory as its cache. An object is named by the path that it has
-// in the cache, and every call retries transient failures. It owns the object store, and the clock
-// must outlive it. It is thread-safe.
+// in the cache, and every call retries transient failures and notices a hang. It owns the object
+// store, and the clock must outlive it. It is thread-safe.
 class Bucket {
  public:
   using Entry = ObjectStore::Entry;
 
-  Bucket(std::unique_ptr<ObjectStore> store, Clock& clock, std::string cache, std::string url)
-      : store_(std::move(store)), clock_(clock), cache_(std::move(cache)), url_(std::move(url)) {}
+  Bucket(std::unique_ptr<ObjectStore> store, Clock& clock, std::string cache, std::string url);
+  Bucket(const Bucket&) = delete;
+  Bucket& operator=(const Bucket&) = delete;
 
   const std::string& cache() const { return cache_; }
   // Returns the object's URL, for messages.
   std::string url_of(const std::string& path) const { return url_ + "/" + key_of(path); }
-  // `notify` is called once when an outage begins and once when it ends. Set it before other
-  // threads use the bucket.
-  void on_outage(std::function<void(const std::string&)> notify) { notify_ = std::move(notify); }
+  // `notify` is called once when an outage begins and once when it ends, on any thread.
+  void on_outage(std::function<void(const std::string&)> notify);
   // Gives even the first call the full time for retries.
   void presume_reachable() { has_answered_ = true; }
-  // Makes failing calls give up within seconds, until an outage ends.
+  // Sets how long a call may fail or go unanswered. It stands for SyncConfig's sync_timeout.
+  void set_timeout(double seconds) { timeout_ = seconds; }
+  // Makes failing and unanswered calls give up within seconds, until an outage ends.
   void cancel_retries() { retries_cancelled_ = true; }
+  // From this steady time on, failing and unanswered calls give up. Working transfers go on.
+  void set_deadline(double steady_time) { deadline_ = steady_time; }
 
+  // A `size` tells a long transfer from a store that has hung. Leave it out for a small file.
   std::optional<std::string> get(const std::string& path);
-  bool download(const std::string& path, const std::string& target);
-  bool copy(const std::string& from, const std::string& to);
+  bool download(const std::string& path, const std::string& target, std::uint64_t size = 0);
+  bool copy(const std::string& from, const std::string& to, std::uint64_t size = 0);
   void put(const std::string& path, std::string_view bytes);
   // Returns false if the object exists. The bytes must differ from those of any other writer.
   bool put_if_absent(const std::string& path, std::string_view bytes);
-  void upload(const std::string& path);
+  void upload(const std::string& path, std::uint64_t size = 0);
   // Returns the entries sorted, with keys relative to the directory.
   std::vector<Entry> list(const std::string& directory);
   void remove(const std::vector<std::string>& paths);
 
  private:
+  struct Request;
+
   std::string key_of(const std::string& path) const;
-  void with_retries(std::string_view action, const std::string& path,
-                    const std::function<void()>& call);
+  void with_retries(Request request, const std::function<void()>& call);
+  void pause_before_retry(Request& request, const Error& error);
+  void check_on(Request& request);
+  double patience() const;
+  void note_outage(Request& request, std::string_view state, std::string_view detail);
+  [[noreturn]] void give_up(Request& request, double waited, std::string_view cause);
+  void notify(const std::string& message);
+
+  // The request that this thread is making.
+  static thread_local Request* current_;
 
   std::unique_ptr<ObjectStore> store_;
   Clock& clock_;
   std::string cache_;
   std::string url_;
+  std::mutex mutex_;  // Guards notify_.
   std::function<void(const std::string&)> notify_;
   std::atomic<bool> has_answered_ = false;
   std::atomic<bool> retries_cancelled_ = false;
   std::atomic<bool> in_outage_ = false;
+  std::atomic<std::size_t> troubled_requests_ = 0;
+  std::atomic<double> timeout_ = 0;  // It is 0 until it is set.
+  // These are steady times.
+  std::atomic<double> deadline_ = INFINITY;
+  std::atomic<double> answered_at_ = -INFINITY;
+  std::atomic<double> refuse_until_ = -INFINITY;
 };
 
 }  // namespace waypost

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <functional>
 #include <optional>
 #include <string>
 #include <vector>
@@ -19,6 +20,9 @@ class ObjectStore {
   };
 
   virtual ~ObjectStore() = default;
+  // A store that can hang calls `check` several times a second while a call waits, on the thread of
+  // that call. If `check` throws, the call is abandoned and the exception passes through it.
+  virtual void while_waiting(const std::function<void()>& /*check*/) {}
   // Returns nothing if there is no such object.
   virtual std::optional<std::string> get(const std::string& key) = 0;
   // Writes the object to a local file. Returns false if there is no such object.

@@ -24,6 +24,7 @@ AgentSettings AgentSettings::parse(const Value& settings) {
 
   SyncOptions& sync = parsed.sync;
   sync.period_s = settings["sync_period_s"].as_number().value_or(sync.period_s);
+  sync.timeout_s = settings["sync_timeout_s"].as_number().value_or(sync.timeout_s);
   sync.trial_files = settings["sync_files"] != Value(false);
   sync.on_checkpoint = settings["sync_on_checkpoint"] != Value(false);
   return parsed;

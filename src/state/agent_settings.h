@@ -29,9 +29,10 @@ struct LogOptions {
   std::uint64_t max_bytes = 1U << 30U;
 };
 
-// When the files that trials write are uploaded. These options do not affect checkpoints.
+// When the files that trials write are uploaded. Only the timeout also affects checkpoints.
 struct SyncOptions {
   double period_s = 300;
+  double timeout_s = 1800;  // How long a request to a bucket may go without success.
   bool trial_files = true;
   bool on_checkpoint = true;
 };

@@ -15,6 +15,11 @@ std::vector<std::string> BucketCache::use(const std::string& directory, std::uin
   return surplus;
 }
 
+void BucketCache::add(const std::string& directory, std::uint64_t bytes) {
+  const std::scoped_lock lock(mutex_);
+  copies_.push_front({directory, bytes});
+}
+
 void BucketCache::erase(const std::string& directory) {
   const std::scoped_lock lock(mutex_);
   std::erase_if(copies_, [&](const Copy& copy) { return copy.directory == directory; });

@@ -9,7 +9,7 @@
 namespace waypost {
 
 // Tracks which of a bucket's checkpoints have a local copy, and chooses the least recently used
-// ones for eviction. It does no I/O: the Store that owns it deletes the copies. Thread-safe.
+// ones for eviction. It does no I/O: its owner deletes the copies. Thread-safe.
 class BucketCache {
  public:
   explicit BucketCache(std::uint64_t capacity_bytes) : capacity_bytes_(capacity_bytes) {}
@@ -17,6 +17,8 @@ class BucketCache {
   // Marks a copy as the most recently used, and returns the other copies that exceed the capacity.
   // Those stay listed until `erase`, so one that cannot be deleted is returned again next time.
   std::vector<std::string> use(const std::string& directory, std::uint64_t bytes);
+  // Lists a copy that is not listed yet, as the most recently used.
+  void add(const std::string& directory, std::uint64_t bytes);
   void erase(const std::string& directory);
 
  private:

@@ -18,12 +18,15 @@ constexpr std::uint64_t kMaxCopyBytes = 5'000'000'000;
 
 void Mirror::send(const std::string& directory, const FileEntry& file) {
   const std::string path = join_path(directory, file.path);
-  const bool is_worth_copying = file.size >= SharedFiles::kMinBytes && file.size <= kMaxCopyBytes;
+  const bool is_worth_copying =
+      !file.xxh3.empty() && file.size >= SharedFiles::kMinBytes && file.size <= kMaxCopyBytes;
   std::unique_lock lock(mutex_);
   const auto known = is_worth_copying ? sent_.find(file.xxh3) : sent_.end();
   const std::string same = known != sent_.end() ? known->second : "";
   lock.unlock();
-  if (same.empty() || same == path || !bucket_.copy(same, path)) bucket_.upload(path);
+  if (same.empty() || same == path || !bucket_.copy(same, path, file.size)) {
+    bucket_.upload(path, file.size);
+  }
   lock.lock();
   if (is_worth_copying) sent_[file.xxh3] = path;
 }
@@ -38,7 +41,8 @@ void Mirror::upload(const std::string& directory, const std::function<void()>& b
   std::vector<FileEntry> files;
   walk_tree(fs_, directory, [&](const std::string& relative, const FileInfo& info) {
     if (info.kind == FileKind::kFile && relative != kManifestName) {
-      files.push_back(listed.contains(relative) ? *listed[relative] : FileEntry{relative});
+      files.push_back(listed.contains(relative) ? *listed[relative]
+                                                : FileEntry{.path = relative, .size = info.size});
     }
     return true;
   });
@@ -76,7 +80,7 @@ bool Mirror::fetch(const std::string& directory, Accept accept) {
     // An object that was deleted since the listing is reported when the checkpoint is verified.
     parallel_for(objects.size(), kTransferThreads, [&](std::size_t i) {
       const std::string target = join_path(staged, objects[i].key);
-      if (bucket_.download(join_path(directory, objects[i].key), target))
+      if (bucket_.download(join_path(directory, objects[i].key), target, objects[i].size))
         open_existing(fs_, target)->sync();
     });
     for (const std::string& each : directories) fs_.sync_directory(each);

@@ -4,6 +4,9 @@ import abc
 import os
 import re
 from collections.abc import Sequence
+from typing import Any
+
+from waypost._util.background_call import BackgroundCall
 
 _SECRET_NAMES = re.compile(r"^(AWS|AZURE|GOOGLE)_.*(KEY|SECRET|TOKEN|PASSWORD|SAS)")
 _MAX_MESSAGE = 500
@@ -31,6 +34,9 @@ class Backend(abc.ABC):
     @abc.abstractmethod
     def diagnose(self, error: Exception) -> tuple[str, bool]:
         """A message for the error, and whether trying again may help."""
+
+    def start(self, method: str, *arguments: Any) -> BackgroundCall:
+        return BackgroundCall(getattr(self, method), *arguments)
 
     def explain(self, error: Exception) -> tuple[str, bool]:
         """The result of `diagnose` with credentials removed, since it goes into the journal."""

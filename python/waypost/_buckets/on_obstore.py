@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from waypost._buckets.backend import Backend
+from waypost._util.background_call import BackgroundCall
 from waypost._util.errors import UsageError
 from waypost._util.paths import replacing
 
@@ -25,7 +26,11 @@ _ADVICE = {
 
 
 class OnObstore(Backend):
+    # obstore starts its threads once, so in a fork of the process that did so, a request hangs.
+    _user_pid: int | None = None
+
     def __init__(self, url: str) -> None:
+        self._url = url
         try:
             import obstore.exceptions
             import obstore.store
@@ -46,6 +51,15 @@ class OnObstore(Backend):
             )
         except self._errors.BaseError as error:
             raise UsageError(f"{url} is not set up. {self.explain(error)[0]}") from None
+
+    def start(self, method: str, *arguments: Any) -> BackgroundCall:
+        if OnObstore._user_pid not in (None, os.getpid()):
+            raise UsageError(
+                f"A forked process cannot use {self._url}, since its parent has used a bucket. "
+                'Start it with multiprocessing.get_context("spawn") instead.'
+            )
+        OnObstore._user_pid = os.getpid()
+        return super().start(method, *arguments)
 
     def get(self, key: str) -> bytes | None:
         with contextlib.suppress(FileNotFoundError):

@@ -22,7 +22,8 @@ _MAX_LISTED_NAMES = 10
 def mirrored(upload: Upload, path: str, *, resume: bool) -> Iterator[Callback]:
     """Mirror the search that runs inside the block. The search must use the yielded callback."""
     with contextlib.closing(upload.syncer):
-        mirror = Mirror(path, Remote(upload.syncer, upload.parent + os.path.basename(path)))
+        root = upload.parent + os.path.basename(path)
+        mirror = Mirror(path, Remote(upload.syncer, root, upload.timeout_s))
         mirror.open(resume)
         callback = SyncerCallback(mirror, upload)
         try:

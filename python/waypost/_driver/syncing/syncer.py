@@ -3,22 +3,29 @@
 import abc
 import math
 import os
+import threading
 import time
 from collections.abc import Callable
-from dataclasses import KW_ONLY, dataclass
+from dataclasses import KW_ONLY, dataclass, fields
 from numbers import Real
 from typing import Any
 
+from waypost import _buckets
+from waypost._cluster.executors import LocalExecutor, resolve_executor
 from waypost._driver.settings import SyncSettings
-from waypost._util import checks
+from waypost._util import checks, user_warnings
 from waypost._util.errors import TuneError, UsageError
+
+DEFAULT_TIMEOUT_S = 1800
+_DEFAULT_PERIOD_S = 300
 
 
 class Syncer(abc.ABC):
     """Copies directories to and from storage that Waypost does not know.
 
     Each operation returns whether it started. It may finish before it returns, or else in `wait`,
-    and raises if it fails. A search makes one call at a time, though not all on one thread.
+    and raises if it fails. A search makes one call at a time, though not all on one thread,
+    and stops waiting for a call after the SyncConfig's `sync_timeout`.
     """
 
     # These defaults are on the class, since a subclass need not call __init__.
@@ -103,11 +110,13 @@ class SyncConfig:
     With `sync_on_checkpoint` they also go at each checkpoint. `upload_dir` is another way to give
     `storage_path`, unless `syncer` is a Syncer: that mirrors the local experiment to
     `upload_dir`/<name>. `syncer=None` leaves trials' own files on a cluster's nodes.
-    `sync_timeout` and the two settings for artifacts have no effect.
+    A Syncer's operation fails after `sync_timeout` seconds, and so does a request that a bucket
+    has refused or not answered for that long. Trials' files are sent whatever `sync_artifacts` is,
+    but with `sync_artifacts_on_checkpoint=False` a bucket does not get them at each checkpoint.
     """
 
     sync_period: float = 300
-    sync_timeout: float = 1800
+    sync_timeout: float = DEFAULT_TIMEOUT_S
     sync_artifacts: bool = False
     sync_artifacts_on_checkpoint: bool = True
     _: KW_ONLY
@@ -130,11 +139,56 @@ class SyncConfig:
             raise UsageError(f"{type(syncer).__name__} has nowhere to upload. Set upload_dir.")
         if syncer is None and upload_dir:
             raise UsageError("upload_dir asks for uploads, and syncer=None for none. Drop one.")
-        return {
+        settings: SyncSettings = {
             "sync_period_s": max(1.0, _period(self.sync_period)),
             "sync_files": syncer is not None,
-            "sync_on_checkpoint": bool(self.sync_on_checkpoint),
+            "sync_on_checkpoint": bool(
+                self.sync_on_checkpoint and self.sync_artifacts_on_checkpoint
+            ),
         }
+        if (timeout_s := self._timeout_s()) != DEFAULT_TIMEOUT_S:
+            settings["sync_timeout_s"] = timeout_s
+        return settings
+
+    def _timeout_s(self) -> float:
+        value = math.inf if self.sync_timeout is None else self.sync_timeout
+        if isinstance(value, bool) or not isinstance(value, Real) or not float(value) > 0:
+            raise UsageError(f"sync_timeout must be a number of seconds above 0, not {value!r}.")
+        return min(float(value), threading.TIMEOUT_MAX)
+
+    def _warn_of_unused(self, path: str, executor: Any) -> None:
+        """Warn of each argument that can have no effect on this search."""
+        is_in_bucket = _buckets.is_cached(path)
+        may_use_nodes = not isinstance(resolve_executor(executor), LocalExecutor)
+        unused: dict[str, str] = {}
+        if isinstance(syncer := self.syncer, Syncer):
+            if syncer.sync_period not in (_DEFAULT_PERIOD_S, self.sync_period):
+                unused["sync_period"] = (
+                    f"on the {type(syncer).__name__} itself. Give it to the SyncConfig instead"
+                )
+            if self.sync_on_checkpoint and not self.sync_artifacts_on_checkpoint:
+                unused["sync_artifacts_on_checkpoint"] = (
+                    "with a Syncer, which sends a trial's files along with its checkpoints. Set "
+                    "sync_on_checkpoint=False to send both less often"
+                )
+        elif is_in_bucket and syncer is None and not may_use_nodes:
+            unused["syncer"] = (
+                "when it is None and the experiment is in a bucket, which gets all of a trial's "
+                "files. Leave it out, and write what should not be sent outside the trial's "
+                "directory"
+            )
+        elif not (is_in_bucket or may_use_nodes):
+            for each in fields(self):
+                if each.name.startswith("sync_") and getattr(self, each.name) != each.default:
+                    unused[each.name] = (
+                        "on a search that is stored and run on this machine. Leave it out, or "
+                        "give a bucket as storage_path"
+                    )
+            unused.pop("sync_artifacts", None)  # The files are in the storage, as it asks.
+        if syncer is None and self.sync_artifacts and may_use_nodes:
+            unused["sync_artifacts"] = "with syncer=None, which sends no files. Drop one of them"
+        for name, rest in unused.items():
+            user_warnings.warn_of_input("sync", f"{name} has no effect {rest}.", name)
 
 
 def retry(attempt: Callable[[int], None], *, attempts: int, backoff_s: float) -> None:
