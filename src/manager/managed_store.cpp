@@ -19,7 +19,6 @@ ManagedStore::ManagedStore(FileSystem& fs, Clock& clock, std::string root, Optio
              {.before_commit = [this] { check_owned(); },
               .before_deletion = [this] { sync_journal(); }}) {
   if (Bucket* bucket = options_.bucket.get()) {
-    bucket->on_outage([this](const std::string& notice) { notify(notice); });
     bucket_files_.emplace(*bucket);
     store_.mirror_to(*bucket, options_.cache_bytes);
   }

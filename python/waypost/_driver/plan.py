@@ -86,6 +86,8 @@ def plan_search(
     function = trainable.function
     tune_settings, run_settings = tune._settings(), run._settings()
     syncer, space = _upload_of(run, path), checked_space(given_space)
+    if run.sync_config:
+        run.sync_config._warn_of_unused(path, tune.executor)
     scheduler = _plan_scheduler(tune.scheduler)
     space = scheduler.complete_space(space)
     given = (
@@ -153,7 +155,7 @@ def _upload_of(run: RunConfig, path: str) -> Upload | None:
     remote = os.path.realpath(parent.removeprefix("file://") + os.path.basename(path)) + os.sep
     if ":" not in parent.removeprefix("file://") and remote.startswith(local):
         raise UsageError(f"upload_dir leads into the experiment itself, {path}. Choose another.")
-    return Upload(sync.syncer, parent, sync.sync_period, sync.sync_on_checkpoint)
+    return Upload(sync.syncer, parent, sync.sync_period, sync.sync_on_checkpoint, sync._timeout_s())
 
 
 def set_scheduler(plan: Plan, given: TrialScheduler) -> None:

@@ -52,7 +52,11 @@ class FailureSettings(TypedDict):
     raise_failure: bool
 
 
-class SyncSettings(TypedDict):
+class _SyncTimeout(TypedDict, total=False):
+    sync_timeout_s: float  # It is absent unless it differs from the default.
+
+
+class SyncSettings(_SyncTimeout):
     """The settings that come from a SyncConfig."""
 
     sync_period_s: float

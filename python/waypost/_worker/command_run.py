@@ -21,7 +21,7 @@ if TYPE_CHECKING:
 _TERMINATE_SECONDS = 2
 _EXIT_SECONDS = 10
 _MAX_NAMED = 10
-_ENDING_SIGNALS = (signal.SIGTERM, signal.SIGINT, signal.SIGUSR1)
+_ENDING_SIGNALS = (signal.SIGTERM, signal.SIGINT, signal.SIGUSR1, signal.SIGHUP)
 
 
 class CommandRun:
