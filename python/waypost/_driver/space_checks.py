@@ -13,7 +13,6 @@ from waypost._space.codec import encode_space, tags_in
 from waypost._space.lookalikes import Reviewed, warn_of_lookalikes
 from waypost._space.parameters import first_parameter, parameters_in
 from waypost._util.classes import overrides
-from waypost._util.errors import UsageError
 from waypost._util.user_warnings import warn_of_input
 from waypost._worker.command import Command
 
@@ -30,9 +29,9 @@ def checked_trainable(
     """Check a search, and return what its trials run. `space` is `given`, opened and completed."""
     own = getattr(innermost(searcher), "_space", None) if searcher else None
     whole = space | (own if isinstance(own, dict) else {})
-    _refuse_bound_parameters(trainable.function, whole)
     if isinstance(given, _AllReviewed):
         return trainable.function
+    _warn_of_bound_parameters(trainable.function, whole)
     searcher = innermost(searcher or BasicVariantGenerator())
     # A searcher of the user's own may read any of the forms that other tools use.
     if searcher._understood_tools is not None and not isinstance(given, Reviewed):
@@ -85,8 +84,8 @@ def _differ(first: Any, second: Any) -> bool:
     return first is not second and repr(first) != repr(second)
 
 
-def _refuse_bound_parameters(function: Runnable, space: Mapping[str, Any]) -> None:
-    """Raise if `with_parameters` or a partial has bound a distribution that the space lacks."""
+def _warn_of_bound_parameters(function: Runnable, space: Mapping[str, Any]) -> None:
+    """Warn if `with_parameters` or a partial has bound a distribution that the space lacks."""
     bound = dict(getattr(function, "_waypost_parameters", {}))
     while isinstance(function, functools.partial):
         bound |= {f"argument {i + 1}": each for i, each in enumerate(function.args)}
@@ -95,10 +94,12 @@ def _refuse_bound_parameters(function: Runnable, space: Mapping[str, Any]) -> No
     searched = set(map(id, parameters_in(dict(space)))) if bound else set()
     for name, value in bound.items():
         if (found := first_parameter(value, searched)) is not None:
-            raise UsageError(
+            warn_of_input(
+                "space",
                 f"The trainable's '{name}' has {found!r:.80}, but only what is in param_space is "
                 "drawn. Move it there. To give trials the distribution itself, pass a function "
-                "that returns it."
+                "that returns it.",
+                name,
             )
 
 

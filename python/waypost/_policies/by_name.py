@@ -62,5 +62,5 @@ def _create(what: str, name: str, kinds: dict[str, Any], options: dict[str, Any]
         options.keys() - accepted.keys() - (known - {"seed", "random_state", "space"})
     ):
         hint = _core.did_you_mean(key, list(accepted)) or f" It takes: {', '.join(accepted)}."
-        warn_of_input("argument", f"The {what} {name!r} ignores {key}=.{hint}", key)
+        warn_of_input("ignored", f"The {what} {name!r} ignores {key}=.{hint}", key)
     return kind(**{key: value for key, value in options.items() if key in accepted})

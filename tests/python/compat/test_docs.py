@@ -90,3 +90,13 @@ def test_a_pages_links_resolve(page):
 def test_the_readme_links_to_every_page():
     linked = {path for path, _ in links_of("README.md")}
     assert [page for page in PAGES[1:] if ROOT / page not in linked] == []
+
+
+def test_the_page_of_warnings_lists_each_kind_and_no_other():
+    call = re.compile(
+        r'(?:warn|warn_of_input|warnings\.push_back)\(\s*\{?\s*(?:\.kind = )?"([a-z-]+)",'
+    )
+    sources = [*ROOT.glob("python/**/*.py"), *ROOT.glob("src/**/*.cpp")]
+    given = {kind for path in sources for kind in call.findall(path.read_text())}
+    rows = re.findall(r"^\| (`.*?) \|", (ROOT / "docs/warnings.md").read_text(), re.MULTILINE)
+    assert set(re.findall(r"`(.*?)`", " ".join(rows))) == given

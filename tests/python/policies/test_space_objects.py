@@ -276,24 +276,26 @@ def test_what_cannot_be_drawn_is_refused(wrap, where):
         tune.Tuner(nothing, param_space={"x": wrap(tune.uniform(0, 1))})
 
 
-def test_a_bound_distribution_is_refused_and_the_advice_works(fit):
+def test_a_bound_distribution_draws_a_warning_and_the_advice_works(fit, caplog):
     def train(config, noise):
         return {"loss": config["make"]().lr, "noise": noise().sample()}
 
     noise = tune.uniform(5, 6)
     for bound in (noise, Adam([noise]), tune.grid_search([1])):
         for bind in (tune.with_parameters, functools.partial):
-            with pytest.raises(UsageError, match=r"'noise' has .* Move it there"):
-                tune.Tuner(bind(train, noise=bound))
+            tune.Tuner(bind(train, noise=bound))
+            assert "'noise' has" in caplog.text and "Move it there" in caplog.text
+            caplog.clear()
     space = {
         "lr": tune.uniform(0, 1),
         "make": tune.sample_from(lambda config: lambda lr=config["lr"]: Adam(lr)),
     }
     (result,) = fit(tune.with_parameters(train, noise=lambda: noise), space)
     assert result.metrics["loss"] == result.config["lr"] and result.metrics["noise"] >= 5
+    assert not caplog.text
 
 
-def test_objects_that_only_refer_to_the_space_or_have_no_distribution_stay_as_they_are():
+def test_objects_that_only_refer_to_the_space_or_have_no_distribution_stay_as_they_are(caplog):
     space = {"lr": tune.grid_search([1, 2])}
     owner = Plain(space, threading.Lock())
     constants = {"owner": owner, "opt": Adam(0.1), "pair": Pair(1, 2), "dotted": Dotted(a=1)}
@@ -302,6 +304,7 @@ def test_objects_that_only_refer_to_the_space_or_have_no_distribution_stay_as_th
     drawn = SobolSearch(space).suggest("t")
     assert all(drawn[key] is value for key, value in constants.items())
     tune.Tuner(tune.with_parameters(lambda config, owner: None, owner=owner), param_space=space)
+    assert not caplog.text
 
 
 @pytest.mark.slow

@@ -151,9 +151,12 @@ class SyncConfig:
         return settings
 
     def _timeout_s(self) -> float:
+        return self._valid_timeout_s() or DEFAULT_TIMEOUT_S
+
+    def _valid_timeout_s(self) -> float | None:
         value = math.inf if self.sync_timeout is None else self.sync_timeout
         if isinstance(value, bool) or not isinstance(value, Real) or not float(value) > 0:
-            raise UsageError(f"sync_timeout must be a number of seconds above 0, not {value!r}.")
+            return None
         return min(float(value), threading.TIMEOUT_MAX)
 
     def _warn_of_unused(self, path: str, executor: Any) -> None:
@@ -187,6 +190,8 @@ class SyncConfig:
             unused.pop("sync_artifacts", None)  # The files are in the storage, as it asks.
         if syncer is None and self.sync_artifacts and may_use_nodes:
             unused["sync_artifacts"] = "with syncer=None, which sends no files. Drop one of them"
+        if self._valid_timeout_s() is None and "sync_timeout" not in unused:
+            unused["sync_timeout"] = f"at {self.sync_timeout!r}. Give a number of seconds above 0"
         for name, rest in unused.items():
             user_warnings.warn_of_input("sync", f"{name} has no effect {rest}.", name)
 

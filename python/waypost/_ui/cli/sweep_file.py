@@ -133,13 +133,13 @@ def _warn_of_idle_keys(members: dict[str, Node], tune_config: tune.TuneConfig) -
     if "command" in members:
         if (node := members.get("chdir")) and node.flag("chdir"):
             advice = "Remove it, and use $WAYPOST_TRIAL_DIR in the program."
-            node.warn("argument", f"A command runs in the file's directory. {advice}", "chdir")
+            node.warn("ignored", f"A command runs in the file's directory. {advice}", "chdir")
         if (node := members.get("reuse_actors")) and node.flag("reuse_actors"):
             message = "A command starts anew for each trial. Remove reuse_actors."
-            node.warn("argument", message, "reuse_actors")
+            node.warn("ignored", message, "reuse_actors")
     if "machine" in members and isinstance(tune_config.executor, RayExecutor | SlurmExecutor):
         message = "The executor's nodes have resources of their own. Remove `machine`."
-        members["machine"].warn("argument", message, "machine")
+        members["machine"].warn("ignored", message, "machine")
 
 
 def _config_arguments(
