@@ -105,7 +105,6 @@ class DiskAdoption {
   // Returns false for a checkpoint of some other course that the trial's training took.
   static bool fits(const Trial& trial, const StoredCheckpoint& stored) {
     const TrialCheckpoint& entry = stored.entry;
-    if (!trial.has_place_for(entry)) return false;
     if (entry.generation > trial.generation()) return true;
     // A restart from scratch has discarded the results of the generations before it.
     const bool is_current =
@@ -143,7 +142,17 @@ class DiskAdoption {
   bool may_be_a_copy() const {
     return has_lost_any() || has_unlisted() ||
            std::ranges::any_of(differences_,
-                               [](const auto& each) { return !each.second.undeleted.empty(); });
+                               [](const auto& each) { return !each.second.undeleted.empty(); }) ||
+           std::ranges::any_of(state_.trials(), [this](const Trial& each) {
+             return has_partial_resume_point(each);
+           });
+  }
+
+  // Retention would otherwise delete the older checkpoint that such a trial needs.
+  bool has_partial_resume_point(const Trial& trial) const {
+    if (directory_.bucket() != nullptr || trial.ended() || committed_count(trial) < 2) return false;
+    const std::string path = path_of(trial, trial.newest_committed()->name);
+    return error_of([&] { check_file_sizes(directory_.fs(), path); }).has_value();
   }
 
   // Returns whether `check` finds no damage. Damage is named to the user.
@@ -176,7 +185,9 @@ class DiskAdoption {
       if (restores_dropped) by_id.emplace(each.entry.id, &each);
     }
     for (const auto& [id, stored] : by_id) {
-      if (!fits(trial, *stored)) continue;
+      // The trial may have fallen back from a lost checkpoint, and trained that stretch again.
+      if (!trial.has_place_for(stored->entry)) drop_lost(trial, differences);
+      if (!trial.has_place_for(stored->entry) || !fits(trial, *stored)) continue;
       if (stored->is_tracked && !trial.tracked) ledger_.record(fact::Tracking{trial.index});
       adopt(trial, stored->entry);
     }
@@ -216,10 +227,11 @@ class DiskAdoption {
                  adopted_.contains({trial.index, each.entry.id});
         });
     if (trial.status == TrialStatus::kTerminated && has_earlier_state &&
-        differences.lost.contains(trial.checkpoints.back().id)) {
+        !trial.checkpoints.empty() && differences.lost.contains(trial.checkpoints.back().id)) {
       ledger_.record(fact::Reopened{trial.index});
     }
     for (const auto& [id, reason] : differences.lost) {
+      if (trial.find_checkpoint(id) == nullptr) continue;
       if (reason == fact::DropReason::kMissing) {
         missing_.push_back(join_path(trial.directory, trial.checkpoint(id).name));
       }

@@ -10,7 +10,7 @@
 namespace waypost {
 namespace {
 
-// A directory whose name claims a higher number is not taken for a trial's.
+// A directory's name or a record that claims a higher number is not believed.
 constexpr std::size_t kMaxUnknownTrials = 10'000'000;
 
 // The keys that Waypost adds to a result, apart from those that a trial may report too.
@@ -102,6 +102,7 @@ std::map<std::size_t, std::string> Backfill::unknown_trials() const {
 
 void Backfill::create_trials(std::size_t count) {
   const ExperimentState& state = ledger_.state();
+  if (count > kMaxUnknownTrials + 1) fail(ErrorKind::kDamaged, "There cannot be {} trials.", count);
   while (state.trials().size() < count) {
     if (!unknown_) unknown_ = unknown_trials();
     const std::size_t index = state.trials().size();
@@ -135,6 +136,7 @@ void Backfill::create_trial(const std::string& directory) {
     inexact_.push_back(index);
     if (config.is_null()) config = Value::Map();
   } else if (config.is_null() || config == without_tags(drawn)) {
+    if (config.is_null()) redrawn_.push_back(index);
     config = std::move(drawn);
   } else if (has_tag_besides(ledger_.state().space(), {"$sample", "$choice", "$grid"})) {
     inexact_.push_back(index);
@@ -290,6 +292,14 @@ void Backfill::finish() {
     if (trial.ended()) continue;
     ledger_.record(fact::Stopped{index});
     ended.push_back(trial.id);
+  }
+  for (const std::size_t index : redrawn_) {
+    const Trial& trial = ledger_.state().trial(index);
+    if (trial.history.empty()) continue;
+    ledger_.notify(
+        text("No file has the config of trial {}. It is drawn again, and may not be the one that "
+             "gave its results.",
+             trial.id));
   }
   if (added_results_ > 0) {
     ledger_.notify(text("Results taken back from the trials' own files: {}.", added_results_));

@@ -58,6 +58,7 @@ class Backfill {
   std::optional<std::map<std::size_t, std::string>> unknown_;
   std::map<std::string, Remains> remains_;  // By directory.
   std::vector<std::size_t> inexact_;        // Trials that must not train with their configs.
+  std::vector<std::size_t> redrawn_;        // Trials whose configs no file confirms.
   std::size_t added_results_ = 0;
   std::size_t lost_results_ = 0;
   std::size_t lost_donors_ = 0;

@@ -112,10 +112,14 @@ class FactMender {
 }  // namespace
 
 bool salvage_fact(Ledger& ledger, Backfill& backfill, Fact fact) {
-  if (!std::visit(FactMender(ledger, backfill), fact)) return false;
-  const std::optional<Error> error = error_of([&] { ledger.record(std::move(fact)); });
+  bool is_recorded = false;
+  const std::optional<Error> error = error_of([&] {
+    if (!std::visit(FactMender(ledger, backfill), fact)) return;
+    ledger.record(std::move(fact));
+    is_recorded = true;
+  });
   if (error && error->kind() != ErrorKind::kDamaged) throw Error(*error);
-  return !error;
+  return is_recorded;
 }
 
 }  // namespace waypost

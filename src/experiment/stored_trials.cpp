@@ -15,6 +15,7 @@ constexpr std::string_view kTrackingKey = "__waypost_random__";  // See docs/for
 std::vector<Value> parse_result_rows(std::string_view contents) {
   std::vector<Value> rows;
   for (const std::string_view line : split(contents, '\n')) {
+    if (line.empty()) continue;
     error_of([&] {
       Value row = parse_lenient_json(line);
       if (row.at("trial_id").is_string() && row.at("config").is_map() &&

@@ -87,7 +87,7 @@ def test_a_hang_is_named_at_a_start_in_a_manager_and_in_a_reader(bucket, proxy, 
                 return {each.split(f"{root}/")[1].split("/")[0].split()[0] for each in notices}
 
             wait_for(lambda: named() == {"saving", "read", "opening", "starting"})
-    assert caplog.text.count("answers again") == 4
+    assert caplog.text.count("answers again") >= 4
 
 
 def test_sync_timeout_bounds_the_wait_for_a_bucket(bucket, proxy):

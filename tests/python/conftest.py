@@ -9,10 +9,11 @@ import pytest
 import waypost
 from waypost import tune
 
-# A test run that a shell put in the background inherits an ignored SIGINT.
+# A test run that a shell put in the background inherits an ignored SIGINT or SIGHUP.
 PRELUDE = """\
 import signal
 signal.signal(signal.SIGINT, signal.default_int_handler)
+signal.signal(signal.SIGHUP, signal.SIG_DFL)
 from waypost import tune
 """
 

@@ -143,7 +143,7 @@ class Resumed(OnDisk):
     def _is_write_over(self) -> bool:
         """Checkpoints are written in order, and a later one may have replaced this one already."""
         parent, name = os.path.split(str(self._directory))
-        return any(
+        return os.path.isdir(parent) and any(
             _number_of(each) >= _number_of(name)
             and os.path.exists(os.path.join(parent, each, _core.MANIFEST_NAME))
             for each in os.listdir(parent)

@@ -143,6 +143,10 @@ class ResultGrid(Sequence[Result]):
             return 0
         objective = self._objective(metric, mode)
         index = self._results.best_trial(*objective, scope, skip_infinite=bool(skips_infinite))
+        if index is None and len(self) == 1:
+            message = f"The only trial is returned as the best. {self._why_no_best(objective[0])}"
+            warn_of_input("unreported", message, objective[0])
+            return 0
         if index is not None and index not in self._named_failures:
             self._warn_if_failed(index)
         return index

@@ -1,10 +1,11 @@
 """Finds the constants of a space that were probably meant to be searched."""
 
+import contextlib
 import inspect
 import re
 import sys
 from collections.abc import Collection, Iterator, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from waypost._space import fields, other_tools
@@ -60,7 +61,9 @@ def lookalikes_in(
     only_lists = len(space) > 1 and all(_candidates(each) for each in space.values())
     finder = _Finder(varies, not varies and (repeats or only_lists), understood)
     for key, value in space.items():
-        yield from finder.find(value, str(key), str(key), 0)
+        # This is only advice, so a value that cannot be inspected must not stop the search.
+        with contextlib.suppress(Exception):
+            yield from finder.find(value, str(key), str(key), 0)
 
 
 @dataclass
@@ -68,9 +71,12 @@ class _Finder:
     varies: bool  # Whether the space has one of our distributions.
     wants_lists_searched: bool  # Whether the search makes little sense otherwise.
     understood: Collection[str]
+    entered: dict[int, Any] = field(default_factory=dict)  # It holds them, so no id is reused.
 
     def find(self, value: Any, path: str, name: str, depth: int) -> Iterator[Lookalike]:
         """`name` is empty for a list's member or an option, where a bare list says nothing."""
+        if id(value) in self.entered:
+            return
         if isinstance(value, Drawn) or is_grid(value):
             inner = [(option, path, "") for option in options_of(value)[:MAX_MEMBERS]]
         elif found := self._judge(value, path, name.lower()):
@@ -80,6 +86,8 @@ class _Finder:
             inner = [(each, joined(path, i), "") for i, each in enumerate(value[:MAX_MEMBERS])]
         else:
             inner = [(each, joined(path, key), str(key)) for key, each in _named(value).items()]
+        if inner:
+            self.entered[id(value)] = value
         # No searcher looks into an object that has not been opened.
         finder = replace(self, understood=()) if fields.is_record(value) else self
         paths: set[str] = set()

@@ -26,6 +26,7 @@ from waypost._space.parameters import (
     options_of,
     parameters_in,
 )
+from waypost._util import user_warnings
 from waypost._util.errors import UsageError
 
 CLASS_KEY = "__class__"
@@ -156,13 +157,15 @@ class _Opener:
         if first_parameter(value, self._drawn_elsewhere(value)) is None:
             return value
         result = self.open_object(value, path, depth)
-        if (found := first_parameter(result)) is None:
-            raise _cannot_draw(first_parameter(value), path, f"a {type(value).__name__}")
+        if first_parameter(result) is None:
+            return _left_as_it_is(value, path, f"a {type(value).__name__}")
         try:
             fields.with_fields(value, {})
         except Exception as error:
+            if isinstance(value, _CONTAINERS):
+                return self._open_members(value, path, depth)
             where = f"a {type(value).__name__}, which cannot be copied ({error})"
-            raise _cannot_draw(found, path, where) from None
+            return _left_as_it_is(value, path, where)
         return result
 
     def _drawn_elsewhere(self, value: Any) -> Collection[int]:
@@ -209,7 +212,7 @@ class _Opener:
     def _check_keys(container: Any, path: str) -> None:
         for key in container if isinstance(container, dict) else ():
             if found := first_parameter(key):
-                raise _cannot_draw(found, path, "a dict's key")
+                raise UsageError(_cannot_draw(found, path, "a dict's key"))
 
 
 def _refuse_lost_interpolations(node: Any, path: str) -> None:
@@ -233,11 +236,17 @@ def _refuse_lost_interpolations(node: Any, path: str) -> None:
                     )
 
 
-def _cannot_draw(parameter: Any, path: str, where: str) -> UsageError:
-    return UsageError(
+def _cannot_draw(parameter: Any, path: str, where: str) -> str:
+    return (
         f"'{path}' has {parameter!r:.80} in {where}, where it cannot be drawn. Give it a key of "
         "its own in param_space, and use that in the trainable or in tune.sample_from."
     )
+
+
+def _left_as_it_is(value: Any, path: str, where: str) -> Any:
+    """The trainable may mean to call the distribution's `sample` itself."""
+    user_warnings.warn("space", _cannot_draw(first_parameter(value), path, where), path)
+    return value
 
 
 def _is_setting(key: Any, value: Any) -> bool:

@@ -12,7 +12,8 @@ logger = logging.getLogger("waypost")
 
 def _make_harmless(record: logging.LogRecord) -> bool:
     """A message may quote users' text, and usually ends up on a terminal."""
-    record.msg, record.args = _core.terminal_text(record.getMessage()), ()
+    with contextlib.suppress(Exception):  # The handler reports a record that cannot be formatted.
+        record.msg, record.args = _core.terminal_text(record.getMessage()), ()
     return True
 
 

@@ -24,10 +24,12 @@ _CHUNK_BYTES = select.PIPE_BUF
 _WRITE_SECONDS = 0.1
 # A reader that takes nothing for this long is not waited for.
 _STALL_SECONDS = 1.0
+# Starting a thread costs far more than writing a line, so an idle one stays this long.
+_IDLE_SECONDS = 0.2
 
 
 class _Backlog:
-    """The bytes on their way to one pipe or terminal. A thread runs only while there are any."""
+    """The bytes on their way to one pipe or terminal."""
 
     def __init__(self) -> None:
         self.is_broken = False
@@ -36,6 +38,7 @@ class _Backlog:
         self._chunks: deque[tuple[int, bytes]] = deque()
         self._bytes = self._dropped = 0
         self._moved_at = 0.0
+        self._has_thread = False
 
     def write(self, descriptor: int, data: bytes) -> None:
         with self._changed:
@@ -47,9 +50,13 @@ class _Backlog:
             if self.is_busy:
                 return
             self.is_busy, self._moved_at = True, time.monotonic()
+            had_thread, self._has_thread = self._has_thread, True
+            self._changed.notify_all()
         try:
-            threading.Thread(target=self._send_in_background, daemon=True).start()
+            if not had_thread:
+                threading.Thread(target=self._send_in_background, daemon=True).start()
         except RuntimeError:
+            self._has_thread = False
             self._send_all()  # The message may be the one that names the limit on threads.
         with self._changed:
             self._changed.wait_for(lambda: not self.is_busy, _WRITE_SECONDS)
@@ -69,7 +76,12 @@ class _Backlog:
 
     def _send_in_background(self) -> None:
         signal.pthread_sigmask(signal.SIG_BLOCK, {signal.SIGPIPE, signal.SIGTTOU})
-        self._send_all()
+        while True:
+            self._send_all()
+            with self._changed:
+                if not self._changed.wait_for(lambda: self.is_busy, _IDLE_SECONDS):
+                    self._has_thread = False
+                    return
 
     def _send_all(self) -> None:
         while True:

@@ -69,10 +69,13 @@ TEST(Hash, InPiecesEqualsAtOnce) {
 
 TEST(Random, IsSplitMix64) { EXPECT_EQ(Random(0).bits(), 0xe220a8397b1dcdafULL); }
 
-TEST(Score, RanksNanAndMissingBelowEveryNumberInBothModes) {
+TEST(Score, RanksNonFiniteAndMissingBelowEveryNumberInBothModes) {
   for (const Mode mode : {Mode::kMax, Mode::kMin}) {
-    EXPECT_LT(Score(NAN, mode), Score(INFINITY, mode));
-    EXPECT_LT(Score(NAN, mode), Score(-INFINITY, mode));
+    for (const double infinity : {HUGE_VAL, -HUGE_VAL}) {
+      EXPECT_EQ(Score(NAN, mode), Score(infinity, mode));
+      EXPECT_LT(Score(NAN, mode), Score::allowing_infinite(infinity, mode));
+      EXPECT_LT(Score(infinity, mode), Score(std::copysign(1e308, infinity), mode));
+    }
     EXPECT_EQ(Score(NAN, mode), Score(std::nullopt, mode));
   }
   EXPECT_GT(Score(1, Mode::kMin), Score(2, Mode::kMin));

@@ -4,15 +4,18 @@
 namespace waypost {
 namespace {
 
-// A generation that was rebuilt from a manifest has no origin, although it had a donor.
-bool may_have_lost_donor(const ExperimentState& state, const Trial& trial) {
+// A generation that was rebuilt from a manifest has no origin, although it had a donor. A trial
+// that left no manifest has a config that was drawn again.
+bool may_have_lost_lineage(const ExperimentState& state, const Trial& trial,
+                           const std::map<std::size_t, Value>& first_configs) {
   const Trial* ancestor = &trial;
   std::size_t number = trial.shown_generation();
   while (const std::optional<Origin>& origin = ancestor->generations[number].origin) {
     ancestor = &state.trial(origin->trial);
     number = origin->checkpoint.generation;
   }
-  return number > 0 || ancestor->generations[0].seed_of;
+  return number > 0 || ancestor->generations[0].seed_of ||
+         ancestor->generations[0].config != first_configs.at(ancestor->index);
 }
 
 }  // namespace
@@ -34,7 +37,7 @@ void FakeWorld::check_step() const {
     if (newest != newest_written_.end()) {
       require(disk_.contains({trial.id, newest->second}), "a resume point stays");
     } else if (const std::optional<Origin>& origin = trial.origin();
-               origin && (losses_ == 0 || trial.resume_point() == nullptr)) {
+               origin && (losses_ == 0 || !trial.generations.back().has_saved)) {
       require(disk_.contains({state().trial(origin->trial).id, origin->checkpoint.name}),
               "a clone's source stays");
     }
@@ -48,7 +51,9 @@ void FakeWorld::check_end() const {
   for (const Trial& trial : state().trials()) {
     listed += trial.checkpoints.size() + trial.abandoned.size();
     require(trial.ended(), "every trial ends");
-    if (trial.history.empty() || (losses_ > 0 && may_have_lost_donor(state(), trial))) continue;
+    if (trial.history.empty() ||
+        (losses_ > 0 && may_have_lost_lineage(state(), trial, first_configs_)))
+      continue;
     // Trains a model along the lineage, in one go, to see that the trial's results are those.
     const Value::List lineage = summarize_lineage(state(), trial).list();
     Model model;

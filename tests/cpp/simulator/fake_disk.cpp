@@ -47,6 +47,7 @@ void FakeWorld::advance_write() {
 }
 
 void FakeWorld::note_if_written(const command::WriteCheckpoint& write) {
+  if (write.trial >= state().trials().size()) return;
   std::string name = checkpoint_name(write.checkpoint);
   if (losses_ > 0) {  // A copy may have left part of a checkpoint under that name.
     const TrialCheckpoint* adopted = state().trial(write.trial).find_checkpoint(write.checkpoint);

@@ -38,11 +38,13 @@ void FakeWorld::start_worker(const command::StartTrial& start) {
   Worker worker{.config = start.config,
                 .last_step = std::max(kSteps, start.extended_to.value_or(0)),
                 .ranks = start.grant.ranks};
+  first_configs_.try_emplace(start.trial, start.config);
   if (start.restore) {
     const bool is_unwritten = start.restore->name.empty();
     const Key key(start.restore->directory,
                   is_unwritten ? checkpoint_name(start.restore->checkpoint) : start.restore->name);
-    require(is_unwritten ? start.from_memory && snapshots_.contains(key) : disk_.contains(key),
+    require(is_unwritten ? start.from_memory && snapshots_.contains(key)
+                         : disk_.contains(key) || losses_ > 0,
             "a resume point is there");
     worker.cannot_restore =
         error_of([&] { worker.model = is_unwritten ? snapshots_.at(key) : load(key); }).has_value();

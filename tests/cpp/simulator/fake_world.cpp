@@ -142,7 +142,9 @@ bool FakeWorld::deliver_effects() {
   const std::size_t id = *std::exchange(unanswered_, std::nullopt);
   const Value* answer = state().answer_to(std::to_string(id));
   if (answer != nullptr && answers_.emplace(id, *answer).second && commands_[id]["verb"] == "pin") {
-    pinned_.emplace(commands_[id]["trial"].string(), answer->string());
+    // A repeated command may name a checkpoint that a copy lacks.
+    const Key key(commands_[id]["trial"].string(), answer->string());
+    if (losses_ == 0 || disk_.contains(key)) pinned_.insert(key);
   }
   return true;
 }

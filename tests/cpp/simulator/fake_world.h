@@ -139,6 +139,7 @@ class FakeWorld {
   std::map<std::size_t, Value> answers_;   // Those that were acknowledged.
   std::optional<std::size_t> unanswered_;  // Its sender will try again.
   std::set<Key> pinned_;
+  std::map<std::size_t, Value> first_configs_;  // By trial, as its first worker got it.
   std::map<std::pair<std::size_t, std::size_t>, std::string> newest_written_;  // By generation.
 };
 

@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 from support.helpers import of
-from waypost import UsageError, tune
+from waypost import tune
 from waypost.tune import schedulers, stopper
 
 pytestmark = pytest.mark.usefixtures("pickled_by_value")
@@ -112,9 +112,9 @@ def test_require_attrs_fails_a_trial_that_lacks_the_time(fit, kind, required):
     assert fit(train, metric="score", mode="max", scheduler=scheduler).num_errors == required
 
 
-def test_a_flag_that_is_text_is_refused():
-    with pytest.raises(UsageError, match="promote must be one of True, False"):
-        schedulers.ASHAScheduler(promote="no")
+def test_a_flag_that_is_text_draws_a_warning(caplog):
+    schedulers.ASHAScheduler(promote="no")
+    assert caplog.text.count("promote='no' is read as True") == 1
 
 
 VALUES = [5, 4, 3, 3, 3, 3, 3, 3, 3]

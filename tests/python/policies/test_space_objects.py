@@ -5,6 +5,7 @@ import collections
 import dataclasses
 import enum
 import functools
+import re
 import threading
 import types
 from collections.abc import MutableMapping
@@ -263,7 +264,6 @@ class Uncopyable:
     ("wrap", "where"),
     [
         (lambda lr: {lr}, "'x' has uniform.* in a set"),
-        (lambda lr: {lr: 1}, "in a dict's key"),
         (lambda lr: functools.partial(Adam, lr=lr), "in a partial"),
         (lambda lr: Adam(tune.randint(0, 2), frozenset([lr])), "'x/size' has .* a frozenset"),
         (lambda lr: np.array([lr]), "in a ndarray"),
@@ -271,9 +271,35 @@ class Uncopyable:
         (Uncopyable, "it holds a connection"),
     ],
 )
-def test_what_cannot_be_drawn_is_refused(wrap, where):
-    with pytest.raises(UsageError, match=f"{where}.* key of its own"):
-        tune.Tuner(nothing, param_space={"x": wrap(tune.uniform(0, 1))})
+def test_what_cannot_be_drawn_draws_a_warning(wrap, where, caplog):
+    tune.Tuner(nothing, param_space={"x": wrap(tune.uniform(0, 1))})
+    (message,) = caplog.messages
+    assert re.search(f"{where}.* key of its own", message)
+
+
+def test_a_distribution_as_a_key_is_refused():
+    with pytest.raises(UsageError, match="in a dict's key"):
+        tune.Tuner(nothing, param_space={"x": {tune.uniform(0, 1): 1}})
+
+
+def test_odd_values_in_a_space_stop_no_search(fit):
+    class Attributes(dict):
+        __getattr__ = dict.__getitem__
+
+    @dataclasses.dataclass(eq=False)
+    class Node:
+        links: list
+
+    root = Node([])
+    root.links += [Node([root]) for _ in range(10)]
+    space = {
+        "attributes": Attributes(lr=tune.uniform(0, 1)),
+        "cycle": root,
+        "ambiguous": {"min": 1, "max": 2, "log": np.array([True, False])},
+        "make": functools.partial(lambda noise: noise.sample(), tune.uniform(5, 6)),
+    }
+    (result,) = fit(lambda config: {"sum": config["attributes"]["lr"] + config["make"]()}, space)
+    assert 5 <= result.metrics["sum"] <= 7
 
 
 def test_a_bound_distribution_draws_a_warning_and_the_advice_works(fit, caplog):

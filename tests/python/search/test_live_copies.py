@@ -164,8 +164,9 @@ def test_a_search_waits_for_the_commands_of_other_processes(fit, tmp_path):
     experiment, has_ended = waypost.open_experiment(tmp_path / "run"), threading.Event()
 
     def keep_pinning():
-        while not has_ended.wait(0.005):
-            experiment.pin(result)
+        for _ in range(100):
+            if not has_ended.wait(0.005):
+                experiment.pin(result)
 
     with in_background(keep_pinning) as pinning:
         try:

@@ -7,7 +7,7 @@ import fsspec
 import pytest
 
 from support.helpers import wait_for
-from waypost import UsageError, tune
+from waypost import tune
 from waypost._driver.syncing import remote
 
 pytestmark = pytest.mark.usefixtures("pickled_by_value")
@@ -55,9 +55,14 @@ def test_a_search_gives_its_syncer_the_timeout(fit, tmp_path, monkeypatch):
 
 
 @pytest.mark.parametrize("value", [0, -1, "60", True, float("nan")])
-def test_a_timeout_is_a_positive_number(value):
-    with pytest.raises(UsageError, match="sync_timeout must be"):
-        tune.SyncConfig(sync_timeout=value)
+def test_a_timeout_that_is_no_positive_number_draws_a_warning(value, caplog):
+    sync = tune.SyncConfig(sync_timeout=value)
+    tune.Tuner(
+        print,
+        tune_config=tune.TuneConfig(executor="slurm"),
+        run_config=tune.RunConfig(sync_config=sync),
+    )
+    assert "Give a number of seconds above 0" in caplog.text
 
 
 @pytest.fixture

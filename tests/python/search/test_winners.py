@@ -41,7 +41,7 @@ def test_a_zero_after_other_reports_is_only_an_exit_status(fit, search):
     assert result.error is None and history(result, "loss") == [1]
 
 
-def test_a_score_that_is_not_finite_never_wins(fit, capsys):
+def test_a_score_that_is_not_finite_never_wins(fit, capsys, caplog):
     def train(config):
         tune.report({"loss": 1.0}, checkpoint=of(loss=1.0))
         tune.report(config, checkpoint=of(**config))
@@ -54,8 +54,9 @@ def test_a_score_that_is_not_finite_never_wins(fit, capsys):
     assert results.get_best_result(filter_nan_and_inf=False).config == {"loss": -math.inf}
     assert results[0].get_best_checkpoint("loss", "min").to_dict() == {"loss": 1.0}
     assert "loss=-inf" not in capsys.readouterr().out
-    with pytest.raises(WaypostError, match="No trial has a finite value"):
-        fit(train, {"loss": math.nan}, name="lone", **BY_LOSS).get_best_result()
+    lone = fit(train, {"loss": math.nan}, name="lone", **BY_LOSS)
+    assert lone.get_best_result().path == lone[0].path
+    assert "No trial has a finite value" in caplog.text
 
 
 def test_a_trial_that_never_reports_is_named_and_is_not_the_best(fit, capsys):

@@ -47,11 +47,12 @@ VALUES = yaml.safe_load("""
      perturbation_interval: 3, quantile_fraction: 0.5, require_attrs: false, synch: true,
      burn_in_period: 3, hyperparam_mutations: {x: [3]}, perturbation_factors: [3, 0.5],
      resample_probability: 0.5, keep_in_range: true, constant_grid_search: true, max_concurrent: 3,
-     points_to_evaluate: [{x: 0.5}], random_state: 3, n_startup_trials: 3, sync_artifacts: false,
+     points_to_evaluate: [{x: 0.5}], random_state: 3, n_startup_trials: 3, sync_artifacts: true,
      sync_artifacts_on_checkpoint: false, sync_on_checkpoint: false, sync_period: 3,
      sync_timeout: 3}
 """)
 DRAWN = {"constant": 3, "choice": [1, 3], "grid_search": [1, 3]}
+ALWAYS_ON = {"sync: sync_artifacts"}  # A trial's files are sent whether or not it asks for that.
 DEFAULT_KINDS = {"executor local": "ray", "scheduler fifo": "asha", "searcher random": "sobol"}
 
 
@@ -90,7 +91,7 @@ def without_and_with(key):
     return usual, usual | {name: VALUES[name]}
 
 
-@pytest.mark.parametrize("key", sorted(settings.sweep_keys()))
+@pytest.mark.parametrize("key", sorted(set(settings.sweep_keys()) - ALWAYS_ON))
 def test_a_key_reaches_the_settings_or_draws_a_warning(key, sweep, caplog):
     without, changed = without_and_with(key)
     before = printed("run", sweep(without), "--check")
@@ -105,7 +106,7 @@ def test_a_key_reaches_the_settings_or_draws_a_warning(key, sweep, caplog):
 )
 def test_a_key_that_another_leaves_idle_is_named(addition, sweep, caplog):
     printed("run", sweep(USUAL | addition), "--check")
-    assert "line 1" in caplog.text and f"argument:{next(iter(addition))}" in caplog.text
+    assert "line 1" in caplog.text and f"ignored:{next(iter(addition))}" in caplog.text
     caplog.clear()
     printed("run", sweep(USUAL | dict(list(addition.items())[1:]) | {"chdir": False}), "--check")
     assert caplog.messages == []

@@ -9,13 +9,14 @@ from typing import Any
 from waypost import _core
 from waypost._driver.inputs import digests
 from waypost._driver.inputs.digests import Digest
+from waypost._space.parameters import SCALARS
 
 _SAMPLED_BLOCKS = 64
 _BLOCK_ELEMENTS = 1024
 MAX_COPIED_BYTES = 32 << 20
 _MAX_PLAIN_VALUES = 1_000_000
 MAX_ROWS = 100_000
-_SCALARS = frozenset({type(None), bool, int, float, str, bytes})
+_SCALARS = frozenset(SCALARS)
 
 
 def is_a(value: Any, module: str, name: str) -> bool:

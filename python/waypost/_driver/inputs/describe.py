@@ -10,6 +10,7 @@ from waypost._driver.inputs import digests
 from waypost._driver.inputs.source_files import add_command_files
 from waypost._driver.inputs.walk import Walk
 from waypost._space.domains import Choice, Numeric
+from waypost._space.parameters import SCALARS
 from waypost._worker.command import Command
 
 # Raise this if the digest of an unchanged value changes. Only the code's checksum is then compared.
@@ -54,7 +55,7 @@ def _objects_in(space: Any, name: str) -> Iterator[tuple[str, Any]]:
         yield from _objects_in(space.categories, name)
     elif type(space) in (dict, list, tuple):
         for key, member in space.items() if type(space) is dict else enumerate(space):
-            if type(member) not in (type(None), bool, int, float, str, bytes):
+            if type(member) not in SCALARS:
                 is_shown = type(key) in (str, int) and key != "grid_search"
                 yield from _objects_in(member, f"{name}[{key!r}]" if is_shown else name)
     elif space is not None and not isinstance(space, Numeric):

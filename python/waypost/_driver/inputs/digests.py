@@ -1,5 +1,6 @@
 """Digests that are the same in every process, and their form in the journal."""
 
+import contextlib
 import os
 import re
 from collections import deque
@@ -71,7 +72,9 @@ class Texts:
 
     def __init__(self) -> None:
         temporary = os.path.abspath(os.environ.get("TMPDIR") or "/tmp")
-        roots = {os.getcwd(), os.path.dirname(file_of("__main__")), temporary}
+        roots = {os.path.dirname(file_of("__main__")), temporary}
+        with contextlib.suppress(FileNotFoundError):  # The working directory may be deleted.
+            roots.add(os.getcwd())
         self._roots = sorted((root for root in roots if len(root) > 1), key=len, reverse=True)
         self._root = re.compile(rf"({'|'.join(map(re.escape, self._roots))})(?![\w.-])")
 

@@ -33,6 +33,9 @@ class NativeScheduler(TrialScheduler):
             vars(self)["max_t"] = self._unchosen_max_t = int(max_t)
         checks.instance("metric", self.metric, str, "a metric's name")
         checks.one_of("mode", getattr(self, "mode", None), "min", "max", None)
+        for field in fields(self):  # type: ignore[arg-type]
+            if field.type is bool:
+                checks.flag(field.name, getattr(self, field.name))
         _core.check_scheduler(self._describe())
 
     def on_trial_result(self, tune_controller: Any, trial: Trial, result: dict[str, Any]) -> str:
@@ -47,7 +50,6 @@ class NativeScheduler(TrialScheduler):
         base: Any = built_in_base(type(self))
         options = {field.name: getattr(self, field.name) for field in fields(base)}
         for flag in (field.name for field in fields(base) if field.type is bool):
-            checks.one_of(flag, options[flag], True, False, None)
             options[flag] = options[flag] if options[flag] is None else bool(options[flag])
         return {"kind": self._kind, **plain_numbers(options)}
 

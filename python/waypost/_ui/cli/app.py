@@ -54,8 +54,9 @@ def _add(panel: str, *commands: Callable[..., None]) -> None:
 
 
 _add("Run", run.run, check.check)
-_add("Look", *map(up_to_damage, (status.status, trial.show, logs.logs, trial.best)))
-_add("Look", *map(up_to_damage, (export.export, page.report, page.ui)))
+_READERS: list[Callable[..., None]] = [status.status, trial.show, logs.logs, trial.best]
+_READERS += [export.export, page.report, page.ui]
+_add("Look", *map(up_to_damage, _READERS))
 _add("Steer", steering.pause, steering.resume, steering.stop, steering.retry)
 _add("Steer", steering.clone, steering.rescale, steering.extend)
 _add("Storage", up_to_damage(checkpoints.checkpoints), checkpoints.pin, checkpoints.unpin)
