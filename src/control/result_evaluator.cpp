@@ -13,6 +13,12 @@ std::string missing_metric(const std::string& metric, const Value& metrics) {
     return text("The metric '{}' must be a number, and the trial reported {}.", metric,
                 preview(*reported));
   }
+  if (metrics.map().size() == 1 && metrics.find("_metric") != nullptr) {
+    return text(
+        "The search is for the metric '{0}', and the trainable gave a bare number, which is "
+        "reported as _metric. Give a dict in its place, as in {{'{0}': number}}.",
+        metric);
+  }
   std::vector<std::string> keys = leaf_paths(metrics);
   const std::string hint = did_you_mean(metric, keys);
   if (keys.size() > kKeysShown) {
@@ -66,6 +72,7 @@ ResultEvaluator::Evaluation ResultEvaluator::evaluate(const Trial& trial,
   if (!trial.needs_decision(result.iteration)) {
     return {must_stop ? Decision::kStop : recorded_decision(trial, result.iteration)};
   }
+  if (must_stop) warn_of_counted_done(ledger_, trial, view);
   const Decision built_in = must_stop ? Decision::kStop : ask_scheduler(trial, view);
   if (!hooks_.decide) return {built_in};
   Value advice = hooks_.decide(Value::Map{{"trial", trial.index},

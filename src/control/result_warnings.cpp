@@ -1,7 +1,13 @@
 #include "control/result_warnings.h"
 
+#include <algorithm>
+
 namespace waypost {
 namespace {
+
+// One short trial may have given up by itself, so it takes several to show what all are like.
+constexpr std::size_t kShortTrials = 3;
+constexpr std::size_t kTrialsCompared = 16;
 
 void warn_of_unreported_keys(Ledger& ledger, const Trial& trial, const ResultView& result) {
   for (const std::string& key : ledger.settings().stop_rule.keys_absent_from(result)) {
@@ -17,6 +23,47 @@ void warn_of_unreported_keys(Ledger& ledger, const Trial& trial, const ResultVie
         {"unreported", *time_attr,
          text("The scheduler's time_attr is '{}', which trial {} did not report.{}", *time_attr,
               trial.id, did_you_mean(*time_attr, leaf_paths(result.metrics())))});
+  }
+}
+
+// Warns if the search's first trials have all ended before the scheduler could stop any.
+void warn_of_short_trials(Ledger& ledger, const Trial& trial, const std::string& time_attr) {
+  if (trial.index >= kTrialsCompared) return;
+  const Settings& settings = ledger.settings();
+  const std::optional<double> grace = settings.scheduler.description["grace_period"].as_number();
+  const std::optional<double> max_t = ledger.scheduler().traits().max_t;
+  std::size_t finished = 0;
+  bool are_single = true;
+  bool has_full_trial = false;  // The others may be short only because the scheduler stopped them.
+  double latest = 0;
+  for (const Trial& each : ledger.state().trials()) {
+    if (each.index >= kTrialsCompared) break;
+    if (each.history.empty()) continue;
+    const ResultView last(each, each.history.back());
+    const std::optional<double> time = last.number(time_attr);
+    if (!time || settings.stop_rule.stops(last)) return;
+    const bool is_done =
+        each.status == TrialStatus::kSaving || each.status == TrialStatus::kTerminated;
+    if (!is_done) {
+      if (*time >= grace.value_or(0)) return;
+      continue;
+    }
+    are_single = are_single && each.history.size() == 1;
+    has_full_trial = has_full_trial || !each.stop_iteration || (max_t && *time >= *max_t);
+    latest = std::max(latest, *time);
+    if (each.index < kShortTrials) ++finished;
+  }
+  if (finished < kShortTrials || !has_full_trial) return;
+  if (are_single && !(max_t && latest >= *max_t && time_attr == "training_iteration")) {
+    ledger.warn({"ignored", "scheduler",
+                 "The first trials each reported only once, so the scheduler cannot stop any "
+                 "early. Report after each epoch, or remove the scheduler."});
+  } else if (!are_single && grace && latest <= *grace) {
+    ledger.warn(
+        {"ignored", "grace_period",
+         text("The first trials ended by {}={:g}, and the scheduler stops none before {:g}, "
+              "so it had no effect. Lower grace_period or change time_attr, in a new search.",
+              time_attr, latest, *grace)});
   }
 }
 
@@ -54,6 +101,15 @@ void warn_of_result(Ledger& ledger, const Trial& trial, const ResultView& result
   }
 }
 
+void warn_of_counted_done(Ledger& ledger, const Trial& trial, const ResultView& result) {
+  const double done = result.number("done").value_or(0);
+  if (done == 0 || done == 1) return;
+  ledger.warn({"ignored", "done",
+               text("Trial {} reported done={:g}, which is read as True and ends the trial. To "
+                    "report an amount, give it another name.",
+                    trial.id, done)});
+}
+
 void warn_of_finished_trial(Ledger& ledger, const Trial& trial) {
   const Settings& settings = ledger.settings();
   if (trial.origin()) return;
@@ -69,7 +125,11 @@ void warn_of_finished_trial(Ledger& ledger, const Trial& trial) {
     return;
   }
   const SchedulerTraits& scheduler = ledger.scheduler().traits();
-  if (!scheduler.first_ranking || !scheduler.time_attr) return;
+  if (!scheduler.time_attr) return;
+  if (!scheduler.first_ranking) {
+    warn_of_short_trials(ledger, trial, *scheduler.time_attr);
+    return;
+  }
   const auto time = ResultView(trial, trial.history.back()).number(*scheduler.time_attr);
   if (!time || *time >= *scheduler.first_ranking || trial.stop_iteration) return;
   ledger.warn(

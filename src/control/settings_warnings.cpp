@@ -15,6 +15,16 @@ std::optional<Mode> likely_mode(const Settings& settings, const std::string& met
 
 std::string_view end_of(Mode mode) { return mode == Mode::kMax ? "highest" : "lowest"; }
 
+void check_search_mode(const Settings& settings, Warnings& warnings) {
+  const std::optional<Objective>& goal = settings.objective;
+  if (!goal || usual_mode(goal->metric) != opposite(goal->mode)) return;
+  warnings.push_back({"direction", "mode",
+                      text("The trial with the {} '{}' counts as the best. If the {} should, set "
+                           "the mode to '{}' in a new search.",
+                           end_of(goal->mode), goal->metric, end_of(opposite(goal->mode)),
+                           mode_name(opposite(goal->mode)))});
+}
+
 void check_checkpoint_order(const Settings& settings, Warnings& warnings) {
   const std::optional<Objective>& score = settings.retention.objective;
   if (score && !settings.has_stated_score_order &&
@@ -97,6 +107,7 @@ void check_stopper_modes(const Settings& settings, Warnings& warnings) {
 
 std::vector<Warning> settings_warnings(const Settings& settings) {
   Warnings warnings;
+  check_search_mode(settings, warnings);
   check_checkpoint_order(settings, warnings);
   check_stop_rule(settings, warnings);
   check_default_max_t(settings, warnings);

@@ -25,7 +25,7 @@ from waypost._policies.trial import Trial
 from waypost._util import checks
 from waypost._util.errors import UsageError
 from waypost._util.paths import PathLike, is_local_filesystem
-from waypost._util.scalars import plain_numbers
+from waypost._util.scalars import DefaultInt, plain_numbers
 
 
 @dataclass
@@ -39,11 +39,14 @@ class TuneConfig:
     "local", "ray", "slurm" or one of `tune.executors`.
     """
 
+    # It is no setting, so it is kept out of `vars`.
+    __slots__ = ("__dict__", "__weakref__", "_has_default_samples")
+
     mode: str | None = None
     metric: str | None = None
     search_alg: Searcher | str | None = None
     scheduler: TrialScheduler | str | None = None
-    num_samples: int = 1
+    num_samples: int = DefaultInt(1)
     max_concurrent_trials: int | None = None
     time_budget_s: float | timedelta | None = None
     reuse_actors: bool = False
@@ -55,7 +58,14 @@ class TuneConfig:
     executor: str | Executor | None = None
 
     def __post_init__(self) -> None:
+        if isinstance(self.num_samples, DefaultInt):
+            self.num_samples, self._has_default_samples = int(self.num_samples), True
         self._settings()
+
+    def _seeks_best_of_one(self) -> bool:
+        """Whether it ranks trials, although nobody has said how many to draw."""
+        is_default = getattr(self, "_has_default_samples", False) and self.num_samples == 1
+        return bool(is_default and (self.mode or getattr(self.search_alg, "mode", None)))
 
     def _settings(self) -> TuneSettings:
         checks.one_of("mode", self.mode, "min", "max", None)

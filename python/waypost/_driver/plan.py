@@ -17,12 +17,17 @@ from waypost._driver.settings import (
     new_settings,
     with_scheduler,
 )
-from waypost._driver.space_checks import checked_trainable
+from waypost._driver.space_checks import (
+    checked_trainable,
+    warn_of_single_draw,
+    warn_of_truncated_mutations,
+)
 from waypost._driver.syncing.remote import Upload
 from waypost._driver.syncing.syncer import Syncer
 from waypost._driver.wrapping import Demand, Runnable, Wrapped, name_of
 from waypost._policies.by_name import create_scheduler, create_searcher
 from waypost._policies.schedulers.base import FIFOScheduler, TrialScheduler
+from waypost._policies.schedulers.population import PopulationBasedTraining
 from waypost._policies.schedulers.resizing import (
     ResizingScheduler,
     ResourceChangingScheduler,
@@ -122,6 +127,13 @@ def plan_search(
     )
     samples, is_hosted = tune_settings["num_samples"], searcher.hosted is not None
     function = checked_trainable(trainable, given_space, space, given, samples, is_hosted=is_hosted)
+    # The engine has a warning of its own for a population of one.
+    is_population = "perturbation_interval" in scheduler.settings
+    has_points = "points" in (searcher.settings.get("searcher") or {})
+    if tune._seeks_best_of_one() and not (is_population or has_points):
+        warn_of_single_draw(searcher.space)
+    if isinstance(tune.scheduler, PopulationBasedTraining) and not tune.scheduler.keep_in_range:
+        warn_of_truncated_mutations(space, tune.scheduler._mutations())
     return Plan(
         path=path,
         function=function,

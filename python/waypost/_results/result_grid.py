@@ -181,7 +181,9 @@ class ResultGrid(Sequence[Result]):
     def _why_no_best(self, metric: str) -> str:
         keys = sorted({key for result in self[:20] for key in flatten(result.metrics)})
         message = f"No trial has a finite value for '{metric}'."
-        if metric not in keys:
+        if metric == "_metric" and metric not in keys:
+            message += " That is the default when no metric is set. Pass metric=."
+        elif metric not in keys:
             message += _core.did_you_mean(metric, keys)
         if len(self) and not any(map(self._results.rows, range(len(self)))):
             message += " None reported anything."

@@ -9,6 +9,7 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 from waypost._space import fields, other_tools
+from waypost._space.domains import Integer
 from waypost._space.other_tools import Spelling
 from waypost._space.parameters import (
     MAX_MEMBERS,
@@ -76,6 +77,10 @@ class _Finder:
     def find(self, value: Any, path: str, name: str, depth: int) -> Iterator[Lookalike]:
         """`name` is empty for a list's member or an option, where a bare list says nothing."""
         if id(value) in self.entered:
+            return
+        if isinstance(value, Integer) and repr(value) == "randint(0, 1)":
+            problem = "is randint(0, 1), which excludes its upper bound and so is always 0"
+            yield Lookalike(path, problem, Spelling("randint", [0, 2]))
             return
         if isinstance(value, Drawn) or is_grid(value):
             inner = [(option, path, "") for option in options_of(value)[:MAX_MEMBERS]]

@@ -3,6 +3,7 @@
 import gc
 import itertools
 import logging
+import re
 import sys
 import types
 from collections.abc import Callable, Collection, Iterable, Iterator
@@ -28,6 +29,8 @@ _NOT_ENTERED = (
 # Beyond these sizes an object is data rather than settings, and the rest of it is not searched.
 MAX_MEMBERS = 1_000
 _MAX_OBJECTS = 100_000
+# The parameters that only multiply the trials, each of which has its own seed.
+REPEATS = re.compile(r"rep|repeat|repetition|replica|replicate|run|trial|__trial_index__")
 
 
 class Drawn:
@@ -83,6 +86,24 @@ def map_members(container: Any, convert: Callable[[Any, Any], Any]) -> Any:
 def joined(parent: str, key: Any) -> str:
     """The "a/b" path of a member."""
     return f"{parent}/{key}" if parent else str(key)
+
+
+def is_parameter(value: Any) -> bool:
+    return isinstance(value, Drawn) or is_grid(value)
+
+
+def places_in(value: Any, path: str) -> Iterator[tuple[str, Any]]:
+    """Yield each path that a config may have. A parameter comes after its options."""
+    for option in options_of(value):
+        yield from places_in(option, path)
+    for key, member in () if is_grid(value) else members_of(value):
+        yield from places_in(member, joined(path, key))
+    if path:
+        yield path, value
+
+
+def is_within(path: str, outer: str) -> bool:
+    return f"{path}/".startswith(f"{outer}/")
 
 
 def check_depth(depth: int, what: str = "param_space") -> None:

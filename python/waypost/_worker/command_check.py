@@ -10,7 +10,15 @@ from typing import Any
 
 from waypost import _core
 from waypost._space.domains import Computed
-from waypost._space.parameters import Drawn, is_grid, joined, members_of, options_of
+from waypost._space.parameters import (
+    REPEATS,
+    is_parameter,
+    is_within,
+    joined,
+    members_of,
+    options_of,
+    places_in,
+)
 from waypost._space.templates import CLASS_KEY
 
 _PLACEHOLDER = re.compile(r"\{([^{}]+)\}")
@@ -18,9 +26,8 @@ _NAME = re.compile(r" *([A-Za-z_][\w./-]*) *(?:[:!][\w.<>^+#,%]+)?")
 # What stands before and after the whole value of an argument or an option.
 _VALUE_START = re.compile(r"""(\A|\A[\w.+/-]+=|(\A|\s)--?\w[\w.-]*[= ])["']?\Z""")
 _VALUE_END = re.compile(r"""["']?(\s|;|\Z)""")
+_OPTION = re.compile(r"(--[\w.-]+)[= ]\{([^{}]+)\}")
 _AWK_WORDS = {"print", "next", "exit", "getline"}
-# The parameters that only multiply the trials, each of which has its own WAYPOST_SEED.
-_REPEATS = re.compile(r"rep|repeat|repetition|replica|replicate|run|trial|__trial_index__")
 # A program that asks for its config, by a `ready` message or with the C++ library.
 _READS_CONFIG = re.compile(rb"op\W{1,8}ready|waypost5Trial|libwaypost")
 _MAX_SOURCE_BYTES = 8 << 20
@@ -38,16 +45,16 @@ def problems_of(
 
     `suggested` names further values that vary. `resources` may be a function that reads some.
     """
-    places = dict(_places(space, ""))
+    places = dict(places_in(space, ""))
     named = {found[1] for each in arguments for found in _PLACEHOLDER.finditer(each)}
-    searched = [path for path, value in places.items() if _is_parameter(value)]
+    searched = [path for path, value in places.items() if is_parameter(value)]
     computed = {path: each for path, each in places.items() if isinstance(each, Computed)}
     readers = [each._function for each in computed.values()] + [resources]
     read = {word for each in readers for word in _words_in(getattr(each, "__code__", None))}
     unpassed = [
         path
         for path in dict.fromkeys([*searched, *suggested])
-        if not (_is_passed(path, named) or _REPEATS.fullmatch(path))
+        if not (_is_passed(path, named) or REPEATS.fullmatch(path))
         and path.split("/")[-1] not in (*read, CLASS_KEY)
     ]
     sources = list(_sources(arguments, cwd)) if unpassed else []
@@ -64,6 +71,7 @@ def problems_of(
             ):
                 problems[name] = problem
     yield from problems.items()
+    yield from _misread_flags(arguments, cwd, places)
     for path in unpassed:
         yield (
             path,
@@ -71,6 +79,22 @@ def problems_of(
             f"{{{path}}} to its arguments, unless the program asks for its config with a `ready` "
             f"message.{late}",
         )
+
+
+def _misread_flags(
+    arguments: list[str], cwd: str, places: dict[str, Any]
+) -> Iterator[tuple[str, str]]:
+    """Find the false values that go to an option which argparse converts with `bool`."""
+    for option, path in _OPTION.findall(" ".join(arguments)):
+        if not any(each is False for each in (places.get(path), *options_of(places.get(path)))):
+            continue
+        declared = re.compile(rf"""["']{re.escape(option)}["'][^()]*\btype *= *bool\b""".encode())
+        if any(map(declared.search, _sources(arguments, cwd))):
+            yield (
+                path,
+                f"The program reads {option} with type=bool, for which the text 'false' is true. "
+                "Use type=json.loads there.",
+            )
 
 
 def _problem_of(
@@ -108,37 +132,19 @@ def _plain(name: str) -> str:
     return re.sub(r"[\W_]", "", name).lower()
 
 
-def _is_parameter(value: Any) -> bool:
-    return isinstance(value, Drawn) or is_grid(value)
-
-
-def _places(value: Any, path: str) -> Iterator[tuple[str, Any]]:
-    """Yield each path that a config may have. A parameter comes after its options."""
-    for option in options_of(value):
-        yield from _places(option, path)
-    for key, member in () if is_grid(value) else members_of(value):
-        yield from _places(member, joined(path, key))
-    if path:
-        yield path, value
-
-
 def _is_always_in(value: Any, name: str, path: str) -> bool:
     if path == name:
         return True
     if options := options_of(value):
         return all(_is_always_in(option, name, path) for option in options)
     return any(
-        _is_within(name, inner := joined(path, key)) and _is_always_in(member, name, inner)
+        is_within(name, inner := joined(path, key)) and _is_always_in(member, name, inner)
         for key, member in members_of(value)
     )
 
 
-def _is_within(path: str, outer: str) -> bool:
-    return f"{path}/".startswith(f"{outer}/")
-
-
 def _is_passed(path: str, named: set[str]) -> bool:
-    return any(_is_within(path, name) or _is_within(name, path) for name in named)
+    return any(is_within(path, name) or is_within(name, path) for name in named)
 
 
 def _words_in(code: CodeType | None) -> Iterator[Any]:

@@ -49,11 +49,12 @@ class Session:
         finish_and_exit: Callable[[None], NoReturn],
     ) -> None:
         self.start = start
-        self.checkpoint, self._resumed, self._stored_cursor = _resume_point(client, start)
-        self._loop = _core.StepLoop(self._stored_cursor, is_saved=self.checkpoint is not None)
-        self._starts_from_initial = self.checkpoint is None and payload.starts_from_checkpoint
+        self._checkpoint, self._resumed, self._stored_cursor = _resume_point(client, start)
+        self._loop = _core.StepLoop(self._stored_cursor, is_saved=self._checkpoint is not None)
+        self._starts_from_initial = self._checkpoint is None and payload.starts_from_checkpoint
         if self._starts_from_initial:
-            self.checkpoint = Checkpoint(os.path.join(start["experiment"], INITIAL_CHECKPOINT))
+            self._checkpoint = Checkpoint(os.path.join(start["experiment"], INITIAL_CHECKPOINT))
+        self._is_checkpoint_unread = self._checkpoint is not None
         self.bundles = payload.bundles
         self._client = user_warnings.client = client
         self._finish_and_exit = finish_and_exit
@@ -81,6 +82,12 @@ class Session:
             self._probe = probe.Probe(_PROBE_DIRECTORY, start.get("trial", ""), self._rank)
             user_warnings.recorder = self._probe.note_warning
 
+    @property
+    def checkpoint(self) -> Checkpoint | None:
+        """The checkpoint to resume from. Whoever asks for it is taken to load it."""
+        self._is_checkpoint_unread = False
+        return self._checkpoint
+
     def report(
         self, metrics: Mapping[str, Any], checkpoint: Checkpoint | None, *, is_last: bool = False
     ) -> None:
@@ -99,6 +106,8 @@ class Session:
                 "This trial uses tune.track or tune.workloads, which saves its checkpoints. Put "
                 "what this one holds there too, or report every checkpoint yourself."
             )
+        if checkpoint is not None and self._is_checkpoint_unread and self._rank == 0:
+            self._warn_of_unread_checkpoint()
         loop = self._loop
         if not loop.begin_report(is_unchanged=loop.may_be_baseline() and self._is_untrained()):
             self._has_skipped_report = True
@@ -141,6 +150,15 @@ class Session:
                     self._watch.on_step(has_loop=False)
             elif stop and not tracked:
                 self._stop_unless_complete(is_last_step=loop.is_inside and not loop.can_pause())
+
+    def _warn_of_unread_checkpoint(self) -> None:
+        self._is_checkpoint_unread = False
+        user_warnings.warn(
+            "unloaded",
+            "The trainable never asked for the checkpoint that it should continue from, so its "
+            "training has started over. Before the loop, load from tune.get_checkpoint() unless "
+            "it is None.",
+        )
 
     def _is_untrained(self) -> bool:
         """Whether the tracked objects are as they were built or restored, on every rank."""
@@ -207,9 +225,9 @@ class Session:
         if self._tracked is None:
             self._defer_signals()
             self._client.announce_tracking()
-            self._tracked = Tracked(self.checkpoint, self.start, self._client.gather)
+            self._tracked = Tracked(self._checkpoint, self.start, self._client.gather)
             self._cleanup.callback(self._tracked.close)
-            self._watch = Watch(self._tracked, self.start, is_resumed=self.checkpoint is not None)
+            self._watch = Watch(self._tracked, self.start, is_resumed=self._checkpoint is not None)
         # A SavedByFunction implies a begun loop.
         assert isinstance(self._tracked, Tracked) and self._watch
         self._tracked.add(objects)
@@ -224,7 +242,7 @@ class Session:
         self._check_caller()
         if self._loop.has_begun:
             raise UsageError("A trial has one tune.steps loop. Use range for the others.")
-        if self.checkpoint and not self._loop.resumes and self._stored_cursor.get("steps"):
+        if self._checkpoint and not self._loop.resumes and self._stored_cursor.get("steps"):
             self._warn_of_repeated_reports()
         extended = None if count is None else max(count, self.start.get("extended_to", 0))
         return self._run_loop(count, saves_first=self._loop.begin(extended))

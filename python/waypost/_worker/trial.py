@@ -94,6 +94,8 @@ def _metrics_in(output: Any) -> Mapping[str, Any]:
 def _advice(error: BaseException, payload: Payload, start: dict[str, Any]) -> str:
     if isinstance(error, SystemExit):
         return f"The trainable called sys.exit({error.code!r}). To end a trial, return from it."
+    if isinstance(error, TypeError) and str(error).startswith("report() got an unexpected keyword"):
+        return "tune.report takes one dict, as in tune.report({'loss': loss})."
     if (
         isinstance(error, FileNotFoundError)
         and payload.chdir

@@ -91,8 +91,8 @@ def test_a_point_that_cannot_teach_is_named(caplog):
         caplog.clear()
         searcher.add_evaluated_point(point, 1.0)
         space = {"opt": {"lr": tune.uniform(0, 1)}, "act": tune.choice(["a", "b"]), "epochs": 3}
-        config = tune.TuneConfig(**OPTIONS, search_alg=searcher)
-        tune.Tuner(train, param_space=space, tune_config=config)
+        config = tune.TuneConfig(**OPTIONS, search_alg=searcher, num_samples=9)
+        tune.Tuner(lambda config: None, param_space=space, tune_config=config)
         return " ".join(caplog.messages)
 
     assert "no 'opt/lr'" in warnings_for(TPESearch(), {"opt": {"rate": 0.1}, "act": "a"})

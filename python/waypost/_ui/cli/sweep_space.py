@@ -1,6 +1,8 @@
 """Reads the `space` of a sweep file."""
 
 import inspect
+import itertools
+import re
 from collections.abc import Iterator
 from typing import Any
 
@@ -18,6 +20,8 @@ _OTHER_TOOLS_NAMES = {
     "grid": "grid_search",
     "normal": "randn",
 }
+_OPEN_CALL = re.compile(r"(?:tune\.)?(\w+)\([^)]*")
+_NUMBER = re.compile(r"[-+]?[\d.]+([eE][-+]?\d+)?")
 
 
 def reviewed_space(node: Node, space: dict[Any, Any], *, repeats: bool) -> Reviewed:
@@ -35,7 +39,43 @@ def reviewed_space(node: Node, space: dict[Any, Any], *, repeats: bool) -> Revie
             )
     for path, each in dict(pair for pair in written if _is_python_none(pair[1])).items():
         each.warn("space", f"'{path}' has the text None. Write null, or quote the text.", path)
+    for path, each in written:
+        _warn_of_missing_commas(path, each)
+        _warn_of_split_call(path, each)
+    _warn_of_unindented_samplers(node)
     return Reviewed(space)
+
+
+def _warn_of_missing_commas(path: str, node: Node) -> None:
+    """Warn of a choice such as [adam sgd], which YAML reads as one text."""
+    for key, member in members_of(node.value):
+        if key in ("choice", "grid_search") and isinstance(options := member.value, list):
+            for option in options:
+                is_bare = isinstance(option.value, str) and not option.is_quoted
+                words = option.value.split() if is_bare else []
+                if len(words) > 1 and (len(options) == 1 or all(map(_NUMBER.fullmatch, words))):
+                    option.warn(
+                        "space",
+                        f"'{path}' has {option.value!r} as one value. Put commas between the "
+                        "values, or quote the text.",
+                        path,
+                    )
+                    return
+
+
+def _warn_of_split_call(path: str, node: Node) -> None:
+    """Warn of {lr: uniform(0, 1)}, which YAML splits at the comma."""
+    call = _OPEN_CALL.fullmatch(node.value) if isinstance(node.value, str) else None
+    if call and call[1] in DISTRIBUTIONS and not node.is_quoted:
+        advice = f"To search it, write `{{{call[1]}: [...]}}`."
+        node.warn("space", f"'{path}' is the text {node.value!r}. {advice}", path)
+
+
+def _warn_of_unindented_samplers(space: Node) -> None:
+    for (name, above), (key, node) in itertools.pairwise(members_of(space.value)):
+        if key in DISTRIBUTIONS and isinstance(node.value, list) and above.value is None:
+            message = f"'{name}' is null, and {key} is read as another parameter. Indent {key}."
+            node.warn("space", message, name)
 
 
 def _is_python_none(node: Node) -> bool:
