@@ -159,7 +159,7 @@ def _definitions_in(source: str) -> dict[tuple[str, int], list[_Definition]]:
     found: dict[tuple[str, int], list[_Definition]] = {}
     for node in ast.walk(tree):
         if isinstance(node, ast.FunctionDef):
-            line = min(each.lineno for each in (node, *node.decorator_list))
+            line = min([node.lineno, *(each.lineno for each in node.decorator_list)])
             found.setdefault((node.name, line), []).append(node)
         elif isinstance(node, ast.Lambda):
             found.setdefault(("<lambda>", node.lineno), []).append(node)

@@ -10,7 +10,7 @@ from typing import Any
 
 from waypost import _core
 from waypost._buckets import stored_path
-from waypost._cluster.executors import resolve_executor
+from waypost._cluster.executors import LocalExecutor, resolve_executor
 from waypost._driver.argument_checks import check_configs, check_trainable
 from waypost._driver.configs import RunConfig, TuneConfig
 from waypost._driver.hosting.user_code import UserCode
@@ -18,7 +18,13 @@ from waypost._driver.plan import Plan, checked_space, plan_search, set_scheduler
 from waypost._driver.search import run_search
 from waypost._driver.settings import named_metrics, restored_settings, with_inputs, with_space
 from waypost._driver.syncing.syncer import SyncConfig
-from waypost._driver.wrapping import Runnable, name_of, resolve_trainable, warn_of_hidden_requests
+from waypost._driver.wrapping import (
+    Runnable,
+    name_of,
+    resolve_trainable,
+    warn_of_hidden_gpus,
+    warn_of_hidden_requests,
+)
 from waypost._policies.schedulers.base import TrialScheduler
 from waypost._results.result_grid import ResultGrid
 from waypost._space.codec import decode_space, tags_in
@@ -56,6 +62,8 @@ class Tuner:
         )
         check_configs(tune_config, run_config)
         warn_of_hidden_requests(wrapped)
+        if isinstance(resolve_executor(tune_config.executor), LocalExecutor):
+            warn_of_hidden_gpus(wrapped)
 
     @staticmethod
     def can_restore(path: PathLike, storage_filesystem: Any = None) -> bool:

@@ -10,12 +10,14 @@ from datetime import timedelta
 from typing import Any
 
 from waypost import _core
+from waypost._cluster import machine
 from waypost._driver import registry
 from waypost._driver.settings import WorkerSettings
 from waypost._util import checks
 from waypost._util.classes import overrides
 from waypost._util.errors import UsageError
-from waypost._worker.function_code import captured_values
+from waypost._worker.command import Command
+from waypost._worker.function_code import captured_values, would_use_gpu
 from waypost._worker.resources import PlacementGroupFactory, plain_resources
 from waypost._worker.trainable import Trainable
 
@@ -161,6 +163,20 @@ def warn_of_hidden_requests(trainable: Wrapped) -> None:
                 "there. Apply that to the outermost function, which the Tuner is given.",
             )
             return
+
+
+def warn_of_hidden_gpus(trainable: Wrapped) -> None:
+    """Warn if the trainable would use this machine's GPUs, and has not asked for one."""
+    if trainable.resources is not None or isinstance(trainable.function, Command):
+        return
+    gpus = machine.declared_resources().get("GPU", _core.gpu_count())
+    if gpus and would_use_gpu(trainable.function):
+        checks.ignored(
+            "gpu",
+            "This machine has a GPU, but trials see none unless they ask. Wrap the trainable in "
+            "tune.with_resources(trainable, {'cpu': 1, 'gpu': 1}), or leave out 'gpu' there to "
+            "train on the CPU.",
+        )
 
 
 def _check_signature(function: Runnable) -> None:

@@ -1,4 +1,4 @@
-"""Warns when a scheduler's default `max_t` ends a trial before its own loop does."""
+"""Warns when a `max_t` that is a default, or was meant as epochs, cuts a trial's loop short."""
 
 from collections.abc import Mapping
 from typing import Any
@@ -13,6 +13,38 @@ def default_iteration_limit(settings: Mapping[str, Any]) -> int | None:
         return None
     own = (settings["stop"] or {}).get("training_iteration")
     return None if isinstance(own, int | float) and own <= max_t else max_t
+
+
+def chosen_iteration_limit(settings: Mapping[str, Any]) -> float | None:
+    """The `max_t` that the user gave, if it counts reports and ends trials."""
+    scheduler = settings["scheduler"]
+    counts_reports = scheduler.get("time_attr") == "training_iteration"
+    is_chosen = not settings.get("default_max_t") and scheduler.get("stop_last_trials")
+    return scheduler.get("max_t") if counts_reports and is_chosen else None
+
+
+class ReportRateCheck:
+    """Notices a loop of `max_t` steps that reports more often than once a step."""
+
+    # A baseline and a final test may come on top of the steps' own reports.
+    _SPARE_REPORTS = 2
+
+    def __init__(self, steps: int) -> None:
+        self._steps = steps
+        self._reports = 0
+        self._has_warned = False
+
+    def on_report(self, step: int) -> None:
+        self._reports += 1
+        if not self._has_warned and self._reports > step + 1 + self._SPARE_REPORTS:
+            self._has_warned = True
+            user_warnings.warn(
+                "limit",
+                f"max_t={self._steps} counts reports, and tune.steps({self._steps}) reports "
+                "several times a step, so trials end before their last step. Report once a "
+                "step, or raise max_t to the number of reports in a new search.",
+                "max_t",
+            )
 
 
 class DefaultLimitCheck:

@@ -2,9 +2,10 @@
 
 import dis
 import functools
+import re
 import zlib
 from collections.abc import Iterator
-from types import CodeType, FunctionType
+from types import CodeType, FunctionType, ModuleType
 from typing import Any
 
 from waypost._util.classes import is_built_in
@@ -13,6 +14,15 @@ from waypost._util.classes import is_built_in
 SAFE_TO_PRELOAD = frozenset(
     {"lightgbm", "numpy", "pandas", "scipy", "sklearn", "torch", "torchvision", "xgboost"}
 )
+_TAKE_A_GPU = {
+    "accelerate",
+    "jax",
+    "keras",
+    "lightning",
+    "pytorch_lightning",
+    "tensorflow",
+    "transformers",
+}
 
 
 def captured_values(function: Any) -> Iterator[tuple[str, Any]]:
@@ -77,6 +87,19 @@ def _own_code(function: Any) -> Iterator[CodeType]:
         if isinstance(value, FunctionType) and value.__module__ == root.__module__
     ):
         yield from _nested(helper.__code__)
+
+
+def would_use_gpu(function: Any) -> bool:
+    """Whether the code names a GPU, or a framework that takes one if it sees one."""
+    constants = (each for code in _own_code(function) for each in code.co_consts)
+    if any(type(each) is str and re.fullmatch(r"cuda(:\d+)?|gpu", each) for each in constants):
+        return True
+    modules = (
+        value.__name__ if type(value) is ModuleType else value.__module__
+        for _, value in captured_values(function)
+        if type(value) in (ModuleType, FunctionType) or issubclass(type(value), type)
+    )
+    return any(str(name).partition(".")[0] in _TAKE_A_GPU for name in modules)
 
 
 def fingerprint(function: Any) -> str:

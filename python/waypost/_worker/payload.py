@@ -36,6 +36,7 @@ class Payload:
     bundles: Any = None  # The trials' PlacementGroupFactory, if they all have the same one.
     has_ranks: bool = False
     default_iteration_limit: int | None = None  # A max_t that the user did not choose.
+    chosen_iteration_limit: float | None = None
     metrics: tuple[str, ...] = ()  # Those that the search names.
 
 

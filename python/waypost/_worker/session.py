@@ -17,7 +17,7 @@ from waypost._tracking.watch import Watch
 from waypost._util import random_state, user_warnings
 from waypost._util.errors import UsageError
 from waypost._util.metric_values import simplify
-from waypost._worker.default_max_t import DefaultLimitCheck
+from waypost._worker.default_max_t import DefaultLimitCheck, ReportRateCheck
 from waypost._worker.payload import INITIAL_CHECKPOINT, Payload
 from waypost._worker.signals import SignalDeferral
 
@@ -77,6 +77,8 @@ class Session:
         self._watch: Watch | None = None
         limit = None if start.get("extended_to") else payload.default_iteration_limit
         self._limit_check = DefaultLimitCheck(limit) if limit else None
+        self._chosen_limit = None if start.get("extended_to") else payload.chosen_iteration_limit
+        self._rate_check: ReportRateCheck | None = None
         self._probe: probe.Probe | None = None
         if _PROBE_DIRECTORY:
             self._probe = probe.Probe(_PROBE_DIRECTORY, start.get("trial", ""), self._rank)
@@ -140,6 +142,8 @@ class Session:
             is_save_point = loop.end_report(must_stop=stop, is_returned=is_last)
             if self._limit_check and loop.is_inside:
                 self._limit_check.on_report()
+            if self._rate_check and loop.is_inside:
+                self._rate_check.on_report(loop.steps_done)
             if self._probe:
                 self._probe_report(self._probe, checkpoint)
             if not (loop.has_begun or tracked):
@@ -244,6 +248,8 @@ class Session:
             raise UsageError("A trial has one tune.steps loop. Use range for the others.")
         if self._checkpoint and not self._loop.resumes and self._stored_cursor.get("steps"):
             self._warn_of_repeated_reports()
+        if count and count == self._chosen_limit:
+            self._rate_check = ReportRateCheck(count)
         extended = None if count is None else max(count, self.start.get("extended_to", 0))
         return self._run_loop(count, saves_first=self._loop.begin(extended))
 

@@ -330,7 +330,7 @@ def test_objects_that_only_refer_to_the_space_or_have_no_distribution_stay_as_th
     drawn = SobolSearch(space).suggest("t")
     assert all(drawn[key] is value for key, value in constants.items())
     tune.Tuner(tune.with_parameters(lambda config, owner: None, owner=owner), param_space=space)
-    assert not caplog.text
+    assert [each.split()[0] for each in caplog.messages] == ["'args'"]
 
 
 @pytest.mark.slow

@@ -1,11 +1,13 @@
 """The slips of a first search each draw a message, whose advice ends it."""
 
 import copy
+import os
 import pickle
 import sys
 
 import pytest
 
+import waypost
 from support.cli_helpers import waypost_says
 from support.helpers import of
 from waypost import WaypostError, tune
@@ -151,3 +153,31 @@ def test_a_space_that_yaml_misreads_is_named(caplog, tmp_path, slip, advice, fix
         return caplog.text
 
     assert advice in said(slip) and not said(fixed)
+
+
+def test_a_gpu_that_the_code_wants_and_does_not_ask_for_is_named(caplog):
+    def picks_device(_):
+        return {"device": "cuda" if os.environ["CUDA_VISIBLE_DEVICES"] else "cpu"}
+
+    def said(trainable, gpus):
+        caplog.clear()
+        waypost.init(num_gpus=gpus)
+        tune.Tuner(trainable)
+        return caplog.text
+
+    assert "{'cpu': 1, 'gpu': 1}" in said(picks_device, 1)
+    assert not said(picks_device, None) and not said(train, 1)
+    for resources in ({"cpu": 1, "gpu": 1}, {"cpu": 1}):
+        assert not said(tune.with_resources(picks_device, resources), 1)
+
+
+@pytest.mark.parametrize(("each", "max_t", "reports"), [(5, 6, 6), (5, 30, 30), (1, 6, 6)])
+def test_a_max_t_in_epochs_for_reports_of_batches_is_named(fit, capsys, each, max_t, reports):
+    def loops(_):
+        for _ in tune.steps(6):
+            for _ in range(each):
+                tune.report({"loss": 0})
+
+    (result,) = fit(loops, scheduler=ASHAScheduler(max_t=max_t), **BY_LOSS)
+    assert result.metrics["training_iteration"] == reports
+    assert ("Report once a step" in capsys.readouterr().err) == (reports < 6 * each)
