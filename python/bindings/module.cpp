@@ -5,6 +5,7 @@
 #include "base/warning.h"
 #include "bindings.h"
 #include "os/limits.h"
+#include "os/machine.h"
 #include "values.h"
 #include "waypost/error.h"
 
@@ -71,6 +72,7 @@ NB_MODULE(_core, module) {
   module.def("limit_advice",
              [](nb::handle failure) { return to_str(waypost::limit_advice(from_str(failure))); });
   module.def("users_descriptor_limit", waypost::users_descriptor_limit);
+  module.def("gpu_count", [] { return waypost::allowed_gpus().size(); });
   bind_values(module);
   bind_sources(module);
   bind_readers(module);

@@ -28,7 +28,7 @@ from waypost._util import output, random_state
 from waypost._util.errors import UsageError, WaypostError
 from waypost._util.log import logger
 from waypost._worker import function_code, payload
-from waypost._worker.default_max_t import default_iteration_limit
+from waypost._worker.default_max_t import chosen_iteration_limit, default_iteration_limit
 from waypost._worker.resources import PlacementGroupFactory
 
 _REFRESH_SECONDS = 0.1
@@ -166,6 +166,7 @@ def _start(
         bundles=resources if isinstance(resources, PlacementGroupFactory) else None,
         has_ranks=bool(settings.get("workers")),
         default_iteration_limit=default_iteration_limit(settings),
+        chosen_iteration_limit=chosen_iteration_limit(settings),
         metrics=tuple(named_metrics(settings)),
     )
     files_are_off = os.environ.get("TUNE_DISABLE_AUTO_CALLBACK_LOGGERS") == "1"
