@@ -46,6 +46,7 @@ class ClassSession(Session):
                 attributes = {f"self.{k}": v for k, v in vars(trainable).items() if k[0] != "_"}
                 self._probe.note_variables(trainable.iteration + 1, attributes, set())
             metrics = trainable._waypost_take_step()
+            self._check_donor_settings()
             self._forget_snapshot()
             stop, _ = self._client.report(metrics, simplify, tracked=saves, can_pause=saves)
             if saves:

@@ -17,6 +17,7 @@ from waypost._tracking.watch import Watch
 from waypost._util import random_state, user_warnings
 from waypost._util.errors import UsageError
 from waypost._util.metric_values import simplify
+from waypost._worker import donor_settings
 from waypost._worker.default_max_t import DefaultLimitCheck, ReportRateCheck
 from waypost._worker.payload import INITIAL_CHECKPOINT, Payload
 from waypost._worker.signals import SignalDeferral
@@ -55,6 +56,7 @@ class Session:
         if self._starts_from_initial:
             self._checkpoint = Checkpoint(os.path.join(start["experiment"], INITIAL_CHECKPOINT))
         self._is_checkpoint_unread = self._checkpoint is not None
+        self._is_new_clone = bool(start.get("config_changed")) and not start.get("rank")
         self.bundles = payload.bundles
         self._client = user_warnings.client = client
         self._finish_and_exit = finish_and_exit
@@ -110,6 +112,8 @@ class Session:
             )
         if checkpoint is not None and self._is_checkpoint_unread and self._rank == 0:
             self._warn_of_unread_checkpoint()
+        if not tracked:
+            self._check_donor_settings()
         loop = self._loop
         if not loop.begin_report(is_unchanged=loop.may_be_baseline() and self._is_untrained()):
             self._has_skipped_report = True
@@ -154,6 +158,11 @@ class Session:
                     self._watch.on_step(has_loop=False)
             elif stop and not tracked:
                 self._stop_unless_complete(is_last_step=loop.is_inside and not loop.can_pause())
+
+    def _check_donor_settings(self) -> None:
+        if self._is_new_clone and self._checkpoint:
+            self._is_new_clone = False
+            donor_settings.warn_if_restored(self._checkpoint, self.start["config"])
 
     def _warn_of_unread_checkpoint(self) -> None:
         self._is_checkpoint_unread = False

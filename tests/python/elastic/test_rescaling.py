@@ -7,7 +7,7 @@ import pytest
 
 import waypost
 from support.background import in_background
-from support.helpers import history, of, wait_for
+from support.helpers import flip_last_byte, history, of, wait_for
 from support.pause_helpers import run_until
 from waypost import tune
 from waypost._util.errors import UsageError
@@ -174,7 +174,7 @@ def test_a_trial_is_paused_and_goes_on_at_another_size_as_itself(fit, tmp_path):
 
 
 @pytest.mark.slow
-def test_more_ranks_pass_over_a_truncated_checkpoint_together(fit, capsys, tmp_path):
+def test_more_ranks_pass_over_a_damaged_checkpoint_together(fit, capsys, tmp_path):
     def train(config):
         context = tune.get_context()
         tune.track(state=(state := {"steps": 0}))
@@ -193,7 +193,7 @@ def test_more_ranks_pass_over_a_truncated_checkpoint_together(fit, capsys, tmp_p
     )
     run_until(["PAUSED"], tmp_path / "run", lambda: fit(elastic, **options))
     newest = max(tmp_path.glob("run/trials/*/checkpoint_000002/*.safetensors"))
-    os.truncate(newest, newest.stat().st_size - 1)
+    flip_last_byte(newest)
     experiment = waypost.open_experiment(tmp_path / "run")
     experiment.rescale(experiment.trials[0], 4)
     (result,) = fit(elastic, **options)

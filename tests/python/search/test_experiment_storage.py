@@ -6,7 +6,7 @@ import psutil
 import pytest
 
 import waypost
-from support.helpers import bytes_on_disk, history, of, stored
+from support.helpers import bytes_on_disk, history, leftovers, of, stored
 from waypost import Checkpoint, tune
 
 pytestmark = pytest.mark.usefixtures("pickled_by_value")
@@ -64,7 +64,7 @@ def test_the_best_three_of_two_hundred_trials_remain(fit, tmp_path):
     best = sorted(result.config["x"] for result in results)[-3:]
     assert everything_kept(tmp_path / "run") == best
     assert results.get_best_result().checkpoint.to_dict()["name"] == best[-1]
-    assert not list(tmp_path.glob("run/.waypost-*/*"))
+    assert not leftovers(tmp_path / "run")
 
 
 def test_tighter_settings_apply_when_an_ended_search_is_opened_again(fit, tmp_path):

@@ -248,7 +248,7 @@ def test_a_write_denied_in_mid_run_is_named_and_not_listed(script, tmp_path, cap
 
 def test_someone_elses_directory_is_left_alone(fit, tmp_path):
     (tmp_path / "run" / "trials" / "theirs").mkdir(parents=True)
-    with pytest.raises(UsageError, match="Choose another name"):
+    with pytest.raises(UsageError, match="choose another name"):
         fit(lambda config: None)
     assert os.listdir(tmp_path / "run") == ["trials"]
 

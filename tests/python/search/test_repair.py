@@ -84,7 +84,7 @@ def test_each_loss_is_refused_with_advice_that_brings_everything_back(search, tm
         code = 2 if name in ("the identity", "both") else 4
         assert "waypost repair" in complaint("status", run, code=code)
         before = set(files_of(run).values())
-        assert as_json("repair", run)["notes"]
+        assert json.loads(printed("repair", run, "--json"))["notes"]
         assert before <= set(files_of(run).values())
         assert outcome(waypost.open_experiment(run).results()) == expected, name
         assert {each.status for each in waypost.open_experiment(run).trials} == {"TERMINATED"}

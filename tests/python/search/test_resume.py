@@ -10,7 +10,7 @@ import numpy as np
 import pytest
 
 import waypost
-from support.helpers import flip_last_byte, history, output_of, wait_for
+from support.helpers import flip_last_byte, history, leftovers, output_of, wait_for
 from waypost import BusyError, Checkpoint, DamagedError, UsageError, WaypostError, tune
 
 pytestmark = pytest.mark.usefixtures("pickled_by_value")
@@ -159,7 +159,7 @@ def test_damaged_checkpoints_are_named_and_passed_over(interrupted, tmp_path, ca
     assert history(result, "iterations_since_restore") == [1, 1, 2, 3, 4]
     warnings = capsys.readouterr().err
     assert "checkpoint_000002 is damaged" in warnings
-    assert "checkpoint_000001 has been deleted" in warnings
+    assert f"are missing: 1, such as {trial.name}/checkpoint_000001" in warnings
     assert (trial / "checkpoint_000002").exists()
 
 
@@ -246,7 +246,7 @@ def test_a_kill_between_two_files_of_a_save_leaves_nothing_to_clean_up(script, t
     output_of(start("lives"))
     (result,) = waypost.open_experiment(tmp_path / "run").results()
     assert history(result, "found")[1:] == [f"a{step}b{step}" for step in range(49)]
-    assert not list(tmp_path.glob("run/.waypost-*/*"))
+    assert not leftovers(tmp_path / "run")
 
 
 @pytest.mark.slow

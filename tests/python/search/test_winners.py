@@ -60,10 +60,10 @@ def test_a_score_that_is_not_finite_never_wins(fit, capsys, caplog):
 
 
 def test_a_trial_that_never_reports_is_named_and_is_not_the_best(fit, capsys):
-    results = fit(lambda config: None, **BY_LOSS)
+    results = fit(lambda config: None, num_samples=2, max_concurrent_trials=1, **BY_LOSS)
     name, said = results[0].metrics["trial_id"], capsys.readouterr()
     assert f"Trial {name} ended without reporting" in said.err
-    assert f"1 reported nothing: {name}" in said.out and "No trial is the best" in said.out
+    assert f"2 reported nothing: {name}" in said.out and "No trial is the best" in said.out
     with pytest.raises(WaypostError, match="None reported anything"):
         results.get_best_result()
     assert tune.ExperimentAnalysis(results.experiment_path).get_best_trial() is None

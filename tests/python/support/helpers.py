@@ -5,6 +5,8 @@ import xxhash
 
 from waypost import Checkpoint
 
+RESERVE = ".waypost-reserve"
+
 
 def wait_for(condition, seconds=60):
     """Returns the condition's first true value."""
@@ -42,8 +44,14 @@ def stored(directory):
     return sorted(path.name for path in Path(directory).glob("checkpoint_*"))
 
 
+def leftovers(experiment):
+    """The working files that a run has not cleaned up. The reserve is meant to stay."""
+    return [path for path in experiment.glob(".waypost-*/*") if path.parent.name != RESERVE]
+
+
 def bytes_on_disk(directory):
-    files = [path.stat() for path in Path(directory).rglob("*") if path.is_file()]
+    paths = [path for path in Path(directory).rglob("*") if path.parent.name != RESERVE]
+    files = [path.stat() for path in paths if path.is_file()]
     return sum({file.st_ino: file.st_size for file in files}.values())
 
 

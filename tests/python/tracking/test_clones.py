@@ -105,3 +105,23 @@ def test_only_a_spent_schedule_is_named_when_a_trial_is_extended(fit, tmp_path, 
     waypost.open_experiment(tmp_path / "run").extend(list(results), iterations=3)
     fit(train, space, resume=True, max_concurrent_trials=1)
     assert "00001: It was extended, but its learning-rate" in capsys.readouterr().err
+
+
+@pytest.mark.slow(seconds=4)
+def test_a_clone_that_loads_its_donors_rate_by_hand_is_named(clone, capsys):
+    def train(config):
+        import torch
+
+        weight = torch.zeros(1, requires_grad=True)
+        optimizer = torch.optim.SGD([weight], lr=config["lr"], momentum=config["momentum"])
+        if checkpoint := tune.get_checkpoint():
+            optimizer.load_state_dict(checkpoint.to_dict())
+            if config["sets_it"]:
+                optimizer.param_groups[0]["momentum"] = config["momentum"]
+        for _ in tune.steps(2):
+            tune.report({}, checkpoint=tune.Checkpoint.from_dict(optimizer.state_dict()))
+
+    usual = {"lr": 0.1, "momentum": 0.9, "sets_it": False}
+    clone(train, usual, {"lr": 0.2}, {"momentum": 0.5, "sets_it": True})
+    said = capsys.readouterr().err
+    assert "has lr=0.2, but it trains with its donor's 0.1" in said and "momentum" not in said

@@ -33,7 +33,7 @@ class NativeScheduler(TrialScheduler):
             vars(self)["max_t"] = self._unchosen_max_t = int(max_t)
         checks.instance("metric", self.metric, str, "a metric's name")
         checks.one_of("mode", getattr(self, "mode", None), "min", "max", None)
-        for field in fields(self):  # type: ignore[arg-type]
+        for field in getattr(self, "__dataclass_fields__", {}).values():
             if field.type is bool:
                 checks.flag(field.name, getattr(self, field.name))
         _core.check_scheduler(self._describe())
