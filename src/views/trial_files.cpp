@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "base/fail.h"
 #include "base/text.h"
 #include "fs/files.h"
 #include "views/tensorboard.h"
@@ -27,11 +28,13 @@ void TrialFiles::write_params(const std::vector<Value>& configs) {
     return std::ranges::any_of(configs,
                                [&](const Value& each) { return json_line(each) == found; });
   });
+  if (params_.is_put_off) put_off_configs_ = configs;
 }
 
 void TrialFiles::write_results(std::size_t unchanged_rows, Activity activity, const Rows& rows) {
   activity_ = activity;
-  if (rows_ > 0 && unchanged_rows >= rows_) {
+  if (params_.is_put_off) write_params(std::exchange(put_off_configs_, {}));
+  if (rows_ > 0 && unchanged_rows >= rows_ && !json_.is_put_off && !csv_.is_put_off) {
     Text added;
     rows(rows_, [&](const ResultRow& row) { render(row, added); });
     const bool widens = lacks_columns_ && (activity == Activity::kIdle || rows_ < kCheapRows ||
@@ -75,17 +78,23 @@ void TrialFiles::render(const ResultRow& row, Text& out) {
 // Gives the file these contents, unless it turns out to be the trial's own.
 void TrialFiles::install(Output& output, std::string_view contents,
                          const std::function<bool(std::string_view)>& is_ours) {
+  output.is_put_off = false;
   if (output.is_foreign) return;
   const std::string path = join_path(directory_, output.name);
   const std::uint64_t size_as_left = std::exchange(output.size, contents.size());
   if (const std::unique_ptr<File> file = contents.empty() ? nullptr : fs_.create(path)) {
-    file->append(contents);
+    // If a full disk left the file empty, it would be taken for the trial's own.
+    if (const std::optional<Error> error = error_of([&] { file->append(contents); })) {
+      fs_.remove(path);
+      throw Error(*error);
+    }
     return;
   }
   const std::optional<std::string> found = read_file(fs_, path, UINT64_MAX);
   if (!found || *found == contents) return;
   // An empty file may be one that the trial has opened and not flushed yet.
-  if (found->empty() && activity_ == Activity::kRunning) return;
+  output.is_put_off = found->empty() && activity_ == Activity::kRunning;
+  if (output.is_put_off) return;
   const bool was_added_to = size_as_left > 0 && found->size() > size_as_left;
   // A power cut may have left Waypost's own file short, or filled with zeros.
   if (contents.starts_with(*found) || found->starts_with('\0') ||

@@ -41,6 +41,7 @@ class TrialFiles {
     std::string name;
     std::uint64_t size = 0;
     bool is_foreign = false;  // The trial writes a file of this name itself.
+    bool is_put_off = false;  // It is written once the trial is idle.
   };
 
   struct Text {
@@ -60,6 +61,7 @@ class TrialFiles {
   std::string directory_;
   std::string trial_id_;
   Output params_{"params.json"};
+  std::vector<Value> put_off_configs_;
   Output json_{"result.json"};
   Output csv_{"progress.csv"};
   Output events_;
