@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "base/paths.h"
 #include "base/threads.h"
 #include "experiment/inbox.h"
 #include "os/machine.h"
@@ -292,9 +293,20 @@ void Driver::record_and_execute(Executor& executor) {
   for (bool has_effects = true; has_effects;) {
     std::unique_lock lock(mutex_);
     Effects effects = controller_->take_effects();
-    for (const Fact& fact : effects.facts) progress_->note(fact);
+    std::vector<std::string> started;
+    for (const Fact& fact : effects.facts) {
+      progress_->note(fact);
+      if (const auto* start = std::get_if<fact::Started>(&fact); start != nullptr && callbacks_) {
+        started.push_back(controller_->state().trial(start->trial).directory);
+      }
+    }
     lock.unlock();
     experiment_->append(std::move(effects.facts));
+    // Callbacks may write into a trial's directory before its worker has made it.
+    for (const std::string& name : started) {
+      records_fs_.make_directory(join_path(directory_.path(), kTrialsName));
+      records_fs_.make_directory(directory_.trial_path(name));
+    }
     for (std::string& notice : effects.notices) console_.notice(std::move(notice));
     // Callbacks run before the commands, so that one sees a checkpoint before retention deletes
     // another.
