@@ -197,19 +197,14 @@ class DiskAdoption {
   void adopt(const Trial& trial, const TrialCheckpoint& entry) {
     const std::string path = path_of(trial, entry.name);
     const bool is_sound = passes([&] { store_.verify(path, kDiskThreads); });
-    const bool is_ahead =
-        entry.generation > trial.generation() ||
-        (entry.generation == trial.generation() && entry.iteration > last_known_iteration(trial));
     if (!is_sound && (entry.generation > trial.generation() ||
                       std::ranges::count(trial.abandoned, entry.id, &TrialCheckpoint::id) > 0)) {
       return;
     }
-    if (is_sound && is_ahead) backfill_.reach(trial, entry.generation, entry.iteration);
+    if (is_sound) backfill_.catch_up_with(trial, entry);
     // The process that renamed it into place may have been killed before it synced that.
     if (directory_.bucket() == nullptr) directory_.fs().sync_directory(parent_path(path));
-    ledger_.record(fact::Found{trial.index, entry.id, entry.generation, entry.iteration,
-                               entry.scored, entry.final});
-    ledger_.record(fact::Committed{trial.index, entry.id, entry.name, entry.footprint});
+    backfill_.list_checkpoint(trial, entry);
     if (is_sound) {
       adopted_.emplace(trial.index, entry.id);
     } else {
@@ -252,8 +247,7 @@ class DiskAdoption {
       ledger_.record(
           clone_fact(trial.index, trial, *own, trial.generations[own->generation].config));
     } else if (origin) {
-      ledger_.notify(
-          text("Trial {} starts over, since its donor's checkpoint is missing.", trial.id));
+      ledger_.notify(starts_over_notice(trial));
       ledger_.record(fact::Cloned{.trial = trial.index, .config = trial.config()});
     }
   }

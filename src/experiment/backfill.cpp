@@ -28,6 +28,11 @@ bool has_tag_besides(const Value& value, std::initializer_list<std::string_view>
   return std::ranges::any_of(value.map(), [&](const auto& each) { return recurse(each.second); });
 }
 
+// A clone has no results from before its donor's checkpoint.
+bool began_at_zero(const Trial& trial) {
+  return trial.generation() == 0 && !trial.generations.front().seed_of;
+}
+
 // A clone may get the config that its trial had before, and then its rows run on from the earlier
 // ones. If there are too few runs for the checkpoint's generation, it began with its attempt.
 void separate_generation(std::vector<StoredResults>& runs, const StoredCheckpoint& checkpoint) {
@@ -52,6 +57,10 @@ std::size_t last_known_iteration(const Trial& trial) {
   const bool has_rows =
       !trial.history.empty() && trial.history.back().generation == trial.generation();
   return has_rows ? trial.history.back().iteration : trial.generations.back().start_iteration();
+}
+
+std::string starts_over_notice(const Trial& clone) {
+  return text("Trial {} starts over, since its donor's checkpoint is missing.", clone.id);
 }
 
 const StoredCheckpoint* Backfill::Remains::first_from(std::size_t generation) const {
@@ -142,7 +151,7 @@ void Backfill::create_trial(const std::string& directory) {
     inexact_.push_back(index);
   }
   if (first != nullptr && first->entry.generation == 0 && !first->about["seed_of"].is_null()) {
-    ++lost_donors_;
+    note_lost_donor(index);
     ledger_.record(fact::Cloned{
         .trial = index, .config = std::move(config), .seed_of = first->about["seed_of"].count()});
   } else {
@@ -195,7 +204,7 @@ void Backfill::begin_next_generation(const Trial& trial) {
     cloned.config = results->config;
   }
   let_go_on(trial);
-  ++lost_donors_;
+  note_lost_donor(trial.index);
   ledger_.record(std::move(cloned));
 }
 
@@ -210,9 +219,30 @@ void Backfill::reach(const Trial& trial, std::size_t generation, std::size_t ite
   if (trial.iteration == iteration) return;
   if (const std::size_t last = last_known_iteration(trial); iteration > last) {
     let_go_on(trial);
-    if (last > 0 || trial.generation() == 0) lost_results_ += iteration - last;
+    if (last > 0 || began_at_zero(trial)) lost_results_ += iteration - last;
   }
   ledger_.record(fact::Skipped{trial.index, iteration});
+}
+
+const StoredCheckpoint* Backfill::stored_checkpoint(const Trial& trial, std::size_t id) {
+  const std::vector<StoredCheckpoint>& all = remains(trial).checkpoints;
+  const auto found = std::ranges::lower_bound(
+      all, id, {}, [](const StoredCheckpoint& each) { return each.entry.id; });
+  return found != all.end() && found->entry.id == id ? &*found : nullptr;
+}
+
+void Backfill::catch_up_with(const Trial& trial, const TrialCheckpoint& checkpoint) {
+  if (std::pair(checkpoint.generation, checkpoint.iteration) >
+      std::pair(trial.generation(), last_known_iteration(trial))) {
+    reach(trial, checkpoint.generation, checkpoint.iteration);
+  }
+}
+
+void Backfill::list_checkpoint(const Trial& trial, const TrialCheckpoint& checkpoint) {
+  ledger_.record(fact::Found{trial.index, checkpoint.id, checkpoint.generation,
+                             checkpoint.iteration, checkpoint.scored, checkpoint.final});
+  ledger_.record(
+      fact::Committed{trial.index, checkpoint.id, checkpoint.name, checkpoint.footprint});
 }
 
 void Backfill::add_later_results(const Trial& trial) {
@@ -246,7 +276,7 @@ void Backfill::add_results(const Trial& trial, std::size_t through) {
 
 void Backfill::add_result(const Trial& trial, std::size_t iteration, Value row, bool is_last) {
   let_go_on(trial);
-  if (const std::size_t last = last_known_iteration(trial); last > 0 || trial.generation() == 0) {
+  if (const std::size_t last = last_known_iteration(trial); last > 0 || began_at_zero(trial)) {
     lost_results_ += iteration - 1 - last;
   }
   if (trial.iteration + 1 != iteration) ledger_.record(fact::Skipped{trial.index, iteration - 1});
@@ -307,8 +337,14 @@ void Backfill::finish() {
   if (lost_results_ > 0) {
     ledger_.notify(text("Results that are in no file, and stay missing: {}.", lost_results_));
   }
-  if (lost_donors_ > 0) {
-    ledger_.notify(text("Clones whose lineage no longer shows their donors: {}.", lost_donors_));
+  if (!lost_donors_.empty()) {
+    ledger_.notify(
+        text("Clones whose lineage no longer shows their donors: {}.", lost_donors_.size()));
+  }
+  for (const std::size_t index : std::set(lost_donors_.begin(), lost_donors_.end())) {
+    const Trial& trial = ledger_.state().trial(index);
+    if (trial.ended() || trial.resume_point() != nullptr || trial.origin()) continue;
+    ledger_.notify(starts_over_notice(trial));
   }
   if (!ended.empty()) {
     ledger_.notify(

@@ -25,6 +25,14 @@ class Backfill {
   void reach(const Trial& trial, std::size_t generation, std::size_t iteration);
   // Adds the results of the trial's generation that follow its last.
   void add_later_results(const Trial& trial);
+  // Returns the trial's checkpoint of that id, if its directory has one.
+  const StoredCheckpoint* stored_checkpoint(const Trial& trial, std::size_t id);
+  // Brings the trial to the checkpoint's iteration, unless it has been there.
+  void catch_up_with(const Trial& trial, const TrialCheckpoint& checkpoint);
+  // Records a checkpoint as committed. The trial must have a place for it, and none unwritten.
+  void list_checkpoint(const Trial& trial, const TrialCheckpoint& checkpoint);
+  // Notes that the trial's next generation is a clone's, but is recorded without its donor.
+  void note_lost_donor(std::size_t trial) { lost_donors_.push_back(trial); }
   // Returns whether a manifest says that the checkpoint is this trial's.
   bool is_own(const Trial& trial, const StoredCheckpoint& checkpoint) const;
   // Ends the unfinished trials whose configs are known only roughly, and tells the user what was
@@ -61,10 +69,12 @@ class Backfill {
   std::vector<std::size_t> redrawn_;        // Trials whose configs no file confirms.
   std::size_t added_results_ = 0;
   std::size_t lost_results_ = 0;
-  std::size_t lost_donors_ = 0;
+  std::vector<std::size_t> lost_donors_;  // It has a trial's index for each of its clonings.
 };
 
 // Returns the iteration of the last result of the trial's generation, or else of its start.
 std::size_t last_known_iteration(const Trial& trial);
+
+std::string starts_over_notice(const Trial& clone);
 
 }  // namespace waypost

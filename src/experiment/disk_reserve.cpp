@@ -51,4 +51,12 @@ bool DiskReserve::spend() const {
   return !pieces.empty();
 }
 
+RetryOnFullFileSystem DiskReserve::spent_when_full(std::string advice) const {
+  return {fs_, [this, advice = std::move(advice)](const Error& error) {
+            if (spend()) return true;
+            throw Error(ErrorKind::kStorage, text("{} {}", error.what(), advice),
+                        error.system_code());
+          }};
+}
+
 }  // namespace waypost

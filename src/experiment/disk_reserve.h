@@ -1,6 +1,7 @@
 #pragma once
 
 #include "experiment/experiment_directory.h"
+#include "fs/retry_on_full_filesystem.h"
 
 namespace waypost {
 
@@ -18,6 +19,9 @@ class DiskReserve {
   bool fill(const ExperimentState& state) const;
   // Frees one piece. Returns false if there was none.
   bool spend() const;
+  // Returns a view of the filesystem that spends the reserve when the disk is full. After that, its
+  // error ends with `advice`. The reserve must outlive it.
+  RetryOnFullFileSystem spent_when_full(std::string advice) const;
 
  private:
   FileSystem& fs_;

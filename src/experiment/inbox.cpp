@@ -6,7 +6,6 @@
 #include "experiment/disk_reserve.h"
 #include "experiment/owned_experiment.h"
 #include "fs/files.h"
-#include "fs/retry_on_full_filesystem.h"
 #include "os/machine.h"
 
 namespace waypost {
@@ -37,7 +36,9 @@ void serve_inbox_as_owner(const ExperimentDirectory& directory, const ClaimOptio
   const Now now{clock.wall(), clock.steady()};
   const fact::Opened opened{now.wall, host_name(), host_address(),
                             experiment.state()->settings().stored};
-  Controller& controller = experiment.open({.controller = {.opened = opened}}, now);
+  // The advice to retry failed trials is for a resume.
+  Controller& controller = experiment.open(
+      {.controller = {.opened = opened, .silenced = SilencedWarnings("failed")}}, now);
   const auto apply_effects = [&] {
     Effects effects = controller.take_effects();
     experiment.append(std::move(effects.facts));
@@ -87,14 +88,9 @@ bool has_commands(const ExperimentDirectory& directory) {
 Value send_command(const ExperimentDirectory& experiment, const Value& command,
                    const std::function<void(const std::string& reason)>& on_wait) {
   const DiskReserve reserve(experiment.fs(), experiment.path());
-  RetryOnFullFileSystem spending(experiment.fs(), [&](const Error& error) {
-    if (reserve.spend()) return true;
-    throw Error(ErrorKind::kStorage,
-                text("{} A command needs a few kilobytes. It is safe to delete by hand a "
-                     "checkpoint that `waypost gc --dry-run` lists.",
-                     error.what()),
-                error.system_code());
-  });
+  RetryOnFullFileSystem spending = reserve.spent_when_full(
+      "A command needs a few kilobytes. It is safe to delete by hand a checkpoint that `waypost gc "
+      "--dry-run` lists.");
   const ExperimentDirectory directory = experiment.seen_through(spending);
   FileSystem& fs = directory.records();
   Clock& clock = system_clock();

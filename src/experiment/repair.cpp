@@ -6,6 +6,7 @@
 #include "base/plain_values.h"
 #include "control/collection.h"
 #include "experiment/adoption.h"
+#include "experiment/disk_reserve.h"
 #include "experiment/salvage.h"
 #include "experiment/settings_copy.h"
 #include "fs/files.h"
@@ -17,6 +18,8 @@ namespace {
 bool is_damage(const Error& error) {
   return error.kind() == ErrorKind::kDamaged || error.kind() == ErrorKind::kInvalid;
 }
+
+using Checkpoints = std::set<std::pair<std::size_t, std::size_t>>;
 
 struct JournalRemains {
   Ledger ledger;        // It holds the facts before the damage.
@@ -94,8 +97,8 @@ Value stand_in_settings(const StoredTrials& stored, Value settings, Value experi
 
 class Repair {
  public:
-  Repair(const ExperimentDirectory& directory, Clock& clock)
-      : directory_(directory), clock_(clock) {}
+  Repair(const ExperimentDirectory& directory, Clock& clock, const DiskReserve& reserve)
+      : directory_(directory), clock_(clock), reserve_(reserve) {}
 
   std::vector<std::string> run(const ClaimOptions& claim, Value default_settings) {
     read_identity();
@@ -114,21 +117,29 @@ class Repair {
     if (remains.is_damaged) salvage(remains, backfill);
     Store store(directory_.fs(), clock_, directory_.path(), {[] {}, [] {}});
     if (directory_.bucket() != nullptr) store.mirror_to(*directory_.bucket(), UINT64_MAX);
-    const auto adopted =
+    const Checkpoints adopted =
         adopt_disk(ledger, directory_, stored, store, backfill, Scrutiny::kEverything);
     backfill.finish();
-    Effects effects = ledger.take_effects();
-    if (effects.notices.empty()) return {};
+    Effects rebuilt = ledger.take_effects();
+    if (rebuilt.notices.empty()) return {};
     settle_trials(ledger);
-    pin_endangered(ledger, adopted);
+    pin_endangered(ledger, adopted, remains.is_damaged);
+    if (remains.is_damaged || !was_opened) {
+      ledger.notify(
+          "If the lost records held a command, such as a pin, a clone or a pause, check it with "
+          "`waypost status` or `waypost checkpoints`, and give it again.");
+    }
 
-    journal.continue_from(remains.end);
-    std::vector<std::string> notes = std::move(effects.notices);
-    write(journal, std::move(effects.facts));
-    effects = ledger.take_effects();
-    write(journal, std::move(effects.facts));
-    notes.insert(notes.end(), effects.notices.begin(), effects.notices.end());
-    journal.make_durable();
+    // Half of these facts would look like a sound journal, and hide the rest from the next repair.
+    Effects settled = ledger.take_effects();
+    std::vector<Value> facts;
+    std::vector<std::string> notes;
+    for (Effects* effects : {&rebuilt, &settled}) {
+      for (Fact& fact : effects->facts) facts.push_back(encode_fact(std::move(fact)));
+      notes.insert(notes.end(), effects->notices.begin(), effects->notices.end());
+    }
+    journal.replace_after(remains.end, std::move(facts));
+    if (directory_.bucket() == nullptr) reserve_.fill(ledger.state());
     return notes;
   }
 
@@ -228,33 +239,24 @@ class Repair {
   }
 
   // A checkpoint that retention does not want may be on disk because of a pin that is lost.
-  static void pin_endangered(Ledger& ledger,
-                             const std::set<std::pair<std::size_t, std::size_t>>& adopted) {
+  static void pin_endangered(Ledger& ledger, const Checkpoints& adopted, bool has_lost_records) {
     std::size_t pinned = 0;
     for (const Disposal& each : plan_collection(ledger, {})) {
-      if (!each.deleted || !adopted.contains({each.trial->index, each.checkpoint.id})) continue;
+      if (!each.deleted || each.trial->find_checkpoint(each.checkpoint.id) == nullptr) continue;
+      if (!has_lost_records && !adopted.contains({each.trial->index, each.checkpoint.id})) continue;
       ledger.record(fact::Pinned{.trial = each.trial->index, .checkpoint = each.checkpoint.id});
       ++pinned;
     }
     if (pinned == 0) return;
     ledger.notify(
-        text("Adopted checkpoints that are now pinned, since retention would delete "
+        text("Checkpoints that are now pinned, since retention would delete "
              "them: {}. `waypost checkpoints` lists them, and `waypost unpin` frees one.",
              pinned));
   }
 
-  // A segment ends only at a flush.
-  static void write(Journal& journal, std::vector<Fact> facts) {
-    constexpr std::size_t kFactsPerFlush = 1000;
-    for (std::size_t i = 0; i < facts.size(); ++i) {
-      journal.append(encode_fact(std::move(facts[i])));
-      if (i % kFactsPerFlush == kFactsPerFlush - 1) journal.flush();
-    }
-    journal.flush();
-  }
-
   const ExperimentDirectory& directory_;
   Clock& clock_;
+  const DiskReserve& reserve_;
   Value id_;  // It is null while the identity is missing or damaged.
 };
 
@@ -262,7 +264,12 @@ class Repair {
 
 std::vector<std::string> repair_experiment(const ExperimentDirectory& directory, Clock& clock,
                                            const ClaimOptions& claim, Value default_settings) {
-  return Repair(directory, clock).run(claim, std::move(default_settings));
+  const DiskReserve reserve(directory.fs(), directory.path());
+  RetryOnFullFileSystem spending = reserve.spent_when_full(
+      "A repair needs as much room as the journal takes. It is safe to move the lowest-numbered "
+      "checkpoint of a trial that has several to another disk.");
+  const ExperimentDirectory seen = directory.seen_through(spending);
+  return Repair(seen, clock, reserve).run(claim, std::move(default_settings));
 }
 
 }  // namespace waypost

@@ -1,5 +1,7 @@
 #include "experiment/salvage.h"
 
+#include <algorithm>
+
 #include "state/ranking.h"
 
 namespace waypost {
@@ -17,7 +19,8 @@ class FactMender {
 
   bool operator()(fact::Cloned& cloned) {
     backfill_.create_trials(cloned.trial);
-    if (cloned.donor && !is_committed(trial(*cloned.donor), cloned.checkpoint)) {
+    if (cloned.donor && !recover(trial(*cloned.donor), cloned.checkpoint.value_or(SIZE_MAX))) {
+      backfill_.note_lost_donor(cloned.trial);
       cloned.donor = cloned.checkpoint = std::nullopt;
     }
     if (cloned.trial < ledger_.state().trials().size())
@@ -27,12 +30,13 @@ class FactMender {
 
   bool operator()(fact::Started& started) {
     const Trial& own = trial(started.trial);
+    if (started.checkpoint && own.find_checkpoint(*started.checkpoint) == nullptr &&
+        !recover(own, *started.checkpoint)) {
+      started.checkpoint.reset();
+    }
     if (own.status == TrialStatus::kError) ledger_.record(fact::Reopened{own.index});
     for (int pauses = 0; pauses < 2 && own.status == TrialStatus::kPaused; ++pauses) {
       ledger_.record(fact::Resumed{own.index});
-    }
-    if (started.checkpoint && own.find_checkpoint(*started.checkpoint) == nullptr) {
-      started.checkpoint.reset();
     }
     return true;
   }
@@ -45,17 +49,35 @@ class FactMender {
     return true;
   }
 
+  // The checkpoint is at the trial's last result, which may be lost.
   bool operator()(fact::Saving& saving) {
-    // The checkpoint is at the trial's last result, which may be lost. Its manifest says better.
-    const TrialCheckpoint* named = trial(saving.trial).find_checkpoint(saving.checkpoint);
-    return named != nullptr && !named->committed();
+    const Trial& own = trial(saving.trial);
+    if (!can_name(own, saving.checkpoint)) return false;
+    if (const StoredCheckpoint* stored = backfill_.stored_checkpoint(own, saving.checkpoint)) {
+      backfill_.reach(own, stored->entry.generation, stored->entry.iteration);
+    }
+    return own.checkpoints.empty() ||
+           place_of(own.checkpoints.back()) <= std::pair(own.generation(), own.iteration);
   }
 
   bool operator()(fact::Committed& committed) {
     const Trial& own = trial(committed.trial);
     const TrialCheckpoint* named = own.find_checkpoint(committed.checkpoint);
-    if (named == nullptr || named->committed()) return false;
+    const StoredCheckpoint* stored = backfill_.stored_checkpoint(own, committed.checkpoint);
+    if (named == nullptr || named->committed() ||
+        (stored != nullptr && place_of(stored->entry) != place_of(*named))) {
+      recover(own, committed.checkpoint);
+      return false;
+    }
     forget_pending(own, committed.checkpoint);
+    return true;
+  }
+
+  bool operator()(fact::Pinned& pin) {
+    const Trial& own = trial(pin.trial);
+    if (std::ranges::count(own.abandoned, pin.checkpoint, &TrialCheckpoint::id) == 0) {
+      recover(own, pin.checkpoint);
+    }
     return true;
   }
 
@@ -86,9 +108,27 @@ class FactMender {
     return ledger_.state().trial(index);
   }
 
-  static bool is_committed(const Trial& trial, std::optional<std::size_t> id) {
-    const TrialCheckpoint* found = id ? trial.find_checkpoint(*id) : nullptr;
-    return found != nullptr && found->committed();
+  static std::pair<std::size_t, std::size_t> place_of(const TrialCheckpoint& checkpoint) {
+    return {checkpoint.generation, checkpoint.iteration};
+  }
+
+  // A later fact shows that the checkpoint was committed. If the facts that said so are lost, its
+  // manifest takes their place. Returns whether it is listed as committed.
+  bool recover(const Trial& trial, std::size_t id) {
+    const TrialCheckpoint* named = trial.find_checkpoint(id);
+    if (named != nullptr && named->committed()) return true;
+    const StoredCheckpoint* stored = backfill_.stored_checkpoint(trial, id);
+    if (stored == nullptr || !trial.has_place_for(stored->entry)) return false;
+    if (named != nullptr && place_of(*named) == place_of(stored->entry)) {
+      forget_pending(trial, id);
+      ledger_.record(fact::Committed{trial.index, id, stored->entry.name, stored->entry.footprint});
+      return true;
+    }
+    forget_pending(trial, SIZE_MAX);
+    if (stored->is_tracked && !trial.tracked) ledger_.record(fact::Tracking{trial.index});
+    backfill_.catch_up_with(trial, stored->entry);
+    backfill_.list_checkpoint(trial, stored->entry);
+    return true;
   }
 
   static bool can_name(const Trial& trial, std::size_t id) {

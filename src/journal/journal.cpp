@@ -15,6 +15,11 @@ void Journal::replay(const std::function<void(Value)>& visit) {
   end_ = replay_journal(fs_, directory_, visit);
 }
 
+void Journal::replace_after(const JournalPosition& end, std::vector<Value> facts) {
+  write_whole_epoch(fs_, directory_, ownership_.epoch(), end, std::move(facts));
+  ownership_.check();
+}
+
 void Journal::append(Value fact) {
   if (!writer_) {
     auto writer = std::make_unique<JournalWriter>(fs_, directory_, ownership_.epoch(), end_,

@@ -24,8 +24,9 @@ class Journal {
   // Passes each stored fact to `visit`. Call it once, before the first append. Nothing is added to
   // the journal until that append.
   void replay(const std::function<void(Value fact)>& visit);
-  // Call this in place of `replay` to leave out whatever follows `end`. Its files stay as they are.
-  void continue_from(const JournalPosition& end) { end_ = end; }
+  // Replaces whatever follows `end` with these facts, durably and in one step. The replaced files
+  // stay as they are. Call it once, in place of `replay` and `append`.
+  void replace_after(const JournalPosition& end, std::vector<Value> facts);
   void append(Value fact);
   void flush();
   // Returns once every flushed fact is durable, and throws if this process has lost the ownership.

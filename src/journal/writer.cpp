@@ -5,6 +5,29 @@
 #include "fs/files.h"
 
 namespace waypost {
+namespace {
+
+// Readers take a segment of up to twice this size.
+constexpr std::size_t kWholeSegmentBytes = 512U << 20U;
+
+void append_record(std::string& lines, std::uint64_t seq, Value fact) {
+  const std::size_t start = lines.size();
+  fact.map().emplace(fact.map().begin(), "seq", seq);
+  append_sealed(lines, fact);
+  if (lines.size() - start > kMaxRecordBytes) {
+    lines.resize(start);
+    refuse("A journal record is larger than the limit of {}. Keep large data out of configs.",
+           readable_bytes(kMaxRecordBytes));
+  }
+  lines += '\n';
+}
+
+// What a killed owner wrote may still be only in the page cache, and the next epoch builds on it.
+void sync_through(FileSystem& fs, const std::string& directory, const JournalPosition& end) {
+  if (end.epoch > 0) open_existing(fs, end.segment_path(directory))->sync();
+}
+
+}  // namespace
 
 JournalWriter::JournalWriter(FileSystem& fs, std::string directory, std::size_t epoch,
                              const JournalPosition& end, std::uint64_t segment_bytes)
@@ -12,8 +35,7 @@ JournalWriter::JournalWriter(FileSystem& fs, std::string directory, std::size_t 
       directory_(std::move(directory)),
       segment_bytes_(segment_bytes),
       position_{.epoch = epoch, .records = end.records} {
-  // What a killed owner wrote may still be only in the page cache, and this epoch builds on it.
-  if (end.epoch > 0) open_existing(fs_, end.segment_path(directory_))->sync();
+  sync_through(fs_, directory_, end);
   segment_ = create_segment();
   append(epoch_header(end));
   flush();
@@ -41,15 +63,7 @@ std::shared_ptr<File> JournalWriter::create_segment() {
 }
 
 void JournalWriter::append(Value fact) {
-  const std::size_t start = unflushed_.size();
-  fact.map().emplace(fact.map().begin(), "seq", position_.records);
-  append_sealed(unflushed_, fact);
-  if (unflushed_.size() - start > kMaxRecordBytes) {
-    unflushed_.resize(start);
-    refuse("A journal record is larger than the limit of {}. Keep large data out of configs.",
-           readable_bytes(kMaxRecordBytes));
-  }
-  unflushed_ += '\n';
+  append_record(unflushed_, position_.records, std::move(fact));
   ++position_.records;
 }
 
@@ -84,6 +98,23 @@ void JournalWriter::sync() {
     segment->sync();
     synced_records_ = records;
   });
+}
+
+void write_whole_epoch(FileSystem& fs, const std::string& directory, std::size_t epoch,
+                       const JournalPosition& end, std::vector<Value> facts) {
+  sync_through(fs, directory, end);
+  JournalPosition at{.epoch = epoch, .records = end.records};
+  std::string lines;
+  append_record(lines, at.records++, epoch_header(end));
+  for (Value& fact : facts) {
+    if (lines.size() >= kWholeSegmentBytes) {
+      replace_file(fs, at.segment_path(directory), lines, Durability::kSynced);
+      lines.clear();
+      ++at.segment;
+    }
+    append_record(lines, at.records++, std::move(fact));
+  }
+  replace_file(fs, at.segment_path(directory), lines, Durability::kSynced);
 }
 
 }  // namespace waypost

@@ -45,4 +45,9 @@ class JournalWriter {
   std::optional<Error> failure_;
 };
 
+// Writes all of `epoch`, which begins after `end`, and syncs it. Unless it is too large for one
+// segment, a failure or a kill leaves none of it.
+void write_whole_epoch(FileSystem& fs, const std::string& directory, std::size_t epoch,
+                       const JournalPosition& end, std::vector<Value> facts);
+
 }  // namespace waypost

@@ -16,7 +16,7 @@ from waypost import tune
 def train(config):
     for step in tune.steps(12):
         saved = tune.Checkpoint.from_dict({"bytes": os.urandom(1_000_000)})
-        tune.report({"step": step}, checkpoint=saved)
+        tune.report({"step": step, "text": "x" * 1000}, checkpoint=saved)
 
 keep = tune.CheckpointConfig(num_to_keep=int(sys.argv[1]))
 run = tune.RunConfig("run", "small", resume=True, verbose=0, checkpoint_config=keep)
@@ -51,6 +51,12 @@ def killed_on_a_full_disk():
     process.wait()
     shutil.rmtree("small/run/.waypost-staging")
     fill()
+
+def damage_journal():
+    segment = pathlib.Path("small/run/journal/000001-000000.jsonl")
+    with segment.open("r+b") as file:
+        file.seek(segment.read_bytes().index(b"created"))
+        file.write(b"CREATED")
 
 def checkpoints():
     return stored(next(pathlib.Path("small/run/trials").iterdir()))
@@ -98,6 +104,27 @@ SCENES = {
         shutil.rmtree(next(each.path for each in plan if each.deleted))
         waypost_says("gc", "small/run", "--num-to-keep", 1)
         assert len(checkpoints()) == 1
+    """,
+    "a repair spends the reserve": """
+        killed_on_a_full_disk()
+        damage_journal()
+        waypost_says("repair", "small/run")
+        fill()
+        waypost_says("gc", "small/run", "--num-to-keep", 1)
+        assert len(checkpoints()) == 1
+    """,
+    "a repair that finds no room leaves nothing half done": """
+        killed_on_a_full_disk()
+        damage_journal()
+        shutil.rmtree("small/run/.waypost-reserve")
+        fill()
+        # One block is for the claim, and one is too little for the facts.
+        os.truncate("small/filler", os.path.getsize("small/filler") - 2 * 4096)
+        assert "another disk" in waypost_says("repair", "small/run", code=6).stderr
+        waypost_says("status", "small/run", code=4)
+        shutil.move(min(pathlib.Path("small/run/trials").glob("*/checkpoint_*")), "moved")
+        assert "The journal was damaged" in waypost_says("repair", "small/run").stdout
+        assert "ended at 11 None" in output_of(search(1))
     """,
     "a new search waits": """
         fill()
