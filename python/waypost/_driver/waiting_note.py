@@ -26,12 +26,19 @@ class WaitingNote:
         self._written_at = now
         with contextlib.suppress(OSError):
             if reason:
-                with open(f"{self._path}.new", "w", encoding="utf-8", errors="replace") as file:
-                    file.write(reason)
-                os.replace(file.name, self._path)
+                self._write_next(reason)
+                os.replace(f"{self._path}.new", self._path)
             else:
                 self.close()
             self._reason = reason
+            # A full disk has no room for a new file, so the next note's is made in advance.
+            self._write_next(" ")
+
+    def _write_next(self, text: str) -> None:
+        descriptor = os.open(f"{self._path}.new", os.O_WRONLY | os.O_CREAT, 0o666)
+        with open(descriptor, "w", encoding="utf-8", errors="replace") as file:
+            file.write(text)
+            file.truncate()
 
     def close(self) -> None:
         for path in (self._path, f"{self._path}.new"):

@@ -50,6 +50,7 @@ class CallbackRunner:
         self._pass_trial: Trial | None = None  # The trial of the open pass, if one is open.
         self._passed_at = time.monotonic()
         self._store_due = 0.0
+        self._store_error = ""
         self._is_stored = True
         seen: Counter[str] = Counter()
         self._stateful = {}
@@ -124,7 +125,9 @@ class CallbackRunner:
         try:
             _core.replace_file(self._state_path, Checkpoint.from_dict(states).to_bytes())
         except WaypostError as error:
-            self._warn(f"The callbacks' state was not stored. {error}")
+            # Each attempt names another temporary file, so the first error stands for them all.
+            self._store_error = self._store_error or str(error)
+            self._warn(f"The callbacks' state was not stored. {self._store_error}")
         self._store_due = began + (time.monotonic() - began) / _STORING_SHARE
 
     def _load_states(self) -> None:

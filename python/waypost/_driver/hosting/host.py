@@ -131,8 +131,6 @@ class Host:
 
     def _on_started(self, trial: Trial, event: dict[str, Any]) -> None:
         trial.placement_group_factory = PlacementGroupFactory._of(event["resources"])
-        if self._code.callbacks and not self._replayed:
-            os.makedirs(trial.path, exist_ok=True)
         self._fire("on_trial_start", trial)
         trial.status = Trial.RUNNING
         if event["restored"]:
