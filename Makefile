@@ -91,7 +91,7 @@ format:
 bench:
 	@scripts/set-up $(VENV) bench cluster
 	@scripts/build
-	@cmake --build $(BUILD) --target asha_simulation cluster_simulation elastic_simulation >/dev/null
+	@cmake --build $(BUILD) --target $(addsuffix _simulation,asha cluster curve elastic) >/dev/null
 	PATH=$(abspath $(BUILD))/benchmarks:$$PATH scripts/isolated python benchmarks/run.py $(ONLY)
 
 clean:

@@ -8,7 +8,7 @@ import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import Any
 
@@ -20,6 +20,17 @@ SCRATCH = Path(__file__).parent.parent / "build"
 
 Row = tuple[str, str, str, str]
 Figures = dict[str, float]
+
+
+def kept(name: str, compute: Callable[[], Any]) -> Any:
+    """A seeded result that takes long, which is computed once and then read from build/kept."""
+    path = SCRATCH / "kept" / f"{name}.json"
+    if not path.exists():
+        path.parent.mkdir(parents=True, exist_ok=True)
+        unfinished = path.with_suffix(f".{os.getpid()}")
+        unfinished.write_text(json.dumps(compute()))
+        unfinished.replace(path)
+    return json.loads(path.read_text())
 
 
 def tree_memory_mb(root: int) -> float:

@@ -12,6 +12,7 @@ import buckets
 import checkpoints
 import cluster
 import commands
+import curve_quality
 import elastic
 import pausing
 import sampler_quality
@@ -30,6 +31,7 @@ def main() -> None:
         buckets,
         cluster,
         commands,
+        curve_quality,
         sampler_quality,
         sampler_speed,
         watching,

@@ -7,7 +7,7 @@ from typing import Any, Protocol
 
 from sampler_tasks import Parameters
 from waypost import tune
-from waypost.tune.search import SobolSearch, TPESearch
+from waypost.tune.search import AutoSearch, GPSearch, SobolSearch, TPESearch
 
 
 class Driver(Protocol):
@@ -19,6 +19,8 @@ class Driver(Protocol):
 def make_driver(sampler: str, parameters: Parameters, seed: int) -> Driver:
     if sampler in ("optuna", "rustuna"):
         return StudyDriver(sampler, parameters, seed)
+    if sampler == "optuna gp":
+        return StudyDriver("optuna", parameters, seed, "GPSampler")
     if sampler == "random":
         return RandomDriver(parameters, seed)
     return WaypostDriver(sampler, parameters, seed)
@@ -30,16 +32,21 @@ def labels(count: int) -> list[str]:
     return [str(index) for index in range(count)]
 
 
+def waypost_space(parameters: Parameters) -> dict[str, Any]:
+    def domain(kind: str, *bounds: Any) -> Any:
+        if kind == "category":
+            return tune.choice(labels(*bounds))
+        return tune.uniform(*bounds) if kind == "float" else tune.randint(0, *bounds)
+
+    return {name: domain(*parameter) for name, parameter in parameters.items()}
+
+
 class WaypostDriver:
     def __init__(self, sampler: str, parameters: Parameters, seed: int) -> None:
-        def domain(kind: str, *bounds: Any) -> Any:
-            if kind == "category":
-                return tune.choice(labels(*bounds))
-            return tune.uniform(*bounds) if kind == "float" else tune.randint(0, *bounds)
-
-        self.space = {name: domain(*parameter) for name, parameter in parameters.items()}
-        kind = {"tpe": TPESearch, "sobol": SobolSearch}[sampler]
-        self.searcher = kind(self.space, "loss", "min", seed=seed)
+        self.space = waypost_space(parameters)
+        kinds = {"tpe": TPESearch, "sobol": SobolSearch, "gp": GPSearch, "auto": AutoSearch}
+        self.searcher = kinds[sampler](seed=seed)
+        self.searcher.set_search_properties("loss", "min", self.space)
 
     def ask(self) -> list[Any]:
         return list(self.searcher.suggest("trial").values())
@@ -73,17 +80,17 @@ class RandomDriver:
 
 
 class StudyDriver:
-    """Optuna's or Rustuna's default sampler with only a seed set, and the study in memory."""
+    """A sampler of Optuna's or Rustuna's with only a seed set, and the study in memory."""
 
-    def __init__(self, library: str, parameters: Parameters, seed: int) -> None:
+    def __init__(
+        self, library: str, parameters: Parameters, seed: int, kind: str = "TPESampler"
+    ) -> None:
         self.library = importlib.import_module(library)
         if library == "optuna":
             self.library.logging.set_verbosity(self.library.logging.ERROR)
         self.parameters = parameters
         self.distributions = {name: self.distribution(*each) for name, each in parameters.items()}
-        sampler = self.library.samplers.TPESampler(seed=seed)
-        if library == "optuna" and type(self.library.create_study().sampler) is not type(sampler):
-            raise SystemExit("Optuna's default sampler is no longer TPESampler.")
+        sampler = getattr(self.library.samplers, kind)(seed=seed)
         self.study = self.library.create_study(sampler=sampler)
 
     def distribution(self, kind: str, *bounds: Any) -> Any:

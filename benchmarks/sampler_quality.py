@@ -3,11 +3,12 @@
 import random
 from collections.abc import Iterator
 from concurrent.futures import ProcessPoolExecutor
+from importlib.metadata import version
 from typing import Any
 
 import numpy as np
 
-from harness import Row
+from harness import Row, kept
 from sampler_drivers import make_driver
 from sampler_tasks import load_task, task_names
 
@@ -15,20 +16,30 @@ BUDGETS = (100, 300)
 SEEDS = 20
 RESAMPLES = 2000
 COMPARED = ("tpe", "optuna", "random")
+GP_BUDGETS = (25, 50, 100, 300)
+GP_SEEDS = 3  # GPSampler gets one, since its run takes up to a minute.
+
+
+def least_regrets(sampler: str, task_name: str, seed: int, budgets: tuple[int, ...]) -> list[float]:
+    """The least regret seen within each budget. The budgets share one run."""
+    task = load_task(task_name)
+    driver, noise = make_driver(sampler, task.parameters, seed), random.Random(seed)
+    seen = []
+    for _ in range(max(budgets)):
+        seen.append(task.regret(driver.ask(), noise))
+        driver.tell(seen[-1])
+    return [min(seen[:budget]) for budget in budgets]
 
 
 def regrets(sampler: str, task_name: str) -> list[list[float]]:
-    """For each seed, the least regret seen within each budget. The budgets share one run."""
-    task = load_task(task_name)
-    by_seed = []
-    for seed in range(SEEDS):
-        driver, noise = make_driver(sampler, task.parameters, seed), random.Random(seed)
-        seen = []
-        for _ in range(max(BUDGETS)):
-            seen.append(task.regret(driver.ask(), noise))
-            driver.tell(seen[-1])
-        by_seed.append([min(seen[:budget]) for budget in BUDGETS])
-    return by_seed
+    return [least_regrets(sampler, task_name, seed, BUDGETS) for seed in range(SEEDS)]
+
+
+def gp_regrets(sampler: str, task_name: str) -> list[list[float]]:
+    if sampler != "optuna gp":
+        return [least_regrets(sampler, task_name, seed, GP_BUDGETS) for seed in range(GP_SEEDS)]
+    name = f"optuna {version('optuna')}/GPSampler/{task_name}"
+    return [kept(name, lambda: least_regrets(sampler, task_name, 0, GP_BUDGETS))]
 
 
 def ranks(results: Any) -> Any:
@@ -38,14 +49,21 @@ def ranks(results: Any) -> Any:
     return 1 + beaten_by + tied_with / 2
 
 
-def interval(values: Any) -> str:
-    """The mean of a table of tasks by seeds, and its 95% range when both are resampled."""
+def interval(values: Any, less: Any = None) -> str:
+    """The mean of a table of tasks by seeds, and its 95% range when both are resampled.
+
+    `less` is a table to subtract, with the same tasks and any number of seeds.
+    """
     generator = np.random.default_rng(0)
-    tasks, seeds = values.shape
-    rows = generator.integers(tasks, size=(RESAMPLES, tasks, 1))
-    columns = generator.integers(seeds, size=(RESAMPLES, tasks, seeds))
-    low, high = np.quantile(values[rows, columns].mean(axis=(1, 2)), [0.025, 0.975])
-    return f"{values.mean():.2f} ({low:.2f} to {high:.2f})"
+    rows = generator.integers(len(values), size=(RESAMPLES, len(values), 1))
+
+    def resampled(table: Any) -> Any:
+        columns = generator.integers(table.shape[1], size=(RESAMPLES, *table.shape))
+        return table[rows, columns].mean(axis=(1, 2))
+
+    less = np.zeros_like(values) if less is None else less
+    low, high = np.quantile(resampled(values) - resampled(less), [0.025, 0.975])
+    return f"{values.mean() - less.mean():.2f} ({low:.2f} to {high:.2f})"
 
 
 def summarise(names: list[str], results: dict[str, Any]) -> Iterator[Row]:
@@ -77,4 +95,27 @@ def sampler_quality() -> Iterator[Row]:
     return summarise(names, results)
 
 
-GROUPS = (sampler_quality,)
+def share_won(ours: Any, theirs: Any) -> Any:
+    """For each task and each of our runs, the share of their runs that it beats. A tie is half."""
+    return (1 + np.sign(theirs[:, None] - ours[:, :, None])).mean(axis=2) / 2
+
+
+def gp_quality() -> Iterator[Row]:
+    names = task_names(held_out=True)
+    with ProcessPoolExecutor() as pool:
+        results = {
+            sampler: np.array(list(pool.map(gp_regrets, [sampler] * len(names), names)))
+            for sampler in ("gp", "auto", "tpe", "optuna gp")
+        }
+    for ours, theirs in (
+        ("gp", "optuna gp"),
+        ("auto", "optuna gp"),
+        ("auto", "tpe"),
+        ("auto", "gp"),
+    ):
+        won = share_won(results[ours], results[theirs])
+        shares = "; ".join(interval(won[..., column]) for column in range(len(GP_BUDGETS)))
+        yield f"The share of runs in which {ours} beats {theirs}, at {GP_BUDGETS}", shares, "", ""
+
+
+GROUPS = (sampler_quality, gp_quality)

@@ -1,4 +1,4 @@
-"""The processor time that each TPE takes to suggest a config and take in its result."""
+"""The processor time that each sampler takes to suggest a config and take in its result."""
 
 import statistics
 import time
@@ -61,4 +61,18 @@ def sampler_speed() -> Iterator[Row]:
             )
 
 
-GROUPS = (sampler_speed,)
+def gp_speed() -> Iterator[Row]:
+    parameters = {f"x{i}": FLOAT for i in range(10)}
+
+    def milliseconds(sampler: str, finished: int) -> float:
+        runs = (seconds_per_suggestion(sampler, parameters, finished, seed) for seed in range(3))
+        return 1e3 * statistics.median(runs)
+
+    ours, optuna = milliseconds("gp", 200), milliseconds("optuna gp", 200)
+    work = "A suggestion of GPSearch after {:,} trials, 10 floats"
+    yield work.format(200), f"{ours:.1f} ms", f"GPSampler {optuna:.0f} ms", f"{optuna / ours:.0f}x"
+    # GPSampler's time is cubic in the trials, so it is not run with this many.
+    yield work.format(10_000), f"{milliseconds('gp', 10_000):.1f} ms", "", ""
+
+
+GROUPS = (sampler_speed, gp_speed)

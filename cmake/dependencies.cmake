@@ -11,8 +11,8 @@ endfunction()
 
 # Sets ${result} to the directory that holds `header`.
 function(waypost_headers result)
-  cmake_parse_arguments(PARSE_ARGV 1 arg "" "NAME;HEADER;URL;SHA256;INCLUDE" "")
-  find_path(${result} ${arg_HEADER})
+  cmake_parse_arguments(PARSE_ARGV 1 arg "" "NAME;HEADER;SUFFIX;URL;SHA256;INCLUDE" "")
+  find_path(${result} ${arg_HEADER} PATH_SUFFIXES ${arg_SUFFIX})
   if(${result})
     return()
   endif()
@@ -30,9 +30,12 @@ function(waypost_headers result)
       return()
     endif()
   endif()
-  waypost_missing(${arg_NAME} "libfmt-dev libxxhash-dev nlohmann-json3-dev")
+  waypost_missing(${arg_NAME} "libeigen3-dev libfmt-dev libxxhash-dev nlohmann-json3-dev")
 endfunction()
 
+waypost_headers(WAYPOST_EIGEN_INCLUDE NAME Eigen HEADER Eigen/Core SUFFIX eigen3 INCLUDE eigen-3.4.0
+  URL https://gitlab.com/libeigen/eigen/-/archive/3.4.0/eigen-3.4.0.tar.gz
+  SHA256 8586084f71f9bde545ee7fa6d00288b264a2b7ac3607b974e54d13e7162c1c72)
 waypost_headers(WAYPOST_FMT_INCLUDE NAME fmt HEADER fmt/format.h INCLUDE fmt-10.2.1/include
   URL https://github.com/fmtlib/fmt/archive/refs/tags/10.2.1.tar.gz
   SHA256 1250e4cc58bf06ee631567523f48848dc4596133e163f02615c97f78bab6c811)

@@ -35,9 +35,15 @@ if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
   set_source_files_properties(base/hash_avx2.cpp search/kernel_sum_avx2.cpp
     PROPERTIES COMPILE_OPTIONS -mavx2)
 endif()
+target_include_directories(waypost_numeric SYSTEM PRIVATE ${WAYPOST_EIGEN_INCLUDE})
+# Eigen would otherwise split a product by the size of the processor's caches, which changes how its
+# sums round.
+target_compile_definitions(waypost_numeric PRIVATE EIGEN_MPL2_ONLY EIGEN_NO_CPUID)
 # A fused multiply-add rounds differently, and a resumed search must propose the same configs.
-set_property(SOURCE search/kernel_sum.cpp search/kernel_sum_avx2.cpp search/parzen.cpp
-  APPEND PROPERTY COMPILE_OPTIONS -ffp-contract=off)
+target_compile_options(waypost_numeric PRIVATE -ffp-contract=off)
+target_compile_options(waypost_search PRIVATE -ffp-contract=off)
+# Eigen is a hundred times slower without inlining, even for a test.
+set_property(SOURCE numeric/gaussian_process.cpp APPEND PROPERTY COMPILE_OPTIONS -O2)
 
 if(WAYPOST_TESTS OR NOT WAYPOST_PYTHON)
   add_subdirectory(api)

@@ -41,6 +41,20 @@ nb::list history(const Results& self, std::size_t index, std::size_t start) {
   return rows;
 }
 
+// Returns each trial's best value, signed so that larger is better, or None if it has none.
+nb::object best_values(const Results& self, const nb::str& metric, const std::string& mode) {
+  const Objective objective{from_str(metric), parse_mode(mode)};
+  Value::List values;
+  for (const Trial& trial : self.state->trials()) {
+    Score best;
+    for (const TrialResult& result : trial.history) {
+      best = std::max(best, ResultView(trial, result).score(objective));
+    }
+    values.emplace_back(best.signed_value());
+  }
+  return to_python(values);
+}
+
 nb::object checkpoints(const Results& self, std::size_t index) {
   const Trial& trial = self.state->trial(index);
   Value::List best;
@@ -161,6 +175,7 @@ void bind_results(nb::module_& module) {
              return to_python(Value::list_of(self.state->recent_endings()));
            })
       .def("history", history)
+      .def("best_values", best_values)
       .def("checkpoints", checkpoints)
       .def(
           "best_trial",

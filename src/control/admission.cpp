@@ -4,6 +4,7 @@
 
 #include "base/json.h"
 #include "base/paths.h"
+#include "state/stop_reason.h"
 #include "state/summary.h"
 
 namespace waypost {
@@ -16,14 +17,17 @@ constexpr std::size_t kMaxDirectoryName = 230;
 }  // namespace
 
 Admission::Admission(Ledger& ledger, const SearchHooks& hooks, RetentionEnforcer& retention,
-                     const TrialRuns& runs, TrialLauncher& launcher)
+                     const TrialRuns& runs, TrialLauncher& launcher, const Lifecycle& lifecycle,
+                     RunInBackground background)
     : ledger_(ledger),
       state_(ledger.state()),
       hooks_(hooks),
       retention_(retention),
       runs_(runs),
       launcher_(launcher),
-      source_(ledger) {}
+      lifecycle_(lifecycle),
+      background_(std::move(background)),
+      source_(std::in_place, ledger, background_) {}
 
 bool Admission::step(Now now) {
   if (launcher_.at_concurrency_limit()) return false;
@@ -44,7 +48,10 @@ bool Admission::step_with_user_scheduler(Now now) {
   }
   if (!launcher_.has_capacity_for_new_trial()) return false;
   const std::size_t ahead = hooks_.suggest || source_->learns() ? 1 : kMaxPendingToChoose;
-  if (pending.size() < ahead && may_create() && create_trial()) return true;
+  if (pending.size() < ahead && may_create()) {
+    if (create_trial()) return true;
+    if (waits_for_sampler()) return false;
+  }
   if (pending.empty() && state_.count(TrialStatus::kPaused) == 0) return false;
   const std::optional<std::size_t> index = hooks_.choose({}).optional_count();
   if (!index) return false;
@@ -62,6 +69,7 @@ bool Admission::admit() {
     if (give_up_paused_trial(context)) return true;
     const bool asks_searcher = may_create();
     if (asks_searcher && create_trial()) return true;
+    if (waits_for_sampler()) return false;
     // The scheduler wanted a new trial and none can be made, so it turns to its paused ones.
     context.more_trials = false;
     action = ledger_.scheduler().next(context);
@@ -101,7 +109,7 @@ bool Admission::apply_action(const SchedulerAction& action) {
   const Trial& trial = state_.trial(action.subject);
   if (trial.status != TrialStatus::kPaused) return false;
   if (action.kind == SchedulerAction::Kind::kStop) {
-    ledger_.record(fact::Stopped{trial.index});
+    ledger_.record(fact::Stopped{trial.index, stop_reason(StopCause::kScheduler)});
     retention_.apply(trial);
   } else if (action.donor) {
     return clone_from(trial, *action.donor);
@@ -147,6 +155,8 @@ bool Admission::clone_from(const Trial& trial, const ResultRef& result) {
 
 // Returns false if the searcher has nothing to suggest.
 bool Admission::create_trial() {
+  readiness_ = source_->prepare_config(budget_left());
+  if (readiness_ != TrialSource::Readiness::kReady) return false;
   fact::Created created{state_.trials().size(), source_->next_config()};
   if (hooks_.suggest) {
     created.config = hooks_.suggest(
@@ -160,7 +170,24 @@ bool Admission::create_trial() {
   check_config_size(created.config, "A trial's config");
   if (hooks_.name_trial) name_trial(created);
   ledger_.record(std::move(created));
+  note_convergence();
   return true;
+}
+
+void Admission::note_convergence() {
+  const Sampler* idle = sampler().stops_trials() ? sampler().if_idle() : nullptr;
+  if (idle == nullptr || !has_uncreated_trials() || !idle->has_converged()) return;
+  ledger_.notify_once("converged",
+                      text("Further search is unlikely to gain much: after {} trials, the later "
+                           "half of the training has barely improved on the best result. To end "
+                           "it here, run `waypost stop`.",
+                           state_.sampled()));
+}
+
+Budget Admission::budget_left() const {
+  Budget budget = lifecycle_.budget_left();
+  if (const auto trials = source_->remaining()) budget.trials = static_cast<double>(*trials);
+  return budget;
 }
 
 void Admission::name_trial(fact::Created& created) const {

@@ -6,6 +6,7 @@
 #include "base/member_index.h"
 #include "control/collection.h"
 #include "control/trial_source.h"
+#include "state/stop_reason.h"
 
 namespace waypost {
 namespace {
@@ -63,7 +64,7 @@ class CommandHandler {
     auto trials = select_trials([](const Trial& /*any*/) { return true; }, {});
     std::erase_if(trials, [](const Trial* trial) { return !is_unfinished(*trial); });
     for (const Trial* trial : trials) {
-      ledger_.record(fact::Stopped{trial->index});
+      ledger_.record(fact::Stopped{trial->index, stop_reason(StopCause::kUser)});
       retention_.apply(*trial);
     }
     if (is_for_all()) ledger_.record(fact::Amended{.admitting = false});

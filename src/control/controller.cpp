@@ -3,6 +3,7 @@
 #include "control/command_handler.h"
 #include "control/result_warnings.h"
 #include "control/settings_warnings.h"
+#include "state/stop_reason.h"
 
 namespace waypost {
 namespace {
@@ -45,8 +46,13 @@ Controller::Controller(Ledger ledger, ControllerOptions options, Now now)
       pool_(std::move(options.pool).value_or(ResourcePool(Resources()))),
       evaluator_(
           ledger_, hooks_, pool_, [this] { return admission_.scheduler_context(); },
+          [this](const Trial& trial, const TrialResult& result) {
+            return admission_.sampler().judge(trial, result, admission_.budget_left());
+          },
           [this](const Trial& trial, const Value& amounts) { launcher_.resize(trial, amounts); }),
-      lifecycle_(ledger_, runs_, now) {
+      lifecycle_(ledger_, runs_, now),
+      admission_(ledger_, hooks_, retention_, runs_, launcher_, lifecycle_,
+                 std::move(options.background)) {
   if (ledger_.settings().elastic_fairness) {
     elastic_.emplace(ledger_, pool_, rescales_, runs_, launcher_, admission_);
   }
@@ -67,13 +73,23 @@ void Controller::warn_of_settings() {
   }
 }
 
+bool Controller::prepare_for(const Event& event, Now now) {
+  const auto* reported = std::get_if<event::Reported>(&event);
+  if (reported == nullptr || !admission_.sampler().stops_trials()) return true;
+  const Trial& trial = state().trial(reported->trial);
+  const TrialResult result = trial.result_of(report_fact(trial, *reported, reported->metrics, now));
+  return admission_.sampler().prepare_judgement(trial, result, admission_.budget_left());
+}
+
 void Controller::handle(Event event, Now now) {
-  const Trial& trial = state().trial(std::visit([](const auto& any) { return any.trial; }, event));
+  const Trial& trial = state().trial(trial_of(event));
   TrialRun& run = runs_.at(trial.index);
   const bool had_worker = run.has_worker();
   const bool was_rescaling = rescales_.has_begun(trial.index);
   if (elastic_) elastic_->before_event(trial, event, now);
   std::visit([&](auto& any) { run.handle(std::move(any), now); }, event);
+  admission_.sampler().forget_judgement(trial.index);
+  lifecycle_.enforce_budgets(now);
 
   if (elastic_ && !was_rescaling && rescales_.has_begun(trial.index)) {
     elastic_->on_rescale_begun(trial, now);
@@ -160,7 +176,7 @@ void Controller::apply_requests(const Value& requests, Now now) {
 void Controller::stop_trial(const Trial& trial, Now now) {
   if (trial.ended() || trial.status == TrialStatus::kSaving || trial.stop_iteration) return;
   if (trial.status == TrialStatus::kRunning) lifecycle_.set_stop_deadline(trial, now);
-  ledger_.record(fact::Stopped{trial.index});
+  ledger_.record(fact::Stopped{trial.index, stop_reason(StopCause::kPolicy)});
   retention_.apply(trial);
 }
 
@@ -198,6 +214,8 @@ std::string Controller::waiting_reason() const {
   }
   if (admission_.waits_for_writes()) return "checkpoints that may fill max_bytes are being written";
   if (std::string problem = retention_.budget_problem(); !problem.empty()) return problem;
+  if (admission_.waits_for_sampler()) return {};  // That is over before anyone could read of it.
+  if (admission_.is_over_budget()) return "the rest of the budget is for the running trials";
   if (admission_.waits_for_searcher()) return "the searcher has no suggestion yet";
   if (admission_.waits_for_user_scheduler()) return "the scheduler has chosen no trial";
   if (runs_.empty() || !admission_.is_admitting()) return "paused by hand";

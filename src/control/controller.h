@@ -16,6 +16,7 @@ struct ControllerOptions {
   SearchHooks hooks;
   ResumeChoices choices;
   SilencedWarnings silenced;
+  RunInBackground background;  // Without it, a slow sampler decides on the calling thread.
 };
 
 // Throws if no experiment with these settings could run in that pool.
@@ -40,6 +41,9 @@ class Controller {
   Controller(const Controller&) = delete;
   Controller& operator=(const Controller&) = delete;
 
+  // Returns false while the sampler is judging the event's result in the background. The trial's
+  // later events must then wait too. Other trials' need not.
+  bool prepare_for(const Event& event, Now now);
   void handle(Event event, Now now);
   // Starts what fits, strictly in order, so that no trial starves. Takes at most `max_steps` steps,
   // and returns true if it should be called again without waiting for an event.
@@ -87,7 +91,7 @@ class Controller {
   TrialRuns runs_{ledger_, retention_, evaluator_, rescales_};
   Lifecycle lifecycle_;
   TrialLauncher launcher_{ledger_, hooks_, pool_, rescales_, retention_, runs_, lifecycle_};
-  Admission admission_{ledger_, hooks_, retention_, runs_, launcher_};
+  Admission admission_;
   std::optional<ElasticPlanner> elastic_;
   StandstillDetector standstill_{ledger_, retention_, admission_};
 };

@@ -40,6 +40,11 @@ bool ElasticPlanner::step(Now now) {
       needed <= slots_ && trials.size() < ledger_.settings().concurrency_limit();
   is_plan_stale_ = one_more_fits && admission_.admit();
   if (is_plan_stale_) return true;
+  // The slots of a trial that is about to be created must not go to the others.
+  if (one_more_fits && admission_.waits_for_sampler()) {
+    invalidate_plan();
+    return false;
+  }
   plan(trials, std::move(claims), now);
   return start_planned(now);
 }

@@ -47,15 +47,34 @@ void Lifecycle::on_worker_ended(const Trial& trial) {
 
 void Lifecycle::tick(Now now) {
   if (phase_ == SearchPhase::kHalted) return;
-  if (phase_ < SearchPhase::kDraining) enforce_time_budget(now);
+  enforce_budgets(now);
   enforce_stop_deadlines(now);
   if (phase_ == SearchPhase::kDraining) enforce_drain_deadline(now);
 }
 
-void Lifecycle::enforce_time_budget(Now now) {
-  const std::optional<double> budget = ledger_.settings().time_budget_s;
-  if (!budget || ledger_.state().earlier_seconds() + now.steady - opened_at_ < *budget) return;
-  ledger_.notify(text("time_budget_s of {:g} is spent. Raise it and resume to go on.", *budget));
+Budget Lifecycle::budget_left() const {
+  const Settings& settings = ledger_.settings();
+  const ExperimentState& state = ledger_.state();
+  Budget left;
+  if (settings.iteration_budget) {
+    left.results =
+        static_cast<double>(*settings.iteration_budget) - static_cast<double>(state.results());
+  }
+  if (settings.time_budget_s) {
+    left.seconds = *settings.time_budget_s - state.earlier_seconds() - elapsed_;
+  }
+  return left;
+}
+
+void Lifecycle::enforce_budgets(Now now) {
+  elapsed_ = now.steady - opened_at_;
+  const Budget left = budget_left();
+  if (phase_ >= SearchPhase::kDraining || (left.seconds > 0 && left.results > 0)) return;
+  const Settings& settings = ledger_.settings();
+  ledger_.notify(text("{} is spent. Raise it and resume to go on.",
+                      left.results > 0
+                          ? text("time_budget_s of {:g}", settings.time_budget_s.value_or(0))
+                          : text("iteration_budget of {}", settings.iteration_budget.value_or(0))));
   drain(now);
 }
 

@@ -12,7 +12,7 @@ enum class SearchPhase : std::uint8_t {
   kHalted,    // The workers have been killed, and only writes go on.
 };
 
-// Keeps the search's phase and its deadlines: the time budget, the time that a drain may take, and
+// Keeps the search's phase and its deadlines: the budgets, the time that a drain may take, and
 // the time that a stopped trial may take to exit. The controller owns it, and the ledger and the
 // runs must outlive it. It is not thread-safe.
 class Lifecycle {
@@ -36,9 +36,12 @@ class Lifecycle {
 
   // Acts on the deadlines that have passed.
   void tick(Now now);
+  // Drains if a budget is spent.
+  void enforce_budgets(Now now);
+  // Returns the results and the seconds that are left, the latter as of the last enforcement.
+  Budget budget_left() const;
 
  private:
-  void enforce_time_budget(Now now);
   void enforce_stop_deadlines(Now now);
   void enforce_drain_deadline(Now now);
 
@@ -48,6 +51,7 @@ class Lifecycle {
 
   // All times are from the steady clock.
   double opened_at_;
+  double elapsed_ = 0;
   double draining_since_ = 0;
   std::map<std::size_t, double> stopping_since_;  // By trial.
 };

@@ -124,6 +124,10 @@ using Event = std::variant<event::Tracking, event::Reported, event::SavePoint, e
                            event::Profiled, event::Warned, event::Placed, event::WorkerEnded,
                            event::RestoreFailed, event::Written, event::WriteFailed>;
 
+inline std::size_t trial_of(const Event& event) {
+  return std::visit([](const auto& any) { return any.trial; }, event);
+}
+
 using EventSink = std::function<void(Event)>;
 
 // Trials that would start if a cluster had more nodes.

@@ -2,6 +2,7 @@
 
 #include "base/json.h"
 #include "control/result_warnings.h"
+#include "state/stop_reason.h"
 
 namespace waypost {
 namespace {
@@ -31,6 +32,22 @@ std::string missing_metric(const std::string& metric, const Value& metrics) {
       metric, keys.empty() ? "nothing" : join(keys, ", "), hint);
 }
 
+ResultEvaluator::Evaluation stop_for(StopCause cause, std::optional<double> chance = {}) {
+  return {.decision = Decision::kStop, .reason = stop_reason(cause, chance)};
+}
+
+StopCause cause_of_scheduler_stop(const Ledger& ledger, const ResultView& result) {
+  const SchedulerTraits& scheduler = ledger.scheduler().traits();
+  if (scheduler.time_attr && scheduler.max_t &&
+      result.number(*scheduler.time_attr) >= scheduler.max_t) {
+    return StopCause::kMaxT;
+  }
+  const Value& metric = ledger.settings().scheduler.metric;
+  const bool is_finite =
+      metric.is_null() || std::isfinite(result.number(metric.string()).value_or(0));
+  return is_finite ? StopCause::kScheduler : StopCause::kDiverged;
+}
+
 }  // namespace
 
 Decision recorded_decision(const Trial& trial, std::size_t iteration) {
@@ -40,11 +57,13 @@ Decision recorded_decision(const Trial& trial, std::size_t iteration) {
 }
 
 ResultEvaluator::ResultEvaluator(Ledger& ledger, const SearchHooks& hooks, const ResourcePool& pool,
-                                 std::function<SchedulerContext()> scheduler_context, Resize resize)
+                                 std::function<SchedulerContext()> scheduler_context, Judge judge,
+                                 Resize resize)
     : ledger_(ledger),
       hooks_(hooks),
       pool_(pool),
       scheduler_context_(std::move(scheduler_context)),
+      judge_(std::move(judge)),
       resize_(std::move(resize)) {}
 
 std::optional<Error> ResultEvaluator::find_misuse(const Trial& trial,
@@ -69,25 +88,37 @@ ResultEvaluator::Evaluation ResultEvaluator::evaluate(const Trial& trial,
   const ResultView view(trial, result);
   const bool must_stop = trial.extended_to ? result.iteration >= *trial.extended_to
                                            : ledger_.settings().stop_rule.stops(view);
+  const auto forced = [&] {
+    return stop_for(trial.extended_to ? StopCause::kExtension : StopCause::kStopSetting);
+  };
   if (!trial.needs_decision(result.iteration)) {
-    return {must_stop ? Decision::kStop : recorded_decision(trial, result.iteration)};
+    return must_stop ? forced() : Evaluation{recorded_decision(trial, result.iteration)};
   }
   if (must_stop) warn_of_counted_done(ledger_, trial, view);
-  const Decision built_in = must_stop ? Decision::kStop : ask_scheduler(trial, view);
-  if (!hooks_.decide) return {built_in};
+  Evaluation built_in = must_stop ? forced() : ask_built_in(trial, result);
+  if (!hooks_.decide) return built_in;
   Value advice = hooks_.decide(Value::Map{{"trial", trial.index},
                                           {"result", view.all_keys(ledger_.state())},
-                                          {"decision", decision_name(built_in)},
+                                          {"decision", decision_name(built_in.decision)},
                                           {"must_stop", must_stop}});
-  if (advice.is_null()) return {built_in};
+  if (advice.is_null()) return built_in;
   const Decision decision = advice == "stopper" ? Decision::kStop : parse_decision(advice.string());
-  return {decision, std::move(advice)};
+  if (decision != Decision::kStop) return {decision, std::move(advice)};
+  if (built_in.decision != Decision::kStop) built_in = stop_for(StopCause::kPolicy);
+  built_in.advice = std::move(advice);
+  return built_in;
 }
 
-Decision ResultEvaluator::ask_scheduler(const Trial& trial, const ResultView& view) {
+ResultEvaluator::Evaluation ResultEvaluator::ask_built_in(const Trial& trial,
+                                                          const TrialResult& result) {
+  const ResultView view(trial, result);
   const Decision decision = ledger_.scheduler().decide(view, scheduler_context_());
   warn_of_result(ledger_, trial, view, decision);
-  return decision;
+  if (decision == Decision::kStop) return stop_for(cause_of_scheduler_stop(ledger_, view));
+  const Judgement judgement = judge_(trial, result);
+  if (judgement.stop == Judgement::Stop::kNone) return {decision};
+  const bool is_over_budget = judgement.stop == Judgement::Stop::kOverBudget;
+  return stop_for(is_over_budget ? StopCause::kBudget : StopCause::kUnpromising, judgement.chance);
 }
 
 std::optional<Error> ResultEvaluator::reallocate(const Trial& trial, const TrialResult& result) {

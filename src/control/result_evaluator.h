@@ -10,20 +10,24 @@ namespace waypost {
 // Returns the decision that the journal already holds for that iteration of the trial.
 Decision recorded_decision(const Trial& trial, std::size_t iteration);
 
-// Puts each result before the stop rule, the scheduler and the user's own policies. The controller
-// owns it, and everything that it refers to must outlive it. It is not thread-safe.
+// Puts each result before the stop rule, the scheduler, the sampler and the user's own policies.
+// The controller owns it, and everything that it refers to must outlive it. It is not thread-safe.
 class ResultEvaluator {
  public:
   // Gives a running trial other resources. Throws if it could never have them.
   using Resize = std::function<void(const Trial&, const Value& amounts)>;
 
+  // Returns the sampler's judgement on a result that is not recorded yet.
+  using Judge = std::function<Judgement(const Trial&, const TrialResult&)>;
+
   struct Evaluation {
     Decision decision = Decision::kContinue;
     Value advice;  // What SearchHooks::decide answered, for the journal.
+    Value reason;  // Why the trial stops.
   };
 
   ResultEvaluator(Ledger& ledger, const SearchHooks& hooks, const ResourcePool& pool,
-                  std::function<SchedulerContext()> scheduler_context, Resize resize);
+                  std::function<SchedulerContext()> scheduler_context, Judge judge, Resize resize);
 
   // Returns the user's mistake that the result shows, such as a missing metric.
   std::optional<Error> find_misuse(const Trial& trial, const TrialResult& result) const;
@@ -33,12 +37,13 @@ class ResultEvaluator {
   std::optional<Error> reallocate(const Trial& trial, const TrialResult& result);
 
  private:
-  Decision ask_scheduler(const Trial& trial, const ResultView& view);
+  Evaluation ask_built_in(const Trial& trial, const TrialResult& result);
 
   Ledger& ledger_;
   const SearchHooks& hooks_;
   const ResourcePool& pool_;
   std::function<SchedulerContext()> scheduler_context_;
+  Judge judge_;
   Resize resize_;
 };
 

@@ -17,6 +17,11 @@ void warn_of_unreported_keys(Ledger& ledger, const Trial& trial, const ResultVie
                       is_under_number ? " A threshold's direction is 'below' or 'above'."
                                       : did_you_mean(key, leaf_paths(result.metrics())))});
   }
+  if (const auto& cost = ledger.settings().searcher.cost; cost && !result.number(*cost)) {
+    ledger.warn({"unreported", *cost,
+                 text("The searcher's cost is '{}', which trial {} did not report.{}", *cost,
+                      trial.id, did_you_mean(*cost, leaf_paths(result.metrics())))});
+  }
   const std::optional<std::string>& time_attr = ledger.scheduler().traits().time_attr;
   if (time_attr && !result.number(*time_attr)) {
     ledger.warn(
@@ -125,7 +130,7 @@ void warn_of_finished_trial(Ledger& ledger, const Trial& trial) {
     return;
   }
   const SchedulerTraits& scheduler = ledger.scheduler().traits();
-  if (!scheduler.time_attr) return;
+  if (!scheduler.time_attr || settings.searcher.stops_trials) return;
   if (!scheduler.first_ranking) {
     warn_of_short_trials(ledger, trial, *scheduler.time_attr);
     return;

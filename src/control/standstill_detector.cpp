@@ -21,6 +21,7 @@ void StandstillDetector::on_stop_command() {
 }
 
 void StandstillDetector::on_idle(Now now) {
+  if (admission_.waits_for_sampler()) return;
   const std::size_t paused = ledger_.state().count(TrialStatus::kPaused);
   if (paused > 0 && next_command_deadline_ && now.steady < *next_command_deadline_) return;
   const bool by_searcher = admission_.waits_for_searcher();
@@ -34,6 +35,10 @@ void StandstillDetector::on_idle(Now now) {
   const bool wants_more = admission_.has_uncreated_trials();
   if (const std::string problem = retention_.budget_problem(); wants_more && !problem.empty()) {
     ledger_.notify(text("No more trials can start: {}. Raise it, and resume the search.", problem));
+  } else if (admission_.is_over_budget()) {
+    ledger_.notify(
+        "The search ends: the rest of its budget cannot finish another trial. Raise the budget "
+        "and resume to go on.");
   } else if (by_scheduler) {
     ledger_.notify(
         text("The search ends with {} paused trial(s): with nothing running, the "

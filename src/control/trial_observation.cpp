@@ -2,14 +2,8 @@
 
 #include <algorithm>
 
-#include "state/result_view.h"
-
 namespace waypost {
 namespace {
-
-double fidelity_of(const ResultView& result, const SchedulerTraits& scheduler) {
-  return result.number(scheduler.time_attr.value_or("training_iteration")).value_or(0);
-}
 
 Observation::Status observed_status(const Trial& trial, const Settings& settings,
                                     const SchedulerTraits& scheduler) {
@@ -27,25 +21,36 @@ Observation::Status observed_status(const Trial& trial, const Settings& settings
   }
 
   const ResultView last(trial, trial.history.back());
-  const bool is_complete = !is_cut || trial.extended_to || trial.history.back().by_stopper ||
-                           settings.stop_rule.stops(last) ||
-                           fidelity_of(last, scheduler) >= scheduler.max_t.value_or(INFINITY);
+  const bool is_complete =
+      !is_cut || trial.extended_to || trial.history.back().by_stopper ||
+      settings.stop_rule.stops(last) ||
+      fidelity_of(last, settings, scheduler) >= scheduler.max_t.value_or(INFINITY);
   return is_complete ? Status::kCompleted : Status::kCutShort;
 }
 
 }  // namespace
 
+double fidelity_of(const ResultView& result, const Settings& settings,
+                   const SchedulerTraits& scheduler) {
+  return result.number(scheduler.time_attr ? *scheduler.time_attr : settings.searcher.time_attr)
+      .value_or(0);
+}
+
 Observation observe_trial(const Trial& trial, const Settings& settings,
-                          const SchedulerTraits& scheduler) {
-  const auto measure = [&](std::size_t index) {
+                          const SchedulerTraits& scheduler, const TrialResult* latest) {
+  const auto measure = [&, latest](std::size_t index) {
     const Objective& objective = *settings.search_objective;
-    const ResultView result(trial, trial.history[index]);
+    const TrialResult& row = index < trial.history.size() ? trial.history[index] : *latest;
+    const ResultView result(trial, row);
     std::optional<double> value = result.number(objective.metric);
     if (value && objective.mode == Mode::kMin) value = -*value;
+    const std::optional<std::string>& cost = settings.searcher.cost;
     return Measurement{.values = {value},
-                       .fidelity = fidelity_of(result, scheduler),
-                       .cost = trial.history[index].total_seconds};
+                       .fidelity = fidelity_of(result, settings, scheduler),
+                       .seconds = row.total_seconds,
+                       .cost = cost ? result.number(*cost) : std::nullopt};
   };
+  if (latest != nullptr) return {Observation::Status::kRunning, trial.history.size() + 1, measure};
   return {observed_status(trial, settings, scheduler), trial.history.size(), measure};
 }
 

@@ -24,6 +24,18 @@ void fail_trial(Ledger& ledger, const Trial& trial, Value error, Retry retry) {
                              .counted = !excused});
 }
 
+fact::Reported report_fact(const Trial& trial, const event::Reported& reported, Value metrics,
+                           Now now) {
+  return {.trial = trial.index,
+          .generation = trial.generation(),
+          .iteration = trial.iteration + 1,
+          .time = now.wall,
+          .seconds = to_whole_microseconds(reported.seconds),
+          .pid = reported.pid,
+          .metrics = std::move(metrics),
+          .can_pause = reported.can_pause};
+}
+
 TrialRun::TrialRun(RunContext& context, const Trial& trial)
     : context_(context),
       ledger_(context.ledger),
@@ -121,14 +133,7 @@ void TrialRun::handle(const event::Placed& placed, Now /*now*/) {
 void TrialRun::handle(event::Reported reported, Now now) {
   attempt_.signalled = attempt_.signalled || reported.signalled;
   if (reported.tracked) record_tracking();
-  fact::Reported report{.trial = trial_.index,
-                        .generation = trial_.generation(),
-                        .iteration = trial_.iteration + 1,
-                        .time = now.wall,
-                        .seconds = to_whole_microseconds(reported.seconds),
-                        .pid = reported.pid,
-                        .metrics = std::move(reported.metrics),
-                        .can_pause = reported.can_pause};
+  fact::Reported report = report_fact(trial_, reported, std::move(reported.metrics), now);
   const TrialResult result = trial_.result_of(report);
   std::optional<Error> error = decide(report, result);
   if (error) misuse_ = error;
@@ -160,7 +165,7 @@ void TrialRun::handle(event::Reported reported, Now now) {
 std::optional<Error> TrialRun::decide(fact::Reported& report, const TrialResult& result) {
   ResultEvaluator& evaluator = context_.evaluator;
   if (std::optional<Error> misuse = evaluator.find_misuse(trial_, result)) return misuse;
-  auto [decision, advice] = evaluator.evaluate(trial_, result);
+  auto [decision, advice, reason] = evaluator.evaluate(trial_, result);
   if (decision == Decision::kPause && !result.can_pause &&
       trial_.needs_decision(result.iteration)) {
     warn_if_unable_to_pause();
@@ -168,6 +173,7 @@ std::optional<Error> TrialRun::decide(fact::Reported& report, const TrialResult&
   }
   report.decision = decision;
   report.advice = std::move(advice);
+  report.reason = std::move(reason);
   return decision == Decision::kStop ? std::nullopt : evaluator.reallocate(trial_, result);
 }
 

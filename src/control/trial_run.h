@@ -26,6 +26,11 @@ enum class Retry : std::uint8_t {
 // Records a trial's failure, and orders its error.txt.
 void fail_trial(Ledger& ledger, const Trial& trial, Value error, Retry retry);
 
+// Returns the fact of the trial's next result, without a decision. The metrics are an argument of
+// their own, so that the caller may move or copy them.
+fact::Reported report_fact(const Trial& trial, const event::Reported& reported, Value metrics,
+                           Now now);
+
 // A trial while it has a worker or an unfinished write. It answers the worker's events, and records
 // how each attempt ends. The context and the trial must outlive it. It is not thread-safe.
 class TrialRun {

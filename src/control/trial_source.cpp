@@ -4,7 +4,6 @@
 
 #include "base/json.h"
 #include "base/member_index.h"
-#include "control/trial_observation.h"
 
 namespace waypost {
 namespace {
@@ -69,13 +68,12 @@ void check_wider_space(const Ledger& ledger, const Value& space, std::size_t num
   }
 }
 
-TrialSource::TrialSource(const Ledger& ledger)
+TrialSource::TrialSource(const Ledger& ledger, RunInBackground background)
     : state_(ledger.state()),
-      scheduler_(ledger.scheduler().traits()),
       space_(state_.space()),
       random_(config_stream(state_.settings())),
       presets_(state_.space(), state_.settings().searcher.points),
-      sampler_(make_sampler(state_.settings().searcher, state_.space(), random_)),
+      sampler_(ledger, random_, std::move(background)),
       first_(state_.sampled()) {
   if (const std::optional<std::size_t> samples = samples_wanted(state_)) {
     const std::size_t drawn = *samples - std::min(*samples, presets_.samples());
@@ -88,18 +86,6 @@ TrialSource::TrialSource(const Ledger& ledger)
   if (!state_.amendments().space.is_null() && space_.grid_points() > 1 && total_ &&
       *total_ <= kMaxWidenedGrid) {
     skip_grid_points_that_ran();
-  }
-  add_evaluated_points();
-}
-
-void TrialSource::add_evaluated_points() {
-  const Settings& settings = state_.settings();
-  if (!learns() || !settings.search_objective) return;
-  for (const EvaluatedPoint& point : settings.searcher.evaluated) {
-    const Score score(point.value, settings.search_objective->mode);
-    sampler_->add(point.config);
-    sampler_->observe(evaluated_++,
-                      Observation::of_outcome(score.signed_value(), point.pruned_after));
   }
 }
 
@@ -134,25 +120,24 @@ std::optional<std::size_t> TrialSource::remaining() const {
   return *total_ - std::min(*total_, state_.sampled());
 }
 
+TrialSource::Readiness TrialSource::prepare_config(const Budget& budget) {
+  const std::size_t number = state_.sampled();
+  if (left_ || number < presets_.trials()) return Readiness::kReady;
+  if (sampler_.stops_trials() && !sampler_.has_begun_proposal()) {
+    const Sampler* idle = sampler_.if_idle();
+    if (idle == nullptr) return Readiness::kDeciding;
+    if (!idle->can_finish_new_trial(budget)) return Readiness::kOverBudget;
+  }
+  return sampler_.prepare_proposal(number - presets_.trials()) ? Readiness::kReady
+                                                               : Readiness::kDeciding;
+}
+
 Value TrialSource::next_config() {
   const std::size_t number = state_.sampled();
   // The widened grid draws from its own stream, since an earlier trial may have had the same index.
   if (left_) return space_.config(left_->at(number - first_), random_.fork("widened"));
   if (number < presets_.trials()) return presets_.config(number, random_.fork("preset"));
-  if (learns()) update_sampler();
-  return sampler_->propose(number - presets_.trials());
-}
-
-void TrialSource::update_sampler() {
-  for (; known_trials_ < state_.trials().size(); ++known_trials_) {
-    sampler_->add(state_.trial(known_trials_).config());
-    unsettled_.push_back(known_trials_);
-  }
-  for (const std::size_t index : unsettled_) {
-    sampler_->observe(evaluated_ + index,
-                      observe_trial(state_.trial(index), state_.settings(), scheduler_));
-  }
-  std::erase_if(unsettled_, [this](std::size_t index) { return state_.trial(index).ended(); });
+  return sampler_.propose(number - presets_.trials());
 }
 
 }  // namespace waypost

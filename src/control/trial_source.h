@@ -1,6 +1,6 @@
 #pragma once
 
-#include "control/ledger.h"
+#include "control/informed_sampler.h"
 #include "search/presets.h"
 
 namespace waypost {
@@ -10,29 +10,32 @@ namespace waypost {
 // on. The ledger must outlive it. Not thread-safe.
 class TrialSource {
  public:
-  explicit TrialSource(const Ledger& ledger);
+  enum class Readiness : std::uint8_t {
+    kReady,
+    kDeciding,    // The sampler is at work in the background.
+    kOverBudget,  // What is left of the budget cannot finish another trial.
+  };
+
+  explicit TrialSource(const Ledger& ledger, RunInBackground background = {});
 
   // Returns how many configs are left to draw, or nothing if there is no limit.
   std::optional<std::size_t> remaining() const;
+  // Returns whether next_config should be called now.
+  Readiness prepare_config(const Budget& budget);
   Value next_config();
+  InformedSampler& sampler() { return sampler_; }
   // Whether a config depends on earlier results, and so is best drawn late.
-  bool learns() const { return sampler_->traits().learns; }
+  bool learns() const { return sampler_.learns(); }
   const std::vector<std::string>& varying_paths() const { return space_.varying_paths(); }
 
  private:
   void skip_grid_points_that_ran();
-  void add_evaluated_points();
-  void update_sampler();
 
   const ExperimentState& state_;
-  const SchedulerTraits& scheduler_;
   Space space_;
   Random random_;
   Presets presets_;
-  std::unique_ptr<Sampler> sampler_;
-  std::size_t evaluated_ = 0;  // The sampler numbers this many evaluated points before the trials.
-  std::size_t known_trials_ = 0;        // How many trials have been added to the sampler.
-  std::vector<std::size_t> unsettled_;  // The known trials that had not ended at the last update.
+  InformedSampler sampler_;
   std::optional<std::size_t> total_;
   std::size_t first_;  // How many configs had been drawn when this source was made.
   // Set if a grid was widened: the indexes of the grid points that no trial has had.

@@ -3,7 +3,6 @@
 #include <algorithm>
 
 #include "base/paths.h"
-#include "base/threads.h"
 #include "experiment/inbox.h"
 #include "os/machine.h"
 #include "state/reconcile_settings.h"
@@ -54,7 +53,8 @@ Driver::Driver(ExperimentOptions options)
                       .pool = options.executor_spec.pool,
                       .hooks = std::move(hooks),
                       .choices = options.choices,
-                      .silenced = std::move(options.silenced)},
+                      .silenced = std::move(options.silenced),
+                      .background = std::bind_front(&Driver::run_in_background, this)},
        .watcher = std::move(watcher),
        .in_bucket = std::move(in_bucket)},
       now());
@@ -248,10 +248,27 @@ void Driver::tick(Executor& executor) {
   });
 }
 
+void Driver::run_in_background(std::function<void()> job) {
+  sampler_thread_.submit([this, job = std::move(job)] {
+    job();
+    poller_.post([] {});  // This wakes the loop.
+  });
+}
+
 void Driver::handle_events(Executor& executor) {
-  for (Event& event : std::exchange(events_, {})) {
+  std::vector<Event> events = std::exchange(events_, {});
+  events.insert(events.begin(), std::move_iterator(held_events_.begin()),
+                std::move_iterator(held_events_.end()));
+  held_events_.clear();
+  std::set<std::size_t> held_trials;
+  for (Event& event : events) {
     try {
       const std::scoped_lock lock(mutex_);
+      if (held_trials.contains(trial_of(event)) || !controller_->prepare_for(event, now())) {
+        held_trials.insert(trial_of(event));
+        held_events_.push_back(std::move(event));
+        continue;
+      }
       controller_->handle(std::move(event), now());
     } catch (const HookFailed&) {
       halt_on_exception();

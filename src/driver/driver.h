@@ -2,6 +2,7 @@
 
 #include <exception>
 
+#include "base/threads.h"
 #include "driver/callback_dispatcher.h"
 #include "driver/caller_thread_queue.h"
 #include "driver/executor.h"
@@ -66,6 +67,7 @@ class Driver {
   void run_loop(Executor& executor);
   std::set<std::string> pull_from_bucket(const ExperimentOptions& options);
   Ledger::Watcher start_observers(const ExperimentOptions& options);
+  void run_in_background(std::function<void()> job);
   void handle_events(Executor& executor);
   bool start_trials();
   void halt_on_exception();
@@ -91,7 +93,9 @@ class Driver {
   Poller poller_;
   std::optional<OwnedExperiment> experiment_;
   std::optional<BucketSyncThread> bucket_sync_;
+  ThreadPool sampler_thread_{1};
   std::vector<Event> events_;
+  std::vector<Event> held_events_;  // Those of the trials whose results the sampler is judging.
   std::exception_ptr failure_;
 
   std::mutex mutex_;                  // Guards the controller and the progress against readers.

@@ -6,6 +6,7 @@
 #include "base/json.h"
 #include "base/plain_values.h"
 #include "state/result_view.h"
+#include "state/stop_reason.h"
 
 namespace waypost {
 namespace {
@@ -320,7 +321,7 @@ void Backfill::finish() {
   for (const std::size_t index : inexact_) {
     const Trial& trial = ledger_.state().trial(index);
     if (trial.ended()) continue;
-    ledger_.record(fact::Stopped{index});
+    ledger_.record(fact::Stopped{index, stop_reason(StopCause::kRepair)});
     ended.push_back(trial.id);
   }
   for (const std::size_t index : redrawn_) {

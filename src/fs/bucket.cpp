@@ -41,11 +41,11 @@ struct Bucket::Request {
   bool is_given_up = false;
 };
 
-thread_local Bucket::Request* Bucket::current_ = nullptr;
+thread_local Bucket::Request* Bucket::current_request = nullptr;
 
 Bucket::Bucket(std::unique_ptr<ObjectStore> store, Clock& clock, std::string cache, std::string url)
     : store_(std::move(store)), clock_(clock), cache_(std::move(cache)), url_(std::move(url)) {
-  store_->while_waiting([this] { check_on(*current_); });
+  store_->while_waiting([this] { check_on(*current_request); });
 }
 
 void Bucket::on_outage(std::function<void(const std::string&)> notify) {
@@ -126,13 +126,14 @@ void Bucket::pause_before_retry(Request& request, const Error& error) {
   // The jitter keeps throttled callers from all coming back together.
   double left = request.pause * (0.5 + Random(fresh_entropy()).unit() / 2);
   request.pause = std::min(2 * request.pause, kLongestPauseSeconds);
-  for (; left > 0; left -= kSleepSliceSeconds) {
+  while (left > 0) {
     const double waited = clock_.steady() - request.began;
     if (waited >= patience() || (!has_answered_ && waited >= kBriefRetrySeconds)) {
       give_up(request, waited, error.what());
     }
     if (waited >= kOutageSeconds) note_outage(request, "failing", error.what());
     clock_.sleep(std::min(left, kSleepSliceSeconds));
+    left -= kSleepSliceSeconds;
   }
 }
 
@@ -144,9 +145,9 @@ void Bucket::with_retries(Request request, const std::function<void()>& call) {
                      url_of(request.path)),
                 EAGAIN);
   }
-  Request* const outer = std::exchange(current_, &request);
+  Request* const outer = std::exchange(current_request, &request);
   const auto leave = [&] {
-    current_ = outer;
+    current_request = outer;
     if (request.is_troubled) --troubled_requests_;
   };
   try {

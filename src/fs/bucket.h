@@ -61,7 +61,7 @@ class Bucket {
   void notify(const std::string& message);
 
   // The request that this thread is making.
-  static thread_local Request* current_;
+  static thread_local Request* current_request;
 
   std::unique_ptr<ObjectStore> store_;
   Clock& clock_;
@@ -76,8 +76,8 @@ class Bucket {
   std::atomic<double> timeout_ = 0;  // It is 0 until it is set.
   // These are steady times.
   std::atomic<double> deadline_ = INFINITY;
-  std::atomic<double> answered_at_ = -INFINITY;
-  std::atomic<double> refuse_until_ = -INFINITY;
+  std::atomic<double> answered_at_ = -HUGE_VAL;
+  std::atomic<double> refuse_until_ = -HUGE_VAL;
 };
 
 }  // namespace waypost

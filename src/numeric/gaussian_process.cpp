@@ -1,86 +1,395 @@
 #include "numeric/gaussian_process.h"
 
+#include <Eigen/Cholesky>
 #include <algorithm>
 #include <cmath>
-#include <limits>
-#include <numeric>
+#include <utility>
 
 namespace waypost {
 namespace {
 
-double dot(const std::vector<double>& a, const std::vector<double>& b, std::size_t count) {
-  return std::inner_product(a.begin(), a.begin() + static_cast<std::ptrdiff_t>(count), b.begin(),
-                            0.0);
+using Eigen::ArrayXd;
+using Eigen::ArrayXXd;
+using Eigen::Index;
+using Eigen::MatrixXd;
+using Eigen::VectorXd;
+using Sample = GaussianProcess::Sample;
+
+// This file's priors were chosen on the tuning halves of the benchmarks' tasks.
+
+// It keeps the covariance well conditioned when there is no noise.
+constexpr double kLeastNoise = 1e-6;
+
+// A stage is linear in these: a constant, the hint, the value of the stage before, and the gain
+// that led to that value.
+enum Regressor : std::uint8_t { kConstant, kHint, kPrevious, kGain, kRegressors };
+using Regressors = Eigen::Matrix<double, kRegressors, 1>;
+
+struct Normal {
+  double mean;
+  double deviation;
+};
+
+Normal coefficient_prior(std::size_t stage, Index regressor) {
+  if (regressor == kConstant) return stage == 0 ? Normal{0, 1} : Normal{0.2, 0.5};
+  if (regressor == kHint) return stage == 0 ? Normal{0.4, 0.4} : Normal{0.1, 0.15};
+  return regressor == kPrevious ? Normal{1, 0.15} : Normal{0.2, 0.3};
 }
 
-void standardise(std::vector<double>& values) {
-  const auto count = static_cast<double>(values.size());
-  const double mean = std::accumulate(values.begin(), values.end(), 0.0) / count;
-  for (double& value : values) value -= mean;
-  const double spread = std::sqrt(dot(values, values, values.size()) / count);
-  for (double& value : values) value = spread > 0 && std::isfinite(spread) ? value / spread : 0;
-}
+// Where each hyperparameter lies in the list.
+struct Layout {
+  explicit Layout(const GaussianProcess::Data& data)
+      : axes(data.is_ordered.size()), stages(data.stages) {}
 
-}  // namespace
+  std::size_t amplitude(std::size_t stage) const { return axes + 2 * stage; }
+  std::size_t noise(std::size_t stage) const { return amplitude(stage) + 1; }
+  std::size_t size() const { return amplitude(stages); }
 
-double GaussianProcess::Kernel::operator()(const Point& a, const Point& b) const {
-  double squared = 0;
-  for (std::size_t i = 0; i < a.place.size(); ++i) {
-    squared += (a.place[i] - b.place[i]) * (a.place[i] - b.place[i]);
+  Normal prior(std::size_t index) const {
+    if (index < axes) return {std::log((stages == 1 ? 0.35 : 0.45) * std::sqrt(axes)), 0.75};
+    const bool is_amplitude = (index - axes) % 2 == 0;
+    if (stages == 1) return is_amplitude ? Normal{0, 1} : Normal{std::log(1e-3), 2.5};
+    if (index <= noise(0))
+      return is_amplitude ? Normal{std::log(0.3), 1.5} : Normal{std::log(0.01), 2};
+    return {std::log(is_amplitude ? 0.25 : 0.01), 1.5};
   }
-  return std::exp(-squared / (2 * length * length) - forgetting * std::abs(a.time - b.time));
+
+  std::size_t axes;
+  std::size_t stages;
+};
+
+// Returns the regressors of a stage for a sample that has all the stages before it. `centres` are
+// subtracted.
+Regressors regressors_of(const Sample& sample, std::size_t stage, const Regressors& centres) {
+  Regressors row = Regressors::Zero();
+  row[kConstant] = 1;
+  row[kHint] = sample.hint;
+  if (stage > 0) row[kPrevious] = sample.values[stage - 1];
+  if (stage > 1) row[kGain] = sample.values[stage - 1] - sample.values[stage - 2];
+  return row - centres;
 }
 
-GaussianProcess::Triangle GaussianProcess::factorise(const std::vector<Point>& points,
-                                                     const Kernel& kernel) {
-  Triangle lower;
-  for (const Point& point : points) {
-    std::vector<double> row(lower.size());
-    for (std::size_t i = 0; i < row.size(); ++i) row[i] = kernel(point, points[i]);
-    row = solve(lower, std::move(row));
-    row.push_back(std::sqrt(std::max(kernel.noise, 1 + kernel.noise - dot(row, row, row.size()))));
-    lower.push_back(std::move(row));
+// The samples that have reached one stage, and the priors of its coefficients.
+struct StageData {
+  // The samples with the most stages come first.
+  StageData(const std::vector<const Sample*>& samples, std::size_t stage) {
+    const auto count_with = [&](std::size_t stages) {
+      return std::ranges::count_if(
+          samples, [&](const Sample* each) { return each->values.size() >= stages; });
+    };
+    const auto at = [&](Index row) -> const Sample& {
+      return *samples[static_cast<std::size_t>(row)];
+    };
+    Regressors sum = Regressors::Zero();
+    const Index count = count_with(stage + 1);
+    // Until a sample has reached this stage, those that are about to are the typical ones.
+    const Index earlier = count > 0 ? count : count_with(stage);
+    for (Index row = 0; row < earlier; ++row) sum += regressors_of(at(row), stage, centres);
+    if (earlier > 0) centres = sum / static_cast<double>(earlier);
+    centres[kConstant] = 0;
+    for (Index i = 0; i < kRegressors; ++i) {
+      const Normal prior = coefficient_prior(stage, i);
+      means[i] = prior.mean;
+      variances[i] = prior.deviation * prior.deviation;
+    }
+    // A typical sample is expected to start from its value at the stage before.
+    means[kConstant] += centres[kPrevious];
+
+    regressors.resize(count, kRegressors);
+    residuals.resize(count);
+    for (Index row = 0; row < count; ++row) {
+      const Regressors own = regressors_of(at(row), stage, centres);
+      regressors.row(row) = own;
+      residuals[row] = at(row).values[stage] - own.dot(means);
+    }
+    const MatrixXd scaled = regressors * variances.asDiagonal();
+    linear_covariance = scaled * regressors.transpose();
   }
-  return lower;
-}
 
-std::vector<double> GaussianProcess::solve(const Triangle& lower, std::vector<double> right) {
-  for (std::size_t i = 0; i < right.size(); ++i) {
-    right[i] = (right[i] - dot(lower[i], right, i)) / lower[i][i];
+  Index size() const { return residuals.size(); }
+
+  Eigen::LLT<MatrixXd> factorise(const MatrixXd& correlation, double amplitude,
+                                 double noise) const {
+    MatrixXd covariance = amplitude * correlation.topLeftCorner(size(), size()) + linear_covariance;
+    covariance.diagonal().array() += noise + kLeastNoise * (1 + amplitude);
+    return Eigen::LLT<MatrixXd>(covariance);
   }
-  return right;
+
+  Regressors centres = Regressors::Zero();
+  Regressors means = Regressors::Zero();
+  Regressors variances = Regressors::Zero();
+  MatrixXd regressors;
+  VectorXd residuals;  // The values, less what the prior expects.
+  MatrixXd linear_covariance;
+};
+
+// The data as matrices. Each stage's samples are the first rows of `places`.
+struct Design {
+  explicit Design(const GaussianProcess::Data& data) : is_ordered(data.is_ordered) {
+    std::vector<const Sample*> samples;
+    for (const Sample& each : data.samples) {
+      if (!each.values.empty()) samples.push_back(&each);
+    }
+    std::ranges::stable_sort(samples, std::greater(),
+                             [](const Sample* each) { return each->values.size(); });
+    places.resize(std::ssize(samples), std::ssize(is_ordered));
+    for (Index row = 0; const Sample* each : samples) {
+      places.row(row++) = ArrayXd::Map(each->place.data(), places.cols());
+    }
+    for (std::size_t stage = 0; stage < data.stages; ++stage) stages.emplace_back(samples, stage);
+  }
+
+  // Adds `weight` times the squared distance along one axis, from `coordinate` to the first
+  // samples.
+  void add_distances(Index axis, double coordinate, double weight, Eigen::Ref<ArrayXd> to) const {
+    const auto column = places.col(axis).head(to.size());
+    if (is_ordered[static_cast<std::size_t>(axis)]) {
+      to += weight * (column - coordinate).square();
+    } else {
+      to += weight * (column != coordinate).cast<double>();
+    }
+  }
+
+  std::vector<bool> is_ordered;
+  ArrayXXd places;
+  std::vector<StageData> stages;
+};
+
+// Returns the factor of each axis's squared distance in the kernel.
+VectorXd axis_weights(const GaussianProcess::Hyperparameters& hyperparameters, Index axes) {
+  return 5 * (-2 * ArrayXd::Map(hyperparameters.data(), axes)).exp();
 }
 
-GaussianProcess::GaussianProcess(std::vector<Point> points, std::vector<double> values,
-                                 const std::vector<Point>& pending)
-    : points_(std::move(points)) {
-  standardise(values);
-  double best = -std::numeric_limits<double>::infinity();
-  for (const double length : {0.15, 0.4, 1.0}) {
-    for (const double forgetting : {0.005, 0.05, 0.3}) {
-      for (const double noise : {0.02, 0.3}) {
-        const Kernel kernel{length, forgetting, noise};
-        const Triangle lower = factorise(points_, kernel);
-        const std::vector<double> whitened = solve(lower, values);
-        double likelihood = -dot(whitened, whitened, whitened.size()) / 2;
-        for (const std::vector<double>& row : lower) likelihood -= std::log(row.back());
-        if (likelihood <= best) continue;
-        best = likelihood;
-        kernel_ = kernel;
-        whitened_ = whitened;
+// Turns weighted squared distances into correlations.
+void apply_matern(Eigen::Ref<ArrayXd> squared) {
+  const ArrayXd distance = squared.sqrt();
+  squared = (1 + distance + squared / 3) * (-distance).exp();
+}
+
+// The gradient of the log posterior of the hyperparameters.
+class PosteriorGradient {
+ public:
+  explicit PosteriorGradient(const GaussianProcess::Data& data) : layout_(data), design_(data) {
+    const Index count = design_.places.rows();
+    distances_.setZero(count * (count - 1) / 2, design_.places.cols());
+    for (Index axis = 0; axis < distances_.cols(); ++axis) {
+      for (Index i = 1; i < count; ++i) {
+        design_.add_distances(axis, design_.places(i, axis), 1,
+                              distances_.col(axis).segment(first_pair(i), i).array());
       }
     }
   }
-  points_.insert(points_.end(), pending.begin(), pending.end());
-  lower_ = factorise(points_, kernel_);
+
+  std::vector<double> at(const GaussianProcess::Hyperparameters& point) const {
+    std::vector<double> gradient = of_prior(point);
+    const Index count = design_.places.rows();
+    const VectorXd weights = axis_weights(point, distances_.cols());
+    ArrayXd pairs = distances_ * weights;
+    const ArrayXd distance = pairs.sqrt();
+    const ArrayXd decay = (-distance).exp();
+    pairs = (1 + distance + pairs / 3) * decay;
+    MatrixXd correlation = MatrixXd::Identity(count, count);
+    for (Index i = 1; i < count; ++i) {
+      correlation.col(i).head(i) = pairs.segment(first_pair(i), i);
+      correlation.row(i).head(i) = pairs.segment(first_pair(i), i);
+    }
+
+    ArrayXd by_correlation = ArrayXd::Zero(pairs.size());
+    for (std::size_t index = 0; index < layout_.stages; ++index) {
+      const StageData& stage = design_.stages[index];
+      const Index size = stage.size();
+      if (size == 0) break;
+      const double amplitude = std::exp(point[layout_.amplitude(index)]);
+      const double noise = std::exp(point[layout_.noise(index)]);
+      MatrixXd by_covariance =
+          stage.factorise(correlation, amplitude, noise).solve(MatrixXd::Identity(size, size));
+      const VectorXd solved = by_covariance * stage.residuals;
+      by_covariance = (solved * solved.transpose() - by_covariance) / 2;
+      gradient[layout_.amplitude(index)] +=
+          amplitude * by_covariance.cwiseProduct(correlation.topLeftCorner(size, size)).sum();
+      gradient[layout_.noise(index)] += noise * by_covariance.trace();
+      for (Index i = 1; i < size; ++i) {
+        by_correlation.segment(first_pair(i), i) +=
+            2 * amplitude * by_covariance.col(i).head(i).array();
+      }
+    }
+    const VectorXd by_distance = by_correlation * (1 + distance) * decay / 3;
+    for (Index axis = 0; axis < distances_.cols(); ++axis) {
+      gradient[static_cast<std::size_t>(axis)] +=
+          weights[axis] * distances_.col(axis).dot(by_distance);
+    }
+    return gradient;
+  }
+
+ private:
+  // The pairs of sample i with each earlier one follow each other, from this index.
+  static Index first_pair(Index i) { return i * (i - 1) / 2; }
+
+  std::vector<double> of_prior(const GaussianProcess::Hyperparameters& point) const {
+    std::vector<double> gradient(point.size());
+    for (std::size_t i = 0; i < point.size(); ++i) {
+      const Normal prior = layout_.prior(i);
+      gradient[i] = (prior.mean - point[i]) / (prior.deviation * prior.deviation);
+    }
+    // Few samples reach the late stages, so each stage is expected to resemble the one before.
+    for (std::size_t i = layout_.amplitude(2); i < point.size(); ++i) {
+      const double pull = point[i - 2] - point[i];
+      gradient[i] += pull;
+      gradient[i - 2] -= pull;
+    }
+    return gradient;
+  }
+
+  Layout layout_;
+  Design design_;
+  MatrixXd distances_;  // A row for each pair of samples, and a column for each axis.
+};
+
+// The uncertainty of one query's latest two stages.
+struct ChainVariance {
+  // The next stage is `of_last` times the last, plus `of_earlier` times the one before, plus a term
+  // of its own.
+  void advance(double of_last, double of_earlier, double own) {
+    const double with_last = of_last * last + of_earlier * covariance;
+    const double with_earlier = of_last * covariance + of_earlier * earlier;
+    *this = {of_last * with_last + of_earlier * with_earlier + own, last, with_last};
+  }
+
+  double last = 0;
+  double earlier = 0;
+  double covariance = 0;
+};
+
+}  // namespace
+
+struct GaussianProcess::Posterior {
+  struct Stage {
+    double amplitude;
+    double noise;
+    Eigen::LLT<MatrixXd> factor;
+    VectorXd solved;  // The residuals, solved against the covariance.
+    Regressors coefficients;
+  };
+
+  Posterior(const Data& data, const Hyperparameters& hyperparameters)
+      : design(data), weights(axis_weights(hyperparameters, design.places.cols())) {
+    const Index count = design.places.rows();
+    // The factorisation reads only the lower half.
+    MatrixXd upper = MatrixXd::Zero(count, count);
+    for (Index i = 0; i < count; ++i) {
+      const ArrayXd place = design.places.row(i);
+      correlate(place.data(), upper.col(i).head(i + 1).array());
+    }
+    const MatrixXd correlation = upper.transpose();
+    const Layout layout(data);
+    for (const StageData& own : design.stages) {
+      Stage stage{.amplitude = std::exp(hyperparameters[layout.amplitude(stages.size())]),
+                  .noise = std::exp(hyperparameters[layout.noise(stages.size())])};
+      stage.factor = own.factorise(correlation, stage.amplitude, stage.noise);
+      stage.solved = stage.factor.solve(own.residuals);
+      stage.coefficients =
+          own.means + own.variances.cwiseProduct(own.regressors.transpose() * stage.solved);
+      stages.push_back(std::move(stage));
+    }
+  }
+
+  // Adds the correlations of a place with the first samples to zeros.
+  void correlate(const double* place, Eigen::Ref<ArrayXd> zeros) const {
+    for (Index axis = 0; axis < weights.size(); ++axis) {
+      design.add_distances(axis, place[axis], weights[axis], zeros);
+    }
+    apply_matern(zeros);
+  }
+
+  // Fills in the queries' values, and returns their correlations with the samples, a column each.
+  MatrixXd complete(std::span<Sample> queries) const {
+    MatrixXd correlations = MatrixXd::Zero(design.places.rows(), std::ssize(queries));
+    for (Index column = 0; Sample& query : queries) {
+      auto own = correlations.col(column++);
+      correlate(query.place.data(), own.array());
+      for (std::size_t index = query.values.size(); index < stages.size(); ++index) {
+        const Stage& stage = stages[index];
+        const Regressors regressors = regressors_of(query, index, design.stages[index].centres);
+        query.values.push_back(regressors.dot(stage.coefficients) +
+                               stage.amplitude * own.head(stage.solved.size()).dot(stage.solved));
+      }
+    }
+    return correlations;
+  }
+
+  // Returns the variance that a stage adds to each of the completed queries.
+  ArrayXd added_variances(std::size_t index, std::span<const Sample> queries,
+                          const MatrixXd& correlations) const {
+    const StageData& own = design.stages[index];
+    const Stage& stage = stages[index];
+    MatrixXd regressors(kRegressors, correlations.cols());
+    for (Index column = 0; const Sample& query : queries) {
+      regressors.col(column++) = regressors_of(query, index, own.centres);
+    }
+    const MatrixXd scaled = own.variances.asDiagonal() * regressors;
+    MatrixXd explained = stage.amplitude * correlations.topRows(own.size());
+    explained.noalias() += own.regressors * scaled;
+    stage.factor.matrixL().solveInPlace(explained);
+    const ArrayXd left = stage.amplitude + (scaled.cwiseProduct(regressors).colwise().sum() -
+                                            explained.colwise().squaredNorm())
+                                               .array();
+    return left.max(0) + stage.noise;
+  }
+
+  Design design;
+  VectorXd weights;
+  std::vector<Stage> stages;
+};
+
+// Climbs by resilient propagation, which needs only the gradient's signs and so no line search.
+GaussianProcess::Hyperparameters GaussianProcess::fit(const Data& data) {
+  constexpr int kSteps = 16;
+  constexpr double kMostDeviations = 4;
+  const Layout layout(data);
+  const PosteriorGradient gradient(data);
+  Hyperparameters point(layout.size());
+  for (std::size_t i = 0; i < point.size(); ++i) point[i] = layout.prior(i).mean;
+  std::vector<double> strides(point.size(), 0.4);
+  std::vector<double> previous(point.size(), 0);
+  for (int step = 0; step < kSteps; ++step) {
+    const std::vector<double> slopes = gradient.at(point);
+    for (std::size_t i = 0; i < point.size(); ++i) {
+      if (!std::isnormal(slopes[i])) continue;
+      const double agreement = slopes[i] * std::exchange(previous[i], slopes[i]);
+      if (agreement != 0) strides[i] *= agreement > 0 ? 1.2 : 0.5;
+      const auto [mean, deviation] = layout.prior(i);
+      point[i] = std::clamp(point[i] + std::copysign(strides[i], slopes[i]),
+                            mean - kMostDeviations * deviation, mean + kMostDeviations * deviation);
+    }
+  }
+  return point;
 }
 
-GaussianProcess::Estimate GaussianProcess::at(const Point& point) const {
-  std::vector<double> covariance(points_.size());
-  for (std::size_t i = 0; i < points_.size(); ++i) covariance[i] = kernel_(point, points_[i]);
-  covariance = solve(lower_, std::move(covariance));
-  return {dot(covariance, whitened_, whitened_.size()),
-          std::sqrt(std::max(0.0, 1 - dot(covariance, covariance, covariance.size())))};
+GaussianProcess::GaussianProcess(const Data& data, const Hyperparameters& hyperparameters)
+    : posterior_(std::make_shared<Posterior>(data, hyperparameters)) {}
+
+void GaussianProcess::complete(std::span<Sample> queries) const { posterior_->complete(queries); }
+
+std::vector<GaussianProcess::Estimate> GaussianProcess::predict(
+    std::span<const Sample> queries) const {
+  std::vector<Sample> completed(queries.begin(), queries.end());
+  const MatrixXd correlations = posterior_->complete(completed);
+  std::vector<ChainVariance> variances(queries.size());
+  for (std::size_t stage = 0; stage < posterior_->stages.size(); ++stage) {
+    const ArrayXd added = posterior_->added_variances(stage, completed, correlations);
+    const Regressors& coefficients = posterior_->stages[stage].coefficients;
+    const double of_gain = stage > 1 ? coefficients[kGain] : 0;
+    for (std::size_t i = 0; i < queries.size(); ++i) {
+      if (stage < queries[i].values.size()) continue;
+      variances[i].advance(coefficients[kPrevious] + of_gain, -of_gain,
+                           added[static_cast<Index>(i)]);
+    }
+  }
+  std::vector<Estimate> estimates;
+  for (std::size_t i = 0; i < queries.size(); ++i) {
+    estimates.push_back({completed[i].values.back(), std::sqrt(variances[i].last)});
+  }
+  return estimates;
 }
 
 }  // namespace waypost

@@ -1,48 +1,54 @@
 #pragma once
 
+#include <memory>
+#include <span>
 #include <vector>
 
 namespace waypost {
 
-// Gaussian process regression on a function that drifts: two points correlate if they are near in
-// both space and time. See Bogunovic et al., "Time-Varying Gaussian Process Bandit Optimization",
-// AISTATS 2016. It owns copies of its points and never changes, so it is thread-safe.
+// Gaussian process regression with a Matérn 5/2 kernel, for a quantity that is seen in stages, as a
+// trial's score is at each rung. A stage's value is linear in the two before it, plus a process of
+// its own, so the model learns how far each stage predicts the next. With one stage it is an
+// ordinary Gaussian process. It is immutable, so several threads may use it at once.
+// Kennedy and O'Hagan, "Predicting the output from a complex computer code when fast approximations
+// are available", Biometrika 2000.
 class GaussianProcess {
  public:
-  struct Point {
-    double time = 0;
-    std::vector<double> place;  // Each coordinate should be on a scale of about 1.
+  struct Sample {
+    // Each coordinate should span about 1. On an unordered axis, only equality counts.
+    std::vector<double> place;
+    std::vector<double> values;  // Those of the first stages, on a scale of about 1.
+    double hint = 0;             // A guess at the last value, which the model learns to weigh.
   };
+
+  struct Data {
+    std::vector<bool> is_ordered;  // By axis.
+    std::size_t stages = 1;
+    std::vector<Sample> samples;
+  };
+
+  // The logarithms of each axis's length scale, and then of each stage's amplitude and noise.
+  using Hyperparameters = std::vector<double>;
+
   struct Estimate {
     double mean = 0;
-    double deviation = 0;
+    double deviation = 0;  // It includes the noise.
   };
 
-  // Standardises the values, and picks the kernel under which they are likeliest. `pending` holds
-  // the points that are still being evaluated: they lower the deviation around them, and leave the
-  // mean unchanged.
-  GaussianProcess(std::vector<Point> points, std::vector<double> values,
-                  const std::vector<Point>& pending);
+  // Returns the most probable hyperparameters. Its time is cubic in the number of samples.
+  static Hyperparameters fit(const Data& data);
 
-  Estimate at(const Point& point) const;
+  GaussianProcess(const Data& data, const Hyperparameters& hyperparameters);
+
+  // Estimates each query's last value, given the values that it has.
+  std::vector<Estimate> predict(std::span<const Sample> queries) const;
+  // Fills in the values that each query lacks with their means. It costs far less than `predict`.
+  void complete(std::span<Sample> queries) const;
 
  private:
-  struct Kernel {
-    double length = 1;
-    double forgetting = 0;  // The decay of the correlation per unit of time.
-    double noise = 0;
-
-    double operator()(const Point& a, const Point& b) const;
-  };
-  using Triangle = std::vector<std::vector<double>>;
-
-  static Triangle factorise(const std::vector<Point>& points, const Kernel& kernel);
-  static std::vector<double> solve(const Triangle& lower, std::vector<double> right);
-
-  std::vector<Point> points_;
-  Kernel kernel_;
-  Triangle lower_;                // The Cholesky factor, with the pending points last.
-  std::vector<double> whitened_;  // The values, solved against the Cholesky factor.
+  // Eigen takes long to compile, so only the source file includes it.
+  struct Posterior;
+  std::shared_ptr<const Posterior> posterior_;
 };
 
 }  // namespace waypost

@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <span>
 
+#include "numeric/gaussian_process.h"
+#include "numeric/warp.h"
 #include "schedule/options.h"
 
 namespace waypost {
@@ -12,7 +14,9 @@ namespace {
 // fit is cubic in their number.
 constexpr std::size_t kMaxIntervals = 128;
 constexpr std::size_t kMaxPending = 32;
-constexpr int kCandidates = 500;
+constexpr std::size_t kCandidates = 500;
+// The model's axes should span about 1, and gains change over about this many intervals.
+constexpr double kIntervalsPerUnit = 16;
 
 void set_at(Value& config, std::span<const std::string> path, double number) {
   if (path.empty()) {
@@ -81,40 +85,51 @@ std::vector<double> Pb2::choose_values(std::size_t trial, Random& random) const 
   const std::optional<RankedResult>& donor = members().at(trial).donor;
   if (intervals_.empty() || !donor || !is_finite(donor->score)) return draw();
 
-  // A config's gain depends on the score that it starts from, so that score is an input of the
-  // model too.
+  // A config's gain depends on when it is used and on the score that it starts from, so those are
+  // inputs of the model too.
   const auto score_of = [](const Interval& each) { return *each.start.score.signed_value(); };
   const double lowest = score_of(std::ranges::min(intervals_, {}, score_of));
   const double range = score_of(std::ranges::max(intervals_, {}, score_of)) - lowest;
-  const auto point = [&](const RankedResult& start, std::vector<double> values) {
+  const auto sample = [&](const RankedResult& start, std::vector<double> values) {
     const double score = std::isnormal(range) ? (*start.score.signed_value() - lowest) / range : 0;
     values.push_back(std::clamp(score, 0.0, 1.0));
-    return GaussianProcess::Point{start.time / perturbation_interval_, std::move(values)};
+    values.push_back(start.time / perturbation_interval_ / kIntervalsPerUnit);
+    return GaussianProcess::Sample{.place = std::move(values)};
   };
-  std::vector<GaussianProcess::Point> points;
   std::vector<double> gains;
   for (const Interval& each : intervals_) {
-    points.push_back(point(each.start, each.values));
-    gains.push_back(each.gain);
+    if (std::isfinite(each.gain)) gains.push_back(each.gain);
   }
-  std::vector<GaussianProcess::Point> pending;
+  const Warp warp(std::move(gains));
+  GaussianProcess::Data data{.is_ordered = std::vector<bool>(bounds_.size() + 2, true)};
+  for (const Interval& each : intervals_) {
+    data.samples.push_back(sample(each.start, each.values));
+    data.samples.back().values = {warp(each.gain)};
+  }
+  const GaussianProcess::Hyperparameters hyperparameters = GaussianProcess::fit(data);
+
+  // The other members are taken to gain what is expected, so that a clone tries something else.
+  std::vector<GaussianProcess::Sample> pending;
   for (const auto& [other, member] : members()) {
     const std::optional<std::vector<double>> values = scaled_values(member.config);
     if (member.donor || !values || !member.start || !is_finite(member.start->score)) continue;
-    if (pending.size() < kMaxPending) pending.push_back(point(*member.start, *values));
+    if (pending.size() < kMaxPending) pending.push_back(sample(*member.start, *values));
   }
-  const GaussianProcess model(std::move(points), std::move(gains), pending);
+  GaussianProcess(data, hyperparameters).complete(pending);
+  data.samples.insert(data.samples.end(), pending.begin(), pending.end());
+
+  std::vector<GaussianProcess::Sample> candidates(kCandidates);
+  std::ranges::generate(candidates, [&] { return sample(*donor, draw()); });
+  const std::vector<GaussianProcess::Estimate> estimates =
+      GaussianProcess(data, hyperparameters).predict(candidates);
   const double exploration_weight =
       std::sqrt(0.2 + std::max(0.0, std::log(0.4 * static_cast<double>(intervals_.size()))));
-  std::pair<double, std::vector<double>> best{-INFINITY, draw()};
-  for (int candidate = 0; candidate < kCandidates; ++candidate) {
-    std::vector<double> values = draw();
-    const auto [mean, deviation] = model.at(point(*donor, values));
-    if (const double bound = mean + exploration_weight * deviation; bound > best.first) {
-      best = {bound, std::move(values)};
-    }
-  }
-  return best.second;
+  const auto best = std::ranges::max_element(estimates, {}, [&](const auto& estimate) {
+    return estimate.mean + exploration_weight * estimate.deviation;
+  });
+  std::vector<double> values = candidates[static_cast<std::size_t>(best - estimates.begin())].place;
+  values.resize(bounds_.size());
+  return values;
 }
 
 Value Pb2::explore(std::size_t trial, const Value& config, Random& random,

@@ -2,7 +2,6 @@
 
 #include <deque>
 
-#include "numeric/gaussian_process.h"
 #include "schedule/population.h"
 
 namespace waypost {

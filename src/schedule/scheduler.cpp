@@ -1,6 +1,7 @@
 #include "schedule/scheduler.h"
 
 #include "schedule/asha.h"
+#include "schedule/auto_scheduler.h"
 #include "schedule/hyperband.h"
 #include "schedule/median_stopping.h"
 #include "schedule/pb2.h"
@@ -90,6 +91,7 @@ std::unique_ptr<Scheduler> make_scheduler(const SchedulerSettings& settings, con
     return std::make_unique<AshaScheduler>(AshaOptions::from_value(description), objective(),
                                            random);
   }
+  if (kind == "auto") return std::make_unique<AutoScheduler>(description, objective());
   if (kind == "hyperband") return std::make_unique<HyperBand>(description, objective());
   if (kind == "median") return std::make_unique<MedianStopping>(description, objective());
   if (kind == "pbt") return std::make_unique<Pbt>(description, objective(), random);

@@ -132,6 +132,12 @@ void Cube::assign_axes(SpaceNode& node, const std::optional<Axis::Condition>& co
 
 std::size_t Cube::grid_points() const { return root_->points; }
 
+void Cube::require_no_grid(std::string_view searcher) const {
+  if (!first_grid_) return;
+  refuse("{} picks every value itself, so '{}' cannot be a grid_search. Use choice.", searcher,
+         *first_grid_);
+}
+
 Value Cube::config(const Point& point, std::size_t grid_point, const Random& random) const {
   return root_->resolve(grid_point, random, point);
 }

@@ -26,8 +26,8 @@ class Cube {
 
   const std::vector<Axis>& axes() const { return axes_; }
   std::size_t grid_points() const;
-  // Returns the path of the space's first grid_search, if it has any.
-  const std::optional<std::string>& first_grid() const { return first_grid_; }
+  // Throws kInvalid if the space has a grid_search, which the named searcher cannot take.
+  void require_no_grid(std::string_view searcher) const;
 
   // Returns the config at a point. `random` seeds the "$computed" values.
   Value config(const Point& point, std::size_t grid_point, const Random& random) const;
@@ -48,7 +48,7 @@ class Cube {
 
   std::unique_ptr<SpaceNode> root_;
   std::vector<Axis> axes_;
-  std::optional<std::string> first_grid_;
+  std::optional<std::string> first_grid_;  // The path of the space's first grid_search.
 };
 
 }  // namespace waypost

@@ -1,21 +1,8 @@
 #include "search/ranked_trials.h"
 
-#include <bit>
 #include <cmath>
 
 namespace waypost {
-namespace {
-
-std::uint64_t fingerprint(const Cube::Point& point) {
-  std::uint64_t hash = 0;
-  for (const double coordinate : point) {
-    hash = Random(hash ^ std::bit_cast<std::uint64_t>(std::isnan(coordinate) ? -1.0 : coordinate))
-               .bits();
-  }
-  return hash;
-}
-
-}  // namespace
 
 void RankedTrials::add(const Cube::Point& point) {
   Random random = random_.fork(size());
@@ -25,7 +12,6 @@ void RankedTrials::add(const Cube::Point& point) {
     coordinates_.push_back(static_cast<float>(std::isnan(coordinate) ? imputed : coordinate));
   }
   ranks_.emplace_back();
-  fingerprints_.insert(fingerprint(point));
 }
 
 std::optional<RankedTrials::Rank> RankedTrials::rank_of(std::size_t trial,
@@ -55,8 +41,10 @@ void RankedTrials::observe(std::size_t trial, const Observation& observation) {
   if (trial >= size()) refuse("The sampler has no trial {}: only {} were added.", trial, size());
   std::optional<Rank>& rank = ranks_[trial];
   if (rank) ranking_.erase(*rank);
+  if (rank && rank->is_cut_short()) --cut_short_;
   rank = rank_of(trial, observation);
   if (rank) ranking_.insert(*rank);
+  if (rank && rank->is_cut_short()) ++cut_short_;
 }
 
 std::vector<std::size_t> RankedTrials::best(std::size_t limit) const {
@@ -66,10 +54,6 @@ std::vector<std::size_t> RankedTrials::best(std::size_t limit) const {
     trials.push_back(rank->trial);
   }
   return trials;
-}
-
-bool RankedTrials::contains(const Cube::Point& point) const {
-  return fingerprints_.contains(fingerprint(point));
 }
 
 }  // namespace waypost

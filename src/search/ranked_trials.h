@@ -1,7 +1,6 @@
 #pragma once
 
 #include <set>
-#include <unordered_set>
 
 #include "numeric/objective.h"
 #include "search/cube.h"
@@ -22,6 +21,7 @@ class RankedTrials {
 
   std::size_t size() const { return ranks_.size(); }
   std::size_t ended() const { return ranking_.size(); }
+  std::size_t cut_short() const { return cut_short_; }
   // Returns up to `limit` trials that did better than the worst, best first. The later trial wins a
   // tie.
   std::vector<std::size_t> best(std::size_t limit) const;
@@ -34,11 +34,11 @@ class RankedTrials {
   bool has_value(std::size_t trial, std::size_t axis) const {
     return has_value_[trial * axes_ + axis];
   }
-  bool contains(const Cube::Point& point) const;
 
  private:
   struct Rank {
     bool ties(const Rank& other) const { return stage == other.stage && score == other.score; }
+    bool is_cut_short() const { return std::isfinite(stage); }
     auto operator<=>(const Rank&) const = default;
 
     double stage = 0;  // Trials of the same stage trained for about equally long.
@@ -55,8 +55,8 @@ class RankedTrials {
   std::vector<float> coordinates_;
   std::vector<bool> has_value_;
   std::vector<std::optional<Rank>> ranks_;  // Indexed by trial.
-  std::set<Rank> ranking_;                  // The worst comes first.
-  std::unordered_set<std::uint64_t> fingerprints_;
+  std::size_t cut_short_ = 0;
+  std::set<Rank> ranking_;  // The worst comes first.
 };
 
 }  // namespace waypost

@@ -2,6 +2,7 @@
 
 #include "base/fail.h"
 #include "base/json.h"
+#include "search/bayesian_sampler.h"
 #include "search/sobol.h"
 #include "search/space.h"
 #include "search/tpe.h"
@@ -32,6 +33,16 @@ class RandomSampler final : public Sampler {
   SamplerTraits traits_;
 };
 
+std::vector<EvaluatedPoint> parse_points(const Value& points) {
+  std::vector<EvaluatedPoint> parsed;
+  if (points.is_null()) return parsed;
+  for (const Value& point : points.list()) {
+    parsed.push_back(
+        {point.at("config"), point["value"].as_number(), point["pruned_after"].as_number()});
+  }
+  return parsed;
+}
+
 }  // namespace
 
 Observation Observation::of(Status status, std::vector<Measurement> curve) {
@@ -46,24 +57,25 @@ Observation Observation::of_outcome(std::optional<double> value,
             {{.values = {value}, .fidelity = pruned_after.value_or(0)}});
 }
 
-SearcherSettings SearcherSettings::parse(const Value& description) {
+SearcherSettings SearcherSettings::parse(const Value& description, const Value& warm_start) {
   if (description.is_null()) return {};
   SearcherSettings settings{.kind = description.at("kind").string(),
                             .seed = description["seed"].optional_count(),
                             .points = description["points"],
-                            .constant_grid_search = description["constant_grid_search"].is_true()};
+                            .evaluated = parse_points(description["evaluated"]),
+                            .constant_grid_search = description["constant_grid_search"].is_true(),
+                            .max_t = description["max_t"].as_number()};
+  if (const Value& name = description["time_attr"]; !name.is_null())
+    settings.time_attr = name.string();
+  if (const Value& name = description["cost"]; !name.is_null()) settings.cost = name.string();
   if (const Value& count = description["n_startup_trials"]; !count.is_null()) {
     if (!count.is_integer() || count.integer() < 0) {
       refuse("n_startup_trials must be a whole number of at least 0, not {}.", preview(count));
     }
     settings.startup_trials = count.count();
   }
-  if (const Value& points = description["evaluated"]; !points.is_null()) {
-    for (const Value& point : points.list()) {
-      settings.evaluated.push_back(
-          {point.at("config"), point["value"].as_number(), point["pruned_after"].as_number()});
-    }
-  }
+  if (warm_start.is_null()) return settings;
+  for (const Value& search : warm_start.list()) settings.warm_start.push_back(parse_points(search));
   return settings;
 }
 
@@ -76,6 +88,8 @@ std::unique_ptr<Sampler> make_sampler(const SearcherSettings& settings, const Va
   }
   if (kind == "sobol") return make_sobol_sampler(space, random);
   if (kind == "tpe") return make_tpe_sampler(settings, space, random);
+  if (kind == "gp") return make_gp_sampler(settings, space, random);
+  if (kind == "auto") return make_auto_sampler(settings, space, random);
   fail(ErrorKind::kUnsupported, "This release has no searcher '{}'. Upgrade Waypost.", kind);
 }
 

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <cmath>
 #include <functional>
 #include <memory>
 #include <optional>
@@ -16,7 +17,8 @@ struct Measurement {
   // better. It is empty where the result lacks the metric, and NaN where the trial reported NaN.
   std::vector<std::optional<double>> values;
   double fidelity = 0;  // How far the trial had trained: the scheduler's time_attr, or iterations.
-  double cost = 0;      // The seconds of training so far.
+  double seconds = 0;   // The seconds of training so far.
+  std::optional<double> cost;  // The metric that the searcher is to economise.
 };
 
 // All that a sampler may know of one trial. The curve is read on demand, so a sampler that needs
@@ -45,6 +47,26 @@ struct SamplerTraits {
   bool learns = false;  // Its proposals depend on results, so it needs `add` and `observe`.
   // Its proposals are only passed to a searcher that the user wrote in Python, which decides.
   bool defers_to_user = false;
+  bool is_slow = false;  // A decision takes milliseconds, so it is made on another thread.
+};
+
+// What is left of each limit on a search.
+struct Budget {
+  double results = INFINITY;
+  double seconds = INFINITY;
+  double trials = INFINITY;
+};
+
+// A sampler's answer to whether a running trial should go on.
+struct Judgement {
+  enum class Stop : std::uint8_t {
+    kNone,
+    kOverBudget,   // The budget cannot finish both this trial and a more promising one.
+    kUnpromising,  // A new trial promises more for the same training.
+  };
+
+  Stop stop = Stop::kNone;
+  double chance = 0;  // That the trial would become the best so far.
 };
 
 // Chooses configs from a space. It has no stored form: a proposal depends only on its number and on
@@ -61,6 +83,14 @@ class Sampler {
   virtual void add(const Value& /*config*/) {}
   // Replaces what the sampler knows of a trial. It may be called any number of times.
   virtual void observe(std::size_t /*trial*/, const Observation& /*observation*/) {}
+
+  // The rest is asked only of a searcher whose settings have `stops_trials`.
+
+  // Call this when the trial's last result has reached a new rung.
+  virtual Judgement judge(std::size_t /*trial*/, const Budget& /*budget*/) { return {}; }
+  virtual bool can_finish_new_trial(const Budget& /*budget*/) const { return true; }
+  // Returns whether further trials are unlikely to gain much.
+  virtual bool has_converged() const { return false; }
 };
 
 // Which trials that were cut short have their values compared with each other.
@@ -73,18 +103,26 @@ struct EvaluatedPoint {
   std::optional<double> pruned_after;  // The steps that it ran, if it was cut short.
 };
 
+// The trials of another search. Their values are signed, so that larger is better.
+using EarlierSearch = std::vector<EvaluatedPoint>;
+
 // A searcher's kind and options (docs/formats.md).
 struct SearcherSettings {
   // Null gives random search. Throws kInvalid for a bad option.
-  static SearcherSettings parse(const Value& description);
+  static SearcherSettings parse(const Value& description, const Value& warm_start = {});
 
   std::string kind = "random";        // Only make_sampler looks at it.
   std::optional<std::uint64_t> seed;  // Empty if the experiment's seed is used.
   Value points;                       // The points_to_evaluate, or null.
   std::vector<EvaluatedPoint> evaluated;
   bool constant_grid_search = false;
-  std::size_t startup_trials = 10;
+  std::optional<std::size_t> startup_trials;  // Empty leaves it to the sampler.
   FidelityGrouping fidelity_grouping = FidelityGrouping::kByPowerOfTwo;
+  std::vector<EarlierSearch> warm_start;
+  std::optional<double> max_t;
+  std::string time_attr = "training_iteration";  // The scheduler's comes first, if it has one.
+  std::optional<std::string> cost;
+  bool stops_trials = false;  // The sampler decides how far each trial trains.
 };
 
 // Throws kUnsupported for an unknown kind.

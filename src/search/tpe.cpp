@@ -1,10 +1,12 @@
 #include "search/tpe.h"
 
 #include <algorithm>
+#include <utility>
 
-#include "base/fail.h"
 #include "search/parzen.h"
 #include "search/sobol.h"
+#include "search/tried_points.h"
+#include "search/warm_start.h"
 
 namespace waypost {
 namespace {
@@ -13,25 +15,32 @@ namespace {
 // kWidening times as wide.
 constexpr int kRedraws = 3;
 constexpr double kWidening = 1.5;
-// If every candidate repeats a trial, up to this many further configs are tried in order.
-constexpr std::size_t kMaxEnumerated = 4096;
+constexpr std::size_t kTpeStartupTrials = 10;
+// A scheduler cuts trials short by their early results. A model that trusts those cuts proposes
+// fast starters, which raise the bar at the first rung until no slow starter passes. So a trial
+// that was cut short counts as only a part of one towards the startup trials, and if all were cut
+// short, this share of the proposals stay Sobol points.
+constexpr double kWorthOfCutTrial = 0.1;
+constexpr double kExploredShare = 0.5;
 
 class TpeSampler final : public Sampler {
  public:
   TpeSampler(const SearcherSettings& settings, const Value& space, const Random& random)
       : cube_(space),
         random_(random),
-        startup_trials_(settings.startup_trials),
+        startup_trials_(settings.startup_trials.value_or(kTpeStartupTrials)),
+        earlier_searches_(settings.warm_start),
         sequence_(cube_.axes().size(), random.fork("sobol")),
         trials_(cube_.axes().size(), settings.fidelity_grouping, random.fork("stand-ins")) {
-    if (const auto& path = cube_.first_grid()) {
-      refuse("TPESearch picks every value itself, so '{}' cannot be a grid_search. Use choice.",
-             *path);
-    }
+    cube_.require_no_grid("TPESearch");
   }
 
   SamplerTraits traits() const override { return {.learns = true}; }
-  void add(const Value& config) override { trials_.add(cube_.locate(config)); }
+  void add(const Value& config) override {
+    const Cube::Point point = cube_.locate(config);
+    trials_.add(point);
+    tried_.add(point);
+  }
   void observe(std::size_t trial, const Observation& observation) override {
     trials_.observe(trial, observation);
   }
@@ -39,27 +48,28 @@ class TpeSampler final : public Sampler {
   Value propose(std::size_t number) override {
     const Random trial = random_.fork(number);
     Random random = trial.fork("tpe");
-    const std::vector<Cube::Point> candidates = ranked_candidates(number, random);
-    for (const Cube::Point& point : candidates) {
-      if (std::optional<Value> config = untried_config(point, trial)) return std::move(*config);
+    if (!earlier_searches_.empty()) {
+      starting_points_ = WarmStart(cube_, std::exchange(earlier_searches_, {})).starting_points();
     }
-    Cube::Point point = candidates.front();
-    for (std::size_t left = std::min(2 * trials_.size(), kMaxEnumerated); left > 0; --left) {
-      cube_.advance(point, random);
-      if (point == candidates.front()) break;
-      if (std::optional<Value> config = untried_config(point, trial)) return std::move(*config);
-    }
-    return cube_.config(candidates.front(), 0, trial);
+    const std::vector<Cube::Point> candidates = number < starting_points_.size()
+                                                    ? std::vector(1, starting_points_[number])
+                                                    : ranked_candidates(number, random);
+    return tried_.first_new_config(candidates, trial, random);
   }
 
  private:
+  bool trusts_model(Random& random) const {
+    const auto ended = static_cast<double>(trials_.ended());
+    const auto cut = static_cast<double>(trials_.cut_short());
+    if (ended - (1 - kWorthOfCutTrial) * cut < static_cast<double>(startup_trials_)) return false;
+    return cut == 0 || random.unit() >= kExploredShare * cut / ended;
+  }
+
   // Returns the candidates, best first. During the startup trials, and until some trials have done
   // better than others, the only candidate is a Sobol point.
   std::vector<Cube::Point> ranked_candidates(std::size_t number, Random& random) const {
     std::vector<std::size_t> good;
-    if (trials_.ended() >= startup_trials_) {
-      good = trials_.best(Parzen::good_count(trials_.ended()));
-    }
+    if (trusts_model(random)) good = trials_.best(Parzen::good_count(trials_.ended()));
     if (good.empty()) {
       Cube::Point point = sequence_.point(number);
       cube_.canonicalize(point);
@@ -72,26 +82,23 @@ class TpeSampler final : public Sampler {
       for (int left = kRedraws; left >= 0; --left) {
         model.draw(point, width_factor, random);
         cube_.canonicalize(point);
-        if (!trials_.contains(point)) break;
+        if (!tried_.contains(point)) break;
         width_factor *= kWidening;
       }
     }
     return model.ranked(std::move(candidates));
   }
 
-  std::optional<Value> untried_config(const Cube::Point& point, const Random& trial) const {
-    if (trials_.contains(point)) return std::nullopt;
-    Value config = cube_.config(point, 0, trial);
-    // Two points can give one config: options may overlap, and a normal may be rounded.
-    if (trials_.contains(cube_.locate(config))) return std::nullopt;
-    return config;
-  }
-
   Cube cube_;
   Random random_;
   std::size_t startup_trials_;
+  // These become the starting points at the first proposal, since checking the settings builds a
+  // sampler too.
+  std::vector<EarlierSearch> earlier_searches_;
+  std::vector<Cube::Point> starting_points_;
   SobolSequence sequence_;
   RankedTrials trials_;
+  TriedPoints tried_{cube_};
 };
 
 }  // namespace

@@ -50,7 +50,9 @@ void ExperimentState::change_trial(std::size_t index, const Change& change) {
   };
   const TrialStatus before = changed.status;
   Trial* const earlier_donor = needed_donor();
+  const std::size_t other_results = results_ - changed.history.size();
   change(changed);
+  results_ = other_results + changed.history.size();
   if (Trial* const now = needed_donor(); now != earlier_donor) {
     if (earlier_donor != nullptr) earlier_donor->borrowers.erase(index);
     if (now != nullptr) now->borrowers.insert(index);

@@ -53,6 +53,8 @@ class ExperimentState {
   const std::set<std::size_t>& pending() const { return pending_; }
   // Counts the trials that were drawn from the space, rather than cloned.
   std::size_t sampled() const { return sampled_; }
+  // Counts the rows of all histories. An iteration that ran again counts once.
+  std::size_t results() const { return results_; }
   // Returns what commands such as `extend` have changed about how new trials are made.
   const fact::Amended& amendments() const { return amendments_; }
   const Value& space() const;
@@ -80,6 +82,7 @@ class ExperimentState {
   std::set<std::size_t> pending_;
   std::set<std::string> directories_;
   std::size_t sampled_ = 0;
+  std::size_t results_ = 0;
   fact::Amended amendments_;
   std::map<std::string, Value> answers_;
   double earlier_seconds_ = 0;

@@ -51,6 +51,7 @@ void each_field(F& fact, Visit visit) {
     visit("decision", fact.decision);
     visit("can_pause", fact.can_pause);
     visit("advice", fact.advice);
+    visit("reason", fact.reason);
     visit("metrics", fact.metrics);
   } else if constexpr (std::is_same_v<F, fact::Saving>) {
     visit("scored", fact.scored);
@@ -63,7 +64,7 @@ void each_field(F& fact, Visit visit) {
   } else if constexpr (std::is_same_v<F, fact::Committed>) {
     visit("name", fact.name);
     visit("bytes", fact.footprint);
-  } else if constexpr (std::is_same_v<F, fact::Dropped>) {
+  } else if constexpr (std::is_same_v<F, fact::Dropped> || std::is_same_v<F, fact::Stopped>) {
     visit("reason", fact.reason);
   } else if constexpr (std::is_same_v<F, fact::Failed>) {
     visit("retry", fact.retry);

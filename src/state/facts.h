@@ -68,6 +68,7 @@ struct Reported {
   std::optional<std::size_t> checkpoint;
   bool can_pause = false;
   Value advice;  // What the user's own policies answered. See SearchHooks::decide.
+  Value reason;  // Why the decision is to stop. See stop_reason.h.
 };
 
 // The trial is saving a checkpoint that no result named, or updates one that a result did name.
@@ -171,6 +172,7 @@ struct Held {
 // scheduler stops a paused one.
 struct Stopped {
   std::size_t trial = 0;
+  Value reason;  // See stop_reason.h.
 };
 
 // The trial begins a new generation, from a donor's checkpoint or else from scratch. An index past

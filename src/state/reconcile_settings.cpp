@@ -94,6 +94,8 @@ Value reconcile_settings(const ExperimentState& state, Value requested,
   if (has_own_settings) {
     const Value& extended_space = state.amendments().space;
     require_same_search(stored, extended_space, requested);
+    // The earlier experiments may have gone on or been deleted since this search learnt from them.
+    if (!stored["warm_start"].is_null()) requested.set("warm_start", stored["warm_start"]);
     if (!extended_space.is_null()) requested.set("space", stored.at("space"));
   }
   requested.set("id", fresh.experiment_id);

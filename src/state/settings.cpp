@@ -69,7 +69,7 @@ Settings Settings::parse(Value stored) {
       .id_prefix = stored["id_prefix"].is_null() ? "" : stored["id_prefix"].string(),
       .space = stored.at("space"),
       .num_samples = optional_limit(stored.at("num_samples")),
-      .searcher = SearcherSettings::parse(searcher),
+      .searcher = SearcherSettings::parse(searcher, stored["warm_start"]),
       .scheduler = {.description = scheduler,
                     .metric = first_given("metric", {&scheduler, &stored}),
                     .mode = first_given("mode", {&scheduler, &stored})},
@@ -85,11 +85,13 @@ Settings Settings::parse(Value stored) {
       .max_failures = optional_limit(stored.at("max_failures")),
       .fail_fast = stored["fail_fast"].is_true(),
       .time_budget_s = stored["time_budget_s"].as_number(),
+      .iteration_budget = stored["iteration_budget"].optional_count(),
       .saving = {.frequency = checkpoints["frequency"].optional_count().value_or(0),
                  .at_end = checkpoints["at_end"].is_true(),
                  .waits_for_writes = stored["wait_for_writes"].is_true()},
       .has_stated_score_order = checkpoints["score_order_stated"].is_true(),
       .agent = AgentSettings::parse(stored)};
+  settings.searcher.stops_trials = scheduler["kind"] == "auto";
   if (const Value& amounts = stored["resources"]; !amounts.is_null()) {
     settings.resources = Resources::demand(amounts);
   }

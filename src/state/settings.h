@@ -93,6 +93,7 @@ struct Settings {
   std::optional<std::size_t> max_failures;
   bool fail_fast = false;
   std::optional<double> time_budget_s;
+  std::optional<std::size_t> iteration_budget;
   double exit_deadline_s = 25;
 
   SaveSettings saving;

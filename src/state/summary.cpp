@@ -4,6 +4,7 @@
 
 #include "search/space.h"
 #include "state/result_view.h"
+#include "state/stop_reason.h"
 
 namespace waypost {
 
@@ -59,6 +60,7 @@ Value summarize_trial(const Trial& trial, const std::vector<std::string>& varyin
                     {"workers", trial.status == TrialStatus::kRunning ? trial.workers : 0},
                     {"rescale_count", trial.rescale_count},
                     {"held", trial.held},
+                    {"stop_reason", describe_stop(trial)},
                     {"failures", trial.failures},
                     {"error", trial.error}};
 }

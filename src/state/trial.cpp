@@ -148,7 +148,10 @@ void Trial::apply(const fact::Reported& report) {
   if (!std::isless(std::abs(report.time), kLatestTime))
     fail_contradiction(*this, "an impossible date");
   TrialResult& row = advance_to(result_of(report));
-  if (report.decision == Decision::kStop && !stop_iteration) stop_iteration = iteration;
+  if (report.decision == Decision::kStop && !stop_iteration) {
+    stop_iteration = iteration;
+    stop_reason = report.reason;
+  }
   if (report.decision == Decision::kPause && !pause_iteration) pause_iteration = iteration;
   decided_through = std::max(decided_through, iteration);
   if (report.checkpoint) {
@@ -355,7 +358,8 @@ void Trial::apply(const fact::Held& /*hold*/) {
   update_status_if_waiting();
 }
 
-void Trial::apply(const fact::Stopped& /*stopped*/) {
+void Trial::apply(const fact::Stopped& stopped) {
+  stop_reason = stopped.reason;
   stop_iteration = status == TrialStatus::kRunning ? iteration : decided_through;
   pause_iteration.reset();
   held = false;

@@ -113,6 +113,7 @@ struct Trial {
   // trial runs up to that iteration again.
   std::optional<std::size_t> stop_iteration;
   std::optional<std::size_t> pause_iteration;
+  Value stop_reason;  // It applies only while there is a stop_iteration.
   std::optional<std::size_t> extended_to;
   bool held = false;    // The user has paused the trial.
   bool chosen = false;  // The user's own scheduler has picked the trial to run.

@@ -34,9 +34,10 @@ class TuneConfig:
 
     There are `num_samples` trials for each point of the grid; -1 means no limit. `reuse_actors`
     runs trial after trial in one process. Without a `seed`, one is drawn and stored.
-    After `time_budget_s`, counted over all runs, the trials save and the search ends. A trial that
-    reports nothing for `trial_timeout_s` is killed and fails. `executor` is where trials run:
-    "local", "ray", "slurm" or one of `tune.executors`.
+    After `time_budget_s`, or `iteration_budget` results of all trials together, the trials save and
+    the search ends. Both count over all runs. A trial that reports nothing for `trial_timeout_s` is
+    killed and fails. `executor` is where trials run: "local", "ray", "slurm" or one of
+    `tune.executors`.
     """
 
     # It is no setting, so it is kept out of `vars`.
@@ -56,16 +57,22 @@ class TuneConfig:
     seed: int | None = None
     trial_timeout_s: float | timedelta | None = None
     executor: str | Executor | None = None
+    iteration_budget: int | None = None
 
     def __post_init__(self) -> None:
         if isinstance(self.num_samples, DefaultInt):
             self.num_samples, self._has_default_samples = int(self.num_samples), True
         self._settings()
 
+    def _lacks_samples(self) -> bool:
+        return getattr(self, "_has_default_samples", False) and self.num_samples == 1
+
     def _seeks_best_of_one(self) -> bool:
         """Whether it ranks trials, although nobody has said how many to draw."""
-        is_default = getattr(self, "_has_default_samples", False) and self.num_samples == 1
-        return bool(is_default and (self.mode or getattr(self.search_alg, "mode", None)))
+        return bool(self._lacks_samples() and (self.mode or getattr(self.search_alg, "mode", None)))
+
+    def _has_only_a_budget(self) -> bool:
+        return bool(self._lacks_samples() and (self.iteration_budget or self.time_budget_s))
 
     def _settings(self) -> TuneSettings:
         checks.one_of("mode", self.mode, "min", "max", None)
@@ -88,6 +95,8 @@ class TuneConfig:
             "trial_timeout_s": checks.seconds("trial_timeout_s", self.trial_timeout_s),
             "reuse_actors": bool(self.reuse_actors),
         }
+        if self.iteration_budget is not None:
+            settings["iteration_budget"] = checks.amount("iteration_budget", self.iteration_budget)
         if max_t := self._default_max_t():
             settings["default_max_t"] = max_t
         if modes := self._searcher_modes():

@@ -24,6 +24,7 @@ from waypost._driver.space_checks import (
 )
 from waypost._driver.syncing.remote import Upload
 from waypost._driver.syncing.syncer import Syncer
+from waypost._driver.warm_start import warm_start_settings
 from waypost._driver.wrapping import Demand, Runnable, Wrapped, name_of
 from waypost._policies.by_name import create_scheduler, create_searcher
 from waypost._policies.schedulers.base import FIFOScheduler, TrialScheduler
@@ -99,6 +100,11 @@ def plan_search(
         create_searcher(tune.search_alg) if isinstance(tune.search_alg, str) else tune.search_alg
     )
     searcher = _plan_searcher(given, space, tune_settings, scheduler.settings)
+    if searcher.engine is not None:
+        resumed_path = path if run.resume else None
+        _add_searchers_parts(searcher, searcher.engine, scheduler, tune_settings, resumed_path)
+        if searcher.engine._own_scheduler() and tune._has_only_a_budget():
+            tune_settings["num_samples"] = -1
     callbacks = run.callbacks or ()
     code = UserCode(
         scheduler=scheduler.hosted,
@@ -130,7 +136,7 @@ def plan_search(
     # The engine has a warning of its own for a population of one.
     is_population = "perturbation_interval" in scheduler.settings
     has_points = "points" in (searcher.settings.get("searcher") or {})
-    if tune._seeks_best_of_one() and not (is_population or has_points):
+    if samples == 1 and tune._seeks_best_of_one() and not (is_population or has_points):
         warn_of_single_draw(searcher.space)
     if isinstance(tune.scheduler, PopulationBasedTraining) and not tune.scheduler.keep_in_range:
         warn_of_truncated_mutations(space, tune.scheduler._mutations())
@@ -187,6 +193,7 @@ class _SchedulerPlan:
     complete_space: Callable[[dict[str, Any]], dict[str, Any]]
     hosted: TrialScheduler | None
     resizer: ResourceChangingScheduler | None = None
+    is_chosen: bool = True  # Whether the user has said how trials are to be stopped.
 
 
 def _plan_scheduler(given: TrialScheduler | str | None) -> _SchedulerPlan:
@@ -205,7 +212,12 @@ def _plan_scheduler(given: TrialScheduler | str | None) -> _SchedulerPlan:
             "choose_trial_to_run, subclass FIFOScheduler."
         )
     is_hosted = "class" in settings or scheduler._explorer() is not None
-    return _SchedulerPlan(settings, scheduler._complete_space, scheduler if is_hosted else None)
+    return _SchedulerPlan(
+        settings,
+        scheduler._complete_space,
+        scheduler if is_hosted else None,
+        is_chosen=given is not None,
+    )
 
 
 def _plan_resizing(scheduler: ResizingScheduler) -> _SchedulerPlan:
@@ -213,7 +225,7 @@ def _plan_resizing(scheduler: ResizingScheduler) -> _SchedulerPlan:
         raise UsageError("Only one scheduler can decide the trials' sizes.")
     plan = _plan_scheduler(scheduler._base)
     plan.settings = scheduler._describe_over(plan.settings)
-    plan.resizer = scheduler._resizer()
+    plan.resizer, plan.is_chosen = scheduler._resizer(), scheduler._has_given_base
     return plan
 
 
@@ -225,6 +237,7 @@ class _SearcherPlan:
     space: dict[str, Any]
     max_concurrent_trials: int | None
     hosted: Searcher | None = None
+    engine: EngineSearcher | None = None
 
 
 def _plan_searcher(
@@ -251,6 +264,7 @@ def _plan_searcher(
 
     description: dict[str, Any] | None
     if isinstance(searcher, EngineSearcher) and searcher._runs_in_engine():
+        plan.engine = searcher
         plan.space = {**space, **(searcher._space or {})}
         limits.append(searcher._concurrency_limit())
         plan.max_concurrent_trials = min(filter(None, limits), default=None)
@@ -265,6 +279,27 @@ def _plan_searcher(
         description = {"kind": "python", "class": type(searcher).__name__}
     plan.settings = {"searcher_metrics": metrics, "searcher": description}
     return plan
+
+
+def _add_searchers_parts(
+    plan: _SearcherPlan,
+    searcher: EngineSearcher,
+    scheduler: _SchedulerPlan,
+    tune: TuneSettings,
+    resumed_path: str | None,
+) -> None:
+    """Add the scheduler and the warm start that the searcher brings."""
+    named = (plan.settings["searcher"] or {}, tune, scheduler.settings)
+    metric, mode = (
+        next(filter(None, (each.get(key) for each in named)), None) for key in ("metric", "mode")
+    )
+    if not metric or not mode:
+        return  # The engine refuses a searcher that needs them.
+    if (own := searcher._own_scheduler()) and not scheduler.is_chosen:
+        scheduler.settings = {**scheduler.settings, **own, "metric": metric, "mode": mode}
+    if sources := searcher._warm_start:
+        objective = str(metric), str(mode)
+        plan.settings |= warm_start_settings(sources, plan.space, objective, resumed_path)
 
 
 def _sampler_settings(

@@ -31,7 +31,11 @@ class StopperSettings(TypedDict, total=False):
     stopper_modes: list[list[str]]  # [metric, mode] pairs.
 
 
-class TuneSettings(_PolicyHints):
+class _IterationBudget(TypedDict, total=False):
+    iteration_budget: int
+
+
+class TuneSettings(_PolicyHints, _IterationBudget):
     """The settings that come from a TuneConfig."""
 
     metric: str | None
@@ -79,6 +83,8 @@ class SearcherSettings(TypedDict, total=False):
 
     searcher: dict[str, Any] | None  # None is random search with its defaults.
     searcher_metrics: list[str]
+    warm_start: list[list[dict[str, Any]]]  # The trials of each earlier search.
+    warm_start_names: list[str]
 
 
 class WorkerSettings(TypedDict):

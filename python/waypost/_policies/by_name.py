@@ -14,7 +14,7 @@ from waypost._policies.schedulers.population import PB2, PopulationBasedTraining
 from waypost._policies.schedulers.replay import PopulationBasedTrainingReplay
 from waypost._policies.schedulers.resizing import ResourceChangingScheduler
 from waypost._policies.searchers.basic_variant import BasicVariantGenerator
-from waypost._policies.searchers.native import SobolSearch, TPESearch
+from waypost._policies.searchers.native import AutoSearch, GPSearch, SobolSearch, TPESearch
 from waypost._util.errors import UsageError
 from waypost._util.user_warnings import warn_of_input
 
@@ -47,6 +47,8 @@ def create_searcher(search_alg: str, **kwargs: Any) -> Any:
         "variant_generator": BasicVariantGenerator,
         "sobol": SobolSearch,
         "tpe": TPESearch,
+        "gp": GPSearch,
+        "auto": AutoSearch,
         "optuna": OptunaSearch,
     }
     return _create("searcher", search_alg, searchers, kwargs)

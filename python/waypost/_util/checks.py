@@ -23,10 +23,14 @@ def whole_or_none(name: str, value: Any, minimum: int) -> int | None:
     return None if value is None else whole(name, value, minimum)
 
 
-def byte_count(name: str, value: Any) -> int | None:
-    """A positive number of bytes, or None. A whole float such as 20e9 is accepted."""
+def amount(name: str, value: Any) -> int:
+    """A positive whole number. A whole float such as 20e9 is accepted."""
     is_whole_float = isinstance(value, float) and value.is_integer()
-    return whole_or_none(name, int(value) if is_whole_float else value, 1)
+    return whole(name, int(value) if is_whole_float else value, 1)
+
+
+def byte_count(name: str, value: Any) -> int | None:
+    return None if value is None else amount(name, value)
 
 
 def seconds(name: str, value: Any) -> float | None:

@@ -367,5 +367,93 @@ TEST(Tpe, RefusesAGridABadOptionAndAnUnknownTrial) {
   EXPECT_THAT(message([] { tpe(unit_cube(1))->observe(0, {}); }), HasSubstr("no trial 0"));
 }
 
+TEST(Tpe, DoesNotTrustTrialsThatWereCutShortAsMuchAsFinishedOnes) {
+  const auto share_near_best = [](std::size_t trials, int stage) {
+    const auto sampler = tpe(unit_cube(1));
+    for (std::size_t i = 0; i < trials; ++i) {
+      const double x = (static_cast<double>(i) + 0.5) / static_cast<double>(trials);
+      sampler->add(Value::Map{{"x0", x}});
+      sampler->observe(i, with_loss(x, stage));
+    }
+    return share_below(*sampler, 0.25);
+  };
+  EXPECT_GT(share_near_best(40, kComplete), 0.9);
+  EXPECT_NEAR(share_near_best(40, 0), 0.25, 0.03);
+  EXPECT_NEAR(share_near_best(200, 0), 0.625, 0.1);
+}
+
+std::unique_ptr<Sampler> gp(const Value& space, SearcherSettings settings = {}) {
+  settings.kind = "gp";
+  return make_sampler(settings, space, Random(1));
+}
+
+double least(const std::vector<Value>& configs, const Loss& loss) {
+  return loss(std::ranges::min(configs, {}, loss));
+}
+
+TEST(GpSearch, ClosesInOnAMinimumSoonerThanTpe) {
+  const double ours = least(search(*gp(unit_cube(4)), 35, bowl), bowl);
+  EXPECT_LT(ours, 0.003);
+  EXPECT_LT(ours, least(search(*tpe(unit_cube(4)), 35, bowl), bowl));
+}
+
+TEST(GpSearch, KeepsAwayFromWhereTrialsFail) {
+  const auto loss = [](const Value& config) {
+    return config["x0"].number() > 0.4 ? NAN : bowl(config);
+  };
+  const std::vector<Value> configs = search(*gp(unit_cube(2)), 30, loss);
+  EXPECT_LE(std::count_if(configs.begin() + 10, configs.end(),
+                          [&](const Value& config) { return std::isnan(loss(config)); }),
+            4);
+}
+
+TEST(GpSearch, SpreadsTrialsThatRunTogether) {
+  const auto sampler = gp(unit_cube(2));
+  search(*sampler, 8, bowl);
+  std::vector<Value> running;
+  for (std::size_t i = 8; i < 12; ++i) {
+    const Value config = sampler->propose(i);
+    for (const Value& other : running) {
+      EXPECT_GT(std::hypot(config["x0"].number() - other["x0"].number(),
+                           config["x1"].number() - other["x1"].number()),
+                0.02);
+    }
+    sampler->add(running.emplace_back(config));
+  }
+}
+
+TEST(GpSearch, AProposalDependsOnlyOnWhatIsKnownNow) {
+  const auto unbroken = gp(unit_cube(3)), resumed = gp(unit_cube(3));
+  const std::vector<Value> configs = search(*unbroken, 25, bowl);
+  for (const Value& config : configs) resumed->add(config);
+  for (std::size_t i = 25; i-- > 0;) resumed->observe(i, with_loss(bowl(configs[i])));
+  EXPECT_EQ(resumed->propose(25), unbroken->propose(25));
+}
+
+TEST(GpSearch, TriesEveryConfigOfAConditionalSpaceBeforeRepeatingOne) {
+  const Value space = parse_json(kConditional);
+  const auto loss = [](const Value& config) { return static_cast<double>(to_json(config).size()); };
+  const std::size_t configs = distinct(search(*tpe(space), 200, loss));
+  EXPECT_EQ(distinct(search(*gp(space), configs, loss)), configs);
+  EXPECT_EQ(distinct(search(*gp(Value::Map{{"x", 1}}), 10, loss)), 1);
+}
+
+TEST(GpSearch, StartsWhereAnEarlierSearchDidWellAndRecoversIfThatMisleads) {
+  const auto started_from = [](double centre) {
+    Random random(5);
+    EarlierSearch earlier;
+    for (int i = 0; i < 60; ++i) {
+      const double x = random.unit(), y = random.unit();
+      earlier.push_back({Value::Map{{"x0", x}, {"x1", y}, {"gone", 1}},
+                         -1e6 * std::hypot(x - centre, y - centre)});
+    }
+    return search(*gp(unit_cube(2), {.warm_start = {earlier}}), 20, bowl);
+  };
+  EXPECT_LT(bowl(started_from(0.3).front()), 0.02);
+  const std::vector<Value> misled = started_from(0.9);
+  EXPECT_GT(bowl(misled.front()), 0.4);
+  EXPECT_LT(least(misled, bowl), 0.003);
+}
+
 }  // namespace
 }  // namespace waypost

@@ -54,7 +54,17 @@ FakeWorld::Options scenario(std::uint64_t seed) {
   if (random.below(4) == 0) settings.set("stop", Value::Map{{"training_iteration", 7}});
   if (!make_scheduler(Settings::parse(settings).scheduler, Random(0))->traits().clones &&
       random.fork("searcher").below(3) == 0) {
-    settings.set("searcher", Value::Map{{"kind", "tpe"}, {"n_startup_trials", 2}});
+    const char* kind = random.fork("model").below(3) == 0 ? "gp" : "tpe";
+    settings.set("searcher", Value::Map{{"kind", kind}, {"n_startup_trials", 2}});
+  }
+  if (Random automatic = random.fork("auto"); automatic.below(10) == 0) {
+    Value search = Value::Map{{"kind", "auto"},
+                              {"time_attr", "training_iteration"},
+                              {"max_t", automatic.below(2) == 0 ? Value(8) : Value()},
+                              {"n_startup_trials", 2}};
+    settings.set("searcher", search);
+    search.set("elastic", settings["scheduler"]["elastic"]);
+    settings.set("scheduler", std::move(search));
   }
   const std::uint64_t losses = random.fork("losses").below(8);
   return {.settings = std::move(settings),

@@ -19,6 +19,10 @@ class ResizingScheduler(TrialScheduler):
     """A scheduler that only sizes the trials, and leaves every other decision to `_base`."""
 
     _base: TrialScheduler
+    _has_given_base = True
+
+    def _take_base(self, base: TrialScheduler | None) -> None:
+        self._base, self._has_given_base = base or FIFOScheduler(), base is not None
 
     def _describe_over(self, base_settings: dict[str, Any]) -> dict[str, Any]:
         """The settings of the engine's scheduler, given those of `_base`."""
@@ -150,7 +154,7 @@ class ResourceChangingScheduler(ResizingScheduler):
         )
         function = resources_allocation_function
         checks.instance("resources_allocation_function", function, Callable, "a function")
-        self._base = base_scheduler or FIFOScheduler()
+        self._take_base(base_scheduler)
         self._function = function
         self.base_trial_resources: PlacementGroupFactory | None = None
 
@@ -170,7 +174,7 @@ class ElasticScheduler(ResizingScheduler):
         power = float(fairness) if isinstance(fairness, Real) else math.nan
         if not _LEAST_FAIRNESS <= power <= 1:
             raise UsageError(f"fairness must be from {_LEAST_FAIRNESS} to 1, not {fairness!r}.")
-        self._base = base or FIFOScheduler()
+        self._take_base(base)
         self._fairness = power
 
     def _describe_over(self, base_settings: dict[str, Any]) -> dict[str, Any]:

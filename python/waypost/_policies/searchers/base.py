@@ -1,6 +1,7 @@
 """The interface between a search and what chooses its configs."""
 
 import os
+from collections.abc import Sequence
 from typing import Any, ClassVar
 
 from waypost import _core
@@ -117,6 +118,7 @@ class EngineSearcher(Searcher):
 
     _space: dict[str, Any] | None = None  # The searcher's own space, laid over the search's.
     _points: list[dict[str, Any]]  # The configs that run first.
+    _warm_start: Sequence[Any] = ()  # Each is a path, a result grid or a table.
 
     def _describe(self) -> dict[str, Any]:
         """The settings of the engine's sampler."""
@@ -129,6 +131,10 @@ class EngineSearcher(Searcher):
     def _evaluated_points(self, space: dict[str, Any]) -> list[dict[str, Any]]:
         """The trials from elsewhere that the engine's sampler starts from."""
         return []
+
+    def _own_scheduler(self) -> dict[str, Any] | None:
+        """The settings of the scheduler that it brings to a search that was given none."""
+        return None
 
     def _concurrency_limit(self) -> int | None:
         return None

@@ -1,7 +1,10 @@
 """The searchers that run inside the engine. Outside a Tuner they drive the same samplers."""
 
+import math
+import os
 import random
 from collections.abc import Mapping, Sequence
+from numbers import Real
 from typing import Any, ClassVar, NamedTuple, cast
 
 from waypost import _core
@@ -146,17 +149,44 @@ class NativeSearcher(EngineSearcher):
         return None
 
 
+class ModelSearcher(NativeSearcher):
+    """A searcher that learns from results, and may begin with what other searches learnt."""
+
+    _learns = True
+    _startup: int | None = None
+
+    def _take_warm_start(self, given: Any) -> None:
+        """A table is a DataFrame or a list of dicts. Any other list has several sources."""
+        is_several = isinstance(given, list | tuple) and not (
+            given and all(isinstance(row, Mapping) for row in given)
+        )
+        sources = [] if given is None else list(given) if is_several else [given]
+        self._warm_start = [os.fspath(s) if isinstance(s, os.PathLike) else s for s in sources]
+
+    def _start(self) -> "_Search":
+        if self._warm_start:
+            raise UsageError(
+                "warm_start= needs the searcher to run in the engine: give it to a Tuner, with no "
+                "subclass, Repeater or batches. Otherwise use add_evaluated_point."
+            )
+        return super()._start()
+
+    def _describe(self) -> dict[str, Any]:
+        startup = {} if self._startup is None else {"n_startup_trials": self._startup}
+        return {**super()._describe(), **startup}
+
+
 @built_in
-class TPESearch(NativeSearcher):
+class TPESearch(ModelSearcher):
     """Proposes configs like those of the best trials so far, and unlike those of the rest.
 
     The first `n_startup_trials` to end are Sobol points. `space`, `metric`, `mode` and `seed`
-    default to the Tuner's, and `points_to_evaluate` run first. Bergstra et al., "Algorithms for
-    Hyper-Parameter Optimization", 2011.
+    default to the Tuner's, and `points_to_evaluate` run first. Then come the best configs of
+    `warm_start`, which is as in `AutoSearch`. Bergstra et al., "Algorithms for Hyper-Parameter
+    Optimization", 2011.
     """
 
     _kind = "tpe"
-    _learns = True
 
     def __init__(
         self,
@@ -167,12 +197,90 @@ class TPESearch(NativeSearcher):
         *,
         seed: int | None = None,
         n_startup_trials: int = 10,
+        warm_start: Any = None,
     ) -> None:
         self._startup = checks.whole("n_startup_trials", n_startup_trials, 0)
+        self._take_warm_start(warm_start)
         super().__init__(space, metric, mode, points_to_evaluate, seed=seed)
 
+
+@built_in
+class GPSearch(ModelSearcher):
+    """Bayesian optimisation of the trials' last values, with a Gaussian process.
+
+    The arguments are those of `TPESearch`. Without `n_startup_trials`, it chooses that number.
+    """
+
+    _kind = "gp"
+
+    def __init__(
+        self,
+        space: Mapping[str, Any] | None = None,
+        metric: str | None = None,
+        mode: str | None = None,
+        points_to_evaluate: Sequence[Mapping[str, Any]] | None = None,
+        *,
+        seed: int | None = None,
+        n_startup_trials: int | None = None,
+        warm_start: Any = None,
+    ) -> None:
+        self._startup = checks.whole_or_none("n_startup_trials", n_startup_trials, 0)
+        self._take_warm_start(warm_start)
+        super().__init__(space, metric, mode, points_to_evaluate, seed=seed)
+
+
+@built_in
+class AutoSearch(ModelSearcher):
+    """Chooses the configs and, unless a scheduler is given, how far each one trains.
+
+    A trial is fully trained when `time_attr` reaches `max_t`, and is ended there. Without `max_t`,
+    the first trial to end shows the length. `cost` names a metric to economise in place of
+    iterations, such as "time_total_s". `warm_start` is an earlier experiment's path or results, a
+    table of configs and the metric, or a list of those. The other arguments are as in `TPESearch`.
+    """
+
+    _kind = "auto"
+
+    def __init__(
+        self,
+        max_t: float | None = None,
+        time_attr: str = "training_iteration",
+        cost: str | None = None,
+        warm_start: Any = None,
+        *,
+        metric: str | None = None,
+        mode: str | None = None,
+        points_to_evaluate: Sequence[Mapping[str, Any]] | None = None,
+        seed: int | None = None,
+    ) -> None:
+        is_number = isinstance(max_t, Real) and not isinstance(max_t, bool)
+        if max_t is not None and not (is_number and 0 < max_t < math.inf):
+            raise UsageError(
+                f"max_t must be a positive number, the length of a full training, not {max_t!r:.60}."
+            )
+        if not isinstance(time_attr, str):
+            raise UsageError(f"time_attr must be a metric's name, not {time_attr!r}.")
+        checks.instance("cost", cost, str, "a metric's name, such as 'time_total_s'")
+        self._limits = {"max_t": None if max_t is None else float(max_t), "time_attr": time_attr}
+        self._cost = cost
+        self._take_warm_start(warm_start)
+        super().__init__(None, metric, mode, points_to_evaluate, seed=seed)
+
     def _describe(self) -> dict[str, Any]:
-        return {**super()._describe(), "n_startup_trials": self._startup}
+        return {**super()._describe(), **self._limits, "cost": self._cost}
+
+    def _own_scheduler(self) -> dict[str, Any]:
+        return {"kind": "auto", **self._limits}
+
+    def _start(self) -> "_Search":
+        if self._experiment_id is not None:
+            user_warnings.warn_of_input(
+                "searcher",
+                "In a subclass, a Repeater or batches, AutoSearch sees only last results and "
+                "stops no trial. Give it to the Tuner as it is, or use GPSearch with a scheduler.",
+                "AutoSearch",
+            )
+        return super()._start()
 
 
 @built_in

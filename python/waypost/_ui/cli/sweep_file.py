@@ -31,6 +31,7 @@ _TUNE_KEYS = (
     "seed",
     "max_concurrent_trials",
     "time_budget_s",
+    "iteration_budget",
     "trial_timeout_s",
     "reuse_actors",
 )
@@ -54,6 +55,8 @@ _SEARCHERS: dict[str, Callable[..., Any]] = {
     "random": search.BasicVariantGenerator,
     "sobol": search.SobolSearch,
     "tpe": search.TPESearch,
+    "gp": search.GPSearch,
+    "auto": search.AutoSearch,
 }
 _PYTHON_ONLY = {"custom_explore_fn", "space", "syncer", "upload_dir"}
 
@@ -231,6 +234,15 @@ def _argument(parameter: inspect.Parameter, node: Node) -> Any:
     return node.text(name)
 
 
+def _paths_of(node: Node) -> list[str]:
+    """One path or a list of them, each relative to the sweep file."""
+    directory = os.path.dirname(os.path.abspath(node.source))
+    given = (
+        each.text("warm_start") for each in (node.value if isinstance(node.value, list) else [node])
+    )
+    return [p if "://" in p else os.path.join(directory, os.path.expanduser(p)) for p in given]
+
+
 def _size_of(node: Node) -> int:
     with node.locating_errors():
         return parse_size(node.text("A size"))
@@ -310,6 +322,7 @@ _READERS: dict[str, Callable[[Node], Any]] = {
     "max_bytes": _size_of,
     "max_memory_bytes": _size_of,
     "resources": _amounts_of,
+    "warm_start": _paths_of,
 }
 
 _TUNE_SECTIONS: _Sections = {

@@ -71,6 +71,7 @@ def _print(trial: dict[str, Any], as_json: bool) -> None:
         "name": trial["name"],
         "status": text.status_word(trial["status"]),
         "waiting": trial["waiting"],
+        "stopped because": trial["stop_reason"],
         "iteration": str(trial["iteration"]),
         "time": text.duration(trial["seconds"]),
         "workers": trial["workers"],

@@ -1,6 +1,6 @@
 """Algorithms that choose configs."""
 
-from waypost._policies.searchers.native import SobolSearch, TPESearch
+from waypost._policies.searchers.native import AutoSearch, GPSearch, SobolSearch, TPESearch
 from waypost._space.domains import grid_search
 from waypost.tune.search import sample
 from waypost.tune.search.basic_variant import BasicVariantGenerator
@@ -9,8 +9,10 @@ from waypost.tune.search.repeater import Repeater
 from waypost.tune.search.searcher import Searcher
 
 __all__ = [
+    "AutoSearch",
     "BasicVariantGenerator",
     "ConcurrencyLimiter",
+    "GPSearch",
     "Repeater",
     "Searcher",
     "SobolSearch",

@@ -1,0 +1,175 @@
+"""Reads the earlier searches that `warm_start=` names, into the form that the engine stores."""
+
+import csv
+import math
+from collections.abc import Mapping, Sequence
+from numbers import Real
+from typing import Any
+
+from waypost import _core
+from waypost._buckets import shown_path, stored_path
+from waypost._driver.settings import SearcherSettings
+from waypost._results.analysis import ExperimentAnalysis
+from waypost._results.result_grid import ResultGrid
+from waypost._space import points
+from waypost._space.codec import encode_space
+from waypost._space.parameters import is_parameter, places_in
+from waypost._util import checks, metric_values
+from waypost._util.errors import UsageError
+from waypost._util.user_warnings import warn_of_input
+
+_MAX_SOURCES = 32
+# Of a larger search, the best half of this number is kept, and an even spread of the rest.
+_MAX_TRIALS = 96
+
+# A trial's encoded config and its value, which is larger if better and None for a failure.
+_Trial = tuple[dict[Any, Any], float | None]
+
+
+def warm_start_settings(
+    sources: Sequence[Any],
+    space: dict[str, Any],
+    objective: tuple[str, str],
+    resumed_path: str | None,
+) -> SearcherSettings:
+    """A resumed search keeps what it first read, so its sources may since have been deleted."""
+    if len(sources) > _MAX_SOURCES:
+        raise UsageError(
+            f"warm_start takes {_MAX_SOURCES} searches at most, not {len(sources)}. Give the most "
+            "similar ones."
+        )
+    names = [_name_of(source) for source in sources]
+    if resumed_path is not None and _core.holds_experiment(resumed_path):
+        stored = _core.Results.read_summary(resumed_path).settings()
+        if "warm_start" in stored:
+            if stored["warm_start_names"] != names:
+                message = "A resumed search keeps the warm_start that it began with."
+                checks.ignored("warm_start", f"{message} To use another, start a new search.")
+            return {"warm_start": stored["warm_start"], "warm_start_names": names}
+    searches = []
+    for source, name in zip(sources, names, strict=True):
+        trials = _trials_of(source, name, space, objective)
+        if problem := _why_useless(trials, space):
+            warn_of_input("points", f"warm_start leaves out {name}, which {problem}.", name)
+        else:
+            searches.append(thinned([{"config": each, "value": value} for each, value in trials]))
+    return {"warm_start": searches, "warm_start_names": names}
+
+
+def _name_of(source: Any) -> str:
+    if isinstance(source, ResultGrid | ExperimentAnalysis):
+        return source.experiment_path
+    return shown_path(stored_path(source)) if isinstance(source, str) else "a table"
+
+
+def _trials_of(
+    source: Any, name: str, space: dict[str, Any], objective: tuple[str, str]
+) -> list[_Trial]:
+    if isinstance(source, ResultGrid):
+        return _experiment_trials(source._results, space, objective)
+    if isinstance(source, ExperimentAnalysis):
+        source = source.experiment_path
+    if isinstance(source, str) and not source.lower().endswith(".csv"):
+        _core.require_experiment(path := stored_path(source))
+        return _experiment_trials(_core.Results.read(path), space, objective)
+    rows = _rows_of(source)
+    metric, mode = objective
+    if rows and all(metric_values.find(row, metric) is metric_values.ABSENT for row in rows):
+        columns = [str(key) for key in metric_values.flatten(rows[0])]
+        hint = _core.did_you_mean(metric, columns) or f" It has: {', '.join(columns[:20])}."
+        raise UsageError(f"In warm_start, {name} needs a column '{metric}'.{hint}")
+    return [(_config_in(row, space), _value_in(row, metric, mode, name)) for row in rows]
+
+
+def _experiment_trials(
+    results: _core.Results, space: dict[str, Any], objective: tuple[str, str]
+) -> list[_Trial]:
+    """An experiment that never reported this search's metric is ranked by its own."""
+    values = results.best_values(*objective)
+    if all(value is None for value in values) and (own := results.objective()):
+        values = results.best_values(*own)
+    failed = set(results.with_status("ERROR"))
+    return [
+        ({key: each for key, each in results.config(index).items() if key in space}, value)
+        for index, value in enumerate(values)
+        if results.rows(index) or index in failed
+    ]
+
+
+def _rows_of(table: Any) -> list[Mapping[Any, Any]]:
+    if isinstance(table, str):
+        return _read_csv(stored_path(table))
+    if hasattr(table, "to_dict") and hasattr(table, "columns"):
+        table = table.to_dict("records")
+    if not isinstance(table, list | tuple) or not all(isinstance(row, Mapping) for row in table):
+        raise UsageError(
+            "warm_start takes an experiment's path or results, a CSV file's path, a DataFrame or "
+            f"a list of dicts, or a list of those, not {table!r:.80}."
+        )
+    return list(table)
+
+
+def _read_csv(path: str) -> list[Mapping[Any, Any]]:
+    try:
+        with open(path, newline="", encoding="utf-8-sig") as file:
+            rows = list(csv.DictReader(file, skipinitialspace=True))
+    except (OSError, UnicodeDecodeError, csv.Error) as error:
+        raise UsageError(f"warm_start cannot read {path} as CSV in UTF-8: {error}.") from None
+    if any(None in row for row in rows):
+        raise UsageError(f"A row of {path} has more cells than the header. Quote its commas.")
+    return [{key.strip(): _cell(text or "") for key, text in row.items()} for row in rows]
+
+
+def _cell(text: str) -> Any:
+    words = {"": math.nan, "true": True, "false": False}
+    if (word := text.strip().lower()) in words:
+        return words[word]
+    for number in (int, float):
+        try:
+            return number(word)
+        except ValueError:
+            continue
+    return text.strip()
+
+
+def _config_in(row: Mapping[Any, Any], space: dict[str, Any]) -> dict[Any, Any]:
+    """A parameter is under its name, under "config/" and its name, or in a dict "config"."""
+    given = {key: value for key, value in row.items() if not str(key).startswith("config/")}
+    given |= {str(key).removeprefix("config/"): row[key] for key in row if key not in given}
+    if isinstance(row.get("config"), Mapping) and "config" not in space:
+        given |= row["config"]
+    # A table marks a parameter that a trial lacks with NaN.
+    known = {
+        key: value
+        for key, value in given.items()
+        if (key in space or str(key).partition("/")[0] in space)
+        and not (isinstance(value, float) and math.isnan(value))
+    }
+    return dict(encode_space(points.nested(known, space)))
+
+
+def _value_in(row: Mapping[Any, Any], metric: str, mode: str, name: str) -> float | None:
+    value = metric_values.find(row, metric)
+    if value is None or value is metric_values.ABSENT:
+        return None
+    if not isinstance(value, Real):
+        raise UsageError(f"In warm_start, {name} has {value!r:.60} for '{metric}'. Give a number.")
+    return (float(value) if mode == "max" else -float(value)) if math.isfinite(value) else None
+
+
+def _why_useless(trials: list[_Trial], space: dict[str, Any]) -> str | None:
+    if all(value is None for _, value in trials):
+        return "has no trial with a finite result"
+    searched = {path for path, each in places_in(space, "") if is_parameter(each)}
+    if not any(path in searched for config, _ in trials for path, _ in places_in(config, "")):
+        return f"has none of this search's parameters, such as '{min(searched, default='')}'"
+    return None
+
+
+def thinned(trials: list[dict[str, Any]]) -> list[dict[str, Any]]:
+    ranked = sorted(trials, key=lambda each: math.inf if each["value"] is None else -each["value"])
+    if len(ranked) <= _MAX_TRIALS:
+        return ranked
+    half = _MAX_TRIALS // 2
+    rest = ranked[half:]
+    return ranked[:half] + [rest[index * len(rest) // half] for index in range(half)]
