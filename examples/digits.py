@@ -1,4 +1,4 @@
-"""Tunes a small NumPy network on scikit-learn's handwritten digits, with ASHA.
+"""Tunes a small NumPy network on scikit-learn's handwritten digits, with AutoSearch.
 
 Kill it at any moment and run it again: it continues.
 """
@@ -67,9 +67,9 @@ results = tune.Tuner(
     tune_config=tune.TuneConfig(
         metric="accuracy",
         mode="max",
-        num_samples=64,
+        search_alg=tune.search.AutoSearch(max_t=EPOCHS),
+        iteration_budget=12 * EPOCHS,
         seed=0,
-        scheduler=tune.schedulers.ASHAScheduler(max_t=EPOCHS, grace_period=4, reduction_factor=3),
     ),
     run_config=tune.RunConfig(
         name="digits", storage_path=sys.argv[1] if len(sys.argv) > 1 else "runs", resume=True

@@ -317,6 +317,12 @@ void Backfill::let_go_on(const Trial& trial) {
 }
 
 void Backfill::finish() {
+  // An earlier repair gave such a trial an empty config, and the record of its end may be lost.
+  for (const Trial& trial : ledger_.state().trials()) {
+    const bool lacks_config =
+        trial.config() == Value::Map() && ledger_.state().space() != Value::Map();
+    if (lacks_config) inexact_.push_back(trial.index);
+  }
   std::vector<std::string> ended;
   for (const std::size_t index : inexact_) {
     const Trial& trial = ledger_.state().trial(index);

@@ -33,24 +33,41 @@ struct Normal {
 Normal coefficient_prior(std::size_t stage, Index regressor) {
   if (regressor == kConstant) return stage == 0 ? Normal{0, 1} : Normal{0.2, 0.5};
   if (regressor == kHint) return stage == 0 ? Normal{0.4, 0.4} : Normal{0.1, 0.15};
-  return regressor == kPrevious ? Normal{1, 0.15} : Normal{0.2, 0.3};
+  // The variance of kPrevious's coefficient is a hyperparameter, the stage's doubt.
+  return regressor == kPrevious ? Normal{1, 0} : Normal{0.2, 0.3};
 }
+
+// One stage's hyperparameters.
+struct Variances {
+  double amplitude;  // Of the stage's own process.
+  double noise;
+  double doubt;  // Of whether a lead at the stage before is kept.
+};
 
 // Where each hyperparameter lies in the list.
 struct Layout {
+  static constexpr std::size_t kPerStage = 3;
+
   explicit Layout(const GaussianProcess::Data& data)
       : axes(data.is_ordered.size()), stages(data.stages) {}
 
-  std::size_t amplitude(std::size_t stage) const { return axes + 2 * stage; }
+  std::size_t amplitude(std::size_t stage) const { return axes + kPerStage * stage; }
   std::size_t noise(std::size_t stage) const { return amplitude(stage) + 1; }
+  std::size_t doubt(std::size_t stage) const { return amplitude(stage) + 2; }
   std::size_t size() const { return amplitude(stages); }
+
+  Variances variances(const GaussianProcess::Hyperparameters& all, std::size_t stage) const {
+    return {std::exp(all[amplitude(stage)]), std::exp(all[noise(stage)]),
+            std::exp(all[doubt(stage)])};
+  }
 
   Normal prior(std::size_t index) const {
     if (index < axes) return {std::log((stages == 1 ? 0.35 : 0.45) * std::sqrt(axes)), 0.75};
-    const bool is_amplitude = (index - axes) % 2 == 0;
+    const std::size_t stage = (index - axes) / kPerStage;
+    if (index == doubt(stage)) return {std::log(0.02), 3};
+    const bool is_amplitude = index == amplitude(stage);
     if (stages == 1) return is_amplitude ? Normal{0, 1} : Normal{std::log(1e-3), 2.5};
-    if (index <= noise(0))
-      return is_amplitude ? Normal{std::log(0.3), 1.5} : Normal{std::log(0.01), 2};
+    if (stage == 0) return is_amplitude ? Normal{std::log(0.3), 1.5} : Normal{std::log(0.01), 2};
     return {std::log(is_amplitude ? 0.25 : 0.01), 1.5};
   }
 
@@ -108,11 +125,17 @@ struct StageData {
 
   Index size() const { return residuals.size(); }
 
-  Eigen::LLT<MatrixXd> factorise(const MatrixXd& correlation, double amplitude,
-                                 double noise) const {
-    MatrixXd covariance = amplitude * correlation.topLeftCorner(size(), size()) + linear_covariance;
-    covariance.diagonal().array() += noise + kLeastNoise * (1 + amplitude);
+  Eigen::LLT<MatrixXd> factorise(const MatrixXd& correlation, const Variances& of) const {
+    MatrixXd covariance =
+        of.amplitude * correlation.topLeftCorner(size(), size()) + linear_covariance;
+    covariance.noalias() +=
+        (of.doubt * regressors.col(kPrevious)) * regressors.col(kPrevious).transpose();
+    covariance.diagonal().array() += of.noise + kLeastNoise * (1 + of.amplitude);
     return Eigen::LLT<MatrixXd>(covariance);
+  }
+
+  Regressors variances_with(const Variances& of) const {
+    return variances + of.doubt * Regressors::Unit(kPrevious);
   }
 
   Regressors centres = Regressors::Zero();
@@ -199,15 +222,17 @@ class PosteriorGradient {
       const StageData& stage = design_.stages[index];
       const Index size = stage.size();
       if (size == 0) break;
-      const double amplitude = std::exp(point[layout_.amplitude(index)]);
-      const double noise = std::exp(point[layout_.noise(index)]);
+      const Variances variances = layout_.variances(point, index);
+      const auto [amplitude, noise, doubt] = variances;
       MatrixXd by_covariance =
-          stage.factorise(correlation, amplitude, noise).solve(MatrixXd::Identity(size, size));
+          stage.factorise(correlation, variances).solve(MatrixXd::Identity(size, size));
       const VectorXd solved = by_covariance * stage.residuals;
       by_covariance = (solved * solved.transpose() - by_covariance) / 2;
       gradient[layout_.amplitude(index)] +=
           amplitude * by_covariance.cwiseProduct(correlation.topLeftCorner(size, size)).sum();
       gradient[layout_.noise(index)] += noise * by_covariance.trace();
+      const auto previous = stage.regressors.col(kPrevious);
+      gradient[layout_.doubt(index)] += doubt * previous.dot(by_covariance * previous);
       for (Index i = 1; i < size; ++i) {
         by_correlation.segment(first_pair(i), i) +=
             2 * amplitude * by_covariance.col(i).head(i).array();
@@ -232,10 +257,12 @@ class PosteriorGradient {
       gradient[i] = (prior.mean - point[i]) / (prior.deviation * prior.deviation);
     }
     // Few samples reach the late stages, so each stage is expected to resemble the one before.
-    for (std::size_t i = layout_.amplitude(2); i < point.size(); ++i) {
-      const double pull = point[i - 2] - point[i];
-      gradient[i] += pull;
-      gradient[i - 2] -= pull;
+    for (std::size_t stage = 2; stage < layout_.stages; ++stage) {
+      for (const std::size_t i : {layout_.amplitude(stage), layout_.noise(stage)}) {
+        const double pull = point[i - Layout::kPerStage] - point[i];
+        gradient[i] += pull;
+        gradient[i - Layout::kPerStage] -= pull;
+      }
     }
     return gradient;
   }
@@ -263,9 +290,7 @@ struct ChainVariance {
 }  // namespace
 
 struct GaussianProcess::Posterior {
-  struct Stage {
-    double amplitude;
-    double noise;
+  struct Stage : Variances {
     Eigen::LLT<MatrixXd> factor;
     VectorXd solved;  // The residuals, solved against the covariance.
     Regressors coefficients;
@@ -283,12 +308,11 @@ struct GaussianProcess::Posterior {
     const MatrixXd correlation = upper.transpose();
     const Layout layout(data);
     for (const StageData& own : design.stages) {
-      Stage stage{.amplitude = std::exp(hyperparameters[layout.amplitude(stages.size())]),
-                  .noise = std::exp(hyperparameters[layout.noise(stages.size())])};
-      stage.factor = own.factorise(correlation, stage.amplitude, stage.noise);
+      Stage stage{layout.variances(hyperparameters, stages.size())};
+      stage.factor = own.factorise(correlation, stage);
       stage.solved = stage.factor.solve(own.residuals);
-      stage.coefficients =
-          own.means + own.variances.cwiseProduct(own.regressors.transpose() * stage.solved);
+      stage.coefficients = own.means + own.variances_with(stage).cwiseProduct(
+                                           own.regressors.transpose() * stage.solved);
       stages.push_back(std::move(stage));
     }
   }
@@ -326,7 +350,7 @@ struct GaussianProcess::Posterior {
     for (Index column = 0; const Sample& query : queries) {
       regressors.col(column++) = regressors_of(query, index, own.centres);
     }
-    const MatrixXd scaled = own.variances.asDiagonal() * regressors;
+    const MatrixXd scaled = own.variances_with(stage).asDiagonal() * regressors;
     MatrixXd explained = stage.amplitude * correlations.topRows(own.size());
     explained.noalias() += own.regressors * scaled;
     stage.factor.matrixL().solveInPlace(explained);

@@ -27,7 +27,7 @@ class GaussianProcess {
     std::vector<Sample> samples;
   };
 
-  // The logarithms of each axis's length scale, and then of each stage's amplitude and noise.
+  // The logarithms of each axis's length scale, and then of each stage's variances.
   using Hyperparameters = std::vector<double>;
 
   struct Estimate {

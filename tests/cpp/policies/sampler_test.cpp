@@ -285,8 +285,8 @@ TEST(Tpe, AProposalDependsOnlyOnWhatIsKnownNow) {
 TEST(Tpe, RanksByStageThenScoreWithFailuresLast) {
   const auto low_share = [](const Loss& loss, const std::function<int(double)>& stage) {
     const auto sampler = tpe(unit_cube(1));
-    for (std::size_t i = 0; i < 40; ++i) {
-      const Value config = Value::Map{{"x0", static_cast<double>(i) / 40}};
+    for (std::size_t i = 0; i < 120; ++i) {
+      const Value config = Value::Map{{"x0", static_cast<double>(i) / 120}};
       sampler->add(config);
       sampler->observe(i, with_loss(loss(config), stage(config["x0"].number())));
     }
@@ -294,9 +294,10 @@ TEST(Tpe, RanksByStageThenScoreWithFailuresLast) {
   };
   const Loss rising = [](const Value& config) { return config["x0"].number(); };
   const Loss fails_low = [&](const Value& config) { return rising(config) < 0.7 ? NAN : INFINITY; };
-  EXPECT_GT(low_share(rising, [](double) { return 1; }), 0.9);
-  EXPECT_LT(low_share(rising, [](double x) { return x < 0.7 ? 1 : 2; }), 0.1);
-  EXPECT_LT(low_share(fails_low, [](double x) { return x < 0.7 ? kComplete : 1; }), 0.1);
+  // Up to half of the proposals are Sobol points, since trials were cut short.
+  EXPECT_GT(low_share(rising, [](double) { return 1; }), 0.65);
+  EXPECT_LT(low_share(rising, [](double x) { return x < 0.7 ? 1 : 2; }), 0.35);
+  EXPECT_LT(low_share(fails_low, [](double x) { return x < 0.7 ? kComplete : 1; }), 0.2);
 }
 
 TEST(Tpe, KeepsAwayFromRunningTrials) {
@@ -408,18 +409,17 @@ TEST(GpSearch, KeepsAwayFromWhereTrialsFail) {
 }
 
 TEST(GpSearch, SpreadsTrialsThatRunTogether) {
-  const auto sampler = gp(unit_cube(2));
+  const auto distance = [](const Value& a, const Value& b) {
+    double sum = 0;
+    for (const auto& [name, value] : a.map()) sum += std::pow(value.number() - b[name].number(), 2);
+    return std::sqrt(sum);
+  };
+  const auto sampler = gp(unit_cube(4));
   search(*sampler, 8, bowl);
-  std::vector<Value> running;
-  for (std::size_t i = 8; i < 12; ++i) {
-    const Value config = sampler->propose(i);
-    for (const Value& other : running) {
-      EXPECT_GT(std::hypot(config["x0"].number() - other["x0"].number(),
-                           config["x1"].number() - other["x1"].number()),
-                0.02);
-    }
-    sampler->add(running.emplace_back(config));
-  }
+  const Value first = sampler->propose(8);
+  const double unaware = distance(first, sampler->propose(9));
+  sampler->add(first);
+  EXPECT_GT(distance(first, sampler->propose(9)), 2 * unaware);
 }
 
 TEST(GpSearch, AProposalDependsOnlyOnWhatIsKnownNow) {

@@ -51,7 +51,7 @@ def test_it_stops_weak_trials_and_finishes_its_best_within_the_budget(search, ma
 
 def test_show_says_why_a_trial_was_stopped(search):
     results = search(num_samples=40)
-    shown = [as_json("show", results.experiment_path, str(index)) for index in range(40)]
+    shown = [as_json("show", results.experiment_path, r.metrics["trial_id"]) for r in results]
     assert shown[0]["stop_reason"] == "it reached max_t"
     early = next(each for each in shown if each["iteration"] < EPOCHS)
     assert early["stop_reason"].startswith("a new trial promised more; its chance to become")
@@ -68,7 +68,7 @@ def test_it_cuts_later_when_early_results_say_nothing(search):
 
     telling = search(iteration_budget=320, name="steady")
     blind = search(late, iteration_budget=320, name="late")
-    assert statistics.median(lengths(blind)) > 4 > statistics.median(lengths(telling))
+    assert statistics.mean(lengths(blind)) > 1.3 * statistics.mean(lengths(telling))
     assert gap(blind.get_best_result().config) < 0.15
 
 

@@ -60,16 +60,16 @@ def test_a_table_may_be_rows_a_data_frame_or_a_csv_file(search, tmp_path):
         assert search(table)[0].config == BEST
 
 
-def test_a_resume_needs_the_earlier_experiment_no_more(search, earlier, capfd):
+def test_a_resume_needs_the_earlier_experiment_no_more(search, earlier, caplog):
     path = earlier.experiment_path
     whole = search(path, num_samples=8, seed=0, name="whole")
     search(path, seed=0, resume=True)
     shutil.rmtree(path)
     resumed = search(path, num_samples=8, seed=0, resume=True)
     assert [each.config for each in resumed] == [each.config for each in whole]
-    assert "warm_start" not in "".join(capfd.readouterr())
+    assert "warm_start" not in caplog.text
     search(ROWS, num_samples=8, seed=0, resume=True)
-    assert "keeps the warm_start that it began with" in "".join(capfd.readouterr())
+    assert "keeps the warm_start that it began with" in caplog.text
 
 
 @pytest.mark.parametrize(
@@ -79,9 +79,9 @@ def test_a_resume_needs_the_earlier_experiment_no_more(search, earlier, capfd):
         ([{"kind": "a", "loss": float("nan")}], "has no trial with a finite result"),
     ],
 )
-def test_a_source_that_teaches_nothing_is_left_out_with_a_warning(search, capfd, table, problem):
+def test_a_source_that_teaches_nothing_is_left_out_with_a_warning(search, caplog, table, problem):
     assert search(table).num_terminated == 2
-    assert problem in "".join(capfd.readouterr())
+    assert problem in caplog.text
 
 
 @pytest.mark.parametrize(
