@@ -71,7 +71,7 @@ def run_search(
         **changes,
     }
     train = task.new_trainer()
-    configs = []
+    configs: list[dict[str, Any]] = []
     with subprocess.Popen(
         "curve_simulation", stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True, bufsize=1
     ) as engine:

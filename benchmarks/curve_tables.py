@@ -60,7 +60,8 @@ def clusters() -> Data:
 
 @functools.cache
 def tumours() -> Data:
-    return shuffled(*datasets.load_breast_cancer(return_X_y=True), 569)
+    features, labels = datasets.load_breast_cancer(return_X_y=True)
+    return shuffled(features, labels, 569)
 
 
 @functools.cache

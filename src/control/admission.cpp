@@ -158,6 +158,11 @@ bool Admission::create_trial() {
   readiness_ = source_->prepare_config(budget_left());
   if (readiness_ != TrialSource::Readiness::kReady) return false;
   fact::Created created{state_.trials().size(), source_->next_config()};
+  if (is_space_exhausted(created.config)) {
+    ledger_.notify("Every config of the space has been tried. To repeat some, set num_samples.");
+    searcher_ = Searcher::kFinished;
+    return false;
+  }
   if (hooks_.suggest) {
     created.config = hooks_.suggest(
         Value::Map{{"id", state_.trial_id(created.trial)}, {"config", std::move(created.config)}});
@@ -172,6 +177,14 @@ bool Admission::create_trial() {
   ledger_.record(std::move(created));
   note_convergence();
   return true;
+}
+
+// A sampler that learns repeats a config only when it has no other.
+bool Admission::is_space_exhausted(const Value& proposal) const {
+  const Settings& settings = state_.settings();
+  if (settings.num_samples || !settings.ends_by_itself() || !source_->is_proposing()) return false;
+  return std::ranges::any_of(state_.trials(),
+                             [&](const Trial& trial) { return trial.config() == proposal; });
 }
 
 void Admission::note_convergence() {

@@ -52,6 +52,7 @@ class Admission {
   bool apply_action(const SchedulerAction& action);
   bool clone_from(const Trial& trial, const ResultRef& result);
   bool create_trial();
+  bool is_space_exhausted(const Value& proposal) const;
   void note_convergence();
   void name_trial(fact::Created& created) const;
 

@@ -168,7 +168,7 @@ void Controller::apply_requests(const Value& requests, Now now) {
   for (const Value& index : requests.at("stop").list()) {
     stop_trial(state().trial(index.count()), now);
   }
-  if (!requests["end"].is_true() || lifecycle_.phase() == SearchPhase::kEnding) return;
+  if (!requests["end"].is_true() || std::exchange(has_policy_ended_, true)) return;
   lifecycle_.end();
   for (const Trial& trial : state().trials()) stop_trial(trial, now);
 }

@@ -94,6 +94,7 @@ class Controller {
   Admission admission_;
   std::optional<ElasticPlanner> elastic_;
   StandstillDetector standstill_{ledger_, retention_, admission_};
+  bool has_policy_ended_ = false;
 };
 
 }  // namespace waypost

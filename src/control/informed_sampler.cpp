@@ -67,11 +67,12 @@ bool InformedSampler::is_due(const Trial& trial, const TrialResult& result) cons
   const auto time_of = [&](const TrialResult& row) {
     return fidelity_of(ResultView(trial, row), settings, scheduler_);
   };
-  const auto has_metric = [&](const TrialResult& row) {
-    return ResultView(trial, row).number(settings.search_objective->metric).has_value();
+  const auto has_score = [&](const TrialResult& row) {
+    return std::isfinite(
+        ResultView(trial, row).number(settings.search_objective->metric).value_or(NAN));
   };
-  if (!has_metric(result)) return false;
-  const auto earlier = std::find_if(trial.history.rbegin(), trial.history.rend(), has_metric);
+  if (!has_score(result)) return false;
+  const auto earlier = std::find_if(trial.history.rbegin(), trial.history.rend(), has_score);
   return Rungs(settings.searcher.max_t)
       .lies_between(earlier == trial.history.rend() ? 0 : time_of(*earlier), time_of(result));
 }

@@ -2,12 +2,15 @@
 
 #include <algorithm>
 #include <cmath>
+#include <span>
 
 namespace waypost {
 namespace {
 
 // At a drain or a stop, a trial that has never saved gets this long to show that it does.
 constexpr double kUnsavedGraceSeconds = 2;
+constexpr std::size_t kSilentTrialsAtStart = 20;
+constexpr std::size_t kSilentTrials = 200;
 
 }  // namespace
 
@@ -43,6 +46,22 @@ void Lifecycle::on_worker_ended(const Trial& trial) {
   if (stopping_since_.erase(trial.index) > 0 && trial.status == TrialStatus::kPending) {
     ledger_.record(fact::Finished{trial.index});
   }
+  if (is_running() && trial.history.empty()) end_if_nothing_reports();
+}
+
+// Such trials spend none of an iteration_budget, so the search would never end.
+void Lifecycle::end_if_nothing_reports() {
+  const ExperimentState& state = ledger_.state();
+  if (state.settings().num_samples || !state.settings().ends_by_itself()) return;
+  const std::size_t limit = state.results() == 0 ? kSilentTrialsAtStart : kSilentTrials;
+  const std::vector<std::size_t>& ended = state.recent_endings();
+  const auto is_silent = [&](std::size_t index) { return state.trial(index).history.empty(); };
+  if (ended.size() < limit || !std::ranges::all_of(std::span(ended).last(limit), is_silent)) return;
+  ledger_.notify(
+      text("The search ends, since {} trials in a row have ended without a result. Fix "
+           "the cause, and resume.",
+           limit));
+  end();
 }
 
 void Lifecycle::tick(Now now) {
@@ -75,6 +94,10 @@ void Lifecycle::enforce_budgets(Now now) {
                       left.results > 0
                           ? text("time_budget_s of {:g}", settings.time_budget_s.value_or(0))
                           : text("iteration_budget of {}", settings.iteration_budget.value_or(0))));
+  if (settings.searcher.stops_trials && !settings.searcher.max_t &&
+      ledger_.state().count(TrialStatus::kTerminated) == 0) {
+    ledger_.notify("No trial has ended by itself. If none ever does, give AutoSearch a max_t.");
+  }
   drain(now);
 }
 

@@ -7,7 +7,7 @@ namespace waypost {
 // A search only ever moves to a later phase, and starts trials only in the first.
 enum class SearchPhase : std::uint8_t {
   kRunning,
-  kEnding,    // A policy has ended the search, and its trials have been told to stop for good.
+  kEnding,    // No trial starts any more. If a policy ended the search, its trials stop for good.
   kDraining,  // Trials save and leave, to be resumed later.
   kHalted,    // The workers have been killed, and only writes go on.
 };
@@ -42,6 +42,7 @@ class Lifecycle {
   Budget budget_left() const;
 
  private:
+  void end_if_nothing_reports();
   void enforce_stop_deadlines(Now now);
   void enforce_drain_deadline(Now now);
 

@@ -26,7 +26,8 @@ void warn_of_unreported_keys(Ledger& ledger, const Trial& trial, const ResultVie
   if (time_attr && !result.number(*time_attr)) {
     ledger.warn(
         {"unreported", *time_attr,
-         text("The scheduler's time_attr is '{}', which trial {} did not report.{}", *time_attr,
+         text("The {}'s time_attr is '{}', which trial {} did not report.{}",
+              ledger.settings().searcher.stops_trials ? "searcher" : "scheduler", *time_attr,
               trial.id, did_you_mean(*time_attr, leaf_paths(result.metrics())))});
   }
 }

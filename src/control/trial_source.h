@@ -26,6 +26,8 @@ class TrialSource {
   InformedSampler& sampler() { return sampler_; }
   // Whether a config depends on earlier results, and so is best drawn late.
   bool learns() const { return sampler_.learns(); }
+  // Whether the next config comes from a sampler that learns.
+  bool is_proposing() const { return learns() && state_.sampled() >= presets_.trials(); }
   const std::vector<std::string>& varying_paths() const { return space_.varying_paths(); }
 
  private:

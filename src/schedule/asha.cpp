@@ -67,7 +67,7 @@ AshaScheduler::AshaScheduler(AshaOptions options, Objective objective, const Ran
       options_(std::move(options)),
       objective_(std::move(objective)),
       brackets_(options_, random) {
-  watch_for_divergence(objective_.metric, options_.grace_period);
+  watch_for_divergence(objective_.metric, {options_.grace_period, traits().max_t});
   for (const std::vector<double>& times : brackets_.rung_times()) {
     cutoffs_.emplace_back(times.size(), RunningQuantile(1 - 1 / options_.reduction_factor));
   }

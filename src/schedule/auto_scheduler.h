@@ -11,7 +11,8 @@ class AutoScheduler final : public Scheduler {
   AutoScheduler(const Value& description, const Objective& objective)
       : Scheduler({.time_attr = description.at("time_attr").string(),
                    .max_t = description["max_t"].as_number()}) {
-    watch_for_divergence(objective.metric, 0);
+    // With no grace period to set, only a finite score can show when to expect one.
+    watch_for_divergence(objective.metric, {0, INFINITY});
   }
 
   Decision decide(const ReportedResult& result,

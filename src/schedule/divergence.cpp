@@ -18,13 +18,16 @@ Divergence::Divergence(double grace_period, std::optional<double> max_t)
 bool Divergence::is_shown_by(std::size_t trial, double time, double score) const {
   const auto streak = streaks_.find(trial);
   return !std::isfinite(score) && time >= std::max(grace_period_, finite_from_) &&
-         streak != streaks_.end() && streak->second + 1 >= kDivergedStreak;
+         streak != streaks_.end() &&
+         streak->second + 1 >= std::max(kDivergedStreak, longest_gap_ + 1);
 }
 
 void Divergence::note(std::size_t trial, double time, double score) {
   if (std::isfinite(score)) {
     finite_from_ = std::min(finite_from_, time);
-    forget(trial);
+    if (const auto streak = streaks_.extract(trial)) {
+      longest_gap_ = std::max(longest_gap_, streak.mapped());
+    }
   } else {
     ++streaks_[trial];
   }

@@ -9,7 +9,8 @@ namespace waypost {
 // scheduler owns it. It is not thread-safe.
 class Divergence {
  public:
-  // No trial is judged before `grace_period`.
+  // No trial is judged before `grace_period`. Until some trial has had a finite score, none is
+  // judged in the first quarter of `max_t`.
   Divergence(double grace_period, std::optional<double> max_t);
 
   // Returns whether this score, which has not been noted yet, shows that the trial has diverged.
@@ -23,6 +24,8 @@ class Divergence {
   double finite_from_;
   // How many of each trial's latest scores in a row are not finite.
   std::map<std::size_t, std::size_t> streaks_;
+  // The longest streak that a finite score has ended. Some loops report NaN between validations.
+  std::size_t longest_gap_ = 0;
 };
 
 }  // namespace waypost

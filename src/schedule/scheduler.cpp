@@ -64,9 +64,9 @@ void Scheduler::remove(std::size_t trial) {
   if (running_.erase(trial) + paused_.erase(trial) > 0) on_removed(trial);
 }
 
-void Scheduler::watch_for_divergence(std::string metric, double grace_period) {
+void Scheduler::watch_for_divergence(std::string metric, Divergence divergence) {
   watched_metric_ = std::move(metric);
-  divergence_.emplace(grace_period, traits_.max_t);
+  divergence_ = std::move(divergence);
 }
 
 bool Scheduler::has_diverged(const ReportedResult& result) const {

@@ -125,7 +125,7 @@ class Scheduler {
     return result.number(*traits_.time_attr);
   }
   // Call this in the constructor, to make has_diverged work.
-  void watch_for_divergence(std::string metric, double grace_period);
+  void watch_for_divergence(std::string metric, Divergence divergence);
   bool has_diverged(const ReportedResult& result) const;
   bool is_live(std::size_t trial) const { return running_.contains(trial) || is_paused(trial); }
   bool any_running() const { return !running_.empty(); }

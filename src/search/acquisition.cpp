@@ -63,6 +63,24 @@ double log_expected_improvement(const GaussianProcess::Estimate& estimate, doubl
   return std::log(estimate.deviation) + log_unit;
 }
 
+std::vector<Cube::Point> neighbours_of(const Cube::Point& point, const Cube& cube, Random& random) {
+  constexpr std::size_t kNeighbours = 16;
+  constexpr double kStep = 0.2;
+  std::vector<Cube::Point> neighbours(point.empty() ? 0 : kNeighbours, point);
+  for (Cube::Point& each : neighbours) {
+    const std::size_t moved = random.below(each.size());
+    const Axis& axis = cube.axes()[moved];
+    const double step = std::max(kStep, axis.is_discrete() ? 1 / axis.levels : 0) * random.normal();
+    // A step past an end is reflected.
+    each[moved] = axis.ordered ? std::abs(std::remainder(each[moved] + step, 2)) : NAN;
+    for (double& coordinate : each) {
+      coordinate = std::isnan(coordinate) ? random.unit() : std::min(coordinate, 1 - 0x1p-53);
+    }
+    cube.canonicalize(each);
+  }
+  return neighbours;
+}
+
 std::vector<Candidate> maximize_acquisition(const Acquisition& worth_of, const Cube& cube,
                                             const TriedPoints& tried,
                                             const std::vector<Cube::Point>& seeds, int rounds,

@@ -13,6 +13,9 @@ namespace waypost {
 double log_expected_improvement(const GaussianProcess::Estimate& estimate, double incumbent);
 double chance_of_improvement(const GaussianProcess::Estimate& estimate, double incumbent);
 
+// Returns a few points that each differ from `point` in one parameter, by a step that is not small.
+std::vector<Cube::Point> neighbours_of(const Cube::Point& point, const Cube& cube, Random& random);
+
 struct Candidate {
   Cube::Point point;
   double worth = 0;

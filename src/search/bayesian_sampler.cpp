@@ -18,6 +18,11 @@ constexpr std::size_t kStartupTrials = 6;
 constexpr std::size_t kStartupTrialsWithCurves = 10;
 constexpr std::size_t kStartupTrialsWhenWarm = 4;
 
+// A model can grow sure that a parameter belongs at the end of its range, and never test that. So a
+// share of the trials change one parameter of the best config at random.
+constexpr double kNeighbourShare = 0.25;
+constexpr std::size_t kTrialsBeforeNeighbours = 15;
+
 // TPE does better on a rugged function once it has some trials, so it then takes every other turn.
 constexpr std::size_t kTrialsBeforeTpe = 30;
 
@@ -76,11 +81,7 @@ class BayesianSampler final : public Sampler {
     if (warm_start() != nullptr && number < warm_start()->starting_points().size()) {
       points.push_back(warm_start()->starting_points()[number]);
     } else if (has_started_up(!rungs.empty())) {
-      SearchModel model = model_of(rungs);
-      model.assume_running_trials();
-      for (Candidate& each : model.best_candidates(tried_, SearchModel::kThorough, random)) {
-        points.push_back(std::move(each.point));
-      }
+      points = promising_points(rungs, random);
     }
     if (points.empty()) points.push_back(startup_point(number));
     return tried_.first_new_config(points, trial, random);
@@ -125,6 +126,20 @@ class BayesianSampler final : public Sampler {
 
  private:
   TrainingLengths lengths() const { return {curves_, settings_.max_t}; }
+
+  std::vector<Cube::Point> promising_points(const std::vector<double>& rungs, Random& random) {
+    if (curves_.size() >= kTrialsBeforeNeighbours && random.unit() < kNeighbourShare) {
+      const auto best = std::ranges::max_element(curves_, {}, &LearningCurve::rank_key);
+      return neighbours_of(best->point, cube_, random);
+    }
+    SearchModel model = model_of(rungs);
+    model.assume_running_trials();
+    std::vector<Cube::Point> points;
+    for (Candidate& each : model.best_candidates(tried_, SearchModel::kThorough, random)) {
+      points.push_back(std::move(each.point));
+    }
+    return points;
+  }
 
   SearchModel model_of(std::vector<double> rungs) {
     return {cube_, curves_, std::move(rungs), warm_start(), fits_};

@@ -24,7 +24,8 @@ void LearningCurve::read(const Observation& observation, Scoring scoring, const 
       const double finite = has_diverged ? NAN : *value;
       score = scoring == Scoring::kBest ? std::fmax(score, finite) : finite;
       const double rung = rungs.reached(result.fidelity);
-      if (rung > (steps.empty() ? 0 : steps.back().rung)) steps.push_back({rung, score});
+      if (!has_diverged && rung > (steps.empty() ? 0 : steps.back().rung))
+        steps.push_back({rung, score});
     }
     if (std::isfinite(result.fidelity)) time = std::max(time, result.fidelity);
     seconds = result.seconds;
@@ -65,13 +66,15 @@ double top_share_at(double rung, const LearningCurve& curve,
                     const std::vector<LearningCurve>& curves) {
   double reached = 0;
   double ahead = 0;
+  bool is_beaten = false;
   for (const LearningCurve& other : curves) {
     const auto step = std::ranges::lower_bound(other.steps, rung, {}, &LearningCurve::Step::rung);
     if (step == other.steps.end()) continue;
     ++reached;
     if (&other == &curve || step->score >= curve.score) ++ahead;
+    is_beaten = is_beaten || !(step->score <= curve.score);
   }
-  return std::isnan(curve.score) || reached == 0 ? 1 : ahead / reached;
+  return is_beaten ? ahead / reached : 0;
 }
 
 TrainingLengths::TrainingLengths(const std::vector<LearningCurve>& curves,

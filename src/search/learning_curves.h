@@ -11,8 +11,8 @@ namespace waypost {
 // Which of a trial's results so far stands for it.
 enum class Scoring : std::uint8_t { kLast, kBest };
 
-// What a model needs of one trial: its place, and its score at each rung. A score is NaN if the
-// trial has had no finite value.
+// What a model needs of one trial: its place, and its score at each rung, from its first finite
+// value there or later. The last score is NaN if the trial has had no finite value.
 struct LearningCurve {
   struct Step {
     double rung;
@@ -47,7 +47,7 @@ struct LearningCurve {
 bool is_best(const LearningCurve& curve, const std::vector<LearningCurve>& curves);
 
 // Returns the share of the trials that reached the rung which did as well there as this one or
-// better. It counts the trial itself.
+// better. It counts the trial itself, and is 0 if none did better.
 double top_share_at(double rung, const LearningCurve& curve,
                     const std::vector<LearningCurve>& curves);
 

@@ -48,6 +48,8 @@ struct Settings {
   // Parses a CheckpointConfig for this search. A score with no stated order gets mode_of's.
   RetentionSettings retention_for(const Value& checkpoint_config) const;
 
+  // Returns whether a search with no limit on its trials ends once more of them would be futile.
+  bool ends_by_itself() const { return iteration_budget || searcher.stops_trials; }
   bool is_class() const { return trainable_kind == TrainableKind::kClass; }
   // Returns exactly one rank, unless the trainable is wrapped in with_workers.
   WorkerRange rank_range() const { return workers.value_or(WorkerRange()); }

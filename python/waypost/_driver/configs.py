@@ -19,7 +19,7 @@ from waypost._driver.settings import FailureSettings, RunSettings, StopperSettin
 from waypost._driver.syncing.syncer import SyncConfig, Syncer
 from waypost._policies.by_name import create_scheduler
 from waypost._policies.schedulers.base import TrialScheduler
-from waypost._policies.searchers.base import Searcher
+from waypost._policies.searchers.base import EngineSearcher, Searcher
 from waypost._policies.stoppers import Stopper
 from waypost._policies.trial import Trial
 from waypost._util import checks
@@ -71,8 +71,11 @@ class TuneConfig:
         """Whether it ranks trials, although nobody has said how many to draw."""
         return bool(self._lacks_samples() and (self.mode or getattr(self.search_alg, "mode", None)))
 
-    def _has_only_a_budget(self) -> bool:
-        return bool(self._lacks_samples() and (self.iteration_budget or self.time_budget_s))
+    def _leaves_samples_to_budget(self, searcher: EngineSearcher) -> bool:
+        """A time budget counts only with AutoSearch, as others have always drawn one config."""
+        has_time_budget = self.time_budget_s and searcher._own_scheduler()
+        has_budget = self.iteration_budget or has_time_budget
+        return bool(self._lacks_samples() and searcher._learns and has_budget)
 
     def _settings(self) -> TuneSettings:
         checks.one_of("mode", self.mode, "min", "max", None)

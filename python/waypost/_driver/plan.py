@@ -103,7 +103,7 @@ def plan_search(
     if searcher.engine is not None:
         resumed_path = path if run.resume else None
         _add_searchers_parts(searcher, searcher.engine, scheduler, tune_settings, resumed_path)
-        if searcher.engine._own_scheduler() and tune._has_only_a_budget():
+        if tune._leaves_samples_to_budget(searcher.engine):
             tune_settings["num_samples"] = -1
     callbacks = run.callbacks or ()
     code = UserCode(

@@ -2,6 +2,7 @@
 
 import csv
 import math
+import re
 from collections.abc import Mapping, Sequence
 from numbers import Real
 from typing import Any
@@ -12,7 +13,8 @@ from waypost._driver.settings import SearcherSettings
 from waypost._results.analysis import ExperimentAnalysis
 from waypost._results.result_grid import ResultGrid
 from waypost._space import points
-from waypost._space.codec import encode_space
+from waypost._space.codec import encode_space, is_plain
+from waypost._space.domains import Choice
 from waypost._space.parameters import is_parameter, places_in
 from waypost._util import checks, metric_values
 from waypost._util.errors import UsageError
@@ -72,13 +74,24 @@ def _trials_of(
     if isinstance(source, str) and not source.lower().endswith(".csv"):
         _core.require_experiment(path := stored_path(source))
         return _experiment_trials(_core.Results.read(path), space, objective)
-    rows = _rows_of(source)
     metric, mode = objective
+    paths = {path for path, _ in places_in(space, "")}
+    rows = [_with_own_names(row, metric, paths) for row in _rows_of(source)]
     if rows and all(metric_values.find(row, metric) is metric_values.ABSENT for row in rows):
         columns = [str(key) for key in metric_values.flatten(rows[0])]
         hint = _core.did_you_mean(metric, columns) or f" It has: {', '.join(columns[:20])}."
         raise UsageError(f"In warm_start, {name} needs a column '{metric}'.{hint}")
-    return [(_config_in(row, space), _value_in(row, metric, mode, name)) for row in rows]
+    trials = [(_config_in(row, space), _value_in(row, metric, mode, name)) for row in rows]
+    found = {path for config, _ in trials for path, _ in places_in(config, "")}
+    spare = [str(key) for row in rows[:1] for key in row if key not in paths and key != metric]
+    for path in sorted(_searched_paths(space) - found):
+        if hint := _core.did_you_mean(path, spare):
+            warn_of_input("points", f"In warm_start, {name} has no column '{path}'.{hint}", path)
+    return trials
+
+
+def _searched_paths(space: dict[str, Any]) -> set[str]:
+    return {path for path, each in places_in(space, "") if is_parameter(each)}
 
 
 def _experiment_trials(
@@ -116,7 +129,10 @@ def _read_csv(path: str) -> list[Mapping[Any, Any]]:
     except (OSError, UnicodeDecodeError, csv.Error) as error:
         raise UsageError(f"warm_start cannot read {path} as CSV in UTF-8: {error}.") from None
     if any(None in row for row in rows):
-        raise UsageError(f"A row of {path} has more cells than the header. Quote its commas.")
+        raise UsageError(
+            f"A row of {path} has more cells than the header. Separate the cells with commas, and "
+            "write a number's fraction after a point."
+        )
     return [{key.strip(): _cell(text or "") for key, text in row.items()} for row in rows]
 
 
@@ -132,20 +148,47 @@ def _cell(text: str) -> Any:
     return text.strip()
 
 
+def _with_own_names(row: Mapping[Any, Any], metric: str, paths: set[str]) -> dict[Any, Any]:
+    """The row with each parameter under its path. Optuna calls the metric "value"."""
+    named = dict(row)
+    if any(str(key).startswith("params_") for key in row) and "value" in row:
+        named.setdefault(metric, row["value"])
+    for key, value in row.items():
+        name = re.sub(r"^(config[/.]|params_)", "", str(key))
+        if path := next((each for each in (name, name.replace(".", "/")) if each in paths), None):
+            named[path] = value
+    if isinstance(row.get("config"), Mapping) and "config" not in paths:
+        named |= row["config"]
+    return named
+
+
 def _config_in(row: Mapping[Any, Any], space: dict[str, Any]) -> dict[Any, Any]:
-    """A parameter is under its name, under "config/" and its name, or in a dict "config"."""
-    given = {key: value for key, value in row.items() if not str(key).startswith("config/")}
-    given |= {str(key).removeprefix("config/"): row[key] for key in row if key not in given}
-    if isinstance(row.get("config"), Mapping) and "config" not in space:
-        given |= row["config"]
-    # A table marks a parameter that a trial lacks with NaN.
-    known = {
-        key: value
-        for key, value in given.items()
-        if (key in space or str(key).partition("/")[0] in space)
-        and not (isinstance(value, float) and math.isnan(value))
+    choices = {path: each for path, each in places_in(space, "") if isinstance(each, Choice)}
+    given = {
+        key: _option_for(value, choices[key]) if key in choices else value
+        for key, value in row.items()
+        if key in space or str(key).partition("/")[0] in space
     }
+    # A table marks a parameter that a trial lacks with NaN.
+    known = {key: value for key, value in given.items() if not _is_nan(value)}
     return dict(encode_space(points.nested(known, space)))
+
+
+def _is_nan(value: Any) -> bool:
+    return isinstance(value, float) and math.isnan(value)
+
+
+def _option_for(cell: Any, choice: Choice) -> Any:
+    """A table holds None as NaN, and a file holds a tuple, a list or a class as text."""
+
+    def spelling(value: Any) -> str:
+        return "None" if _is_nan(value) else re.sub(r"""[\s()\[\]'"]|,(?=\))""", "", str(value))
+
+    if isinstance(cell, str | int | float) and cell in [
+        o for o in choice.categories if is_plain(o)
+    ]:
+        return cell
+    return next((each for each in choice.categories if spelling(each) == spelling(cell)), cell)
 
 
 def _value_in(row: Mapping[Any, Any], metric: str, mode: str, name: str) -> float | None:
@@ -160,7 +203,7 @@ def _value_in(row: Mapping[Any, Any], metric: str, mode: str, name: str) -> floa
 def _why_useless(trials: list[_Trial], space: dict[str, Any]) -> str | None:
     if all(value is None for _, value in trials):
         return "has no trial with a finite result"
-    searched = {path for path, each in places_in(space, "") if is_parameter(each)}
+    searched = _searched_paths(space)
     if not any(path in searched for config, _ in trials for path, _ in places_in(config, "")):
         return f"has none of this search's parameters, such as '{min(searched, default='')}'"
     return None

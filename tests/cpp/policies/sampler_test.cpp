@@ -455,5 +455,34 @@ TEST(GpSearch, StartsWhereAnEarlierSearchDidWellAndRecoversIfThatMisleads) {
   EXPECT_LT(least(misled, bowl), 0.003);
 }
 
+// Of 20 trials whose first result is the worst so far, returns how many are stopped there. The 40
+// before them were trained in full.
+int stopped_at_first_rung(bool early_results_predict) {
+  const auto sampler =
+      make_sampler({.kind = "auto", .max_t = 2, .stops_trials = true}, unit_cube(1), Random(1));
+  Random random(4);
+  const auto add = [&](Observation::Status status, std::vector<Measurement> curve, int trial) {
+    sampler->add(Value::Map{{"x0", random.unit()}});
+    sampler->observe(static_cast<std::size_t>(trial), Observation::of(status, std::move(curve)));
+  };
+  for (int trial = 0; trial < 40; ++trial) {
+    const double early = random.unit();
+    const double last = 1 + (early_results_predict ? early : random.unit());
+    add(Observation::Status::kCompleted, {{{early}, 1}, {{last}, 2}}, trial);
+  }
+  int stopped = 0;
+  for (int trial = 40; trial < 60; ++trial) {
+    add(Observation::Status::kRunning, {{{0.0}, 1}}, trial);
+    const Judgement judgement = sampler->judge(static_cast<std::size_t>(trial), {});
+    if (judgement.stop == Judgement::Stop::kUnpromising) ++stopped;
+  }
+  return stopped;
+}
+
+TEST(AutoSearch, CutsAtARungOnlyIfResultsThereHavePredictedTheEnd) {
+  EXPECT_EQ(stopped_at_first_rung(true), 20);
+  EXPECT_LE(stopped_at_first_rung(false), 5);
+}
+
 }  // namespace
 }  // namespace waypost

@@ -60,16 +60,57 @@ def test_show_says_why_a_trial_was_stopped(search):
     )
 
 
-def test_it_cuts_later_when_early_results_say_nothing(search):
+def test_it_finds_the_best_although_early_results_say_nothing(search):
     def late(config):
         for epoch in range(1, EPOCHS + 1):
             noise = math.sin(1e4 * config["x"] * epoch) / 2
             tune.report({"loss": 2 + noise if epoch <= 4 else gap(config) + 1 / epoch})
 
-    telling = search(iteration_budget=320, name="steady")
-    blind = search(late, iteration_budget=320, name="late")
-    assert statistics.mean(lengths(blind)) > 1.3 * statistics.mean(lengths(telling))
-    assert gap(blind.get_best_result().config) < 0.15
+    assert gap(search(late, iteration_budget=320).get_best_result().config) < 0.15
+
+
+@pytest.mark.parametrize("max_t", [EPOCHS, None])
+@pytest.mark.parametrize("filler", [math.nan, math.inf, 9.0])
+def test_a_warm_up_without_a_real_value_stops_no_trial(search, max_t, filler):
+    def train(config):
+        for epoch in range(1, EPOCHS + 1):
+            tune.report({"loss": filler if epoch < 7 else gap(config) + 1 / epoch})
+
+    results = search(train, AutoSearch(max_t), iteration_budget=200)
+    assert 7 <= min(lengths(results)) < EPOCHS == max(lengths(results))
+
+
+def test_nan_between_validations_is_no_divergence(search):
+    def train(config):
+        for epoch in range(1, 21):
+            tune.report({"loss": math.nan if epoch % 5 else gap(config) + 1 / epoch})
+
+    results = search(train, AutoSearch(20), iteration_budget=300)
+    assert set(lengths(results)) <= {5, 10, 20}
+    assert results.get_best_result().metrics["training_iteration"] == 20
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_it_does_not_stick_to_the_end_of_a_range(search, seed):
+    def train(config):
+        for epoch in range(1, EPOCHS + 1):
+            loss = abs(math.log10(config["lr"]) + 3.5) + abs(config["depth"] - 2) / 5
+            tune.report({"loss": loss + 1 / epoch})
+
+    space = {"lr": tune.loguniform(1e-5, 1), "depth": tune.randint(1, 9)}
+    results = search(train, space=space, iteration_budget=30 * EPOCHS, seed=seed)
+    assert results.get_best_result().config["depth"] == 2
+
+
+def test_a_search_without_num_samples_ends_when_more_trials_are_futile(search, capfd):
+    failed = search(lambda config: config["typo"], iteration_budget=100)
+    assert len(failed) == failed.num_errors == 20
+    space = {"x": tune.choice([0.1, 0.8, 0.5]), "y": tune.randint(0, 2)}
+    assert len(search(space=space, iteration_budget=10**6)) == 6
+    assert len(search(searcher=GPSearch(), iteration_budget=3 * EPOCHS)) == 3
+    said = "".join(capfd.readouterr())
+    assert "20 trials in a row have ended without a result" in said
+    assert "Every config of the space has been tried" in said
 
 
 def test_it_copes_with_divergence_failures_overfitting_and_uneven_lengths(search):

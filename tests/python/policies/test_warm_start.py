@@ -60,6 +60,30 @@ def test_a_table_may_be_rows_a_data_frame_or_a_csv_file(search, tmp_path):
         assert search(table)[0].config == BEST
 
 
+def test_none_and_tuples_survive_a_table(fit, search, tmp_path):
+    options = {"act": ["relu", None], "sizes": [(64,), (128, 32), (8,)]}
+    best = {"act": None, "sizes": (128, 32)}
+    frame = fit(
+        lambda config: {"loss": sum(config[key] != best[key] for key in best)},
+        {key: tune.grid_search(values) for key, values in options.items()},
+        name="earlier",
+    ).get_dataframe()
+    frame.to_csv(tmp_path / "earlier.csv")
+    space = {key: tune.choice(values) for key, values in options.items()}
+    for table in (frame, tmp_path / "earlier.csv"):
+        assert search(table, space=space)[0].config == best
+
+
+def test_optunas_columns_are_read_and_a_misspelt_one_is_named(search, caplog):
+    rows = [
+        {"value": row["loss"], "params_model.x": row["model/x"], "params_kind": row["kind"]}
+        for row in ROWS
+    ]
+    assert search(rows)[0].config == BEST
+    search([{"model/x": 0.5, "kinds": "a", "loss": 1}])
+    assert "has no column 'kind'. Did you mean 'kinds'?" in caplog.text
+
+
 def test_a_resume_needs_the_earlier_experiment_no_more(search, earlier, caplog):
     path = earlier.experiment_path
     whole = search(path, num_samples=8, seed=0, name="whole")

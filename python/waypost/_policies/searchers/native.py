@@ -256,7 +256,7 @@ class AutoSearch(ModelSearcher):
         is_number = isinstance(max_t, Real) and not isinstance(max_t, bool)
         if max_t is not None and not (is_number and 0 < max_t < math.inf):
             raise UsageError(
-                f"max_t must be a positive number, the length of a full training, not {max_t!r:.60}."
+                f"max_t must be a positive number, the length of a training, not {max_t!r:.60}."
             )
         if not isinstance(time_attr, str):
             raise UsageError(f"time_attr must be a metric's name, not {time_attr!r}.")
