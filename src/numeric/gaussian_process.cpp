@@ -410,6 +410,7 @@ std::vector<GaussianProcess::Estimate> GaussianProcess::predict(
     }
   }
   std::vector<Estimate> estimates;
+  estimates.reserve(queries.size());
   for (std::size_t i = 0; i < queries.size(); ++i) {
     estimates.push_back({completed[i].values.back(), std::sqrt(variances[i].last)});
   }

@@ -71,6 +71,7 @@ WarmStart::WarmStart(const Cube& cube, const std::vector<EarlierSearch>& searche
 void WarmStart::choose_starting_points(const std::vector<Cube::Point>& candidates) {
   const std::vector<GaussianProcess::Sample> samples = samples_at(cube_, candidates);
   std::vector<std::vector<double>> values;
+  values.reserve(models_.size());
   for (std::size_t search = 0; search < models_.size(); ++search) {
     values.push_back(guesses(search, samples));
   }
@@ -98,6 +99,7 @@ std::vector<double> WarmStart::guesses(std::size_t search,
   for (const GaussianProcess::Sample& sample : samples) queries.push_back({.place = sample.place});
   models_[search].complete(queries);
   std::vector<double> values;
+  values.reserve(queries.size());
   for (const GaussianProcess::Sample& query : queries) values.push_back(query.values.front());
   return values;
 }
