@@ -19,7 +19,7 @@ import numpy as np
 from harness import SCRATCH, kept
 from sampler_tasks import Parameters
 
-DATA_VARIABLE = "WAYPOST_CURVE_DATA"
+DATA_VARIABLE = "CURVE_DATA"
 # curve_tables.py makes these. Each half of the tasks has one of each kind of model.
 OWN_TABLES = [
     "mlp_mislabelled",

@@ -17,7 +17,9 @@ SEEDS = 20
 RESAMPLES = 2000
 COMPARED = ("tpe", "optuna", "random")
 GP_BUDGETS = (25, 50, 100, 300)
-GP_SEEDS = 3  # GPSampler gets one, since its run takes up to a minute.
+GP_SEEDS = 2
+# GPSampler gets one seed and only these, since a run of 300 takes it two minutes.
+PEER_BUDGETS = GP_BUDGETS[:3]
 
 
 def least_regrets(sampler: str, task_name: str, seed: int, budgets: tuple[int, ...]) -> list[float]:
@@ -39,7 +41,7 @@ def gp_regrets(sampler: str, task_name: str) -> list[list[float]]:
     if sampler != "optuna gp":
         return [least_regrets(sampler, task_name, seed, GP_BUDGETS) for seed in range(GP_SEEDS)]
     name = f"optuna {version('optuna')}/GPSampler/{task_name}"
-    return [kept(name, lambda: least_regrets(sampler, task_name, 0, GP_BUDGETS))]
+    return [kept(name, lambda: least_regrets(sampler, task_name, 0, PEER_BUDGETS))]
 
 
 def ranks(results: Any) -> Any:
@@ -113,9 +115,10 @@ def gp_quality() -> Iterator[Row]:
         ("auto", "tpe"),
         ("auto", "gp"),
     ):
-        won = share_won(results[ours], results[theirs])
-        shares = "; ".join(interval(won[..., column]) for column in range(len(GP_BUDGETS)))
-        yield f"The share of runs in which {ours} beats {theirs}, at {GP_BUDGETS}", shares, "", ""
+        budgets = GP_BUDGETS[: results[theirs].shape[-1]]
+        won = share_won(results[ours][..., : len(budgets)], results[theirs])
+        shares = "; ".join(interval(won[..., column]) for column in range(len(budgets)))
+        yield f"The share of runs in which {ours} beats {theirs}, at {budgets}", shares, "", ""
 
 
 GROUPS = (sampler_quality, gp_quality)

@@ -157,6 +157,17 @@ def test_it_counts_progress_in_the_metric_that_it_is_given(search):
     assert min(steps) <= 500
 
 
+def test_given_points_run_first_and_the_samplers_have_names(search):
+    points = [{"x": 0.25, "y": 0.5}]
+    for searcher in (
+        AutoSearch(points_to_evaluate=points),
+        GPSearch(points_to_evaluate=points, n_startup_trials=0),
+    ):
+        assert search(searcher=searcher, num_samples=3)[0].config == points[0]
+    assert type(tune.create_searcher("gp")) is GPSearch
+    assert type(tune.create_searcher("auto")) is AutoSearch
+
+
 def test_a_given_scheduler_decides_how_far_trials_train(search):
     assert set(lengths(search(scheduler=FIFOScheduler(), num_samples=14))) == {EPOCHS}
     asha = ASHAScheduler(max_t=9, grace_period=3, reduction_factor=3)

@@ -20,6 +20,7 @@ OTHER = {
     "seed": 1,
 }
 POINT = {"points_to_evaluate": [{"x": 0.25}]}
+EARLIER = {"warm_start": [{"x": 0.125, "loss": 1}, {"x": 0.75, "loss": 2}]}
 RANGE = {"lower": 4, "upper": 40}, {"lower": 8, "upper": 80}
 STEPS = {**RANGE[0], "q": 2}, {**RANGE[1], "q": 4}
 
@@ -51,9 +52,13 @@ ARGUMENTS = {
         {**POINT, "max_concurrent": 1, "constant_grid_search": True, "random_state": 1},
     ),
     "search.SobolSearch": lambda: (OWN, OTHER),
-    "search.TPESearch": lambda: (
-        {**OWN, "n_startup_trials": 3},
-        {**OTHER, "n_startup_trials": 5},
+    **dict.fromkeys(
+        ["search.TPESearch", "search.GPSearch"],
+        lambda: ({**OWN, "n_startup_trials": 3}, {**OTHER, **EARLIER, "n_startup_trials": 5}),
+    ),
+    "search.AutoSearch": lambda: (
+        {"metric": "loss", "mode": "min", "seed": 0, "max_t": 4},
+        {**OTHER, **EARLIER, "max_t": 2, "time_attr": "step", "cost": "dollars"},
     ),
     "search.optuna.OptunaSearch": lambda: (
         {**OWN, **POINT},
@@ -102,7 +107,17 @@ def suggestions_of(searcher):
 
 @pytest.fixture
 def behaviour_of(fit, tmp_path):
+    def train(config):
+        x = config["x"]
+        for epoch in range(1, 5):
+            loss = abs(x - 0.4) + 1 / epoch
+            tune.report({"loss": loss, "gain": -loss, "step": 2 * epoch, "dollars": 1000**x})
+
     def observe(made):
+        if isinstance(made, search.AutoSearch | search.GPSearch | search.TPESearch):
+            options = {"num_samples": 14, "max_concurrent_trials": 1, "reuse_actors": True}
+            results = fit(train, LINE, search_alg=made, **options)
+            return [(each.config, each.metrics["training_iteration"]) for each in results]
         if isinstance(made, search.BasicVariantGenerator):
             space = {**LINE, "g": tune.grid_search([1, 2])}
             results = fit(tune.command(["true", "{x}", "{g}"]), space, search_alg=made, seed=0)

@@ -16,6 +16,7 @@ USUAL = {
     "storage_path": "runs",
     "metric": "loss",
     "mode": "min",
+    "num_samples": 2,
     "space": {"x": {"uniform": [0, 1]}},
 }
 # What a section needs besides the key under test.
@@ -49,7 +50,7 @@ VALUES = yaml.safe_load("""
      resample_probability: 0.5, keep_in_range: true, constant_grid_search: true, max_concurrent: 3,
      points_to_evaluate: [{x: 0.5}], random_state: 3, n_startup_trials: 3, sync_artifacts: true,
      sync_artifacts_on_checkpoint: false, sync_on_checkpoint: false, sync_period: 3,
-     sync_timeout: 3}
+     sync_timeout: 3, iteration_budget: 3, cost: dollars, warm_start: earlier.csv}
 """)
 DRAWN = {"constant": 3, "choice": [1, 3], "grid_search": [1, 3]}
 ALWAYS_ON = {"sync: sync_artifacts"}  # A trial's files are sent whether or not it asks for that.
@@ -59,6 +60,8 @@ DEFAULT_KINDS = {"executor local": "ray", "scheduler fifo": "asha", "searcher ra
 @pytest.fixture
 def sweep(tmp_path, monkeypatch):
     monkeypatch.syspath_prepend(tmp_path)  # This undoes what importing a trainable adds.
+
+    (tmp_path / "earlier.csv").write_text("x,loss\n0.5,1\n")
 
     def save(contents):
         text = contents if isinstance(contents, str) else json.dumps(contents)

@@ -161,7 +161,7 @@ class ModelSearcher(NativeSearcher):
             given and all(isinstance(row, Mapping) for row in given)
         )
         sources = [] if given is None else list(given) if is_several else [given]
-        self._warm_start = [os.fspath(s) if isinstance(s, os.PathLike) else s for s in sources]
+        self._warm_start = tuple(os.fspath(s) if isinstance(s, os.PathLike) else s for s in sources)
 
     def _start(self) -> "_Search":
         if self._warm_start:
