@@ -310,7 +310,7 @@ struct GaussianProcess::Posterior {
     for (const StageData& own : design.stages) {
       Stage stage{layout.variances(hyperparameters, stages.size())};
       stage.factor = own.factorise(correlation, stage);
-      stage.solved = stage.factor.solve(own.residuals);
+      if (own.size() > 0) stage.solved = stage.factor.solve(own.residuals);
       stage.coefficients = own.means + own.variances_with(stage).cwiseProduct(
                                            own.regressors.transpose() * stage.solved);
       stages.push_back(std::move(stage));
@@ -353,7 +353,8 @@ struct GaussianProcess::Posterior {
     const MatrixXd scaled = own.variances_with(stage).asDiagonal() * regressors;
     MatrixXd explained = stage.amplitude * correlations.topRows(own.size());
     explained.noalias() += own.regressors * scaled;
-    stage.factor.matrixL().solveInPlace(explained);
+    // Eigen takes the address of the first element even of an empty matrix.
+    if (explained.size() > 0) stage.factor.matrixL().solveInPlace(explained);
     const ArrayXd left = stage.amplitude + (scaled.cwiseProduct(regressors).colwise().sum() -
                                             explained.colwise().squaredNorm())
                                                .array();
