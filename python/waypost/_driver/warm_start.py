@@ -75,16 +75,17 @@ def _trials_of(
         _core.require_experiment(path := stored_path(source))
         return _experiment_trials(_core.Results.read(path), space, objective)
     metric, mode = objective
-    paths = {path for path, _ in places_in(space, "")}
+    places = list(places_in(space, ""))
+    paths = {path for path, _ in places}
+    choices = {path: each for path, each in places if isinstance(each, Choice)}
     rows = [_with_own_names(row, metric, paths) for row in _rows_of(source)]
     if rows and all(metric_values.find(row, metric) is metric_values.ABSENT for row in rows):
         columns = [str(key) for key in metric_values.flatten(rows[0])]
         hint = _core.did_you_mean(metric, columns) or f" It has: {', '.join(columns[:20])}."
         raise UsageError(f"In warm_start, {name} needs a column '{metric}'.{hint}")
-    trials = [(_config_in(row, space), _value_in(row, metric, mode, name)) for row in rows]
-    found = {path for config, _ in trials for path, _ in places_in(config, "")}
+    trials = [(_config_in(row, space, choices), _value_in(row, metric, mode, name)) for row in rows]
     spare = [str(key) for row in rows[:1] for key in row if key not in paths and key != metric]
-    for path in sorted(_searched_paths(space) - found):
+    for path in sorted(_searched_paths(space) - _given_paths(trials)):
         if hint := _core.did_you_mean(path, spare):
             warn_of_input("points", f"In warm_start, {name} has no column '{path}'.{hint}", path)
     return trials
@@ -92,6 +93,10 @@ def _trials_of(
 
 def _searched_paths(space: dict[str, Any]) -> set[str]:
     return {path for path, each in places_in(space, "") if is_parameter(each)}
+
+
+def _given_paths(trials: list[_Trial]) -> set[str]:
+    return {path for config, _ in trials for path, _ in places_in(config, "")}
 
 
 def _experiment_trials(
@@ -162,8 +167,9 @@ def _with_own_names(row: Mapping[Any, Any], metric: str, paths: set[str]) -> dic
     return named
 
 
-def _config_in(row: Mapping[Any, Any], space: dict[str, Any]) -> dict[Any, Any]:
-    choices = {path: each for path, each in places_in(space, "") if isinstance(each, Choice)}
+def _config_in(
+    row: Mapping[Any, Any], space: dict[str, Any], choices: dict[str, Choice]
+) -> dict[Any, Any]:
     given = {
         key: _option_for(value, choices[key]) if key in choices else value
         for key, value in row.items()
@@ -204,7 +210,7 @@ def _why_useless(trials: list[_Trial], space: dict[str, Any]) -> str | None:
     if all(value is None for _, value in trials):
         return "has no trial with a finite result"
     searched = _searched_paths(space)
-    if not any(path in searched for config, _ in trials for path, _ in places_in(config, "")):
+    if searched.isdisjoint(_given_paths(trials)):
         return f"has none of this search's parameters, such as '{min(searched, default='')}'"
     return None
 
