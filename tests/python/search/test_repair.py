@@ -94,9 +94,12 @@ def test_each_loss_is_refused_with_advice_that_brings_everything_back(search, tm
 
 
 def test_reading_commands_show_what_precedes_the_damage(search, tmp_path):
+    # A run ends only when its checkpoints are committed, however slow the disk is.
+    search(num_samples=2)
     first, *_, last = (each.metrics["trial_id"] for each in search())
     run = tmp_path / "run"
-    blank(segment_of(run), 0.6, 1)
+    second_run = max((run / "journal").glob("*.jsonl"))
+    second_run.write_bytes(second_run.read_bytes().replace(b'"created"', b'"cr\0ated"', 1))
     for command in (["status"], ["checkpoints"], ["show", first], ["export", "-o", "-"]):
         shown = waypost_says(command[0], run, *command[1:], code=4)
         assert first in shown.stdout and last not in shown.stdout
