@@ -14,6 +14,7 @@ import cluster
 import commands
 import curve_quality
 import elastic
+import front_quality
 import pausing
 import sampler_quality
 import sampler_speed
@@ -32,6 +33,7 @@ def main() -> None:
         cluster,
         commands,
         curve_quality,
+        front_quality,
         sampler_quality,
         sampler_speed,
         watching,

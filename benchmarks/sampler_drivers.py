@@ -80,18 +80,25 @@ class RandomDriver:
 
 
 class StudyDriver:
-    """A sampler of Optuna's or Rustuna's with only a seed set, and the study in memory."""
+    """A sampler of Optuna's or Rustuna's with a seed and `options`, and the study in memory."""
 
     def __init__(
-        self, library: str, parameters: Parameters, seed: int, kind: str = "TPESampler"
+        self,
+        library: str,
+        parameters: Parameters,
+        seed: int,
+        kind: str = "TPESampler",
+        objectives: int = 1,
+        **options: Any,
     ) -> None:
         self.library = importlib.import_module(library)
         if library == "optuna":
             self.library.logging.set_verbosity(self.library.logging.ERROR)
         self.parameters = parameters
         self.distributions = {name: self.distribution(*each) for name, each in parameters.items()}
-        sampler = getattr(self.library.samplers, kind)(seed=seed)
-        self.study = self.library.create_study(sampler=sampler)
+        sampler = getattr(self.library.samplers, kind)(seed=seed, **options)
+        several = {"directions": ["minimize"] * objectives} if objectives > 1 else {}
+        self.study = self.library.create_study(sampler=sampler, **several)
 
     def distribution(self, kind: str, *bounds: Any) -> Any:
         if kind == "float":

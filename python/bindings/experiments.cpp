@@ -98,7 +98,10 @@ void bind_experiments(nb::module_& module) {
   });
   module.def("check_scheduler", [](nb::handle description) {
     const Value given = to_value(description);
-    make_scheduler({given, "metric", given["mode"].is_null() ? "max" : given["mode"]}, Random(0));
+    const bool has_several = given["metric"].is_list() && !given["mode"].is_null();
+    make_scheduler(
+        {given, has_several ? given["metric"] : "metric", has_several ? given["mode"] : "max"},
+        Random(0));
   });
   module.def("send_command", [](nb::handle path, nb::handle command) {
     const ExperimentDirectory directory = experiment_at(path);

@@ -3,6 +3,8 @@
 #include <nanobind/stl/optional.h>
 #include <nanobind/stl/string.h>
 
+#include "analysis/advice.h"
+#include "analysis/importances.h"
 #include "buckets.h"
 #include "experiment/experiment_reader.h"
 #include "experiment/summary_reader.h"
@@ -12,6 +14,7 @@
 #include "search/space.h"
 #include "state/ranking.h"
 #include "state/result_view.h"
+#include "state/stop_reason.h"
 #include "state/summary.h"
 #include "values.h"
 
@@ -73,6 +76,37 @@ nb::object checkpoints(const Results& self, std::size_t index) {
       {"all", all}});
 }
 
+nb::object describe_objectives(const Results& self) {
+  nb::list pairs;
+  for (const Objective& each : self.state->settings().goal.objectives) {
+    pairs.append(nb::make_tuple(to_str(each.metric), to_str(mode_name(each.mode))));
+  }
+  return pairs;
+}
+
+std::vector<Objective> objectives_from(nb::handle pairs) {
+  Value::List metrics;
+  Value::List modes;
+  for (const nb::handle pair : pairs) {
+    metrics.emplace_back(from_str(pair[0]));
+    modes.emplace_back(from_str(pair[1]));
+  }
+  return Goal::parse(metrics, modes, {}).objectives;
+}
+
+// Returns how far beyond each bound the values are, which is at most 0 if they are within it.
+nb::object violations(nb::handle constraints, nb::handle values) {
+  const Value reported = to_value(values);
+  const Goal::Lookup number = [&](const std::string& metric) {
+    return reported[metric].as_number();
+  };
+  Value::List excesses;
+  for (const auto& margin : Goal::parse({}, {}, to_value(constraints)).outputs(number, number)) {
+    excesses.emplace_back(margin && !std::isnan(*margin) ? -*margin : HUGE_VAL);
+  }
+  return to_python(excesses);
+}
+
 // Returns the index of the best dict of metrics. The first wins a tie.
 std::optional<std::size_t> best_of(const nb::list& rows, const nb::str& metric,
                                    const std::string& mode) {
@@ -98,6 +132,13 @@ Results::Results(std::shared_ptr<const ExperimentState> shared_state, bool was_l
 
 void bind_results(nb::module_& module) {
   module.def("best_of", best_of);
+  module.def(
+      "check_goal",
+      [](nb::handle metric, nb::handle mode, nb::handle constraints) {
+        Goal::parse(to_value(metric), to_value(mode), to_value(constraints));
+      },
+      nb::arg("metric").none(), nb::arg("mode").none(), nb::arg("constraints").none());
+  module.def("violations", violations);
   module.def("usual_mode", [](const nb::str& metric) {
     const std::optional<Mode> mode = usual_mode(from_str(metric));
     return to_python(mode ? Value(mode_name(*mode)) : Value());
@@ -135,6 +176,31 @@ void bind_results(nb::module_& module) {
              if (!objective) return nb::none();
              return nb::make_tuple(to_str(objective->metric), to_str(mode_name(objective->mode)));
            })
+      .def("objectives", describe_objectives)
+      .def("pareto_front",
+           [](const Results& self, nb::handle objectives) {
+             const Goal goal{objectives_from(objectives), self.state->settings().goal.constraints};
+             return to_python(Value::list_of(pareto_front(*self.state, goal)));
+           })
+      .def("is_any_feasible",
+           [](const Results& self) {
+             return std::ranges::any_of(self.state->trials(), [&](const Trial& trial) {
+               return meets_constraints(trial, self.state->settings().goal);
+             });
+           })
+      .def("nearest_to_feasible",
+           [](const Results& self) { return nearest_to_feasible(*self.state); })
+      .def("importances",
+           [](const Results& self, const nb::str& metric, const std::string& mode) {
+             const Objective objective{from_str(metric), parse_mode(mode)};
+             return to_python(
+                 without_gil([&] { return importances(*self.state, objective).describe(); }));
+           })
+      .def("explain",
+           [](const Results& self, nb::handle pairs) {
+             const std::vector<Objective> objectives = objectives_from(pairs);
+             return to_python(without_gil([&] { return explain(*self.state, objectives); }));
+           })
       .def("mode_of",
            [](const Results& self, const nb::str& metric) {
              const std::optional<Mode> mode = self.state->settings().mode_of(from_str(metric));
@@ -148,9 +214,18 @@ void bind_results(nb::module_& module) {
              }
              return indexes;
            })
+      .def("stopped_early",
+           [](const Results& self) {
+             nb::list indexes;
+             for (const Trial& trial : self.state->trials()) {
+               if (was_stopped_early(*self.state, trial)) indexes.append(trial.index);
+             }
+             return indexes;
+           })
       .def("summary",
            [](const Results& self, std::size_t index) {
-             return to_python(summarize_trial(self.state->trial(index), self.varying_paths));
+             return to_python(
+                 summarize_trial(*self.state, self.state->trial(index), self.varying_paths));
            })
       .def("directories",
            [](const Results& self) {

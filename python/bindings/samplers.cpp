@@ -2,15 +2,16 @@
 #include <nanobind/stl/string.h>
 
 #include "base/json.h"
-#include "numeric/objective.h"
 #include "search/sampler.h"
 #include "values.h"
 
 namespace waypost::python {
 namespace {
 
-SearcherSettings standalone_settings(nb::handle description) {
-  SearcherSettings settings = SearcherSettings::parse(to_value(description));
+SearcherSettings standalone_settings(const Value& description) {
+  SearcherSettings settings = SearcherSettings::parse(description);
+  settings.goal =
+      Goal::parse(description["metric"], description["mode"], description["constraints"]);
   // The caller states how many steps a pruned trial ran, and those counts are compared exactly.
   settings.fidelity_grouping = FidelityGrouping::kExact;
   return settings;
@@ -25,11 +26,14 @@ class StandaloneSampler {
 
   struct Outcome {
     int steps = kNotPruned;
-    Score score;  // Empty for a failure.
+    Value value;  // As in an EvaluatedPoint.
   };
 
-  StandaloneSampler(nb::handle description, nb::handle space, std::uint64_t seed)
-      : sampler_(make_sampler(standalone_settings(description), to_value(space), Random(seed))) {}
+  StandaloneSampler(nb::handle description, nb::handle space, std::uint64_t seed) {
+    const SearcherSettings settings = standalone_settings(to_value(description));
+    goal_ = settings.goal;
+    sampler_ = make_sampler(settings, to_value(space), Random(seed));
+  }
 
   nb::object propose(std::size_t number) const { return to_python(sampler_->propose(number)); }
 
@@ -48,29 +52,27 @@ class StandaloneSampler {
   void end(std::size_t trial, const Outcome& outcome) {
     const auto pruned_after =
         outcome.steps == kNotPruned ? std::nullopt : std::optional<double>(outcome.steps);
-    sampler_->observe(trial, Observation::of_outcome(outcome.score.signed_value(), pruned_after));
+    sampler_->observe(trial, Observation::of_outcome(goal_, outcome.value, pruned_after));
     trials_.at(trial).outcome = outcome;
   }
 
   std::string history() const {
     Value::List rows;
     for (const auto& [config, outcome] : trials_) {
-      rows.emplace_back(outcome ? Value::List{config, outcome->steps, outcome->score.signed_value()}
+      rows.emplace_back(outcome ? Value::List{config, outcome->steps, signed_form(outcome->value)}
                                 : Value::List(1, config));
     }
     return to_json(rows);
   }
 
   // Returns the trials that have ended, as the "evaluated" points of a searcher's settings.
-  nb::object evaluated(const std::string& mode) const {
+  nb::object evaluated() const {
     Value::List points;
     for (const auto& [config, outcome] : trials_) {
       if (!outcome) continue;
-      // Signing a value again gives the one that was reported.
-      const Score reported(outcome->score.signed_value(), parse_mode(mode));
       points.emplace_back(Value::Map{
           {"config", config},
-          {"value", reported.signed_value()},
+          {"value", outcome->value},
           {"pruned_after", outcome->steps == kNotPruned ? Value() : Value(outcome->steps)}});
     }
     return to_python(points);
@@ -82,7 +84,7 @@ class StandaloneSampler {
       const Value::List& fields = row.list();
       const std::size_t trial = add(fields.at(0));
       if (fields.size() == 1) continue;
-      end(trial, {static_cast<int>(fields[1].integer()), {fields.at(2).as_number(), Mode::kMax}});
+      end(trial, {static_cast<int>(fields[1].integer()), signed_form(fields.at(2))});
     }
   }
 
@@ -92,6 +94,13 @@ class StandaloneSampler {
     std::optional<Outcome> outcome;
   };
 
+  // A saved history has a lone objective's values signed. Signing one again restores it.
+  Value signed_form(const Value& value) const {
+    if (!goal_.is_plain() || value.is_null()) return value;
+    return Score(value.as_number(), goal_.objectives.at(0).mode).signed_value();
+  }
+
+  Goal goal_;
   std::unique_ptr<Sampler> sampler_;
   std::vector<Trial> trials_;
 };
@@ -107,13 +116,12 @@ void bind_samplers(nb::module_& module) {
       .def("begin", &StandaloneSampler::begin)
       .def(
           "end",
-          [](StandaloneSampler& self, std::size_t trial, std::optional<double> value,
-             const std::string& mode, std::optional<int> pruned_after_steps) {
-            self.end(trial, {pruned_after_steps.value_or(StandaloneSampler::kNotPruned),
-                             {value, parse_mode(mode)}});
+          [](StandaloneSampler& self, std::size_t trial, nb::handle value,
+             std::optional<int> pruned_after_steps) {
+            self.end(trial,
+                     {pruned_after_steps.value_or(StandaloneSampler::kNotPruned), to_value(value)});
           },
-          nb::arg("trial"), nb::arg("value").none(), nb::arg("mode"),
-          nb::arg("pruned_after_steps").none())
+          nb::arg("trial"), nb::arg("value").none(), nb::arg("pruned_after_steps").none())
       .def("history", &StandaloneSampler::history)
       .def("evaluated", &StandaloneSampler::evaluated)
       .def("replay", &StandaloneSampler::replay);

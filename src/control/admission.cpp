@@ -188,13 +188,14 @@ bool Admission::is_space_exhausted(const Value& proposal) const {
 }
 
 void Admission::note_convergence() {
-  const Sampler* idle = sampler().stops_trials() ? sampler().if_idle() : nullptr;
+  const Sampler* idle = sampler().stops_trials() && !has_converged_ ? sampler().if_idle() : nullptr;
   if (idle == nullptr || !has_uncreated_trials() || !idle->has_converged()) return;
-  ledger_.notify_once("converged",
-                      text("Further search is unlikely to gain much: after {} trials, the later "
-                           "half of the training has barely improved on the best result. To end "
-                           "it here, run `waypost stop`.",
-                           state_.sampled()));
+  has_converged_ = true;
+  ledger_.notify(
+      text("Further search is unlikely to gain much: after {} trials, the later "
+           "half of the training has barely improved on the best result. To end "
+           "it here, run `waypost stop`.",
+           state_.sampled()));
 }
 
 Budget Admission::budget_left() const {

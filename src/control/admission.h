@@ -66,6 +66,7 @@ class Admission {
   RunInBackground background_;
   std::optional<TrialSource> source_;  // Never empty. It is optional so that it can be replaced.
   Searcher searcher_ = Searcher::kSuggested;
+  bool has_converged_ = false;
   TrialSource::Readiness readiness_ = TrialSource::Readiness::kReady;  // As of the last attempt.
 };
 

@@ -26,6 +26,7 @@ std::vector<Disposal> plan_collection(const Ledger& ledger, const Value& checkpo
   if (!checkpoint_settings.is_null())
     settings.retention = settings.retention_for(checkpoint_settings);
   RetentionPlanner planner(overall_rules(settings));
+  const FinishedFront front(ledger.state());
   std::vector<Disposal> plan;
   std::map<RetentionPlanner::Key, std::size_t> rows;
   for (const Trial& trial : ledger.state().trials()) {
@@ -34,7 +35,7 @@ std::vector<Disposal> plan_collection(const Ledger& ledger, const Value& checkpo
       plan.push_back(dispose_of_abandoned(trial, checkpoint, needed));
     }
     const std::size_t count = committed_count(trial);
-    planner.update(series_of(settings, trial, count, needed));
+    planner.update(series_of(settings, trial, count, needed, front));
     for (const TrialCheckpoint& checkpoint : std::span(trial.checkpoints).first(count)) {
       rows[{trial.index, checkpoint.id}] = plan.size();
       plan.push_back({.trial = &trial, .checkpoint = checkpoint});

@@ -65,7 +65,10 @@ Controller::Controller(Ledger ledger, ControllerOptions options, Now now)
 }
 
 void Controller::warn_of_settings() {
-  for (const Warning& warning : settings_warnings(ledger_.settings())) ledger_.warn(warning);
+  for (const Warning& warning :
+       settings_warnings(ledger_.settings(), ledger_.scheduler().traits())) {
+    ledger_.warn(warning);
+  }
   if (ledger_.scheduler().traits().first_ranking && total_trials() == 1U) {
     ledger_.warn({"ignored", "scheduler",
                   "The population has one trial, so the scheduler has none to clone. Raise "

@@ -23,12 +23,11 @@ InformedSampler::InformedSampler(const Ledger& ledger, const Random& random,
       traits_(sampler_->traits()),
       background_(traits_.is_slow ? std::move(background) : nullptr) {
   const Settings& settings = state_.settings();
-  if (!learns() || !settings.search_objective) return;
+  if (!learns() || settings.searcher.goal.objectives.empty()) return;
   for (const EvaluatedPoint& point : settings.searcher.evaluated) {
-    const Score score(point.value, settings.search_objective->mode);
     sampler_->add(point.config);
-    sampler_->observe(evaluated_++,
-                      Observation::of_outcome(score.signed_value(), point.pruned_after));
+    sampler_->observe(evaluated_++, Observation::of_outcome(settings.searcher.goal, point.value,
+                                                            point.pruned_after));
   }
 }
 
@@ -68,8 +67,7 @@ bool InformedSampler::is_due(const Trial& trial, const TrialResult& result) cons
     return fidelity_of(ResultView(trial, row), settings, scheduler_);
   };
   const auto has_score = [&](const TrialResult& row) {
-    return std::isfinite(
-        ResultView(trial, row).number(settings.search_objective->metric).value_or(NAN));
+    return ResultView(trial, row).has_finite_objectives(settings.searcher.goal);
   };
   if (!has_score(result)) return false;
   const auto earlier = std::find_if(trial.history.rbegin(), trial.history.rend(), has_score);

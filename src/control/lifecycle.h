@@ -20,7 +20,6 @@ class Lifecycle {
   Lifecycle(Ledger& ledger, TrialRuns& runs, Now now)
       : ledger_(ledger), runs_(runs), opened_at_(now.steady) {}
 
-  SearchPhase phase() const { return phase_; }
   bool is_running() const { return phase_ == SearchPhase::kRunning; }
 
   void end() { phase_ = std::max(phase_, SearchPhase::kEnding); }

@@ -42,9 +42,8 @@ StopCause cause_of_scheduler_stop(const Ledger& ledger, const ResultView& result
       result.number(*scheduler.time_attr) >= scheduler.max_t) {
     return StopCause::kMaxT;
   }
-  const Value& metric = ledger.settings().scheduler.metric;
-  const bool is_finite =
-      metric.is_null() || std::isfinite(result.number(metric.string()).value_or(0));
+  const Goal goal = ledger.settings().scheduler.goal();
+  const bool is_finite = !result.has_objectives(goal) || result.has_finite_objectives(goal);
   return is_finite ? StopCause::kScheduler : StopCause::kDiverged;
 }
 

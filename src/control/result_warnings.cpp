@@ -2,12 +2,33 @@
 
 #include <algorithm>
 
+#include "state/stop_reason.h"
+
 namespace waypost {
 namespace {
 
 // One short trial may have given up by itself, so it takes several to show what all are like.
 constexpr std::size_t kShortTrials = 3;
 constexpr std::size_t kTrialsCompared = 16;
+
+// Whether more reports of the trial may come.
+enum class Reports : std::uint8_t { kMayFollow, kAreOver };
+
+// A constraint's metric may come in a later report, so until then only a likely typo is named.
+void warn_of_unreported_constraints(Ledger& ledger, const Trial& trial, const ResultView& result,
+                                    Reports reports) {
+  for (const Constraint& each : ledger.settings().goal.constraints) {
+    if (result.latest_number(each.metric)) continue;
+    std::vector<std::string> others = leaf_paths(result.metrics());
+    for (const std::string& known : ledger.settings().goal.metrics()) std::erase(others, known);
+    const std::string hint = did_you_mean(each.metric, others);
+    if (hint.empty() && reports == Reports::kMayFollow) continue;
+    ledger.warn({"unreported", each.metric,
+                 text("A constraint names '{}', for which trial {} has reported no number. Without "
+                      "one, a trial cannot be the best.{}",
+                      each.metric, trial.id, hint.empty() ? " Report it at least once." : hint)});
+  }
+}
 
 void warn_of_unreported_keys(Ledger& ledger, const Trial& trial, const ResultView& result) {
   for (const std::string& key : ledger.settings().stop_rule.keys_absent_from(result)) {
@@ -86,6 +107,8 @@ std::string_view saving_advice(const Settings& settings) {
 void warn_of_result(Ledger& ledger, const Trial& trial, const ResultView& result,
                     Decision decision) {
   warn_of_unreported_keys(ledger, trial, result);
+  if (trial.history.empty())
+    warn_of_unreported_constraints(ledger, trial, result, Reports::kMayFollow);
   const SchedulerTraits& scheduler = ledger.scheduler().traits();
   if (!scheduler.time_attr) return;
   const std::optional<double> time = result.number(*scheduler.time_attr);
@@ -127,8 +150,14 @@ void warn_of_finished_trial(Ledger& ledger, const Trial& trial) {
                  text("Trial {} ended without reporting anything, so it cannot be the best. Call "
                       "tune.report({{'{}': ...}}) or return that dict. A framework reports only if "
                       "it is given Waypost's callback.",
-                      trial.id, settings.objective ? settings.objective->metric : "name")});
+                      trial.id,
+                      settings.goal.objectives.empty() ? "name"
+                                                       : settings.goal.objectives.front().metric)});
     return;
+  }
+  if (!was_stopped_early(ledger.state(), trial)) {
+    warn_of_unreported_constraints(ledger, trial, ResultView(trial, trial.history.back()),
+                                   Reports::kAreOver);
   }
   const SchedulerTraits& scheduler = ledger.scheduler().traits();
   if (!scheduler.time_attr || settings.searcher.stops_trials) return;

@@ -23,7 +23,7 @@ void delete_checkpoint(Ledger& ledger, const Trial& trial, const TrialCheckpoint
 }
 
 RetentionEnforcer::RetentionEnforcer(Ledger& ledger)
-    : ledger_(ledger), planner_(overall_rules(ledger.settings())) {
+    : ledger_(ledger), planner_(overall_rules(ledger.settings())), front_(ledger.state()) {
   // An unfinished trial keeps its fallbacks until its resume point has proved sound.
   for (const Trial& trial : ledger_.state().trials()) {
     plan(trial, trial.ended() ? Fallbacks::kRelease : Fallbacks::kKeep);
@@ -32,6 +32,7 @@ RetentionEnforcer::RetentionEnforcer(Ledger& ledger)
 }
 
 void RetentionEnforcer::apply(const Trial& trial) {
+  update_front(trial);
   std::set<std::size_t> affected = std::exchange(lenders_, {});
   affected.insert(trial.index);
   for (const std::size_t index : affected) plan(ledger_.state().trial(index), Fallbacks::kRelease);
@@ -39,8 +40,17 @@ void RetentionEnforcer::apply(const Trial& trial) {
 }
 
 void RetentionEnforcer::update_index(const Trial& trial) {
+  update_front(trial);
   // Without overall rules, one trial's save must not delete the checkpoints of this one.
-  plan(trial, has_overall_rules(ledger_.settings()) ? Fallbacks::kRelease : Fallbacks::kKeep);
+  plan(trial,
+       ledger_.settings().retention.has_overall_rules() ? Fallbacks::kRelease : Fallbacks::kKeep);
+}
+
+void RetentionEnforcer::update_front(const Trial& trial) {
+  // Otherwise every finished trial keeps its newest checkpoint anyway.
+  if (!ledger_.settings().retention.has_overall_rules()) return;
+  for (const std::size_t index : front_.update(trial))
+    plan(ledger_.state().trial(index), Fallbacks::kRelease);
 }
 
 void RetentionEnforcer::plan(const Trial& trial, Fallbacks fallbacks) {
@@ -54,9 +64,9 @@ void RetentionEnforcer::plan(const Trial& trial, Fallbacks fallbacks) {
   SeriesRules rules = trial_rules(settings, trial);
   rules.keeps_fallbacks = fallbacks == Fallbacks::kKeep;
   const std::size_t count = committed_count(trial);
-  if (!has_overall_rules(settings) && rules.keeps_all(count)) return;
-  Series series = series_of(settings, trial, count, needed);
-  series.rules = rules;
+  if (!settings.retention.has_overall_rules() && rules.keeps_all(count)) return;
+  Series series = series_of(settings, trial, count, needed, front_);
+  series.rules.keeps_fallbacks = rules.keeps_fallbacks;
   planner_.update(series);
 }
 
@@ -77,8 +87,12 @@ bool RetentionEnforcer::may_be_freed_by_others(const Trial& trial,
 void RetentionEnforcer::delete_unkept() {
   for (const RetentionPlanner::Deletion& deletion : planner_.take_deletions()) {
     const Trial& trial = ledger_.state().trial(deletion.key.series);
-    if (deletion.verdict == Verdict::kOverBudget && deletion.was_the_best &&
-        ledger_.settings().retention.experiment_num_to_keep != 0U) {
+    if (deletion.was_on_front) {
+      ledger_.notify_once("budget", text("max_bytes cannot hold the whole Pareto front, so the "
+                                         "checkpoint of trial {} is deleted. Raise max_bytes.",
+                                         trial.id));
+    } else if (deletion.verdict == Verdict::kOverBudget && deletion.was_the_best &&
+               ledger_.settings().retention.experiment_num_to_keep != 0U) {
       ledger_.notify_once("budget", text("max_bytes is less than one checkpoint, so even the best "
                                          "checkpoint, of trial {}, is deleted. Raise max_bytes.",
                                          trial.id));
@@ -92,7 +106,7 @@ std::vector<std::size_t> RetentionEnforcer::not_worth_writing(const Trial& trial
   const std::size_t count = trial.checkpoints.size();
   if (trial_rules(settings, trial).keeps_all(count)) return {};
   return planner_.unwanted_ids(
-      series_of(settings, trial, count, needed_checkpoints(ledger_, trial)));
+      series_of(settings, trial, count, needed_checkpoints(ledger_, trial), front_));
 }
 
 bool RetentionEnforcer::has_room_for(std::size_t checkpoints) const {

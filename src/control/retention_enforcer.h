@@ -40,11 +40,13 @@ class RetentionEnforcer {
   enum class Fallbacks : std::uint8_t { kKeep, kRelease };
 
   void plan(const Trial& trial, Fallbacks fallbacks);
+  void update_front(const Trial& trial);
   bool may_be_freed_by_others(const Trial& trial, const std::set<std::size_t>& needed) const;
   void delete_unkept();
 
   Ledger& ledger_;
   RetentionPlanner planner_;
+  FinishedFront front_;
   std::uint64_t largest_bytes_ = 0;  // The size of the largest checkpoint so far.
   // The trials with a needed checkpoint that another trial's progress may free. Each `apply` plans
   // for them again.

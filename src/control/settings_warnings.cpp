@@ -16,13 +16,14 @@ std::optional<Mode> likely_mode(const Settings& settings, const std::string& met
 std::string_view end_of(Mode mode) { return mode == Mode::kMax ? "highest" : "lowest"; }
 
 void check_search_mode(const Settings& settings, Warnings& warnings) {
-  const std::optional<Objective>& goal = settings.objective;
-  if (!goal || usual_mode(goal->metric) != opposite(goal->mode)) return;
-  warnings.push_back({"direction", "mode",
-                      text("The trial with the {} '{}' counts as the best. If the {} should, set "
-                           "the mode to '{}' in a new search.",
-                           end_of(goal->mode), goal->metric, end_of(opposite(goal->mode)),
-                           mode_name(opposite(goal->mode)))});
+  for (const auto& [metric, mode] : settings.goal.objectives) {
+    if (usual_mode(metric) != opposite(mode)) continue;
+    warnings.push_back(
+        {"direction", "mode",
+         text("The trial with the {} '{}' counts as the best. If the {} should, set "
+              "the mode to '{}' in a new search.",
+              end_of(mode), metric, end_of(opposite(mode)), mode_name(opposite(mode)))});
+  }
 }
 
 void check_checkpoint_order(const Settings& settings, Warnings& warnings) {
@@ -78,7 +79,7 @@ void check_default_max_t(const Settings& settings, Warnings& warnings) {
 
 void check_scheduler_mode(const Settings& settings, Warnings& warnings) {
   const SchedulerSettings& scheduler = settings.scheduler;
-  if (scheduler.metric.is_null() || scheduler.mode.is_null() || !settings.objective) return;
+  if (!scheduler.metric.is_string() || !scheduler.mode.is_string() || !settings.objective) return;
   const std::string& metric = scheduler.metric.string();
   const Mode mode = parse_mode(scheduler.mode.string());
   const bool is_borrowed = scheduler.description["mode"].is_null();
@@ -103,9 +104,19 @@ void check_stopper_modes(const Settings& settings, Warnings& warnings) {
   }
 }
 
+void check_constraints(const Settings& settings, const SchedulerTraits& scheduler,
+                       Warnings& warnings) {
+  if (settings.goal.constraints.empty() || !scheduler.time_attr || scheduler.knows_constraints)
+    return;
+  warnings.push_back({"ignored", "constraints",
+                      "The scheduler ranks trials by its metric alone, so it may favour those that "
+                      "break a constraint. ASHAScheduler without promote heeds them, as does "
+                      "AutoSearch with no scheduler."});
+}
+
 }  // namespace
 
-std::vector<Warning> settings_warnings(const Settings& settings) {
+std::vector<Warning> settings_warnings(const Settings& settings, const SchedulerTraits& scheduler) {
   Warnings warnings;
   check_search_mode(settings, warnings);
   check_checkpoint_order(settings, warnings);
@@ -113,6 +124,7 @@ std::vector<Warning> settings_warnings(const Settings& settings) {
   check_default_max_t(settings, warnings);
   check_scheduler_mode(settings, warnings);
   check_stopper_modes(settings, warnings);
+  check_constraints(settings, scheduler, warnings);
   return warnings;
 }
 

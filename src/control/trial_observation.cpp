@@ -14,7 +14,7 @@ Observation::Status observed_status(const Trial& trial, const Settings& settings
   if (is_unfinished && !is_cut) return Status::kRunning;
 
   const auto has_metric = [&](const TrialResult& result) {
-    return ResultView(trial, result).number(settings.search_objective->metric).has_value();
+    return ResultView(trial, result).has_objectives(settings.searcher.goal);
   };
   if (std::none_of(trial.history.rbegin(), trial.history.rend(), has_metric)) {
     return is_unfinished ? Status::kRunning : Status::kFailed;
@@ -39,13 +39,11 @@ double fidelity_of(const ResultView& result, const Settings& settings,
 Observation observe_trial(const Trial& trial, const Settings& settings,
                           const SchedulerTraits& scheduler, const TrialResult* latest) {
   const auto measure = [&, latest](std::size_t index) {
-    const Objective& objective = *settings.search_objective;
     const TrialResult& row = index < trial.history.size() ? trial.history[index] : *latest;
     const ResultView result(trial, row);
-    std::optional<double> value = result.number(objective.metric);
-    if (value && objective.mode == Mode::kMin) value = -*value;
+    const Goal::Lookup number = [&](const std::string& metric) { return result.number(metric); };
     const std::optional<std::string>& cost = settings.searcher.cost;
-    return Measurement{.values = {value},
+    return Measurement{.values = settings.searcher.goal.outputs(number, number),
                        .fidelity = fidelity_of(result, settings, scheduler),
                        .seconds = row.total_seconds,
                        .cost = cost ? result.number(*cost) : std::nullopt};

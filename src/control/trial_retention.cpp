@@ -20,7 +20,8 @@ std::set<std::size_t> needed_checkpoints(const Ledger& ledger, const Trial& tria
   for (const std::size_t index : trial.borrowers) {
     const Trial& clone = ledger.state().trial(index);
     // A finished clone may have its source as its result, but the overall rules need not keep that.
-    if (clone.status == TrialStatus::kTerminated && has_overall_rules(settings)) continue;
+    if (clone.status == TrialStatus::kTerminated && settings.retention.has_overall_rules())
+      continue;
     if (clone.resume_point() == nullptr ||
         (may_still_read(settings, clone) && !clone.resumed_from)) {
       needed.insert(clone.origin()->checkpoint.id);
@@ -33,15 +34,16 @@ std::set<std::size_t> needed_checkpoints(const Ledger& ledger, const Trial& tria
 }
 
 Series series_of(const Settings& settings, const Trial& trial, std::size_t count,
-                 const std::set<std::size_t>& needed) {
+                 const std::set<std::size_t>& needed, const FinishedFront& front) {
   Series series{trial.index, trial_rules(settings, trial),
                 retention_entries(settings, trial, count)};
   for (RetentionEntry& entry : series.entries) entry.in_use = needed.contains(entry.id);
+  series.rules.is_on_front = front.contains(trial);
+  // Where nothing else ranks them, the front's checkpoints count towards the experiment's best.
+  if (series.rules.is_on_front && count > 0 && !overall_objective(settings)) {
+    series.entries.back().overall_score = Score(1, Mode::kMax);
+  }
   return series;
-}
-
-bool has_overall_rules(const Settings& settings) {
-  return settings.retention.experiment_num_to_keep || settings.retention.max_bytes;
 }
 
 OverallRules overall_rules(const Settings& settings) {

@@ -2,6 +2,7 @@
 
 #include <set>
 
+#include "control/finished_front.h"
 #include "control/ledger.h"
 #include "retention/planner.h"
 
@@ -14,10 +15,8 @@ std::set<std::size_t> needed_checkpoints(const Ledger& ledger, const Trial& tria
 
 // Returns the trial's first `count` checkpoints as a series, which borrows their footprints.
 Series series_of(const Settings& settings, const Trial& trial, std::size_t count,
-                 const std::set<std::size_t>& needed);
+                 const std::set<std::size_t>& needed, const FinishedFront& front);
 
-// Returns whether a setting compares the checkpoints of different trials.
-bool has_overall_rules(const Settings& settings);
 OverallRules overall_rules(const Settings& settings);
 
 }  // namespace waypost

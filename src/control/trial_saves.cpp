@@ -66,13 +66,13 @@ bool TrialSaves::is_due_for(const TrialResult& result, Decision decision) const 
 
 bool TrialSaves::is_new_best(const TrialResult& result) const {
   const std::optional<Objective>& objective = trial_objective(ledger_.settings(), trial_);
-  if (!objective) return false;
+  if (!objective || breaks_constraint(trial_, result, ledger_.settings().goal)) return false;
   const Score score = ResultView(trial_, result).score(*objective);
-  return score > Score() &&
-         std::none_of(trial_.checkpoints.rbegin(), trial_.checkpoints.rend(),
-                      [&](const TrialCheckpoint& kept) {
-                        return checkpoint_score(trial_, kept, objective) >= score;
-                      });
+  return score > Score() && std::none_of(trial_.checkpoints.rbegin(), trial_.checkpoints.rend(),
+                                         [&](const TrialCheckpoint& kept) {
+                                           return checkpoint_score(ledger_.settings(), trial_, kept,
+                                                                   objective) >= score;
+                                         });
 }
 
 bool TrialSaves::is_owed() const {

@@ -31,8 +31,11 @@ void check_searcher(const Settings& settings, const SchedulerTraits& scheduler,
   const Presets presets(space, settings.searcher.points);
   const SamplerTraits sampler =
       make_sampler(settings.searcher, space, config_stream(settings))->traits();
-  if (sampler.learns && !settings.search_objective) {
+  if (sampler.learns && settings.searcher.goal.objectives.empty()) {
     refuse("The searcher needs a metric and a mode. Pass them to TuneConfig or to the searcher.");
+  }
+  if (!settings.goal.constraints.empty() && settings.goal.objectives.empty()) {
+    refuse("A search with constraints needs a metric and a mode. Pass them to TuneConfig.");
   }
   if (scheduler.clones && (sampler.learns || sampler.defers_to_user)) {
     refuse(

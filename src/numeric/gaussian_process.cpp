@@ -393,6 +393,8 @@ GaussianProcess::Hyperparameters GaussianProcess::fit(const Data& data) {
 GaussianProcess::GaussianProcess(const Data& data, const Hyperparameters& hyperparameters)
     : posterior_(std::make_shared<Posterior>(data, hyperparameters)) {}
 
+double GaussianProcess::noise() const { return std::sqrt(posterior_->stages.back().noise); }
+
 void GaussianProcess::complete(std::span<Sample> queries) const { posterior_->complete(queries); }
 
 std::vector<GaussianProcess::Estimate> GaussianProcess::predict(

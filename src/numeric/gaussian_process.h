@@ -40,6 +40,8 @@ class GaussianProcess {
 
   GaussianProcess(const Data& data, const Hyperparameters& hyperparameters);
 
+  // Returns the deviation of the last stage's noise.
+  double noise() const;
   // Estimates each query's last value, given the values that it has.
   std::vector<Estimate> predict(std::span<const Sample> queries) const;
   // Fills in the values that each query lacks with their means. It costs far less than `predict`.

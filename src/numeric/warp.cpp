@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include "numeric/knob.h"
 
 namespace waypost {
 namespace {
@@ -19,7 +20,7 @@ double bounded(double score) { return std::clamp(score, -kLargestScore, kLargest
 
 }  // namespace
 
-Warp::Warp(std::vector<double> scores) : sorted_(std::move(scores)) {
+Warp::Warp(std::vector<double> scores, Shape shape) : shape_(shape), sorted_(std::move(scores)) {
   std::ranges::transform(sorted_, sorted_.begin(), bounded);
   std::ranges::sort(sorted_);
   if (sorted_.empty()) return;
@@ -27,23 +28,63 @@ Warp::Warp(std::vector<double> scores) : sorted_(std::move(scores)) {
   const double median = sorted_[(sorted_.size() - 1) / 2];
   const bool differ = sorted_.front() < best;
   if (differ) spread_ = best - (median < best ? median : sorted_.front());
+  if (shape_ == Shape::kForSign) {
+    std::vector<double> sizes = sorted_;
+    for (double& size : sizes) size = std::abs(size);
+    std::ranges::sort(sizes);
+    bend_ = KNOB(sign_bend, 1) * std::max({sizes[sizes.size() / 2], sizes.back() * 1e-12, 1e-100});
+  } else if (shape_ == Shape::kForRange) {
+    bend_ = KNOB(most_bend, 32) * spread_;
+    while (bend_ > KNOB(least_bend, 0.3) * spread_ && skewness() < -KNOB(skew, 0.5)) bend_ /= 2;
+  }
 
   double sum = 0;
   double squares = 0;
   for (const double score : sorted_) {
-    const double value = (*this)(score);
+    const double value = unscaled(score);
     sum += value;
     squares += value * value;
   }
   const auto count = static_cast<double>(sorted_.size());
   mean_ = sum / count;
-  if (differ) deviation_ = std::sqrt(squares / count - mean_ * mean_);
+  if (differ) deviation_ = std::sqrt(std::max(squares / count - mean_ * mean_, 1e-24));
+}
+
+double Warp::skewness() const {
+  const auto count = static_cast<double>(sorted_.size());
+  std::vector<double> values;
+  double mean = 0;
+  for (const double score : sorted_) mean += values.emplace_back(unscaled(score)) / count;
+  double squares = 0;
+  double cubes = 0;
+  for (const double value : values) {
+    squares += (value - mean) * (value - mean) / count;
+    cubes += (value - mean) * (value - mean) * (value - mean) / count;
+  }
+  return squares > 0 ? cubes / squares / std::sqrt(squares) : 0;
 }
 
 double Warp::operator()(double score) const {
-  if (sorted_.empty()) return 0;
+  return sorted_.empty() ? 0 : (unscaled(score) - mean_) / deviation_;
+}
+
+double Warp::inverse(double value) const {
+  if (sorted_.empty()) return value;
+  value = value * deviation_ + mean_;
+  if (shape_ == Shape::kForSign) return bounded(bend_ * std::sinh(value));
+  return bounded(sorted_.back() + bend_ * (value > 0 ? value : -std::expm1(-value)));
+}
+
+double Warp::unscaled(double score) const {
   const bool has_failed = std::isnan(score);
   const double worst = std::min(sorted_.front(), sorted_.back() - spread_);
+  if (shape_ == Shape::kForSign) {
+    return std::asinh(bounded((has_failed ? std::min(worst, -bend_) : score) / bend_));
+  }
+  if (shape_ == Shape::kForRange) {
+    const double lead = bounded(((has_failed ? worst : bounded(score)) - sorted_.back()) / bend_);
+    return lead > 0 ? lead : -std::log1p(-lead);
+  }
   const double gap =
       std::clamp((sorted_.back() - (has_failed ? worst : bounded(score))) / spread_, 0.0, 1e12);
   const double by_gap = -std::log1p(gap / (1 + gap / kWidestGap) / kLinearGap);
@@ -52,7 +93,7 @@ double Warp::operator()(double score) const {
       std::ranges::equal_range(sorted_, has_failed ? -HUGE_VAL : bounded(score));
   const auto ahead = static_cast<double>((sorted_.end() - low) + (sorted_.end() - high)) / 2;
   const double by_rank = -std::log(kTopShare + ahead / static_cast<double>(sorted_.size()));
-  return (std::lerp(by_gap, by_rank, kRankWeight) - mean_) / deviation_;
+  return std::lerp(by_gap, by_rank, kRankWeight);
 }
 
 }  // namespace waypost

@@ -41,7 +41,7 @@ void OverallRetention::set(Key key, Score score, const Footprint& footprint,
   if (retention_class == RetentionClass::kProtected) {
     protected_.add(entry.footprint);
   } else {
-    unprotected_.emplace(rank, key);
+    unprotected_.emplace(entry.turn(), key);
   }
   if (retention_class == RetentionClass::kUnwanted) unwanted_.emplace(rank, key);
 }
@@ -54,7 +54,7 @@ void OverallRetention::erase(Key key) {
   if (best_.erase(rank) > 0 && !rest_.empty()) best_.insert(rest_.extract(std::prev(rest_.end())));
   all_.remove(footprint);
   if (retention_class == RetentionClass::kProtected) protected_.remove(footprint);
-  unprotected_.erase(rank);
+  unprotected_.erase(node.mapped().turn());
   unwanted_.erase(rank);
 }
 
@@ -63,12 +63,14 @@ std::optional<OverallRetention::Key> OverallRetention::next_victim() const {
     return unwanted_.begin()->second;
   }
   const std::uint64_t budget = rules_.max_bytes.value_or(UINT64_MAX);
-  if (all_.bytes <= budget || unprotected_.empty()) return std::nullopt;
-  const Key worst = unprotected_.begin()->second;
-  if (!rules_.spare_the_best || !is_the_best(worst)) return worst;
-  Usage alone;
-  alone.add(entries_.at(worst).footprint);
-  return alone.bytes > budget ? std::optional(worst) : std::nullopt;
+  if (all_.bytes <= budget) return std::nullopt;
+  for (const auto& [turn, key] : unprotected_) {
+    if (!rules_.spare_the_best || !is_the_best(key)) return key;
+    Usage alone;
+    alone.add(entries_.at(key).footprint);
+    if (alone.bytes > budget) return key;
+  }
+  return std::nullopt;
 }
 
 bool OverallRetention::would_be_among_best(Key key, Score score) const {

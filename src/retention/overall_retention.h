@@ -13,9 +13,10 @@ namespace waypost {
 
 // How far the rules of a checkpoint's own series protect it.
 enum class RetentionClass : std::uint8_t {
-  kProtected,  // Nothing deletes it.
-  kKept,       // Only the byte budget deletes it.
-  kUnwanted,   // It stays only while it is among the best overall.
+  kProtected,    // Nothing deletes it.
+  kKeptLongest,  // Only the byte budget deletes it, once it has deleted all the others.
+  kKept,         // Only the byte budget deletes it.
+  kUnwanted,     // It stays only while it is among the best overall.
 };
 
 // The rules that look at all series together.
@@ -61,6 +62,11 @@ class OverallRetention {
     Rank rank;
     Footprint footprint;
     RetentionClass retention_class{};
+
+    // The budget deletes in this order.
+    std::pair<bool, Rank> turn() const {
+      return {retention_class == RetentionClass::kKeptLongest, rank};
+    }
   };
   struct Usage {
     std::uint64_t bytes = 0;
@@ -78,7 +84,7 @@ class OverallRetention {
   std::set<Rank> best_;
   std::set<Rank> rest_;
   std::map<Rank, Key> unwanted_;
-  std::map<Rank, Key> unprotected_;
+  std::map<std::pair<bool, Rank>, Key> unprotected_;
   Usage all_;
   Usage protected_;
 };

@@ -11,6 +11,8 @@ RetentionClass retention_class_of(Verdict verdict) {
     case Verdict::kInUse:
     case Verdict::kResumePoint:
       return RetentionClass::kProtected;
+    case Verdict::kOnFront:
+      return RetentionClass::kKeptLongest;
     case Verdict::kNotKept:
       return RetentionClass::kUnwanted;
     default:
@@ -48,7 +50,8 @@ std::vector<RetentionPlanner::Deletion> RetentionPlanner::take_deletions() {
     const bool no_count_keeps_it = verdict(*victim) == Verdict::kNotKept;
     deletions.push_back({.key = *victim,
                          .verdict = no_count_keeps_it ? Verdict::kNotKept : Verdict::kOverBudget,
-                         .was_the_best = overall_.is_the_best(*victim)});
+                         .was_the_best = overall_.is_the_best(*victim),
+                         .was_on_front = verdict(*victim) == Verdict::kOnFront});
     overall_.erase(*victim);
     series_verdicts_.erase(*victim);
   }

@@ -27,6 +27,7 @@ class RetentionPlanner {
     Key key;
     Verdict verdict = Verdict::kNotKept;
     bool was_the_best = false;  // No checkpoint that remains has a better overall score.
+    bool was_on_front = false;
   };
 
   explicit RetentionPlanner(const OverallRules& rules) : overall_(rules) {}

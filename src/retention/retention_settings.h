@@ -13,6 +13,9 @@ struct RetentionSettings {
   // Null gives settings that keep everything.
   static RetentionSettings parse(const Value& checkpoint_config);
 
+  // Returns whether a setting compares the checkpoints of different trials.
+  bool has_overall_rules() const { return experiment_num_to_keep || max_bytes; }
+
   std::optional<std::size_t> num_to_keep;
   std::optional<std::size_t> experiment_num_to_keep;
   std::optional<std::uint64_t> max_bytes;

@@ -28,6 +28,7 @@ std::vector<Verdict> judge_series(std::span<const RetentionEntry> entries,
     if (entry.pinned) return Verdict::kPinned;
     if (entry.in_use) return Verdict::kInUse;
     if (entry.id == newest_id && !rules.is_finished) return Verdict::kResumePoint;
+    if (entry.id == newest_id && rules.is_on_front) return Verdict::kOnFront;
     if (entry.id == newest_id && rules.num_to_keep != 0U) return Verdict::kNewest;
     if (!rules.num_to_keep) return Verdict::kUnlimited;
     if (place < *rules.num_to_keep) return Verdict::kAmongBest;

@@ -36,6 +36,7 @@ struct SeriesRules {
   std::optional<std::size_t> num_to_keep;
   // Nothing will resume from this series, so its newest checkpoint is not protected.
   bool is_finished = false;
+  bool is_on_front = false;  // No other finished trial of its search dominates it.
   // The resume point may be damaged, so no count deletes an older checkpoint yet.
   bool keeps_fallbacks = false;
 

@@ -10,6 +10,8 @@ std::string_view reason_for(Verdict verdict) {
       return "a running trial, a clone or the scheduler needs it";
     case Verdict::kResumePoint:
       return "it is the trial's resume point";
+    case Verdict::kOnFront:
+      return "its trial is on the Pareto front";
     case Verdict::kNewest:
       return "it is the trial's newest";
     case Verdict::kUnlimited:

@@ -13,10 +13,11 @@ enum class Verdict : std::uint8_t {
   kResumePoint,  // It is the newest of a series that may go on.
 
   // Only the byte budget deletes these.
-  kNewest,            // It is the newest of a finished series.
-  kUnlimited,         // Its series has no count.
-  kAmongBest,         // It is among the best `num_to_keep` of its series.
-  kFallback,          // It stands by until the resume point has proved sound.
+  kOnFront,    // It is the newest of a trial on the Pareto front. The budget takes these last.
+  kNewest,     // It is the newest of a finished series.
+  kUnlimited,  // Its series has no count.
+  kAmongBest,  // It is among the best `num_to_keep` of its series.
+  kFallback,   // It stands by until the resume point has proved sound.
   kAmongOverallBest,  // It is among the best of all series.
 
   // These are deleted.

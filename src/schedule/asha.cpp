@@ -62,28 +62,28 @@ std::size_t AshaBrackets::bracket_of(std::size_t trial) const {
   return 0;
 }
 
-AshaScheduler::AshaScheduler(AshaOptions options, Objective objective, const Random& random)
-    : Scheduler({.time_attr = options.time_attr, .max_t = options.max_t}),
+AshaScheduler::AshaScheduler(AshaOptions options, Goal goal, const Random& random)
+    : Scheduler(
+          {.time_attr = options.time_attr, .max_t = options.max_t, .knows_constraints = true}),
       options_(std::move(options)),
-      objective_(std::move(objective)),
+      goal_(std::move(goal)),
       brackets_(options_, random) {
-  watch_for_divergence(objective_.metric, {options_.grace_period, traits().max_t});
+  watch_for_divergence(goal_, {options_.grace_period, traits().max_t});
   for (const std::vector<double>& times : brackets_.rung_times()) {
-    cutoffs_.emplace_back(times.size(), RunningQuantile(1 - 1 / options_.reduction_factor));
+    rungs_.emplace_back(times.size(), Rung{RunningQuantile(1 - 1 / options_.reduction_factor)});
   }
 }
 
 std::optional<AshaScheduler::RungEntry> AshaScheduler::new_rung_entry(
     const ReportedResult& result) const {
   const std::optional<double> time = time_of(result);
-  const std::optional<double> value = result.number(objective_.metric);
-  if (!time || !value) return std::nullopt;
+  if (!time || !result.has_objectives(goal_)) return std::nullopt;
   const std::size_t bracket = brackets_.bracket_of(result.trial());
   const auto recorded = recorded_.find({result.trial(), result.ref().generation});
-  for (std::size_t rung = cutoffs_[bracket].size(); rung-- > 0;) {
+  for (std::size_t rung = rungs_[bracket].size(); rung-- > 0;) {
     const bool is_recorded = recorded != recorded_.end() && recorded->second[rung];
     if (*time >= brackets_.rung_times()[bracket][rung] && !is_recorded) {
-      return RungEntry{bracket, rung, Score(value, objective_.mode)};
+      return RungEntry{bracket, rung, result.standing(goal_, Goal::Unreported::kMet)};
     }
   }
   return std::nullopt;
@@ -92,25 +92,31 @@ std::optional<AshaScheduler::RungEntry> AshaScheduler::new_rung_entry(
 Decision AshaScheduler::decide(const ReportedResult& result,
                                const SchedulerContext& /*context*/) const {
   const std::optional<double> time = time_of(result);
-  if (!time || !result.number(objective_.metric)) return Decision::kContinue;
+  if (!time || !result.has_objectives(goal_)) return Decision::kContinue;
   if (options_.stop_last_trials && *time >= options_.max_t) return Decision::kStop;
   if (has_diverged(result)) return Decision::kStop;
   const std::optional<RungEntry> entry = new_rung_entry(result);
-  if (!entry) return Decision::kContinue;
-  const std::optional<double> score = entry->score.signed_value();
-  const std::optional<double> cutoff = cutoffs_[entry->bracket][entry->rung].value();
-  return cutoff && (!score || *score < *cutoff) ? Decision::kStop : Decision::kContinue;
+  return !entry || passes(*entry) ? Decision::kContinue : Decision::kStop;
+}
+
+bool AshaScheduler::passes(const RungEntry& entry) const {
+  const Rung& rung = rungs_[entry.bracket][entry.rung];
+  if (!goal_.is_plain())
+    return rung.standings.is_in_top(entry.standing, 1 / options_.reduction_factor);
+  return entry.standing.scores.front() >= rung.cutoff.value().value_or(-HUGE_VAL);
 }
 
 void AshaScheduler::on_result(const ReportedResult& result) {
-  const std::optional<RungEntry> entry = new_rung_entry(result);
+  std::optional<RungEntry> entry = new_rung_entry(result);
   if (!entry) return;
-  std::vector<RunningQuantile>& rungs = cutoffs_[entry->bracket];
+  std::vector<Rung>& rungs = rungs_[entry->bracket];
   std::vector<bool>& recorded = recorded_[{result.trial(), result.ref().generation}];
   recorded.resize(rungs.size());
   recorded[entry->rung] = true;
-  if (const std::optional<double> score = entry->score.signed_value()) {
-    rungs[entry->rung].add(*score);
+  if (!goal_.is_plain()) {
+    rungs[entry->rung].standings.add(std::move(entry->standing));
+  } else if (entry->standing.has_scores()) {
+    rungs[entry->rung].cutoff.add(entry->standing.scores.front());
   }
 }
 

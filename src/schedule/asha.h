@@ -4,6 +4,7 @@
 #include <vector>
 
 #include "numeric/running_quantile.h"
+#include "schedule/dominance_rung.h"
 #include "schedule/scheduler.h"
 
 namespace waypost {
@@ -40,11 +41,11 @@ class AshaBrackets {
 
 // Asynchronous successive halving, in the variant that stops trials and never pauses them. A trial
 // that reaches a rung is stopped unless it is in the best 1/reduction_factor of the scores recorded
-// there so far.
+// there so far. With several objectives or constraints, they rank by dominance.
 // Li et al., "A System for Massively Parallel Hyperparameter Tuning", MLSys 2020.
 class AshaScheduler final : public Scheduler {
  public:
-  AshaScheduler(AshaOptions options, Objective objective, const Random& random);
+  AshaScheduler(AshaOptions options, Goal goal, const Random& random);
 
   Decision decide(const ReportedResult& result, const SchedulerContext& context) const override;
 
@@ -52,18 +53,24 @@ class AshaScheduler final : public Scheduler {
   struct RungEntry {
     std::size_t bracket = 0;
     std::size_t rung = 0;
-    Score score;
+    Standing standing;
+  };
+  // A plain goal uses the first of these, and any other the second.
+  struct Rung {
+    RunningQuantile cutoff;
+    DominanceRung standings;
   };
 
   void on_result(const ReportedResult& result) override;
   // Returns the entry for the highest rung that the result has reached and at which its trial is
   // not yet recorded.
   std::optional<RungEntry> new_rung_entry(const ReportedResult& result) const;
+  bool passes(const RungEntry& entry) const;
 
   AshaOptions options_;
-  Objective objective_;
+  Goal goal_;
   AshaBrackets brackets_;
-  std::vector<std::vector<RunningQuantile>> cutoffs_;  // Indexed by bracket and then by rung.
+  std::vector<std::vector<Rung>> rungs_;  // Indexed by bracket and then by rung.
   // Maps a trial and its generation to whether it is recorded at each rung.
   std::map<std::pair<std::size_t, std::size_t>, std::vector<bool>> recorded_;
 };

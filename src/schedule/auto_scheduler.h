@@ -8,11 +8,12 @@ namespace waypost {
 // diverged, and leaves the other stops to the sampler, which has the model.
 class AutoScheduler final : public Scheduler {
  public:
-  AutoScheduler(const Value& description, const Objective& objective)
+  AutoScheduler(const Value& description, const Goal& goal)
       : Scheduler({.time_attr = description.at("time_attr").string(),
-                   .max_t = description["max_t"].as_number()}) {
+                   .max_t = description["max_t"].as_number(),
+                   .knows_constraints = true}) {
     // With no grace period to set, only a finite score can show when to expect one.
-    watch_for_divergence(objective.metric, {0, INFINITY});
+    watch_for_divergence(goal, {0, INFINITY});
   }
 
   Decision decide(const ReportedResult& result,

@@ -1,7 +1,6 @@
 #include "schedule/divergence.h"
 
 #include <algorithm>
-#include <cmath>
 
 namespace waypost {
 namespace {
@@ -15,15 +14,14 @@ constexpr double kWarmUpShare = 0.25;
 Divergence::Divergence(double grace_period, std::optional<double> max_t)
     : grace_period_(grace_period), finite_from_(max_t.value_or(0) * kWarmUpShare) {}
 
-bool Divergence::is_shown_by(std::size_t trial, double time, double score) const {
+bool Divergence::is_shown_at(std::size_t trial, double time) const {
   const auto streak = streaks_.find(trial);
-  return !std::isfinite(score) && time >= std::max(grace_period_, finite_from_) &&
-         streak != streaks_.end() &&
+  return time >= std::max(grace_period_, finite_from_) && streak != streaks_.end() &&
          streak->second + 1 >= std::max(kDivergedStreak, longest_gap_ + 1);
 }
 
-void Divergence::note(std::size_t trial, double time, double score) {
-  if (std::isfinite(score)) {
+void Divergence::note(std::size_t trial, double time, bool is_finite) {
+  if (is_finite) {
     finite_from_ = std::min(finite_from_, time);
     if (const auto streak = streaks_.extract(trial)) {
       longest_gap_ = std::max(longest_gap_, streak.mapped());

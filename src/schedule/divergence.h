@@ -13,9 +13,9 @@ class Divergence {
   // judged in the first quarter of `max_t`.
   Divergence(double grace_period, std::optional<double> max_t);
 
-  // Returns whether this score, which has not been noted yet, shows that the trial has diverged.
-  bool is_shown_by(std::size_t trial, double time, double score) const;
-  void note(std::size_t trial, double time, double score);
+  // Returns whether one more score that is not finite shows that the trial has diverged.
+  bool is_shown_at(std::size_t trial, double time) const;
+  void note(std::size_t trial, double time, bool is_finite);
   void forget(std::size_t trial) { streaks_.erase(trial); }
 
  private:

@@ -27,7 +27,7 @@ HyperBand::HyperBand(const Value& description, Objective objective)
            kMaxBracketsPerCycle);
   }
   brackets_per_cycle_ = static_cast<std::size_t>(per_cycle);
-  watch_for_divergence(objective_.metric, {0, traits().max_t});
+  watch_for_divergence({.objectives = {objective_}}, {0, traits().max_t});
 }
 
 // Returns the next bracket of the cycle, skipping any whose first milestone would be 0.

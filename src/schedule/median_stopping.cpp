@@ -23,7 +23,7 @@ MedianStopping::MedianStopping(const Value& description, Objective objective)
       min_time_slice_(option_within(description, "min_time_slice", 0)),
       hard_stop_(description.at("hard_stop").boolean()),
       objective_(std::move(objective)) {
-  watch_for_divergence(objective_.metric, {grace_period_, traits().max_t});
+  watch_for_divergence({.objectives = {objective_}}, {grace_period_, traits().max_t});
 }
 
 std::vector<double> MedianStopping::means_of_others(std::size_t trial, double time) const {

@@ -9,7 +9,7 @@ PromotingAsha::PromotingAsha(AshaOptions options, Objective objective, const Ran
       options_(std::move(options)),
       objective_(std::move(objective)),
       brackets_(options_, random) {
-  watch_for_divergence(objective_.metric, {options_.grace_period, traits().max_t});
+  watch_for_divergence({.objectives = {objective_}}, {options_.grace_period, traits().max_t});
   for (const std::vector<double>& times : brackets_.rung_times()) {
     // A rung at max_t is left out, because a trial that reaches it has finished.
     rungs_.emplace_back(std::ranges::lower_bound(times, options_.max_t) - times.begin());

@@ -22,11 +22,10 @@ class FifoScheduler final : public Scheduler {
   }
 };
 
-const std::string& require_setting(const Value& value, std::string_view name) {
+void require_setting(const Value& value, std::string_view name) {
   if (value.is_null()) {
     refuse("The scheduler needs a {0}. Pass {0}= to TuneConfig or to the scheduler.", name);
   }
-  return value.string();
 }
 
 }  // namespace
@@ -46,8 +45,9 @@ void Scheduler::observe(const ReportedResult& result, Decision decision) {
   }
   if (divergence_) {
     const std::optional<double> time = time_of(result);
-    const std::optional<double> score = result.number(watched_metric_);
-    if (time && score) divergence_->note(trial, *time, *score);
+    if (time && result.has_objectives(watched_)) {
+      divergence_->note(trial, *time, result.has_finite_objectives(watched_));
+    }
   }
   on_result(result);
   if (decision == Decision::kStop) remove(trial);
@@ -64,23 +64,30 @@ void Scheduler::remove(std::size_t trial) {
   if (running_.erase(trial) + paused_.erase(trial) > 0) on_removed(trial);
 }
 
-void Scheduler::watch_for_divergence(std::string metric, Divergence divergence) {
-  watched_metric_ = std::move(metric);
+void Scheduler::watch_for_divergence(Goal goal, Divergence divergence) {
+  watched_ = std::move(goal);
   divergence_ = std::move(divergence);
 }
 
 bool Scheduler::has_diverged(const ReportedResult& result) const {
   const std::optional<double> time = time_of(result);
-  const std::optional<double> score = result.number(watched_metric_);
-  return divergence_ && time && score && divergence_->is_shown_by(result.trial(), *time, *score);
+  return divergence_ && time && result.has_objectives(watched_) &&
+         !result.has_finite_objectives(watched_) && divergence_->is_shown_at(result.trial(), *time);
 }
 
 std::unique_ptr<Scheduler> make_scheduler(const SchedulerSettings& settings, const Random& random) {
   const Value& description = settings.description;
   const std::string& kind = description.at("kind").string();
+  const auto goal = [&] {
+    require_setting(settings.metric, "metric");
+    require_setting(settings.mode, "mode");
+    return settings.goal();
+  };
   const auto objective = [&] {
-    return Objective{require_setting(settings.metric, "metric"),
-                     parse_mode(require_setting(settings.mode, "mode"))};
+    if (!settings.metric.is_list()) return goal().objectives.front();
+    refuse(
+        "This scheduler ranks trials by one metric, so it cannot take several objectives. Use "
+        "ASHAScheduler without promote, or AutoSearch with no scheduler.");
   };
   if (kind == "fifo") return std::make_unique<FifoScheduler>();
   if (kind == "asha" && description["promote"].is_true()) {
@@ -88,10 +95,9 @@ std::unique_ptr<Scheduler> make_scheduler(const SchedulerSettings& settings, con
                                            random);
   }
   if (kind == "asha") {
-    return std::make_unique<AshaScheduler>(AshaOptions::from_value(description), objective(),
-                                           random);
+    return std::make_unique<AshaScheduler>(AshaOptions::from_value(description), goal(), random);
   }
-  if (kind == "auto") return std::make_unique<AutoScheduler>(description, objective());
+  if (kind == "auto") return std::make_unique<AutoScheduler>(description, goal());
   if (kind == "hyperband") return std::make_unique<HyperBand>(description, objective());
   if (kind == "median") return std::make_unique<MedianStopping>(description, objective());
   if (kind == "pbt") return std::make_unique<Pbt>(description, objective(), random);

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <functional>
 #include <map>
 #include <memory>
@@ -8,7 +9,7 @@
 
 #include "base/random.h"
 #include "base/warning.h"
-#include "numeric/objective.h"
+#include "numeric/goal.h"
 #include "schedule/divergence.h"
 
 namespace waypost {
@@ -31,10 +32,27 @@ class ReportedResult {
   virtual const Value& config() const = 0;
   // Returns a reported metric, or a counter such as training_iteration.
   virtual std::optional<double> number(std::string_view key) const = 0;
+  // Returns a metric's value here, or else the latest before. It may read the whole history.
+  virtual std::optional<double> latest_number(std::string_view key) const { return number(key); }
   // Returns whether the trial can save at this result. If it cannot, kPause acts as kContinue.
   virtual bool can_pause() const = 0;
 
   std::size_t trial() const { return ref().trial; }
+  // A constraint's metric need not be in every report.
+  Standing standing(const Goal& goal, Goal::Unreported unreported) const {
+    return goal.standing([this](const std::string& key) { return number(key); },
+                         [this](const std::string& key) { return latest_number(key); }, unreported);
+  }
+  // Returns whether all the objectives are here, finite or not.
+  bool has_objectives(const Goal& goal) const {
+    return std::ranges::all_of(
+        goal.objectives, [this](const Objective& each) { return number(each.metric).has_value(); });
+  }
+  bool has_finite_objectives(const Goal& goal) const {
+    return std::ranges::all_of(goal.objectives, [this](const Objective& each) {
+      return std::isfinite(number(each.metric).value_or(NAN));
+    });
+  }
 };
 
 // What a scheduler wants done with a free slot.
@@ -64,6 +82,7 @@ struct SchedulerTraits {
   std::optional<std::string> time_attr;  // The metric that measures a trial's progress.
   std::optional<double> max_t;           // The progress at which a trial is fully trained.
   std::optional<double> first_ranking;   // The progress at which a population is first ranked.
+  bool knows_constraints = false;
 };
 
 // Whether a paused trial goes on from its own state, or from a donor's.
@@ -125,7 +144,7 @@ class Scheduler {
     return result.number(*traits_.time_attr);
   }
   // Call this in the constructor, to make has_diverged work.
-  void watch_for_divergence(std::string metric, Divergence divergence);
+  void watch_for_divergence(Goal goal, Divergence divergence);
   bool has_diverged(const ReportedResult& result) const;
   bool is_live(std::size_t trial) const { return running_.contains(trial) || is_paused(trial); }
   bool any_running() const { return !running_.empty(); }
@@ -137,7 +156,7 @@ class Scheduler {
   std::set<std::size_t> running_;
   std::map<std::size_t, std::size_t> paused_;
   std::size_t pauses_ = 0;
-  std::string watched_metric_;
+  Goal watched_;
   std::optional<Divergence> divergence_;
 };
 
@@ -146,6 +165,9 @@ struct SchedulerSettings {
   Value description;
   Value metric;  // The scheduler's own metric, else TuneConfig's, else null.
   Value mode;    // The scheduler's own mode, else TuneConfig's, else null.
+  Value constraints;
+
+  Goal goal() const { return Goal::parse(metric, mode, constraints); }
 };
 
 // Throws kInvalid for bad options, and kUnsupported for an unknown kind.

@@ -54,6 +54,12 @@ double chance_of_improvement(const GaussianProcess::Estimate& estimate, double i
   return std::erfc((incumbent - estimate.mean) / estimate.deviation / std::numbers::sqrt2) / 2;
 }
 
+double log_chance_of_improvement(const GaussianProcess::Estimate& estimate, double incumbent) {
+  const double z = (estimate.mean - incumbent) / estimate.deviation;
+  if (z > -30) return std::log(chance_of_improvement(estimate, incumbent));
+  return -z * z / 2 - std::log(-z * std::sqrt(2 * std::numbers::pi));
+}
+
 double log_expected_improvement(const GaussianProcess::Estimate& estimate, double incumbent) {
   const double z = (estimate.mean - incumbent) / estimate.deviation;
   const double log_density = -z * z / 2 - std::log(2 * std::numbers::pi) / 2;

@@ -12,6 +12,7 @@ namespace waypost {
 // Ament et al., "Unexpected Improvements to Expected Improvement", NeurIPS 2023.
 double log_expected_improvement(const GaussianProcess::Estimate& estimate, double incumbent);
 double chance_of_improvement(const GaussianProcess::Estimate& estimate, double incumbent);
+double log_chance_of_improvement(const GaussianProcess::Estimate& estimate, double incumbent);
 
 // Returns a few points that each differ from `point` in one parameter, by a step that is not small.
 std::vector<Cube::Point> neighbours_of(const Cube::Point& point, const Cube& cube, Random& random);

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "base/fail.h"
+#include "numeric/knob.h"
 #include "search/budget_plan.h"
 #include "search/search_model.h"
 #include "search/sobol.h"
@@ -43,28 +43,26 @@ class BayesianSampler final : public Sampler {
   BayesianSampler(Scoring scoring, SearcherSettings settings, const Value& space,
                   const Random& random)
       : cube_(space),
-        scoring_(scoring),
         settings_(std::move(settings)),
         random_(random),
-        sequence_(cube_.axes().size(), random.fork("sobol")) {
+        sequence_(cube_.axes().size(), random.fork("sobol")),
+        trials_(settings_.goal, scoring, Rungs(settings_.max_t)) {
     const bool is_auto = scoring == Scoring::kBest;
     cube_.require_no_grid(is_auto ? "AutoSearch" : "GPSearch");
-    if (is_auto) tpe_ = make_tpe_sampler({}, space, random);
+    if (is_auto) tpe_ = make_tpe_sampler({.goal = settings_.goal}, space, random);
   }
 
   SamplerTraits traits() const override { return {.learns = true, .is_slow = true}; }
 
   void add(const Value& config) override {
-    curves_.push_back({.point = cube_.locate(config)});
-    tried_.add(curves_.back().point);
+    const Cube::Point point = cube_.locate(config);
+    trials_.add(point);
+    tried_.add(point);
     if (tpe_) tpe_->add(config);
   }
 
   void observe(std::size_t trial, const Observation& observation) override {
-    if (trial >= curves_.size()) {
-      refuse("The sampler has no trial {}: only {} were added.", trial, curves_.size());
-    }
-    curves_[trial].read(observation, scoring_, Rungs(settings_.max_t));
+    trials_.observe(trial, observation);
     if (tpe_) tpe_->observe(trial, observation);
   }
 
@@ -73,7 +71,8 @@ class BayesianSampler final : public Sampler {
     Random random = trial.fork("gp");
     const std::vector<double> rungs = modelled_rungs(lengths());
     // TPE knows nothing of costs or curves.
-    const bool may_use_tpe = tpe_ && rungs.empty() && !settings_.cost;
+    const bool may_use_tpe =
+        tpe_ && rungs.empty() && !settings_.cost && (trials_.is_plain() || KNOB(tpe, 0) > 0);
     if (may_use_tpe && curves_.size() >= kTrialsBeforeTpe && number % 2 == 1) {
       return tpe_->propose(number);
     }
@@ -98,18 +97,20 @@ class BayesianSampler final : public Sampler {
     return BudgetPlan(budget, curves_, lengths(), youngest).can_finish_new_trial();
   }
 
-  bool has_converged() const override { return has_stalled(curves_, lengths()); }
+  bool has_converged() const override {
+    return trials_.is_plain() && has_stalled(curves_, lengths());
+  }
 
   Judgement judge(std::size_t trial, const Budget& budget) override {
     const LearningCurve& curve = curves_.at(trial);
     const TrainingLengths lengths = this->lengths();
     const double rung = Rungs(settings_.max_t).reached(curve.time);
-    if (!std::ranges::binary_search(lengths.rungs(), rung) || is_best(curve, curves_)) return {};
+    if (!std::ranges::binary_search(lengths.rungs(), rung) || trials_.is_best(trial)) return {};
     const bool has_room = can_finish_new_trial(budget);
-    if (has_room && top_share_at(rung, curve, curves_) <= kProtectedShare) return {};
+    if (has_room && trials_.top_share_at(rung, trial) <= kProtectedShare) return {};
 
     const SearchModel model = model_of(lengths.rungs());
-    const SearchModel::Prospect own = model.prospect_of(curve);
+    const SearchModel::Prospect own = model.prospect_of(trial);
     const BudgetPlan plan(budget, curves_, lengths, model.leader());
     if (!plan.can_finish(curve)) return {Judgement::Stop::kOverBudget, own.chance};
     const bool are_trials_scarce = plan.is_short_of_trials() || !plan.can_finish_new_trial();
@@ -128,9 +129,9 @@ class BayesianSampler final : public Sampler {
   TrainingLengths lengths() const { return {curves_, settings_.max_t}; }
 
   std::vector<Cube::Point> promising_points(const std::vector<double>& rungs, Random& random) {
-    if (curves_.size() >= kTrialsBeforeNeighbours && random.unit() < kNeighbourShare) {
-      const auto best = std::ranges::max_element(curves_, {}, &LearningCurve::rank_key);
-      return neighbours_of(best->point, cube_, random);
+    if (curves_.size() >= kTrialsBeforeNeighbours &&
+        random.unit() < (trials_.is_plain() ? kNeighbourShare : KNOB(neighbours, 0.05))) {
+      return neighbours_of(one_of_the_best(random).point, cube_, random);
     }
     SearchModel model = model_of(rungs);
     model.assume_running_trials();
@@ -141,8 +142,15 @@ class BayesianSampler final : public Sampler {
     return points;
   }
 
-  SearchModel model_of(std::vector<double> rungs) {
-    return {cube_, curves_, std::move(rungs), warm_start(), fits_};
+  const LearningCurve& one_of_the_best(Random& random) const {
+    const std::vector<std::size_t> front =
+        trials_.is_plain() ? std::vector<std::size_t>() : trials_.front();
+    if (front.empty()) return *std::ranges::max_element(curves_, {}, &LearningCurve::rank_key);
+    return curves_[front[random.below(front.size())]];
+  }
+
+  SearchModel model_of(const std::vector<double>& rungs) {
+    return {cube_, trials_, rungs, warm_start(), fits_};
   }
 
   // It is built at its first use, since checking the settings builds a sampler too.
@@ -166,13 +174,15 @@ class BayesianSampler final : public Sampler {
   bool has_started_up(bool has_curves) const {
     std::size_t usual = has_curves ? kStartupTrialsWithCurves : kStartupTrials;
     if (!settings_.warm_start.empty()) usual = kStartupTrialsWhenWarm;
+    if (!trials_.is_plain()) usual = std::max(usual, std::size_t(KNOB(init, 6)));
     std::size_t known = 0;
-    std::optional<double> previous;
+    std::optional<Standing> previous;
     bool differ = false;
-    for (const LearningCurve& curve : curves_) {
+    for (std::size_t trial = 0; trial < curves_.size(); ++trial) {
+      const LearningCurve& curve = curves_[trial];
       if (!curve.is_final() && (!has_curves || curve.steps.empty())) continue;
-      differ = differ || curve.rank_key() != previous.value_or(curve.rank_key());
-      previous = curve.rank_key();
+      differ = differ || (previous && trials_.standing(trial) != *previous);
+      previous = trials_.standing(trial);
       if (++known >= settings_.startup_trials.value_or(usual) && differ) return true;
     }
     return false;
@@ -190,11 +200,11 @@ class BayesianSampler final : public Sampler {
   }
 
   Cube cube_;
-  Scoring scoring_;
   SearcherSettings settings_;
   Random random_;
   SobolSequence sequence_;
-  std::vector<LearningCurve> curves_;
+  TrialCurves trials_;
+  const std::vector<LearningCurve>& curves_ = trials_.curves();
   TriedPoints tried_{cube_};
   std::optional<WarmStart> warm_start_;
   std::unique_ptr<Sampler> tpe_;

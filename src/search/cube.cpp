@@ -123,6 +123,7 @@ void Cube::assign_axes(SpaceNode& node, const std::optional<Axis::Condition>& co
     node.axis = axes_.size();
     axes_.push_back(choice ? axis_of_choice(node.children) : node.domain->axis());
     axes_.back().condition = condition;
+    paths_.push_back(node.path);
   }
   for (std::size_t i = 0; i < node.children.size(); ++i) {
     assign_axes(node.children[i],

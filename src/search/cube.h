@@ -25,6 +25,8 @@ class Cube {
   Cube& operator=(const Cube&) = delete;
 
   const std::vector<Axis>& axes() const { return axes_; }
+  // Several axes have one path if they lie in different options of a choice.
+  const std::vector<std::string>& paths() const { return paths_; }
   std::size_t grid_points() const;
   // Throws kInvalid if the space has a grid_search, which the named searcher cannot take.
   void require_no_grid(std::string_view searcher) const;
@@ -48,6 +50,7 @@ class Cube {
 
   std::unique_ptr<SpaceNode> root_;
   std::vector<Axis> axes_;
+  std::vector<std::string> paths_;         // By axis.
   std::optional<std::string> first_grid_;  // The path of the space's first grid_search.
 };
 

@@ -18,6 +18,9 @@ class Domain {
 
   Value draw(Random& random) const;
 
+  bool is_logarithmic() const { return shape_ == Shape::kLog; }
+  bool is_bounded() const { return shape_ != Shape::kNormal; }
+
   Axis axis() const;
   // Returns the value at a coordinate of axis(). This is the distribution's quantile function.
   Value at(double coordinate) const;

@@ -13,13 +13,14 @@ constexpr double kLatestRung = 0.8;
 
 }  // namespace
 
-void LearningCurve::read(const Observation& observation, Scoring scoring, const Rungs& rungs) {
+void LearningCurve::read(const Observation& observation, std::size_t output, Scoring scoring,
+                         const Rungs& rungs) {
   if (observation.status != status || observation.results < results) {
     *this = {.point = std::move(point), .status = observation.status};
   }
   for (; results < observation.results; ++results) {
     const Measurement result = observation.result(results);
-    if (const std::optional<double> value = result.values.front()) {
+    if (const std::optional<double> value = result.values.at(output)) {
       has_diverged = !std::isfinite(*value);
       const double finite = has_diverged ? NAN : *value;
       score = scoring == Scoring::kBest ? std::fmax(score, finite) : finite;
@@ -54,27 +55,6 @@ std::vector<double> LearningCurve::scores_at(const std::vector<double>& rungs) c
   }
   if (is_final()) scores.resize(rungs.size() + 1, score);
   return scores;
-}
-
-bool is_best(const LearningCurve& curve, const std::vector<LearningCurve>& curves) {
-  return !std::isnan(curve.score) && std::ranges::none_of(curves, [&](const LearningCurve& other) {
-    return &other != &curve && other.score >= curve.score;
-  });
-}
-
-double top_share_at(double rung, const LearningCurve& curve,
-                    const std::vector<LearningCurve>& curves) {
-  double reached = 0;
-  double ahead = 0;
-  bool is_beaten = false;
-  for (const LearningCurve& other : curves) {
-    const auto step = std::ranges::lower_bound(other.steps, rung, {}, &LearningCurve::Step::rung);
-    if (step == other.steps.end()) continue;
-    ++reached;
-    if (&other == &curve || step->score >= curve.score) ++ahead;
-    is_beaten = is_beaten || !(step->score <= curve.score);
-  }
-  return is_beaten ? ahead / reached : 0;
 }
 
 TrainingLengths::TrainingLengths(const std::vector<LearningCurve>& curves,

@@ -11,8 +11,8 @@ namespace waypost {
 // Which of a trial's results so far stands for it.
 enum class Scoring : std::uint8_t { kLast, kBest };
 
-// What a model needs of one trial: its place, and its score at each rung, from its first finite
-// value there or later. The last score is NaN if the trial has had no finite value.
+// What a model needs of one output of one trial: its place, and its score at each rung, from its
+// first finite value there or later. The last score is NaN if the trial has had no finite value.
 struct LearningCurve {
   struct Step {
     double rung;
@@ -20,7 +20,8 @@ struct LearningCurve {
   };
 
   // Reads the results that are new, or all of them if the trial's status has changed.
-  void read(const Observation& observation, Scoring scoring, const Rungs& rungs);
+  void read(const Observation& observation, std::size_t output, Scoring scoring,
+            const Rungs& rungs);
 
   bool is_running() const { return status == Observation::Status::kRunning; }
   bool is_completed() const { return status == Observation::Status::kCompleted; }
@@ -42,14 +43,6 @@ struct LearningCurve {
   double summed_cost = 0;
   bool cost_rises = true;  // Each cost has been above the one before, as a running total's is.
 };
-
-// Returns whether the curve, which is one of `curves`, has a higher score than all the others.
-bool is_best(const LearningCurve& curve, const std::vector<LearningCurve>& curves);
-
-// Returns the share of the trials that reached the rung which did as well there as this one or
-// better. It counts the trial itself, and is 0 if none did better.
-double top_share_at(double rung, const LearningCurve& curve,
-                    const std::vector<LearningCurve>& curves);
 
 // How long the trials of a search train. It is immutable.
 class TrainingLengths {

@@ -1,6 +1,10 @@
 #include "search/ranked_trials.h"
 
+#include <algorithm>
 #include <cmath>
+
+#include "numeric/knob.h"
+#include "search/trade_off.h"
 
 namespace waypost {
 
@@ -12,22 +16,32 @@ void RankedTrials::add(const Cube::Point& point) {
     coordinates_.push_back(static_cast<float>(std::isnan(coordinate) ? imputed : coordinate));
   }
   ranks_.emplace_back();
+  standings_.push_back({.violation = HUGE_VAL});
+}
+
+// An output that the trial never reported is NaN.
+std::vector<double> RankedTrials::last_outputs(const Observation& observation) const {
+  std::vector<std::optional<double>> found(std::max<std::size_t>(goal_.output_count(), 1));
+  for (std::size_t index = observation.results;
+       std::ranges::count(found, std::optional<double>()) > 0 && index-- > 0;) {
+    const Measurement result = observation.result(index);
+    for (std::size_t i = 0; i < found.size(); ++i)
+      found[i] = found[i] ? found[i] : result.values.at(i);
+  }
+  std::vector<double> outputs;
+  outputs.reserve(found.size());
+  for (const std::optional<double>& each : found) outputs.push_back(each.value_or(NAN));
+  return outputs;
 }
 
 std::optional<RankedTrials::Rank> RankedTrials::rank_of(std::size_t trial,
                                                         const Observation& observation) const {
   using Status = Observation::Status;
-  const Rank failure{.stage = -HUGE_VAL, .trial = trial};
   if (observation.status == Status::kRunning) return std::nullopt;
-  if (observation.status == Status::kFailed) return failure;
+  const Standing& standing = standings_[trial];
+  if (!standing.has_scores()) return Rank{.stage = -HUGE_VAL, .trial = trial};
 
-  std::optional<double> value;
-  for (std::size_t index = observation.results; !value && index-- > 0;) {
-    value = observation.result(index).values.front();
-  }
-  if (!value || std::isnan(*value)) return failure;
-
-  Rank rank{.stage = HUGE_VAL, .score = Score(value, Mode::kMax), .trial = trial};
+  Rank rank{HUGE_VAL, -standing.violation, Score(standing.scores.front(), Mode::kMax), trial};
   if (observation.status == Status::kCompleted) return rank;
   // Of the trials that were cut short, a later stage ranks higher, and the value breaks ties.
   const double fidelity = observation.result(observation.results - 1).fidelity;
@@ -42,13 +56,39 @@ void RankedTrials::observe(std::size_t trial, const Observation& observation) {
   std::optional<Rank>& rank = ranks_[trial];
   if (rank) ranking_.erase(*rank);
   if (rank && rank->is_cut_short()) --cut_short_;
+  const bool has_values = observation.status == Observation::Status::kCompleted ||
+                          observation.status == Observation::Status::kCutShort;
+  standings_[trial] = has_values ? Standing::of(last_outputs(observation),
+                                                std::max<std::size_t>(goal_.objectives.size(), 1))
+                                 : Standing{.violation = HUGE_VAL};
   rank = rank_of(trial, observation);
   if (rank) ranking_.insert(*rank);
   if (rank && rank->is_cut_short()) ++cut_short_;
 }
 
-std::vector<std::size_t> RankedTrials::best(std::size_t limit) const {
+std::vector<RankedTrials::Rank> RankedTrials::ranked_towards_front(std::size_t limit,
+                                                                   Random& random) const {
+  const TradeOff trade_off(standings_, random);
+  std::vector<Rank> ranks(ranking_.begin(), ranking_.end());
+  for (Rank& rank : ranks) {
+    if (standings_[rank.trial].has_scores())
+      rank.score = Score(trade_off.score(standings_[rank.trial]), Mode::kMax);
+  }
+  std::vector<Rank> best(std::min(limit, ranks.size()));
+  std::ranges::partial_sort_copy(ranks, best, std::greater());
+  const Rank worst = std::ranges::min(ranks);
+  std::erase_if(best, [&](const Rank& rank) { return rank.ties(worst); });
+  return best;
+}
+
+std::vector<std::size_t> RankedTrials::best(std::size_t limit, Random& random) const {
   std::vector<std::size_t> trials;
+  if (goal_.has_several_objectives() && !ranking_.empty()) {
+    for (const Rank& rank :
+         ranked_towards_front(std::size_t(std::ceil(limit * KNOB(good, 1))), random))
+      trials.push_back(rank.trial);
+    return trials;
+  }
   for (auto rank = ranking_.rbegin(); rank != ranking_.rend() && trials.size() < limit; ++rank) {
     if (rank->ties(*ranking_.begin())) break;
     trials.push_back(rank->trial);

@@ -1,5 +1,7 @@
 #include "search/sampler.h"
 
+#include <algorithm>
+
 #include "base/fail.h"
 #include "base/json.h"
 #include "search/bayesian_sampler.h"
@@ -37,8 +39,7 @@ std::vector<EvaluatedPoint> parse_points(const Value& points) {
   std::vector<EvaluatedPoint> parsed;
   if (points.is_null()) return parsed;
   for (const Value& point : points.list()) {
-    parsed.push_back(
-        {point.at("config"), point["value"].as_number(), point["pruned_after"].as_number()});
+    parsed.push_back({point.at("config"), point["value"], point["pruned_after"].as_number()});
   }
   return parsed;
 }
@@ -50,11 +51,19 @@ Observation Observation::of(Status status, std::vector<Measurement> curve) {
   return {status, results, [curve = std::move(curve)](std::size_t index) { return curve[index]; }};
 }
 
-Observation Observation::of_outcome(std::optional<double> value,
+Observation Observation::of_outcome(const Goal& goal, const Value& value,
                                     std::optional<double> pruned_after) {
-  if (!value) return of(Status::kFailed, {});
+  if (value.is_null()) return of(Status::kFailed, {});
+  const std::vector<std::string> metrics = goal.metrics();
+  const Goal::Lookup number = [&](const std::string& metric) {
+    const auto place =
+        static_cast<std::size_t>(std::ranges::find(metrics, metric) - metrics.begin());
+    return (goal.is_plain() ? value : item_at(value, place)).as_number();
+  };
+  if (!goal.standing(number, number, Goal::Unreported::kMet).has_scores())
+    return of(Status::kFailed, {});
   return of(pruned_after ? Status::kCutShort : Status::kCompleted,
-            {{.values = {value}, .fidelity = pruned_after.value_or(0)}});
+            {{.values = goal.outputs(number, number), .fidelity = pruned_after.value_or(0)}});
 }
 
 SearcherSettings SearcherSettings::parse(const Value& description, const Value& warm_start) {

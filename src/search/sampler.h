@@ -7,14 +7,14 @@
 #include <vector>
 
 #include "base/random.h"
-#include "base/value.h"
+#include "numeric/goal.h"
 
 namespace waypost {
 
 // One result of a trial, as a sampler sees it.
 struct Measurement {
-  // A value for each objective, negated where the objective is minimised, so that larger is always
-  // better. It is empty where the result lacks the metric, and NaN where the trial reported NaN.
+  // The goal's outputs. One is empty where the result lacks the metric, and NaN where the trial
+  // reported NaN.
   std::vector<std::optional<double>> values;
   double fidelity = 0;  // How far the trial had trained: the scheduler's time_attr, or iterations.
   double seconds = 0;   // The seconds of training so far.
@@ -33,8 +33,9 @@ struct Observation {
 
   // An observation that owns its curve.
   static Observation of(Status status, std::vector<Measurement> curve);
-  // A trial of which only the end is known. `value` is signed, and empty for a failure.
-  static Observation of_outcome(std::optional<double> value, std::optional<double> pruned_after);
+  // A trial of which only the end is known. `value` is as in an EvaluatedPoint.
+  static Observation of_outcome(const Goal& goal, const Value& value,
+                                std::optional<double> pruned_after);
 
   Status status = Status::kRunning;
   std::size_t results = 0;
@@ -99,7 +100,9 @@ enum class FidelityGrouping : std::uint8_t { kByPowerOfTwo, kExact };
 // A trial that ran outside the experiment, and that the sampler learns from.
 struct EvaluatedPoint {
   Value config;
-  std::optional<double> value;         // As it was reported, or empty for a failure.
+  // As it was reported, or null for a failure. Unless the goal is plain, it is a list with a value
+  // for each of the goal's metrics.
+  Value value;
   std::optional<double> pruned_after;  // The steps that it ran, if it was cut short.
 };
 
@@ -114,6 +117,9 @@ struct SearcherSettings {
   std::string kind = "random";        // Only make_sampler looks at it.
   std::optional<std::uint64_t> seed;  // Empty if the experiment's seed is used.
   Value points;                       // The points_to_evaluate, or null.
+  // The searcher's own metric and mode, else TuneConfig's, else the scheduler's. Without any, a
+  // sampler takes there to be one output.
+  Goal goal;
   std::vector<EvaluatedPoint> evaluated;
   bool constant_grid_search = false;
   std::optional<std::size_t> startup_trials;  // Empty leaves it to the sampler.

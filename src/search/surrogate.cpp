@@ -24,14 +24,14 @@ bool scores_higher(const LearningCurve* a, const LearningCurve* b) {
 
 // Keeps `limit` of the trials, in their order: the best, the latest, and an even spread of the
 // rest.
-Trials thinned(Trials trials, std::size_t limit) {
+template <class IsBetter = decltype(&scores_higher)>
+Trials thinned(Trials trials, std::size_t limit, IsBetter is_better = scores_higher) {
   if (trials.size() <= limit) return trials;
   Trials kept(trials.end() - static_cast<std::ptrdiff_t>(limit / 8), trials.end());
   trials.resize(trials.size() - kept.size());
   Trials best(limit * 3 / 8);
-  std::ranges::partial_sort_copy(trials, best, scores_higher);
-  std::erase_if(trials,
-                [&](const LearningCurve* each) { return !scores_higher(best.back(), each); });
+  std::ranges::partial_sort_copy(trials, best, is_better);
+  std::erase_if(trials, [&](const LearningCurve* each) { return !is_better(best.back(), each); });
   kept.insert(kept.end(), best.begin(), best.end());
   const std::size_t others = limit - kept.size();
   for (std::size_t i = 0; i < others; ++i) kept.push_back(trials[i * trials.size() / others]);
@@ -74,9 +74,9 @@ Surrogate::Surrogate(Inputs inputs, FitCache& cache) : inputs_(std::move(inputs)
     if (!curve.is_running() || !curve.steps.empty()) trials_.push_back(&curve);
   }
   const Trials fitted = trials_to_fit();
-  hyperparameters_ = cache.fit(data_of(fitted, Warp(scores_of(fitted))));
-  trials_ = thinned(std::move(trials_), inputs_.rungs.empty() ? kMaxModelled : kMaxModelledCurves);
-  warp_ = Warp(scores_of(trials_));
+  hyperparameters_ = cache.fit(data_of(fitted, warp_of(fitted)));
+  trials_ = trials_to_model();
+  warp_ = warp_of(trials_);
   data_ = data_of(trials_, warp_);
   process_.emplace(data_, hyperparameters_);
   for (const GaussianProcess::Sample& sample : data_.samples) {
@@ -95,25 +95,35 @@ Surrogate::Trials Surrogate::trials_to_fit() const {
   return thinned(std::move(ended), kMaxFitted);
 }
 
-std::vector<double> Surrogate::scores_of(const Trials& trials) const {
+Surrogate::Trials Surrogate::trials_to_model() const {
+  const std::size_t limit = inputs_.rungs.empty() ? kMaxModelled : kMaxModelledCurves;
+  if (inputs_.front.empty()) return thinned(trials_, limit);
+  const auto key = [this](const LearningCurve* trial) {
+    const auto index = static_cast<std::size_t>(trial - inputs_.curves.data());
+    return std::pair(std::ranges::binary_search(inputs_.front, index), index);
+  };
+  return thinned(trials_, limit, [&](const auto* a, const auto* b) { return key(a) > key(b); });
+}
+
+Warp Surrogate::warp_of(const Trials& trials) const {
   std::vector<double> scores;
   for (const LearningCurve* trial : trials) {
     for (const double score : trial->scores_at(inputs_.rungs)) {
       if (!std::isnan(score)) scores.push_back(score);
     }
   }
-  return scores;
+  return Warp(std::move(scores), inputs_.shape);
 }
 
 GaussianProcess::Sample Surrogate::sample_of(const LearningCurve& curve, const Warp& warp) const {
-  GaussianProcess::Sample sample = sample_at(inputs_.cube, curve.point);
+  GaussianProcess::Sample sample = sample_at(inputs_.cube.axes(), curve.point);
   sample.values = curve.scores_at(inputs_.rungs);
   for (double& value : sample.values) value = warp(value);
   return sample;
 }
 
 GaussianProcess::Data Surrogate::data_of(const Trials& trials, const Warp& warp) const {
-  GaussianProcess::Data data = empty_data(inputs_.cube, inputs_.rungs.size() + 1);
+  GaussianProcess::Data data = empty_data(inputs_.cube.axes(), inputs_.rungs.size() + 1);
   for (const LearningCurve* trial : trials) data.samples.push_back(sample_of(*trial, warp));
   add_hints(data.samples);
   return data;
@@ -123,27 +133,29 @@ void Surrogate::add_hints(std::span<GaussianProcess::Sample> samples) const {
   if (inputs_.guide != nullptr) inputs_.guide->add_hints(samples);
 }
 
-void Surrogate::assume_running_trials() {
+std::vector<double> Surrogate::assume_running_trials() {
   Trials running;
   for (const LearningCurve& curve : inputs_.curves) {
     if (curve.is_running()) running.push_back(&curve);
   }
-  if (running.empty()) return;
+  if (running.empty()) return {};
   if (running.size() > kMaxAssumed) running.erase(running.begin(), running.end() - kMaxAssumed);
   GaussianProcess::Data data = data_of(running, warp_);
   process_->complete(data.samples);
+  std::vector<double> assumed;
   for (const GaussianProcess::Sample& sample : data.samples) {
-    incumbent_ = std::max(incumbent_, sample.values.back());
+    incumbent_ = std::max(incumbent_, assumed.emplace_back(sample.values.back()));
   }
   for (std::size_t i = 0; i < trials_.size(); ++i) {
     if (!std::ranges::binary_search(running, trials_[i])) data.samples.push_back(data_.samples[i]);
   }
   process_.emplace(data, hyperparameters_);
+  return assumed;
 }
 
 std::vector<GaussianProcess::Estimate> Surrogate::predict(
     std::span<const Cube::Point> points) const {
-  std::vector<GaussianProcess::Sample> samples = samples_at(inputs_.cube, points);
+  std::vector<GaussianProcess::Sample> samples = samples_at(inputs_.cube.axes(), points);
   add_hints(samples);
   return process_->predict(samples);
 }
@@ -169,11 +181,11 @@ CostModel::CostModel(const Cube& cube, const std::vector<LearningCurve>& curves,
   if (priced.empty()) return;
   const bool is_total = std::ranges::all_of(priced, &LearningCurve::cost_rises);
   const auto data_of = [&](const Trials& trials) {
-    GaussianProcess::Data data = empty_data(cube, 1);
+    GaussianProcess::Data data = empty_data(cube.axes(), 1);
     double mean = 0;
     for (const LearningCurve* trial : trials) {
       const double cost = is_total ? trial->last_cost : std::min(trial->summed_cost, 1e300);
-      data.samples.push_back(sample_at(cube, trial->point));
+      data.samples.push_back(sample_at(cube.axes(), trial->point));
       data.samples.back().values = {std::log(cost) - std::log(trial->time)};
       mean += data.samples.back().values.front() / static_cast<double>(trials.size());
     }
@@ -189,7 +201,7 @@ CostModel::CostModel(const Cube& cube, const std::vector<LearningCurve>& curves,
 std::vector<double> CostModel::log_rates(std::span<const Cube::Point> points) const {
   std::vector<double> rates(points.size(), 0);
   if (!process_) return rates;
-  std::vector<GaussianProcess::Sample> samples = samples_at(cube_, points);
+  std::vector<GaussianProcess::Sample> samples = samples_at(cube_.axes(), points);
   process_->complete(samples);
   for (std::size_t i = 0; i < rates.size(); ++i) rates[i] = samples[i].values.front();
   return rates;

@@ -28,17 +28,23 @@ class Surrogate {
     const std::vector<LearningCurve>& curves;
     std::vector<double> rungs;  // The stages before the last.
     const WarmStart::Guide* guide = nullptr;
+    Warp::Shape shape = Warp::Shape::kForBest;
+    // The trials that matter most, in rising order. If there are none, those with the best scores
+    // do.
+    std::span<const std::size_t> front;
   };
 
   Surrogate(Inputs inputs, FitCache& cache);
 
   // Takes the running trials to end as is now expected, so that others do not start beside them.
-  void assume_running_trials();
+  // Returns the values that it took for the latest of them.
+  std::vector<double> assume_running_trials();
 
   std::vector<GaussianProcess::Estimate> predict(std::span<const Cube::Point> points) const;
   GaussianProcess::Estimate predict(const LearningCurve& curve) const;
   // Returns the best value that any trial has, or is assumed to get.
   double incumbent() const { return incumbent_; }
+  const Warp& warp() const { return warp_; }
   // Returns the points of the trials with the best scores, best first.
   std::vector<Cube::Point> best_points(std::size_t limit) const;
 
@@ -46,7 +52,8 @@ class Surrogate {
   using Trials = std::vector<const LearningCurve*>;
 
   Trials trials_to_fit() const;
-  std::vector<double> scores_of(const Trials& trials) const;
+  Trials trials_to_model() const;
+  Warp warp_of(const Trials& trials) const;
   GaussianProcess::Data data_of(const Trials& trials, const Warp& warp) const;
   GaussianProcess::Sample sample_of(const LearningCurve& curve, const Warp& warp) const;
   void add_hints(std::span<GaussianProcess::Sample> samples) const;

@@ -31,7 +31,7 @@ class TpeSampler final : public Sampler {
         startup_trials_(settings.startup_trials.value_or(kTpeStartupTrials)),
         earlier_searches_(settings.warm_start),
         sequence_(cube_.axes().size(), random.fork("sobol")),
-        trials_(cube_.axes().size(), settings.fidelity_grouping, random.fork("stand-ins")) {
+        trials_(cube_.axes().size(), settings, random.fork("stand-ins")) {
     cube_.require_no_grid("TPESearch");
   }
 
@@ -69,7 +69,7 @@ class TpeSampler final : public Sampler {
   // better than others, the only candidate is a Sobol point.
   std::vector<Cube::Point> ranked_candidates(std::size_t number, Random& random) const {
     std::vector<std::size_t> good;
-    if (trusts_model(random)) good = trials_.best(Parzen::good_count(trials_.ended()));
+    if (trusts_model(random)) good = trials_.best(Parzen::good_count(trials_.ended()), random);
     if (good.empty()) {
       Cube::Point point = sequence_.point(number);
       cube_.canonicalize(point);

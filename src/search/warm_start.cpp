@@ -40,11 +40,12 @@ double rank_correlation(const std::vector<double>& a, const std::vector<double>&
 WarmStart::WarmStart(const Cube& cube, const std::vector<EarlierSearch>& searches) : cube_(cube) {
   std::vector<Cube::Point> candidates;
   for (const EarlierSearch& search : searches) {
-    GaussianProcess::Data data = empty_data(cube, 1);
+    GaussianProcess::Data data = empty_data(cube.axes(), 1);
     std::vector<double> scores;
     for (const EvaluatedPoint& trial : search) {
-      data.samples.push_back(sample_at(cube, cube.locate(trial.config)));
-      scores.push_back(trial.value && std::isfinite(*trial.value) ? *trial.value : -HUGE_VAL);
+      data.samples.push_back(sample_at(cube.axes(), cube.locate(trial.config)));
+      scores.push_back(
+          Score(trial.value.as_number(), Mode::kMax).signed_value().value_or(-HUGE_VAL));
     }
     // The factor gives the ranks a deviation of 1.
     const std::vector<double> ranks = centred_ranks(scores);
@@ -69,7 +70,7 @@ WarmStart::WarmStart(const Cube& cube, const std::vector<EarlierSearch>& searche
 
 // Each point is the one that most raises the searches' best values among those chosen so far.
 void WarmStart::choose_starting_points(const std::vector<Cube::Point>& candidates) {
-  const std::vector<GaussianProcess::Sample> samples = samples_at(cube_, candidates);
+  const std::vector<GaussianProcess::Sample> samples = samples_at(cube_.axes(), candidates);
   std::vector<std::vector<double>> values;
   values.reserve(models_.size());
   for (std::size_t search = 0; search < models_.size(); ++search) {
@@ -110,7 +111,7 @@ WarmStart::Guide WarmStart::guide_for(const std::vector<LearningCurve>& curves) 
   for (const LearningCurve& curve : curves) {
     if (samples.size() == kMaxRankedTrials) break;
     if (curve.is_running()) continue;
-    samples.push_back(sample_at(cube_, curve.point));
+    samples.push_back(sample_at(cube_.axes(), curve.point));
     scores.push_back(curve.rank_key());
   }
   // A search starts out as if it had ranked a few trials fairly well.

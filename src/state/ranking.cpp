@@ -21,7 +21,68 @@ bool saves_automatically(const Settings& settings, const Trial& trial) {
   return trial.tracked && !settings.is_class();
 }
 
+Goal::Lookup latest_numbers(const Trial& trial) {
+  return [&trial](const std::string& metric) {
+    return trial.history.empty() ? std::nullopt
+                                 : ResultView(trial, trial.history.back()).latest_number(metric);
+  };
+}
+
 }  // namespace
+
+Standing standing_of(const Trial& trial, const Goal& goal) {
+  const Goal::Lookup latest = latest_numbers(trial);
+  return goal.standing(latest, latest, Goal::Unreported::kBroken);
+}
+
+bool meets_constraints(const Trial& trial, const Goal& goal) {
+  return std::ranges::all_of(goal.constraints, [&](const Constraint& each) {
+    return each.allows(latest_numbers(trial)(each.metric).value_or(NAN));
+  });
+}
+
+std::vector<std::size_t> pareto_front(const ExperimentState& state, const Goal& goal) {
+  std::vector<Standing> standings;
+  for (const Trial& trial : state.trials()) {
+    const bool counts = trial.status != TrialStatus::kError && meets_constraints(trial, goal);
+    standings.push_back(counts ? standing_of(trial, goal) : Standing{.violation = HUGE_VAL});
+  }
+  return non_dominated(standings);
+}
+
+std::optional<std::size_t> nearest_to_feasible(const ExperimentState& state) {
+  std::optional<std::size_t> nearest;
+  double least = HUGE_VAL;
+  for (const Trial& trial : state.trials()) {
+    const double violation = standing_of(trial, state.settings().goal).violation;
+    if (violation >= least) continue;
+    nearest = trial.index;
+    least = violation;
+  }
+  return nearest;
+}
+
+std::vector<std::string> broken_constraints(const Trial& trial, const Goal& goal) {
+  std::vector<std::string> phrases;
+  for (const Constraint& each : goal.constraints) {
+    const std::optional<double> value = latest_numbers(trial)(each.metric);
+    if (!value) {
+      phrases.push_back(text("{} was not reported", each.metric));
+    } else if (!each.allows(*value)) {
+      phrases.push_back(text("{}={:.6g} breaks {}", each.metric, *value, each.describe()));
+    }
+  }
+  return phrases;
+}
+
+bool breaks_constraint(const Trial& trial, const TrialResult& result, const Goal& goal) {
+  return std::ranges::any_of(goal.constraints, [&](const Constraint& each) {
+    std::optional<double> value = ResultView(trial, result).number(each.metric);
+    if (!value && !trial.history.empty())
+      value = ResultView(trial, trial.history.back()).number(each.metric);
+    return value && !each.allows(*value);
+  });
+}
 
 std::optional<std::size_t> best_trial(const ExperimentState& state, const Objective& objective,
                                       std::string_view scope, bool skip_infinite) {
@@ -32,9 +93,12 @@ std::optional<std::size_t> best_trial(const ExperimentState& state, const Object
   };
   std::optional<std::size_t> best;
   Score best_score;
+  const Goal& goal = state.settings().goal;
   for (const Trial& trial : state.trials()) {
+    if (!meets_constraints(trial, goal)) continue;
     std::vector<double> values;
     for (std::size_t i = trial.history.size(); i-- > 0 && values.size() < window;) {
+      if (scope == "all" && breaks_constraint(trial, trial.history[i], goal)) continue;
       const auto value = ResultView(trial, trial.history[i]).number(objective.metric);
       if (value) values.push_back(*value);
     }
@@ -75,24 +139,29 @@ SeriesRules trial_rules(const Settings& settings, const Trial& trial) {
   return rules;
 }
 
-Score checkpoint_score(const Trial& trial, const TrialCheckpoint& checkpoint,
+Score checkpoint_score(const Settings& settings, const Trial& trial,
+                       const TrialCheckpoint& checkpoint,
                        const std::optional<Objective>& objective) {
   if (!objective || !checkpoint.scored) return {};
   const TrialResult* result = trial.result_at(checkpoint.generation, checkpoint.iteration);
-  return result != nullptr ? ResultView(trial, *result).score(*objective) : Score();
+  if (result == nullptr || breaks_constraint(trial, *result, settings.goal)) return {};
+  return ResultView(trial, *result).score(*objective);
 }
 
 std::vector<RetentionEntry> retention_entries(const Settings& settings, const Trial& trial,
                                               std::size_t count) {
   // A trial ranks its checkpoints either by the overall objective or by their age.
   const bool ranks_by_score = trial_objective(settings, trial).has_value();
+  // A trial that may yet turn out to break a constraint must not displace one that meets them all.
+  const bool competes =
+      settings.retention.has_overall_rules() && meets_constraints(trial, settings.goal);
   std::vector<RetentionEntry> entries;
   for (const TrialCheckpoint& checkpoint : std::span(trial.checkpoints).first(count)) {
-    const Score score = checkpoint_score(trial, checkpoint, overall_objective(settings));
+    const Score score = checkpoint_score(settings, trial, checkpoint, overall_objective(settings));
     entries.push_back({.id = checkpoint.id,
                        .score = ranks_by_score ? score : Score(),
                        .pinned = checkpoint.pinned,
-                       .overall_score = score,
+                       .overall_score = competes ? score : Score(),
                        .footprint = &checkpoint.footprint});
   }
   return entries;

@@ -37,6 +37,15 @@ std::optional<double> ResultView::number(std::string_view key) const {
   return reported != nullptr ? reported->as_number() : std::nullopt;
 }
 
+std::optional<double> ResultView::latest_number(std::string_view key) const {
+  std::optional<double> value = number(key);
+  for (std::size_t row = trial_.rows_through(result_.generation, result_.iteration);
+       !value && row-- > 0 && trial_.history[row].generation == result_.generation;) {
+    value = ResultView(trial_, trial_.history[row]).number(key);
+  }
+  return value;
+}
+
 Value ResultView::metrics() const {
   Value metrics = result_.metrics;
   for (const std::string_view key : kCounters) {

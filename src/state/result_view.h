@@ -17,6 +17,7 @@ class ResultView final : public ReportedResult {
   const Value& config() const override { return trial_.generations[result_.generation].config; }
   bool can_pause() const override { return result_.can_pause; }
   std::optional<double> number(std::string_view key) const override;
+  std::optional<double> latest_number(std::string_view key) const override;
   Score score(const Objective& objective) const {
     return {number(objective.metric), objective.mode};
   }

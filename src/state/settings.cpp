@@ -1,5 +1,7 @@
 #include "state/settings.h"
 
+#include <algorithm>
+
 namespace waypost {
 namespace {
 
@@ -17,11 +19,19 @@ Value first_given(std::string_view key, std::initializer_list<const Value*> maps
 }
 
 // The metric and the mode may come from different maps.
-std::optional<Objective> first_objective(std::initializer_list<const Value*> maps) {
-  const Value metric = first_given("metric", maps);
-  const Value mode = first_given("mode", maps);
-  if (metric.is_null() || mode.is_null()) return std::nullopt;
-  return Objective{metric.string(), parse_mode(mode.string())};
+Goal first_goal(const Value& stored, std::initializer_list<const Value*> maps) {
+  return Goal::parse(first_given("metric", maps), first_given("mode", maps), stored["constraints"]);
+}
+
+// Only a searcher in Python has objectives that its description lacks.
+std::vector<Objective> parse_searcher_objectives(const Value& stored) {
+  std::vector<Objective> objectives;
+  if (const Value& pairs = stored["searcher_modes"]; !pairs.is_null()) {
+    for (const Value& pair : pairs.list()) {
+      objectives.push_back({item_at(pair, 0).string(), parse_mode(item_at(pair, 1).string())});
+    }
+  }
+  return objectives;
 }
 
 std::vector<std::string> parse_required_metrics(const Value& stored) {
@@ -30,7 +40,9 @@ std::vector<std::string> parse_required_metrics(const Value& stored) {
   const Value& scheduler = stored["scheduler"];
   if (scheduler["require_attrs"].is_true()) names.push_back(scheduler.at("time_attr").string());
   for (const Value* map : {&stored, &scheduler, &stored["searcher"]}) {
-    if (const Value& metric = (*map)["metric"]; !metric.is_null()) names.push_back(metric.string());
+    const Value& metric = (*map)["metric"];
+    if (metric.is_string()) names.push_back(metric.string());
+    if (metric.is_list()) std::ranges::copy(metric.strings(), std::back_inserter(names));
   }
   if (const Value& metrics = stored["searcher_metrics"]; !metrics.is_null()) {
     for (const Value& metric : metrics.list()) names.push_back(metric.string());
@@ -72,12 +84,12 @@ Settings Settings::parse(Value stored) {
       .searcher = SearcherSettings::parse(searcher, stored["warm_start"]),
       .scheduler = {.description = scheduler,
                     .metric = first_given("metric", {&scheduler, &stored}),
-                    .mode = first_given("mode", {&scheduler, &stored})},
+                    .mode = first_given("mode", {&scheduler, &stored}),
+                    .constraints = stored["constraints"]},
       .elastic_fairness = scheduler["elastic"]["fairness"].as_number(),
       .stop_rule = StopRule(stored["stop"]),
       .has_default_max_t = !stored["default_max_t"].is_null(),
-      .objective = first_objective({&stored, &scheduler, &searcher}),
-      .search_objective = first_objective({&searcher, &stored, &scheduler}),
+      .goal = first_goal(stored, {&stored, &scheduler, &searcher}),
       .searcher_modes = parse_modes(stored["searcher_modes"]),
       .stopper_modes = parse_modes(stored["stopper_modes"]),
       .required_metrics = parse_required_metrics(stored),
@@ -91,6 +103,12 @@ Settings Settings::parse(Value stored) {
                  .waits_for_writes = stored["wait_for_writes"].is_true()},
       .has_stated_score_order = checkpoints["score_order_stated"].is_true(),
       .agent = AgentSettings::parse(stored)};
+  settings.searcher.goal = first_goal(stored, {&searcher, &stored, &scheduler});
+  if (settings.goal.objectives.size() == 1) settings.objective = settings.goal.objectives.front();
+  if (std::vector<Objective> own = parse_searcher_objectives(stored);
+      own.size() > 1 && !settings.goal.has_several_objectives()) {
+    settings.goal.objectives = std::move(own);
+  }
   settings.searcher.stops_trials = scheduler["kind"] == "auto";
   if (const Value& amounts = stored["resources"]; !amounts.is_null()) {
     settings.resources = Resources::demand(amounts);
@@ -113,7 +131,9 @@ Settings Settings::parse(Value stored) {
 
 std::optional<Mode> Settings::mode_of(const std::string& metric) const {
   if (objective && objective->metric == metric) return objective->mode;
-  if (scheduler.metric == Value(metric) && !scheduler.description["mode"].is_null()) {
+  const auto listed = std::ranges::find(goal.objectives, metric, &Objective::metric);
+  if (listed != goal.objectives.end()) return listed->mode;
+  if (scheduler.metric == Value(metric) && scheduler.description["mode"].is_string()) {
     return parse_mode(scheduler.mode.string());
   }
   const auto found = searcher_modes.find(metric);

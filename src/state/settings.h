@@ -79,10 +79,12 @@ struct Settings {
   StopRule stop_rule;
   bool has_default_max_t = false;  // The scheduler stops trials at a max_t that nobody chose.
 
-  // TuneConfig's metric and mode, else the scheduler's, else the searcher's.
+  // TuneConfig's metric and mode, else the scheduler's, else the searcher's. It is empty if those
+  // are lists, since no one trial is then the best: use `goal`.
   std::optional<Objective> objective;
-  // The searcher's metric and mode, else TuneConfig's, else the scheduler's.
-  std::optional<Objective> search_objective;
+  // The constraints, with the first list of objectives that any of those gives, or else
+  // `objective`.
+  Goal goal;
   std::map<std::string, Mode> searcher_modes;  // By metric, also for a searcher in Python.
   std::map<std::string, Mode> stopper_modes;   // By metric, for the stoppers that have a mode.
   std::vector<std::string> required_metrics;   // A report that lacks one fails its trial.

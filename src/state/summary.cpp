@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "search/space.h"
+#include "state/ranking.h"
 #include "state/result_view.h"
 #include "state/stop_reason.h"
 
@@ -45,24 +46,29 @@ Value summarize_parameters(const Value& config, const std::vector<std::string>& 
   return parameters;
 }
 
-Value summarize_trial(const Trial& trial, const std::vector<std::string>& varying_paths) {
+Value summarize_trial(const ExperimentState& state, const Trial& trial,
+                      const std::vector<std::string>& varying_paths) {
   const TrialResult* last = last_result(trial);
   const std::size_t iteration = last != nullptr ? last->iteration : trial.iteration;
-  return Value::Map{{"index", trial.index},
-                    {"id", trial.id},
-                    {"name", trial.name},
-                    {"directory", trial.directory},
-                    {"status", status_name(trial.status)},
-                    {"iteration", iteration},
-                    {"seconds", last != nullptr ? last->total_seconds : 0.0},
-                    {"metrics", last != nullptr ? last->metrics : Value::Map()},
-                    {"parameters", summarize_parameters(last_config(trial), varying_paths)},
-                    {"workers", trial.status == TrialStatus::kRunning ? trial.workers : 0},
-                    {"rescale_count", trial.rescale_count},
-                    {"held", trial.held},
-                    {"stop_reason", describe_stop(trial)},
-                    {"failures", trial.failures},
-                    {"error", trial.error}};
+  return Value::Map{
+      {"index", trial.index},
+      {"id", trial.id},
+      {"name", trial.name},
+      {"directory", trial.directory},
+      {"status", status_name(trial.status)},
+      {"iteration", iteration},
+      {"seconds", last != nullptr ? last->total_seconds : 0.0},
+      {"metrics", last != nullptr ? last->metrics : Value::Map()},
+      {"parameters", summarize_parameters(last_config(trial), varying_paths)},
+      {"workers", trial.status == TrialStatus::kRunning ? trial.workers : 0},
+      {"rescale_count", trial.rescale_count},
+      {"held", trial.held},
+      {"stop_reason", ending_of(state, trial)},
+      {"stop_detail", describe_stop(trial)},
+      {"stopped_early", was_stopped_early(state, trial)},
+      {"broken_constraints", Value::list_of(broken_constraints(trial, state.settings().goal))},
+      {"failures", trial.failures},
+      {"error", trial.error}};
 }
 
 Value summarize_checkpoint(const ExperimentState& state, const Trial& trial,
@@ -75,7 +81,8 @@ Value summarize_checkpoint(const ExperimentState& state, const Trial& trial,
   if (trial.generations.size() > 1) {
     metrics.set("config", trial.generations[checkpoint.generation].config);
   }
-  return Value::Map{{"name", checkpoint.name}, {"metrics", metrics}};
+  const bool breaks = result != nullptr && breaks_constraint(trial, *result, state.settings().goal);
+  return Value::Map{{"name", checkpoint.name}, {"metrics", metrics}, {"breaks_constraint", breaks}};
 }
 
 }  // namespace waypost

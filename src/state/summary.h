@@ -23,11 +23,14 @@ Value summarize_lineage(const ExperimentState& state, const Trial& trial);
 Value summarize_parameters(const Value& config, const std::vector<std::string>& varying_paths);
 
 // Returns {"index", "id", "name", "directory", "status", "iteration", "seconds", "metrics",
-// "parameters", "workers", "rescale_count", "held", "failures", "error"}. The metrics are those of
-// last_result, and the parameters are the config's values at `varying_paths`.
-Value summarize_trial(const Trial& trial, const std::vector<std::string>& varying_paths);
+// "parameters", "workers", "rescale_count", "held", "stop_reason", "stop_detail", "stopped_early",
+// "broken_constraints", "failures", "error"}. The metrics are those of last_result, and the
+// parameters are the config's values at `varying_paths`.
+Value summarize_trial(const ExperimentState& state, const Trial& trial,
+                      const std::vector<std::string>& varying_paths);
 
-// Returns {"name", "metrics"}. The metrics include every key that Waypost fills in.
+// Returns {"name", "metrics", "breaks_constraint"}. The metrics include every key that Waypost
+// fills in.
 Value summarize_checkpoint(const ExperimentState& state, const Trial& trial,
                            const TrialCheckpoint& checkpoint);
 

@@ -146,6 +146,7 @@ struct Trial {
   std::size_t shown_generation() const {
     return ended() && !history.empty() ? history.back().generation : generation();
   }
+  std::size_t rows_through(std::size_t of_generation, std::size_t at) const;
   // Counts the history's rows, except for those that a running trial has yet to run again.
   std::size_t current_rows() const {
     return status == TrialStatus::kRunning ? rows_through(generation(), iteration) : history.size();
@@ -193,7 +194,6 @@ struct Trial {
   TrialCheckpoint& name_checkpoint(std::size_t checkpoint_id);
   void detach_from_result(const TrialCheckpoint& named);
   TrialResult* mutable_result_at(std::size_t of_generation, std::size_t at);
-  std::size_t rows_through(std::size_t of_generation, std::size_t at) const;
   TrialResult& advance_to(TrialResult result);
   void terminate_if_saved();
   void set_waiting_status();

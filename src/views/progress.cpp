@@ -44,7 +44,9 @@ void Progress::update_best(const Trial& trial, const TrialResult& result) {
   if (!objective) return;
   const ResultView view(trial, result);
   const Score score = view.score(*objective);
+  const Goal& goal = controller_.state().settings().goal;
   if (score <= best_score_) return;
+  if (!goal.is_plain() && !view.standing(goal, Goal::Unreported::kBroken).is_feasible()) return;
   best_score_ = score;
   best_trial_ = trial.index;
   best_ = Value::Map{{"id", trial.id},
@@ -58,7 +60,7 @@ Value Progress::take() {
   const auto rows = [&](std::span<const std::size_t> indexes) {
     Value::List list;
     for (const std::size_t index : indexes.last(std::min(indexes.size(), kMaxRows))) {
-      list.push_back(summarize_trial(state.trial(index), varying_paths_));
+      list.push_back(summarize_trial(state, state.trial(index), varying_paths_));
     }
     return list;
   };

@@ -57,7 +57,7 @@ void write_experiment(FileSystem& fs, std::string_view input) {
 
 void show(const ExperimentState& state) {
   for (const Trial& trial : state.trials()) {
-    summarize_trial(trial, {"quality"});
+    summarize_trial(state, trial, {"quality"});
     summarize_lineage(state, trial);
     for (const TrialCheckpoint& each : trial.checkpoints) summarize_checkpoint(state, trial, each);
   }

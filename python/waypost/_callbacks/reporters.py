@@ -4,14 +4,14 @@ import math
 import sys
 import time
 from collections import Counter
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 from waypost import _core
 from waypost._display import text
 from waypost._display.panel import Panel, in_notebook, text_table
 from waypost._policies.trial import Trial
-from waypost._util import checks, metric_values
+from waypost._util import checks, goal, metric_values
 from waypost._util.directions import warn_if_backwards
 from waypost._util.errors import UsageError
 
@@ -34,6 +34,8 @@ _Columns = Iterable[str] | Mapping[str, str] | None
 
 class ProgressReporter:
     """Shows progress in place of the built-in display. For `RunConfig(progress_reporter=)`."""
+
+    _constraints: Sequence[list[Any]] = ()  # The search sets these before `setup`.
 
     def setup(
         self,
@@ -200,6 +202,8 @@ class CLIReporter(ProgressReporter):
     def _badness(self, trial: Trial) -> float:
         value = metric_values.find(trial.last_result, self._metric or "")
         if not self._mode or not isinstance(value, int | float) or not math.isfinite(value):
+            return math.inf
+        if max(goal.violations(list(self._constraints), trial.last_result), default=0) > 0:
             return math.inf
         return value if self._mode == "min" else -value
 

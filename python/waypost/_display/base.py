@@ -4,7 +4,7 @@ import contextlib
 import sys
 from typing import Any
 
-from waypost._display.text import write_line
+from waypost._display.text import main_metrics, write_line
 from waypost._util.output import unblocked
 from waypost._util.trial_error import error_text
 
@@ -14,7 +14,7 @@ _MAX_REMEMBERED = 1000
 class Display:
     def __init__(self, path: str, settings: dict[str, Any]) -> None:
         self._path = path
-        self._metric: str | None = settings["metric"] or settings["scheduler"].get("metric")
+        self._metrics = main_metrics(settings)
         self._warned: set[str] = set()
         self._first_to_fail: dict[str, str] = {}  # Keyed by the error's text.
 

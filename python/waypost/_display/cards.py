@@ -43,18 +43,24 @@ def result_card(
 
 
 def grid_card(results: _core.Results, path: str, metric: str | None, mode: str | None) -> str:
-    """A table of the best trial, a few that failed, and then the first ones."""
+    """A table of the best trial or the front, a few that failed, and then the first ones."""
     best = results.best_trial(metric, mode, "last", skip_infinite=True) if metric and mode else None
+    front = (
+        results.pareto_front(results.objectives())
+        if best is None and len(results.objectives()) > 1
+        else []
+    )
+    marks = dict.fromkeys(front, " (front)") if best is None else {best: " (best)"}
     failed = results.with_status("ERROR")
     first = range(min(len(results), _MAX_TRIALS))
-    wanted = [*([] if best is None else [best]), *failed[:_MAX_FAILED_TRIALS], *first]
+    wanted = [*([] if best is None else [best]), *front, *failed[:_MAX_FAILED_TRIALS], *first]
     trials = [results.summary(index) for index in list(dict.fromkeys(wanted))[:_MAX_TRIALS]]
-    cells = text.table_cells(trials, metric)
+    cells = text.table_cells(trials, [metric] if metric else text.main_metrics(results.settings()))
     columns = text.columns_of(cells)[:_MAX_COLUMNS]
     rows = [
         [
-            text.cell(trial["name"]) + " (best)" * (trial["index"] == best),
-            text.status_word(trial["status"]),
+            text.cell(trial["name"]) + marks.get(trial["index"], ""),
+            text.trial_status(trial),
             str(trial["iteration"]),
             text.duration(trial["seconds"]),
             *(row.get(column, "") for column in columns),

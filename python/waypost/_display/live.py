@@ -51,7 +51,7 @@ class LiveDisplay(Display):
         running = {trial["id"] for trial in active}
         ended = [trial for trial in self._ended if trial["id"] not in running]
         trials = [*ended, *active[:space]][-space:]
-        rows = text.table_cells(trials, self._metric)
+        rows = text.table_cells(trials, self._metrics)
         columns = self._columns_that_fit(rows)
         table = Table(box=None, pad_edge=False, header_style="bold")
         table.add_column("trial", no_wrap=True)
@@ -62,7 +62,7 @@ class LiveDisplay(Display):
             status = trial["status"]
             table.add_row(
                 trial["id"],
-                Text(text.status_word(status), style=_STYLES.get(status, "")),
+                Text(text.trial_status(trial), style=_STYLES.get(status, "")),
                 str(trial["iteration"]),
                 text.duration(trial["seconds"]),
                 *(Text(row.get(column, "")) for column in columns),

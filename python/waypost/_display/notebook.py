@@ -34,12 +34,12 @@ class NotebookDisplay(Display):
     def _draw(self, progress: dict[str, Any]) -> None:
         trials = {trial["id"]: trial for trial in [*self._ended, *progress["active"]]}
         shown = list(trials.values())[-_MAX_ROWS:]
-        cells = text.table_cells(shown, self._metric)
+        cells = text.table_cells(shown, self._metrics)
         columns = text.columns_of(cells)
         rows = [
             [
                 text.cell(trial["name"]),
-                text.status_word(trial["status"]),
+                text.trial_status(trial),
                 str(trial["iteration"]),
                 text.duration(trial["seconds"]),
                 *(row.get(column, "") for column in columns),

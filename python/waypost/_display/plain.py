@@ -24,7 +24,7 @@ class PlainDisplay(Display):
         super().update(progress)
         now = time.monotonic()
         lines = [
-            self._trial_line(trial, "finished")
+            self._trial_line(trial, text.trial_status(trial))
             for trial in progress["ended"]
             if trial["status"] == "TERMINATED"
         ]
@@ -39,7 +39,7 @@ class PlainDisplay(Display):
             self._print("\n".join(f"[{stamp:>6}] {line}" for line in lines if line))
 
     def _trial_line(self, trial: dict[str, Any], state: str) -> str:
-        metrics = text.pairs(text.shown_metrics(trial, self._metric))
+        metrics = text.pairs(text.shown_metrics(trial, self._metrics))
         parameters = text.pairs(text.shown_parameters(trial))
         return (
             f"{trial['name']} {state} at iteration {trial['iteration']}"

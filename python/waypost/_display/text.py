@@ -1,9 +1,11 @@
 """Formats values and progress as short text that is safe to print."""
 
+from collections.abc import Sequence
 from typing import Any, TextIO
 
 from waypost import _core
 from waypost._space.codec import unbound
+from waypost._util import goal
 
 _STATUS_WORDS = {"ERROR": "failed", "RUNNING": "running", "SAVING": "saving", "PAUSED": "paused"}
 _MAX_METRICS = 4
@@ -43,23 +45,35 @@ def duration(seconds: float) -> str:
     return f"{minutes}m{rest:02}s" if minutes < 60 else f"{minutes // 60}h{minutes % 60:02}m"
 
 
+def main_metrics(settings: dict[str, Any]) -> list[str]:
+    """The metrics of a search's objectives and constraints."""
+    named = (
+        settings["metric"]
+        or settings["scheduler"].get("metric")
+        or settings.get("searcher_metrics")
+    )
+    return [*goal.listed(named), *(row[0] for row in settings.get("constraints", ()))]
+
+
 def shown_parameters(trial: dict[str, Any]) -> dict[str, str]:
     parameters = list(trial["parameters"].items())[:_MAX_PARAMETERS]
     return {cell(path): cell(value) for path, value in parameters}
 
 
-def shown_metrics(trial: dict[str, Any], main_metric: str | None) -> dict[str, str]:
-    """The metric that is searched for, then the first few other numbers."""
+def shown_metrics(trial: dict[str, Any], main_metrics: Sequence[str]) -> dict[str, str]:
+    """The metrics that are searched for, then the first few other numbers."""
     numbers = dict(_numbers(trial["metrics"], ""))
-    return {cell(name): cell(numbers[name]) for name in _leading(numbers, main_metric)}
+    return {cell(name): cell(numbers[name]) for name in _leading(numbers, main_metrics)}
 
 
-def table_cells(trials: list[dict[str, Any]], main_metric: str | None) -> list[dict[Column, str]]:
+def table_cells(
+    trials: list[dict[str, Any]], main_metrics: Sequence[str]
+) -> list[dict[Column, str]]:
     """A row for each trial. Each asks for a few columns, and fills those of the others too."""
     metrics = [dict(_numbers(trial["metrics"], "")) for trial in trials]
     parameters = [trial["parameters"] for trial in trials]
     wanted = {
-        "metric": [name for each in metrics for name in _leading(each, main_metric)],
+        "metric": [name for each in metrics for name in _leading(each, main_metrics)],
         "parameter": [path for each in parameters for path in list(each)[:_MAX_PARAMETERS]],
     }
     headings = {(kind, name): cell(name) for kind, names in wanted.items() for name in names}
@@ -76,13 +90,20 @@ def table_cells(trials: list[dict[str, Any]], main_metric: str | None) -> list[d
     ]
 
 
-def columns_of(rows: list[dict[Column, str]]) -> list[Column]:
+def all_cells(trial: dict[str, Any]) -> dict[Column, Any]:
+    """All the trial's parameters and numeric metrics, under their whole names."""
+    metrics = {("metric", name): value for name, value in _numbers(trial["metrics"], "")}
+    return metrics | {("parameter", path): value for path, value in trial["parameters"].items()}
+
+
+def columns_of(rows: list[dict[Column, Any]]) -> list[Column]:
     """The columns of all the rows, with metrics first."""
     return sorted(dict.fromkeys(key for row in rows for key in row), key=lambda key: key[0])
 
 
-def _leading(numbers: dict[str, Any], main_metric: str | None) -> list[str]:
-    return sorted(numbers, key=lambda name: name != main_metric)[:_MAX_METRICS]
+def _leading(numbers: dict[str, Any], main_metrics: Sequence[str]) -> list[str]:
+    ordered = sorted(numbers, key=lambda name: name not in main_metrics)
+    return ordered[: max(_MAX_METRICS, len(main_metrics))]
 
 
 def failure_note(status: str) -> str:
@@ -92,6 +113,11 @@ def failure_note(status: str) -> str:
 
 def status_word(status: str) -> str:
     return {"TERMINATED": "finished", "ERROR": "failed"}.get(status, status.lower())
+
+
+def trial_status(trial: dict[str, Any]) -> str:
+    is_stopped = trial["stopped_early"] and trial["status"] == "TERMINATED"
+    return "stopped" if is_stopped else status_word(trial["status"])
 
 
 def _numbers(metrics: dict[Any, Any], prefix: str) -> list[tuple[str, Any]]:

@@ -22,7 +22,7 @@ from waypost._policies.schedulers.base import TrialScheduler
 from waypost._policies.searchers.base import EngineSearcher, Searcher
 from waypost._policies.stoppers import Stopper
 from waypost._policies.trial import Trial
-from waypost._util import checks
+from waypost._util import checks, goal
 from waypost._util.errors import UsageError
 from waypost._util.paths import PathLike, is_local_filesystem
 from waypost._util.scalars import DefaultInt, plain_numbers
@@ -37,14 +37,15 @@ class TuneConfig:
     After `time_budget_s`, or `iteration_budget` results of all trials together, the trials save and
     the search ends. Both count over all runs. A trial that reports nothing for `trial_timeout_s` is
     killed and fails. `executor` is where trials run: "local", "ray", "slurm" or one of
-    `tune.executors`.
+    `tune.executors`. Lists for `metric` and `mode` make a search with several objectives.
+    `constraints` gives reported metrics a (low, high), either of which may be None.
     """
 
     # It is no setting, so it is kept out of `vars`.
     __slots__ = ("__dict__", "__weakref__", "_has_default_samples")
 
-    mode: str | None = None
-    metric: str | None = None
+    mode: str | Sequence[str] | None = None
+    metric: str | Sequence[str] | None = None
     search_alg: Searcher | str | None = None
     scheduler: TrialScheduler | str | None = None
     num_samples: int = DefaultInt(1)
@@ -58,6 +59,7 @@ class TuneConfig:
     trial_timeout_s: float | timedelta | None = None
     executor: str | Executor | None = None
     iteration_budget: int | None = None
+    constraints: Mapping[str, tuple[float | None, float | None]] | None = None
 
     def __post_init__(self) -> None:
         if isinstance(self.num_samples, DefaultInt):
@@ -78,8 +80,7 @@ class TuneConfig:
         return bool(self._lacks_samples() and searcher._learns and has_budget)
 
     def _settings(self) -> TuneSettings:
-        checks.one_of("mode", self.mode, "min", "max", None)
-        checks.instance("metric", self.metric, str, "a metric's name")
+        metric, mode = goal.checked_objectives(self.metric, self.mode)
         checks.instance(
             "scheduler", self.scheduler, TrialScheduler | str, "one such as ASHAScheduler()"
         )
@@ -89,8 +90,8 @@ class TuneConfig:
         resolve_executor(self.executor)
         limit = checks.whole_or_none("max_concurrent_trials", self.max_concurrent_trials, 0)
         settings: TuneSettings = {
-            "metric": self.metric,
-            "mode": self.mode,
+            "metric": metric,
+            "mode": mode,
             "seed": checks.whole_or_none("seed", self.seed, 0),
             "num_samples": checks.whole("num_samples", self.num_samples, -1),
             "max_concurrent_trials": limit or None,
@@ -100,6 +101,8 @@ class TuneConfig:
         }
         if self.iteration_budget is not None:
             settings["iteration_budget"] = checks.amount("iteration_budget", self.iteration_budget)
+        if constraints := goal.checked_constraints(self.constraints):
+            settings["constraints"] = constraints
         if max_t := self._default_max_t():
             settings["default_max_t"] = max_t
         if modes := self._searcher_modes():

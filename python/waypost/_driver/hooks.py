@@ -71,7 +71,9 @@ class Hooks:
     def _set_search_properties(self) -> None:
         settings, code = self._plan.settings, self._plan.code
         metric, mode = settings["metric"], settings["mode"]
-        spec = {"stop": settings["stop"], "num_samples": settings["num_samples"]}
+        spec: dict[str, Any] = {"stop": settings["stop"], "num_samples": settings["num_samples"]}
+        if constraints := settings.get("constraints"):
+            spec["constraints"] = {name: (low, high) for name, low, high in constraints}
         if code.scheduler is not None:
             call_with_spec(code.scheduler.set_search_properties, metric, mode, **spec)
         if (searcher := code.search_alg) is None:

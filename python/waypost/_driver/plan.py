@@ -42,6 +42,7 @@ from waypost._space.fields import is_record
 from waypost._space.given_values import GivenValues
 from waypost._space.parameters import is_grid
 from waypost._space.templates import opened_space
+from waypost._util import goal
 from waypost._util.classes import built_in_base, overrides
 from waypost._util.errors import UsageError
 from waypost._worker.trainable import Trainable
@@ -250,11 +251,12 @@ def _plan_searcher(
     if outermost is None:
         return plan
     metric, mode = outermost.metric, outermost.mode
-    if metric in (None, tune["metric"]) and {str(mode), tune["mode"]} == {"min", "max"}:
+    is_same_metric = not metric or goal.listed(metric) == goal.listed(tune["metric"])
+    if is_same_metric and mode and tune["mode"] and goal.listed(mode) != goal.listed(tune["mode"]):
         raise UsageError(
             f"The searcher has mode={mode!r}, and TuneConfig has the other. Give only one."
         )
-    metrics = metric if isinstance(metric, list) else [metric] if metric else []
+    metrics = goal.listed(metric)
 
     # The engine can enforce a plain limit, so a limiter alone does not call for Python.
     searcher, limits = outermost, [tune["max_concurrent_trials"]]
@@ -289,17 +291,23 @@ def _add_searchers_parts(
     resumed_path: str | None,
 ) -> None:
     """Add the scheduler and the warm start that the searcher brings."""
-    named = (plan.settings["searcher"] or {}, tune, scheduler.settings)
-    metric, mode = (
-        next(filter(None, (each.get(key) for each in named)), None) for key in ("metric", "mode")
-    )
+    metric, mode = _searchers_objectives(plan.settings["searcher"] or {}, tune, scheduler.settings)
     if not metric or not mode:
         return  # The engine refuses a searcher that needs them.
     if (own := searcher._own_scheduler()) and not scheduler.is_chosen:
         scheduler.settings = {**scheduler.settings, **own, "metric": metric, "mode": mode}
     if sources := searcher._warm_start:
-        objective = str(metric), str(mode)
-        plan.settings |= warm_start_settings(sources, plan.space, objective, resumed_path)
+        metric, mode = goal.checked_objectives(metric, mode)
+        objectives = list(zip(goal.listed(metric), goal.listed(mode), strict=True))
+        plan.settings |= warm_start_settings(sources, plan.space, objectives, resumed_path)
+
+
+def _searchers_objectives(*settings: Mapping[str, Any]) -> tuple[goal.Names, goal.Names]:
+    """The first metric and the first mode that are given, as the engine takes them."""
+    metric, mode = (
+        next(filter(None, (each.get(key) for each in settings)), None) for key in ("metric", "mode")
+    )
+    return metric, mode
 
 
 def _sampler_settings(
@@ -312,11 +320,11 @@ def _sampler_settings(
     settings = searcher._describe()
     if searcher._points:
         settings["points"] = GivenValues(space).store_points(searcher._points)
-    if evaluated := searcher._evaluated_points(space):
+    metric, _ = _searchers_objectives(settings, tune, scheduler_settings)
+    if evaluated := searcher._evaluated_points(space, metric, tune.get("constraints", [])):
         settings["evaluated"] = evaluated
     has_mode = settings.get("mode") or tune["mode"]
-    has_metric = settings.get("metric") or tune["metric"] or scheduler_settings.get("metric")
-    if searcher._learns and has_mode and not has_metric:
+    if searcher._learns and has_mode and not metric:
         settings["metric"] = "_metric"  # The key for a bare number that a trainable returns.
     return None if settings == BasicVariantGenerator()._describe() else settings
 

@@ -11,6 +11,7 @@ from typing import Any, TypedDict, cast
 from waypost._checkpoint.config import CheckpointSettings
 from waypost._driver.inputs.describe import Inputs, describe_inputs, digest_of_checkpoint
 from waypost._space.codec import encode_space
+from waypost._util import goal
 from waypost._util.errors import UsageError
 from waypost._worker import function_code
 from waypost._worker.command import Command
@@ -31,15 +32,16 @@ class StopperSettings(TypedDict, total=False):
     stopper_modes: list[list[str]]  # [metric, mode] pairs.
 
 
-class _IterationBudget(TypedDict, total=False):
+class _Limits(TypedDict, total=False):
     iteration_budget: int
+    constraints: goal.Constraints
 
 
-class TuneSettings(_PolicyHints, _IterationBudget):
+class TuneSettings(_PolicyHints, _Limits):
     """The settings that come from a TuneConfig."""
 
-    metric: str | None
-    mode: str | None
+    metric: goal.Names
+    mode: goal.Names
     seed: int | None
     num_samples: int
     max_concurrent_trials: int | None
@@ -230,8 +232,8 @@ def engine_settings(
 
 def named_metrics(settings: SearchSettings) -> list[str]:
     """The metrics that the TuneConfig, the scheduler and the searcher name, each listed once."""
-    named = (settings["metric"], settings["scheduler"].get("metric"))
-    return list(dict.fromkeys([*filter(None, named), *settings.get("searcher_metrics", ())]))
+    named = goal.listed(settings["metric"]) + goal.listed(settings["scheduler"].get("metric"))
+    return list(dict.fromkeys([*named, *settings.get("searcher_metrics", ())]))
 
 
 def _max_log_bytes() -> int | None:

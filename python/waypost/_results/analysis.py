@@ -164,11 +164,15 @@ class ExperimentAnalysis:
             metric or self.default_metric or "training_iteration", mode
         )
         stored = self._grid._results.checkpoints(trial._index)
-        index = _core.best_of([each["metrics"] for each in stored["all"]], *objective)
+        rows: list[dict[str, Any]] = [
+            {} if each["breaks_constraint"] else each["metrics"] for each in stored["all"]
+        ]
+        index = _core.best_of(rows, *objective)
         if index is None:
             if stored["all"]:
                 hint = _core.did_you_mean(objective[0], list(stored["all"][-1]["metrics"]))
-                message = f"No checkpoint of the trial has a finite {objective[0]!r}.{hint}"
+                within = " within the constraints" * ({} in rows)
+                message = f"No checkpoint of the trial has a finite {objective[0]!r}{within}.{hint}"
                 warn_of_input("unreported", message, objective[0])
             return None
         path = os.path.join(trial.path, stored["all"][index]["name"])

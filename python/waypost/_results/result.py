@@ -29,6 +29,8 @@ class Result:
 
     `checkpoint` is the latest, which need not be the best.
     `best_checkpoints` holds (checkpoint, metrics) pairs, from worst to best.
+    `stop_reason` is None until the trial ends. It is then "completed", "stop_condition" or "error",
+    or what stopped it early: "scheduler", "searcher", "budget", "diverged", "user" or "repair".
     """
 
     metrics: dict[str, Any]
@@ -37,6 +39,9 @@ class Result:
     path: str
     best_checkpoints: list[tuple[Checkpoint, dict[str, Any]]] = field(repr=False)
     _history: Callable[[], list[dict[str, Any]]] = field(repr=False)
+    stop_reason: str | None = None
+    # The places in `best_checkpoints` of those that break a constraint.
+    _infeasible: frozenset[int] = field(default=frozenset(), repr=False)
 
     @property
     def config(self) -> dict[str, Any]:
@@ -62,11 +67,14 @@ class Result:
         return data_frame(self._history())
 
     def get_best_checkpoint(self, metric: str, mode: str) -> Checkpoint:
-        """The best of `best_checkpoints` by another measure."""
+        """The best of `best_checkpoints` by another measure, within the constraints if any is."""
         if not self.best_checkpoints:
             raise WaypostError(f"The trial in {self.path} has no checkpoint.")
         rows = [{**metrics, "config": None} for _, metrics in self.best_checkpoints]
-        index = _core.best_of(rows, metric, mode)
+        feasible = [{} if place in self._infeasible else row for place, row in enumerate(rows)]
+        index = _core.best_of(feasible, metric, mode)
+        if index is None:
+            index = _core.best_of(rows, metric, mode)
         if index is None:
             hint = _core.did_you_mean(metric, list(flatten(rows[-1])))
             raise WaypostError(f"No checkpoint in {self.path} has a value for '{metric}'.{hint}")
@@ -130,6 +138,10 @@ def build_result(results: _core.Results, experiment: str, index: int, space: Any
             for each in checkpoints["best"]
         ],
         _history=lambda: [with_config(row) for row in results.history(index, 0)],
+        stop_reason=summary["stop_reason"],
+        _infeasible=frozenset(
+            place for place, each in enumerate(checkpoints["best"]) if each["breaks_constraint"]
+        ),
     )
 
 

@@ -9,7 +9,10 @@ import cloudpickle
 
 from waypost import _core
 from waypost._buckets import shown_path
+from waypost._display import findings
+from waypost._results.importances import Importances
 from waypost._results.result import Result, build_result, data_frame
+from waypost._util import goal
 from waypost._util.directions import warn_if_backwards
 from waypost._util.errors import UsageError, WaypostError
 from waypost._util.metric_values import flatten
@@ -28,6 +31,8 @@ class ResultGrid(Sequence[Result]):
         self._named_failures: set[int] = set()
         settings = results.settings()
         metric, mode = results.objective() or (settings["metric"], settings["mode"])
+        if isinstance(metric, list) or isinstance(mode, list):
+            metric = mode = None
         self._default_mode: str | None = mode
         self._default_metric: str | None = metric or (mode and "_metric")
 
@@ -98,7 +103,7 @@ class ResultGrid(Sequence[Result]):
         scope: str = "last",
         filter_nan_and_inf: bool = True,
     ) -> Result:
-        """The best trial, by default by TuneConfig's metric and mode. NaN never wins.
+        """The best trial within the constraints, by TuneConfig's metric and mode. NaN never wins.
 
         `scope` is which of a trial's values counts: "last", "all" (its best), "avg",
         "last-5-avg" or "last-10-avg". A trial that failed can be the best, which draws a warning.
@@ -108,6 +113,39 @@ class ResultGrid(Sequence[Result]):
         if index is None:
             raise WaypostError(self._why_no_best(metric or self._default_metric or ""))
         return self[index]
+
+    def pareto_front(
+        self, metric: Sequence[str] | None = None, mode: Sequence[str] | None = None
+    ) -> list[Result]:
+        """The trials that no other beats on every objective, the best by the first one first.
+
+        It goes by last values, and by default by the search's objectives. Trials that break a
+        constraint or have failed are left out.
+        """
+        front = self._results.pareto_front(self._objectives(metric, mode))
+        if not front and len(self):
+            why = self._why_no_front(self._objectives(metric, mode))
+            warn_of_input("unreported", f"The Pareto front is empty. {why}", "front")
+        return [self[index] for index in front]
+
+    def importances(self, metric: str | None = None, mode: str | None = None) -> Importances:
+        """How much each parameter matters to a metric's final value, by default the search's.
+
+        The result is a dict that sums to 1, with a standard error for each parameter in `.errors`.
+        `.explained` is the share of the variance that the parameters predict. If that is small, or
+        there are few trials, it warns.
+        """
+        if metric and not mode:
+            # The direction only says at which end the outliers are.
+            mode = self._results.mode_of(metric) or _core.usual_mode(metric) or "min"
+        found = self._results.importances(*self._objective(metric, mode))
+        if found["problem"]:
+            raise WaypostError(found["problem"])
+        if found["doubt"]:
+            warn_of_input(
+                "importances", f"These importances deserve little trust. {found['doubt']}"
+            )
+        return Importances(found)
 
     def get_dataframe(
         self, filter_metric: str | None = None, filter_mode: str | None = None
@@ -139,6 +177,8 @@ class ResultGrid(Sequence[Result]):
         is_ranked = (metric or self._default_metric not in (None, "_metric")) and (
             mode or self._default_mode
         )
+        if findings.why_none_is_feasible(self._results):
+            return None
         if len(self) == 1 and not is_ranked:
             return 0
         objective = self._objective(metric, mode)
@@ -173,12 +213,33 @@ class ResultGrid(Sequence[Result]):
             if not mode and self._default_mode:
                 warn_if_backwards(metric, self._default_mode, what="result", argument="mode")
         metric, mode = metric or self._default_metric, mode or self._default_mode
+        if not metric and (names := [name for name, _ in self._results.objectives()]):
+            raise UsageError(
+                f"The search has several objectives, {names}. Pass one as metric=, or use "
+                "pareto_front() for the trials that trade them off best."
+            )
         if not metric or not mode:
             missing = "mode" if metric else "metric"
             raise UsageError(f"No {missing} is set. Pass {missing}= here or to TuneConfig.")
         return metric, mode
 
+    def _objectives(self, metric: Any, mode: Any) -> list[tuple[str, str]]:
+        metric, mode = goal.checked_objectives(metric, mode)
+        names = goal.listed(metric) or [name for name, _ in self._results.objectives()]
+        modes = goal.listed(mode) or [self._results.mode_of(name) or "" for name in names]
+        if not names or not all(modes) or len(names) != len(modes):
+            raise UsageError("Pass a list as metric=, and as mode= a 'min' or 'max' for each.")
+        return list(zip(names, modes, strict=True))
+
+    def _why_no_front(self, objectives: list[tuple[str, str]]) -> str:
+        for objective in objectives:
+            if self._results.best_trial(*objective, "last", skip_infinite=True) is None:
+                return self._why_no_best(objective[0])
+        return "Each trial has failed, or lacks a finite last value for an objective."
+
     def _why_no_best(self, metric: str) -> str:
+        if infeasible := findings.why_none_is_feasible(self._results):
+            return infeasible
         keys = sorted({key for result in self[:20] for key in flatten(result.metrics)})
         message = f"No trial has a finite value for '{metric}'."
         if metric == "_metric" and metric not in keys:

@@ -11,7 +11,7 @@ namespace {
 
 // Four trials at the first rung, with the scores 1 to 4.
 AshaScheduler with_four(Mode mode, AshaOptions options = {}) {
-  AshaScheduler asha(std::move(options), {"score", mode}, Random(0));
+  AshaScheduler asha(std::move(options), {.objectives = {{"score", mode}}}, Random(0));
   for (std::size_t i = 1; i <= 4; ++i) record(asha, at(i, 1, static_cast<double>(i)));
   return asha;
 }

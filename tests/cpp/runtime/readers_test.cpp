@@ -239,7 +239,7 @@ std::string describe_summary(const ExperimentSummary& summary) {
     parts.emplace_back(best_trial(state, {metric, Mode::kMax}, "last", /*skip_infinite=*/true));
   }
   for (const Trial& trial : state.trials()) {
-    parts.push_back(summarize_trial(trial, {"quality"}));
+    parts.push_back(summarize_trial(state, trial, {"quality"}));
     parts.push_back(summarize_lineage(state, trial));
     for (const TrialCheckpoint& each : trial.checkpoints) {
       parts.push_back(summarize_checkpoint(state, trial, each));

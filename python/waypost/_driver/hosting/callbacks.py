@@ -68,11 +68,13 @@ class CallbackRunner:
                 total_num_samples=total,
             )
         if self._reporter:
+            has_several = isinstance(settings["metric"], list) or isinstance(settings["mode"], list)
+            self._reporter._constraints = settings.get("constraints", [])
             self._reporter.setup(
                 start_time=time.time(),
                 total_samples=total,
-                metric=settings["metric"],
-                mode=settings["mode"],
+                metric=None if has_several else settings["metric"],
+                mode=None if has_several else settings["mode"],
             )
 
     def fire(self, hook: str, trial: Trial, **details: Any) -> None:

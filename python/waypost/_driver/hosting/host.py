@@ -49,7 +49,8 @@ class Host:
             self._scheduler = HostedScheduler(code.scheduler, *hosted, self._trials)
         if code.search_alg is not None:
             code.search_alg._join(settings["id"], settings["seed"])
-            self._searcher = HostedSearcher(code.search_alg, *hosted, space)
+            constrained = [row[0] for row in settings.get("constraints", ())]
+            self._searcher = HostedSearcher(code.search_alg, *hosted, space, constrained)
         self._policies = [each for each in (self._stopper, self._scheduler, self._searcher) if each]
         self._resizer = code.resizer and HostedResizer(code.resizer, settings, self._trials)
         self._total: int | None = None

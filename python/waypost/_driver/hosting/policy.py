@@ -207,10 +207,13 @@ class HostedSearcher(HostedPolicy):
         experiment_id: str,
         warn: Callable[[str], None],
         space: dict[str, Any],
+        constrained: list[str],
     ) -> None:
         super().__init__(policy, experiment_id, warn)
         self._values = GivenValues(space)
-        self._unfinished: set[Trial] = set()
+        self._constrained = constrained
+        # Each one's latest values of the constraints' metrics, which not every report has.
+        self._unfinished: dict[Trial, dict[str, Any]] = {}
 
     def suggest(self, request: dict[str, Any]) -> Any:
         suggestion = self._policy.suggest(request["id"])
@@ -234,16 +237,18 @@ class HostedSearcher(HostedPolicy):
         kind = event["event"]
         if kind == "created" and event["drawn"]:
             if self._is_repeat or not replayed or self._suggest_again(trial, event["config"]):
-                self._unfinished.add(trial)
+                self._unfinished[trial] = {}
         elif trial not in self._unfinished:
             return
         elif kind == "result":
+            result = flatten(event["result"])
+            self._unfinished[trial] |= {k: result[k] for k in self._constrained if k in result}
             if event["is_first_report"] and event["decision"] != "stop" and not self._is_repeat:
-                self._policy.on_trial_result(trial.trial_id, flatten(event["result"]))
+                self._policy.on_trial_result(trial.trial_id, result)
         elif kind == "ended" or (kind == "failed" and not event["retry"]):
-            self._unfinished.remove(trial)
+            latest = self._unfinished.pop(trial)
             has_result = kind == "ended" and "training_iteration" in trial.last_result
-            last = flatten(trial.last_result) if has_result else None
+            last = latest | flatten(trial.last_result) if has_result else None
             if not self._is_repeat:
                 self._policy.on_trial_complete(trial.trial_id, result=last, error=kind == "failed")
 

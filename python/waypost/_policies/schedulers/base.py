@@ -25,18 +25,18 @@ class TrialScheduler:
     # Whether the engine picks the next trial to run, in place of `choose_trial_to_run`.
     _chooses_in_engine: ClassVar[bool] = False
 
-    _metric: str | None = None
-    _mode: str | None = None
+    _metric: Any = None
+    _mode: Any = None
 
     @property
-    def metric(self) -> str | None:
+    def metric(self) -> Any:
         return self._metric
 
     @metric.setter
-    def metric(self, metric: str | None) -> None:
+    def metric(self, metric: Any) -> None:
         self._metric = metric
 
-    def set_search_properties(self, metric: str | None, mode: str | None, **spec: Any) -> bool:
+    def set_search_properties(self, metric: Any, mode: Any, **spec: Any) -> bool:
         """Offers TuneConfig's metric and mode."""
         self._metric, self._mode = self._metric or metric, self._mode or mode
         return True

@@ -7,7 +7,7 @@ from typing import Any, ClassVar
 from waypost import _core
 from waypost._policies.schedulers.base import TrialScheduler
 from waypost._policies.trial import Trial
-from waypost._util import checks
+from waypost._util import checks, goal
 from waypost._util.classes import built_in, built_in_base
 from waypost._util.errors import UsageError
 from waypost._util.scalars import DefaultInt, plain_numbers
@@ -31,8 +31,9 @@ class NativeScheduler(TrialScheduler):
     def __post_init__(self) -> None:
         if isinstance(max_t := getattr(self, "max_t", None), DefaultInt):
             vars(self)["max_t"] = self._unchosen_max_t = int(max_t)
-        checks.instance("metric", self.metric, str, "a metric's name")
-        checks.one_of("mode", getattr(self, "mode", None), "min", "max", None)
+        given = self.metric, getattr(self, "mode", None)
+        if (checked := goal.checked_objectives(*given)) != given:
+            self.metric, vars(self)["mode"] = checked
         for field in getattr(self, "__dataclass_fields__", {}).values():
             if field.type is bool:
                 checks.flag(field.name, getattr(self, field.name))
@@ -72,8 +73,8 @@ class AsyncHyperBandScheduler(NativeScheduler):
     """
 
     time_attr: str = "training_iteration"
-    metric: str | None = None
-    mode: str | None = None
+    metric: goal.Names = None
+    mode: goal.Names = None
     max_t: float = DefaultInt(100)
     grace_period: float = 1
     reduction_factor: float = 4

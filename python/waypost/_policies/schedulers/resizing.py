@@ -124,8 +124,8 @@ class DistributeResourcesToTopJob(DistributeResources):
         scheduler: Any,
     ) -> float:
         metric, mode = self.metric or scheduler.metric, self.mode or scheduler._mode
-        if not (metric and mode):
-            raise UsageError("DistributeResourcesToTopJob needs a metric and a mode.")
+        if not (isinstance(metric, str) and isinstance(mode, str)):
+            raise UsageError("DistributeResourcesToTopJob needs a metric and a mode, one of each.")
         scored = [each for each in (trial, *others) if metric in each.last_result]
         best = (max if mode == "max" else min)(
             scored, key=lambda each: each.last_result[metric], default=None

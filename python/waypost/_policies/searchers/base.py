@@ -7,6 +7,7 @@ from typing import Any, ClassVar
 from waypost import _core
 from waypost._util import checks
 from waypost._util.errors import UsageError
+from waypost._util.goal import Constraints, Names
 
 STATE_FILE = "searcher-state.pkl"
 
@@ -22,6 +23,7 @@ class Searcher:
 
     _metric: Any = None
     _mode: Any = None
+    _constraints: Sequence[list[Any]] = ()  # Those that it was offered, if it heeds them.
     # A search sets its id and seed before it asks for a suggestion.
     _experiment_id: str | None = None
     _experiment_seed: int | None = None
@@ -29,6 +31,7 @@ class Searcher:
     _understood_tools: ClassVar[tuple[str, ...] | None] = None
 
     def __init__(self, metric: Any = None, mode: Any = None) -> None:
+        metric, mode = (list(each) if isinstance(each, tuple) else each for each in (metric, mode))
         for each in mode if isinstance(mode, list) else [mode]:
             checks.one_of("mode", each, "min", "max", None)
         self._metric = metric
@@ -43,9 +46,12 @@ class Searcher:
         return self._mode
 
     def set_search_properties(
-        self, metric: str | None, mode: str | None, config: dict[str, Any], **spec: Any
+        self, metric: Any, mode: Any, config: dict[str, Any], **spec: Any
     ) -> bool:
-        """Offers TuneConfig's metric and mode, and the space. True if it takes that space."""
+        """Offers TuneConfig's metric and mode, and the space. True if it takes that space.
+
+        If the search has constraints, `spec["constraints"]` holds them.
+        """
         return False
 
     def suggest(self, trial_id: str) -> dict[str, Any] | str | None:
@@ -63,7 +69,7 @@ class Searcher:
     def add_evaluated_point(
         self,
         parameters: dict[str, Any],
-        value: float,
+        value: Any,
         error: bool = False,
         pruned: bool = False,
         intermediate_values: list[float] | None = None,
@@ -128,7 +134,9 @@ class EngineSearcher(Searcher):
         """Whether a search uses the engine's sampler, and never calls this object's methods."""
         raise NotImplementedError
 
-    def _evaluated_points(self, space: dict[str, Any]) -> list[dict[str, Any]]:
+    def _evaluated_points(
+        self, space: dict[str, Any], metric: Names, constraints: Constraints
+    ) -> list[dict[str, Any]]:
         """The trials from elsewhere that the engine's sampler starts from."""
         return []
 

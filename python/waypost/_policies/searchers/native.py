@@ -14,7 +14,7 @@ from waypost._space import points as given_points
 from waypost._space.codec import check_size, encode_space, locate, tags_in
 from waypost._space.parameters import map_members, members_of
 from waypost._space.templates import closed, opened_space
-from waypost._util import checks, log, metric_values, user_warnings
+from waypost._util import checks, goal, log, metric_values, user_warnings
 from waypost._util.classes import built_in, is_built_in
 from waypost._util.errors import UsageError
 
@@ -30,15 +30,14 @@ class NativeSearcher(EngineSearcher):
     def __init__(
         self,
         space: Mapping[str, Any] | None = None,
-        metric: str | None = None,
-        mode: str | None = None,
+        metric: str | Sequence[str] | None = None,
+        mode: str | Sequence[str] | None = None,
         points_to_evaluate: Sequence[Mapping[str, Any]] | None = None,
         *,
         seed: int | None = None,
     ) -> None:
         checks.instance("space", space, Mapping, "a dict like param_space")
-        checks.instance("metric", metric, str, "a metric's name")
-        checks.one_of("mode", mode, "min", "max", None)
+        metric, mode = goal.checked_objectives(metric, mode)
         checks.instance("points_to_evaluate", points_to_evaluate, list | tuple, "a list of dicts")
         for point in points_to_evaluate or ():
             if not isinstance(point, Mapping):
@@ -52,9 +51,10 @@ class NativeSearcher(EngineSearcher):
             self._take_space(space)
 
     def set_search_properties(
-        self, metric: str | None, mode: str | None, config: dict[str, Any], **spec: Any
+        self, metric: Any, mode: Any, config: dict[str, Any], **spec: Any
     ) -> bool:
-        checks.one_of("mode", mode, "min", "max", None)
+        metric, mode = goal.checked_objectives(metric, mode)
+        self._constraints = goal.checked_constraints(spec.get("constraints"))
         self._metric = self._metric or metric
         self._mode = self._mode or mode
         if self._space is not None:
@@ -76,18 +76,21 @@ class NativeSearcher(EngineSearcher):
             )
         if self._learns:
             value = None if error or not result else self._value_in(result)
-            self._search.sampler.end(self._search.running[trial_id], value, self._mode, None)
+            self._search.sampler.end(self._search.running[trial_id], value, None)
         del self._search.running[trial_id]
 
     def add_evaluated_point(
         self,
         parameters: dict[str, Any],
-        value: float,
+        value: Any,
         error: bool = False,
         pruned: bool = False,
         intermediate_values: list[float] | None = None,
     ) -> None:
-        """A `pruned` trial ranks below those with more `intermediate_values`, and finished ones."""
+        """A `pruned` trial ranks below those with more `intermediate_values`, and finished ones.
+
+        With several objectives `value` is a list, and with constraints a dict of the metrics.
+        """
         if not isinstance(parameters, Mapping):
             raise UsageError(f"An evaluated point's parameters must be a dict, not {parameters!r}.")
         if not self._learns:
@@ -95,17 +98,22 @@ class NativeSearcher(EngineSearcher):
             user_warnings.warn("points", message)
             return
         steps = [] if intermediate_values is None else list(intermediate_values)
-        last = steps[-1] if pruned and steps else value
-        score = None if error else _number("value", last)
+        score = None if error else steps[-1] if pruned and steps else value
+        if not isinstance(score, Mapping | list | tuple):
+            score = _number("value", score)
         point = _Evaluated(dict(parameters), score, len(steps) if pruned else None)
         if self._search is None:
             self._evaluated += (point,)
         else:
-            self._search.learn([point], self._mode)
+            self._search.learn([point], self._metric, self._constraints)
 
-    def _evaluated_points(self, space: dict[str, Any]) -> list[dict[str, Any]]:
-        known = self._search.sampler.evaluated(self._mode) if self._search and self._learns else []
-        return known + _encoded(self._evaluated, space)
+    def _evaluated_points(
+        self, space: dict[str, Any], metric: goal.Names, constraints: goal.Constraints
+    ) -> list[dict[str, Any]]:
+        known = self._search.sampler.evaluated() if self._search and self._learns else []
+        if known and list(self._constraints) != constraints:
+            raise UsageError("The searcher has run with other constraints. Make a new one.")
+        return known + _encoded(self._evaluated, space, metric, constraints)
 
     def _points_to_run(self) -> int:
         return len(self._points)
@@ -131,22 +139,25 @@ class NativeSearcher(EngineSearcher):
             raise UsageError(f"{name} needs a metric and a mode. Give them to it or to TuneConfig.")
         seed = getattr(self, "_experiment_seed", None) if self._seed is None else self._seed
         self._search = _Search(
-            self._describe(),
+            {**self._describe(), "constraints": list(self._constraints)},
             self._space,
             random.SystemRandom().getrandbits(64) if seed is None else seed % 2**64,
         )
-        self._search.learn(self._evaluated, self._mode)
+        self._search.learn(self._evaluated, self._metric, self._constraints)
         self._evaluated = ()
         return self._search
 
-    def _value_in(self, result: dict[str, Any]) -> float | None:
-        value = metric_values.find(result, self._metric)
-        if value is not metric_values.ABSENT:
-            return _number(self._metric, value)
-        log.warn_once(
-            f"A result has no '{self._metric}', so {type(self).__name__} counts it as a failure."
-        )
-        return None
+    def _value_in(self, result: dict[str, Any]) -> float | list[float | None] | None:
+        names = _goal_metrics(self._metric, self._constraints)
+        values: list[float | None] = []
+        for name in names:
+            if (value := metric_values.find(result, name)) is metric_values.ABSENT:
+                log.warn_once(
+                    f"A result has no '{name}', so {type(self).__name__} counts it as a failure."
+                )
+                return None
+            values.append(_number(name, value))
+        return values if len(names) > 1 else values[0]
 
 
 class ModelSearcher(NativeSearcher):
@@ -191,8 +202,8 @@ class TPESearch(ModelSearcher):
     def __init__(
         self,
         space: Mapping[str, Any] | None = None,
-        metric: str | None = None,
-        mode: str | None = None,
+        metric: str | Sequence[str] | None = None,
+        mode: str | Sequence[str] | None = None,
         points_to_evaluate: Sequence[Mapping[str, Any]] | None = None,
         *,
         seed: int | None = None,
@@ -216,8 +227,8 @@ class GPSearch(ModelSearcher):
     def __init__(
         self,
         space: Mapping[str, Any] | None = None,
-        metric: str | None = None,
-        mode: str | None = None,
+        metric: str | Sequence[str] | None = None,
+        mode: str | Sequence[str] | None = None,
         points_to_evaluate: Sequence[Mapping[str, Any]] | None = None,
         *,
         seed: int | None = None,
@@ -248,8 +259,8 @@ class AutoSearch(ModelSearcher):
         cost: str | None = None,
         warm_start: Any = None,
         *,
-        metric: str | None = None,
-        mode: str | None = None,
+        metric: str | Sequence[str] | None = None,
+        mode: str | Sequence[str] | None = None,
         points_to_evaluate: Sequence[Mapping[str, Any]] | None = None,
         seed: int | None = None,
     ) -> None:
@@ -297,17 +308,43 @@ class SobolSearch(NativeSearcher):
 
 class _Evaluated(NamedTuple):
     parameters: dict[str, Any]
-    value: float | None  # None for a failure.
+    value: Any  # None for a failure.
     pruned_after: int | None
 
 
-def _encoded(points: Sequence[_Evaluated], space: dict[str, Any]) -> list[dict[str, Any]]:
+def _goal_metrics(metric: goal.Names, constraints: Sequence[list[Any]]) -> list[str]:
+    return [*(goal.listed(metric) or ["_metric"]), *(row[0] for row in constraints)]
+
+
+def _evaluated_value(value: Any, metric: goal.Names, constraints: Sequence[list[Any]]) -> Any:
+    if value is None:
+        return None
+    names = _goal_metrics(metric, constraints)
+    if isinstance(value, Mapping):
+        values = [metric_values.find(value, name) for name in names]
+    else:
+        values = [] if constraints else list(value) if isinstance(value, list | tuple) else [value]
+    if len(values) != len(names) or any(each is metric_values.ABSENT for each in values):
+        raise UsageError(
+            f"An evaluated point needs a value for each of {list(dict.fromkeys(names))}, and has "
+            f"{value!r:.80}. Give a dict of those."
+        )
+    numbers = [_number(name, each) for name, each in zip(names, values, strict=True)]
+    return numbers if len(names) > 1 else numbers[0]
+
+
+def _encoded(
+    points: Sequence[_Evaluated],
+    space: dict[str, Any],
+    metric: goal.Names,
+    constraints: Sequence[list[Any]],
+) -> list[dict[str, Any]]:
     """The points as the engine's settings hold them."""
     given_points.warn_of_unusable_values((point.parameters for point in points), space)
     return [
         {
             "config": encode_space(given_points.nested(point.parameters, space)),
-            "value": point.value,
+            "value": _evaluated_value(point.value, metric, constraints),
             "pruned_after": point.pruned_after,
         }
         for point in points
@@ -341,10 +378,12 @@ class _Search:
         self.sampler = _core.Sampler(self._description, encoded, self._seed)
         self._needs_binding = bool(tags_in(encoded) & {"$object", "$computed"})
 
-    def learn(self, points: Sequence[_Evaluated], mode: str) -> None:
-        for point in _encoded(points, self.space):
+    def learn(
+        self, points: Sequence[_Evaluated], metric: goal.Names, constraints: Sequence[list[Any]]
+    ) -> None:
+        for point in _encoded(points, self.space, metric, constraints):
             trial = self.sampler.add(point["config"])
-            self.sampler.end(trial, point["value"], mode, point["pruned_after"])
+            self.sampler.end(trial, point["value"], point["pruned_after"])
 
     def begin(self, trial_id: str, points: list[dict[str, Any]]) -> dict[str, Any]:
         if self._suggested < len(points):

@@ -12,7 +12,7 @@ from waypost._policies.searchers.base import Searcher
 from waypost._space import points as given_points
 from waypost._space.codec import stable_repr
 from waypost._space.templates import closed, opened_like, opened_space
-from waypost._util import checks, metric_values, user_warnings
+from waypost._util import checks, goal, metric_values, user_warnings
 from waypost._util.errors import UsageError, WaypostError
 from waypost._util.scalars import plain_scalar
 
@@ -79,9 +79,12 @@ class OptunaSearch(Searcher):
         return self._study
 
     def set_search_properties(
-        self, metric: str | None, mode: str | None, config: dict[str, Any], **spec: Any
+        self, metric: Any, mode: Any, config: dict[str, Any], **spec: Any
     ) -> bool:
         self._metric, self._mode = self._metric or metric, self._mode or mode
+        self._constraints = goal.checked_constraints(spec.get("constraints"))
+        if self._constraints and not hasattr(_optuna().Trial, "set_constraint"):
+            raise UsageError("Constraints need Optuna 5. Run: pip install --upgrade optuna")
         if self._has_own_space:
             return False
         config = opened_space(config)
@@ -123,6 +126,8 @@ class OptunaSearch(Searcher):
         states, values = _optuna().trial.TrialState, None if error else self._values(result or {})
         state = None if values else states.FAIL if error else states.PRUNED
         with _without_warnings():  # With NaN, Optuna fails the trial by itself.
+            if values and self._constraints:
+                self._set_constraints(trial, result or {})
             try:
                 self._study.tell(trial.number, values, state, skip_if_finished=True)
             except RuntimeError as stop:
@@ -130,6 +135,23 @@ class OptunaSearch(Searcher):
                 if "Study.stop" not in str(stop):
                     raise
                 self._is_exhausted = True
+
+    def _set_constraints(self, trial: Any, result: dict[str, Any]) -> None:
+        if not isinstance(trial, _optuna().Trial):  # An earlier run stored it.
+            if trial.state.is_finished():
+                return
+            trial = _optuna().Trial(self._study, trial._trial_id)
+        for name, excess in self._excesses(result).items():
+            trial.set_constraint(name, excess)
+
+    def _excesses(self, result: Mapping[str, Any]) -> dict[str, float]:
+        bounds = [
+            f"{name} {sign} {bound}"
+            for name, low, high in self._constraints
+            for sign, bound in ((">=", low), ("<=", high))
+            if bound is not None
+        ]
+        return dict(zip(bounds, goal.violations(list(self._constraints), result), strict=True))
 
     def add_evaluated_point(
         self,
@@ -149,6 +171,8 @@ class OptunaSearch(Searcher):
         """`point` has the arguments of `add_evaluated_point`."""
         parameters, value, error, pruned, intermediate_values = point
         trials = _optuna().trial
+        reported = value if isinstance(value, Mapping) else {}
+        value = self._values(value) if isinstance(value, Mapping) else value
         values = list(value) if isinstance(value, list | tuple) else [value]
         try:
             self._draw(fixed := trials.FixedTrial(self._parameters_of(parameters)))
@@ -159,6 +183,7 @@ class OptunaSearch(Searcher):
                 distributions=fixed.distributions,
                 intermediate_values=dict(enumerate(intermediate_values or [])),
                 user_attrs=attributes,
+                **({"constraints": self._excesses(reported)} if self._constraints else {}),
             )
         except ValueError as cause:
             raise UsageError(
@@ -280,7 +305,7 @@ class OptunaSearch(Searcher):
     def _metric_names(self) -> list[str]:
         return self._metric if isinstance(self._metric, list) else [self._metric or "_metric"]
 
-    def _values(self, result: dict[str, Any]) -> list[Any] | None:
+    def _values(self, result: Mapping[str, Any]) -> list[Any] | None:
         values = [metric_values.find(result, name) for name in self._metric_names()]
         return (
             None if any(each is metric_values.ABSENT or each is None for each in values) else values

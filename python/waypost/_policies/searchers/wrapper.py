@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from waypost._policies.searchers.base import Searcher
-from waypost._util import checks, metric_values
+from waypost._util import checks, goal, metric_values
 from waypost._util.errors import UsageError
 
 TRIAL_INDEX = "__trial_index__"
@@ -40,9 +40,9 @@ class Wrapper(Searcher):
         return self.searcher.mode
 
     def set_search_properties(
-        self, metric: str | None, mode: str | None, config: dict[str, Any], **spec: Any
+        self, metric: Any, mode: Any, config: dict[str, Any], **spec: Any
     ) -> bool:
-        inner = self.searcher
+        inner, self._constraints = self.searcher, goal.checked_constraints(spec.get("constraints"))
         taken = call_with_spec(inner.set_search_properties, metric, mode, config, **spec)
         inner._metric, inner._mode = inner._metric or metric, inner._mode or mode
         return bool(taken)
@@ -154,7 +154,7 @@ class Repeater(Wrapper):
         if len(group.results) < self.repeat:
             return
         results = [each for each in group.results if each]
-        names = self.metric if isinstance(self.metric, list) else [self.metric or "_metric"]
+        names = [*goal.listed(self.metric or "_metric"), *(row[0] for row in self._constraints)]
         means = {
             name: _mean([metric_values.find(each, name) for each in results]) for name in names
         }

@@ -12,6 +12,7 @@ from waypost import _core
 from waypost._ui.cli import (
     check,
     checkpoints,
+    explain,
     export,
     logs,
     page,
@@ -55,6 +56,7 @@ def _add(panel: str, *commands: Callable[..., None]) -> None:
 
 _add("Run", run.run, check.check)
 _READERS: list[Callable[..., None]] = [status.status, trial.show, logs.logs, trial.best]
+_READERS += [explain.explain]
 _READERS += [export.export, page.report, page.ui]
 _add("Look", *map(up_to_damage, _READERS))
 _add("Steer", steering.pause, steering.resume, steering.stop, steering.retry)

@@ -121,7 +121,7 @@ def _check_target(target: str, form: Format, force: bool) -> None:
 def _default_trial(reading: Reading) -> int:
     if len(reading.results) == 1:
         return 0
-    if reading.results.objective() is None:
+    if not reading.results.objectives():
         raise UsageError("The experiment has no metric and mode to find the best by. Name a trial.")
     return reading.find("best")
 

@@ -7,10 +7,12 @@ from typing import Any
 
 from waypost import _core
 from waypost._buckets import is_cached, shown_path, stored_path
+from waypost._display.findings import why_none_is_feasible
 from waypost._driver.waiting_note import read_waiting_note
 from waypost._space.codec import unbound
 from waypost._ui.cli.exits import NothingYetError
 from waypost._util.errors import UsageError
+from waypost._util.goal import listed
 from waypost._util.metric_values import flatten
 
 _MAX_SUGGESTIONS = 5
@@ -53,13 +55,25 @@ class Reading:
     def id_of(self, word: str) -> str:
         return str(self.results.summary(self.find(word))["id"])
 
+    def has_several_objectives(self) -> bool:
+        return len(self.results.objectives()) > 1
+
+    def front(self) -> list[int]:
+        return self.results.pareto_front(self.results.objectives())
+
     def objective(self, metric: str | None = None, mode: str | None = None) -> tuple[str, str]:
         own_metric, own_mode = self.results.objective() or (None, None)
-        metric = metric or own_metric or self.results.settings()["metric"]
+        if not (metric or own_metric) and self.has_several_objectives():
+            raise UsageError(
+                "The search has several objectives, so no one trial is the best. `waypost best` "
+                "lists the Pareto front, and with --metric NAME gives the best by one of them."
+            )
+        metric = metric or own_metric or next(iter(listed(self.results.settings()["metric"])), None)
         if metric and metric != metric.encode(errors="replace").decode():
             raise UsageError(f"The metric's name {metric!r} is not UTF-8.")
         # The direction of one metric says nothing about another's.
-        mode = mode or (own_mode if metric == own_metric else None)
+        own_modes = dict(self.results.objectives())
+        mode = mode or (own_mode if metric == own_metric else own_modes.get(metric or ""))
         if not metric or not mode:
             raise UsageError(
                 f"The experiment does not say which {f'{metric!r}' if metric else 'trial'} is "
@@ -71,6 +85,8 @@ class Reading:
         index = self.results.best_trial(metric, mode, scope, skip_infinite=True)
         if index is not None:
             return index
+        if infeasible := why_none_is_feasible(self.results):
+            raise NothingYetError(infeasible)
         asked = range(min(len(self.results), _TRIALS_TO_ASK_FOR_METRICS))
         names = {name for each in asked for name in flatten(self.results.summary(each)["metrics"])}
         hint = "" if metric in names else _core.did_you_mean(metric, sorted(names))
@@ -97,7 +113,7 @@ class Reading:
     def best_checkpoint(self, index: int, objective: tuple[str, str] | None) -> str | None:
         """If no checkpoint has a score, the latest counts as the best."""
         kept = self.results.checkpoints(index)["all"][::-1]
-        rows = [{**each["metrics"], "config": None} for each in kept]
+        rows = [{} if e["breaks_constraint"] else {**e["metrics"], "config": None} for e in kept]
         best = _core.best_of(rows, *objective) if objective else None
         if best is None:
             return self.latest_checkpoint(index)

@@ -27,7 +27,7 @@ def write_results(
     # The rows are read twice, so that finding the header does not hold them all in memory.
     for row in _rows(reading, indexes, history):
         columns.update(row)
-    names = sorted(columns, key=lambda name: name.startswith("config/"))
+    names = sorted(columns, key=lambda name: (name.startswith("config/"), name == "stop_reason"))
     with _opened(target) as file:
         writer = csv.writer(file, lineterminator="\n")
         writer.writerow(map(_cell, names))
@@ -64,6 +64,7 @@ def _rows(reading: Reading, indexes: Sequence[int], history: bool) -> Iterator[d
                     "trial_id": trial["trial_id"],
                     "status": trial["status"],
                     **row,
+                    "stop_reason": row.get("stop_reason", trial["stop_reason"]),
                     "config": own_config,
                 }
             )

@@ -10,16 +10,20 @@ from typing import Annotated, Any
 
 import typer
 
+from waypost import _core
 from waypost._buckets import shown_path
-from waypost._display import text
+from waypost._display import findings, text
 from waypost._ui.cli import terminal
 from waypost._ui.cli.arguments import Json, Location
 from waypost._ui.cli.reading import Reading, follow_experiment
+from waypost._ui.cli.trial_table import TrialTable
+from waypost._util.errors import UsageError
 from waypost._util.metric_values import ABSENT, find
 
 _DEFAULT_ROWS = 20
 _DEFAULT_INTERVAL = 2
-_LINES_AROUND_THE_TABLE = 8
+_LINES_AROUND_THE_TABLE = 9
+_MAX_NAMED_COLUMNS = 6
 _STATUSES = ("RUNNING", "SAVING", "ERROR", "PAUSED", "PENDING", "TERMINATED")
 
 Overview = dict[str, Any]
@@ -31,6 +35,7 @@ class Status(str, enum.Enum):
     PAUSED = "paused"
     SAVING = "saving"
     FINISHED = "finished"
+    STOPPED = "stopped"  # Those of the finished trials that were stopped early.
     FAILED = "failed"
 
 
@@ -45,6 +50,10 @@ def status(
         list[Status] | None, typer.Option(case_sensitive=False, help="List only such trials.")
     ] = None,
     ranked: Annotated[bool, typer.Option("--ranked", help="List the best first.")] = False,
+    columns: Annotated[
+        list[str] | None,
+        typer.Option(help="The metrics and parameters to show, with commas between, or `all`."),
+    ] = None,
     watch: Annotated[
         bool, typer.Option("--watch", "-w", help="Keep it up to date until the search ends.")
     ] = False,
@@ -58,6 +67,8 @@ def status(
         terminal.note("--limit has no effect beside --all. Give only one.")
     if interval != _DEFAULT_INTERVAL and not watch:
         terminal.note("--interval has no effect without --watch.")
+    if columns and as_json:
+        terminal.note("--columns has no effect beside --json, which has them all.")
     redraws = watch and not as_json and sys.stdout.isatty()
     words = [each.value for each in only or Status]
     readings = follow_experiment(experiment)
@@ -66,7 +77,9 @@ def status(
         fitting = max(shutil.get_terminal_size().lines - _LINES_AROUND_THE_TABLE, 1)
         default = None if as_json else fitting if redraws else _DEFAULT_ROWS
         rows = None if show_all else default if limit is None else limit
-        return _overview(next(readings), words, limit=rows, ranked=ranked)
+        reading = next(readings)
+        overview = _overview(reading, words, limit=rows, ranked=ranked)
+        return overview if as_json else {**overview, "lines": _render(reading, overview, columns)}
 
     overviews = _changes(refresh, interval) if watch else iter([refresh()])
     if redraws:
@@ -76,7 +89,7 @@ def status(
         if as_json:
             terminal.print_json(overview, indent=None if watch else 2)
         else:
-            terminal.print_rendered(_render(overview) + [""] * watch)
+            terminal.print_rendered(overview["lines"] + [""] * watch)
 
 
 def _changes(refresh: Callable[[], Overview], interval: float) -> Iterator[Overview]:
@@ -99,7 +112,7 @@ def _redraw(overviews: Iterator[Overview]) -> None:
 
     with Live(console=Console(), auto_refresh=False) as live:
         for overview in overviews:
-            lines = "\n".join(_render(overview))
+            lines = "\n".join(overview["lines"])
             live.update(Text.from_ansi(lines, no_wrap=True, overflow="ellipsis"), refresh=True)
 
 
@@ -107,27 +120,38 @@ def _overview(reading: Reading, words: list[str], *, limit: int | None, ranked: 
     results = reading.results
     by_status = {each: results.with_status(each) for each in _STATUSES}
     groups = [found for each, found in by_status.items() if text.status_word(each) in words]
+    stopped = results.stopped_early()
+    if "stopped" in words and "finished" not in words:
+        groups.append(sorted({*stopped} & {*by_status["TERMINATED"]}))
     objective = results.objective()
+    front = reading.front() if reading.has_several_objectives() else None
     best = results.best_trial(*objective, "last", skip_infinite=True) if objective else None
-    listed = _ranked(reading, groups)[:limit] if ranked else _representative(groups, best, limit)
-    metric, mode = objective or (results.settings()["metric"], None)
+    listed = (
+        _ranked(reading, groups, front or [])[:limit]
+        if ranked
+        else _representative(groups, {best, *(front or ())}, limit)
+    )
+    several = [list(each) for each in zip(*results.objectives(), strict=True)]
+    metric, mode = objective or several or (results.settings()["metric"], None)
     return {
         "path": shown_path(reading.path),
         "live": reading.is_live,
         "metric": metric,
         "mode": mode,
         "counts": {each: len(found) for each, found in by_status.items()},
+        "stopped_early": len(stopped),
         "waiting": reading.waiting or None,
         "best": None if best is None else reading.trial(best),
+        "front": front and [results.summary(index)["id"] for index in front],
         "trials": [reading.trial(index) for index in listed],
         "omitted": sum(map(len, groups)) - len(listed),
     }
 
 
-def _representative(groups: list[list[int]], best: int | None, limit: int | None) -> list[int]:
-    """Choose the best trial, then the newest of each status in turn, so that each status shows."""
+def _representative(groups: list[list[int]], best: set[int | None], limit: int | None) -> list[int]:
+    """Choose the best trials, then the newest of each status in turn, so that each status shows."""
     turns = [
-        (-1 if index == best else turn, place, index)
+        (-1 if index in best else turn, place, index)
         for place, group in enumerate(groups)
         for turn, index in enumerate(reversed(group))
     ]
@@ -140,20 +164,43 @@ def _score(trial: dict[str, Any], metric: str) -> Any:
     return "?" if value is ABSENT else value
 
 
-def _ranked(reading: Reading, groups: list[list[int]]) -> list[int]:
-    metric, mode = reading.objective()
+def _ranked(reading: Reading, groups: list[list[int]], front: list[int]) -> list[int]:
+    """With several objectives, the front comes first, and then the rest by the first objective."""
+    results, on_front = reading.results, {*front}
+    metric, mode = (
+        results.objective() or next(iter(results.objectives()), None) or reading.objective()
+    )
 
-    def loss(index: int) -> tuple[float, int]:
-        value = _score(reading.results.summary(index), metric)
+    def badness(index: int) -> tuple[bool, bool, float, int]:
+        trial = results.summary(index)
+        value = _score(trial, metric)
         is_score = isinstance(value, int) or (isinstance(value, float) and math.isfinite(value))
-        return (value if mode == "min" else -value) if is_score else math.inf, index
+        loss = (value if mode == "min" else -value) if is_score else math.inf
+        return index not in on_front, bool(trial["broken_constraints"]), loss, index
 
-    return sorted((index for group in groups for index in group), key=loss)
+    return sorted((index for group in groups for index in group), key=badness)
 
 
-def _render(overview: Overview) -> list[str]:
+def _chosen_columns(reading: Reading, overview: Overview, given: list[str]) -> list[str]:
+    known = [name for _, name in text.columns_of(list(map(text.all_cells, overview["trials"])))]
+    if given == ["all"] and "all" not in known:
+        return list(dict.fromkeys(known))
+    names = [
+        n for each in given for n in ([each] if each in known else map(str.strip, each.split(",")))
+    ]
+    results = reading.results
+    # A search that goes on may yet report a name.
+    for name in () if reading.is_live else sorted({*names} - {*known}):
+        cells = (text.all_cells(results.summary(index)) for index in range(len(results)))
+        if not any(name == column for row in cells for _, column in row):
+            hint = _core.did_you_mean(name, known) or " `--columns all` shows them."
+            raise UsageError(f"No trial has a metric or parameter {name!r}.{hint}")
+    return list(dict.fromkeys(names))
+
+
+def _render(reading: Reading, overview: Overview, columns: list[str] | None) -> list[str]:
     counts, metric = overview["counts"], overview["metric"]
-    tally = ", ".join(f"{n} {text.status_word(each)}" for each, n in counts.items() if n)
+    tally = findings.tally(counts, overview["stopped_early"])
     lines = [
         f"{overview['path']}: {'a search is running' if overview['live'] else 'not running'}",
         text.plural(sum(counts.values()), "trial") + f": {tally}" * bool(tally),
@@ -164,36 +211,23 @@ def _render(overview: Overview) -> list[str]:
         name = best["trial_id"] + text.failure_note(best["status"])
         score = text.cell(_score(best, metric))
         lines.append(f"Best: {metric}={score}, trial {name} at iteration {best['iteration']}")
+    if front := overview["front"]:
+        lines.append(
+            f"Pareto front: {text.plural(len(front), 'trial')}; `waypost best` lists them."
+        )
+    if infeasible := findings.why_none_is_feasible(reading.results):
+        lines.append(infeasible)
     lines = [terminal.one_line(line) for line in lines]
+    chosen = _chosen_columns(reading, overview, columns) if columns else None
+    table = TrialTable(overview["trials"], text.main_metrics(reading.results.settings()), chosen)
     if overview["trials"]:
-        lines += ["", *_table(overview["trials"], metric)]
+        lines += ["", *table.lines()]
     if overview["omitted"]:
         lines.append(f"... and {overview['omitted']} more; --all lists them.")
+    if table.hidden and not columns:
+        some = ", ".join(map(text.cell, table.hidden[:_MAX_NAMED_COLUMNS]))
+        some += ", ..." * (len(table.hidden) > _MAX_NAMED_COLUMNS)
+        lines.append(
+            f"{text.plural(len(table.hidden), 'column')} hidden: {some}; --columns picks others."
+        )
     return lines
-
-
-def _table(trials: list[dict[str, Any]], metric: str | None) -> list[str]:
-    cells = text.table_cells(trials, metric)
-    columns = text.columns_of(cells)
-    reasons = [_reason(trial) for trial in trials]
-    has_reasons = any(reasons)
-    header = ["trial", "status", "iter", "time", *(name for _, name in columns)]
-    rows = (
-        [
-            trial["trial_id"],
-            text.status_word(trial["status"]),
-            str(trial["iteration"]),
-            text.duration(trial["seconds"]),
-            *(row.get(column, "") for column in columns),
-            *[reason] * has_reasons,
-        ]
-        for trial, row, reason in zip(trials, cells, reasons, strict=True)
-    )
-    return terminal.table(header + ["why"] * has_reasons, rows)
-
-
-def _reason(trial: dict[str, Any]) -> str:
-    if trial["status"] != "ERROR":
-        return str(trial["waiting"] or "")
-    headline = trial["error"]["message"].partition("\n")[0]
-    return f"{trial['error']['type']}: {headline:.80}"

@@ -27,6 +27,7 @@ from waypost.tune import schedulers, search
 _TUNE_KEYS = (
     "metric",
     "mode",
+    "constraints",
     "num_samples",
     "seed",
     "max_concurrent_trials",
@@ -195,6 +196,26 @@ def _thresholds_of(node: Node, name: str = "stop") -> dict[str, Any]:
     }
 
 
+def _names_of(node: Node, name: str) -> str | list[str]:
+    if isinstance(node.value, list):
+        return [each.text(name) for each in node.value]
+    return node.text(name)
+
+
+def _constraints_of(node: Node) -> dict[str, tuple[float | None, ...]]:
+    constraints = {}
+    for metric, bounds in node.members("constraints").items():
+        if not isinstance(bounds.value, list) or len(bounds.value) != 2:
+            raise bounds.error(
+                f"{metric} needs a low and a high bound, as in [null, 0.005], not {bounds}."
+            )
+        constraints[str(metric)] = tuple(
+            None if each.value is None or each.typed == "None" else each.number("A bound")
+            for each in bounds.value
+        )
+    return constraints
+
+
 def _amounts_of(node: Node) -> dict[str, float]:
     return {
         str(name): _size_of(amount) if name == "memory" else amount.number(str(name))
@@ -318,6 +339,9 @@ def _import(module_name: str, node: Node) -> ModuleType:
 # The parameters whose values have a reader of their own, in whichever section they appear.
 _READERS: dict[str, Callable[[Node], Any]] = {
     "base": _scheduler_of,
+    "constraints": _constraints_of,
+    "metric": lambda node: _names_of(node, "metric"),
+    "mode": lambda node: _names_of(node, "mode"),
     "hyperparam_mutations": lambda node: space_of(node, "hyperparam_mutations"),
     "max_bytes": _size_of,
     "max_memory_bytes": _size_of,

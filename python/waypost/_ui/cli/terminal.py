@@ -12,7 +12,13 @@ import typer
 from waypost import _core
 from waypost._display import text
 
-_COLOURS = {"running": "cyan", "finished": "green", "failed": "red", "paused": "yellow"}
+_COLOURS = {
+    "running": "cyan",
+    "finished": "green",
+    "failed": "red",
+    "paused": "yellow",
+    "stopped": "blue",
+}
 
 
 def safe(words: str) -> str:

@@ -7,10 +7,14 @@ import typer
 
 from waypost._buckets import shown_path
 from waypost._display import text
+from waypost._display.findings import why_none_is_feasible
 from waypost._space.codec import unbound
 from waypost._ui.cli import terminal
 from waypost._ui.cli.arguments import Json, Location, Mode, Trial
+from waypost._ui.cli.exits import NothingYetError
 from waypost._ui.cli.reading import Reading, read_experiment
+from waypost._ui.cli.trial_table import TrialTable
+from waypost._util.errors import UsageError
 from waypost._util.metric_values import flatten
 from waypost._util.trial_error import error_text
 
@@ -45,10 +49,31 @@ def best(
     scope: Annotated[Scope, typer.Option(help="Which of a trial's values counts.")] = Scope.LAST,
     as_json: Json = False,
 ) -> None:
-    """Show the best trial, with its config and its best checkpoint."""
+    """Show the best trial, with its config and its best checkpoint, or else the Pareto front."""
     reading = read_experiment(experiment, every_result=scope is not Scope.LAST)
+    if not metric and reading.results.objective() is None and reading.has_several_objectives():
+        if mode or scope is not Scope.LAST:
+            raise UsageError("The front goes by last values. --mode and --scope need --metric.")
+        _print_front(reading, as_json)
+        return
     objective = reading.objective(metric, mode.value if mode else None)
     _print(_details(reading, reading.best(*objective, scope.value), objective), as_json)
+
+
+def _print_front(reading: Reading, as_json: bool) -> None:
+    front = [_details(reading, index, None) for index in reading.front()]
+    if not front:
+        raise NothingYetError(
+            why_none_is_feasible(reading.results)
+            or "No trial has finite values for all the objectives. See `waypost status`."
+        )
+    if as_json:
+        terminal.print_json(front)
+        return
+    table = TrialTable(front, text.main_metrics(reading.results.settings()))
+    terminal.say(f"The Pareto front has {text.plural(len(front), 'trial')}.", "")
+    terminal.print_rendered(table.lines())
+    terminal.say("", "`waypost show DIR TRIAL` gives one's whole config and its checkpoint.")
 
 
 def _details(reading: Reading, index: int, objective: tuple[str, str] | None) -> dict[str, Any]:
@@ -69,9 +94,10 @@ def _print(trial: dict[str, Any], as_json: bool) -> None:
         return
     facts = {
         "name": trial["name"],
-        "status": text.status_word(trial["status"]),
+        "status": text.trial_status(trial),
         "waiting": trial["waiting"],
-        "stopped because": trial["stop_reason"],
+        "stopped because": trial["stop_detail"],
+        "not feasible": "; ".join(trial["broken_constraints"]),
         "iteration": str(trial["iteration"]),
         "time": text.duration(trial["seconds"]),
         "workers": trial["workers"],
