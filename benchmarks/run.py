@@ -15,6 +15,7 @@ import commands
 import curve_quality
 import elastic
 import front_quality
+import importances
 import pausing
 import sampler_quality
 import sampler_speed
@@ -34,6 +35,7 @@ def main() -> None:
         commands,
         curve_quality,
         front_quality,
+        importances,
         sampler_quality,
         sampler_speed,
         watching,

@@ -11,6 +11,7 @@ using Sample = GaussianProcess::Sample;
 
 // A score counts as no further below the best than this many times the typical one is.
 constexpr double kWidestGap = 12;
+constexpr double kManyOutliers = 0.3;
 // A search that learns soon has mostly good trials, so its first ones show what is typical.
 constexpr std::size_t kFirstTrials = 16;
 constexpr std::size_t kMaxStages = 5;
@@ -24,13 +25,16 @@ void raise_outliers(const std::vector<double*>& scores) {
     if (!std::isnan(*score)) finite.push_back(*score);
   }
   if (finite.empty()) finite.push_back(0);
-  const auto [worst, best] = std::ranges::minmax(finite);
-  const double typical = std::min(
-      median_of(finite),
-      median_of({finite.begin(), finite.begin() + std::ssize(std::span(finite).first(
-                                                      std::min(finite.size(), kFirstTrials)))}));
-  const double floor =
-      typical < best ? std::max(worst, best - kWidestGap * (best - typical)) : worst;
+  const double best = std::ranges::max(finite);
+  const auto first = std::span(finite).first(std::min(finite.size(), kFirstTrials));
+  const double typical = std::min(median_of(finite), median_of({first.begin(), first.end()}));
+  const double fence = typical < best ? best - kWidestGap * (best - typical) : -HUGE_VAL;
+  const double worst = std::ranges::min(finite);
+  std::erase_if(finite, [&](double score) { return score < fence; });
+  // A few outliers are too few to model, and would only hide the rest, so they go the least far.
+  const double share = 1 - static_cast<double>(finite.size()) / static_cast<double>(scores.size());
+  const double floor = std::lerp(std::ranges::min(finite), std::max(fence, worst),
+                                 std::min(share / kManyOutliers, 1.0));
   const double failure = floor < best ? floor : best - std::max(std::abs(best), 1.0);
   for (double* score : scores) *score = std::isnan(*score) ? failure : std::max(*score, floor);
 }

@@ -1,5 +1,7 @@
 #include "analysis/response_models.h"
 
+#include <optional>
+
 #include "base/random.h"
 #include "numeric/boosted_trees.h"
 #include "numeric/statistics.h"
@@ -14,7 +16,8 @@ constexpr std::size_t kFolds = 5;
 constexpr std::size_t kMaxTreeCells = 40'000;  // Samples times axes.
 constexpr std::size_t kLeastTreeSamples = 800;
 constexpr std::size_t kMaxProcessSamples = 240;
-constexpr std::size_t kMaxFittedSamples = 100;
+constexpr std::size_t kMaxFittedInEachFold = 100;
+constexpr std::size_t kMaxFittedOnce = 200;
 constexpr std::size_t kMaxHeldOut = 500;
 // Above this many samples, trees predict better than a process of a few of them.
 constexpr std::size_t kMaxSamplesForProcess = 1500;
@@ -89,10 +92,14 @@ ResponseModels::ResponseModels(const GaussianProcess::Data& data) {
   explained_ = share_explained(models_, folds);
   if (data.samples.size() <= kMaxSamplesForProcess) {
     std::vector<Model> processes;
+    // With many samples, one fit to more of them is better, and flatters the folds very little.
+    std::optional<GaussianProcess::Hyperparameters> shared;
+    if (folds.front().training.samples.size() > kMaxFittedInEachFold) {
+      shared = GaussianProcess::fit(first_samples(folds.front().training, kMaxFittedOnce));
+    }
     for (const Fold& fold : folds) {
-      const GaussianProcess process(
-          first_samples(fold.training, kMaxProcessSamples),
-          GaussianProcess::fit(first_samples(fold.training, kMaxFittedSamples)));
+      const GaussianProcess process(first_samples(fold.training, kMaxProcessSamples),
+                                    shared ? *shared : GaussianProcess::fit(fold.training));
       processes.push_back(means_of(process));
       noise_ += process.noise() / static_cast<double>(folds.size());
     }

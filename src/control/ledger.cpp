@@ -15,8 +15,12 @@ void Ledger::replay(const Fact& fact) {
   // The scheduler never heard that the user had paused the trial, so it hears of no resume.
   const bool was_held = resumed != nullptr && state_->trial(resumed->trial).held;
   const bool had_stand_in = settings().is_stand_in;
+  const auto* opened = std::get_if<fact::Opened>(&fact);
+  const bool ranks_anew = opened != nullptr && scheduler_ &&
+                          scheduler_->traits().knows_constraints &&
+                          opened->settings["constraints"] != settings().scheduler.constraints;
   state_->apply(fact);
-  if (!scheduler_ || had_stand_in != settings().is_stand_in) start_scheduler();
+  if (!scheduler_ || ranks_anew || had_stand_in != settings().is_stand_in) start_scheduler();
   if (is_first_report) {
     const Trial& trial = state_->trial(report->trial);
     scheduler_->observe(ResultView(trial, *trial.result_at(trial.generation(), report->iteration)),
@@ -27,7 +31,8 @@ void Ledger::replay(const Fact& fact) {
   if (watcher_) watcher_(*state_, fact, is_first_report);
 }
 
-// There are trials already only if the search's own settings replace those that a repair made up.
+// There are trials already only if the constraints have changed, or if the search's own settings
+// replace those that a repair made up.
 void Ledger::start_scheduler() {
   scheduler_ = make_scheduler(settings().scheduler, settings().random("scheduler"));
   for (const Trial& trial : state_->trials()) {
@@ -35,7 +40,7 @@ void Ledger::start_scheduler() {
     for (const TrialResult& result : trial.history) {
       scheduler_->observe(ResultView(trial, result), Decision::kContinue);
     }
-    if (trial.ended() || trial.stop_iteration) scheduler_->remove(trial.index);
+    if (trial.ended() || trial.stop_iteration || trial.extended_to) scheduler_->remove(trial.index);
   }
 }
 

@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <cmath>
-#include "numeric/knob.h"
 
 namespace waypost {
 namespace {
@@ -15,6 +14,11 @@ constexpr double kWidestGap = 30;
 // Ranks within this top share differ little, so that the gaps among the best decide.
 constexpr double kTopShare = 0.1;
 constexpr double kRankWeight = 0.4;
+// For a range, the bend is the widest between these, in spreads, that leaves no longer a tail.
+constexpr double kMostBend = 32;
+constexpr double kLeastBend = 0.1;
+constexpr double kMostSkewness = 0.5;
+constexpr double kSignBend = 4;  // In typical margins.
 
 double bounded(double score) { return std::clamp(score, -kLargestScore, kLargestScore); }
 
@@ -32,10 +36,10 @@ Warp::Warp(std::vector<double> scores, Shape shape) : shape_(shape), sorted_(std
     std::vector<double> sizes = sorted_;
     for (double& size : sizes) size = std::abs(size);
     std::ranges::sort(sizes);
-    bend_ = KNOB(sign_bend, 1) * std::max({sizes[sizes.size() / 2], sizes.back() * 1e-12, 1e-100});
+    bend_ = kSignBend * std::max({sizes[sizes.size() / 2], sizes.back() * 1e-12, 1e-100});
   } else if (shape_ == Shape::kForRange) {
-    bend_ = KNOB(most_bend, 32) * spread_;
-    while (bend_ > KNOB(least_bend, 0.3) * spread_ && skewness() < -KNOB(skew, 0.5)) bend_ /= 2;
+    bend_ = kMostBend * spread_;
+    while (bend_ > kLeastBend * spread_ && skewness() < -kMostSkewness) bend_ /= 2;
   }
 
   double sum = 0;

@@ -2,7 +2,6 @@
 
 #include <algorithm>
 
-#include "numeric/knob.h"
 #include "search/budget_plan.h"
 #include "search/search_model.h"
 #include "search/sobol.h"
@@ -70,9 +69,8 @@ class BayesianSampler final : public Sampler {
     const Random trial = random_.fork(number);
     Random random = trial.fork("gp");
     const std::vector<double> rungs = modelled_rungs(lengths());
-    // TPE knows nothing of costs or curves.
-    const bool may_use_tpe =
-        tpe_ && rungs.empty() && !settings_.cost && (trials_.is_plain() || KNOB(tpe, 0) > 0);
+    // TPE knows nothing of costs or curves, and adds nothing to the search for a front.
+    const bool may_use_tpe = tpe_ && rungs.empty() && !settings_.cost && trials_.is_plain();
     if (may_use_tpe && curves_.size() >= kTrialsBeforeTpe && number % 2 == 1) {
       return tpe_->propose(number);
     }
@@ -129,9 +127,10 @@ class BayesianSampler final : public Sampler {
   TrainingLengths lengths() const { return {curves_, settings_.max_t}; }
 
   std::vector<Cube::Point> promising_points(const std::vector<double>& rungs, Random& random) {
-    if (curves_.size() >= kTrialsBeforeNeighbours &&
-        random.unit() < (trials_.is_plain() ? kNeighbourShare : KNOB(neighbours, 0.05))) {
-      return neighbours_of(one_of_the_best(random).point, cube_, random);
+    if (trials_.is_plain() && curves_.size() >= kTrialsBeforeNeighbours &&
+        random.unit() < kNeighbourShare) {
+      const auto best = std::ranges::max_element(curves_, {}, &LearningCurve::rank_key);
+      return neighbours_of(best->point, cube_, random);
     }
     SearchModel model = model_of(rungs);
     model.assume_running_trials();
@@ -140,13 +139,6 @@ class BayesianSampler final : public Sampler {
       points.push_back(std::move(each.point));
     }
     return points;
-  }
-
-  const LearningCurve& one_of_the_best(Random& random) const {
-    const std::vector<std::size_t> front =
-        trials_.is_plain() ? std::vector<std::size_t>() : trials_.front();
-    if (front.empty()) return *std::ranges::max_element(curves_, {}, &LearningCurve::rank_key);
-    return curves_[front[random.below(front.size())]];
   }
 
   SearchModel model_of(const std::vector<double>& rungs) {
@@ -174,7 +166,6 @@ class BayesianSampler final : public Sampler {
   bool has_started_up(bool has_curves) const {
     std::size_t usual = has_curves ? kStartupTrialsWithCurves : kStartupTrials;
     if (!settings_.warm_start.empty()) usual = kStartupTrialsWhenWarm;
-    if (!trials_.is_plain()) usual = std::max(usual, std::size_t(KNOB(init, 6)));
     std::size_t known = 0;
     std::optional<Standing> previous;
     bool differ = false;

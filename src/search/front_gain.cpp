@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <cmath>
 
-#include "numeric/knob.h"
 #include "search/acquisition.h"
 
 namespace waypost {
@@ -12,6 +11,12 @@ namespace {
 // A front is thinned until it is within both limits, which bounds a decision's time.
 constexpr std::size_t kMaxFrontPoints = 256;
 constexpr std::size_t kMaxBoxes = 4096;
+// Volume is counted from a reference point, which lies below the front by this share of its extent,
+// and by this many of the model's deviations. It also lies below the typical trial: otherwise a
+// short front would never be worth extending. These were chosen on the benchmark's tuning tasks.
+constexpr double kBeyondFront = 0.2;
+constexpr double kBeyondWorst = 0.3;
+constexpr double kHighestReference = -0.7;
 
 // Keeps an even spread, with both ends.
 void thin_front(std::vector<Standing>& front, std::size_t count) {
@@ -43,8 +48,9 @@ void FrontGain::place_levels(const std::vector<Standing>& front,
     auto& [scores, warped, slopes] = levels_.emplace_back();
     for (const Standing& each : front) scores.push_back(each.scores[objective]);
     const auto [worst, best] = std::ranges::minmax(scores);
-    const double by_range = worst - KNOB(ref_range, 0.2) * (best - worst);
-    scores.push_back(std::min(by_range, warp->inverse((*warp)(worst)-KNOB(ref_dev, 0.3))));
+    const double by_range = worst - kBeyondFront * (best - worst);
+    scores.push_back(std::min(
+        by_range, warp->inverse(std::min((*warp)(worst)-kBeyondWorst, kHighestReference))));
     std::ranges::sort(scores);
     scores.erase(std::ranges::unique(scores).begin(), scores.end());
     for (const double score : scores) warped.push_back((*warp)(score));
@@ -55,9 +61,7 @@ void FrontGain::place_levels(const std::vector<Standing>& front,
     for (std::size_t i = 0; i < scores.size(); ++i) {
       const bool has_next = i + 1 < scores.size() && warped[i + 1] > warped[i];
       const double rise = (has_next ? scores[i + 1] : warp->inverse(warped[i] + kStep)) - scores[i];
-      slopes.push_back(
-          std::pow(std::max(rise, 0.0) / unit / (has_next ? warped[i + 1] - warped[i] : kStep),
-                   KNOB(raw, 1)));
+      slopes.push_back(std::max(rise, 0.0) / unit / (has_next ? warped[i + 1] - warped[i] : kStep));
     }
   }
 }

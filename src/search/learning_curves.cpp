@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "numeric/statistics.h"
+
 namespace waypost {
 namespace {
 
@@ -105,10 +107,8 @@ bool has_stalled(const std::vector<LearningCurve>& curves, const TrainingLengths
     if (spent <= total / 2) early_best = std::max(early_best, curve.score);
   }
   if (!lengths.is_known() || scores.empty()) return false;
-  const auto median = scores.begin() + std::ssize(scores) / 2;
-  std::ranges::nth_element(scores, median);
   const double best = std::ranges::max(scores);
-  return best - early_best < kLeastGain * (best - *median);
+  return best - early_best < kLeastGain * (best - median_of(scores));
 }
 
 }  // namespace waypost

@@ -20,6 +20,8 @@ constexpr double kSpreadFactor = 0.6;
 // After n trials a width is at least kWidthFloor / n**1.5. Otherwise the search would collapse onto
 // the first few trials.
 constexpr double kWidthFloor = 20;
+// A front has to be filled rather than closed in on, so there it is at least this / sqrt(n).
+constexpr double kWidthFloorOnFront = 0.7;
 // The least width on a discrete axis, in cells. It is enough for a step to reach the next cell.
 constexpr double kCellFloor = 0.45;
 // Widths have a minimum because coordinates are stored as floats.
@@ -129,6 +131,7 @@ Parzen::AxisFit Parzen::fit_ordered(std::size_t axis) const {
   const auto ended = static_cast<double>(trials_.ended());
   const double width =
       std::max({kSpreadFactor * std::sqrt(squares / total), kWidthFloor / ended / std::sqrt(ended),
+                trials_.seeks_front() ? kWidthFloorOnFront / std::sqrt(ended) : 0,
                 axes_[axis].is_discrete() ? kCellFloor / axes_[axis].levels : 0});
   return {.width = std::clamp(width, kMinWidth, kMaxWidth), .mean = sum / total};
 }

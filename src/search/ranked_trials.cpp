@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <cmath>
 
-#include "numeric/knob.h"
 #include "search/trade_off.h"
 
 namespace waypost {
@@ -83,9 +82,9 @@ std::vector<RankedTrials::Rank> RankedTrials::ranked_towards_front(std::size_t l
 
 std::vector<std::size_t> RankedTrials::best(std::size_t limit, Random& random) const {
   std::vector<std::size_t> trials;
-  if (goal_.has_several_objectives() && !ranking_.empty()) {
-    for (const Rank& rank :
-         ranked_towards_front(std::size_t(std::ceil(limit * KNOB(good, 1))), random))
+  if (seeks_front() && !ranking_.empty()) {
+    // Only a few trials lie near any one place on the front.
+    for (const Rank& rank : ranked_towards_front((limit + 2) / 3, random))
       trials.push_back(rank.trial);
     return trials;
   }

@@ -18,6 +18,7 @@ class RankedTrials {
   void add(const Cube::Point& point);
   void observe(std::size_t trial, const Observation& observation);
 
+  bool seeks_front() const { return goal_.has_several_objectives(); }
   std::size_t size() const { return ranks_.size(); }
   std::size_t ended() const { return ranking_.size(); }
   std::size_t cut_short() const { return cut_short_; }

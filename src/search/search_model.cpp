@@ -2,8 +2,6 @@
 
 #include <algorithm>
 
-#include "numeric/knob.h"
-
 namespace waypost {
 namespace {
 
@@ -11,6 +9,7 @@ namespace {
 
 // The search for a candidate starts near this many of the best trials.
 constexpr std::size_t kSeedTrials = 5;
+constexpr std::size_t kSeedsOnFront = 64;
 constexpr int kRounds = 12;
 constexpr int kRoundsWithCurves = 3;
 // A trial that can be stopped early loses little if it fails, so bolder ones are worth trying.
@@ -89,9 +88,7 @@ double SearchModel::log_chance_of_feasibility(const Estimates& estimates) const 
 double SearchModel::log_gain(const Estimates& estimates) const {
   if (trials_.is_plain())
     return log_expected_improvement(estimates.front(), outputs_.front().incumbent());
-  static const double power = KNOB(pof, 1);
-  return power * log_chance_of_feasibility(estimates) +
-         (gain_ ? gain_->log_expected(estimates) : 0);
+  return log_chance_of_feasibility(estimates) + (gain_ ? gain_->log_expected(estimates) : 0);
 }
 
 SearchModel::Prospect SearchModel::prospect_of(std::size_t trial) const {
@@ -125,7 +122,7 @@ const LearningCurve* SearchModel::leader() const {
 
 std::vector<Cube::Point> SearchModel::seeds(Random& random) const {
   if (front_.empty()) return outputs_.front().best_points(kSeedTrials);
-  std::vector<Cube::Point> points(static_cast<std::size_t>(KNOB(seeds, 64)));
+  std::vector<Cube::Point> points(kSeedsOnFront);
   for (Cube::Point& point : points)
     point = trials_.curves()[front_[random.below(front_.size())]].point;
   return points;
@@ -144,9 +141,7 @@ std::vector<Candidate> SearchModel::best_candidates(const TriedPoints& tried, Ef
       worths[i] = log_gain(as_hoped(std::move(by_point[i]))) - worths[i];
     return worths;
   };
-  const int thorough = has_curves_          ? kRoundsWithCurves
-                       : trials_.is_plain() ? kRounds
-                                            : int(KNOB(rounds, 12));
+  const int thorough = has_curves_ ? kRoundsWithCurves : kRounds;
   return maximize_acquisition(worth_of, cube_, tried, seeds(random),
                               effort == kThorough ? thorough : 1, random);
 }

@@ -6,8 +6,9 @@
 namespace waypost {
 
 // A random way to turn several objectives into one score, which is highest near one place on the
-// front so far. Places where the front is sparse are the likelier. It is immutable.
-// Wierzbicki, "The Use of Reference Objectives in Multiobjective Optimization", 1980.
+// front. It goes mostly by the largest weighted gap to the best of each objective, so it also
+// reaches the places where a front bends inwards. It is immutable. Knowles, "ParEGO", IEEE
+// Transactions on Evolutionary Computation 2006.
 class TradeOff {
  public:
   TradeOff(std::span<const Standing> standings, Random& random);
@@ -15,8 +16,8 @@ class TradeOff {
   double score(const Standing& standing) const;
 
  private:
-  std::vector<double> target_;
-  std::vector<double> units_;  // The front's extent in each objective.
+  std::vector<double> targets_;
+  std::vector<double> units_;
 };
 
 }  // namespace waypost

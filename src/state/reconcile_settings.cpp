@@ -62,8 +62,7 @@ void list_differences(const std::string& path, const Value* before, const Value*
 
 void require_same_search(const Value& stored, const Value& extended_space, const Value& requested) {
   std::vector<std::string> lines;
-  for (const std::string key :
-       {"space", "metric", "mode", "constraints", "seed", "scheduler", "searcher"}) {
+  for (const std::string key : {"space", "metric", "mode", "seed", "scheduler", "searcher"}) {
     const Numbers numbers = key == "scheduler" ? Numbers::kByValue : Numbers::kByTypeAndValue;
     if (key == "space" && equivalent(extended_space, requested[key], numbers)) continue;
     list_differences(key, &stored[key], &requested[key], numbers, lines);

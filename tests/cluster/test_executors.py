@@ -232,3 +232,20 @@ def test_the_loss_of_a_node_loses_no_durable_checkpoint(target, cluster, tmp_pat
     alone = search("local", tmp_path / "alone", space={"steps": 40})
     assert column(analysis, "sum") == column(alone, "sum")
     assert experiment.verify() == []
+
+
+def test_auto_search_stops_trials_on_any_node_and_finishes_its_best(cluster, tmp_path):
+    analysis = search(
+        executor_on(cluster),
+        tmp_path,
+        space={"rate": tune.loguniform(0.01, 100), "steps": 8},
+        search_alg=tune.search.AutoSearch(max_t=8),
+        metric="sum",
+        mode="max",
+        num_samples=-1,
+        iteration_budget=160,
+        reuse_actors=True,
+    )
+    lengths = [trial.last_result.get("training_iteration", 0) for trial in analysis.trials]
+    assert analysis.best_result["training_iteration"] == 8
+    assert sum(length < 8 for length in lengths) >= 3 and sum(lengths) <= 160 + 4

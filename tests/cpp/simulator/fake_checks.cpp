@@ -1,4 +1,5 @@
 #include "simulator/fake_world.h"
+#include "state/ranking.h"
 #include "state/summary.h"
 
 namespace waypost {
@@ -68,6 +69,16 @@ void FakeWorld::check_end() const {
         require(row != nullptr && row->iteration == model.step && row->metrics["score"] == score,
                 "a history holds each iteration once, as an unbroken training gives it");
       }
+    }
+  }
+  const Goal& goal = state().settings().goal;
+  // A trial that was extended or retried may have pushed others off the front before it changed.
+  if (goal.has_several_objectives() && losses_ == 0 && options_.command_chance == 0) {
+    for (const std::size_t index : pareto_front(state(), goal)) {
+      const auto newest = newest_written_.find({index, 0});
+      require(newest == newest_written_.end() ||
+                  disk_.contains({state().trial(index).id, newest->second}),
+              "the front's checkpoints stay");
     }
   }
   require(losses_ > 0 || listed == disk_.size(), "nothing is left on disk that is not listed");

@@ -97,7 +97,7 @@ void FakeWorld::advance_worker(std::size_t trial) {
     const double score = worker.model.train(worker.config);
     controller_->handle(
         event::Reported{.trial = trial,
-                        .metrics = Value::Map{{"score", score}},
+                        .metrics = Value::Map{{"score", score}, {"size", worker.config["quality"]}},
                         .seconds = 0.1 / static_cast<double>(worker.ranks),
                         .tracked = options_.tracked,
                         .pending = options_.tracked ? std::nullopt : std::optional(pending()),

@@ -66,6 +66,16 @@ FakeWorld::Options scenario(std::uint64_t seed) {
     search.set("elastic", settings["scheduler"]["elastic"]);
     settings.set("scheduler", std::move(search));
   }
+  if (Random goal = random.fork("goal"); goal.below(3) == 0) {
+    const SchedulerTraits traits =
+        make_scheduler(Settings::parse(settings).scheduler, Random(0))->traits();
+    if ((traits.knows_constraints || settings["scheduler"]["kind"] == "fifo") &&
+        goal.below(3) != 0) {
+      settings.set("metric", Value::List{"score", "size"});
+      settings.set("mode", Value::List{"max", "min"});
+    }
+    if (goal.below(2) == 0) settings.set("constraints", parse_json(R"([["size", 0.1, 0.7]])"));
+  }
   const std::uint64_t losses = random.fork("losses").below(8);
   return {.settings = std::move(settings),
           .slots = random.below(2) == 0 ? 1 : static_cast<int>(2 + random.below(3)),

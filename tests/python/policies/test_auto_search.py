@@ -49,12 +49,24 @@ def test_it_stops_weak_trials_and_finishes_its_best_within_the_budget(search, ma
     assert gap(best.config) < 0.08
 
 
+def test_a_time_budget_alone_lets_it_draw_on_and_ends_the_search(search):
+    def an_hour_each(config):
+        tune.report({"loss": gap(config), "time_this_iter_s": 3600})
+        tune.report({"loss": gap(config), "time_this_iter_s": 3600})
+
+    results = search(an_hour_each, AutoSearch(max_t=2), time_budget_s=3 * 3600 / 2)
+    # The first trial shows that the rest of the budget cannot finish another.
+    assert lengths(results) == [2]
+    results = search(steady, time_budget_s=3600, iteration_budget=5 * EPOCHS, name="ample")
+    assert len(results) >= 4
+
+
 def test_show_says_why_a_trial_was_stopped(search):
     results = search(num_samples=40)
     shown = [as_json("show", results.experiment_path, r.metrics["trial_id"]) for r in results]
-    assert shown[0]["stop_reason"] == "it reached max_t"
+    assert shown[0]["stop_detail"] == "it reached max_t"
     early = next(each for each in shown if each["iteration"] < EPOCHS)
-    assert early["stop_reason"].startswith("a new trial promised more; its chance to become")
+    assert early["stop_detail"].startswith("a new trial promised more; its chance to become")
     assert "a new trial promised more" in printed(
         "show", results.experiment_path, early["trial_id"]
     )

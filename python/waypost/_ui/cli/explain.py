@@ -27,7 +27,7 @@ def explain(
     if all(each["problem"] for each in explanation["importances"]):
         raise NothingYetError(explanation["importances"][0]["problem"])
     if infeasible := findings.why_none_is_feasible(reading.results):
-        message = f"{infeasible} Run more trials, or loosen a bound in a new search."
+        message = f"{infeasible} Resume the search with more trials or a looser bound."
         explanation["advice"].insert(
             0, {"kind": "infeasible", "parameter": None, "message": message}
         )
