@@ -21,12 +21,6 @@ double share_below(Sampler& sampler, double limit) {
   return below / 200.0;
 }
 
-constexpr const char* kConditional = R"({"model": {"$choice": [
-    "none", {"$object": {"place": ["model", 1], "repr": "Tree"}},
-    {"name": "a", "depth": {"$sample": {"kind": "randint", "lower": 0, "upper": 3}}},
-    {"name": "b", "depth": {"$choice": [true, {"$tuple": [{"$choice": ["p", "q"]}, 7]}]}}]},
-  "size": [{"$sample": {"kind": "loguniform", "lower": 0.1, "upper": 0.3, "q": 0.1}}]})";
-
 TEST(DomainAxis, QuantilesAreDistributedLikeDrawsAndLeadBackToThemselves) {
   for (const Value& tagged :
        {sample("uniform", -3, 5), sample("uniform", -1, 2, 0.5), sample("loguniform", 1e-8, 10),

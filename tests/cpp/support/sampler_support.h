@@ -56,4 +56,10 @@ inline double bowl(const Value& config) {
   return sum;
 }
 
+inline constexpr const char* kConditional = R"({"model": {"$choice": [
+    "none", {"$object": {"place": ["model", 1], "repr": "Tree"}},
+    {"name": "a", "depth": {"$sample": {"kind": "randint", "lower": 0, "upper": 3}}},
+    {"name": "b", "depth": {"$choice": [true, {"$tuple": [{"$choice": ["p", "q"]}, 7]}]}}]},
+  "size": [{"$sample": {"kind": "loguniform", "lower": 0.1, "upper": 0.3, "q": 0.1}}]})";
+
 }  // namespace waypost
