@@ -79,7 +79,8 @@ def run_search(
         print(_core.to_json({"settings": settings, "slots": slots}), file=engine.stdin)
         while "config" in (message := json.loads(engine.stdout.readline())):
             curve = train(list(message["config"].values()))
-            cost = epoch_cost(message["config"]) if "cost" in settings["searcher"] else None
+            has_cost = "cost" in settings["searcher"] or "cost" in settings["metric"]
+            cost = epoch_cost(message["config"]) if has_cost else None
             results = [{"loss": loss, "trial": len(configs), "cost": cost} for loss in curve]
             print(_core.to_json(results), file=engine.stdin)
             configs.append(message["config"])

@@ -12,22 +12,48 @@ using Sample = GaussianProcess::Sample;
 // A score counts as no further below the best than this many times the typical one is.
 constexpr double kWidestGap = 12;
 constexpr double kManyOutliers = 0.3;
-// A search that learns soon has mostly good trials, so its first ones show what is typical.
-constexpr std::size_t kFirstTrials = 16;
+constexpr std::size_t kSpreadTrials = 12;
 constexpr std::size_t kMaxStages = 5;
 constexpr std::size_t kMaxModelledCurves = 200;
 constexpr std::size_t kMaxFittedCurves = 96;
 
-// Brings outliers and NaN among one stage's scores up to a floor.
-void raise_outliers(const std::vector<double*>& scores) {
+// A search that learns soon has mostly good trials, so this picks some that lie far apart. It
+// returns a score that a third of those exceed, since many corners of a space may blow up.
+double score_across_space(const std::vector<const Sample*>& samples, std::size_t stage) {
+  std::vector<double> distances(samples.size(), HUGE_VAL);
+  std::vector<double> scores;
+  while (scores.size() < std::min(kSpreadTrials, samples.size())) {
+    const auto farthest = std::ranges::max_element(distances);
+    // The rest only repeat those so far.
+    if (*farthest < 0.01) break;
+    const Sample& chosen = *samples[static_cast<std::size_t>(farthest - distances.begin())];
+    scores.push_back(chosen.values[stage]);
+    for (std::size_t i = 0; i < samples.size(); ++i) {
+      const double squares = std::inner_product(
+          chosen.place.begin(), chosen.place.end(), samples[i]->place.begin(), 0.0, std::plus(),
+          [](double a, double b) { return (a - b) * (a - b); });
+      distances[i] = std::min(distances[i], squares);
+    }
+  }
+  std::ranges::sort(scores, std::greater());
+  return scores[scores.size() / 3];
+}
+
+// Brings outliers and NaN among one stage's scores up to a floor, and returns those scores.
+std::vector<double*> raise_outliers(GaussianProcess::Data& data, std::size_t stage) {
+  std::vector<double*> scores;
   std::vector<double> finite;
-  for (const double* score : scores) {
-    if (!std::isnan(*score)) finite.push_back(*score);
+  std::vector<const Sample*> samples;
+  for (Sample& each : data.samples) {
+    if (stage >= each.values.size() || std::isnan(*scores.emplace_back(&each.values[stage])))
+      continue;
+    finite.push_back(each.values[stage]);
+    samples.push_back(&each);
   }
   if (finite.empty()) finite.push_back(0);
   const double best = std::ranges::max(finite);
-  const auto first = std::span(finite).first(std::min(finite.size(), kFirstTrials));
-  const double typical = std::min(median_of(finite), median_of({first.begin(), first.end()}));
+  const double typical =
+      std::min(median_of(finite), samples.empty() ? 0 : score_across_space(samples, stage));
   const double fence = typical < best ? best - kWidestGap * (best - typical) : -HUGE_VAL;
   const double worst = std::ranges::min(finite);
   std::erase_if(finite, [&](double score) { return score < fence; });
@@ -37,6 +63,7 @@ void raise_outliers(const std::vector<double*>& scores) {
                                  std::min(share / kManyOutliers, 1.0));
   const double failure = floor < best ? floor : best - std::max(std::abs(best), 1.0);
   for (double* score : scores) *score = std::isnan(*score) ? failure : std::max(*score, floor);
+  return scores;
 }
 
 // Returns a few of the iterations at which trials were cut short, in rising order.
@@ -84,11 +111,7 @@ double standardise(const std::vector<double*>& values) {
 double align_stages(GaussianProcess::Data& data) {
   std::vector<double*> all;
   for (std::size_t stage = 0; stage < data.stages; ++stage) {
-    std::vector<double*> own;
-    for (Sample& each : data.samples) {
-      if (stage < each.values.size()) own.push_back(&each.values[stage]);
-    }
-    raise_outliers(own);
+    const std::vector<double*> own = raise_outliers(data, stage);
     double gain = 0;
     for (const double* value : own)
       gain += stage > 0 ? (*value - *(value - 1)) / static_cast<double>(own.size()) : 0;

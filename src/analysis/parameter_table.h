@@ -14,6 +14,7 @@ class ParameterTable {
   explicit ParameterTable(const ExperimentState& state);
 
   const std::vector<Axis>& axes() const { return axes_; }
+  bool has_observed_axes() const { return !observed_.empty(); }
   // The paths of the parameters, in order. Each has one axis or several.
   const std::vector<std::string>& parameters() const { return parameters_; }
   std::size_t parameter_of(std::size_t axis) const { return parameter_by_axis_[axis]; }

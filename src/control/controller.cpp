@@ -169,17 +169,17 @@ void Controller::apply_requests(const Value& requests, Now now) {
     if (goes_on && trial.status != TrialStatus::kSaving) ledger_.record(fact::Held{trial.index});
   }
   for (const Value& index : requests.at("stop").list()) {
-    stop_trial(state().trial(index.count()), now);
+    stop_trial(state().trial(index.count()), StopCause::kPolicy, now);
   }
   if (!requests["end"].is_true() || std::exchange(has_policy_ended_, true)) return;
   lifecycle_.end();
-  for (const Trial& trial : state().trials()) stop_trial(trial, now);
+  for (const Trial& trial : state().trials()) stop_trial(trial, StopCause::kSearchEnded, now);
 }
 
-void Controller::stop_trial(const Trial& trial, Now now) {
+void Controller::stop_trial(const Trial& trial, StopCause cause, Now now) {
   if (trial.ended() || trial.status == TrialStatus::kSaving || trial.stop_iteration) return;
   if (trial.status == TrialStatus::kRunning) lifecycle_.set_stop_deadline(trial, now);
-  ledger_.record(fact::Stopped{trial.index, stop_reason(StopCause::kPolicy)});
+  ledger_.record(fact::Stopped{trial.index, stop_reason(cause)});
   retention_.apply(trial);
 }
 

@@ -6,6 +6,7 @@
 #include "control/elastic_planner.h"
 #include "control/opening.h"
 #include "control/standstill_detector.h"
+#include "state/stop_reason.h"
 
 namespace waypost {
 
@@ -78,7 +79,7 @@ class Controller {
 
  private:
   void warn_of_settings();
-  void stop_trial(const Trial& trial, Now now);
+  void stop_trial(const Trial& trial, StopCause cause, Now now);
 
   // Each member uses only earlier ones, except through the callbacks given to the evaluator.
   Ledger ledger_;

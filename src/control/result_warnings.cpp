@@ -11,6 +11,14 @@ namespace {
 constexpr std::size_t kShortTrials = 3;
 constexpr std::size_t kTrialsCompared = 16;
 
+std::string reporting_advice(const Settings& settings, const Trial& trial) {
+  if (settings.trainable_kind == TrainableKind::kCommand)
+    return " Print it on a line with the objectives.";
+  return trial.stop_iteration
+             ? " Put it in a report of the loop: one after max_t or stop= comes too late."
+             : " Put it in at least one report.";
+}
+
 // Whether more reports of the trial may come.
 enum class Reports : std::uint8_t { kMayFollow, kAreOver };
 
@@ -26,7 +34,8 @@ void warn_of_unreported_constraints(Ledger& ledger, const Trial& trial, const Re
     ledger.warn({"unreported", each.metric,
                  text("A constraint names '{}', for which trial {} has reported no number. Without "
                       "one, a trial cannot be the best.{}",
-                      each.metric, trial.id, hint.empty() ? " Report it at least once." : hint)});
+                      each.metric, trial.id,
+                      hint.empty() ? reporting_advice(ledger.settings(), trial) : hint)});
   }
 }
 

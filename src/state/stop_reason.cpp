@@ -25,6 +25,7 @@ constexpr std::array kCauses = std::to_array<CauseText>({
     {"unpromising", "searcher", "a new trial promised more"},
     {"budget", "budget", "the budget could not finish both it and a more promising trial"},
     {"policy", "scheduler", "a stopper or other code of the search asked for it"},
+    {"search_ended", "search_ended", "a stopper or other code ended the whole search"},
     {"user", "user", "it was stopped by hand"},
     {"repair", "repair", "a repair could not continue it exactly"},
 });

@@ -12,7 +12,8 @@ enum class StopCause : std::uint8_t {
   kScheduler,
   kUnpromising,
   kBudget,
-  kPolicy,  // A stopper, scheduler or callback that runs in Python.
+  kPolicy,       // A stopper, scheduler or callback that runs in Python.
+  kSearchEnded,  // Such code ended the whole search.
   kUser,
   kRepair,
 };

@@ -46,6 +46,17 @@ Value summarize_parameters(const Value& config, const std::vector<std::string>& 
   return parameters;
 }
 
+Value shown_metrics(const ExperimentState& state, const Trial& trial, const TrialResult& result) {
+  const ResultView view(trial, result);
+  Value metrics = result.metrics;
+  for (const Constraint& each : state.settings().goal.constraints) {
+    if (view.number(each.metric)) continue;
+    if (const std::optional<double> earlier = view.latest_number(each.metric))
+      metrics.set(each.metric, *earlier);
+  }
+  return metrics;
+}
+
 Value summarize_trial(const ExperimentState& state, const Trial& trial,
                       const std::vector<std::string>& varying_paths) {
   const TrialResult* last = last_result(trial);
@@ -58,7 +69,7 @@ Value summarize_trial(const ExperimentState& state, const Trial& trial,
       {"status", status_name(trial.status)},
       {"iteration", iteration},
       {"seconds", last != nullptr ? last->total_seconds : 0.0},
-      {"metrics", last != nullptr ? last->metrics : Value::Map()},
+      {"metrics", last != nullptr ? shown_metrics(state, trial, *last) : Value::Map()},
       {"parameters", summarize_parameters(last_config(trial), varying_paths)},
       {"workers", trial.status == TrialStatus::kRunning ? trial.workers : 0},
       {"rescale_count", trial.rescale_count},

@@ -22,6 +22,9 @@ Value summarize_lineage(const ExperimentState& state, const Trial& trial);
 // Returns a map from each of the paths that the config has to its value.
 Value summarize_parameters(const Value& config, const std::vector<std::string>& varying_paths);
 
+// Returns what the result has, with the latest value of any constraint's metric that it lacks.
+Value shown_metrics(const ExperimentState& state, const Trial& trial, const TrialResult& result);
+
 // Returns {"index", "id", "name", "directory", "status", "iteration", "seconds", "metrics",
 // "parameters", "workers", "rescale_count", "held", "stop_reason", "stop_detail", "stopped_early",
 // "broken_constraints", "failures", "error"}. The metrics are those of last_result, and the

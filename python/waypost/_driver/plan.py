@@ -5,6 +5,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
+from waypost import _core
 from waypost._callbacks.callback import Callback
 from waypost._checkpoint.config import CheckpointConfig, CheckpointSettings
 from waypost._driver.configs import RunConfig, TuneConfig
@@ -96,6 +97,10 @@ def plan_search(
     if run.sync_config:
         run.sync_config._warn_of_unused(path, tune.executor)
     scheduler = _plan_scheduler(tune.scheduler)
+    if isinstance(tune_settings["metric"], list) and not scheduler.settings.get("metric"):
+        _core.check_scheduler(
+            scheduler.settings | {"metric": tune_settings["metric"], "mode": tune_settings["mode"]}
+        )
     space = scheduler.complete_space(space)
     given = (
         create_searcher(tune.search_alg) if isinstance(tune.search_alg, str) else tune.search_alg

@@ -4,12 +4,14 @@ from __future__ import annotations
 
 import functools
 import os
+from collections.abc import Sequence
 from typing import Any
 
 from waypost import _core
 from waypost._buckets import stored_path
 from waypost._checkpoint import Checkpoint
 from waypost._policies.trial import Trial
+from waypost._results.importances import Importances
 from waypost._results.result import data_frame
 from waypost._results.result_grid import ResultGrid
 from waypost._space.codec import unbound
@@ -147,6 +149,16 @@ class ExperimentAnalysis:
         """As `ResultGrid.get_best_result`, but None if no trial has a usable value."""
         index = self._grid._best_index(metric, mode, scope, filter_nan_and_inf)
         return None if index is None else self.trials[index]
+
+    def pareto_front(
+        self, metric: Sequence[str] | None = None, mode: Sequence[str] | None = None
+    ) -> list[Trial]:
+        """The trials of `ResultGrid.pareto_front`."""
+        return [self.trials[index] for index in self._grid._front(metric, mode)]
+
+    def importances(self, metric: str | None = None, mode: str | None = None) -> Importances:
+        """As `ResultGrid.importances`."""
+        return self._grid.importances(metric, mode)
 
     def get_best_config(
         self, metric: str | None = None, mode: str | None = None, scope: str = "last"

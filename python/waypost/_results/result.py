@@ -30,7 +30,8 @@ class Result:
     `checkpoint` is the latest, which need not be the best.
     `best_checkpoints` holds (checkpoint, metrics) pairs, from worst to best.
     `stop_reason` is None until the trial ends. It is then "completed", "stop_condition" or "error",
-    or what stopped it early: "scheduler", "searcher", "budget", "diverged", "user" or "repair".
+    or what stopped it early: "scheduler", "searcher", "budget", "diverged", "search_ended",
+    "user" or "repair".
     """
 
     metrics: dict[str, Any]
@@ -126,6 +127,7 @@ def build_result(results: _core.Results, experiment: str, index: int, space: Any
     failed = summary["status"] == "ERROR"
     return Result(
         metrics={
+            **summary["metrics"],  # With those of the constraints that only earlier reports had.
             **(last[-1] if last else {"trial_id": summary["id"]}),
             "config": config,
             "experiment_tag": _experiment_tag(index, unbound(summary["parameters"])),

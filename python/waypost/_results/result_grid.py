@@ -122,11 +122,7 @@ class ResultGrid(Sequence[Result]):
         It goes by last values, and by default by the search's objectives. Trials that break a
         constraint or have failed are left out.
         """
-        front = self._results.pareto_front(self._objectives(metric, mode))
-        if not front and len(self):
-            why = self._why_no_front(self._objectives(metric, mode))
-            warn_of_input("unreported", f"The Pareto front is empty. {why}", "front")
-        return [self[index] for index in front]
+        return [self[index] for index in self._front(metric, mode)]
 
     def importances(self, metric: str | None = None, mode: str | None = None) -> Importances:
         """How much each parameter matters to a metric's final value, by default the search's.
@@ -230,6 +226,14 @@ class ResultGrid(Sequence[Result]):
         if not names or not all(modes) or len(names) != len(modes):
             raise UsageError("Pass a list as metric=, and as mode= a 'min' or 'max' for each.")
         return list(zip(names, modes, strict=True))
+
+    def _front(self, metric: Any, mode: Any) -> list[int]:
+        objectives = self._objectives(metric, mode)
+        front = self._results.pareto_front(objectives)
+        if not front and len(self):
+            message = f"The Pareto front is empty. {self._why_no_front(objectives)}"
+            warn_of_input("unreported", message, "front")
+        return front
 
     def _why_no_front(self, objectives: list[tuple[str, str]]) -> str:
         for objective in objectives:

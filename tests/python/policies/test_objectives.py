@@ -104,12 +104,18 @@ def test_a_trial_that_breaks_a_constraint_is_never_the_best(search, capsys):
     for scope in ("last", "all"):
         assert results.get_best_result(scope=scope) is results[2]
     assert results.pareto_front() == [results[2]]
+    assert (
+        pairs([results[3]]) == [(0.55, 0.2)] and results[3].metrics_dataframe["cost"].count() == 1
+    )
+    analysis = tune.ExperimentAnalysis(results.experiment_path)
+    assert analysis.pareto_front(["accuracy"], ["max"]) == [analysis.best_trial]
     assert results[4].get_best_checkpoint("accuracy", "max").to_dict() == row(0.58, 0.1)
     said = capsys.readouterr()
     assert "accuracy=0.9\n" not in said.out and f"{ids(results)[2]} with accuracy=0.6" in said.out
     assert f"trial {ids(results)[5]} has reported no number" in said.err
     path = results.experiment_path
     assert as_json("best", path)["trial_id"] == ids(results)[2]
+    assert as_json("show", path, ids(results)[3])["metrics"] == row(0.55, 0.2)
     assert as_json("show", path, ids(results)[4])["best_checkpoint"].endswith("1")
     assert "cost=0.31 breaks cost <= 0.3" in printed("status", path)
     ranked = as_json("status", path, "--ranked")["trials"]
@@ -296,15 +302,15 @@ def test_a_resume_continues_the_same_search(search):
 
 
 def test_a_resume_with_looser_bounds_ranks_the_earlier_trials_anew(search):
-    def run(samples, most):
-        limits = {"constraints": {"cost": (None, most)}, "num_samples": samples}
+    def run(samples, most, result):
+        options = SMALL | {"constraints": {"cost": (None, most)}, "num_samples": samples}
         asha = schedulers.ASHAScheduler(max_t=4)
-        points = [{"size": 0.5, "waste": 0}, {"size": 0.2, "waste": 0}]
-        searcher = TPESearch(points_to_evaluate=points)
-        return search(in_epochs, scheduler=asha, search_alg=searcher, resume=True, **SMALL | limits)
+        return search(
+            lambda _: as_given({"row": [result] * 4}), scheduler=asha, resume=True, **options
+        )
 
-    assert run(1, 0.3).pareto_front() == []
-    results = run(2, 0.6)
+    assert run(1, 0.3, row(0.9, 0.5)).pareto_front() == []
+    results = run(2, 0.6, row(0.1, 0.2))
     assert results.get_best_result() is results[0] and results[1].stop_reason == "scheduler"
 
 
@@ -349,3 +355,6 @@ def test_a_sweep_file_takes_lists_and_constraints(tmp_path):
     assert [each["config"] for each in front] == [{"x": 2}, {"x": 1}]
     (tmp_path / "sweep.yaml").write_text("command: [echo]\nconstraints:\n  cost: 3\n")
     assert "line 3: cost needs a low and a high" in complaint("run", tmp_path / "sweep.yaml")
+    median = "scheduler: median\nmetric: [a, b]\nmode: [min, min]\n"
+    (tmp_path / "sweep.yaml").write_text(f"command: [echo]\n{median}")
+    assert "several objectives" in complaint("run", tmp_path / "sweep.yaml", "--check")

@@ -176,7 +176,7 @@ def complete(result, trial="t"):
     [
         (lambda: TPESearch({"a": tune.grid_search([1])}), "'a' cannot be a grid_search. Use ch"),
         (lambda: TPESearch([1]), "space must be a dict"),
-        (lambda: TPESearch(metric=["a", "b"]), "metric must be a metric's name"),
+        (lambda: TPESearch(metric=["a", 1]), "metric must be a metric's name"),
         (lambda: TPESearch(mode="best"), "mode must be one of"),
         (lambda: TPESearch(n_startup_trials=-1), "n_startup_trials must be a whole number"),
         (lambda: SobolSearch(seed=0.5), "seed must be a whole number"),

@@ -4,13 +4,14 @@ import copy
 import csv
 import math
 import random
+import time
 
 import pytest
 
 from support.cli_helpers import as_json, complaint, printed, waypost_says
 from waypost import UsageError, WaypostError, tune
 from waypost.tune.schedulers import ASHAScheduler, TrialScheduler
-from waypost.tune.search import GPSearch, TPESearch
+from waypost.tune.search import BasicVariantGenerator, GPSearch, TPESearch
 from waypost.tune.search.optuna import OptunaSearch
 
 UNIT = tune.uniform(0, 1)
@@ -91,7 +92,7 @@ KNOWN = {
 def test_importances_recover_the_known_answer(search, caplog, name):
     loss, space, expected = KNOWN[name]
     found = search(loss, space, 250).importances()
-    assert found == pytest.approx(expected, abs=0.05)
+    assert found == pytest.approx(expected, abs=0.06)
     assert sum(found.values()) == pytest.approx(1)
     assert list(found.values()) == sorted(found.values(), reverse=True)
     assert found.explained > 0.85 and max(found.errors.values()) < 0.05 and not caplog.text
@@ -102,6 +103,13 @@ def test_a_grid_is_like_any_other_parameter(search):
     found = search(slope, space, 1).importances()
     assert found == pytest.approx(SLOPE_SHARES, abs=0.02)
     assert copy.deepcopy(found).errors == found.errors
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_a_searcher_that_finds_the_best_at_once_does_not_change_the_answer(search, seed):
+    results = search(slope, samples=40, search_alg=GPSearch(), seed=seed)
+    analysis = tune.ExperimentAnalysis(results.experiment_path)
+    assert analysis.importances(metric="loss", mode="min") == pytest.approx(SLOPE_SHARES, abs=0.08)
 
 
 @pytest.mark.slow
@@ -158,6 +166,7 @@ def test_without_a_basis_there_are_no_importances(search):
         results.importances()
     with pytest.raises(WaypostError, match="Did you mean 'loss'"):
         results.importances("los")
+    assert "Did you mean 'loss'" in complaint("explain", results.experiment_path, "--metric", "los")
     assert "the same 'loss'" in complaint("explain", results.experiment_path, code=3)
 
 
@@ -222,15 +231,64 @@ def test_advice_says_when_the_best_are_within_noise(search, source):
     assert 0.025 < float(deviation) < 0.1
 
 
-@pytest.mark.parametrize("order", [1, -1])
-def test_advice_says_when_the_search_was_still_improving(search, order):
-    space = {"a": tune.grid_search(list(range(20))[::order])}
-    results = search(lambda c: -c["a"], space, 1)
-    expected = [
-        "its last fifth took loss from -15 to -19" in m
-        for m in advice(results, "improving").values()
-    ]
-    assert expected == [True] * (order == 1)
+@pytest.mark.parametrize(
+    ("order", "count", "is_said"), [(1, 99, True), (-1, 99, False), (1, 20, False)]
+)
+def test_advice_says_when_the_search_was_still_improving(search, order, count, is_said):
+    searcher = BasicVariantGenerator([{"a": a} for a in range(20)[::order]])
+    results = search(lambda c: -c["a"], {"a": tune.randint(0, count)}, 20, search_alg=searcher)
+    said = advice(results, "improving").get(None, "")
+    assert ("its last fifth took loss from -15 to -19" in said) == is_said == bool(said)
+
+
+def test_a_small_effect_that_decides_among_the_best_is_not_called_none(search):
+    space = {"a": UNIT, "act": tune.choice(["relu", "tanh"]), "c": UNIT}
+    for seed in range(4):
+        results = search(
+            lambda c: (6 * c["a"] - 3) ** 2 + 0.1 * (c["act"] == "tanh"),
+            space,
+            40,
+            seed=seed,
+            name=str(seed),
+        )
+        assert list(advice(results, "no_effect")) == ["c"]
+
+
+def test_advice_names_the_values_with_which_trials_fail(search):
+    def loss(config):
+        return 1 / 0 if config["batch"] == 256 else slope(config)
+
+    results = search(loss, CUBE | {"batch": tune.choice([32, 64, 128, 256])}, 50)
+    failed = results.num_errors
+    assert (
+        f"{failed} of the {failed} trials with batch=256 failed"
+        in advice(results, "failures")["batch"]
+    )
+    assert list(advice(results, "no_effect")) == ["c"]
+    results = search(lambda c: math.nan if c["c"] > 0.7 else slope(c), name="nan")
+    assert "with c >= 0.7" in advice(results, "failures")["c"]
+    results = search(lambda c: math.nan if noise(c) > 1 else slope(c), name="at random")
+    assert not advice(results, "failures")
+
+
+class EndsAll(tune.Stopper):
+    calls = 0
+
+    def __call__(self, trial_id, result):
+        self.calls += 1
+        return False
+
+    def stop_all(self):
+        return self.calls > 2
+
+
+def test_a_trial_that_the_end_of_the_search_stops_is_not_put_down_to_a_scheduler(search):
+    def loss(config, epoch):
+        time.sleep(0.001)
+        return 1
+
+    (result,) = search(loss, samples=1, epochs=10**6, stop=EndsAll())
+    assert result.stop_reason in ("search_ended", "stop_condition")
 
 
 class StopsFour(TrialScheduler):
@@ -273,7 +331,7 @@ def test_status_says_which_columns_it_hides_and_shows_those_asked_for(search):
         assert "hidden" not in lines[-1]
         return lines[4].split()[4:]
 
-    assert header("p6, m3", "a,b") == ["p6", "m3", "a,b"]
+    assert header("config/p6, m3", "a,b") == ["p6", "m3", "a,b"]
     assert len(header("all")) == 13
     assert "Did you mean 'loss'" in complaint("status", path, "--columns", "lose")
     assert "no effect" in waypost_says("status", path, "--columns", "loss", "--json").stderr

@@ -31,7 +31,8 @@ NEEDED = {
 }
 # A value other than the default for each key, in whichever section it appears.
 VALUES = yaml.safe_load("""
-    {chdir: false, command: [echo, "loss=1", "{x}"], log_to_file: true, max_concurrent_trials: 3,
+    {constraints: {loss: [0, 1]},
+     chdir: false, command: [echo, "loss=1", "{x}"], log_to_file: true, max_concurrent_trials: 3,
      metric: gain, mode: max, name: other, num_samples: 3, resources: {gpu: 1}, reuse_actors: true,
      seed: 3, space: {x: 1}, stop: {loss: 3}, storage_path: other, time_budget_s: 3,
      trainable: "builtins:repr", trial_timeout_s: 3, verbose: 0, workers: 3, executor: ray,

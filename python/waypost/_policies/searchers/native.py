@@ -54,7 +54,7 @@ class NativeSearcher(EngineSearcher):
         self, metric: Any, mode: Any, config: dict[str, Any], **spec: Any
     ) -> bool:
         metric, mode = goal.checked_objectives(metric, mode)
-        self._constraints = goal.checked_constraints(spec.get("constraints"))
+        self._constraints = tuple(goal.checked_constraints(spec.get("constraints")))
         self._metric = self._metric or metric
         self._mode = self._mode or mode
         if self._space is not None:
@@ -139,7 +139,7 @@ class NativeSearcher(EngineSearcher):
             raise UsageError(f"{name} needs a metric and a mode. Give them to it or to TuneConfig.")
         seed = getattr(self, "_experiment_seed", None) if self._seed is None else self._seed
         self._search = _Search(
-            {**self._describe(), "constraints": list(self._constraints)},
+            self._describe() | ({"constraints": [*self._constraints]} if self._constraints else {}),
             self._space,
             random.SystemRandom().getrandbits(64) if seed is None else seed % 2**64,
         )

@@ -82,7 +82,7 @@ class OptunaSearch(Searcher):
         self, metric: Any, mode: Any, config: dict[str, Any], **spec: Any
     ) -> bool:
         self._metric, self._mode = self._metric or metric, self._mode or mode
-        self._constraints = goal.checked_constraints(spec.get("constraints"))
+        self._constraints = tuple(goal.checked_constraints(spec.get("constraints")))
         if self._constraints and not hasattr(_optuna().Trial, "set_constraint"):
             raise UsageError("Constraints need Optuna 5. Run: pip install --upgrade optuna")
         if self._has_own_space:

@@ -42,7 +42,10 @@ class Wrapper(Searcher):
     def set_search_properties(
         self, metric: Any, mode: Any, config: dict[str, Any], **spec: Any
     ) -> bool:
-        inner, self._constraints = self.searcher, goal.checked_constraints(spec.get("constraints"))
+        inner, self._constraints = (
+            self.searcher,
+            tuple(goal.checked_constraints(spec.get("constraints"))),
+        )
         taken = call_with_spec(inner.set_search_properties, metric, mode, config, **spec)
         inner._metric, inner._mode = inner._metric or metric, inner._mode or mode
         return bool(taken)

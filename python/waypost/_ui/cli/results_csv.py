@@ -56,6 +56,7 @@ def _rows(reading: Reading, indexes: Sequence[int], history: bool) -> Iterator[d
             rows = results.history(index, 0)
         else:
             rows = results.history(index, max(results.rows(index) - 1, 0)) or [{}]
+            rows = [trial["metrics"] | rows[0]]
         for row in rows:
             own_config = unbound(row.pop("config", config))
             # A metric that is itself named "status" is the user's, and wins.

@@ -188,6 +188,7 @@ def _chosen_columns(reading: Reading, overview: Overview, given: list[str]) -> l
     names = [
         n for each in given for n in ([each] if each in known else map(str.strip, each.split(",")))
     ]
+    names = [name if name in known else name.removeprefix("config/") for name in names]
     results = reading.results
     # A search that goes on may yet report a name.
     for name in () if reading.is_live else sorted({*names} - {*known}):

@@ -11,6 +11,7 @@ _STOPPED_BY = {
     "searcher": "by the searcher",
     "budget": "for the budget",
     "diverged": "it diverged",
+    "search_ended": "the search was ended",
     "user": "by hand",
     "repair": "by a repair",
 }
