@@ -158,8 +158,6 @@ def curve_volumes(search: str, task_name: str, seed: int) -> list[float]:
 
 def front_with_curves() -> Iterator[Row]:
     names = [name for name in curve_task_names(held_out=True) if name.startswith("LCBench")]
-    if not names:
-        return
     searches = ("AutoSearch", "GPSearch", "ASHA, GPSearch", "ASHA, TPE", "ASHA, random")
     volumes = {
         search: np.array(
