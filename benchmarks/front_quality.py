@@ -16,11 +16,10 @@ from front_tasks import HELD_OUT, FrontTask, Outcome, load_front_task
 from harness import Row, kept
 from sampler_drivers import StudyDriver, waypost_space
 from sampler_quality import interval
-from waypost.tune.search import GPSearch, TPESearch
+from waypost.tune.search import AutoSearch, GPSearch, TPESearch
 
 BUDGETS = (50, 200)
-# With one report a trial, AutoSearch proposes what GPSearch does.
-OURS = {"GPSearch": GPSearch, "TPESearch": TPESearch}
+OURS = {"AutoSearch": AutoSearch, "GPSearch": GPSearch, "TPESearch": TPESearch}
 # NSGA-II's default population of 50 would leave the smaller budget to random search.
 PEERS: dict[str, tuple[str, dict[str, Any]]] = {
     "Optuna GP": ("GPSampler", {}),
@@ -120,6 +119,7 @@ def front_quality() -> Iterator[Row]:
     timed = ~np.isnan(results["Optuna GP"][:, 0, -1])
     seconds = {name: each[timed, :, -1].mean(axis=1) for name, each in results.items()}
     for ours, theirs in (
+        ("AutoSearch", "Optuna GP"),
         ("GPSearch", "Optuna GP"),
         ("TPESearch", "Optuna TPE"),
         ("TPESearch", "NSGA-II"),

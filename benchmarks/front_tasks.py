@@ -1,7 +1,7 @@
 """Problems with several objectives, with constraints, or both.
 
 Every objective is minimised, and a constraint holds if its value is at most 0. The constants of the
-samplers were chosen on the tuning tasks alone. The split was fixed before any result was seen.
+samplers were chosen on the tuning tasks.
 """
 
 import functools
@@ -119,6 +119,18 @@ def _branin_currin(x: float, y: float) -> Outcome:
     return [branin, float(ratio) * (1 - math.exp(-0.5 / max(y, 1e-9)))], []
 
 
+def _poloni(x: float, y: float) -> Outcome:
+    def waves(u: float, v: float) -> Any:
+        return np.array([[0.5, -2, 1, -1.5], [1.5, -1, 2, -0.5]]) @ [
+            math.sin(u),
+            math.cos(u),
+            math.sin(v),
+            math.cos(v),
+        ]
+
+    return [1 + float(((waves(1, 2) - waves(x, y)) ** 2).sum()), (x + 3) ** 2 + (y + 1) ** 2], []
+
+
 def _viennet(x: float, y: float) -> Outcome:
     r = x * x + y * y
     second = (3 * x - 2 * y + 4) ** 2 / 8 + (x - y + 1) ** 2 / 27 + 15
@@ -196,6 +208,10 @@ TUNING: dict[str, Callable[[], FrontTask]] = {
     "ZDT2": lambda: _zdt(lambda _, ratio: 1 - ratio**2),
     "Fonseca": lambda: _box(_fonseca, *[(-2, 2)] * 4),
     "Kursawe": lambda: _box(_kursawe, *[(-5, 5)] * 3),
+    "Poloni": lambda: _box(_poloni, *[(-math.pi, math.pi)] * 2),
+    "C2-DTLZ2, 3 objectives": lambda: _dtlz2(3, radius=0.4),
+    "Parkinsons: loss, size": lambda: _mlp("parkinsons_telemonitoring", "model_size"),
+    "ImageNet16: accuracy, size": lambda: _cell("imagenet", "model_size"),
     "Viennet": lambda: _box(_viennet, *[(-3, 3)] * 2),
     "DTLZ2, 3 objectives": lambda: _dtlz2(3),
     "DTLZ7, 4 objectives": lambda: _dtlz7(4),

@@ -22,6 +22,11 @@ constexpr std::size_t kStartupTrialsWhenWarm = 4;
 constexpr double kNeighbourShare = 0.25;
 constexpr std::size_t kTrialsBeforeNeighbours = 15;
 
+// A model can also grow sure that it knows the whole front, and fill ever smaller gaps in it. So
+// once it expects less than this gain, a share of the trials look elsewhere.
+constexpr double kSmallGain = 0.003;
+constexpr double kExploringShare = 0.5;
+
 // TPE does better on a rugged function once it has some trials, so it then takes every other turn.
 constexpr std::size_t kTrialsBeforeTpe = 30;
 
@@ -69,16 +74,33 @@ class BayesianSampler final : public Sampler {
     const Random trial = random_.fork(number);
     Random random = trial.fork("gp");
     const std::vector<double> rungs = modelled_rungs(lengths());
-    // TPE knows nothing of costs or curves, and adds nothing to the search for a front.
-    const bool may_use_tpe = tpe_ && rungs.empty() && !settings_.cost && trials_.is_plain();
-    if (may_use_tpe && curves_.size() >= kTrialsBeforeTpe && number % 2 == 1) {
+    // TPE knows nothing of costs or curves.
+    const bool may_use_tpe = tpe_ && rungs.empty() && !settings_.cost;
+    if (may_use_tpe && trials_.is_plain() && curves_.size() >= kTrialsBeforeTpe &&
+        number % 2 == 1) {
       return tpe_->propose(number);
     }
     std::vector<Cube::Point> points;
     if (warm_start() != nullptr && number < warm_start()->starting_points().size()) {
       points.push_back(warm_start()->starting_points()[number]);
-    } else if (has_started_up(!rungs.empty())) {
-      points = promising_points(rungs, random);
+    } else if (!has_started_up(!rungs.empty())) {
+      points.push_back(startup_point(number));
+    } else if (trials_.is_plain() && curves_.size() >= kTrialsBeforeNeighbours &&
+               random.unit() < kNeighbourShare) {
+      const auto best = std::ranges::max_element(curves_, {}, &LearningCurve::rank_key);
+      points = neighbours_of(best->point, cube_, random);
+    } else {
+      std::vector<Candidate> candidates = promising_candidates(rungs, random);
+      if (should_explore(candidates, random)) {
+        // The ways are a Sobol point, a step from the front, and TPE.
+        const std::uint64_t way = random.below(may_use_tpe ? 3 : 2);
+        if (way == 2) return tpe_->propose(number);
+        const std::vector<std::size_t> front = trials_.front();
+        candidates.clear();
+        if (way == 1 && !front.empty())
+          points = neighbours_of(curves_[front[random.below(front.size())]].point, cube_, random);
+      }
+      for (Candidate& each : candidates) points.push_back(std::move(each.point));
     }
     if (points.empty()) points.push_back(startup_point(number));
     return tried_.first_new_config(points, trial, random);
@@ -126,19 +148,15 @@ class BayesianSampler final : public Sampler {
  private:
   TrainingLengths lengths() const { return {curves_, settings_.max_t}; }
 
-  std::vector<Cube::Point> promising_points(const std::vector<double>& rungs, Random& random) {
-    if (trials_.is_plain() && curves_.size() >= kTrialsBeforeNeighbours &&
-        random.unit() < kNeighbourShare) {
-      const auto best = std::ranges::max_element(curves_, {}, &LearningCurve::rank_key);
-      return neighbours_of(best->point, cube_, random);
-    }
+  bool should_explore(const std::vector<Candidate>& best, Random& random) const {
+    return !trials_.is_plain() && curves_.size() >= kTrialsBeforeNeighbours && !best.empty() &&
+           best.front().worth < std::log(kSmallGain) && random.unit() < kExploringShare;
+  }
+
+  std::vector<Candidate> promising_candidates(const std::vector<double>& rungs, Random& random) {
     SearchModel model = model_of(rungs);
     model.assume_running_trials();
-    std::vector<Cube::Point> points;
-    for (Candidate& each : model.best_candidates(tried_, SearchModel::kThorough, random)) {
-      points.push_back(std::move(each.point));
-    }
-    return points;
+    return model.best_candidates(tried_, SearchModel::kThorough, random);
   }
 
   SearchModel model_of(const std::vector<double>& rungs) {

@@ -35,14 +35,15 @@ double expected_excess(const GaussianProcess::Estimate& estimate, double level) 
 
 }  // namespace
 
-FrontGain::FrontGain(std::vector<Standing> front, std::span<const Warp* const> warps) {
+FrontGain::FrontGain(std::vector<Standing> front, std::span<const Warp* const> warps,
+                     Reference reference) {
   thin_front(front, kMaxFrontPoints);
-  place_levels(front, warps);
+  place_levels(front, warps, reference);
   while (!cut_into_boxes(front)) thin_front(front, front.size() * 3 / 4);
 }
 
-void FrontGain::place_levels(const std::vector<Standing>& front,
-                             std::span<const Warp* const> warps) {
+void FrontGain::place_levels(const std::vector<Standing>& front, std::span<const Warp* const> warps,
+                             Reference reference) {
   for (const Warp* warp : warps) {
     const std::size_t objective = levels_.size();
     auto& [scores, warped, slopes] = levels_.emplace_back();
@@ -51,13 +52,14 @@ void FrontGain::place_levels(const std::vector<Standing>& front,
     const double by_range = worst - kBeyondFront * (best - worst);
     scores.push_back(std::min(
         by_range, warp->inverse(std::min((*warp)(worst)-kBeyondWorst, kHighestReference))));
+    if (reference == Reference::kWorstTrial)
+      scores.back() = std::min(scores.back(), warp->inverse((*warp)(NAN)));
     std::ranges::sort(scores);
     scores.erase(std::ranges::unique(scores).begin(), scores.end());
     for (const double score : scores) warped.push_back((*warp)(score));
 
     constexpr double kStep = 0.1;
-    // The unit cancels out of any comparison, and keeps a product of many slopes in range.
-    const double unit = std::max(warp->inverse(1) - warp->inverse(0), 1e-300);
+    const double unit = std::max(scores.back() - scores.front(), 1e-300);
     for (std::size_t i = 0; i < scores.size(); ++i) {
       const bool has_next = i + 1 < scores.size() && warped[i + 1] > warped[i];
       const double rise = (has_next ? scores[i + 1] : warp->inverse(warped[i] + kStep)) - scores[i];

@@ -14,10 +14,13 @@ namespace waypost {
 // algorithms", Journal of Global Optimization 2019.
 class FrontGain {
  public:
-  // `front` is not empty, and is as non_dominated orders it. `warps` are those of the objectives.
-  FrontGain(std::vector<Standing> front, std::span<const Warp* const> warps);
+  // Where volume is counted from. Far from the front, extending it gains more than filling it.
+  enum class Reference : std::uint8_t { kNearFront, kWorstTrial };
 
-  // Each takes an estimate for each objective.
+  // `front` is not empty, and is as non_dominated orders it. `warps` are those of the objectives.
+  FrontGain(std::vector<Standing> front, std::span<const Warp* const> warps, Reference reference);
+
+  // Each takes an estimate for each objective. The gain is a share of the front's bounding box.
   double log_expected(std::span<const GaussianProcess::Estimate> estimates) const;
   double chance(std::span<const GaussianProcess::Estimate> estimates) const;
 
@@ -29,7 +32,8 @@ class FrontGain {
     std::vector<double> slopes;  // Of the score against the warped value, up to the next level.
   };
 
-  void place_levels(const std::vector<Standing>& front, std::span<const Warp* const> warps);
+  void place_levels(const std::vector<Standing>& front, std::span<const Warp* const> warps,
+                    Reference reference);
   bool cut_into_boxes(const std::vector<Standing>& front);
   // `above` has a measure of what lies above each level, and then a 0, for each objective.
   double sum_over_boxes(const std::vector<std::vector<double>>& above) const;

@@ -51,7 +51,9 @@ void SearchModel::measure_front(std::vector<Standing> assumed) {
   std::vector<const Warp*> warps;
   for (const Surrogate& each : std::span(outputs_).first(trials_.objectives()))
     warps.push_back(&each.warp());
-  gain_.emplace(std::move(front), warps);
+  // Nothing says how the user weighs the front's ends against its middle, so the two take turns.
+  using enum FrontGain::Reference;
+  gain_.emplace(std::move(front), warps, trials_.size() % 2 == 0 ? kNearFront : kWorstTrial);
 }
 
 void SearchModel::assume_running_trials() {

@@ -81,7 +81,7 @@ TEST(Pareto, TheGainOfASureResultIsTheVolumeThatItAdds) {
     for (int i = 0; i < 12; ++i) all.push_back({draw(5)});
     std::vector<Standing> front;
     for (const std::size_t index : non_dominated(all)) front.push_back(all[index]);
-    const FrontGain gain(front, std::vector(objectives, &warp));
+    const FrontGain gain(front, std::vector(objectives, &warp), FrontGain::Reference::kNearFront);
 
     const auto expected_gain = [&](const std::vector<double>& point) {
       std::vector<GaussianProcess::Estimate> estimates;
