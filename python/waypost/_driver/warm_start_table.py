@@ -11,7 +11,7 @@ from waypost import _core
 from waypost._buckets import stored_path
 from waypost._space import points
 from waypost._space.codec import encode_space, is_plain
-from waypost._space.domains import Choice
+from waypost._space.domains import Choice, Numeric
 from waypost._space.parameters import is_parameter, places_in
 from waypost._util import metric_values
 from waypost._util.errors import UsageError
@@ -33,6 +33,13 @@ def table_trials(
         columns = [str(key) for key in metric_values.flatten(rows[0])]
         hint = _core.did_you_mean(metric, columns) or f" It has: {', '.join(columns[:20])}."
         raise UsageError(f"In warm_start, {name} needs a column '{metric}'.{hint}")
+    for path, each in places:
+        is_numeric = isinstance(each, Numeric)
+        for cell in (row.get(path) for row in rows if is_numeric):
+            if isinstance(cell, str):
+                raise UsageError(
+                    f"In warm_start, {name} has {cell!r:.60} for '{path}'. Give a number."
+                )
     trials = [(_config_in(row, space, choices), _value_in(row, metric, mode, name)) for row in rows]
     spare = [str(key) for row in rows[:1] for key in row if key not in paths and key != metric]
     for path in sorted(searched_paths(space) - given_paths(trials)):
@@ -65,7 +72,9 @@ def _rows_of(table: Any) -> list[Mapping[Any, Any]]:
 def _read_csv(path: str) -> list[Mapping[Any, Any]]:
     try:
         with open(path, newline="", encoding="utf-8-sig") as file:
-            rows = list(csv.DictReader(file, skipinitialspace=True))
+            delimiter = max(",;\t", key=file.readline().count)
+            file.seek(0)
+            rows = list(csv.DictReader(file, delimiter=delimiter, skipinitialspace=True))
     except (OSError, UnicodeDecodeError, csv.Error) as error:
         raise UsageError(f"warm_start cannot read {path} as CSV in UTF-8: {error}.") from None
     if any(None in row for row in rows):
@@ -73,7 +82,8 @@ def _read_csv(path: str) -> list[Mapping[Any, Any]]:
             f"A row of {path} has more cells than the header. Separate the cells with commas, and "
             "write a number's fraction after a point."
         )
-    return [{key.strip(): _cell(text or "") for key, text in row.items()} for row in rows]
+    filled = (row for row in rows if any((text or "").strip() for text in row.values()))
+    return [{key.strip(): _cell(text or "") for key, text in row.items()} for row in filled]
 
 
 def _cell(text: str) -> Any:

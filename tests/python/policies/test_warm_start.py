@@ -56,7 +56,8 @@ def test_a_table_may_be_rows_a_data_frame_or_a_csv_file(search, tmp_path):
     frame.to_csv(tmp_path / "a.CSV", encoding="utf-8-sig", lineterminator="\r\n")
     nested = [{"config": {"model": {"x": r["model/x"]}, "kind": r["kind"]}, **r} for r in ROWS]
     failed = [*ROWS, {"model/x": 0.1, "kind": "a", "loss": None}]
-    for table in (failed, frame, tmp_path / "a.CSV", nested, [ROWS, frame]):
+    (tmp_path / "b.csv").write_text(frame.to_csv(sep=";") + ";;;\n  \n")
+    for table in (failed, frame, tmp_path / "a.CSV", tmp_path / "b.csv", nested, [ROWS, frame]):
         assert search(table)[0].config == BEST
 
 
@@ -116,6 +117,7 @@ def test_a_source_that_teaches_nothing_is_left_out_with_a_warning(search, caplog
         (7, "warm_start takes an experiment's path"),
         ([{"kind": "a", "los": 1}], "needs a column 'loss'. Did you mean 'los'"),
         ([{"kind": "a", "loss": "low"}], "has 'low' for 'loss'"),
+        ([{"model/x": "0,5", "loss": 1}], "has '0,5' for 'model/x'"),
         ([ROWS] * 33, "32 searches at most"),
     ],
 )
