@@ -134,7 +134,7 @@ def front_quality() -> Iterator[Row]:
 
 
 def curve_volumes(search: str, task_name: str, seed: int) -> list[float]:
-    """The hypervolume of regret and the logarithm of an epoch's cost, by the trials' last values."""
+    """The hypervolume of regret and the logarithm of an epoch's cost, by last values."""
     task = load_curve_task(task_name)
     goal: dict[str, Any] = {"metric": ["loss", "cost"], "mode": ["min", "min"]}
     if search == "GPSearch":

@@ -11,7 +11,7 @@ namespace {
 constexpr std::size_t kShortTrials = 3;
 constexpr std::size_t kTrialsCompared = 16;
 
-std::string reporting_advice(const Settings& settings, const Trial& trial) {
+std::string_view reporting_advice(const Settings& settings, const Trial& trial) {
   if (settings.trainable_kind == TrainableKind::kCommand)
     return " Print it on a line with the objectives.";
   return trial.stop_iteration

@@ -77,6 +77,7 @@ BoostedTrees::Binning BoostedTrees::binning_of(const GaussianProcess::Data& data
   for (const Sample& each : data.samples)
     categories[each.place[axis]].add({each.values.front(), 1});
   std::vector<double> means;
+  means.reserve(categories.size());
   for (const auto& [category, tally] : categories) means.push_back(tally.value());
   std::ranges::sort(means);
   for (const auto& [category, tally] : categories) {

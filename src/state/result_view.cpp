@@ -39,9 +39,11 @@ std::optional<double> ResultView::number(std::string_view key) const {
 
 std::optional<double> ResultView::latest_number(std::string_view key) const {
   std::optional<double> value = number(key);
-  for (std::size_t row = trial_.rows_through(result_.generation, result_.iteration);
-       !value && row-- > 0 && trial_.history[row].generation == result_.generation;) {
-    value = ResultView(trial_, trial_.history[row]).number(key);
+  for (std::size_t rows = trial_.rows_through(result_.generation, result_.iteration);
+       !value && rows > 0; --rows) {
+    const TrialResult& earlier = trial_.history[rows - 1];
+    if (earlier.generation != result_.generation) break;
+    value = ResultView(trial_, earlier).number(key);
   }
   return value;
 }
