@@ -21,13 +21,14 @@ from harness import REPEATS, SCRATCH, Row
 SIZE = "10,000 trials with 1,000,000 results"
 NEW_RECORDS = 1000  # How far the journal grows between two refreshes.
 WRITE_REPORT = "import sys, waypost._ui.page as page; page.write_report(*sys.argv[1:])"
-# The script gives the seconds from the navigation to the first full frame, and to the last curve.
+VIEWS = ("curves", "history", "slices", "contour", "parallel", "importances", "timeline")
+# The script gives the seconds from the navigation until the table is on the screen, and the chart.
 AWAIT_DRAWING = """
 const [done] = arguments;
 (function check() {
   const [usable] = performance.getEntriesByName("usable");
   if (!usable || document.querySelector("[aria-busy=true]")) return requestAnimationFrame(check);
-  done([usable.startTime / 1000, performance.now() / 1000]);
+  requestAnimationFrame(() => done([usable.startTime / 1000, performance.now() / 1000]));
 })();
 """
 
@@ -53,7 +54,7 @@ def python_seconds(*arguments: str | Path) -> float:
     return statistics.median(once() for _ in range(REPEATS))
 
 
-def opening_seconds(report: Path) -> list[float]:
+def opening_seconds(address: str) -> list[float]:
     """Open the report in a new browser, so that nothing is cached."""
     os.environ.update(SE_OFFLINE="true", SE_AVOID_STATS="true")
     from selenium import webdriver
@@ -74,7 +75,7 @@ def opening_seconds(report: Path) -> list[float]:
         options.add_argument(flag)
     with webdriver.Chrome(options, webdriver.ChromeService(driver_path)) as browser:
         time.sleep(2)  # The browser's own start-up must not count towards the page's time.
-        browser.get(report.as_uri())
+        browser.get(address)
         return list(browser.execute_async_script(AWAIT_DRAWING))
 
 
@@ -88,10 +89,13 @@ def page() -> Iterator[Row]:
     seconds = python_seconds("-c", WRITE_REPORT, large_experiment(), report)
     megabytes = report.stat().st_size / 1e6
     yield f"Writing the report of {SIZE}", f"{seconds:.2f} s, {megabytes:.0f} MB", "", ""
-    runs = [opening_seconds(report) for _ in range(REPEATS)]
-    usable, complete = map(statistics.median, zip(*runs, strict=True))
-    yield "From opening it to a usable page", f"{usable:.2f} s", "target 2 s", ""
-    yield "Until the last curve has filled in", f"{complete:.2f} s", "", ""
+    for view in (*VIEWS, "curves?all=1", "slices?all=1"):
+        address = f"{report.as_uri()}#/{view}"
+        runs = [opening_seconds(address) for _ in range(REPEATS)]
+        table, chart = map(statistics.median, zip(*runs, strict=True))
+        if view == VIEWS[0]:
+            yield "From opening it to its table", f"{table:.2f} s", "", ""
+        yield f"From opening it to {view}", f"{chart:.2f} s", "target 2 s" * (view in VIEWS), ""
 
 
 @contextlib.contextmanager

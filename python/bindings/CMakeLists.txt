@@ -10,3 +10,5 @@ target_compile_definitions(_core PRIVATE WAYPOST_VERSION="${PROJECT_VERSION}")
 # Symbols bound at load need no page copied in each forked worker.
 target_link_options(_core PRIVATE LINKER:-z,now)
 install(TARGETS _core LIBRARY DESTINATION waypost COMPONENT python)
+
+include(${PROJECT_SOURCE_DIR}/cmake/plotly.cmake)

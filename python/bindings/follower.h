@@ -21,6 +21,7 @@ class Follower {
     }
     return without_gil([this] { return reader_.refresh(); });
   }
+  const Reader& reader() const { return reader_; }
 
  private:
   const ExperimentDirectory directory_;

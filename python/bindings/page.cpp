@@ -1,7 +1,10 @@
 #include "buckets.h"
 #include "follower.h"
+#include "results.h"
 #include "values.h"
+#include "views/chart_data.h"
 #include "views/page_data.h"
+#include "views/safe_text.h"
 
 namespace waypost::python {
 namespace {
@@ -17,8 +20,22 @@ void bind_page(nb::module_& module) {
     const ExperimentDirectory directory = experiment_at(path);
     return page_tuple(without_gil([&] { return read_page_data(directory); }));
   });
+  module.def("chart_text", [](nb::handle raw) { return to_str(chart_text(from_str(raw))); });
+  module.def("chart_data", [](const Results& results, nb::handle metrics) {
+    return to_python(read_chart_data(*results.state, to_value(metrics).strings()));
+  });
+  module.def("chart_importances", [](const Results& results, const nb::str& metric) {
+    // The shares are the same in both directions, unless the search's schedulers depended on one.
+    const std::string name = from_str(metric);
+    const Mode mode = results.state->settings().mode_of(name).value_or(Mode::kMin);
+    return to_python(chart_importances(*results.state, {name, mode}));
+  });
   nb::class_<Follower<PageReader>>(module, "PageReader")
       .def(nb::init<nb::handle>())
+      .def("importances",
+           [](const Follower<PageReader>& self) {
+             return to_python(without_gil([&] { return self.reader().importances(); }));
+           })
       .def("refresh", [](Follower<PageReader>& self) {
         const std::optional<PageData> data = self.refresh();
         return data ? page_tuple(*data) : nb::none();

@@ -44,6 +44,10 @@ Value page_cell(const Value& value) {
   return cell.substr(0, cut) + "...";
 }
 
+const std::string& trial_label(const Trial& trial) {
+  return trial.name.ends_with("_" + trial.id) ? trial.id : trial.name;
+}
+
 PageParameters::PageParameters(const ExperimentState& state) {
   struct Leaf {
     std::string path;

@@ -12,6 +12,9 @@ namespace waypost {
 // Turns a value into a number that JavaScript holds exactly, a bool, null, or short text.
 Value page_cell(const Value& value);
 
+// Returns the trial's name, or its id if the name only repeats that and the trainable's name.
+const std::string& trial_label(const Trial& trial);
+
 // Calls `visit` with the "a/b" path and the value of each leaf under `map`. The caller lends `path`
 // as a buffer, since a million results would otherwise allocate a string for each leaf.
 template <class Visit>
@@ -37,7 +40,7 @@ class PageParameters {
  public:
   explicit PageParameters(const ExperimentState& state);
 
-  Value names() const { return Value::list_of(varying_); }
+  const std::vector<std::string>& names() const { return varying_; }
   // Returns a [path, value] pair for each constant.
   const Value::List& constants() const { return constants_; }
   // Returns the config's cell for each parameter, in the order of `names`.

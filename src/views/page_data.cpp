@@ -6,7 +6,9 @@
 #include "base/json.h"
 #include "state/ranking.h"
 #include "state/result_view.h"
+#include "state/stop_reason.h"
 #include "state/summary.h"
+#include "views/chart_data.h"
 #include "views/page_columns.h"
 #include "views/page_metrics.h"
 #include "views/page_storage.h"
@@ -15,11 +17,16 @@
 namespace waypost {
 namespace {
 
-Value describe_trial(const Trial& trial, const PageParameters& parameters) {
+Value describe_trial(const ExperimentState& state, const Trial& trial,
+                     const PageParameters& parameters) {
   const TrialResult* last = last_result(trial);
   return Value::Map{{"id", trial.id},
                     {"name", trial.name},
+                    {"label", trial_label(trial)},
                     {"status", status_name(trial.status)},
+                    {"stopped", was_stopped_early(state, trial)},
+                    {"reason", describe_stop(trial)},
+                    {"broken", Value::list_of(broken_constraints(trial, state.settings().goal))},
                     {"iteration", last != nullptr ? last->iteration : trial.iteration},
                     {"seconds", last != nullptr ? last->total_seconds : 0.0},
                     {"failures", trial.failures},
@@ -45,7 +52,7 @@ Value describe_lineage(const ExperimentState& state, const PageParameters& param
   std::size_t next_place = 0;
   for (auto& [key, place] : places) place = next_place++;
 
-  const std::optional<Objective>& objective = state.settings().objective;
+  const std::vector<Objective>& objectives = state.settings().goal.objectives;
   Value::List nodes;
   for (const auto& [key, place] : places) {
     const auto [index, number] = key;
@@ -55,7 +62,7 @@ Value describe_lineage(const ExperimentState& state, const PageParameters& param
         std::ranges::upper_bound(trial.history, number, {}, &TrialResult::generation);
     const TrialResult* last = after == trial.history.begin() ? nullptr : &*std::prev(after);
     if (last != nullptr && last->generation != number) last = nullptr;
-    const bool is_scored = last != nullptr && objective;
+    const bool is_scored = last != nullptr && !objectives.empty();
     nodes.emplace_back(Value::Map{
         {"trial", index},
         {"generation", number},
@@ -63,7 +70,8 @@ Value describe_lineage(const ExperimentState& state, const PageParameters& param
         {"parent", generation.origin ? Value(places.at(key_of(*generation.origin))) : Value()},
         {"from", generation.start_iteration()},
         {"to", last != nullptr ? last->iteration : generation.start_iteration()},
-        {"score", is_scored ? ResultView(trial, *last).number(objective->metric) : std::nullopt},
+        {"score",
+         is_scored ? ResultView(trial, *last).number(objectives.front().metric) : std::nullopt},
         {"parameters", parameters.cells(generation.config)}});
   }
   return nodes;
@@ -76,6 +84,7 @@ class PageReader::Model {
  public:
   void apply(const Fact& fact);
   PageData page_data();
+  const ExperimentState& state() const { return ledger_.state(); }
 
  private:
   Ledger ledger_;
@@ -99,13 +108,14 @@ void PageReader::Model::apply(const Fact& fact) {
 PageData PageReader::Model::page_data() {
   const ExperimentState& state = ledger_.state();
   const std::optional<Objective>& objective = state.settings().objective;
+  const std::vector<Objective>& objectives = state.settings().goal.objectives;
   const Value best =
       objective ? best_trial(state, *objective, "last", /*skip_infinite=*/true) : std::nullopt;
   const PageParameters parameters(state);
   Value::List trials;
   Value::List files;
   for (const Trial& trial : state.trials()) {
-    trials.push_back(describe_trial(trial, parameters));
+    trials.push_back(describe_trial(state, trial, parameters));
     files.emplace_back(Value::Map{{"directory", trial.directory},
                                   {"ranks", max_ranks_[trial.index]},
                                   {"error", trial.error}});
@@ -113,11 +123,12 @@ PageData PageReader::Model::page_data() {
 
   Value page = Value::Map{{"live", timeline_.is_live()},
                           {"best", best},
-                          {"parameters", parameters.names()},
+                          {"parameters", Value::list_of(parameters.names())},
                           {"constants", parameters.constants()}};
-  page.set("mode", objective ? Value(mode_name(objective->mode)) : Value());
+  page.set("mode", objectives.empty() ? Value() : Value(mode_name(objectives.front().mode)));
   page.set("trials", std::move(trials));
   page.set("metrics", metrics_.to_value(state));
+  page.set("charts", chart_data(state, parameters, page["metrics"]["columns"]));
   page.set("timeline", timeline_.to_value());
   page.set("lineage", describe_lineage(state, parameters));
   page.set("storage", storage_.to_value(ledger_));
@@ -140,6 +151,14 @@ std::optional<PageData> PageReader::refresh() {
   PageData data = model_->page_data();
   returned_revision_ = reader_.revision();
   return data;
+}
+
+Value PageReader::importances() const {
+  Value::List charts;
+  for (const Objective& objective : model_->state().settings().goal.objectives) {
+    charts.push_back(chart_importances(model_->state(), objective));
+  }
+  return charts;
 }
 
 PageData read_page_data(const ExperimentDirectory& directory) {

@@ -8,6 +8,7 @@
 
 #include "base/base64.h"
 #include "state/result_view.h"
+#include "views/chart_axes.h"
 #include "views/page_columns.h"
 
 namespace waypost {
@@ -21,11 +22,18 @@ constexpr std::size_t kMaxShownMetrics = 200;
 constexpr std::size_t kPointBudget = 240'000;
 constexpr std::size_t kMinCurvePoints = 4;
 constexpr std::size_t kMaxCurvePoints = 2000;
+constexpr float kGap = std::numeric_limits<float>::quiet_NaN();
 
 float to_float(double number) {
-  return std::abs(number) <= std::numeric_limits<float>::max()
-             ? static_cast<float>(number)
-             : std::numeric_limits<float>::quiet_NaN();
+  return std::abs(number) <= std::numeric_limits<float>::max() ? static_cast<float>(number) : kGap;
+}
+
+std::vector<std::string> without_repeats(const std::vector<std::string>& names) {
+  std::vector<std::string> distinct;
+  for (const std::string& name : names) {
+    if (std::ranges::find(distinct, name) == distinct.end()) distinct.push_back(name);
+  }
+  return distinct;
 }
 
 }  // namespace
@@ -68,15 +76,15 @@ void PageMetrics::observe(const ExperimentState& state, const Fact& fact) {
 }
 
 Value PageMetrics::to_value(const ExperimentState& state) {
-  const std::optional<Objective>& objective = state.settings().objective;
-  const auto metric = objective ? std::optional(objective->metric) : std::nullopt;
-  if (std::exchange(objective_, metric) != metric) trials_.clear();
+  const std::vector<std::string> leading =
+      without_repeats(only_.empty() ? state.settings().goal.metrics() : only_);
+  if (std::exchange(leading_, leading) != leading) trials_.clear();
   trials_.resize(state.trials().size());
   for (const Trial& trial : state.trials()) add_new_rows(trial, trials_[trial.index]);
 
   const std::size_t trials = std::max<std::size_t>(trials_.size(), 1);
-  const std::size_t max_shown =
-      std::clamp(kMaxMetricCells / trials, kMinShownMetrics, kMaxShownMetrics);
+  const std::size_t max_shown = std::max(
+      leading_.size(), std::clamp(kMaxMetricCells / trials, kMinShownMetrics, kMaxShownMetrics));
   std::unordered_map<std::string_view, std::size_t> places;
   std::vector<std::pair<std::string_view, std::vector<Curve*>>> shown;
   const auto place_of = [&](std::string_view name) {
@@ -86,7 +94,7 @@ Value PageMetrics::to_value(const ExperimentState& state) {
     }
     return found->second;
   };
-  if (objective_) place_of(*objective_);
+  for (const std::string& name : leading_) place_of(name);
   for (std::size_t trial = 0; trial < trials_.size(); ++trial) {
     for (Curve& curve : trials_[trial].curves) {
       const std::size_t place = place_of(curve.name);
@@ -97,8 +105,9 @@ Value PageMetrics::to_value(const ExperimentState& state) {
   Value::List columns;
   for (const auto& [name, curves] : shown) {
     const std::size_t share = kPointBudget / trials / (columns.empty() ? 1 : shown.size() - 1);
-    columns.push_back(
-        describe_column(name, curves, std::clamp(share, kMinCurvePoints, kMaxCurvePoints)));
+    columns.push_back(describe_column(name, curves,
+                                      std::clamp(share, kMinCurvePoints, kMaxCurvePoints),
+                                      state.settings().mode_of(std::string(name))));
   }
   Value described = Value::Map();
   described.set("columns", std::move(columns));
@@ -110,22 +119,24 @@ void PageMetrics::add_new_rows(const Trial& trial, TrialCurves& known) const {
   const std::size_t rows = trial.current_rows();
   if (rows <= known.rows) return;
   std::vector<Curve>& curves = known.curves;
-  if (objective_ && curves.empty()) curves.push_back({*objective_});
+  while (curves.size() < leading_.size()) curves.push_back({leading_[curves.size()]});
   std::unordered_map<std::string, std::size_t> places;
   for (const Curve& curve : curves) places.emplace(curve.name, places.size());
   std::vector<const Value*> latest(curves.size());
 
   std::string buffer;
   for (const TrialResult& result : std::span(trial.history).first(rows).subspan(known.rows)) {
-    // The objective may be a counter, such as time_total_s, that the trial does not report.
-    if (const auto score =
-            objective_ ? ResultView(trial, result).number(*objective_) : std::nullopt) {
-      curves.front().add(result, *score);
-      curves.front().last = *score;
+    // A leading metric may be a counter, such as time_total_s, that the trial does not report.
+    for (Curve& curve : std::span(curves).first(leading_.size())) {
+      if (const auto number = ResultView(trial, result).number(curve.name)) {
+        curve.add(result, *number);
+        curve.last = *number;
+      }
     }
+    if (!only_.empty()) continue;
     visit_leaves(result.metrics, buffer, [&](const std::string& name, const Value& value) {
-      if (name == objective_) return;
       const auto [place, is_new] = places.try_emplace(name, curves.size());
+      if (place->second < leading_.size()) return;
       if (is_new) {
         curves.push_back({name});
         latest.push_back(nullptr);
@@ -142,28 +153,37 @@ void PageMetrics::add_new_rows(const Trial& trial, TrialCurves& known) const {
 
 // `curves` has an entry for each trial, which is null if the trial lacks the metric.
 Value PageMetrics::describe_column(std::string_view name, const std::vector<Curve*>& curves,
-                                   std::size_t limit) {
+                                   std::size_t limit, std::optional<Mode> mode) {
   Value::List last;
   Value::List counts;
-  std::string bytes;
+  std::vector<Point> points;
+  std::vector<CurveExtent> extents;
   bool is_thinned = false;
   for (Curve* curve : curves) {
-    std::span<const Point> points;
+    const std::size_t first = points.size();
     if (curve != nullptr) {
-      points = curve->thinned_to(limit);
       is_thinned = is_thinned || curve->points.size() > limit;
+      CurveExtent& extent = extents.emplace_back();
+      for (const Point& point : curve->thinned_to(limit)) {
+        // A clone may go back to an earlier iteration, and no line should lead there.
+        if (points.size() > first && point.iteration <= points.back().iteration) {
+          points.push_back({point.iteration, point.seconds, kGap});
+        }
+        points.push_back(point);
+        extent.add(point.value);
+      }
     }
     last.push_back(curve != nullptr ? curve->last : Value());
-    counts.emplace_back(points.size());
-    if (!points.empty()) {
-      bytes.append(reinterpret_cast<const char*>(points.data()), points.size_bytes());
-    }
+    counts.emplace_back(points.size() - first);
   }
+  const std::string_view bytes(reinterpret_cast<const char*>(points.data()),
+                               std::span(points).size_bytes());
   Value column = Value::Map{{"name", name}};
   column.set("last", std::move(last));
   column.set("counts", std::move(counts));
   column.set("thinned", is_thinned);
   column.set("limit", limit);
+  column.set("axes", curve_axes(extents, mode));
   column.set("points", to_base64(bytes));
   return column;
 }

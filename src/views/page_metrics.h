@@ -14,12 +14,17 @@ namespace waypost {
 // It owns its data. Only one thread at a time may use it.
 class PageMetrics {
  public:
+  PageMetrics() = default;
+  // Makes columns of these metrics alone.
+  explicit PageMetrics(std::vector<std::string> only) : only_(std::move(only)) {}
+
   // Call it right after each fact has been applied to `state`.
   void observe(const ExperimentState& state, const Fact& fact);
 
-  // Returns {"columns", "omitted"}, with the objective's column first. A column has its "name",
-  // each trial's "last" value, the "counts" of each trial's points, whether any curve was "thinned"
-  // to the "limit", and the "points": base64 of a float32 iteration, seconds and value for each.
+  // Returns {"columns", "omitted"}, with the columns of the objectives and constraints first. A
+  // column has its "name", each trial's "last" value, the "counts" of each trial's points, whether
+  // any curve was "thinned" to the "limit", the curves' "axes" (see curve_axes), and the "points":
+  // base64 of a float32 iteration, seconds and value for each.
   Value to_value(const ExperimentState& state);
 
  private:
@@ -41,14 +46,15 @@ class PageMetrics {
   };
   struct TrialCurves {
     std::size_t rows = 0;       // How many rows of the trial's history the curves cover.
-    std::vector<Curve> curves;  // The objective is first, and the rest are in order of appearance.
+    std::vector<Curve> curves;  // The leading metrics, and then the rest in order of appearance.
   };
 
   void add_new_rows(const Trial& trial, TrialCurves& known) const;
   static Value describe_column(std::string_view name, const std::vector<Curve*>& curves,
-                               std::size_t limit);
+                               std::size_t limit, std::optional<Mode> mode);
 
-  std::optional<std::string> objective_;
+  std::vector<std::string> only_;
+  std::vector<std::string> leading_;  // These metrics come first, even if no trial reports them.
   std::vector<TrialCurves> trials_;
 };
 

@@ -54,6 +54,15 @@ bool is_formula(std::string_view cell) {
   return cell.substr(0, 1).find_first_of("=+-@") == 0;
 }
 
+// Returns the length in bytes of the first line, when the text is wrapped.
+std::size_t first_line_bytes(std::string_view rest, std::size_t width) {
+  std::size_t end = 0;
+  for (; width > 0 && end < rest.size(); --width) end += first_character(rest.substr(end)).bytes;
+  if (end == rest.size()) return end;
+  const std::size_t separator = rest.substr(0, end).find_last_of(" /_-,");
+  return separator != std::string_view::npos && separator > 0 ? separator + 1 : end;
+}
+
 }  // namespace
 
 std::string terminal_text(std::string_view raw) {
@@ -74,6 +83,24 @@ std::string terminal_text(std::string_view raw) {
 std::string spreadsheet_text(std::string_view raw) {
   std::string safe = terminal_text(raw);
   if (is_formula(safe)) safe.insert(0, 1, '\'');
+  return safe;
+}
+
+std::string chart_text(std::string_view raw, std::size_t width) {
+  const std::string plain = terminal_text(raw);
+  std::string safe;
+  for (std::string_view rest = plain; !rest.empty();) {
+    const std::size_t bytes = first_line_bytes(rest, width);
+    for (const char each : rest.substr(0, bytes)) {
+      if (std::string_view("&<>%$").find(each) != std::string_view::npos) {
+        safe += text("&#{};", static_cast<int>(each));
+      } else {
+        safe += each == '\n' || each == '\t' ? ' ' : each;
+      }
+    }
+    rest.remove_prefix(bytes);
+    if (!rest.empty()) safe += "<br>";
+  }
   return safe;
 }
 

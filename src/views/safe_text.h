@@ -1,5 +1,6 @@
 #pragma once
 
+#include <cstdint>
 #include <string>
 #include <string_view>
 
@@ -11,5 +12,8 @@ namespace waypost {
 std::string terminal_text(std::string_view raw);
 // Like terminal_text, and also puts an apostrophe before what a spreadsheet would run as a formula.
 std::string spreadsheet_text(std::string_view raw);
+// Like terminal_text, and also escapes what Plotly would read as a tag, an entity, a placeholder or
+// a formula. A line break follows each run of at most `width` characters, at a separator if it can.
+std::string chart_text(std::string_view raw, std::size_t width = SIZE_MAX);
 
 }  // namespace waypost

@@ -66,6 +66,6 @@ assert np.array_equal(weights_after_kill, weights)
 assert json.loads(command("status", "runs/killed", "--json"))["counts"]["TERMINATED"] == 12
 command("verify", "runs/killed")
 command("report", "runs/killed", "--output", "report.html")
-assert "<script" in Path("report.html").read_text()
+assert "plotly.js v" in Path("report.html").read_text()
 assert Path(waypost.__file__).with_name("py.typed").exists()
 print(f"Waypost {waypost.__version__} continued a killed search on Python {sys.version.split()[0]}")

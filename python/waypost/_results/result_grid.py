@@ -166,6 +166,22 @@ class ResultGrid(Sequence[Result]):
             warn_of_input("unreported", message, objective[0])
         return data_frame(rows)
 
+    def plot(
+        self,
+        kind: str,
+        *,
+        metric: str | Sequence[str] | None = None,
+        params: str | Sequence[str] | None = None,
+    ) -> Any:
+        """A chart of the search as a Plotly figure, which needs `pip install plotly`.
+
+        `kind` is "history", "curves", "slices", "contour", "parallel", "importances" or "pareto".
+        `metric` is by default the objectives, and `params` those that differ between the trials.
+        """
+        from waypost._charts.figure import plot
+
+        return plot(self._results, kind, metric, params)
+
     def _best_index(
         self, metric: str | None, mode: str | None, scope: str, skips_infinite: bool
     ) -> int | None:

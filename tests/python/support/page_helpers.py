@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import waypost
-from support.helpers import of
+from support.helpers import of, wait_for
 from waypost import tune
 from waypost._ui.page import write_report
 from waypost.tune.schedulers import PopulationBasedTraining
@@ -91,10 +91,13 @@ class Page:
         self.open(report.as_uri())
 
     def settle(self):
-        """Two frames, after which scrolling and resizing have had their effect."""
-        self.browser.execute_async_script(
-            "requestAnimationFrame(() => requestAnimationFrame(arguments[0]))"
-        )
+        """Two frames, for scrolling and resizing to take effect, and until nothing is busy."""
+        self.browser.execute_async_script("""
+            const [done] = arguments;
+            const isBusy = () => document.querySelector("[aria-busy=true]");
+            const check = () => (isBusy() ? requestAnimationFrame(check) : done());
+            requestAnimationFrame(() => requestAnimationFrame(check));
+        """)
 
     def find(self, selector):
         return self.browser.find_element("css selector", selector)
@@ -120,17 +123,72 @@ class Page:
     def filter(self, query):
         self.find("#filter").clear()
         self.find("#filter").send_keys(query)
+        self.settle()
 
-    def ink(self, plot):
-        """How many pixels of the plot's data are drawn on."""
+    def show(self, view):
+        self.click(f"[data-view={view}]")
+
+    def view(self):
+        return self.run("return document.querySelector('#tabs [aria-selected=true]').dataset.view")
+
+    def choose(self, name, option):
+        self.click(f'#controls select[name={name}] option[value="{option}"]')
+
+    def texts(self, selector):
         return self.run(
-            "const canvas = document.querySelectorAll(`#${arguments[0]} canvas`)[1];"
-            "const copy = new OffscreenCanvas(canvas.width, canvas.height).getContext('2d');"
-            "copy.drawImage(canvas, 0, 0);"
-            "return copy.getImageData(0, 0, canvas.width, canvas.height)"
-            ".data.filter((value, i) => i % 4 === 3 && value).length",
-            plot,
+            "return [...document.querySelectorAll(arguments[0])].map((each) => each.textContent)",
+            selector,
         )
+
+    def legend(self):
+        return self.texts("#chart .legendtext")
+
+    def traces(self, name=None, plot="chart"):
+        found = self.run("return byId(arguments[0]).data", plot)
+        return [trace for trace in found if name in (None, trace.get("name"))]
+
+    def drawn(self):
+        """The indexes of the trials that the chart draws."""
+        return set(self.run("return byId('chart').data.flatMap((t) => t.customdata ?? [])")) - {
+            None
+        }
+
+    def axis(self, name, plot="chart"):
+        """The type and the range that Plotly has settled on."""
+        return self.run(
+            "const { type, range } = byId(arguments[0])._fullLayout[arguments[1]];"
+            "return { type, range }",
+            plot,
+            name,
+        )
+
+    def point_at(self, x, y, plot="chart", actions=None):
+        """Return actions that move the mouse to a place on the first subplot's axes."""
+        from selenium.webdriver import ActionChains
+
+        left, top = self.run(
+            "const [id, x, y] = arguments, { xaxis, yaxis } = byId(id)._fullLayout;"
+            "const { left, top } = byId(id).getBoundingClientRect();"
+            "return [left + xaxis._offset + xaxis.d2p(x), top + yaxis._offset + yaxis.d2p(y)]",
+            *(plot, x, y),
+        )
+        actions = actions or ActionChains(self.browser, duration=0)
+        actions.w3c_actions.pointer_action.move_to_location(round(left), round(top))
+        return actions
+
+    def hover(self, x, y, plot="chart"):
+        """Plotly delays a hover that follows another, so this waits for the label."""
+        self.point_at(x, y, plot).perform()
+        wait_for(lambda: self.texts(f"#{plot} .hovertext"))
+        return self.texts(f"#{plot} .hovertext .line")
+
+    def click_at(self, x, y, plot="chart"):
+        self.hover(x, y, plot)
+        self.point_at(x, y, plot).click().perform()
+
+    def drag(self, start, end, plot="chart"):
+        held = self.point_at(*start, plot).click_and_hold()
+        self.point_at(*end, plot, held).release().perform()
 
     def complaints(self):
         return [entry["message"] for entry in self.browser.get_log("browser")]

@@ -1,29 +1,17 @@
 import math
+import re
 import sys
 
 import pytest
 
 import waypost
-from support.helpers import bytes_on_disk
-from support.page_helpers import Page, run_population, start_chromium
+from support.helpers import bytes_on_disk, wait_for
+from support.page_helpers import run_population
 from waypost import tune
 
 pytestmark = [pytest.mark.slow, pytest.mark.xdist_group("browser")]
 
 MARKUP = "</script><!--<img src=x onerror=\"document.title='run'\"><b>&amp;"
-
-
-@pytest.fixture(scope="module")
-def browser():
-    with start_chromium() as started:
-        yield started
-
-
-@pytest.fixture
-def page(browser):
-    opened = Page(browser)
-    yield opened
-    assert opened.complaints() == []
 
 
 @pytest.fixture(scope="module")
@@ -36,20 +24,6 @@ def grid(tmp_path_factory):
 def population(page, grid):
     page.open_report(grid.experiment_path)
     return page
-
-
-def drag(page, plot, start, end):
-    """Between two points that are given as fractions of the plot's size."""
-    from selenium.webdriver import ActionChains
-
-    host = page.find(plot)
-    width, height = host.size["width"], host.size["height"]
-    (x0, y0), (x1, y1) = (
-        (int((x - 0.5) * width), int((y - 0.5) * height)) for x, y in (start, end)
-    )
-    chain = ActionChains(page.browser, duration=0).move_to_element_with_offset(host, x0, y0)
-    chain.click_and_hold().move_to_element_with_offset(host, x1, y1).release().perform()
-    page.settle()
 
 
 def test_the_table_starts_with_the_best_and_sorts_and_filters(population, grid):
@@ -68,15 +42,20 @@ def test_the_table_starts_with_the_best_and_sorts_and_filters(population, grid):
         population.filter(query)
         assert population.column("status") == statuses
     assert population.text("#matches") == "0 of 4 trials"
-    assert population.ink("curves") == population.ink("parallel") == 0
+    assert population.drawn() == set()
+    assert "No trial passes the filter." in population.texts("#chart .annotation")
     population.click("#clear")
-    assert min(population.ink("curves"), population.ink("parallel")) > 500
+    assert population.drawn() == {0, 1, 2, 3}
 
 
 def test_dragging_on_an_axis_filters_and_a_click_on_a_line_selects(population):
-    drag(population, "#parallel", (0.93, 0.02), (0.93, 0.3))
-    assert population.column("status") == ["failed"]
-    drag(population, "#parallel", (0.72, 0.12), (0.72, 0.12))
+    population.show("parallel")
+    population.drag((0.9, 1.03), (1.1, 0.9))
+    wait_for(lambda: population.column("status") == ["failed"])
+    assert population.find("#filter").get_attribute("value") == "width=256"
+    population.settle()
+    population.click_at(1, 1)
+    wait_for(lambda: population.find("#detail").is_displayed())
     assert "ValueError: too wide" in population.text("#detail-texts")
     assert "step 1 done" in population.text("#detail-texts")
 
@@ -92,10 +71,12 @@ def test_the_timeline_has_pauses_a_rescale_and_a_failure_and_zooms(population):
     for slot in (0, 1):
         times = [s[end] for s in spans if slot in s["slots"] for end in ("start", "end")]
         assert times == sorted(times)
-    assert population.ink("timeline") > 500
-    drag(population, "#timeline", (0.3, 0.5), (0.6, 0.5))
-    start, end = population.run("return views.get('timeline')[0].zoom")
-    assert 0 < start < end < timeline["seconds"]
+    assert population.texts("#timeline .legendtext") == ["paused", "rescaled", "failed"]
+    assert len(population.texts("#timeline .bars .point")) == sum(len(s["slots"]) for s in spans)
+    seconds = timeline["seconds"]
+    population.drag((0.3 * seconds, 1), (0.6 * seconds, 1), "timeline")
+    zoom = pytest.approx([0.3 * seconds, 0.6 * seconds], rel=0.05)
+    wait_for(lambda: population.axis("xaxis", "timeline")["range"] == zoom)
 
 
 def test_the_tree_marks_the_lineage_that_the_api_gives(population, grid):
@@ -138,7 +119,7 @@ def test_dark_follows_the_system_and_the_button_and_a_phone_needs_no_sideways_sc
         assert is_dark()
         population.click("#theme")
         assert not is_dark()
-        for view in ("timeline", "lineage", "checkpoints", "trials"):
+        for view in ("timeline", "lineage", "checkpoints", "parallel", "curves"):
             population.click(f"[data-view={view}]")
             assert population.run("return document.documentElement.scrollWidth") <= 380
     finally:
@@ -190,9 +171,9 @@ def test_a_long_curve_keeps_its_spike_and_a_long_log_its_end(page, fit):
             tune.report({"loss": 99 if step == 1234 else 1 / step})
 
     page.open_report(fit(train, verbose=0).experiment_path)
-    assert "thinned to 2,000 points" in page.text("#curves-note")
-    points = page.run("return [...curveOf(state.metric, state.data.trials[0])]")
-    curve = dict(zip(points[::3], points[2::3], strict=True))
+    assert "thinned to 2,000 points" in page.text("#chart-note")
+    line = page.traces()[0]
+    curve = dict(zip(line["x"][:-1], line["y"][:-1], strict=True))
     assert len(curve) <= 2000
     assert (min(curve), max(curve), curve[1234]) == (1, 2500, 99)
     page.click("#trials .rows .row")
@@ -220,6 +201,11 @@ def test_only_the_rows_in_view_exist_and_a_notebook_shows_few(page, fit):
 def test_an_experiment_with_nothing_to_draw_says_so(samples, page, fit):
     page.open_report(fit(lambda config: None, num_samples=samples).experiment_path)
     assert len(page.rows()) == samples
+    for view in ("history", "curves", "slices", "contour", "parallel", "importances"):
+        page.show(view)
+        assert re.match(
+            "No number|The search has no objective", page.texts("#chart .annotation")[0]
+        )
     page.click("[data-view=timeline]")
     page.click("[data-view=lineage]")
     assert "No trial has been cloned" in page.text("#lineage")

@@ -57,7 +57,7 @@ def _add(panel: str, *commands: Callable[..., None]) -> None:
 _add("Run", run.run, check.check)
 _READERS: list[Callable[..., None]] = [status.status, trial.show, logs.logs, trial.best]
 _READERS += [explain.explain]
-_READERS += [export.export, page.report, page.ui]
+_READERS += [export.export, page.plot, page.report, page.ui]
 _add("Look", *map(up_to_damage, _READERS))
 _add("Steer", steering.pause, steering.resume, steering.stop, steering.retry)
 _add("Steer", steering.clone, steering.rescale, steering.extend)

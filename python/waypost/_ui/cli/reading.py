@@ -11,6 +11,7 @@ from waypost._display.findings import why_none_is_feasible
 from waypost._driver.waiting_note import read_waiting_note
 from waypost._space.codec import unbound
 from waypost._ui.cli.exits import NothingYetError
+from waypost._ui.storage_path import experiments_in
 from waypost._util.errors import UsageError
 from waypost._util.goal import listed
 from waypost._util.metric_values import flatten
@@ -193,13 +194,6 @@ def _reading_of(path: str, results: _core.Results) -> Reading:
 def _where_instead(path: str) -> str:
     if not is_cached(path) and os.path.isdir(os.path.join(path, "trials")):
         return "Its experiment.json is missing, which `waypost repair` writes again."
-    inside = []
-    if not is_cached(path) and os.path.isdir(path):
-        inside = [
-            name
-            for name in sorted(os.listdir(path))
-            if os.path.isfile(os.path.join(path, name, "experiment.json"))
-        ]
-    if inside:
+    if inside := experiments_in(path):
         return f"Give one of the experiments inside it: {', '.join(inside[:_MAX_SUGGESTIONS])}."
     return "Give <storage_path>/<name>, the directory that has experiment.json."

@@ -8,36 +8,30 @@ from importlib import resources
 from typing import Any
 
 from waypost._buckets import shown_path
+from waypost._charts.binder import load_templates
 
-_SCRIPTS = (
-    "dom",
-    "format",
-    "model",
-    "filter",
-    "table",
-    "scales",
-    "plot",
-    "trials",
-    "curves",
-    "parallel",
-    "timeline",
-    "lineage",
-    "checkpoints",
-    "detail",
-    "header",
-    "main",
-)
+_SHARED_SCRIPTS = "dom format address data binder plot table controls frame"
+_SCRIPTS = {
+    "experiment": "model filter trials chart timeline lineage checkpoints detail header main",
+    "storage": "storage",
+}
+_PLOTLY = "plotly/plotly.min.js"
 
 
-def render(path: str, data: bytes, **about: Any) -> bytes:
-    """Build the page. `about` has the trials' `texts` for a file, or a `version` for a server."""
-    style = _asset("page.css")
-    script = b'"use strict";\n' + b"".join(_asset(f"{name}.js") for name in _SCRIPTS)
+def render(page: str, path: str, data: bytes, **about: Any) -> bytes:
+    """Build the page of an "experiment" or a "storage" path.
+
+    `about` has the `texts` and `importances` for a file, or a `version` for a server.
+    """
+    style, plotly = _asset("page.css"), _asset(_PLOTLY)
+    names = f"{_SHARED_SCRIPTS} {_SCRIPTS[page]}".split()
+    script = b'"use strict";\n' + b"".join(_asset(f"{name}.js") for name in names)
     # The policy forbids a report any request, and lets a served page ask only its own server.
+    # Plotly makes styles of its own, and a blob when a chart is saved as a picture.
     policy = (
-        f"default-src 'none'; script-src {_hash(script)}; style-src {_hash(style)}; img-src data:; "
-        "base-uri 'none'; form-action 'none'" + "; connect-src 'self'" * ("version" in about)
-    )
+        f"default-src 'none'; script-src {_hash(plotly)} {_hash(script)}; "
+        "style-src 'unsafe-inline'; img-src data: blob:; base-uri 'none'; form-action 'none'"
+    ) + "; connect-src 'self'" * ("version" in about)
     about.update(name=os.path.basename(path), path=shown_path(path))
     return b"".join(
         [
@@ -46,9 +40,11 @@ def render(path: str, data: bytes, **about: Any) -> bytes:
             b'<meta name="viewport" content="width=device-width, initial-scale=1">\n',
             b'<link rel="icon" href="data:,"><title>Waypost</title>\n',
             b"<style>%s</style></head><body>\n" % style,
-            _asset("body.html"),
+            _asset(f"{page}.html"),
             _data_block(b"about", json.dumps(about).encode()),
             _data_block(b"data", data),
+            _data_block(b"templates", json.dumps(load_templates()).encode()),
+            b'<script type="text/plain" id="plotly">%s</script>\n' % plotly,
             b"<script>%s</script></body></html>\n" % script,
         ]
     )

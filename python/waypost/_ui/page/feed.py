@@ -22,7 +22,7 @@ class PageData:
 
 
 class Feed:
-    """Follows one experiment. Any thread may call `newest` or read `last`."""
+    """Follows one experiment. Any thread may call its methods or read `last`."""
 
     last: PageData
 
@@ -30,6 +30,9 @@ class Feed:
         self.path = path
         self._lock = threading.Lock()
         self._reader = _core.PageReader(path)
+        self._importances: list[dict[str, Any]] = []
+        self._importances_version = ""
+        self._next_importances = 0.0
         self._refresh()
 
     def newest(self) -> PageData:
@@ -38,10 +41,25 @@ class Feed:
                 self._refresh()
             return self.last
 
+    def importances(self) -> list[dict[str, Any]]:
+        """Those of each objective. They lag behind a live search, since they are slow to find."""
+        with self._lock:
+            began = time.monotonic()
+            if self._importances_version != self.last.version and began >= self._next_importances:
+                self._importances = self._reader.importances()
+                self._importances_version = self.last.version
+                self._next_importances = _after_a_pause(began)
+            return self._importances
+
     def _refresh(self) -> None:
         began = time.monotonic()
         if changed := self._reader.refresh():
             data, index = changed
             self.last = PageData(data, hashlib.sha256(data).hexdigest()[:32], index)
-        pause = (time.monotonic() - began) * _PAUSE_PER_SECOND_OF_READING
-        self._next_refresh = time.monotonic() + max(pause, _MIN_PAUSE_SECONDS)
+        self._next_refresh = _after_a_pause(began)
+
+
+def _after_a_pause(began: float) -> float:
+    """The time at which work that began then, and has just ended, may be done again."""
+    pause = (time.monotonic() - began) * _PAUSE_PER_SECOND_OF_READING
+    return time.monotonic() + max(pause, _MIN_PAUSE_SECONDS)

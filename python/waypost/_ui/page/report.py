@@ -1,12 +1,12 @@
-"""Writes the page as one self-contained file."""
+"""Writes the page, or one chart, as a self-contained file."""
 
 import os
 from pathlib import Path
 from typing import Any
 
-from waypost import _core
 from waypost._buckets import is_cached
 from waypost._ui.page.document import render
+from waypost._ui.page.feed import Feed
 from waypost._ui.page.texts import read_texts
 from waypost._util.errors import StorageError
 from waypost._util.paths import replacing
@@ -19,12 +19,17 @@ _MAX_DOWNLOADED_TRIALS = 200
 
 def write_report(path: str, output: str) -> None:
     """Write the page for the experiment at `path`, with all that it needs inside."""
-    data, index = _core.read_page_data(path)
-    document = render(path, data, texts=_texts_within_budget(path, index))
-    try:
-        _write(output, document)
-    except OSError as error:
-        raise StorageError(f"Cannot write the report to {output}: {error.strerror}.") from None
+    feed = Feed(path)
+    texts = _texts_within_budget(path, feed.last.index)
+    document = render(
+        "experiment", path, feed.last.data, texts=texts, importances=feed.importances()
+    )
+    _write("report", output, document)
+
+
+def write_chart(figure: Any, output: str) -> None:
+    """Write a Plotly figure, with Plotly's script inside."""
+    _write("chart", output, figure.to_html(config={"displaylogo": False}).encode())
 
 
 def _texts_within_budget(path: str, index: dict[str, Any]) -> list[Any]:
@@ -42,10 +47,13 @@ def _texts_within_budget(path: str, index: dict[str, Any]) -> list[Any]:
     return texts
 
 
-def _write(output: str, document: bytes) -> None:
+def _write(what: str, output: str, document: bytes) -> None:
     """Replace a regular file only once the new one is whole. Write straight to a pipe or device."""
-    if os.path.exists(output) and not os.path.isfile(output):
-        Path(output).write_bytes(document)
-        return
-    with replacing(os.path.realpath(output)) as temporary:
-        Path(temporary).write_bytes(document)
+    try:
+        if os.path.exists(output) and not os.path.isfile(output):
+            Path(output).write_bytes(document)
+            return
+        with replacing(os.path.realpath(output)) as temporary:
+            Path(temporary).write_bytes(document)
+    except OSError as error:
+        raise StorageError(f"Cannot write the {what} to {output}: {error.strerror}.") from None

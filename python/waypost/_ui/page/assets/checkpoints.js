@@ -1,7 +1,7 @@
 const verdictOf = (checkpoint) => `${checkpoint.kept ? "kept" : "due for deletion"}: ${checkpoint.reason}`;
 
 class CheckpointsView {
-  table = new VirtualTable(byId("checkpoints"), (checkpoint) => checkpoint.trial);
+  table = trialTable("checkpoints", (checkpoint) => checkpoint.trial);
 
   draw() {
     const { storage, trials } = state.data;
@@ -24,9 +24,5 @@ class CheckpointsView {
     ];
     const shown = checkpoints.filter((each) => trials[each.trial].isShown);
     this.table.show(columns, shown, checkpoints.length ? "No checkpoint passes the filter." : "There is no checkpoint.");
-  }
-
-  highlight() {
-    this.table.drawRows();
   }
 }

@@ -8,9 +8,20 @@ function factList(title, pairs) {
   return [element("h3", {}, title), element("dl", {}, ...items)];
 }
 
+// Two trials' values side by side, with those that differ first. A row is a name and two values.
+function comparison(title, trials, rows) {
+  const differs = ([, a, b]) => !Object.is(a, b);
+  const ordered = [...rows.filter(differs), ...rows.filter((row) => !differs(row))].slice(0, MOST_LISTED);
+  const digitsFor = ([, a, b]) => (!Object.is(a, b) && short(a, 6) === short(b, 6) ? 17 : 6); // A difference must show.
+  const line = (tag, cells, className = "") => element("tr", { className }, ...cells.map((cell) => element(tag, {}, cell === null ? "–" : short(cell, digitsFor(cells)))));
+  const head = line("th", [title, ...trials.map((trial) => trial.label)]);
+  return element("table", {}, head, ...ordered.map((row) => line("td", row, differs(row) ? "differs" : "muted")));
+}
+
 class DetailView {
   constructor() {
     byId("close").onclick = () => select(null);
+    byId("compare").onclick = () => go({ compare: state.compared === null ? state.selected : null });
     document.addEventListener("keydown", (event) => event.key === "Escape" && select(null));
   }
 
@@ -19,14 +30,23 @@ class DetailView {
     const trial = data.trials[state.selected];
     byId("detail").hidden = !trial;
     if (!trial) return;
+    const other = data.trials[state.compared];
+    const isComparing = Boolean(other) && other !== trial;
+    byId("compare").textContent = other ? "Stop comparing" : "Compare";
+    byId("detail-texts").hidden = isComparing;
+    if (isComparing) return this.drawComparison([other, trial]);
+
     const valuesOf = (columns) => columns.map((each) => [each.name, each.value(trial)]).filter(([, value]) => value !== null);
-    const progress = [trial.status, plural(trial.iteration, "iteration"), duration(trial.seconds)];
+    const progress = [statusText(trial), plural(trial.iteration, "iteration"), duration(trial.seconds)];
     if (trial.failures) progress.push(plural(trial.failures, "failure"));
     const ancestry = ancestryOf(trial.index).reverse();
     const checkpoints = data.storage.checkpoints.filter((each) => each.trial === trial.index);
     byId("detail-name").textContent = trial.name;
     byId("detail-facts").replaceChildren(
+      element("p", { className: "badge", hidden: !other }, "Now select the trial to compare it with."),
       element("p", { className: trial.status }, progress.join(" · ")),
+      element("p", { className: "muted" }, trial.reason ? `It stopped${trial.stopped ? " early" : ""}: ${trial.reason}.` : ""),
+      ...(trial.isInfeasible ? trial.broken : []).map((phrase) => element("p", { className: "infeasible" }, phrase)),
       element("p", { className: "failed" }, trial.error ?? ""),
       ...factList("Config", [...valuesOf(data.parameterColumns), ...data.constants]),
       ...factList("Last metrics", valuesOf(data.metricColumns).map(([name, value]) => [name, short(value, 8)])),
@@ -35,6 +55,17 @@ class DetailView {
     );
     if (this.textsOf !== trial.index) this.showTexts(trial.index, [], "Loading…");
     this.loadTexts();
+  }
+
+  drawComparison(trials) {
+    const { parameterColumns, metricColumns, constants } = state.data;
+    const rowsOf = (columns) => columns.map(({ name, value }) => [name, ...trials.map(value)]);
+    const progress = [{ name: "status", value: statusText }, { name: "iterations", value: (trial) => trial.iteration }];
+    byId("detail-name").textContent = "Two trials";
+    byId("detail-facts").replaceChildren(
+      comparison("Config", trials, [...rowsOf(parameterColumns), ...constants.map(([name, value]) => [name, value, value])]),
+      comparison("Results", trials, rowsOf([...progress, ...metricColumns])),
+    );
   }
 
   async loadTexts() {

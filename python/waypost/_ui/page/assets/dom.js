@@ -1,6 +1,6 @@
 const byId = (id) => document.getElementById(id);
 
-// Strings become text nodes. Nothing on the page is ever parsed as markup.
+// Strings become text nodes. Only Plotly parses markup, and users' text reaches it escaped.
 function element(tag, properties = {}, ...children) {
   const made = Object.assign(document.createElement(tag), properties);
   made.append(...children);
@@ -10,17 +10,4 @@ function element(tag, properties = {}, ...children) {
 function styled(made, style) {
   Object.assign(made.style, style);
   return made;
-}
-
-function themeColor(name) {
-  return getComputedStyle(document.documentElement).getPropertyValue(`--${name}`).trim();
-}
-
-function showTip(event, text) {
-  const tip = byId("tip");
-  tip.hidden = !text;
-  if (!text) return;
-  tip.textContent = text;
-  tip.style.left = `${Math.max(0, Math.min(event.clientX + 14, innerWidth - tip.offsetWidth - 20))}px`;
-  tip.style.top = `${Math.min(event.clientY + 14, innerHeight - tip.offsetHeight - 4)}px`;
 }

@@ -33,7 +33,7 @@ function changesOf(node) {
 }
 
 class LineageView {
-  table = new VirtualTable(byId("lineage"), (node) => node.trial);
+  table = trialTable("lineage", (node) => node.trial);
 
   draw() {
     const { lineage, trials, mode, metricColumns } = state.data;
@@ -63,11 +63,6 @@ class LineageView {
     byId("lineage-note").textContent =
       "Each row is a stretch with one config, and hangs from the checkpoint that it was cloned from." +
       (this.ancestry.size ? ` The orange path led to ${trial.label}.` : "");
-  }
-
-  highlight() {
-    this.markAncestry();
-    this.table.drawRows();
   }
 
   branch(node, row) {

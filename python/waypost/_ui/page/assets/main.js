@@ -1,87 +1,60 @@
-const POLL_MILLISECONDS = 1000;
-const views = new Map([
-  ["trials", [new TrialsView(), new CurvesView(), new ParallelView()]],
-  ["timeline", [new TimelineView()]],
-  ["lineage", [new LineageView()]],
-  ["checkpoints", [new CheckpointsView()]],
+const TYPING_PAUSE_MILLISECONDS = 150;
+const [chartView, trialsView, detail] = [new ChartView(), new TrialsView(), new DetailView()];
+const otherViews = new Map([
+  ["timeline", { title: "Timeline", view: new TimelineView() }],
+  ["lineage", { title: "Lineage", view: new LineageView() }],
+  ["checkpoints", { title: "Checkpoints", view: new CheckpointsView() }],
 ]);
-const detail = new DetailView();
-const tabs = [...byId("tabs").children];
-// The fragment has a slash, or the browser would scroll to the element with that id.
-const currentTab = () => [...views.keys()].find((name) => location.hash === `#/${name}`) ?? "trials";
+
+function tabTitles() {
+  const charts = Object.entries(templates.charts).filter(([kind]) => kind !== "pareto" || state.data.charts.objectives > 1);
+  return new Map([...charts, ...otherViews].map(([name, { title }]) => [name, title]));
+}
+
+const currentTab = () => (tabTitles().has(address.view) ? address.view : state.data.charts.opening);
 
 function drawPage() {
-  applyFilter(byId("filter").value);
+  const tab = currentTab();
+  const other = otherViews.get(tab);
+  applyFilter();
   drawHeader();
-  for (const tab of tabs) {
-    tab.ariaSelected = tab.dataset.view === currentTab();
-    byId(`${tab.dataset.view}-view`).hidden = tab.dataset.view !== currentTab();
-  }
+  drawTabs(tabTitles(), tab);
+  for (const section of document.querySelectorAll("section")) section.hidden = section.id !== `${other ? tab : "trials"}-view`;
   detail.draw();
-  for (const view of views.get(currentTab())) view.draw();
+  if (other) return other.view.draw();
+  chartView.draw(tab);
+  trialsView.draw();
 }
 
-function setDark(isDark) {
-  document.documentElement.dataset.theme = isDark ? "dark" : "light";
-  drawPage();
-}
-
-async function ask(route, headers) {
-  const response = await fetch(route, { headers }).catch(() => {
-    throw new Error("The server does not answer.");
-  });
-  if (response.status >= 400) throw new Error(await response.text());
-  return response;
-}
-
-async function follow() {
-  let tag = `"${about.version}"`;
-  for (;;) {
-    await new Promise((resolve) => setTimeout(resolve, POLL_MILLISECONDS));
-    if (document.hidden) continue;
-    try {
-      const response = await ask("data", { "If-None-Match": tag });
-      if (response.ok) {
-        const json = await response.text();
-        if (document.querySelector(".table:active, .plot:active")) continue; // Do not redraw during a click or a drag.
-        loadData(json);
-        tag = response.headers.get("ETag");
-        drawPage();
-      } else if (state.data.live) {
-        await detail.loadTexts(); // A log grows without any new fact.
-      }
-      byId("problem").hidden = true;
-    } catch (error) {
-      Object.assign(byId("problem"), { hidden: false, textContent: `${error.message} This is the last that was seen.` });
-    }
-  }
-}
-
-for (const tab of tabs) {
-  tab.onclick = () => {
-    history.replaceState(null, "", `#/${tab.dataset.view}`);
+let dataTag = `"${about.version}"`;
+async function update() {
+  const response = await ask("data", { "If-None-Match": dataTag });
+  if (response.ok) {
+    const json = await response.text();
+    if (isUserBusy()) return;
+    loadData(json);
+    dataTag = response.headers.get("ETag");
     drawPage();
-  };
+  } else if (state.data.live) {
+    await detail.loadTexts(); // A log grows without any new fact.
+  }
+  if (currentTab() === "importances") await chartView.updateImportances();
 }
-addEventListener("hashchange", drawPage);
-document.addEventListener("filter-changed", drawPage);
-document.addEventListener("selection-changed", () => {
-  detail.draw();
-  for (const view of views.get(currentTab())) view.highlight();
-});
-byId("filter").oninput = drawPage;
-byId("clear").onclick = () => {
-  byId("filter").value = "";
-  state.brushes.clear();
-  drawPage();
+
+let typing;
+byId("filter").oninput = (event) => {
+  address.set({ filter: event.target.value });
+  clearTimeout(typing);
+  event.target.ariaBusy = true;
+  typing = setTimeout(() => {
+    event.target.ariaBusy = false;
+    drawPage();
+  }, TYPING_PAUSE_MILLISECONDS);
 };
-byId("theme").onclick = () => setDark(document.documentElement.dataset.theme !== "dark");
-const systemIsDark = matchMedia("(prefers-color-scheme: dark)");
-systemIsDark.onchange = () => setDark(systemIsDark.matches);
+byId("clear").onclick = () => go({ filter: null });
+byId("up").hidden = !location.pathname.startsWith("/experiments/") || !isServed;
 
 loadData(byId("data").textContent);
 byId("data").remove();
-setDark(systemIsDark.matches);
-// The second frame begins once the first is on the screen.
-requestAnimationFrame(() => requestAnimationFrame(() => performance.mark("usable")));
-if (isServed) follow();
+startPage(drawPage);
+if (isServed) keepDoing(update);

@@ -4,8 +4,10 @@ const WIDTH_SAMPLE = 100;
 
 // Only the rows in view exist. A column has a name, and a `value` to sort by or a `render`.
 class VirtualTable {
-  constructor(host, trialOf) {
-    Object.assign(this, { host, trialOf, items: [], rows: [], columns: [], order: null, drawn: new Map() });
+  constructor(host, { isSelected, onChoose, onSort }) {
+    Object.assign(this, { host, isSelected, onChoose, onSort, items: [], rows: [], columns: [], drawn: new Map() });
+    // Without an `order` the items stay as they are given, which is about the `presumedOrder`.
+    Object.assign(this, { order: null, presumedOrder: null });
     this.head = element("div", { className: "row head", role: "row" });
     this.body = element("div", { className: "rows", role: "rowgroup" });
     Object.assign(host, { role: "grid", tabIndex: 0 });
@@ -17,14 +19,15 @@ class VirtualTable {
 
   show(columns, items, emptyText) {
     Object.assign(this, { columns, items, emptyText });
-    const sorted = columns.find((column) => (column.key ?? column.name) === this.order?.key);
-    this.rows = sorted ? sortedBy(items, sorted.value, this.order.descending) : items;
+    const order = this.order ?? this.presumedOrder;
+    const sorted = columns.find((column) => (column.key ?? column.name) === order?.key);
+    this.rows = sorted && this.order ? sortedBy(items, sorted.value, this.order.descending) : items;
     const widths = columns.map((column) => column.width ?? this.measure(column));
     this.host.style.setProperty("--columns", widths.map((width) => `minmax(${width}px, ${width}fr)`).join(" "));
     this.host.style.setProperty("--least-width", `${widths.reduce((sum, width) => sum + width, 0)}px`);
     this.host.ariaRowCount = items.length + 1;
     const focused = [...this.head.children].indexOf(document.activeElement);
-    this.head.replaceChildren(...columns.map((column) => this.heading(column, column === sorted)));
+    this.head.replaceChildren(...columns.map((column) => this.heading(column, column === sorted && order)));
     this.head.children[focused]?.focus({ preventScroll: true });
     this.body.style.height = `${items.length * ROW_HEIGHT}px`;
     this.drawRows();
@@ -41,16 +44,17 @@ class VirtualTable {
     return column.text ? column.text(item) : short(column.value(item));
   }
 
-  heading(column, isSorted) {
+  heading(column, order) {
     const onclick = () => {
-      this.order = { key: column.key ?? column.name, descending: isSorted && !this.order.descending };
+      this.order = { key: column.key ?? column.name, descending: Boolean(order) && !order.descending };
+      this.onSort?.(this.order);
       this.host.scrollTop = 0;
       this.show(this.columns, this.items, this.emptyText);
     };
     const className = column.isNumeric ? "numeric" : "";
     const properties = { role: "columnheader", title: column.name, disabled: !column.value, className, onclick };
     const button = element("button", properties, column.name);
-    if (isSorted) button.ariaSort = this.order.descending ? "descending" : "ascending";
+    if (order) button.ariaSort = order.descending ? "descending" : "ascending";
     return button;
   }
 
@@ -82,24 +86,24 @@ class VirtualTable {
       if (column.render) return element("div", { role: "gridcell" }, column.render(item, place));
       const text = this.textOf(column, item);
       const className = column.isNumeric ? "numeric" : (column.className?.(item) ?? "");
-      return element("div", { role: "gridcell", className, title: text }, text);
+      return element("div", { role: "gridcell", className, title: column.title?.(item) ?? text }, text);
     });
     const row = element("div", { className: "row", role: "row", ariaRowIndex: place + 2 }, ...cells);
-    row.ariaSelected = this.trialOf(item) === state.selected;
+    row.ariaSelected = this.isSelected(item);
     row.onclick = () => this.choose(place);
     return styled(row, { top: `${place * ROW_HEIGHT}px` });
   }
 
   choose(place) {
     this.cursor = place;
-    select(this.trialOf(this.rows[place]));
+    this.onChoose(this.rows[place]);
   }
 
   step(event) {
     const direction = { ArrowDown: 1, ArrowUp: -1 }[event.key];
-    if (!direction || !this.rows.length) return;
+    if (!direction || !this.rows.length || this.host.ariaMultiSelectable) return;
     event.preventDefault();
-    const isSelected = (item) => item && this.trialOf(item) === state.selected;
+    const isSelected = (item) => item && this.isSelected(item);
     const from = isSelected(this.rows[this.cursor]) ? this.cursor : this.rows.findIndex(isSelected);
     const place = Math.max(0, Math.min(from + direction, this.rows.length - 1));
     const lowest = (place + 2) * ROW_HEIGHT - this.host.clientHeight;
