@@ -118,8 +118,9 @@ void add_ranks(Value& axis, const MetricValues& values, std::optional<Mode> mode
   axis.set("prefers_low", mode == Mode::kMin);
 }
 
-// Returns the trials at which the best value improved, and the last trial, with that value.
-Value best_so_far(const ExperimentState& state, const MetricValues& values, Mode mode) {
+// Returns the trials at which the best value improved, and the last trial, with its position.
+Value best_so_far(const ExperimentState& state, const MetricValues& values, Mode mode,
+                  const Value::List& positions) {
   Value::List trials;
   Value::List bests;
   Score best;
@@ -128,7 +129,7 @@ Value best_so_far(const ExperimentState& state, const MetricValues& values, Mode
     if (score > best && meets_constraints(trial, state.settings().goal)) {
       best = score;
       trials.emplace_back(trial.index);
-      bests.emplace_back(values[trial.index]);
+      bests.push_back(positions[trial.index]);
     } else if (!bests.empty() && trial.index + 1 == values.size()) {
       trials.emplace_back(trial.index);
       bests.push_back(bests.back());
@@ -152,7 +153,8 @@ Value metric_axes(const ExperimentState& state, const Value& columns,
         is_objective ? objective->mode : state.settings().mode_of(name);
     Value axis = metric_axis(name, values, mode, leaders);
     add_ranks(axis, values, mode);
-    axis.set("best_so_far", mode ? best_so_far(state, values, *mode) : Value());
+    axis.set("best_so_far",
+             mode ? best_so_far(state, values, *mode, axis["position"].list()) : Value());
     // With this metric across, these are the steps that bound what a front of two has attained.
     const char* steps = objective == objectives.begin() ? "hv" : "vh";
     axis.set("front_steps", is_objective && objectives.size() == 2 ? Value(steps) : Value());

@@ -29,7 +29,7 @@ class PageReader {
 
   // Returns nothing if the data is still what the last call returned.
   std::optional<PageData> refresh();
-  // Returns chart_importances for each objective, as of the last refresh, which must have
+  // Returns chart_importances for each objective, as of the last refresh. One must have
   // succeeded. They are not in the data, because they take too long to compute at each refresh.
   Value importances() const;
 

@@ -127,7 +127,7 @@ charts:
   history:
     title: History
     empty: No trial has a value of the metric.
-    metrics: [1, 6]
+    metrics: [1, 8]
     params: [0, 0]
     data:
       - $for: metric
@@ -152,7 +152,7 @@ charts:
   curves:
     title: Curves
     empty: No trial has a value of the metric.
-    metrics: [1, 6]
+    metrics: [1, 8]
     params: [0, 0]
     data:
       - $for: metric
@@ -249,7 +249,7 @@ charts:
   parallel:
     title: Parallel
     empty: There is no trial.
-    metrics: [1, 6]
+    metrics: [1, 8]
     params: [1, 40]
     data:
       - $let: {ranking: $metrics.0, axes: &axes [{$do: $params}, {$do: $metrics}]}
@@ -299,7 +299,7 @@ charts:
   importances:
     title: Importances
     empty: The importances cannot be estimated.
-    metrics: [1, 6]
+    metrics: [1, 8]
     params: [0, 0]
     data:
       - $for: metric

@@ -39,7 +39,7 @@ def test_history_has_each_value_and_the_best_so_far(searched):
 
 def test_a_metric_without_a_direction_has_no_best_so_far(searched):
     figure = searched("tabular").plot("history", metric=["size", "time_total_s"])
-    assert {each.name for each in figure.data} >= {"finished"}
+    assert len(trials_in(figure, "finished")) == 60
     assert "best so far" not in {each.name for each in figure.data}
     assert figure.layout.yaxis2.title.text == "time_total_s"
 
@@ -104,7 +104,7 @@ def test_diverged_and_stopped_trials_are_told_apart(searched):
     figure = searched("diverged").plot("history")
     off_scale = trace(figure, "off the scale")
     assert dict(zip(off_scale.customdata, off_scale.text, strict=True)) == {0: "1e+12", 1: "NaN"}
-    assert max(off_scale.y) < 2
+    assert max(y for each in figure.data for y in each.y) < 2
     stopped = trace(figure, "stopped early")
     assert 8 in stopped.customdata
     assert stopped.marker.symbol != trace(figure, "finished").marker.symbol
@@ -139,7 +139,7 @@ def test_only_extreme_poor_values_leave_the_scale(mode, values, off_scale, fit):
         (None, {}, "There are: 'history', 'curves'"),
         ("history", {"metric": "los"}, "no numeric metric 'los'. Did you mean 'loss'"),
         ("history", {"metric": 3}, "a metric's name, or a list"),
-        ("history", {"metric": []}, "takes 1 to 6 metrics, but was given 0"),
+        ("history", {"metric": []}, "takes 1 to 8 metrics, but was given 0"),
         ("history", {"params": "lr"}, "takes no parameters"),
         ("slices", {"params": ["dept"]}, "no varying parameter 'dept'. Did you mean 'depth'"),
         ("slices", {"metric": ["loss", "size"]}, "takes 1 metric,"),

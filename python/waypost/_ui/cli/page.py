@@ -32,7 +32,7 @@ def plot(
     ] = None,
 ) -> None:
     """Write one chart as a self-contained web page. It needs plotly."""
-    if output and output.suffix.lower() not in (".html", ".htm") and not output.is_char_device():
+    if output and (str(output) == "-" or output.suffix.lower() not in ("", ".html", ".htm")):
         raise UsageError(f"A chart is written as HTML. Name a file such as {kind}.html.")
     results = read_experiment(experiment, every_result=True).results
     from waypost._charts import figure

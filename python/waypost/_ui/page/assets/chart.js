@@ -1,4 +1,3 @@
-const MOST_SMOOTHING = 0.99;
 const LEAST_AXIS_WIDTH = 120;
 const SUBPLOT_HEIGHT = 250;
 const AXIS_REACH = 0.25; // A drag this near to an axis, in gaps between axes, is along it.
@@ -102,12 +101,12 @@ class ChartView {
   }
 
   addCurves(scope, drawn) {
-    const keep = Math.min(Math.max(Number(address.get("smooth")) || 0, 0), MOST_SMOOTHING);
+    const keep = chosenSmoothing();
     const across = address.get("across") === "seconds" ? "seconds" : "iteration";
     const scale = address.get("log") ? "log" : "linear";
     Object.assign(scope.options, { across, scale });
     scope.metrics = scope.metrics.map((metric) => withCurves(metric, drawn, keep));
-    this.controls.push(menu("by", "across", ["iteration", "seconds"], across), slider("smoothing", "smooth", keep, MOST_SMOOTHING), checkbox("log", "log"));
+    this.controls.push(menu("by", "across", ["iteration", "seconds"], across), smoothingSlider(), checkbox("log", "log"));
 
     const cut = Math.max(...scope.metrics.map(({ column }) => column.axes[scale].cut));
     if (cut) this.controls.push(checkbox("full range", "full"));

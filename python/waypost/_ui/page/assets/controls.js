@@ -35,9 +35,13 @@ function checklist(noun, key, names, chosen, most) {
   return element("details", { id: `${key}-list` }, element("summary", {}, summary), element("div", { className: "card" }, ...boxes));
 }
 
-function slider(label, key, value, max) {
-  const onchange = (event) => go({ [key]: Number(event.target.value) || null });
-  return element("label", {}, `${label} `, element("input", { type: "range", name: key, min: 0, max, step: 0.01, value, onchange }));
+const MOST_SMOOTHING = 0.99;
+const chosenSmoothing = () => Math.min(Math.max(Number(address.get("smooth")) || 0, 0), MOST_SMOOTHING);
+
+function smoothingSlider() {
+  const onchange = (event) => go({ smooth: Number(event.target.value) || null });
+  const range = { type: "range", name: "smooth", min: 0, max: MOST_SMOOTHING, step: 0.01, value: chosenSmoothing() };
+  return element("label", {}, "smoothing ", element("input", { ...range, onchange }));
 }
 
 // Leaves the controls alone while they would be the same, since a live update would close a menu.

@@ -39,7 +39,7 @@ function figureFor(experiment, kind, names, share) {
   let metrics = names.map((name) => all.find((metric) => metric.name === name));
   if (metrics.includes(undefined)) return null;
   const drawn = sampleOf(new Set(trials.index), Math.ceil((kind === "curves" ? MOST_LINES : MOST_DOTS) * share), metrics[0].ranked, trials.leaders);
-  if (kind === "curves") metrics = metrics.map((metric) => withCurves(metric, drawn, 0));
+  if (kind === "curves") metrics = metrics.map((metric) => withCurves(metric, drawn, chosenSmoothing()));
   const color = colorOf(experiment);
   const theme = { ...chartTheme(), bands: [`${color}40`, `${color}70`, `${color}b0`] };
   for (const key of ["mark", "finished", "unfinished", "stopped", "infeasible", "failed", "off_scale"]) theme[key] = color;
@@ -78,17 +78,20 @@ function drawOverlay() {
   const items = offered.map((name) => ({ name }));
   const names = (kind === "pareto" ? chosenPair(items) : chosenAmong(items, "metric", 1, 1)).map(({ name }) => name);
   const keys = kind === "pareto" ? [["across", "x"], ["up", "y"]] : [["metric", "metric"]];
-  showControls(byId("controls"), names.map((name, i) => menu(...keys[i], offered, name)));
+  const menus = names.map((name, i) => menu(...keys[i], offered, name));
+  showControls(byId("controls"), kind === "curves" ? [...menus, smoothingSlider()] : menus);
 
   const all = chosen.map((each) => (names.length === keys.length ? figureFor(each, kind, names, 1 / chosen.length) : null));
   const figures = all.filter(Boolean);
+  const layout = figures.length ? sharedLayout(figures, kind) : {};
   const lacking = chosen.filter((_, i) => !all[i]).map(({ name }) => name);
   byId("chart-note").textContent = [
     lacking.length && `Without ${names.join(" and ") || "a metric"}, and so not drawn: ${lacking.join(", ")}.`,
     figures.some((figure) => figure.isSample) && "Of a large experiment, the best trials and an even sample of the rest are drawn.",
+    layout.yaxis?.range && "The range leaves out the extremes of some curves.",
     figures.length && "Click a trial to open it.",
   ].filter(Boolean).join(" ");
-  const figure = { data: figures.flatMap(({ data }) => data), layout: figures.length ? sharedLayout(figures, kind) : {} };
+  const figure = { data: figures.flatMap(({ data }) => data), layout };
   const emptyText = chosen.length ? "No number has been reported." : chosenExperiments().length ? "Reading…" : "Choose experiments below to overlay them.";
   plot.show(figure, JSON.stringify([kind, names]), emptyText);
 }
