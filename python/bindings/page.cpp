@@ -24,11 +24,9 @@ void bind_page(nb::module_& module) {
   module.def("chart_data", [](const Results& results, nb::handle metrics) {
     return to_python(read_chart_data(*results.state, to_value(metrics).strings()));
   });
-  module.def("chart_importances", [](const Results& results, const nb::str& metric) {
-    // The shares are the same in both directions, unless the search's schedulers depended on one.
-    const std::string name = from_str(metric);
-    const Mode mode = results.state->settings().mode_of(name).value_or(Mode::kMin);
-    return to_python(chart_importances(*results.state, {name, mode}));
+  module.def("chart_importances", [](const Results& results, nb::handle metric, nb::handle mode) {
+    const Objective objective{from_str(metric), parse_mode(from_str(mode))};
+    return to_python(chart_importances(*results.state, objective));
   });
   nb::class_<Follower<PageReader>>(module, "PageReader")
       .def(nb::init<nb::handle>())

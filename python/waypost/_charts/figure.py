@@ -58,7 +58,7 @@ def figure_of(results: _core.Results, kind: str, metric: Any, params: Any) -> di
         by_name = {column["name"]: column for column in data["columns"]}
         scope["metrics"] = [{**each, "curves": _curves(by_name[each["name"]])} for each in metrics]
     if kind == "importances":
-        scope["importances"] = [_core.chart_importances(results, each["name"]) for each in metrics]
+        scope["importances"] = [_importances(results, each["name"]) for each in metrics]
     figure = bind_figure(chart, scope)
     if not figure["data"]:
         why = scope["importances"][0]["problem"] if kind == "importances" else chart["empty"]
@@ -122,6 +122,12 @@ def _unknown(noun: str, name: Any, known: list[str]) -> UsageError:
     )
     hint = _core.did_you_mean(str(name), known) or f" There are: {some or 'none'}."
     return UsageError(f"There is no {noun} {name!r}.{hint}")
+
+
+def _importances(results: _core.Results, metric: str) -> dict[str, Any]:
+    # As in ResultGrid.importances, the direction only says at which end the outliers are.
+    mode = results.mode_of(metric) or _core.usual_mode(metric) or "min"
+    return _core.chart_importances(results, metric, mode)
 
 
 def _curves(column: dict[str, Any]) -> dict[str, Any]:
