@@ -15,5 +15,6 @@ if __name__ == "__main__":
         with start_chromium() as browser:
             page = Page(browser)
             page.open_report(Path(storage, "digits"))
+            page.show("slices")
             page.click("#best")
             browser.save_screenshot(ROOT / "docs" / "page.png")

@@ -1,3 +1,4 @@
+import json
 import os
 import shutil
 from pathlib import Path
@@ -86,9 +87,21 @@ class Page:
         self.settle()
 
     def open_report(self, experiment):
-        report = Path(experiment).with_name("report.html")
-        write_report(str(experiment), str(report))
-        self.open(report.as_uri())
+        """A report that is open already only goes back to its first view, which is quicker."""
+        report = Path(f"{experiment}.html")
+        if self.browser.current_url.partition("#")[0] == report.as_uri():
+            self.set_address("")
+        else:
+            write_report(str(experiment), str(report))
+            self.open(report.as_uri())
+
+    def set_address(self, fragment):
+        self.run(
+            "history.replaceState(null, '', `#${arguments[0]}`);"
+            "dispatchEvent(new Event('hashchange'))",
+            fragment,
+        )
+        self.settle()
 
     def settle(self):
         """Two frames, for scrolling and resizing to take effect, and until nothing is busy."""
@@ -144,14 +157,13 @@ class Page:
         return self.texts("#chart .legendtext")
 
     def traces(self, name=None, plot="chart"):
-        found = self.run("return byId(arguments[0]).data", plot)
+        found = json.loads(self.run("return JSON.stringify(byId(arguments[0]).data)", plot))
         return [trace for trace in found if name in (None, trace.get("name"))]
 
     def drawn(self):
         """The indexes of the trials that the chart draws."""
-        return set(self.run("return byId('chart').data.flatMap((t) => t.customdata ?? [])")) - {
-            None
-        }
+        script = "return [...new Set(byId('chart').data.flatMap((each) => each.customdata ?? []))]"
+        return set(self.run(script)) - {None}
 
     def axis(self, name, plot="chart"):
         """The type and the range that Plotly has settled on."""

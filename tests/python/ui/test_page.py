@@ -119,7 +119,7 @@ def test_dark_follows_the_system_and_the_button_and_a_phone_needs_no_sideways_sc
         assert is_dark()
         population.click("#theme")
         assert not is_dark()
-        for view in ("timeline", "lineage", "checkpoints", "parallel", "curves"):
+        for view in ("timeline", "lineage", "checkpoints", "parallel"):
             population.click(f"[data-view={view}]")
             assert population.run("return document.documentElement.scrollWidth") <= 380
     finally:

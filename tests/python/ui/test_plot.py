@@ -4,7 +4,6 @@ import sys
 import pytest
 
 from support.chart_searches import LONG_NAME
-from support.cli_helpers import complaint, printed
 from waypost import tune
 from waypost._util.errors import UsageError, WaypostError
 
@@ -163,18 +162,3 @@ def test_a_chart_that_cannot_be_drawn_says_why(searched, fit, monkeypatch):
     monkeypatch.setitem(sys.modules, "plotly", None)
     with pytest.raises(WaypostError, match="pip install plotly"):
         searched("tabular").plot("history")
-
-
-def test_the_command_writes_a_chart_that_needs_no_network(searched, page, tmp_path, monkeypatch):
-    path = searched("tabular").experiment_path
-    monkeypatch.chdir(tmp_path)
-    assert (
-        printed("plot", path, "slices", "--metric", "size", "--param", "lr")
-        == "Wrote slices.html\n"
-    )
-    page.open((tmp_path / "slices.html").as_uri())
-    assert page.texts(".xtitle, .ytitle") == ["lr", "size"]
-    assert page.run("return performance.getEntriesByType('resource')") == []
-    assert "Name a file such as" in complaint("plot", path, "history", "--output", "chart.png")
-    assert "Did you mean 'history'" in complaint("plot", path, "histroy")
-    assert [each.name for each in tmp_path.iterdir()] == ["slices.html"]

@@ -45,7 +45,7 @@ class DetailView {
     byId("detail-facts").replaceChildren(
       element("p", { className: "badge", hidden: !other }, "Now select the trial to compare it with."),
       element("p", { className: trial.status }, progress.join(" · ")),
-      element("p", { className: "muted" }, trial.reason ? `It stopped${trial.stopped ? " early" : ""}: ${trial.reason}.` : ""),
+      element("p", { className: "muted" }, trial.reason ? `${trial.stopped ? "Stopped early" : "Ended"}: ${trial.reason}.` : ""),
       ...(trial.isInfeasible ? trial.broken : []).map((phrase) => element("p", { className: "infeasible" }, phrase)),
       element("p", { className: "failed" }, trial.error ?? ""),
       ...factList("Config", [...valuesOf(data.parameterColumns), ...data.constants]),

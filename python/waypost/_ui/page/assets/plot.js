@@ -2,7 +2,7 @@ const PLOT_CONFIG = { displaylogo: false, modeBarButtons: [["zoom2d", "pan2d", "
 // To stay quick, a chart draws this many trials over all its subplots, unless asked for all.
 const MOST_LINES = 400;
 const MOST_DOTS = 1200;
-const LEAST_SUBPLOT_WIDTH = 290;
+const LEAST_SUBPLOT_WIDTH = 260;
 
 const chartTheme = () => templates.themes[document.documentElement.dataset.theme];
 
