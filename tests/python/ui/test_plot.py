@@ -99,6 +99,19 @@ def test_importances_are_the_apis(searched):
     assert list(shares)[-1] == "lr"
 
 
+def test_curves_have_every_report_of_each_metric(searched):
+    grid = searched("diverged")
+    figure = grid.plot("curves", metric=["loss", "accuracy"])
+    for axis, metric in {"y": "loss", "y2": "accuracy"}.items():
+        lines = [each for each in figure.data if (each.mode, each.yaxis) == ("lines", axis)]
+        points = {(t, x): y for e in lines for t, x, y in zip(e.customdata, e.x, e.y, strict=True)}
+        for index, result in enumerate(grid):
+            values = list(result.metrics_dataframe[metric])
+            drawn = [points[index, step] for step in range(1, len(values) + 1)]
+            assert drawn == pytest.approx(values, nan_ok=True)
+    assert figure.layout.yaxis.autorangeoptions.clipmax < 1.5
+
+
 def test_diverged_and_stopped_trials_are_told_apart(searched):
     figure = searched("diverged").plot("history")
     off_scale = trace(figure, "off the scale")
