@@ -85,13 +85,10 @@ nb::object describe_objectives(const Results& self) {
 }
 
 std::vector<Objective> objectives_from(nb::handle pairs) {
-  Value::List metrics;
-  Value::List modes;
-  for (const nb::handle pair : pairs) {
-    metrics.emplace_back(from_str(pair[0]));
-    modes.emplace_back(from_str(pair[1]));
-  }
-  return Goal::parse(metrics, modes, {}).objectives;
+  std::vector<Objective> objectives;
+  for (const nb::handle pair : pairs)
+    objectives.push_back({from_str(pair[0]), parse_mode(from_str(pair[1]))});
+  return objectives;
 }
 
 // Returns how far beyond each bound the values are, which is at most 0 if they are within it.

@@ -26,7 +26,7 @@ std::vector<std::size_t> FinishedFront::update(const Trial& trial) {
 
 std::vector<std::size_t> FinishedFront::add(const Trial& trial) {
   const Goal& goal = state_.settings().goal;
-  if (!goal.has_several_objectives() || trial.status != TrialStatus::kTerminated) return {};
+  if (goal.is_plain() || trial.status != TrialStatus::kTerminated) return {};
   Standing standing = standing_of(trial, goal);
   const auto beats_it = [&](const auto& member) { return dominates(member.second, standing); };
   if (!standing.is_feasible() || std::ranges::any_of(members_, beats_it)) return {};

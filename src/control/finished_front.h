@@ -6,9 +6,9 @@
 
 namespace waypost {
 
-// The Pareto front of the trials that have finished, which is empty with one objective. A trial
-// that goes on may yet get worse, so it pushes no other off. The state must outlive it. It is not
-// thread-safe.
+// The Pareto front of the feasible trials that have finished. It is empty for a plain goal, whose
+// best checkpoint stays the best. A trial that goes on may yet get worse or break a constraint, so
+// it pushes no other off. The state must outlive it. It is not thread-safe.
 class FinishedFront {
  public:
   explicit FinishedFront(const ExperimentState& state);

@@ -88,8 +88,8 @@ void RetentionEnforcer::delete_unkept() {
   for (const RetentionPlanner::Deletion& deletion : planner_.take_deletions()) {
     const Trial& trial = ledger_.state().trial(deletion.key.series);
     if (deletion.was_on_front) {
-      ledger_.notify_once("budget", text("max_bytes cannot hold the whole Pareto front, so the "
-                                         "checkpoint of trial {} is deleted. Raise max_bytes.",
+      ledger_.notify_once("budget", text("max_bytes cannot hold the checkpoints of all the best "
+                                         "trials, so that of trial {} is deleted. Raise max_bytes.",
                                          trial.id));
     } else if (deletion.verdict == Verdict::kOverBudget && deletion.was_the_best &&
                ledger_.settings().retention.experiment_num_to_keep != 0U) {

@@ -11,7 +11,7 @@ std::string_view reason_for(Verdict verdict) {
     case Verdict::kResumePoint:
       return "it is the trial's resume point";
     case Verdict::kOnFront:
-      return "its trial is on the Pareto front";
+      return "its trial is on the Pareto front, or is the best feasible one";
     case Verdict::kNewest:
       return "it is the trial's newest";
     case Verdict::kUnlimited:

@@ -152,7 +152,7 @@ std::vector<RetentionEntry> retention_entries(const Settings& settings, const Tr
                                               std::size_t count) {
   // A trial ranks its checkpoints either by the overall objective or by their age.
   const bool ranks_by_score = trial_objective(settings, trial).has_value();
-  // A trial that may yet turn out to break a constraint must not displace one that meets them all.
+  // Only a trial that is known to meet the constraints displaces others.
   const bool competes =
       settings.retention.has_overall_rules() && meets_constraints(trial, settings.goal);
   std::vector<RetentionEntry> entries;

@@ -104,11 +104,11 @@ Settings Settings::parse(Value stored) {
       .has_stated_score_order = checkpoints["score_order_stated"].is_true(),
       .agent = AgentSettings::parse(stored)};
   settings.searcher.goal = first_goal(stored, {&searcher, &stored, &scheduler});
-  if (settings.goal.objectives.size() == 1) settings.objective = settings.goal.objectives.front();
-  if (std::vector<Objective> own = parse_searcher_objectives(stored);
-      own.size() > 1 && !settings.goal.has_several_objectives()) {
-    settings.goal.objectives = std::move(own);
-  }
+  std::vector<Objective> own = parse_searcher_objectives(stored);
+  Goal& goal = settings.goal;
+  if (goal.objectives.empty() && !goal.constraints.empty()) goal.objectives = own;
+  if (goal.objectives.size() == 1) settings.objective = goal.objectives.front();
+  if (own.size() > 1 && !goal.has_several_objectives()) goal.objectives = std::move(own);
   settings.searcher.stops_trials = scheduler["kind"] == "auto";
   if (const Value& amounts = stored["resources"]; !amounts.is_null()) {
     settings.resources = Resources::demand(amounts);

@@ -73,9 +73,9 @@ void FakeWorld::check_end() const {
   }
   const Goal& goal = state().settings().goal;
   // A trial that was extended or retried may have pushed others off the front before it changed.
-  if (goal.has_several_objectives() && losses_ == 0 && options_.command_chance == 0) {
+  if (!goal.is_plain() && losses_ == 0 && options_.command_chance == 0) {
     for (const std::size_t index : pareto_front(state(), goal)) {
-      const auto newest = newest_written_.find({index, 0});
+      const auto newest = newest_written_.find({index, state().trial(index).generation()});
       require(newest == newest_written_.end() ||
                   disk_.contains({state().trial(index).id, newest->second}),
               "the front's checkpoints stay");

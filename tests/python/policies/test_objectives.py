@@ -262,6 +262,13 @@ def test_a_scheduler_with_one_score_says_that_it_ignores_constraints(search, cap
     assert "ignored:constraints" in capsys.readouterr().err
 
 
+class SeesSaves(tune.Callback):
+    """With this, a trial waits for each of its checkpoints to be written."""
+
+    def on_checkpoint(self, **details):
+        pass
+
+
 def kept(results):
     return [each for each in results if each.checkpoint and os.path.isdir(each.checkpoint.path)]
 
@@ -273,7 +280,7 @@ def test_retention_keeps_the_front_and_no_more(search):
     results = search(as_given, listed(*rows), **BOTH, checkpoint_config=keep)
     assert pairs(kept(results)) == [(1, 1), (3, 3), (4, 6)]
     reasons = {each["reason"] for each in as_json("checkpoints", results.experiment_path)}
-    assert reasons == {"its trial is on the Pareto front"}
+    assert reasons == {"its trial is on the Pareto front, or is the best feasible one"}
 
 
 def test_a_byte_budget_takes_the_front_last(search):
@@ -289,6 +296,26 @@ def test_retention_keeps_the_best_feasible_checkpoint(search):
     keep = tune.CheckpointConfig(experiment_num_to_keep=1)
     results = search(as_given, listed(*rows), **SMALL, checkpoint_config=keep)
     assert pairs(kept(results)) == [(0.5, 0.1)]
+
+
+def test_a_trial_that_breaks_a_constraint_late_does_not_cost_the_best_its_checkpoint(search):
+    rows = [row(0.5, 0.1), [row(0.9, 0.1), row(0.9, 0.1), row(0.9, 0.4)]]
+    keep = tune.CheckpointConfig(experiment_num_to_keep=1)
+    results = search(
+        as_given, listed(*rows), **SMALL, checkpoint_config=keep, callbacks=[SeesSaves()]
+    )
+    assert results.get_best_result().checkpoint.to_dict() == row(0.5, 0.1)
+
+
+def test_optuna_may_hold_a_lone_objective_or_more_than_the_samplers_take(search):
+    searcher = OptunaSearch(metric="accuracy", mode="max")
+    results = search(search_alg=searcher, constraints=SMALL["constraints"], num_samples=12)
+    assert results.get_best_result().metrics["cost"] <= 0.3
+    searcher = OptunaSearch(metric=list("abcdefghi"), mode=["min"] * 9)
+    results = search(
+        lambda c: dict.fromkeys("abcdefghi", c["size"]), search_alg=searcher, name="nine"
+    )
+    assert len(results.pareto_front()) == 1
 
 
 def test_a_resume_continues_the_same_search(search):
