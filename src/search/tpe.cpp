@@ -22,6 +22,8 @@ constexpr std::size_t kTpeStartupTrials = 10;
 // short, this share of the proposals stay Sobol points.
 constexpr double kWorthOfCutTrial = 0.1;
 constexpr double kExploredShare = 0.5;
+// Constraints can cut a space into islands, and the model would stay on the first that it found.
+constexpr double kExploredShareWithConstraints = 0.25;
 
 class TpeSampler final : public Sampler {
  public:
@@ -29,6 +31,7 @@ class TpeSampler final : public Sampler {
       : cube_(space),
         random_(random),
         startup_trials_(settings.startup_trials.value_or(kTpeStartupTrials)),
+        has_constraints_(!settings.goal.constraints.empty()),
         earlier_searches_(settings.warm_start),
         sequence_(cube_.axes().size(), random.fork("sobol")),
         trials_(cube_.axes().size(), settings, random.fork("stand-ins")) {
@@ -62,6 +65,7 @@ class TpeSampler final : public Sampler {
     const auto ended = static_cast<double>(trials_.ended());
     const auto cut = static_cast<double>(trials_.cut_short());
     if (ended - (1 - kWorthOfCutTrial) * cut < static_cast<double>(startup_trials_)) return false;
+    if (has_constraints_ && random.unit() < kExploredShareWithConstraints) return false;
     return cut == 0 || random.unit() >= kExploredShare * cut / ended;
   }
 
@@ -92,6 +96,7 @@ class TpeSampler final : public Sampler {
   Cube cube_;
   Random random_;
   std::size_t startup_trials_;
+  bool has_constraints_;
   // These become the starting points at the first proposal, since checking the settings builds a
   // sampler too.
   std::vector<EarlierSearch> earlier_searches_;

@@ -6,6 +6,7 @@
 #include <set>
 
 #include "base/text.h"
+#include "numeric/metric_names.h"
 #include "views/chart_scale.h"
 #include "views/page_columns.h"
 #include "views/safe_text.h"
@@ -18,6 +19,7 @@ constexpr std::size_t kTitleWidth = 28;
 constexpr std::size_t kMaxCategoryTicks = 24;
 // A parameter's own values are its ticks if they are all this far apart on the axis.
 constexpr double kLeastTickGap = 0.08;
+constexpr std::size_t kMaxUnevenValues = 8;
 constexpr int kTickDigits = 12;
 constexpr double kContourCells = 20;
 constexpr double kUnsetHeight = -0.16;
@@ -138,6 +140,11 @@ Value number_axis(const std::string& name, std::span<const Value* const> values,
       std::ranges::adjacent_find(distinct, [&](double first, double second) {
         return scale.fraction_of(second) - scale.fraction_of(first) < kLeastTickGap;
       }) == distinct.end();
+  // As with 0, 0.0001 and 0.01, which no scale can tell apart.
+  if (!are_apart && low <= 0 && distinct.size() <= kMaxUnevenValues &&
+      distinct.size() < numbers.size()) {
+    return category_axis(name, values);
+  }
   const bool are_own_ticks = are_apart && (are_whole || distinct.size() < numbers.size());
   const std::vector<double> ticks = are_own_ticks
                                         ? std::vector<double>(distinct.begin(), distinct.end())
@@ -166,13 +173,13 @@ Value number_axis(const std::string& name, std::span<const Value* const> values,
 
 // Returns the range of the ordinary values. Only the worse side is cut, so the best always shows.
 ChartScale ordinary_range(std::vector<double> lows, std::vector<double> highs,
-                          std::optional<Mode> mode, bool is_log) {
+                          std::optional<Mode> mode, bool is_log, ChartValues kind) {
   ChartScale range{std::ranges::min(lows), std::ranges::max(highs), is_log};
   const auto limit = [&](std::vector<double>& values, double start, double sign) {
     const auto along = [&](double value) { return sign * (is_log ? std::log10(value) : value); };
     std::vector<double> distances(values.size());
     std::ranges::transform(values, distances.begin(), along);
-    const double last = largest_ordinary(distances, along(start));
+    const double last = largest_ordinary(distances, along(start), kind);
     return values[static_cast<std::size_t>(std::ranges::find(distances, last) - distances.begin())];
   };
   if (mode != Mode::kMax) range.high = limit(highs, range.low, 1);
@@ -209,7 +216,9 @@ Value metric_axis(const std::string& name, std::span<const std::optional<double>
     if (is_finite(value)) numbers.push_back(*value);
   }
   ChartScale scale;
-  if (!numbers.empty()) scale = ordinary_range(numbers, numbers, mode, suits_log_scale(numbers));
+  if (!numbers.empty())
+    scale =
+        ordinary_range(numbers, numbers, mode, suits_log_scale(numbers), ChartValues::kLastValues);
   for (const std::size_t leader : leaders) {
     if (!is_finite(values[leader])) continue;
     scale.low = std::min(scale.low, *values[leader]);
@@ -224,14 +233,18 @@ Value metric_axis(const std::string& name, std::span<const std::optional<double>
   if (!numbers.empty()) parts.add_ticks(scale, ticks);
   Value::List texts;
   Value::List off_scale;
+  std::set<double> marked_heights;
+  // NaN must not look like a good value, so without a mode the name decides where it goes.
+  const bool is_high_worse = (mode ? mode : usual_mode(name)) == Mode::kMin;
   for (const std::optional<double> value : values) {
     if (!value) {
       parts.add_unset_trial("no value");
     } else if (*value >= scale.low && *value <= scale.high) {
       parts.add_trial(*value, scale.fraction_of(*value));
     } else {
-      const bool is_above = is_finite(value) ? *value > scale.high : mode != Mode::kMax;
+      const bool is_above = is_finite(value) ? *value > scale.high : is_high_worse;
       const double height = is_above ? 1 + kOffScaleMargin : -kOffScaleMargin;
+      if (marked_heights.insert(height).second) parts.add_tick(height, "off scale");
       parts.add_trial(wide.value_at(height), height);
       off_scale.emplace_back(texts.size());
     }
@@ -260,7 +273,8 @@ Value curve_axes(std::span<const CurveExtent> extents, std::optional<Mode> mode)
       highs.push_back(extent.high);
     }
     const ChartScale range =
-        lows.empty() ? ChartScale() : ordinary_range(lows, highs, mode, is_log);
+        lows.empty() ? ChartScale()
+                     : ordinary_range(lows, highs, mode, is_log, ChartValues::kCurvePeaks);
     std::size_t cut = 0;
     for (std::size_t i = 0; i < lows.size(); ++i) {
       if (lows[i] < range.low || highs[i] > range.high) ++cut;

@@ -138,6 +138,12 @@ Value best_so_far(const ExperimentState& state, const MetricValues& values, Mode
   return trials.empty() ? Value() : Value::Map{{"trial", trials}, {"value", bests}};
 }
 
+// On other axes, some trials of the front look dominated.
+std::string front_note(const std::vector<Objective>& objectives) {
+  return chart_text(text("The front is that of {}.", join(Goal{objectives}.metrics(), ", ")),
+                    2 * kHoverWidth);
+}
+
 Value metric_axes(const ExperimentState& state, const Value& columns,
                   const std::vector<std::size_t>& leaders) {
   const std::vector<Objective>& objectives = state.settings().goal.objectives;
@@ -158,6 +164,8 @@ Value metric_axes(const ExperimentState& state, const Value& columns,
     // With this metric across, these are the steps that bound what a front of two has attained.
     const char* steps = objective == objectives.begin() ? "hv" : "vh";
     axis.set("front_steps", is_objective && objectives.size() == 2 ? Value(steps) : Value());
+    axis.set("front_note",
+             is_objective && objectives.size() == 2 ? Value() : Value(front_note(objectives)));
     axes.push_back(std::move(axis));
   }
   return axes;

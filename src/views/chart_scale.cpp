@@ -16,6 +16,8 @@ constexpr double kExtremeGapAfterFew = 100;
 // Trials that diverge at different speeds leave no gap, so the distance counts too. It is measured
 // in spreads of the smallest three quarters of the values.
 constexpr double kExtremeDistance = 30;
+// Sound curves peak near one value, where they start. So less is extreme there, in spreads of half.
+constexpr double kExtremePeakDistance = 4;
 // Values that nearly tie do not make an ordinary one extreme: a spread counts as at least this
 // share of their size.
 constexpr double kLeastSpread = 0.05;
@@ -70,20 +72,24 @@ bool suits_log_scale(std::vector<double> values) {
   if (values.size() < 3) return false;
   std::ranges::sort(values);
   const double median = values[(values.size() - 1) / 2];
-  return values.front() > 0 && median >= kLogRatio * values.front() && values.back() >= 10 * median;
+  const double quartile = values[(values.size() - 1) * 3 / 4];
+  return values.front() > 0 && median >= 10 * values.front() &&
+         quartile >= kLogRatio * values.front() && values.back() >= 10 * median;
 }
 
-double largest_ordinary(std::vector<double> values, double start) {
+double largest_ordinary(std::vector<double> values, double start, ChartValues kind) {
   std::ranges::sort(values);
+  const bool are_peaks = kind == ChartValues::kCurvePeaks;
   const auto spread_to = [&](std::size_t i) {
     return std::max(values[i] - start, kLeastSpread * std::abs(values[i]));
   };
-  const std::size_t quartile = (values.size() - 1) * 3 / 4;
+  const std::size_t typical = are_peaks ? (values.size() - 1) / 2 : (values.size() - 1) * 3 / 4;
+  const double distance = are_peaks ? kExtremePeakDistance : kExtremeDistance;
   for (std::size_t i = (values.size() - 1) / 2; i + 1 < values.size(); ++i) {
     if (values[i] <= start) continue;
     const double gap = i < 2 ? kExtremeGapAfterFew : kExtremeGap;
-    const bool is_far = i >= std::max<std::size_t>(quartile, 2) && values[quartile] > start &&
-                        values[i + 1] - start > kExtremeDistance * spread_to(quartile);
+    const bool is_far = i >= std::max<std::size_t>(typical, 2) && values[typical] > start &&
+                        values[i + 1] - start > distance * spread_to(typical);
     if (is_far || values[i + 1] - values[i] > gap * spread_to(i)) return values[i];
   }
   return values.back();

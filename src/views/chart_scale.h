@@ -1,5 +1,6 @@
 #pragma once
 
+#include <cstdint>
 #include <vector>
 
 namespace waypost {
@@ -20,8 +21,10 @@ struct ChartScale {
 // Returns whether a linear axis would crowd most of the values at its low end. They must be finite.
 bool suits_log_scale(std::vector<double> values);
 
+enum class ChartValues : std::uint8_t { kLastValues, kCurvePeaks };
+
 // Returns the largest of the values that an axis from `start` can show without flattening the
 // smaller ones. At least half of the values stay within it. They must be finite, and not empty.
-double largest_ordinary(std::vector<double> values, double start);
+double largest_ordinary(std::vector<double> values, double start, ChartValues kind);
 
 }  // namespace waypost

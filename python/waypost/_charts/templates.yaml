@@ -214,7 +214,9 @@ charts:
           $in: $params
           $do:
             - xaxis${x.suffix}: $x.layout
-              yaxis${x.suffix}: {matches: y, $merge: [$metrics.0.layout]}
+              yaxis${x.suffix}: {matches: y, $merge: [$metrics.0.layout, {title: {text: ""}}]}
+        # A long title on each would run into the subplot beside it.
+        - yaxis: $metrics.0.layout
 
   contour:
     title: Contour
@@ -340,3 +342,8 @@ charts:
       <<: *style
       xaxis: $metrics.0.layout
       yaxis: $metrics.1.layout
+      $merge:
+        - $for: axis
+          $in: $metrics
+          $if: [$axis.front_note]
+          $do: [{title: {text: $axis.front_note, font: {size: 12}, x: 0.01, y: 0.01, yanchor: bottom}, margin: {b: 68}}]

@@ -175,3 +175,29 @@ def test_a_chart_that_cannot_be_drawn_says_why(searched, fit, monkeypatch):
     monkeypatch.setitem(sys.modules, "plotly", None)
     with pytest.raises(WaypostError, match="pip install plotly"):
         searched("tabular").plot("history")
+
+
+def test_many_diverged_trials_neither_flatten_the_curves_nor_look_good(fit, pickled_by_value):
+    def train(config):
+        for epoch in range(1, 4):
+            loss = config["growth"] ** epoch
+            tune.report({"loss": loss, "acc": 1 / (1 + loss), "decay": config["decay"]})
+
+    growths = [0.5, 0.6, 0.7, 0.8, 0.9, 0.95, 2, 3, 4, 5, math.nan]
+    space = {"growth": tune.grid_search(growths), "decay": tune.choice([0, 1e-4, 1e-2])}
+    results = fit(train, space, metric="loss", mode="min", reuse_actors=True, seed=0)
+    assert results.plot("curves").layout.yaxis.autorangeoptions.clipmax < 1
+    traces = {trace.name: trace for trace in results.plot("history", metric="acc").data}
+    assert traces["off the scale"].y[0] < min(traces["finished"].y)
+    assert "off scale" in [each.text for each in results.plot("parallel").layout.annotations]
+    slices = results.plot("slices", params=["decay", "growth"]).layout
+    assert slices.xaxis.ticktext == ("0", "0.0001", "0.01")
+    assert (slices.yaxis.title.text, slices.yaxis2.title.text) == ("loss", "")
+
+
+def test_a_front_on_other_axes_says_whose_it_is(searched):
+    results = searched("two_objectives")
+    assert results.plot("pareto").layout.title.text is None
+    first, second = (name for name, _ in results._results.objectives())
+    title = results.plot("pareto", metric=[first, "latency"]).layout.title.text
+    assert title == f"The front is that of {first}, {second}."

@@ -195,5 +195,8 @@ def _where_instead(path: str) -> str:
     if not is_cached(path) and os.path.isdir(os.path.join(path, "trials")):
         return "Its experiment.json is missing, which `waypost repair` writes again."
     if inside := experiments_in(path):
-        return f"Give one of the experiments inside it: {', '.join(inside[:_MAX_SUGGESTIONS])}."
+        more = f" and {len(inside) - _MAX_SUGGESTIONS} more" * (len(inside) > _MAX_SUGGESTIONS)
+        return (
+            f"Give one of the experiments inside it: {', '.join(inside[:_MAX_SUGGESTIONS])}{more}."
+        )
     return "Give <storage_path>/<name>, the directory that has experiment.json."

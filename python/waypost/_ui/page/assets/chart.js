@@ -59,7 +59,7 @@ class ChartView {
 
   // Says why the chart cannot be drawn, if it cannot.
   lackOf(chart, { metrics, params }) {
-    if (this.kind === "importances" && !state.data.charts.objectives) return "The search has no objective.";
+    if (this.kind === "importances" && !state.data.charts.objectives) return "The search has no objective. For any metric, run: waypost explain --metric NAME";
     if (metrics.length < chart.metrics[0]) return "No number has been reported.";
     if (params.length < chart.params[0]) return `This chart needs ${plural(chart.params[0], "parameter")} in which the trials differ.`;
     if (!state.shown.length) return state.data.trials.length ? "No trial passes the filter." : "There is no trial yet.";

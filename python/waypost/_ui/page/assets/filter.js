@@ -36,7 +36,7 @@ function termTest(term, columns) {
     const value = column.value(trial);
     const passes = (text) => {
       if (value === null) return !/[<>]/.test(operator) && compare("none", text.toLowerCase());
-      if (typeof value === "number") return compare(value, Number(text));
+      if (typeof value === "number" && !/^-?(nan|infinity)$/i.test(text)) return compare(value, Number(text));
       return compare(String(value).toLowerCase(), text.toLowerCase());
     };
     return operator === "!=" ? wanted.every(passes) : wanted.some(passes);

@@ -45,12 +45,15 @@ function figureFor(experiment, kind, names, share) {
   for (const key of ["mark", "finished", "unfinished", "stopped", "infeasible", "failed", "off_scale"]) theme[key] = color;
   const options = { rows: 1, columns: 1, across: "iteration", scale: "linear" };
   const figure = bindFigure(templates.charts[kind], { trials, metrics, params: [], selected: [], theme, options }, (trial) => drawn.has(trial));
+  // Those lie just beyond their own experiment's scale, where they would pass for another's values.
+  const offScale = kind === "curves" ? [] : metrics.flatMap((metric) => metric.off_scale);
+  figure.data = figure.data.filter((trace) => trace.name !== "off the scale");
   for (const trace of figure.data) {
     trace.hovertemplate &&= trace.hovertemplate.replace("<extra>", () => `<br>${experiment.title}, ${trace.name}<extra>`);
     Object.assign(trace, { legendgroup: experiment.url, showlegend: false, meta: { url: experiment.url } });
   }
   figure.data.push({ type: "scatter", mode: "lines", x: [null], y: [null], name: experiment.title, legendgroup: experiment.url, line: { color, width: 3 } });
-  return { ...figure, metrics, isSample: drawn.size < trials.index.length };
+  return { ...figure, metrics, offScale: new Set(offScale).size, isSample: drawn.size < trials.index.length };
 }
 
 // An axis is logarithmic only if it is for every experiment, and covers all their ordinary curves.
@@ -85,7 +88,9 @@ function drawOverlay() {
   const figures = all.filter(Boolean);
   const layout = figures.length ? sharedLayout(figures, kind) : {};
   const lacking = chosen.filter((_, i) => !all[i]).map(({ name }) => name);
+  const offScale = figures.reduce((sum, figure) => sum + figure.offScale, 0);
   byId("chart-note").textContent = [
+    offScale && `Off the scale, and not drawn: ${plural(offScale, "trial")}.`,
     lacking.length && `Without ${names.join(" and ") || "a metric"}, and so not drawn: ${lacking.join(", ")}.`,
     figures.some((figure) => figure.isSample) && "Of a large experiment, the best trials and an even sample of the rest are drawn.",
     layout.yaxis?.range && "The range leaves out the extremes of some curves.",
