@@ -54,7 +54,10 @@ void ParameterTable::add_observed_axis(const ExperimentState& state, const std::
   bool are_numbers = true;
   for (const Trial& trial : state.trials()) {
     std::optional<Key>& key = keys.emplace_back();
-    const Value* value = find_parameter(last_config(trial), path);
+    // The first is far quicker, but does not look into lists.
+    const Value& config = last_config(trial);
+    const Value* value = config.is_map() ? config.find_nested(path) : nullptr;
+    if (value == nullptr) value = find_parameter(config, path);
     if (value == nullptr) continue;
     const bool is_number = value->is_number() && std::isfinite(value->number());
     are_numbers = are_numbers && is_number;

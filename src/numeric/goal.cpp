@@ -20,6 +20,7 @@ std::vector<Objective> parse_objectives(const Value& metric, const Value& mode) 
     refuse("The metric is {} and the mode is {}. Give one mode for each metric, in the same order.",
            preview(metric), preview(mode));
   }
+  if (metrics.empty()) refuse("The list of metrics is empty. Name at least one.");
   if (metrics.size() > Goal::kMaxObjectives) {
     refuse("A search takes {} objectives at most, not {}. Turn some into constraints.",
            Goal::kMaxObjectives, metrics.size());

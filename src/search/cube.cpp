@@ -8,6 +8,8 @@
 namespace waypost {
 namespace {
 
+constexpr std::size_t kMaxScannedOptions = 32;
+
 using Kind = SpaceNode::Kind;
 using Members = std::vector<std::pair<std::string, const Value*>>;
 
@@ -98,6 +100,10 @@ double plausibility_of(const SpaceNode& node, const Value& value) {
 }
 
 Match best_option(const SpaceNode& choice, const Value& value) {
+  if (!choice.constant_options.empty()) {
+    const auto same = choice.constant_options.find(to_json(value));
+    if (same != choice.constant_options.end()) return {same->second, 1};
+  }
   Match best;
   for (std::size_t i = 0; i < choice.children.size() && best.plausibility < 1; ++i) {
     const double plausibility = plausibility_of(choice.children[i], value);
@@ -126,6 +132,10 @@ void Cube::assign_axes(SpaceNode& node, const std::optional<Axis::Condition>& co
     paths_.push_back(node.path);
   }
   for (std::size_t i = 0; i < node.children.size(); ++i) {
+    if (choice && node.children.size() > kMaxScannedOptions &&
+        node.children[i].kind == Kind::kConstant) {
+      node.constant_options.emplace(to_json(node.children[i].value), i);
+    }
     assign_axes(node.children[i],
                 choice ? Axis::Condition{node.axis, static_cast<double>(i)} : condition);
   }

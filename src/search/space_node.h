@@ -2,6 +2,7 @@
 
 #include <span>
 #include <string>
+#include <unordered_map>
 #include <vector>
 
 #include "base/item.h"
@@ -55,6 +56,8 @@ struct SpaceNode {
   std::vector<SpaceNode> children;     // The options, or a container's members that vary.
   std::vector<std::size_t> positions;  // The position of each child in the container.
   std::vector<std::size_t> grid_ends;  // The running total of the options' grid points.
+  // A Cube lists the constant options of a long choice here, by their JSON.
+  std::unordered_map<std::string, std::size_t> constant_options;
 
  private:
   void read_options(const Value::List& options);

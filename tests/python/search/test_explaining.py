@@ -99,8 +99,9 @@ def test_importances_recover_the_known_answer(search, caplog, name):
 
 
 def test_a_grid_is_like_any_other_parameter(search):
-    space = {name: tune.grid_search([0.5, 0, 1, 0.25, 0.75]) for name in "abc"}
-    found = search(slope, space, 1).importances()
+    space = {name: tune.grid_search([0.5, 0, 1, 0.25, 0.75]) for name in "ab"}
+    space["c"] = tune.choice([str(number) for number in range(40)])
+    found = search(slope, space, 5).importances()
     assert found == pytest.approx(SLOPE_SHARES, abs=0.02)
     assert copy.deepcopy(found).errors == found.errors
 
