@@ -72,6 +72,13 @@ double Warp::operator()(double score) const {
   return sorted_.empty() ? 0 : (unscaled(score) - mean_) / deviation_;
 }
 
+std::size_t Warp::ties_with_best() const {
+  constexpr double kTie = 1e-6;  // In spreads.
+  if (sorted_.empty()) return 0;
+  return static_cast<std::size_t>(
+      sorted_.end() - std::ranges::lower_bound(sorted_, sorted_.back() - kTie * spread_));
+}
+
 double Warp::inverse(double value) const {
   if (sorted_.empty()) return value;
   value = value * deviation_ + mean_;

@@ -25,6 +25,8 @@ class Warp {
 
   // NaN stands for a failure, which is worse than any score.
   double operator()(double score) const;
+  // Counts the scores that all but equal the best.
+  std::size_t ties_with_best() const;
   // Returns the score that has this value. It is not for kForBest.
   double inverse(double value) const;
 

@@ -65,6 +65,10 @@ void FrontGain::place_levels(const std::vector<Standing>& front, std::span<const
       const double rise = (has_next ? scores[i + 1] : warp->inverse(warped[i] + kStep)) - scores[i];
       slopes.push_back(std::max(rise, 0.0) / unit / (has_next ? warped[i + 1] - warped[i] : kStep));
     }
+    // A best value that many trials share is probably a limit, such as 0, which a model cannot
+    // know.
+    const auto ties = static_cast<double>(std::max<std::size_t>(warp->ties_with_best(), 1));
+    if (warps.size() > 1) slopes.back() /= ties * ties * ties;
   }
 }
 
