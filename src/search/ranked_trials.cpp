@@ -38,7 +38,12 @@ std::optional<RankedTrials::Rank> RankedTrials::rank_of(std::size_t trial,
   using Status = Observation::Status;
   if (observation.status == Status::kRunning) return std::nullopt;
   const Standing& standing = standings_[trial];
-  if (!standing.has_scores()) return Rank{.stage = -HUGE_VAL, .trial = trial};
+  // An infinite value is no score, but unlike NaN it is not a failure.
+  const auto is_nan = [](double value) { return std::isnan(value); };
+  if (observation.status == Status::kFailed ||
+      (!standing.has_scores() && std::ranges::any_of(last_outputs(observation), is_nan))) {
+    return Rank{.stage = -HUGE_VAL, .trial = trial};
+  }
 
   Rank rank{HUGE_VAL, -standing.violation, Score(standing.scores.front(), Mode::kMax), trial};
   if (observation.status == Status::kCompleted) return rank;

@@ -116,6 +116,7 @@ TEST(OverallRetention, ASharedFileCountsOnce) {
 }
 
 TEST(OverallRetention, AgreesWithWorkingItOutAnewAfterEachChange) {
+  using enum RetentionClass;
   EXPECT_TRUE(rc::check([] {
     const std::size_t count = *rc::gen::inRange<std::size_t>(0, 4);
     const std::size_t budget = *rc::gen::inRange<std::size_t>(1, 9);
@@ -123,7 +124,7 @@ TEST(OverallRetention, AgreesWithWorkingItOutAnewAfterEachChange) {
     std::map<std::size_t, RetentionClass, std::greater<>> model;  // The id is also the score.
     for (int change = 0; change < 40; ++change) {
       const std::size_t id = *rc::gen::resize(100, rc::gen::inRange<std::size_t>(0, 12));
-      model[id] = static_cast<RetentionClass>(*rc::gen::element(0, 1, 2, 2));
+      model[id] = *rc::gen::element(kProtected, kKeptLongest, kKept, kUnwanted, kUnwanted);
       overall.set({id % 3, id}, Score(static_cast<double>(id), Mode::kMax), {1}, model[id]);
 
       std::set<std::size_t> expected;
@@ -131,9 +132,13 @@ TEST(OverallRetention, AgreesWithWorkingItOutAnewAfterEachChange) {
       for (const auto& [each, retention_class] : model) {
         if (place++ >= count && retention_class == RetentionClass::kUnwanted) expected.insert(each);
       }
-      for (auto it = model.rbegin(); it != model.rend(); ++it) {
-        const bool over = model.size() - expected.size() > budget;
-        if (over && it->second != RetentionClass::kProtected) expected.insert(it->first);
+      for (const bool is_last_turn : {false, true}) {
+        for (auto it = model.rbegin(); it != model.rend(); ++it) {
+          const bool over = model.size() - expected.size() > budget;
+          const bool is_its_turn =
+              it->second != kProtected && (it->second == kKeptLongest) == is_last_turn;
+          if (over && is_its_turn) expected.insert(it->first);
+        }
       }
       std::set<std::size_t> victims;
       for (const Key& victim : take_victims(overall)) victims.insert(victim.id);
