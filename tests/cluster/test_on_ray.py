@@ -119,7 +119,15 @@ def test_a_killed_controller_with_a_wiped_disk_continues_from_the_bucket(
 
 def test_nodes_wait_out_an_outage_of_thirty_seconds(bucket, proxy, tmp_path):
     storage = f"s3://{bucket.name}"
-    with in_background(search, "ray", storage, space={"steps": 20, "seconds": 0.1}) as running:
+
+    def together(config):
+        """The outage must not begin while a node's agent is still starting."""
+        (tmp_path / f"{tune.get_context().get_trial_id()}.started").touch()
+        wait_for(lambda: len(list(tmp_path.glob("*.started"))) == 4)
+        walk(config)
+
+    space, saves = {"steps": 20, "seconds": 0.1}, tune.CheckpointConfig(1, checkpoint_frequency=1)
+    with in_background(search, "ray", storage, together, space, checkpoint_config=saves) as running:
         wait_for(lambda: any("manifest" in each.key for each in bucket.objects.all()))
         until = time.monotonic() + 30
         proxy.fault = lambda request: "503" if time.monotonic() < until else None
