@@ -19,6 +19,7 @@ def run(script, directory):
 
 @pytest.mark.slow(seconds=14)
 @pytest.mark.parametrize("name", ["digits.py", "digits_torch.py", "digits_elastic.py"])
+@pytest.mark.timeout(400)
 def test_an_example_finds_a_good_model_and_reloads_it(name, tmp_path):
     output = run(ROOT / "examples" / name, tmp_path)
     reported = float(re.search(r"^  accuracy=(\S+)", output, re.MULTILINE)[1])
