@@ -108,6 +108,11 @@ class Checkpoint:
         return self._contents.path
 
     @property
+    def step(self) -> int | None:
+        """The step that a manager saved it at, or a trial's iteration. Otherwise it is None."""
+        return self._contents.step()
+
+    @property
     def filesystem(self) -> Any:
         return local_filesystem()
 

@@ -29,7 +29,9 @@ class OnDisk:
         experiment: str | None = None,
         hold: object = None,
         is_current: bool = False,
+        step: int | None = None,
     ) -> None:
+        self._step = step  # If it is known, asking for it does not wait for a write or a download.
         self._directory = directory
         self.committed = committed
         self.experiment = experiment
@@ -49,6 +51,11 @@ class OnDisk:
             _core.fetch_checkpoint(pending, allow_plain=False)
             self._is_current = True
         return pending
+
+    def step(self) -> int | None:
+        if self._step is not None:
+            return self._step
+        return _step_in(_core.Reader.of_directory(self.path, required=self.committed))
 
     def identity(self) -> Hashable:
         return self._directory if isinstance(self._directory, str) else self.path
@@ -163,7 +170,9 @@ class InMemory:
         data: Mapping[Any, Any] | _core.MemoryCheckpointHandle | None,
         files: Files,
         origin: str | None = None,
+        step: int | None = None,
     ) -> None:
+        self._step = step
         self.data = data
         self.loose_files = files
         self._origin = origin  # The directory that the checkpoint was pickled from.
@@ -174,6 +183,9 @@ class InMemory:
         if self._origin and os.path.isdir(self._origin):
             return self._origin
         raise UsageError("This checkpoint is only in memory. Use to_directory() to get a path.")
+
+    def step(self) -> int | None:
+        return _step_in(_core.Reader.of_source(self._source())) if self.data is None else self._step
 
     def identity(self) -> Hashable:
         return self._origin or id(self.data if isinstance(self.data, Mapping) else self.loose_files)
@@ -244,6 +256,11 @@ def require_directory(path: str) -> None:
 def _number_of(name: str) -> int:
     found = re.match(r"checkpoint_(\d+)", name)
     return int(found[1]) if found else -1
+
+
+def _step_in(reader: _core.Reader | None) -> int | None:
+    steps = (reader.about(key) for key in ("step", "iteration") if reader)
+    return next((step for step in steps if step is not None), None)
 
 
 def _verify(reader: _core.Reader | None) -> None:
