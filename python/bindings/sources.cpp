@@ -2,8 +2,10 @@
 
 #include <nanobind/stl/string.h>
 
+#include <algorithm>
 #include <unordered_map>
 #include <unordered_set>
+#include <utility>
 
 #include "base/fail.h"
 #include "base/hash.h"
@@ -32,6 +34,22 @@ class TensorCollector {
   // Maps the index of each tensor that is on a device to its owner.
   const nb::dict& on_device() const { return on_device_; }
 
+  // `replicated` lists the tensors that every rank has, as (name, tensor). Each goes to the rank
+  // that has the least to write so far. Every rank must give the same names and sizes.
+  void share_out(const nb::list& replicated, std::size_t ranks) {
+    std::vector<std::uint64_t> loads(ranks);
+    for (const nb::handle each : replicated) {
+      const auto parts = nb::cast<nb::tuple>(describe_(each[1]));
+      TensorSpec spec = spec_of(parts);
+      spec.name = unique_name(from_str(each[0]));
+      const auto lightest = std::ranges::min_element(loads);
+      *lightest += spec.bytes();
+      owners_.push_back(parts[4]);
+      replicated_.try_emplace(start_of(parts), spec);
+      if (std::cmp_equal(lightest - loads.begin(), rank_)) append(std::move(spec), parts);
+    }
+  }
+
   StateView collect(nb::handle tree) {
     Encoder encoder([this](Encoder& outer, nb::handle leaf) { return add(outer, leaf); },
                     kMaxInlineBytes);
@@ -45,27 +63,43 @@ class TensorCollector {
     if (!PyTuple_CheckExact(description.ptr())) return add_tagged(encoder, description);
     if (rank_ > 0 && !in_piece_) return {};
     const auto parts = nb::borrow<nb::tuple>(description);
+    TensorSpec spec = spec_of(parts);
+    const auto is_tied_to = [&](const TensorSpec& other) {
+      return other.kind == spec.kind && other.dtype == spec.dtype && other.shape == spec.shape;
+    };
+    const auto shared = replicated_.find(start_of(parts));
+    if (shared != replicated_.end() && is_tied_to(shared->second)) {
+      return Value::tagged(kReplicatedTag, shared->second.name);
+    }
+    const auto [known, is_new] = by_address_.try_emplace(start_of(parts), state_.tensors.size());
+    if (!is_new && spec.bytes() > 0 && is_tied_to(state_.tensors[known->second])) {
+      return Value::tagged("$tensor", known->second);
+    }
+    spec.name = unique_name(in_piece_ ? text("{}@{}", *in_piece_, rank_) : encoder.path('.'));
+    append(std::move(spec), parts);
+    return Value::tagged("$tensor", state_.tensors.size() - 1);
+  }
+
+  static TensorSpec spec_of(const nb::tuple& parts) {
     TensorSpec spec{.kind = from_str(parts[0]), .dtype = from_str(parts[1])};
     for (const nb::handle extent : nb::borrow<nb::tuple>(parts[2])) {
       spec.shape.push_back(nb::cast<std::int64_t>(extent));
     }
-    const nb::object owner = parts[4];
-    const char* start = parts[3].is_none() ? PyBytes_AsString(owner.ptr()) : to_pointer(parts[3]);
-    const std::string_view data(start, spec.bytes());
+    return spec;
+  }
 
-    const auto [known, is_new] = by_address_.try_emplace(start, state_.tensors.size());
-    if (!is_new && !data.empty()) {
-      const TensorSpec& other = state_.tensors[known->second];
-      const bool tied =
-          other.kind == spec.kind && other.dtype == spec.dtype && other.shape == spec.shape;
-      if (tied) return Value::tagged("$tensor", known->second);
-    }
-    spec.name = unique_name(in_piece_ ? text("{}@{}", *in_piece_, rank_) : encoder.path('.'));
+  static const char* start_of(const nb::tuple& parts) {
+    return parts[3].is_none() ? PyBytes_AsString(parts[4].ptr()) : to_pointer(parts[3]);
+  }
+
+  void append(TensorSpec spec, const nb::tuple& parts) {
+    const nb::object owner = parts[4];
+    const bool is_on_device = parts.size() > 5;
+    if (is_on_device) on_device_[nb::int_(state_.data.size())] = owner;
+    state_.data.push_back(is_on_device ? std::string_view()
+                                       : std::string_view(start_of(parts), spec.bytes()));
     state_.tensors.push_back(std::move(spec));
-    if (parts.size() > 5) on_device_[nb::int_(state_.data.size())] = owner;
-    state_.data.push_back(parts.size() > 5 ? std::string_view() : data);
     owners_.push_back(owner);
-    return Value::tagged("$tensor", state_.tensors.size() - 1);
   }
 
   Value add_tagged(Encoder& encoder, nb::handle tagged) {
@@ -100,6 +134,7 @@ class TensorCollector {
   StateView state_;
   nb::dict on_device_;
   std::unordered_map<const char*, std::size_t> by_address_;
+  std::unordered_map<const char*, TensorSpec> replicated_;
   std::unordered_set<std::string> names_{"__metadata__"};
 };
 
@@ -135,7 +170,8 @@ DeviceAccess device_access(nb::handle tensors) {
 }
 
 // `files` maps each path to (mode, contents), where a directory's contents are None.
-Source make_source(nb::handle tree, nb::handle describe, const nb::dict& files, std::size_t rank) {
+Source make_source(nb::handle tree, nb::handle describe, const nb::dict& files, std::size_t rank,
+                   const nb::list& replicated, std::size_t ranks) {
   Source made{{.on_staged = make_tensorflow_states_relative}};
   for (const auto& [path, file] : files) {
     const nb::object& contents = made.owners.emplace_back(file[1]);
@@ -145,6 +181,7 @@ Source make_source(nb::handle tree, nb::handle describe, const nb::dict& files, 
   }
   if (tree.is_none()) return made;
   TensorCollector collector(describe, made.owners, rank);
+  collector.share_out(replicated, ranks);
   made.source.state = collector.collect(tree);
   if (!collector.on_device().empty()) {
     made.source.state->device =
@@ -210,7 +247,7 @@ void bind_sources(nb::module_& module) {
                                    .on_staged = make_tensorflow_states_relative}};
                   })
       .def_static("of_memory", make_source, nb::arg("tree").none(), nb::arg("describe"),
-                  nb::arg("files"), nb::arg("rank") = 0)
+                  nb::arg("files"), nb::arg("rank"), nb::arg("replicated"), nb::arg("ranks"))
       .def("has_pieces",
            [](const Source& self) {
              return self.source.state && has_pieces(self.source.state->structure);

@@ -19,13 +19,13 @@ from waypost._util.errors import (
 if TYPE_CHECKING:
     from waypost import train
     from waypost._checkpoint.config import CheckpointConfig
-    from waypost._checkpoint.manager import CheckpointManager
     from waypost._driver.experiment_handle import (
         ExperimentHandle,
         GcDecision,
         TrialInfo,
         open_experiment,
     )
+    from waypost._single_run.manager import CheckpointManager
 else:
     __getattr__, __dir__ = lazy.on_first_use(
         __name__,
@@ -35,7 +35,7 @@ else:
             "waypost._driver.experiment_handle": (
                 "ExperimentHandle GcDecision TrialInfo open_experiment"
             ),
-            "waypost._checkpoint.manager": "CheckpointManager",
+            "waypost._single_run.manager": "CheckpointManager",
             "waypost._checkpoint.config": "CheckpointConfig",
         },
     )

@@ -82,8 +82,8 @@ void CheckpointManager::save(const std::filesystem::path& directory, const Metri
                       objective->metric));
   }
   engine_->save({.directory = source, .on_staged = make_tensorflow_states_relative},
-                Value::Map(metrics.begin(), metrics.end()), Manager::Storage::kPersistent,
-                engine_->on_wait);
+                {.metrics = Value::Map(metrics.begin(), metrics.end())},
+                Manager::Storage::kPersistent, engine_->on_wait);
   engine_->print_notices();
 }
 

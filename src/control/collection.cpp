@@ -16,7 +16,7 @@ Disposal dispose_of_abandoned(const Trial& trial, const TrialCheckpoint& checkpo
             .reason = "it is damaged, or from before a restart"};
   }
   const Verdict verdict = checkpoint.pinned ? Verdict::kPinned : Verdict::kInUse;
-  return {.trial = &trial, .checkpoint = checkpoint, .reason = std::string(reason_for(verdict))};
+  return {.trial = &trial, .checkpoint = checkpoint, .reason = reason_for(verdict)};
 }
 
 }  // namespace

@@ -8,11 +8,6 @@
 namespace waypost {
 namespace {
 
-// Periodic saves may block a trial for kBlockedShare of its time, and keep the disk busy for
-// kWritingShare of it.
-constexpr double kBlockedShare = 0.03;
-constexpr double kWritingShare = 0.25;
-
 SaveQueueRules queue_rules(const Settings& settings) {
   SaveQueueRules rules{.after_failure = AfterFailure::kDropWaiting};
   if (settings.saving.waits_for_writes) rules.max_unwritten = 0;
@@ -58,10 +53,20 @@ bool TrialSaves::is_due_for(const TrialResult& result, Decision decision) const 
   const Settings& settings = ledger_.settings();
   if (decision == Decision::kPause || (decision == Decision::kStop && is_due_at_stop()))
     return true;
+  if (is_kept_by_step_or_time(result)) return true;
   if (!settings.is_class()) return is_new_best(result);
   const std::size_t frequency = settings.saving.frequency;
   return (frequency > 0 && result.iteration % frequency == 0) ||
          result.metrics["should_checkpoint"].as_number().value_or(0) != 0;
+}
+
+bool TrialSaves::is_kept_by_step_or_time(const TrialResult& result) const {
+  const SeriesRules rules = SeriesRules::from(ledger_.settings().retention);
+  if (rules.is_milestone(result.iteration)) return true;
+  return rules.keep_every_s &&
+         (trial_.checkpoints.empty() ||
+          rules.period_of(result.time) !=
+              rules.period_of(checkpoint_time(trial_, trial_.checkpoints.back())));
 }
 
 bool TrialSaves::is_new_best(const TrialResult& result) const {
@@ -86,8 +91,7 @@ bool TrialSaves::is_periodic_save_due(std::size_t steps, double now) const {
   if (ledger_.settings().is_class()) return false;
   const std::size_t frequency = ledger_.settings().saving.frequency;
   if (frequency > 0) return steps % frequency == 0;
-  return idle() && now - costs_.saved_at >= std::max(costs_.blocked_seconds / kBlockedShare,
-                                                     costs_.write_seconds / kWritingShare);
+  return idle() && costs_.can_afford_save(now);
 }
 
 std::size_t TrialSaves::reserve() {

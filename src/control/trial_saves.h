@@ -1,19 +1,12 @@
 #pragma once
 
-#include <limits>
 #include <optional>
 
 #include "control/retention_enforcer.h"
+#include "retention/save_costs.h"
 #include "store/save_queue.h"
 
 namespace waypost {
-
-// What a trial's latest save cost, which sets how often the trial saves when no frequency is given.
-struct SaveCosts {
-  double saved_at = -std::numeric_limits<double>::infinity();
-  double blocked_seconds = 0;
-  double write_seconds = 0;
-};
 
 // Decides when one trial saves, and takes each checkpoint from that decision to its commit. A
 // TrialRun owns it, and everything that it refers to must outlive it. It is not thread-safe.
@@ -50,6 +43,7 @@ class TrialSaves {
   bool is_backlogged() const { return queue_.is_backlogged(); }
 
  private:
+  bool is_kept_by_step_or_time(const TrialResult& result) const;
   bool is_new_best(const TrialResult& result) const;
   void drop(const SaveQueue<PendingCheckpointRef>::Entries& saves, fact::DropReason reason);
   void write_front();

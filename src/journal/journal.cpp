@@ -20,6 +20,14 @@ void Journal::replace_after(const JournalPosition& end, std::vector<Value> facts
   ownership_.check();
 }
 
+// The oldest go first, so that an earlier owner never finds its own claim without the next one.
+void Journal::remove_earlier_epochs() {
+  for (const std::string& name : fs_.list(directory_)) {
+    const std::size_t epoch = epoch_in_name(name);
+    if (epoch > 0 && epoch < ownership_.epoch()) fs_.remove(join_path(directory_, name));
+  }
+}
+
 void Journal::append(Value fact) {
   if (!writer_) {
     auto writer = std::make_unique<JournalWriter>(fs_, directory_, ownership_.epoch(), end_,

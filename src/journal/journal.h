@@ -27,6 +27,9 @@ class Journal {
   // Replaces whatever follows `end` with these facts, durably and in one step. The replaced files
   // stay as they are. Call it once, in place of `replay` and `append`.
   void replace_after(const JournalPosition& end, std::vector<Value> facts);
+  // Removes the files of all earlier epochs. Call it after `replace_after` the start of the
+  // journal.
+  void remove_earlier_epochs();
   void append(Value fact);
   void flush();
   // Returns once every flushed fact is durable, and throws if this process has lost the ownership.

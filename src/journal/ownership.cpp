@@ -34,20 +34,23 @@ std::optional<Claim> parse_claim(const std::string& json) {
   }
 }
 
-std::size_t latest_epoch(FileSystem& fs, const std::string& directory) {
-  // Segments count too, so that an epoch is not reused when its claim file has been lost.
-  std::int64_t latest = 0;
-  for (const std::string& name : fs.list(directory)) {
-    latest = std::max(latest, parse_integer(name.substr(0, name.find_first_of(".-"))).value_or(0));
-  }
-  return static_cast<std::size_t>(latest);
-}
-
 std::string claim_path_in(const std::string& directory, std::size_t epoch) {
   return join_path(directory, text("{:06}{}", epoch, kClaimSuffix));
 }
 
 }  // namespace
+
+std::size_t epoch_in_name(const std::string& name) {
+  const auto number = parse_integer(name.substr(0, name.find_first_of(".-")));
+  return static_cast<std::size_t>(number.value_or(0));
+}
+
+std::size_t latest_epoch(FileSystem& fs, const std::string& directory) {
+  // Segments count too, so that an epoch is not reused when its claim file has been lost.
+  std::size_t latest = 0;
+  for (const std::string& name : fs.list(directory)) latest = std::max(latest, epoch_in_name(name));
+  return latest;
+}
 
 bool may_be_owned(FileSystem& fs, const std::string& directory) {
   const std::string path = claim_path_in(directory, latest_epoch(fs, directory));
@@ -67,7 +70,11 @@ Ownership::Ownership(FileSystem& fs, Clock& clock, std::string directory, ClaimO
     const std::size_t latest = latest_epoch(fs_, directory_);
     if (latest > 0) wait_until_vacant(latest);
     epoch_ = latest + 1;
-    if (fs_.create_with(claim_path(epoch_), claim_text(ClaimState::kHeld))) break;
+    // The name may be free only because a compaction has removed that epoch since the listing.
+    if (fs_.create_with(claim_path(epoch_), claim_text(ClaimState::kHeld)) &&
+        latest_epoch(fs_, directory_) <= epoch_) {
+      break;
+    }
   }
   renewed_at_ = clock_.steady();
 }

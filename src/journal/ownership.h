@@ -20,6 +20,11 @@ struct ClaimOptions {
   bool is_brief = false;
 };
 
+// Returns the epoch that a file of a journal belongs to, or 0 for another file.
+std::size_t epoch_in_name(const std::string& name);
+// Returns the highest epoch that has a claim or a segment, or 0.
+std::size_t latest_epoch(FileSystem& fs, const std::string& directory);
+
 // Returns false if the journal's last owner has released it or is provably dead.
 bool may_be_owned(FileSystem& fs, const std::string& directory);
 

@@ -27,6 +27,32 @@ void check_format(const Value& opened, const std::string& root) {
 
 }  // namespace
 
+void CheckpointLabel::add_to(Value& fields) const {
+  fields.set("metrics", metrics);
+  if (step) fields.set("step", *step);
+  if (time) fields.set("time", *time);
+  if (is_mid_step) fields.set("mid_step", true);
+  if (is_automatic) fields.set("automatic", true);
+  if (!cursor.is_null()) fields.set("cursor", cursor);
+}
+
+CheckpointLabel CheckpointLabel::from(const Value& fields) {
+  return {.metrics = fields["metrics"],
+          .step = fields["step"].optional_count(),
+          .time = fields["time"].as_number(),
+          .is_mid_step = fields["mid_step"].is_true(),
+          .is_automatic = fields["automatic"].is_true(),
+          .cursor = fields["cursor"]};
+}
+
+std::vector<Value> Catalog::to_facts() const {
+  std::vector<Value> facts{catalog_fact::opened(store_id, settings)};
+  facts.front().set("next_checkpoint", next_id);
+  facts.front().set("undeleted", Value::list_of(undeleted));
+  for (const auto& [id, entry] : entries) facts.push_back(catalog_fact::committed(entry));
+  return facts;
+}
+
 void Catalog::apply(const Value& fact, const std::string& root) {
   const std::string& kind = fact.at("fact").string();
   const auto find_entry = [&] {
@@ -38,10 +64,17 @@ void Catalog::apply(const Value& fact, const std::string& root) {
     check_format(fact, root);
     store_id = fact.at("id").string();
     settings = fact["settings"];
+    next_id = std::max(next_id, fact["next_checkpoint"].optional_count().value_or(0));
+    if (const Value& names = fact["undeleted"]; !names.is_null()) {
+      for (const std::string& name : names.strings()) {
+        if (!checkpoint_id(name)) fail_inconsistent(fact, root);
+        undeleted.insert(name);
+      }
+    }
   } else if (kind == "committed") {
     const std::size_t id = fact.at("checkpoint").count();
     if (checkpoint_id(fact.at("name").string()) != id) fail_inconsistent(fact, root);
-    entries[id] = {id, fact.at("name").string(), fact.at("metrics"),
+    entries[id] = {id, fact.at("name").string(), CheckpointLabel::from(fact),
                    Footprint::from_value(fact.at("bytes")), fact["pinned"].is_true()};
     undeleted.erase(fact.at("name").string());
     next_id = std::max(next_id, id + 1);
@@ -71,12 +104,13 @@ Value opened(const std::string& store_id, const Value& settings) {
 }
 
 Value committed(const CatalogEntry& entry) {
-  return Value::Map{{"fact", "committed"},
-                    {"checkpoint", entry.id},
-                    {"name", entry.name},
-                    {"metrics", entry.metrics},
-                    {"bytes", entry.footprint.to_value()},
-                    {"pinned", entry.pinned}};
+  Value fact = Value::Map{{"fact", "committed"},
+                          {"checkpoint", entry.id},
+                          {"name", entry.name},
+                          {"bytes", entry.footprint.to_value()},
+                          {"pinned", entry.pinned}};
+  entry.label.add_to(fact);
+  return fact;
 }
 
 Value dropped(std::size_t id, DropReason reason) {

@@ -7,10 +7,24 @@
 
 namespace waypost {
 
+// What a save says about its checkpoint. The manifest and the journal both hold it.
+struct CheckpointLabel {
+  Value metrics = Value::Map();
+  std::optional<std::size_t> step;
+  std::optional<double> time;  // In seconds since 1970. Release 0.1 stored none.
+  bool is_mid_step = false;    // It was saved in the middle of the step after `step`.
+  bool is_automatic = false;   // The manager chose to save it.
+  Value cursor;                // Where a run continues from it.
+
+  // Adds the fields to a map, or reads them from one.
+  void add_to(Value& fields) const;
+  static CheckpointLabel from(const Value& fields);
+};
+
 struct CatalogEntry {
   std::size_t id = 0;
   std::string name;  // The name of the checkpoint's directory.
-  Value metrics = Value::Map();
+  CheckpointLabel label;
   Footprint footprint;
   bool pinned = false;
 };
@@ -26,6 +40,8 @@ struct Catalog {
 
   // `root` only names the store in errors.
   void apply(const Value& fact, const std::string& root);
+  // Returns the fewest facts that give this catalog.
+  std::vector<Value> to_facts() const;
 };
 
 // These functions build the facts that Catalog::apply reads.

@@ -7,6 +7,15 @@
 #include "store/restore.h"
 
 namespace waypost {
+namespace {
+
+// Returns whether most of the journal describes checkpoints that are gone. Every opening reads it.
+bool is_worth_compacting(const StoreScan& scan) {
+  constexpr std::size_t kSpareFacts = 32;
+  return scan.facts > 2 * scan.catalog.entries.size() + kSpareFacts;
+}
+
+}  // namespace
 
 ManagedStore::ManagedStore(FileSystem& fs, Clock& clock, std::string root, Options options)
     : fs_(fs),
@@ -101,6 +110,7 @@ bool ManagedStore::is_sound(const CatalogEntry& entry,
     if (!catalog_.entries.contains(entry.id)) return false;
     const bool may_recover = error->system_code() != 0 || entry.pinned;
     unsound_[entry.id] = may_recover ? Damage::kMaybeTransient : Damage::kPermanent;
+    if (planner_) planner_->erase({0, entry.id});
   }
   notify(text("{} It is passed over.", error->what()));
   return false;
@@ -114,23 +124,92 @@ std::optional<ManagedStore::Chosen> ManagedStore::choose(Order order, std::size_
     if (candidates.empty()) return std::nullopt;
     const CatalogEntry& entry =
         order == Order::kNewest ? candidates.back() : rules.best(candidates);
-    Chosen chosen;
-    const auto verify = [&](const std::string& path) {
-      auto reading = std::make_unique<Lease>(fs_, path);
-      store_.verify(path, threads);
-      chosen = {path, std::move(reading), std::make_unique<Lease>(fs_, path, Lease::Kind::kChosen)};
-    };
-    if (is_sound(entry, verify)) return chosen;
+    if (std::optional<Chosen> chosen = verify_and_lease(entry, threads)) return chosen;
   }
 }
 
-std::vector<CatalogEntry> ManagedStore::best_entries() {
+std::optional<ManagedStore::Chosen> ManagedStore::choose_step(std::size_t step,
+                                                              std::size_t threads) {
+  refresh();
+  std::vector<CatalogEntry> candidates = entries();
+  std::erase_if(candidates, [step](const CatalogEntry& each) { return each.label.step != step; });
+  std::ranges::sort(candidates, std::greater(), [](const CatalogEntry& each) {
+    return std::pair(!each.label.is_mid_step, each.id);
+  });
+  for (const CatalogEntry& entry : candidates) {
+    if (std::optional<Chosen> chosen = verify_and_lease(entry, threads)) return chosen;
+  }
+  return std::nullopt;
+}
+
+std::optional<ManagedStore::Chosen> ManagedStore::choose_from(std::size_t first_id,
+                                                              std::size_t threads) {
+  // A listing is enough to tell that nothing is new, and does not grow with the journal.
+  const auto is_new = [first_id](const std::string& name) {
+    return checkpoint_id(name) >= first_id;
+  };
+  if (std::ranges::none_of(records().list(root_), is_new)) return std::nullopt;
+  refresh();
+  for (const CatalogEntry& entry : entries()) {
+    if (entry.id < first_id) continue;
+    if (std::optional<Chosen> chosen = verify_and_lease(entry, threads)) return chosen;
+  }
+  return std::nullopt;
+}
+
+std::optional<ManagedStore::Chosen> ManagedStore::verify_and_lease(const CatalogEntry& entry,
+                                                                   std::size_t threads) {
+  std::optional<Chosen> chosen;
+  is_sound(entry, [&](const std::string& path) {
+    auto reading = std::make_unique<Lease>(fs_, path);
+    store_.verify(path, threads);
+    chosen = {path, entry, std::move(reading),
+              std::make_unique<Lease>(fs_, path, Lease::Kind::kChosen)};
+  });
+  return chosen;
+}
+
+std::vector<CatalogEntry> ManagedStore::present_entries() {
   refresh();
   std::vector<CatalogEntry> present = entries();
   std::erase_if(present, [this](const CatalogEntry& entry) {
     return !is_sound(entry, [this](const std::string& path) { check_presence(path); });
   });
-  return policy().best_and_pinned(present);
+  return present;
+}
+
+std::vector<RetentionEntry> ManagedStore::describe_unwritten(
+    const std::vector<CatalogEntry>& unwritten) const {
+  const ManagerPolicy rules(catalog_.settings);
+  std::vector<RetentionEntry> described;
+  for (const CatalogEntry& entry : unwritten) {
+    // The first of them may be committed by now.
+    if (entry.id >= catalog_.next_id) described.push_back(rules.describe(entry));
+  }
+  return described;
+}
+
+std::vector<std::size_t> ManagedStore::unwanted_ids(const std::vector<CatalogEntry>& unwritten) {
+  const std::scoped_lock lock(mutex_);
+  if (!planner_) return {};
+  const std::vector<RetentionEntry> described = describe_unwritten(unwritten);
+  return planner_->with_unwritten(0, described, [&](const SeriesIndex& index) {
+    std::vector<std::size_t> ids;
+    for (const RetentionEntry& entry : described) {
+      if (index.verdict(entry.id) == Verdict::kNotKept) ids.push_back(entry.id);
+    }
+    return ids;
+  });
+}
+
+bool ManagedStore::would_be_among_best(const std::vector<CatalogEntry>& unwritten,
+                                       const CatalogEntry& candidate) {
+  const std::scoped_lock lock(mutex_);
+  if (!planner_) return false;
+  const RetentionEntry entry = ManagerPolicy(catalog_.settings).describe(candidate);
+  return planner_->with_unwritten(0, describe_unwritten(unwritten), [&](const SeriesIndex& index) {
+    return index.would_be_among_best(entry);
+  });
 }
 
 template <class Operation>
@@ -163,6 +242,13 @@ void ManagedStore::record(const Value& fact) {
   use_journal([&](Journal& journal) { journal.append(fact); });
   const std::scoped_lock lock(mutex_);
   catalog_.apply(fact, root_);
+  const std::optional<std::size_t> id = fact["checkpoint"].optional_count();
+  if (!planner_ || !id) return;
+  if (catalog_.entries.contains(*id) && !unsound_.contains(*id)) {
+    planner_->set(0, ManagerPolicy(catalog_.settings).describe(catalog_.entries.at(*id)));
+  } else {
+    planner_->erase({0, *id});
+  }
 }
 
 void ManagedStore::claim(const OnWait& on_wait) {
@@ -192,6 +278,13 @@ void ManagedStore::claim(const OnWait& on_wait) {
     fs_.replace(directory, aside);
     journal->release_at(aside);
     journal = take_journal();
+  } else if (is_worth_compacting(scan)) {
+    journal->replace_after({}, scan.catalog.to_facts());
+    journal->remove_earlier_epochs();
+    // That epoch is complete, and another process may write before the next one is claimed.
+    journal.reset();
+    journal = take_journal();
+    scan = scan_store(records(), root_);
   }
   journal->replay([](const Value& /*fact*/) {});
   journal_ = std::move(journal);
@@ -219,6 +312,7 @@ void ManagedStore::recover(StoreScan scan) {
   {
     const std::scoped_lock lock(mutex_);
     catalog_ = std::move(scan.catalog);
+    planner_.reset();
   }
   record(catalog_fact::opened(store_id, settings()));
   // These facts stay in memory until sync_journal, by when recovery has synced their directories.
@@ -243,6 +337,9 @@ void ManagedStore::recover(StoreScan scan) {
   for (const std::string& name : series.dropped) {
     if (!std::ranges::binary_search(recovered.undeleted, name)) record(catalog_fact::removed(name));
   }
+  RetentionPlanner planner = policy().planner_for(entries());
+  const std::scoped_lock lock(mutex_);
+  planner_ = std::move(planner);
 }
 
 JournaledSeries ManagedStore::journaled_series(const std::vector<CatalogEntry>& unjournaled) {
@@ -267,38 +364,41 @@ JournaledSeries ManagedStore::journaled_series(const std::vector<CatalogEntry>& 
 }
 
 std::string ManagedStore::commit(const PendingCheckpoint& pending, std::size_t id,
-                                 const Value& metrics) {
+                                 const CheckpointLabel& label) {
   const std::scoped_lock writing(write_mutex_);
   Commit commit;
   try {
-    commit = store_.commit(pending, root_, id, describe_entry(catalog_.store_id, id, metrics));
+    commit = store_.commit(pending, root_, id, describe_entry(catalog_.store_id, id, label));
   } catch (const Error&) {
     // If the directory is gone, this check breaks the store, and the next save claims the directory
     // again.
     error_of([this] { check_owned(); });
     throw;
   }
-  record(catalog_fact::committed({id, commit.name, metrics, std::move(commit.footprint)}));
+  record(catalog_fact::committed({id, commit.name, label, std::move(commit.footprint)}));
   return join_path(root_, commit.name);
 }
 
 void ManagedStore::tidy() {
   const std::scoped_lock writing(write_mutex_);
-  const ManagerPolicy rules = policy();
-  if (!rules.keeps_all() && !rules.plan_deletions(entries()).empty()) {
-    check_kept_checkpoints();
-    for (const RetentionPlanner::Deletion& deletion : rules.plan_deletions(entries())) {
-      if (deletion.verdict == Verdict::kOverBudget && deletion.was_the_best) {
-        notify(
-            "max_bytes is too small for the best checkpoint beside the newest, so the best is "
-            "deleted. Raise max_bytes.");
-      }
-      record(catalog_fact::dropped(deletion.key.id, catalog_fact::DropReason::kRetention));
-    }
-  }
   std::unique_lock lock(mutex_);
+  if (planner_ && planner_->has_deletions()) {
+    lock.unlock();
+    check_kept_checkpoints();
+    lock.lock();
+  }
+  std::vector<RetentionPlanner::Deletion> deletions;
+  if (planner_) deletions = planner_->take_deletions();
   const std::map<std::size_t, Damage> unsound = unsound_;
   lock.unlock();
+  for (const RetentionPlanner::Deletion& deletion : deletions) {
+    if (deletion.verdict == Verdict::kOverBudget && deletion.was_the_best) {
+      notify(
+          "max_bytes is too small for the best checkpoint beside the newest, so the best is "
+          "deleted. Raise max_bytes.");
+    }
+    record(catalog_fact::dropped(deletion.key.id, catalog_fact::DropReason::kRetention));
+  }
   for (const auto& [id, damage] : unsound) {
     if (damage == Damage::kPermanent && catalog_.entries.contains(id)) {
       record(catalog_fact::dropped(id, catalog_fact::DropReason::kDamaged));
@@ -308,16 +408,22 @@ void ManagedStore::tidy() {
 }
 
 // Looks for missing or truncated files before a deletion, so that a broken checkpoint does not stay
-// in place of a sound one.
+// in place of a sound one. In a large store each call looks at the newest, and at a few in turn.
 void ManagedStore::check_kept_checkpoints() {
   constexpr std::size_t kMaxManifestsToRead = 32;
-  const std::vector<CatalogEntry> kept = entries();
-  for (const CatalogEntry& entry : kept) {
-    is_sound(entry, [&](const std::string& path) {
-      if (kept.size() <= kMaxManifestsToRead || !exists(fs_, join_path(path, kManifestName))) {
-        check_presence(path);
-      }
-    });
+  const auto check = [this](const CatalogEntry& entry) {
+    std::unique_lock lock(mutex_);
+    if (unsound_.contains(entry.id)) return;
+    lock.unlock();
+    is_sound(entry, [this](const std::string& path) { check_presence(path); });
+  };
+  const std::map<std::size_t, CatalogEntry>& kept = catalog_.entries;
+  if (kept.size() > kMaxManifestsToRead) check(kept.rbegin()->second);
+  auto next = kept.lower_bound(next_to_check_);
+  for (std::size_t left = std::min(kept.size(), kMaxManifestsToRead); left > 0; --left, ++next) {
+    if (next == kept.end()) next = kept.begin();
+    check(next->second);
+    next_to_check_ = next->first + 1;
   }
 }
 
@@ -355,6 +461,8 @@ void ManagedStore::release() {
   if (holds_journal() && options_.bucket) error_of([this] { sync_journal(); });
   journal_.reset();
   phase_ = Phase::kReader;
+  const std::scoped_lock lock(mutex_);
+  planner_.reset();
 }
 
 }  // namespace waypost

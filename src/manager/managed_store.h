@@ -33,6 +33,7 @@ class ManagedStore {
   // A verified checkpoint, with the leases that protect it.
   struct Chosen {
     std::string path;
+    CatalogEntry entry;
     std::unique_ptr<Lease> reading;
     // This lease suits a caller that may keep it long after the load.
     std::unique_ptr<Lease> lease;
@@ -47,6 +48,10 @@ class ManagedStore {
   ManagerPolicy policy() const { return ManagerPolicy(settings()); }
   // Returns the messages for the user since the last call.
   std::vector<std::string> take_notices();
+  // Adds such a message, unless it has been given before.
+  void notify(std::string notice);
+  // Returns the filesystem that holds the journal and the authoritative list of checkpoints.
+  FileSystem& records() { return bucket_files_ ? *bucket_files_ : fs_; }
 
   // Reads what other processes have written. It does nothing for the owner.
   void refresh();
@@ -56,9 +61,19 @@ class ManagedStore {
   // Returns the first checkpoint in that order that passes verification. Each one that fails adds a
   // notice.
   std::optional<Chosen> choose(Order order, std::size_t threads);
-  // Returns the best and the pinned checkpoints, worst first. It checks only the sizes of their
-  // files.
-  std::vector<CatalogEntry> best_entries();
+  // Returns the newest sound checkpoint of that step, from the step's end if there is one.
+  std::optional<Chosen> choose_step(std::size_t step, std::size_t threads);
+  // Returns the oldest sound checkpoint whose id is at least `first_id`.
+  std::optional<Chosen> choose_from(std::size_t first_id, std::size_t threads);
+  // Returns the checkpoints by rising id. It checks only the sizes of their files.
+  std::vector<CatalogEntry> present_entries();
+
+  // These two say what retention would do if the `unwritten` checkpoints were committed, in a time
+  // that does not grow with the store. Only the owner has an answer.
+  std::vector<std::size_t> unwanted_ids(const std::vector<CatalogEntry>& unwritten);
+  // A `candidate` with the higher id wins a tie.
+  bool would_be_among_best(const std::vector<CatalogEntry>& unwritten,
+                           const CatalogEntry& candidate);
 
   // Takes ownership and recovers, unless this is the owner already. commit, tidy and set_pinned
   // need the ownership.
@@ -67,7 +82,8 @@ class ManagedStore {
   bool is_broken() const { return phase_ == Phase::kBroken; }
   Store& store() { return store_; }
   // Returns the checkpoint's path once it is durable. Call tidy next.
-  std::string commit(const PendingCheckpoint& pending, std::size_t id, const Value& metrics);
+  std::string commit(const PendingCheckpoint& pending, std::size_t id,
+                     const CheckpointLabel& label);
   // Deletes what the policy does not keep.
   void tidy();
   void set_pinned(const std::string& name, bool pinned);
@@ -93,8 +109,7 @@ class ManagedStore {
     const Phase phase = phase_;
     return phase == Phase::kRecovering || phase == Phase::kOwner;
   }
-  // Returns the filesystem that holds the journal and the authoritative list of checkpoints.
-  FileSystem& records() { return bucket_files_ ? *bucket_files_ : fs_; }
+  std::optional<Chosen> verify_and_lease(const CatalogEntry& entry, std::size_t threads);
   void clear_stale_cache(const Catalog& catalog);
   void check_presence(const std::string& path);
   void recover(StoreScan scan);
@@ -107,7 +122,7 @@ class ManagedStore {
   void check_kept_checkpoints();
   void delete_dropped();
   bool is_sound(const CatalogEntry& entry, const std::function<void(const std::string&)>& check);
-  void notify(std::string notice);
+  std::vector<RetentionEntry> describe_unwritten(const std::vector<CatalogEntry>& unwritten) const;
 
   FileSystem& fs_;
   Clock& clock_;
@@ -125,6 +140,9 @@ class ManagedStore {
   mutable std::mutex mutex_;
   Catalog catalog_;
   std::map<std::size_t, Damage> unsound_;  // The checkpoints that failed a check, by id.
+  // The owner keeps this in step with the catalog, without the unsound checkpoints.
+  std::optional<RetentionPlanner> planner_;
+  std::size_t next_to_check_ = 0;  // The id at which check_kept_checkpoints goes on.
   std::set<std::string> noticed_;
   std::vector<std::string> notices_;
 };

@@ -14,17 +14,6 @@ constexpr std::size_t kMaxMetricsBytes = 16U << 20U;
 // More threads than this add no memory bandwidth.
 constexpr std::size_t kMaxCopyThreads = 16;
 
-void check_metrics(const Value& metrics, const std::optional<Objective>& objective) {
-  if (to_json(metrics).size() > kMaxMetricsBytes) {
-    refuse("The metrics take more than {}. Put large data in the checkpoint.",
-           readable_bytes(kMaxMetricsBytes));
-  }
-  const Value* score = objective ? metrics.find_nested(objective->metric) : nullptr;
-  if (score != nullptr && !score->as_number()) {
-    refuse("The score '{}' must be a number, not {}.", objective->metric, preview(*score));
-  }
-}
-
 }  // namespace
 
 MemoryCheckpoint::MemoryCheckpoint(FileSystem& fs, std::size_t id, PendingCheckpoint pending)
@@ -37,10 +26,23 @@ MemoryCheckpoint::~MemoryCheckpoint() {
 
 Manager::Manager(FileSystem& fs, Clock& clock, std::string root, ManagedStore::Options options)
     : fs_(fs),
+      clock_(clock),
       store_(fs, clock, std::move(root), std::move(options)),
       copy_threads_(std::min(allowed_cpus(), kMaxCopyThreads)),
       buffers_(store_.settings()["max_memory_bytes"].optional_count().value_or(
           BufferPool::default_cap())) {}
+
+void Manager::check_metrics(const Value& metrics) const {
+  if (to_json(metrics).size() > kMaxMetricsBytes) {
+    refuse("The metrics take more than {}. Put large data in the checkpoint.",
+           readable_bytes(kMaxMetricsBytes));
+  }
+  const std::optional<Objective> objective = store_.policy().objective();
+  const Value* score = objective ? metrics.find_nested(objective->metric) : nullptr;
+  if (score != nullptr && !score->as_number()) {
+    refuse("The score '{}' must be a number, not {}.", objective->metric, preview(*score));
+  }
+}
 
 void Manager::wait_until(std::unique_lock<std::mutex>& lock, const std::function<bool()>& done,
                          const OnWait& on_wait) {
@@ -85,9 +87,73 @@ void Manager::claim(const OnWait& on_wait) {
 void Manager::release(const OnWait& on_wait) {
   const std::scoped_lock turn(save_mutex_);
   drain(on_wait);
-  store_.release();
-  const std::scoped_lock lock(mutex_);
+  std::unique_lock lock(mutex_);
+  wait_until(lock, [this] { return buffers_in_preparation_ == 0; }, on_wait);
   buffers_.free_unused();
+  std::shared_ptr<HistoryWriter> history = std::exchange(history_, nullptr);
+  lock.unlock();
+  if (history) history->sync();
+  history.reset();
+  store_.release();
+}
+
+void Manager::begin_history(const HistoryWriter::Start& start, const OnWait& on_wait) {
+  claim(on_wait);
+  auto history = std::make_shared<HistoryWriter>(
+      store_.records(), clock_, store_.root(), start,
+      [this](std::string notice) { store_.notify(std::move(notice)); });
+  const std::vector<CatalogEntry> entries = store_.entries();
+  const std::scoped_lock lock(mutex_);
+  history_.swap(history);
+  if (!entries.empty()) last_save_time_ = entries.back().label.time;
+}
+
+std::shared_ptr<HistoryWriter> Manager::history() {
+  const std::scoped_lock lock(mutex_);
+  if (!history_) refuse("Another CheckpointManager has taken over {}.", store_.root());
+  return history_;
+}
+
+void Manager::prepare_buffer(std::uint64_t bytes, SharedBuffer::Access access) {
+  const std::scoped_lock lock(mutex_);
+  // A save that is under way has a buffer already.
+  if (!queue_.empty()) return;
+  ++buffers_in_preparation_;
+  writer_.submit([this, bytes, access] {
+    std::unique_lock preparing(mutex_);
+    BufferHold buffer;
+    // A save reports the failure, if it meets the same one.
+    error_of([&] { buffer = buffers_.try_acquire(bytes, 0, access); });
+    preparing.unlock();
+    if (buffer) buffer->memory.warm(bytes);
+    preparing.lock();
+    buffer.reset();
+    --buffers_in_preparation_;
+    changed_.notify_all();
+  });
+}
+
+bool Manager::is_save_due(const CheckpointLabel& label) {
+  const ManagerPolicy policy = store_.policy();
+  const std::size_t frequency = store_.settings()["frequency"].optional_count().value_or(0);
+  const SeriesRules& rules = policy.rules();
+  const std::scoped_lock lock(mutex_);
+  if (!label.is_mid_step) {
+    if (rules.is_milestone(label.step)) return true;
+    if (frequency > 0 && label.step && *label.step % frequency == 0) return true;
+    // The candidate has id 0, so that it loses a tie.
+    const bool has_score = policy.describe({.label = label}).score > Score();
+    if (has_score && store_.would_be_among_best(unwritten_entries(), {.label = label})) return true;
+  }
+  if (rules.period_of(clock_.wall()) != rules.period_of(last_save_time_)) return true;
+  return frequency == 0 && queue_.empty() && buffers_in_preparation_ == 0 &&
+         costs_.can_afford_save(clock_.steady());
+}
+
+void Manager::note_blocked(double seconds) {
+  const std::scoped_lock lock(mutex_);
+  costs_.saved_at = clock_.steady();
+  costs_.blocked_seconds = seconds;
 }
 
 Manager::MemoryCheckpointPtr Manager::newest_in_memory(const OnWait& on_wait) {
@@ -104,20 +170,22 @@ Manager::MemoryCheckpointPtr Manager::newest_in_memory(const OnWait& on_wait) {
 }
 
 std::variant<Manager::CommitFuture, Manager::MemoryCheckpointPtr> Manager::save(
-    const CheckpointSource& source, Value metrics, Storage storage, const OnWait& on_wait) {
+    const CheckpointSource& source, CheckpointLabel label, Storage storage, const OnWait& on_wait) {
   const std::scoped_lock turn(save_mutex_);
   throw_failure();
-  const bool may_persist = storage != Storage::kMemory && store_.policy().count() != 0U;
+  const bool may_persist = storage != Storage::kMemory && store_.policy().persists();
   if (may_persist) {
     claim(on_wait);
-    check_metrics(metrics, store_.policy().objective());
+    check_metrics(label.metrics);
   }
   std::unique_lock lock(mutex_);
-  if (may_persist && (storage == Storage::kPersistent || would_be_among_best(metrics))) {
+  if (may_persist &&
+      (storage == Storage::kPersistent || !store_.policy().count() ||
+       store_.would_be_among_best(unwritten_entries(), {.id = SIZE_MAX, .label = label}))) {
     wait_while_backlogged(lock, on_wait);
     lock.unlock();
     PendingCheckpoint pending = take_pending(source, Destination::kDisk, on_wait);
-    return enqueue({std::move(metrics), std::move(pending)});
+    return enqueue({std::move(label), std::move(pending)});
   }
   lock.unlock();
   PendingCheckpoint pending = take_pending(source, Destination::kMemory, on_wait);
@@ -126,18 +194,18 @@ std::variant<Manager::CommitFuture, Manager::MemoryCheckpointPtr> Manager::save(
   return memory_ = std::make_shared<const MemoryCheckpoint>(fs_, id, std::move(pending));
 }
 
-Manager::CommitFuture Manager::save_together(const CheckpointSource& source, Value metrics,
+Manager::CommitFuture Manager::save_together(const CheckpointSource& source, CheckpointLabel label,
                                              const RankRendezvous& rendezvous,
                                              const OnWait& on_wait) {
   const std::scoped_lock turn(save_mutex_);
   try {
     throw_failure();
-    if (rendezvous.is_rank_zero()) check_metrics(metrics, store_.policy().objective());
+    if (rendezvous.is_rank_zero()) check_metrics(label.metrics);
     std::unique_lock lock(mutex_);
     wait_while_backlogged(lock, on_wait);
     lock.unlock();
     PendingCheckpoint pending = take_pending(source, Destination::kDisk, on_wait);
-    return enqueue({std::move(metrics), std::move(pending), rendezvous});
+    return enqueue({std::move(label), std::move(pending), rendezvous});
   } catch (const std::exception& error) {
     rendezvous.announce_failure(Error(ErrorKind::kRuntime, error.what()));
     throw;
@@ -155,10 +223,14 @@ std::size_t Manager::take_id() {
 
 Manager::CommitFuture Manager::enqueue(Save save) {
   CommitFuture future = save.outcome.get_future();
+  save.delay = std::make_unique<TerminationDelay>();
+  save.label.time = to_whole_microseconds(clock_.wall());
   const bool is_joint = save.rendezvous.has_value();
   QueuedSave queued{.id = take_id(), .save = std::move(save), .may_be_superseded = !is_joint};
   const std::scoped_lock lock(mutex_);
-  for (QueuedSave& superseded : queue_.push(std::move(queued), [this] { return unwanted_ids(); })) {
+  last_save_time_ = queued.save.label.time;
+  const auto unwanted_ids = [this] { return store_.unwanted_ids(unwritten_entries()); };
+  for (QueuedSave& superseded : queue_.push(std::move(queued), unwanted_ids)) {
     superseded.save.outcome.set_exception(std::make_exception_ptr(Error(
         ErrorKind::kInvalid,
         "This checkpoint was never written: a later save came first, and retention would have "
@@ -169,39 +241,28 @@ Manager::CommitFuture Manager::enqueue(Save save) {
   return future;
 }
 
-// Returns the checkpoints that there will be once the queue is written, before retention.
-std::vector<CatalogEntry> Manager::entries_once_written() const {
-  std::vector<CatalogEntry> entries = store_.entries();
+std::vector<CatalogEntry> Manager::unwritten_entries() const {
+  std::vector<CatalogEntry> entries;
   for (const QueuedSave& queued : queue_.entries()) {
-    // The front save may be committed already.
-    if (!entries.empty() && entries.back().id >= queued.id) continue;
-    entries.push_back({.id = queued.id, .metrics = queued.save.metrics});
+    entries.push_back({.id = queued.id, .label = queued.save.label});
   }
   return entries;
 }
 
-bool Manager::would_be_among_best(const Value& metrics) const {
-  const ManagerPolicy policy = store_.policy();
-  return !policy.count() || policy.would_be_among_best(entries_once_written(), metrics);
-}
-
-std::vector<std::size_t> Manager::unwanted_ids() const {
-  const ManagerPolicy policy = store_.policy();
-  if (policy.keeps_all()) return {};
-  return policy.unwanted_ids(entries_once_written());
-}
-
 // Returns null if the buffers cannot hold `bytes`, even after every queued write.
-BufferHold Manager::acquire_buffer(std::uint64_t bytes, const OnWait& on_wait) {
+BufferHold Manager::acquire_buffer(std::uint64_t bytes, SharedBuffer::Access access,
+                                   const OnWait& on_wait) {
   if (!buffers_.can_ever_hold(bytes)) return nullptr;
   BufferHold buffer;
   std::unique_lock lock(mutex_);
+  wait_until(lock, [this] { return buffers_in_preparation_ == 0; }, on_wait);
   wait_until(
-      lock, [&] { return (buffer = buffers_.try_acquire(bytes, 0)) || queue_.empty(); }, on_wait);
+      lock, [&] { return (buffer = buffers_.try_acquire(bytes, 0, access)) || queue_.empty(); },
+      on_wait);
   if (buffer) return buffer;
   // This save is about to replace the memory checkpoint anyway.
   if (memory_ && memory_->pending().snapshot) memory_.reset();
-  return buffers_.try_acquire(bytes, 0);
+  return buffers_.try_acquire(bytes, 0, access);
 }
 
 PendingCheckpoint Manager::take_pending(const CheckpointSource& source, Destination destination,
@@ -209,7 +270,10 @@ PendingCheckpoint Manager::take_pending(const CheckpointSource& source, Destinat
   PendingCheckpoint pending;
   if (source.state) {
     const SnapshotPlan plan(*source.state);
-    pending.snapshot = acquire_buffer(plan.bytes(), on_wait);
+    // The runtime of a GPU maps the buffer by its descriptor.
+    using enum SharedBuffer::Access;
+    pending.snapshot = acquire_buffer(
+        plan.bytes(), source.state->device.snapshot ? kShared : kThisProcess, on_wait);
     if (pending.snapshot) {
       pending.snapshot->filling = plan.copy_into(pending.snapshot->memory, copy_threads_);
     }
@@ -225,14 +289,23 @@ PendingCheckpoint Manager::take_pending(const CheckpointSource& source, Destinat
   return pending;
 }
 
+// A resume makes no report again that the checkpoint covers, so those must be durable first.
+std::string Manager::commit(const QueuedSave& queued) {
+  std::unique_lock lock(mutex_);
+  const std::shared_ptr<HistoryWriter> history = history_;
+  lock.unlock();
+  if (history) history->sync();
+  return store_.commit(queued.save.pending, queued.id, queued.save.label);
+}
+
 std::string Manager::write(QueuedSave& queued) {
   Save& save = queued.save;
   const std::optional<RankRendezvous>& rendezvous = save.rendezvous;
-  if (!rendezvous) return store_.commit(save.pending, queued.id, save.metrics);
+  if (!rendezvous) return commit(queued);
   if (!rendezvous->is_rank_zero()) return write_part(save);
   try {
     save.pending.parts = rendezvous->await_parts();
-    std::string path = store_.commit(save.pending, queued.id, save.metrics);
+    std::string path = commit(queued);
     rendezvous->announce_commit(base_name(path));
     return path;
   } catch (const Error& error) {
@@ -275,6 +348,7 @@ void Manager::write_next() {
   lock.unlock();
   for (const PendingCheckpoint& pending : superseded) store_.store().discard(pending);
 
+  const double began = clock_.steady();
   std::string path;
   std::optional<Error> error = error_of([&] { path = write(next); });
   if (error) {
@@ -292,6 +366,7 @@ void Manager::write_next() {
     }
   }
   lock.lock();
+  costs_.write_seconds = clock_.steady() - began;
   // This is under the lock, so whoever sees the save fail gets the failure from the next call too.
   if (error && path.empty()) next.save.outcome.set_exception(std::make_exception_ptr(*error));
   if (!failure_) failure_ = std::move(error);

@@ -4,8 +4,11 @@
 #include <variant>
 
 #include "base/threads.h"
+#include "manager/history.h"
 #include "manager/managed_store.h"
 #include "manager/rank_rendezvous.h"
+#include "os/termination_delay.h"
+#include "retention/save_costs.h"
 #include "store/save_queue.h"
 
 namespace waypost {
@@ -32,8 +35,8 @@ class MemoryCheckpoint {
 };
 
 // Saves into a ManagedStore in the background. The next call after a failed write throws that
-// failure, once. It owns the store, the snapshot buffers and the writer thread. The filesystem and
-// the clock must outlive it. It is thread-safe.
+// failure, once, and a SIGTERM waits for the writes. It owns the store, the snapshot buffers and
+// the writer thread. The filesystem and the clock must outlive it. It is thread-safe.
 class Manager {
  public:
   // This is called a few times a second during a wait, and may throw to end the wait. The reason is
@@ -49,11 +52,11 @@ class Manager {
   ManagedStore& store() { return store_; }
   // Takes a checkpoint. The caller may change the source's memory and files once this returns.
   std::variant<CommitFuture, MemoryCheckpointPtr> save(const CheckpointSource& source,
-                                                       Value metrics, Storage storage,
+                                                       CheckpointLabel label, Storage storage,
                                                        const OnWait& on_wait);
   // Saves one checkpoint from every rank of a job. Each rank calls this with its own pieces, and
   // rank 0 commits them together.
-  CommitFuture save_together(const CheckpointSource& source, Value metrics,
+  CommitFuture save_together(const CheckpointSource& source, CheckpointLabel label,
                              const RankRendezvous& rendezvous, const OnWait& on_wait);
   // Waits for the saves so far, and throws if one has failed.
   void wait(const OnWait& on_wait);
@@ -67,32 +70,48 @@ class Manager {
   void release(const OnWait& on_wait);
   void throw_failure();
 
+  // Gets memory ready for a snapshot of about this size, in the background.
+  void prepare_buffer(std::uint64_t bytes, SharedBuffer::Access access);
+  // Returns whether a tracked run should save the state that `label` describes.
+  bool is_save_due(const CheckpointLabel& label);
+  // Notes how long the latest save held up training, with the caller's own work for it.
+  void note_blocked(double seconds);
+
+  // Takes ownership, and starts this process's part of the run's history. It lasts until `release`.
+  void begin_history(const HistoryWriter::Start& start, const OnWait& on_wait);
+  // Throws unless begin_history has been called.
+  std::shared_ptr<HistoryWriter> history();
+  // Throws unless the metrics can be stored and ranked.
+  void check_metrics(const Value& metrics) const;
+
  private:
   struct Save {
-    Value metrics;
+    CheckpointLabel label;
     PendingCheckpoint pending;
     std::optional<RankRendezvous> rendezvous;  // It is set if several ranks save together.
     std::promise<std::string> outcome;
+    std::unique_ptr<TerminationDelay> delay;
   };
   using QueuedSave = SaveQueue<Save>::Entry;
   enum class Destination : std::uint8_t { kDisk, kMemory };
 
   void wait_until(std::unique_lock<std::mutex>& lock, const std::function<bool()>& done,
                   const OnWait& on_wait);
-  std::vector<CatalogEntry> entries_once_written() const;
-  bool would_be_among_best(const Value& metrics) const;
-  std::vector<std::size_t> unwanted_ids() const;
+  std::vector<CatalogEntry> unwritten_entries() const;
   void wait_while_backlogged(std::unique_lock<std::mutex>& lock, const OnWait& on_wait);
-  BufferHold acquire_buffer(std::uint64_t bytes, const OnWait& on_wait);
+  BufferHold acquire_buffer(std::uint64_t bytes, SharedBuffer::Access access,
+                            const OnWait& on_wait);
   PendingCheckpoint take_pending(const CheckpointSource& source, Destination destination,
                                  const OnWait& on_wait);
   std::size_t take_id();
   CommitFuture enqueue(Save save);
   std::string write(QueuedSave& queued);
+  std::string commit(const QueuedSave& queued);
   std::string write_part(Save& save);
   void write_next();
 
   FileSystem& fs_;
+  Clock& clock_;
   ManagedStore store_;
   std::size_t copy_threads_;
   // Saves take turns, so that their ids follow their order. The mutex is recursive, because a
@@ -100,13 +119,17 @@ class Manager {
   std::recursive_mutex save_mutex_;
   std::size_t next_id_ = 0;
 
-  std::mutex mutex_;  // It guards buffers_, queue_, superseded_, memory_ and failure_.
+  std::mutex mutex_;  // It guards the members from here to last_save_time_.
   std::condition_variable changed_;
   BufferPool buffers_;
   SaveQueue<Save> queue_{{.after_failure = AfterFailure::kWriteWaiting}};
   std::vector<PendingCheckpoint> superseded_;  // The writer deletes their staged files.
   MemoryCheckpointPtr memory_;
   std::optional<Error> failure_;
+  std::shared_ptr<HistoryWriter> history_;
+  std::size_t buffers_in_preparation_ = 0;
+  SaveCosts costs_;
+  std::optional<double> last_save_time_;
   // The checkpoint in which a rank other than 0 finds files to link to.
   std::string last_joint_checkpoint_;
   // This comes last, so that the writes end before the members they use are destroyed.

@@ -1,7 +1,6 @@
 #include "manager/policy.h"
 
 #include <algorithm>
-#include <utility>
 
 #include "retention/retention_settings.h"
 
@@ -12,38 +11,43 @@ ManagerPolicy::ManagerPolicy(const Value& checkpoint_config) {
   objective_ = settings.objective;
   series_rules_ = SeriesRules::from(settings);
   // With one series, the best K overall are its own best K.
-  series_rules_.num_to_keep = std::max(settings.num_to_keep, settings.experiment_num_to_keep);
+  count_ = std::max(settings.num_to_keep, settings.experiment_num_to_keep);
+  series_rules_.num_to_keep = count_;
+  has_default_rules_ = !series_rules_.has_limit();
+  // The second newest is there in case the newest is damaged.
+  if (has_default_rules_) series_rules_ = {.num_to_keep = 1, .keep_last = 2};
   overall_rules_ = {.max_bytes = settings.max_bytes, .spare_the_best = false};
 }
 
-Score ManagerPolicy::score(const Value& metrics) const {
-  return objective_ ? objective_->score(metrics) : Score();
+bool ManagerPolicy::persists() const {
+  return count_ != 0U || series_rules_.keep_last || series_rules_.keep_every ||
+         series_rules_.keep_every_s;
+}
+
+RetentionEntry ManagerPolicy::describe(const CatalogEntry& entry) const {
+  const CheckpointLabel& label = entry.label;
+  const Score score = objective_ ? objective_->score(label.metrics) : Score();
+  return {.id = entry.id,
+          .score = score,
+          .pinned = entry.pinned,
+          .overall_score = score,
+          .footprint = &entry.footprint,
+          .step = label.is_mid_step ? std::nullopt : label.step,
+          .time = label.time,
+          .is_exempt = has_default_rules_ && !label.is_automatic};
 }
 
 Series ManagerPolicy::series_of(const std::vector<CatalogEntry>& entries) const {
   Series series{.rules = series_rules_};
   series.entries.reserve(entries.size());
-  for (const CatalogEntry& entry : entries) {
-    const Score entry_score = score(entry.metrics);
-    series.entries.push_back({.id = entry.id,
-                              .score = entry_score,
-                              .pinned = entry.pinned,
-                              .overall_score = entry_score,
-                              .footprint = &entry.footprint});
-  }
+  for (const CatalogEntry& entry : entries) series.entries.push_back(describe(entry));
   return series;
 }
 
-std::vector<RetentionPlanner::Deletion> ManagerPolicy::plan_deletions(
-    const std::vector<CatalogEntry>& entries) const {
+RetentionPlanner ManagerPolicy::planner_for(const std::vector<CatalogEntry>& entries) const {
   RetentionPlanner planner(overall_rules_);
   planner.update(series_of(entries));
-  return planner.take_deletions();
-}
-
-std::vector<std::size_t> ManagerPolicy::unwanted_ids(
-    const std::vector<CatalogEntry>& entries) const {
-  return RetentionPlanner(overall_rules_).unwanted_ids(series_of(entries));
+  return planner;
 }
 
 const CatalogEntry& ManagerPolicy::best(const std::vector<CatalogEntry>& entries) const {
@@ -59,15 +63,6 @@ std::vector<CatalogEntry> ManagerPolicy::best_and_pinned(
     chosen.push_back(entries[index]);
   }
   return chosen;
-}
-
-bool ManagerPolicy::would_be_among_best(const std::vector<CatalogEntry>& entries,
-                                        const Value& metrics) const {
-  // The new checkpoint wins a tie, because it is the newest.
-  const Score candidate = score(metrics);
-  const auto better = std::ranges::count_if(
-      entries, [&](const CatalogEntry& entry) { return score(entry.metrics) > candidate; });
-  return std::cmp_less(better, count().value_or(SIZE_MAX));
 }
 
 }  // namespace waypost

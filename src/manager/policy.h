@@ -9,35 +9,38 @@
 namespace waypost {
 
 // A manager's retention settings. It describes the manager's checkpoints to the RetentionPlanner,
-// as one series. It is an immutable value. Every list of entries must be sorted by id.
+// as series 0. It is an immutable value. Every list of entries must be sorted by id.
+//
+// If no count is set, every checkpoint that the user saved stays. Of those that the manager chose
+// to save, the newest two and the best stay.
 class ManagerPolicy {
  public:
-  // A null config keeps everything.
+  // A null config sets nothing.
   explicit ManagerPolicy(const Value& checkpoint_config);
 
   // Without an objective, newer is better.
   const std::optional<Objective>& objective() const { return objective_; }
-  // Returns how many of the best checkpoints stay, or nothing if there is no limit.
-  std::optional<std::size_t> count() const { return series_rules_.num_to_keep; }
-  bool keeps_all() const { return series_rules_.keeps_all(SIZE_MAX) && !overall_rules_.max_bytes; }
+  // Returns how many of the best checkpoints stay, or nothing if the user has set no such count.
+  std::optional<std::size_t> count() const { return count_; }
+  // Returns false if every count that is set is 0, so that all saves stay in memory.
+  bool persists() const;
+  const SeriesRules& rules() const { return series_rules_; }
 
-  std::vector<RetentionPlanner::Deletion> plan_deletions(
-      const std::vector<CatalogEntry>& entries) const;
-  // Returns the ids that no count keeps. The entries need not be written yet.
-  std::vector<std::size_t> unwanted_ids(const std::vector<CatalogEntry>& entries) const;
+  // The result borrows the entry's footprint.
+  RetentionEntry describe(const CatalogEntry& entry) const;
+  RetentionPlanner planner_for(const std::vector<CatalogEntry>& entries) const;
 
   // `entries` must not be empty.
   const CatalogEntry& best(const std::vector<CatalogEntry>& entries) const;
   // Returns the best `count()` entries and the pinned ones, worst first.
   std::vector<CatalogEntry> best_and_pinned(const std::vector<CatalogEntry>& entries) const;
-  // Returns whether a new checkpoint with these metrics would be among the best `count()`.
-  bool would_be_among_best(const std::vector<CatalogEntry>& entries, const Value& metrics) const;
 
  private:
-  Score score(const Value& metrics) const;
   Series series_of(const std::vector<CatalogEntry>& entries) const;
 
   std::optional<Objective> objective_;
+  std::optional<std::size_t> count_;
+  bool has_default_rules_ = false;
   SeriesRules series_rules_;
   OverallRules overall_rules_;
 };

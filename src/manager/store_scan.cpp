@@ -28,8 +28,10 @@ std::optional<Manifest> managed_manifest(FileSystem& fs, const std::string& dire
 StoreScan scan_once(FileSystem& fs, const std::string& root) {
   StoreScan scan;
   try {
-    replay_journal(fs, join_path(root, kJournalName),
-                   [&](const Value& fact) { scan.catalog.apply(fact, root); });
+    replay_journal(fs, join_path(root, kJournalName), [&](const Value& fact) {
+      scan.catalog.apply(fact, root);
+      ++scan.facts;
+    });
   } catch (const Error& error) {
     if (error.kind() != ErrorKind::kDamaged) throw;
     scan = {.catalog = {.settings = scan.catalog.settings}, .journal_is_damaged = true};
@@ -53,7 +55,7 @@ StoreScan scan_once(FileSystem& fs, const std::string& root) {
     if (!manifest || !(journal_is_lost || manifest->about["store"] == catalog.store_id)) continue;
     scan.unjournaled.push_back({.id = *id,
                                 .name = name,
-                                .metrics = manifest->about["metrics"],
+                                .label = CheckpointLabel::from(manifest->about),
                                 .footprint = footprint_of(fs, directory, *manifest),
                                 .pinned = journal_is_lost});
   }
@@ -83,8 +85,10 @@ StoreScan scan_store(FileSystem& fs, const std::string& root) {
   return scan.notice.empty() ? std::move(scan) : scan_once(fs, root);
 }
 
-Value describe_entry(const std::string& store_id, std::size_t id, const Value& metrics) {
-  return Value::Map{{"store", store_id}, {"checkpoint", id}, {"metrics", metrics}};
+Value describe_entry(const std::string& store_id, std::size_t id, const CheckpointLabel& label) {
+  Value about = Value::Map{{"store", store_id}, {"checkpoint", id}};
+  label.add_to(about);
+  return about;
 }
 
 bool is_managed_checkpoint(FileSystem& fs, const std::string& directory) {

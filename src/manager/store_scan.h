@@ -13,6 +13,7 @@ struct StoreScan {
   std::vector<CatalogEntry> unjournaled;
   // It is past the id of every directory that is named like a checkpoint, whoever made it.
   std::size_t next_id = 0;
+  std::size_t facts = 0;  // How many the journal has.
   bool journal_is_damaged = false;
   std::string notice;  // A message for the user, if the journal is lost.
 };
@@ -20,7 +21,7 @@ struct StoreScan {
 StoreScan scan_store(FileSystem& fs, const std::string& root);
 
 // Returns the `about` of a manifest, from which a scan can rebuild the entry.
-Value describe_entry(const std::string& store_id, std::size_t id, const Value& metrics);
+Value describe_entry(const std::string& store_id, std::size_t id, const CheckpointLabel& label);
 // Returns whether a manager committed the directory under its present name.
 bool is_managed_checkpoint(FileSystem& fs, const std::string& directory);
 

@@ -35,8 +35,7 @@ void OverallRetention::set(Key key, Score score, const Footprint& footprint,
   // Only a budget needs the sizes.
   const Entry& entry =
       entries_[key] = {rank, rules_.max_bytes ? footprint : Footprint(), retention_class};
-  best_.insert(rank);
-  if (best_.size() > rules_.best_count) rest_.insert(best_.extract(best_.begin()));
+  ranks_.insert(rank);
   all_.add(entry.footprint);
   if (retention_class == RetentionClass::kProtected) {
     protected_.add(entry.footprint);
@@ -46,12 +45,17 @@ void OverallRetention::set(Key key, Score score, const Footprint& footprint,
   if (retention_class == RetentionClass::kUnwanted) unwanted_.emplace(rank, key);
 }
 
+void OverallRetention::set_class(Key key, RetentionClass retention_class) {
+  if (entries_.at(key).retention_class == retention_class) return;
+  const Entry entry = entries_.at(key);
+  set(key, std::get<Score>(entry.rank), entry.footprint, retention_class);
+}
+
 void OverallRetention::erase(Key key) {
   const auto node = entries_.extract(key);
   if (!node) return;
   const auto& [rank, footprint, retention_class] = node.mapped();
-  rest_.erase(rank);
-  if (best_.erase(rank) > 0 && !rest_.empty()) best_.insert(rest_.extract(std::prev(rest_.end())));
+  ranks_.erase(rank);
   all_.remove(footprint);
   if (retention_class == RetentionClass::kProtected) protected_.remove(footprint);
   unprotected_.erase(node.mapped().turn());
@@ -59,7 +63,7 @@ void OverallRetention::erase(Key key) {
 }
 
 std::optional<OverallRetention::Key> OverallRetention::next_victim() const {
-  if (!unwanted_.empty() && !best_.contains(unwanted_.begin()->first)) {
+  if (!unwanted_.empty() && !ranks_.is_in_top(unwanted_.begin()->first)) {
     return unwanted_.begin()->second;
   }
   const std::uint64_t budget = rules_.max_bytes.value_or(UINT64_MAX);
@@ -74,13 +78,12 @@ std::optional<OverallRetention::Key> OverallRetention::next_victim() const {
 }
 
 bool OverallRetention::would_be_among_best(Key key, Score score) const {
-  return best_.size() < rules_.best_count ||
-         (!best_.empty() && rank_of(key, score) > *best_.begin());
+  return ranks_.would_be_in_top(rank_of(key, score));
 }
 
 bool OverallRetention::is_the_best(Key key) const {
   const Rank& rank = entries_.at(key).rank;
-  return std::get<Score>(rank) > Score() && rank == *(best_.empty() ? rest_ : best_).rbegin();
+  return std::get<Score>(rank) > Score() && rank == ranks_.largest();
 }
 
 }  // namespace waypost

@@ -7,6 +7,7 @@
 #include <unordered_map>
 
 #include "numeric/objective.h"
+#include "retention/top_set.h"
 #include "store/footprint.h"
 
 namespace waypost {
@@ -39,16 +40,17 @@ class OverallRetention {
     auto operator<=>(const Key&) const = default;
   };
 
-  explicit OverallRetention(const OverallRules& rules) : rules_(rules) {}
+  explicit OverallRetention(const OverallRules& rules) : rules_(rules), ranks_(rules.best_count) {}
 
   // Adds the checkpoint, or changes its score or class.
   void set(Key key, Score score, const Footprint& footprint, RetentionClass retention_class);
+  void set_class(Key key, RetentionClass retention_class);
   void erase(Key key);
 
   // Returns the next checkpoint to delete: first the unwanted ones, and then the worst for as long
   // as the budget is exceeded.
   std::optional<Key> next_victim() const;
-  bool is_among_best(Key key) const { return best_.contains(entries_.at(key).rank); }
+  bool is_among_best(Key key) const { return ranks_.is_in_top(entries_.at(key).rank); }
   bool would_be_among_best(Key key, Score score) const;
   // Returns whether the checkpoint has a score, and no other ranks higher.
   bool is_the_best(Key key) const;
@@ -81,8 +83,7 @@ class OverallRetention {
 
   OverallRules rules_;
   std::map<Key, Entry> entries_;
-  std::set<Rank> best_;
-  std::set<Rank> rest_;
+  TopSet<Rank> ranks_;
   std::map<Rank, Key> unwanted_;
   std::map<std::pair<bool, Rank>, Key> unprotected_;
   Usage all_;

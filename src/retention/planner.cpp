@@ -20,27 +20,45 @@ RetentionClass retention_class_of(Verdict verdict) {
   }
 }
 
+void enter(OverallRetention& overall, std::size_t series, const RetentionEntry& entry,
+           Verdict verdict) {
+  const Footprint no_footprint;
+  overall.set({series, entry.id}, entry.overall_score,
+              entry.footprint != nullptr ? *entry.footprint : no_footprint,
+              retention_class_of(verdict));
+}
+
 }  // namespace
 
 void RetentionPlanner::update(const Series& series) {
-  auto known = series_verdicts_.lower_bound({series.index, 0});
-  while (known != series_verdicts_.end() && known->first.series == series.index) {
-    if (std::ranges::binary_search(series.entries, known->first.id, {}, &RetentionEntry::id)) {
-      ++known;
-    } else {
-      overall_.erase(known->first);
-      known = series_verdicts_.erase(known);
+  SeriesIndex index(series.rules, series.entries);
+  if (const auto known = series_.find(series.index); known != series_.end()) {
+    for (const auto& [id, entry] : known->second.entries()) {
+      if (!index.entries().contains(id)) overall_.erase({series.index, id});
     }
   }
-  const Footprint no_footprint;
-  const std::vector<Verdict> verdicts = judge_series(series.entries, series.rules);
-  for (std::size_t i = 0; i < verdicts.size(); ++i) {
-    const RetentionEntry& entry = series.entries[i];
-    const Key key{series.index, entry.id};
-    series_verdicts_[key] = verdicts[i];
-    overall_.set(key, entry.overall_score,
-                 entry.footprint != nullptr ? *entry.footprint : no_footprint,
-                 retention_class_of(verdicts[i]));
+  for (const RetentionEntry& entry : series.entries) {
+    enter(overall_, series.index, entry, index.verdict(entry.id));
+  }
+  series_.insert_or_assign(series.index, std::move(index));
+}
+
+void RetentionPlanner::set(std::size_t series, const RetentionEntry& entry) {
+  erase({series, entry.id});
+  SeriesIndex& index = series_.at(series);
+  const std::vector<std::size_t> changed = index.add(entry);
+  enter(overall_, series, entry, index.verdict(entry.id));
+  set_classes(series, changed);
+}
+
+void RetentionPlanner::erase(Key key) {
+  overall_.erase(key);
+  set_classes(key.series, series_.at(key.series).erase(key.id));
+}
+
+void RetentionPlanner::set_classes(std::size_t series, const std::vector<std::size_t>& ids) {
+  for (const std::size_t id : ids) {
+    overall_.set_class({series, id}, retention_class_of(series_.at(series).verdict(id)));
   }
 }
 
@@ -52,14 +70,13 @@ std::vector<RetentionPlanner::Deletion> RetentionPlanner::take_deletions() {
                          .verdict = no_count_keeps_it ? Verdict::kNotKept : Verdict::kOverBudget,
                          .was_the_best = overall_.is_the_best(*victim),
                          .was_on_front = verdict(*victim) == Verdict::kOnFront});
-    overall_.erase(*victim);
-    series_verdicts_.erase(*victim);
+    erase(*victim);
   }
   return deletions;
 }
 
 Verdict RetentionPlanner::verdict(Key key) const {
-  const Verdict own = series_verdicts_.at(key);
+  const Verdict own = series_.at(key.series).verdict(key.id);
   return own == Verdict::kNotKept && overall_.is_among_best(key) ? Verdict::kAmongOverallBest : own;
 }
 

@@ -19,6 +19,9 @@ struct RetentionSettings {
   std::optional<std::size_t> num_to_keep;
   std::optional<std::size_t> experiment_num_to_keep;
   std::optional<std::uint64_t> max_bytes;
+  std::optional<std::size_t> keep_last;
+  std::optional<std::size_t> keep_every;
+  std::optional<double> keep_every_s;
   std::optional<Objective> objective;  // From checkpoint_score_attribute and its order.
 };
 

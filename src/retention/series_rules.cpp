@@ -16,30 +16,82 @@ std::vector<std::size_t> indexes_best_first(std::span<const RetentionEntry> entr
 }  // namespace
 
 SeriesRules SeriesRules::from(const RetentionSettings& settings) {
-  return {.num_to_keep = settings.num_to_keep};
+  return {.num_to_keep = settings.num_to_keep,
+          .keep_last = settings.keep_last,
+          .keep_every = settings.keep_every,
+          .keep_every_s = settings.keep_every_s};
+}
+
+std::optional<double> SeriesRules::period_of(std::optional<double> time) const {
+  if (!keep_every_s || !time) return std::nullopt;
+  return std::floor(*time / *keep_every_s);
+}
+
+SeriesIndex::SeriesIndex(const SeriesRules& rules, std::span<const RetentionEntry> entries)
+    : rules_(rules), ranks_(rules.num_to_keep.value_or(0)), ids_(rules.keep_last.value_or(0)) {
+  for (const RetentionEntry& entry : entries) add(entry);
+}
+
+std::optional<std::size_t> SeriesIndex::first_in_period(const RetentionEntry& entry) const {
+  const std::optional<double> period = rules_.period_of(entry.time);
+  const auto first = period ? periods_.lower_bound({*period, 0}) : periods_.end();
+  if (first == periods_.end() || first->first != period) return std::nullopt;
+  return first->second;
+}
+
+// Adds the newest checkpoint and the first of the entry's period, whose places it may take or
+// leave.
+void SeriesIndex::note_neighbours(const RetentionEntry& entry,
+                                  std::vector<std::size_t>& ids) const {
+  if (!entries_.empty()) ids.push_back(entries_.rbegin()->first);
+  if (const std::optional<std::size_t> first = first_in_period(entry)) ids.push_back(*first);
+}
+
+std::vector<std::size_t> SeriesIndex::add(const RetentionEntry& entry) {
+  std::vector<std::size_t> changed{entry.id};
+  note_neighbours(entry, changed);
+  (entries_[entry.id] = entry).footprint = nullptr;
+  if (const auto period = rules_.period_of(entry.time)) periods_.emplace(*period, entry.id);
+  if (entry.is_exempt) return changed;
+  if (const auto displaced = ranks_.insert(entry.rank())) changed.push_back(displaced->second);
+  if (const auto displaced = ids_.insert(entry.id)) changed.push_back(*displaced);
+  return changed;
+}
+
+std::vector<std::size_t> SeriesIndex::erase(std::size_t id) {
+  const auto node = entries_.extract(id);
+  if (!node) return {};
+  const RetentionEntry& entry = node.mapped();
+  std::vector<std::size_t> changed;
+  if (const auto period = rules_.period_of(entry.time)) periods_.erase({*period, id});
+  if (const auto promoted = ranks_.erase(entry.rank())) changed.push_back(promoted->second);
+  if (const auto promoted = ids_.erase(id)) changed.push_back(*promoted);
+  note_neighbours(entry, changed);
+  return changed;
+}
+
+Verdict SeriesIndex::verdict(std::size_t id) const {
+  const RetentionEntry& entry = entries_.at(id);
+  const bool is_newest = id == entries_.rbegin()->first;
+  if (entry.pinned) return Verdict::kPinned;
+  if (entry.in_use) return Verdict::kInUse;
+  if (is_newest && !rules_.is_finished) return Verdict::kResumePoint;
+  if (is_newest && rules_.is_on_front) return Verdict::kOnFront;
+  if (is_newest && rules_.num_to_keep != 0U) return Verdict::kNewest;
+  if (!rules_.has_limit() || entry.is_exempt) return Verdict::kUnlimited;
+  if (ranks_.is_in_top(entry.rank())) return Verdict::kAmongBest;
+  if (rules_.is_milestone(entry.step)) return Verdict::kMilestone;
+  if (first_in_period(entry) == id) return Verdict::kFirstInPeriod;
+  if (ids_.is_in_top(id)) return Verdict::kAmongLast;
+  return rules_.keeps_fallbacks ? Verdict::kFallback : Verdict::kNotKept;
 }
 
 std::vector<Verdict> judge_series(std::span<const RetentionEntry> entries,
                                   const SeriesRules& rules) {
-  if (entries.empty()) return {};
-  const std::size_t newest_id = std::ranges::max(entries, {}, &RetentionEntry::id).id;
-  // `place` is 0 for the best checkpoint.
-  const auto judge = [&](const RetentionEntry& entry, std::size_t place) {
-    if (entry.pinned) return Verdict::kPinned;
-    if (entry.in_use) return Verdict::kInUse;
-    if (entry.id == newest_id && !rules.is_finished) return Verdict::kResumePoint;
-    if (entry.id == newest_id && rules.is_on_front) return Verdict::kOnFront;
-    if (entry.id == newest_id && rules.num_to_keep != 0U) return Verdict::kNewest;
-    if (!rules.num_to_keep) return Verdict::kUnlimited;
-    if (place < *rules.num_to_keep) return Verdict::kAmongBest;
-    if (rules.keeps_fallbacks) return Verdict::kFallback;
-    return Verdict::kNotKept;
-  };
-  const std::vector<std::size_t> order = indexes_best_first(entries);
-  std::vector<Verdict> verdicts(entries.size());
-  for (std::size_t place = 0; place < order.size(); ++place) {
-    verdicts[order[place]] = judge(entries[order[place]], place);
-  }
+  const SeriesIndex index(rules, entries);
+  std::vector<Verdict> verdicts;
+  verdicts.reserve(entries.size());
+  for (const RetentionEntry& entry : entries) verdicts.push_back(index.verdict(entry.id));
   return verdicts;
 }
 

@@ -133,7 +133,7 @@ SeriesRules trial_rules(const Settings& settings, const Trial& trial) {
   if (rules.num_to_keep) return rules;
   if (settings.retention.experiment_num_to_keep) {
     rules.num_to_keep = 0;
-  } else if (saves_automatically(settings, trial)) {
+  } else if (saves_automatically(settings, trial) && !rules.has_limit()) {
     rules.num_to_keep = 1;
   }
   return rules;
@@ -146,6 +146,11 @@ Score checkpoint_score(const Settings& settings, const Trial& trial,
   const TrialResult* result = trial.result_at(checkpoint.generation, checkpoint.iteration);
   if (result == nullptr || breaks_constraint(trial, *result, settings.goal)) return {};
   return ResultView(trial, *result).score(*objective);
+}
+
+std::optional<double> checkpoint_time(const Trial& trial, const TrialCheckpoint& checkpoint) {
+  const TrialResult* result = trial.result_at(checkpoint.generation, checkpoint.iteration);
+  return result != nullptr ? std::optional(result->time) : std::nullopt;
 }
 
 std::vector<RetentionEntry> retention_entries(const Settings& settings, const Trial& trial,
@@ -162,7 +167,9 @@ std::vector<RetentionEntry> retention_entries(const Settings& settings, const Tr
                        .score = ranks_by_score ? score : Score(),
                        .pinned = checkpoint.pinned,
                        .overall_score = competes ? score : Score(),
-                       .footprint = &checkpoint.footprint});
+                       .footprint = &checkpoint.footprint,
+                       .step = checkpoint.iteration,
+                       .time = checkpoint_time(trial, checkpoint)});
   }
   return entries;
 }

@@ -39,6 +39,8 @@ SeriesRules trial_rules(const Settings& settings, const Trial& trial);
 Score checkpoint_score(const Settings& settings, const Trial& trial,
                        const TrialCheckpoint& checkpoint,
                        const std::optional<Objective>& objective);
+// Returns the time of the result that the checkpoint was saved at.
+std::optional<double> checkpoint_time(const Trial& trial, const TrialCheckpoint& checkpoint);
 // Describes the trial's first `count` checkpoints to retention. None is marked as in use.
 std::vector<RetentionEntry> retention_entries(const Settings& settings, const Trial& trial,
                                               std::size_t count);

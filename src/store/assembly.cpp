@@ -158,6 +158,7 @@ Manifest assemble_checkpoint(FileSystem& fs, const PendingCheckpoint& pending,
   for (const PendingCheckpoint& part : pending.parts) {
     absorb_part(fs, part, directory, shared, manifest);
   }
+  if (manifest.state && !pending.parts.empty()) resolve_replicated(*manifest.state);
   return manifest;
 }
 

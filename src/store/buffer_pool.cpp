@@ -42,13 +42,15 @@ std::string_view PooledBuffer::contents() const {
 
 std::uint64_t BufferPool::default_cap() { return allowed_memory_bytes() / 4; }
 
-BufferHold BufferPool::try_acquire(std::uint64_t bytes, std::uint64_t user) {
+BufferHold BufferPool::try_acquire(std::uint64_t bytes, std::uint64_t user,
+                                   SharedBuffer::Access access) {
   const BufferHold* best = nullptr;
   const auto cost = [user](const BufferHold& buffer) {
     return std::pair(buffer->last_user != user, buffer->memory.bytes().size());
   };
   for (const BufferHold& buffer : buffers_) {
     if (!is_free(buffer) || buffer->memory.bytes().size() < bytes) continue;
+    if (access == SharedBuffer::Access::kShared && buffer->memory.descriptor() < 0) continue;
     if (best == nullptr || cost(buffer) < cost(*best)) best = &buffer;
   }
   if (best != nullptr) {
@@ -62,8 +64,8 @@ BufferHold BufferPool::try_acquire(std::uint64_t bytes, std::uint64_t user) {
   if (bytes > available || buffers_.size() == kMaxBuffers) return nullptr;
   // The slack absorbs the small growth of counters and histories between saves.
   const std::uint64_t size = std::min(available, bytes + kSlackBytes);
-  return buffers_.emplace_back(
-      std::make_shared<PooledBuffer>(PooledBuffer{++next_id_, SharedBuffer::create(size), user}));
+  return buffers_.emplace_back(std::make_shared<PooledBuffer>(
+      PooledBuffer{++next_id_, SharedBuffer::create(size, access), user}));
 }
 
 std::uint64_t BufferPool::allocated_bytes() const {

@@ -38,7 +38,8 @@ class BufferPool {
   bool can_ever_hold(std::uint64_t bytes) const { return bytes <= cap_bytes_; }
   // Returns null if the held buffers leave too little of the cap. It prefers a buffer that `user`
   // had before, and so still has mapped.
-  BufferHold try_acquire(std::uint64_t bytes, std::uint64_t user);
+  BufferHold try_acquire(std::uint64_t bytes, std::uint64_t user,
+                         SharedBuffer::Access access = SharedBuffer::Access::kShared);
   void free_unused();
   std::uint64_t allocated_bytes() const;
 

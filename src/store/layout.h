@@ -9,6 +9,8 @@
 namespace waypost {
 
 inline constexpr std::string_view kJournalName = "journal";
+// A manager keeps reported metrics here, so that opening it does not read them.
+inline constexpr std::string_view kHistoryName = "run-history";
 // The staging area holds unfinished checkpoints and those being deleted. Each new owner sweeps it.
 inline constexpr std::string_view kStagingName = ".waypost-staging";
 // This directory holds readers' leases. It also marks its parent as a store's root.

@@ -48,6 +48,18 @@ void renumber_tensors(Value& value, std::size_t first) {
   }
 }
 
+void resolve_names(Value& value, const std::map<std::string_view, std::size_t>& indexes) {
+  if (value.tag() == kReplicatedTag) {
+    const auto found = indexes.find(value.payload().string());
+    if (found == indexes.end()) refuse("No rank saved '{}'.", value.payload().string());
+    value = Value::tagged("$tensor", found->second);
+  } else if (value.is_map()) {
+    for (auto& member : value.map()) resolve_names(member.second, indexes);
+  } else if (value.is_list()) {
+    for (Value& item : value.list()) resolve_names(item, indexes);
+  }
+}
+
 std::uint64_t volume(const Value& extents) {
   std::uint64_t product = 1;
   for (const Value& extent : extents.list()) product *= extent.count();
@@ -91,6 +103,12 @@ void join_states(StateView& whole, const StateView& part, std::size_t rank) {
   join_pieces(whole.structure, part.structure, rank, whole.tensors.size());
   whole.tensors.insert(whole.tensors.end(), part.tensors.begin(), part.tensors.end());
   whole.data.insert(whole.data.end(), part.data.begin(), part.data.end());
+}
+
+void resolve_replicated(StoredState& state) {
+  std::map<std::string_view, std::size_t> indexes;
+  for (std::size_t i = 0; i < state.tensors.size(); ++i) indexes[state.tensors[i].spec.name] = i;
+  resolve_names(state.structure, indexes);
 }
 
 void require_all_slices(const Value& structure) {

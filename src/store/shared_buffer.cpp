@@ -25,7 +25,8 @@ char* reserve_aligned(std::size_t size) {
 
 }  // namespace
 
-SharedBuffer SharedBuffer::create(std::size_t size) {
+SharedBuffer SharedBuffer::create(std::size_t size, Access access) {
+  if (access == Access::kThisProcess) return {Descriptor(), size};
   Descriptor memory(::memfd_create("waypost-snapshot", MFD_CLOEXEC));
   if (!memory.valid() || ::ftruncate(memory.get(), static_cast<off_t>(size)) != 0) {
     fail_system("create shared memory for a snapshot");
@@ -35,7 +36,8 @@ SharedBuffer SharedBuffer::create(std::size_t size) {
 
 SharedBuffer::SharedBuffer(Descriptor descriptor, std::size_t size)
     : descriptor_(std::move(descriptor)) {
-  void* start = ::mmap(reserve_aligned(size), size, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_FIXED,
+  const int kind = descriptor_.valid() ? MAP_SHARED : MAP_PRIVATE | MAP_ANONYMOUS;
+  void* start = ::mmap(reserve_aligned(size), size, PROT_READ | PROT_WRITE, kind | MAP_FIXED,
                        descriptor_.get(), 0);
   if (start == MAP_FAILED) fail_system("map shared memory for a snapshot");
   bytes_ = {static_cast<char*>(start), size};
@@ -56,6 +58,7 @@ SharedBuffer::~SharedBuffer() {
 
 // Shared memory rarely gets huge pages by itself, and small ones fault in three times slower.
 void SharedBuffer::prefault(std::size_t offset, std::size_t size) const {
+  if (!descriptor_.valid()) return;
   const std::size_t end = std::min(offset + size, bytes_.size());
   for (; offset + kHugePageBytes <= end; offset += kHugePageBytes) {
     // Only a range with a page in it can be collapsed.
@@ -64,7 +67,16 @@ void SharedBuffer::prefault(std::size_t offset, std::size_t size) const {
   }
 }
 
+void SharedBuffer::warm(std::size_t size) {
+  size = std::min(size, bytes_.size());
+  if (exchange_warm_bytes(size) >= size) return;
+  prefault(0, size);
+  const auto page = static_cast<std::size_t>(::getpagesize());
+  for (std::size_t at = 0; at < size; at += page) *static_cast<volatile char*>(&bytes_[at]) = 0;
+}
+
 void SharedBuffer::discard_pages() const {
+  if (!descriptor_.valid()) return;
   ::fallocate(descriptor_.get(), FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE, 0,
               static_cast<off_t>(bytes_.size()));
 }

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cstddef>
+#include <cstdint>
 #include <span>
 
 #include "base/descriptor.h"
@@ -13,7 +14,13 @@ namespace waypost {
 // descriptor and one mapping. Its const methods are thread-safe.
 class SharedBuffer {
  public:
-  static SharedBuffer create(std::size_t size);
+  enum class Access : std::uint8_t {
+    kShared,
+    // The memory has no descriptor. It gets huge pages at once, and so is quicker to fill at first.
+    kThisProcess,
+  };
+
+  static SharedBuffer create(std::size_t size, Access access = Access::kShared);
   SharedBuffer(Descriptor descriptor, std::size_t size);
   SharedBuffer(SharedBuffer&& other) noexcept;
   SharedBuffer& operator=(SharedBuffer&&) = delete;
@@ -25,6 +32,9 @@ class SharedBuffer {
   int descriptor() const { return descriptor_.get(); }
   // Speeds up the first writes to a range, which must start on a multiple of kHugePageBytes.
   void prefault(std::size_t offset, std::size_t size) const;
+  // Faults in the first `size` bytes, so that a copy into them runs at full speed. It may change
+  // them.
+  void warm(std::size_t size);
   // Returns how many bytes this mapping has written before, and counts `size` bytes as written.
   std::size_t exchange_warm_bytes(std::size_t size) {
     return std::exchange(warm_bytes_, std::max(warm_bytes_, size));

@@ -24,7 +24,8 @@ void copy_tree(FileSystem& fs, const std::string& source, const std::string& tar
     if (name == kStagingName || name == kLeasesName) return true;
     if (!is_in_own_directory(path)) return false;
     return exists(fs, join_path(path, kManifestName)) ||
-           (name == kJournalName && exists(fs, join_path(own_directory, kLeasesName)));
+           ((name == kJournalName || name == kHistoryName) &&
+            exists(fs, join_path(own_directory, kLeasesName)));
   };
   walk_tree(fs, source, [&](const std::string& relative, const FileInfo& info) {
     const std::string from = join_path(source, relative);

@@ -1,4 +1,4 @@
-"""Checkpoints: the `Checkpoint` class, its conversions, and the standalone manager."""
+"""Checkpoints: the `Checkpoint` class and its conversions."""
 
 from waypost._checkpoint.checkpoint import Checkpoint
 from waypost._checkpoint.loading import RANDOM_STATES_KEY

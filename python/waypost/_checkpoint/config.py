@@ -1,6 +1,7 @@
 """The settings for saving and keeping checkpoints."""
 
 from dataclasses import KW_ONLY, dataclass
+from datetime import timedelta
 from typing import Any, TypedDict
 
 from waypost._util import checks
@@ -21,6 +22,9 @@ class CheckpointSettings(_OrderSettings):
     num_to_keep: int | None
     experiment_num_to_keep: int | None
     max_bytes: int | None
+    keep_last: int | None
+    keep_every: int | None
+    keep_every_s: float | None
     score_attribute: str | None
     score_order: str
     frequency: int
@@ -30,13 +34,15 @@ class CheckpointSettings(_OrderSettings):
 
 @dataclass
 class CheckpointConfig:
-    """When a tracked trial saves, and which checkpoints of trials or of a manager are kept.
+    """When tracked state is saved, and which checkpoints of trials or of a manager are kept.
 
-    Each keeps its best `num_to_keep` and its newest. By default a tracked trial keeps one best, by
-    TuneConfig's metric, and any other keeps all. `experiment_num_to_keep` keeps the best over all
-    trials. Over `max_bytes` on disk, the worst go first. `max_memory_bytes` caps the snapshots
-    that wait to be written; by default it is a quarter of the memory limit. Without a
-    `checkpoint_score_order`, a metric that the search has a mode for is ordered by that mode.
+    Each keeps its newest, and those that any rule keeps: the best `num_to_keep`, the newest
+    `keep_last`, the steps that are multiples of `keep_every`, and one for each `keep_every_s`
+    seconds. With no rule, a tracked trial keeps one best, by TuneConfig's metric, and what you
+    save yourself all stays. `experiment_num_to_keep` keeps the best over all trials. Over
+    `max_bytes` on disk, the worst go first. `max_memory_bytes` caps the snapshots that wait to be
+    written; by default it is a quarter of the memory limit. Without a `checkpoint_score_order`, a
+    metric that the search has a mode for is ordered by that mode.
     """
 
     num_to_keep: int | None = None
@@ -48,6 +54,9 @@ class CheckpointConfig:
     experiment_num_to_keep: int | None = None
     max_bytes: int | None = None
     max_memory_bytes: int | None = None
+    keep_last: int | None = None
+    keep_every: int | None = None
+    keep_every_s: float | timedelta | None = None
 
     def __post_init__(self) -> None:
         self._settings()
@@ -66,6 +75,11 @@ class CheckpointConfig:
                 "experiment_num_to_keep", self.experiment_num_to_keep, 0
             ),
             "max_bytes": checks.byte_count("max_bytes", self.max_bytes),
+            "keep_last": checks.whole_or_none("keep_last", self.keep_last, 1),
+            "keep_every": None
+            if self.keep_every is None
+            else checks.amount("keep_every", self.keep_every),
+            "keep_every_s": checks.seconds("keep_every_s", self.keep_every_s),
             "score_attribute": attribute,
             "score_order": str(self.checkpoint_score_order),
             "frequency": checks.whole("checkpoint_frequency", self.checkpoint_frequency or 0, 0),
@@ -78,7 +92,7 @@ class CheckpointConfig:
 
 
 def warn_of_manager_settings(settings: CheckpointSettings) -> None:
-    """A manager has no search to take a direction from, and saves only when it is told to."""
+    """A manager has no search to take a direction from."""
     attribute, is_stated = settings["score_attribute"], settings.get("score_order_stated")
     if attribute and not is_stated:
         warn_if_backwards(attribute, "max", what="checkpoint", argument="checkpoint_score_order")
@@ -89,10 +103,17 @@ def warn_of_manager_settings(settings: CheckpointSettings) -> None:
             "checkpoint_score_attribute.",
             "checkpoint_score_order",
         )
+
+
+def warn_of_saving_settings(settings: CheckpointSettings) -> None:
+    """A manager that tracks nothing saves only when it is told to."""
     for name, value in {
         "checkpoint_frequency": settings["frequency"],
         "checkpoint_at_end": settings["at_end"],
     }.items():
         if value:
-            message = f"{name} has no effect on a CheckpointManager. Call save() when one is due."
+            message = (
+                f"{name} has no effect on a CheckpointManager that tracks nothing. Use track() and "
+                "steps(), or call save() when one is due."
+            )
             warn_of_input("ignored", message, name)

@@ -7,11 +7,13 @@ import functools
 import random
 import sys
 from collections import OrderedDict
+from collections.abc import Sequence
 from typing import Any
 
 from waypost import _core
 from waypost._checkpoint import dtypes, pickling, pytrees, sharding
 from waypost._checkpoint.archive import FILES_KEY, Files
+from waypost._checkpoint.leaves import address_of
 from waypost._core import Tagged
 from waypost._util.rank_info import PerRank
 
@@ -20,8 +22,17 @@ from waypost._util.rank_info import PerRank
 Description = tuple[Any, ...]
 
 
-def source_of(tree: Any, files: Files, rank: int = 0) -> _core.Source:
-    """Open a dict and loose files for the engine to save. Nothing is copied."""
+def source_of(
+    tree: Any,
+    files: Files,
+    rank: int = 0,
+    replicated: Sequence[tuple[str, Any]] = (),
+    ranks: int = 1,
+) -> _core.Source:
+    """Open a dict and loose files for the engine to save. Nothing is copied.
+
+    The `ranks` share the writing of `replicated`, which names plain arrays that they all have.
+    """
     leaves: list[Any] = []
     pickles: list[pickling.Pickled] = []
     joined: dict[int, Tagged] = {}
@@ -33,12 +44,24 @@ def source_of(tree: Any, files: Files, rank: int = 0) -> _core.Source:
         pickles.append(pickled := pickling.Pickled(leaf))
         return pickled.leaves([None])[0] if pickled.arrays else _describe_pickle(pickled.data)
 
-    source = _core.Source.of_memory(tree, describe, files, rank)
+    source = _core.Source.of_memory(tree, describe, files, rank, list(replicated), ranks)
     # Which leaves share an object is known only once all of them have been pickled.
     if pickles and (linked := pickling.join_linked(pickles, leaves)):
         joined.update(linked)
-        source = _core.Source.of_memory(tree, describe, files, rank)
+        source = _core.Source.of_memory(tree, describe, files, rank, list(replicated), ranks)
     return source
+
+
+def address_if_plain(leaf: Any) -> int | None:
+    """The address of a tensor or a NumPy array that is saved from its own memory, as it is."""
+    torch, numpy = sys.modules.get("torch"), sys.modules.get("numpy")
+    if torch and type(leaf) is torch.Tensor:
+        is_dense = leaf.layout is torch.strided and not leaf.is_nested and leaf.is_contiguous()
+    else:
+        is_dense = numpy and type(leaf) is numpy.ndarray and leaf.flags.c_contiguous
+    description = _describe(leaf) if is_dense else None
+    is_own = isinstance(description, tuple) and description[3] == address_of(leaf)
+    return address_of(leaf) if is_own else None
 
 
 def _describe(leaf: Any) -> Description | Tagged | None:

@@ -66,7 +66,7 @@ def _replaces(value: Any, target: Any) -> bool:
 def _warn(name: str, variable: str) -> None:
     warn(
         "replaced",
-        f"'{variable}' was assigned another object after tune.track, so checkpoints still hold "
+        f"'{variable}' was assigned another object after it was tracked, so checkpoints still hold "
         f"the old one. Change it in place, or track a dict and assign to state['{name}'].",
         name,
     )

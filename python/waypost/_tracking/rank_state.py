@@ -35,7 +35,7 @@ def require_same_size(record: dict[str, Any]) -> None:
         raise UsageError(
             f"{listed}{' and more' * (len(names) > _MAX_NAMES)} differed between the "
             f"{record['ranks']} ranks that saved the checkpoint, so {ranks} cannot restore it. Run "
-            f"the trial on {record['ranks']} workers, or keep that state the same on every rank."
+            f"it on {record['ranks']} workers, or keep that state the same on every rank."
         )
 
 

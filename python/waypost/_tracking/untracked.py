@@ -115,7 +115,7 @@ class UntrackedWatcher:
             warn(
                 "loop",
                 f"The loop over '{counting[0]}' would start over after a pause or a kill, although "
-                "the tracked objects would not. Loop over tune.steps(n) in place of range(n).",
+                "the tracked objects would not. Loop over steps(n) in place of range(n).",
             )
         self._earlier_counters, self._earlier_tracked = counters, positions
 
@@ -158,7 +158,7 @@ def _warn_of_untracked(path: Path, kind: str | None, found: dict[str, Any]) -> N
     name, expression = variables.expression_of(path, found)
     warn(
         "untracked",
-        f"The {kind} '{shown(path)}' changes as the trial trains, but is not tracked, so "
-        f"a pause or a kill would reset it. Add {name}={expression} to tune.track.",
+        f"The {kind} '{shown(path)}' changes during training, but is not tracked, so "
+        f"a pause or a kill would reset it. Add {name}={expression} to track().",
         shown(path),
     )

@@ -17,7 +17,7 @@ class UsageError(WaypostError, ValueError):
 
 
 class NotFoundError(UsageError, FileNotFoundError):
-    """`Checkpoint.find` found no checkpoint's directory."""
+    """There is no checkpoint at that path, or of that step."""
 
 
 class StorageError(WaypostError, OSError):

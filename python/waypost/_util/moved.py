@@ -22,7 +22,7 @@ _MOVED: dict[str, str | None] = {
     "waypost._experiment": "waypost._driver.experiment_handle",
     "waypost._log": "waypost._util.log",
     "waypost._machine": "waypost._cluster.machine",
-    "waypost._manager": "waypost._checkpoint.manager",
+    "waypost._manager": "waypost._single_run.manager",
     "waypost._ranks": "waypost._util.rank_info",
     "waypost._space_codec": "waypost._space.codec",
     "waypost._trial_error": "waypost._util.trial_error",

@@ -1,6 +1,5 @@
 """A running trial, as its own code sees it."""
 
-import contextlib
 import os
 import sys
 import threading
@@ -12,8 +11,8 @@ from waypost import _core
 from waypost._checkpoint import Checkpoint
 from waypost._checkpoint.contents import OnDisk, Resumed
 from waypost._tracking import probe, variables
+from waypost._tracking.loop import TrackedLoop
 from waypost._tracking.tracked import SavedByFunction, Tracked
-from waypost._tracking.watch import Watch
 from waypost._util import random_state, user_warnings
 from waypost._util.errors import UsageError
 from waypost._util.metric_values import simplify
@@ -39,7 +38,7 @@ class WorkloadProgress:
     is_due: bool = False  # Whether a checkpoint is due.
 
 
-class Session:
+class Session(TrackedLoop):
     """Makes a trial's reports and saves, at the times that `StepLoop` and the agent choose."""
 
     def __init__(
@@ -49,11 +48,10 @@ class Session:
         payload: Payload,
         finish_and_exit: Callable[[None], NoReturn],
     ) -> None:
-        self.start = start
-        self._checkpoint, self._resumed, self._stored_cursor = _resume_point(client, start)
-        self._loop = _core.StepLoop(self._stored_cursor, is_saved=self._checkpoint is not None)
-        self._starts_from_initial = self._checkpoint is None and payload.starts_from_checkpoint
-        if self._starts_from_initial:
+        checkpoint, self._resumed, cursor = _resume_point(client, start)
+        super().__init__(start, checkpoint, cursor)
+        if checkpoint is None and payload.starts_from_checkpoint:
+            self._restores_random_states = False
             self._checkpoint = Checkpoint(os.path.join(start["experiment"], INITIAL_CHECKPOINT))
         self._is_checkpoint_unread = self._checkpoint is not None
         self._is_new_clone = bool(start.get("config_changed")) and not start.get("rank")
@@ -69,14 +67,11 @@ class Session:
         self._exit_deadline_s = payload.exit_deadline_s
         self._deferral: SignalDeferral | None = None
         self._rank: int = start.get("rank", 0)
-        self._cleanup = contextlib.ExitStack()
         if start.get("ranks", 1) > 1:
             self._defer_signals()  # Every rank must stay alive, even if only rank 0 saves.
-        self._tracked: Tracked | SavedByFunction | None = None
+        self._saves_before_loop = False
         self._progress: WorkloadProgress | None = None
         self._training_seed: int | None = start.get("training_seed")
-        self._fingerprint: list[str] | None = None  # Of the tracked objects, before any training.
-        self._watch: Watch | None = None
         limit = None if start.get("extended_to") else payload.default_iteration_limit
         self._limit_check = DefaultLimitCheck(limit) if limit else None
         self._chosen_limit = None if start.get("extended_to") else payload.chosen_iteration_limit
@@ -177,7 +172,7 @@ class Session:
         """Whether the tracked objects are as they were built or restored, on every rank."""
         if not isinstance(self._tracked, Tracked):
             return False
-        is_same = self._tracked.fingerprint() == self._fingerprint
+        is_same = self._is_as_built()
         if self.start.get("ranks", 1) == 1:
             return is_same
         return all(self._client.gather("is about to report", is_same))
@@ -230,26 +225,12 @@ class Session:
         if self._rank == 0 and "rank" in self.start and os.getpid() == self._pid:
             self._client.notify({"op": "profile", "profile": profile})
 
-    def track(self, objects: dict[str, Any]) -> None:
-        self._check_caller()
-        if self._loop.has_begun:
-            raise UsageError("Call tune.track before tune.steps, so that all is restored in time.")
-        first = self._tracked is None
-        if self._tracked is None:
-            self._defer_signals()
-            self._client.announce_tracking()
-            self._tracked = Tracked(self._checkpoint, self.start, self._client.gather)
-            self._cleanup.callback(self._tracked.close)
-            self._watch = Watch(self._tracked, self.start, is_resumed=self._checkpoint is not None)
-        # A SavedByFunction implies a begun loop.
-        assert isinstance(self._tracked, Tracked) and self._watch
-        self._tracked.add(objects)
-        self._watch.on_track(objects)
-        if self._loop.may_be_baseline():
-            self._fingerprint = self._tracked.fingerprint()
-        if first and not (self._loop.resumes or self._starts_from_initial):
-            self._tracked.restore_random_states(self._loop.steps_done)
-            self._begin_own_stream()
+    def _begin_tracking(self) -> None:
+        self._defer_signals()
+        self._client.announce_tracking()
+
+    def _gather(self, purpose: str, value: Any) -> list[Any]:
+        return self._client.gather(purpose, value)
 
     def steps(self, count: int | None) -> Iterator[int]:
         self._check_caller()
@@ -260,7 +241,8 @@ class Session:
         if count and count == self._chosen_limit:
             self._rate_check = ReportRateCheck(count)
         extended = None if count is None else max(count, self.start.get("extended_to", 0))
-        return self._run_loop(count, saves_first=self._loop.begin(extended))
+        self._saves_before_loop = self._loop.begin(extended)
+        return self._run_loop(count)
 
     def _warn_of_repeated_reports(self) -> None:
         if self._loop.steps_done > self._stored_cursor["steps"] and not self._has_skipped_report:
@@ -287,40 +269,30 @@ class Session:
             )
         steps = self.steps(None)
         if save:
-            self._defer_signals()
-            self._client.announce_tracking()
+            self._begin_tracking()
             self._tracked = SavedByFunction(
                 save if self._rank == 0 else None, self.new_staging_directory
             )
         self._progress = progress
         return steps
 
-    def _run_loop(self, planned: int | None, *, saves_first: bool) -> Iterator[int]:
-        loop, progress = self._loop, self._progress
-        if self._tracked and loop.resumes:
-            self._tracked.restore_random_states(loop.steps_done)
-        self._begin_own_stream()
-        if self._tracked:
-            self._tracked.forget_saved()
-        if saves_first:
+    def _is_over(self) -> bool:
+        return self._progress.is_done if self._progress else self._loop.is_over()
+
+    def _before_loop(self) -> None:
+        if self._saves_before_loop:
             self._save_point(must_save=True)
-        is_over: Callable[[], bool] = (lambda: progress.is_done) if progress else loop.is_over
-        try:
-            while not is_over():
-                if loop.steps_done == planned and isinstance(self._tracked, Tracked):
-                    self._tracked.warn_if_schedule_is_spent()
-                if self._watch:
-                    self._watch.on_step(has_loop=True)
-                if self._probe:
-                    step, found = loop.steps_done + 1, variables.on_the_stack()
-                    self._probe.note_variables(step, found, self._tracked_ids())
-                yield loop.begin_step()
-                loop.end_step()
-                if self._limit_check:
-                    self._limit_check.on_step_end(loop.steps_done, planned)
-                self._save_point(must_save=is_over(), is_last_step=is_over())
-        finally:
-            loop.leave()
+
+    def _before_step(self) -> None:
+        if self._probe:
+            step, found = self._loop.steps_done + 1, variables.on_the_stack()
+            self._probe.note_variables(step, found, self._tracked_ids())
+
+    def _after_step(self, planned: int | None) -> None:
+        if self._limit_check:
+            self._limit_check.on_step_end(self._loop.steps_done, planned)
+        is_over = self._is_over()
+        self._save_point(must_save=is_over, is_last_step=is_over)
 
     def on_return(self) -> None:
         if self._loop.saves_at_return() and not (self._stopped or self._is_complete):
@@ -353,17 +325,11 @@ class Session:
             self._client.save(source, self._with_sequencer_state(cursor))
         self._loop.note_saved()
 
-    @property
-    def steps_done(self) -> int | None:
-        """The number of finished steps, or None outside the `steps` loop."""
-        return self._loop.steps_done if self._loop.is_inside else None
-
     def first_tracked(self, kind: type) -> Any:
-        return self._tracked.first_of(kind) if self._tracked and os.getpid() == self._pid else None
+        return super().first_tracked(kind) if os.getpid() == self._pid else None
 
     def begin_pass(self) -> int | None:
-        """Return a ticket for `between_batches`, or None if the step cannot resume in mid-pass."""
-        return None if self._progress else self._loop.begin_pass()
+        return None if self._progress else super().begin_pass()
 
     def between_batches(self, ticket: int) -> None:
         if self._tracked is None or not self._loop.is_valid(ticket) or self._stopped:

@@ -1,52 +1,77 @@
-"""Delays the signals that end a worker, so that its trial has time to save."""
+"""Delays the signals that end a job, so that a trial or a run has time to save."""
 
 import functools
 import math
 import os
 import signal
+import sys
 import threading
 from collections.abc import Callable
+from types import FrameType
 from typing import Any
 
 from waypost._util.errors import UsageError
 
 _DEFERRED = (signal.SIGTERM, signal.SIGUSR1, signal.SIGHUP)
+_LOADER_MODULES = (
+    "torch.utils.data.dataloader",
+    "torchdata.stateful_dataloader.stateful_dataloader",
+)
 # Slurm and Kubernetes wait 30 s after SIGTERM by default.
 _DEFAULT_DEADLINE = "25"
 
 
 class SignalDeferral:
-    """Until `end`, the signals that end a job call `on_signal`, and take effect `seconds` later."""
+    """Until `end`, the signals that end a job call `on_signal`, and take effect `seconds` later.
 
-    def __init__(self, on_signal: Callable[[], None], seconds: float) -> None:
+    Without `seconds` they wait for `end`, and so do the program's own handlers of them.
+    """
+
+    def __init__(self, on_signal: Callable[[], None], seconds: float | None) -> None:
+        self.received = 0  # The first signal to arrive.
         self._on_signal = on_signal
         self._seconds = seconds
         self._timer: threading.Timer | None = None
         self._expired = False
-        if threading.current_thread() is threading.main_thread():
+        self._replaced: dict[int, Any] = {}
+        if _is_main_thread():
             _reset_handlers_in_children()
             for number in _DEFERRED:
-                if signal.getsignal(number) == signal.SIG_DFL:
-                    signal.signal(number, self._handle)
+                handler = signal.getsignal(number)
+                if handler == signal.SIG_DFL or (seconds is None and callable(handler)):
+                    self._replaced[number] = signal.signal(number, self._handle)
 
     def end(self) -> None:
         if self._timer:
             self._timer.cancel()
-        _restore_defaults()
+        for number in _deferred_signals() if _is_main_thread() else ():
+            if signal.getsignal(number) == self._handle:
+                signal.signal(number, self._replaced[number])
+
+    def call_own_handler(self, number: int) -> None:
+        """Run the program's handler of that signal, if it had one."""
+        if callable(handler := self._replaced.get(number)):
+            handler(number, sys._getframe())
 
     def _handle(self, number: int, frame: Any) -> None:
         if self._expired:
-            _restore_defaults()
+            self.end()
             os.kill(os.getpid(), number)
-        elif self._timer is None:
+        elif not self.received:
+            self.received = number
             self._on_signal()
-            self._timer = threading.Timer(self._seconds, self._expire, [number])
-            self._timer.daemon = True
-            self._timer.start()
+            if self._seconds is not None:
+                self._timer = threading.Timer(self._seconds, self._expire, [number])
+                self._timer.daemon = True
+                self._timer.start()
 
     def _expire(self, number: int) -> None:
         self._expired = True
         signal.pthread_kill(threading.main_thread().ident or 0, number)
+
+
+def _is_main_thread() -> bool:
+    return threading.current_thread() is threading.main_thread()
 
 
 def _deferred_signals() -> list[int]:
@@ -57,15 +82,28 @@ def _deferred_signals() -> list[int]:
     ]
 
 
-def _restore_defaults() -> None:
-    for number in _deferred_signals():
-        signal.signal(number, signal.SIG_DFL)
-
-
 def _reset_in_child() -> None:
     """Restore SIGTERM, with which pools end their processes. The others are for the trial alone."""
-    for number in _deferred_signals():
+    deferred = _deferred_signals()
+    if signal.SIGTERM in deferred and _is_loader_worker():
+        signal.pthread_sigmask(signal.SIG_BLOCK, {signal.SIGTERM})
+        threading.Thread(target=_exit_when_parent_asks, args=[os.getppid()], daemon=True).start()
+    for number in deferred:
         signal.signal(number, signal.SIG_DFL if number == signal.SIGTERM else signal.SIG_IGN)
+
+
+def _is_loader_worker() -> bool:
+    frame: FrameType | None = sys._getframe()
+    while frame and frame.f_globals.get("__name__") not in _LOADER_MODULES:
+        frame = frame.f_back
+    return frame is not None
+
+
+def _exit_when_parent_asks(parent: int) -> None:
+    """torchrun and Slurm signal every process, and a loader's dead worker would fail the step."""
+    while signal.sigwaitinfo({signal.SIGTERM}).si_pid != parent and os.getppid() == parent:
+        pass
+    os._exit(0)
 
 
 @functools.cache

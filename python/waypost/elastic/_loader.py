@@ -13,6 +13,7 @@ from typing import Any, Protocol
 import torch.utils.data
 
 from waypost import _core
+from waypost._tracking import loop
 from waypost._util import checks, rank_info
 from waypost._util.errors import UsageError
 from waypost._util.log import warn_once
@@ -203,15 +204,15 @@ class DataLoader:
         if self._has_handed_out:
             self._end_epoch_if_over()
         self._passes_begun += 1
-        trial, ticket = session.current, None
-        self._pass_began_at_step = trial.steps_done if trial else None
-        if trial and self._is_training_loader() and self._leave_every:
-            ticket = trial.begin_pass()
+        run, ticket = _running_loop(), None
+        self._pass_began_at_step = run.steps_done if run else None
+        if run and self._is_training_loader() and self._leave_every:
+            ticket = run.begin_pass()
         elif (
-            trial
+            run
             and (self._shuffle or self._sampled)
-            and "rank" in trial.start
-            and not trial.first_tracked(DataLoader)
+            and ("rank" in run.start or run is loop.of_manager)
+            and not run.first_tracked(DataLoader)
         ):
             warn_once("This elastic DataLoader is not tracked, so a resume starts it at epoch 0.")
         return self._rest_of_epoch(self._passes_begun, ticket)
@@ -220,13 +221,8 @@ class DataLoader:
         """The place in the epoch, which holds at any number of ranks."""
         # Gradients that are still being accumulated are not saved, so their batches come again.
         place = self._place_before_step if self._is_accumulating() else self._place
-        step = self._pass_began_at_step
-        if (
-            self._is_epoch_over()
-            and session.current
-            and step is not None
-            and session.current.steps_done == step + 1
-        ):
+        run, step = _running_loop(), self._pass_began_at_step
+        if self._is_epoch_over() and run and step is not None and run.steps_done == step + 1:
             place = _Place(place.epoch + 1)  # The step is over, though its iterator lives on.
         return {
             **dataclasses.asdict(place),
@@ -267,7 +263,7 @@ class DataLoader:
 
     def _is_training_loader(self) -> bool:
         """Whether this is the first tracked loader, which is taken to be the one that trains."""
-        return bool(session.current and session.current.first_tracked(DataLoader) is self)
+        return bool((run := _running_loop()) and run.first_tracked(DataLoader) is self)
 
     def _end_epoch_if_over(self) -> None:
         if self._is_epoch_over():
@@ -295,8 +291,8 @@ class DataLoader:
                 self._end_epoch_if_over()
 
     def _save_point(self, ticket: int) -> None:
-        if session.current and not (self._is_accumulating() or self._is_epoch_over()):
-            session.current.between_batches(ticket)
+        if (run := _running_loop()) and not (self._is_accumulating() or self._is_epoch_over()):
+            run.between_batches(ticket)
 
     def _batches_of_one_size(self) -> Iterator[tuple[Any, int, int]]:
         """Yield batches until the size changes, each with how many samples it takes and drops."""
@@ -371,3 +367,7 @@ class DataLoader:
     def _profile(self) -> dict[str, Any]:
         own = {"batch": self.batch_size, "timings": self._timings.entries()}
         return own | (self._optimizer._profile() if self._optimizer else {})
+
+
+def _running_loop() -> loop.TrackedLoop | None:
+    return loop.of_manager or session.current

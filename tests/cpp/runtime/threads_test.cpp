@@ -123,7 +123,7 @@ TEST_F(RealThreads, AManagerSavesForSeveralThreadsWhileTheyRead) {
   parallel_for(kSavers, kSavers, [&](std::size_t saver) {
     for (std::size_t turn = 0; turn < kEach; ++turn) {
       const Bytes model({1000, 200'000, 200'000}, saver * kEach + turn);
-      manager.save({.state = model.state}, Value::Map(), Manager::Storage::kPersistent, patiently);
+      manager.save({.state = model.state}, {}, Manager::Storage::kPersistent, patiently);
       const auto chosen = manager.store().choose(ManagedStore::Order::kNewest, 2);
       if (chosen) {
         EXPECT_EQ(load_tensors(fs, chosen->path)[1], model.tensors[1]);

@@ -58,8 +58,8 @@ std::string broken_promise(FileSystem& fs, const Promises& promised, bool after_
   Promises found;
   for (const CatalogEntry& entry : store->entries()) {
     require_manifest(fs, join_path(kRoot, entry.name));
-    found.newest_step = static_cast<int>(step_of(entry.metrics));
-    found.best_score = std::max(found.best_score, kScores.at(step_of(entry.metrics)));
+    found.newest_step = static_cast<int>(step_of(entry.label.metrics));
+    found.best_score = std::max(found.best_score, kScores.at(step_of(entry.label.metrics)));
     if (entry.pinned && entry.name == promised.pinned) found.pinned = entry.name;
   }
   if (found.newest_step < promised.newest_step) return "the newest is lost";
@@ -133,8 +133,8 @@ class Scenario {
     const PendingCheckpoint pending = pending_for(step);
     kill_before_sync_ = step == 4;
     next_id_ = std::max(next_id_, store_->next_id());
-    const std::string path =
-        store_->commit(pending, next_id_++, Value::Map{{"step", step}, {"s", kScores.at(step)}});
+    const std::string path = store_->commit(
+        pending, next_id_++, {.metrics = Value::Map{{"step", step}, {"s", kScores.at(step)}}});
     promised_.newest_step = static_cast<int>(step);
     promised_.best_score = std::max(promised_.best_score, kScores.at(step));
     ++saves_;

@@ -112,7 +112,7 @@ def test_the_command_checks_a_sweep(tmp_path):
 
 def test_an_untracked_generator_is_named_once_unless_silenced(fit, capsys, monkeypatch):
     fit(walk, num_samples=3, verbose=0)
-    assert capsys.readouterr().err.count("Add rng=rng to tune.track") == 1
+    assert capsys.readouterr().err.count("Add rng=rng to track()") == 1
     monkeypatch.setenv("WAYPOST_SILENCE", "untracked:rng")
     fit(walk, name="silenced", verbose=0)
     assert capsys.readouterr().err == ""

@@ -11,7 +11,7 @@ from typing import Any
 
 from waypost import _core
 from waypost._checkpoint import Checkpoint
-from waypost._checkpoint.manager import CheckpointManager
+from waypost._single_run.manager import CheckpointManager
 from waypost._util.errors import UsageError
 from waypost._util.paths import PathLike
 from waypost.tune import CheckpointConfig

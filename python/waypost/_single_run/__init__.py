@@ -1,0 +1,1 @@
+"""`CheckpointManager`: checkpoints, and tracked training, outside a search."""

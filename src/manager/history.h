@@ -1,0 +1,114 @@
+#pragma once
+
+#include <memory>
+#include <mutex>
+
+#include "base/clock.h"
+#include "base/threads.h"
+#include "journal/writer.h"
+
+// The history of a manager's run: what it reported, and when it started and ended. It is a journal
+// beside the manager's own. See docs/formats.md.
+namespace waypost {
+
+// Why a process stopped training.
+enum class RunEnd : std::uint8_t { kFinished, kSignalled, kFailed };
+
+// The state that the facts of a history add up to. It is a plain value.
+struct History {
+  struct Report {
+    std::size_t number = 0;  // It rises with each report.
+    std::size_t step = 0;    // The steps that are done once the report's own step is.
+    double time = 0;
+    double total_seconds = 0;  // The time that the run has trained, without the work that was lost.
+    Value metrics;
+  };
+  // One process's time with the run.
+  struct Attempt {
+    double started = 0;
+    std::string host;
+    std::int64_t pid = 0;
+    std::size_t ranks = 1;
+    std::size_t first_step = 0;  // The steps that were done when it started.
+    std::optional<RunEnd> end;   // It is empty while the process runs, and if it was killed.
+    double ended = 0;
+    std::size_t last_step = 0;  // The steps that were done when it ended.
+    std::string detail;         // The signal or the error.
+  };
+
+  // A resume takes back the reports that its checkpoint does not cover, since it makes them again.
+  std::vector<Report> reports;
+  std::vector<Attempt> attempts;
+  std::optional<std::size_t> planned_steps;
+
+  void apply(Value fact);
+};
+
+// Follows a history, live or not. The filesystem must outlive it. It is not thread-safe.
+class HistoryReader {
+ public:
+  enum class Reports : std::uint8_t { kKeep, kSkip };
+
+  // `root` is the manager's directory.
+  HistoryReader(FileSystem& fs, const std::string& root, Reports reports = Reports::kKeep);
+
+  // Reads what is new. Damaged records are left out.
+  const History& refresh();
+  // Returns a message for the user if the last refresh met damage, or else an empty string.
+  const std::string& damage() const { return damage_; }
+
+ private:
+  void apply(Value fact);
+
+  FileSystem& fs_;
+  std::string directory_;
+  Reports reports_;
+  std::optional<JournalReader> reader_;
+  History history_;
+  std::string damage_;
+};
+
+// Appends to a history, for the process that owns the manager. Training must not stop for its
+// metrics, so no method throws for a failure of the storage: the facts wait in memory for the next
+// sync, and `notify` is told. The filesystem must outlive it. It is thread-safe.
+class HistoryWriter {
+ public:
+  using Notify = std::function<void(std::string notice)>;
+  // Where a resume continues. Without `next_number`, it keeps the reports up to `step`.
+  struct Start {
+    std::size_t step = 0;
+    std::optional<std::size_t> next_number;
+    std::size_t ranks = 1;
+  };
+
+  HistoryWriter(FileSystem& fs, Clock& clock, const std::string& root, const Start& start,
+                Notify notify);
+
+  std::size_t next_number() const;
+  // Records a loop of `steps`, or an endless one. The reports before a new loop belong to step 0.
+  void begin_loop(std::optional<std::size_t> steps, bool is_new);
+  void report(std::size_t step, Value metrics);
+  void end(std::size_t step, RunEnd end, const std::string& detail);
+  // Makes the facts so far durable.
+  void sync();
+
+ private:
+  void append(Value fact);
+  void open();
+  void note_failure(const Error& error);
+
+  FileSystem& fs_;
+  Clock& clock_;
+  std::string directory_;
+  Notify notify_;
+
+  std::mutex sync_mutex_;  // One sync runs at a time, and does not hold up the appends.
+  mutable std::mutex mutex_;
+  std::shared_ptr<JournalWriter> writer_;  // It is null after a failure.
+  std::vector<Value> unsynced_;
+  std::size_t records_ = 0;  // How many the journal had when it was opened.
+  std::size_t next_number_ = 0;
+  std::optional<PeriodicThread> syncer_;
+};
+
+}  // namespace waypost
