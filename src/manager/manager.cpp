@@ -199,6 +199,7 @@ Manager::CommitFuture Manager::save_together(const CheckpointSource& source, Che
                                              const OnWait& on_wait) {
   const std::scoped_lock turn(save_mutex_);
   try {
+    rendezvous.arrive();
     throw_failure();
     if (rendezvous.is_rank_zero()) check_metrics(label.metrics);
     std::unique_lock lock(mutex_);

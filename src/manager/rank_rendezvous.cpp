@@ -4,6 +4,7 @@
 
 #include "base/json.h"
 #include "fs/files.h"
+#include "os/process_identity.h"
 
 namespace waypost {
 namespace {
@@ -19,12 +20,32 @@ std::string RankRendezvous::file(std::string_view kind, std::size_t rank) const 
   return join_path(directory_, text("{}-{}", kind, rank));
 }
 
+void RankRendezvous::arrive() const {
+  // If the directory is missing, the wait says so.
+  error_of([this] {
+    replace_file(*fs_, file("process", rank_), to_json(ProcessIdentity::current().to_value()),
+                 Durability::kCached);
+  });
+}
+
+bool RankRendezvous::has_died(std::size_t rank) const {
+  const std::optional<std::string> json =
+      read_file(*fs_, file("process", rank), kMaxMessageFileBytes);
+  return json &&
+         ProcessIdentity::from_value(parse_json(*json)).liveness(ProcessIdentity::current()) ==
+             Liveness::kDead;
+}
+
 void RankRendezvous::wait_for(std::size_t rank, const std::function<bool()>& has_answered) const {
   for (const double began = clock_->steady(); !has_answered();) {
     const double waited = clock_->steady() - began;
     if (!exists(*fs_, directory_)) {
       fail(ErrorKind::kStorage, "Rank {} cannot see {}. All ranks need one shared directory.",
            rank_, directory_);
+    }
+    if (has_died(rank)) {
+      if (has_answered()) return;
+      fail(ErrorKind::kStorage, "Rank {} has died before finishing its part of the save.", rank);
     }
     if (waited > kTimeoutSeconds) {
       fail(ErrorKind::kStorage, "Rank {} has not finished its part of the save after {:g} s.", rank,
@@ -68,6 +89,7 @@ std::string RankRendezvous::await_commit() const {
 void RankRendezvous::leave() const {
   error_of([&] {
     fs_->remove(file("receipt", rank_));
+    fs_->remove(file("process", rank_));
     fs_->remove(directory_);
   });
 }

@@ -18,6 +18,9 @@ class RankRendezvous {
 
   bool is_rank_zero() const { return rank_ == 0; }
 
+  // Says which process this rank is, so that the ranks on its machine need not wait if it dies.
+  void arrive() const;
+
   // Rank 0 calls this to wait for the other ranks' parts. Throws if a rank fails or times out.
   std::vector<PendingCheckpoint> await_parts() const;
   // Each other rank calls this to submit its part, whose state must be in its staged directory.
@@ -35,6 +38,7 @@ class RankRendezvous {
   std::string file(std::string_view kind, std::size_t rank) const;
   void write_receipts(const Value& outcome) const;
   void leave() const;
+  bool has_died(std::size_t rank) const;
   void wait_for(std::size_t rank, const std::function<bool()>& has_answered) const;
 
   FileSystem* fs_;

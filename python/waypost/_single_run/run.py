@@ -16,7 +16,7 @@ from waypost._single_run.ranks import Ranks
 from waypost._tracking import loop
 from waypost._tracking.tracked import Tracked
 from waypost._util import metric_values
-from waypost._util.errors import BusyError, UsageError
+from waypost._util.errors import BusyError, UsageError, WaypostError
 from waypost._util.log import logger
 from waypost._util.user_warnings import warn
 from waypost._worker.signals import SignalDeferral
@@ -51,7 +51,7 @@ class Run(loop.TrackedLoop):
         self._is_save_requested = False
         self._deferral: SignalDeferral | None = None
         self._left_state: list[str] | None = None  # A fingerprint, if a step was left unfinished.
-        self._has_ended = False
+        self._is_training = self._has_ended = False
 
     def _take_over(self) -> tuple[str | None, dict[str, Any], str | None]:
         """Returns the name and fields of the checkpoint to resume from, and the score's name."""
@@ -194,11 +194,16 @@ class Run(loop.TrackedLoop):
                 "Python gives signals only to the main thread, so a SIGTERM will end this run "
                 "without a last save. Call track on the main thread.",
             )
-        self._deferral = SignalDeferral(self._announce_signal, None)
+        self._deferral = SignalDeferral(self._on_signal, None)
 
-    def _announce_signal(self) -> None:
-        # The handler may have interrupted a write to the log, so it uses no buffer and no lock.
-        if self._ranks.is_first:
+    def _on_signal(self) -> None:
+        if self._deferral and not self._is_training:
+            # There is nothing to save yet, and the set-up code may take long.
+            self._deferral.end()
+            signal.raise_signal(self._deferral.received)
+            self._deferral = SignalDeferral(self._on_signal, None)  # The program has handled it.
+        elif self._ranks.is_first:
+            # This may have interrupted a write to the log, so it uses no buffer and no lock.
             with contextlib.suppress(OSError):
                 os.write(2, b"Waypost got a signal, and will save and exit when this step ends.\n")
 
@@ -212,7 +217,7 @@ class Run(loop.TrackedLoop):
                 engine.prepare_buffer(size, for_device=snapshot_plan.uses_gpu())
 
     def _before_loop(self) -> None:
-        self._metrics = {}
+        self._metrics, self._is_training = {}, True
         if self._is_over():
             return
         if self.is_checkpoint_unread and self._ranks.is_first:
@@ -227,10 +232,7 @@ class Run(loop.TrackedLoop):
                 f"The last run left its loop in step {self._loop.steps_done} before reporting, so "
                 "that step runs again on whatever it had changed. Break after the step's report.",
             )
-        if self._tracked:
-            self._prepare_buffer()
-            if number := self._ranks.largest(self._received())[0]:
-                self._exit(number)
+        self._prepare_buffer()
 
     def _before_step(self) -> None:
         self._metrics, self._has_reported_in_step = {}, False
@@ -239,11 +241,16 @@ class Run(loop.TrackedLoop):
         if self._tracked:
             self._save_point(must_save=self._is_over())
 
+    def begin_pass(self) -> int | None:
+        self._is_training = True
+        return super().begin_pass()
+
     def between_batches(self, ticket: int) -> None:
         if self._loop.is_valid(ticket) and os.getpid() == self._pid:
             self._save_if_due({}, must_save=False, is_mid_step=True)
 
     def _save_point(self, *, must_save: bool = False) -> None:
+        self._is_training = True
         self._loop.pass_save_point()
         metrics, self._metrics = self._metrics, {}
         is_requested, self._is_save_requested = self._is_save_requested, False
@@ -307,10 +314,18 @@ class Run(loop.TrackedLoop):
     def _end(self, end: _core.RunEnd, steps: int, detail: str = "") -> None:
         """Wait for the writes, and record how the training ended."""
         with self._engine() as engine:
-            engine.wait()
-            if self._ranks.is_first:
-                engine.end_history(steps, end, detail)
+            try:
+                engine.wait()
+            except WaypostError as error:
+                self._record_end(_core.RunEnd.FAILED, steps, str(error))
+                raise
+            self._record_end(end, steps, detail)
+
+    def _record_end(self, end: _core.RunEnd, steps: int, detail: str) -> None:
         self._has_ended = True
+        if self._ranks.is_first:
+            with self._engine() as engine:
+                engine.end_history(steps, end, detail)
 
     def _finish(self, steps: int) -> None:
         self._end(_core.RunEnd.FINISHED, steps)

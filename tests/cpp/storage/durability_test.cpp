@@ -224,6 +224,36 @@ TEST(Durability, ThatTestFailsWithoutAnyOneSync) {
   }
 }
 
+TEST(Durability, APowerCutWhileTheJournalIsCompactedKeepsEveryPromise) {
+  MemoryFileSystem fs;
+  FakeClock clock;
+  BufferPool pool(1U << 30U);
+  const auto store = open_store(fs, clock, parse_json(R"({"num_to_keep":1,"session":1})"));
+  store->claim();
+  Promises promised{.session = 1, .newest_step = 1};
+  for (std::size_t id = 0; id < 20; ++id) {
+    const std::string path =
+        store->commit(version(1).snapshot(pool), id, {.metrics = Value::Map{{"step", 1}}});
+    if (id == 3) store->set_pinned(promised.pinned = base_name(path), true);
+    store->tidy();
+  }
+  store->release();
+
+  std::size_t outcomes = 0;
+  fs.before_change = [&](std::string_view call, const std::string& path) {
+    for (const auto& disk : fs.power_cut_outcomes()) {
+      ++outcomes;
+      EXPECT_EQ(broken_promise(*disk, promised, false), "") << call << " " << path;
+    }
+    return true;
+  };
+  store->claim();
+  fs.before_change = nullptr;
+  EXPECT_GT(outcomes, 10);
+  EXPECT_FALSE(exists(fs, join_path(kRoot, "journal/000001-000000.jsonl")));
+  EXPECT_EQ(store->next_id(), 20);
+}
+
 class DurabilityUnder : public testing::TestWithParam<Scenario::Fault> {};
 
 TEST_P(DurabilityUnder, AFaultAtAnyCallLosesNothingAndSavingGoesOn) {

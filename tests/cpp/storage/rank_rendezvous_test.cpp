@@ -1,5 +1,7 @@
 #include "manager/rank_rendezvous.h"
 
+#include "base/json.h"
+#include "os/process_identity.h"
 #include "support/memory_filesystem.h"
 #include "support/support.h"
 
@@ -25,6 +27,17 @@ TEST(RankRendezvous, AQuickRankLeavesTheDirectoryForTheSlowerOnes) {
   EXPECT_EQ(quick, "checkpoint_000004");
   EXPECT_EQ(rank(2).await_commit(), "checkpoint_000004");
   EXPECT_FALSE(exists(fs, "/joint"));
+}
+
+TEST(RankRendezvous, NobodyWaitsForARankThatHasDied) {
+  MemoryFileSystem fs;
+  FakeClock clock;
+  ProcessIdentity dead = ProcessIdentity::current();
+  dead.start_ticks = "0";
+  put_file(fs, "/joint/process-1", to_json(dead.to_value()));
+  const std::optional<Error> error =
+      error_of([&] { RankRendezvous(fs, clock, "/joint", 0, 2).await_parts(); });
+  EXPECT_THAT(error ? error->what() : "", testing::HasSubstr("Rank 1 has died"));
 }
 
 }  // namespace

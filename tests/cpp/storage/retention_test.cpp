@@ -236,5 +236,62 @@ TEST(RetentionPlanner, AnUnwrittenCheckpointIsWantedIfItWouldBeAmongTheOverallBe
   EXPECT_THAT(planner.unwanted_ids(scored_series(1, {}, {4, 6, 5, 1})), IsEmpty());
 }
 
+// Judges one entry by the rules' definitions, looking at the whole series.
+bool is_kept_by_definition(const std::map<std::size_t, RetentionEntry>& series,
+                           const SeriesRules& rules, const RetentionEntry& entry) {
+  std::size_t newer = 0;
+  std::size_t better = 0;
+  bool is_first_in_period = rules.keep_every_s.has_value();
+  for (const auto& [id, other] : series) {
+    newer += id > entry.id ? 1 : 0;
+    better += other.rank() > entry.rank() ? 1 : 0;
+    if (id < entry.id && rules.period_of(other.time) == rules.period_of(entry.time)) {
+      is_first_in_period = false;
+    }
+  }
+  return !rules.has_limit() || entry.pinned || newer < rules.keep_last.value_or(1) ||
+         better < rules.num_to_keep.value_or(0) || rules.is_milestone(entry.step) ||
+         is_first_in_period;
+}
+
+TEST(RetentionPlanner, OneCheckpointAtATimeAgreesWithTheDefinitions) {
+  EXPECT_TRUE(rc::check([] {
+    const auto below = [](std::size_t limit) {
+      return *rc::gen::resize(100, rc::gen::inRange<std::size_t>(0, limit));
+    };
+    const auto maybe = [&] { return below(2) == 0 ? std::optional(1 + below(4)) : std::nullopt; };
+    const SeriesRules rules{.num_to_keep = maybe(),
+                            .keep_last = maybe(),
+                            .keep_every = maybe(),
+                            .keep_every_s = maybe()};
+    RetentionPlanner planner({});
+    planner.update({.rules = rules});
+    std::map<std::size_t, RetentionEntry> model;
+    for (std::size_t change = 0; change < 40; ++change) {
+      const std::size_t id = below(3) == 0 ? below(change + 1) : change;
+      if (below(5) == 0) {
+        model.erase(id);
+        planner.erase({0, id});
+      } else {
+        model[id] = {.id = id,
+                     .score = Score(static_cast<double>(below(6)), Mode::kMax),
+                     .pinned = below(8) == 0,
+                     .step = id,
+                     .time = static_cast<double>(id) / 2};
+        planner.set(0, model[id]);
+      }
+      if (below(3) == 0) continue;
+      std::set<std::size_t> expected;
+      for (const auto& [each, entry] : model) {
+        if (!is_kept_by_definition(model, rules, entry)) expected.insert(each);
+      }
+      std::set<std::size_t> deleted;
+      for (const auto& deletion : planner.take_deletions()) deleted.insert(deletion.key.id);
+      RC_ASSERT(deleted == expected);
+      for (const std::size_t each : deleted) model.erase(each);
+    }
+  }));
+}
+
 }  // namespace
 }  // namespace waypost
