@@ -68,9 +68,10 @@ def main() -> None:
     if "RANK" in os.environ:
         dist.init_process_group("gloo")
         if options.shard:
+            from torch.distributed.device_mesh import init_device_mesh
             from torch.distributed.fsdp import fully_shard
 
-            fully_shard(model, mesh=dist.init_device_mesh("cpu", (dist.get_world_size(),)))
+            fully_shard(model, mesh=init_device_mesh("cpu", (dist.get_world_size(),)))
         else:
             model = nn.parallel.DistributedDataParallel(model)
     torch.manual_seed(1 + rank)  # Each rank draws its own batches.

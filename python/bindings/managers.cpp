@@ -159,7 +159,9 @@ struct HistoryHandle {
 };
 
 HistoryHandle read_history(nb::handle self, bool with_reports) {
-  ManagedStore& store = nb::cast<const OwnedManager&>(self).store();
+  const auto& owned = nb::cast<const OwnedManager&>(self);
+  owned.run([](Manager& manager) { manager.sync_history(); });
+  ManagedStore& store = owned.store();
   using enum HistoryReader::Reports;
   return {nb::borrow(self), std::make_unique<HistoryReader>(store.records(), store.root(),
                                                             with_reports ? kKeep : kSkip)};
@@ -204,13 +206,16 @@ void bind_history(nb::module_& module, nb::class_<OwnedManager>& managers) {
             self.run([&](Manager& each) { each.history()->begin_loop(steps, is_new); });
           },
           nb::arg("steps").none(), nb::kw_only(), nb::arg("is_new"))
-      .def("report",
-           [](const OwnedManager& self, std::size_t step, const CheckpointLabel& label) {
-             self.run([&](Manager& each) {
-               each.check_metrics(label.metrics);
-               each.history()->report(step, label.metrics);
-             });
-           })
+      .def(
+          "report",
+          [](const OwnedManager& self, std::size_t step, const CheckpointLabel& label,
+             bool is_after_loop) {
+            self.run([&](Manager& each) {
+              each.check_metrics(label.metrics);
+              each.history()->report(step, label.metrics, is_after_loop);
+            });
+          },
+          nb::arg("step"), nb::arg("label"), nb::kw_only(), nb::arg("is_after_loop"))
       .def("end_history",
            [](const OwnedManager& self, std::size_t step, RunEnd end, nb::handle detail) {
              const std::string words = from_str(detail);

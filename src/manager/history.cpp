@@ -15,7 +15,7 @@
 namespace waypost {
 namespace {
 
-constexpr std::chrono::milliseconds kHistorySyncPeriod(2000);
+constexpr std::chrono::milliseconds kHistorySyncPeriod(1000);
 constexpr std::array<std::string_view, 3> kEndNames{"finished", "signalled", "failed"};
 
 RunEnd parse_end(const std::string& name) {
@@ -40,13 +40,14 @@ void History::apply(Value fact) {
     const double since = last != nullptr ? std::max(last->time, started) : started;
     reports.push_back({fact.at("number").count(), fact.at("step").count(), time,
                        (last != nullptr ? last->total_seconds : 0) + std::max(0.0, time - since),
-                       fact.take("metrics")});
+                       fact.take("metrics"), fact["after_loop"].is_true()});
   } else if (kind == "started") {
     const std::size_t step = fact.at("step").count();
     if (const std::optional<std::size_t> number = fact["number"].optional_count()) {
       take_back(&Report::number, *number);
     } else {
       take_back(&Report::step, step + 1);
+      while (!reports.empty() && reports.back().is_after_loop) reports.pop_back();
     }
     attempts.push_back({.started = fact.at("time").number(),
                         .host = fact.at("host").string(),
@@ -105,6 +106,8 @@ HistoryWriter::HistoryWriter(FileSystem& fs, Clock& clock, const std::string& ro
       clock_(clock),
       directory_(join_path(root, kHistoryName)),
       notify_(std::move(notify)) {
+  // No report has a number as high as the count of records.
+  next_number_ = start.next_number ? *start.next_number : open();
   append(Value::Map{{"fact", "started"},
                     {"host", host_name()},
                     {"pid", ::getpid()},
@@ -112,8 +115,6 @@ HistoryWriter::HistoryWriter(FileSystem& fs, Clock& clock, const std::string& ro
                     {"step", start.step},
                     {"number", start.next_number}});
   sync();
-  // No report has a number as high as the count of records.
-  next_number_ = start.next_number.value_or(records_);
   syncer_.emplace(kHistorySyncPeriod, [this] { sync(); });
 }
 
@@ -126,10 +127,11 @@ void HistoryWriter::begin_loop(std::optional<std::size_t> steps, bool is_new) {
   append(Value::Map{{"fact", "loop"}, {"steps", steps}, {"new", is_new}});
 }
 
-void HistoryWriter::report(std::size_t step, Value metrics) {
+void HistoryWriter::report(std::size_t step, Value metrics, bool is_after_loop) {
   std::unique_lock lock(mutex_);
   Value fact = Value::Map{{"fact", "reported"}, {"number", next_number_++}, {"step", step}};
   lock.unlock();
+  if (is_after_loop) fact.set("after_loop", true);
   fact.set("metrics", std::move(metrics));
   append(std::move(fact));
 }
@@ -145,23 +147,12 @@ void HistoryWriter::end(std::size_t step, RunEnd end, const std::string& detail)
 void HistoryWriter::append(Value fact) {
   fact.set("time", to_whole_microseconds(clock_.wall()));
   const std::scoped_lock lock(mutex_);
-  unsynced_.push_back(fact);
-  if (!writer_) return;
-  const std::optional<Error> error = error_of([&] {
-    writer_->append(std::move(fact));
-    writer_->flush();
-  });
-  if (error) note_failure(*error);
+  unsynced_.push_back(std::move(fact));
 }
 
-void HistoryWriter::note_failure(const Error& error) {
-  writer_.reset();
-  notify_(
-      text("The reported metrics could not be written, and will be tried again. {}", error.what()));
-}
-
-// Begins an epoch. The sound records that follow any damage are written again at its start.
-void HistoryWriter::open() {
+// Begins an epoch, and returns how many records there are. The sound records that follow any damage
+// are written again at its start.
+std::size_t HistoryWriter::open() {
   make_directories(fs_, directory_);
   JournalReader reader(fs_, directory_);
   std::vector<Value> salvaged;
@@ -177,37 +168,33 @@ void HistoryWriter::open() {
     });
   }
   const JournalPosition end = damage ? reader.last_record_end() : reader.position();
-  records_ = end.records + salvaged.size();
-  auto writer = std::make_shared<JournalWriter>(fs_, directory_, latest_epoch(fs_, directory_) + 1,
+  auto writer = std::make_unique<JournalWriter>(fs_, directory_, latest_epoch(fs_, directory_) + 1,
                                                 end, fs_.log_file_bytes());
   for (Value& fact : salvaged) writer->append(std::move(fact));
-  const std::scoped_lock lock(mutex_);
-  for (const Value& fact : unsynced_) writer->append(fact);
   writer->flush();
   writer_ = std::move(writer);
+  return end.records + salvaged.size();
 }
 
 void HistoryWriter::sync() {
   const std::scoped_lock one_at_a_time(sync_mutex_);
   std::unique_lock lock(mutex_);
-  const std::shared_ptr<JournalWriter> earlier = writer_;
-  const std::size_t count = unsynced_.size();
-  if (count == 0) return;
+  std::vector<Value> facts = std::exchange(unsynced_, {});
   lock.unlock();
+  if (facts.empty()) return;
   const std::optional<Error> error = error_of([&] {
-    if (!earlier) open();
-    lock.lock();
-    const std::shared_ptr<JournalWriter> writer = earlier ? earlier : writer_;
-    lock.unlock();
-    if (!writer) fail(ErrorKind::kStorage, "A write to {} has failed.", directory_);
-    writer->sync();
+    if (!writer_) open();
+    for (const Value& fact : facts) writer_->append(fact);
+    writer_->flush();
+    writer_->sync();
   });
+  if (!error) return;
+  writer_.reset();
+  notify_(text("The reported metrics could not be written, and will be tried again. {}",
+               error->what()));
   lock.lock();
-  if (error) {
-    note_failure(*error);
-  } else {
-    unsynced_.erase(unsynced_.begin(), unsynced_.begin() + static_cast<std::ptrdiff_t>(count));
-  }
+  std::ranges::move(unsynced_, std::back_inserter(facts));
+  unsynced_ = std::move(facts);
 }
 
 }  // namespace waypost

@@ -22,6 +22,7 @@ struct History {
     double time = 0;
     double total_seconds = 0;  // The time that the run has trained, without the work that was lost.
     Value metrics;
+    bool is_after_loop = false;
   };
   // One process's time with the run.
   struct Attempt {
@@ -69,12 +70,13 @@ class HistoryReader {
 };
 
 // Appends to a history, for the process that owns the manager. Training must not stop for its
-// metrics, so no method throws for a failure of the storage: the facts wait in memory for the next
-// sync, and `notify` is told. The filesystem must outlive it. It is thread-safe.
+// metrics, so the facts wait in memory for a sync, which a thread makes every second. If that fails
+// they go on waiting, and `notify` is told. The filesystem must outlive it. It is thread-safe.
 class HistoryWriter {
  public:
   using Notify = std::function<void(std::string notice)>;
-  // Where a resume continues. Without `next_number`, it keeps the reports up to `step`.
+  // Where a resume continues. Without `next_number`, it keeps the loop's reports up to `step`,
+  // and the constructor throws if the history cannot be opened.
   struct Start {
     std::size_t step = 0;
     std::optional<std::size_t> next_number;
@@ -87,26 +89,25 @@ class HistoryWriter {
   std::size_t next_number() const;
   // Records a loop of `steps`, or an endless one. The reports before a new loop belong to step 0.
   void begin_loop(std::optional<std::size_t> steps, bool is_new);
-  void report(std::size_t step, Value metrics);
+  void report(std::size_t step, Value metrics, bool is_after_loop);
   void end(std::size_t step, RunEnd end, const std::string& detail);
   // Makes the facts so far durable.
   void sync();
 
  private:
   void append(Value fact);
-  void open();
-  void note_failure(const Error& error);
+  std::size_t open();
 
   FileSystem& fs_;
   Clock& clock_;
   std::string directory_;
   Notify notify_;
 
-  std::mutex sync_mutex_;  // One sync runs at a time, and does not hold up the appends.
+  std::mutex sync_mutex_;  // It guards writer_, so that a sync does not hold up the appends.
+  std::unique_ptr<JournalWriter> writer_;  // It is null after a failure.
+
   mutable std::mutex mutex_;
-  std::shared_ptr<JournalWriter> writer_;  // It is null after a failure.
   std::vector<Value> unsynced_;
-  std::size_t records_ = 0;  // How many the journal had when it was opened.
   std::size_t next_number_ = 0;
   std::optional<PeriodicThread> syncer_;
 };

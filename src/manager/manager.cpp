@@ -76,6 +76,7 @@ void Manager::drain(const OnWait& on_wait) {
 
 void Manager::wait(const OnWait& on_wait) {
   drain(on_wait);
+  sync_history();
   throw_failure();
 }
 
@@ -112,6 +113,13 @@ std::shared_ptr<HistoryWriter> Manager::history() {
   const std::scoped_lock lock(mutex_);
   if (!history_) refuse("Another CheckpointManager has taken over {}.", store_.root());
   return history_;
+}
+
+void Manager::sync_history() {
+  std::unique_lock lock(mutex_);
+  const std::shared_ptr<HistoryWriter> history = history_;
+  lock.unlock();
+  if (history) history->sync();
 }
 
 void Manager::prepare_buffer(std::uint64_t bytes, SharedBuffer::Access access) {
@@ -292,10 +300,7 @@ PendingCheckpoint Manager::take_pending(const CheckpointSource& source, Destinat
 
 // A resume makes no report again that the checkpoint covers, so those must be durable first.
 std::string Manager::commit(const QueuedSave& queued) {
-  std::unique_lock lock(mutex_);
-  const std::shared_ptr<HistoryWriter> history = history_;
-  lock.unlock();
-  if (history) history->sync();
+  sync_history();
   return store_.commit(queued.save.pending, queued.id, queued.save.label);
 }
 

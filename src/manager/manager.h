@@ -58,7 +58,7 @@ class Manager {
   // rank 0 commits them together.
   CommitFuture save_together(const CheckpointSource& source, CheckpointLabel label,
                              const RankRendezvous& rendezvous, const OnWait& on_wait);
-  // Waits for the saves so far, and throws if one has failed.
+  // Waits for the saves and the reports so far, and throws if a save has failed.
   void wait(const OnWait& on_wait);
   // Waits for the saves so far, and leaves a failure for the next call.
   void drain(const OnWait& on_wait);
@@ -81,6 +81,8 @@ class Manager {
   void begin_history(const HistoryWriter::Start& start, const OnWait& on_wait);
   // Throws unless begin_history has been called.
   std::shared_ptr<HistoryWriter> history();
+  // Makes the reports so far durable, if this manager has made any.
+  void sync_history();
   // Throws unless the metrics can be stored and ranked.
   void check_metrics(const Value& metrics) const;
 

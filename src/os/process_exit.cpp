@@ -1,5 +1,7 @@
 #include "os/process_exit.h"
 
+#include <unistd.h>
+
 #include <map>
 
 #include "base/text.h"
@@ -22,6 +24,15 @@ ProcessExit process_exit_of(const siginfo_t& ended) {
   return {name == known.end() ? text("was killed by signal {}", status)
                               : text("was killed by {}", name->second),
           status == SIGTERM || status == SIGINT || status == SIGUSR1 || status == SIGHUP};
+}
+
+void obey_only_parents_termination() {
+  struct sigaction action{};
+  action.sa_flags = SA_SIGINFO | SA_RESTART;
+  action.sa_sigaction = [](int /*number*/, siginfo_t* info, void* /*context*/) {
+    if (info->si_pid == ::getppid()) ::_exit(0);
+  };
+  ::sigaction(SIGTERM, &action, nullptr);
 }
 
 }  // namespace waypost

@@ -61,7 +61,7 @@ void StepLoop::end_step() {
 }
 
 std::optional<std::size_t> StepLoop::begin_pass() {
-  if (++passes_in_step_ == 1 && (is_inside_ || !has_begun_)) return save_points_;
+  if (++passes_in_step_ == 1 && (is_inside_ || !(has_begun_ || resumes_))) return save_points_;
   return std::nullopt;
 }
 
@@ -83,7 +83,7 @@ Value StepLoop::cursor_at_return() const {
 }
 
 Value StepLoop::cursor(std::size_t steps) const {
-  return Value::Map{{"loop", has_begun_}, {"steps", steps}, {"after", reports_after_}};
+  return Value::Map{{"loop", has_begun_ || resumes_}, {"steps", steps}, {"after", reports_after_}};
 }
 
 }  // namespace waypost

@@ -2,6 +2,7 @@
 
 import threading
 from collections.abc import Callable
+from datetime import timedelta
 from typing import Any, TypeVar, cast
 
 from waypost import _core
@@ -12,6 +13,8 @@ from waypost._util.log import logger
 _T = TypeVar("_T")
 
 _QUIET_SECONDS = 30
+# One rank may evaluate for hours. A rank that dies is noticed at once, by its closed connection.
+_TIMEOUT = timedelta(days=7)
 
 
 class Ranks:
@@ -36,7 +39,7 @@ class Ranks:
         notice.daemon = True
         notice.start()
         try:
-            return cls(ranks._distributed.new_group(backend="gloo"))
+            return cls(ranks._distributed.new_group(backend="gloo", timeout=_TIMEOUT))
         finally:
             notice.cancel()
 

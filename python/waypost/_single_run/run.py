@@ -3,7 +3,6 @@
 import contextlib
 import os
 import signal
-import threading
 import time
 from collections.abc import Iterator, Mapping
 from typing import Any, NoReturn
@@ -13,13 +12,15 @@ from waypost._checkpoint import describe
 from waypost._single_run import snapshot_plan
 from waypost._single_run.labels import OpenEngine, checkpoint_at, label_of
 from waypost._single_run.ranks import Ranks
+from waypost._single_run.score_check import ScoreCheck
+from waypost._single_run.stop_signals import StopSignals
 from waypost._tracking import loop
 from waypost._tracking.tracked import Tracked
-from waypost._util import metric_values
 from waypost._util.errors import BusyError, UsageError, WaypostError
-from waypost._util.log import logger
+from waypost._util.log import logger, warn_once
 from waypost._util.user_warnings import warn
-from waypost._worker.signals import SignalDeferral
+
+_MAX_DETAIL = 1000
 
 
 class Run(loop.TrackedLoop):
@@ -28,6 +29,7 @@ class Run(loop.TrackedLoop):
     def __init__(self, engine: OpenEngine, path: str, shown_path: str) -> None:
         self._engine, self._path = engine, shown_path
         self._pid = os.getpid()
+        warn_once.cache_clear()  # An earlier run's warning is due again.
         self._ranks = ranks = Ranks.with_own_group()
         if len(paths := set(ranks.gather(shown_path))) > 1:
             raise UsageError(
@@ -35,25 +37,24 @@ class Run(loop.TrackedLoop):
                 "Give every rank the same one."
             )
         self._lease: _core.Lease | None = None
-        name, self._fields, self._score = ranks.from_first(self._take_over)
-        checkpoint = (
-            checkpoint_at(os.path.join(path, name), self._fields, self._lease) if name else None
-        )
-        start = {"seed": 0} | (
-            {"rank": ranks.rank, "ranks": ranks.count} if ranks.count > 1 else {}
-        )
-        super().__init__(start, checkpoint, _cursor_in(self._fields))
+        name, fields, score = ranks.from_first(self._take_over)
+        checkpoint = checkpoint_at(os.path.join(path, name), fields, self._lease) if name else None
+        place = {"rank": ranks.rank, "ranks": ranks.count} if ranks.count > 1 else {}
+        super().__init__({"seed": ranks.rank, **place}, checkpoint, _cursor_in(fields))
         self.is_checkpoint_unread = checkpoint is not None
+        self.metrics_of_step: dict[str, Any] = {}
+        self._score_check = ScoreCheck(score)
+        self._signals = StopSignals(announces=ranks.is_first)
         self._count: int | None = None
-        self._metrics: dict[str, Any] = {}  # What the present step has reported.
+        self._reports_before_loop = 0
+        self._saves_before_loop = False
         self._has_reported_in_step = False
-        self._reported_names: set[str] | None = set()  # It is None once the score has come.
         self._is_save_requested = False
-        self._deferral: SignalDeferral | None = None
+        self._has_unsaved_step = False  # Without a loop.
         self._left_state: list[str] | None = None  # A fingerprint, if a step was left unfinished.
-        self._is_training = self._has_ended = False
+        self._has_ended = False
 
-    def _take_over(self) -> tuple[str | None, dict[str, Any], str | None]:
+    def _take_over(self) -> tuple[str, dict[str, Any], str | None]:
         """Returns the name and fields of the checkpoint to resume from, and the score's name."""
         with self._engine() as engine:
             if not engine.persists():
@@ -74,7 +75,7 @@ class Run(loop.TrackedLoop):
             cursor = _cursor_in(fields)
             number = cursor.get("reports") if path else 0
             engine.begin_history(cursor.get("steps", 0), number, self._ranks.count)
-            return os.path.basename(path) or None, fields, engine.score_attribute()
+            return os.path.basename(path), fields, engine.score_attribute()
 
     @property
     def is_tracking(self) -> bool:
@@ -83,12 +84,11 @@ class Run(loop.TrackedLoop):
     def track(self, objects: dict[str, Any]) -> None:
         super().track(objects)
         self.is_checkpoint_unread = False
-        loop.of_manager = self
         # A resumed run waits for its loop, since loading needs memory too.
         if self._checkpoint is None:
             self._prepare_buffer()
 
-    def steps(self, count: int | None) -> Iterator[int]:
+    def steps(self, count: int | None) -> "Steps":
         self._check_caller()
         if self._loop.has_begun:
             raise UsageError(
@@ -99,41 +99,65 @@ class Run(loop.TrackedLoop):
                 f"The newest checkpoint in {self._path} was saved without a step, so steps cannot "
                 "tell where to continue. Save it again as manager.save(manager.latest(), step=...)."
             )
+        if self._stored_cursor.get("by_step"):
+            self._loop = _core.StepLoop(self._stored_cursor | {"loop": True}, is_saved=True)
         self._count = count
-        self._loop.begin(count)
+        # A resume skips the reports so far only if it starts from inside the loop.
+        has_trained = self._signals.is_training or self._checkpoint is not None
+        self._saves_before_loop = self._loop.begin(count) and has_trained and self._ranks.count == 1
         if self._ranks.is_first:
             with self._engine() as engine:
                 engine.begin_loop(count, is_new=not self._loop.resumes)
-        return self._steps()
+        return Steps(self, self._steps())
 
     def _steps(self) -> Iterator[int]:
-        try:
-            yield from self._run_loop(self._stored_cursor.get("count"))
-        except GeneratorExit:
-            self._on_leaving_step()
-            raise
+        yield from self._run_loop(self._stored_cursor.get("count"))
         if self._tracked:
             self._finish(self._loop.steps_done)
+
+    @property
+    def steps_left(self) -> int | None:
+        return None if self._count is None else max(0, self._count - self._position()["steps"])
 
     def report(self, metrics: Mapping[str, Any]) -> None:
         self._check_caller()
         step_loop = self._loop
-        if not step_loop.begin_report(
-            is_unchanged=step_loop.may_be_baseline() and self._is_as_built()
-        ):
+        is_before_loop = not step_loop.has_begun
+        is_after_loop = step_loop.has_begun and not step_loop.is_inside
+        self._reports_before_loop += is_before_loop
+        is_unchanged = step_loop.may_be_baseline() and self._is_as_built()
+        if not step_loop.begin_report(is_unchanged=is_unchanged):
+            if is_before_loop and step_loop.resumes:
+                self._check_skipped_report()
             return
         if self._ranks.is_first:
-            label = label_of(metrics)
+            label, step = label_of(metrics), self._position()["steps"] + is_before_loop
             with self._engine() as engine:
-                engine.report(self._position()["steps"] + (not step_loop.has_begun), label)
-            if step_loop.is_inside or not step_loop.has_begun:
-                self._metrics |= label.metrics()
-            self._note_names(metrics)
+                engine.report(step, label, is_after_loop=is_after_loop)
+            if not is_after_loop:
+                self.metrics_of_step |= label.metrics()
+            if self._tracked:
+                self._score_check.on_report(metrics)
         self._has_reported_in_step |= step_loop.is_inside
-        is_save_point = step_loop.end_report(must_stop=False, is_returned=False)
-        if is_save_point and self._watch:
-            self._save_point()
+        if step_loop.end_report(must_stop=False, is_returned=False) and self._watch:
+            self._end_step_without_loop()
             self._watch.on_step(has_loop=False)
+
+    def _check_skipped_report(self) -> None:
+        if self._reports_before_loop > self._stored_cursor.get("before", 0) + 1:
+            self._warn(
+                "loop",
+                f"The run in {self._path} was saved inside steps, so reports before that loop are "
+                "taken for repeats, and are neither recorded nor saved. Loop over steps.",
+            )
+
+    def _end_step_without_loop(self) -> None:
+        if self._ranks.count == 1:
+            self._has_unsaved_step = True
+            self._save_point()
+        elif self._reports_before_loop > 1:
+            # Nothing says that the other ranks make these reports too.
+            self._warn("loop", "With several ranks, only steps saves a run. Loop over steps.")
 
     def _position(self) -> dict[str, Any]:
         """The cursor, if the step that has begun counts as done."""
@@ -141,14 +165,12 @@ class Run(loop.TrackedLoop):
 
     def fields_for_save(self, step: int | None) -> dict[str, Any]:
         """The label of a checkpoint that the caller saves. By default its step counts as done."""
-        cursor = self._position()
-        if step is not None and not self._loop.has_begun:
-            cursor = {"loop": True, "steps": step}
-        return {"step": cursor["steps"] if step is None else step, "cursor": self._stamped(cursor)}
-
-    @property
-    def metrics_of_step(self) -> dict[str, Any]:
-        return self._metrics
+        cursor = self._stamped(self._position())
+        if self._loop.is_inside:
+            cursor.pop("reports", None)  # The rest of the step's reports stay too.
+        elif step is not None and not self._loop.has_begun:
+            cursor |= _cursor_in({"step": step})
+        return {"step": cursor["steps"] if step is None else step, "cursor": cursor}
 
     def request_save(self) -> None:
         if self._loop.has_begun and not self._loop.is_inside:
@@ -159,53 +181,26 @@ class Run(loop.TrackedLoop):
         if not self._ranks.is_first:
             return cursor
         with self._engine() as engine:
-            return {**cursor, "count": self._count, "reports": engine.next_report_number()}
+            reports = engine.next_report_number()
+        before = self._reports_before_loop
+        return {**cursor, "count": self._count, "before": before, "reports": reports}
 
-    def _note_names(self, metrics: Mapping[str, Any]) -> None:
-        if not self._score or self._reported_names is None:
-            return
-        if metric_values.find(metrics, self._score) is not metric_values.ABSENT:
-            self._reported_names = None
-        elif not self._reported_names.issuperset(metrics):
-            self._reported_names.update(metrics)
-            # A score may come only now and then, but not under nearly the same name as this.
-            if any(_is_like(name, self._score) for name in metrics):
-                self._warn_of_missing_score()
-
-    def _warn_of_missing_score(self) -> None:
-        names, self._reported_names = self._reported_names, None
-        if self._score and names and self._tracked:
-            hint = _core.did_you_mean(self._score, sorted(names))
-            warn(
-                "ignored",
-                f"No report has had '{self._score}', the checkpoint_score_attribute, so no "
-                f"checkpoint is ranked.{hint}",
-                "checkpoint_score_attribute",
-            )
+    def _warn(self, kind: str, message: str) -> None:
+        if self._ranks.is_first:
+            warn(kind, message)
 
     def _check_caller(self) -> None:
         if os.getpid() != self._pid:
             raise UsageError("Only the process that began the run can train it, not a child of it.")
 
     def _begin_tracking(self) -> None:
-        if threading.current_thread() is not threading.main_thread():
-            warn(
-                "signals",
-                "Python gives signals only to the main thread, so a SIGTERM will end this run "
-                "without a last save. Call track on the main thread.",
-            )
-        self._deferral = SignalDeferral(self._on_signal, None)
+        self._signals.hold()
+        loop.of_manager = self
 
-    def _on_signal(self) -> None:
-        if self._deferral and not self._is_training:
-            # There is nothing to save yet, and the set-up code may take long.
-            self._deferral.end()
-            signal.raise_signal(self._deferral.received)
-            self._deferral = SignalDeferral(self._on_signal, None)  # The program has handled it.
-        elif self._ranks.is_first:
-            # This may have interrupted a write to the log, so it uses no buffer and no lock.
-            with contextlib.suppress(OSError):
-                os.write(2, b"Waypost got a signal, and will save and exit when this step ends.\n")
+    def _stop_tracking(self) -> None:
+        self._signals.release()
+        if loop.of_manager is self:
+            loop.of_manager = None
 
     def _gather(self, purpose: str, value: Any) -> list[Any]:
         return self._ranks.gather(value)
@@ -217,71 +212,83 @@ class Run(loop.TrackedLoop):
                 engine.prepare_buffer(size, for_device=snapshot_plan.uses_gpu())
 
     def _before_loop(self) -> None:
-        self._metrics, self._is_training = {}, True
+        self._signals.is_training, self._has_unsaved_step = True, False
         if self._is_over():
             return
-        if self.is_checkpoint_unread and self._ranks.is_first:
-            warn(
+        step = self._loop.steps_done
+        if self.is_checkpoint_unread:
+            self._warn(
                 "unloaded",
-                f"steps continues at step {self._loop.steps_done}, but nothing has been loaded, so "
-                "the training has started over. Call track, or load from latest() before the loop.",
+                f"steps continues at step {step}, but nothing has been loaded, so the training has "
+                "started over. Call track, or load from latest() before the loop.",
             )
-        if self._stored_cursor.get("left") and self._ranks.is_first:
-            warn(
+        if self._stored_cursor.get("left"):
+            self._warn(
                 "loop",
-                f"The last run left its loop in step {self._loop.steps_done} before reporting, so "
-                "that step runs again on whatever it had changed. Break after the step's report.",
+                f"The last run left its loop in step {step} before reporting, so that step runs "
+                "again on whatever it had changed. Break after the step's report.",
             )
+        if self._saves_before_loop and self._tracked:
+            self._save({}, self._loop.cursor_at_save(), mid_step=True)
         self._prepare_buffer()
 
     def _before_step(self) -> None:
-        self._metrics, self._has_reported_in_step = {}, False
+        self.metrics_of_step, self._has_reported_in_step = {}, False
 
     def _after_step(self, planned: int | None) -> None:
         if self._tracked:
             self._save_point(must_save=self._is_over())
 
     def begin_pass(self) -> int | None:
-        self._is_training = True
-        return super().begin_pass()
+        ticket = super().begin_pass() if self._loop.is_inside or self._ranks.count == 1 else None
+        self._signals.is_training |= ticket is not None
+        return ticket
 
     def between_batches(self, ticket: int) -> None:
         if self._loop.is_valid(ticket) and os.getpid() == self._pid:
-            self._save_if_due({}, must_save=False, is_mid_step=True)
+            # A pass before any step may be set-up code, which a resume must run whole.
+            is_due = (self._loop.is_inside or self._loop.steps_done > 0) and self._is_due(None)
+            self._save_and_stop_if_asked({}, is_due=is_due, is_requested=False, mid_step=True)
 
     def _save_point(self, *, must_save: bool = False) -> None:
-        self._is_training = True
+        self._signals.is_training = True
         self._loop.pass_save_point()
-        metrics, self._metrics = self._metrics, {}
+        metrics, self.metrics_of_step = self.metrics_of_step, {}
         is_requested, self._is_save_requested = self._is_save_requested, False
-        self._save_if_due(metrics, must_save=must_save, is_requested=is_requested)
+        is_due = must_save or self._is_due(metrics)
+        self._save_and_stop_if_asked(metrics, is_due=is_due, is_requested=is_requested)
 
-    def _save_if_due(
-        self,
-        metrics: dict[str, Any],
-        *,
-        must_save: bool,
-        is_requested: bool = False,
-        is_mid_step: bool = False,
+    def _is_due(self, metrics: dict[str, Any] | None) -> bool:
+        """Rank 0 decides. There are no `metrics` in the middle of a step."""
+        if not self._ranks.is_first:
+            return False
+        label = label_of(metrics or {}, step=self._loop.steps_done, mid_step=metrics is None)
+        with self._engine() as engine:
+            return engine.is_save_due(label)
+
+    def _save_and_stop_if_asked(
+        self, metrics: dict[str, Any], *, is_due: bool, is_requested: bool, mid_step: bool = False
     ) -> None:
-        is_due = must_save
-        if self._ranks.is_first and not is_due:
-            with self._engine() as engine:
-                is_due = engine.is_save_due(
-                    label_of(metrics, step=self._loop.steps_done, mid_step=is_mid_step)
-                )
-        number, due, requested = self._ranks.largest(self._received(), is_due, is_requested)
+        number, due, requested = self._ranks.largest(self._signals.received, is_due, is_requested)
         if number or due or requested:
             cursor = self._loop.cursor_at_save()
-            self._save(metrics, cursor, mid_step=is_mid_step, automatic=not requested)
+            self._save(metrics, cursor, mid_step=mid_step, automatic=not requested)
         if number:
             self._exit(number)
 
-    def _save(self, metrics: dict[str, Any], cursor: dict[str, Any], **fields: bool) -> None:
+    def _save(
+        self,
+        metrics: dict[str, Any],
+        cursor: dict[str, Any],
+        *,
+        mid_step: bool = False,
+        automatic: bool = True,
+    ) -> None:
         assert isinstance(self._tracked, Tracked) and self._watch
         began, ranks = time.perf_counter(), self._ranks
         self._watch.on_save()
-        label = label_of(metrics, step=cursor["steps"], cursor=self._stamped(cursor), **fields)
+        fields = {"step": cursor["steps"], "mid_step": mid_step, "automatic": automatic}
+        label = label_of(metrics, cursor=self._stamped(cursor), **fields)
         with self._tracked.checkpoint() as checkpoint, self._engine() as engine:
             if ranks.count == 1:
                 with checkpoint._source() as source:
@@ -293,11 +300,7 @@ class Run(loop.TrackedLoop):
                 source = describe.source_of(state, files, ranks.rank, replicated, ranks.count)
                 ranks.save_together(engine, source, label)
             engine.note_blocked(time.perf_counter() - began)
-        if not fields.get("mid_step"):
-            self._loop.note_saved()
-
-    def _received(self) -> int:
-        return self._deferral.received if self._deferral else 0
+        self._has_unsaved_step = False
 
     def _exit(self, number: int) -> NoReturn:
         name, steps = signal.Signals(number).name, self._loop.steps_done
@@ -306,9 +309,7 @@ class Run(loop.TrackedLoop):
             logger.warning(
                 "Stopped by %s. Run the script again to continue from step %d.", name, steps
             )
-        if self._deferral:
-            self._deferral.received = 0
-            self._deferral.call_own_handler(number)
+        self._signals.pass_on(number)
         raise SystemExit(128 + number)
 
     def _end(self, end: _core.RunEnd, steps: int, detail: str = "") -> None:
@@ -319,48 +320,53 @@ class Run(loop.TrackedLoop):
             except WaypostError as error:
                 self._record_end(_core.RunEnd.FAILED, steps, str(error))
                 raise
-            self._record_end(end, steps, detail)
+        self._record_end(end, steps, detail)
 
     def _record_end(self, end: _core.RunEnd, steps: int, detail: str) -> None:
         self._has_ended = True
         if self._ranks.is_first:
             with self._engine() as engine:
-                engine.end_history(steps, end, detail)
+                engine.end_history(steps, end, detail[:_MAX_DETAIL])
 
     def _finish(self, steps: int) -> None:
         self._end(_core.RunEnd.FINISHED, steps)
         self._stop_tracking()
-        if number := self._received():
+        if number := self._signals.received:
             self._exit(number)
-        self._warn_of_missing_score()
+        self._score_check.warn_if_absent()
 
-    def _on_leaving_step(self) -> None:
+    def leave_loop(self) -> None:
         """A `break` and an exception look the same from here, so only `close` may save."""
-        if not isinstance(self._tracked, Tracked) or os.getpid() != self._pid or self._has_ended:
+        if not self._loop.is_inside or os.getpid() != self._pid or self._has_ended:
+            return
+        self._loop.leave()
+        if not isinstance(self._tracked, Tracked):
             return
         with contextlib.suppress(Exception):  # The exception may have been a failure of the GPU.
             self._left_state = self._tracked.fingerprint()
         with self._engine() as engine:
             engine.drain()
-        if not self._received():
+        if not self._signals.received:
             self._stop_tracking()
 
-    def _stop_tracking(self) -> None:
-        if self._deferral:
-            self._deferral.end()
-        if loop.of_manager is self:
-            loop.of_manager = None
+    def enter_loop(self) -> None:
+        """The caller goes on with a loop that it had left, as after `itertools.islice`."""
+        if self._left_state is not None and not self._has_ended:
+            self._left_state = None
+            self._begin_tracking()
 
     def close(self, error: BaseException | None) -> None:
         """Save what is unsaved, unless the training has ended in `error`."""
         try:
             if self._has_ended or os.getpid() != self._pid:
                 return
-            if error is None or (isinstance(error, SystemExit) and not error.code):
+            steps = self._loop.steps_done
+            if isinstance(error, KeyboardInterrupt) or self._signals.was_interrupted:
+                self._end(_core.RunEnd.SIGNALLED, steps, "SIGINT")
+            elif error is None or (isinstance(error, SystemExit) and not error.code):
                 self._finish(self._save_at_close())
             else:
-                detail = f"{type(error).__name__}: {error}"[:1000]
-                self._end(_core.RunEnd.FAILED, self._loop.steps_done, detail)
+                self._end(_core.RunEnd.FAILED, steps, f"{type(error).__name__}: {error}")
         finally:
             self.abandon()
 
@@ -371,44 +377,58 @@ class Run(loop.TrackedLoop):
 
     def _save_at_close(self) -> int:
         """Returns the number of steps that are done."""
-        step_loop, ranks, cursor = self._loop, self._ranks, self._position()
-        tracked = self._tracked
-        is_unfinished = cursor["steps"] > step_loop.steps_done
-        is_unsaved = is_unfinished or (
-            not step_loop.has_begun
-            and not self._is_as_built()
-            and step_loop.steps_done > self._stored_cursor.get("steps", 0)
-        )
-        if not (isinstance(tracked, Tracked) and is_unsaved):
+        tracked, cursor, steps = self._tracked, self._position(), self._loop.steps_done
+        is_unfinished = cursor["steps"] > steps
+        if not (isinstance(tracked, Tracked) and (is_unfinished or self._has_unsaved_step)):
             return int(cursor["steps"])
-        if not ranks.are_connected:
+        if not self._ranks.are_connected:
             return self._leave_unsaved("the process group was destroyed. Close the manager first")
         has_changed = self._left_state not in (None, tracked.fingerprint())
-        changed, reported = ranks.largest(has_changed, self._has_reported_in_step)
+        changed, reported = self._ranks.largest(has_changed, self._has_reported_in_step)
         if changed:
             return self._leave_unsaved(
                 "the tracked objects changed after the loop. Close the manager before that"
             )
         if is_unfinished and not reported:
-            self._save(
-                {}, step_loop.cursor_at_save() | {"left": True}, mid_step=True, automatic=True
-            )
-            return step_loop.steps_done
-        self._save(self._metrics, cursor, automatic=True)
+            self._save({}, self._loop.cursor_at_save() | {"left": True}, mid_step=True)
+            return steps
+        self._save(self.metrics_of_step, cursor)
         return int(cursor["steps"])
 
     def _leave_unsaved(self, reason: str) -> int:
-        if self._ranks.is_first:
-            warn("loop", f"The steps since the last checkpoint were not saved, because {reason}.")
+        self._warn("loop", f"The steps since the last checkpoint were not saved, because {reason}.")
         return self._loop.steps_done
+
+
+class Steps(Iterator[int]):
+    """Each `for` gets an iterator of its own, so a `break` is noticed whoever holds this one."""
+
+    def __init__(self, run: Run, steps: Iterator[int]) -> None:
+        self._run, self._steps = run, steps
+
+    def __next__(self) -> int:
+        self._run.enter_loop()
+        return next(self._steps)
+
+    def __iter__(self) -> Iterator[int]:
+        try:
+            while (step := next(self, None)) is not None:
+                yield step
+        except GeneratorExit:
+            self._run.leave_loop()
+            raise
+
+    def __len__(self) -> int:
+        """A progress bar asks for this."""
+        if (left := self._run.steps_left) is None:
+            raise TypeError("An endless loop has no length.")
+        return left
+
+    def __bool__(self) -> bool:
+        return True
 
 
 def _cursor_in(fields: dict[str, Any]) -> dict[str, Any]:
     """A checkpoint that was saved with only a step continues after that step."""
-    by_step = {"loop": True, "steps": fields["step"]} if "step" in fields else {}
+    by_step = {"loop": False, "steps": fields["step"], "by_step": True} if "step" in fields else {}
     return fields.get("cursor") or by_step
-
-
-def _is_like(name: str, score: str) -> bool:
-    """Whether the names differ only in case and punctuation."""
-    return [*filter(str.isalnum, name.lower())] == [*filter(str.isalnum, score.lower())]

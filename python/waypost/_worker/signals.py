@@ -10,6 +10,7 @@ from collections.abc import Callable
 from types import FrameType
 from typing import Any
 
+from waypost import _core
 from waypost._util.errors import UsageError
 
 _DEFERRED = (signal.SIGTERM, signal.SIGUSR1, signal.SIGHUP)
@@ -85,11 +86,10 @@ def _deferred_signals() -> list[int]:
 def _reset_in_child() -> None:
     """Restore SIGTERM, with which pools end their processes. The others are for the trial alone."""
     deferred = _deferred_signals()
-    if signal.SIGTERM in deferred and _is_loader_worker():
-        signal.pthread_sigmask(signal.SIG_BLOCK, {signal.SIGTERM})
-        threading.Thread(target=_exit_when_parent_asks, args=[os.getppid()], daemon=True).start()
     for number in deferred:
         signal.signal(number, signal.SIG_DFL if number == signal.SIGTERM else signal.SIG_IGN)
+    if signal.SIGTERM in deferred and _is_loader_worker():
+        _protect_loader_worker()
 
 
 def _is_loader_worker() -> bool:
@@ -99,11 +99,17 @@ def _is_loader_worker() -> bool:
     return frame is not None
 
 
-def _exit_when_parent_asks(parent: int) -> None:
+def _protect_loader_worker() -> None:
     """torchrun and Slurm signal every process, and a loader's dead worker would fail the step."""
-    while signal.sigwaitinfo({signal.SIGTERM}).si_pid != parent and os.getppid() == parent:
-        pass
-    os._exit(0)
+    handling: Any = sys.modules["torch.utils.data._utils.signal_handling"]
+    set_torch_handlers = handling._set_worker_signal_handlers
+
+    def set_handlers() -> None:
+        set_torch_handlers()
+        _core.obey_only_parents_termination()
+
+    _core.obey_only_parents_termination()
+    handling._set_worker_signal_handlers = set_handlers
 
 
 @functools.cache

@@ -39,15 +39,23 @@ for line in sys.stdin:
 
 # Runs the example, and sends a signal some time after a step of its optimizer.
 WITH_FAULT = """
-import os, runpy, sys, threading
+import os, runpy, sys, threading, time
+from waypost._tracking import loop
 from torch.optim.optimizer import register_optimizer_step_post_hook
 
 step, delay, whom, number = map(eval, sys.argv[1:5])
 target = {"launcher": os.getppid(), "job": -os.getpgid(0), "rank": os.getpid()}[whom]
+timers = []
 
 def after_step(optimizer, *_):
     if next(iter(optimizer.state.values()))["step"] == step and os.environ["RANK"] == str(step % 2):
-        threading.Timer(delay, os.kill, [target, number]).start()
+        timers.append(threading.Timer(delay, os.kill, [target, number]))
+        timers[0].start()
+    elif timers:
+        # However the machine runs, the signal has arrived before a second step can end.
+        timers[0].join()
+        while whom == "launcher" and not loop.of_manager._signals.received:
+            time.sleep(0.01)
 
 register_optimizer_step_post_hook(after_step)
 del sys.argv[:5]
@@ -67,7 +75,7 @@ def torchrun(tmp_path):
             print(json.dumps(line), file=launcher.stdin, flush=True)
             status = int(launcher.stdout.readline())
             log = (tmp_path / "job.log").read_text()
-            assert succeeds is None or (status == 0) == succeeds, log[-4000:]
+            assert (status == 0) == succeeds, log[-4000:]
             return log
 
         yield run
@@ -87,7 +95,7 @@ def assert_same_run(one, other):
 @pytest.mark.timeout(600)
 @pytest.mark.parametrize(("options", "faults"), [((), 20), (("--shard",), 4)], ids=["ddp", "fsdp"])
 def test_the_gpt_ends_with_the_bits_of_its_unbroken_run(torchrun, tmp_path, options, faults):
-    steps = 6 * faults + 30
+    steps = 5 * faults + 10
     options = ["--steps", steps, "--width", 64, "--layers", 1, *options]
     (tmp_path / "faulty.py").write_text(WITH_FAULT)
     assert "WAYPOST_SILENCE" not in torchrun(GPT, "unbroken", *options)
@@ -97,12 +105,12 @@ def test_the_gpt_ends_with_the_bits_of_its_unbroken_run(torchrun, tmp_path, opti
     kinds += [("rank", signal.SIGUSR1), ("rank", signal.SIGKILL), ("job", signal.SIGTERM)]
     for fault in range(faults):
         whom, number = kinds[fault % len(kinds)]
-        step = reached + rng.randint(1, 5)
+        step = reached + rng.randint(1, 4)
         fault_options = [step, rng.uniform(0, 0.01), repr(whom), int(number)]
-        log = torchrun("faulty.py", *fault_options, GPT, "broken", *options, succeeds=None)
+        log = torchrun("faulty.py", *fault_options, GPT, "broken", *options, succeeds=False)
         latest = CheckpointManager(tmp_path / "broken").latest()
         reached = max(step, latest.step if latest else 0)
-        if number != signal.SIGKILL and step <= steps:
+        if number != signal.SIGKILL:
             assert latest.step >= step, log[-4000:]
     assert "The best checkpoint" in torchrun(GPT, "broken", *options)
 

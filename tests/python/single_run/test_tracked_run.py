@@ -1,5 +1,6 @@
 """`track`, `steps` and `report` of a manager, in one process."""
 
+import itertools
 import os
 import random
 import signal
@@ -7,6 +8,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from tqdm import tqdm
 
 from support.helpers import flip_last_byte, of, output_of, wait_for
 from waypost import CheckpointConfig, CheckpointManager, UsageError
@@ -159,6 +161,88 @@ def test_state_that_changed_after_a_break_is_not_saved_as_that_step(tmp_path, ca
     loop_with_break(tmp_path, 3, then=lambda weights: weights.fill(7))
     assert kept_steps(tmp_path) == []
     assert "changed after the loop" in caplog.text
+
+
+def test_a_break_is_noticed_while_a_progress_bar_holds_the_steps(tmp_path, caplog):
+    weights, handler = np.zeros(1), signal.getsignal(signal.SIGTERM)
+    with CheckpointManager(tmp_path, CheckpointConfig(checkpoint_frequency=2)) as run:
+        run.track(weights=weights)
+        bar = tqdm(run.steps(10))
+        for step in bar:
+            weights += 1
+            run.report({"loss": 0})
+            if step == 2:
+                break
+        assert (bar.total, signal.getsignal(signal.SIGTERM)) == (10, handler)
+        run.latest().load_into({"weights": weights})
+    assert kept_steps(tmp_path) == [2]
+    assert "changed after the loop" in caplog.text
+
+
+def test_the_steps_can_be_taken_in_slices(tmp_path, caplog):
+    weights = np.zeros(1)
+    with CheckpointManager(tmp_path, CheckpointConfig(checkpoint_frequency=3)) as run:
+        run.track(weights=weights)
+        steps = run.steps(5)
+        for _ in range(3):
+            for _ in itertools.islice(steps, 2):
+                weights += 1
+    assert [each.to_dict()["weights"][0] for each in run.checkpoints()] == [3, 5]
+    assert not caplog.text
+
+
+def test_a_step_that_ctrl_c_broke_is_not_saved_even_if_it_is_caught(script, tmp_path):
+    start = script("""
+        import waypost
+        with waypost.CheckpointManager("run", waypost.CheckpointConfig(keep_every=2)) as run:
+            run.track(state=[])
+            try:
+                for step in run.steps():
+                    run.report({"loss": step})
+                    if step == 2:
+                        signal.raise_signal(signal.SIGINT)
+            except KeyboardInterrupt:
+                pass
+    """)
+    output_of(start())
+    assert kept_steps(tmp_path / "run") == [2]
+
+
+def test_reports_are_kept_beside_saves_in_a_loop_of_the_callers_own(tmp_path):
+    for first, last in [(1, 2), (3, 4)]:
+        with CheckpointManager(tmp_path) as run:
+            for step in range(first, last + 1):
+                run.report({"loss": step})
+                run.save(of(x=step), step=step)
+    assert run.history() == [{"step": n, "loss": n} for n in (1, 2, 3, 4)]
+    with CheckpointManager(tmp_path) as run:
+        assert (run.latest().step, list(run.steps(6))) == (4, [4, 5])
+
+
+def test_a_report_after_the_steps_save_is_kept_once(tmp_path):
+    for until in (2, 2, 3):
+        with CheckpointManager(tmp_path) as run:
+            run.latest()
+            for step in run.steps(until):
+                run.save(of(x=step))
+                run.report({"loss": step})
+            run.report({"test": until})
+    assert [(row["step"], row.get("test")) for row in run.history()] == [
+        (1, None),
+        (2, None),
+        (3, None),
+        (3, 3),
+    ]
+
+
+def test_a_script_that_has_dropped_its_loop_is_told(tmp_path, caplog):
+    train(tmp_path, 2)
+    with CheckpointManager(tmp_path) as run:
+        run.track(weights=np.zeros(3))
+        run.report({"baseline": 1})
+        assert not caplog.text
+        run.report({"loss": 1})
+    assert "neither recorded nor saved" in caplog.text
 
 
 def test_without_a_loop_each_report_is_a_step(tmp_path):
