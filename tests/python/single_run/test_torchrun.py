@@ -95,7 +95,7 @@ def assert_same_run(one, other):
 @pytest.mark.timeout(600)
 @pytest.mark.parametrize(("options", "faults"), [((), 20), (("--shard",), 4)], ids=["ddp", "fsdp"])
 def test_the_gpt_ends_with_the_bits_of_its_unbroken_run(torchrun, tmp_path, options, faults):
-    steps = 5 * faults + 10
+    steps = 5 * faults + 30
     options = ["--steps", steps, "--width", 64, "--layers", 1, *options]
     (tmp_path / "faulty.py").write_text(WITH_FAULT)
     assert "WAYPOST_SILENCE" not in torchrun(GPT, "unbroken", *options)
