@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from waypost import _core
-from waypost._checkpoint import leaves, pytrees
+from waypost._checkpoint import leaves, pytrees, wrappers
 from waypost._checkpoint.sharding import Sliced, Unread
 from waypost._util import rank_info
 from waypost._util.errors import DamagedError, UsageError, WaypostError
@@ -34,6 +34,12 @@ class _Wrapped:
 
 def unwrap(node: Any) -> Any:
     return node.inner if isinstance(node, _Wrapped) else node
+
+
+def wrapped_layers(node: Any) -> list[str] | None:
+    """What a state_dict in an outline records of its model's wrappers, for `plain_names`."""
+    attributes = node.extras[0] if isinstance(node, _Wrapped) and node.extras else None
+    return attributes.get(wrappers.RECORD) if isinstance(attributes, dict) else None
 
 
 def members_of(node: Any) -> dict[Any, Any] | None:
