@@ -19,6 +19,7 @@ from waypost._util.errors import (
 if TYPE_CHECKING:
     from waypost import train
     from waypost._checkpoint.config import CheckpointConfig
+    from waypost._checkpoint.load_report import LoadReport
     from waypost._driver.experiment_handle import (
         ExperimentHandle,
         GcDecision,
@@ -37,6 +38,7 @@ else:
             ),
             "waypost._single_run.manager": "CheckpointManager",
             "waypost._checkpoint.config": "CheckpointConfig",
+            "waypost._checkpoint.load_report": "LoadReport",
         },
     )
 
@@ -54,6 +56,7 @@ __all__ = [
     "DamagedError",
     "ExperimentHandle",
     "GcDecision",
+    "LoadReport",
     "StorageError",
     "TrialError",
     "TrialInfo",

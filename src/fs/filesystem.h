@@ -21,6 +21,7 @@ struct FileInfo {
   std::uint64_t inode = 0;
   std::uint64_t links = 1;
   std::int64_t mtime_ns = 0;
+  std::int64_t ctime_ns = 0;  // Unlike the mtime, no program can set it back. It is 0 if unknown.
 
   bool same_file(const FileInfo& other) const {
     return device == other.device && inode == other.inode;

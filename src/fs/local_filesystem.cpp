@@ -35,7 +35,8 @@ FileInfo to_info(const struct stat& status) {
                 .device = status.st_dev,
                 .inode = status.st_ino,
                 .links = status.st_nlink,
-                .mtime_ns = status.st_mtim.tv_sec * 1'000'000'000 + status.st_mtim.tv_nsec};
+                .mtime_ns = status.st_mtim.tv_sec * 1'000'000'000 + status.st_mtim.tv_nsec,
+                .ctime_ns = status.st_ctim.tv_sec * 1'000'000'000 + status.st_ctim.tv_nsec};
   if (S_ISREG(status.st_mode)) info.kind = FileKind::kFile;
   if (S_ISDIR(status.st_mode)) info.kind = FileKind::kDirectory;
   return info;

@@ -28,14 +28,20 @@ void StateReader::read(std::span<char* const> destinations, VerifyScope scope,
   for (std::size_t tensor = 0; tensor < destinations.size(); ++tensor) {
     if (destinations[tensor] != nullptr) wanted[manifest_.state->tensors[tensor].file] = true;
   }
-  read_verified(*files_, directory_, manifest_, destinations, threads, wanted);
+  read_files(destinations, wanted, threads);
 }
 
 void StateReader::verify(std::span<const std::size_t> tensors, std::size_t threads) const {
   if (files_ == nullptr || tensors.empty()) return;
   std::vector<bool> wanted(manifest_.files.size());
   for (const std::size_t tensor : tensors) wanted[manifest_.state->tensors.at(tensor).file] = true;
-  read_verified(*files_, directory_, manifest_, {}, threads, wanted);
+  read_files({}, wanted, threads);
+}
+
+void StateReader::read_files(std::span<char* const> destinations, const std::vector<bool>& wanted,
+                             std::size_t threads) const {
+  verified_->take_offer();
+  read_verified(*files_, directory_, manifest_, destinations, threads, wanted, verified_.get());
 }
 
 void StateReader::export_to(FileSystem& fs, const std::string& path,

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "store/manifest.h"
+#include "store/verified_files.h"
 
 namespace waypost {
 
@@ -20,7 +21,8 @@ class StateReader {
   const Value& structure() const { return state_.structure; }
   const std::vector<TensorSpec>& tensors() const { return state_.tensors; }
 
-  // Copies tensor i to destinations[i], unless that is null. Files are verified as they are read.
+  // Copies tensor i to destinations[i], unless that is null. Files are verified as they are read,
+  // unless this reader or a verify_checkpoint just before it has done so.
   void read(std::span<char* const> destinations, VerifyScope scope, std::size_t threads) const;
   // Checks the files that hold these tensors.
   void verify(std::span<const std::size_t> tensors, std::size_t threads) const;
@@ -30,10 +32,14 @@ class StateReader {
                  std::size_t threads) const;
 
  private:
+  void read_files(std::span<char* const> destinations, const std::vector<bool>& wanted,
+                  std::size_t threads) const;
+
   ReadableFiles* files_ = nullptr;
   std::string directory_;
   Manifest manifest_;
   StateView state_;  // It has no data if the checkpoint is in files.
+  std::shared_ptr<VerifiedFiles> verified_ = std::make_shared<VerifiedFiles>();
 };
 
 }  // namespace waypost

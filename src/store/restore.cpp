@@ -76,12 +76,28 @@ std::string size_problem(const std::optional<FileInfo>& info, const FileEntry& e
   return {};
 }
 
+// Returns false if the file has shrunk.
+bool copy_unhashed(File& file, const std::vector<Placement>& placements) {
+  return std::ranges::all_of(placements, [&](const Placement& placement) {
+    prefer_huge_pages(placement.destination, placement.size);
+    return file.read(placement.offset, {placement.destination, placement.size}) == placement.size;
+  });
+}
+
 // Reads and hashes one file. Returns what is wrong with it, or an empty string.
 std::string read_one(ReadableFiles& fs, const std::string& path, const FileEntry& entry,
-                     const std::vector<Placement>& placements) {
+                     const std::vector<Placement>& placements, VerifiedFiles* verified) {
   const std::unique_ptr<File> file = fs.open(path);
-  std::string problem = size_problem(file ? std::optional(file->info()) : std::nullopt, entry);
+  if (!file) return size_problem(std::nullopt, entry);
+  const FileInfo info = file->info();
+  std::string problem = size_problem(info, entry);
   if (!problem.empty()) return problem;
+  // The second look notices a change during the copy.
+  if (verified != nullptr && verified->has(info, entry) && copy_unhashed(*file, placements) &&
+      verified->has(file->info(), entry)) {
+    return {};
+  }
+  const bool can_vouch = verified != nullptr && VerifiedFiles::can_vouch_for(info);
   HashingReader reader(*file, entry.size);
   std::uint64_t at = 0;
   for (const Placement& placement : placements) {
@@ -91,7 +107,9 @@ std::string read_one(ReadableFiles& fs, const std::string& path, const FileEntry
     at = placement.offset + placement.size;
   }
   reader.next(entry.size - at, nullptr);
-  return reader.hash() == entry.xxh3 ? "" : "does not match its checksum";
+  if (reader.hash() != entry.xxh3) return "does not match its checksum";
+  if (can_vouch) verified->add(info, entry);
+  return {};
 }
 
 [[noreturn]] void fail_damaged(const std::string& directory, const FileEntry& entry,
@@ -112,7 +130,7 @@ Manifest require_manifest(FileSystem& fs, const std::string& directory) {
 
 void read_verified(ReadableFiles& fs, const std::string& directory, const Manifest& manifest,
                    std::span<char* const> destinations, std::size_t threads,
-                   const std::vector<bool>& wanted) {
+                   const std::vector<bool>& wanted, VerifiedFiles* verified) {
   const auto by_file = manifest.tensors_by_file();
   // The largest files go first, so that the threads finish together.
   std::vector<std::size_t> order(manifest.files.size());
@@ -133,7 +151,7 @@ void read_verified(ReadableFiles& fs, const std::string& directory, const Manife
     std::string problem;
     int code = 0;
     try {
-      problem = read_one(fs, path, entry, placements);
+      problem = read_one(fs, path, entry, placements, verified);
     } catch (const Error& error) {
       code = error.system_code();
       if (code != EIO) throw;
@@ -147,7 +165,9 @@ void read_verified(ReadableFiles& fs, const std::string& directory, const Manife
 }
 
 void verify_checkpoint(FileSystem& fs, const std::string& directory, std::size_t threads) {
-  read_verified(fs, directory, require_manifest(fs, directory), {}, threads);
+  VerifiedFiles verified;
+  read_verified(fs, directory, require_manifest(fs, directory), {}, threads, {}, &verified);
+  verified.offer();
 }
 
 void check_file_sizes(FileSystem& fs, const std::string& directory) {

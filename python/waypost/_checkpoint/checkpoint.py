@@ -7,20 +7,21 @@ from __future__ import annotations
 
 import contextlib
 import os
-from collections.abc import Iterator, Mapping
-from typing import TYPE_CHECKING, Any, TypeVar
+from collections.abc import Callable, Iterator, Mapping
+from typing import TYPE_CHECKING, Any, Literal, TypeVar, overload
 
 from waypost import _buckets, _core
 from waypost._checkpoint import archive, dict_form, loading
-from waypost._checkpoint.contents import Contents, InMemory, OnDisk, require_directory
-from waypost._checkpoint.load_into import load_into
+from waypost._checkpoint.contents import Contents, InMemory, OnDisk, OneFile, require_directory
 from waypost._util.errors import NotFoundError, UsageError
 from waypost._util.paths import PathLike, local_filesystem, local_path
 
 if TYPE_CHECKING:
+    from waypost._checkpoint.load_report import LoadReport
     from waypost._checkpoint.object_refs import Origin
 
 _Tree = TypeVar("_Tree")
+_Rename = Mapping[str, str | None] | Callable[[str], str | None] | None
 
 _RAY_MARKER = ".is_checkpoint"
 
@@ -29,7 +30,8 @@ class Checkpoint:
     """A directory of files, or a dict that becomes one when it is saved.
 
     Each `from_` method has a `to_` method, and any chain of them gives back the dict or the tree
-    of files that it began with.
+    of files that it began with. The path may also be a file of torch.save or safetensors, for
+    `load_into` to read.
     """
 
     __module__ = "waypost"
@@ -41,13 +43,18 @@ class Checkpoint:
         directory = _buckets.stored_path(path, filesystem)
         if _buckets.is_cached(directory) and not (directory == path and os.path.isdir(directory)):
             _fetch(directory)
+        if os.path.isfile(directory):
+            self._contents = OneFile(directory)
+            return
         require_directory(directory)
         self._contents = OnDisk(directory)
 
     @classmethod
     def from_directory(cls, path: PathLike) -> Checkpoint:
         """Refer to a directory, whoever wrote it. Saving it copies it before it returns."""
-        return cls(path)
+        checkpoint = cls(path)
+        require_directory(checkpoint.path)
+        return checkpoint
 
     @classmethod
     def from_uri(cls, uri: str) -> Checkpoint:
@@ -124,14 +131,39 @@ class Checkpoint:
         """
         return dict_form.dict_of(self._contents, device)
 
-    def load_into(self, tree: _Tree) -> _Tree:
+    @overload
+    def load_into(
+        self, tree: _Tree, strict: Literal[True] = True, rename: _Rename = None
+    ) -> _Tree: ...
+    @overload
+    def load_into(
+        self, tree: Any, strict: Literal[False], rename: _Rename = None
+    ) -> LoadReport: ...
+    @overload
+    def load_into(self, tree: Any, strict: bool, rename: _Rename = None) -> Any: ...
+    def load_into(self, tree: Any, strict: bool = True, rename: _Rename = None) -> Any:
         """Load the keys that `tree` has into its own tensors, arrays and stateful objects.
 
-        Checksums and shapes are checked before anything changes. Returns `tree`.
+        Checksums, names and shapes are checked before anything changes, and it returns `tree`.
+        With `strict=False` it loads what fits, and returns a `LoadReport` of the rest. `rename`
+        maps the checkpoint's prefixes to the tree's, or is a function of each name.
+        It also reads what torch.save, safetensors and DCP wrote.
         """
-        with self._open_dict() as reader:
-            load_into(reader, tree)
-        return tree
+        from waypost._checkpoint import load_into
+
+        load_into.check_arguments(tree, strict, rename)
+        if isinstance(self._contents, OneFile):
+            report = load_into.load_foreign(self.path, tree, strict, rename)
+        elif snapshot := self._contents.open_snapshot():
+            report = load_into.load_into(snapshot, tree, strict, rename)
+        else:
+            with self._contents.open() as reader:
+                if reader and reader.has_dict():
+                    report = load_into.load_into(reader, tree, strict, rename)
+                else:
+                    with self.as_directory() as directory:
+                        report = load_into.load_foreign(directory, tree, strict, rename)
+        return tree if strict else report
 
     def to_safetensors(self, path: PathLike, key: Any = None) -> str:
         """Write the tensors under `key`, such as "model", into one file, and return its path.

@@ -6,8 +6,8 @@ import os
 import re
 import time
 from collections import OrderedDict
-from collections.abc import Collection, Hashable, Iterator, Mapping
-from typing import Any
+from collections.abc import Callable, Collection, Hashable, Iterator, Mapping
+from typing import Any, NoReturn
 
 from waypost import _core
 from waypost._checkpoint.archive import File, Files
@@ -127,13 +127,42 @@ class OnDisk:
             raise StorageError(error.errno, error.strerror, error.filename) from None
 
 
+class OneFile(OnDisk):
+    """A file that another library wrote, which only `load_into` reads."""
+
+    def step(self) -> None:
+        return None
+
+    def open(self) -> NoReturn:  # type: ignore[override]
+        raise UsageError(
+            f"{self.path} is a file, which only load_into reads. For anything else a checkpoint is "
+            "a directory, so give the one that holds the file."
+        )
+
+    def write_file(self, name: str, contents: bytes) -> None:
+        self.open()
+
+
 class Resumed(OnDisk):
     """The checkpoint that a paused trial resumes from. Its dict is read from `snapshot`, if set."""
 
     def __init__(self, directory: str, snapshot: _core.Source, written: bool) -> None:
         super().__init__(directory, committed=True, is_current=True)
-        self.snapshot: _core.Source | None = snapshot
+        self._snapshot: _core.Source | None = snapshot
         self._written = written
+        # What a reader of the snapshot does before the snapshot's memory is taken back.
+        self.before_release: Callable[[], None] | None = None
+
+    @property
+    def snapshot(self) -> _core.Source | None:
+        return self._snapshot
+
+    @snapshot.setter
+    def snapshot(self, snapshot: _core.Source | None) -> None:
+        finish, self.before_release = self.before_release, None
+        if finish:
+            finish()
+        self._snapshot = snapshot
 
     @property
     def path(self) -> str:

@@ -8,7 +8,7 @@ import sys
 from collections.abc import Collection, Iterator
 from typing import Any
 
-from waypost._checkpoint import object_graph, pickling, pytrees, stateful
+from waypost._checkpoint import object_graph, pickling, pytrees, stateful, wrappers
 from waypost._checkpoint.leaves import address_of
 from waypost._checkpoint.object_graph import (
     REFILLED,
@@ -129,7 +129,7 @@ def require_same_shapes(current: Any, saved: Any, path: Path, seen: set[int] | N
         return
     seen.add(id(current))
     if object_graph.is_module(current) and object_graph.is_module(saved):
-        current, saved = dict(current.named_parameters()), dict(saved.named_parameters())
+        current, saved = _parameters_of(current), _parameters_of(saved)
     elif is_stateful(current):
         return
     if all(hasattr(type(each), "dtype") for each in (current, saved)) and not stateful.is_lazy(
@@ -144,6 +144,11 @@ def require_same_shapes(current: Any, saved: Any, path: Path, seen: set[int] | N
     own, stored = members_of(current) or {}, members_of(saved) or {}
     for key in own.keys() & stored.keys():
         require_same_shapes(own[key], stored[key], (*path, key), seen)
+
+
+def _parameters_of(module: Any) -> dict[str, Any]:
+    wrapped = wrappers.wrapped_in(module) or ()
+    return {wrappers.plain_name(name, wrapped): each for name, each in module.named_parameters()}
 
 
 class Restorer:
@@ -228,7 +233,8 @@ class Restorer:
         if is_object:
             for loaded, live in stateful.counterparts(saved, current):
                 self.link(loaded, live)
-        state = self.with_live_objects(current, stateful.state_of(saved) if is_object else saved)
+        state = stateful.state_for(current, saved) if is_object else saved
+        state = self.with_live_objects(current, state)
         try:
             stateful.load(current, state)
         except (RuntimeError, ValueError) as error:

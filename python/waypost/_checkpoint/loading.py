@@ -2,17 +2,16 @@
 
 import pickle
 from collections import OrderedDict
-from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any
 
 from waypost import _core
 from waypost._checkpoint import leaves, pytrees, wrappers
-from waypost._checkpoint.sharding import Sliced, Unread
+from waypost._checkpoint.sharding import Sliced
 from waypost._util import rank_info
 from waypost._util.errors import DamagedError, UsageError, WaypostError
 
-# Where a tracked trial keeps the global random states, beside the user's own names.
+# Where a tracked run keeps the global random states, beside the user's own names.
 RANDOM_STATES_KEY = "__waypost_random__"
 
 
@@ -25,20 +24,33 @@ class Slot:
 
 
 @dataclass(eq=False)
-class _Wrapped:
+class Wrapped:
     """A placeholder in an outline for an object that is built around `inner`."""
 
+    tag: str
     inner: Any
     extras: list[Any]
 
 
 def unwrap(node: Any) -> Any:
-    return node.inner if isinstance(node, _Wrapped) else node
+    return node.inner if isinstance(node, Wrapped) else node
+
+
+def with_inner(node: Any, inner: Any) -> Any:
+    return Wrapped(node.tag, inner, node.extras) if isinstance(node, Wrapped) else inner
+
+
+def stored_layout(node: Any) -> tuple[str, list[int]] | None:
+    """The dtype and shape of an array in an outline, or None for anything else."""
+    node = unwrap(node)
+    if isinstance(node, Slot) and node.spec.kind in leaves.ARRAY_KINDS:
+        return node.spec.dtype, node.spec.shape
+    return (node.dtype, node.shape) if isinstance(node, Sliced) else None
 
 
 def wrapped_layers(node: Any) -> list[str] | None:
     """What a state_dict in an outline records of its model's wrappers, for `plain_names`."""
-    attributes = node.extras[0] if isinstance(node, _Wrapped) and node.extras else None
+    attributes = node.extras[0] if isinstance(node, Wrapped) and node.extras else None
     return attributes.get(wrappers.RECORD) if isinstance(attributes, dict) else None
 
 
@@ -51,18 +63,14 @@ def members_of(node: Any) -> dict[Any, Any] | None:
     return pytree.children if pytree else None
 
 
-def slots_in(node: Any) -> Iterator[Slot]:
-    if isinstance(node, Slot):
-        yield node
-    elif isinstance(node, _Wrapped):
-        yield from slots_in([node.inner, node.extras])
-    elif isinstance(node, dict | list | tuple):
-        for member in node.items() if isinstance(node, dict) else node:
-            yield from slots_in(member)
-
-
 def outline(reader: _core.Reader) -> dict[Any, Any]:
     """The dict with a Slot for each tensor. Nothing is read or unpickled."""
+    tree: dict[Any, Any] = unwrap(outline_and_records(reader)[0])
+    return tree
+
+
+def outline_and_records(reader: _core.Reader) -> tuple[Any, dict[str, Any]]:
+    """The outline, which may be Wrapped, and that of the records that `track` keeps beside it."""
     slots = [Slot(index, spec) for index, spec in _specs(reader).items()]
 
     def decode(tag: str, payload: Any) -> Any:
@@ -70,11 +78,12 @@ def outline(reader: _core.Reader) -> dict[Any, Any]:
             return _pick(slots, payload)
         if tag == "$sharded":
             return Sliced(payload[0]["dtype"], payload[0]["shape"], payload[1])
-        return _own_piece(*payload) if tag == "$per_rank" else _Wrapped(payload[0], payload[1:])
+        if tag == "$per_rank":
+            return _own_piece(*payload)
+        return Wrapped(tag, payload[0], payload[1:])
 
-    tree: dict[Any, Any] = unwrap(reader.structure(decode))
-    tree.pop(RANDOM_STATES_KEY, None)
-    return tree
+    root = reader.structure(decode)
+    return root, unwrap(root).pop(RANDOM_STATES_KEY, None) or {}
 
 
 def member_at(node: Any, key: Any, path: str = "") -> Any:
@@ -89,68 +98,30 @@ def member_at(node: Any, key: Any, path: str = "") -> Any:
 
 
 def load_all(reader: _core.Reader, device: Any = None) -> dict[Any, Any]:
-    return _load(reader, _specs(reader), {}, device, whole=True)
-
-
-def load_except_slices(reader: _core.Reader) -> dict[Any, Any]:
-    """Load the dict, but leave each sharded tensor as a Sliced for `sharding.fit` to read."""
-    if not reader.has_pieces():
-        return load_all(reader)
     specs = _specs(reader)
+    arrays = {index: leaves.allocate(spec) for index, spec in specs.items()}
+    reader.read(
+        {index: leaves.address_of(array) for index, array in arrays.items()}, verify_all=True
+    )
+    loaded = [leaves.finish(spec, arrays.pop(index), device) for index, spec in specs.items()]
 
-    def drop_slices(tag: str, payload: Any) -> Any:
-        for _, _, index in payload[1] if tag == "$sharded" else ():
-            specs.pop(index, None)
-        return payload if tag == "$tensor" else None
+    def decode(tag: str, payload: Any) -> Any:
+        if tag == "$tensor":
+            return _pick(loaded, payload)
+        if tag == "$sharded":
+            sliced = Sliced(payload[0]["dtype"], payload[0]["shape"], payload[1])
+            return sliced.whole().to(device or "cpu")
+        return build(tag, payload)
 
-    reader.structure(drop_slices)
-    return _load(reader, specs, {}, None, whole=False)
-
-
-def load_part(
-    reader: _core.Reader, slots: Iterable[Slot], destinations: Mapping[int, Any]
-) -> dict[Any, Any]:
-    """Load only these slots, some of them into `destinations`. The other tensors are Unread."""
-    return _load(reader, {slot.index: slot.spec for slot in slots}, destinations, None, whole=False)
+    tree: dict[Any, Any] = reader.structure(decode)
+    return tree
 
 
 def _specs(reader: _core.Reader) -> dict[int, leaves.Spec]:
     return dict(enumerate(map(leaves.Spec._make, reader.tensors())))
 
 
-def _load(
-    reader: _core.Reader,
-    specs: dict[int, leaves.Spec],
-    destinations: Mapping[int, Any],
-    device: Any,
-    whole: bool,
-) -> dict[Any, Any]:
-    arrays = {
-        index: destinations[index] if index in destinations else leaves.allocate(spec)
-        for index, spec in specs.items()
-    }
-    reader.read(
-        {index: leaves.address_of(array) for index, array in arrays.items()}, verify_all=whole
-    )
-    loaded = {
-        index: leaves.finish(spec, arrays.pop(index), device) for index, spec in specs.items()
-    }
-
-    def decode(tag: str, payload: Any) -> Any:
-        if tag == "$tensor":
-            return _pick(loaded, payload) if whole else loaded.get(payload, Unread(payload))
-        if tag == "$sharded":
-            sliced = Sliced(payload[0]["dtype"], payload[0]["shape"], payload[1])
-            return sliced.whole({}).to(device or "cpu") if whole else sliced
-        return next((part for part in payload if isinstance(part, Unread)), None) or _build(
-            tag, payload
-        )
-
-    tree: dict[Any, Any] = reader.structure(decode)
-    return tree
-
-
-def _pick(tensors: list[Any] | dict[int, Any], index: Any) -> Any:
+def _pick(tensors: list[Any], index: Any) -> Any:
     if type(index) is not int or not 0 <= index < len(tensors):
         raise DamagedError(f"The checkpoint's manifest refers to a tensor {index!r} that it lacks.")
     return tensors[index]
@@ -161,7 +132,8 @@ def _own_piece(fallback: str | None, pieces: list[Any]) -> Any:
     return pieces[rank] if rank < len(pieces) else pieces[0] if fallback else None
 
 
-def _build(tag: str, payload: list[Any]) -> Any:
+def build(tag: str, payload: list[Any]) -> Any:
+    """The object that a tagged value stands for, once all in its payload is loaded."""
     if tag == "$per_rank":
         return _own_piece(*payload)
     if tag == "$ordered":
@@ -197,8 +169,6 @@ def _build(tag: str, payload: list[Any]) -> Any:
 
 def _build_pytree(children: dict[Any, Any], structure: bytes) -> Any:
     """Rebuild a pytree's node, or give a dict of its children if the class is not registered."""
-    if any(isinstance(child, Unread) for child in children.values()):
-        return children
     try:
         return pickle.loads(structure).unflatten(children.values())
     except (ImportError, AttributeError, RuntimeError):

@@ -1,10 +1,11 @@
 """Gets and sets the state of one object that has `state_dict`, or that is a random generator."""
 
 import sys
+from collections import OrderedDict
 from collections.abc import Iterator
 from typing import Any
 
-from waypost._checkpoint import loaders
+from waypost._checkpoint import loaders, wrappers
 from waypost._checkpoint.object_graph import is_module
 from waypost._util import random_state
 
@@ -32,7 +33,23 @@ def state_of(part: Any) -> Any:
         # Its own state_dict needs every rank's shard to be sent to one rank first.
         groups = [{**group, "params": None} for group in part.param_groups]
         return {_LOCAL_STATE: part.optim.state_dict(), "param_groups": groups}
-    return loaders.state_of(part) if loaders.is_loader(part) else part.state_dict()
+    if loaders.is_loader(part):
+        return loaders.state_of(part)
+    state = part.state_dict()
+    is_model = type(state) is OrderedDict and is_module(part)
+    if is_model and any(map(wrappers.may_be_wrapped, state)):
+        setattr(state, wrappers.RECORD, wrappers.wrapped_in(part) or [])
+    return state
+
+
+def state_for(live: Any, loaded: Any) -> Any:
+    """The state of a loaded object, under the names that the live one has."""
+    state = state_of(loaded)
+    if not (is_module(live) and type(state) is OrderedDict):
+        return state
+    members, attributes = wrappers.LiveNames(live).fit(state, vars(state))
+    vars(state := OrderedDict(members)).update(attributes)
+    return state
 
 
 def load(part: Any, state: Any) -> None:
@@ -79,14 +96,20 @@ def can_load_from(live: Any, loaded: Any) -> bool:
 def counterparts(loaded: Any, live: Any) -> Iterator[tuple[Any, Any]]:
     """Pair the submodules, parameters and buffers of two modules by name."""
     if is_module(live):
-        own = dict(parts_of(live))
-        yield from ((part, own[name]) for name, part in parts_of(loaded) if name in own)
+        own = plain_parts_of(live)
+        yield from ((part, own[key]) for key, part in plain_parts_of(loaded).items() if key in own)
 
 
 def parts_of(module: Any) -> Iterator[tuple[str, Any]]:
     yield from module.named_modules()
     yield from module.named_parameters()
     yield from module.named_buffers()
+
+
+def plain_parts_of(module: Any) -> dict[str, Any]:
+    """The parts by the names that they would have without wrappers, which are left out."""
+    wrapped = wrappers.wrapped_in(module) or ()
+    return {wrappers.plain_name(name, wrapped): part for name, part in parts_of(module)}
 
 
 def modes_of(module: Any) -> dict[str, bool]:
@@ -105,4 +128,5 @@ def set_modes(module: Any, modes: dict[str, bool]) -> None:
 
 def copy_modes(loaded: Any, live: Any) -> None:
     if is_module(live):
-        set_modes(live, modes_of(loaded))
+        wrapped = wrappers.wrapped_in(loaded) or []
+        set_modes(live, wrappers.LiveNames(live).translate_modes(modes_of(loaded), wrapped))

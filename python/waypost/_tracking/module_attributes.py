@@ -1,7 +1,7 @@
 """The attributes of a model's layers that training changes, and that `state_dict` leaves out.
 
 They are such things as a dropout rate, a temperature, a mask or a buffer that is not persistent.
-Only differences from what the trial built are saved.
+Only differences from what the run built are saved.
 """
 
 import functools
@@ -10,7 +10,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
-from waypost._checkpoint import object_graph, summary
+from waypost._checkpoint import object_graph, summary, wrappers
 from waypost._checkpoint.object_graph import Path, shown
 from waypost._tracking import devices
 from waypost._util.user_warnings import warn
@@ -59,9 +59,14 @@ class ModuleAttributes:
                 saved |= {(place, k): self._entry((place, k), v) for k, v in changed.items()}
         return saved
 
-    def restore(self, model: Any, saved: Saved) -> None:
-        layers = dict(model.named_modules()) if saved else {}
-        for (place, name), entry in saved.items():
+    def restore(self, model: Any, saved: Saved, wrapped: list[str] | None = None) -> None:
+        """`wrapped` is what `wrappers.wrapped_in` gave for the model that was saved."""
+        if not saved:
+            return
+        layers = dict(model.named_modules())
+        places = wrappers.LiveNames(model).translate({place for place, _ in saved}, wrapped)
+        for (stored_place, name), entry in saved.items():
+            place = places[stored_place]
             if place not in layers:
                 continue
             value, built = entry["value"], self._built.get((place, name))
@@ -116,7 +121,7 @@ class ModuleAttributes:
         subject = self._name(place, name)
         warn(
             "clone",
-            f"This trial builds another '{subject}' than the run that saved the checkpoint, which "
+            f"This run builds another '{subject}' than the one that saved the checkpoint, which "
             "changed it in training. That run's value is restored.",
             subject,
         )

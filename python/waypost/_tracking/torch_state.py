@@ -1,13 +1,13 @@
 """What torch keeps outside `state_dict`: modes, attributes, added parameter groups and gradients.
 
-Only differences from what the trial built are saved, so a clone keeps what its own config built.
+Only differences from what the run built are saved, so a clone keeps what its own config built.
 """
 
 import sys
 from collections.abc import Iterator
 from typing import Any
 
-from waypost._checkpoint import object_graph, sharding, stateful
+from waypost._checkpoint import object_graph, sharding, stateful, wrappers
 from waypost._checkpoint.object_graph import Path, member_at, shown
 from waypost._tracking.module_attributes import ModuleAttributes, Saved
 from waypost._util.errors import UsageError
@@ -28,12 +28,16 @@ class TorchState:
         self._built_groups: dict[Path, list[list[int]]] = {}
         self._tensors: list[Path] = []
         self._step_hook: Any = None
+        self._names: dict[Path, wrappers.LiveNames] = {}  # Of the models, as they were built.
+        self._named_groups: tuple[Any, dict[str, list[str]]] = (None, {})
+        self.wrapped_then: dict[Path, list[str]] = {}  # What `wrapped` gave for the checkpoint.
 
     def add(self, path: Path, part: Any) -> None:
         """Note how one of the tracked objects' parts was built."""
         if object_graph.is_module(part):
             self._built_modes[path] = stateful.modes_of(part)
             self._attributes[path] = ModuleAttributes(part, path)
+            self._names[path] = wrappers.LiveNames(part)
         elif stateful.is_optimizer(part):
             self._built_groups[path] = _group_ids(part)
         elif getattr(part, "requires_grad", False) is True:
@@ -57,6 +61,27 @@ class TorchState:
         }
         return {key: value for key, value in changes.items() if value}
 
+    def wrapped(self) -> dict[Path, list[str]]:
+        """The wrappers that the names in these records include."""
+        found = {path: wrappers.wrapped_in(module) for path, module in self._modules()}
+        return {path: wrapped for path, wrapped in found.items() if wrapped is not None}
+
+    def parameter_names(self) -> dict[str, list[str]]:
+        """The names of each optimizer's parameters, for a load into a model that has changed."""
+        optimizers = {path: member_at(self._root, path) for path in self._built_groups}
+        groups = {p: _group_ids(o) for p, o in optimizers.items() if stateful.is_optimizer(o)}
+        if groups != self._named_groups[0]:
+            names = {
+                key: shown(path if name is None else (*path, self._names[path].plain(name)))
+                for key, ((path, name), _) in self._parameters().items()
+            }
+            found = {
+                shown(path): [names.get(key, "") for group in ids for key in group]
+                for path, ids in groups.items()
+            }
+            self._named_groups = groups, {key: each for key, each in found.items() if all(each)}
+        return self._named_groups[1]
+
     def capture_attributes(self) -> dict[Path, Saved]:
         found = {path: self._attributes[path].capture(module) for path, module in self._modules()}
         return {path: saved for path, saved in found.items() if saved}
@@ -64,7 +89,9 @@ class TorchState:
     def restore_attributes(self, name: str, saved: dict[Path, Saved]) -> None:
         for path, module in self._modules():
             if path[0] == name:
-                self._attributes[path].restore(module, saved.get(path, {}))
+                self._attributes[path].restore(
+                    module, saved.get(path, {}), self.wrapped_then.get(path)
+                )
 
     def restore_groups(self, name: str, saved: dict[str, Any]) -> None:
         """Give the optimizers under `name` the saved groups. Call this before their states load."""
@@ -87,7 +114,11 @@ class TorchState:
     def restore(self, name: str, saved: dict[str, Any]) -> None:
         for path, built in self._built_modes.items():
             if path[0] == name and object_graph.is_module(module := member_at(self._root, path)):
-                stateful.set_modes(module, built | saved.get("modes", {}).get(path, {}))
+                modes = saved.get("modes", {}).get(path, {})
+                if modes:
+                    names = wrappers.LiveNames(module)
+                    modes = names.translate_modes(modes, self.wrapped_then.get(path))
+                stateful.set_modes(module, built | modes)
         for reference, gradient in saved.get("gradients", {}).items():
             if reference[0][0] == name:
                 _set_gradient(self.find(reference), gradient)
@@ -97,6 +128,10 @@ class TorchState:
         owner = member_at(self._root, path)
         if name is None or not object_graph.is_module(owner):
             return owner if name is None else None
+        names = self._names.get(path)
+        if names is None or names.layers[""] is not owner:
+            names = wrappers.LiveNames(owner)
+        name = names.translate([name], self.wrapped_then.get(path))[name]
         for getter in (owner.get_parameter, owner.get_buffer, owner.get_submodule):
             try:
                 return getter(name)
@@ -175,4 +210,4 @@ def _set_gradient(parameter: Any, gradient: Any) -> None:
         parameter.grad = sys.modules["torch"].zeros_like(parameter)
         parameter.grad.to_local().copy_(gradient)
     else:
-        parameter.grad = gradient.to(parameter.device, copy=True)
+        parameter.grad = gradient.to(parameter.device)

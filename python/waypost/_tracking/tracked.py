@@ -1,4 +1,4 @@
-"""The objects that a trial has asked to have saved and restored."""
+"""The objects that a run has asked to have saved and restored."""
 
 import contextlib
 import functools
@@ -10,9 +10,8 @@ from waypost._checkpoint import (
     RANDOM_STATES_KEY,
     Checkpoint,
     in_place,
-    loading,
     object_graph,
-    sharding,
+    optimizer_state,
     stateful,
     summary,
 )
@@ -20,6 +19,7 @@ from waypost._checkpoint.object_graph import Path, member_at, shown
 from waypost._checkpoint.pickling import Links
 from waypost._tracking import clone_settings, devices, rank_state, spent_schedule, torch_state
 from waypost._tracking.built_values import BuiltValues
+from waypost._tracking.saved_objects import SavedObjects
 from waypost._util import random_state
 from waypost._util.errors import UsageError
 from waypost._util.paths import removed_unless_taken
@@ -31,7 +31,7 @@ _WRAPPER_DEPTH = 2
 
 
 class Tracked:
-    """The objects of `tune.track`. They are restored from the checkpoint as they are added."""
+    """The objects of `track`. They are restored from the checkpoint as they are added."""
 
     def __init__(
         self, checkpoint: Checkpoint | None, start: dict[str, Any], gather: rank_state.Gather
@@ -47,15 +47,9 @@ class Tracked:
         self._built: dict[str, BuiltValues] = {}
         self._settings: dict[str, clone_settings.Settings] = {}
         self._injected: dict[str, clone_settings.InjectedValues] = {}
-        self._saved: dict[Any, Any] | None = None  # The entries that are not yet restored.
-        self._records: dict[str, Any] = {}
-        self._has_pieces = False
-        if checkpoint:
-            with checkpoint._open_dict() as reader:
-                self._saved = loading.load_except_slices(reader)
-                self._has_pieces = reader.has_pieces()
-            self._records = self._saved.pop(RANDOM_STATES_KEY, None) or {}
-            rank_state.require_same_size(self._records.get("per_rank", {}))
+        self._saved = SavedObjects(checkpoint) if checkpoint else None
+        self._records = self._saved.records if self._saved else {}
+        self._torch.wrapped_then = self._records.get("wrapped", {})
         # Release 0.1 recorded neither `built` nor `aliases`.
         aliases = self._records.get("aliases", [] if "built" in self._records else None)
         self._restorer = in_place.Restorer(aliases)
@@ -67,8 +61,9 @@ class Tracked:
         if self._saved is None:
             return
         self._link_copies()
-        for name in objects:
-            self._restore(name, self._saved)
+        others = [each for name, each in self.objects.items() if name not in objects]
+        for name, saved in self._saved.take(objects, others).items():
+            self._restore(name, saved)
         self._link_copies()
         self._restorer.finish()
         for name in objects:
@@ -79,7 +74,7 @@ class Tracked:
             raise UsageError(f"'{name}' is tracked already. Give each object its own name.")
         if not in_place.is_restorable(target):
             raise UsageError(
-                f"tune.track cannot restore '{name}', of type {type(target).__name__}, in "
+                f"track cannot restore '{name}', of type {type(target).__name__}, in "
                 f"place. Keep it in a dict and track that: state = {{'{name}': ...}}."
             )
         for path in in_place.irreplaceable(target, (name,)):
@@ -113,16 +108,8 @@ class Tracked:
             if isinstance(value, dict | list) and first.setdefault(id(value), path) != path
         ]
 
-    def _restore(self, name: str, saved_objects: dict[Any, Any]) -> None:
-        if name not in saved_objects:
-            raise UsageError(
-                f"The trial resumes from {self._checkpoint}, which has no '{name}'. Track the "
-                "same names as before, or start the search again under another name."
-            )
-        target, saved = self.objects[name], saved_objects.pop(name)
-        if self._checkpoint and (self._has_pieces or sharding.is_in_use()):
-            with self._checkpoint._open_dict() as reader:
-                saved = sharding.fit(reader, saved, self._readers[name])
+    def _restore(self, name: str, saved: Any) -> None:
+        target = self.objects[name]
         if "built" not in self._records and self._start.get("config_changed"):
             in_place.require_same_shapes(target, saved, (name,))
         devices.move_to({name: saved}, self._records.get("devices", {}))
@@ -199,6 +186,8 @@ class Tracked:
         return {n: each.state(has_ranks=has_ranks) for n, each in self._readers.items()}
 
     def state(self) -> dict[str, Any]:
+        if self._saved:
+            self._saved.read_rest()  # This save may let retention delete the checkpoint.
         has_ranks = "rank" in self._start
         state = self.own_state()
         records = {
@@ -224,8 +213,10 @@ class Tracked:
         records |= {
             "as_built": self._settings,
             "injected": self._injected,
+            "wrapped": self._torch.wrapped(),
+            optimizer_state.NAMES_RECORD: self._torch.parameter_names(),
             "built": PerRank(built) if has_ranks else built,
-            # Many of these are caches, whose differences must not keep a trial from rescaling.
+            # Many of these are caches, whose differences must not keep a run from rescaling.
             "attributes": PerRank(attributes, falls_back_to_first=True)
             if has_ranks
             else attributes,
@@ -275,9 +266,13 @@ class Tracked:
             random_state.seed_all(random.Random(seed).getrandbits(32))
 
     def forget_saved(self) -> None:
+        if self._saved:
+            self._saved.close()
         self._saved, self._records, self._restorer = None, {}, in_place.Restorer()
 
     def close(self) -> None:
+        if self._saved:
+            self._saved.close()
         self._torch.close()
 
 

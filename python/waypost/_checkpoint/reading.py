@@ -1,0 +1,217 @@
+"""Turns a part of an outline into its values, and reads tensors straight into live arrays."""
+
+import math
+import sys
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from typing import Any
+
+from waypost import _core
+from waypost._checkpoint import describe, leaves, loading, sharding, stateful
+from waypost._checkpoint.loading import Slot, Wrapped
+from waypost._checkpoint.sharding import Sliced
+
+# Tensors that cannot be read straight into their arrays pass through new memory, a part at a time.
+_PARTS = 20
+_MIN_PART_BYTES = 4 << 20
+
+
+@dataclass(eq=False)
+class Placed:
+    """A stored tensor and the array that it is read into. A DTensor gets only this rank's part."""
+
+    stored: Slot | Sliced
+    array: Any  # If it is None, the tensor gets new memory like any other.
+
+
+@dataclass(eq=False)
+class Kept:
+    """A live value that stands in for a stored one, so that loading it changes nothing."""
+
+    value: Any
+
+
+@dataclass
+class _Copy:
+    slot: Slot
+    target: Any
+    region: tuple[slice, ...] | None = None  # Of the stored tensor, unless all of it is copied.
+
+
+def tensors_in(node: Any) -> Iterator[Slot | Sliced | Placed]:
+    unvisited = [node]
+    for each in unvisited:
+        if isinstance(each, Slot | Sliced | Placed):
+            yield each
+        elif isinstance(each, Wrapped):
+            unvisited += each.inner, each.extras
+        elif isinstance(each, dict):
+            unvisited += *each, *each.values()
+        elif isinstance(each, list | tuple):
+            unvisited += each
+
+
+def slots_of(tensor: Slot | Sliced | Placed) -> tuple[Slot, ...]:
+    stored = tensor.stored if isinstance(tensor, Placed) else tensor
+    return (stored,) if isinstance(stored, Slot) else tuple(each[2] for each in stored.slices)
+
+
+class Reading:
+    """Reads one checkpoint in parts. What they share in the checkpoint, they share once read."""
+
+    def __init__(self, reader: _core.Reader) -> None:
+        self._reader = reader
+        self._loaded: dict[Slot, Any] = {}
+        self._joined: dict[tuple[Slot, ...], Any] = {}  # Sharded tensors that were read whole.
+        self._copies: list[_Copy] = []
+
+    def prepare(self, node: Any) -> Any:
+        """The node's value. Every checksum is checked, but no Placed array changes until `fill`."""
+        values: dict[Any, Any] = {}
+        views: dict[Any, Any] = {}
+        fresh: list[Slot] = []
+        for tensor in tensors_in(node):
+            stored = tensor.stored if isinstance(tensor, Placed) else tensor
+            if isinstance(tensor, Placed) and tensor.array is not None:
+                key = slots_of(stored), memory_of(tensor.array)
+                if key not in views:
+                    views[key] = self._plan_copies(stored, tensor.array)
+                values[tensor] = views[key]
+            elif isinstance(stored, Sliced):
+                if (slots := slots_of(stored)) not in self._joined:
+                    self._joined[slots] = self._plan_copies(stored, stored.allocate())
+                values[tensor] = self._joined[slots]
+            else:
+                fresh.append(stored)
+        if unread := [each.slot.index for each in self._copies if each.slot not in self._loaded]:
+            self._reader.verify(unread)
+        self._load(fresh)
+        return self._build(node, values)
+
+    def fill(self) -> None:
+        copies, self._copies = self._copies, []
+        direct: dict[Slot, Any] = {}
+        staged: dict[Slot, list[_Copy]] = defaultdict(list)
+        for copy in copies:
+            if copy.slot in self._loaded:
+                _copy(self._loaded[copy.slot], copy)
+            elif copy.slot not in direct and _is_direct(copy):
+                direct[copy.slot] = copy.target
+            else:
+                staged[copy.slot].append(copy)
+        self._read(direct)
+        limit = max(sum(slot.spec.size for slot in staged) // _PARTS, _MIN_PART_BYTES)
+        for part in _in_parts(staged, limit):
+            self._copy_through_memory({slot: staged[slot] for slot in part})
+
+    def read_ahead(self, node: Any) -> None:
+        """Read all that the node needs, so that it can be prepared once the checkpoint is gone."""
+        self._load(slot for tensor in tensors_in(node) for slot in slots_of(tensor))
+
+    def _plan_copies(self, stored: Slot | Sliced, array: Any) -> Any:
+        """Returns another object for the array's memory, as if that had been loaded."""
+        view = array.detach() if hasattr(array, "detach") else array.view()
+        is_distributed = sharding.is_distributed(array)
+        if isinstance(stored, Slot) and not is_distributed:
+            self._copies.append(_Copy(stored, view))
+            return view
+        if isinstance(stored, Slot):
+            spec = stored.spec
+            stored = Sliced(spec.dtype, spec.shape, [([0] * len(spec.shape), spec.shape, stored)])
+        local = array._local_tensor.detach() if is_distributed else view
+        if local.numel():
+            corner = sharding.local_corner(array) if is_distributed else [0] * array.ndim
+            for slot, region, own in stored.regions_in(corner, list(local.shape)):
+                is_all = local[own].numel() == math.prod(slot.spec.shape)
+                self._copies.append(_Copy(slot, local[own], None if is_all else region))
+        return view
+
+    def _load(self, slots: Iterable[Slot]) -> None:
+        arrays = {s: leaves.allocate(s.spec) for s in dict.fromkeys(slots) if s not in self._loaded}
+        self._read(arrays)
+        for slot in list(arrays):
+            self._loaded[slot] = leaves.finish(slot.spec, arrays.pop(slot), None)
+
+    def _copy_through_memory(self, copies: dict[Slot, list[_Copy]]) -> None:
+        arrays = {slot: leaves.allocate(slot.spec) for slot in copies}
+        self._read(arrays)
+        for slot, array in arrays.items():
+            for copy in copies[slot]:
+                _copy(array, copy)
+
+    def _read(self, arrays: dict[Slot, Any]) -> None:
+        if addresses := {slot.index: leaves.address_of(array) for slot, array in arrays.items()}:
+            self._reader.read(addresses, verify_all=False)
+
+    def _build(self, node: Any, values: dict[Any, Any]) -> Any:
+        kind = type(node)
+        if kind is Slot:
+            return self._loaded[node]
+        if kind is Placed or kind is Sliced:
+            return values[node] if node in values else self._loaded[node.stored]
+        if kind is dict:
+            return {self._build(k, values): self._build(v, values) for k, v in node.items()}
+        if kind is list or kind is tuple:
+            return kind(self._build(each, values) for each in node)
+        if kind is Wrapped:
+            return loading.build(node.tag, self._build([node.inner, *node.extras], values))
+        return node.value if kind is Kept else node
+
+
+def layout_of(value: Any) -> tuple[str, list[int]] | None:
+    """The dtype and shape that an array would be stored with."""
+    torch, numpy, jax = (sys.modules.get(name) for name in ("torch", "numpy", "jax"))
+    if torch and isinstance(value, torch.Tensor):
+        if stateful.is_lazy(value) or value.layout is not torch.strided or value.is_nested:
+            return None
+        dtype, shape = describe.stored_torch_dtype(value.dtype), list(value.shape)
+        if dtype == "F4" and shape:
+            shape[-1] *= 2
+    elif (numpy and isinstance(value, numpy.ndarray)) or (jax and isinstance(value, jax.Array)):
+        is_key = not hasattr(value.dtype, "isnative")
+        dtype = None if is_key else describe.stored_numpy_dtype(value.dtype)
+        shape = list(value.shape)
+    else:
+        return None
+    return (dtype, shape) if dtype else None
+
+
+def memory_of(array: Any) -> tuple[Any, ...]:
+    """The array's device, its first byte and the one after its last, and how it lies there."""
+    if hasattr(array, "is_cpu"):
+        array = array._local_tensor if sharding.is_distributed(array) else array
+        device = "" if array.is_cpu else str(array.device)
+        strides = tuple(step * array.element_size() for step in array.stride())
+    else:
+        device, strides = "", array.strides
+    first = last = leaves.address_of(array)
+    for extent, step in zip(array.shape, strides, strict=True):
+        first, last = first + min(0, (extent - 1) * step), last + max(0, (extent - 1) * step)
+    end = last + array.itemsize if array.nbytes else first
+    return device, first, end, array.shape, strides, array.dtype
+
+
+def _is_direct(copy: _Copy) -> bool:
+    array = copy.target
+    if not hasattr(array, "is_cpu"):
+        return bool(array.flags.c_contiguous)
+    is_plain = array.is_cpu and array.is_contiguous() and not (array.is_conj() or array.is_neg())
+    is_alike = describe.stored_torch_dtype(array.dtype) == copy.slot.spec.dtype
+    return bool(is_plain and is_alike and array.nbytes == copy.slot.spec.size and not copy.region)
+
+
+def _copy(stored: Any, copy: _Copy) -> None:
+    copy.target[...] = stored[copy.region] if copy.region else stored
+
+
+def _in_parts(slots: Iterable[Slot], limit: int) -> Iterator[list[Slot]]:
+    part: list[Slot] = []
+    size = 0
+    for slot in sorted(slots, key=lambda each: each.index):
+        if part and size + slot.spec.size > limit:
+            yield part
+            part, size = [], 0
+        part.append(slot)
+        size += slot.spec.size
+    yield part
