@@ -70,7 +70,8 @@ class Comparison:
         # A strict load gives a container all that was stored in it, but the tree only its own keys.
         adopts = strict and bool(path)
         for key, member in own.items():
-            if key not in stored and (not adopts or _holds_state(member)):
+            is_needed = not adopts or isinstance(target, tuple) or _holds_state(member)
+            if key not in stored and is_needed:
                 self._differences.missing((*path, key), stored)
         if adopts and isinstance(target, tuple) and len(stored) != len(own):
             self._differences.mismatched(
@@ -82,12 +83,7 @@ class Comparison:
             for key in (key for key in stored if path and key not in own):
                 self._differences.unexpected((*path, key))
             fitted = {key: stored[key] if key in stored else Kept(own[key]) for key in own}
-        if isinstance(target, list | tuple) and (not adopts or type(node) in (dict, list, tuple)):
-            return [fitted[key] for key in (own if fitted.keys() == own.keys() else fitted)]
-        if not isinstance(unwrap(node), dict):
-            return list(fitted.values()) if adopts else fitted
-        is_same = isinstance(target, dict) or list(fitted) == list(stored)
-        return with_inner(node, fitted) if is_same and path else fitted
+        return _as_node(target, node, fitted, adopts=adopts)
 
     def _fit_part(self, part: Any, node: Any, path: Path) -> Any:
         if object_graph.is_module(part):
@@ -173,6 +169,19 @@ def check_objects(target: dict[Any, Any], loaded: dict[Any, Any]) -> None:
                 f"'{path[0]}' is a {type(value).__name__}, and in the checkpoint a "
                 f"{type(saved).__name__}. Nothing was loaded."
             )
+
+
+def _as_node(target: Any, node: Any, members: dict[Any, Any], *, adopts: bool) -> Any:
+    """A container of these members that the Restorer will put into the target."""
+    stored = unwrap(node)
+    if isinstance(target, tuple) and isinstance(stored, dict):
+        return [members[key] for key in members_of(target) or {}]
+    if not isinstance(stored, dict):
+        return list(members.values()) if adopts or isinstance(target, list | tuple) else members
+    if isinstance(target, list):
+        return list(members.values())
+    is_same = adopts or isinstance(target, dict) or list(members) == list(stored)
+    return with_inner(node, members) if is_same else members
 
 
 def _turn_of(part: Any) -> int:

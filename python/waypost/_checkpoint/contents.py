@@ -133,7 +133,7 @@ class OneFile(OnDisk):
     def step(self) -> None:
         return None
 
-    def open(self) -> NoReturn:  # type: ignore[override]
+    def open(self) -> NoReturn:
         raise UsageError(
             f"{self.path} is a file, which only load_into reads. For anything else a checkpoint is "
             "a directory, so give the one that holds the file."

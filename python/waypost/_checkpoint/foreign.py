@@ -169,9 +169,8 @@ def _read_dcp(directory: str, wanted: Collection[Any]) -> dict[Any, Any]:
         for key in paths[name][:-1]:
             parent = parent.setdefault(key, {})
         parent[paths[name][-1]] = value
-    return tops | _with_lists(
-        nested, {path[:n] for path in paths.values() for n in range(len(path))}
-    )
+    containers = {path[:depth] for path in paths.values() for depth in range(len(path))}
+    return {**tops, **_with_lists(nested, containers)}
 
 
 def _with_lists(value: Any, containers: set[Any], path: tuple[Any, ...] = ()) -> Any:

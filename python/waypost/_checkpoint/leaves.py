@@ -58,6 +58,18 @@ def _allocate_numpy(spec: Spec) -> Any:
     return numpy.empty(spec.shape, dtype)
 
 
+def in_buffer(spec: Spec, buffer: memoryview) -> Any:
+    """Like `allocate`, at the start of the buffer, for a torch or NumPy tensor of whole bytes."""
+    if spec.kind == "torch":
+        import torch
+
+        dtype = getattr(torch, dtypes.NAMES[spec.dtype])
+        return torch.frombuffer(buffer[: spec.size], dtype=dtype).view(spec.shape)
+    import numpy
+
+    return numpy.frombuffer(buffer[: spec.size], dtypes.numpy_dtype(spec.dtype)).reshape(spec.shape)
+
+
 def address_of(array: Any) -> int:
     return int(array.data_ptr() if hasattr(array, "data_ptr") else array.ctypes.data)
 

@@ -24,7 +24,7 @@ from waypost._checkpoint.reading import Kept, layout_of
 # In the records of `track`: for each optimizer, the full plain names of its parameters.
 NAMES_RECORD = "parameter_names"
 
-# These entries of an optimizer's state have the shape of their parameter.
+# In torch's own optimizers these entries have the shape of their parameter.
 _MOMENTS = ("exp_avg", "exp_avg_sq", "momentum_buffer", "square_avg", "sum")
 _USUAL_BUFFERS = ("running_mean", "running_var", "num_batches_tracked")
 _UNNAMED = (
@@ -67,14 +67,18 @@ class OptimizerFit:
 
     def fit(self, optimizer: Any, node: Any, path: Path) -> Any:
         state = unwrap(node)
-        groups = _groups_in(state)
+        groups, is_stock = _groups_in(state), layers.is_stock_optimizer(optimizer)
+        is_as_saved = self._is_ordered and not (self._differences or self._is_renamed)
+        if not is_stock and (groups is None or is_as_saved):
+            return node  # Its own code knows its layout.
         if groups is None:
-            if not layers.is_stock_optimizer(optimizer):
-                return node
             return self._skip(optimizer, path, "is an optimizer, and in the checkpoint it is not")
         keys = [key for group in groups for key in group["params"]]
         names = self._stored_names(node, groups, keys)
         owners = self._owners(optimizer, groups, names)
+        is_moved = list(map(id, owners or ())) != list(map(id, _parameters_of(optimizer)))
+        if is_moved and not is_stock and state.keys() - {"state", "param_groups"}:
+            return self._skip(optimizer, path, "was saved for other parameters, in its own layout")
         if owners is not None:
             return with_inner(node, self._rebuilt(optimizer, state, owners, names or keys, path))
         if names is keys:
@@ -189,7 +193,7 @@ class OptimizerFit:
             place = (*path, "state", self._paths.get(id(parameter), (number,))[-1])
             if id(parameter) not in stored:
                 self._differences.missing(place)
-            elif not self._has_shape_of(parameter, entry):
+            elif not self._fits(optimizer, parameter, entry):
                 self._differences.mismatched(place, "is for a parameter of another shape")
             else:
                 entries |= {} if entry is None else {number: entry}
@@ -203,12 +207,14 @@ class OptimizerFit:
         fitted = list(self._fit_groups(optimizer, groups, origins, path))
         return {**state, "state": entries, "param_groups": fitted}
 
-    def _has_shape_of(self, parameter: Any, entry: Any) -> bool:
-        entry = unwrap(entry) if isinstance(unwrap(entry), dict) else {}
-        nodes = [self._sources.get(id(parameter)), *(entry.get(key) for key in _MOMENTS)]
-        is_known = nodes[0] is not None or type(parameter).__name__ != "Parameter"
-        own, layouts = layout_of(parameter), map(stored_layout, nodes[:1] if is_known else nodes)
-        return not (own and entry) or all(each is None or each[1] == own[1] for each in layouts)
+    def _fits(self, optimizer: Any, parameter: Any, entry: Any) -> bool:
+        own, entry = layout_of(parameter), unwrap(entry)
+        if not (own and entry and isinstance(entry, dict)):
+            return True
+        nodes = [self._sources.get(id(parameter))]
+        if type(optimizer).__module__.startswith("torch.optim"):
+            nodes += map(entry.get, _MOMENTS)
+        return all(each is None or each[1] == own[1] for each in map(stored_layout, nodes))
 
     def _fit_groups(
         self, optimizer: Any, stored: list[Any], origins: list[set[int]], path: Path

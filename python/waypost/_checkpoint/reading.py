@@ -1,6 +1,7 @@
 """Turns a part of an outline into its values, and reads tensors straight into live arrays."""
 
 import math
+import mmap
 import sys
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
@@ -12,9 +13,10 @@ from waypost._checkpoint import describe, leaves, loading, sharding, stateful
 from waypost._checkpoint.loading import Slot, Wrapped
 from waypost._checkpoint.sharding import Sliced
 
-# Tensors that cannot be read straight into their arrays pass through new memory, a part at a time.
+# Tensors that cannot be read straight into their arrays pass through a buffer, a part at a time.
 _PARTS = 20
 _MIN_PART_BYTES = 4 << 20
+_ALIGNMENT = 64
 
 
 @dataclass(eq=False)
@@ -94,6 +96,8 @@ class Reading:
         direct: dict[Slot, Any] = {}
         staged: dict[Slot, list[_Copy]] = defaultdict(list)
         for copy in copies:
+            if not copy.slot.spec.size:
+                continue
             if copy.slot in self._loaded:
                 _copy(self._loaded[copy.slot], copy)
             elif copy.slot not in direct and _is_direct(copy):
@@ -101,9 +105,8 @@ class Reading:
             else:
                 staged[copy.slot].append(copy)
         self._read(direct)
-        limit = max(sum(slot.spec.size for slot in staged) // _PARTS, _MIN_PART_BYTES)
-        for part in _in_parts(staged, limit):
-            self._copy_through_memory({slot: staged[slot] for slot in part})
+        if staged:
+            self._copy_through_buffer(staged)
 
     def read_ahead(self, node: Any) -> None:
         """Read all that the node needs, so that it can be prepared once the checkpoint is gone."""
@@ -133,12 +136,17 @@ class Reading:
         for slot in list(arrays):
             self._loaded[slot] = leaves.finish(slot.spec, arrays.pop(slot), None)
 
-    def _copy_through_memory(self, copies: dict[Slot, list[_Copy]]) -> None:
-        arrays = {slot: leaves.allocate(slot.spec) for slot in copies}
-        self._read(arrays)
-        for slot, array in arrays.items():
-            for copy in copies[slot]:
-                _copy(array, copy)
+    def _copy_through_buffer(self, copies: dict[Slot, list[_Copy]]) -> None:
+        sizes = [slot.spec.size for slot in copies]
+        size = max(sum(sizes) // _PARTS, _MIN_PART_BYTES, *sizes)
+        # A mapping goes back to the system afterwards, which the heap's memory may not.
+        buffer = memoryview(mmap.mmap(-1, size, mmap.MAP_PRIVATE))
+        for part in _in_parts(copies, size):
+            arrays = {slot: leaves.in_buffer(slot.spec, buffer[at:]) for slot, at in part.items()}
+            self._read(arrays)
+            for slot, array in arrays.items():
+                for copy in copies[slot]:
+                    _copy(array, copy)
 
     def _read(self, arrays: dict[Slot, Any]) -> None:
         if addresses := {slot.index: leaves.address_of(array) for slot, array in arrays.items()}:
@@ -205,13 +213,14 @@ def _copy(stored: Any, copy: _Copy) -> None:
     copy.target[...] = stored[copy.region] if copy.region else stored
 
 
-def _in_parts(slots: Iterable[Slot], limit: int) -> Iterator[list[Slot]]:
-    part: list[Slot] = []
-    size = 0
+def _in_parts(slots: Iterable[Slot], limit: int) -> Iterator[dict[Slot, int]]:
+    """Yield as many slots as fit into a buffer, each with its offset there."""
+    part: dict[Slot, int] = {}
+    end = 0
     for slot in sorted(slots, key=lambda each: each.index):
-        if part and size + slot.spec.size > limit:
+        if end + slot.spec.size > limit:
             yield part
-            part, size = [], 0
-        part.append(slot)
-        size += slot.spec.size
+            part, end = {}, 0
+        part[slot] = end
+        end += slot.spec.size + -slot.spec.size % _ALIGNMENT
     yield part

@@ -121,7 +121,7 @@ def _is_all_in_module(value: Any) -> bool:
 
 def _moved_versions(known: dict[str, Any], old: str, new: str) -> dict[str, Any]:
     """Follow a tensor up through its layers, for as long as they are the same layers."""
-    moved = {}
+    moved: dict[str, Any] = {}
     while old and new:
         (old, _, old_name), (new, _, new_name) = old.rpartition("."), new.rpartition(".")
         if old in known and (old_name == new_name or old == new or not moved):

@@ -55,10 +55,10 @@ def wrapped_in(model: Any) -> list[str] | None:
     wrapped, has_module = [], False
     for name, layer in model.named_modules(remove_duplicate=False):
         has_module = has_module or _MODULE in layer._modules
+        if name.rpartition(".")[2] in _PRIVATE:
+            wrapped.append(name)
         if isinstance(layer, kinds):
             wrapped.append(_joined(plain_name(name), _MODULE))
-        elif name.rpartition(".")[2] in _PRIVATE:
-            wrapped.append(name)
     return wrapped if wrapped or has_module else None
 
 
@@ -77,7 +77,8 @@ def wrapped_to_fit(names: Iterable[str], known: Container[str]) -> list[str]:
         for rest in rests:
             child, _, below = rest.partition(".")
             children[child].append(below)
-        hits, found = 0, []
+        hits = 0
+        found: list[str] = []
         for child, each in children.items():
             more = search(each, _joined(stored, child), _joined(plain, child))
             hits, found = hits + more[0], found + more[1]
@@ -148,16 +149,22 @@ class LiveNames:
         if wrapped is not None or not any(map(may_be_wrapped, names)):
             return None if list(wrapped or ()) == self._wrapped else list(wrapped or ())
         # Release 0.1 recorded no wrappers.
-        if all(name in self.layers or self.live(self.plain(name)) == name for name in names):
+        if all(map(self._has, names)):
             return None
         return wrapped_to_fit(names, {*self._by_plain, *map(self.plain, self.tensors())})
+
+    def _has(self, name: str) -> bool:
+        place, _, last = name.rpartition(".")
+        return name in self.layers or (
+            place in self.layers and last in _tensors_of(self.layers[place])
+        )
 
     def tensors(self) -> dict[str, Any]:
         """The parameters and persistent buffers, by their keys in a state_dict."""
         return {
             state_key(_joined(place, name)): tensor
             for place, layer in self.layers.items()
-            for name, tensor in (*layer._parameters.items(), *layer._buffers.items())
+            for name, tensor in _tensors_of(layer).items()
             if tensor is not None and name not in layer._non_persistent_buffers_set
         }
 
@@ -185,7 +192,11 @@ class LiveNames:
         if versions:
             plain = {plain_name(name, wrapped): each for name, each in versions.items()}
             found = {name: plain.get(self.plain(name)) for name in self.layers}
-            attributes["_metadata"] = versions | {k: v for k, v in found.items() if v is not None}
+            # The model's own code may look for the version of a layer that it no longer has.
+            gone = {
+                k: v for k, v in versions.items() if plain_name(k, wrapped) not in self._by_plain
+            }
+            attributes["_metadata"] = gone | {k: v for k, v in found.items() if v is not None}
         return fitted, attributes
 
 
@@ -194,6 +205,10 @@ def state_key(name: str) -> str:
     if _MODULE not in name:
         return name
     return ".".join(part for part in name.split(".") if part not in _HIDDEN)
+
+
+def _tensors_of(layer: Any) -> dict[str, Any]:
+    return dict((*layer._parameters.items(), *layer._buffers.items()))
 
 
 def _joined(above: str, below: str) -> str:

@@ -28,7 +28,7 @@ class TorchState:
         self._built_groups: dict[Path, list[list[int]]] = {}
         self._tensors: list[Path] = []
         self._step_hook: Any = None
-        self._names: dict[Path, wrappers.LiveNames] = {}  # Of the models, as they were built.
+        self._names: dict[Path, wrappers.LiveNames] = {}  # Kept only while objects are restored.
         self._named_groups: tuple[Any, dict[str, list[str]]] = (None, {})
         self.wrapped_then: dict[Path, list[str]] = {}  # What `wrapped` gave for the checkpoint.
 
@@ -37,7 +37,6 @@ class TorchState:
         if object_graph.is_module(part):
             self._built_modes[path] = stateful.modes_of(part)
             self._attributes[path] = ModuleAttributes(part, path)
-            self._names[path] = wrappers.LiveNames(part)
         elif stateful.is_optimizer(part):
             self._built_groups[path] = _group_ids(part)
         elif getattr(part, "requires_grad", False) is True:
@@ -71,8 +70,9 @@ class TorchState:
         optimizers = {path: member_at(self._root, path) for path in self._built_groups}
         groups = {p: _group_ids(o) for p, o in optimizers.items() if stateful.is_optimizer(o)}
         if groups != self._named_groups[0]:
+            models = {path: wrappers.LiveNames(module) for path, module in self._modules()}
             names = {
-                key: shown(path if name is None else (*path, self._names[path].plain(name)))
+                key: shown(path if name is None else (*path, models[path].plain(name)))
                 for key, ((path, name), _) in self._parameters().items()
             }
             found = {
@@ -123,6 +123,9 @@ class TorchState:
             if reference[0][0] == name:
                 _set_gradient(self.find(reference), gradient)
 
+    def end_restore(self) -> None:
+        self._names.clear()
+
     def find(self, reference: Reference) -> Any:
         path, name = reference
         owner = member_at(self._root, path)
@@ -130,7 +133,7 @@ class TorchState:
             return owner if name is None else None
         names = self._names.get(path)
         if names is None or names.layers[""] is not owner:
-            names = wrappers.LiveNames(owner)
+            names = self._names[path] = wrappers.LiveNames(owner)
         name = names.translate([name], self.wrapped_then.get(path))[name]
         for getter in (owner.get_parameter, owner.get_buffer, owner.get_submodule):
             try:

@@ -66,6 +66,7 @@ class Tracked:
             self._restore(name, saved)
         self._link_copies()
         self._restorer.finish()
+        self._torch.end_restore()
         for name in objects:
             self._apply_new_config(name)
 
@@ -192,6 +193,7 @@ class Tracked:
         state = self.own_state()
         records = {
             "torch_changes": self._torch.capture(),
+            "wrapped": self._torch.wrapped(),
             "devices": self._devices(state),
             "aliases": [
                 path
@@ -213,7 +215,6 @@ class Tracked:
         records |= {
             "as_built": self._settings,
             "injected": self._injected,
-            "wrapped": self._torch.wrapped(),
             optimizer_state.NAMES_RECORD: self._torch.parameter_names(),
             "built": PerRank(built) if has_ranks else built,
             # Many of these are caches, whose differences must not keep a run from rescaling.
