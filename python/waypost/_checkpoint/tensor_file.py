@@ -54,7 +54,7 @@ def _tensors_in(
 def _loaded(reader: _core.Reader, tensor: Slot | Sliced) -> Any:
     if isinstance(tensor, Sliced):
         slices = [(corner, shape, _loaded(reader, slot)) for corner, shape, slot in tensor.slices]
-        return Sliced(tensor.dtype, tensor.shape, slices).whole({})
+        return Sliced(tensor.dtype, tensor.shape, slices).whole()
     if tensor.spec.kind == "pickle":
         raise UsageError("A slice of a sharded tensor is not an array that safetensors holds.")
     array = leaves.allocate(tensor.spec)
