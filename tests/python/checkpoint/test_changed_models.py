@@ -103,8 +103,12 @@ def test_a_partial_load_keeps_the_shape_of_a_tree_of_arrays():
     params = {"a": np.zeros(2), "b": np.zeros(3), "deep": [np.zeros(1), np.zeros(1)], "n": 0}
     tree = {"state": State(params, 0)}
     report = saved(state=State(old, 3)).load_into(tree, strict=False)
-    assert (report.missing, report.unexpected) == (["state/params/deep/1"], ["state/params/gone"])
-    assert list(report.mismatched) == ["state/params/b"]
+    how = "is float64 of shape (3,), and in the checkpoint float64 of shape (2,)"
+    assert report == LoadReport(
+        missing=["state/params/deep/1"],
+        unexpected=["state/params/gone"],
+        mismatched={"state/params/b": how},
+    )
     assert tree["state"].count == 3 and tree["state"].params is params
     assert repr(params) == repr(
         {"a": np.ones(2), "b": np.zeros(3), "deep": [np.ones(1), np.zeros(1)], "n": 1}

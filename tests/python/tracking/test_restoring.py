@@ -10,9 +10,10 @@ import torch
 from torch import nn
 
 from support import models
-from support.helpers import output_of
+from support.helpers import of, output_of
 from support.models import assert_same, network, train
 from waypost import Checkpoint
+from waypost._checkpoint.contents import Resumed
 from waypost._tracking.tracked import Tracked
 
 
@@ -112,6 +113,17 @@ def test_an_object_that_is_tracked_after_a_save_outlives_the_checkpoint(tmp_path
         shutil.rmtree(path)
         tracked.add({"second": second})
     assert second.all()
+
+
+def test_an_object_that_is_tracked_after_a_report_outlives_the_snapshot(tmp_path):
+    memory, second = np.ones(2), np.zeros(2)
+    with of(first=np.ones(2), second=memory)._source() as source:
+        contents = Resumed(str(tmp_path), source, written=False)
+        with tracking(Checkpoint._of(contents), first=np.zeros(2)) as tracked:
+            contents.snapshot = None
+            memory[:] = 9  # The agent reuses it.
+            tracked.add({"second": second})
+    assert second.tolist() == [1, 1]
 
 
 MEMORY = """
