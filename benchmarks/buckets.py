@@ -45,15 +45,15 @@ def upload() -> Iterator[Row]:
     for work, figure, peer, theirs in (
         ("500 MB into a bucket, blocked", "blocked", "A local save", local["blocked"]),
         ("The same, durable", "durable", "obstore, from memory", bare["durable"]),
-        (
-            "The same, durable",
-            "durable",
-            "That and a local save",
-            bare["durable"] + local["durable"],
-        ),
     ):
         own = ours[figure]
         yield work, f"{own * 1e3:,.0f} ms", f"{peer} {theirs * 1e3:,.0f} ms", f"{own / theirs:.2f}x"
+    yield (
+        "The same, as a share of obstore's rate",
+        f"{bare['durable'] / ours['durable']:.2f}",
+        "",
+        "",
+    )
 
 
 GROUPS = (upload,)

@@ -13,12 +13,14 @@ import sys
 import tempfile
 import threading
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
+import psutil
 import torch
 
+from loaders import make_loader
 from savers import State, make_saver, sync_path, sync_tree
 
 system, workload, storage = sys.argv[1:4]
@@ -26,22 +28,44 @@ options: dict[str, Any] = json.loads(sys.argv[4])
 clock = time.perf_counter
 
 
-def make_state() -> State:
-    """The 148 tensors and 498 MB of GPT-2 small, some number of times; or 10,000 of 1 KB."""
-    if options.get("small"):
-        return {f"layer.{i}.weight": torch.rand(256) for i in range(10_000)}
-    width = 768
+def tensors_of_state() -> Iterator[tuple[str, torch.Tensor]]:
+    """The 148 tensors and 498 MB of GPT-2 small, some number of times; or 10,000 of 1 KB.
+
+    Every process gets the same values, and no two tensors are equal.
+    """
+    width = options.get("width", 768)
     shapes: dict[str, tuple[int, ...]] = {"wte.weight": (50257, width), "wpe.weight": (1024, width)}
     layers = {"ln_1": (width,), "attn.c_attn": (width, 3 * width), "attn.c_proj": (width, width)}
     layers |= {"ln_2": (width,), "mlp.c_fc": (width, 4 * width), "mlp.c_proj": (4 * width, width)}
     named = {f"h.{i}.{name}": shape for i in range(12) for name, shape in layers.items()}
     for name, shape in {**named, "ln_f": (width,)}.items():
         shapes |= {f"{name}.weight": shape, f"{name}.bias": shape[-1:]}
-    return {
-        f"{copy}.{name}": torch.rand(shape, device=options.get("device", "cpu"))
-        for copy in range(options.get("copies", 1))
-        for name, shape in shapes.items()
-    }
+    copies = range(options.get("copies", 1))
+    shapes = {f"{copy}.{name}": shape for copy in copies for name, shape in shapes.items()}
+    if options.get("small"):
+        shapes = {f"layer.{i}.weight": (256,) for i in range(10_000)}
+    torch.manual_seed(0)
+    longest = max(map(math.prod, shapes.values()))
+    values = torch.rand(longest + len(shapes), device=options.get("device", "cpu"))
+    for start, (name, shape) in enumerate(shapes.items()):
+        yield name, values[start : start + math.prod(shape)].view(shape)
+
+
+def make_state() -> State:
+    return {name: tensor.clone() for name, tensor in tensors_of_state()}
+
+
+def wait_until_idle() -> None:
+    """Let a system finish starting its processes and warming its buffers."""
+
+    def seconds_used() -> float:
+        tree = [psutil.Process(), *psutil.Process().children(recursive=True)]
+        return float(sum(sum(each.cpu_times()[:2]) for each in tree))
+
+    before, deadline = -math.inf, clock() + 30
+    while (now := seconds_used()) - before > 0.03 and clock() < deadline:
+        before = now
+        time.sleep(0.2)
 
 
 def finish_kernels() -> None:
@@ -55,9 +79,9 @@ def drop_from_cache() -> None:
             os.posix_fadvise(file.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
 
 
-def time_saves(save: Callable[[State, int], Callable[[], Any]]) -> dict[str, float]:
+def time_saves(state: State, save: Callable[[State, int], Callable[[], Any]]) -> dict[str, float]:
     """Every tensor changes between saves, and each save starts on an idle disk."""
-    state = make_state()
+    wait_until_idle()
     blocked, durable = [], []
     for number in range(options["saves"]):
         for tensor in state.values():
@@ -74,13 +98,16 @@ def time_saves(save: Callable[[State, int], Callable[[], Any]]) -> dict[str, flo
         durable.append(clock() - began)
     figures: dict[str, float] = {}
     for name, times in (("blocked", blocked), ("durable", durable)):
-        figures |= {f"first {name}": times[0], name: statistics.median(times[1:])}
+        figures[f"first {name}"] = times[0]
+        if times[1:]:
+            figures[name] = statistics.median(times[1:])
     return figures
 
 
 def saving() -> dict[str, float]:
-    save = make_saver(system, storage)
-    figures = time_saves(lambda state, number: save(state, Path(storage, str(number))))
+    state = make_state()
+    save = make_saver(system, storage, state)
+    figures = time_saves(state, lambda state, number: save(state, Path(storage, str(number))))
     lacks = (
         "durable" if system.endswith("copy") else "blocked" if system.startswith("raw") else None
     )
@@ -118,7 +145,7 @@ def reporting() -> dict[str, float]:
 
     def train(config: dict[str, Any]) -> dict[str, Any]:
         torch.set_num_threads(2)
-        return {"figures": time_saves(report)}
+        return {"figures": time_saves(make_state(), report)}
 
     run_config = tune.RunConfig(name="bench", storage_path=storage, verbose=0)
     result = tune.Tuner(tune.with_resources(train, {"cpu": 2}), run_config=run_config).fit()[0]
@@ -155,6 +182,144 @@ def restoring() -> dict[str, float]:
         assert all(loaded[name].equal(tensor) for name, tensor in state.items())
         del loaded
     return {"from disk": times[0], "cached": statistics.median(times[1:])}
+
+
+def bytes_read() -> tuple[int, int]:
+    """What this process has read from the disk, and what it has asked for by `read` calls."""
+    counters = psutil.Process().io_counters()
+    return counters.read_bytes, counters.read_chars
+
+
+def loading() -> dict[str, float]:
+    """Follows `saving`, in a new process, as a resume does."""
+    state = {name: torch.zeros_like(tensor) for name, tensor in tensors_of_state()}
+    size = sum(tensor.nbytes for tensor in state.values())
+    load = make_loader(system, Path(storage, str(options["saves"] - 1)))
+    drop_from_cache()
+    times, reads = [], []
+    for _ in range(4):
+        before, began = bytes_read(), clock()
+        load(state)
+        times.append(clock() - began)
+        reads.append([(now - then) / size for now, then in zip(bytes_read(), before, strict=True)])
+        for name, tensor in tensors_of_state():
+            sample = tensor.view(-1)[::997]
+            assert state[name].view(-1)[::997].allclose(sample + options["saves"]), name
+            state[name].view(-1)[::997] = 0
+    figures = {"from disk": times[0], "cached": statistics.median(times[1:])}
+    return {**figures, "disk reads": reads[0][0], "read calls": reads[-1][1]}
+
+
+def tracked_objects() -> dict[str, Any]:
+    """A model of the whole state; or, with Adam, of six layers, which makes 510 MB with moments."""
+    layers = tuple(f"h.{i}." for i in range(6)) if options["adam"] else ""
+    model = torch.nn.ParameterList(
+        tensor.clone()
+        for name, tensor in tensors_of_state()
+        if name.partition(".")[2].startswith(layers)
+    )
+    if not options["adam"]:
+        return {"model": model}
+    return {"model": model, "optimizer": torch.optim.Adam(model.parameters(), fused=True)}
+
+
+def tracked_tensors(objects: dict[str, Any]) -> State:
+    states = objects["optimizer"].state.values() if options["adam"] else ()
+    tensors = [*objects["model"], *(each for state in states for each in state.values())]
+    return {str(i): tensor.detach() for i, tensor in enumerate(tensors)}
+
+
+def open_run() -> Any:
+    import waypost
+
+    config = waypost.CheckpointConfig(checkpoint_frequency=options["steps"])
+    return waypost.CheckpointManager(storage, config)
+
+
+def tracking() -> dict[str, float]:
+    """The first save follows the last step. Steps mostly sleep, as those that wait for a GPU do."""
+    objects = tracked_objects()
+    gaps = []
+    with open_run() as run:
+        run.track(**objects)
+        ended = clock()
+        for step in run.steps(options["steps"] + 1):
+            gaps.append(clock() - ended)
+            if step == options["steps"]:
+                break
+            for parameter in objects["model"] if options["adam"] else ():
+                parameter.grad = parameter.detach()
+            if options["adam"]:
+                objects["optimizer"].step()
+                objects["optimizer"].zero_grad()
+            time.sleep((0.5 + 0.5 * options["copies"]) / options["steps"])
+            ended = clock()
+            run.report({"loss": 0.0})
+    assert any(Path(storage).glob("checkpoint_*"))
+    copy, state, times = make_saver("copy", storage), tracked_tensors(objects), []
+    for _ in range(4):
+        began = clock()
+        copy(state, Path(storage))
+        times.append(clock() - began)
+    return {"first blocked": gaps[-1], "warm copy": statistics.median(times[1:])}
+
+
+def resuming() -> dict[str, float]:
+    """Follows `tracking`. The memory is the peak beyond the restored state, as a share of it."""
+    objects = tracked_objects()
+    run = open_run()
+    built = sum(each.nbytes for each in tracked_tensors(objects).values())
+    process = psutil.Process()
+    samples = [process.memory_info()]
+    has_resumed = threading.Event()
+
+    def sample() -> None:
+        while not has_resumed.wait(0.001):
+            samples.append(process.memory_info())
+
+    sampler = threading.Thread(target=sample)
+    sampler.start()
+    with run:
+        run.track(**objects)
+        for step in run.steps(options["steps"] + 1):
+            assert step == options["steps"]
+            samples.append(process.memory_info())
+            has_resumed.set()
+            break
+    sampler.join()
+    size = sum(each.nbytes for each in tracked_tensors(objects).values())
+    private = [each.rss - each.shared for each in samples]
+    return {
+        "private": (max(private) - private[0] - (size - built)) / size,
+        "shared": (max(each.shared for each in samples) - samples[0].shared) / size,
+    }
+
+
+def repeating() -> dict[str, float]:
+    """The processor time of some saves and of ten times as many. No disk's syncs dilute it."""
+    from waypost import Checkpoint, CheckpointConfig, CheckpointManager
+
+    def save_all(path: str, count: int, config: CheckpointConfig, each_opening: int) -> None:
+        for first in range(0, count, each_opening):
+            with CheckpointManager(path, config) as manager:
+                for i in range(first, first + each_opening):
+                    manager.save(Checkpoint.from_dict({"i": i}), {"score": i * 7919 % 1000})
+                    manager.wait()
+
+    def cost(count: int) -> float:
+        half = CheckpointConfig(num_to_keep=count // 2, checkpoint_score_attribute="score")
+        config, each_opening = {
+            "max_bytes": (CheckpointConfig(max_bytes=10**12), count),
+            "a large num_to_keep": (half, count),
+            "reopening": (CheckpointConfig(num_to_keep=2), 1),
+        }[system]
+        with tempfile.TemporaryDirectory(dir="/dev/shm") as path:
+            began = time.process_time()
+            save_all(path, count, config, each_opening)
+            return time.process_time() - began
+
+    cost(10)
+    return {"few": cost(options["saves"]), "many": cost(10 * options["saves"])}
 
 
 def storing() -> dict[str, float]:
@@ -203,5 +368,16 @@ def training() -> dict[str, float]:
 
 
 if __name__ == "__main__":
-    workloads = {each.__name__: each for each in (saving, reporting, restoring, storing, training)}
+    known = (
+        saving,
+        reporting,
+        restoring,
+        storing,
+        training,
+        loading,
+        tracking,
+        resuming,
+        repeating,
+    )
+    workloads = {each.__name__: each for each in known}
     print(json.dumps(workloads[workload]()), flush=True)

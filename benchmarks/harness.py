@@ -14,7 +14,7 @@ from typing import Any
 
 import psutil
 
-REPEATS = 3
+REPEATS = int(os.environ.get("BENCH_REPEATS", "3"))
 # Beside the checkout, since the temporary directory may be memory, where syncing is free.
 SCRATCH = Path(__file__).parent.parent / "build"
 
@@ -44,7 +44,18 @@ def tree_memory_mb(root: int) -> float:
 
 
 def run_once(script: str, system: str, workload: str, options: dict[str, Any]) -> Figures:
-    with tempfile.TemporaryDirectory(dir=SCRATCH) as storage, tempfile.TemporaryFile("w+") as log:
+    """Workloads that are joined by "+" run in turn, on one storage."""
+    figures: Figures = {}
+    with tempfile.TemporaryDirectory(dir=SCRATCH) as storage:
+        for each in workload.split("+"):
+            figures |= run_process(script, system, each, storage, options)
+    return figures
+
+
+def run_process(
+    script: str, system: str, workload: str, storage: str, options: dict[str, Any]
+) -> Figures:
+    with tempfile.TemporaryFile("w+") as log:
         os.sync()
         began = time.time()
         command = [

@@ -44,9 +44,12 @@ def main() -> None:
     if unknown := set(sys.argv[1:]) - set(groups):
         raise SystemExit(f"There is no group {unknown.pop()}. Choose from: {' '.join(groups)}")
     SCRATCH.mkdir(exist_ok=True)
-    peers = ("ray", "optuna", "rustuna", "torch", "safetensors")
+    peers: tuple[str, ...] = ("ray", "optuna", "rustuna", "torch", "safetensors", "obstore")
+    peers += ("orbax-checkpoint", "torch-checkpointing")
     packages = sorted(
-        f"{each.name} {each.version}" for each in distributions() if each.name in peers
+        f"{each.name} {each.version}"
+        for each in distributions()
+        if each.name.replace("_", "-") in peers
     )
     print(f"{os.cpu_count()} CPUs, Python {platform.python_version()}, {', '.join(packages)}\n")
     print("| Work | Waypost | Peer | Ratio |\n|---|---|---|---|")

@@ -3,6 +3,7 @@
 A saver returns once training could go on, and gives a function that waits until it is durable.
 """
 
+import atexit
 import mmap
 import os
 from collections.abc import Callable
@@ -122,7 +123,76 @@ def dcp_saver(tuned: bool) -> Saver:
     return save
 
 
-def make_saver(system: str, storage: str) -> Saver:
+def numpy_copier() -> Saver:
+    def save(state: State, directory: Path) -> Callable[[], Any]:
+        copies = [tensor.numpy().copy() for tensor in state.values()]
+        return copies.clear
+
+    return save
+
+
+def orbax_checkpointer() -> Any:
+    import orbax.checkpoint as ocp
+
+    return ocp.AsyncCheckpointer(ocp.PyTreeCheckpointHandler(use_compression=False))
+
+
+def orbax_saver() -> Saver:
+    checkpointer = orbax_checkpointer()
+
+    def save(state: State, directory: Path) -> Callable[[], Any]:
+        checkpointer.save(directory, {name: each.numpy() for name, each in state.items()})
+
+        def wait() -> None:
+            checkpointer.wait_until_finished()
+            sync_tree(directory)
+
+        return wait
+
+    return save
+
+
+def torch_checkpointing_manager(*, saves: bool) -> Any:
+    import torch_checkpointing as tc
+    from torch_checkpointing.storage.filesystem import LocalFileSystemStorageConfig
+
+    # With staging in the background, `save` would return before the tensors may change.
+    staging = tc.CheckpointStagerConfig(use_async_staging=False)
+    return tc.CheckpointManager.Config(
+        save=tc.AsyncCheckpointSaverConfig(staging_config=staging)
+        if saves
+        else tc.SyncCheckpointSaverConfig(),
+        # Its direct writes are not aligned, which ext4 and XFS refuse.
+        storage_config=LocalFileSystemStorageConfig(use_direct_io=False),
+    ).build()
+
+
+def torch_checkpointing_saver(prewarmed_for: State | None) -> Saver:
+    manager = torch_checkpointing_manager(saves=True)
+    atexit.register(manager.close)
+    if prewarmed_for:
+        manager.prewarm_staging({"state": prewarmed_for})
+
+    def save(state: State, directory: Path) -> Callable[[], Any]:
+        written = manager.save(str(directory), {"state": state})
+
+        def wait() -> None:
+            written.result()
+            sync_tree(directory)
+
+        return wait
+
+    return save
+
+
+def make_saver(system: str, storage: str, state: State | None = None) -> Saver:
+    """`state` is for a system that can get ready for it before the first save."""
+    if system == "Orbax":
+        return orbax_saver()
+    if system.startswith("torch_checkpointing"):
+        return torch_checkpointing_saver(state if system.endswith("prewarmed") else None)
+    if system == "NumPy's new copy":
+        return numpy_copier()
     if system == "waypost without room":
         os.environ["WAYPOST_SNAPSHOT_ON_DEVICE"] = "0"
     if system == "waypost in a bucket":

@@ -11,6 +11,7 @@ namespace nb = nanobind;
 void bind_values(nb::module_& module);
 void bind_sources(nb::module_& module);
 void bind_readers(nb::module_& module);
+void bind_tensors(nb::module_& module);
 void bind_files(nb::module_& module);
 void bind_buckets(nb::module_& module);
 void bind_goodput(nb::module_& module);

@@ -1,6 +1,9 @@
 #include "buckets.h"
 
+#include <nanobind/ndarray.h>
+
 #include "base/fail.h"
+#include "base/threads.h"
 #include "fs/files.h"
 #include "sources.h"
 #include "store/mirror.h"
@@ -14,7 +17,8 @@ namespace {
 // Bucket owns it. It takes the GIL, so any thread may use it.
 class PythonObjectStore final : public ObjectStore {
  public:
-  explicit PythonObjectStore(nb::object backend) : backend_(std::move(backend)) {}
+  explicit PythonObjectStore(nb::object backend)
+      : backend_(std::move(backend)), can_put_parts_(nb::hasattr(backend_, "put_parts")) {}
   ~PythonObjectStore() override {
     const nb::gil_scoped_acquire acquired;
     backend_.reset();
@@ -22,7 +26,7 @@ class PythonObjectStore final : public ObjectStore {
   PythonObjectStore(const PythonObjectStore&) = delete;
   PythonObjectStore& operator=(const PythonObjectStore&) = delete;
 
-  void while_waiting(const std::function<void()>& check) override { check_ = check; }
+  void while_waiting(const OnSent& check) override { check_ = check; }
 
   std::optional<std::string> get(const std::string& key) override {
     const nb::gil_scoped_acquire acquired;
@@ -37,6 +41,20 @@ class PythonObjectStore final : public ObjectStore {
   }
   void upload(const std::string& key, const std::string& path) override {
     call_with_strings("upload", key, path);
+  }
+  bool can_put_parts() const override { return can_put_parts_; }
+  void put_parts(const std::string& key, const Parts& bytes) override {
+    using Owner = std::shared_ptr<const void>;
+    using View = nb::ndarray<nb::memview, const std::uint8_t, nb::ndim<1>>;
+    const nb::gil_scoped_acquire acquired;
+    // The views hold the owner, since a call that is abandoned goes on using them.
+    const nb::capsule owner(new Owner(bytes.owner),
+                            [](void* held) noexcept { delete static_cast<Owner*>(held); });
+    nb::list views;
+    for (const std::string_view part : bytes.parts) {
+      if (!part.empty()) views.append(View(part.data(), {part.size()}, owner));
+    }
+    call("put_parts", to_str(key), views);
   }
   void put(const std::string& key, std::string_view bytes) override {
     call_with_bytes("put", key, bytes);
@@ -66,9 +84,14 @@ class PythonObjectStore final : public ObjectStore {
   nb::object call(const char* method, const Arguments&... arguments) {
     const nb::object running = backend_.attr("start")(method, arguments...);
     // What a signal's handler raises here reaches only the caller's own thread.
-    while (!nb::cast<bool>(running.attr("wait")(kCheckSeconds))) without_gil(check_);
+    while (!nb::cast<bool>(running.attr("wait")(kCheckSeconds))) {
+      const auto sent = nb::cast<std::uint64_t>(backend_.attr("bytes_sent")(arguments...));
+      without_gil([&] { check_(sent); });
+    }
     const nb::object error = running.attr("error");
     if (error.is_none()) return running.attr("result")();
+    // Its traceback refers to the call, and the cycle would keep the arguments' memory in use.
+    running.attr("error") = nb::none();
     const nb::object explanation = backend_.attr("explain")(error);
     throw Error(ErrorKind::kStorage, from_str(explanation[0]),
                 nb::cast<bool>(explanation[1]) ? EAGAIN : 0);
@@ -85,10 +108,21 @@ class PythonObjectStore final : public ObjectStore {
   }
 
   nb::object backend_;
-  std::function<void()> check_;
+  bool can_put_parts_;
+  OnSent check_;
 };
 
-void log_outage(const std::string& message) {
+// The buckets that this process has opened. The GIL guards the list.
+std::vector<std::weak_ptr<Bucket>>& opened_buckets() {
+  static std::vector<std::weak_ptr<Bucket>> buckets;
+  static int pid = ::getpid();
+  // A forked child has none of its parent's uploads.
+  if (std::exchange(pid, ::getpid()) != ::getpid()) buckets.clear();
+  std::erase_if(buckets, [](const std::weak_ptr<Bucket>& bucket) { return bucket.expired(); });
+  return buckets;
+}
+
+void log_notice(const std::string& message) {
   const nb::gil_scoped_acquire acquired;
   nb::module_::import_("waypost._util.log").attr("logger").attr("warning")("%s", to_str(message));
 }
@@ -113,8 +147,19 @@ std::shared_ptr<Bucket> bucket_behind(nb::handle path) {
   if (found.is_none()) return nullptr;
   auto bucket = std::make_shared<Bucket>(std::make_unique<PythonObjectStore>(found[0]),
                                          system_clock(), from_str(found[1]), from_str(found[2]));
-  bucket->on_outage(log_outage);
+  bucket->on_outage(log_notice);
+  opened_buckets().push_back(bucket);
   return bucket;
+}
+
+void log_awaited_uploads() {
+  std::vector<std::string> notices;
+  for (const std::weak_ptr<Bucket>& opened : std::vector(opened_buckets())) {
+    if (const auto bucket = opened.lock()) notices.push_back(bucket->uploads().notice_of_wait());
+  }
+  for (const std::string& notice : notices) {
+    if (!notice.empty()) log_notice(notice);
+  }
 }
 
 ExperimentDirectory experiment_at(nb::handle path) {
@@ -147,6 +192,10 @@ void bind_buckets(nb::module_& module) {
       nb::arg("path"), nb::kw_only(), nb::arg("allow_plain"));
   module.def("send_checkpoint", [](nb::handle path) {
     with_bucket(path, [](Bucket& bucket, const std::string& directory) {
+      const PeriodicThread progress(std::chrono::milliseconds(250), [&bucket] {
+        const std::string notice = bucket.uploads().notice_of_wait();
+        if (!notice.empty()) error_of([&] { log_notice(notice); });
+      });
       Mirror(local_filesystem(), bucket).upload(directory, [] {});
       return true;
     });
@@ -157,6 +206,14 @@ void bind_buckets(nb::module_& module) {
       refuse("{} holds a checkpoint already. Give another URI, or delete that one.",
              bucket.url_of(directory));
     });
+  });
+  module.def("list_in_bucket", [](nb::handle path) {
+    Value::List keys;
+    with_bucket(path, [&](Bucket& bucket, const std::string& directory) {
+      for (const Bucket::Entry& object : bucket.list(directory)) keys.emplace_back(object.key);
+      return true;
+    });
+    return to_python(std::move(keys));
   });
   module.def("fetch_file", [](nb::handle path) {
     with_bucket(

@@ -4,6 +4,7 @@
 #include "base/text.h"
 #include "base/warning.h"
 #include "bindings.h"
+#include "buckets.h"
 #include "os/limits.h"
 #include "os/machine.h"
 #include "values.h"
@@ -57,6 +58,7 @@ nb::tuple word_warning(std::string kind, std::string subject, std::string messag
 void on_wait(const std::string& reason) {
   const nb::gil_scoped_acquire acquired;
   if (PyErr_CheckSignals() != 0) throw nb::python_error();
+  log_awaited_uploads();
   if (!reason.empty()) nb::module_::import_("waypost._util.log").attr("warn_once")(to_str(reason));
 }
 
@@ -76,6 +78,7 @@ NB_MODULE(_core, module) {
   bind_values(module);
   bind_sources(module);
   bind_readers(module);
+  bind_tensors(module);
   bind_files(module);
   bind_buckets(module);
   bind_goodput(module);

@@ -239,6 +239,12 @@ void Driver::tick(Executor& executor) {
   lock.lock();
   executor_waiting_reason_ = executor.waiting_reason();
   controller_->tick(time);
+  // While a trial trains, nobody is waiting for the uploads.
+  if (Bucket* bucket = directory_.bucket();
+      bucket != nullptr && controller_->state().count(TrialStatus::kRunning) == 0) {
+    if (std::string notice = bucket->uploads().notice_of_wait(); !notice.empty())
+      console_.notice(std::move(notice));
+  }
   if (bucket_sync_ && !bucket_sync_->take_inbox_news()) return;
   serve_inbox(directory_, *controller_, time, [&] {
     lock.unlock();

@@ -34,6 +34,7 @@ struct Bucket::Request {
   std::string_view action;
   const std::string& path;
   bool may_be_long = false;
+  OnSent on_sent;
   double began = 0;
   double attempt_began = 0;
   double pause = kFirstPauseSeconds;
@@ -45,7 +46,10 @@ thread_local Bucket::Request* Bucket::current_request = nullptr;
 
 Bucket::Bucket(std::unique_ptr<ObjectStore> store, Clock& clock, std::string cache, std::string url)
     : store_(std::move(store)), clock_(clock), cache_(std::move(cache)), url_(std::move(url)) {
-  store_->while_waiting([this] { check_on(*current_request); });
+  store_->while_waiting([this](std::uint64_t sent) {
+    if (current_request->on_sent) current_request->on_sent(sent);
+    check_on(*current_request);
+  });
 }
 
 void Bucket::on_outage(std::function<void(const std::string&)> notify) {
@@ -204,8 +208,17 @@ bool Bucket::put_if_absent(const std::string& path, std::string_view bytes) {
   return is_new || get(path) == bytes;
 }
 
-void Bucket::upload(const std::string& path, std::uint64_t size) {
-  with_retries({"upload", path, size > kQuickBytes}, [&] { store_->upload(key_of(path), path); });
+void Bucket::upload(const std::string& path, std::uint64_t size, const OnSent& on_sent) {
+  with_retries({"upload", path, size > kQuickBytes, on_sent},
+               [&] { store_->upload(key_of(path), path); });
+}
+
+void Bucket::put_parts(const std::string& path, const ObjectStore::Parts& bytes,
+                       const OnSent& on_sent) {
+  std::uint64_t size = 0;
+  for (const std::string_view part : bytes.parts) size += part.size();
+  with_retries({"upload", path, size > kQuickBytes, on_sent},
+               [&] { store_->put_parts(key_of(path), bytes); });
 }
 
 std::vector<Bucket::Entry> Bucket::list(const std::string& directory) {

@@ -6,6 +6,7 @@
 #include <mutex>
 
 #include "base/clock.h"
+#include "fs/bucket_uploads.h"
 #include "fs/object_store.h"
 #include "waypost/error.h"
 
@@ -17,6 +18,7 @@ namespace waypost {
 class Bucket {
  public:
   using Entry = ObjectStore::Entry;
+  using OnSent = ObjectStore::OnSent;
 
   Bucket(std::unique_ptr<ObjectStore> store, Clock& clock, std::string cache, std::string url);
   Bucket(const Bucket&) = delete;
@@ -25,6 +27,7 @@ class Bucket {
   const std::string& cache() const { return cache_; }
   // Returns the object's URL, for messages.
   std::string url_of(const std::string& path) const { return url_ + "/" + key_of(path); }
+  BucketUploads& uploads() { return uploads_; }
   // `notify` is called once when an outage begins and once when it ends, on any thread.
   void on_outage(std::function<void(const std::string&)> notify);
   // Gives even the first call the full time for retries.
@@ -43,7 +46,9 @@ class Bucket {
   void put(const std::string& path, std::string_view bytes);
   // Returns false if the object exists. The bytes must differ from those of any other writer.
   bool put_if_absent(const std::string& path, std::string_view bytes);
-  void upload(const std::string& path, std::uint64_t size = 0);
+  void upload(const std::string& path, std::uint64_t size = 0, const OnSent& on_sent = {});
+  bool can_put_parts() const { return store_->can_put_parts(); }
+  void put_parts(const std::string& path, const ObjectStore::Parts& bytes, const OnSent& on_sent);
   // Returns the entries sorted, with keys relative to the directory.
   std::vector<Entry> list(const std::string& directory);
   void remove(const std::vector<std::string>& paths);
@@ -67,6 +72,7 @@ class Bucket {
   Clock& clock_;
   std::string cache_;
   std::string url_;
+  BucketUploads uploads_{clock_};
   std::mutex mutex_;  // Guards notify_.
   std::function<void(const std::string&)> notify_;
   std::atomic<bool> has_answered_ = false;

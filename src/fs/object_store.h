@@ -2,7 +2,9 @@
 
 #include <cstdint>
 #include <functional>
+#include <memory>
 #include <optional>
+#include <span>
 #include <string>
 #include <vector>
 
@@ -19,10 +21,18 @@ class ObjectStore {
     std::string version;  // It changes with the object, or is empty if the store has no versions.
   };
 
+  // The bytes of one object. They stay valid while `owner` has a holder.
+  struct Parts {
+    std::span<const std::string_view> parts;
+    std::shared_ptr<const void> owner;
+  };
+  // Takes the number of an object's bytes that have arrived so far, or fewer.
+  using OnSent = std::function<void(std::uint64_t bytes)>;
+
   virtual ~ObjectStore() = default;
   // A store that can hang calls `check` several times a second while a call waits, on the thread of
   // that call. If `check` throws, the call is abandoned and the exception passes through it.
-  virtual void while_waiting(const std::function<void()>& /*check*/) {}
+  virtual void while_waiting(const OnSent& /*check*/) {}
   // Returns nothing if there is no such object.
   virtual std::optional<std::string> get(const std::string& key) = 0;
   // Writes the object to a local file. Returns false if there is no such object.
@@ -30,6 +40,9 @@ class ObjectStore {
   // Copies an object inside the store. Returns false if `from` does not exist.
   virtual bool copy(const std::string& from, const std::string& to) = 0;
   virtual void put(const std::string& key, std::string_view bytes) = 0;
+  // A store that can send memory without copying it overrides both of these.
+  virtual bool can_put_parts() const { return false; }
+  virtual void put_parts(const std::string& /*key*/, const Parts& /*bytes*/) {}
   // Returns false if the key is taken.
   virtual bool put_if_absent(const std::string& key, std::string_view bytes) = 0;
   virtual void upload(const std::string& key, const std::string& path) = 0;

@@ -4,6 +4,8 @@
 #include <numeric>
 
 #include "base/fail.h"
+#include "base/random.h"
+#include "fs/durable_rename.h"
 #include "fs/files.h"
 #include "store/layout.h"
 #include "store/tensor_files.h"
@@ -54,7 +56,8 @@ void export_source(FileSystem& fs, const CheckpointSource& source, const std::st
   if (!manifest->state) fs.remove(join_path(target, kManifestName));
 }
 
-void export_tensors(FileSystem& fs, const StateView& state, const std::string& path) {
+void export_tensors(FileSystem& fs, std::span<const TensorMean> tensors, const std::string& path) {
+  const StateView state = outline_of(tensors);
   std::vector<std::size_t> all(state.tensors.size());
   std::iota(all.begin(), all.end(), std::size_t{0});
   // Transformers refuses a file whose metadata does not name a framework.
@@ -64,10 +67,30 @@ void export_tensors(FileSystem& fs, const StateView& state, const std::string& p
   const char* format = "np";
   if (has("jax")) format = "flax";
   if (has("torch")) format = "pt";
-  const TensorFile file =
+  const TensorFile plan =
       plan_tensor_file(state, path, std::move(all), Value::Map{{"format", format}});
   make_directories(fs, parent_path(path));
-  replace_file(fs, path, TensorFileContents(state, file).parts(), Durability::kSynced);
+  const std::string temporary = text("{}.{:016x}{}", path, fresh_entropy(), kTransientSuffix);
+  const std::unique_ptr<File> file = create_new(fs, temporary);
+  try {
+    write_means(*file, plan, tensors);
+    file->sync();
+    durable_rename(fs, temporary, path,
+                   {.sync_first = SyncFirst::kNothing, .if_taken = IfTaken::kReplace});
+  } catch (...) {
+    error_of([&] { fs.remove(temporary); });
+    throw;
+  }
+}
+
+void export_tensors(FileSystem& fs, const StateView& state, const std::string& path) {
+  const TensorSource source(state);
+  std::vector<TensorMean> tensors;
+  tensors.reserve(state.tensors.size());
+  for (std::size_t i = 0; i < state.tensors.size(); ++i) {
+    tensors.push_back({state.tensors[i].name, {{&source, source.whole(i)}}});
+  }
+  export_tensors(fs, tensors, path);
 }
 
 }  // namespace waypost

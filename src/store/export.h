@@ -1,6 +1,7 @@
 #pragma once
 
 #include "store/source.h"
+#include "store/tensor_means.h"
 
 // These functions write checkpoints to paths that the user chooses, outside any store.
 namespace waypost {
@@ -9,7 +10,8 @@ namespace waypost {
 // dict, and leaves everything else.
 void export_source(FileSystem& fs, const CheckpointSource& source, const std::string& target);
 
-// Writes all the state's tensors as one safetensors file, which appears whole or not at all.
+// Writes the tensors as one safetensors file, which appears whole or not at all.
+void export_tensors(FileSystem& fs, std::span<const TensorMean> tensors, const std::string& path);
 void export_tensors(FileSystem& fs, const StateView& state, const std::string& path);
 
 }  // namespace waypost

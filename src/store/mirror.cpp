@@ -6,49 +6,31 @@
 #include "base/threads.h"
 #include "fs/files.h"
 #include "store/staging.h"
+#include "store/upload.h"
 
 namespace waypost {
 namespace {
 
-constexpr std::size_t kTransferThreads = 8;
 // S3 copies no more than this in one request.
 constexpr std::uint64_t kMaxCopyBytes = 5'000'000'000;
 
 }  // namespace
 
-void Mirror::send(const std::string& directory, const FileEntry& file) {
-  const std::string path = join_path(directory, file.path);
+void Mirror::copy_or_send(const std::string& path, const FileEntry& file,
+                          const std::function<void()>& send) {
   const bool is_worth_copying =
       !file.xxh3.empty() && file.size >= SharedFiles::kMinBytes && file.size <= kMaxCopyBytes;
   std::unique_lock lock(mutex_);
   const auto known = is_worth_copying ? sent_.find(file.xxh3) : sent_.end();
   const std::string same = known != sent_.end() ? known->second : "";
   lock.unlock();
-  if (same.empty() || same == path || !bucket_.copy(same, path, file.size)) {
-    bucket_.upload(path, file.size);
-  }
+  if (same.empty() || same == path || !bucket_.copy(same, path, file.size)) send();
   lock.lock();
   if (is_worth_copying) sent_[file.xxh3] = path;
 }
 
 void Mirror::upload(const std::string& directory, const std::function<void()>& before_manifest) {
-  const std::optional<Manifest> manifest = read_manifest(fs_, directory);
-  std::map<std::string_view, const FileEntry*> listed;
-  for (const FileEntry& file :
-       manifest ? std::span(manifest->files) : std::span<const FileEntry>()) {
-    listed[file.path] = &file;
-  }
-  std::vector<FileEntry> files;
-  walk_tree(fs_, directory, [&](const std::string& relative, const FileInfo& info) {
-    if (info.kind == FileKind::kFile && relative != kManifestName) {
-      files.push_back(listed.contains(relative) ? *listed[relative]
-                                                : FileEntry{.path = relative, .size = info.size});
-    }
-    return true;
-  });
-  parallel_for(files.size(), kTransferThreads, [&](std::size_t i) { send(directory, files[i]); });
-  before_manifest();
-  if (manifest) bucket_.upload(join_path(directory, kManifestName));
+  Upload(*this, directory).finish(before_manifest);
 }
 
 bool Mirror::fetch(const std::string& directory, Accept accept) {

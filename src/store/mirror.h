@@ -18,12 +18,18 @@ class Mirror {
     kAlsoPlain,  // A directory that has no manifest is a checkpoint too.
   };
 
+  static constexpr std::size_t kTransferThreads = 8;
+
   Mirror(FileSystem& fs, Bucket& bucket) : fs_(fs), bucket_(bucket) {}
 
   Bucket& bucket() const { return bucket_; }
-  // Uploads a checkpoint, with its manifest last. A file that was uploaded before is copied inside
-  // the bucket instead. `before_manifest` may throw to abandon the upload.
+  FileSystem& local_files() const { return fs_; }
+  // Uploads a checkpoint, with its manifest last. `before_manifest` may throw to abandon it.
   void upload(const std::string& directory, const std::function<void()>& before_manifest);
+  // Puts a file at `path` in the bucket: by a copy inside the bucket if its bytes were uploaded
+  // before, or else by calling `send`.
+  void copy_or_send(const std::string& path, const FileEntry& file,
+                    const std::function<void()>& send);
   // Makes the local directory a synced copy of the bucket's. Returns false if the bucket has no
   // whole checkpoint there.
   bool fetch(const std::string& directory, Accept accept = Accept::kOnlyCommitted);
@@ -34,8 +40,6 @@ class Mirror {
   void remove(const std::string& directory);
 
  private:
-  void send(const std::string& directory, const FileEntry& file);
-
   FileSystem& fs_;
   Bucket& bucket_;
   std::mutex mutex_;

@@ -11,6 +11,7 @@
 #include "store/leases.h"
 #include "store/pieces.h"
 #include "store/restore.h"
+#include "store/upload.h"
 
 namespace waypost {
 namespace {
@@ -45,7 +46,9 @@ Commit Store::commit(const PendingCheckpoint& pending, const std::string& parent
   const std::string staged = pending.staged_directory.empty() ? make_staging_directory(fs_, root_)
                                                               : pending.staged_directory;
   Commit commit;
+  std::unique_ptr<Upload> ahead;
   try {
+    ahead = upload_ahead(pending, join_path(parent, checkpoint_name(id)));
     Manifest manifest = assemble_checkpoint(fs_, pending, staged, shared_);
     if (manifest.state) require_all_slices(manifest.state->structure);
     manifest.about = std::move(about);
@@ -68,7 +71,7 @@ Commit Store::commit(const PendingCheckpoint& pending, const std::string& parent
                                                   .before_rename = guards_.before_commit,
                                                   .rename = rename});
     sync_ancestors_once(parent);
-    if (mirror_) upload(directory);
+    if (mirror_) upload(directory, std::exchange(ahead, nullptr));
     if (std::ranges::any_of(pending.parts, &PendingCheckpoint::streamed)) {
       // The files of streamed parts have moved since they were indexed.
       shared_.forget(directory);
@@ -76,6 +79,13 @@ Commit Store::commit(const PendingCheckpoint& pending, const std::string& parent
     }
     return commit;
   } catch (const std::exception&) {
+    if (ahead) {
+      // After a takeover the name may be the new owner's, whose recovery clears it.
+      error_of([&] {
+        guards_.before_commit();
+        ahead->withdraw();
+      });
+    }
     if (commit.name.empty()) {
       discard({.staged_directory = staged, .parts = pending.parts});
     } else {
@@ -189,7 +199,7 @@ std::optional<Commit> Store::adopt(const std::string& parent, std::size_t id,
       fs_.sync_directory(parent);
       sync_ancestors_once(parent);
       read_verified(fs_, directory, manifest, {}, kDiskThreads);
-      if (mirror_ && !is_uploaded) upload(directory);
+      if (mirror_ && !is_uploaded) upload(directory, nullptr);
       return Commit{name, footprint_of(fs_, directory, manifest)};
     } catch (const Error& error) {
       if (error.kind() != ErrorKind::kDamaged) throw;
@@ -216,9 +226,27 @@ void Store::mirror_to(Bucket& bucket, std::uint64_t cache_bytes) {
   cache_.emplace(cache_bytes);
 }
 
-void Store::upload(const std::string& directory) {
+// Starts the upload beside the local write, if that gains anything. The bucket has a checkpoint
+// only once it has the manifest, which still comes after the local commit.
+std::unique_ptr<Upload> Store::upload_ahead(const PendingCheckpoint& pending,
+                                            const std::string& directory) {
+  if (!mirror_ || !pending.snapshot ||
+      !Upload::gains_by_sending_ahead(*mirror_, *pending.snapshot) || exists(fs_, directory)) {
+    return nullptr;
+  }
+  // Only the owner may write under this name, and recovery must be able to find what it has sent.
+  guards_.before_commit();
+  auto begun = std::make_unique<Upload>(*mirror_, directory);
+  begun->send_ahead(pending.snapshot);
+  return begun;
+}
+
+void Store::upload(const std::string& directory, std::unique_ptr<Upload> begun) {
   try {
-    mirror_->upload(directory, guards_.before_commit);
+    // Someone else may have taken the name in the cache since the upload began.
+    if (begun && begun->directory() != directory) std::exchange(begun, nullptr)->withdraw();
+    if (!begun) begun = std::make_unique<Upload>(*mirror_, directory);
+    begun->finish(guards_.before_commit);
   } catch (const Error& error) {
     // After a takeover the upload stays, because the new owner may have adopted the checkpoint.
     if (error.kind() != ErrorKind::kBusy) error_of([&] { mirror_->remove(directory); });

@@ -13,6 +13,8 @@
 
 namespace waypost {
 
+class Upload;
+
 // A checkpoint that is durable under its final name.
 struct Commit {
   std::string name;  // The name of the checkpoint's directory.
@@ -75,7 +77,9 @@ class Store {
                               const std::function<bool(const Value& about)>& is_ours);
 
  private:
-  void upload(const std::string& directory);
+  std::unique_ptr<Upload> upload_ahead(const PendingCheckpoint& pending,
+                                       const std::string& directory);
+  void upload(const std::string& directory, std::unique_ptr<Upload> begun);
   bool remove_locally(const std::string& directory, const std::function<void()>& when_unleased);
   void rescue_foreign_files(const std::string& directory);
   std::string move_to_trash(const std::string& directory);

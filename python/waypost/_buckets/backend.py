@@ -13,7 +13,10 @@ _MAX_MESSAGE = 500
 
 
 class Backend(abc.ABC):
-    """The Python side of the engine's `ObjectStore`. The engine retries what fails."""
+    """The Python side of the engine's `ObjectStore`. The engine retries what fails.
+
+    A backend that can send memory without copying it also has `put_parts(key, views)`.
+    """
 
     @abc.abstractmethod
     def get(self, key: str) -> bytes | None: ...
@@ -34,6 +37,10 @@ class Backend(abc.ABC):
     @abc.abstractmethod
     def diagnose(self, error: Exception) -> tuple[str, bool]:
         """A message for the error, and whether trying again may help."""
+
+    def bytes_sent(self, key: Any, *_: Any) -> int:
+        """How much of its upload the call with these arguments has sent, or less."""
+        return 0
 
     def start(self, method: str, *arguments: Any) -> BackgroundCall:
         return BackgroundCall(getattr(self, method), *arguments)

@@ -3,9 +3,8 @@
 import contextlib
 import os
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from datetime import timedelta
-from pathlib import Path
 from typing import Any
 
 from waypost._buckets.backend import Backend
@@ -31,6 +30,7 @@ class OnObstore(Backend):
 
     def __init__(self, url: str) -> None:
         self._url = url
+        self._sent: dict[str, int] = {}
         try:
             import obstore.exceptions
             import obstore.store
@@ -94,15 +94,43 @@ class OnObstore(Backend):
         return True
 
     def upload(self, key: str, path: str) -> None:
-        size = os.path.getsize(path)
-        part = max(_PART_BYTES, size // _MAX_PARTS)
-        self._store.put(
-            key,
-            Path(path),
-            use_multipart=size > part,
-            chunk_size=part,
-            max_concurrency=_PARTS_AT_ONCE,
+        with open(path, "rb", buffering=0) as file:
+            size = os.fstat(file.fileno()).st_size
+            self._put_chunks(key, iter(lambda: file.read(_PART_BYTES), b""), size)
+
+    def put_parts(self, key: str, views: Sequence[memoryview]) -> None:
+        chunks = (
+            view[start : start + _PART_BYTES]
+            for view in views
+            for start in range(0, len(view), _PART_BYTES)
         )
+        self._put_chunks(key, chunks, sum(map(len, views)))
+
+    def bytes_sent(self, key: Any, *_: Any) -> int:
+        return self._sent.get(key, 0) if isinstance(key, str) else 0
+
+    def _put_chunks(self, key: str, chunks: Iterable[Any], size: int) -> None:
+        """obstore sends the chunks of an iterator as they are, where it would copy a buffer."""
+        part = max(_PART_BYTES, size // _MAX_PARTS)
+
+        def counted() -> Iterator[Any]:
+            taken = 0
+            for chunk in chunks:
+                # obstore takes a chunk only when it has room, so all but its last parts are sent.
+                self._sent[key] = max(0, taken - (_PARTS_AT_ONCE + 1) * part)
+                yield chunk
+                taken += len(chunk)
+
+        try:
+            self._store.put(
+                key,
+                counted(),
+                use_multipart=size > part,
+                chunk_size=part,
+                max_concurrency=_PARTS_AT_ONCE,
+            )
+        finally:
+            self._sent.pop(key, None)
 
     def list(self, directory: str) -> Sequence[tuple[str, int, str]]:
         pages = self._store.list(directory or None, chunk_size=1000)

@@ -7,7 +7,7 @@ from __future__ import annotations
 
 import contextlib
 import os
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import TYPE_CHECKING, Any, Literal, TypeVar, overload
 
 from waypost import _buckets, _core
@@ -100,6 +100,32 @@ class Checkpoint:
         return cls(directory)
 
     @classmethod
+    def average(
+        cls,
+        checkpoints: Iterable[Checkpoint],
+        key: Any = None,
+        weights: Iterable[float] | None = None,
+    ) -> Checkpoint:
+        """The mean of the floating-point tensors, or the part of it under `key`, such as "model".
+
+        Every other value is the last checkpoint's. `weights` need not add up to 1. The result is
+        in a temporary directory, which is deleted with it.
+        """
+        from waypost._checkpoint import averaging
+
+        is_many = isinstance(checkpoints, Iterable) and not isinstance(checkpoints, str)
+        given = list(checkpoints) if is_many else []
+        if not given:
+            raise UsageError(f"average takes a list of checkpoints, not {checkpoints!r}.")
+        for each in given:
+            if not isinstance(each, Checkpoint):
+                raise UsageError(
+                    f"average takes a list of checkpoints, and this one has a "
+                    f"{type(each).__name__}. Checkpoint(path) and Checkpoint.from_dict make one."
+                )
+        return cls._of(averaging.average([each._contents for each in given], key, weights))
+
+    @classmethod
     def _of(cls, contents: Contents) -> Checkpoint:
         checkpoint = cls.__new__(cls)
         checkpoint._contents = contents
@@ -169,15 +195,17 @@ class Checkpoint:
         """Write the tensors under `key`, such as "model", into one file, and return its path.
 
         A `path` that does not end in .safetensors is a directory for model.safetensors.
-        Tied tensors appear under each of their names, and plain values are left out.
+        Tied tensors appear under each of their names, and plain values are left out. For a
+        Transformers or PEFT model, that directory is one that `from_pretrained` loads.
         """
-        from waypost._checkpoint.tensor_file import write_tensors
+        from waypost._checkpoint import exporting
 
         target = local_path(path)
         if not target.endswith(".safetensors"):
-            target = os.path.join(target, "model.safetensors")
-        with self._open_dict() as reader:
-            write_tensors(reader, target, key)
+            if weights := exporting.export_pretrained(self._contents, target, key):
+                return weights
+            target = os.path.join(target, exporting.WEIGHTS_NAME)
+        exporting.export_file(self._contents, target, key)
         return target
 
     def to_bytes(self) -> bytes:

@@ -1,62 +1,51 @@
 """Exports a checkpoint's tensors as one safetensors file, without unpickling anything."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 from waypost import _core
-from waypost._checkpoint import leaves, loading
-from waypost._checkpoint.describe import source_of
-from waypost._checkpoint.loading import Slot
-from waypost._checkpoint.sharding import Sliced
+from waypost._checkpoint import stored_tree, wrappers
+from waypost._checkpoint.stored_tree import Path, StoredTree, Tensor
+from waypost._util import rank_info
 from waypost._util.errors import UsageError
 
 
-def write_tensors(reader: _core.Reader, path: str, key: Any) -> None:
-    """Write the arrays under `key`. Each is named by its keys below `key`, joined with dots."""
-    tensors = _by_name(loading.outline(reader), key)
-    if any(isinstance(each, Sliced) for each in tensors.values()):
-        joined = {name: _loaded(reader, each) for name, each in tensors.items()}
-        reader = _core.Reader.of_source(source_of(joined, {})) or reader
-        tensors = loading.outline(reader)
-    reader.export(path, {name: slot.index for name, slot in tensors.items()})
+def write_tensors(tree: StoredTree, tensors: Mapping[str, Tensor], path: str) -> None:
+    _core.export_tensors(
+        path, {name: [(tree.tensors, each, 1.0)] for name, each in tensors.items()}
+    )
 
 
-def _by_name(node: Any, key: Any) -> dict[str, Any]:
-    is_path = isinstance(key, str) and key not in node
-    keys = [] if key is None else key.split("/") if is_path else [key]
-    for depth, each in enumerate(keys):
-        node = loading.member_at(node, each, "".join(f"{above}/" for above in keys[:depth]))
-    tensors: dict[str, Any] = {}
-    for parts, tensor in _tensors_in(node, ()):
-        name = ".".join(map(str, parts or keys[-1:]))
-        if isinstance(tensor, Slot) and tensor.spec.kind == "pickle":
+def tensors_under(root: Any, key: Any) -> dict[str, Tensor]:
+    """The arrays under `key`. Each is named by its keys below `key`, joined with dots."""
+    path, node = stored_tree.find(stored_tree.users_part(root), key)
+    tensors: dict[str, Tensor] = {}
+    for parts, tensor in tensors_in(node):
+        name = ".".join(map(str, parts or path[-1:]))
+        if tensor.kind == "pickle":
             raise UsageError(f"'{name}' is not an array that safetensors holds. Give another key.")
         if name in tensors or name == "__metadata__":
             raise UsageError(f"The name '{name}' cannot be used in the file. Rename that key.")
         tensors[name] = tensor
     if not tensors:
         raise UsageError(
-            f"There are no tensors under {key!r}." if keys else "The checkpoint has no tensors."
+            f"There are no tensors under {key!r}." if path else "The checkpoint has no tensors."
         )
     return tensors
 
 
-def _tensors_in(
-    node: Any, parts: tuple[Any, ...]
-) -> Iterator[tuple[tuple[Any, ...], Slot | Sliced]]:
-    node = loading.unwrap(node)
-    if isinstance(node, Sliced) or (isinstance(node, Slot) and node.spec.kind != "bytes"):
+def tensors_in(node: Any, parts: Path = ()) -> Iterator[tuple[Path, Tensor]]:
+    """Yield each array and pickle, with the keys that it has in a model without wrappers."""
+    members = stored_tree.members_of(node) or {}
+    if isinstance(node, Tensor) and node.kind != "bytes":
         yield parts, node
-    for key, member in (loading.members_of(node) or {}).items():
-        yield from _tensors_in(member, (*parts, key))
-
-
-def _loaded(reader: _core.Reader, tensor: Slot | Sliced) -> Any:
-    if isinstance(tensor, Sliced):
-        slices = [(corner, shape, _loaded(reader, slot)) for corner, shape, slot in tensor.slices]
-        return Sliced(tensor.dtype, tensor.shape, slices).whole()
-    if tensor.spec.kind == "pickle":
-        raise UsageError("A slice of a sharded tensor is not an array that safetensors holds.")
-    array = leaves.allocate(tensor.spec)
-    reader.read({tensor.index: leaves.address_of(array)}, verify_all=False)
-    return leaves.finish(tensor.spec, array, None)
+    elif stored_tree.is_per_rank(node):
+        pieces, (rank, _) = list(members.values()), rank_info.place()
+        yield from tensors_in(pieces[rank if rank < len(pieces) else 0], parts)
+    elif stored_tree.PICKLE_KEY in members:
+        yield parts, members[stored_tree.PICKLE_KEY]
+    else:
+        wrapped = stored_tree.attributes_of(node).get(wrappers.RECORD)
+        plain = wrappers.plain_names((key for key in members if isinstance(key, str)), wrapped)
+        for key, member in members.items():
+            yield from tensors_in(member, (*parts, plain.get(key) or key))

@@ -17,7 +17,14 @@ from waypost._checkpoint import (
 )
 from waypost._checkpoint.object_graph import Path, member_at, shown
 from waypost._checkpoint.pickling import Links
-from waypost._tracking import clone_settings, devices, rank_state, spent_schedule, torch_state
+from waypost._tracking import (
+    clone_settings,
+    devices,
+    pretrained,
+    rank_state,
+    spent_schedule,
+    torch_state,
+)
 from waypost._tracking.built_values import BuiltValues
 from waypost._tracking.saved_objects import SavedObjects
 from waypost._util import random_state
@@ -191,6 +198,7 @@ class Tracked:
             self._saved.read_rest()  # This save may let retention delete the checkpoint.
         has_ranks = "rank" in self._start
         state = self.own_state()
+        pretrained.annotate(state, self._readers)
         records = {
             "torch_changes": self._torch.capture(),
             "wrapped": self._torch.wrapped(),

@@ -12,8 +12,10 @@ from waypost import _core
 from waypost._ui.cli import (
     check,
     checkpoints,
+    diff,
     explain,
     export,
+    inspect,
     logs,
     page,
     repair,
@@ -59,6 +61,7 @@ _READERS: list[Callable[..., None]] = [status.status, trial.show, logs.logs, tri
 _READERS += [explain.explain]
 _READERS += [export.export, page.plot, page.report, page.ui]
 _add("Look", *map(up_to_damage, _READERS))
+_add("Look", inspect.inspect, diff.diff)
 _add("Steer", steering.pause, steering.resume, steering.stop, steering.retry)
 _add("Steer", steering.clone, steering.rescale, steering.extend)
 _add("Storage", up_to_damage(checkpoints.checkpoints), checkpoints.pin, checkpoints.unpin)

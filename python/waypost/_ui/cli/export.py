@@ -99,15 +99,13 @@ def _copy_chosen(
 
 
 def _copy(checkpoint: Checkpoint, form: Format, target: str, key: str | None) -> None:
-    if form is Format.DIRECTORY:
-        checkpoint.to_directory(target)
-        return
-    from waypost._checkpoint.tensor_file import write_tensors
+    from waypost._checkpoint import exporting
 
-    if not checkpoint._holds_dict():
-        raise UsageError("This checkpoint holds files, not a dict. Export it as a directory.")
-    with checkpoint._open_dict() as reader:
-        write_tensors(reader, target, key)
+    if form is Format.DIRECTORY:
+        if not exporting.export_pretrained(checkpoint._contents, target, key):
+            checkpoint.to_directory(target)
+    else:
+        exporting.export_file(checkpoint._contents, target, key)
 
 
 def _check_target(target: str, form: Format, force: bool) -> None:
