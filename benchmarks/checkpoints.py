@@ -122,7 +122,7 @@ def tracked_large() -> Iterator[Row]:
 
 def many_saves() -> Iterator[Row]:
     for case, saves in (("max_bytes", 200), ("a large num_to_keep", 200), ("reopening", 50)):
-        figures = measure([case], "repeating", saves=saves, repeats=1)[case]
+        figures = measure([case], "repeating", saves=saves)[case]
         few, many = figures["few"], figures["many"]
         work, tenth = f"{10 * saves:,} saves with {case}", f"{saves} saves {few * 1e3:,.0f} ms"
         yield work, f"{many * 1e3:,.0f} ms", tenth, f"{many / few:.1f}x"

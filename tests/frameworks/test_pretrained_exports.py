@@ -90,6 +90,14 @@ def test_a_tracked_model_exports_with_its_ties_dtype_and_configs_and_no_wrapper(
     assert_same_outputs(load_whole("mean"), model)
 
 
+def test_a_data_parallel_wrapper_is_not_exported_but_a_users_own_module_is():
+    model, own = llama(), torch.nn.ModuleDict({"module": llama()})
+    (saved,) = train(torch.nn.DataParallel(model), 1, own=own)
+    saved.to_safetensors("out")
+    assert_same_outputs(load_whole("out"), model)
+    assert load_file(saved.to_safetensors("own", key="own")).keys() == own.state_dict().keys()
+
+
 def test_a_mixture_of_experts_loads_though_its_own_files_have_other_names():
     config = transformers.MixtralConfig(**SIZES, num_local_experts=2)
     model = transformers.MixtralForCausalLM(config)

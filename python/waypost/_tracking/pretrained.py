@@ -52,8 +52,8 @@ def _model_in(part: Any) -> Any:
     )
     while is_module(part) and not isinstance(part, kinds):
         children = dict(part.named_children())
-        is_wrapper = len(children) == 1 and not any(
-            "." in name for name in wrappers.plain_names(f"{key}.x" for key in children).values()
+        is_wrapper = len(children) == 1 and not wrappers.plain_name(
+            next(iter(children)), wrappers.wrapped_in(part) or ()
         )
         part = children.popitem()[1] if is_wrapper else None
     return part if is_module(part) else None

@@ -13,6 +13,7 @@ import pytest
 import safetensors.torch
 import torch
 
+from support.fake_cuda import FakeCuda
 from support.helpers import flip_last_byte, of
 from waypost import Checkpoint, CheckpointManager, DamagedError, UsageError, _core
 
@@ -140,6 +141,21 @@ def test_tensors_that_were_sharded_in_any_way_are_averaged_and_exported_whole(tm
     partial.payload[1].pop()
     with pytest.raises(DamagedError, match=r"slices of a tensor of shape \[37,51,83\]"):
         Checkpoint.average([of(x=partial)])
+
+
+def test_tensors_on_a_gpu_are_averaged(monkeypatch):
+    FakeCuda(monkeypatch, free_bytes=0)
+    values = torch.arange(200_000.0)
+    assert mean_of(values, values + 2).equal(values + 1)
+
+
+def test_an_export_has_the_names_of_the_model_without_its_wrappers(tmp_path):
+    state = torch.nn.ModuleDict({"module": torch.nn.Linear(1, 1), "head": torch.nn.Linear(1, 1)})
+    plain = state.state_dict()
+    wrapped = {f"_orig_mod.module.{name}": tensor for name, tensor in plain.items()}
+    for each in (plain, wrapped):
+        exported = safetensors.torch.load_file(of(net=each).to_safetensors(tmp_path))
+        assert exported.keys() == {f"net.{name}" for name in plain}
 
 
 ONE = np.ones(2, "f4")

@@ -61,6 +61,10 @@ def test_fsdp_goes_on_at_any_size_and_loads_in_a_plain_process(cap, fit, tmp_pat
     assert result.metrics_dataframe["workers"].tolist() == [1, 1, 3, 3, 1, 1, 2, 2]
     expected, expected_optimizer = trained_alone(8)
     torch.testing.assert_close(result.checkpoint.to_dict()["model"], expected.state_dict())
+    mean = Checkpoint.average(
+        [result.checkpoint, Checkpoint.from_dict({"model": expected.state_dict()})], "model"
+    )
+    torch.testing.assert_close(mean.to_dict()["model"], expected.state_dict())
     model, optimizer = build(False)
     Checkpoint.from_bytes(result.checkpoint.to_bytes()).load_into(
         {"model": model, "optimizer": optimizer}

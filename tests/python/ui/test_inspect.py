@@ -52,10 +52,10 @@ def test_inspect_gives_the_tree_and_counts_what_is_not_finite():
     }
     with CheckpointManager("run") as manager:
         state = of(model=model, others=others, betas=(0.9, 0.99), trap=Trap("sprung"))
-        path = manager.save(state, {"loss": 0.25}).path
+        path = manager.save(state, {"loss": 0.25}, step=40).path
     found = as_json("inspect", path)
     entries = by_name(found)
-    assert found["metrics"] == {"loss": 0.25}
+    assert (found["step"], found["metrics"]) == (40, {"loss": 0.25})
     assert entries["model/embedding"] == {
         "name": "model/embedding",
         "path": ["model", "embedding"],
@@ -72,7 +72,7 @@ def test_inspect_gives_the_tree_and_counts_what_is_not_finite():
     assert counts == [[0, 1], [1, 0], [1, 0], [1, 1], [0, 0]]
     assert entries["betas"]["value"] == [0.9, 0.99] and entries["trap"]["kind"] == "pickle"
     shown = rows(printed("inspect", path))
-    assert shown[0].endswith("loss=0.25")
+    assert shown[0].endswith(": step 40, loss=0.25")
     assert "embedding float32 [300, 400] 468.8 KiB 1 NaN, 2 inf" in shown
     assert "head float32 [300, 400] tied to model/embedding 1 NaN, 2 inf" in shown
     assert "In all: 7 tensors of 468.8 KiB, with 4 NaN, 4 inf, and 0 other files." in shown

@@ -75,7 +75,7 @@ def _gravity(entry: Entry) -> tuple[bool, float]:
 
 
 def _entry_cells(entry: Entry) -> list[str]:
-    change = _WORDS.get(entry["change"], entry["change"])
+    change = _WORDS.get(entry["change"]) or entry["change"]
     return [name_of(entry["path"]), change, _side(entry["a"]), _side(entry["b"])]
 
 
@@ -99,4 +99,4 @@ def _tensor_cells(entry: Entry) -> list[str]:
 
 def _file_cells(file: Entry) -> list[str]:
     sizes = ("" if file[side] is None else shown_size(file[side]) for side in "ab")
-    return [file["path"], _WORDS.get(file["change"], file["change"]), *sizes]
+    return [file["path"], _WORDS.get(file["change"]) or file["change"], *sizes]
