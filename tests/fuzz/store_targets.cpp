@@ -7,6 +7,7 @@
 #include "store/restore.h"
 #include "store/snapshot.h"
 #include "store/source.h"
+#include "store/tensor_scans.h"
 #include "support/memory_filesystem.h"
 #include "tensorflow/state_file.h"
 
@@ -87,6 +88,20 @@ void commit_snapshot(std::string_view buffer) {
   }
 }
 
+void scan_safetensors(std::string_view file) {
+  MemoryFileSystem fs;
+  make_directories(fs, "/files");
+  create_new(fs, "/files/model.safetensors")->append(file);
+  TensorSource source(fs, "/files", {});
+  if (!accepts([&] { source.add_safetensors("model.safetensors"); })) return;
+  for (std::size_t i = 0; i < source.tensors().size(); ++i) {
+    const WholeTensor tensor = source.whole(i);
+    count_non_finite(source, tensor);
+    const auto difference = compare_tensors(source, tensor, source, tensor);
+    expect(difference && difference->differing == 0, "a tensor equals itself");
+  }
+}
+
 }  // namespace
 
 void manifest(std::string_view input) {
@@ -97,13 +112,15 @@ void manifest(std::string_view input) {
 }
 
 // Parses the input as a snapshot, and then as a snapshot's description, and writes the safetensors
-// files of each.
+// files of each. It also reads both as a safetensors file of another program's.
 void tensors(std::string_view input) {
   commit_snapshot(input);
+  scan_safetensors(input);
   const std::uint64_t length = input.size();
   std::string buffer = std::string(reinterpret_cast<const char*>(&length), sizeof length) += input;
   for (std::size_t i = 0; i < kFileBytes; ++i) buffer += static_cast<char>(i % 251);
   commit_snapshot(buffer);
+  scan_safetensors(buffer);
 }
 
 void tensorflow(std::string_view input) {
