@@ -102,3 +102,22 @@ def test_a_clone_has_its_own_rate_inside_accelerates_wrappers(tmp_path):
     (donor,) = search()
     waypost.open_experiment(tmp_path / "run").clone(donor, config={"lr": 0.4}, iterations=5)
     assert search()[1].metrics["lr"] == pytest.approx(0.4 * 0.5**5)
+
+
+def test_an_accelerator_that_accumulates_across_steps_must_be_tracked(tmp_path, caplog):
+    import accelerate
+    import torch
+
+    import waypost
+
+    for name, batches, tracks in [("whole", 3, False), ("tracked", 1, True), ("lost", 1, False)]:
+        assert not caplog.text
+        accelerator = accelerate.Accelerator(cpu=True, gradient_accumulation_steps=3)
+        model = accelerator.prepare(torch.nn.Linear(2, 1))
+        with waypost.CheckpointManager(tmp_path / name) as run:
+            run.track(model=model, **({"accelerator": accelerator} if tracks else {}))
+            for _ in run.steps(3):
+                for _ in range(batches):
+                    with accelerator.accumulate(model):
+                        pass
+    assert "Add accelerator=accelerator to track()" in caplog.text

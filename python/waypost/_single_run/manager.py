@@ -100,7 +100,10 @@ class CheckpointManager:
         self._begin_run().report(metrics)
 
     def history(self) -> list[dict[str, Any]]:
-        """Each report's metrics with its "step", oldest first. A resume repeats none."""
+        """Each report's metrics with its "step", oldest first. A resume repeats none.
+
+        A reported "step" takes the place of that one.
+        """
         with self._reading() as engine:
             reports = engine.read_history(with_reports=True).reports()
         return [{"step": step, **metrics} for step, metrics in reports]

@@ -12,7 +12,7 @@ from waypost._util.log import logger
 
 _T = TypeVar("_T")
 
-_QUIET_SECONDS = 30
+_QUIET_SECONDS = 15
 # One rank may evaluate for hours. A rank that dies is noticed at once, by its closed connection.
 _TIMEOUT = timedelta(days=7)
 

@@ -1,8 +1,10 @@
 """A manager's `track`, `steps` and `report`: a trial's loop, in the caller's own process."""
 
+import atexit
 import contextlib
 import os
 import signal
+import sys
 import time
 from collections.abc import Iterator, Mapping
 from typing import Any, NoReturn
@@ -21,6 +23,10 @@ from waypost._util.log import logger, warn_once
 from waypost._util.user_warnings import warn
 
 _MAX_DETAIL = 1000
+# A save in mid-step loses local variables, so only a long epoch is worth one. A step that
+# merely accumulates gradients has fewer batches.
+_LONG_STEP_BATCHES = 128
+_LONG_STEP_SECONDS = 10
 
 
 class Run(loop.TrackedLoop):
@@ -49,6 +55,7 @@ class Run(loop.TrackedLoop):
         self._reports_before_loop = 0
         self._saves_before_loop = False
         self._has_reported_in_step = False
+        self._step_began, self._batches_in_step = time.monotonic(), 0
         self._is_save_requested = False
         self._has_unsaved_step = False  # Without a loop.
         self._left_state: list[str] | None = None  # A fingerprint, if a step was left unfinished.
@@ -240,15 +247,24 @@ class Run(loop.TrackedLoop):
             self._save_point(must_save=self._is_over())
 
     def begin_pass(self) -> int | None:
-        ticket = super().begin_pass() if self._loop.is_inside or self._ranks.count == 1 else None
-        self._signals.is_training |= ticket is not None
-        return ticket
+        # A pass before any step may be set-up code, which a resume must run whole.
+        has_no_loop = self._loop.steps_done > 0 and self._ranks.count == 1
+        self._step_began, self._batches_in_step = time.monotonic(), 0
+        return super().begin_pass() if self._loop.is_inside or has_no_loop else None
 
     def between_batches(self, ticket: int) -> None:
-        if self._loop.is_valid(ticket) and os.getpid() == self._pid:
-            # A pass before any step may be set-up code, which a resume must run whole.
-            is_due = (self._loop.is_inside or self._loop.steps_done > 0) and self._is_due(None)
-            self._save_and_stop_if_asked({}, is_due=is_due, is_requested=False, mid_step=True)
+        self._batches_in_step += 1
+        if self._batches_in_step < _LONG_STEP_BATCHES or not self._loop.is_valid(ticket):
+            return
+        if os.getpid() == self._pid:
+            self._signals.is_training = True
+            is_long = time.monotonic() - self._step_began >= _LONG_STEP_SECONDS
+            signalled = self._signals.received if is_long else 0
+            number, due = self._ranks.largest(signalled, is_long and self._is_due(None))
+            if number or due:
+                self._save({}, self._loop.cursor_at_save(), mid_step=True)
+            if number:
+                self._exit(number, "the middle of ")
 
     def _save_point(self, *, must_save: bool = False) -> None:
         self._signals.is_training = True
@@ -256,7 +272,11 @@ class Run(loop.TrackedLoop):
         metrics, self.metrics_of_step = self.metrics_of_step, {}
         is_requested, self._is_save_requested = self._is_save_requested, False
         is_due = must_save or self._is_due(metrics)
-        self._save_and_stop_if_asked(metrics, is_due=is_due, is_requested=is_requested)
+        number, due, requested = self._ranks.largest(self._signals.received, is_due, is_requested)
+        if number or due or requested:
+            self._save(metrics, self._loop.cursor_at_save(), automatic=not requested)
+        if number:
+            self._exit(number)
 
     def _is_due(self, metrics: dict[str, Any] | None) -> bool:
         """Rank 0 decides. There are no `metrics` in the middle of a step."""
@@ -265,16 +285,6 @@ class Run(loop.TrackedLoop):
         label = label_of(metrics or {}, step=self._loop.steps_done, mid_step=metrics is None)
         with self._engine() as engine:
             return engine.is_save_due(label)
-
-    def _save_and_stop_if_asked(
-        self, metrics: dict[str, Any], *, is_due: bool, is_requested: bool, mid_step: bool = False
-    ) -> None:
-        number, due, requested = self._ranks.largest(self._signals.received, is_due, is_requested)
-        if number or due or requested:
-            cursor = self._loop.cursor_at_save()
-            self._save(metrics, cursor, mid_step=mid_step, automatic=not requested)
-        if number:
-            self._exit(number)
 
     def _save(
         self,
@@ -302,12 +312,15 @@ class Run(loop.TrackedLoop):
             engine.note_blocked(time.perf_counter() - began)
         self._has_unsaved_step = False
 
-    def _exit(self, number: int) -> NoReturn:
+    def _exit(self, number: int, place: str = "") -> NoReturn:
         name, steps = signal.Signals(number).name, self._loop.steps_done
         self._end(_core.RunEnd.SIGNALLED, steps, name)
         if self._ranks.is_first:
             logger.warning(
-                "Stopped by %s. Run the script again to continue from step %d.", name, steps
+                "Stopped by %s. Run the script again to continue from %sstep %d.",
+                name,
+                place,
+                steps,
             )
         self._signals.pass_on(number)
         raise SystemExit(128 + number)
@@ -348,11 +361,18 @@ class Run(loop.TrackedLoop):
             engine.drain()
         if not self._signals.received:
             self._stop_tracking()
+        atexit.register(self._warn_of_exit)
+
+    def _warn_of_exit(self) -> None:
+        """The process may be exiting because of a failure, so it is too late to save."""
+        if os.getpid() == self._pid and not hasattr(sys, "last_value"):
+            self._leave_unsaved("the manager was never closed. Use it in a `with` block")
 
     def enter_loop(self) -> None:
         """The caller goes on with a loop that it had left, as after `itertools.islice`."""
         if self._left_state is not None and not self._has_ended:
             self._left_state = None
+            atexit.unregister(self._warn_of_exit)
             self._begin_tracking()
 
     def close(self, error: BaseException | None) -> None:
@@ -373,6 +393,7 @@ class Run(loop.TrackedLoop):
     def abandon(self) -> None:
         self._has_ended = True
         self._stop_tracking()
+        atexit.unregister(self._warn_of_exit)
         self._cleanup.close()
 
     def _save_at_close(self) -> int:

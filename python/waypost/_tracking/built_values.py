@@ -53,6 +53,8 @@ class BuiltValues:
                 parent[path[-1]] = built_arrays[path]
                 continue
             was_trained = now != before
+            if not (is_new_config or was_trained):
+                self._warn_if_argument(path, built, now)
             if not is_new_config or (was_trained and path in self._arrays):
                 continue
             if was_trained or not self._assign(path, restored.get(path)):
@@ -60,6 +62,16 @@ class BuiltValues:
         for path, leaf in restored.items():
             if summary.is_array_like(leaf) and "#" in old.get(shown(path), ""):
                 raise _other_shape(shown(path), None, old[shown(path)])
+
+    def _warn_if_argument(self, path: Path, built: str, restored: str | None) -> None:
+        """Any other value that differs, such as a starting time, is meant to be restored."""
+        if type(object_graph.member_at(self._root, path[:-1])).__module__ == "argparse":
+            warn(
+                "tracked",
+                f"'{shown(path)}' was given as {built}, and the checkpoint's {restored} was "
+                "restored in its place. To change arguments at a resume, do not track them.",
+                shown(path),
+            )
 
     def _leaves(self) -> dict[Path, Any]:
         found = summary.leaves(self._root[self._name], (self._name,), skips=_has_own_rules)

@@ -41,9 +41,12 @@ def _is_negligible(group: dict[str, Any]) -> bool:
 
 def _warn(what: str, owner: Any, length: str) -> None:
     groups = getattr(owner, "optimizer", owner).param_groups
+    advice = "to all the steps and start the run again"
+    if user_warnings.client:
+        advice = "from the config and clone the trial with a larger value"
     user_warnings.warn(
         "schedule",
         f"It was extended, but {what} is spent, and ended at a rate of "
         f"{max(float(group['lr']) for group in groups):.3g}. To train for longer, set {length} "
-        "from the config and clone the trial with a larger value, or use a constant rate.",
+        f"{advice}, or use a constant rate.",
     )

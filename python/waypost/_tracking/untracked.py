@@ -8,6 +8,7 @@ from waypost._checkpoint import object_graph, stateful, summary
 from waypost._checkpoint.object_graph import Path, shown
 from waypost._tracking import variables
 from waypost._tracking.accumulators import Accumulators
+from waypost._tracking.unfinished_work import LoaderPasses, warn_of_accelerator
 from waypost._util import random_state
 from waypost._util.user_warnings import warn
 
@@ -74,6 +75,7 @@ class UntrackedWatcher:
         self._earlier_counters: dict[str, int] = {}
         self._earlier_tracked: dict[Path, Any] = {}
         self._accumulators = Accumulators()
+        self._passes = LoaderPasses()
 
     def look(
         self, root: dict[str, Any], tracked: set[int], replaced: Collection[Path], *, has_loop: bool
@@ -97,7 +99,10 @@ class UntrackedWatcher:
         if not has_loop:
             self._look_for_plain_loop(found, root)
         _warn_of_persistent_workers(found)
-        models = [each for _, each in object_graph.walk(root) if object_graph.is_module(each)]
+        warn_of_accelerator(found, tracked)
+        parts = [each for _, each in object_graph.walk(root)]
+        self._passes.look(tracked, tracks_loader="data loader" in map(kind_of, parts))
+        models = list(filter(object_graph.is_module, parts))
         skipped = tracked | ids_within(stateful_found.values())
         for path, kind in self._accumulators.look(found, skipped, models):
             _warn_of_untracked(path, kind, found)
@@ -115,7 +120,7 @@ class UntrackedWatcher:
             warn(
                 "loop",
                 f"The loop over '{counting[0]}' would start over after a pause or a kill, although "
-                "the tracked objects would not. Loop over steps(n) in place of range(n).",
+                "the tracked objects would not. Loop over steps(n) instead.",
             )
         self._earlier_counters, self._earlier_tracked = counters, positions
 

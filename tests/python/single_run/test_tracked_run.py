@@ -1,5 +1,6 @@
 """`track`, `steps` and `report` of a manager, in one process."""
 
+import argparse
 import itertools
 import os
 import random
@@ -362,6 +363,8 @@ def test_a_signal_to_a_loaders_workers_too_saves_in_mid_epoch(script, tmp_path):
     start = script("""
         import os, sys, torch, waypost
         from waypost import elastic
+        from waypost._single_run import run as limits
+        limits._LONG_STEP_BATCHES, limits._LONG_STEP_SECONDS = 2, 0
         seen = []
         loader = elastic.DataLoader(range(40), 4, shuffle=True, num_workers=1)
         config = waypost.CheckpointConfig(checkpoint_frequency=1, keep_every=1)
@@ -383,6 +386,62 @@ def test_a_signal_to_a_loaders_workers_too_saves_in_mid_epoch(script, tmp_path):
     output_of(start())
     assert [row["seen"] for row in manager.history()] == list(range(4, 81, 4))
     assert kept_steps(tmp_path / "run") == [1, 2]
+
+
+def test_a_step_that_accumulates_over_an_endless_loader_is_saved_whole(tmp_path):
+    from waypost import elastic
+
+    loader = elastic.DataLoader(range(12), 1)
+    batches = (batch for _ in itertools.count() for batch in loader)
+    with CheckpointManager(tmp_path, CheckpointConfig(keep_last=100)) as run:
+        run.track(loader=loader, seen=(seen := []))
+        for _ in run.steps(5):
+            for _ in range(3):
+                seen.append(int(next(batches)))
+                run.wait()
+    assert all(len(each.to_dict()["seen"]) == 3 * each.step for each in run.checkpoints())
+
+
+@pytest.mark.parametrize("spans_steps", [True, False])
+def test_a_pass_over_a_plain_loader_that_spans_steps_is_named(tmp_path, caplog, spans_steps):
+    from torch.utils.data import DataLoader
+
+    loader = DataLoader(range(8))
+    with CheckpointManager(tmp_path) as run:
+        run.track(seen=(seen := []))
+        for _, batch in zip(run.steps(5), loader if spans_steps else range(5), strict=False):
+            seen.append(int(batch) + len(list(loader)) + int(next(iter(loader))))
+    assert ("goes on from step to step" in caplog.text) == spans_steps
+
+
+def test_tracked_arguments_that_a_resume_would_undo_are_named(tmp_path, caplog):
+    for lr, began in [(0.1, 1), (0.1, 2), (0.5, 3)]:
+        assert not caplog.text
+        with CheckpointManager(tmp_path) as run:
+            run.track(args=argparse.Namespace(lr=lr), state={"began": began})
+            list(run.steps(1))
+    assert "was given as 0.5, and the checkpoint's 0.1 was restored" in caplog.text
+
+
+def test_a_break_in_a_manager_that_is_never_closed_is_named(script):
+    start = script("""
+        import waypost
+        run = waypost.CheckpointManager("run")
+        run.track(state=[])
+        for step in run.steps():
+            break
+    """)
+    assert "the manager was never closed" in output_of(start())
+
+
+def test_moving_later_checkpoints_away_rolls_the_run_back(tmp_path):
+    config = CheckpointConfig(checkpoint_frequency=2, keep_last=3)
+    expected = train(tmp_path / "run", 6, config)
+    for later in CheckpointManager(tmp_path / "run").checkpoints()[1:]:
+        Path(later.path).rename(tmp_path / str(later.step))
+    assert train(tmp_path / "run", 3) != expected
+    assert [row["step"] for row in CheckpointManager(tmp_path / "run").history()] == [1, 2, 3]
+    assert train(tmp_path / "run", 6) == expected
 
 
 def test_a_plain_save_that_has_returned_survives_sigterm(script, tmp_path):
