@@ -20,6 +20,7 @@ void bind_repair(nb::module_& module);
 void bind_results(nb::module_& module);
 void bind_syncing(nb::module_& module);
 void bind_commands(nb::module_& module);
+void bind_runs(nb::module_& module);
 void bind_page(nb::module_& module);
 void bind_agents(nb::module_& module);
 void bind_frameworks(nb::module_& module);

@@ -82,6 +82,7 @@ NB_MODULE(_core, module) {
   bind_managers(module);
   bind_syncing(module);
   bind_results(module);
+  bind_runs(module);
   bind_page(module);
   bind_experiments(module);
   bind_repair(module);

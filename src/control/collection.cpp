@@ -53,25 +53,10 @@ std::vector<Disposal> plan_collection(const Ledger& ledger, const Value& checkpo
 }
 
 std::vector<CheckpointSize> measure_checkpoints(const std::vector<Disposal>& plan) {
-  std::map<std::uint64_t, std::size_t> holders;  // The key is FileEntry::copy.
-  const auto copies_in = [](const Disposal& each) {
-    std::map<std::uint64_t, std::uint64_t> bytes;
-    for (const auto& file : each.checkpoint.footprint.shared) bytes[file.copy] += file.bytes;
-    return bytes;
-  };
-  for (const Disposal& each : plan) {
-    for (const auto& [copy, bytes] : copies_in(each)) ++holders[copy];
-  }
-  std::vector<CheckpointSize> sizes;
-  for (const Disposal& each : plan) {
-    CheckpointSize& size =
-        sizes.emplace_back(CheckpointSize{.bytes = each.checkpoint.footprint.own_bytes});
-    for (const auto& [copy, bytes] : copies_in(each)) {
-      size.bytes += bytes;
-      if (holders[copy] > 1) size.shared += bytes;
-    }
-  }
-  return sizes;
+  std::vector<const Footprint*> footprints;
+  footprints.reserve(plan.size());
+  for (const Disposal& each : plan) footprints.push_back(&each.checkpoint.footprint);
+  return DiskUse::of(footprints).sizes;
 }
 
 Value describe_disposals(const std::vector<Disposal>& plan) {

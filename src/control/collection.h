@@ -1,6 +1,7 @@
 #pragma once
 
 #include "control/ledger.h"
+#include "retention/disk_use.h"
 
 namespace waypost {
 
@@ -15,11 +16,6 @@ struct Disposal {
 // Plans `gc` for every checkpoint on disk. `checkpoint_settings` replace the experiment's own,
 // unless they are null.
 std::vector<Disposal> plan_collection(const Ledger& ledger, const Value& checkpoint_settings);
-
-struct CheckpointSize {
-  std::uint64_t bytes = 0;
-  std::uint64_t shared = 0;  // The part of `bytes` in files that another checkpoint has too.
-};
 
 // Returns the size of each checkpoint in `plan`, in the same order.
 std::vector<CheckpointSize> measure_checkpoints(const std::vector<Disposal>& plan);

@@ -3,40 +3,15 @@
 #include "base/fail.h"
 #include "base/json.h"
 #include "fs/files.h"
+#include "journal/claim.h"
 
 namespace waypost {
 namespace {
 
-constexpr std::string_view kClaimSuffix = ".owner";
-constexpr std::uint64_t kMaxClaimBytes = 1U << 16U;
 constexpr double kPollSeconds = 0.05;
 // A claim is unreadable only between its creation and its first write, or after a power cut.
 constexpr double kUnreadableClaimSeconds = 2;
 constexpr double kQuietBriefSeconds = 2;
-
-struct Claim {
-  ProcessIdentity owner;
-  std::uint64_t directory_inode = 0;
-  double lease_seconds = 0;
-  bool released = false;
-  bool is_brief = false;
-};
-
-std::optional<Claim> parse_claim(const std::string& json) {
-  try {
-    const Value value = parse_json(json);
-    return Claim{ProcessIdentity::from_value(value.at("owner")),
-                 static_cast<std::uint64_t>(value.at("directory_inode").integer()),
-                 value.at("lease_s").number(), value.at("released").boolean(),
-                 value["brief"].is_true()};
-  } catch (const Error&) {
-    return std::nullopt;
-  }
-}
-
-std::string claim_path_in(const std::string& directory, std::size_t epoch) {
-  return join_path(directory, text("{:06}{}", epoch, kClaimSuffix));
-}
 
 }  // namespace
 
@@ -53,13 +28,7 @@ std::size_t latest_epoch(FileSystem& fs, const std::string& directory) {
 }
 
 bool may_be_owned(FileSystem& fs, const std::string& directory) {
-  const std::string path = claim_path_in(directory, latest_epoch(fs, directory));
-  const std::optional<Claim> claim = parse_claim(read_file(fs, path, kMaxClaimBytes).value_or(""));
-  if (!claim || claim->released) return false;
-  const Liveness liveness = claim->owner.liveness(ProcessIdentity::current());
-  const bool is_copy =
-      fs.stat(directory, Links::kFollow).value_or(FileInfo()).inode != claim->directory_inode;
-  return liveness == Liveness::kUnknown || (liveness == Liveness::kAlive && !is_copy);
+  return standing_claim(fs, directory).has_value();
 }
 
 Ownership::Ownership(FileSystem& fs, Clock& clock, std::string directory, ClaimOptions options)
@@ -114,6 +83,7 @@ std::string Ownership::claim_text(ClaimState state) const {
                             {"directory_inode", directory_inode_},
                             {"lease_s", options_.lease_seconds},
                             {"renewals", renewals_},
+                            {"time", std::floor(clock_.wall())},
                             {"nonce", nonce_},
                             {"brief", options_.is_brief},
                             {"released", state == ClaimState::kReleased}}) +

@@ -11,7 +11,7 @@ constexpr std::string_view kFormat = "waypost-manager";
 constexpr std::int64_t kVersion = 1;
 
 void check_format(const Value& opened, const std::string& root) {
-  if (opened["format"] != kFormat) {
+  if (!opens_catalog(opened)) {
     refuse("The journal in {} is not a CheckpointManager's. Choose another directory.", root);
   }
   if (opened["version"] != kVersion) {
@@ -45,10 +45,13 @@ CheckpointLabel CheckpointLabel::from(const Value& fields) {
           .cursor = fields["cursor"]};
 }
 
+bool opens_catalog(const Value& fact) { return fact["format"] == kFormat; }
+
 std::vector<Value> Catalog::to_facts() const {
   std::vector<Value> facts{catalog_fact::opened(store_id, settings)};
   facts.front().set("next_checkpoint", next_id);
   facts.front().set("undeleted", Value::list_of(undeleted));
+  if (!damaged.empty()) facts.front().set("damaged", Value::Map(damaged.begin(), damaged.end()));
   for (const auto& [id, entry] : entries) facts.push_back(catalog_fact::committed(entry));
   return facts;
 }
@@ -71,18 +74,31 @@ void Catalog::apply(const Value& fact, const std::string& root) {
         undeleted.insert(name);
       }
     }
+    if (const Value& names = fact["damaged"]; !names.is_null()) {
+      for (const auto& [name, was_pinned] : names.map()) {
+        if (!checkpoint_id(name)) fail_inconsistent(fact, root);
+        damaged[name] = was_pinned.is_true();
+      }
+    }
   } else if (kind == "committed") {
     const std::size_t id = fact.at("checkpoint").count();
     if (checkpoint_id(fact.at("name").string()) != id) fail_inconsistent(fact, root);
     entries[id] = {id, fact.at("name").string(), CheckpointLabel::from(fact),
                    Footprint::from_value(fact.at("bytes")), fact["pinned"].is_true()};
     undeleted.erase(fact.at("name").string());
+    damaged.erase(fact.at("name").string());
     next_id = std::max(next_id, id + 1);
   } else if (kind == "dropped") {
-    if (fact.at("reason") == "retention") undeleted.insert(find_entry()->second.name);
+    const CatalogEntry& entry = find_entry()->second;
+    if (fact.at("reason") == "retention") {
+      undeleted.insert(entry.name);
+    } else {
+      damaged[entry.name] = entry.pinned;
+    }
     entries.erase(find_entry());
   } else if (kind == "removed") {
     undeleted.erase(fact.at("name").string());
+    damaged.erase(fact.at("name").string());
   } else if (kind == "pinned") {
     find_entry()->second.pinned = fact.at("pinned").boolean();
   } else {

@@ -36,6 +36,8 @@ struct Catalog {
   Value settings;
   std::map<std::size_t, CatalogEntry> entries;
   std::set<std::string> undeleted;  // The names of dropped checkpoints that may still be on disk.
+  // The names of those that were dropped as damaged and left on disk, and whether each was pinned.
+  std::map<std::string, bool> damaged;
   std::size_t next_id = 0;
 
   // `root` only names the store in errors.
@@ -43,6 +45,9 @@ struct Catalog {
   // Returns the fewest facts that give this catalog.
   std::vector<Value> to_facts() const;
 };
+
+// Returns whether this is the first fact of a manager's journal.
+bool opens_catalog(const Value& fact);
 
 // These functions build the facts that Catalog::apply reads.
 namespace catalog_fact {

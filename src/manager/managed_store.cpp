@@ -27,6 +27,9 @@ ManagedStore::ManagedStore(FileSystem& fs, Clock& clock, std::string root, Optio
       store_(fs, clock, root_,
              {.before_commit = [this] { check_owned(); },
               .before_deletion = [this] { sync_journal(); }}) {
+  if (exists(fs_, root_) && !is_directory(fs_, root_)) {
+    refuse("{} is a file. A CheckpointManager needs a directory.", root_);
+  }
   if (Bucket* bucket = options_.bucket.get()) {
     bucket_files_.emplace(*bucket);
     store_.mirror_to(*bucket, options_.cache_bytes);
@@ -178,6 +181,40 @@ std::vector<CatalogEntry> ManagedStore::present_entries() {
   return present;
 }
 
+std::vector<std::string> ManagedStore::verify_all(std::size_t threads) {
+  refresh();
+  std::vector<std::string> problems;
+  for (const CatalogEntry& entry : entries()) {
+    std::optional<Error> error;
+    is_sound(entry, [&](const std::string& path) {
+      error = error_of([&] {
+        if (options_.bucket) store_.forget(path);
+        const Lease reading(fs_, path);
+        check_presence(path);
+        store_.verify(path, threads);
+      });
+      if (error) throw Error(*error);
+    });
+    const std::scoped_lock lock(mutex_);
+    if (error && unsound_.contains(entry.id)) problems.emplace_back(error->what());
+  }
+  return problems;
+}
+
+std::vector<CatalogEntry> ManagedStore::restored_entries(std::size_t threads) {
+  std::unique_lock lock(mutex_);
+  const Catalog dropped{.damaged = catalog_.damaged};
+  lock.unlock();
+  std::vector<CatalogEntry> restored = damaged_entries(records(), root_, dropped);
+  std::erase_if(restored, [&](const CatalogEntry& entry) {
+    const std::optional<Error> error =
+        error_of([&] { store_.verify(join_path(root_, entry.name), threads); });
+    if (error && error->kind() != ErrorKind::kDamaged) throw Error(*error);
+    return error.has_value();
+  });
+  return restored;
+}
+
 std::vector<RetentionEntry> ManagedStore::describe_unwritten(
     const std::vector<CatalogEntry>& unwritten) const {
   const ManagerPolicy rules(catalog_.settings);
@@ -261,22 +298,16 @@ void ManagedStore::claim(const OnWait& on_wait) {
     records().make_directory(directory);
     return std::make_unique<Journal>(
         records(), clock_, directory,
-        ClaimOptions{.claimant = options_.identity, .on_wait = on_wait});
+        ClaimOptions{
+            .claimant = options_.identity, .on_wait = on_wait, .is_brief = options_.is_brief});
   };
   make_directories(fs_, parent_path(root_));
   fs_.make_directory(root_);
   std::unique_ptr<Journal> journal = take_journal();
   StoreScan scan = scan_store(records(), root_);
   if (scan.journal_is_damaged) {
-    const std::string aside = text("{}.damaged-{:016x}", directory, fresh_entropy());
-    if (options_.bucket) {
-      fail(ErrorKind::kDamaged,
-           "The journal {} is damaged. Delete it, and Waypost will list the checkpoints from their "
-           "manifests.",
-           options_.bucket->url_of(directory));
-    }
-    fs_.replace(directory, aside);
-    journal->release_at(aside);
+    set_aside(*journal);
+    journal.reset();
     journal = take_journal();
   } else if (is_worth_compacting(scan)) {
     journal->replace_after({}, scan.catalog.to_facts());
@@ -297,6 +328,23 @@ void ManagedStore::claim(const OnWait& on_wait) {
   }
   if (!options_.simulated) journal_->keep_alive_in_background();
   phase_ = Phase::kOwner;
+}
+
+// Keeps the journal's files under another name, and leaves it empty.
+void ManagedStore::set_aside(Journal& damaged) {
+  const std::string directory = join_path(root_, kJournalName);
+  const std::string aside = text("{}.damaged-{:016x}", directory, fresh_entropy());
+  if (!options_.bucket) {
+    fs_.replace(directory, aside);
+    damaged.release_at(aside);
+    return;
+  }
+  for (const std::string& name : list_segments(records(), directory)) {
+    const std::optional<std::string> bytes = options_.bucket->get(join_path(directory, name));
+    if (bytes) options_.bucket->put(join_path(aside, name), *bytes);
+  }
+  damaged.replace_after({}, {});
+  damaged.remove_earlier_epochs();
 }
 
 void ManagedStore::recover(StoreScan scan) {
@@ -405,6 +453,60 @@ void ManagedStore::tidy() {
     }
   }
   delete_dropped();
+}
+
+std::vector<EntryDisposal> ManagedStore::collect(const ManagerPolicy& rules) {
+  // Saves go on during these checks, which keep a damaged checkpoint from displacing a sound one.
+  const std::vector<CatalogEntry> restored = restored_entries(kDiskThreads);
+  if (rules.planner_for(present_entries()).has_deletions() && !options_.bucket) {
+    choose(Order::kNewest, kDiskThreads);
+  }
+  const std::scoped_lock writing(write_mutex_);
+  list_again(restored);
+  std::vector<EntryDisposal> plan =
+      plan_disposals(rules, entries(), damaged_entries(records(), root_, catalog_));
+  for (const EntryDisposal& each : plan) {
+    if (!each.deleted) continue;
+    if (!each.is_damaged) {
+      record(catalog_fact::dropped(each.entry.id, catalog_fact::DropReason::kRetention));
+    } else if (store_.remove(join_path(root_, each.entry.name))) {
+      record(catalog_fact::removed(each.entry.name));
+    }
+  }
+  delete_dropped();
+  sync_journal();
+  for (EntryDisposal& each : plan) {
+    const std::string& name = each.entry.name;
+    if (each.deleted && (catalog_.undeleted.contains(name) || catalog_.damaged.contains(name))) {
+      each.deleted = false;
+      each.is_deferred = true;
+      each.reason = "it is being read or could not be deleted, and goes at the next save or gc";
+    }
+  }
+  return plan;
+}
+
+void ManagedStore::list_again(const std::vector<CatalogEntry>& restored) {
+  for (const CatalogEntry& entry : restored) {
+    if (!catalog_.damaged.contains(entry.name)) continue;
+    std::unique_lock lock(mutex_);
+    unsound_.erase(entry.id);
+    lock.unlock();
+    record(catalog_fact::committed(entry));
+  }
+}
+
+void ManagedStore::correct_catalog(const std::vector<CatalogEntry>& restored) {
+  const std::scoped_lock writing(write_mutex_);
+  list_again(restored);
+  std::unique_lock lock(mutex_);
+  const std::map<std::size_t, Damage> unsound = unsound_;
+  lock.unlock();
+  for (const auto& [id, damage] : unsound) {
+    if (!catalog_.entries.contains(id)) continue;
+    record(catalog_fact::dropped(id, catalog_fact::DropReason::kDamaged));
+  }
+  sync_journal();
 }
 
 // Looks for missing or truncated files before a deletion, so that a broken checkpoint does not stay

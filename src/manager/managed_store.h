@@ -8,7 +8,7 @@
 
 #include "fs/bucket_files.h"
 #include "journal/journal.h"
-#include "manager/policy.h"
+#include "manager/disposals.h"
 #include "manager/store_scan.h"
 #include "store/leases.h"
 #include "store/recovery.h"
@@ -29,6 +29,7 @@ class ManagedStore {
     bool simulated = false;
     std::shared_ptr<Bucket> bucket;  // With a bucket, the root lies in the bucket's cache.
     std::uint64_t cache_bytes = 0;
+    bool is_brief = false;  // See ClaimOptions.
   };
   // A verified checkpoint, with the leases that protect it.
   struct Chosen {
@@ -44,6 +45,7 @@ class ManagedStore {
   ManagedStore(FileSystem& fs, Clock& clock, std::string root, Options options);
 
   const std::string& root() const { return root_; }
+  bool is_in_bucket() const { return options_.bucket != nullptr; }
   Value settings() const;
   ManagerPolicy policy() const { return ManagerPolicy(settings()); }
   // Returns the messages for the user since the last call.
@@ -67,6 +69,11 @@ class ManagedStore {
   std::optional<Chosen> choose_from(std::size_t first_id, std::size_t threads);
   // Returns the checkpoints by rising id. It checks only the sizes of their files.
   std::vector<CatalogEntry> present_entries();
+  // Reads every checkpoint, and returns a message for each that is damaged. In a bucket it reads
+  // the bucket's copies, whatever is in the cache.
+  std::vector<std::string> verify_all(std::size_t threads);
+  // Returns the checkpoints that were dropped as damaged, and are sound again.
+  std::vector<CatalogEntry> restored_entries(std::size_t threads);
 
   // These two say what retention would do if the `unwritten` checkpoints were committed, in a time
   // that does not grow with the store. Only the owner has an answer.
@@ -75,7 +82,7 @@ class ManagedStore {
   bool would_be_among_best(const std::vector<CatalogEntry>& unwritten,
                            const CatalogEntry& candidate);
 
-  // Takes ownership and recovers, unless this is the owner already. commit, tidy and set_pinned
+  // Takes ownership and recovers, unless this is the owner already. The methods that follow it
   // need the ownership.
   void claim(const OnWait& on_wait = {});
   // Returns whether the journal has failed. Every write then throws until the next claim.
@@ -86,7 +93,15 @@ class ManagedStore {
                      const CheckpointLabel& label);
   // Deletes what the policy does not keep.
   void tidy();
+  // Deletes what `rules` do not keep, and what was dropped as damaged. A checkpoint that is being
+  // read goes later, and is not `deleted` in the result.
+  std::vector<EntryDisposal> collect(const ManagerPolicy& rules);
+  // Drops the checkpoints that have failed a check, and lists the `restored` ones again. It deletes
+  // nothing.
+  void correct_catalog(const std::vector<CatalogEntry>& restored);
   void set_pinned(const std::string& name, bool pinned);
+  // Throws unless this process may still write.
+  void check_owned();
   // Gives up the ownership. It does nothing if this is not the owner.
   void release();
 
@@ -112,14 +127,15 @@ class ManagedStore {
   std::optional<Chosen> verify_and_lease(const CatalogEntry& entry, std::size_t threads);
   void clear_stale_cache(const Catalog& catalog);
   void check_presence(const std::string& path);
+  void set_aside(Journal& damaged);
   void recover(StoreScan scan);
   JournaledSeries journaled_series(const std::vector<CatalogEntry>& unjournaled);
   void record(const Value& fact);
-  void check_owned();
   void sync_journal();
   template <class Operation>
   void use_journal(const Operation& operation);
   void check_kept_checkpoints();
+  void list_again(const std::vector<CatalogEntry>& restored);
   void delete_dropped();
   bool is_sound(const CatalogEntry& entry, const std::function<void(const std::string&)>& check);
   std::vector<RetentionEntry> describe_unwritten(const std::vector<CatalogEntry>& unwritten) const;

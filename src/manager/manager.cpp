@@ -83,6 +83,7 @@ void Manager::wait(const OnWait& on_wait) {
 void Manager::claim(const OnWait& on_wait) {
   if (store_.is_broken()) wait(on_wait);
   store_.claim(on_wait);
+  commands_.start();
 }
 
 void Manager::release(const OnWait& on_wait) {
@@ -95,6 +96,7 @@ void Manager::release(const OnWait& on_wait) {
   lock.unlock();
   if (history) history->sync();
   history.reset();
+  commands_.stop();
   store_.release();
 }
 

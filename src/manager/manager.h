@@ -4,6 +4,7 @@
 #include <variant>
 
 #include "base/threads.h"
+#include "manager/commands.h"
 #include "manager/history.h"
 #include "manager/managed_store.h"
 #include "manager/rank_rendezvous.h"
@@ -115,6 +116,7 @@ class Manager {
   FileSystem& fs_;
   Clock& clock_;
   ManagedStore store_;
+  CommandServer commands_{store_};
   std::size_t copy_threads_;
   // Saves take turns, so that their ids follow their order. The mutex is recursive, because a
   // signal handler may save during a wait.

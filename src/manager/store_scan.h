@@ -1,6 +1,6 @@
 #pragma once
 
-#include "fs/filesystem.h"
+#include "journal/reader.h"
 #include "manager/catalog.h"
 
 namespace waypost {
@@ -11,6 +11,7 @@ struct StoreScan {
   // The checkpoints that no fact mentions, because the owner was killed first or the journal is
   // lost.
   std::vector<CatalogEntry> unjournaled;
+  std::vector<std::size_t> missing;  // The ids in the catalog whose directories are absent.
   // It is past the id of every directory that is named like a checkpoint, whoever made it.
   std::size_t next_id = 0;
   std::size_t facts = 0;  // How many the journal has.
@@ -18,7 +19,30 @@ struct StoreScan {
   std::string notice;  // A message for the user, if the journal is lost.
 };
 
+// Scans a manager's directory, and reads only the new facts at each later scan. The filesystem must
+// outlive it. It is not thread-safe.
+class StoreScanner {
+ public:
+  StoreScanner(FileSystem& fs, std::string root) : fs_(fs), root_(std::move(root)) {}
+
+  StoreScan scan();
+
+ private:
+  StoreScan replay();
+  StoreScan scan_once();
+
+  FileSystem& fs_;
+  std::string root_;
+  std::optional<JournalReader> reader_;
+  StoreScan replayed_;
+};
+
 StoreScan scan_store(FileSystem& fs, const std::string& root);
+// Returns whether a manager has written there, even if its journal is damaged or lost.
+bool holds_managed_store(FileSystem& fs, const std::string& root);
+// Returns the checkpoints that were dropped as damaged, and whose manifests are still there.
+std::vector<CatalogEntry> damaged_entries(FileSystem& fs, const std::string& root,
+                                          const Catalog& catalog);
 
 // Returns the `about` of a manifest, from which a scan can rebuild the entry.
 Value describe_entry(const std::string& store_id, std::size_t id, const CheckpointLabel& label);

@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "state/experiment_state.h"
+#include "views/curve.h"
 
 namespace waypost {
 
@@ -21,37 +22,17 @@ class PageMetrics {
   // Call it right after each fact has been applied to `state`.
   void observe(const ExperimentState& state, const Fact& fact);
 
-  // Returns {"columns", "omitted"}, with the columns of the objectives and constraints first. A
-  // column has its "name", each trial's "last" value, the "counts" of each trial's points, whether
-  // any curve was "thinned" to the "limit", the curves' "axes" (see curve_axes), and the "points":
-  // base64 of a float32 iteration, seconds and value for each.
+  // Returns {"columns", "omitted"}, with the columns of the objectives and constraints first. Each
+  // is a result of describe_curves.
   Value to_value(const ExperimentState& state);
 
  private:
-  struct Point {
-    float iteration = 0;
-    float seconds = 0;
-    float value = 0;
-  };
-  // One metric of one trial.
-  struct Curve {
-    std::string name;
-    Value last;  // The latest value, as a cell of the page.
-    std::vector<Point> points;
-    std::vector<Point> thinned;  // It is empty until it is needed, and after a new point.
-    std::size_t thinned_limit = 0;
-
-    void add(const TrialResult& result, double value);
-    const std::vector<Point>& thinned_to(std::size_t limit);
-  };
   struct TrialCurves {
     std::size_t rows = 0;       // How many rows of the trial's history the curves cover.
     std::vector<Curve> curves;  // The leading metrics, and then the rest in order of appearance.
   };
 
   void add_new_rows(const Trial& trial, TrialCurves& known) const;
-  static Value describe_column(std::string_view name, const std::vector<Curve*>& curves,
-                               std::size_t limit, std::optional<Mode> mode);
 
   std::vector<std::string> only_;
   std::vector<std::string> leading_;  // These metrics come first, even if no trial reports them.

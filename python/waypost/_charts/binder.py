@@ -14,10 +14,10 @@ _PLACEHOLDER = re.compile(r"\$\{(.+?)\}")
 
 @functools.cache
 def load_templates() -> dict[str, Any]:
-    """The `charts` by kind, the `themes`, and the `style` that all layouts share."""
+    """The `charts` by kind, that of a `run`, the `themes`, and the layouts' shared `style`."""
     source = (resources.files("waypost._charts") / "templates.yaml").read_text("utf-8")
     loaded = yaml.safe_load(source)
-    return {key: loaded[key] for key in ("charts", "themes", "style")}
+    return {key: loaded[key] for key in ("charts", "run", "themes", "style")}
 
 
 def bind_figure(chart: dict[str, Any], scope: Scope) -> dict[str, Any]:

@@ -1,4 +1,4 @@
-"""Builds a chart of a search as a Plotly figure."""
+"""Builds a chart of a search or a run as a Plotly figure."""
 
 import base64
 import itertools
@@ -13,13 +13,46 @@ from waypost._charts.binder import bind_figure, load_templates
 from waypost._util.errors import UsageError, WaypostError
 
 _MAX_COLUMNS = 3
+_MAX_CURVES = 8
+_MAX_MARKED_POINTS = 50
 _ROW_HEIGHT = 320
 _MAX_SUGGESTIONS = 8
 
 
 def plot(results: _core.Results, kind: str, metric: Any, params: Any) -> Any:
     """See `ResultGrid.plot`."""
-    figure = figure_of(results, kind, metric, params)
+    return _in_plotly(figure_of(results, kind, metric, params))
+
+
+def plot_run(run: _core.RunDirectory, metric: Any) -> Any:
+    """The curves of a manager's run, as of its last refresh. By default, of its first metrics."""
+    templates, data = load_templates(), _core.parse_json(run.page_json())
+    columns = {each["name"]: each for each in data["curves"]["columns"]}
+    names = _names(metric, "metric", "curves", 1, _MAX_CURVES) or list(columns)[:_MAX_COLUMNS]
+    if not names:
+        raise WaypostError("The run has reported no number, so there is nothing to draw.")
+    metrics = []
+    for name in names:
+        if name not in columns:
+            raise _unknown("numeric metric", name, list(columns))
+        curves = _curves(columns[name])
+        x, y = curves["iteration"][0], curves["value"][0]
+        mode = "lines" if len(x) > _MAX_MARKED_POINTS else "lines+markers"
+        metrics.append({"title": columns[name]["title"], "x": x, "y": y, "mode": mode})
+    scope = {
+        "metrics": metrics,
+        "restarts": [],
+        "saves": [],
+        "theme": templates["themes"]["light"],
+        "options": {"rows": len(names), "columns": 1, "across": data["across"], "scale": "linear"},
+    }
+    figure = bind_figure(templates["run"], scope)
+    if len(names) > 1:
+        figure["layout"]["height"] = len(names) * _ROW_HEIGHT
+    return _in_plotly(figure)
+
+
+def _in_plotly(figure: dict[str, Any]) -> Any:
     try:
         from plotly import graph_objects
     except ImportError:

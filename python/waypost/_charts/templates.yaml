@@ -347,3 +347,44 @@ charts:
           $in: $metrics
           $if: [$axis.front_note]
           $do: [{title: {text: $axis.front_note, font: {size: 12}, x: 0.01, y: 0.01, yanchor: bottom}, margin: {b: 68}}]
+
+# The curves of a manager's run. Each of the `metrics` has its own `x`, `y` and Plotly `mode`. The
+# `restarts` each have a `step`, and `saves` lists the checkpoints' steps, with as many `zeros`.
+run:
+  empty: No number has been reported.
+  data:
+    - $for: metric
+      $in: $metrics
+      $do:
+        - {type: scatter, mode: $metric.mode, showlegend: false, x: $metric.x, y: $metric.y,
+           xaxis: "x${metric.suffix}", yaxis: "y${metric.suffix}",
+           line: {color: $theme.finished, width: 1.3}, marker: {size: 5},
+           hovertemplate: "${metric.title}: %{y:.6~g}<br>${options.across}: %{x:,}<extra></extra>"}
+    - $if: [$saves, $metrics]
+      $do:
+        - {type: scatter, mode: markers, name: checkpoint, x: $saves, y: $zeros, yaxis: y99,
+           cliponaxis: false, marker: {symbol: triangle-up, color: $theme.mark, size: 9},
+           hovertemplate: "checkpoint of step %{x:,}<extra></extra>"}
+  layout:
+    <<: *style
+    grid: {<<: *grid, xgap: 0.15}
+    shapes:
+      - $for: metric
+        $in: $metrics
+        $do:
+          - $for: restart
+            $in: $restarts
+            $do:
+              - {type: line, x0: $restart.step, x1: $restart.step, y0: 0, y1: 1, layer: below,
+                 xref: "x${metric.suffix}", yref: "y${metric.suffix} domain",
+                 line: {color: $theme.muted, width: 1, dash: dot}}
+    $merge:
+      - $for: metric
+        $in: $metrics
+        $do:
+          - xaxis${metric.suffix}: {title: {text: $options.across}}
+            yaxis${metric.suffix}:
+              {title: {text: $metric.title}, type: $options.scale, minorloglabels: complete}
+      # The checkpoints are marked along the foot of the first subplot.
+      - $if: [$saves, $metrics]
+        $do: [{yaxis99: {overlaying: y, range: [0, 1], visible: false, fixedrange: true}}]

@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from waypost import _core
-from waypost._buckets import stored_path
+from waypost._buckets import shown_path, stored_path
 from waypost._checkpoint import Checkpoint
 from waypost._checkpoint.config import CheckpointConfig
 from waypost._driver.plan import checked_space
@@ -286,7 +286,15 @@ class ExperimentHandle:
 def open_experiment(path: PathLike, *, storage_filesystem: Any = None) -> ExperimentHandle:
     """Open `<storage_path>/<name>`, whether or not a search is running there."""
     directory = stored_path(path, storage_filesystem)
-    _core.require_experiment(directory)
+    try:
+        _core.require_experiment(directory)
+    except UsageError:
+        if not _core.RunDirectory(directory, 0).exists():
+            raise
+        raise UsageError(
+            f"{shown_path(directory)} is a CheckpointManager's directory, not a search's. Open it "
+            "with waypost.CheckpointManager."
+        ) from None
     return ExperimentHandle(directory)
 
 

@@ -46,7 +46,7 @@ def _program(
         ),
     ] = False,
 ) -> None:
-    """Run, watch and steer hyperparameter searches."""
+    """Run, watch and steer hyperparameter searches, and look after long training runs."""
 
 
 def _add(panel: str, *commands: Callable[..., None]) -> None:

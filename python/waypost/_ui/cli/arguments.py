@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 
 from waypost._ui.cli.reading import read_experiment
-from waypost._util.errors import WaypostError
+from waypost._util.errors import UsageError, WaypostError
 
 _TRIAL_HELP = "A trial's id or name, a beginning that only one has, or 'best'."
 
@@ -30,13 +30,29 @@ def _complete_trial(ctx: typer.Context, incomplete: str) -> list[str]:
 
 
 Location = Annotated[
-    str, typer.Argument(help="The experiment's directory or URI: storage_path/name.")
+    str,
+    typer.Argument(
+        help="An experiment's storage_path/name, or a manager's directory. It may be a URI."
+    ),
 ]
 Trial = Annotated[str, typer.Argument(help=_TRIAL_HELP, autocompletion=_complete_trial)]
 OptionalTrial = Annotated[
     str | None, typer.Argument(help=_TRIAL_HELP, autocompletion=_complete_trial)
 ]
+TrialOrCheckpoint = Annotated[
+    str | None,
+    typer.Argument(
+        help=f"{_TRIAL_HELP} For a manager, a checkpoint's step, name or path, 'best' or 'latest'.",
+        autocompletion=_complete_trial,
+    ),
+]
 Trials = Annotated[
     list[str] | None, typer.Argument(help=_TRIAL_HELP, autocompletion=_complete_trial)
 ]
 Json = Annotated[bool, typer.Option("--json", help="Print JSON.")]
+
+
+def required_trial(trial: str | None) -> str:
+    if trial is None:
+        raise UsageError("Name a trial, or 'best'. `waypost status` lists them.")
+    return trial

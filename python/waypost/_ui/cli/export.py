@@ -12,8 +12,10 @@ import typer
 from waypost._buckets import shown_path
 from waypost._checkpoint import Checkpoint
 from waypost._ui.cli import terminal
-from waypost._ui.cli.arguments import Location, OptionalTrial
+from waypost._ui.cli.arguments import Location, TrialOrCheckpoint
 from waypost._ui.cli.exits import NothingYetError
+from waypost._ui.cli.manager import export as manager_export
+from waypost._ui.cli.manager.reading import Run, find_run
 from waypost._ui.cli.reading import Reading, follow_experiment, read_experiment
 from waypost._util.errors import DamagedError, UsageError
 
@@ -26,7 +28,7 @@ class Format(str, enum.Enum):
 
 def export(
     experiment: Location,
-    trial: OptionalTrial = None,
+    trial: TrialOrCheckpoint = None,
     *,
     output: Annotated[
         Path,
@@ -38,7 +40,10 @@ def export(
         Format | None, typer.Option("--format", help="By default, as the output's name ends.")
     ] = None,
     checkpoint: Annotated[
-        str | None, typer.Option(help="'best', the default, 'latest', or its name or number.")
+        str | None,
+        typer.Option(
+            help="'best', 'latest', or its name or number. For a manager, the number is a step."
+        ),
     ] = None,
     key: Annotated[
         str | None, typer.Option(help="For safetensors: only what is under it, such as 'model'.")
@@ -48,7 +53,7 @@ def export(
     ] = False,
     force: Annotated[bool, typer.Option("--force", help="Write over what is there.")] = False,
 ) -> None:
-    """Copy out a checkpoint, by default the best trial's best, or the results as CSV."""
+    """Copy out a checkpoint, by default a search's best or a run's newest, or results as CSV."""
     from waypost._ui.cli.results_csv import write_results
 
     target = None if str(output) == "-" else os.path.abspath(output.expanduser())
@@ -64,6 +69,16 @@ def export(
     }.items():
         if is_misplaced:
             raise UsageError(f"{option} does not go with the format {form.value}. See --help.")
+    if run := find_run(experiment):
+        with run:
+            run.refuse("one word names a checkpoint", {repr(trial): trial and checkpoint})
+            run.refuse("its CSV has every report", {repr(trial): form is Format.CSV and trial})
+            if target:
+                _check_target(target, form, force)
+            source = _export_run(run, checkpoint or trial or "latest", form, target, key)
+            if target:
+                terminal.say(f"Wrote {output}, from {source}")
+        return
     reading = read_experiment(experiment, every_result=history)
     if target:
         _check_target(target, form, force)
@@ -76,6 +91,17 @@ def export(
         source = shown_path(_copy_chosen(reading, trial, checkpoint or "best", copy))
     if target:
         terminal.say(f"Wrote {output}, from {source}")
+
+
+def _export_run(run: Run, word: str, form: Format, target: str | None, key: str | None) -> str:
+    """Returns what was exported."""
+    from waypost._ui.cli.results_csv import write_table
+
+    if form is Format.CSV or target is None:
+        write_table(*manager_export.report_table(run), target)
+        return "the reports" if run.summary["reports"] else "the checkpoints' metrics"
+    copy = functools.partial(_copy, form=form, target=target, key=key)
+    return manager_export.copy_checkpoint(run, word, copy)
 
 
 def _copy_chosen(

@@ -11,7 +11,7 @@ from waypost._display.findings import why_none_is_feasible
 from waypost._driver.waiting_note import read_waiting_note
 from waypost._space.codec import unbound
 from waypost._ui.cli.exits import NothingYetError
-from waypost._ui.storage_path import experiments_in
+from waypost._ui.storage_path import experiments_in, run_at
 from waypost._util.errors import UsageError
 from waypost._util.goal import listed
 from waypost._util.metric_values import flatten
@@ -162,6 +162,12 @@ class Reading:
 
 def locate_experiment(location: str) -> str:
     path = stored_path(location)
+    if run_at(path):
+        raise UsageError(
+            f"{shown_path(path)} is a CheckpointManager's directory, and this command is for a "
+            "search. These work on it: status, checkpoints, show, best, export, plot, report, ui, "
+            "pin, unpin, gc, verify and repair."
+        )
     if not _core.holds_experiment(path):
         raise UsageError(f"There is no experiment in {shown_path(path)}. {_where_instead(path)}")
     return path
@@ -199,4 +205,7 @@ def _where_instead(path: str) -> str:
         return (
             f"Give one of the experiments inside it: {', '.join(inside[:_MAX_SUGGESTIONS])}{more}."
         )
-    return "Give <storage_path>/<name>, the directory that has experiment.json."
+    return (
+        "Give <storage_path>/<name>, the directory that has experiment.json, or one that a "
+        "CheckpointManager has saved into."
+    )

@@ -6,12 +6,16 @@ from waypost import _core
 from waypost._buckets import stored_path
 from waypost._ui.cli import terminal
 from waypost._ui.cli.arguments import Json, Location
+from waypost._ui.cli.manager.reading import find_run
 
 
 def repair(experiment: Location, as_json: Json = False) -> None:
     """Rebuild a damaged or lost journal from the checkpoints and results. Nothing is deleted."""
-    path = stored_path(experiment)
-    notes = _core.repair_experiment(path, _default_settings(path))
+    if run := find_run(experiment):
+        notes = list(map(run.with_urls, run.directory.repair()))
+    else:
+        path = stored_path(experiment)
+        notes = _core.repair_experiment(path, _default_settings(path))
     if as_json:
         terminal.print_json({"notes": notes})
     else:

@@ -6,7 +6,7 @@ import io
 import json
 import os
 import sys
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, TextIO
 
 from waypost import _core
@@ -28,11 +28,15 @@ def write_results(
     for row in _rows(reading, indexes, history):
         columns.update(row)
     names = sorted(columns, key=lambda name: (name.startswith("config/"), name == "stop_reason"))
+    rows = ([row.get(name) for name in names] for row in _rows(reading, indexes, history))
+    write_table(names, rows, target)
+
+
+def write_table(names: list[str], rows: Iterable[list[Any]], target: str | None) -> None:
     with _opened(target) as file:
         writer = csv.writer(file, lineterminator="\n")
         writer.writerow(map(_cell, names))
-        for row in _rows(reading, indexes, history):
-            writer.writerow([_cell(row.get(name)) for name in names])
+        writer.writerows(map(_cell, row) for row in rows)
 
 
 @contextlib.contextmanager

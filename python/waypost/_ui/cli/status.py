@@ -3,9 +3,6 @@
 import enum
 import math
 import shutil
-import sys
-import time
-from collections.abc import Callable, Iterator
 from typing import Annotated, Any
 
 import typer
@@ -13,10 +10,13 @@ import typer
 from waypost import _core
 from waypost._buckets import shown_path
 from waypost._display import findings, text
-from waypost._ui.cli import terminal
+from waypost._ui.cli import terminal, watching
 from waypost._ui.cli.arguments import Json, Location
+from waypost._ui.cli.manager import status as manager_status
+from waypost._ui.cli.manager.reading import find_run
 from waypost._ui.cli.reading import Reading, follow_experiment
 from waypost._ui.cli.trial_table import TrialTable
+from waypost._ui.cli.watching import Overview
 from waypost._util.errors import UsageError
 from waypost._util.metric_values import ABSENT, find
 
@@ -25,8 +25,6 @@ _DEFAULT_INTERVAL = 2
 _LINES_AROUND_THE_TABLE = 9
 _MAX_NAMED_COLUMNS = 6
 _STATUSES = ("RUNNING", "SAVING", "ERROR", "PAUSED", "PENDING", "TERMINATED")
-
-Overview = dict[str, Any]
 
 
 class Status(str, enum.Enum):
@@ -62,14 +60,20 @@ def status(
     ] = _DEFAULT_INTERVAL,
     as_json: Json = False,
 ) -> None:
-    """Show how far a search is, its trials, and why any of them wait."""
+    """Show how far a search or a manager's run is, its trials, and why any of them wait."""
     if show_all and limit is not None:
         terminal.note("--limit has no effect beside --all. Give only one.")
     if interval != _DEFAULT_INTERVAL and not watch:
         terminal.note("--interval has no effect without --watch.")
     if columns and as_json:
         terminal.note("--columns has no effect beside --json, which has them all.")
-    redraws = watch and not as_json and sys.stdout.isatty()
+    if run := find_run(experiment):
+        with run:
+            run.refuse("its status lists no trials", {"--only": only, "--ranked": ranked})
+            options = manager_status.Options(show_all, limit, columns, as_json)
+            manager_status.status(run, options, interval if watch else None)
+        return
+    redraws = watching.redraws(watch=watch, as_json=as_json)
     words = [each.value for each in only or Status]
     readings = follow_experiment(experiment)
 
@@ -81,39 +85,8 @@ def status(
         overview = _overview(reading, words, limit=rows, ranked=ranked)
         return overview if as_json else {**overview, "lines": _render(reading, overview, columns)}
 
-    overviews = _changes(refresh, interval) if watch else iter([refresh()])
-    if redraws:
-        _redraw(overviews)
-        return
-    for overview in overviews:
-        if as_json:
-            terminal.print_json(overview, indent=None if watch else 2)
-        else:
-            terminal.print_rendered(overview["lines"] + [""] * watch)
-
-
-def _changes(refresh: Callable[[], Overview], interval: float) -> Iterator[Overview]:
-    """Yield each overview that differs from the one before, until the search has ended."""
-    shown = ""
-    while True:
-        overview = refresh()
-        # Overviews are compared as text, since NaN equals nothing.
-        if shown != (shown := repr(overview)):
-            yield overview
-        if not overview["live"]:
-            return
-        time.sleep(interval)
-
-
-def _redraw(overviews: Iterator[Overview]) -> None:
-    from rich.console import Console
-    from rich.live import Live
-    from rich.text import Text
-
-    with Live(console=Console(), auto_refresh=False) as live:
-        for overview in overviews:
-            lines = "\n".join(overview["lines"])
-            live.update(Text.from_ansi(lines, no_wrap=True, overflow="ellipsis"), refresh=True)
+    overviews = watching.changes(refresh, interval) if watch else [refresh()]
+    watching.show(overviews, watch=watch, as_json=as_json)
 
 
 def _overview(reading: Reading, words: list[str], *, limit: int | None, ranked: bool) -> Overview:

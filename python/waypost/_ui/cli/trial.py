@@ -10,8 +10,10 @@ from waypost._display import text
 from waypost._display.findings import why_none_is_feasible
 from waypost._space.codec import unbound
 from waypost._ui.cli import terminal
-from waypost._ui.cli.arguments import Json, Location, Mode, Trial
+from waypost._ui.cli.arguments import Json, Location, Mode, TrialOrCheckpoint, required_trial
 from waypost._ui.cli.exits import NothingYetError
+from waypost._ui.cli.manager import status as manager_status
+from waypost._ui.cli.manager.reading import find_run
 from waypost._ui.cli.reading import Reading, read_experiment
 from waypost._ui.cli.trial_table import TrialTable
 from waypost._util.errors import UsageError
@@ -29,13 +31,18 @@ class Scope(str, enum.Enum):
 
 def show(
     experiment: Location,
-    trial: Trial,
+    trial: TrialOrCheckpoint = None,
     history: Annotated[bool, typer.Option("--history", help="With every result.")] = False,
     as_json: Json = False,
 ) -> None:
-    """Show a trial's config, last result, checkpoints, lineage and error."""
+    """Show a trial's config, last result, checkpoints, lineage and error, or a run's checkpoint."""
+    if run := find_run(experiment):
+        with run:
+            run.refuse("`waypost export DIR -o -` prints its reports", {"--history": history})
+            manager_status.show(run.find(trial or "latest"), as_json)
+        return
     reading = read_experiment(experiment, every_result=history)
-    index = reading.find(trial)
+    index = reading.find(required_trial(trial))
     details = _details(reading, index, reading.results.objective())
     if history:
         details["history"] = unbound(reading.results.history(index, 0))
@@ -50,6 +57,12 @@ def best(
     as_json: Json = False,
 ) -> None:
     """Show the best trial, with its config and its best checkpoint, or else the Pareto front."""
+    if run := find_run(experiment):
+        with run:
+            run.refuse("each checkpoint has one value", {"--scope": scope is not Scope.LAST})
+            objective = run.objective(metric, mode.value if mode else None)
+            manager_status.show(run.best(*objective), as_json)
+        return
     reading = read_experiment(experiment, every_result=scope is not Scope.LAST)
     if not metric and reading.results.objective() is None and reading.has_several_objectives():
         if mode or scope is not Scope.LAST:

@@ -10,16 +10,17 @@ from typing import Any
 from waypost._buckets import shown_path
 from waypost._charts.binder import load_templates
 
-_SHARED_SCRIPTS = "dom format address data binder plot table controls frame"
+_SHARED_SCRIPTS = "dom format address data binder plot run_curves table controls frame"
 _SCRIPTS = {
     "experiment": "model filter trials chart timeline lineage checkpoints detail header main",
+    "run": "run",
     "storage": "storage",
 }
 _PLOTLY = "plotly/plotly.min.js"
 
 
 def render(page: str, path: str, data: bytes, **about: Any) -> bytes:
-    """Build the page of an "experiment" or a "storage" path.
+    """Build the page of an "experiment", a manager's "run" or a "storage" path.
 
     `about` has the `texts` and `importances` for a file, or a `version` for a server.
     """

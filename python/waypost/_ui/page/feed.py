@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from waypost import _core
+from waypost._ui.storage_path import run_at
 
 _MIN_PAUSE_SECONDS = 0.5
 _PAUSE_PER_SECOND_OF_READING = 4  # Watching a search should leave the processor to its trials.
@@ -21,15 +22,33 @@ class PageData:
     index: dict[str, Any]
 
 
+class _RunReader:
+    """Reads a manager's directory as a PageReader does an experiment. A run has no trials."""
+
+    def __init__(self, directory: _core.RunDirectory) -> None:
+        self._directory = directory
+
+    def refresh(self) -> tuple[bytes, dict[str, Any]]:
+        self._directory.refresh()
+        return self._directory.page_json(), {"trials": [], "best": None}
+
+    def importances(self) -> list[dict[str, Any]]:
+        return []
+
+
 class Feed:
-    """Follows one experiment. Any thread may call its methods or read `last`."""
+    """Follows one experiment or run. Any thread may call its methods or read `last`.
+
+    `page` says which of the two it is. A caller that has read the `run` already may pass it on.
+    """
 
     last: PageData
 
-    def __init__(self, path: str) -> None:
-        self.path = path
+    def __init__(self, path: str, run: _core.RunDirectory | None = None) -> None:
+        run = run or run_at(path)
+        self.path, self.page = path, "run" if run else "experiment"
         self._lock = threading.Lock()
-        self._reader = _core.PageReader(path)
+        self._reader = _RunReader(run) if run else _core.PageReader(path)
         self._importances: list[dict[str, Any]] = []
         self._importances_version = ""
         self._next_importances = 0.0

@@ -1,6 +1,7 @@
-"""Follows the experiments of a storage path."""
+"""Follows the experiments and runs of a storage path."""
 
 import functools
+import math
 import os
 import threading
 import urllib.parse
@@ -8,7 +9,7 @@ from typing import Any
 
 from waypost import _core
 from waypost._ui.page.feed import Feed
-from waypost._ui.storage_path import experiments_in
+from waypost._ui.storage_path import experiments_in, run_at
 from waypost._util.errors import WaypostError
 from waypost._util.metric_values import flatten
 
@@ -21,7 +22,7 @@ class Listing:
     def __init__(self, path: str) -> None:
         self.path = path
         self._lock = threading.Lock()
-        self._summaries: dict[str, _core.SummaryReader] = {}
+        self._summaries: dict[str, _core.SummaryReader | _core.RunDirectory] = {}
         self._feed_at = functools.lru_cache(_MAX_FEEDS)(Feed)
 
     def feed(self, name: str) -> Feed | None:
@@ -31,18 +32,36 @@ class Listing:
     def rows(self) -> list[dict[str, Any]]:
         with self._lock:
             self._summaries = {
-                name: self._summaries.get(name)
-                or _core.SummaryReader(os.path.join(self.path, name))
+                name: self._summaries.get(name) or _reader_of(os.path.join(self.path, name))
                 for name in experiments_in(self.path)
             }
             return [_row(name, reader) for name, reader in self._summaries.items()]
 
 
-def _row(name: str, reader: _core.SummaryReader) -> dict[str, Any]:
+def _reader_of(path: str) -> _core.SummaryReader | _core.RunDirectory:
+    try:
+        return run_at(path) or _core.SummaryReader(path)
+    except WaypostError:
+        return _core.SummaryReader(path)  # Its refresh gives the row's problem.
+
+
+def _run_cells(run: _core.RunDirectory) -> dict[str, Any]:
+    run.refresh()
+    summary, checkpoints = run.summary(), run.storage(None)["checkpoints"]
+    best = next((each["score"] for each in checkpoints if each["best"]), None)
+    return {
+        **{key: summary[key] for key in ("live", "state", "detail", "step", "metric")},
+        "best": best if best is None or math.isfinite(best) else str(best),
+    }
+
+
+def _row(name: str, reader: _core.SummaryReader | _core.RunDirectory) -> dict[str, Any]:
     """An experiment that cannot be read has a `problem`, and does not spoil the list."""
     quoted = urllib.parse.quote(name, safe="", errors="surrogateescape")
     row = {"name": name, "title": _core.chart_text(name), "url": f"experiments/{quoted}/"}
     try:
+        if isinstance(reader, _core.RunDirectory):
+            return {**row, **_run_cells(reader)}
         results = reader.refresh()
     except WaypostError as error:
         return {**row, "problem": str(error)}

@@ -4,6 +4,7 @@ import os
 from pathlib import Path
 from typing import Any
 
+from waypost import _core
 from waypost._buckets import is_cached
 from waypost._ui.page.document import render
 from waypost._ui.page.feed import Feed
@@ -17,13 +18,11 @@ _MOST_FOR_A_TRIAL = 128 << 10
 _MAX_DOWNLOADED_TRIALS = 200
 
 
-def write_report(path: str, output: str) -> None:
-    """Write the page for the experiment at `path`, with all that it needs inside."""
-    feed = Feed(path)
+def write_report(path: str, output: str, run: _core.RunDirectory | None = None) -> None:
+    """Write the page for the experiment or run at `path`, with all that it needs inside."""
+    feed = Feed(path, run)
     texts = _texts_within_budget(path, feed.last.index)
-    document = render(
-        "experiment", path, feed.last.data, texts=texts, importances=feed.importances()
-    )
+    document = render(feed.page, path, feed.last.data, texts=texts, importances=feed.importances())
     _write("report", output, document)
 
 

@@ -93,7 +93,7 @@ class _Handler(BaseHTTPRequestHandler):
         path, last = feed.path, feed.last
         texts = _TEXTS_ROUTE.fullmatch(route)
         if route == "/":
-            page = render("experiment", path, last.data, version=last.version)
+            page = render(feed.page, path, last.data, version=last.version)
             self._send(HTTPStatus.OK, "text/html", page)
         elif route == "/data":
             newest = feed.newest()

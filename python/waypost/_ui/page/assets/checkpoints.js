@@ -6,8 +6,6 @@ class CheckpointsView {
   draw() {
     const { storage, trials } = state.data;
     const { checkpoints } = storage;
-    const tile = (figure, meaning) =>
-      element("div", { className: "card" }, element("b", {}, figure), element("span", { className: "muted" }, meaning));
     byId("storage").replaceChildren(
       tile(readableBytes(storage.used), `used by ${plural(checkpoints.length, "checkpoint")}`),
       tile(readableBytes(storage.shared), "saved by sharing unchanged tensors"),

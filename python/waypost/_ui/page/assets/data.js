@@ -23,7 +23,7 @@ function untagged(value) {
 function parseData(json) {
   const data = JSON.parse(json);
   if (json.includes('{"$')) untagged(data);
-  for (const metric of data.charts.metrics) {
+  for (const metric of data.charts?.metrics ?? []) {
     metric.column = data.metrics.columns.find((column) => column.name === metric.name);
   }
   return data;

@@ -11,3 +11,6 @@ function styled(made, style) {
   Object.assign(made.style, style);
   return made;
 }
+
+const tile = (figure, meaning) =>
+  element("div", { className: "card" }, element("b", {}, figure), element("span", { className: "muted" }, meaning));

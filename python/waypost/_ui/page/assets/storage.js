@@ -23,18 +23,33 @@ function drawList() {
     return styled(element("input", properties), { accentColor: colorOf(each) });
   };
   const link = (each) => element("a", { href: each.url, title: each.name, onclick: (event) => event.stopPropagation() }, each.name);
-  const status = (each) => each.problem ?? (each.live ? "live" : "not running");
-  byId("counts").textContent = plural(experiments.length, "experiment");
+  const status = (each) => each.problem ?? (each.live ? "live" : each.state ? runState(each) : "not running");
+  const runs = experiments.filter((each) => each.state).length;
+  const searches = experiments.length - runs;
+  byId("counts").textContent = [(searches || !runs) && plural(searches, "experiment"), runs && plural(runs, "run")].filter(Boolean).join(" · ");
+  const counts = [...(searches ? ["trials", "failed"] : []), ...(runs ? ["step"] : [])];
   table.show([
     { name: "overlay", width: 80, render: box },
     { name: "experiment", value: (each) => each.name, render: link },
-    { name: "state", value: status, className: (each) => (each.problem ? "failed" : each.live ? "running" : "") },
-    ...["trials", "failed", "metric", "best"].map((name) => ({ name, value: (each) => each[name] ?? null })),
+    { name: "state", value: status, className: (each) => (each.problem || ["failed", "killed"].includes(each.state) ? "failed" : each.live ? "running" : "") },
+    ...[...counts, "metric", "best"].map((name) => ({ name, value: (each) => each[name] ?? null })),
   ], experiments, "There is no experiment here now.");
+}
+
+// A run has only curves.
+function figureForRun(experiment, kind, [name]) {
+  const column = loaded.get(experiment.name).data.curves.columns.find((each) => each.name === name);
+  if (kind !== "curves" || !column) return null;
+  const theme = { ...chartTheme(), finished: colorOf(experiment) };
+  const options = { rows: 1, columns: 1, across: "step", scale: "linear" };
+  const figure = bindFigure(templates.run, { metrics: [runCurve(column, "step", chosenSmoothing())], options, restarts: [], saves: [], theme });
+  for (const trace of figure.data) Object.assign(trace, { name: experiment.title, showlegend: true, meta: { url: experiment.url } });
+  return { ...figure, metrics: [{ column }], offScale: 0 };
 }
 
 // The experiment's own chart, in one colour and under one name.
 function figureFor(experiment, kind, names, share) {
+  if (isRun(loaded.get(experiment.name).data)) return figureForRun(experiment, kind, names);
   const { trials, metrics: all } = loaded.get(experiment.name).data.charts;
   let metrics = names.map((name) => all.find((metric) => metric.name === name));
   if (metrics.includes(undefined)) return null;
@@ -72,9 +87,10 @@ function sharedLayout(figures, kind) {
 
 function drawOverlay() {
   const chosen = chosenExperiments().filter(({ name }) => loaded.has(name));
-  const charts = chosen.map(({ name }) => loaded.get(name).data.charts);
-  const kinds = OVERLAID.filter((kind) => kind !== "pareto" || charts.some((each) => each.objectives > 1));
-  const kind = [address.view, charts[0]?.opening === "pareto" && "pareto", "history"].find((each) => kinds.includes(each));
+  const charts = chosen.map(({ name }) => loaded.get(name).data).map((data) => (isRun(data) ? { metrics: data.curves.columns } : data.charts));
+  const hasRuns = chosen.length ? chosen.some((each) => each.state) : experiments.every((each) => each.state);
+  const kinds = hasRuns ? ["curves"] : OVERLAID.filter((kind) => kind !== "pareto" || charts.some((each) => each.objectives > 1));
+  const kind = [address.view, charts[0]?.opening === "pareto" && "pareto", "history", "curves"].find((each) => kinds.includes(each));
   drawTabs(new Map(kinds.map((each) => [each, templates.charts[each].title])), kind);
 
   const offered = [...new Set(charts.flatMap((each) => each.metrics.map(({ name }) => name)))];
@@ -94,7 +110,7 @@ function drawOverlay() {
     lacking.length && `Without ${names.join(" and ") || "a metric"}, and so not drawn: ${lacking.join(", ")}.`,
     figures.some((figure) => figure.isSample) && "Of a large experiment, the best trials and an even sample of the rest are drawn.",
     layout.yaxis?.range && "The range leaves out the extremes of some curves.",
-    figures.length && "Click a trial to open it.",
+    figures.some(({ metrics }) => metrics[0].ranked) && "Click a trial to open it.",
   ].filter(Boolean).join(" ");
   const figure = { data: figures.flatMap(({ data }) => data), layout };
   const emptyText = chosen.length ? "No number has been reported." : chosenExperiments().length ? "Reading…" : "Choose experiments below to overlay them.";
