@@ -20,12 +20,16 @@ class RunDirectory {
         reader_(records(), system_clock(), root_) {}
 
   bool exists() {
-    return without_gil([this] { return (options_.bucket || is_directory(records(), root_)) && holds_managed_store(records(), root_); });
+    return without_gil([this] {
+      return (options_.bucket || is_directory(records(), root_)) &&
+             holds_managed_store(records(), root_);
+    });
   }
-  void refresh() {
+  void refresh(RunReader::Depth depth) {
     // Someone is watching, so an outage of the bucket is reported within seconds.
-    if (std::exchange(has_read_, true) && options_.bucket) options_.bucket->cancel_retries();
-    without_gil([this] { reader_.refresh(); });
+    if (std::exchange(last_depth_, depth) == depth && options_.bucket)
+      options_.bucket->cancel_retries();
+    without_gil([&] { reader_.refresh(depth); });
   }
   RunReader& reader() { return reader_; }
 
@@ -50,12 +54,17 @@ class RunDirectory {
   ManagedStore::Options options_;
   std::unique_ptr<BucketFiles> bucket_files_;
   RunReader reader_;
-  bool has_read_ = false;
+  std::optional<RunReader::Depth> last_depth_;
 };
 
 }  // namespace
 
 void bind_runs(nb::module_& module) {
+  nb::enum_<RunReader::Depth>(module, "RunDepth")
+      .value("CHECKPOINTS", RunReader::Depth::kCheckpoints)
+      .value("ATTEMPTS", RunReader::Depth::kAttempts)
+      .value("REPORTS", RunReader::Depth::kReports);
+
   nb::class_<RunDirectory>(module, "RunDirectory")
       .def(nb::init<nb::handle, std::uint64_t>())
       .def("exists", &RunDirectory::exists)

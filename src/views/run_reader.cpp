@@ -11,13 +11,21 @@
 namespace waypost {
 
 RunReader::RunReader(FileSystem& records, Clock& clock, std::string root)
-    : records_(records),
-      clock_(clock),
-      root_(std::move(root)),
-      scanner_(records, root_),
-      history_reader_(records, root_) {}
+    : records_(records), clock_(clock), root_(std::move(root)), scanner_(records, root_) {}
 
-void RunReader::refresh() {
+void RunReader::read_history(Depth depth) {
+  if (std::exchange(depth_, depth) != depth) {
+    history_ = &no_history_;
+    history_reader_.reset();
+  }
+  if (depth == Depth::kCheckpoints) return;
+  using enum HistoryReader::Reports;
+  if (!history_reader_)
+    history_reader_.emplace(records_, root_, depth == Depth::kReports ? kKeep : kSkip);
+  history_ = &history_reader_->refresh();
+}
+
+void RunReader::refresh(Depth depth) {
   const auto find_owner = [this] {
     return working_owner(records_, join_path(root_, kJournalName), clock_.wall());
   };
@@ -25,7 +33,7 @@ void RunReader::refresh() {
   // for both before and after.
   owner_ = find_owner();
   StoreScan scan = scanner_.scan();
-  history_ = &history_reader_.refresh();
+  read_history(depth);
   if (auto owner = find_owner()) owner_ = std::move(owner);
 
   problems_.clear();
@@ -42,8 +50,10 @@ void RunReader::refresh() {
   entries_.clear();
   for (auto& [id, entry] : catalog.entries) entries_.push_back(std::move(entry));
 
-  if (!history_reader_.damage().empty()) problems_.push_back(history_reader_.damage());
-  if (history_->attempts.empty() && is_history_lost(records_, root_, entries_)) {
+  if (history_reader_ && !history_reader_->damage().empty()) {
+    problems_.push_back(history_reader_->damage());
+  }
+  if (history_reader_ && history_->attempts.empty() && is_history_lost(records_, root_, entries_)) {
     problems_.push_back(text("The history {} is missing.", join_path(root_, kHistoryName)));
   }
   report_checkpoints();

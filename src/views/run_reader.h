@@ -13,9 +13,12 @@ namespace waypost {
 // The filesystem and the clock must outlive it. Only one thread at a time may use it.
 class RunReader {
  public:
+  // How much of the history is read. What is left out is described as if it did not exist.
+  enum class Depth : std::uint8_t { kCheckpoints, kAttempts, kReports };
+
   RunReader(FileSystem& records, Clock& clock, std::string root);
 
-  void refresh();
+  void refresh(Depth depth);
 
   // Returns {"live", "state", "detail", "step", "planned_steps", "steps_per_second",
   // "seconds_left", "unsaved_steps", "seconds", "reports", "reported_at", "metric", "mode",
@@ -36,6 +39,7 @@ class RunReader {
   };
 
   std::span<const History::Report> reports() const;
+  void read_history(Depth depth);
   void report_checkpoints();
   bool is_owners(const History::Attempt& attempt) const;
   std::string_view state_of(const History::Attempt& attempt) const;
@@ -47,9 +51,11 @@ class RunReader {
   Clock& clock_;
   std::string root_;
   StoreScanner scanner_;
-  HistoryReader history_reader_;
+  Depth depth_ = Depth::kCheckpoints;
+  std::optional<HistoryReader> history_reader_;  // It is empty at the depth kCheckpoints.
 
-  const History* history_ = nullptr;
+  const History no_history_;
+  const History* history_ = &no_history_;
   std::optional<ProcessIdentity> owner_;
   Value settings_;
   std::vector<CatalogEntry> entries_;

@@ -45,6 +45,7 @@ def plot(
             chart = figure.plot(results, kind, metric or None, param or None)
         elif kind == "curves":
             run.refuse("it has no parameters", {"--param": param})
+            run.refresh(with_reports=True)
             chart = figure.plot_run(run.directory, metric or None)
         else:
             raise UsageError(
@@ -68,6 +69,8 @@ def report(
     if str(output) == "-":
         raise UsageError("A report is a file. Name one, such as report.html.")
     with run or contextlib.nullcontext():
+        if run:
+            run.refresh(with_reports=True)
         write_report(path, str(output), run.directory if run else None)
         terminal.say(f"Wrote {output}")
 

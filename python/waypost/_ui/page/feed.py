@@ -29,7 +29,7 @@ class _RunReader:
         self._directory = directory
 
     def refresh(self) -> tuple[bytes, dict[str, Any]]:
-        self._directory.refresh()
+        self._directory.refresh(_core.RunDepth.REPORTS)
         return self._directory.page_json(), {"trials": [], "best": None}
 
     def importances(self) -> list[dict[str, Any]]:
@@ -53,6 +53,8 @@ class Feed:
         self._importances_version = ""
         self._next_importances = 0.0
         self._refresh()
+        # The first reading is of everything, so its time says nothing about the next one's.
+        self._next_refresh = time.monotonic() + _MIN_PAUSE_SECONDS
 
     def newest(self) -> PageData:
         with self._lock:

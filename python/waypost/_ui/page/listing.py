@@ -46,11 +46,12 @@ def _reader_of(path: str) -> _core.SummaryReader | _core.RunDirectory:
 
 
 def _run_cells(run: _core.RunDirectory) -> dict[str, Any]:
-    run.refresh()
+    run.refresh(_core.RunDepth.ATTEMPTS)
     summary, checkpoints = run.summary(), run.storage(None)["checkpoints"]
     best = next((each["score"] for each in checkpoints if each["best"]), None)
     return {
-        **{key: summary[key] for key in ("live", "state", "detail", "step", "metric")},
+        **{key: summary[key] for key in ("live", "state", "detail", "metric")},
+        "saved step": next((c["step"] for c in reversed(checkpoints) if not c["damaged"]), None),
         "best": best if best is None or math.isfinite(best) else str(best),
     }
 

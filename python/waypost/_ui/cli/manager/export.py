@@ -29,6 +29,7 @@ def copy_checkpoint(run: Run, word: str, copy: Callable[[Checkpoint], None]) -> 
 
 def report_table(run: Run) -> tuple[list[str], Iterator[list[Any]]]:
     """The header, and a row for each report."""
+    run.refresh(with_reports=True)
     own = [run.summary["across"], "time_total_s", "timestamp"]
     names = (each["name"] for each in run.summary["latest"])
     return [*own, *(f"metrics/{name}" if name in own else name for name in names)], _rows(run)

@@ -22,7 +22,8 @@ Row = dict[str, Any]
 class Run:
     """A manager's run, as of the last refresh.
 
-    A `with` block begins with a refresh. If it has met damage, it ends in the exit code DAMAGED.
+    A `with` block begins with a refresh of the checkpoints. If a refresh has met damage, the block
+    ends in the exit code DAMAGED.
     """
 
     summary: dict[str, Any]
@@ -40,8 +41,8 @@ class Run:
         if self._damage and kind is None:
             raise typer.Exit(Exit.DAMAGED)
 
-    def refresh(self) -> None:
-        self._read()
+    def refresh(self, *, with_reports: bool = False) -> None:
+        self._read(_core.RunDepth.REPORTS if with_reports else _core.RunDepth.CHECKPOINTS)
         for damage in self.summary["damage"]:
             if damage not in self._damage:
                 self._damage.add(damage)
@@ -49,7 +50,7 @@ class Run:
 
     def refresh_to_change(self) -> None:
         """Without its journal, it is unknown which checkpoints may be deleted."""
-        self._read()
+        self._read(_core.RunDepth.CHECKPOINTS)
         if not self.summary["journal_is_sound"]:
             raise DamagedError(self._advised(self.summary["damage"][0]))
 
@@ -121,8 +122,8 @@ class Run:
             raise NothingYetError(f"No checkpoint has a value for {metric!r}.{hint}")
         return rows[index]
 
-    def _read(self) -> None:
-        self.directory.refresh()
+    def _read(self, depth: _core.RunDepth) -> None:
+        self.directory.refresh(depth)
         self.summary = self.directory.summary()
 
     def _advised(self, damage: str) -> str:

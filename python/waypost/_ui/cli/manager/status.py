@@ -40,12 +40,12 @@ def status(run: Run, options: Options, interval: float | None) -> None:
         return overview if as_json else {**overview, "lines": _render(run, overview, options)}
 
     def refresh() -> Overview:
-        run.refresh()
+        run.refresh(with_reports=True)
         overview = _overview(run, options)
         # The ages keep changing, which is worth a redraw, but not more lines in a log.
         return rendered(overview) if redraws else overview
 
-    overviews = watching.changes(refresh, interval) if interval else [_overview(run, options)]
+    overviews = watching.changes(refresh, interval) if interval else [refresh()]
     watching.show(overviews if redraws else map(rendered, overviews), watch=watch, as_json=as_json)
 
 

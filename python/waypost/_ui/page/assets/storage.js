@@ -27,7 +27,7 @@ function drawList() {
   const runs = experiments.filter((each) => each.state).length;
   const searches = experiments.length - runs;
   byId("counts").textContent = [(searches || !runs) && plural(searches, "experiment"), runs && plural(runs, "run")].filter(Boolean).join(" · ");
-  const counts = [...(searches ? ["trials", "failed"] : []), ...(runs ? ["step"] : [])];
+  const counts = [...(searches ? ["trials", "failed"] : []), ...(runs ? ["saved step"] : [])];
   table.show([
     { name: "overlay", width: 80, render: box },
     { name: "experiment", value: (each) => each.name, render: link },
