@@ -247,12 +247,11 @@ def test_jobs_that_start_during_commands_are_not_refused(run):
             printed("pin", run, 4)
 
     with in_background(pin_repeatedly) as pinning:
-        while not pinning.done():
+        for _ in range(20):
             with waypost.CheckpointManager(run) as manager:
                 manager.pin(directory)
     pinning.result()
-    claims = [json.loads(each.read_text()) for each in run.glob("journal/*.owner")]
-    assert all(claim["released"] for claim in claims)
+    assert [row["step"] for row in as_json("checkpoints", run) if row["pinned"]] == [4, 6]
     printed("unpin", run, 4)
     assert json.loads(max(run.glob("journal/*.owner")).read_text())["brief"]
 
