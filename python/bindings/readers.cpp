@@ -82,15 +82,6 @@ void verify_tensors(const Reader& self, const nb::list& indexes) {
   without_gil([&] { self.state.verify(tensors, allowed_cpus()); });
 }
 
-void export_named(const Reader& self, nb::handle target, const nb::dict& indexes) {
-  std::vector<std::pair<std::string, std::size_t>> named;
-  for (const auto& [name, index] : indexes) {
-    named.emplace_back(from_str(name), nb::cast<std::size_t>(index));
-  }
-  const std::string path = from_str(target);
-  without_gil([&] { self.state.export_to(local_filesystem(), path, named, allowed_cpus()); });
-}
-
 nb::object about(const Reader& self, const std::string& key) {
   const Manifest* manifest = self.state.manifest();
   return manifest != nullptr ? to_python(manifest->about[key]) : nb::none();
@@ -115,8 +106,7 @@ void bind_readers(nb::module_& module) {
       .def("tensors", tensor_specs)
       .def("state_files", state_files)
       .def("read", read_tensors, nb::arg("addresses"), nb::kw_only(), nb::arg("verify_all"))
-      .def("verify", verify_tensors)
-      .def("export", export_named);
+      .def("verify", verify_tensors);
 }
 
 }  // namespace waypost::python

@@ -73,6 +73,16 @@ void History::apply(Value fact) {
   }
 }
 
+std::vector<Value> salvage_facts(JournalReader& reader) {
+  std::vector<Value> salvaged;
+  reader.read_past_damage([&](Value fact) {
+    std::erase_if(fact.map(),
+                  [](const auto& each) { return each.first == "seq" || each.first == "xxh3"; });
+    salvaged.push_back(std::move(fact));
+  });
+  return salvaged;
+}
+
 HistoryReader::HistoryReader(FileSystem& fs, const std::string& root, Reports reports)
     : fs_(fs), directory_(join_path(root, kHistoryName)), reports_(reports) {}
 
@@ -84,7 +94,11 @@ void HistoryReader::apply(Value fact) {
 
 const History& HistoryReader::refresh() {
   const auto visit = [this](const JournalRecord& record) {
-    apply(record.parse());
+    // The kind follows the record's number, so a report can be skipped without parsing it.
+    const std::string_view kind = record.json.substr(record.json.find(',') + 1);
+    if (reports_ == Reports::kKeep || !kind.starts_with(R"("fact":"reported")")) {
+      apply(record.parse());
+    }
     return true;
   };
   try {
@@ -161,11 +175,7 @@ std::size_t HistoryWriter::open() {
   if (damage && damage->kind() != ErrorKind::kDamaged) throw Error(*damage);
   if (damage) {
     notify_(text("Some reported metrics are lost, because {} is damaged.", directory_));
-    reader.read_past_damage([&](Value fact) {
-      std::erase_if(fact.map(),
-                    [](const auto& each) { return each.first == "seq" || each.first == "xxh3"; });
-      salvaged.push_back(std::move(fact));
-    });
+    salvaged = salvage_facts(reader);
   }
   const JournalPosition end = damage ? reader.last_record_end() : reader.position();
   auto writer = std::make_unique<JournalWriter>(fs_, directory_, latest_epoch(fs_, directory_) + 1,

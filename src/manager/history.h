@@ -45,6 +45,9 @@ struct History {
   void apply(Value fact);
 };
 
+// Returns the sound facts after the damage that `reader` has met, ready to be written again.
+std::vector<Value> salvage_facts(JournalReader& reader);
+
 // Follows a history, live or not. The filesystem must outlive it. It is not thread-safe.
 class HistoryReader {
  public:

@@ -56,7 +56,8 @@ void ManagedStore::refresh() {
   if (phase_ == Phase::kOwner) return;  // The owner need not wait for a write in progress.
   const std::scoped_lock writing(write_mutex_);
   if (holds_journal()) return;
-  StoreScan scan = scan_store(records(), root_);
+  if (!scanner_) scanner_.emplace(records(), root_);
+  StoreScan scan = scanner_->scan();
   notify(scan.notice);
   for (CatalogEntry& entry : scan.unjournaled) scan.catalog.entries[entry.id] = std::move(entry);
   scan.catalog.next_id = scan.next_id;

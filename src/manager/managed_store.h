@@ -148,6 +148,7 @@ class ManagedStore {
 
   // This is held throughout each change, and is taken before mutex_.
   std::recursive_mutex write_mutex_;
+  std::optional<StoreScanner> scanner_;        // A reader reads only the journal's new facts.
   std::unique_ptr<Journal> journal_;           // Only the owner has a journal.
   std::atomic<Phase> phase_ = Phase::kReader;  // It changes only under write_mutex_.
   Store store_;

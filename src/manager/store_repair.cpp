@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "fs/files.h"
+#include "manager/history.h"
 
 namespace waypost {
 namespace {
@@ -68,12 +69,7 @@ std::string mend_history(ManagedStore& store) {
   }
   JournalReader reader(fs, directory);
   if (!meets_damage(reader)) return "Another process has mended it.";
-  std::vector<Value> salvaged;
-  reader.read_past_damage([&](Value fact) {
-    std::erase_if(fact.map(),
-                  [](const auto& each) { return each.first == "seq" || each.first == "xxh3"; });
-    salvaged.push_back(std::move(fact));
-  });
+  std::vector<Value> salvaged = salvage_facts(reader);
   write_whole_epoch(fs, directory, latest_epoch(fs, directory) + 1, reader.last_record_end(),
                     std::move(salvaged));
   return "It now has every sound record on both sides of the damage. The file is kept.";

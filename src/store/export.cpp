@@ -83,14 +83,4 @@ void export_tensors(FileSystem& fs, std::span<const TensorMean> tensors, const s
   }
 }
 
-void export_tensors(FileSystem& fs, const StateView& state, const std::string& path) {
-  const TensorSource source(state);
-  std::vector<TensorMean> tensors;
-  tensors.reserve(state.tensors.size());
-  for (std::size_t i = 0; i < state.tensors.size(); ++i) {
-    tensors.push_back({state.tensors[i].name, {{&source, source.whole(i)}}});
-  }
-  export_tensors(fs, tensors, path);
-}
-
 }  // namespace waypost

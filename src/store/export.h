@@ -12,6 +12,5 @@ void export_source(FileSystem& fs, const CheckpointSource& source, const std::st
 
 // Writes the tensors as one safetensors file, which appears whole or not at all.
 void export_tensors(FileSystem& fs, std::span<const TensorMean> tensors, const std::string& path);
-void export_tensors(FileSystem& fs, const StateView& state, const std::string& path);
 
 }  // namespace waypost

@@ -2,7 +2,6 @@
 
 #include "base/threads.h"
 #include "os/huge_pages.h"
-#include "store/export.h"
 #include "store/restore.h"
 
 namespace waypost {
@@ -42,23 +41,6 @@ void StateReader::read_files(std::span<char* const> destinations, const std::vec
                              std::size_t threads) const {
   verified_->take_offer();
   read_verified(*files_, directory_, manifest_, destinations, threads, wanted, verified_.get());
-}
-
-void StateReader::export_to(FileSystem& fs, const std::string& path,
-                            std::span<const std::pair<std::string, std::size_t>> named,
-                            std::size_t threads) const {
-  std::vector<std::string> loaded(state_.tensors.size());
-  std::vector<char*> destinations(state_.tensors.size());
-  StateView exported;
-  for (const auto& [name, tensor] : named) {
-    exported.tensors.push_back(state_.tensors.at(tensor));
-    exported.tensors.back().name = name;
-    loaded[tensor].resize(state_.tensors[tensor].bytes());
-    destinations[tensor] = loaded[tensor].data();
-    exported.data.emplace_back(loaded[tensor]);
-  }
-  read(destinations, VerifyScope::kFilesRead, threads);
-  export_tensors(fs, exported, path);
 }
 
 }  // namespace waypost

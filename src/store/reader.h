@@ -26,10 +26,6 @@ class StateReader {
   void read(std::span<char* const> destinations, VerifyScope scope, std::size_t threads) const;
   // Checks the files that hold these tensors.
   void verify(std::span<const std::size_t> tensors, std::size_t threads) const;
-  // Writes each (name, tensor) into one safetensors file.
-  void export_to(FileSystem& fs, const std::string& path,
-                 std::span<const std::pair<std::string, std::size_t>> named,
-                 std::size_t threads) const;
 
  private:
   void read_files(std::span<char* const> destinations, const std::vector<bool>& wanted,

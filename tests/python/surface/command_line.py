@@ -8,7 +8,7 @@ import typing
 import typer
 
 import waypost
-from support.cli_helpers import printed
+from support.cli_helpers import printed, waypost_says
 from surface import ROOT
 from waypost._ui.cli.app import app
 from waypost._ui.cli.exits import Exit
@@ -26,12 +26,21 @@ def lines():
 
 
 def json_keys(scratch):
-    """From each verb that takes --json, run on a copy of a stored experiment."""
+    """From each verb that takes --json, run on copies of a stored experiment and a stored run."""
     stored = ROOT / "tests/python/releases/v0_1/data"
     run = shutil.copytree(stored / "half_done", scratch / "run")
     elastic = shutil.copytree(stored / "killed/elastic_median", scratch / "elastic")
     first, failed = (each.trial_id for each in waypost.open_experiment(run).trials[:2])
+    managed = shutil.copytree(stored.parents[1] / "v0_2/data/run", scratch / "managed")
+    older, newer = (each.path for each in waypost.CheckpointManager(managed).checkpoints()[-2:])
+    for verb, *words in [["status"], ["checkpoints"], ["verify"], ["best"], ["gc", "--dry-run"]]:
+        output = json.loads(printed(verb, managed, *words, "--json"))
+        yield from (f"{verb} of a manager: {path}" for path in _paths(output, ""))
+    output = json.loads(waypost_says("diff", older, newer, "--json", code=1).stdout)
+    yield from (f"diff: {path}" for path in _paths(output, ""))
     arguments = {
+        "inspect": [newer],
+        "diff": [newer, newer],
         "show": [run, failed, "--history"],
         "logs": [run, failed, "--stream", "error", "--tail", 1],
         "clone": [run, first, "--iterations", 9],

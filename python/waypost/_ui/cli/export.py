@@ -46,7 +46,7 @@ def export(
         ),
     ] = None,
     key: Annotated[
-        str | None, typer.Option(help="For safetensors: only what is under it, such as 'model'.")
+        str | None, typer.Option(help="Only the tensors or the model under it, such as 'model'.")
     ] = None,
     history: Annotated[
         bool, typer.Option("--history", help="For CSV: a row for each result.")
@@ -62,7 +62,7 @@ def export(
         by_ending.get(output.suffix.lower(), Format.DIRECTORY) if target else Format.CSV
     )
     for option, is_misplaced in {
-        "--key": key is not None and form is not Format.SAFETENSORS,
+        "--key": key is not None and form is Format.CSV,
         "--checkpoint": checkpoint is not None and form is Format.CSV,
         "--history": history and form is not Format.CSV,
         "-o -": target is None and form is not Format.CSV,
@@ -127,11 +127,15 @@ def _copy_chosen(
 def _copy(checkpoint: Checkpoint, form: Format, target: str, key: str | None) -> None:
     from waypost._checkpoint import exporting
 
-    if form is Format.DIRECTORY:
-        if not exporting.export_pretrained(checkpoint._contents, target, key):
-            checkpoint.to_directory(target)
-    else:
+    if form is not Format.DIRECTORY:
         exporting.export_file(checkpoint._contents, target, key)
+    elif not exporting.export_pretrained(checkpoint._contents, target, key):
+        if key is not None:
+            raise UsageError(
+                f"--key does not go with the format directory, since '{key}' is no Transformers or "
+                "PEFT model. Name a .safetensors file as the output."
+            )
+        checkpoint.to_directory(target)
 
 
 def _check_target(target: str, form: Format, force: bool) -> None:
