@@ -140,7 +140,7 @@ def _change(first: Any, second: Any, numbers: Entry | None) -> str | None:
         return "kind"
     if not isinstance(first, Tensor):
         # The encoding tells 1 from 1.0 and True, and has one NaN.
-        return None if _core.to_json(first) == _core.to_json(second) else "value"
+        return None if _core.to_json([first]) == _core.to_json([second]) else "value"
     if first.is_array and first.shape != second.shape:
         return "shape"
     if first.dtype != second.dtype:
