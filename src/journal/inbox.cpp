@@ -42,6 +42,8 @@ void Inbox::serve(const Apply& apply, const std::function<void()>& make_durable)
       if (json) reply.set("answer", apply(id, parse_json(*json)));
     });
     if (refusal) reply.set("refusal", refusal->what());
+    if (refusal && refusal->kind() == ErrorKind::kStorage)
+      reply.set("errno", refusal->system_code());
     if (reply.is_null()) continue;  // Its sender has taken it back.
     make_durable();
     replace_file(fs_, file(id, kAnswerSuffix), to_json(reply), Durability::kCached);
@@ -82,6 +84,10 @@ Value Inbox::send(const Value& command, const Sending& sending) const {
   }
   Value reply = parse_json(read_file(fs_, answered, kMaxAnswerBytes).value_or(""));
   fs_.remove(answered);
+  if (const Value& code = reply["errno"]; !code.is_null()) {
+    throw Error(ErrorKind::kStorage, reply.at("refusal").string(),
+                static_cast<int>(code.integer()));
+  }
   if (!reply["refusal"].is_null()) throw Error(ErrorKind::kInvalid, reply["refusal"].string());
   return reply.take("answer");
 }

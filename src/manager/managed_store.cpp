@@ -367,6 +367,10 @@ void ManagedStore::recover(StoreScan scan) {
   // These facts stay in memory until sync_journal, by when recovery has synced their directories.
   for (const CatalogEntry& entry : scan.unjournaled) record(catalog_fact::committed(entry));
   clear_stale_cache(catalog_);
+  if (Mirror* mirror = store_.mirror()) {
+    for (const std::string& name : scan.unfinished)
+      mirror->remove_if_unfinished(join_path(root_, name));
+  }
 
   // This process may have pending checkpoints and lent directories in the staging area, through any
   // manager. The first tidy finishes the deletions, so that the first save does not wait for them.

@@ -78,6 +78,7 @@ StoreScan StoreScanner::scan_once() {
     scan.next_id = std::max(scan.next_id, *id + 1);
     const std::string directory = join_path(root_, name);
     const std::optional<Manifest> manifest = managed_manifest(fs_, directory);
+    if (!manifest && !journal_is_lost && *id >= catalog.next_id) scan.unfinished.push_back(name);
     if (!manifest || !(journal_is_lost || manifest->about["store"] == catalog.store_id)) continue;
     scan.unjournaled.push_back(entry_of(fs_, directory, *manifest, journal_is_lost));
   }

@@ -14,6 +14,8 @@ struct StoreScan {
   std::vector<std::size_t> missing;  // The ids in the catalog whose directories are absent.
   // It is past the id of every directory that is named like a checkpoint, whoever made it.
   std::size_t next_id = 0;
+  // The new names of that form which hold no checkpoint, as an interrupted upload leaves them.
+  std::vector<std::string> unfinished;
   std::size_t facts = 0;  // How many the journal has.
   bool journal_is_damaged = false;
   std::string notice;  // A message for the user, if the journal is lost.

@@ -1,5 +1,6 @@
 #include "store/mirror.h"
 
+#include <algorithm>
 #include <set>
 
 #include "base/fail.h"
@@ -13,6 +14,16 @@ namespace {
 
 // S3 copies no more than this in one request.
 constexpr std::uint64_t kMaxCopyBytes = 5'000'000'000;
+
+// Returns whether the objects, which have no manifest, are a part of the whole local checkpoint.
+bool is_being_uploaded(FileSystem& fs, const std::string& directory,
+                       const std::vector<Bucket::Entry>& objects) {
+  return exists(fs, join_path(directory, kManifestName)) &&
+         std::ranges::all_of(objects, [&](const Bucket::Entry& object) {
+           const auto local = fs.stat(join_path(directory, object.key), Links::kKeep);
+           return local && local->size == object.size;
+         });
+}
 
 }  // namespace
 
@@ -67,7 +78,9 @@ bool Mirror::fetch(const std::string& directory, Accept accept) {
     });
     for (const std::string& each : directories) fs_.sync_directory(each);
     // Another process may have fetched the checkpoint meanwhile, and be reading it.
-    if (!json || json != read_file(fs_, manifest_path, kMaxManifestBytes)) {
+    const bool has_it = json ? json == read_file(fs_, manifest_path, kMaxManifestBytes)
+                             : is_being_uploaded(fs_, directory, objects);
+    if (!has_it) {
       remove_tree(fs_, directory);
       if (fs_.rename(staged, directory)) return true;
     }
@@ -84,6 +97,15 @@ void Mirror::forget(const std::string& directory) {
   std::erase_if(sent_, [prefix = directory + "/"](const auto& each) {
     return each.second.starts_with(prefix);
   });
+}
+
+void Mirror::remove_if_unfinished(const std::string& directory) {
+  const auto is_tensor_file = [](const Bucket::Entry& object) {
+    const std::string& name = object.key;
+    return name.find('/') == std::string::npos && name.find("state-") != std::string::npos &&
+           name.ends_with(".safetensors");
+  };
+  if (std::ranges::all_of(bucket_.list(directory), is_tensor_file)) remove(directory);
 }
 
 void Mirror::remove(const std::string& directory) {

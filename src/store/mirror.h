@@ -38,6 +38,8 @@ class Mirror {
   // Deletes a checkpoint from the bucket, or what an interrupted upload left of it. Objects that
   // its manifest does not list stay.
   void remove(const std::string& directory);
+  // Deletes what an interrupted upload left, if that is nothing but a dict's tensor files.
+  void remove_if_unfinished(const std::string& directory);
 
  private:
   FileSystem& fs_;

@@ -79,6 +79,9 @@ void Upload::finish(const std::function<void()>& before_manifest) {
   std::map<std::string_view, std::string_view> hashes_ahead;
   for (const FileEntry& file : ahead_) hashes_ahead[file.path] = file.xxh3;
   const std::optional<Manifest> manifest = read_manifest(mirror_.local_files(), directory_);
+  if (!manifest && !ahead_.empty()) {
+    fail(ErrorKind::kStorage, "{} was removed from the cache while it was uploaded.", directory_);
+  }
   std::map<std::string_view, const FileEntry*> listed;
   if (manifest) {
     for (const FileEntry& file : manifest->files) listed[file.path] = &file;

@@ -499,3 +499,22 @@ manager.wait()
             manager.save(Checkpoint.from_dict({"by": "successor"}))
     kept = waypost.CheckpointManager(path).best_checkpoints()
     assert [checkpoint.to_dict()["by"] for checkpoint, _ in kept] == ["first", "successor"]
+
+
+def test_the_next_owner_clears_what_a_killed_upload_left(bucket):
+    uri = f"s3://{bucket.name}/run"
+    with waypost.CheckpointManager(uri) as manager:
+        manager.save(Checkpoint.from_dict({"step": 0}))
+    bucket.put_object(Key="run/checkpoint_000001/state-00000.safetensors", Body=b"half")
+    bucket.put_object(Key="run/checkpoint_000002/notes.txt", Body=b"the user's")
+    with waypost.CheckpointManager(uri) as manager:
+        manager.save(Checkpoint.from_dict({"step": 1}))
+    names = {each.key.split("/")[1] for each in bucket.objects.filter(Prefix="run/checkpoint_")}
+    assert names == {"checkpoint_000000", "checkpoint_000002", "checkpoint_000003"}
+
+
+def test_reading_a_checkpoint_whose_upload_is_unfinished_leaves_the_cached_one(bucket):
+    with waypost.CheckpointManager(f"s3://{bucket.name}/run") as manager:
+        manager.save(Checkpoint.from_dict({"weights": np.ones(3)}))
+    bucket.Object("run/checkpoint_000000/waypost-manifest.json").delete()
+    assert Checkpoint(f"s3://{bucket.name}/run/checkpoint_000000").to_dict()["weights"].sum() == 3

@@ -137,11 +137,11 @@ def test_an_adapter_that_transformers_added_is_exported():
     assert_same_outputs(transformers.AutoModelForCausalLM.from_pretrained("out"), model)
 
 
-def test_a_choice_of_models_and_a_folder_that_would_mislead_are_refused(tmp_path):
+def test_a_choice_of_models_and_a_folder_that_would_mislead_are_named(tmp_path, caplog):
     teacher = llama(tied=False)
     (saved,) = train(llama(), 1, others={"teacher": teacher})
-    with pytest.raises(UsageError, match="several models: 'model', 'others/teacher'"):
-        saved.to_safetensors("out")
+    assert any("teacher" in name for name in load_file(saved.to_safetensors("plain")))
+    assert "several models: 'model', 'others/teacher'" in caplog.text
     saved.to_safetensors("out", key="others/teacher")
     assert_same_outputs(load_whole("out"), teacher)
     (tmp_path / "out/adapter_model.safetensors").touch()
@@ -207,3 +207,19 @@ def test_the_command_exports_a_trainers_model_and_tokenizer_without_its_optimize
         assert "optimizer.pt" in os.listdir(f"{result.checkpoint.to_directory('all')}/checkpoint")
     with open("out-False/config.json") as file:
         assert json.load(file)["model_type"] == "llama"
+
+
+def test_an_adapter_in_compiled_layers_is_exported_whole_and_other_training_is_named(caplog):
+    model = peft.get_peft_model(stored_base(), peft.LoraConfig(r=2, init_lora_weights=False))
+    inner = model.base_model.model.model
+    plain, inner.layers[0] = inner.layers[0], torch.compile(inner.layers[0], backend="eager")
+    inner.norm.weight.requires_grad_(True)
+    with waypost.CheckpointManager("run") as run:
+        run.track(model=model, head=torch.nn.Linear(1, 1))
+        list(run.steps(1))
+    inner.layers[0] = plain
+    waypost_says("export", "run", "-o", "out")
+    assert_same_outputs(peft.AutoPeftModel.from_pretrained("out"), model)
+    assert "lacks 1 trained tensors" in caplog.text and "leaves out 'head'" in caplog.text
+    waypost_says("export", "run", "-o", "whole", "--format", "directory")
+    assert Checkpoint("whole").step == 1

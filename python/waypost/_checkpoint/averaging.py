@@ -65,8 +65,8 @@ def _checked_weights(weights: Any, count: int) -> list[float]:
 def _part_of(tree: StoredTree, key: Any, name: str) -> tuple[Path, Any]:
     if tree.root is None:
         raise UsageError(
-            f"{name} holds files, not a dict. Load its tensors, and give them to "
-            "Checkpoint.from_dict."
+            f"{name} holds files, not a dict. Load them into a model with load_into, and give a "
+            "copy of its state_dict to Checkpoint.from_dict."
         )
     try:
         return stored_tree.find(tree.root, key)
@@ -76,7 +76,7 @@ def _part_of(tree: StoredTree, key: Any, name: str) -> tuple[Path, Any]:
 
 def _floats_in(node: Any, path: Path) -> dict[Path, Tensor]:
     return {
-        place: leaf
+        stored_tree.plain_path(place): leaf
         for place, leaf in stored_tree.leaves(node, path)
         if isinstance(leaf, Tensor)
         and leaf.dtype_name.startswith(("float", "bfloat", "complex"))

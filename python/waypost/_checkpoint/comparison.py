@@ -102,14 +102,18 @@ class Comparison:
         names = wrappers.LiveNames(model)
         node = placement.with_live_names(names, node)
         stored, tensors, custom = unwrap(node), names.tensors(), layers.with_own_loading(names)
-        own = {key: tensors.get(key, value) for key, value in model.state_dict().items()}
+        # A layer with loading code of its own may store a tensor in another form than it holds.
+        own = {
+            key: value if key.startswith(custom) else tensors.get(key, value)
+            for key, value in model.state_dict(keep_vars=bool(custom)).items()
+        }
         _fill_tied(stored, own)
         # The model's own code may rename, add and drop keys, and then has the last word.
         checks_all = not (self._differences.strict and (custom or layers.may_excuse(names)))
         checks_parameters = checks_all or not layers.may_rename(names)
         for key, value in own.items():
             place, is_parameter = (*path, names.plain(key)), _is_parameter(value)
-            self._optimizers.note_tensor(value, stored.get(key), place, model)
+            self._optimizers.note_tensor(tensors.get(key, value), stored.get(key), place, model)
             if key in stored:
                 may_resize = key.startswith(custom) and not is_parameter
                 if not (may_resize or self._fit_array(value, stored[key], place, casts=True)):
@@ -130,6 +134,9 @@ class Comparison:
             return True
         if not stored:
             self._differences.mismatched(path, "is an array, and in the checkpoint something else")
+            return False
+        if getattr(array, "is_meta", False):
+            self._differences.mismatched(path, "is on the meta device, and needs to_empty() first")
             return False
         # torch loads a vector of one value into a scalar.
         is_same_shape = own[1] == stored[1] or (casts and (own[1], stored[1]) == ([], [1]))

@@ -12,19 +12,19 @@ from waypost._util.user_warnings import warn_of_input
 _UNSTATED_ORDER = default_text("max")
 
 
-class _OrderSettings(TypedDict, total=False):
+class _OptionalSettings(TypedDict, total=False):
     score_order_stated: bool  # It is absent if there is neither a score nor an order.
+    keep_last: int
+    keep_every: int
+    keep_every_s: float
 
 
-class CheckpointSettings(_OrderSettings):
+class CheckpointSettings(_OptionalSettings):
     """A CheckpointConfig in the form that the engine parses and stores."""
 
     num_to_keep: int | None
     experiment_num_to_keep: int | None
     max_bytes: int | None
-    keep_last: int | None
-    keep_every: int | None
-    keep_every_s: float | None
     score_attribute: str | None
     score_order: str
     frequency: int
@@ -75,17 +75,18 @@ class CheckpointConfig:
                 "experiment_num_to_keep", self.experiment_num_to_keep, 0
             ),
             "max_bytes": checks.byte_count("max_bytes", self.max_bytes),
-            "keep_last": checks.whole_or_none("keep_last", self.keep_last, 1),
-            "keep_every": None
-            if self.keep_every is None
-            else checks.amount("keep_every", self.keep_every),
-            "keep_every_s": checks.seconds("keep_every_s", self.keep_every_s),
             "score_attribute": attribute,
             "score_order": str(self.checkpoint_score_order),
             "frequency": checks.whole("checkpoint_frequency", self.checkpoint_frequency or 0, 0),
             "at_end": bool(self.checkpoint_at_end),
             "max_memory_bytes": checks.byte_count("max_memory_bytes", self.max_memory_bytes),
         }
+        if self.keep_last is not None:
+            settings["keep_last"] = checks.whole("keep_last", self.keep_last, 1)
+        if self.keep_every is not None:
+            settings["keep_every"] = checks.amount("keep_every", self.keep_every)
+        if period := checks.seconds("keep_every_s", self.keep_every_s):
+            settings["keep_every_s"] = period
         if (is_stated := self.checkpoint_score_order is not _UNSTATED_ORDER) or attribute:
             settings["score_order_stated"] = is_stated
         return settings

@@ -135,8 +135,8 @@ class OneFile(OnDisk):
 
     def open(self) -> NoReturn:
         raise UsageError(
-            f"{self.path} is a file, which only load_into reads. For anything else a checkpoint is "
-            "a directory, so give the one that holds the file."
+            f"{self.path} is a file, which only load_into reads. To save it as it is, give the "
+            "directory that holds it."
         )
 
     def write_file(self, name: str, contents: bytes) -> None:

@@ -10,8 +10,10 @@ from typing import Any
 from waypost import _core
 from waypost._checkpoint import stored_tree, tensor_file
 from waypost._checkpoint.contents import Contents, OnDisk
+from waypost._checkpoint.loading import RANDOM_STATES_KEY
 from waypost._checkpoint.stored_tree import PRETRAINED, Path, StoredTree, Tensor
 from waypost._util.errors import DamagedError, UsageError
+from waypost._util.log import logger
 from waypost._util.paths import replacing
 
 WEIGHTS_NAME = "model.safetensors"
@@ -51,7 +53,7 @@ def export_file(contents: Contents, target: str, key: Any) -> None:
 def export_pretrained(contents: Contents, target: str, key: Any) -> str | None:
     """Write the Transformers or PEFT model under `key` as a folder, and return its weights' path.
 
-    If there is no such model, it writes nothing and returns None.
+    Unless there is exactly one such model, it writes nothing and returns None.
     """
     with stored_tree.opened(contents) as tree:
         if tree.root is not None:
@@ -76,8 +78,27 @@ def _only_model(root: Any, key: Any) -> Any:
     models = dict(_models_in(node, path))
     if len(models) > 1:
         keys = ", ".join(f"'{stored_tree.shown(each)}'" for each in models)
-        raise UsageError(f"The checkpoint holds several models: {keys}. Give the key of one.")
-    return next(iter(models.values()), None)
+        logger.warning(
+            "The checkpoint holds several models: %s. For a folder that from_pretrained loads, "
+            "give the key of one.",
+            keys,
+        )
+    if len(models) != 1:
+        return None
+    ((place, state),) = models.items()
+    members = (stored_tree.members_of(node) or {}) if place != path else {}
+    others = [
+        f"'{name}'"
+        for name, member in members.items()
+        if name not in (place[len(path)], RANDOM_STATES_KEY) and _is_model_state(member)
+    ]
+    if others:
+        logger.warning("The export leaves out %s. Export each by its key.", ", ".join(others))
+    return state
+
+
+def _is_model_state(node: Any) -> bool:
+    return "_metadata" in stored_tree.attributes_of(node)  # torch gives it to every state_dict.
 
 
 def _write_model(tree: StoredTree, state: Any, target: str) -> str:
@@ -92,6 +113,13 @@ def _write_model(tree: StoredTree, state: Any, target: str) -> str:
         file: {name: own[each] if isinstance(each, str) else each for name, each in names.items()}
         for file, names in record.get("adapters", {}).items()
     }
+    if outside := record.get("outside"):
+        logger.warning(
+            "The adapter's file lacks %d trained tensors of the base model, such as '%s'. List "
+            "their layers in modules_to_save, or load the checkpoint with load_into.",
+            len(outside),
+            outside[0],
+        )
     if not files:
         left_out = set(record["left_out"])
         files[WEIGHTS_NAME] = {

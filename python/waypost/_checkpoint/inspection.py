@@ -88,10 +88,11 @@ def inspect(listing: Listing) -> Entry:
 
 
 def compare(a: Listing, b: Listing) -> Entry:
-    pairs = {
-        path: (a.leaves.get(path, _NOT_THERE), b.leaves.get(path, _NOT_THERE))
-        for path in a.leaves | b.leaves
-    }
+    of_a, of_b = (
+        {stored_tree.plain_path(path): leaf for path, leaf in side.leaves.items()}
+        for side in (a, b)
+    )
+    pairs = {path: (of_a.get(path, _NOT_THERE), of_b.get(path, _NOT_THERE)) for path in of_a | of_b}
     tensors = {
         path: pair for path, pair in pairs.items() if all(isinstance(x, Tensor) for x in pair)
     }

@@ -8,6 +8,7 @@ from waypost._checkpoint.object_graph import Path, shown
 from waypost._util.errors import UsageError
 
 _MAX_NAMES = 5
+_HOLDERS = ("model", "state_dict", "model_state_dict")
 _ADVICE = (
     "Nothing was loaded. Pass rename= if names have changed, or strict=False to load the rest."
 )
@@ -55,6 +56,8 @@ class Differences:
             names = [str(name) for name in stored]
             hint = _core.did_you_mean(str(path[-1]), names)
             hint = hint or (f" It has {_listed(names)}." if names else "")
+            if len(path) == 1 and (holder := next(filter(names.__contains__, _HOLDERS), None)):
+                hint += f" To load its '{holder}', give {{'{holder}': model}}."
             raise UsageError(f"The checkpoint has no '{shown(path)}'.{hint} {_ADVICE}")
         self.report.missing.append(shown(path))
 

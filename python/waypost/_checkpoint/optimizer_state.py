@@ -26,6 +26,8 @@ NAMES_RECORD = "parameter_names"
 
 # In torch's own optimizers these entries have the shape of their parameter.
 _MOMENTS = ("exp_avg", "exp_avg_sq", "momentum_buffer", "square_avg", "sum")
+# Each of these belongs to one kind of optimizer, in every version of torch.
+_TELLING_SETTINGS = {"betas", "dampening", "centered", "rho", "lr_decay"}
 _USUAL_BUFFERS = ("running_mean", "running_var", "num_batches_tracked")
 _UNNAMED = (
     "was saved for other parameters, and without their names. Build it from "
@@ -72,7 +74,12 @@ class OptimizerFit:
         if not is_stock and (groups is None or is_as_saved):
             return node  # Its own code knows its layout.
         if groups is None:
-            return self._skip(optimizer, path, "is an optimizer, and in the checkpoint it is not")
+            return self._skip(
+                optimizer, path, "is an optimizer, and in the checkpoint it is not, or is flattened"
+            )
+        own_settings = optimizer.param_groups[0].keys() & _TELLING_SETTINGS if is_stock else set()
+        if any(own_settings - group.keys() for group in groups):
+            return self._skip(optimizer, path, "is another kind of optimizer than the checkpoint's")
         keys = [key for group in groups for key in group["params"]]
         names = self._stored_names(node, groups, keys)
         owners = self._owners(optimizer, groups, names)
@@ -87,6 +94,9 @@ class OptimizerFit:
         return self._skip(optimizer, path, _UNNAMED)
 
     def fit_scheduler(self, part: Any, node: Any, path: Path) -> Any:
+        if _is_other_scheduler(part, unwrap(node)):
+            self._differences.mismatched(path, "is another kind of scheduler than the checkpoint's")
+            return Kept(part)
         if id(getattr(part, "optimizer", None)) not in self._regrouped:
             return node
         self._differences.mismatched(path, "was saved for other groups than its optimizer has")
@@ -110,9 +120,9 @@ class OptimizerFit:
         sizes = [[len(each["params"]) for each in g] for g in (groups, optimizer.param_groups)]
         has_numbers = not any(isinstance(key, str) for group in groups for key in group["params"])
         by_number = own if has_numbers and sizes[0] == sizes[1] else None
-        by_name = self._by_name(optimizer, names) if names else []
+        by_name, has_others = self._by_name(optimizer, names) if names else ([], False)
         found = {id(each) for each in by_name if each is not None}
-        if own and len(found) == len(own) == len(by_name):
+        if has_others or (own and len(found) == len(own) == len(by_name)):
             return by_name
         if by_number is not None and self._is_unchanged(own):
             return by_number
@@ -121,7 +131,8 @@ class OptimizerFit:
         is_one_group = has_numbers and len(groups) == len(optimizer.param_groups) == 1
         return self._by_order(own, sizes[0][0]) if is_one_group else None
 
-    def _by_name(self, optimizer: Any, names: list[str]) -> list[Any]:
+    def _by_name(self, optimizer: Any, names: list[str]) -> tuple[list[Any], bool]:
+        """Also says whether a name is that of a model's tensor which the optimizer lacks."""
         own = _parameters_of(optimizer)
         ids = set(map(id, own))
         known: dict[str, dict[int, Any]] = defaultdict(dict)
@@ -137,7 +148,8 @@ class OptimizerFit:
             known = {plain_given[n]: {id(t): t} for n, t in zip(given, own, strict=False)}
         plain_names = wrappers.plain_names(names, wrappers.wrapped_to_fit(names, known))
         found = [list(known.get(plain_names[name], {}).values()) for name in names]
-        return [each[0] if len(each) == 1 else None for each in found]
+        has_others = any(known.get(plain_names[name]) == {} for name in names)
+        return [each[0] if len(each) == 1 else None for each in found], has_others
 
     def _is_unchanged(self, own: list[Any]) -> bool:
         """Whether the models of these parameters have the stored tensors, in the same order."""
@@ -234,6 +246,17 @@ class OptimizerFit:
             else:
                 self._differences.missing((*path, "param_groups", i))
             yield {**settings, "params": list(range(first, first := first + len(group["params"])))}
+
+
+def _is_other_scheduler(part: Any, stored: Any) -> bool:
+    """Whether each has a setting that the other lacks. A new version of torch only adds some."""
+    if type(part).__module__ != "torch.optim.lr_scheduler" or not isinstance(stored, dict):
+        return False
+    own, saved = (
+        {key for key in keys if not str(key).startswith(("_", "verbose"))}
+        for keys in (part.state_dict(), stored)
+    )
+    return bool(own - saved and saved - own)
 
 
 def _dicts_in(node: Any, path: Path) -> Iterator[tuple[Path, Any]]:

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from waypost import _core
-from waypost._checkpoint import dtypes, loading
+from waypost._checkpoint import dtypes, loading, wrappers
 from waypost._checkpoint.contents import Contents, OnDisk
 from waypost._core import Tagged
 from waypost._util.errors import DamagedError, UsageError
@@ -137,6 +137,11 @@ def leaves(node: Any, path: Path = ()) -> Iterator[tuple[Path, Any]]:
         yield from leaves(member, (*path, key))
     if record := attributes_of(node).get(PRETRAINED):
         yield from leaves(record, (*path, PRETRAINED))
+
+
+def plain_path(path: Path) -> Path:
+    """The path without the name that torch.compile adds, by which two checkpoints are paired."""
+    return tuple(wrappers.plain_name(key) if isinstance(key, str) else key for key in path)
 
 
 def users_part(root: Any) -> Any:

@@ -76,7 +76,7 @@ def _record_of(model: Any, state: Any) -> dict[str, Any]:
         _in_folder(adapter, "adapter_config.json"): _adapter_config(model, config)
         for adapter, config in model.peft_config.items()
     }
-    return {"texts": texts, "adapters": adapters}
+    return {"texts": texts, "adapters": adapters, "outside": _trained_outside(model, adapters)}
 
 
 def _configs_of(model: Any) -> dict[str, str]:
@@ -116,17 +116,31 @@ def _adapter_of(model: Any, adapter: str, state: dict[str, Any]) -> dict[str, An
         name: torch.empty(each.shape, device="meta") if sharding.is_distributed(each) else each
         for name, each in state.items()
     }
+    # PEFT looks for the names that its layers have, with any wrappers inside the model.
+    live = wrappers.LiveNames(model)
+    own = {wrappers.state_key(live.live(name)): each for name, each in state.items()}
     embeddings = _was_resized(model, model.peft_config[adapter]) or "auto"
     with _without_side_effects(model, model.peft_config[adapter]), torch.no_grad():
         saved = peft.get_peft_model_state_dict(
-            model, state_dict=dict(state), adapter_name=adapter, save_embedding_layers=embeddings
+            model, state_dict=own, adapter_name=adapter, save_embedding_layers=embeddings
         )
     names = {id(each): name for name, each in state.items()}
     if any(each.is_meta and id(each) not in names for each in saved.values()):
         raise ValueError("this kind of adapter is made from tensors that are sharded")
     # Transformers' own add_adapter leaves out the prefix that PEFT's files have.
     prefix = "" if isinstance(model, peft.PeftModel) else "base_model.model."
-    return {prefix + name: names.get(id(each)) or each.detach() for name, each in saved.items()}
+    return {
+        prefix + live.plain(name): names.get(id(each)) or each.detach()
+        for name, each in saved.items()
+    }
+
+
+def _trained_outside(model: Any, adapters: dict[str, dict[str, Any]]) -> list[str]:
+    """The parameters that are trained, and that no adapter's file has."""
+    live = wrappers.LiveNames(model)
+    held = {each for names in adapters.values() for each in names.values() if isinstance(each, str)}
+    trained = (live.plain(name) for name, each in model.named_parameters() if each.requires_grad)
+    return [name for name in trained if name not in held and "prompt_encoder" not in name]
 
 
 def _was_resized(model: Any, config: Any) -> bool:

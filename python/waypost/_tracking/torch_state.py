@@ -4,10 +4,10 @@ Only differences from what the run built are saved, so a clone keeps what its ow
 """
 
 import sys
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from typing import Any
 
-from waypost._checkpoint import object_graph, sharding, stateful, wrappers
+from waypost._checkpoint import layers, object_graph, optimizer_state, sharding, stateful, wrappers
 from waypost._checkpoint.object_graph import Path, member_at, shown
 from waypost._tracking.module_attributes import ModuleAttributes, Saved
 from waypost._util.errors import UsageError
@@ -70,17 +70,53 @@ class TorchState:
         optimizers = {path: member_at(self._root, path) for path in self._built_groups}
         groups = {p: _group_ids(o) for p, o in optimizers.items() if stateful.is_optimizer(o)}
         if groups != self._named_groups[0]:
-            models = {path: wrappers.LiveNames(module) for path, module in self._modules()}
-            names = {
-                key: shown(path if name is None else (*path, models[path].plain(name)))
-                for key, ((path, name), _) in self._parameters().items()
-            }
+            names = self._names_by_id()
             found = {
                 shown(path): [names.get(key, "") for group in ids for key in group]
                 for path, ids in groups.items()
             }
             self._named_groups = groups, {key: each for key, each in found.items() if all(each)}
         return self._named_groups[1]
+
+    def restore_order(self, names: Collection[str], records: dict[str, Any]) -> None:
+        """Put the parameters of the optimizers under `names` in the order that they were saved in.
+
+        torch goes by that order, which differs between processes if it came from a set.
+        """
+        saved = records.get(optimizer_state.NAMES_RECORD) or {}
+        regrouped = records.get("torch_changes", {}).get("groups", {})
+        own = self.parameter_names() if saved else {}
+        self._named_groups = {}, {}  # More models may yet be tracked.
+        for path in self._built_groups:
+            optimizer = member_at(self._root, path)
+            then, now = saved.get(shown(path)), own.get(shown(path))
+            if path[0] not in names or path in regrouped or not (then and now) or then == now:
+                continue
+            if len(then) != len(now) or not layers.is_stock_optimizer(optimizer):
+                continue
+            first = 0
+            for group in optimizer.param_groups:
+                places = slice(first, first := first + len(group["params"]))
+                by_name = dict(zip(now[places], group["params"], strict=True))
+                if by_name.keys() == set(then[places]):
+                    group["params"][:] = [by_name[name] for name in then[places]]
+                elif (
+                    other := set(then[places])
+                    .difference(by_name)
+                    .intersection(self._names_by_id().values())
+                ):
+                    raise UsageError(
+                        f"'{shown(path)}' was saved with '{min(other)}' in a group that lacks it "
+                        "here. Build it as before, or load with load_into(strict=False)."
+                    )
+            self._built_groups[path] = _group_ids(optimizer)
+
+    def _names_by_id(self) -> dict[int, str]:
+        models = {path: wrappers.LiveNames(module) for path, module in self._modules()}
+        return {
+            key: shown(path if name is None else (*path, models[path].plain(name)))
+            for key, ((path, name), _) in self._parameters().items()
+        }
 
     def capture_attributes(self) -> dict[Path, Saved]:
         found = {path: self._attributes[path].capture(module) for path, module in self._modules()}

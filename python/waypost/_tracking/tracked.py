@@ -68,6 +68,7 @@ class Tracked:
         if self._saved is None:
             return
         self._link_copies()
+        self._torch.restore_order(objects, self._records)
         others = [each for name, each in self.objects.items() if name not in objects]
         for name, saved in self._saved.take(objects, others).items():
             self._restore(name, saved)

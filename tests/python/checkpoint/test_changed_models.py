@@ -12,7 +12,7 @@ from torch import nn
 from support import models
 from support.helpers import of
 from support.models import assert_same, network, train
-from waypost import Checkpoint, LoadReport, UsageError
+from waypost import Checkpoint, CheckpointManager, LoadReport, UsageError
 
 
 def saved(**data):
@@ -242,3 +242,75 @@ def test_an_optimizer_that_cannot_be_traced_is_left_alone_with_its_scheduler():
     assert new["scheduler"].last_epoch == 1
     with pytest.raises(UsageError, match="'optimizer/state/1' is for a parameter of another shape"):
         saved(**old).load_into({"optimizer": new["optimizer"]})
+
+
+def twins():
+    return network(first=nn.Linear(4, 4), second=nn.Linear(4, 4))
+
+
+def tracked(path, **objects):
+    with CheckpointManager(path) as run:
+        run.track(**objects)
+        list(run.steps(1))
+    return run.latest()
+
+
+def test_an_optimizer_of_other_layers_does_not_take_the_state(tmp_path):
+    model, other = twins(), twins()
+    train(model, optimizer := torch.optim.Adam(model.first.parameters()))
+    checkpoint = tracked(tmp_path, model=model, optimizer=optimizer)
+    tree = {"model": other, "optimizer": torch.optim.Adam(other.second.parameters())}
+    report = checkpoint.load_into(tree, strict=False)
+    assert (len(report.missing), len(report.unexpected), tree["optimizer"].state) == (3, 2, {})
+    with pytest.raises(UsageError, match=r"saved with 'model/first\.bias' in a group that lacks"):
+        tracked(tmp_path, **tree)
+
+
+def test_a_resume_gives_each_parameter_its_state_in_whatever_order(tmp_path):
+    model, other = twins(), twins()
+    train(model, optimizer := torch.optim.Adam(model.parameters()))
+    tracked(tmp_path, model=model, optimizer=optimizer)
+    reordered = torch.optim.Adam([*other.second.parameters(), *other.first.parameters()])
+    tracked(tmp_path, model=other, optimizer=reordered)
+    for own, then in zip(other.parameters(), model.parameters(), strict=True):
+        assert reordered.state[own]["exp_avg"].equal(optimizer.state[then]["exp_avg"])
+
+
+def test_another_kind_of_optimizer_or_scheduler_is_left_alone():
+    model, schedulers = twins(), torch.optim.lr_scheduler
+    train(model, optimizer := torch.optim.SGD(model.parameters(), 0.1, momentum=0.9))
+    checkpoint = saved(model=model, optimizer=optimizer, scheduler=schedulers.StepLR(optimizer, 1))
+    adam = torch.optim.AdamW(model.parameters())
+    tree = {"model": model, "optimizer": adam, "scheduler": schedulers.CosineAnnealingLR(adam, 9)}
+    report = checkpoint.load_into(tree, strict=False)
+    assert ["another kind" in how for how in report.mismatched.values()] == [True, True]
+    train(model, adam)
+
+
+def test_a_model_without_memory_or_under_a_key_gets_advice():
+    checkpoint = saved(model=twins(), step=1)
+    with pytest.raises(UsageError, match="to_empty"):
+        checkpoint.load_into({"model": twins().to("meta")})
+    with pytest.raises(UsageError, match=r"give \{'model': model\}"):
+        checkpoint.load_into(twins())
+
+
+def test_a_layer_that_stores_its_weight_in_another_shape_loads_it():
+    def transposing():
+        def transpose(_, state, prefix, *rest):
+            state[prefix + "weight"] = state[prefix + "weight"].t()
+
+        layer = nn.Linear(2, 3)
+        layer.register_state_dict_post_hook(transpose)
+        layer.register_load_state_dict_pre_hook(transpose)
+        return network(layer=layer)
+
+    model, other = transposing(), transposing()
+    saved(model=model).load_into({"model": other})
+    assert other.layer.weight.equal(model.layer.weight)
+
+
+def test_a_compiled_and_a_plain_checkpoint_are_averaged():
+    model = twins()
+    mean = Checkpoint.average([saved(model=models.compiled(model)), saved(model=model)])
+    assert_same(mean.load_into({"model": twins()})["model"], model)

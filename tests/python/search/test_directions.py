@@ -179,9 +179,9 @@ def test_a_name_suggests_a_direction(mode, names):
 )
 def test_a_manager_says_what_it_reads_otherwise_than_meant(tmp_path, caplog, config, best, said):
     with CheckpointManager(tmp_path, config) as manager:
-        assert len(caplog.messages) == bool(said) and said in caplog.text
         for loss in LOSSES:
             manager.save(of(loss=loss, accuracy=1 - loss))
+            assert len(caplog.messages) == bool(said) and said in caplog.text
         assert manager.best().to_dict()["loss"] == best
 
 

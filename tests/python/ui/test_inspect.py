@@ -189,3 +189,13 @@ def test_names_and_values_reach_the_terminal_as_text():
     for output in (printed("inspect", a), waypost_says("diff", a, b, code=1).stdout):
         assert "title" in output and "\x1b" not in output and "\x07" not in output
         assert "\nrow" not in output
+
+
+def test_none_is_compared_and_a_checkpoint_is_exported_by_its_path():
+    of(best=None, model={"w": np.ones(2)}).to_directory("a")
+    of(best=1, model={"_orig_mod.w": np.ones(2)}).to_directory("b")
+    waypost_says("diff", "a", "a")
+    assert [each["change"] for each in differences("a", "b")["entries"]] == ["value"]
+    waypost_says("export", "b", "-o", "b.safetensors", "--key", "model")
+    assert list(safetensors.numpy.load_file("b.safetensors")) == ["w"]
+    assert "is one checkpoint" in complaint("export", "b", "-o", "b.csv")

@@ -43,6 +43,7 @@ VALUES = yaml.safe_load("""
      requeue: true, time: "3:00", fail_fast: true, max_failures: 3, num_cpus: 3, num_gpus: 3,
      checkpoint_at_end: true, checkpoint_frequency: 3, checkpoint_score_attribute: gain,
      checkpoint_score_order: max, experiment_num_to_keep: 3, max_bytes: 3GB, max_memory_bytes: 3GB,
+     keep_last: 3, keep_every: 3, keep_every_s: 60,
      num_to_keep: 2, brackets: 2, grace_period: 3, max_t: 30, promote: true, reduction_factor: 2,
      stop_last_trials: false, time_attr: epoch, base: asha, fairness: -3, hard_stop: false,
      min_samples_required: 5, min_time_slice: 3, hyperparam_bounds: {x: [0, 3]}, log_config: false,

@@ -9,7 +9,8 @@ from typing import Annotated
 
 import typer
 
-from waypost._buckets import shown_path
+from waypost import _core
+from waypost._buckets import shown_path, stored_path
 from waypost._checkpoint import Checkpoint
 from waypost._ui.cli import terminal
 from waypost._ui.cli.arguments import Location, TrialOrCheckpoint
@@ -57,25 +58,34 @@ def export(
     from waypost._ui.cli.results_csv import write_results
 
     target = None if str(output) == "-" else os.path.abspath(output.expanduser())
+    is_whole = form is Format.DIRECTORY  # Asked for by name, it is a copy that can be resumed.
     by_ending = {".csv": Format.CSV, ".safetensors": Format.SAFETENSORS}
     form = form or (
         by_ending.get(output.suffix.lower(), Format.DIRECTORY) if target else Format.CSV
     )
     for option, is_misplaced in {
-        "--key": key is not None and form is Format.CSV,
+        "--key": key is not None and (is_whole or form is Format.CSV),
         "--checkpoint": checkpoint is not None and form is Format.CSV,
         "--history": history and form is not Format.CSV,
         "-o -": target is None and form is not Format.CSV,
     }.items():
         if is_misplaced:
             raise UsageError(f"{option} does not go with the format {form.value}. See --help.")
+    copy = functools.partial(_copy, form=form, target=target or "", key=key, is_whole=is_whole)
+    if os.path.isfile(os.path.join(stored_path(experiment), _core.MANIFEST_NAME)):
+        if form is Format.CSV or target is None or trial or checkpoint:
+            raise UsageError(f"{experiment} is one checkpoint. Give it only -o and --key.")
+        _check_target(target, form, force)
+        copy(Checkpoint(experiment))
+        terminal.say(f"Wrote {output}, from {experiment}")
+        return
     if run := find_run(experiment):
         with run:
             run.refuse("one word names a checkpoint", {repr(trial): trial and checkpoint})
             run.refuse("its CSV has every report", {repr(trial): form is Format.CSV and trial})
             if target:
                 _check_target(target, form, force)
-            source = _export_run(run, checkpoint or trial or "latest", form, target, key)
+            source = _export_run(run, checkpoint or trial or "latest", form, target, copy)
             if target:
                 terminal.say(f"Wrote {output}, from {source}")
         return
@@ -87,20 +97,20 @@ def export(
         write_results(reading, indexes, history, target)
         source = "the results"
     else:
-        copy = functools.partial(_copy, form=form, target=target, key=key)
         source = shown_path(_copy_chosen(reading, trial, checkpoint or "best", copy))
     if target:
         terminal.say(f"Wrote {output}, from {source}")
 
 
-def _export_run(run: Run, word: str, form: Format, target: str | None, key: str | None) -> str:
+def _export_run(
+    run: Run, word: str, form: Format, target: str | None, copy: Callable[[Checkpoint], None]
+) -> str:
     """Returns what was exported."""
     from waypost._ui.cli.results_csv import write_table
 
     if form is Format.CSV or target is None:
         write_table(*manager_export.report_table(run), target)
         return "the reports" if run.summary["reports"] else "the checkpoints' metrics"
-    copy = functools.partial(_copy, form=form, target=target, key=key)
     return manager_export.copy_checkpoint(run, word, copy)
 
 
@@ -124,18 +134,22 @@ def _copy_chosen(
         return path
 
 
-def _copy(checkpoint: Checkpoint, form: Format, target: str, key: str | None) -> None:
+def _copy(
+    checkpoint: Checkpoint, form: Format, target: str, key: str | None, is_whole: bool
+) -> None:
     from waypost._checkpoint import exporting
 
     if form is not Format.DIRECTORY:
         exporting.export_file(checkpoint._contents, target, key)
-    elif not exporting.export_pretrained(checkpoint._contents, target, key):
+    elif is_whole or not exporting.export_pretrained(checkpoint._contents, target, key):
         if key is not None:
             raise UsageError(
                 f"--key does not go with the format directory, since '{key}' is no Transformers or "
                 "PEFT model. Name a .safetensors file as the output."
             )
         checkpoint.to_directory(target)
+        if not is_whole and target.endswith((".pt", ".pth", ".bin", ".ckpt")):
+            terminal.note("The export is a directory. For one file, end its name in .safetensors.")
 
 
 def _check_target(target: str, form: Format, force: bool) -> None:
