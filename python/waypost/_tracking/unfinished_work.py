@@ -14,6 +14,7 @@ class LoaderPasses:
 
     def __init__(self) -> None:
         self._earlier: dict[int, int] = {}
+        self._references_when_none: list[int] = []
 
     def look(self, tracked: set[int], *, tracks_loader: bool) -> None:
         """A tracked loader may have such an iterator inside it, and then saves its place."""
@@ -23,8 +24,14 @@ class LoaderPasses:
         # `zip` and generators hold an iterator where no variable shows it.
         kinds = tuple(getattr(module, name) for name in _ITERATORS)
         earlier, self._earlier = self._earlier, {}
-        for each in gc.get_referrers(*kinds):
-            if type(each) not in kinds or id(each) in tracked:
+        # Each iterator refers to its class, so the slow search is skipped while there is none.
+        references = list(map(sys.getrefcount, kinds))
+        if references == self._references_when_none:
+            return
+        found = [each for each in gc.get_referrers(*kinds) if type(each) in kinds]
+        self._references_when_none = [] if found else references
+        for each in found:
+            if id(each) in tracked:
                 continue
             batches = self._earlier[id(each)] = getattr(each, "_num_yielded", 0)
             if 0 < earlier.get(id(each), 0) < batches:

@@ -30,6 +30,7 @@ def test_an_example_finds_a_good_model_and_reloads_it(name, tmp_path):
 def test_the_stub_names_what_the_engine_has():
     def declared(body):
         names = {getattr(node, "name", None) or node.target.id for node in body if is_named(node)}
+        names |= {node.targets[0].id for node in body if isinstance(node, ast.Assign)}
         return {name for name in names if not name.startswith("_")}
 
     def is_named(node):
