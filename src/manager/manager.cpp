@@ -135,7 +135,7 @@ void Manager::prepare_buffer(std::uint64_t bytes, SharedBuffer::Access access) {
     // A save reports the failure, if it meets the same one.
     error_of([&] { buffer = buffers_.try_acquire(bytes, 0, access); });
     preparing.unlock();
-    if (buffer) buffer->memory.warm(bytes);
+    if (buffer) error_of([&] { buffer->memory.warm(bytes, copy_threads_); });
     preparing.lock();
     buffer.reset();
     --buffers_in_preparation_;

@@ -4,6 +4,7 @@
 #include <sys/mman.h>
 
 #include "base/fail.h"
+#include "base/threads.h"
 #include "os/huge_pages.h"
 
 namespace waypost {
@@ -67,12 +68,17 @@ void SharedBuffer::prefault(std::size_t offset, std::size_t size) const {
   }
 }
 
-void SharedBuffer::warm(std::size_t size) {
+void SharedBuffer::warm(std::size_t size, std::size_t threads) {
   size = std::min(size, bytes_.size());
   if (exchange_warm_bytes(size) >= size) return;
-  prefault(0, size);
   const auto page = static_cast<std::size_t>(::getpagesize());
-  for (std::size_t at = 0; at < size; at += page) *static_cast<volatile char*>(&bytes_[at]) = 0;
+  parallel_for((size + kHugePageBytes - 1) / kHugePageBytes, threads, [&](std::size_t slice) {
+    const std::size_t begin = slice * kHugePageBytes;
+    const std::size_t end = std::min(begin + kHugePageBytes, size);
+    prefault(begin, end - begin);
+    for (std::size_t at = begin; at < end; at += page)
+      *static_cast<volatile char*>(&bytes_[at]) = 0;
+  });
 }
 
 void SharedBuffer::discard_pages() const {

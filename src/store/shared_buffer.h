@@ -34,7 +34,7 @@ class SharedBuffer {
   void prefault(std::size_t offset, std::size_t size) const;
   // Faults in the first `size` bytes, so that a copy into them runs at full speed. It may change
   // them.
-  void warm(std::size_t size);
+  void warm(std::size_t size, std::size_t threads);
   // Returns how many bytes this mapping has written before, and counts `size` bytes as written.
   std::size_t exchange_warm_bytes(std::size_t size) {
     return std::exchange(warm_bytes_, std::max(warm_bytes_, size));
