@@ -160,15 +160,8 @@ def restoring() -> dict[str, float]:
     state = make_state()
     make_saver(system, storage)(state, Path(storage, "0"))()
     file, directory = Path(storage, "0", "state"), Path(storage, "checkpoint_000000")
-
-    def load_latest() -> Any:
-        latest = waypost.CheckpointManager(storage).latest()
-        return latest and latest.to_dict()
-
     loaders: dict[str, Callable[[], Any]] = {
         "waypost": lambda: waypost.Checkpoint(directory).to_dict(),
-        "waypost latest": load_latest,
-        "waypost in place": lambda: waypost.Checkpoint(directory).load_into(state),
         "torch.load": lambda: torch.load(file),
         # It only maps the file, so the copy is what reads it.
         "safetensors": lambda: {k: v.clone() for k, v in safetensors.torch.load_file(file).items()},

@@ -44,16 +44,9 @@ def saving(size: str, **options: Any) -> Iterator[Row]:
 
 
 def restoring(size: str, **options: Any) -> Iterator[Row]:
-    systems = ["waypost", "waypost latest", "waypost in place", "torch.load", "safetensors"]
-    results = measure(systems, "restoring", **options)
-    calls = {
-        "waypost": "to_dict",
-        "waypost latest": "latest().to_dict",
-        "waypost in place": "load_into",
-    }
+    results = measure(["waypost", "torch.load", "safetensors"], "restoring", **options)
     for figure in ("cached", "from disk"):
-        for ours, call in calls.items():
-            yield from rows(f"{size}, {call}, {figure}", results, figure, ours)
+        yield from rows(f"{size}, to_dict, {figure}", results, figure)
 
 
 def save() -> Iterator[Row]:

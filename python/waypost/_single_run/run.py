@@ -141,7 +141,9 @@ class Run(loop.TrackedLoop):
             label, step = label_of(metrics), self._position()["steps"] + is_before_loop
             with self._engine() as engine:
                 engine.report(step, label, is_after_loop=is_after_loop)
-            if not is_after_loop:
+            if is_before_loop:
+                self.metrics_of_step = label.metrics()  # Each of these reports is a step.
+            elif not is_after_loop:
                 self.metrics_of_step |= label.metrics()
             if self._tracked:
                 self._score_check.on_report(metrics)

@@ -220,6 +220,14 @@ def test_reports_are_kept_beside_saves_in_a_loop_of_the_callers_own(tmp_path):
         assert (run.latest().step, list(run.steps(6))) == (4, [4, 5])
 
 
+def test_a_save_does_not_take_an_earlier_steps_score(tmp_path):
+    with CheckpointManager(tmp_path, CheckpointConfig(1, "val", "min")) as run:
+        run.report({"val": 0.1})
+        run.report({"loss": 0.5})
+        with pytest.raises(UsageError, match="has no 'val'"):
+            run.save(of(x=1))
+
+
 def test_a_report_after_the_steps_save_is_kept_once(tmp_path):
     for until in (2, 2, 3):
         with CheckpointManager(tmp_path) as run:
