@@ -58,7 +58,7 @@ std::vector<Value> history_from(const std::vector<CatalogEntry>& entries) {
 }
 
 // Begins an epoch of the history, so the damaged files stay as they are. Returns what it has done.
-std::string mend_history(ManagedStore& store) {
+std::string_view mend_history(ManagedStore& store) {
   FileSystem& fs = store.records();
   const std::string directory = join_path(store.root(), kHistoryName);
   const std::vector<CatalogEntry> entries = store.entries();

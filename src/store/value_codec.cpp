@@ -154,6 +154,7 @@ bool ValueCodec::can_be_non_finite() const {
 bool ValueCodec::can_encode() const { return format_ != nullptr && format_->encode != nullptr; }
 
 void ValueCodec::decode(std::string_view bytes, std::span<double> numbers) const {
+  // NOLINTNEXTLINE(bugprone-suspicious-stringview-data-usage): `numbers` gives the size.
   if (format_ != nullptr) format_->decode(bytes.data(), numbers);
 }
 

@@ -114,7 +114,8 @@ std::optional<double> RunReader::steps_per_second() const {
   // A step may have many reports, so each step counts from its first.
   std::optional<Moment> from;
   std::optional<Moment> to;
-  for (std::size_t i = all.size(); i-- > 0 && all[i].time > started;) {
+  for (std::size_t i = all.size(); i-- > 0;) {
+    if (all[i].time <= started) break;
     if (i > 0 && all[i - 1].step == all[i].step && all[i - 1].time > started) continue;
     if (all[i].step == 0 || (to && all[i].step >= from.value_or(*to).step)) break;
     if (from && to && to->time - all[i].time > kWindowSeconds) break;
