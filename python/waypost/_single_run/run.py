@@ -406,7 +406,7 @@ class Run(loop.TrackedLoop):
             return int(cursor["steps"])
         if not self._ranks.are_connected:
             return self._leave_unsaved("the process group was destroyed. Close the manager first")
-        has_changed = self._left_state not in (None, tracked.fingerprint())
+        has_changed = self._left_state is not None and self._left_state != tracked.fingerprint()
         changed, reported = self._ranks.largest(has_changed, self._has_reported_in_step)
         if changed:
             return self._leave_unsaved(
