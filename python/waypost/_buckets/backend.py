@@ -42,6 +42,10 @@ class Backend(abc.ABC):
         """How much of its upload the call with these arguments has sent, or less."""
         return 0
 
+    def is_link_moving(self) -> bool:
+        """Whether some long transfer to or from the storage is known to be moving right now."""
+        return False
+
     def start(self, method: str, *arguments: Any) -> BackgroundCall:
         return BackgroundCall(getattr(self, method), *arguments)
 
