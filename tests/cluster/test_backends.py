@@ -5,21 +5,51 @@ import uuid
 from pathlib import Path
 
 import fsspec
+import gcp_storage_emulator.server
+import gcsfs
 import numpy as np
 import pyarrow.fs
 import pytest
+import s3fs
 from fsspec.implementations.dirfs import DirFileSystem
 
 import waypost
+from clusters import free_port
 from waypost import _buckets, tune
 
 
+@pytest.fixture(scope="module")
+def google_emulator():
+    port = free_port()
+    server = gcp_storage_emulator.server.create_server("127.0.0.1", port, in_memory=True)
+    server.start()
+    yield f"http://127.0.0.1:{port}"
+    server.stop()
+
+
 @pytest.fixture(
-    params=["obstore s3", "pyarrow s3", "pyarrow subtree", "fsspec memory", "fsspec dir"]
+    params=[
+        "obstore s3",
+        "pyarrow s3",
+        "pyarrow subtree",
+        "s3fs",
+        "gcsfs",
+        "fsspec memory",
+        "fsspec dir",
+    ]
 )
 def storage(request, bucket, tmp_path):
     """A path and a filesystem."""
     (remote := tmp_path / "remote").mkdir()
+    if request.param == "s3fs":
+        url = bucket.meta.client.meta.endpoint_url
+        return f"{bucket.name}/runs", s3fs.S3FileSystem(endpoint_url=url)
+    if request.param == "gcsfs":
+        url = request.getfixturevalue("google_emulator")
+        # Its subclass would ask Google's own servers for the kind of the bucket.
+        filesystem = gcsfs.core.GCSFileSystem(project="tests", token="anon", endpoint_url=url)
+        filesystem.mkdir(bucket.name)
+        return f"{bucket.name}/runs", filesystem
     if request.param == "pyarrow s3":
         return f"{bucket.name}/runs", pyarrow.fs.S3FileSystem(
             access_key=os.environ["AWS_ACCESS_KEY_ID"],

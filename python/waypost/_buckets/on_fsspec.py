@@ -8,12 +8,13 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from waypost._buckets.backend import Backend
+from waypost._buckets.library_errors import may_pass
 from waypost._util.errors import UsageError
 from waypost._util.paths import replacing
 
 # On these protocols a write is atomic and a rename is a copy, so no temporary name is used.
-_OBJECT_STORES = frozenset({"s3", "s3a", "gs", "gcs", "abfs", "az"})
-_PERMANENT_ERRORS = (PermissionError, FileNotFoundError, NotADirectoryError, IsADirectoryError)
+_AZURE = frozenset({"abfs", "abfss", "az"})
+_OBJECT_STORES = frozenset({"s3", "s3a", "gs", "gcs"}) | _AZURE
 _TEMPORARY_SUFFIX = ".waypost-upload"
 
 
@@ -32,10 +33,14 @@ def name_of(filesystem: Any) -> str:
 
 class OnFsspec(Backend):
     def __init__(self, filesystem: Any, root: str) -> None:
-        kinds = getattr(filesystem, "type_name", None) or filesystem.protocol
-        self._is_object_store = bool(
-            _OBJECT_STORES & set([kinds] if isinstance(kinds, str) else kinds)
-        )
+        inner = _innermost(filesystem)
+        kind = getattr(inner, "type_name", None) or inner.protocol
+        kinds = {kind} if isinstance(kind, str) else set(kind)
+        self._is_object_store = bool(kinds & _OBJECT_STORES)
+        # Azure may answer before it has copied, and fail later. Its libraries do not wait.
+        self._can_copy = not kinds & _AZURE
+        self._has_own_find = self._is_object_store and hasattr(filesystem, "cat_file")
+        self._has_own_find &= hasattr(inner, "cat_file")
         if not hasattr(filesystem, "cat_file"):
             try:
                 from fsspec.implementations.arrow import ArrowFSWrapper
@@ -51,14 +56,14 @@ class OnFsspec(Backend):
         return None
 
     def download(self, key: str, path: str) -> bool:
-        if not self._fs.isfile(self._root + key):
+        if not self._is_file(key):
             return False
         with replacing(path) as temporary:
             self._fs.get_file(self._root + key, temporary)
         return True
 
     def copy(self, source: str, target: str) -> bool:
-        if not self._fs.isfile(self._root + source):
+        if not self._can_copy or not self._is_file(source):
             return False
         self._write(target, lambda place: self._fs.cp_file(self._root + source, place))
         return True
@@ -68,8 +73,7 @@ class OnFsspec(Backend):
 
     def put_if_absent(self, key: str, data: bytes) -> bool:
         self._make_parent(key)
-        self._fs.invalidate_cache()
-        if self._fs.exists(self._root + key):
+        if self._is_file(key):
             return False
         try:
             self._fs.pipe_file(self._root + key, data, mode="create")
@@ -84,7 +88,7 @@ class OnFsspec(Backend):
         self._fs.invalidate_cache()
         top = self._fs._strip_protocol(self._root + directory).rstrip("/") + "/"
         try:
-            found = self._fs.find(top, detail=True)
+            found = self._fs.find(top, detail=True) if self._has_own_find else self._walk(top)
         except FileNotFoundError:
             return []
         return [
@@ -105,10 +109,24 @@ class OnFsspec(Backend):
                     self._fs.rmdir(self._root + directory)
 
     def diagnose(self, error: Exception) -> tuple[str, bool]:
-        is_permanent = isinstance(error, _PERMANENT_ERRORS) or re.search(
-            "ACCESS_DENIED|NO_SUCH_BUCKET", str(error)
-        )
-        return f"{type(error).__name__}: {error}", isinstance(error, OSError) and not is_permanent
+        return f"{type(error).__name__}: {error}", may_pass(error)
+
+    # fsspec's `isfile`, `exists` and `find` take any error to mean that nothing is there.
+    def _is_file(self, key: str) -> bool:
+        self._fs.invalidate_cache()
+        with contextlib.suppress(FileNotFoundError):
+            return bool(self._fs.info(self._root + key)["type"] == "file")
+        return False
+
+    def _walk(self, directory: str) -> dict[str, dict[str, Any]]:
+        found = {}
+        with contextlib.suppress(FileNotFoundError, NotADirectoryError):
+            for info in self._fs.ls(directory.rstrip("/") or directory, detail=True):
+                if info["type"] != "directory":
+                    found[info["name"]] = info
+                elif info["name"].rstrip("/") != directory.rstrip("/"):
+                    found |= self._walk(info["name"])
+        return found
 
     def _make_parent(self, key: str) -> None:
         if not self._is_object_store:
@@ -122,6 +140,18 @@ class OnFsspec(Backend):
         temporary = f"{self._root}{key}.{os.urandom(4).hex()}{_TEMPORARY_SUFFIX}"
         fill(temporary)
         self._fs.mv(temporary, self._root + key)
+
+
+def _innermost(filesystem: Any) -> Any:
+    """The filesystem inside wrappers such as DirFileSystem and SubTreeFileSystem."""
+    for name in ("fs", "base_fs", "handler"):
+        inner = getattr(filesystem, name, None)
+        if any(hasattr(inner, each) for each in ("cat_file", "open_input_file")):
+            found = _innermost(inner)
+            return (
+                found if hasattr(found, "protocol") or hasattr(found, "type_name") else filesystem
+            )
+    return filesystem
 
 
 def _version(info: dict[str, Any]) -> str:

@@ -1,0 +1,91 @@
+"""Each storage library's errors are told apart, and none is taken for a missing object."""
+
+import base64
+import json
+
+import adlfs
+import gcsfs
+import pyarrow.fs
+import pytest
+import s3fs
+
+from clusters import free_port
+from stand_ins import serving, xml_error
+from waypost._buckets.on_fsspec import OnFsspec
+
+AZURE_KEY = base64.b64encode(b"a key for the tests").decode()
+CODES = {503: "SlowDown", 500: "InternalError", 429: "TooManyRequests", 403: "AccessDenied"}
+
+
+def connect(library, url, monkeypatch):
+    """The library's own retries are off, since only its last error matters here."""
+    if library == "s3fs":
+        monkeypatch.setattr(s3fs.S3FileSystem, "retries", 1)
+        once = {"retries": {"total_max_attempts": 1}}
+        return s3fs.S3FileSystem(endpoint_url=url, config_kwargs=once, skip_instance_cache=True)
+    if library == "gcsfs":
+        monkeypatch.setattr(gcsfs.retry, "is_retriable", lambda error: False)
+        return gcsfs.core.GCSFileSystem(
+            project="tests", token="anon", endpoint_url=url, skip_instance_cache=True
+        )
+    if library == "adlfs":
+        monkeypatch.setattr(
+            "azure.storage.blob._shared.policies.StorageRetryPolicy.increment",
+            lambda *arguments, **options: False,
+        )
+        account = f"AccountName=tests;AccountKey={AZURE_KEY};BlobEndpoint={url}/tests"
+        return adlfs.AzureBlobFileSystem(connection_string=account, skip_instance_cache=True)
+    return pyarrow.fs.S3FileSystem(
+        access_key="key",
+        secret_key="secret",
+        endpoint_override=url,
+        region="us-east-1",
+        retry_strategy=pyarrow.fs.AwsStandardS3RetryStrategy(max_attempts=1),
+    )
+
+
+def verdicts(backend, tmp_path):
+    """For each operation, whether its error may pass, or what it returned in place of one."""
+    (file := tmp_path / "file").write_text("data")
+    found = {}
+    for name, *arguments in (
+        ("get", "bucket/a/b"),
+        ("download", "bucket/a/b", str(tmp_path / "copy")),
+        ("put", "bucket/a/b", b"data"),
+        ("put_if_absent", "bucket/a/b", b"data"),
+        ("upload", "bucket/a/b", str(file)),
+        ("list", "bucket/a"),
+        ("remove", ["bucket/a/b"]),
+    ):
+        try:
+            found[name] = f"returned {getattr(backend, name)(*arguments)}"
+        except Exception as error:
+            message, may_pass = backend.explain(error)
+            found[name] = "passing" if may_pass else "final"
+            print(name, message)
+    return found
+
+
+LIBRARIES = ["s3fs", "gcsfs", "adlfs", "pyarrow"]
+
+
+@pytest.mark.parametrize("status", CODES)
+@pytest.mark.parametrize("library", LIBRARIES)
+def test_a_refusal_is_final_and_an_overload_passes(library, status, monkeypatch, tmp_path):
+    body = xml_error(CODES[status])
+    if library == "gcsfs":
+        body = json.dumps({"error": {"code": status, "message": CODES[status]}})
+    with serving(lambda request: (status, body)) as service:
+        found = verdicts(OnFsspec(connect(library, service.url, monkeypatch), ""), tmp_path)
+    assert found == dict.fromkeys(found, "final" if status == 403 else "passing")
+
+
+@pytest.mark.parametrize("library", LIBRARIES)
+def test_a_service_that_cannot_be_reached_may_come_back(library, monkeypatch, tmp_path):
+    filesystem = connect(library, f"http://127.0.0.1:{free_port()}", monkeypatch)
+    found = verdicts(OnFsspec(filesystem, ""), tmp_path)
+    assert found == dict.fromkeys(found, "passing")
+
+
+def test_a_mistake_in_the_code_is_final():
+    assert not OnFsspec(pyarrow.fs.LocalFileSystem(), "").explain(TypeError("no such option"))[1]
