@@ -9,6 +9,7 @@ import time
 
 SLOW_DOWN = b'<?xml version="1.0"?><Error><Code>SlowDown</Code></Error>'
 ACCESS_DENIED = b'<?xml version="1.0"?><Error><Code>AccessDenied</Code></Error>'
+EXPIRED_TOKEN = b'<?xml version="1.0"?><Error><Code>ExpiredToken</Code></Error>'
 
 
 class FaultyProxy(http.server.ThreadingHTTPServer):
@@ -20,7 +21,7 @@ class FaultyProxy(http.server.ThreadingHTTPServer):
         self.reset()
 
     def reset(self):
-        # Takes a request, and gives "503", "403", "reset", "lose reply", "delay" or None.
+        # From a request to "503", "403", "expired", "reset", "lose reply", "delay" or None.
         self.fault = lambda request: None
         self.passed = []
 
@@ -47,6 +48,8 @@ class Handler(http.server.BaseHTTPRequestHandler):
             return self.answer(503, [("Content-Length", len(SLOW_DOWN))], SLOW_DOWN)
         if fault == "403":
             return self.answer(403, [("Content-Length", len(ACCESS_DENIED))], ACCESS_DENIED)
+        if fault == "expired":
+            return self.answer(400, [("Content-Length", len(EXPIRED_TOKEN))], EXPIRED_TOKEN)
         if fault == "reset":
             return self.reset()
         time.sleep(0.2 * (fault == "delay"))

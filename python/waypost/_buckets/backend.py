@@ -8,8 +8,10 @@ from typing import Any
 
 from waypost._util.background_call import BackgroundCall
 
-_SECRET_NAMES = re.compile(r"^(AWS|AZURE|GOOGLE)_.*(KEY|SECRET|TOKEN|PASSWORD|SAS)")
-_MAX_MESSAGE = 500
+_SECRET_NAMES = re.compile(
+    r"^(AWS|AZURE|GOOGLE)_.*(KEY|SECRET|TOKEN|PASSWORD|SAS|CONNECTION_STRING)"
+)
+_MAX_MESSAGE = 600
 
 
 class Backend(abc.ABC):

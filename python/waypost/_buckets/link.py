@@ -13,7 +13,7 @@ import stat
 import struct
 import threading
 import time
-from collections.abc import Collection, Iterator
+from collections.abc import Callable, Collection, Iterator
 
 _SAMPLE_SECONDS = 0.15
 # Of Linux's tcp_info: tcpi_last_data_sent, tcpi_last_data_recv, tcpi_bytes_acked and
@@ -46,7 +46,7 @@ class Connection:
 class Link:
     """This process's connections to the given ports. Any thread may use it."""
 
-    def __init__(self, ports: Collection[int]) -> None:
+    def __init__(self, ports: Callable[[], Collection[int]]) -> None:
         self._ports = ports
         self._lock = threading.Lock()
         self._connections: dict[int, Connection] = {}
@@ -66,8 +66,9 @@ class Link:
         return any(time.monotonic() - each.moved_at < 1 for each in self.connections())
 
     def _sample(self) -> Iterator[tuple[int, Connection]]:
+        ports = self._ports()
         for descriptor, inode in _open_sockets():
-            if _peer_port(descriptor) in self._ports and (found := _counters(descriptor)):
+            if _peer_port(descriptor) in ports and (found := _counters(descriptor)):
                 yield inode, found
 
 

@@ -2,14 +2,15 @@
 
 import collections
 import contextlib
+import functools
 import os
 import re
-import threading
-from collections.abc import Iterable, Iterator, Sequence
-from datetime import timedelta
-from typing import Any, Literal
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from typing import Any, Concatenate, ParamSpec, TypeVar
 
+from waypost._buckets import clients
 from waypost._buckets.backend import Backend
+from waypost._buckets.credentials import CredentialsError
 from waypost._buckets.link import Link, UploadWatch
 from waypost._util.background_call import BackgroundCall
 from waypost._util.errors import UsageError
@@ -19,23 +20,43 @@ _PART_BYTES = 16 << 20
 _MAX_PARTS = 9000  # S3 allows 10,000 parts in one upload.
 _PARTS_AT_ONCE = 4
 _READ_BYTES = 1 << 20
-_STALL_SECONDS = 60.0
 _WATCH_SECONDS = 0.2
 _SMALL_BYTES = 16 << 10  # A request of this size takes no time to send on any link.
 _REFUSED = re.compile(r"status code: 4(?!08|09|29)\d\d|NoSuchBucket|builder error")
 _TRANSIENT_CODES = ("RequestTimeout", "SlowDown", "InternalError")
 _ADVICE = {
-    "NoSuchBucket": "Create the bucket, or correct its name.",
-    "403": "Check the credentials in the environment, and what they may do.",
-    "401": "Check the credentials in the environment.",
+    "NoSuchBucket|ContainerNotFound": "Create the bucket, or correct its name.",
+    "RequestTimeTooSkewed": "Set this machine's clock.",
+    clients.WRONG_REGION.pattern: "Set AWS_REGION to the bucket's region.",
+    r"status code: 40[13]": "Check the credentials, and what they may do.",
 }
+_MAX_CAUSE = 330  # It leaves room for the advice in a message.
 
-# The requests that share a client: those with no large body, large ones, and parts of uploads.
-_Requests = Literal["small", "large", "parts"]
+_Arguments = ParamSpec("_Arguments")
+_Result = TypeVar("_Result")
 
 
 class StalledError(TimeoutError):
     pass
+
+
+def _adapting(
+    method: Callable[Concatenate["OnObstore", _Arguments], _Result],
+) -> Callable[Concatenate["OnObstore", _Arguments], _Result]:
+    """Repeats a call that failed for its region or its credentials, once for each."""
+
+    @functools.wraps(method)
+    def call(self: "OnObstore", /, *args: _Arguments.args, **kwargs: _Arguments.kwargs) -> _Result:
+        for _ in range(2):
+            generation = self._clients.generation
+            try:
+                return method(self, *args, **kwargs)
+            except self._errors.BaseError as error:
+                if not self._clients.adapt(error, generation):
+                    raise
+        return method(self, *args, **kwargs)
+
+    return call
 
 
 class OnObstore(Backend):
@@ -51,22 +72,15 @@ class OnObstore(Backend):
         except ImportError:
             raise UsageError(f"{url} needs obstore. Run: pip install 'waypost[buckets]'") from None
         self._errors: Any = obstore.exceptions
-        self._link = Link(_service_ports())
+        self._clients = clients.clients_of(url)
+        self._link = Link(self._clients.ports)
         self._stalls: collections.Counter[str] = collections.Counter()
-        self._stores: dict[_Requests, Any] = {}
-        self._lock = threading.Lock()
+
+    def _store(self, requests: clients.Requests = "small") -> Any:
         try:
-            self._store()
+            return self._clients.store(requests)
         except self._errors.BaseError as error:
-            raise UsageError(f"{url} is not set up. {self.explain(error)[0]}") from None
-
-    def _store(self, requests: _Requests = "small") -> Any:
-        import obstore.store
-
-        with self._lock:
-            if requests not in self._stores:
-                self._stores[requests] = obstore.store.from_url(self._url, **_settings(requests))
-            return self._stores[requests]
+            raise UsageError(f"{self._url} is not set up. {self.explain(error)[0]}") from None
 
     def is_link_moving(self) -> bool:
         return self._link.is_moving()
@@ -80,11 +94,13 @@ class OnObstore(Backend):
         OnObstore._user_pid = os.getpid()
         return super().start(method, *arguments)
 
+    @_adapting
     def get(self, key: str) -> bytes | None:
         with contextlib.suppress(FileNotFoundError):
             return bytes(self._store().get(key).bytes())
         return None
 
+    @_adapting
     def download(self, key: str, path: str) -> bool:
         try:
             found = self._store().get(key)
@@ -108,16 +124,22 @@ class OnObstore(Backend):
                 except (FileNotFoundError, self._errors.PreconditionError):
                     raise InterruptedError("It changed while it was downloaded") from None
 
+    @_adapting
     def copy(self, source: str, target: str) -> bool:
+        # Azure may answer before it has copied, and fail later. obstore does not say which.
+        if self._url.startswith("az:"):
+            return False
         try:
             self._store().copy(source, target)
         except FileNotFoundError:
             return False
         return True
 
+    @_adapting
     def put(self, key: str, data: bytes) -> None:
         self._put_chunks(key, [data], len(data))
 
+    @_adapting
     def put_if_absent(self, key: str, data: bytes) -> bool:
         try:
             self._store().put(key, data, mode="create", use_multipart=False)
@@ -125,11 +147,13 @@ class OnObstore(Backend):
             return False
         return True
 
+    @_adapting
     def upload(self, key: str, path: str) -> None:
         with open(path, "rb", buffering=0) as file:
             size = os.fstat(file.fileno()).st_size
             self._put_chunks(key, iter(lambda: file.read(_PART_BYTES), b""), size)
 
+    @_adapting
     def put_parts(self, key: str, views: Sequence[memoryview]) -> None:
         chunks = (
             view[start : start + _PART_BYTES]
@@ -148,8 +172,9 @@ class OnObstore(Backend):
         if size <= _SMALL_BYTES:
             self._store().put(key, iter(chunks), use_multipart=False)
             return
+        store = self._store("parts" if size > part else "large")
         # If a server or a proxy holds the bytes and passes them on slowly, a longer wait helps.
-        stall_seconds = _STALL_SECONDS * 2 ** self._stalls[key]
+        stall_seconds = clients.STALL_SECONDS * 2 ** self._stalls[key]
         watch = UploadWatch(self._link, stall_seconds)
         is_cut = False
 
@@ -166,7 +191,7 @@ class OnObstore(Backend):
             watch.note_request()
 
         def send() -> None:
-            self._store("parts" if size > part else "large").put(
+            store.put(
                 key,
                 counted(),
                 use_multipart=size > part,
@@ -189,12 +214,14 @@ class OnObstore(Backend):
             error = None
             self._sent.pop(key, None)
 
+    @_adapting
     def list(self, directory: str) -> Sequence[tuple[str, int, str]]:
         pages = self._store().list(directory or None, chunk_size=1000)
         return [
             (each["path"], each["size"], each["e_tag"] or "") for page in pages for each in page
         ]
 
+    @_adapting
     def remove(self, keys: Sequence[str]) -> None:
         try:
             self._store().delete(list(keys))
@@ -205,42 +232,21 @@ class OnObstore(Backend):
                     self._store().delete(key)
 
     def diagnose(self, error: Exception) -> tuple[str, bool]:
-        text = str(error).partition("\n\nDebug source")[0]
+        if isinstance(error, CredentialsError | UsageError):
+            return str(error), isinstance(error, CredentialsError)
+        whole = str(error).partition("\n\nDebug source")[0]
         # A service's reply may quote the request, so only its code is kept.
-        code = re.search(r"<Code>(\w+)</Code>", text)
-        text = text.partition("<?xml")[0] + (code[1] if code else "")
-        advice = next(
-            (words for sign, words in _ADVICE.items() if re.search(rf"\b{sign}\b", text)), ""
-        )
+        code = re.search(r"<Code>(\w+)</Code>", whole)
+        text = re.split(r"<\?xml|<Error>", whole)[0] + (code[1] if code else "")
+        is_refusal = _REFUSED.search(text) or clients.WRONG_REGION.search(text)
         passing = self._errors.GenericError, StalledError, InterruptedError
-        is_refusal = _REFUSED.search(text) and not text.endswith(_TRANSIENT_CODES)
-        is_transient = isinstance(error, passing) and not is_refusal
-        return f"{text}. {advice}", is_transient
-
-
-def _settings(requests: _Requests) -> dict[str, Any]:
-    endpoints = (value for name, value in os.environ.items() if "_ENDPOINT" in name)
-    options: dict[str, Any] = {
-        "allow_http": any(each.startswith("http://") for each in endpoints),
-        "timeout": timedelta(days=1),
-    }
-    # This also runs while a request is sent, so it suits only those that take no time to send.
-    if requests == "small":
-        options["read_timeout"] = timedelta(seconds=_STALL_SECONDS)
-    # obstore retries each part, so that one lost part does not restart a large upload. A whole
-    # object is left to the engine, or one that was given up could come back over a newer one.
-    retries = {
-        "small": {"max_retries": 3, "retry_timeout": timedelta(seconds=_STALL_SECONDS)},
-        "large": {"max_retries": 0},
-        "parts": {"max_retries": 5, "retry_timeout": timedelta(minutes=14)},
-    }
-    return {"client_options": options, "retry_config": retries[requests]}
-
-
-def _service_ports() -> set[int]:
-    addresses = (
-        value
-        for name, value in os.environ.items()
-        if re.search("_ENDPOINT|_BASE_URL|_PROXY", name.upper())
-    )
-    return {80, 443, *map(int, re.findall(r":(\d+)(?=/|\s|$)", " ".join(addresses)))}
+        is_transient = isinstance(error, passing) and (
+            not is_refusal or text.endswith(_TRANSIENT_CODES)
+        )
+        advice = next((words for sign, words in _ADVICE.items() if re.search(sign, text)), "")
+        if (found := self._clients.credentials) and clients.STALE_CREDENTIALS.search(text):
+            # The search waits for a login as it would for the end of an outage.
+            advice, is_transient = found.advice, found.can_renew
+        if len(text) > _MAX_CAUSE:
+            text = f"{text[: _MAX_CAUSE // 2]}...{text[-_MAX_CAUSE // 2 :]}"
+        return f"{text.rstrip('. ')}. {advice}", is_transient
