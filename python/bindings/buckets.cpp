@@ -26,7 +26,9 @@ class PythonObjectStore final : public ObjectStore {
   PythonObjectStore(const PythonObjectStore&) = delete;
   PythonObjectStore& operator=(const PythonObjectStore&) = delete;
 
-  void while_waiting(const OnSent& check) override { check_ = check; }
+  void while_waiting(const Check& check) override { check_ = check; }
+  // This is Google Cloud Storage's limit. An endpoint of any kind may lead there.
+  double seconds_between_writes() const override { return 1; }
 
   std::optional<std::string> get(const std::string& key) override {
     const nb::gil_scoped_acquire acquired;
@@ -85,8 +87,10 @@ class PythonObjectStore final : public ObjectStore {
     const nb::object running = backend_.attr("start")(method, arguments...);
     // What a signal's handler raises here reaches only the caller's own thread.
     while (!nb::cast<bool>(running.attr("wait")(kCheckSeconds))) {
-      const auto sent = nb::cast<std::uint64_t>(backend_.attr("bytes_sent")(arguments...));
-      without_gil([&] { check_(sent); });
+      const ObjectStore::Progress progress{
+          nb::cast<std::uint64_t>(backend_.attr("bytes_sent")(arguments...)),
+          nb::cast<bool>(backend_.attr("is_link_moving")())};
+      without_gil([&] { check_(progress); });
     }
     const nb::object error = running.attr("error");
     if (error.is_none()) return running.attr("result")();
@@ -109,7 +113,7 @@ class PythonObjectStore final : public ObjectStore {
 
   nb::object backend_;
   bool can_put_parts_;
-  OnSent check_;
+  Check check_;
 };
 
 // The buckets that this process has opened. The GIL guards the list.

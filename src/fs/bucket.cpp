@@ -35,8 +35,10 @@ struct Bucket::Request {
   const std::string& path;
   bool may_be_long = false;
   OnSent on_sent;
-  double began = 0;
+  double waiting_since = 0;  // When the request began, or was last known to get further.
   double attempt_began = 0;
+  std::uint64_t most_sent = 0;
+  bool has_failed = false;
   double pause = kFirstPauseSeconds;
   bool is_troubled = false;
   bool is_given_up = false;
@@ -46,10 +48,8 @@ thread_local Bucket::Request* Bucket::current_request = nullptr;
 
 Bucket::Bucket(std::unique_ptr<ObjectStore> store, Clock& clock, std::string cache, std::string url)
     : store_(std::move(store)), clock_(clock), cache_(std::move(cache)), url_(std::move(url)) {
-  store_->while_waiting([this](std::uint64_t sent) {
-    if (current_request->on_sent) current_request->on_sent(sent);
-    check_on(*current_request);
-  });
+  store_->while_waiting(
+      [this](const ObjectStore::Progress& progress) { check_on(*current_request, progress); });
 }
 
 void Bucket::on_outage(std::function<void(const std::string&)> notify) {
@@ -99,11 +99,20 @@ void Bucket::give_up(Request& request, double waited, std::string_view cause) {
 }
 
 // Runs while the store has not answered an attempt.
-void Bucket::check_on(Request& request) {
+void Bucket::check_on(Request& request, const ObjectStore::Progress& progress) {
+  if (request.on_sent) request.on_sent(progress.sent);
   const double now = clock_.steady();
+  if (progress.is_link_moving) link_moved_at_ = now;
+  // Sending the same bytes again gets no further, so a request that keeps failing still ends.
+  if (progress.sent > request.most_sent || (progress.is_link_moving && !request.has_failed)) {
+    request.waiting_since = now;
+  }
+  request.most_sent = std::max(request.most_sent, progress.sent);
+  // On a link that is full, even a small request is slow.
+  const double quiet_since = std::max(request.attempt_began, link_moved_at_.load());
   if (request.may_be_long) {
     // A small request shows whether the store still answers, and gives up when this one should.
-    if (now - std::max(request.attempt_began, answered_at_.load()) < kProbeSeconds) return;
+    if (now - std::max(quiet_since, answered_at_.load()) < kProbeSeconds) return;
     const std::string probe = key_of(join_path(request.path, kProbeName));
     const std::optional<Error> error = error_of(
         [&] { with_retries({request.action, request.path}, [&] { store_->get(probe); }); });
@@ -112,13 +121,16 @@ void Bucket::check_on(Request& request) {
       throw Error(*error);
     }
     answered_at_ = clock_.steady();  // A refusal is an answer too.
+    if (!request.has_failed) request.waiting_since = answered_at_;
     return;
   }
-  if (now - request.attempt_began >= kOutageSeconds) {
+  if (now - quiet_since >= kOutageSeconds) {
     note_outage(request, "not answering",
                 text("a request to {} {} is waiting.", request.action, url_of(request.path)));
   }
-  if (now - request.began >= patience()) give_up(request, now - request.began, kNoAnswer);
+  if (now - std::max(request.waiting_since, link_moved_at_.load()) >= patience()) {
+    give_up(request, now - request.waiting_since, kNoAnswer);
+  }
 }
 
 void Bucket::pause_before_retry(Request& request, const Error& error) {
@@ -127,11 +139,12 @@ void Bucket::pause_before_retry(Request& request, const Error& error) {
                 text("Cannot {} {}: {}", request.action, url_of(request.path), error.what()),
                 error.system_code());
   }
+  request.has_failed = true;
   // The jitter keeps throttled callers from all coming back together.
   double left = request.pause * (0.5 + Random(fresh_entropy()).unit() / 2);
   request.pause = std::min(2 * request.pause, kLongestPauseSeconds);
   while (left > 0) {
-    const double waited = clock_.steady() - request.began;
+    const double waited = clock_.steady() - request.waiting_since;
     if (waited >= patience() || (!has_answered_ && waited >= kBriefRetrySeconds)) {
       give_up(request, waited, error.what());
     }
@@ -142,8 +155,8 @@ void Bucket::pause_before_retry(Request& request, const Error& error) {
 }
 
 void Bucket::with_retries(Request request, const std::function<void()>& call) {
-  request.began = clock_.steady();
-  if (request.began < refuse_until_) {
+  request.waiting_since = clock_.steady();
+  if (request.waiting_since < refuse_until_) {
     throw Error(ErrorKind::kStorage,
                 text("Cannot {} {}, since the bucket has stopped answering.", request.action,
                      url_of(request.path)),
@@ -176,6 +189,26 @@ void Bucket::with_retries(Request request, const std::function<void()>& call) {
   notify(text("{} answers again.", url_));
 }
 
+double Bucket::seconds_until_writable(const std::string& path) {
+  const std::scoped_lock lock(mutex_);
+  const auto found = writable_at_.find(path);
+  return found == writable_at_.end() ? 0 : std::max(0.0, found->second - clock_.steady());
+}
+
+void Bucket::write(Request request, const std::function<void()>& call) {
+  const std::string& path = request.path;
+  if (const double seconds = seconds_until_writable(path); seconds > 0) clock_.sleep(seconds);
+  with_retries(std::move(request), call);
+  const double interval = store_->seconds_between_writes();
+  if (interval <= 0) return;
+  const std::scoped_lock lock(mutex_);
+  const double now = clock_.steady();
+  writable_at_[path] = now + interval;
+  if (now - pruned_at_ < interval) return;
+  pruned_at_ = now;
+  std::erase_if(writable_at_, [now](const auto& each) { return each.second <= now; });
+}
+
 std::optional<std::string> Bucket::get(const std::string& path) {
   std::optional<std::string> bytes;
   with_retries({"read", path}, [&] { bytes = store_->get(key_of(path)); });
@@ -191,34 +224,32 @@ bool Bucket::download(const std::string& path, const std::string& target, std::u
 
 bool Bucket::copy(const std::string& from, const std::string& to, std::uint64_t size) {
   bool found = false;
-  with_retries({"copy to", to, size > kQuickBytes},
-               [&] { found = store_->copy(key_of(from), key_of(to)); });
+  write({"copy to", to, size > kQuickBytes},
+        [&] { found = store_->copy(key_of(from), key_of(to)); });
   return found;
 }
 
 void Bucket::put(const std::string& path, std::string_view bytes) {
-  with_retries({"write", path, bytes.size() > kQuickBytes},
-               [&] { store_->put(key_of(path), bytes); });
+  write({"write", path, bytes.size() > kQuickBytes}, [&] { store_->put(key_of(path), bytes); });
 }
 
 bool Bucket::put_if_absent(const std::string& path, std::string_view bytes) {
   bool is_new = false;
-  with_retries({"create", path}, [&] { is_new = store_->put_if_absent(key_of(path), bytes); });
+  write({"create", path}, [&] { is_new = store_->put_if_absent(key_of(path), bytes); });
   // An earlier attempt may have succeeded with its reply lost.
   return is_new || get(path) == bytes;
 }
 
 void Bucket::upload(const std::string& path, std::uint64_t size, const OnSent& on_sent) {
-  with_retries({"upload", path, size > kQuickBytes, on_sent},
-               [&] { store_->upload(key_of(path), path); });
+  write({"upload", path, size > kQuickBytes, on_sent}, [&] { store_->upload(key_of(path), path); });
 }
 
 void Bucket::put_parts(const std::string& path, const ObjectStore::Parts& bytes,
                        const OnSent& on_sent) {
   std::uint64_t size = 0;
   for (const std::string_view part : bytes.parts) size += part.size();
-  with_retries({"upload", path, size > kQuickBytes, on_sent},
-               [&] { store_->put_parts(key_of(path), bytes); });
+  write({"upload", path, size > kQuickBytes, on_sent},
+        [&] { store_->put_parts(key_of(path), bytes); });
 }
 
 std::vector<Bucket::Entry> Bucket::list(const std::string& directory) {

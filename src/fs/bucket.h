@@ -2,6 +2,7 @@
 
 #include <atomic>
 #include <functional>
+#include <map>
 #include <memory>
 #include <mutex>
 
@@ -13,8 +14,9 @@
 namespace waypost {
 
 // An object store with a local directory as its cache. An object is named by the path that it has
-// in the cache, and every call retries transient failures and notices a hang. It owns the object
-// store, and the clock must outlive it. It is thread-safe.
+// in the cache, and every call retries transient failures and notices a hang. A write waits if its
+// object was written a moment ago. It owns the object store, and the clock must outlive it. It is
+// thread-safe.
 class Bucket {
  public:
   using Entry = ObjectStore::Entry;
@@ -39,6 +41,9 @@ class Bucket {
   // From this steady time on, failing and unanswered calls give up. Working transfers go on.
   void set_deadline(double steady_time) { deadline_ = steady_time; }
 
+  // Returns how long a write of the object would wait, because of the one before it.
+  double seconds_until_writable(const std::string& path);
+
   // A `size` tells a long transfer from a store that has hung. Leave it out for a small file.
   std::optional<std::string> get(const std::string& path);
   bool download(const std::string& path, const std::string& target, std::uint64_t size = 0);
@@ -58,8 +63,9 @@ class Bucket {
 
   std::string key_of(const std::string& path) const;
   void with_retries(Request request, const std::function<void()>& call);
+  void write(Request request, const std::function<void()>& call);
   void pause_before_retry(Request& request, const Error& error);
-  void check_on(Request& request);
+  void check_on(Request& request, const ObjectStore::Progress& progress);
   double patience() const;
   void note_outage(Request& request, std::string_view state, std::string_view detail);
   [[noreturn]] void give_up(Request& request, double waited, std::string_view cause);
@@ -73,7 +79,10 @@ class Bucket {
   std::string cache_;
   std::string url_;
   BucketUploads uploads_{clock_};
-  std::mutex mutex_;  // Guards notify_.
+  std::mutex mutex_;  // Guards the next three.
+  // By path, the steady time of the next allowed write. Times that have passed may be left out.
+  std::map<std::string, double> writable_at_;
+  double pruned_at_ = -HUGE_VAL;
   std::function<void(const std::string&)> notify_;
   std::atomic<bool> has_answered_ = false;
   std::atomic<bool> retries_cancelled_ = false;
@@ -83,6 +92,7 @@ class Bucket {
   // These are steady times.
   std::atomic<double> deadline_ = INFINITY;
   std::atomic<double> answered_at_ = -HUGE_VAL;
+  std::atomic<double> link_moved_at_ = -HUGE_VAL;
   std::atomic<double> refuse_until_ = -HUGE_VAL;
 };
 

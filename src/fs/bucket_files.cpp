@@ -4,8 +4,15 @@
 #include <cerrno>
 
 #include "fs/files.h"
+#include "fs/log_pieces.h"
 
 namespace waypost {
+namespace {
+
+// A reader needs a request for each piece, and a merge sends the whole file again.
+constexpr std::size_t kPiecesPerMerge = 64;
+
+}  // namespace
 
 struct BucketFiles::Contents {
   std::mutex mutex;
@@ -17,6 +24,18 @@ class BucketFiles::Handle final : public File {
   // Without a `path`, syncing does nothing.
   Handle(Bucket& bucket, std::string path, std::shared_ptr<Contents> contents)
       : bucket_(bucket), path_(std::move(path)), contents_(std::move(contents)) {}
+  Handle(const Handle&) = delete;
+  Handle& operator=(const Handle&) = delete;
+
+  ~Handle() override {
+    // A full log is closed in mid-run, when there is no time to wait for a turn to rewrite it.
+    if (pieces_.empty() || has_failed_ || (is_full(synced_) && !is_writable())) return;
+    try {
+      merge(synced_);
+    } catch (...) {
+      return;  // Readers join the pieces.
+    }
+  }
 
   void append(std::string_view bytes) override {
     const std::scoped_lock lock(contents_->mutex);
@@ -36,16 +55,40 @@ class BucketFiles::Handle final : public File {
 
   void sync() override {
     if (path_.empty()) return;
-    std::unique_lock lock(contents_->mutex);
-    const std::string bytes = contents_->bytes;
-    lock.unlock();
-    bucket_.put(path_, bytes);
+    const std::uint64_t size = info().size;
+    if (synced_ > 0 && size == synced_) return;
+    has_failed_ = true;
+    const bool is_merge_due = pieces_.size() >= kPiecesPerMerge || is_full(size);
+    if (synced_ == 0 || (is_merge_due && is_writable())) {
+      merge(size);
+    } else {
+      bucket_.put(pieces_.emplace_back(piece_path(path_, synced_)), bytes_between(synced_, size));
+    }
+    synced_ = size;
+    has_failed_ = false;
   }
 
  private:
+  static bool is_full(std::uint64_t size) { return size >= kLogFileBytes; }
+  bool is_writable() const { return bucket_.seconds_until_writable(path_) <= 0; }
+
+  std::string bytes_between(std::uint64_t begin, std::uint64_t end) const {
+    const std::scoped_lock lock(contents_->mutex);
+    return contents_->bytes.substr(begin, end - begin);
+  }
+
+  void merge(std::uint64_t size) {
+    bucket_.put(path_, bytes_between(0, size));
+    // Readers pass over a piece that the log holds already, so one that stays does no harm.
+    error_of([this] { bucket_.remove(std::exchange(pieces_, {})); });
+  }
+
   Bucket& bucket_;
   std::string path_;
   std::shared_ptr<Contents> contents_;
+  std::uint64_t synced_ = 0;
+  std::vector<std::string> pieces_;
+  bool has_failed_ = false;
 };
 
 std::unique_ptr<File> BucketFiles::open(const std::string& path) {

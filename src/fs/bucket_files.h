@@ -10,6 +10,7 @@ namespace waypost {
 
 // A filesystem of small files that live only in a bucket, such as a journal's. A new file stays in
 // memory until it is synced or renamed, so a kill loses what a power cut would lose on a disk.
+// Later syncs send only what was appended, as the pieces of log_pieces.h.
 // Every directory appears to exist. The bucket must outlive it and its files. It is thread-safe.
 class BucketFiles final : public FileSystem {
  public:
@@ -20,8 +21,7 @@ class BucketFiles final : public FileSystem {
   bool create_with(const std::string& path, std::string_view contents) override {
     return bucket_.put_if_absent(path, contents);
   }
-  // Log files stay small, because each sync sends the whole file.
-  std::uint64_t log_file_bytes() const override { return 256U << 10U; }
+  std::uint64_t log_file_bytes() const override { return kLogFileBytes; }
   // A name with no '.' in it counts as a directory.
   std::optional<FileInfo> stat(const std::string& path, Links links) override;
   std::vector<std::string> list(const std::string& directory) override;
@@ -41,6 +41,9 @@ class BucketFiles final : public FileSystem {
   bool rename(const std::string& from, const std::string& to) override;
 
  private:
+  // Log files stay small, because each merge of their pieces sends the whole file.
+  static constexpr std::uint64_t kLogFileBytes = 256U << 10U;
+
   struct Contents;
   class Handle;
 

@@ -28,11 +28,20 @@ class ObjectStore {
   };
   // Takes the number of an object's bytes that have arrived so far, or fewer.
   using OnSent = std::function<void(std::uint64_t bytes)>;
+  // What is known of a call that has not returned.
+  struct Progress {
+    std::uint64_t sent = 0;  // As for OnSent.
+    // A long transfer to or from the store is moving right now. It may be another call's.
+    bool is_link_moving = false;
+  };
+  using Check = std::function<void(const Progress&)>;
 
   virtual ~ObjectStore() = default;
   // A store that can hang calls `check` several times a second while a call waits, on the thread of
   // that call. If `check` throws, the call is abandoned and the exception passes through it.
-  virtual void while_waiting(const OnSent& /*check*/) {}
+  virtual void while_waiting(const Check& /*check*/) {}
+  // Returns how long an object must be left alone after a write, before the next one.
+  virtual double seconds_between_writes() const { return 0; }
   // Returns nothing if there is no such object.
   virtual std::optional<std::string> get(const std::string& key) = 0;
   // Writes the object to a local file. Returns false if there is no such object.

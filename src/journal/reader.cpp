@@ -135,7 +135,7 @@ void JournalReader::read_past_damage(const std::function<void(Value)>& visit) {
   for (const auto& [epoch, last] : ends) {
     JournalPosition at = epoch == from.epoch ? from : JournalPosition{.epoch = epoch};
     for (; at.segment <= last.segment; ++at.segment, at.offset = 0) {
-      const std::unique_ptr<File> file = fs_.open(at.segment_path(directory_));
+      const std::unique_ptr<File> file = open_if_present(at);
       if (!file) continue;
       const std::uint64_t size =
           std::min(file->info().size, at.segment == last.segment ? last.offset : UINT64_MAX);
@@ -152,7 +152,9 @@ void JournalReader::read_past_damage(const std::function<void(Value)>& visit) {
 
 void JournalReader::find_last_segments() {
   last_segments_.clear();
-  for (const std::string& name : fs_.list(directory_)) {
+  const std::vector<std::string> names = fs_.list(directory_);
+  segments_.find_pieces(directory_, names);
+  for (const std::string& name : names) {
     if (const std::optional<JournalPosition> start = parse_segment_name(name)) {
       std::size_t& last = last_segments_[start->epoch];
       last = std::max(last, start->segment);
@@ -177,7 +179,7 @@ std::size_t JournalReader::newest_epoch_before(std::size_t limit) {
 // Returns the end of the epoch that `epoch` continues, or nothing if its header is damaged.
 std::optional<JournalPosition> JournalReader::read_header(std::size_t epoch) {
   const JournalPosition start{.epoch = epoch};
-  const std::unique_ptr<File> file = fs_.open(start.segment_path(directory_));
+  const std::unique_ptr<File> file = open_if_present(start);
   if (const auto line = file ? first_record(read_bytes(*file, 0, kMaxHeaderBytes)) : std::nullopt) {
     const Value header = parse_json(*line);
     const Value& after = header["after"];
@@ -191,15 +193,19 @@ std::optional<JournalPosition> JournalReader::read_header(std::size_t epoch) {
 
 // Returns null unless the last record read is still in its place.
 std::unique_ptr<File> JournalReader::reopen_last_segment() {
-  std::unique_ptr<File> file = fs_.open(last_record_end_.segment_path(directory_));
+  std::unique_ptr<File> file = open_if_present(last_record_end_);
   if (!file) return nullptr;
   const std::string_view found =
       read_bytes(*file, last_record_end_.offset - last_seal_.size(), last_seal_.size());
   return std::ranges::equal(found, last_seal_) ? std::move(file) : nullptr;
 }
 
-std::unique_ptr<File> JournalReader::open_segment(const JournalPosition& at) const {
-  std::unique_ptr<File> file = fs_.open(at.segment_path(directory_));
+std::unique_ptr<File> JournalReader::open_if_present(const JournalPosition& at) {
+  return segments_.open(fs_, at.segment_path(directory_));
+}
+
+std::unique_ptr<File> JournalReader::open_segment(const JournalPosition& at) {
+  std::unique_ptr<File> file = open_if_present(at);
   if (!file) fail_damaged(directory_, at, "the file is missing");
   if (file->info().size > kMaxSegmentBytes) {
     fail_damaged(directory_, at, "the file is larger than any segment can be");

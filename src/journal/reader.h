@@ -10,6 +10,7 @@
 
 #include "base/value.h"
 #include "fs/filesystem.h"
+#include "fs/log_pieces.h"
 
 namespace waypost {
 
@@ -29,7 +30,7 @@ struct JournalPosition {
 // Makes the first record of an epoch, which says where the previous epoch ends.
 Value epoch_header(const JournalPosition& previous_end);
 
-// Returns the names of the segment files in `directory`, oldest first.
+// Returns the names of the segment files in `directory` and of their pieces, oldest first.
 std::vector<std::string> list_segments(FileSystem& fs, const std::string& directory);
 
 // A record whose checksum is right, still as text. It refers to the reader's buffer, so it is
@@ -80,7 +81,8 @@ class JournalReader {
   std::size_t newest_epoch_before(std::size_t limit);
   std::optional<JournalPosition> read_header(std::size_t epoch);
   std::unique_ptr<File> reopen_last_segment();
-  std::unique_ptr<File> open_segment(const JournalPosition& at) const;
+  std::unique_ptr<File> open_segment(const JournalPosition& at);
+  std::unique_ptr<File> open_if_present(const JournalPosition& at);
   bool read_epoch(std::unique_ptr<File> file, const std::optional<JournalPosition>& end,
                   const Visitor& visit);
   std::optional<std::string_view> read_records(File& file, std::uint64_t size,
@@ -91,6 +93,7 @@ class JournalReader {
   FileSystem& fs_;
   std::string directory_;
   std::map<std::size_t, std::size_t, std::greater<>> last_segments_;  // By epoch, newest first.
+  PiecedLogs segments_;
   JournalPosition position_;
   // The end of the last record read. It lags behind `position_` when a new segment has no whole
   // record yet.

@@ -1,0 +1,194 @@
+#include <gtest/gtest.h>
+
+#include <map>
+
+#include "base/fail.h"
+#include "fs/bucket_files.h"
+#include "fs/files.h"
+#include "journal/journal.h"
+#include "support/memory_filesystem.h"
+#include "support/support.h"
+
+namespace waypost {
+namespace {
+
+// What a bucket holds, and what has been asked of it.
+struct Service {
+  std::mutex mutex;
+  std::map<std::string, std::string> objects;
+  std::map<std::string, double> written_at;
+  std::size_t requests = 0;
+  std::size_t bytes_written = 0;
+  std::size_t early_rewrites = 0;
+  bool is_down = false;
+  std::function<void()> after_listing;
+};
+
+class ServiceStore final : public ObjectStore {
+ public:
+  ServiceStore(Service& service, Clock& clock) : service_(service), clock_(clock) {}
+
+  double seconds_between_writes() const override { return 1; }
+  std::optional<std::string> get(const std::string& key) override {
+    const auto lock = request();
+    const auto found = service_.objects.find(key);
+    return found == service_.objects.end() ? std::nullopt : std::optional(found->second);
+  }
+  void put(const std::string& key, std::string_view bytes) override {
+    const auto lock = request();
+    const auto [last, is_first] = service_.written_at.emplace(key, 0);
+    if (!is_first && clock_.steady() - last->second < 0.999) ++service_.early_rewrites;
+    last->second = clock_.steady();
+    service_.bytes_written += bytes.size();
+    service_.objects[key] = bytes;
+  }
+  bool put_if_absent(const std::string& key, std::string_view bytes) override {
+    if (service_.objects.contains(key)) return false;
+    put(key, bytes);
+    return true;
+  }
+  std::vector<Entry> list(const std::string& directory) override {
+    auto lock = request();
+    std::vector<Entry> entries;
+    for (const auto& [key, bytes] : service_.objects) {
+      if (key.starts_with(directory + "/")) entries.push_back({key, bytes.size()});
+    }
+    lock.unlock();
+    if (const auto act = std::exchange(service_.after_listing, nullptr)) act();
+    return entries;
+  }
+  void remove(const std::vector<std::string>& keys) override {
+    const auto lock = request();
+    for (const std::string& key : keys) service_.objects.erase(key);
+  }
+  bool download(const std::string& key, const std::string& /*path*/) override { reject(key); }
+  bool copy(const std::string& from, const std::string& /*to*/) override { reject(from); }
+  void upload(const std::string& key, const std::string& /*path*/) override { reject(key); }
+
+ private:
+  [[noreturn]] static void reject(const std::string& key) { refuse("Cannot reach {}.", key); }
+  std::unique_lock<std::mutex> request() {
+    std::unique_lock lock(service_.mutex);
+    if (service_.is_down) reject("the service");
+    ++service_.requests;
+    return lock;
+  }
+
+  Service& service_;
+  Clock& clock_;
+};
+
+struct JournalInBucket {
+  static constexpr const char* kDirectory = "/cache/journal";
+
+  JournalInBucket() { open(); }
+
+  void open() {
+    journal.emplace(files, clock, kDirectory, ClaimOptions());
+    journal->replay([](const Value& /*fact*/) {});
+  }
+  // Makes each of so many facts durable, with a pause before it. Returns the seconds spent waiting.
+  double commit(std::size_t count, double pause = 0.25) {
+    const double began = clock.steady();
+    for (std::size_t i = 0; i < count; ++i) {
+      clock.sleep(pause);
+      journal->append(Value::Map{{"fact", "reported"}, {"n", facts++}, {"pad", padding}});
+      journal->flush();
+      journal->make_durable();
+    }
+    return clock.steady() - began - pause * static_cast<double>(count);
+  }
+  void kill() {
+    service.is_down = true;
+    journal.reset();
+    service.is_down = false;
+    service.objects["journal/000001.owner"] = "";
+  }
+  static std::size_t count_facts(FileSystem& fs) {
+    std::size_t count = 0;
+    replay_journal(fs, kDirectory,
+                   [&](const Value& fact) { EXPECT_EQ(fact.at("n").count(), count++); });
+    return count;
+  }
+
+  FakeClock clock;
+  Service service;
+  Bucket bucket{std::make_unique<ServiceStore>(service, clock), clock, "/cache", "gs://bucket"};
+  BucketFiles files{bucket};
+  std::optional<Journal> journal;
+  std::size_t facts = 0;
+  std::string padding = std::string(400, 'x');
+};
+
+TEST(BucketJournal, NoObjectIsRewrittenWithinASecondAndNoCommitWaitsForThat) {
+  for (const double pause : {0.0, 0.001, 0.25}) {
+    JournalInBucket run;
+    EXPECT_NEAR(run.commit(700, pause), 0, 1e-3);
+    run.journal.reset();
+    EXPECT_EQ(run.service.early_rewrites, 0U);
+    EXPECT_EQ(run.count_facts(run.files), 700U);
+  }
+}
+
+TEST(BucketJournal, BytesAndRequestsGrowLinearly) {
+  for (const std::size_t count : {100U, 2000U}) {
+    JournalInBucket run;
+    run.commit(count);
+    run.journal.reset();
+    std::size_t stored = 0;
+    for (const auto& [key, bytes] : run.service.objects) {
+      stored += bytes.size();
+      EXPECT_EQ(key.find('_'), std::string::npos) << "A closed journal has no pieces.";
+    }
+    EXPECT_LT(run.service.bytes_written, 7 * stored);
+    EXPECT_LT(run.service.requests, 3 * count + count / 10 + 20);
+  }
+}
+
+TEST(BucketJournal, AKilledOwnersPiecesAreReadInTheBucketAndInACopyAndGoneOnFrom) {
+  JournalInBucket run;
+  run.commit(100);
+  run.kill();
+  run.open();
+  run.commit(10);
+  EXPECT_EQ(run.count_facts(run.files), 110U);
+  MemoryFileSystem disk;
+  make_directories(disk, run.kDirectory);
+  for (const auto& [key, bytes] : run.service.objects) disk.create_with("/cache/" + key, bytes);
+  EXPECT_EQ(run.count_facts(disk), 110U);
+}
+
+TEST(BucketJournal, AMissingPieceIsDamage) {
+  JournalInBucket run;
+  run.commit(10);
+  run.service.objects.erase(std::next(run.service.objects.begin(), 4));
+  const std::optional<Error> error = error_of([&] { run.count_facts(run.files); });
+  EXPECT_TRUE(error && error->kind() == ErrorKind::kDamaged);
+}
+
+TEST(BucketJournal, AFollowerFetchesEachPieceOnceAndLosesNoneToAMerge) {
+  JournalInBucket run;
+  JournalReader reader(run.files, run.kDirectory);
+  std::size_t seen = 0;
+  const auto follow = [&] {
+    const std::size_t before = run.service.requests;
+    EXPECT_TRUE(reader.read_new([&](const JournalRecord& record) {
+      EXPECT_EQ(record.parse().at("n").count(), seen++);
+      return true;
+    }));
+    return run.service.requests - before;
+  };
+  run.commit(50);
+  follow();
+  run.commit(1);
+  EXPECT_EQ(follow(), 3U);  // The listing, the new piece and the segment.
+  run.commit(5);
+  run.service.after_listing = [&] { run.commit(20); };
+  follow();
+  EXPECT_GE(seen, 56U);
+  follow();
+  EXPECT_EQ(seen, 76U);
+}
+
+}  // namespace
+}  // namespace waypost
