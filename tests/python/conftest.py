@@ -27,6 +27,16 @@ def two_cpus(monkeypatch):
 
 
 @pytest.fixture
+def cuda():
+    """A stand-in for CUDA, with two devices of 1 GB."""
+    from support import fake_cuda
+
+    with fake_cuda.installed() as runtime:
+        yield runtime
+    assert not runtime.faults
+
+
+@pytest.fixture
 def pickled_by_value(request):
     """Has the test module's functions sent to trials as a script's are.
 

@@ -10,15 +10,19 @@ import ctypes
 import mmap
 import os
 import threading
+import time
 from collections import defaultdict
 from typing import Any
 
 import torch
 
+from waypost._util import gpus
 from waypost._util.log import logger, warn_once
 
-# The share of a device's memory that must stay free, on top of training's peak use.
+# The part of a trial's device memory that must stay free, on top of training's peak use.
 _SPARE_SHARE = 0.1
+_POLL_SECONDS = 0.001
+_RELAXED_CAPTURE = 2  # CU_STREAM_CAPTURE_MODE_RELAXED
 _MAX_PINNED_BUFFERS = 6
 # Any dtype can be copied as integers, whether or not CUDA has kernels for it.
 _INTEGERS = {1: torch.uint8, 2: torch.int16, 4: torch.int32, 8: torch.int64}
@@ -28,6 +32,7 @@ class _PinnedBuffer:
     """A snapshot buffer, mapped so that CUDA can write to it. Pinning is slow, so it is kept."""
 
     def __init__(self, descriptor: int) -> None:
+        self._device = torch.cuda.current_device()
         self._descriptor = os.dup(descriptor)
         self._mapping = mmap.mmap(descriptor, 0)
         self._mapping.madvise(mmap.MADV_DONTFORK)
@@ -45,7 +50,8 @@ class _PinnedBuffer:
 
     def close(self) -> None:
         if self._pinned:
-            torch.cuda.cudart().cudaHostUnregister(self.bytes.data_ptr())
+            with torch.cuda.device(self._device):
+                torch.cuda.cudart().cudaHostUnregister(self.bytes.data_ptr())
         os.close(self._descriptor)
 
 
@@ -65,11 +71,21 @@ def finish_draining() -> None:
 
 def release_discarded_buffers() -> None:
     """Unpin the buffers that the engine has discarded, so that their pages can be freed."""
+    if threading.current_thread() is _drain:
+        return  # The garbage collector has closed a manager in the middle of a copy.
     with _lock:
         finish_draining()
         for position, (inode, buffer) in enumerate(reversed(list(_buffers.items()))):
             if position >= _MAX_PINNED_BUFFERS or buffer.is_discarded():
                 _buffers.pop(inode).close()
+
+
+def forget_memory_use() -> None:
+    """A reused worker's next trial has its own peak, and may have another share."""
+    for device in _training_peak:
+        torch.cuda.reset_peak_memory_stats(device)
+    _training_peak.clear()
+    _largest_copy.clear()
 
 
 def _pinned_bytes(descriptor: int) -> torch.Tensor:
@@ -78,7 +94,20 @@ def _pinned_bytes(descriptor: int) -> torch.Tensor:
     return _buffers[inode].bytes
 
 
+def _side_stream(device: Any) -> Any:
+    if device not in _streams:
+        _streams[device] = torch.cuda.Stream(device)
+    return _streams[device]
+
+
+def _is_flat(tensor: torch.Tensor) -> bool:
+    return tensor.is_contiguous() and not (tensor.is_conj() or tensor.is_neg())
+
+
 def _as_integers(tensor: torch.Tensor) -> torch.Tensor:
+    """The tensor's elements in a row. Unless it is flat, that is a copy."""
+    if not _is_flat(tensor):
+        tensor = tensor.resolve_conj().resolve_neg().contiguous()
     # A tensor of one element counts as contiguous whatever its strides.
     return tensor.as_strided((tensor.numel(),), (1,)).view(_INTEGERS[tensor.element_size()])
 
@@ -86,13 +115,22 @@ def _as_integers(tensor: torch.Tensor) -> torch.Tensor:
 def _has_free_memory(device: Any, size: int) -> bool:
     if os.environ.get("WAYPOST_SNAPSHOT_ON_DEVICE") == "0":
         return False
+    try:
+        # Asking for one figure would flatten and sort all of them.
+        stats = torch.cuda.memory_stats_as_nested_dict(device)
+    except RuntimeError:
+        return False  # An allocator of the user's own keeps no figures.
+    allocated, reserved = stats["allocated_bytes"]["all"], stats["reserved_bytes"]["all"]
     free, total = torch.cuda.mem_get_info(device)
-    allowed = total * torch.cuda.get_per_process_memory_fraction(device)
-    usable = min(allowed, free + torch.cuda.memory_reserved(device))
-    # torch's peak counts our own earlier copies, and the user may reset it.
-    peak = torch.cuda.max_memory_allocated(device) - _largest_copy[device]
-    _training_peak[device] = max(_training_peak[device], peak)
-    return bool(_training_peak[device] + size + total * _SPARE_SHARE <= usable)
+    # Before torch 2.6 this limit cannot be read, and a copy beyond it fails in `_clone`.
+    fraction = getattr(torch.cuda, "get_per_process_memory_fraction", lambda _: 1.0)(device)
+    granted = total * gpus.share
+    usable = min(granted, total * fraction, free + reserved["current"])
+    # torch gives up the blocks that it has cached for its own process, but not for a neighbour.
+    peak = (reserved if gpus.share < 1 else allocated)["peak"]
+    # That peak counts our own earlier copies, and the user may reset it.
+    _training_peak[device] = max(_training_peak[device], peak - _largest_copy[device])
+    return bool(_training_peak[device] + size + granted * _SPARE_SHARE <= usable)
 
 
 class _Transfer:
@@ -100,50 +138,68 @@ class _Transfer:
 
     def __init__(self, device: Any, tensors: dict[int, torch.Tensor]) -> None:
         self.device = device
-        self._runs = [
-            (_as_integers(tensor), [(at, tensor.nbytes)]) for at, tensor in tensors.items()
-        ]
-        self.is_detached = (
-            _has_free_memory(device, sum(t.nbytes for t in tensors.values())) and self._clone()
-        )
-        self._ready = torch.cuda.current_stream(device).record_event()
+        self._runs = [(tensor, [(at, tensor.nbytes)]) for at, tensor in tensors.items()]
+        self._stream = torch.cuda.current_stream(device)
+        size = sum(each.nbytes * (1 if _is_flat(each) else 2) for each in tensors.values())
+        self.is_detached = _has_free_memory(device, size) and self._clone()
+        if self.is_detached:
+            _largest_copy[device] = max(_largest_copy[device], size)
+            self._cloned = self._stream.record_event()
 
     def _clone(self) -> bool:
         """Copy the tensors on training's own stream, so that no later kernel changes them first."""
         groups = defaultdict(list)
         for tensor, places in self._runs:
-            groups[tensor.dtype].append((tensor, places[0]))
+            groups[tensor.element_size()].append((tensor, places[0]))
         try:
-            self._runs = [
-                (torch.cat([tensor for tensor, _ in group]), [place for _, place in group])
-                for group in groups.values()
-            ]
-        except torch.OutOfMemoryError:
+            rows = [[_as_integers(each) for each, _ in group] for group in groups.values()]
+            # torch caches memory by stream, so training cannot take pieces of these blocks and
+            # leave the next copy in need of new ones.
+            with torch.cuda.device(self.device), torch.cuda.stream(_side_stream(self.device)):
+                clones = [
+                    torch.empty(sum(map(torch.numel, row)), dtype=row[0].dtype, device=self.device)
+                    for row in rows
+                ]
+        except torch.cuda.OutOfMemoryError:
             return False
-        size = sum(run.nbytes for run, _ in self._runs)
-        _largest_copy[self.device] = max(_largest_copy[self.device], size)
+        # In deterministic mode, torch fills new memory.
+        self._stream.wait_stream(_side_stream(self.device))
+        self._runs = [
+            (torch.cat(row, out=clone), [place for _, place in group])
+            for row, clone, group in zip(rows, clones, groups.values(), strict=True)
+        ]
         return True
 
     def start(self, snapshot: torch.Tensor) -> None:
-        if self.device not in _streams:
-            _streams[self.device] = torch.cuda.Stream(self.device)
-        stream = _streams[self.device]
-        stream.wait_event(self._ready)
-        with torch.cuda.stream(stream):
+        if self.is_detached:
+            self._leave_training_stream()
+        with torch.cuda.device(self.device), torch.cuda.stream(self._stream):
             for run, places in self._runs:
-                parts = run.view(torch.uint8).split([size for _, size in places])
+                parts = _as_integers(run).view(torch.uint8).split([size for _, size in places])
                 for part, (at, size) in zip(parts, places, strict=True):
                     snapshot[at : at + size].copy_(part, non_blocking=True)
+                del parts, part  # One flattened copy is freed before the next is made.
+
+    def _leave_training_stream(self) -> None:
+        self._stream = _side_stream(self.device)
+        # The clone may be queued behind a collective that never ends, so this must be able to stop.
+        while not self._cloned.query():
+            if gpus.is_stuck():
+                raise TimeoutError("The GPU still waits for another rank.")
+            time.sleep(_POLL_SECONDS)
 
     def finish(self) -> None:
-        if self.device in _streams:
-            _streams[self.device].synchronize()
+        # A wait for the stream itself would keep one of training's cores busy.
+        copied = torch.cuda.Event(blocking=self.is_detached)
+        copied.record(self._stream)
+        copied.synchronize()
         self._runs = []
 
 
 def _run(transfers: list[_Transfer], descriptor: int) -> None:
     # Buffers outlive the caller's mode, and tensors made in inference mode cannot be written later.
-    with torch.inference_mode(False):
+    # Pinning makes a context on the current device, which may be another rank's.
+    with torch.inference_mode(False), torch.cuda.device(transfers[0].device):
         snapshot = _pinned_bytes(descriptor)
     try:
         for transfer in transfers:
@@ -153,10 +209,18 @@ def _run(transfers: list[_Transfer], descriptor: int) -> None:
             transfer.finish()
 
 
+def _allow_graph_capture() -> None:
+    """By default, this thread's calls would spoil a CUDA graph that training is capturing."""
+    with contextlib.suppress(OSError):  # There is no such library under ROCm.
+        driver = ctypes.CDLL("libcuda.so.1", mode=os.RTLD_NOLOAD)
+        driver.cuThreadExchangeStreamCaptureMode(ctypes.byref(ctypes.c_int(_RELAXED_CAPTURE)))
+
+
 def _run_in_background(transfers: list[_Transfer], descriptor: int, signal: int) -> None:
     try:
         # A new thread starts on device 0, and would make a context there.
         torch.cuda.set_device(transfers[0].device)
+        _allow_graph_capture()
         _run(transfers, descriptor)
         with contextlib.suppress(BrokenPipeError):  # The engine has discarded the snapshot.
             os.write(signal, b"\1")

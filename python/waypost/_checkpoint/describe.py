@@ -112,10 +112,6 @@ def stored_torch_dtype(dtype: Any) -> str | None:
     return dtypes.STORED.get(str(dtype).removeprefix("torch."))
 
 
-def _is_on_gpu(tensor: Any) -> Any:
-    return tensor.is_cuda
-
-
 def _describe_torch(torch: Any, tensor: Any) -> Description | Tagged | None:
     dtype = stored_torch_dtype(tensor.dtype)
     if dtype is None or tensor.layout is not torch.strided or tensor.is_nested or tensor.is_meta:
@@ -129,10 +125,13 @@ def _describe_torch(torch: Any, tensor: Any) -> Description | Tagged | None:
         if not shape:
             return None
         shape, tensor = (*shape[:-1], shape[-1] * 2), tensor.view(torch.uint8)
-    if not tensor.is_contiguous() or tensor.is_conj() or tensor.is_neg():
+    is_flat = tensor.is_contiguous() and not (tensor.is_conj() or tensor.is_neg())
+    if tensor.is_cuda and tensor.numel():
+        # A GPU may have no room to flatten all its tensors at once, so that is left to the copy.
+        # The engine uses such an address only to find tied tensors.
+        return "torch", dtype, shape, tensor.data_ptr() if is_flat else id(tensor), tensor, True
+    if not is_flat:
         tensor = tensor.resolve_conj().resolve_neg().contiguous()
-    if _is_on_gpu(tensor) and tensor.numel():
-        return "torch", dtype, shape, tensor.data_ptr(), tensor, True
     if not tensor.is_cpu:
         tensor = tensor.cpu()
     return "torch", dtype, shape, tensor.data_ptr(), tensor

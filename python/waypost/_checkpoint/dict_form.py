@@ -58,6 +58,10 @@ def has_key(contents: Contents, key: str) -> bool:
 
 
 def _users_part(reader: _core.Reader, device: Any) -> dict[Any, Any]:
-    data = loading.load_all(reader, device)
+    if device is not None:
+        from waypost._checkpoint import reading
+
+        return reading.load_onto(reader, device)
+    data = loading.load_all(reader)
     data.pop(loading.RANDOM_STATES_KEY, None)
     return data

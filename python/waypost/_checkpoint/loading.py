@@ -21,6 +21,7 @@ class Slot:
 
     index: int
     spec: leaves.Spec
+    device: Any = None  # Where it goes, unless it is read into a live array.
 
 
 @dataclass(eq=False)
@@ -97,20 +98,20 @@ def member_at(node: Any, key: Any, path: str = "") -> Any:
     raise UsageError(f"The checkpoint has no '{path}{key}'.{hint}")
 
 
-def load_all(reader: _core.Reader, device: Any = None) -> dict[Any, Any]:
+def load_all(reader: _core.Reader) -> dict[Any, Any]:
+    """The whole dict, in host memory."""
     specs = _specs(reader)
     arrays = {index: leaves.allocate(spec) for index, spec in specs.items()}
     reader.read(
         {index: leaves.address_of(array) for index, array in arrays.items()}, verify_all=True
     )
-    loaded = [leaves.finish(spec, arrays.pop(index), device) for index, spec in specs.items()]
+    loaded = [leaves.finish(spec, arrays.pop(index), None) for index, spec in specs.items()]
 
     def decode(tag: str, payload: Any) -> Any:
         if tag == "$tensor":
             return _pick(loaded, payload)
         if tag == "$sharded":
-            sliced = Sliced(payload[0]["dtype"], payload[0]["shape"], payload[1])
-            return sliced.whole().to(device or "cpu")
+            return Sliced(payload[0]["dtype"], payload[0]["shape"], payload[1]).whole()
         return build(tag, payload)
 
     tree: dict[Any, Any] = reader.structure(decode)

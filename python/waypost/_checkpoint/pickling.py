@@ -9,7 +9,7 @@ import io
 import pickle
 import sys
 import types
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -17,6 +17,7 @@ import cloudpickle
 
 from waypost._checkpoint import dtypes
 from waypost._core import Tagged
+from waypost._util import gpus
 
 # Each array beside a pickle has an entry in the manifest. Beyond this many, small ones stay inside.
 _MAX_SMALL_ARRAYS = 1000
@@ -62,15 +63,20 @@ class Pickled:
 
     def leaves(self, positions: Iterable[int | None]) -> list[Tagged]:
         """A leaf for each position in the pickled tuple, where None is the whole object."""
-        deferred = PickleData(pickle.dumps(Deferred(self.data)))
+        deferred = PickleData(pickle.dumps(Deferred(self.data, self._pickler.devices)))
         return [Tagged("$pickled", [deferred, self.arrays, each]) for each in positions]
 
 
 class Deferred:
     """A pickle that is loaded once its arrays have been. Stored pickles name this class."""
 
-    def __init__(self, data: bytes) -> None:
+    # The device of each array that was not on the CPU, by its position.
+    devices: Mapping[int, str] = types.MappingProxyType({})
+
+    def __init__(self, data: bytes, devices: Mapping[int, str]) -> None:
         self.data = data
+        if devices:
+            self.devices = devices
 
     def load(self, arrays: list[Any], position: int | None) -> Any:
         if "value" not in vars(self):
@@ -123,6 +129,7 @@ class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
     def __init__(self, file: io.BytesIO, *, keeps_arrays: bool = False) -> None:
         super().__init__(file)
         self.arrays: list[Any] = []
+        self.devices: dict[int, str] = {}
         self._keeps_arrays = keeps_arrays
 
     def reducer_override(self, value: Any) -> Any:
@@ -155,13 +162,15 @@ class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
             return tensor_from_bytes, (flat, tensor.dtype, tuple(tensor.shape))
         is_plain = tensor.is_contiguous() and not (tensor.requires_grad or vars(tensor))
         if is_plain and name in dtypes.STORED and name != dtypes.TORCH_F4:
-            return self._take_out(tensor, str(tensor.device))
+            return self._take_out(tensor, gpus.stored_name(tensor.device))
         return NotImplemented
 
     def _take_out(self, array: Any, device: str | None) -> Any:
         is_small = array.nbytes < _SMALL_BYTES
         if self._keeps_arrays or (is_small and len(self.arrays) >= _MAX_SMALL_ARRAYS):
             return NotImplemented
+        if device and device != "cpu":
+            self.devices[len(self.arrays)] = device
         self.arrays.append(array)
         return array_at, (len(self.arrays) - 1, device)
 
@@ -176,7 +185,8 @@ class _Unpickler(pickle.Unpickler):
         return self._array_at if found is array_at else found
 
     def _array_at(self, index: int, device: str | None) -> Any:
-        return self._arrays[index] if device is None else self._arrays[index].to(device)
+        array = self._arrays[index]
+        return array if device is None else array.to(gpus.device_named(device))
 
 
 # Stored pickles call this function by name, and `_Unpickler` answers in its place.

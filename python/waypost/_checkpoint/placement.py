@@ -157,7 +157,7 @@ def _is_memory(array: Any) -> bool:
 
 
 def _beside(parameter: Any, node: Any, *, moves: bool) -> Any:
-    """Give an optimizer's tensors of the parameter's shape its device, and its slices."""
+    """Give an optimizer's tensors of the parameter's shape its device, layout and slices."""
     inner = unwrap(node)
     if isinstance(inner, dict):
         return with_inner(node, {k: _beside(parameter, v, moves=moves) for k, v in inner.items()})
@@ -168,9 +168,12 @@ def _beside(parameter: Any, node: Any, *, moves: bool) -> Any:
         return node
     if sharding.is_distributed(parameter):
         return Placed(inner, sharding.empty_like(parameter, layout[0]))
-    if moves and not parameter.is_cpu and _can_read_into(parameter, inner):
-        dtype = getattr(sys.modules["torch"], dtypes.NAMES[layout[0]])
-        return Placed(inner, parameter.new_empty(layout[1], dtype=dtype))
+    # A fused step takes for granted that the moments lie in memory as the parameter does.
+    differs = not (parameter.is_cpu and parameter.is_contiguous())
+    if moves and differs and _can_read_into(parameter, inner):
+        torch = sys.modules["torch"]
+        dtype = getattr(torch, dtypes.NAMES[layout[0]])
+        return Placed(inner, torch.empty_like(parameter, dtype=dtype))
     return node
 
 

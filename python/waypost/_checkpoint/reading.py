@@ -12,8 +12,9 @@ from waypost import _core
 from waypost._checkpoint import describe, leaves, loading, sharding, stateful
 from waypost._checkpoint.loading import Slot, Wrapped
 from waypost._checkpoint.sharding import Sliced
+from waypost._util import gpus
 
-# Tensors that cannot be read straight into their arrays pass through a buffer, a part at a time.
+# Tensors that cannot be read straight into their place pass through the host, a part at a time.
 _PARTS = 20
 _MIN_PART_BYTES = 4 << 20
 _ALIGNMENT = 64
@@ -42,16 +43,37 @@ class _Copy:
 
 
 def tensors_in(node: Any) -> Iterator[Slot | Sliced | Placed]:
+    return (each for each in _nodes_in(node) if not isinstance(each, Wrapped))
+
+
+def _nodes_in(node: Any) -> Iterator[Slot | Sliced | Placed | Wrapped]:
     unvisited = [node]
     for each in unvisited:
         if isinstance(each, Slot | Sliced | Placed):
             yield each
         elif isinstance(each, Wrapped):
+            yield each
             unvisited += each.inner, each.extras
         elif isinstance(each, dict):
             unvisited += *each, *each.values()
         elif isinstance(each, list | tuple):
             unvisited += each
+
+
+def send_to(node: Any, device: Any) -> None:
+    """Have the tensors in a part of an outline loaded onto the device."""
+    for tensor in tensors_in(node):
+        for slot in slots_of(tensor):
+            slot.device = device
+
+
+def load_onto(reader: _core.Reader, device: Any) -> dict[Any, Any]:
+    """The user's dict on a device. Host memory holds only a part of it at a time."""
+    root, _ = loading.outline_and_records(reader)
+    send_to(root, device)
+    tree: dict[Any, Any] = Reading(reader).load(root)
+    reader.read({}, verify_all=True)
+    return tree
 
 
 def slots_of(tensor: Slot | Sliced | Placed) -> tuple[Slot, ...]:
@@ -73,7 +95,7 @@ class Reading:
         values: dict[Any, Any] = {}
         views: dict[Any, Any] = {}
         fresh: list[Slot] = []
-        for tensor in tensors_in(node):
+        for tensor in self._tensors_with_devices(node):
             stored = tensor.stored if isinstance(tensor, Placed) else tensor
             if isinstance(tensor, Placed) and tensor.array is not None:
                 key = slots_of(stored), memory_of(tensor.array)
@@ -82,7 +104,9 @@ class Reading:
                 values[tensor] = views[key]
             elif isinstance(stored, Sliced):
                 if (slots := slots_of(stored)) not in self._joined:
-                    self._joined[slots] = self._plan_copies(stored, stored.allocate())
+                    self._joined[slots] = self._plan_copies(
+                        stored, stored.allocate(slots[0].device)
+                    )
                 values[tensor] = self._joined[slots]
             else:
                 fresh.append(stored)
@@ -108,9 +132,26 @@ class Reading:
         if staged:
             self._copy_through_buffer(staged)
 
+    def load(self, node: Any) -> Any:
+        value = self.prepare(node)
+        self.fill()
+        return value
+
     def read_ahead(self, node: Any) -> None:
         """Read all that the node needs, so that it can be prepared once the checkpoint is gone."""
-        self._load(slot for tensor in tensors_in(node) for slot in slots_of(tensor))
+        tensors = self._tensors_with_devices(node)
+        self._load(slot for tensor in tensors for slot in slots_of(tensor))
+
+    def _tensors_with_devices(self, node: Any) -> list[Slot | Sliced | Placed]:
+        """The node's tensors, once those of pickled objects have been sent to their devices."""
+        nodes = list(_nodes_in(node))
+        pickled = [each for each in nodes if isinstance(each, Wrapped) and each.tag == "$pickled"]
+        pickled = [each for each in pickled if isinstance(each.inner, Slot)]
+        self._load(each.inner for each in pickled)
+        for each in pickled:
+            for position, name in self._loaded[each.inner].devices.items():
+                send_to(each.extras[0][position], gpus.device_named(name))
+        return [each for each in nodes if not isinstance(each, Wrapped)]
 
     def _plan_copies(self, stored: Slot | Sliced, array: Any) -> Any:
         """Returns another object for the array's memory, as if that had been loaded."""
@@ -131,14 +172,17 @@ class Reading:
         return view
 
     def _load(self, slots: Iterable[Slot]) -> None:
-        arrays = {s: leaves.allocate(s.spec) for s in dict.fromkeys(slots) if s not in self._loaded}
-        self._read(arrays)
-        for slot in list(arrays):
-            self._loaded[slot] = leaves.finish(slot.spec, arrays.pop(slot), None)
+        unread = [slot for slot in dict.fromkeys(slots) if slot not in self._loaded]
+        leaving = [slot for slot in unread if slot.device is not None]
+        staying = [slot for slot in unread if slot.device is None]
+        for part in (staying, *_in_parts(leaving, _part_size(leaving))):
+            arrays = {slot: leaves.allocate(slot.spec) for slot in part}
+            self._read(arrays)
+            for slot in part:
+                self._loaded[slot] = leaves.finish(slot.spec, arrays.pop(slot), slot.device)
 
     def _copy_through_buffer(self, copies: dict[Slot, list[_Copy]]) -> None:
-        sizes = [slot.spec.size for slot in copies]
-        size = max(sum(sizes) // _PARTS, _MIN_PART_BYTES, *sizes)
+        size = _part_size(copies)
         # A mapping goes back to the system afterwards, which the heap's memory may not.
         buffer = memoryview(mmap.mmap(-1, size, mmap.MAP_PRIVATE))
         for part in _in_parts(copies, size):
@@ -211,6 +255,11 @@ def _is_direct(copy: _Copy) -> bool:
 
 def _copy(stored: Any, copy: _Copy) -> None:
     copy.target[...] = stored[copy.region] if copy.region else stored
+
+
+def _part_size(slots: Iterable[Slot]) -> int:
+    sizes = [slot.spec.size for slot in slots]
+    return max(sum(sizes) // _PARTS, _MIN_PART_BYTES, *sizes)
 
 
 def _in_parts(slots: Iterable[Slot], limit: int) -> Iterator[dict[Slot, int]]:

@@ -1,5 +1,6 @@
 """Converts between torch's DTensors and a checkpoint's slices, at any number of ranks."""
 
+import importlib
 import math
 import sys
 from collections.abc import Iterator
@@ -11,6 +12,9 @@ from waypost._util import rank_info
 from waypost._util.errors import DamagedError
 
 Region = tuple[slice, ...]
+
+# The second is torch 2.4's name.
+_PACKAGES = ("torch.distributed.tensor", "torch.distributed._tensor")
 
 
 @dataclass(eq=False)
@@ -36,8 +40,9 @@ class Sliced:
                 f"The slices of a tensor of shape {tuple(self.shape)} do not cover it."
             )
 
-    def allocate(self) -> Any:
-        return leaves.allocate(_torch_spec(self.dtype, self.shape))
+    def allocate(self, device: Any = None) -> Any:
+        tensor = leaves.allocate(_torch_spec(self.dtype, self.shape))  # No page is touched yet.
+        return tensor if device is None else tensor.new_empty(self.shape, device=device)
 
     def whole(self) -> Any:
         """Join the slices, which must have been loaded."""
@@ -47,13 +52,21 @@ class Sliced:
         return joined
 
 
+def tensor_package() -> Any:
+    """torch's package of DTensors, if it is imported."""
+    for name in _PACKAGES:
+        if hasattr(package := sys.modules.get(name), "DTensor"):
+            return package
+    return None
+
+
 def is_distributed(value: Any) -> bool:
-    kind = getattr(sys.modules.get("torch.distributed.tensor"), "DTensor", None)
-    return kind is not None and isinstance(value, kind)
+    package = tensor_package()
+    return package is not None and isinstance(value, package.DTensor)
 
 
 def is_in_use() -> bool:
-    return "torch.distributed.tensor" in sys.modules and bool(rank_info.distributed())
+    return tensor_package() is not None and bool(rank_info.distributed())
 
 
 def is_split(tensor: Any) -> bool:
@@ -74,9 +87,8 @@ def is_first_replica(tensor: Any) -> bool:
 
 
 def local_corner(tensor: Any) -> list[int]:
-    from torch.distributed.tensor._utils import compute_local_shape_and_global_offset
-
-    _, corner = compute_local_shape_and_global_offset(
+    utilities = importlib.import_module(f"{tensor_package().__name__}._utils")
+    _, corner = utilities.compute_local_shape_and_global_offset(
         tensor.shape, tensor.device_mesh, tensor.placements
     )
     return list(corner)

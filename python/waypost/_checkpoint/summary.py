@@ -18,6 +18,10 @@ _MAX_TEXT = 100
 _MAX_WIDTH = 1000
 _MAX_MEMBERS = 20_000
 _MAX_DEPTH = 12
+# A smaller tensor is hashed on the host, and so has the same text on any device.
+_MIN_DEVICE_BYTES = 1 << 20
+_CHUNK_BYTES = 32 << 20
+_ODD_CONSTANT = 0x2545F4914F6CDD1D
 
 
 def summarize(value: Any, path: Path = (), *, exact: bool = False) -> dict[Path, str]:
@@ -148,11 +152,25 @@ def _tensor_contents(torch: Any, tensor: Any, exact: bool) -> str:
     if tensor.numel() > _SAMPLED_VALUES and not exact:
         tensor = tensor.reshape(-1)[:: _stride(tensor.numel())]
     tensor = tensor.resolve_conj().resolve_neg().contiguous()
-    if not tensor.is_cpu and tensor.nbytes % 8 == 0 and tensor.storage_offset() == 0:
-        # Adding the words on the device spares a copy of the tensor to the host.
-        return str(tensor.reshape(-1).view(torch.uint8).view(torch.int64).sum().item())
+    if not tensor.is_cpu and tensor.nbytes >= _MIN_DEVICE_BYTES:
+        return _hash_on_device(torch, tensor.reshape(-1).view(torch.uint8))
     tensor = tensor.cpu()
     return _core.hash_memory(tensor.data_ptr(), tensor.nbytes)[:16]
+
+
+def _hash_on_device(torch: Any, data: Any) -> str:
+    """This spares a copy to the host. Each word is mixed with its place, so that order counts."""
+    total = torch.zeros((), dtype=torch.int64, device=data.device)
+    for number, chunk in enumerate(data.split(_CHUNK_BYTES)):
+        if len(chunk) % 8 or chunk.storage_offset() % 8:
+            chunk = torch.cat([chunk, chunk.new_zeros(-len(chunk) % 8)])
+        words, first = chunk.view(torch.int64), number * _CHUNK_BYTES
+        mixed = torch.arange(first, first + len(words), device=data.device)
+        mixed.mul_(_ODD_CONSTANT).add_(words)
+        for _ in range(2):
+            mixed.bitwise_xor_(mixed >> 32).mul_(_ODD_CONSTANT)
+        total += mixed.sum()
+    return str(total.item())
 
 
 def _stride(size: int) -> int:

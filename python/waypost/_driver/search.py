@@ -165,6 +165,7 @@ def _start(
         starts_from_checkpoint=bool(settings.get("restore")),
         bundles=resources if isinstance(resources, PlacementGroupFactory) else None,
         has_ranks=bool(settings.get("workers")),
+        rank_timeout_s=(workers["timeout_s"] or 0) if (workers := settings.get("workers")) else 0,
         default_iteration_limit=default_iteration_limit(settings),
         chosen_iteration_limit=chosen_iteration_limit(settings),
         metrics=tuple(named_metrics(settings)),

@@ -18,6 +18,7 @@ from waypost._single_run.score_check import ScoreCheck
 from waypost._single_run.stop_signals import StopSignals
 from waypost._tracking import loop
 from waypost._tracking.tracked import Tracked
+from waypost._util import gpus
 from waypost._util.errors import BusyError, UsageError, WaypostError
 from waypost._util.log import logger, warn_once
 from waypost._util.user_warnings import warn
@@ -218,7 +219,7 @@ class Run(loop.TrackedLoop):
         if isinstance(self._tracked, Tracked):
             size = snapshot_plan.expected_bytes(self._tracked, self._ranks.count)
             with self._engine() as engine:
-                engine.prepare_buffer(size, for_device=snapshot_plan.uses_gpu())
+                engine.prepare_buffer(size, for_device=gpus.has_started())
 
     def _before_loop(self) -> None:
         self._signals.is_training, self._has_unsaved_step = True, False
@@ -328,11 +329,12 @@ class Run(loop.TrackedLoop):
         raise SystemExit(128 + number)
 
     def _end(self, end: _core.RunEnd, steps: int, detail: str = "") -> None:
-        """Wait for the writes, and record how the training ended."""
+        """Wait for the collectives and the writes, and record how the training ended."""
         with self._engine() as engine:
             try:
+                _finish_collectives(has_failed=end == _core.RunEnd.FAILED)
                 engine.wait()
-            except WaypostError as error:
+            except (WaypostError, TimeoutError) as error:
                 self._record_end(_core.RunEnd.FAILED, steps, str(error))
                 raise
         self._record_end(end, steps, detail)
@@ -449,6 +451,12 @@ class Steps(Iterator[int]):
 
     def __bool__(self) -> bool:
         return True
+
+
+def _finish_collectives(*, has_failed: bool) -> None:
+    # The failure may have been the GPU's or a peer's, and its own error says more.
+    with contextlib.suppress(Exception) if has_failed else contextlib.nullcontext():
+        gpus.finish_collectives()
 
 
 def _cursor_in(fields: dict[str, Any]) -> dict[str, Any]:

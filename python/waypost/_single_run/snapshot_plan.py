@@ -70,8 +70,3 @@ def _has_size(value: Any) -> bool:
 
 def _is_random_key(value: Any) -> bool:
     return not hasattr(getattr(value, "dtype", None), "isnative")
-
-
-def uses_gpu() -> bool:
-    torch = sys.modules.get("torch")
-    return bool(torch and torch.cuda.is_initialized())

@@ -9,6 +9,7 @@ from waypost import _core
 from waypost._checkpoint import Checkpoint
 from waypost._tracking.tracked import SavedByFunction, Tracked
 from waypost._tracking.watch import Watch
+from waypost._util import torch_version
 from waypost._util.errors import UsageError
 
 
@@ -32,6 +33,7 @@ class TrackedLoop(ABC):
         self._check_caller()
         if self._loop.has_begun:
             raise UsageError("Call track before steps, so that all is restored in time.")
+        torch_version.warn_if_unsupported()
         first = self._tracked is None
         if self._tracked is None:
             self._begin_tracking()

@@ -6,7 +6,7 @@ from typing import Any
 from waypost._checkpoint import Checkpoint, loading, placement
 from waypost._checkpoint.contents import Resumed
 from waypost._checkpoint.reading import Reading
-from waypost._tracking import rank_state
+from waypost._tracking import devices, rank_state
 from waypost._util.errors import UsageError
 
 
@@ -20,8 +20,9 @@ class SavedObjects:
             root, records = loading.outline_and_records(reader)
             self._unread: dict[Any, Any] = loading.unwrap(root)
             self._reading = Reading(reader)
-            self.records: dict[str, Any] = self._reading.prepare(records)
-            self._reading.fill()
+            on_devices = self._reading.load(records.get("devices", {}))
+            devices.mark({**self._unread, loading.RANDOM_STATES_KEY: records}, on_devices)
+            self.records: dict[str, Any] = self._reading.load(records)
             rank_state.require_same_size(self.records.get("per_rank", {}))
             self._records_outline = records
             if isinstance(contents := checkpoint._contents, Resumed):
@@ -42,8 +43,7 @@ class SavedObjects:
         nodes = {name: self._unread.pop(name) for name in objects}
         elsewhere = [self._unread, self._records_outline]
         nodes = placement.place(objects, nodes, unread=elsewhere, others=others, is_new=True)
-        states: dict[str, Any] = self._reading.prepare(nodes)
-        self._reading.fill()
+        states: dict[str, Any] = self._reading.load(nodes)
         if not self._unread:
             self.close()
         return states

@@ -10,6 +10,7 @@ from waypost._checkpoint import (
     RANDOM_STATES_KEY,
     Checkpoint,
     in_place,
+    layers,
     object_graph,
     optimizer_state,
     stateful,
@@ -121,7 +122,6 @@ class Tracked:
         target = self.objects[name]
         if "built" not in self._records and self._start.get("config_changed"):
             in_place.require_same_shapes(target, saved, (name,))
-        devices.move_to({name: saved}, self._records.get("devices", {}))
         changes = self._records.get("torch_changes", {})
         self._torch.restore_groups(name, changes)
         if self._restorer.restore(target, saved, (name,)) is not target:
@@ -200,10 +200,11 @@ class Tracked:
         has_ranks = "rank" in self._start
         state = self.own_state()
         pretrained.annotate(state, self._readers)
+        changes = self._torch.capture()
         records = {
-            "torch_changes": self._torch.capture(),
+            "torch_changes": changes,
             "wrapped": self._torch.wrapped(),
-            "devices": self._devices(state),
+            "devices": self._devices({**state, RANDOM_STATES_KEY: {"torch_changes": changes}}),
             "aliases": [
                 path
                 for pair in self._aliases
@@ -238,11 +239,12 @@ class Tracked:
         return {**state, RANDOM_STATES_KEY: own | records}
 
     def _devices(self, state: dict[str, Any]) -> dict[Path, str]:
-        # Models and optimizers move what they load to their own devices.
+        # The tensors of a model and of torch's own optimizers are read to where the parameters are.
         skipped = {
             path
             for path, part in self._parts.items()
-            if object_graph.is_module(part) or stateful.is_optimizer(part)
+            if object_graph.is_module(part)
+            or (stateful.is_optimizer(part) and layers.is_stock_optimizer(part))
         }
         return devices.of_tensors_in(state, skipped)
 

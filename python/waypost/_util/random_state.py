@@ -7,6 +7,8 @@ import sys
 from collections.abc import Iterator
 from typing import Any
 
+from waypost._util import gpus
+
 
 def is_generator(value: Any) -> bool:
     numpy, torch = sys.modules.get("numpy.random"), sys.modules.get("torch")
@@ -46,8 +48,9 @@ def global_states() -> dict[str, Any]:
         states["numpy"] = generator_state(numpy.mtrand._rand)
     if torch := sys.modules.get("torch"):
         states["torch"] = torch.get_rng_state()
-        if torch.cuda.is_initialized():
+        if gpus.has_started():
             states["cuda"] = torch.cuda.get_rng_state_all()
+            states["cuda_device"] = gpus.own_index()
     return states
 
 
@@ -61,8 +64,24 @@ def set_global_states(states: dict[str, Any]) -> None:
         import torch
 
         torch.set_rng_state(states["torch"])
-        if "cuda" in states:
-            torch.cuda.set_rng_state_all(states["cuda"][: torch.cuda.device_count()])
+        if states.get("cuda") and torch.cuda.is_available():
+            _set_cuda_states(torch, states["cuda"], states.get("cuda_device"))
+
+
+def _set_cuda_states(torch: Any, saved: list[Any], saved_own: int | None) -> None:
+    # Until CUDA starts, torch queues seeds and states, and it then applies the seeds last.
+    torch.cuda.init()
+    by_device = dict(enumerate(saved))
+    if saved_own is not None:
+        # A rank that has moved to another node may have another of the devices that it sees.
+        own = gpus.own_index()
+        by_device[saved_own], by_device[own] = (
+            by_device.get(own, saved[saved_own]),
+            saved[saved_own],
+        )
+    for index, state in by_device.items():
+        if index < torch.cuda.device_count():
+            torch.cuda.set_rng_state(state, index)
 
 
 def plain_global_states() -> dict[str, Any]:

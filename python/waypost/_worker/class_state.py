@@ -1,12 +1,16 @@
 """Converts between a Checkpoint and a Trainable's `save_checkpoint` and `load_checkpoint`."""
 
+import copy
 import os
 import pickle
+from collections import OrderedDict
 from collections.abc import Mapping
 from typing import Any, Protocol
 
 from waypost._checkpoint import RANDOM_STATES_KEY, Checkpoint, loading
 from waypost._checkpoint.contents import InMemory, OnDisk
+from waypost._checkpoint.reading import Reading
+from waypost._tracking import devices
 from waypost._util.errors import UsageError
 
 _RAY_DICT = "_dict_checkpoint.pkl"
@@ -40,8 +44,11 @@ def write(trainable: Saveable, directory: str) -> None:
 def load(trainable: Saveable, checkpoint: Checkpoint) -> None:
     if checkpoint._holds_dict():
         with checkpoint._open_dict() as reader:
-            state = loading.load_all(reader)
-        state.pop(RANDOM_STATES_KEY, None)
+            root, records = loading.outline_and_records(reader)
+            reading = Reading(reader)
+            devices.mark(root, reading.load(records.get("devices", {})))
+            state = reading.load(root)
+            reader.read({}, verify_all=True)
         trainable.load_checkpoint(state)
         return
     with checkpoint.as_directory() as directory:
@@ -55,6 +62,10 @@ def load(trainable: Saveable, checkpoint: Checkpoint) -> None:
 def _call_save(trainable: Saveable, directory: str) -> Mapping[Any, Any] | None:
     returned = trainable.save_checkpoint(directory)
     if isinstance(returned, Mapping):
+        if on_devices := devices.of_tensors_in(dict(returned)):
+            noted = copy.copy(returned) if type(returned) is OrderedDict else dict(returned)
+            noted[RANDOM_STATES_KEY] = {"devices": on_devices}
+            return noted
         return returned or {RANDOM_STATES_KEY: None}  # A checkpoint's dict cannot be empty.
     is_path = isinstance(returned, str | os.PathLike)
     if returned is None or (is_path and os.path.realpath(returned) == os.path.realpath(directory)):

@@ -11,6 +11,7 @@ import threading
 from typing import NoReturn
 
 from waypost import _core
+from waypost._util import gpus
 from waypost._worker import child_processes, inherited_exit, open_files
 
 _GRACE_SECONDS = 10
@@ -18,7 +19,8 @@ _GRACE_SECONDS = 10
 
 def exit_worker() -> NoReturn:
     flush_output()
-    _wait_for_gpu_copies()
+    if cuda := sys.modules.get("waypost._checkpoint.cuda"):
+        cuda.finish_draining()
     if threading.current_thread() is threading.main_thread() and threading.active_count() > 1:
         _join_threads()
     if util := sys.modules.get("multiprocessing.util"):
@@ -54,15 +56,14 @@ def _join_threads() -> None:
 
 def release_gpu_memory() -> None:
     """Free the cached GPU memory of a reused worker, whose GPU may go to another process."""
-    _wait_for_gpu_copies()
-    if (torch := sys.modules.get("torch")) and torch.cuda.is_initialized():
-        gc.collect()
-        torch.cuda.empty_cache()
+    if not gpus.has_started():
+        return
+    from waypost._checkpoint import cuda
 
-
-def _wait_for_gpu_copies() -> None:
-    if cuda := sys.modules.get("waypost._checkpoint.cuda"):
-        cuda.finish_draining()
+    cuda.finish_draining()
+    gc.collect()
+    sys.modules["torch"].cuda.empty_cache()
+    cuda.forget_memory_use()
 
 
 def flush_output() -> None:

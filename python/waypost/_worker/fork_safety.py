@@ -7,14 +7,15 @@ import stat
 import sys
 import warnings
 
+from waypost._util import gpus
+
 # jemalloc, which pyarrow brings, restarts this thread itself after a fork.
 _HARMLESS_THREADS = ("jemalloc_bg_thd",)
 
 
 def why_fork_is_unsafe() -> str:
     """The reason, worded to follow "because". It is empty if forking is safe."""
-    torch = sys.modules.get("torch")
-    if (torch and torch.cuda.is_initialized()) or _has_cuda_context():
+    if gpus.has_started() or _has_cuda_context():
         return "loading the trainable started CUDA"
     if "tensorflow" in sys.modules:
         return "the trainable imports TensorFlow"

@@ -1,17 +1,22 @@
 """Sets a worker up as one of a trial's ranks."""
 
+import importlib
 import os
 import sys
 import threading
+from datetime import timedelta
 from types import FrameType
 from typing import Any
 
 from waypost import _core
-from waypost._script import rank_variables
-from waypost._util import rank_info
+from waypost._checkpoint import sharding
+from waypost._script import import_watch, rank_variables
+from waypost._util import rank_info, torch_version
 
 _INTERFACES = ("GLOO_SOCKET_IFNAME", "NCCL_SOCKET_IFNAME")
 _HEARTBEAT_SECONDS = 0.5
+_TIMEOUT_MARGIN_SECONDS = 60
+_MAX_TIMEOUT_SECONDS = 20 * 24 * 3600  # Its milliseconds fit into 32 bits.
 _LIBRARIES = (os.path.dirname(os.path.dirname(__file__)), os.path.dirname(os.__file__))
 _COLLECTIVE_PATHS = ("/torch/distributed/", "/torch/autograd/", "/torch/nn/parallel/")
 _LOST_PEER_MESSAGES = (
@@ -66,6 +71,17 @@ class Group:
         if self._ranks > 1:
             self._heartbeat.start()
 
+    def prepare_torch(self, timeout_s: float) -> None:
+        """Have torch wait longer for a slow rank than the agent, whose error names that rank."""
+        longer = timedelta(seconds=min(timeout_s + _TIMEOUT_MARGIN_SECONDS, _MAX_TIMEOUT_SECONDS))
+
+        def extend(module: Any) -> None:
+            torch_version.warn_if_unsupported()
+            for name in ("default_pg_timeout", "default_pg_nccl_timeout"):
+                setattr(module, name, max(getattr(module, name, None) or longer, longer))
+
+        import_watch.once_imported("torch.distributed.distributed_c10d", extend)
+
     def agree_on_output(self, has_output: bool) -> bool:
         """Wait until every rank has returned, and return whether rank 0 returned metrics."""
         return bool(self._client.gather("has returned", has_output)[0])
@@ -79,9 +95,8 @@ class Group:
             os.environ.pop(name, None)
         if is_reused and (distributed := rank_info.distributed()):
             distributed.destroy_process_group()
-            if "torch.distributed.tensor" in sys.modules:
-                from torch.distributed.tensor import debug
-
+            if package := sharding.tensor_package():
+                debug = importlib.import_module(f"{package.__name__}.debug")
                 # This cache refers to meshes, and so to the process groups just destroyed.
                 getattr(debug, "_clear_sharding_prop_cache", bool)()
 
@@ -99,12 +114,15 @@ class Group:
         port: int = reserved.getsockname()[1]
         store = getattr(sys.modules.get("torch.distributed"), "TCPStore", None)
         if store:
+            # The default server takes no open socket before torch 2.8. Its clients are the same.
+            is_old = torch_version.is_before(2, 8) and not torch_version.is_before(2, 4)
             self._rendezvous = store(
                 address,
                 port,
                 is_master=True,
                 wait_for_workers=False,
                 master_listen_fd=reserved.detach(),
+                **({"use_libuv": False} if is_old else {}),
             )
         return port, store is not None
 

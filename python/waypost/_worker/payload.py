@@ -35,6 +35,7 @@ class Payload:
     starts_from_checkpoint: bool = False  # Whether the experiment has an INITIAL_CHECKPOINT.
     bundles: Any = None  # The trials' PlacementGroupFactory, if they all have the same one.
     has_ranks: bool = False
+    rank_timeout_s: float = 0
     default_iteration_limit: int | None = None  # A max_t that the user did not choose.
     chosen_iteration_limit: float | None = None
     metrics: tuple[str, ...] = ()  # Those that the search names.

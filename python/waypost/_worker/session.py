@@ -13,7 +13,7 @@ from waypost._checkpoint.contents import OnDisk, Resumed
 from waypost._tracking import probe, variables
 from waypost._tracking.loop import TrackedLoop
 from waypost._tracking.tracked import SavedByFunction, Tracked
-from waypost._util import random_state, user_warnings
+from waypost._util import gpus, random_state, user_warnings
 from waypost._util.errors import UsageError
 from waypost._util.metric_values import simplify
 from waypost._worker import donor_settings
@@ -56,6 +56,7 @@ class Session(TrackedLoop):
         self._is_checkpoint_unread = self._checkpoint is not None
         self._is_new_clone = bool(start.get("config_changed")) and not start.get("rank")
         self.bundles = payload.bundles
+        gpus.share = min(start.get("resources", {}).get("GPU") or 1, 1)
         self._client = user_warnings.client = client
         self._finish_and_exit = finish_and_exit
         self._pid = os.getpid()
@@ -297,6 +298,7 @@ class Session(TrackedLoop):
     def on_return(self) -> None:
         if self._loop.saves_at_return() and not (self._stopped or self._is_complete):
             self._save_point(returned=True)
+        gpus.finish_collectives()
 
     def _save_point(
         self, *, must_save: bool = False, returned: bool = False, is_last_step: bool = False
@@ -361,6 +363,8 @@ class Session(TrackedLoop):
 
     def _stop(self) -> NoReturn:
         self._stopped = True
+        # This comes before the trial's own clean-up, which may abort the process group.
+        gpus.finish_collectives()
         # An exception would end only the thread that reported.
         if threading.current_thread() is not threading.main_thread():
             self._finish_and_exit(None)

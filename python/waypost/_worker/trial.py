@@ -35,6 +35,8 @@ def run_trial(
         function = payload.function
         kind = ClassSession if isinstance(function, type) else sessions.Session
         session = sessions.current = kind(client, start, payload, finish_and_exit)
+        if group:
+            group.prepare_torch(payload.rank_timeout_s)
         # Only a reused worker copies the config's objects, since a fork's memory is private.
         config = bind_config(start["config"], payload.space, copy_objects=start["reuse"])
         if isinstance(session, ClassSession):

@@ -1,12 +1,12 @@
 """Measures how noisy an optimizer's gradients are."""
 
 import functools
-import time
 from typing import Any
 
 import torch
 
 from waypost import _core
+from waypost.elastic._timing import AveragingTimer
 
 # Adam's second moments are too noisy to use in the first few steps.
 _FIRST_PRECONDITIONED_STEP = 5
@@ -18,7 +18,7 @@ class NoiseMeter:
     def __init__(self, optimizer: torch.optim.Optimizer) -> None:
         self._optimizer = optimizer
         self.estimates: list[_core.NoiseEstimate] = []
-        self.last_gradient_at = 0.0
+        self.averaging = AveragingTimer()
         self._local_squares: list[Any] = []  # Summed over this step's passes.
         self._previous: dict[torch.Tensor, torch.Tensor] = {}
         self._hooked: set[torch.Tensor] = set()
@@ -70,7 +70,7 @@ class NoiseMeter:
     def _on_gradient(self, group: int, parameter: torch.Tensor, gradient: torch.Tensor) -> None:
         """Measure a gradient before it is added to earlier ones, or averaged with other ranks'."""
         self._local_squares[group] += self._square(group, parameter, gradient)
-        self.last_gradient_at = time.perf_counter()
+        self.averaging.start(gradient.device)
 
     def _square(self, group: int, parameter: torch.Tensor, gradient: torch.Tensor) -> Any:
         """The gradient's squared norm.
@@ -84,7 +84,13 @@ class NoiseMeter:
             self._optimizer.state.get(parameter, {}),
             self._optimizer.param_groups[group],
         )
-        if "exp_avg_sq" in state and (step := float(state["step"])) >= _FIRST_PRECONDITIONED_STEP:
+        if "exp_avg_sq" not in state:
+            return gradient.float().square().sum()
+        # A fused or capturable Adam counts on the device, where reading the count is a wait.
+        step = state["step"] if getattr(state["step"], "is_cuda", False) else float(state["step"])
+        is_scaled = step >= _FIRST_PRECONDITIONED_STEP
+        if is_scaled is not False:
             moment = state["exp_avg_sq"] / (1 - settings["betas"][1] ** step)
-            gradient = gradient / (moment.sqrt() + settings["eps"])
+            scaled = gradient / (moment.sqrt() + settings["eps"])
+            gradient = scaled if is_scaled is True else torch.where(is_scaled, scaled, gradient)
         return gradient.float().square().sum()

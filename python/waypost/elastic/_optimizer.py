@@ -121,10 +121,10 @@ class AdaptiveOptimizer(torch.optim.Optimizer):
                 "Call AdaptiveOptimizer.step after every batch. To accumulate gradients, give it "
                 "max_batch_size, local_batch_bounds and gradient_accumulation=True."
             )
-        self._waited = time.perf_counter() - self._meter.last_gradient_at
         self._passes += 1
         if not self._ends_step:
             return
+        self._waited = self._meter.averaging.seconds()
         passes, self._passes = self._passes, 0
         scale, self._samples = (
             (self._samples or self._loader.batch_size) / self._loader.batch_size,

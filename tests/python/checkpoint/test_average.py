@@ -13,7 +13,6 @@ import pytest
 import safetensors.torch
 import torch
 
-from support.fake_cuda import FakeCuda
 from support.helpers import flip_last_byte, of
 from waypost import Checkpoint, CheckpointManager, DamagedError, UsageError, _core
 
@@ -143,10 +142,9 @@ def test_tensors_that_were_sharded_in_any_way_are_averaged_and_exported_whole(tm
         Checkpoint.average([of(x=partial)])
 
 
-def test_tensors_on_a_gpu_are_averaged(monkeypatch):
-    FakeCuda(monkeypatch, free_bytes=0)
-    values = torch.arange(200_000.0)
-    assert mean_of(values, values + 2).equal(values + 1)
+def test_tensors_on_a_gpu_are_averaged(cuda):
+    values = torch.arange(200_000.0, device="cuda")
+    assert mean_of(values, values + 2).equal(values.cpu() + 1)
 
 
 def test_an_export_has_the_names_of_the_model_without_its_wrappers(tmp_path):
