@@ -3,8 +3,6 @@
 A ratio here is Waypost's figure over the peer's, so less is better.
 """
 
-import subprocess
-import sys
 from collections.abc import Iterator
 from typing import Any
 
@@ -144,19 +142,7 @@ def slowdown() -> Iterator[Row]:
         yield f"{work}, speed during the write", speeds[0].split()[-1], ", ".join(speeds[1:]), ""
 
 
-def cuda() -> Iterator[Row]:
-    check = "import sys, torch; sys.exit(not torch.cuda.is_available())"
-    if subprocess.run([sys.executable, "-c", check], check=False).returncode != 0:
-        yield "CUDA", "not measured: there is no GPU", "", ""
-        return
-    systems = ["waypost", "waypost without room", "copy", "pinned copy", *SAVERS[2:]]
-    results = measure(systems, "saving", copies=9, saves=3, device="cuda")
-    for figure in ("blocked", "first blocked"):
-        yield from rows(f"4.5 GB on a GPU with room, {figure}", results, figure)
-        yield from rows(f"4.5 GB on a full GPU, {figure}", results, figure, "waypost without room")
-
-
 GROUPS = (
-    *(save, restore, save_large, restore_large, small, unchanged, slowdown, cuda),
+    *(save, restore, save_large, restore_large, small, unchanged, slowdown),
     *(long_run, long_run_large, tracked, tracked_large, many_saves),
 )

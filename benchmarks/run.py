@@ -15,6 +15,7 @@ import commands
 import curve_quality
 import elastic
 import front_quality
+import gpu
 import importances
 import pausing
 import sampler_quality
@@ -30,6 +31,7 @@ def main() -> None:
         pausing,
         elastic,
         checkpoints,
+        gpu,
         buckets,
         cluster,
         commands,

@@ -64,7 +64,9 @@ def copier(pinned: bool) -> Saver:
     def save(state: State, directory: Path) -> Callable[[], Any]:
         for name, tensor in state.items():
             if name not in buffers:
-                place: dict[str, Any] = {"device": "cpu", "pin_memory": True} if pinned else {}
+                place: dict[str, Any] = (
+                    {"device": "cpu", "pin_memory": tensor.is_cuda} if pinned else {}
+                )
                 buffers[name] = torch.empty_like(tensor, **place)
             buffers[name].copy_(tensor, non_blocking=True)
         return lambda: None
