@@ -137,6 +137,11 @@ class Reading:
         self.fill()
         return value
 
+    def forget(self) -> None:
+        """Let go of all that was read."""
+        self._loaded.clear()
+        self._joined.clear()
+
     def read_ahead(self, node: Any) -> None:
         """Read all that the node needs, so that it can be prepared once the checkpoint is gone."""
         tensors = self._tensors_with_devices(node)

@@ -44,9 +44,14 @@ class SavedObjects:
         elsewhere = [self._unread, self._records_outline]
         nodes = placement.place(objects, nodes, unread=elsewhere, others=others, is_new=True)
         states: dict[str, Any] = self._reading.load(nodes)
-        if not self._unread:
+        if self.is_all_taken:
+            self._reading.forget()
             self.close()
         return states
+
+    @property
+    def is_all_taken(self) -> bool:
+        return not self._unread
 
     def read_rest(self) -> None:
         """Read the objects that may yet be tracked, and let go of the checkpoint."""

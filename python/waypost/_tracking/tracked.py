@@ -78,6 +78,14 @@ class Tracked:
         self._torch.end_restore()
         for name in objects:
             self._apply_new_config(name)
+        if self._saved.is_all_taken:
+            self._forget_copies()
+
+    def _forget_copies(self) -> None:
+        """They may be on a GPU, where the first step needs the room."""
+        self._restorer = in_place.Restorer()
+        for kind in ("torch_changes", "attributes", "links"):
+            self._records.pop(kind, None)
 
     def _register(self, name: str, target: Any) -> None:
         if name in self.objects or name == RANDOM_STATES_KEY:
@@ -87,6 +95,8 @@ class Tracked:
                 f"track cannot restore '{name}', of type {type(target).__name__}, in "
                 f"place. Keep it in a dict and track that: state = {{'{name}': ...}}."
             )
+        for path, part in _parts_in(target, (name,)):
+            _refuse_deepspeed(path, part)
         for path in in_place.irreplaceable(target, (name,)):
             message = (
                 f"'{shown(path)}' cannot be restored in place, and another variable refers to it. "
@@ -286,6 +296,21 @@ class Tracked:
         if self._saved:
             self._saved.close()
         self._torch.close()
+
+
+def _refuse_deepspeed(path: Path, part: Any) -> None:
+    """An engine's `state_dict` has only the weights, and these optimizers cannot load their own."""
+    held = getattr(part, "__dict__", {}).get("optimizer")
+    for kind in (*type(part).__mro__, *type(held).__mro__):
+        if (
+            kind.__module__.startswith("deepspeed.runtime.")
+            and kind.__name__ == "DeepSpeedOptimizer"
+        ):
+            raise UsageError(
+                f"track cannot restore '{shown(path)}', because DeepSpeed keeps its master weights "
+                "and its optimizer's state to itself. Have engine.save_checkpoint fill a "
+                "directory and report that, and resume with engine.load_checkpoint."
+            )
 
 
 def _is_container(_: Path, value: Any) -> bool:

@@ -11,22 +11,44 @@ import torch
 import waypost
 from waypost import Checkpoint, tune
 
+# Before torch 2.6, FSDP2 runs only on CUDA, so the tests shard the same parameters themselves.
+HAS_FSDP2 = torch.__version__ >= "2.6"
+
+
+def sharded_like_fsdp(tensor):
+    from torch.distributed._tensor import Shard, distribute_tensor, init_device_mesh
+
+    mesh = init_device_mesh("cpu", (torch.distributed.get_world_size(),))
+    return distribute_tensor(tensor.detach(), mesh, [Shard(0)])
+
 
 def build(sharded):
-    from torch.distributed.fsdp import fully_shard
-
     torch.manual_seed(0)
     # Sizes that no number of ranks divides, and a last layer of which some ranks hold nothing.
     model = torch.nn.Sequential(torch.nn.Linear(5, 7), torch.nn.Tanh(), torch.nn.Linear(7, 1))
-    if sharded:
+    if sharded and HAS_FSDP2:
+        from torch.distributed.fsdp import fully_shard
+
         fully_shard(model)
+    elif sharded:
+        for layer in model:
+            for name, each in list(layer.named_parameters()):
+                setattr(layer, name, torch.nn.Parameter(sharded_like_fsdp(each)))
     return model, torch.optim.Adam(model.parameters(), 0.05)
 
 
 def train_step(model, optimizer, step, rank=0, ranks=1):
-    x = torch.randn(12, 5, generator=torch.Generator().manual_seed(step))[rank::ranks]
+    x = torch.randn(12, 5, generator=torch.Generator().manual_seed(step))
     optimizer.zero_grad()
-    (model(x) - x[:, :1]).square().mean().backward()
+    if HAS_FSDP2 or not hasattr(model[0].weight, "full_tensor"):
+        (model(x[rank::ranks]) - x[rank::ranks, :1]).square().mean().backward()
+    else:
+        whole = {k: v.full_tensor().requires_grad_() for k, v in model.state_dict().items()}
+        (
+            torch.func.functional_call(build(False)[0], whole, x) - x[:, :1]
+        ).square().mean().backward()
+        for name, each in model.named_parameters():
+            each.grad = sharded_like_fsdp(whole[name].grad)
     optimizer.step()
 
 
@@ -114,7 +136,7 @@ torch.distributed.run.main()
 JOB = """
 import sys, torch, waypost
 from torch.distributed.device_mesh import init_device_mesh
-from torch.distributed.tensor import Replicate, Shard, distribute_tensor
+from torch.distributed._tensor import Replicate, Shard, distribute_tensor
 from test_sharding import build, train_step
 
 torch.distributed.init_process_group("gloo")

@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 import safetensors
 
-from support.helpers import flip_last_byte, of, output_of
+from support.helpers import flip_last_byte, needs_torch, of, output_of
 from waypost import Checkpoint, CheckpointManager, DamagedError, UsageError
 
 COMMON = {
@@ -58,6 +58,8 @@ def test_every_dtype_in_torch_is_stored_as_the_stock_library_stores_it(save):
     import torch
 
     names = {**COMMON, "F4": "float4_e2m1fn_x2"}
+    if torch.__version__ < "2.8":
+        del names["F4"], names["F8_E8M0"]
     raw = torch.randint(0, 256, (3, 16), dtype=torch.uint8)
     data = {key: raw.clone().view(getattr(torch, name)) for key, name in names.items()}
     data["BOOL"] = raw > 100
@@ -82,6 +84,7 @@ def test_every_dtype_in_numpy_whole_transposed_and_empty(save):
 
 
 @pytest.mark.slow
+@needs_torch(2, 8)
 def test_torch_and_numpy_agree_on_the_order_of_packed_values(save):
     import ml_dtypes
     import torch

@@ -108,6 +108,26 @@ def test_a_model_its_optimizer_and_its_gradients_pass_through_the_host_in_parts(
     assert host_memory() <= 2 * BYTES
 
 
+class CopyingAverage:
+    def __init__(self):
+        self.shadow = many()
+
+    def state_dict(self):
+        return {"shadow": self.shadow}
+
+    def load_state_dict(self, state):
+        for own, saved in zip(self.shadow, state["shadow"], strict=True):
+            own.copy_(saved)
+
+
+def test_a_resume_leaves_no_second_copy_on_the_device(tmp_path, cuda):
+    average = CopyingAverage()
+    run(tmp_path, 1, average=average)
+    with CheckpointManager(tmp_path) as manager:
+        manager.track(average=average)
+        assert cuda.devices[0].allocated == COUNT * BYTES
+
+
 def test_a_class_gets_its_tensors_back_on_their_devices(tmp_path, cuda, host_memory):
     saved, loaded = Model(), Model()
     saved.state = {"ema": many("cuda:1"), "seen": torch.ones(2)}

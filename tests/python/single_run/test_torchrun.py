@@ -12,6 +12,7 @@ from pathlib import Path
 import pytest
 import torch
 
+from support.helpers import needs_torch
 from waypost import CheckpointManager
 
 GPT = Path(__file__).parents[3] / "examples/gpt.py"
@@ -93,7 +94,11 @@ def assert_same_run(one, other):
 
 @pytest.mark.slow(seconds=25)
 @pytest.mark.timeout(600)
-@pytest.mark.parametrize(("options", "faults"), [((), 20), (("--shard",), 4)], ids=["ddp", "fsdp"])
+@pytest.mark.parametrize(
+    ("options", "faults"),
+    [((), 20), pytest.param(("--shard",), 4, marks=needs_torch(2, 6))],
+    ids=["ddp", "fsdp"],
+)
 def test_the_gpt_ends_with_the_bits_of_its_unbroken_run(torchrun, tmp_path, options, faults):
     steps = 5 * faults + 30
     options = ["--steps", steps, "--width", 64, "--layers", 1, *options]

@@ -1,6 +1,8 @@
+import importlib.metadata
 import time
 from pathlib import Path
 
+import pytest
 import xxhash
 
 from waypost import Checkpoint
@@ -64,3 +66,9 @@ def reseal(path, old, new):
     path.write_bytes(
         b"".join(b'%s,"xxh3":"%s"}\n' % pair for pair in zip(edited, seals, strict=True))
     )
+
+
+def needs_torch(*release):
+    """Skips a test under `make test-old-torch` if torch itself lacks what it uses."""
+    installed = tuple(map(int, importlib.metadata.version("torch").split(".")[:2]))
+    return pytest.mark.skipif(installed < release, reason=f"It needs torch {release}.")
