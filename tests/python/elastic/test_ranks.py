@@ -269,3 +269,20 @@ def test_workers_that_cannot_be_had_are_refused(arguments, cause, fit, tmp_path)
     with pytest.raises(UsageError, match=cause):
         fit(tune.with_workers(*arguments))
     assert list(tmp_path.iterdir()) == []
+
+
+@pytest.mark.parametrize(
+    ("version", "is_warned"),
+    [
+        ("2.3.1+cu121", True),
+        ("1.13.0", True),
+        ("2.4.0a0+git", False),
+        ("2.10.0", False),
+        ("dev", False),
+    ],
+)
+def test_a_torch_that_is_too_old_is_named(tmp_path, monkeypatch, caplog, version, is_warned):
+    monkeypatch.setattr("torch.__version__", version)
+    with waypost.CheckpointManager(tmp_path) as manager:
+        manager.track(state={"step": 0})
+    assert ("pip install 'torch>=2.4'" in caplog.text) == is_warned

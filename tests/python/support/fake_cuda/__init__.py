@@ -16,7 +16,7 @@ import pytest
 import torch
 
 from support.fake_cuda import tensors
-from support.fake_cuda.devices import Device, Event, Runtime, Stream, on_host
+from support.fake_cuda.devices import Device, Event, Runtime, Stream
 from waypost._checkpoint import cuda
 from waypost._util import gpus
 
@@ -110,9 +110,6 @@ def _replace_functions(patch, runtime):
     patch.setattr(torch._C, "_cuda_hasPrimaryContext", has_context, raising=False)
     patch.setattr(threading.Thread, "join", join_and_release)
     patch.setattr(torch.distributed, "all_reduce", queue_all_reduce)
-    # These pass bare storages around, on which torch 2.4 crashes under a mode.
-    for name in ("all_gather_object", "broadcast_object_list"):
-        patch.setattr(torch.distributed, name, on_host()(getattr(torch.distributed, name)))
 
 
 def _replace_start(patch, runtime):

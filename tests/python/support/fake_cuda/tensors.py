@@ -270,8 +270,10 @@ def intercepted(patch, runtime):
 
     @contextlib.contextmanager
     def modes():
-        torch._C._push_on_torch_function_stack(_Calls(runtime))
-        torch._C._push_on_torch_dispatch_stack(_Kernels(runtime))
+        # torch 2.4 crashes when it pops a mode that nothing else refers to.
+        calls, kernels = _Calls(runtime), _Kernels(runtime)
+        torch._C._push_on_torch_function_stack(calls)
+        torch._C._push_on_torch_dispatch_stack(kernels)
         try:
             yield
         finally:
