@@ -3,7 +3,7 @@
 #include "buckets.h"
 #include "cluster/agent_server.h"
 #include "driver/local_executor.h"
-#include "os/machine.h"
+#include "os/gpus.h"
 #include "values.h"
 
 namespace waypost::python {
@@ -27,6 +27,9 @@ void bind_agents(nb::module_& module) {
                                 {"gpus", Value::list_of(machine.gpus)}});
   });
 
+  module.def("interface_with",
+             [](nb::handle address) { return to_str(interface_with(from_str(address))); });
+
   nb::class_<AgentServer>(module, "AgentServer")
       .def("__init__",
            [](AgentServer* self, nb::handle given) {
@@ -37,6 +40,7 @@ void bind_agents(nb::module_& module) {
                                      .path = options.at("path").string(),
                                      .is_shared = options.at("is_shared").boolean(),
                                      .bucket = bucket_behind(given["path"]),
+                                     .outage = options.at("outage").string(),
                                      .cache_bytes = options.at("cache_bytes").count(),
                                      .agent = {template_program(options), allowed_gpus()}});
            })

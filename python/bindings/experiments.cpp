@@ -78,6 +78,7 @@ class Running {
       const bool places = options.at("provider_places").boolean();
       parsed.executor_spec = cluster_executor_spec(
           duplicate(provider), places ? Placing::kByProvider : Placing::kByController);
+      if (options.at("provider_grants").boolean()) parsed.executor_spec.pool.mark_granted();
     }
     return parsed;
   }

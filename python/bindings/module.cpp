@@ -5,8 +5,8 @@
 #include "base/warning.h"
 #include "bindings.h"
 #include "buckets.h"
+#include "os/gpus.h"
 #include "os/limits.h"
-#include "os/machine.h"
 #include "values.h"
 #include "waypost/error.h"
 

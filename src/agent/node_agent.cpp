@@ -115,6 +115,7 @@ Value NodeAgent::start_message(const command::StartTrial& start, const NodeRanks
                  {"resources", start.grant.resources.to_value()},
                  {"threads", kind.threads},
                  {"gpus", kind.gpus},
+                 {"gpu_variables", gpu_variables(workers_.vendor(), kind.gpus)},
                  {"experiment", directory_.path()},
                  {"directory", directory_.trial_path(start.directory)},
                  {"checkpoint", start.restore ? Value(path_of(*start.restore)) : Value()},

@@ -4,7 +4,9 @@
 
 #include "base/clock.h"
 #include "base/json.h"
+#include "control/failure_advice.h"
 #include "fs/files.h"
+#include "os/gpus.h"
 
 namespace waypost {
 namespace {
@@ -251,17 +253,12 @@ void TrialSession::on_ended(const ProcessExit& process_exit) {
 }
 
 void TrialSession::add_advice(Value& error) const {
-  if (!setup_.advice_on) return;
-  std::string failure;
-  for (const char* key : {"message", "traceback", "output"}) {
-    if (error[key].is_string()) failure += error[key].string();
+  const std::string failure = failure_text(error);
+  // A separate program leaves its cause only in its output.
+  if (is_out_of_gpu_memory(error["type"] == "ProgramError" ? error_tail_.text() : failure)) {
+    error.set("out_of_gpu_memory", true);
   }
-  const std::string advice = setup_.advice_on(failure);
-  if (advice.empty()) return;
-  error.set("message", text("{}\n{}", error.at("message").string(), advice));
-  if (const Value& traceback = error["traceback"]; traceback.is_string()) {
-    error.set("traceback", text("{}{}\n", traceback.string(), advice));
-  }
+  if (setup_.advice_on) append_advice(error, setup_.advice_on(failure));
 }
 
 void TrialSession::end(event::WorkerEnded ended) {

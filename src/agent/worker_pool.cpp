@@ -17,8 +17,8 @@ constexpr std::size_t kMaxKilledLoads = 3;
 
 }  // namespace
 
-Value WorkerKind::variables() const {
-  Value::Map variables{{"CUDA_VISIBLE_DEVICES", gpus}};
+Value WorkerKind::variables(GpuVendor vendor) const {
+  Value::Map variables = gpu_variables(vendor, gpus);
   for (const char* name : {"OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS",
                            "NUMEXPR_NUM_THREADS", "RAYON_NUM_THREADS", "TF_NUM_INTRAOP_THREADS"}) {
     variables.emplace_back(name, std::to_string(threads));
@@ -101,7 +101,7 @@ WorkerPool::Entry& WorkerPool::launch(const TemplateKey& key,
   const std::size_t id = ++next_worker_;
   auto process =
       std::make_unique<WorkerProcess>(poller_, id, [&source] { source.on_launch_finished(); });
-  source.launch(id, kind ? kind->variables() : Value::Map(),
+  source.launch(id, kind ? kind->variables(vendor_) : Value::Map(),
                 [launched = process.get()] { return launched->take_ends(); });
   return workers_[id] = {std::move(process), key, kind, system_clock().steady()};
 }
@@ -119,7 +119,7 @@ TemplateProcess& WorkerPool::template_for(const TemplateKey& key) {
   };
   const WorkerKind kind{key.first, key.second ? all_gpus_ : ""};
   auto started = std::make_unique<TemplateProcess>(
-      poller_, program_, kind.variables(),
+      poller_, program_, kind.variables(vendor_),
       TemplateProcess::Callbacks{on_ready,
                                  [this](std::size_t id, const ProcessExit& process_exit) {
                                    on_worker_ended(id, process_exit);

@@ -6,6 +6,7 @@
 #include "agent/template_process.h"
 #include "agent/worker_process.h"
 #include "experiment/console.h"
+#include "os/gpus.h"
 #include "os/limits.h"
 #include "state/agent_settings.h"
 
@@ -15,12 +16,12 @@ namespace waypost {
 // reused only for a trial of the same kind.
 struct WorkerKind {
   std::size_t threads = 1;
-  std::string gpus;  // The value of CUDA_VISIBLE_DEVICES.
+  std::string gpus;  // The devices that it sees, separated by commas.
   // Libraries cache a process's rank. After a change, DTensor would save the wrong slices.
   std::size_t rank = 0;
   std::size_t ranks = 1;
 
-  Value variables() const;
+  Value variables(GpuVendor vendor) const;
   bool operator==(const WorkerKind&) const = default;
 };
 
@@ -44,6 +45,7 @@ class WorkerPool {
   // Ends the idle workers that have run a trial.
   void retire_idle();
   bool any_cleaning_up() const;
+  GpuVendor vendor() const { return vendor_; }
   // Names the system's limit that a process's failure may be due to, or returns an empty string.
   std::string advice_on(std::string_view failure);
 
@@ -73,6 +75,7 @@ class WorkerPool {
   Console& console_;
   TemplateProgram program_;
   std::string all_gpus_;
+  GpuVendor vendor_ = gpu_vendor();
   Reuse reuse_;
   MemoryKillWatch memory_kills_;
   bool explained_spawning_ = false;

@@ -56,6 +56,9 @@ void AgentServer::serve() {
     bucket->presume_reachable();
     bucket->set_timeout(options_.settings.sync.timeout_s);
   }
+  if (!has_found_experiment_) {
+    console_.notice("The bucket is out of reach, so trials here wait for it. " + options_.outage);
+  }
   disk_monitor_.retry_until(INFINITY);
   agent_.emplace(poller_, console_, disk_monitor_, directory_, store_, options_.settings,
                  std::move(options_.agent));
@@ -128,7 +131,12 @@ void AgentServer::start(command::StartTrial start, NodeRanks node_ranks) {
                                             directory_.trial_path(start.directory));
   }
   std::function<void()> fetch_files;
-  if (lacks_initial_checkpoint_) fetch_files = [this] { fetch_initial_checkpoint(); };
+  if (lacks_initial_checkpoint_ || !has_found_experiment_) {
+    fetch_files = [this] {
+      if (!has_found_experiment_) require_experiment_in_bucket();
+      fetch_initial_checkpoint();
+    };
+  }
   attempts_[trial] = std::make_unique<HostedAttempt>(
       link_, *agent_, std::move(start), std::move(node_ranks), std::move(files),
       [this, trial] { ended_.push_back(std::move(attempts_.extract(trial).mapped())); });
@@ -141,6 +149,17 @@ void AgentServer::fetch_initial_checkpoint() {
   Mirror(fs_, *driver_bucket_)
       .fetch(join_path(options_.path, kInitialCheckpointName), Mirror::Accept::kAlsoPlain);
   lacks_initial_checkpoint_ = false;
+}
+
+// Until the bucket has answered once, this node may have no route to it, or reach another store.
+void AgentServer::require_experiment_in_bucket() {
+  if (!directory_.holds_experiment()) {
+    fail(ErrorKind::kStorage,
+         "This node finds no experiment in {}. Every node must reach the same storage as the "
+         "driver.",
+         options_.bucket->url_of(options_.path));
+  }
+  has_found_experiment_ = true;
 }
 
 void AgentServer::hand_over(Value message) {

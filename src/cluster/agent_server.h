@@ -23,6 +23,8 @@ class AgentServer {
     bool is_shared = false;
     // If this is null, a cache at `path` mirrors the controller's directory.
     std::shared_ptr<Bucket> bucket;
+    // Why the bucket could not be reached while the agent started, or an empty string.
+    std::string outage;
     std::uint64_t cache_bytes = 0;
     NodeAgent::Options agent;
   };
@@ -39,6 +41,7 @@ class AgentServer {
   void apply_command(Value message, std::string bytes);
   void start(command::StartTrial start, NodeRanks node_ranks);
   void fetch_initial_checkpoint();
+  void require_experiment_in_bucket();
   void write(Value message);
   void hand_over(Value message);
   void tick(double now);
@@ -57,6 +60,7 @@ class AgentServer {
   Store store_;
   std::mutex initial_mutex_;
   std::atomic<bool> lacks_initial_checkpoint_;
+  std::atomic<bool> has_found_experiment_ = options_.outage.empty();
   std::map<std::size_t, std::unique_ptr<HostedAttempt>> attempts_;
   // An attempt ends inside one of its own methods, so it is destroyed on the loop's next turn.
   std::vector<std::unique_ptr<HostedAttempt>> ended_;

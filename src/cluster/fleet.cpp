@@ -7,8 +7,6 @@
 namespace waypost {
 namespace {
 
-// Ray and Slurm find most dead nodes sooner. The timeouts on silence are for a node that hangs.
-constexpr double kSilenceSeconds = 120;
 constexpr double kStartingSeconds = 1800;  // Ray may be installing packages.
 constexpr double kSilenceAtExitSeconds = 10;
 // This is long enough for the provider to learn why the nodes have gone.
@@ -55,7 +53,7 @@ void Fleet::on_provider_message(const Value& message) {
     if (offer) context_.change_pool([&](ResourcePool& pool) { pool.remove_node(offer.mapped()); });
     callbacks_.on_withdrawn();
   } else if (op == "limits") {
-    limits_ = message;
+    for (const auto& [name, limit] : message.map()) limits_.set(name, limit);
   } else if (op == "no_more_nodes") {
     has_all_nodes_ = true;
     context_.change_pool([](ResourcePool& pool) { pool.settle(); });
@@ -121,9 +119,14 @@ void Fleet::remove_lost(std::size_t id) {
   const NodePtr node = std::move(nodes_.extract(id).mapped());
   if (by_name_[node->name] == id) by_name_.erase(node->name);
   node->link.reset();
+  if (!node->exit_requested && std::exchange(has_all_nodes_, false)) {
+    // The provider may start another agent there, and then says again that all have come.
+    context_.change_pool([](ResourcePool& pool) { pool.settle(false); });
+  }
   mark_leaving(*node);
   // The provider must learn of the loss before the releases, or it would reuse those reservations.
-  send_to_provider(Value::Map{{"op", "lost"}, {"node", node->name}});
+  send_to_provider(
+      Value::Map{{"op", "lost"}, {"node", node->name}, {"as_told", node->exit_requested}});
   if (!node->exit_requested && !failure_) {
     context_.console.notice(text("Node {} was lost.", node->host));
   }
@@ -143,7 +146,9 @@ void Fleet::tick(double now, bool stalled, const Shortage& shortage) {
   for (const auto& [id, node] : nodes_) {
     if (begins_exit) node->send(Value::Map{{"op", "cancel_retries"}});
     if (stalled) node->last_message_at = now;
-    const double timeout = node->has_sent_message ? kSilenceSeconds : kStartingSeconds;
+    const double timeout = node->has_sent_message
+                               ? limits_["silence_s"].as_number().value_or(INFINITY)
+                               : kStartingSeconds;
     if (now - node->last_message_at > (is_exiting_ ? kSilenceAtExitSeconds : timeout)) {
       silent.push_back(id);
     }

@@ -1,6 +1,7 @@
 #include "control/controller.h"
 
 #include "control/command_handler.h"
+#include "control/idle_gpus.h"
 #include "control/result_warnings.h"
 #include "control/settings_warnings.h"
 #include "state/stop_reason.h"
@@ -58,6 +59,7 @@ Controller::Controller(Ledger ledger, ControllerOptions options, Now now)
   }
   if (runs_trials_) {
     warn_of_settings();
+    warn_of_idle_gpus();
   } else {
     halt();
   }
@@ -73,6 +75,16 @@ void Controller::warn_of_settings() {
     ledger_.warn({"ignored", "scheduler",
                   "The population has one trial, so the scheduler has none to clone. Raise "
                   "num_samples, which is the population's size."});
+  }
+}
+
+void Controller::warn_of_idle_gpus() {
+  if (hooks_.resize) return;  // That policy hands the idle GPUs out.
+  const std::size_t ended =
+      state().count(TrialStatus::kTerminated) + state().count(TrialStatus::kError);
+  const std::size_t left = total_trials().value_or(SIZE_MAX) - ended;
+  if (const std::optional<Warning> warning = idle_gpu_warning(ledger_.settings(), pool_, left)) {
+    ledger_.warn(*warning);
   }
 }
 
@@ -184,7 +196,9 @@ void Controller::stop_trial(const Trial& trial, StopCause cause, Now now) {
 }
 
 void Controller::change_pool(const std::function<void(ResourcePool&)>& change) {
+  const std::int64_t gpus = pool_.capacity().units("GPU");
   change(pool_);
+  if (pool_.capacity().units("GPU") >= gpus) warn_of_idle_gpus();
   launcher_.on_pool_changed();
   if (elastic_) elastic_->on_pool_changed();
 }

@@ -79,6 +79,7 @@ class Controller {
 
  private:
   void warn_of_settings();
+  void warn_of_idle_gpus();
   void stop_trial(const Trial& trial, StopCause cause, Now now);
 
   // Each member uses only earlier ones, except through the callbacks given to the evaluator.
@@ -89,7 +90,7 @@ class Controller {
   Rescales rescales_{pool_};
   RetentionEnforcer retention_{ledger_};
   ResultEvaluator evaluator_;
-  TrialRuns runs_{ledger_, retention_, evaluator_, rescales_};
+  TrialRuns runs_{ledger_, retention_, evaluator_, rescales_, pool_};
   Lifecycle lifecycle_;
   TrialLauncher launcher_{ledger_, hooks_, pool_, rescales_, retention_, runs_, lifecycle_};
   Admission admission_;

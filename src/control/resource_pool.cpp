@@ -1,6 +1,7 @@
 #include "control/resource_pool.h"
 
 #include <algorithm>
+#include <numeric>
 
 #include "base/fail.h"
 #include "base/json.h"
@@ -15,6 +16,13 @@ std::int64_t gpu_share(const Resources& each) {
 }
 
 }  // namespace
+
+std::size_t gpus_needed(const Resources& each, std::size_t ranks) {
+  const std::int64_t units = each.units("GPU");
+  if (!each.shares_gpu()) return ranks * static_cast<std::size_t>(units / Resources::kUnit);
+  const auto per_gpu = static_cast<std::size_t>(Resources::kUnit / units);
+  return (ranks + per_gpu - 1) / per_gpu;
+}
 
 std::string describe(const Demand& demand) {
   std::vector<std::string> amounts;
@@ -37,8 +45,12 @@ std::int64_t NodeResources::used(const std::string& name) const {
   return found != used_.end() ? found->second : 0;
 }
 
-std::size_t NodeResources::free_slots_for(const Resources& each) const {
+std::size_t NodeResources::free_slots_for(const Resources& each, Sharing sharing) const {
   std::size_t slots = SIZE_MAX;
+  if (sharing == Sharing::kNone && each.shares_gpu()) {
+    slots = static_cast<std::size_t>(std::ranges::count_if(
+        free_per_gpu_, [share = gpu_share(each)](std::int64_t free) { return free >= share; }));
+  }
   for (const auto& [name, units] : each.all_units())
     slots = std::min(slots, free_slots_in(name, units));
   return slots;
@@ -52,24 +64,28 @@ std::size_t NodeResources::free_slots_in(const std::string& name, std::int64_t u
   return static_cast<std::size_t>(shares / (units / share));
 }
 
-std::size_t NodeResources::slots_for(const Resources& each) const {
-  return NodeResources(capacity_).free_slots_for(each);
+std::size_t NodeResources::slots_for(const Resources& each, Sharing sharing) const {
+  return NodeResources(capacity_).free_slots_for(each, sharing);
 }
 
-void NodeResources::acquire(const Resources& each, std::vector<std::size_t>& gpus) {
-  for (const auto& [name, units] : each.all_units()) used_[name] += units;
+void NodeResources::acquire(const Resources& each, std::size_t ranks, Sharing sharing,
+                            std::vector<std::size_t>& gpus) {
+  for (const auto& [name, units] : each.all_units()) {
+    used_[name] += units * static_cast<std::int64_t>(ranks);
+  }
   const std::int64_t share = gpu_share(each);
   if (share == 0) return;
-  std::vector<std::size_t> picked;
-  for (std::size_t gpu = 0; gpu < free_per_gpu_.size(); ++gpu) {
-    if (free_per_gpu_[gpu] >= share) picked.push_back(gpu);
-  }
+  std::vector<std::size_t> order(free_per_gpu_.size());
+  std::iota(order.begin(), order.end(), 0);
   // The fullest first, which leaves whole devices for trials that need them.
-  std::ranges::stable_sort(picked, {}, [this](std::size_t gpu) { return free_per_gpu_[gpu]; });
-  picked.resize(static_cast<std::size_t>(each.units("GPU") / share));
-  for (const std::size_t gpu : picked) {
-    free_per_gpu_[gpu] -= share;
-    gpus.push_back(gpu);
+  std::ranges::stable_sort(order, {}, [this](std::size_t gpu) { return free_per_gpu_[gpu]; });
+  const std::size_t end = gpus.size() + ranks * static_cast<std::size_t>(each.units("GPU") / share);
+  for (const std::size_t gpu : order) {
+    while (gpus.size() < end && free_per_gpu_[gpu] >= share) {
+      free_per_gpu_[gpu] -= share;
+      gpus.push_back(gpu);
+      if (sharing == Sharing::kNone) break;
+    }
   }
 }
 
@@ -92,6 +108,7 @@ void ResourcePool::remove_node(std::size_t id) {
   nodes_.erase(id);
   capacity_ = {};
   for (const auto& [other, node] : nodes_) capacity_ += node.capacity();
+  known_not_to_fit_.reset();  // With fewer GPUs, ranks may have to share them.
 }
 
 bool ResourcePool::may_grow_for(const Demand& demand) const {
@@ -154,22 +171,36 @@ std::string ResourcePool::why_not_now(const Demand& demand) const {
                 describe_amount(name, machine.used(name)),
                 describe_amount(name, capacity_.units(name)));
   }
-  return {};
+  return text("needs {}, each on a GPU of its own", describe(demand));
 }
 
-std::size_t ResourcePool::slots_for(const Resources& each) const {
+std::size_t ResourcePool::slots_for(const Resources& each, Sharing sharing) const {
   if (each.all_units().empty()) return SIZE_MAX;
   std::size_t slots = 0;
-  for (const auto& [id, node] : nodes_) slots += node.slots_for(each);
+  for (const auto& [id, node] : nodes_) slots += node.slots_for(each, sharing);
   return slots;
+}
+
+std::size_t ResourcePool::gpus_filled_by(const Resources& each) const {
+  std::size_t gpus = 0;
+  for (const auto& [id, node] : nodes_) gpus += gpus_needed(each, node.slots_for(each));
+  return gpus;
+}
+
+// With too few GPUs the ranks share them, which the gloo backend accepts.
+Sharing ResourcePool::sharing_for(const Demand& demand) const {
+  const bool spreads = demand.ranks > 1 && demand.resources.shares_gpu() &&
+                       slots_for(demand.resources, Sharing::kNone) >= demand.ranks;
+  return spreads ? Sharing::kNone : Sharing::kAllowed;
 }
 
 bool ResourcePool::fits(const Demand& demand) const {
   if (demand.ranks == 0 || demand.resources.all_units().empty()) return true;
   if (known_not_to_fit_ == demand) return false;
+  const Sharing sharing = sharing_for(demand);
   std::size_t slots = 0;
   for (const auto& [id, node] : nodes_) {
-    slots += node.free_slots_for(demand.resources);
+    slots += node.free_slots_for(demand.resources, sharing);
     if (slots >= demand.ranks) return true;
   }
   known_not_to_fit_ = demand;
@@ -178,20 +209,22 @@ bool ResourcePool::fits(const Demand& demand) const {
 
 Grant ResourcePool::acquire(const Demand& demand) {
   Grant grant{demand};
+  const Sharing sharing = sharing_for(demand);
   while (grant.nodes.size() < demand.ranks) {
     // The first node that holds all the rest, or else the one that holds most.
     const std::size_t rest = demand.ranks - grant.nodes.size();
     auto chosen = nodes_.end();
     std::size_t taken = 0;
     for (auto each = nodes_.begin(); each != nodes_.end() && taken < rest; ++each) {
-      const std::size_t slots = std::min(rest, each->second.free_slots_for(demand.resources));
-      if (slots > taken) std::tie(chosen, taken) = std::pair(each, slots);
+      const std::size_t slots =
+          std::min(rest, each->second.free_slots_for(demand.resources, sharing));
+      if (slots > taken && std::ranges::count(grant.nodes, each->first) == 0) {
+        std::tie(chosen, taken) = std::pair(each, slots);
+      }
     }
     if (taken == 0) refuse("There is no room for {}.", describe(demand));
-    for (; taken > 0; --taken) {
-      chosen->second.acquire(demand.resources, grant.gpus);
-      grant.nodes.push_back(chosen->first);
-    }
+    chosen->second.acquire(demand.resources, taken, sharing, grant.gpus);
+    grant.nodes.insert(grant.nodes.end(), taken, chosen->first);
   }
   return grant;
 }

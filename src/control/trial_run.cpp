@@ -1,6 +1,7 @@
 #include "control/trial_run.h"
 
 #include "base/clock.h"
+#include "control/failure_advice.h"
 #include "control/result_warnings.h"
 #include "state/ranking.h"
 #include "state/result_view.h"
@@ -273,10 +274,7 @@ void TrialRun::handle(event::WorkerEnded ended, Now /*now*/) {
   if (ended.killed) {
     ledger_.record(fact::Suspended{trial_.index});
   } else if (!ended.error.is_null()) {
-    Retry retry = retry_rule();
-    if (retry == Retry::kIfAllowed && ended.error["repeats"].is_true()) retry = Retry::kNever;
-    if (retry == Retry::kAlways) ended.error.set("interrupted", true);
-    fail_trial(ledger_, trial_, std::move(ended.error), retry);
+    fail(std::move(ended.error));
   } else if (paused) {
     phase_ = Phase::kSuspended;
     ledger_.record(fact::Suspended{trial_.index});
@@ -284,6 +282,26 @@ void TrialRun::handle(event::WorkerEnded ended, Now /*now*/) {
     finish();
   }
   context_.retention.apply(trial_);
+}
+
+void TrialRun::fail(Value error) {
+  Retry retry = retry_rule();
+  if (retry == Retry::kIfAllowed && error["repeats"].is_true()) retry = Retry::kNever;
+  if (retry == Retry::kAlways) error.set("interrupted", true);
+  std::optional<Resources> larger;
+  if (error["out_of_gpu_memory"].is_true() && ledger_.settings().retries_out_of_gpu_memory &&
+      retry != Retry::kNever) {
+    larger = with_larger_gpu_share(grant(), context_.pool);
+  }
+  const std::string advice = gpu_advice(error, grant(), context_.pool, larger.has_value());
+  append_advice(error, advice);
+  if (larger) {
+    // These retries need no limit, since the share doubles each time.
+    retry = Retry::kAlways;
+    ledger_.record(fact::Rescaled{.trial = trial_.index, .resources = larger->to_value()});
+    ledger_.notify(text("Trial {}: {}", trial_.id, advice));
+  }
+  fail_trial(ledger_, trial_, std::move(error), retry);
 }
 
 Retry TrialRun::retry_rule() const {

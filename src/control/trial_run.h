@@ -12,6 +12,7 @@ struct RunContext {
   RetentionEnforcer& retention;
   ResultEvaluator& evaluator;
   Rescales& rescales;
+  const ResourcePool& pool;
   std::map<std::size_t, SaveCosts> save_costs;  // By trial, until the trial ends.
   bool draining = false;                        // Every trial is to save and leave.
   std::string fatal_error;                      // Why the search cannot go on, once it cannot.
@@ -19,7 +20,7 @@ struct RunContext {
 
 enum class Retry : std::uint8_t {
   kIfAllowed,  // The trial runs again, unless it has used up max_failures.
-  kAlways,     // The search is being ended from outside, so the failure does not count.
+  kAlways,     // The failure does not count, since the next attempt is spared its cause.
   kNever,      // Another attempt would fail in the same way.
 };
 
@@ -103,6 +104,7 @@ class TrialRun {
   void reply(command::Reply reply = {});
   void release_reply();
   void finish();
+  void fail(Value error);
   Retry retry_rule() const;
   Value save_error() const;
 

@@ -11,8 +11,8 @@ namespace waypost {
 class TrialRuns {
  public:
   TrialRuns(Ledger& ledger, RetentionEnforcer& retention, ResultEvaluator& evaluator,
-            Rescales& rescales)
-      : context_{ledger, retention, evaluator, rescales} {}
+            Rescales& rescales, const ResourcePool& pool)
+      : context_{ledger, retention, evaluator, rescales, pool} {}
   TrialRuns(const TrialRuns&) = delete;
   TrialRuns& operator=(const TrialRuns&) = delete;
 

@@ -4,7 +4,7 @@
 #include "agent/stall_detector.h"
 #include "agent/trial_group.h"
 #include "driver/driver_commands.h"
-#include "os/machine.h"
+#include "os/gpus.h"
 
 namespace waypost {
 namespace {
@@ -112,6 +112,8 @@ Machine::Machine(const Value& declared) {
   Value amounts =
       Value::Map{{"CPU", allowed_cpus()}, {"GPU", real.size()}, {"memory", allowed_memory_bytes()}};
   for (const auto& [name, amount] : declared.map()) amounts.set(name, amount);
+  is_granted =
+      std::getenv("SLURM_JOB_GPUS") != nullptr || std::getenv("SLURM_STEP_GPUS") != nullptr;
   capacity = NodeResources(Resources(amounts)).capacity();
   // Fake GPUs take turns on the real ones, so that no trial sees a device outside the allocation.
   gpus.resize(static_cast<std::size_t>(capacity.units("GPU") / Resources::kUnit));
@@ -123,7 +125,9 @@ Machine::Machine(const Value& declared) {
 ExecutorSpec local_executor_spec(const Machine& machine, TemplateProgram program) {
   const auto options =
       std::make_shared<NodeAgent::Options>(NodeAgent::Options{std::move(program), machine.gpus});
-  return {ResourcePool(machine.capacity), [options](const ExecutorContext& context) {
+  ResourcePool pool(machine.capacity);
+  if (machine.is_granted) pool.mark_granted();
+  return {std::move(pool), [options](const ExecutorContext& context) {
             return std::make_unique<LocalExecutor>(context, std::move(*options));
           }};
 }

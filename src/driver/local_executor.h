@@ -13,6 +13,7 @@ struct Machine {
   Resources capacity;
   // The device name for each index of a Grant. GPUs declared beyond the machine's own are fake.
   std::vector<std::string> gpus;
+  bool is_granted = false;  // Slurm has granted the GPUs to this process's job.
 };
 
 // Describes an executor that runs trials on this machine, with the NodeAgent in this process.

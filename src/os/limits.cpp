@@ -7,6 +7,7 @@
 #include <utility>
 
 #include "base/text.h"
+#include "os/gpus.h"
 
 namespace waypost {
 namespace {
@@ -78,7 +79,7 @@ bool is_failed_start(std::string_view failure) {
 }
 
 bool is_failed_allocation(std::string_view failure) {
-  return !mentions(failure, {"CUDA out of memory"}) &&
+  return !is_out_of_gpu_memory(failure) &&
          mentions(failure, {"MemoryError", "allocate memory", "bad_alloc", "failed to map segment",
                             "emory allocation", "out of memory while",
                             "error return without exception set"});

@@ -35,6 +35,34 @@ std::optional<std::int64_t> quota_cpus(std::string_view quota, std::string_view 
   return std::max<std::int64_t>(1, *allowed / *per);
 }
 
+// A batch script and an interactive shell have all of the job's share of their node. They have no
+// step id, or one of the few that Slurm reserves.
+bool is_task_of_slurm_step() {
+  constexpr std::int64_t kFirstReservedStep = 0xFFFFFFF0;
+  return variable("SLURM_STEP_ID").value_or(kFirstReservedStep) < kFirstReservedStep;
+}
+
+struct Interface {
+  std::string name;
+  std::string address;
+};
+
+std::vector<Interface> outward_interfaces() {
+  std::vector<Interface> found;
+  ifaddrs* interfaces = nullptr;
+  if (::getifaddrs(&interfaces) != 0) return found;
+  for (const ifaddrs* each = interfaces; each != nullptr; each = each->ifa_next) {
+    if (each->ifa_addr == nullptr || each->ifa_addr->sa_family != AF_INET) continue;
+    if ((each->ifa_flags & IFF_LOOPBACK) != 0) continue;
+    std::array<char, INET_ADDRSTRLEN> address{};
+    const auto* inet = reinterpret_cast<const sockaddr_in*>(each->ifa_addr);
+    ::inet_ntop(AF_INET, &inet->sin_addr, address.data(), address.size());
+    found.push_back({each->ifa_name, address.data()});
+  }
+  ::freeifaddrs(interfaces);
+  return found;
+}
+
 }  // namespace
 
 std::vector<std::string> cgroup_directories(const KernelPaths& paths, std::string_view controller) {
@@ -76,7 +104,7 @@ std::size_t allowed_cpus(const KernelPaths& paths) {
                              read_kernel_file(group + "/cpu.cfs_period_us")));
   }
   tighten(cpus, variable("SLURM_CPUS_ON_NODE"));
-  tighten(cpus, variable("SLURM_CPUS_PER_TASK"));
+  if (is_task_of_slurm_step()) tighten(cpus, variable("SLURM_CPUS_PER_TASK"));
   return static_cast<std::size_t>(cpus);
 }
 
@@ -92,30 +120,10 @@ std::uint64_t allowed_memory_bytes(const KernelPaths& paths) {
   if (const auto per_cpu = variable("SLURM_MEM_PER_CPU")) {
     tighten(bytes, per_cpu, kMiB * static_cast<std::int64_t>(allowed_cpus(paths)));
   }
+  if (const std::int64_t gpus = variable("SLURM_GPUS_ON_NODE").value_or(0); gpus > 0) {
+    tighten(bytes, variable("SLURM_MEM_PER_GPU"), kMiB * gpus);
+  }
   return static_cast<std::uint64_t>(bytes);
-}
-
-std::vector<std::string> allowed_gpus(const KernelPaths& paths) {
-  std::vector<std::string> gpus;
-  if (const char* visible = std::getenv("CUDA_VISIBLE_DEVICES")) {
-    for (const std::string_view padded : split(visible, ',')) {
-      const std::string_view name = trim(padded);
-      const bool valid = parse_integer(name).value_or(-1) >= 0 || name.starts_with("GPU-") ||
-                         name.starts_with("MIG-");
-      if (!valid) break;  // CUDA ignores everything from the first invalid entry on.
-      gpus.emplace_back(name);
-    }
-    return gpus;
-  }
-  // Device files are counted, since asking the driver would make this process unsafe to fork.
-  for (const std::string& name : local_filesystem().list(paths.dev)) {
-    constexpr std::string_view kPrefix = "nvidia";
-    if (name.starts_with(kPrefix) && parse_integer(name.substr(kPrefix.size())) &&
-        ::access(join_path(paths.dev, name).c_str(), R_OK | W_OK) == 0) {
-      gpus.push_back(std::to_string(gpus.size()));
-    }
-  }
-  return gpus;
 }
 
 std::string host_name() {
@@ -125,18 +133,14 @@ std::string host_name() {
 }
 
 std::string host_address() {
-  std::array<char, INET_ADDRSTRLEN> address{"127.0.0.1"};
-  ifaddrs* interfaces = nullptr;
-  if (::getifaddrs(&interfaces) != 0) return address.data();
-  for (const ifaddrs* each = interfaces; each != nullptr; each = each->ifa_next) {
-    if (each->ifa_addr == nullptr || each->ifa_addr->sa_family != AF_INET) continue;
-    if ((each->ifa_flags & IFF_LOOPBACK) != 0) continue;
-    const auto* inet = reinterpret_cast<const sockaddr_in*>(each->ifa_addr);
-    ::inet_ntop(AF_INET, &inet->sin_addr, address.data(), address.size());
-    break;
-  }
-  ::freeifaddrs(interfaces);
-  return address.data();
+  const std::vector<Interface> all = outward_interfaces();
+  return all.empty() ? "127.0.0.1" : all.front().address;
+}
+
+std::string interface_with(const std::string& address) {
+  const std::vector<Interface> all = outward_interfaces();
+  const auto found = std::ranges::find(all, address, &Interface::address);
+  return found != all.end() ? found->name : "";
 }
 
 }  // namespace waypost

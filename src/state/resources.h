@@ -26,6 +26,7 @@ class Resources {
 
   std::int64_t units(const std::string& name) const;
   const std::map<std::string, std::int64_t>& all_units() const { return units_; }
+  bool shares_gpu() const { return units("GPU") > 0 && units("GPU") < kUnit; }
   // Returns the number of whole CPUs, but at least 1.
   std::size_t threads() const;
   Value to_value() const;

@@ -96,6 +96,7 @@ Settings Settings::parse(Value stored) {
       .max_concurrent_trials = optional_limit(stored["max_concurrent_trials"]),
       .max_failures = optional_limit(stored.at("max_failures")),
       .fail_fast = stored["fail_fast"].is_true(),
+      .retries_out_of_gpu_memory = stored["retry_out_of_gpu_memory"].is_true(),
       .time_budget_s = stored["time_budget_s"].as_number(),
       .iteration_budget = stored["iteration_budget"].optional_count(),
       .saving = {.frequency = checkpoints["frequency"].optional_count().value_or(0),

@@ -96,6 +96,7 @@ struct Settings {
 
   std::optional<std::size_t> max_failures;
   bool fail_fast = false;
+  bool retries_out_of_gpu_memory = false;
   std::optional<double> time_budget_s;
   std::optional<std::size_t> iteration_budget;
   double exit_deadline_s = 25;

@@ -1,6 +1,7 @@
 """Starts a search's agent on a cluster's node."""
 
 import contextlib
+import errno
 import fcntl
 import os
 import shutil
@@ -12,7 +13,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from waypost import _buckets, _core
-from waypost._util.errors import WaypostError
+from waypost._util.errors import StorageError, WaypostError
 from waypost._worker import payload
 
 # The settings that the engine reads on a node.
@@ -65,11 +66,13 @@ class Setup:
 
 
 @contextlib.contextmanager
-def opened(setup: Setup, trainable: int, stream: tuple[int, int]) -> Iterator[_core.AgentServer]:
+def opened(
+    setup: Setup, trainable: int, stream: tuple[int, int], address: str
+) -> Iterator[_core.AgentServer]:
     """Yield the agent's server.
 
     `trainable` is the payload's descriptor, and `stream` has the descriptors of the input and the
-    output.
+    output. `address` is the one by which other nodes reach this one.
     """
     if setup.version != _core.VERSION:
         raise WaypostError(
@@ -79,17 +82,14 @@ def opened(setup: Setup, trainable: int, stream: tuple[int, int]) -> Iterator[_c
     sys.path += [entry for entry in setup.search_path if entry not in sys.path]
     is_shared = setup.probe is not None and os.path.exists(setup.probe)
     with contextlib.ExitStack() as stack:
-        path = setup.path
+        path, outage = setup.path, ""
         if not is_shared:
             cache = os.environ["WAYPOST_CACHE_DIR"] = stack.enter_context(_own_cache())
             name = os.path.basename(path)
             path = _buckets.path_here(setup.place) if setup.place else os.path.join(cache, name)
-            if setup.place and not _core.holds_experiment(path):
-                raise WaypostError(
-                    f"This node finds no experiment in {_buckets.shown_path(path)}. Every node "
-                    "must reach the same storage as the driver."
-                )
-        environment = {**os.environ, **setup.variables}
+            if setup.place:
+                outage = _check_bucket(path)
+        environment = {**_interface_for_gloo(address), **os.environ, **setup.variables}
         yield _core.AgentServer(
             {
                 "input": stream[0],
@@ -97,12 +97,37 @@ def opened(setup: Setup, trainable: int, stream: tuple[int, int]) -> Iterator[_c
                 "settings": setup.settings,
                 "path": path,
                 "is_shared": is_shared,
+                "outage": outage,
                 "cache_bytes": setup.cache_bytes,
                 "command": payload.launch_command("template", str(_core.users_descriptor_limit())),
                 "environment": [f"{name}={value}" for name, value in environment.items()],
                 "payload": trainable,
             }
         )
+
+
+def _check_bucket(path: str) -> str:
+    """Return why the bucket is out of reach for now, or an empty string. The agent waits for it."""
+    try:
+        if _core.holds_experiment(path):
+            return ""
+    except StorageError as error:
+        if error.errno != errno.EAGAIN:
+            raise
+        return str(error)
+    raise WaypostError(
+        f"This node finds no experiment in {_buckets.shown_path(path)}. Every node must reach the "
+        "same storage as the driver."
+    )
+
+
+def _interface_for_gloo(address: str) -> dict[str, str]:
+    """gloo listens at the host name's address, which on many systems is a loopback one."""
+    with contextlib.suppress(OSError):
+        if not socket.gethostbyname(socket.gethostname()).startswith("127."):
+            return {}
+    interface = _core.interface_with(address)
+    return {"GLOO_SOCKET_IFNAME": interface} if interface else {}
 
 
 @contextlib.contextmanager

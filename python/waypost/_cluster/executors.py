@@ -1,6 +1,5 @@
 """The executors, which say where a search's trials run."""
 
-import os
 import sys
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
@@ -8,10 +7,11 @@ from datetime import timedelta
 from typing import TYPE_CHECKING, Any
 
 from waypost import _core
-from waypost._cluster import machine
+from waypost._cluster import machine, slurm_job
 from waypost._util import checks
 from waypost._util.errors import UsageError
 from waypost._util.scalars import plain_numbers
+from waypost._util.user_warnings import warn_of_input
 
 if TYPE_CHECKING:
     from waypost._cluster.provider import Provider
@@ -35,10 +35,6 @@ class Executor:
         """A new provider of a cluster's nodes, or None if the trials run on this machine."""
         return None
 
-    def _is_requeued_job(self) -> bool:
-        """Whether a batch system has started this job again, so that it continues its search."""
-        return False
-
     def _warn_of_unused(self) -> None:
         """Warn of the arguments that have no effect on the search that is about to start."""
         if declared := machine.declared_resources():
@@ -53,7 +49,13 @@ class LocalExecutor(Executor):
     """Runs trials on this machine."""
 
     def _warn_of_unused(self) -> None:
-        pass
+        if (nodes := slurm_job.nodes_of_batch_script()) > 1:
+            warn_of_input(
+                "idle",
+                f"This Slurm job has {nodes} nodes, and trials run on only this one. Pass "
+                "executor='slurm' to TuneConfig, or request one node.",
+                "nodes",
+            )
 
     def __repr__(self) -> str:
         return "local"
@@ -131,7 +133,7 @@ class SlurmExecutor(Executor):
 
     def _warn_of_unused(self) -> None:
         super()._warn_of_unused()
-        if not os.environ.get("SLURM_JOB_ID"):
+        if not slurm_job.job_id():
             if self.requeue:
                 checks.ignored(
                     "requeue",
@@ -151,9 +153,6 @@ class SlurmExecutor(Executor):
         from waypost._cluster.slurm_provider import slurm_provider
 
         return slurm_provider(self)
-
-    def _is_requeued_job(self) -> bool:
-        return (os.environ.get("SLURM_RESTART_COUNT") or "0") != "0"
 
 
 EXECUTORS: dict[str, type[Executor]] = {

@@ -5,7 +5,7 @@ The engine sends:
   place    reservation, resources, ranks   Reserve these. It is sent only if `places_trials` is set.
   release  reservation                     Give up a reservation that `place` asked for.
   leaving  node                            The node's agent has been told that its time is up.
-  lost     node                            The node's agent has gone.
+  lost     node, as_told                   The node's agent has gone, on the engine's order or not.
 
 The provider sends:
   agent    node, host, address, gpus,      An agent has started, and `descriptor` leads to it. The
@@ -14,8 +14,9 @@ The provider sends:
   withdraw node                            An offered node is no longer available.
   placed   reservation, placements         Each rank's node and gpus, in answer to `place`.
   limits   max_nodes, wait_for_nodes_s,    How many nodes there can be, how long a trial waits for
-           idle_s                          more, and how long an idle node is kept.
-  no_more_nodes                            Every node that will come has come.
+           idle_s, silence_s               more, and how long an idle or silent node is kept. One
+                                           that is left out stays as it was.
+  no_more_nodes                            Every node that will come has come. A loss undoes this.
   status   text                            What the provider is waiting for.
   notice   text                            A warning for the user.
   fail     text                            Why the search must end.
@@ -33,6 +34,7 @@ from collections.abc import Coroutine
 from typing import Any, BinaryIO
 
 from waypost._cluster.agent import Setup
+from waypost._util.environment import seconds_in
 
 
 class Provider(abc.ABC):
@@ -43,11 +45,15 @@ class Provider(abc.ABC):
 
     # Whether the provider chooses each trial's nodes, in place of the engine.
     places_trials = False
+    # Whether the nodes are this search's alone, so that nobody else can use what it leaves idle.
+    grants_nodes = False
     # Whether the batch job that this process runs in is about to end.
     is_out_of_time = False
 
     def __init__(self, *, shared_storage: bool) -> None:
         self._shared_storage = shared_storage
+        # An agent speaks every 2 s. Ray and Slurm notice a dead node, but not always a hung one.
+        self._silence_s = seconds_in("WAYPOST_NODE_TIMEOUT_S", 120, least=5)
         self.engine_socket, self._socket = socket.socketpair()
         self._thread = threading.Thread(target=self._run, name="waypost-cluster", daemon=True)
         self._tasks: set[asyncio.Task[None]] = set()
@@ -99,6 +105,7 @@ class Provider(abc.ABC):
 
     async def _serve(self) -> None:
         reader, self._writer = await asyncio.open_connection(sock=self._socket.dup())
+        self._send("limits", silence_s=self._silence_s)
         self._spawn(self._open())
         await asyncio.wait([self._spawn(self._listen(reader))])
         for task in list(self._tasks):

@@ -21,10 +21,11 @@ _BULK_PAUSE_MS = 2
 class WaypostAgent:
     """The actor needs two threads: one call may `send` while another waits in `exchange`."""
 
-    def start(self, setup: agent.Setup, payload: Any) -> None:
+    def start(self, setup: agent.Setup, payload: Any, address: str) -> None:
         # Ray may hide the GPUs from an actor that holds none. Each trial is given its own.
-        if os.environ.get("CUDA_VISIBLE_DEVICES") == "":
-            del os.environ["CUDA_VISIBLE_DEVICES"]
+        for name in ("CUDA_VISIBLE_DEVICES", "HIP_VISIBLE_DEVICES"):
+            if os.environ.get(name) == "":
+                del os.environ[name]
         self._socket, theirs = socket.socketpair()
         self._writer = ThreadPoolExecutor(1)
         self._turn = threading.Condition()
@@ -34,7 +35,7 @@ class WaypostAgent:
             file.write(payload)
             file.flush()
             stream = theirs.fileno(), theirs.fileno()
-            server = stack.enter_context(agent.opened(setup, file.fileno(), stream))
+            server = stack.enter_context(agent.opened(setup, file.fileno(), stream, address))
 
         def serve() -> None:
             with stack:

@@ -25,10 +25,6 @@ class Shape(NamedTuple):
     bundle: tuple[tuple[str, float], ...]
     ranks: int
 
-    @classmethod
-    def of(cls, message: dict[str, Any]) -> "Shape":
-        return cls(tuple(message["resources"].items()), message["ranks"])
-
 
 @dataclass(eq=False)
 class _Group:

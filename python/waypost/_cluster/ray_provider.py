@@ -22,6 +22,7 @@ if TYPE_CHECKING:
 _NODE_POLL_SECONDS = 1
 # An idle agent is ended after this long, since it keeps the autoscaler from removing its node.
 _IDLE_SECONDS = 30
+_OVER_HALF = 0.5001  # Ray counts in ten-thousandths.
 _Agent = ray.remote(num_cpus=0, max_concurrency=2, enable_task_events=False)(WaypostAgent)
 
 
@@ -56,15 +57,23 @@ class RayProvider(Provider):
 
     def _on_message(self, op: str, message: dict[str, Any]) -> None:
         if op == "place":
-            self._groups.request(message["reservation"], Shape.of(message))
+            self._groups.request(message["reservation"], self._shape_of(message))
         elif op == "release":
             self._groups.release(message["reservation"])
         elif op == "demand":
-            self._groups.set_demand(Shape.of(message), message["trials"])
+            self._groups.set_demand(self._shape_of(message), message["trials"])
         elif op == "lost":
             self._groups.avoid(message["node"])
             if actor := self._actors.pop(message["node"], None):
                 ray.kill(actor)
+
+    def _shape_of(self, message: dict[str, Any]) -> Shape:
+        """Ray packs fractions onto one GPU, and NCCL refuses two ranks of a trial there."""
+        bundle, ranks = message["resources"], message["ranks"]
+        gpus = sum(node["Resources"].get("GPU", 0) for node in self._nodes.values())
+        if ranks > 1 and "GPU" in bundle and not 0 < gpus < ranks:
+            bundle = {**bundle, "GPU": max(bundle["GPU"], _OVER_HALF)}
+        return Shape(tuple(bundle.items()), ranks)
 
     def _on_placed(self, reservation: int, placements: Placements) -> None:
         nodes = {placement["node"] for placement in placements}
@@ -91,11 +100,11 @@ class RayProvider(Provider):
             gpus=[],
             descriptor=engine_socket.detach(),
         )
-        self._spawn(self._run_agent(actor, host, relay_socket))
+        self._spawn(self._run_agent(actor, host, address, relay_socket))
 
-    async def _run_agent(self, actor: Any, host: str, engine: socket.socket) -> None:
+    async def _run_agent(self, actor: Any, host: str, address: str, engine: socket.socket) -> None:
         try:
-            await actor.start.remote(self._setup, self._stored_payload)
+            await actor.start.remote(self._setup, self._stored_payload, address)
         except RayError as error:
             if isinstance(error, RayTaskError) or getattr(error, "actor_init_failed", False):
                 advice = "Every node needs Waypost installed, and access to the storage."

@@ -11,7 +11,7 @@ import threading
 from typing import BinaryIO
 
 from waypost import _core
-from waypost._cluster import agent
+from waypost._cluster import agent, slurm_job
 
 GREETING = b"waypost-agent "
 # The sizes of the pickled Setup and of the payload, which follow this header.
@@ -20,10 +20,15 @@ LENGTHS = struct.Struct("<QQ")
 _CHUNK_BYTES = 1 << 20
 
 
-def main(resources: str) -> None:
+def main(resources: dict[str, float], is_exclusive_job: bool) -> None:
+    if is_exclusive_job and os.environ["SLURM_STEP_ID"] == "0":
+        # srun --exclusive takes a whole node, and gives its own step one core and no GPU.
+        (share,) = slurm_job.shares()
+        srun = share.srun(job_has_gpus=share.gpus > 0)
+        os.execvpe("srun", [*srun.arguments, *sys.orig_argv], srun.environment)
     stream = os.dup(0), os.dup(1)
     os.dup2(2, 1)  # What a library prints must not reach the engine.
-    machine = _core.describe_machine(json.loads(resources))
+    machine = _core.describe_machine(resources)
     machine["host"] = os.environ.get("SLURMD_NODENAME") or machine["host"]
     machine["address"] = _address_facing_the_driver() or machine["address"]
     os.write(stream[1], b"\n" + GREETING + json.dumps(machine).encode() + b"\n")
@@ -37,7 +42,7 @@ def main(resources: str) -> None:
         for done in range(0, payload_bytes, _CHUNK_BYTES):
             trainable.write(_read(source, min(_CHUNK_BYTES, payload_bytes - done)))
         trainable.flush()
-        with agent.opened(setup, trainable.fileno(), stream) as server:
+        with agent.opened(setup, trainable.fileno(), stream, machine["address"]) as server:
             for number in (signal.SIGUSR1, signal.SIGTERM, signal.SIGHUP):
                 if number != signal.SIGHUP or signal.getsignal(number) != signal.SIG_IGN:
                     signal.signal(number, lambda *_: server.leave())

@@ -4,12 +4,11 @@ import asyncio
 import itertools
 import math
 import os
-import re
 import shutil
-import subprocess
 from datetime import timedelta
 from typing import TYPE_CHECKING, Any
 
+from waypost._cluster import slurm_job
 from waypost._cluster.provider import Provider
 from waypost._cluster.slurm_step import Step
 from waypost._util.errors import UsageError, WaypostError
@@ -24,6 +23,8 @@ _WRITING_SECONDS = 10
 _IDLE_SECONDS = 300
 _MAX_FAILED_STARTS = 3
 _TIME_POLL_SECONDS = 300
+_SLOW_START_SECONDS = 60
+_LONGEST_RESTART_PAUSE_SECONDS = 60
 
 
 def slurm_provider(executor: "SlurmExecutor") -> Provider:
@@ -31,17 +32,12 @@ def slurm_provider(executor: "SlurmExecutor") -> Provider:
         raise UsageError(
             "executor='slurm' needs srun on the PATH. Run this on a login node or in a job."
         )
-    return _InsideJob(executor) if os.environ.get("SLURM_JOB_ID") else _FromLoginNode(executor)
-
-
-def _output_of(*command: str) -> str:
-    done = subprocess.run(command, capture_output=True, text=True, stdin=subprocess.DEVNULL)
-    if done.returncode != 0:
-        raise WaypostError(f"`{' '.join(command)}` failed: {done.stderr.strip()}")
-    return done.stdout.strip()
+    return _InsideJob(executor) if slurm_job.job_id() else _FromLoginNode(executor)
 
 
 class _OnSlurm(Provider):
+    grants_nodes = True
+
     def __init__(self, executor: "SlurmExecutor") -> None:
         super().__init__(shared_storage=executor.shared_storage)
         self._executor = executor
@@ -52,14 +48,23 @@ class _OnSlurm(Provider):
     def _warning_seconds(self) -> int:
         return math.ceil(exit_deadline_s() + _WRITING_SECONDS)
 
-    async def _start_agent(self, step: Step, options: list[str]) -> str | None:
-        """Start an agent. Return its node's name for the engine, or None if it did not start."""
+    async def _start_agent(self, step: Step, gpus: int = 0) -> str | None:
+        """Start an agent. Return its node's name for the engine, or None if it did not start.
+
+        `gpus` is how many the node is known to have.
+        """
         self._steps.add(step)
-        await step.launch(options, plain_numbers(self._executor.resources), self._setup)
+        await step.launch(plain_numbers(self._executor.resources), self._setup)
         machine = await step.handshake(self._setup, self._payload)
         if machine is None:
             await self._wait_for_exit(step)
             return None
+        if len(machine["gpus"]) < gpus:
+            self._send(
+                "notice",
+                text=f"The job has {gpus} GPU(s) on {machine['host']}, and its agent finds only "
+                f"{len(machine['gpus'])}. Check what sets CUDA_VISIBLE_DEVICES there.",
+            )
         name = next(self._names)
         self._send("agent", node=name, descriptor=step.socket.detach(), **machine)
         return name
@@ -75,53 +80,86 @@ class _OnSlurm(Provider):
 
 
 class _InsideJob(_OnSlurm):
+    """Keeps an agent on each of the job's nodes."""
+
     def __init__(self, executor: "SlurmExecutor") -> None:
         self._job = os.environ["SLURM_JOB_ID"]
-        hosts = _output_of("scontrol", "show", "hostnames", os.environ["SLURM_JOB_NODELIST"])
-        # The variable has a form such as "8(x2),4".
-        counts = re.findall(r"(\d+)(?:\(x(\d+)\))?", os.environ["SLURM_JOB_CPUS_PER_NODE"])
-        cpus = [count for count, times in counts for _ in range(int(times or 1))]
-        self._cpus = dict(zip(hosts.split(), cpus, strict=True))
-        self._starting_agents = len(self._cpus)
+        self._shares = slurm_job.shares()
+        self._awaited = {share.host for share in self._shares}
+        self._serving: dict[str, tuple[slurm_job.Share, Step]] = {}
         super().__init__(executor)
 
     async def _open(self) -> None:
         self._send("status", text=f"the agents of job {self._job} are starting")
-        for host in self._cpus:
-            self._spawn(self._serve_on(host))
+        for share in self._shares:
+            self._spawn(self._start_on(share))
         # The search stops early, since at the limit itself srun is ended and kills its step at
         # once.
         while True:
-            left = await asyncio.to_thread(self._seconds_left) - self._warning_seconds
+            try:
+                left = await asyncio.to_thread(slurm_job.seconds_left) - self._warning_seconds
+            except WaypostError:
+                left = 5  # Slurm is busy, so ask again soon.
             if left <= 0:
                 self._send("notice", text=f"Job {self._job} is about to reach its time limit.")
                 self.is_out_of_time = True
                 return
             await asyncio.sleep(min(left, _TIME_POLL_SECONDS))
 
-    def _seconds_left(self) -> float:
-        try:
-            text = _output_of("squeue", "--noheader", f"--jobs={self._job}", "--format=%L")
-        except WaypostError:
-            return self._warning_seconds + 5  # Slurm is busy, so ask again soon.
-        found = re.match(r"(?:(\d+)-)?(?:(\d+):)?(\d+):(\d+)", text)
-        if not found:
-            return 0 if text == "INVALID" else math.inf
-        days, hours, minutes, seconds = (int(part or 0) for part in found.groups())
-        return ((days * 24 + hours) * 60 + minutes) * 60 + seconds
+    async def _start_on(self, share: slurm_job.Share, *, is_quiet: bool = False) -> bool:
+        has_gpus = any(each.gpus for each in self._shares)
+        for by_step in (False, True):
+            step = Step(share.srun(job_has_gpus=has_gpus, gpus_by_step=by_step))
+            note = asyncio.get_running_loop().call_later(
+                _SLOW_START_SECONDS, self._note_slow_start, share, step
+            )
+            name = await self._start_agent(step, share.gpus)
+            note.cancel()
+            if name or "Invalid generic resource" not in step.last_output():
+                break
+        if name:
+            self._serving[name] = share, step
+        elif not is_quiet:
+            self._send("notice", text=f"No agent started on {share.host}:\n{step.last_output()}")
+        self._stop_awaiting(share)
+        return name is not None
 
-    async def _serve_on(self, host: str) -> None:
-        options = [f"--nodelist={host}", f"--cpus-per-task={self._cpus[host]}", "--overlap"]
-        name = await self._start_agent(step := Step(), [*options, "--job-name=waypost"])
-        self._starting_agents -= 1
-        if self._starting_agents == 0:
+    def _note_slow_start(self, share: slurm_job.Share, step: Step) -> None:
+        text = f"The agent on {share.host} has not started after {_SLOW_START_SECONDS} s."
+        self._send("notice", text=f"{text}\n{step.last_output()}".strip())
+
+    def _stop_awaiting(self, share: slurm_job.Share) -> None:
+        self._awaited.discard(share.host)
+        if not self._awaited:
             self._send("status", text="")
             self._send("no_more_nodes")
-        if name is None or not await self._wait_for_exit(step):
-            self._send("notice", text=f"The agent on {host} has ended:\n{step.last_output()}")
 
     def _on_message(self, op: str, message: dict[str, Any]) -> None:
         self.is_out_of_time |= op == "leaving"
+        if op == "lost" and not message["as_told"]:
+            share, step = self._serving.pop(message["node"])
+            self._awaited.add(share.host)
+            self._spawn(self._restart_on(share, step))
+
+    async def _restart_on(self, share: slurm_job.Share, lost: Step) -> None:
+        """Keep trying while the node is the job's, since nobody else can use it."""
+        await lost.stop()
+        self._steps.discard(lost)
+        self._send("notice", text=f"The agent on {share.host} has ended:\n{lost.last_output()}")
+        for failures in itertools.count():
+            if self.is_out_of_time or not await self._still_has(share.host):
+                break
+            if await self._start_on(share, is_quiet=failures > 0):
+                self._send("notice", text=f"Node {share.host} is in use again.")
+                return
+            await asyncio.sleep(min(2**failures, _LONGEST_RESTART_PAUSE_SECONDS))
+        self._stop_awaiting(share)
+
+    async def _still_has(self, host: str) -> bool:
+        try:
+            return any(each.host == host for each in await asyncio.to_thread(slurm_job.shares))
+        except WaypostError:
+            return True  # Slurm is out of reach, perhaps for the same reason as the node.
 
     def after_running_out_of_time(self, has_advanced: bool) -> None:
         if self._executor.requeue and not has_advanced:
@@ -130,7 +168,7 @@ class _InsideJob(_OnSlurm):
                 "the same. Call tune.track in the trainable, or ask for more time."
             )
         if self._executor.requeue:
-            _output_of("scontrol", "requeue", self._job)
+            slurm_job.output_of("scontrol", "requeue", self._job)
 
 
 class _FromLoginNode(_OnSlurm):
@@ -165,7 +203,9 @@ class _FromLoginNode(_OnSlurm):
         )
 
     async def _request(self) -> None:
-        name = await self._start_agent(step := Step(), self._options())
+        is_exclusive = "--exclusive" in self._executor.options
+        step = Step(slurm_job.Srun.of(self._options()), is_exclusive_job=is_exclusive)
+        name = await self._start_agent(step)
         if name is None:
             await self._after_failed_start(step)
         else:

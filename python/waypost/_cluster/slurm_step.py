@@ -14,44 +14,40 @@ from typing import Any, BinaryIO
 
 from waypost._cluster.agent import Setup
 from waypost._cluster.slurm_agent import GREETING, LENGTHS
+from waypost._cluster.slurm_job import Srun
 
 # However the driver dies, srun gets SIGTERM, and so cancels its job even while that is queued.
 _TIED_TO_PARENT = (
     "import ctypes, os, sys; ctypes.CDLL(None).prctl(1, 15); os.execvp(sys.argv[1], sys.argv[1:])"
 )
 _AGENT = (
-    "import sys; sys.path[:] = sys.argv[2:]; "
-    "from waypost._cluster.slurm_agent import main; main(sys.argv[1])"
-)
-# srun would take these as options. They describe the job's own tasks, not an agent.
-_INHERITED_OPTIONS = re.compile(
-    r"SLURM_(N(TASKS|PROCS|NODES)|\w+_PER_(TASK|CORE|SOCKET)|[CG]PU_BIND|DISTRIBUTION|LABELIO"
-    r"|UNBUFFEREDIO|STD(IN|OUT|ERR)MODE)|SRUN_CPUS_PER_TASK"
+    "import json, sys; sys.path[:] = sys.argv[2:]; "
+    "from waypost._cluster.slurm_agent import main; main(**json.loads(sys.argv[1]))"
 )
 _STOP_SECONDS = 10
 _LINES_KEPT = 20
 
 
 class Step:
-    def __init__(self) -> None:
+    def __init__(self, srun: Srun, *, is_exclusive_job: bool = False) -> None:
+        self._srun = srun
+        self._is_exclusive_job = is_exclusive_job
         self._messages: deque[str] = deque(maxlen=_LINES_KEPT)
         self._process: asyncio.subprocess.Process | None = None
         self.socket, self._srun_socket = socket.socketpair()
         self.socket.setblocking(False)
 
-    async def launch(
-        self, options: list[str], resources: Mapping[str, float], setup: Setup
-    ) -> None:
-        srun = ["srun", "--nodes=1", "--ntasks=1", "--export=ALL", "--mpi=none", *options]
+    async def launch(self, resources: Mapping[str, float], setup: Setup) -> None:
         python = [sys.executable, *["-O"] * sys.flags.optimize]
-        agent = [*python, "-c", _AGENT, json.dumps(resources), *setup.search_path]
+        arguments = {"resources": resources, "is_exclusive_job": self._is_exclusive_job}
+        agent = [*python, "-c", _AGENT, json.dumps(arguments), *setup.search_path]
         with self._srun_socket:
             self._process = await asyncio.create_subprocess_exec(
-                *[sys.executable, "-ISc", _TIED_TO_PARENT, *srun, *agent],
+                *[sys.executable, "-ISc", _TIED_TO_PARENT, *self._srun.arguments, *agent],
                 stdin=self._srun_socket.fileno(),
                 stdout=self._srun_socket.fileno(),
                 stderr=asyncio.subprocess.PIPE,
-                env={k: v for k, v in os.environ.items() if not _INHERITED_OPTIONS.match(k)},
+                env=self._srun.environment,
                 start_new_session=True,  # Ctrl-C is for the driver, which saves the trials first.
             )
         self._ended = asyncio.create_task(self._follow(self._process))

@@ -129,10 +129,13 @@ class FailureConfig:
 
     Each trial is retried `max_failures` times, or without limit for -1.
     `fail_fast=True` ends the search at the first failure, and "raise" also raises it.
+    With `retry_out_of_gpu_memory`, a trial that runs out of memory on a shared GPU continues with
+    twice its share, which is no failure.
     """
 
     max_failures: int = 0
     fail_fast: bool | str = False
+    retry_out_of_gpu_memory: bool = False
 
     def __post_init__(self) -> None:
         self._settings()
@@ -146,6 +149,9 @@ class FailureConfig:
             "max_failures": checks.whole("max_failures", self.max_failures, -1),
             "fail_fast": bool(fail_fast),
             "raise_failure": fail_fast == "raise",
+            "retry_out_of_gpu_memory": checks.flag(
+                "retry_out_of_gpu_memory", self.retry_out_of_gpu_memory
+            ),
         }
 
 

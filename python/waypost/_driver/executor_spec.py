@@ -21,11 +21,6 @@ class ExecutorSpec:
         self._provider: Provider | None = None
 
     @property
-    def is_requeued_job(self) -> bool:
-        """Whether this is a requeued batch job, which continues its experiment unasked."""
-        return self._executor._is_requeued_job()
-
-    @property
     def is_out_of_time(self) -> bool:
         return self._provider is not None and self._provider.is_out_of_time
 
@@ -36,6 +31,7 @@ class ExecutorSpec:
             return {
                 "provider": provider.engine_socket.fileno(),
                 "provider_places": provider.places_trials,
+                "provider_grants": provider.grants_nodes,
             }
         environment = {**os.environ, "TUNE_ORIG_WORKING_DIR": os.getcwd()}
         if cache := environment.get("WAYPOST_CACHE_DIR"):

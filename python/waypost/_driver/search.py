@@ -1,6 +1,7 @@
 """Hands a search to the engine, and shows its progress until it ends."""
 
 import contextlib
+import dataclasses
 import os
 import shlex
 import signal
@@ -10,6 +11,7 @@ import time
 from collections.abc import Callable, Iterator
 
 from waypost import _buckets, _core
+from waypost._cluster import slurm_job
 from waypost._display import open_display
 from waypost._display.base import Display
 from waypost._display.summary import print_summary
@@ -49,9 +51,14 @@ def run_search(plan: Plan) -> ResultGrid:
             "Put that call under `if __name__ == '__main__':`."
         )
     relaunch.check_search()
-    with contextlib.ExitStack() as until_the_end:
+    plan.resume = plan.resume or slurm_job.is_requeued()
+    with (
+        contextlib.ExitStack() as after_last_sync,
+        _with_syncer(plan) as plan,
+        contextlib.ExitStack() as until_the_end,
+    ):
         try:
-            return _run(plan, until_the_end)
+            return _run(plan, until_the_end, after_last_sync)
         except (RuntimeError, OSError, MemoryError) as error:
             if not isinstance(error, WaypostError) and (
                 advice := _core.limit_advice(cause := f"{type(error).__name__}: {error}")
@@ -60,12 +67,24 @@ def run_search(plan: Plan) -> ResultGrid:
             raise
 
 
-def _run(plan: Plan, until_the_end: contextlib.ExitStack) -> ResultGrid:
+@contextlib.contextmanager
+def _with_syncer(plan: Plan) -> Iterator[Plan]:
+    if plan.code.syncer is None:
+        yield plan
+        return
+    from waypost._driver.syncing.callback import mirrored
+
+    with mirrored(plan.code.syncer, plan.path, resume=plan.resume) as callback:
+        yield dataclasses.replace(plan, own_callbacks=[callback])
+
+
+def _run(
+    plan: Plan, until_the_end: contextlib.ExitStack, after_last_sync: contextlib.ExitStack
+) -> ResultGrid:
     began = time.monotonic()
     verbose, interrupts = plan.settings["verbose"], Interrupts()
     shown = {**plan.settings, "verbose": 0 if plan.code.progress_reporter else verbose}
     executor = ExecutorSpec(plan.executor)
-    plan.resume = plan.resume or executor.is_requeued_job
     with (
         open_display(_buckets.shown_path(plan.path), shown) as display,
         _noted_as_running(plan.path),
@@ -90,7 +109,8 @@ def _run(plan: Plan, until_the_end: contextlib.ExitStack) -> ResultGrid:
             hooks.host.finish(succeeded=results is not None)
     if interrupts.received:
         if interrupts.received[0] == signal.SIGUSR1:
-            executor.after_running_out_of_time(progress["has_advanced"])
+            # Slurm kills a job that is requeued.
+            after_last_sync.callback(executor.after_running_out_of_time, progress["has_advanced"])
         interrupts.take_effect()
     if plan.settings["scheduler"].get("log_config"):
         write_policies(results, plan.path)

@@ -56,6 +56,7 @@ class FailureSettings(TypedDict):
     max_failures: int
     fail_fast: bool
     raise_failure: bool
+    retry_out_of_gpu_memory: bool
 
 
 class _SyncTimeout(TypedDict, total=False):

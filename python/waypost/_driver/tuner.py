@@ -147,7 +147,7 @@ class Tuner:
         plan.settings = with_inputs(
             plan.settings, plan.function, plan.space, plan.initial_checkpoint
         )
-        self._results = _run_and_upload(plan)
+        self._results = run_search(plan)
         if plan.settings["raise_failure"] and (error := self._results._first_new_error()):
             raise error
         return self._results
@@ -157,15 +157,6 @@ class Tuner:
         if self._results is None:
             raise WaypostError("There are no results yet. Call fit() first.")
         return self._results
-
-
-def _run_and_upload(plan: Plan) -> ResultGrid:
-    if plan.code.syncer is None:
-        return run_search(plan)
-    from waypost._driver.syncing.callback import mirrored
-
-    with mirrored(plan.code.syncer, plan.path, resume=plan.resume) as callback:
-        return run_search(dataclasses.replace(plan, own_callbacks=[callback]))
 
 
 def _complete_restored(plan: Plan) -> None:

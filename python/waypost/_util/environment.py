@@ -1,9 +1,12 @@
 """Warns of environment variables that look like settings, and that have no effect."""
 
+import contextlib
+import math
 import os
 
 from waypost import _core
 from waypost._util import user_warnings
+from waypost._util.errors import UsageError
 
 
 def _names(prefix: str, endings: str) -> list[str]:
@@ -18,7 +21,9 @@ _SWITCHES = [
 ]
 SETTINGS = [
     *_SWITCHES,
-    *_names("WAYPOST_", "CACHE_BYTES CACHE_DIR EXIT_DEADLINE_S MAX_LOG_BYTES SILENCE"),
+    *_names(
+        "WAYPOST_", "CACHE_BYTES CACHE_DIR EXIT_DEADLINE_S MAX_LOG_BYTES NODE_TIMEOUT_S SILENCE"
+    ),
 ]
 # Waypost sets these for a trial, which may run a search of its own.
 FOR_TRIALS = [
@@ -54,6 +59,15 @@ _OF_RAY = {
     }.items()
     for name in names
 }
+
+
+def seconds_in(name: str, default: float, *, least: float = 0) -> float:
+    text = os.environ.get(name) or default
+    with contextlib.suppress(ValueError):
+        if least <= float(text) < math.inf:
+            return float(text)
+    bound = f", at least {least:g}" * (least > 0)
+    raise UsageError(f"{name} must be a number of seconds{bound}, not {text!r}.")
 
 
 def warn_of_ignored_variables() -> None:

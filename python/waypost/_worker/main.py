@@ -174,7 +174,7 @@ def _run_trials(client: _core.TrialClient, payload: payloads.Payload, seeder: Se
         if start["op"] == "exit":
             clean_up_kept(start["seconds"])
             return
-        os.environ["CUDA_VISIBLE_DEVICES"] = start["gpus"]
+        os.environ.update(start.get("gpu_variables", {}))
         seeder.seed(start["seed"], bool(start["gpus"]))
         if _waiting_warnings or payload.has_ranks:
             _introduce(client, payload, start)

@@ -1,7 +1,6 @@
 """Delays the signals that end a job, so that a trial or a run has time to save."""
 
 import functools
-import math
 import os
 import signal
 import sys
@@ -11,7 +10,7 @@ from types import FrameType
 from typing import Any
 
 from waypost import _core
-from waypost._util.errors import UsageError
+from waypost._util.environment import seconds_in
 
 _DEFERRED = (signal.SIGTERM, signal.SIGUSR1, signal.SIGHUP)
 _LOADER_MODULES = (
@@ -19,7 +18,7 @@ _LOADER_MODULES = (
     "torchdata.stateful_dataloader.stateful_dataloader",
 )
 # Slurm and Kubernetes wait 30 s after SIGTERM by default.
-_DEFAULT_DEADLINE = "25"
+_DEFAULT_DEADLINE_SECONDS = 25
 
 
 class SignalDeferral:
@@ -118,10 +117,4 @@ def _reset_handlers_in_children() -> None:
 
 
 def exit_deadline_s() -> float:
-    text = os.environ.get("WAYPOST_EXIT_DEADLINE_S") or _DEFAULT_DEADLINE
-    try:
-        if 0 <= float(text) < math.inf:
-            return float(text)
-    except ValueError:
-        pass
-    raise UsageError(f"WAYPOST_EXIT_DEADLINE_S must be a number of seconds, not {text!r}.")
+    return seconds_in("WAYPOST_EXIT_DEADLINE_S", _DEFAULT_DEADLINE_SECONDS)

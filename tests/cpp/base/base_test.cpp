@@ -10,7 +10,7 @@
 #include "base/threads.h"
 #include "fs/retry_on_full_filesystem.h"
 #include "numeric/objective.h"
-#include "os/machine.h"
+#include "os/gpus.h"
 #include "support/memory_filesystem.h"
 #include "support/support.h"
 
@@ -101,17 +101,33 @@ TEST(Paths, OnlyPathsThatStayInsideAreContained) {
 class MachineLimits : public testing::Test {
  protected:
   void SetUp() override {
-    for (const char* name : {"CUDA_VISIBLE_DEVICES", "SLURM_MEM_PER_NODE", "SLURM_MEM_PER_CPU"}) {
+    for (const char* name :
+         {"CUDA_VISIBLE_DEVICES", "HIP_VISIBLE_DEVICES", "ROCR_VISIBLE_DEVICES", "SLURM_STEP_ID",
+          "SLURM_CPUS_PER_TASK", "SLURM_GPUS_ON_NODE", "SLURM_MEM_PER_NODE", "SLURM_MEM_PER_CPU",
+          "SLURM_MEM_PER_GPU"}) {
       unsetenv(name);
     }
   }
-  void TearDown() override { remove_tree(local_filesystem(), root); }
+  void TearDown() override {
+    SetUp();
+    remove_tree(local_filesystem(), root);
+  }
+  // Makes a processor and three of AMD's GPUs, the second of which belongs to another job.
+  void put_amd_gpus() const {
+    put("/dev/kfd", "");
+    put("/kfd/0/properties", "cpu_cores_count 16\nsimd_count 0\ndrm_render_minor 0\n");
+    for (const int node : {1, 2, 3}) {
+      put(text("/kfd/{}/properties", node),
+          text("simd_count 416\ndrm_render_minor {}\nhive_id 0\n", 127 + node));
+      if (node != 2) put(text("/dev/dri/renderD{}", 127 + node), "");
+    }
+  }
   void put(const std::string& path, std::string_view contents) const {
     put_file(local_filesystem(), root + path, contents);
   }
 
   std::string root = text("{}waypost-{}", testing::TempDir(), fresh_entropy());
-  KernelPaths paths{root + "/proc", root + "/cgroup", root + "/dev"};
+  KernelPaths paths{root + "/proc", root + "/cgroup", root + "/dev", root + "/kfd", root + "/smi"};
 };
 
 TEST_F(MachineLimits, ObeysTheTightestAncestorInCgroupV2) {
@@ -142,6 +158,50 @@ TEST_F(MachineLimits, CountsGpusUnlessTheEnvironmentNamesThem) {
   EXPECT_THAT(allowed_gpus(paths), ElementsAre("3", "GPU-ab"));
   setenv("CUDA_VISIBLE_DEVICES", "", 1);
   EXPECT_THAT(allowed_gpus(paths), IsEmpty());
+}
+
+TEST_F(MachineLimits, CountsAmdGpusAndObeysTheirVariables) {
+  put_amd_gpus();
+  EXPECT_EQ(gpu_vendor(paths), GpuVendor::kAmd);
+  EXPECT_THAT(allowed_gpus(paths), ElementsAre("0", "1"));
+  setenv("ROCR_VISIBLE_DEVICES", "2,5,7", 1);
+  EXPECT_THAT(allowed_gpus(paths), ElementsAre("0", "1", "2"));
+  setenv("CUDA_VISIBLE_DEVICES", "2,5,7", 1);  // As Slurm sets them.
+  EXPECT_THAT(allowed_gpus(paths), ElementsAre("0", "1", "2"));
+  setenv("CUDA_VISIBLE_DEVICES", "1", 1);
+  EXPECT_THAT(allowed_gpus(paths), ElementsAre("1"));
+  setenv("HIP_VISIBLE_DEVICES", "2,0", 1);
+  EXPECT_THAT(allowed_gpus(paths), ElementsAre("2", "0"));
+  EXPECT_EQ(Value(gpu_variables(GpuVendor::kAmd, ""))["HIP_VISIBLE_DEVICES"], "-1");
+}
+
+TEST_F(MachineLimits, PrefersAnNvidiaCardToTheProcessorsOwnGraphics) {
+  put_amd_gpus();
+  put("/dev/nvidia0", "");
+  setenv("ROCR_VISIBLE_DEVICES", "0,1,2", 1);
+  EXPECT_EQ(gpu_vendor(paths), GpuVendor::kNvidia);
+  EXPECT_THAT(allowed_gpus(paths), ElementsAre("0"));
+}
+
+TEST_F(MachineLimits, AsksWindowsForTheGpusOfWsl) {
+  put("/dev/dxg", "");
+  EXPECT_THAT(allowed_gpus(paths), IsEmpty());
+  put("/smi", "#!/bin/sh\nprintf 'GPU 0: A (UUID: GPU-a)\\nGPU 1: B (UUID: GPU-b)\\n'\n");
+  local_filesystem().set_mode(paths.wsl_nvidia_smi, 0755);
+  EXPECT_THAT(allowed_gpus(paths), ElementsAre("0", "1"));
+}
+
+TEST_F(MachineLimits, ABatchScriptHasTheCpusOfAllItsTasks) {
+  const std::size_t all = allowed_cpus(paths);
+  setenv("SLURM_CPUS_PER_TASK", "1", 1);
+  EXPECT_EQ(allowed_cpus(paths), all);
+  setenv("SLURM_STEP_ID", "4294967290", 1);  // The shell of salloc.
+  EXPECT_EQ(allowed_cpus(paths), all);
+  setenv("SLURM_STEP_ID", "0", 1);
+  EXPECT_EQ(allowed_cpus(paths), 1);
+  setenv("SLURM_GPUS_ON_NODE", "3", 1);
+  setenv("SLURM_MEM_PER_GPU", "10", 1);
+  EXPECT_EQ(allowed_memory_bytes(paths), 30 << 20);
 }
 
 TEST(RetryOnFullFileSystem, GoesOnFromTheSameByteOnceThereIsFreeSpace) {

@@ -210,6 +210,33 @@ TEST(ResourcePool, PacksFractionsOntoOneGpuAndNeverSplitsOne) {
   EXPECT_THROW(gpus(1.5), Error);
 }
 
+TEST(ResourcePool, GivesEachRankItsOwnGpuIfItHasThatMany) {
+  const auto halves = [](std::size_t ranks) {
+    return Demand{Resources::demand(Value::Map{{"gpu", 0.5}}), ranks};
+  };
+  ResourcePool pool(Resources(Value::Map{{"GPU", 2}}));
+  const Grant first = pool.acquire(halves(2));
+  const Grant second = pool.acquire(halves(2));
+  EXPECT_THAT(first.gpus, ElementsAre(0, 1));
+  EXPECT_THAT(second.gpus, ElementsAre(0, 1));
+  pool.release(first);
+  pool.release(second);
+  const Grant three = pool.acquire(halves(3));
+  EXPECT_THAT(three.gpus, ElementsAre(0, 0, 1));
+  pool.release(three);
+
+  pool.acquire(halves(1));
+  pool.acquire(halves(1));
+  EXPECT_THAT(pool.why_not_now(halves(2)), HasSubstr("each on a GPU of its own"));
+
+  ResourcePool cluster;
+  cluster.add_node(1, Resources(Value::Map{{"GPU", 2}}));
+  cluster.add_node(2, Resources(Value::Map{{"GPU", 1}}));
+  const Grant spread = cluster.acquire(halves(3));
+  EXPECT_THAT(spread.nodes, ElementsAre(1, 1, 2));
+  EXPECT_THAT(spread.gpus, ElementsAre(0, 1, 0));
+}
+
 TEST(Facts, AnUnknownOneAsksForAnUpgrade) {
   EXPECT_THAT(
       message_of(ErrorKind::kUnsupported, [] { decode_facts(Value::Map{{"fact", "new"}}, {}); }),

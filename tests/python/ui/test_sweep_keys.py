@@ -52,7 +52,8 @@ VALUES = yaml.safe_load("""
      resample_probability: 0.5, keep_in_range: true, constant_grid_search: true, max_concurrent: 3,
      points_to_evaluate: [{x: 0.5}], random_state: 3, n_startup_trials: 3, sync_artifacts: true,
      sync_artifacts_on_checkpoint: false, sync_on_checkpoint: false, sync_period: 3,
-     sync_timeout: 3, iteration_budget: 3, cost: dollars, warm_start: earlier.csv}
+     sync_timeout: 3, iteration_budget: 3, cost: dollars, warm_start: earlier.csv,
+     retry_out_of_gpu_memory: true}
 """)
 DRAWN = {"constant": 3, "choice": [1, 3], "grid_search": [1, 3]}
 ALWAYS_ON = {"sync: sync_artifacts"}  # A trial's files are sent whether or not it asks for that.
