@@ -13,6 +13,7 @@ CORES := $(shell nproc)
 PYTEST = python -m pytest -q -n $(shell expr $(CORES) + 1)
 
 .PHONY: build demo dist check test test-cluster test-frameworks test-all test-install test-live-ray
+.PHONY: test-old-torch prepare-gpu test-gpu
 .PHONY: test-tensorflow sanitize fuzz stress simulate lint format bench clean
 .NOTPARALLEL:
 
@@ -52,10 +53,21 @@ test-frameworks: build
 	@scripts/set-up $(VENV) frameworks
 	python -m pytest -q -n $(CORES) tests/frameworks
 
-test-all: lint test test-cluster test-frameworks sanitize test-live-ray test-tensorflow test-install
+test-all: lint test test-cluster test-frameworks sanitize test-live-ray test-tensorflow
+test-all: test-old-torch test-install
 
 test-live-ray: build
 	python -m pytest -q -m live_ray
+
+test-old-torch: build
+	@scripts/test-old-torch $(VENV) $(TORCH)
+
+prepare-gpu: build
+	@scripts/prepare-gpu
+
+# It runs where there is no network, with the Python that has CUDA's torch, and not .venv's.
+test-gpu:
+	@PATH="$(subst $(abspath $(VENV))/bin:,,$(PATH))" scripts/test-gpu
 
 test-tensorflow: build
 	@scripts/test-tensorflow $(VENV)

@@ -1,4 +1,4 @@
-"""Real Ray and Slurm clusters on loopback, each of two nodes with two CPUs."""
+"""Real Ray and Slurm clusters on loopback, by default of two nodes with two CPUs and two GPUs."""
 
 import contextlib
 import os
@@ -15,6 +15,7 @@ import pytest
 from support.helpers import wait_for
 
 NODES = ("n1", "n2")
+_HOST = socket.gethostname().partition(".")[0]
 
 
 def free_port():
@@ -93,8 +94,8 @@ class RayCluster:
 
 _SLURM_CONF = """\
 ClusterName=test
-SlurmctldHost={host}(127.0.0.1)
-SlurmctldPort={ports[0]}
+SlurmctldHost={host}({address})
+SlurmctldPort={port}
 SlurmUser=root
 AuthType=auth/munge
 StateSaveLocation={root}/state
@@ -109,35 +110,49 @@ JobAcctGatherType=jobacct_gather/none
 MpiDefault=none
 MailProg=/bin/true
 SelectType=select/cons_tres
-SelectTypeParameters=CR_CPU
-SchedulerParameters=sched_interval=1,batch_sched_delay=0
+SchedulerParameters=sched_interval=1,batch_sched_delay=0,bf_interval=1
 SlurmdParameters=config_overrides
 AuthInfo=socket={root}/munge.socket,cred_expire=5
 ReturnToService=2
 KillWait=5
 GresTypes=gpu
-NodeName=n1 NodeHostname={host} NodeAddr=127.0.0.1 Port={ports[1]} CPUs=2 Gres=gpu:2
-NodeName=n2 NodeHostname={host} NodeAddr=127.0.0.1 Port={ports[2]} CPUs=2 Gres=gpu:2
+{settings}
 PartitionName=main Nodes=ALL Default=YES MaxTime=INFINITE State=UP
 """
+
+
+def require_root():
+    if Path("/proc/self/uid_map").read_text().split()[2] == "1":
+        pytest.skip("Slurm's daemons need root, not a user namespace.")
 
 
 class SlurmCluster:
     """A trial finds its node's name in SLURMD_NODENAME."""
 
-    def __init__(self):
-        if Path("/proc/self/uid_map").read_text().split()[2] == "1":
-            pytest.skip("Slurm's daemons need root, not a user namespace.")
+    nodes = NODES
+    address = "127.0.0.1"
+
+    def __init__(self, hardware="CPUs=2", gpus=2, settings=("SelectTypeParameters=CR_CPU",)):
+        require_root()
         # munged refuses a socket in a directory that not everyone can enter.
         self._root = root = Path(tempfile.mkdtemp(prefix="slurm-"))
         root.chmod(0o755)
         (root / "state").mkdir()
         (root / "munge.key").write_bytes(os.urandom(128))
         (root / "munge.key").chmod(0o400)
-        host, ports = socket.gethostname().partition(".")[0], [free_port() for _ in range(3)]
-        (root / "slurm.conf").write_text(_SLURM_CONF.format(root=root, host=host, ports=ports))
+        lines = [f"NodeName={n} {self._place(n)} {hardware} Gres=gpu:{gpus}" for n in self.nodes]
+        (root / "slurm.conf").write_text(
+            _SLURM_CONF.format(
+                root=root,
+                host=_HOST,
+                address=self.address,
+                port=free_port(),
+                settings="\n".join([*settings, *lines]),
+            )
+        )
         # Any devices will do for Slurm to hand out.
-        (root / "gres.conf").write_text("Name=gpu File=/dev/zero\nName=gpu File=/dev/full\n")
+        devices = ("zero", "full", "random", "urandom")[:gpus]
+        (root / "gres.conf").write_text("".join(f"Name=gpu File=/dev/{d}\n" for d in devices))
         (root / "cgroup.conf").write_text(self._cgroup_conf())
         self._patch = pytest.MonkeyPatch()
         self._patch.setenv("SLURM_CONF", str(root / "slurm.conf"))
@@ -146,8 +161,15 @@ class SlurmCluster:
         self._start("munge", "munged", "-F", "-f", f"--socket={root}/munge.socket", *files)
         wait_for((root / "munge.socket").exists)
         self._start("control", "slurmctld", "-D")
-        for name in NODES:
+        for name in self.nodes:
             self.start_node(name)
+
+    def _place(self, name):
+        return f"NodeHostname={_HOST} NodeAddr=127.0.0.1 Port={free_port()}"
+
+    def _on_node(self, name):
+        """What a command begins with to run on that node."""
+        return []
 
     def _cgroup_conf(self):
         """Neither choice needs systemd, and older releases know only the second."""
@@ -165,7 +187,7 @@ class SlurmCluster:
         return self.ask("squeue", "--noheader", f"--states={states}", "--format=%i").split()
 
     def start_node(self, name):
-        self._start(name, "slurmd", "-D", "-N", name)
+        self._start(name, *self._on_node(name), "slurmd", "-D", "-N", name)
 
         def is_up():
             assert self._daemons[name].poll() is None, (self._root / f"{name}.out").read_text()
@@ -184,7 +206,7 @@ class SlurmCluster:
     def restore(self):
         """Undoes what a test left: jobs, and missing nodes."""
         self.ask("scancel", "--user=root")
-        for name in NODES:
+        for name in self.nodes:
             if name not in self._daemons:
                 self.start_node(name)
 

@@ -1,7 +1,6 @@
 import os
 import shutil
 import socket
-import subprocess
 import uuid
 from pathlib import Path
 
@@ -9,11 +8,8 @@ import boto3
 import pytest
 
 import waypost
-from clusters import free_port
 from faulty_proxy import FaultyProxy
-from support.helpers import wait_for
-
-KEY, SECRET = "testing-key", "testing-secret-of-some-length"
+from servers import KEY, SECRET, minio
 
 
 @pytest.fixture(scope="session", autouse=True)
@@ -25,25 +21,8 @@ def only_loopback():
 @pytest.fixture(scope="session")
 def server(tmp_path_factory):
     """Each xdist worker has a server of its own, behind a proxy whose faults are its own too."""
-    port = free_port()
-    settings = {"MINIO_ROOT_USER": KEY, "MINIO_ROOT_PASSWORD": SECRET, "MINIO_UPDATE": "off"}
-    data = tmp_path_factory.mktemp("minio")
-    process = subprocess.Popen(
-        ["minio", "server", data, "--address", f"127.0.0.1:{port}", "--quiet"],
-        env={**os.environ, **settings, "MINIO_BROWSER": "off"},
-    )
-    try:
-
-        def is_listening():
-            assert process.poll() is None
-            with socket.socket() as probe:
-                return probe.connect_ex(("127.0.0.1", port)) == 0
-
-        wait_for(is_listening)
+    with minio(tmp_path_factory.mktemp("minio")) as port:
         yield port
-    finally:
-        process.kill()
-        process.wait()
 
 
 @pytest.fixture

@@ -166,6 +166,18 @@ def test_trials_that_run_together_have_different_gpus(apart, tmp_path):
     assert all(path.stem[-1].isdigit() for path in tmp_path.glob("*.gpu"))
 
 
+def test_ranks_with_fractions_get_different_gpus(apart):
+    def train(config):
+        from trainables import node
+
+        devices = os.environ["CUDA_VISIBLE_DEVICES"].split(",")
+        print(node(), devices[int(os.environ["LOCAL_RANK"])])
+
+    trainable = tune.with_resources(tune.with_workers(train, 2), {"gpu": 0.25})
+    for trial in search(*apart, trainable, num_samples=2).trials:
+        assert len({path.read_text() for path in Path(trial.path).glob("stdout*")}) == 2
+
+
 def test_reused_workers_share_large_parameters_and_clean_up(apart, tmp_path):
     class Sums(tune.Trainable):
         def setup(self, config, data):

@@ -8,6 +8,7 @@ import time
 import pytest
 
 from clusters import SlurmCluster
+from faulty_proxy import FaultyProxy
 from support.background import in_background
 from support.helpers import wait_for
 from trainables import column, node, opened, search
@@ -117,6 +118,27 @@ def test_running_and_queued_jobs_end_with_the_driver(cluster, tmp_path, number):
     driver.send_signal(number)
     assert driver.wait() == (143 if number == signal.SIGTERM else -number)
     wait_for(lambda: not cluster.jobs(), 20)
+
+
+def test_an_agent_that_starts_during_an_outage_waits_for_the_bucket(bucket, server, capfd):
+    with FaultyProxy(server) as of_nodes:
+        of_nodes.fault = lambda request: "reset"
+        option = f"--export=ALL,AWS_ENDPOINT_URL=http://127.0.0.1:{of_nodes.port}"
+        executor, said = SlurmExecutor(options=[option]), []
+        with in_background(search, executor, f"s3://{bucket.name}", num_samples=1) as running:
+            wait_for(lambda: said.append(capfd.readouterr().err) or "out of reach" in "".join(said))
+            of_nodes.reset()
+            assert column(running.result(), "training_iteration") == [[1, 2, 3, 4, 5, 6]]
+
+
+def test_the_only_agent_of_a_job_is_replaced_when_it_dies(cluster, tmp_path):
+    call = f'long_search("slurm", "{tmp_path}", 20, num_samples=1)'
+    job = submit(tmp_path, call, "--nodes=1")
+    wait_for(lambda: steps_made(tmp_path))
+    cluster.ask("scancel", "--signal=KILL", f"{job}.0")
+    wait_for(lambda: job not in cluster.jobs())
+    assert "is in use again" in (tmp_path / f"slurm-{job}.out").read_text()
+    assert opened(tmp_path).results()[0].metrics["training_iteration"] == 20
 
 
 def test_mistakes_are_named(tmp_path, monkeypatch):
