@@ -35,7 +35,8 @@ def train(config):
         restarts = int(os.environ.get("SLURM_RESTART_COUNT", 0))
         # The first trial must still be running when the last fault comes.
         time.sleep(0.5 * ("SLURM_JOB_ID" in os.environ and not restarts))
-        tune.report({"loss": loss.item(), "hosts": " ".join(hosts), "restarts": restarts})
+        place = {"hosts": " ".join(hosts), "cwd": os.getcwd(), "restarts": restarts}
+        tune.report({"loss": loss.item(), **place})
 
 
 def search(executor, storage):
@@ -121,6 +122,8 @@ def check_outcome(durable_at_faults, scratch):
         assert all(torch.equal(ours[name], theirs[name]) for name in theirs)
 
     rows = experiment.results()[0].metrics_dataframe
+    assert all(Path(cwd).is_relative_to(scratch / "disk") for cwd in rows.cwd)
+    assert not list((scratch / "disk").iterdir())  # Each node has its own there.
     assert all(len(set(hosts.split())) == 2 for hosts in rows.hosts)
     assert rows.restarts.iloc[-1] == 1
     # A step that ran again replaces its row, which would then show a later attempt's start.
@@ -148,8 +151,8 @@ def main(scratch):
             job = cluster.ask(
                 *["sbatch", "--parsable", "--nodes=2-3", "--no-kill", "--requeue"],
                 *[f"--chdir={disk}", f"--output={log}", "--open-mode=append"],
-                f"--export=ALL,HOME={disk},WAYPOST_CACHE_DIR={disk},WAYPOST_NODE_TIMEOUT_S=10",
-                f"--wrap=exec {sys.executable} {__file__} --search",
+                f"--wrap=exec env HOME={disk} TMPDIR={disk} WAYPOST_CACHE_DIR={disk} "
+                f"WAYPOST_NODE_TIMEOUT_S=10 {sys.executable} {__file__} --search",
             )
             check_outcome(cause_faults(cluster, job, log), scratch)
     finally:

@@ -120,11 +120,17 @@ def test_running_and_queued_jobs_end_with_the_driver(cluster, tmp_path, number):
     wait_for(lambda: not cluster.jobs(), 20)
 
 
-def test_an_agent_that_starts_during_an_outage_waits_for_the_bucket(bucket, server, capfd):
+def test_an_agent_that_starts_during_an_outage_waits_for_the_bucket(
+    bucket, server, tmp_path, capfd
+):
     with FaultyProxy(server) as of_nodes:
         of_nodes.fault = lambda request: "reset"
-        option = f"--export=ALL,AWS_ENDPOINT_URL=http://127.0.0.1:{of_nodes.port}"
-        executor, said = SlurmExecutor(options=[option]), []
+        prolog = tmp_path / "prolog"
+        prolog.write_text(
+            f"#!/bin/sh\necho export AWS_ENDPOINT_URL=http://127.0.0.1:{of_nodes.port}"
+        )
+        prolog.chmod(0o755)
+        executor, said = SlurmExecutor(options=[f"--task-prolog={prolog}"]), []
         with in_background(search, executor, f"s3://{bucket.name}", num_samples=1) as running:
             wait_for(lambda: said.append(capfd.readouterr().err) or "out of reach" in "".join(said))
             of_nodes.reset()
