@@ -26,7 +26,7 @@ class ObjectStore {
     std::span<const std::string_view> parts;
     std::shared_ptr<const void> owner;
   };
-  // Takes the number of an object's bytes that have arrived so far, or fewer.
+  // Takes the number of an object's bytes that have arrived so far, or an estimate.
   using OnSent = std::function<void(std::uint64_t bytes)>;
   // What is known of a call that has not returned.
   struct Progress {

@@ -44,6 +44,12 @@ def checkpoints_in(bucket):
     return sorted({key.rpartition("/")[0] for key in keys})
 
 
+def download(bucket, directory):
+    for each in bucket.objects.all():
+        (directory / each.key).parent.mkdir(parents=True, exist_ok=True)
+        bucket.download_file(each.key, directory / each.key)
+
+
 def is_upload(request):
     return request.command == "PUT" and "/checkpoint_" in request.path
 
@@ -71,12 +77,27 @@ def test_retention_and_copying_happen_in_the_bucket_and_a_download_opens(bucket,
     (kept,) = checkpoints_in(bucket)
     assert kept.endswith("checkpoint_000005")
     assert sum(size >= 800_000 for _, _, size in proxy.passed) == 1
-    for each in bucket.objects.all():
-        (tmp_path / each.key).parent.mkdir(parents=True, exist_ok=True)
-        bucket.download_file(each.key, tmp_path / each.key)
+    download(bucket, tmp_path)
     assert waypost.open_experiment(tmp_path / "run").verify() == []
     assert sums(tune.ExperimentAnalysis(tmp_path / "run")) == sums(analysis)
     assert len(next(tmp_path.glob("run/trials/*/result.json")).read_text().splitlines()) == 6
+
+
+def test_no_object_is_rewritten_within_a_second(bucket, proxy):
+    written = {}
+
+    def note(request):
+        if request.command == "PUT":
+            written.setdefault(request.path, []).append(time.monotonic())
+
+    proxy.fault = note
+    search(f"s3://{bucket.name}", {"seconds": 0.05})
+    with waypost.CheckpointManager(f"s3://{bucket.name}/loop") as manager:
+        for step in range(3):
+            manager.save(Checkpoint.from_dict({"step": step}))
+    gaps = {path: np.diff(times).min() for path, times in written.items() if len(times) > 1}
+    assert sum(path.endswith((".owner", "000000.jsonl")) for path in gaps) >= 4
+    assert {path for path, gap in gaps.items() if gap < 1} == set()
 
 
 def test_a_half_done_search_copied_into_a_bucket_resumes_and_is_cleaned_up_there(
@@ -226,7 +247,11 @@ def test_a_killed_controller_with_a_wiped_disk_loses_no_uploaded_checkpoint(
         each for each in bucket.objects.all() if "_00000/" in each.key and "manifest" in each.key
     ]
     durable = max(json.load(each.get()["Body"])["about"]["iteration"] for each in manifests)
+    download(bucket, tmp_path / "copy")
+    assert list(tmp_path.glob("copy/run/journal/*_*.jsonl"))  # The pieces that a kill leaves.
+    from_copy = search(tmp_path / "copy", {"steps": 40, "seconds": 0.05})
     resumed = search(f"s3://{bucket.name}", {"steps": 40, "seconds": 0.05})
+    assert sums(from_copy) == sums(resumed)
     assert resumed.trials[0].last_result["iterations_since_restore"] == 40 - durable
     assert sums(resumed) == sums(search(tmp_path, {"steps": 40}))
     assert len(checkpoints_in(bucket)) == 2

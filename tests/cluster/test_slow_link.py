@@ -64,6 +64,13 @@ def test_parts_that_take_longer_than_a_stall_are_sent_once(bucket, link, monkeyp
     assert 16 << 20 < link.passed["up"] < (16 << 20) + 100_000
 
 
+def test_the_progress_of_a_slow_request_shows_before_it_ends(bucket, link):
+    backend = on_obstore.OnObstore(f"s3://{bucket.name}")
+    with in_background(backend.put, "file", bytes(1_500_000)):
+        wait_for(lambda: backend.bytes_sent("file") > 300_000)
+        assert backend.bytes_sent("file") < link.passed["up"] + 100_000
+
+
 def test_a_slow_download_is_fetched_once(bucket, link, tmp_path):
     bucket.put_object(Key="file", Body=(data := os.urandom(2_000_000)))
     assert on_obstore.OnObstore(f"s3://{bucket.name}").download("file", str(tmp_path / "file"))

@@ -41,7 +41,7 @@ class Backend(abc.ABC):
         """A message for the error, and whether trying again may help."""
 
     def bytes_sent(self, key: Any, *_: Any) -> int:
-        """How much of its upload the call with these arguments has sent, or less."""
+        """About how much of its upload the call with these arguments has sent."""
         return 0
 
     def is_link_moving(self) -> bool:

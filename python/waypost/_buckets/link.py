@@ -51,13 +51,28 @@ class Link:
         self._lock = threading.Lock()
         self._connections: dict[int, Connection] = {}
         self._sampled_at = -math.inf
+        self._uploads = 0
+        self.sent_by_each = 0.0  # It grows as a running upload does, if all get an equal share.
+
+    @contextlib.contextmanager
+    def upload(self, stall_seconds: float) -> Iterator["UploadWatch"]:
+        with self._lock:
+            self._uploads += 1
+        try:
+            yield UploadWatch(self, stall_seconds)
+        finally:
+            with self._lock:
+                self._uploads -= 1
 
     def connections(self) -> list[Connection]:
         with self._lock:
             if (now := time.monotonic()) - self._sampled_at >= _SAMPLE_SECONDS:
                 earlier, self._connections = self._connections, dict(self._sample())
                 for inode in earlier.keys() & self._connections.keys():
-                    self._connections[inode].follow(earlier[inode], now)
+                    (later := self._connections[inode]).follow(earlier[inode], now)
+                    if later.moved_at == now and self._uploads:
+                        sent = later.acknowledged - earlier[inode].acknowledged
+                        self.sent_by_each += sent / self._uploads
                 self._sampled_at = now
             return list(self._connections.values())
 
@@ -78,6 +93,10 @@ class UploadWatch:
     def __init__(self, link: Link, stall_seconds: float) -> None:
         self._link, self._stall_seconds = link, stall_seconds
         self._began = self._last_request = self._own_moved = self._any_moved = time.monotonic()
+        self._sent_before = link.sent_by_each
+
+    def estimate_sent(self) -> int:
+        return int(self._link.sent_by_each - self._sent_before)
 
     def note_request(self) -> None:
         """Call this when the upload begins another request."""

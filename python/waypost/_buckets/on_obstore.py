@@ -11,7 +11,7 @@ from typing import Any, Concatenate, ParamSpec, TypeVar
 from waypost._buckets import clients
 from waypost._buckets.backend import Backend
 from waypost._buckets.credentials import CredentialsError
-from waypost._buckets.link import Link, UploadWatch
+from waypost._buckets.link import Link
 from waypost._util.background_call import BackgroundCall
 from waypost._util.errors import UsageError
 from waypost._util.paths import replacing
@@ -175,19 +175,16 @@ class OnObstore(Backend):
         store = self._store("parts" if size > part else "large")
         # If a server or a proxy holds the bytes and passes them on slowly, a longer wait helps.
         stall_seconds = clients.STALL_SECONDS * 2 ** self._stalls[key]
-        watch = UploadWatch(self._link, stall_seconds)
-        is_cut = False
+        is_cut, taken = False, 0
 
         def counted() -> Iterator[Any]:
-            taken = 0
+            nonlocal taken
             for chunk in chunks:
                 if is_cut:
                     raise StalledError
-                # obstore takes a chunk only when it has room, so all but its last parts are sent.
-                self._sent[key] = max(0, taken - (_PARTS_AT_ONCE + 1) * part)
                 watch.note_request()
-                yield chunk
                 taken += len(chunk)
+                yield chunk
             watch.note_request()
 
         def send() -> None:
@@ -200,11 +197,15 @@ class OnObstore(Backend):
             )
 
         try:
-            sending = BackgroundCall(send)
-            while not sending.wait(_WATCH_SECONDS):
-                if is_cut := watch.has_stalled():
-                    self._stalls[key] += 1
-                    raise StalledError(f"Nothing was sent or answered for {stall_seconds:g} s")
+            with self._link.upload(stall_seconds) as watch:
+                sending = BackgroundCall(send)
+                while not sending.wait(_WATCH_SECONDS):
+                    if is_cut := watch.has_stalled():
+                        self._stalls[key] += 1
+                        raise StalledError(f"Nothing was sent or answered for {stall_seconds:g} s")
+                    # obstore takes a chunk only when it has room, so all but a few parts are sent.
+                    least = taken - (_PARTS_AT_ONCE + 2) * part
+                    self._sent[key] = max(least, min(watch.estimate_sent(), taken))
             # The error's traceback refers to the call, and the cycle would keep the chunks in use.
             error, sending.error = sending.error, None
             if error:
