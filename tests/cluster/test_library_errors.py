@@ -2,15 +2,19 @@
 
 import base64
 import json
+import os
 
 import adlfs
 import gcsfs
 import pyarrow.fs
 import pytest
 import s3fs
+from fsspec.implementations.dirfs import DirFileSystem
 
 from clusters import free_port
 from stand_ins import serving, xml_error
+from support.helpers import of
+from waypost import CheckpointManager
 from waypost._buckets.on_fsspec import OnFsspec
 
 AZURE_KEY = base64.b64encode(b"a key for the tests").decode()
@@ -89,3 +93,22 @@ def test_a_service_that_cannot_be_reached_may_come_back(library, monkeypatch, tm
 
 def test_a_mistake_in_the_code_is_final():
     assert not OnFsspec(pyarrow.fs.LocalFileSystem(), "").explain(TypeError("no such option"))[1]
+
+
+def test_adlfs_is_not_asked_for_a_copy_even_inside_a_wrapper(monkeypatch):
+    with serving(lambda request: (202, "", {"x-ms-copy-status": "pending"})) as service:
+        azure = connect("adlfs", service.url, monkeypatch)
+        for filesystem in (azure, DirFileSystem("bucket", azure)):
+            assert not OnFsspec(filesystem, "").copy("bucket/a", "bucket/b")
+    assert not service.requests
+
+
+def test_a_manager_waits_out_an_outage_that_s3fs_gives_up_on(bucket, proxy, monkeypatch):
+    filesystem = connect("s3fs", os.environ["AWS_ENDPOINT_URL"], monkeypatch)
+    with CheckpointManager(f"{bucket.name}/run", storage_filesystem=filesystem) as manager:
+        manager.save(of(step=0))
+        manager.wait()
+        faults = ["reset", "503"] * 2
+        proxy.fault = lambda request: request.command == "PUT" and faults and faults.pop()
+        manager.save(of(step=1))
+    assert (faults, manager.latest().to_dict()) == ([], {"step": 1})
