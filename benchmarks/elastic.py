@@ -69,6 +69,24 @@ def elastic_simulated() -> Iterator[Row]:
         yield against_best(f"{work}, each job sized", "mean_completion", tuned, **queue)
 
 
+def elastic_across_nodes() -> Iterator[Row]:
+    for devices in DEVICES:
+        sizes = [{"size": size} for size in (1, 2, 4, 8, 16)]
+        for work, figure, workload, trials in (
+            ("ASHA", "time", "asha", 4 * devices),
+            ("mean completion in a queue", "mean_completion", "queue", devices * 3 // 2),
+        ):
+            options: dict[str, Any] = {
+                "workload": workload,
+                "devices": devices,
+                "trials": trials,
+                "node_size": 8,
+            }
+            where = f"{work}, {trials} trials on {devices // 8} nodes of 8"
+            for rivals in ([{"hide_nodes": True}], sizes):
+                yield against_best(where, figure, rivals, **options)
+
+
 def planning() -> Iterator[Row]:
     for trials in (1000, 300):
         runs = [
@@ -84,4 +102,4 @@ def planning() -> Iterator[Row]:
         )
 
 
-GROUPS = (rescale, elastic_simulated, planning)
+GROUPS = (rescale, elastic_simulated, elastic_across_nodes, planning)

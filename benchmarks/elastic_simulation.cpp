@@ -4,6 +4,7 @@
 #include <chrono>
 #include <iostream>
 #include <map>
+#include <set>
 
 #include "base/json.h"
 #include "base/overloaded.h"
@@ -19,6 +20,7 @@ constexpr double kArrivalSeconds = 8 * kHour;
 constexpr double kSecondsBetweenLeavingPoints = 2;
 constexpr double kTickSeconds = 10;
 constexpr std::size_t kEpochsPerProfile = 5;
+constexpr double kSlowdownAcrossNodes = 5;
 constexpr BatchRange kBatches{.initial_total = 128,
                               .max_total = 32768,
                               .min_local = 16,
@@ -50,21 +52,22 @@ struct Job {
     return {1, first_noise_scale * growth / static_cast<double>(kBatches.initial_total)};
   }
   Goodput goodput(std::size_t epoch) const { return {model, noise(epoch), kBatches}; }
-  double speedup(std::size_t ranks, std::size_t epoch) const {
-    return goodput(epoch).best({1, ranks}) / goodput(epoch).best({1, 1});
+  double speedup(Placement placement, std::size_t epoch) const {
+    return goodput(epoch).best(placement) / goodput(epoch).best({1, 1});
   }
 
   // The most devices, in powers of two, that it uses at least that efficiently.
   std::size_t tuned_size(double efficiency, std::size_t devices) const {
     std::size_t size = devices;
-    while (size > 1 && speedup(size, epochs / 2) < efficiency * static_cast<double>(size))
+    while (size > 1 && speedup({1, size}, epochs / 2) < efficiency * static_cast<double>(size))
       size /= 2;
     return size;
   }
 };
 
 // "size" is a number of devices for every trial, "efficiency" sizes each by itself, and without
-// either the scheduler is elastic.
+// either the scheduler is elastic. "node_size" divides the devices among nodes, and "hide_nodes"
+// shows them to the controller as one machine all the same.
 class Simulation {
  public:
   explicit Simulation(Value options)
@@ -73,9 +76,10 @@ class Simulation {
         devices_(options_.at("devices").count()),
         trials_(options_.at("trials").count()),
         random_(options_.at("seed").count()),
+        cluster_(pool_of(options_["node_size"].optional_count())),
         controller_({},
                     {.opened = {.settings = settings()},
-                     .pool = ResourcePool(Resources(Value::Map{{"CPU", devices_}})),
+                     .pool = hides_nodes() ? pool_of(std::nullopt) : cluster_,
                      .hooks = hooks()},
                     {}) {
     for (std::size_t i = 0; i < trials_; ++i) {
@@ -122,7 +126,8 @@ class Simulation {
 
   struct Worker {
     Job job;
-    std::size_t ranks = 1;
+    Grant grant;
+    Placement placement;
     std::size_t epoch = 0;
     double share_done = 0;  // Of that epoch.
     double epoch_seconds = 0;
@@ -135,8 +140,23 @@ class Simulation {
   };
 
   Job job_of(const Value& config) const {
-    return is_queue_ ? Job::of_queue(Random(config.at("kind").count())) : Job();
+    Job job = is_queue_ ? Job::of_queue(Random(config.at("kind").count())) : Job();
+    job.model.across_nodes = {kSlowdownAcrossNodes * job.model.within_node.base,
+                              kSlowdownAcrossNodes * job.model.within_node.slope};
+    return job;
   }
+
+  ResourcePool pool_of(std::optional<std::size_t> node_size) const {
+    if (!node_size) return ResourcePool(Resources(Value::Map{{"CPU", devices_}}));
+    ResourcePool pool;
+    for (std::size_t node = 0; node < devices_ / *node_size; ++node) {
+      pool.add_node(node, Resources(Value::Map{{"CPU", *node_size}}));
+    }
+    pool.settle();
+    return pool;
+  }
+
+  bool hides_nodes() const { return options_["hide_nodes"].is_true(); }
 
   bool is_elastic() const { return options_["efficiency"].is_null() && options_["size"].is_null(); }
 
@@ -159,7 +179,10 @@ class Simulation {
         parse_json(is_queue_ ? R"({"kind": "fifo"})" : R"({"kind": "asha", "max_t": 81,
       "time_attr": "training_iteration", "grace_period": 1, "reduction_factor": 3, "brackets": 1,
       "stop_last_trials": true})");
-    if (options_["efficiency"].is_null()) {
+    if (const Value& size = options_["size"]; !size.is_null() && cluster_.is_cluster()) {
+      settings.set("resources", Value::Map{{"CPU", 1}});
+      settings.set("workers", Value::Map{{"min", size}, {"max", size}});
+    } else if (options_["efficiency"].is_null()) {
       settings.set("resources", Value::Map{{"CPU", options_["size"].optional_count().value_or(1)}});
     }
     if (is_elastic()) {
@@ -186,13 +209,7 @@ class Simulation {
   }
 
   void execute(const Command& command) {
-    std::visit(Overloaded{[this](const command::StartTrial& start) {
-                            Worker& worker = workers_[start.trial];
-                            worker.job = job_of(start.config);
-                            worker.ranks = start.grant.ranks * start.grant.resources.threads();
-                            worker.has_profiled = worker.is_leaving = false;
-                            tell(kStartSeconds, event::Tracking{start.trial});
-                          },
+    std::visit(Overloaded{[this](const command::StartTrial& start) { begin(start); },
                           [this](const command::Reply& reply) { go_on(reply); },
                           [this](const command::WriteCheckpoint& write) {
                             tell(kWriteSeconds,
@@ -200,6 +217,19 @@ class Simulation {
                           },
                           [](const auto& /*other*/) {}},
                command);
+  }
+
+  void begin(const command::StartTrial& start) {
+    Worker& worker = workers_[start.trial];
+    worker.job = job_of(start.config);
+    worker.grant = cluster_.acquire(start.grant);
+    worker.placement = {std::set(worker.grant.nodes.begin(), worker.grant.nodes.end()).size(),
+                        start.grant.ranks * start.grant.resources.threads()};
+    worker.has_profiled = worker.is_leaving = false;
+    if (cluster_.is_cluster() && !hides_nodes()) {
+      tell(0, event::Placed{.trial = start.trial, .nodes = worker.placement.nodes});
+    }
+    tell(kStartSeconds, event::Tracking{start.trial});
   }
 
   void go_on(const command::Reply& reply) {
@@ -220,6 +250,7 @@ class Simulation {
     } else if (worker.is_leaving || is_done) {
       if (is_done || reply.decision == Decision::kStop)
         completion_seconds_ += now_ - arrivals_[reply.trial];
+      cluster_.release(worker.grant);
       tell(0, event::WorkerEnded{.trial = reply.trial, .returned = is_done});
     } else {
       train(reply.trial, worker);
@@ -229,17 +260,19 @@ class Simulation {
   void train(std::size_t index, Worker& worker) {
     Random random = random_.fork(index).fork(worker.epoch);
     worker.epoch_seconds = worker.job.epoch_seconds /
-                           worker.job.speedup(worker.ranks, worker.epoch) *
+                           worker.job.speedup(worker.placement, worker.epoch) *
                            (0.9 + 0.2 * random.unit());
     const double left = (1 - worker.share_done) * worker.epoch_seconds;
     const bool is_due = worker.share_done == 0 && worker.epoch % kEpochsPerProfile == 0;
     if (!std::exchange(worker.has_profiled, true) || is_due) {
       tell(std::min(left / 2, 1.0),
-           event::Profiled{index, measure(worker, worker.epoch, random.fork(worker.ranks))});
+           event::Profiled{index,
+                           measure(worker, worker.epoch, random.fork(worker.placement.ranks))});
     }
     worker.stretch_began = now_;
     worker.stretch_end = agenda_.emplace(now_ + left, [this, index] { end_epoch(index); });
-    if (controller_.state().trial(index).wanted_workers.value_or(worker.ranks) != worker.ranks)
+    if (controller_.state().trial(index).wanted_workers.value_or(worker.placement.ranks) !=
+        worker.placement.ranks)
       cut_short(index);
   }
 
@@ -273,12 +306,13 @@ class Simulation {
 
   // Only at the sizes that it has run at, and with an error of 5%.
   static JobProfile measure(Worker& worker, std::size_t epoch, Random random) {
-    const Placement placement{1, worker.ranks};
+    const Placement placement = worker.placement;
     const auto local =
         static_cast<double>(worker.job.goodput(epoch).best_batching(placement).local);
     const double error = std::exp(random.normal() / 20);
-    std::erase_if(worker.timings,
-                  [&](const Timing& each) { return each.placement.ranks == worker.ranks; });
+    std::erase_if(worker.timings, [&](const Timing& each) {
+      return each.placement.ranks == placement.ranks && each.placement.nodes == placement.nodes;
+    });
     worker.timings.push_back({placement, local,
                               error * worker.job.model.step_seconds(placement, local, 0),
                               error * worker.job.model.compute_seconds(local)});
@@ -290,6 +324,7 @@ class Simulation {
   std::size_t devices_;
   std::size_t trials_;
   Random random_;
+  ResourcePool cluster_;  // Where the ranks really are.
   Controller controller_;
   std::vector<double> arrivals_;
   std::map<std::size_t, Worker> workers_;

@@ -8,6 +8,11 @@ namespace {
 // A restart becomes worthwhile as a trial ages, so the best plan changes even without an event.
 constexpr double kReplanSeconds = 0.25;
 
+// The result has as much of each resource as any one node has.
+NodeResources largest_node_of(const ResourcePool& pool) {
+  return NodeResources(pool.clamp_to_largest_node(pool.capacity()));
+}
+
 }  // namespace
 
 ElasticPlanner::ElasticPlanner(Ledger& ledger, const ResourcePool& pool, const Rescales& rescales,
@@ -18,10 +23,12 @@ ElasticPlanner::ElasticPlanner(Ledger& ledger, const ResourcePool& pool, const R
       runs_(runs),
       launcher_(launcher),
       admission_(admission),
-      slots_(pool.slots_for(launcher.default_demand().resources)) {}
+      slots_(pool.slots_for(launcher.default_demand().resources)),
+      largest_node_(largest_node_of(pool)) {}
 
 void ElasticPlanner::on_pool_changed() {
   slots_ = pool_.slots_for(launcher_.default_demand().resources);
+  largest_node_ = largest_node_of(pool_);
   invalidate_plan();
 }
 
@@ -75,6 +82,7 @@ Claimant ElasticPlanner::claim_of(const Trial& trial) const {
   Claimant claim{range.least,
                  std::min({range.most, own_slots, std::max(range.least, pool_.most_ranks())})};
   claim.slots_per_rank = std::min((slots_ + own_slots - 1) / own_slots, slots_ / range.least);
+  claim.ranks_per_node = std::max<std::size_t>(largest_node_.free_slots_for(each), 1);
   const TrialRun* run = runs_.find(trial.index);
   if (run != nullptr && run->has_worker()) claim.current = trial.workers;
   if (trial.is_sized_by_hand || rescales_.has_begun(trial.index)) {
@@ -91,7 +99,7 @@ void ElasticPlanner::plan(const std::vector<const Trial*>& trials, std::vector<C
                           Now now) {
   speeds_.refit_some(now.steady);
   for (std::size_t i = 0; i < trials.size(); ++i) {
-    claims[i].goodput = speeds_.goodput_of(*trials[i]);
+    claims[i].goodput = speeds_.goodput_of(*trials[i], claims[i]);
     if (claims[i].current > 0) {
       claims[i].restart_factor = speeds_.restart_factor_of(*trials[i], now.steady);
     }

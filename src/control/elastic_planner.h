@@ -40,7 +40,8 @@ class ElasticPlanner {
   Admission& admission_;
 
   TrialSpeeds speeds_;
-  std::size_t slots_;                        // How many ranks of the default demand the pool holds.
+  std::size_t slots_;  // How many ranks of the default demand the pool holds.
+  NodeResources largest_node_;
   std::vector<std::size_t> planned_starts_;  // The trials in the plan that had no worker.
   double planned_at_ = 0;
   bool is_plan_stale_ = true;

@@ -88,6 +88,7 @@ struct Placed {
   std::size_t trial = 0;
   std::string host;
   std::string address;
+  std::size_t nodes = 1;  // How many machines its ranks are on. Rank 0 is on `host`.
 };
 
 // The worker and all its processes are done with the trial's resources.

@@ -3,8 +3,6 @@
 #include <algorithm>
 #include <bit>
 
-#include "elastic/allocation.h"
-
 namespace waypost {
 namespace {
 
@@ -20,6 +18,7 @@ constexpr double kRefitSeconds = 30;
 void TrialSpeeds::on_started(const Trial& trial, double now) {
   Record& record = records_[trial.index];
   record.started_at = now;
+  record.nodes = 1;
   record.earlier_seconds = trial.attempt.start_seconds;
   // A first start costs about what a restart will.
   if (!record.stopped_at) record.stopped_at = now;
@@ -36,6 +35,7 @@ void TrialSpeeds::on_training(Record& record, double now) {
 void TrialSpeeds::observe(const Trial& trial, const Event& event, double now) {
   Record& record = records_[trial.index];
   if (std::holds_alternative<event::Tracking>(event)) on_training(record, now);
+  if (const auto* placed = std::get_if<event::Placed>(&event)) record.nodes = placed->nodes;
   if (const auto* profiled = std::get_if<event::Profiled>(&event)) {
     const std::size_t sizes = profiled->profile.timings.size();
     if (sizes == 0) return;
@@ -52,7 +52,7 @@ void TrialSpeeds::observe(const Trial& trial, const Event& event, double now) {
   if (reported == nullptr || record.profile || trial.iteration == trial.attempt.start_iteration)
     return;
   on_training(record, now - 2 * reported->seconds);
-  Mean& mean = record.iterations[trial.workers];
+  Mean& mean = record.iterations[{record.nodes, trial.workers}];
   mean.sum += std::max(reported->seconds, kShortestIteration);
   if (std::has_single_bit(++mean.count)) mark_stale(trial.index);
 }
@@ -73,8 +73,9 @@ void TrialSpeeds::refit_some(double now) {
 
 void TrialSpeeds::refit(Record& record) {
   JobProfile timed{.batches = {kIterationSamples, kIterationSamples}};
-  for (const auto& [ranks, mean] : record.iterations) {
-    timed.timings.push_back({{1, ranks},
+  for (const auto& [placement, mean] : record.iterations) {
+    const auto [nodes, ranks] = placement;
+    timed.timings.push_back({{nodes, ranks},
                              static_cast<double>(kIterationSamples) / static_cast<double>(ranks),
                              mean.sum / static_cast<double>(mean.count)});
   }
@@ -82,13 +83,18 @@ void TrialSpeeds::refit(Record& record) {
       std::make_shared<Curve>(Curve{Goodput(record.profile.value_or(timed))});
 }
 
-std::function<double(std::size_t)> TrialSpeeds::goodput_of(const Trial& trial) const {
+std::function<double(std::size_t)> TrialSpeeds::goodput_of(const Trial& trial,
+                                                           const Claimant& claim) const {
   const auto found = records_.find(trial.index);
-  const bool has_own = found != records_.end() && found->second.curve;
-  return [curve = has_own ? found->second.curve : usual_curve_](std::size_t ranks) {
+  const Record* record = found != records_.end() ? &found->second : nullptr;
+  return [curve = record != nullptr && record->curve ? record->curve : usual_curve_,
+          current = Placement{record != nullptr ? record->nodes : 1, claim.current},
+          ranks_per_node = claim.ranks_per_node](std::size_t ranks) {
     if (!curve) return static_cast<double>(ranks);
-    const auto [known, is_new] = curve->by_ranks.try_emplace(ranks);
-    if (is_new) known->second = curve->goodput.best({1, ranks});
+    const std::size_t nodes =
+        ranks == current.ranks ? current.nodes : 1 + (ranks - 1) / ranks_per_node;
+    const auto [known, is_new] = curve->by_placement.try_emplace({nodes, ranks});
+    if (is_new) known->second = curve->goodput.best({nodes, ranks});
     return known->second;
   };
 }

@@ -5,6 +5,7 @@
 #include <memory>
 
 #include "control/messages.h"
+#include "elastic/allocation.h"
 #include "state/trial.h"
 
 namespace waypost {
@@ -24,15 +25,18 @@ class TrialSpeeds {
   // Refits only the few models that have been stale longest, since a fit takes a millisecond.
   void refit_some(double now);
   // Returns the trial's goodput by number of ranks, in a unit of the trial's own. Until something
-  // has been measured, the goodput is the number of ranks.
-  std::function<double(std::size_t)> goodput_of(const Trial& trial) const;
+  // has been measured, the goodput is the number of ranks. The claim's current size is judged on
+  // the nodes that it has, and any other on as few as can hold it.
+  std::function<double(std::size_t)> goodput_of(const Trial& trial, const Claimant& claim) const;
   double restart_factor_of(const Trial& trial, double now) const;
 
  private:
-  // The goodput at each size, worked out when it is first asked for.
+  using NodesAndRanks = std::pair<std::size_t, std::size_t>;
+
+  // The goodput of each placement, worked out when it is first asked for.
   struct Curve {
     Goodput goodput;
-    std::map<std::size_t, double> by_ranks;
+    std::map<NodesAndRanks, double> by_placement;
   };
 
   struct Mean {
@@ -41,8 +45,9 @@ class TrialSpeeds {
   };
 
   struct Record {
-    std::optional<JobProfile> profile;       // The trial's own timings, which are preferred.
-    std::map<std::size_t, Mean> iterations;  // By ranks.
+    std::optional<JobProfile> profile;  // The trial's own timings, which are preferred.
+    std::map<NodesAndRanks, Mean> iterations;
+    std::size_t nodes = 1;  // How many the latest attempt is on.
     std::shared_ptr<Curve> curve;
     double fitted_at = 0;
     double started_at = 0;

@@ -28,7 +28,9 @@ std::vector<SizeOption> options_of(const Claimant& job, std::size_t spare, std::
   const std::size_t max_ranks = std::min(job.most, job.least + spare / job.slots_per_rank);
   const std::size_t fair_ranks =
       std::clamp((fair_slots + job.slots_per_rank - 1) / job.slots_per_rank, job.least, max_ranks);
-  std::vector<std::size_t> sizes{max_ranks, fair_ranks, fair_ranks - 1, job.current};
+  // A full node is often the best size, since one more rank has to cross the network.
+  std::vector<std::size_t> sizes{max_ranks, fair_ranks, fair_ranks - 1, job.current,
+                                 job.ranks_per_node};
   for (std::size_t size = job.least; size < max_ranks; size += 1 + size / kSizeStepDivisor)
     sizes.push_back(size);
   std::erase_if(sizes, [&](std::size_t size) { return size < job.least || size > max_ranks; });

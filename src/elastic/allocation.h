@@ -1,5 +1,6 @@
 #pragma once
 
+#include <cstdint>
 #include <functional>
 #include <span>
 #include <vector>
@@ -13,7 +14,8 @@ struct Claimant {
   // The ranks that the job has now. A job with none is not running, so a resize costs it nothing.
   std::size_t current = 0;
   std::size_t slots_per_rank = 1;
-  double restart_factor = 1;  // The job's restart_factor().
+  std::size_t ranks_per_node = SIZE_MAX;  // The most ranks that the job can have on one node.
+  double restart_factor = 1;              // The job's restart_factor().
   // Returns the job's goodput with that many ranks, in any unit.
   std::function<double(std::size_t)> goodput;
 };

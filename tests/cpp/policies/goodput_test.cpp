@@ -110,7 +110,10 @@ TEST(GradientNoise, ScalesTheLearningRateByEachRule) {
 }
 
 Claimant scaling_by(double power, std::size_t current = 0, double kept = 1) {
-  return {1, 64, current, 1, kept, [power](std::size_t ranks) { return std::pow(ranks, power); }};
+  return {.most = 64,
+          .current = current,
+          .restart_factor = kept,
+          .goodput = [power](std::size_t ranks) { return std::pow(ranks, power); }};
 }
 
 TEST(Allocation, IsFairerForALowerPower) {
