@@ -3,6 +3,7 @@
 #include "base/json.h"
 #include "fs/files.h"
 #include "journal/inbox.h"
+#include "manager/store_maintenance.h"
 
 namespace waypost {
 namespace {
@@ -22,7 +23,8 @@ Value apply_store_command(ManagedStore& store, const Value& command) {
   if (verb == "gc") {
     const Value& given = command["checkpoints"];
     const ManagerPolicy rules(given.is_null() ? store.settings() : given);
-    return describe_entry_disposals(rules, store.collect(rules)).take("checkpoints");
+    return describe_entry_disposals(rules, StoreMaintenance(store).collect(rules))
+        .take("checkpoints");
   }
   if (verb != "pin" && verb != "unpin") {
     refuse("A CheckpointManager has no command {}.", preview(verb));

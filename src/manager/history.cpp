@@ -73,6 +73,17 @@ void History::apply(Value fact) {
   }
 }
 
+bool meets_damage(JournalReader& reader, RecordCheck check) {
+  const std::optional<Error> error = error_of([&] {
+    reader.read_new([check](const JournalRecord& record) {
+      if (check == RecordCheck::kAlsoOrder) record.parse();
+      return true;
+    });
+  });
+  if (error && error->kind() != ErrorKind::kDamaged) throw Error(*error);
+  return error.has_value();
+}
+
 std::vector<Value> salvage_facts(JournalReader& reader) {
   std::vector<Value> salvaged;
   reader.read_past_damage([&](Value fact) {
@@ -170,14 +181,12 @@ std::size_t HistoryWriter::open() {
   make_directories(fs_, directory_);
   JournalReader reader(fs_, directory_);
   std::vector<Value> salvaged;
-  const std::optional<Error> damage =
-      error_of([&] { reader.read_new([](const JournalRecord& /*record*/) { return true; }); });
-  if (damage && damage->kind() != ErrorKind::kDamaged) throw Error(*damage);
-  if (damage) {
+  const bool is_damaged = meets_damage(reader, RecordCheck::kChecksum);
+  if (is_damaged) {
     notify_(text("Some reported metrics are lost, because {} is damaged.", directory_));
     salvaged = salvage_facts(reader);
   }
-  const JournalPosition end = damage ? reader.last_record_end() : reader.position();
+  const JournalPosition end = is_damaged ? reader.last_record_end() : reader.position();
   auto writer = std::make_unique<JournalWriter>(fs_, directory_, latest_epoch(fs_, directory_) + 1,
                                                 end, fs_.log_file_bytes());
   for (Value& fact : salvaged) writer->append(std::move(fact));

@@ -45,6 +45,10 @@ struct History {
   void apply(Value fact);
 };
 
+// Checking the order means parsing each record, which a resume does not wait for.
+enum class RecordCheck : std::uint8_t { kChecksum, kAlsoOrder };
+// Reads to the end or to the first damage, and returns whether it was the latter.
+bool meets_damage(JournalReader& reader, RecordCheck check);
 // Returns the sound facts after the damage that `reader` has met, ready to be written again.
 std::vector<Value> salvage_facts(JournalReader& reader);
 

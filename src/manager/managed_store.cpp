@@ -182,40 +182,6 @@ std::vector<CatalogEntry> ManagedStore::present_entries() {
   return present;
 }
 
-std::vector<std::string> ManagedStore::verify_all(std::size_t threads) {
-  refresh();
-  std::vector<std::string> problems;
-  for (const CatalogEntry& entry : entries()) {
-    std::optional<Error> error;
-    is_sound(entry, [&](const std::string& path) {
-      error = error_of([&] {
-        if (options_.bucket) store_.forget(path);
-        const Lease reading(fs_, path);
-        check_presence(path);
-        store_.verify(path, threads);
-      });
-      if (error) throw Error(*error);
-    });
-    const std::scoped_lock lock(mutex_);
-    if (error && unsound_.contains(entry.id)) problems.emplace_back(error->what());
-  }
-  return problems;
-}
-
-std::vector<CatalogEntry> ManagedStore::restored_entries(std::size_t threads) {
-  std::unique_lock lock(mutex_);
-  const Catalog dropped{.damaged = catalog_.damaged};
-  lock.unlock();
-  std::vector<CatalogEntry> restored = damaged_entries(records(), root_, dropped);
-  std::erase_if(restored, [&](const CatalogEntry& entry) {
-    const std::optional<Error> error =
-        error_of([&] { store_.verify(join_path(root_, entry.name), threads); });
-    if (error && error->kind() != ErrorKind::kDamaged) throw Error(*error);
-    return error.has_value();
-  });
-  return restored;
-}
-
 std::vector<RetentionEntry> ManagedStore::describe_unwritten(
     const std::vector<CatalogEntry>& unwritten) const {
   const ManagerPolicy rules(catalog_.settings);
@@ -230,14 +196,7 @@ std::vector<RetentionEntry> ManagedStore::describe_unwritten(
 std::vector<std::size_t> ManagedStore::unwanted_ids(const std::vector<CatalogEntry>& unwritten) {
   const std::scoped_lock lock(mutex_);
   if (!planner_) return {};
-  const std::vector<RetentionEntry> described = describe_unwritten(unwritten);
-  return planner_->with_unwritten(0, described, [&](const SeriesIndex& index) {
-    std::vector<std::size_t> ids;
-    for (const RetentionEntry& entry : described) {
-      if (index.verdict(entry.id) == Verdict::kNotKept) ids.push_back(entry.id);
-    }
-    return ids;
-  });
+  return planner_->unwanted_ids(0, describe_unwritten(unwritten));
 }
 
 bool ManagedStore::would_be_among_best(const std::vector<CatalogEntry>& unwritten,
@@ -442,7 +401,6 @@ void ManagedStore::tidy() {
   }
   std::vector<RetentionPlanner::Deletion> deletions;
   if (planner_) deletions = planner_->take_deletions();
-  const std::map<std::size_t, Damage> unsound = unsound_;
   lock.unlock();
   for (const RetentionPlanner::Deletion& deletion : deletions) {
     if (deletion.verdict == Verdict::kOverBudget && deletion.was_the_best) {
@@ -452,66 +410,19 @@ void ManagedStore::tidy() {
     }
     record(catalog_fact::dropped(deletion.key.id, catalog_fact::DropReason::kRetention));
   }
-  for (const auto& [id, damage] : unsound) {
-    if (damage == Damage::kPermanent && catalog_.entries.contains(id)) {
-      record(catalog_fact::dropped(id, catalog_fact::DropReason::kDamaged));
-    }
-  }
+  drop_unsound(Damage::kPermanent);
   delete_dropped();
 }
 
-std::vector<EntryDisposal> ManagedStore::collect(const ManagerPolicy& rules) {
-  // Saves go on during these checks, which keep a damaged checkpoint from displacing a sound one.
-  const std::vector<CatalogEntry> restored = restored_entries(kDiskThreads);
-  if (rules.planner_for(present_entries()).has_deletions() && !options_.bucket) {
-    choose(Order::kNewest, kDiskThreads);
-  }
-  const std::scoped_lock writing(write_mutex_);
-  list_again(restored);
-  std::vector<EntryDisposal> plan =
-      plan_disposals(rules, entries(), damaged_entries(records(), root_, catalog_));
-  for (const EntryDisposal& each : plan) {
-    if (!each.deleted) continue;
-    if (!each.is_damaged) {
-      record(catalog_fact::dropped(each.entry.id, catalog_fact::DropReason::kRetention));
-    } else if (store_.remove(join_path(root_, each.entry.name))) {
-      record(catalog_fact::removed(each.entry.name));
-    }
-  }
-  delete_dropped();
-  sync_journal();
-  for (EntryDisposal& each : plan) {
-    const std::string& name = each.entry.name;
-    if (each.deleted && (catalog_.undeleted.contains(name) || catalog_.damaged.contains(name))) {
-      each.deleted = false;
-      each.is_deferred = true;
-      each.reason = "it is being read or could not be deleted, and goes at the next save or gc";
-    }
-  }
-  return plan;
-}
-
-void ManagedStore::list_again(const std::vector<CatalogEntry>& restored) {
-  for (const CatalogEntry& entry : restored) {
-    if (!catalog_.damaged.contains(entry.name)) continue;
-    std::unique_lock lock(mutex_);
-    unsound_.erase(entry.id);
-    lock.unlock();
-    record(catalog_fact::committed(entry));
-  }
-}
-
-void ManagedStore::correct_catalog(const std::vector<CatalogEntry>& restored) {
-  const std::scoped_lock writing(write_mutex_);
-  list_again(restored);
+void ManagedStore::drop_unsound(std::optional<Damage> only) {
   std::unique_lock lock(mutex_);
   const std::map<std::size_t, Damage> unsound = unsound_;
   lock.unlock();
   for (const auto& [id, damage] : unsound) {
-    if (!catalog_.entries.contains(id)) continue;
-    record(catalog_fact::dropped(id, catalog_fact::DropReason::kDamaged));
+    if (damage == only.value_or(damage) && catalog_.entries.contains(id)) {
+      record(catalog_fact::dropped(id, catalog_fact::DropReason::kDamaged));
+    }
   }
-  sync_journal();
 }
 
 // Looks for missing or truncated files before a deletion, so that a broken checkpoint does not stay

@@ -8,7 +8,7 @@
 
 #include "fs/bucket_files.h"
 #include "journal/journal.h"
-#include "manager/disposals.h"
+#include "manager/policy.h"
 #include "manager/store_scan.h"
 #include "store/leases.h"
 #include "store/recovery.h"
@@ -69,11 +69,6 @@ class ManagedStore {
   std::optional<Chosen> choose_from(std::size_t first_id, std::size_t threads);
   // Returns the checkpoints by rising id. It checks only the sizes of their files.
   std::vector<CatalogEntry> present_entries();
-  // Reads every checkpoint, and returns a message for each that is damaged. In a bucket it reads
-  // the bucket's copies, whatever is in the cache.
-  std::vector<std::string> verify_all(std::size_t threads);
-  // Returns the checkpoints that were dropped as damaged, and are sound again.
-  std::vector<CatalogEntry> restored_entries(std::size_t threads);
 
   // These two say what retention would do if the `unwritten` checkpoints were committed, in a time
   // that does not grow with the store. Only the owner has an answer.
@@ -93,12 +88,6 @@ class ManagedStore {
                      const CheckpointLabel& label);
   // Deletes what the policy does not keep.
   void tidy();
-  // Deletes what `rules` do not keep, and what was dropped as damaged. A checkpoint that is being
-  // read goes later, and is not `deleted` in the result.
-  std::vector<EntryDisposal> collect(const ManagerPolicy& rules);
-  // Drops the checkpoints that have failed a check, and lists the `restored` ones again. It deletes
-  // nothing.
-  void correct_catalog(const std::vector<CatalogEntry>& restored);
   void set_pinned(const std::string& name, bool pinned);
   // Throws unless this process may still write.
   void check_owned();
@@ -106,6 +95,8 @@ class ManagedStore {
   void release();
 
  private:
+  friend class StoreMaintenance;
+
   enum class Phase : std::uint8_t {
     kReader,
     kRecovering,  // This process holds the journal, and has not finished its recovery.
@@ -135,7 +126,8 @@ class ManagedStore {
   template <class Operation>
   void use_journal(const Operation& operation);
   void check_kept_checkpoints();
-  void list_again(const std::vector<CatalogEntry>& restored);
+  // Drops from the journal the checkpoints with that kind of damage, or with any.
+  void drop_unsound(std::optional<Damage> only);
   void delete_dropped();
   bool is_sound(const CatalogEntry& entry, const std::function<void(const std::string&)>& check);
   std::vector<RetentionEntry> describe_unwritten(const std::vector<CatalogEntry>& unwritten) const;

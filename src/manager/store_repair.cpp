@@ -4,6 +4,7 @@
 
 #include "fs/files.h"
 #include "manager/history.h"
+#include "manager/store_maintenance.h"
 
 namespace waypost {
 namespace {
@@ -13,25 +14,13 @@ std::size_t reports_before(const CatalogEntry& entry) {
   return entry.label.cursor["reports"].optional_count().value_or(0);
 }
 
-// Reads to the end of the history, or to its first damage.
-bool meets_damage(JournalReader& reader) {
-  const std::optional<Error> error = error_of([&] {
-    reader.read_new([](const JournalRecord& record) {
-      record.parse();
-      return true;
-    });
-  });
-  if (error && error->kind() != ErrorKind::kDamaged) throw Error(*error);
-  return error.has_value();
-}
-
 std::optional<std::string> history_problem(ManagedStore& store) {
   const std::string directory = join_path(store.root(), kHistoryName);
   if (is_history_lost(store.records(), store.root(), store.entries())) {
     return text("The history {} is missing.", directory);
   }
   JournalReader reader(store.records(), directory);
-  if (!meets_damage(reader)) return std::nullopt;
+  if (!meets_damage(reader, RecordCheck::kAlsoOrder)) return std::nullopt;
   return text("The history {} is damaged at byte {}.", reader.position().segment_path(directory),
               reader.position().offset);
 }
@@ -68,7 +57,7 @@ std::string_view mend_history(ManagedStore& store) {
     return "It now has the metrics that the checkpoints hold. The other reports are lost.";
   }
   JournalReader reader(fs, directory);
-  if (!meets_damage(reader)) return "Another process has mended it.";
+  if (!meets_damage(reader, RecordCheck::kAlsoOrder)) return "Another process has mended it.";
   std::vector<Value> salvaged = salvage_facts(reader);
   write_whole_epoch(fs, directory, latest_epoch(fs, directory) + 1, reader.last_record_end(),
                     std::move(salvaged));
@@ -106,7 +95,8 @@ std::vector<std::string> verify_store(ManagedStore& store, std::size_t threads) 
   for (const auto& each : {journal_problem(scan, store.root()), history_problem(store)}) {
     if (each) problems.push_back(*each);
   }
-  for (std::string& each : store.verify_all(threads)) problems.push_back(std::move(each));
+  for (std::string& each : StoreMaintenance(store).verify_all(threads))
+    problems.push_back(std::move(each));
   return problems;
 }
 
@@ -123,17 +113,17 @@ std::vector<std::string> repair_store(ManagedStore& store, std::size_t threads,
       notes.push_back(text("The journal did not list {}, and has adopted it.", entry.name));
     }
   }
-  for (const std::string& problem : store.verify_all(threads)) {
+  for (const std::string& problem : StoreMaintenance(store).verify_all(threads)) {
     notes.push_back(text("{} It is no longer listed.", problem));
   }
-  const std::vector<CatalogEntry> restored = store.restored_entries(threads);
+  const std::vector<CatalogEntry> restored = StoreMaintenance(store).restored_entries(threads);
   for (const CatalogEntry& entry : restored) {
     notes.push_back(text("{} is sound again, and is listed again.", entry.name));
   }
   const std::optional<std::string> problem = history_problem(store);
   if (notes.empty() && !problem) return notes;
   store.claim(on_wait);
-  store.correct_catalog(restored);
+  StoreMaintenance(store).correct_catalog(restored);
   if (problem) notes.push_back(text("{} {}", *problem, mend_history(store)));
   return notes;
 }

@@ -81,12 +81,23 @@ Verdict RetentionPlanner::verdict(Key key) const {
 }
 
 std::vector<std::size_t> RetentionPlanner::unwanted_ids(const Series& series) const {
-  const std::vector<Verdict> verdicts = judge_series(series.entries, series.rules);
+  return unwanted_among(series.entries, series.index, SeriesIndex(series.rules, series.entries));
+}
+
+std::vector<std::size_t> RetentionPlanner::unwanted_ids(std::size_t series,
+                                                        std::span<const RetentionEntry> unwritten) {
+  return with_unwritten(series, unwritten, [&](const SeriesIndex& index) {
+    return unwanted_among(unwritten, series, index);
+  });
+}
+
+std::vector<std::size_t> RetentionPlanner::unwanted_among(std::span<const RetentionEntry> entries,
+                                                          std::size_t series,
+                                                          const SeriesIndex& index) const {
   std::vector<std::size_t> ids;
-  for (std::size_t i = 0; i < verdicts.size(); ++i) {
-    const RetentionEntry& entry = series.entries[i];
-    if (verdicts[i] == Verdict::kNotKept &&
-        !overall_.would_be_among_best({series.index, entry.id}, entry.overall_score)) {
+  for (const RetentionEntry& entry : entries) {
+    if (index.verdict(entry.id) == Verdict::kNotKept &&
+        !overall_.would_be_among_best({series, entry.id}, entry.overall_score)) {
       ids.push_back(entry.id);
     }
   }

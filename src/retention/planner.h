@@ -49,6 +49,9 @@ class RetentionPlanner {
   // Returns the ids that no count would keep, if all the series' entries were committed. It ignores
   // the budget, because the size of an unwritten checkpoint is not known.
   std::vector<std::size_t> unwanted_ids(const Series& series) const;
+  // The same, for checkpoints that are to be added to a series that `update` has described.
+  std::vector<std::size_t> unwanted_ids(std::size_t series,
+                                        std::span<const RetentionEntry> unwritten);
   // Returns what `ask` says of the series' index, with those unwritten checkpoints added to it.
   template <class Ask>
   auto with_unwritten(std::size_t series, std::span<const RetentionEntry> unwritten,
@@ -63,6 +66,8 @@ class RetentionPlanner {
   std::uint64_t protected_bytes() const { return overall_.protected_bytes(); }
 
  private:
+  std::vector<std::size_t> unwanted_among(std::span<const RetentionEntry> entries,
+                                          std::size_t series, const SeriesIndex& index) const;
   void set_classes(std::size_t series, const std::vector<std::size_t>& ids);
 
   OverallRetention overall_;

@@ -86,15 +86,6 @@ Verdict SeriesIndex::verdict(std::size_t id) const {
   return rules_.keeps_fallbacks ? Verdict::kFallback : Verdict::kNotKept;
 }
 
-std::vector<Verdict> judge_series(std::span<const RetentionEntry> entries,
-                                  const SeriesRules& rules) {
-  const SeriesIndex index(rules, entries);
-  std::vector<Verdict> verdicts;
-  verdicts.reserve(entries.size());
-  for (const RetentionEntry& entry : entries) verdicts.push_back(index.verdict(entry.id));
-  return verdicts;
-}
-
 std::vector<std::size_t> best_and_pinned(std::span<const RetentionEntry> entries,
                                          std::optional<std::size_t> count) {
   const std::vector<std::size_t> order = indexes_best_first(entries);

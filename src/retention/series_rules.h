@@ -92,10 +92,6 @@ class SeriesIndex {
   std::set<std::pair<double, std::size_t>> periods_;  // Each checkpoint's period, and its id.
 };
 
-// Returns a verdict for each entry, in the same order.
-std::vector<Verdict> judge_series(std::span<const RetentionEntry> entries,
-                                  const SeriesRules& rules);
-
 // Returns the indexes of the best `count` entries and of all pinned ones, worst first.
 std::vector<std::size_t> best_and_pinned(std::span<const RetentionEntry> entries,
                                          std::optional<std::size_t> count);

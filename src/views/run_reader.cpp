@@ -5,6 +5,7 @@
 #include "base/json.h"
 #include "base/paths.h"
 #include "journal/claim.h"
+#include "manager/disposals.h"
 #include "manager/store_repair.h"
 #include "views/page_columns.h"
 

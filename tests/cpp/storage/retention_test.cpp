@@ -8,6 +8,15 @@
 namespace waypost {
 namespace {
 
+std::vector<Verdict> judge_series(std::span<const RetentionEntry> entries,
+                                  const SeriesRules& rules) {
+  const SeriesIndex index(rules, entries);
+  std::vector<Verdict> verdicts;
+  verdicts.reserve(entries.size());
+  for (const RetentionEntry& entry : entries) verdicts.push_back(index.verdict(entry.id));
+  return verdicts;
+}
+
 using Scores = std::vector<std::optional<double>>;
 
 // Saves checkpoints a, b, c... and describes each step as "best list/deleted".
