@@ -2,6 +2,7 @@
 
 #include <nanobind/stl/string.h>
 
+#include "base/fail.h"
 #include "base/hash.h"
 #include "fs/durable_rename.h"
 #include "os/machine.h"
@@ -30,6 +31,15 @@ nb::list list_tree(nb::handle directory) {
 
 void bind_files(nb::module_& module) {
   module.def("list_tree", list_tree);
+  module.def("exists", [](nb::handle path) {
+    const std::string target = from_str(path);
+    bool found = false;
+    // Like os.path.exists, it takes a path that it may not inspect for an absent one.
+    without_gil([&] {
+      error_of([&] { found = local_filesystem().stat(target, Links::kFollow).has_value(); });
+    });
+    return found;
+  });
   module.def("hash_bytes", [](nb::handle bytes) { return hash_bytes(view_of(bytes)).hex(); });
   module.def("host_address", [] { return to_python(host_address()); });
   module.def("replace_file", [](nb::handle path, nb::handle contents) {

@@ -7,6 +7,7 @@
 #include "base/json.h"
 #include "experiment/experiment_reader.h"
 #include "fs/files.h"
+#include "os/mounts.h"
 #include "store/layout.h"
 
 namespace waypost {
@@ -76,6 +77,7 @@ bool ExperimentDirectory::replay(const std::function<void(const Fact&)>& visit) 
 
 std::unique_ptr<Journal> ExperimentDirectory::claim(Clock& clock, const ClaimOptions& options,
                                                     IfExists existing, Console& console) const {
+  require_commit_support(path_, bucket_ ? StoreUse::kWritesToCache : StoreUse::kWrites);
   const bool resume = existing == IfExists::kResume;
   // The identity is checked last, since another process may be creating the experiment right now.
   const bool was_vacant = (bucket_ && holds_experiment()) || is_vacant();

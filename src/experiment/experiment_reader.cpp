@@ -2,6 +2,7 @@
 
 #include "base/fail.h"
 #include "experiment/stored_trials.h"
+#include "fs/nfs.h"
 #include "journal/ownership.h"
 
 namespace waypost {
@@ -17,11 +18,13 @@ namespace {
 }  // namespace
 
 void ExperimentReader::refresh() {
-  if (ending_ != Ending::kInvalid && read_new_facts()) return;
-  ++revision_;
-  handlers_.reset();
-  ending_ = Ending::kNoFacts;
-  read_new_facts();
+  retry_if_stale([this] {
+    if (ending_ != Ending::kInvalid && read_new_facts()) return;
+    ++revision_;
+    handlers_.reset();
+    ending_ = Ending::kNoFacts;
+    read_new_facts();
+  });
 }
 
 // Returns false if what the handlers have been given has turned out to be wrong. That cannot

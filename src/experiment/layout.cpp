@@ -2,6 +2,7 @@
 
 #include "base/paths.h"
 #include "base/text.h"
+#include "fs/nfs.h"
 #include "store/layout.h"
 
 namespace waypost {
@@ -11,7 +12,7 @@ constexpr std::string_view kHiddenPrefix = ".waypost";
 
 void scan_entry(FileSystem& fs, const std::string& root, const std::string& path, FileScan& scan) {
   const std::string relative = path.substr(root.size() + 1);
-  if (is_engine_path(relative)) return;
+  if (is_engine_path(relative) || is_silly_renamed(base_name(path))) return;
   // A trial may run a CheckpointManager of its own, whose unfinished saves are not to be copied.
   if (const std::string name = base_name(path); name == kStagingName || name == kLeasesName) return;
   const std::optional<FileInfo> info = fs.stat(path, Links::kKeep);

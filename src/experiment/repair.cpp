@@ -10,6 +10,7 @@
 #include "experiment/salvage.h"
 #include "experiment/settings_copy.h"
 #include "fs/files.h"
+#include "os/mounts.h"
 
 namespace waypost {
 namespace {
@@ -103,6 +104,7 @@ class Repair {
   std::vector<std::string> run(const ClaimOptions& claim, Value default_settings) {
     read_identity();
     require_remains();
+    if (directory_.bucket() == nullptr) require_commit_support(directory_.path());
     Journal journal(directory_.records(), clock_, directory_.journal_path(), claim);
     journal.keep_alive_in_background();
     JournalRemains remains = read_journal_remains(directory_);

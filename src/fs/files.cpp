@@ -5,6 +5,7 @@
 #include "base/fail.h"
 #include "base/random.h"
 #include "fs/durable_rename.h"
+#include "fs/nfs.h"
 
 namespace waypost {
 namespace {
@@ -12,6 +13,7 @@ namespace {
 void walk_below(FileSystem& fs, const std::string& root, const std::string& relative,
                 std::vector<FileInfo>& ancestors, const TreeVisitor& visit) {
   for (const std::string& name : fs.list(join_path(root, relative))) {
+    if (is_silly_renamed(name)) continue;
     const std::string child = join_path(relative, name);
     const std::string path = join_path(root, child);
     const std::optional<FileInfo> info = fs.stat(path, Links::kFollow);
@@ -30,6 +32,16 @@ void walk_below(FileSystem& fs, const std::string& root, const std::string& rela
   }
 }
 
+// Returns whether nothing is left at `path` but deleted files that are still open.
+bool has_only_deleted_files(FileSystem& fs, const std::string& path) {
+  if (is_silly_renamed(base_name(path))) return true;
+  const std::optional<FileInfo> info = fs.stat(path, Links::kKeep);
+  if (!info || info->kind != FileKind::kDirectory) return !info;
+  return std::ranges::all_of(fs.list(path), [&](const std::string& name) {
+    return has_only_deleted_files(fs, join_path(path, name));
+  });
+}
+
 }  // namespace
 
 bool exists(FileSystem& fs, const std::string& path) {
@@ -45,7 +57,8 @@ void make_directories(FileSystem& fs, const std::string& path) {
   if (is_directory(fs, path)) return;
   const std::string parent = parent_path(path);
   if (parent != path) make_directories(fs, parent);
-  if (!fs.make_directory(path) && !is_directory(fs, path)) {
+  // A FUSE filesystem may go on denying a directory that another host has just made.
+  if (!fs.make_directory(path) && exists(fs, path) && !is_directory(fs, path)) {
     fail_storage("create a directory in place of the file", path, ENOTDIR);
   }
   fs.sync_directory(parent);
@@ -65,16 +78,18 @@ std::unique_ptr<File> open_existing(FileSystem& fs, const std::string& path) {
 
 std::optional<std::string> read_file(ReadableFiles& fs, const std::string& path,
                                      std::uint64_t max_bytes) {
-  const std::unique_ptr<File> file = fs.open(path);
-  if (!file) return std::nullopt;
-  const std::uint64_t size = file->info().size;
-  if (size > max_bytes) {
-    fail(ErrorKind::kDamaged, "{} is larger than the limit of {} for such a file.", path,
-         readable_bytes(static_cast<double>(max_bytes)));
-  }
-  std::string contents(size, '\0');
-  contents.resize(file->read(0, contents));
-  return contents;
+  return retry_if_stale([&]() -> std::optional<std::string> {
+    const std::unique_ptr<File> file = fs.open(path);
+    if (!file) return std::nullopt;
+    const std::uint64_t size = file->info().size;
+    if (size > max_bytes) {
+      fail(ErrorKind::kDamaged, "{} is larger than the limit of {} for such a file.", path,
+           readable_bytes(static_cast<double>(max_bytes)));
+    }
+    std::string contents(size, '\0');
+    contents.resize(file->read(0, contents));
+    return contents;
+  });
 }
 
 void replace_file(FileSystem& fs, const std::string& path, std::string_view contents,
@@ -107,7 +122,14 @@ void remove_tree(FileSystem& fs, const std::string& path) {
   if (info->kind == FileKind::kDirectory) {
     for (const std::string& name : fs.list(path)) remove_tree(fs, join_path(path, name));
   }
-  fs.remove(path);
+  try {
+    fs.remove(path);
+  } catch (const Error& error) {
+    // NFS removes such a file when it is closed. The directories above it stay, and are empty.
+    const bool is_held = error.system_code() == ENOTEMPTY ||
+                         (error.system_code() == EBUSY && is_silly_renamed(base_name(path)));
+    if (!is_held || !has_only_deleted_files(fs, path)) throw;
+  }
 }
 
 void walk_tree(FileSystem& fs, const std::string& root, const TreeVisitor& visit) {

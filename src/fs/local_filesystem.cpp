@@ -14,7 +14,8 @@
 
 #include "base/descriptor.h"
 #include "base/fail.h"
-#include "fs/filesystem.h"
+#include "base/paths.h"
+#include "fs/nfs.h"
 
 namespace waypost {
 namespace {
@@ -174,11 +175,42 @@ Descriptor open_path(const std::string& path, int flags,
 
 // The error names both paths, because either directory may be at fault.
 [[noreturn]] void fail_rename(const std::string& from, const std::string& to, int code) {
+  if (code == EMFILE) {
+    // A rename opens no file. This is how gcsfuse refuses one that is above its --rename-dir-limit.
+    throw Error(ErrorKind::kStorage,
+                text("Cannot rename {} to {}: this filesystem does not rename a directory of that "
+                     "many files. If it is a mounted bucket, give the bucket's URI instead.",
+                     from, to),
+                code);
+  }
   fail_storage("rename", text("{} to {}", from, to), code);
 }
 
-class LocalFileSystem final : public FileSystem {
+class LocalFileSystem final : public CachingFileSystem {
  public:
+  // Lustre, GPFS and CephFS keep their clients' caches right by themselves.
+  bool is_cached(const std::string& path) override {
+    struct stat status{};
+    if (::stat(path.c_str(), &status) != 0) {
+      if (!is_absent(errno)) return errno == ESTALE;
+      const std::string parent = parent_path(path);
+      return parent != path && is_cached(parent);
+    }
+    // A statfs is a request to the server, so each thread keeps its latest answer.
+    thread_local std::optional<std::pair<dev_t, bool>> latest;
+    if (latest && latest->first == status.st_dev) return latest->second;
+    struct statfs filesystem{};
+    if (::statfs(path.c_str(), &filesystem) != 0) return errno == ESTALE;
+    return latest.emplace(status.st_dev, filesystem.f_type == NFS_SUPER_MAGIC).second;
+  }
+
+  void revalidate(const std::string& path) override {
+    struct statx status{};
+    if (::statx(AT_FDCWD, path.c_str(), AT_STATX_FORCE_SYNC, STATX_CTIME, &status) == 0) return;
+    // Before Linux 4.11, only an open asks the server, and only without the mount option nocto.
+    if (!is_absent(errno)) open_path(path, O_RDONLY | O_NONBLOCK);
+  }
+
   std::unique_ptr<File> create(const std::string& path) override {
     Descriptor file = open_path(path, O_WRONLY | O_CREAT | O_EXCL);
     if (!file.valid() && errno == EEXIST) return nullptr;
@@ -257,8 +289,8 @@ class LocalFileSystem final : public FileSystem {
       return true;
     }
     if (errno == EEXIST) return false;
-    // NFS and most FUSE filesystems lack the flag.
-    if (errno != EINVAL && errno != ENOSYS) fail_rename(from, to, errno);
+    // NFS, Lustre and most FUSE filesystems lack the flag.
+    if (errno != EINVAL && errno != ENOSYS && errno != EOPNOTSUPP) fail_rename(from, to, errno);
     if (stat(to, Links::kKeep)) return false;
     replace(from, to);
     return true;
@@ -294,6 +326,8 @@ std::string_view advice_for(int code) {
       return " Fix its permissions, or choose another path.";
     case EMFILE:
       return " Raise the limit with `ulimit -n`.";
+    case ESTALE:
+      return " Another machine has deleted or replaced it, or its server no longer exports it.";
     default:
       return "";
   }
@@ -302,7 +336,8 @@ std::string_view advice_for(int code) {
 }  // namespace
 
 FileSystem& local_filesystem() {
-  static LocalFileSystem filesystem;
+  static LocalFileSystem kernel;
+  static RevalidatingFileSystem filesystem(kernel);
   return filesystem;
 }
 

@@ -5,6 +5,8 @@
 #include "base/fail.h"
 #include "base/json.h"
 #include "fs/files.h"
+#include "fs/nfs.h"
+#include "os/mounts.h"
 
 namespace waypost {
 namespace {
@@ -57,11 +59,14 @@ Value Inbox::send(const Value& command, const Sending& sending) const {
   const std::string id = text("{:.6f}-{:016x}", clock.wall(), fresh_entropy());
   const std::string sent = file(id, kCommandSuffix);
   const std::string answered = file(id, kAnswerSuffix);
+  if (!sending.is_in_bucket) require_commit_support(parent_path(directory_));
   fs_.make_directory(directory_);
   replace_file(fs_, sent, to_json(command), Durability::kCached);
 
   const double since = clock.steady();
+  DirectoryRefresher refresher(fs_, directory_);
   const auto while_claiming = [&](const std::string& reason) {
+    if (!sending.is_in_bucket) refresher.poll(clock.steady() - since);
     if (exists(fs_, answered)) throw Answered();  // NOLINT(bugprone-std-exception-baseclass)
     sending.on_wait(clock.steady() - since > kQuietWaitSeconds ? reason : "");
   };

@@ -4,6 +4,7 @@
 
 #include "base/random.h"
 #include "fs/files.h"
+#include "os/mounts.h"
 #include "store/restore.h"
 
 namespace waypost {
@@ -252,6 +253,7 @@ void ManagedStore::claim(const OnWait& on_wait) {
   if (phase_ == Phase::kOwner) return;  // The owner need not wait for a write in progress.
   const std::scoped_lock writing(write_mutex_);
   if (holds_journal()) return;
+  require_commit_support(root_, is_in_bucket() ? StoreUse::kWritesToCache : StoreUse::kWrites);
   journal_.reset();
   const std::string directory = join_path(root_, kJournalName);
   const auto take_journal = [&] {

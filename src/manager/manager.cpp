@@ -5,6 +5,7 @@
 #include "base/json.h"
 #include "fs/files.h"
 #include "os/machine.h"
+#include "os/mounts.h"
 #include "store/snapshot.h"
 
 namespace waypost {
@@ -30,7 +31,13 @@ Manager::Manager(FileSystem& fs, Clock& clock, std::string root, ManagedStore::O
       store_(fs, clock, std::move(root), std::move(options)),
       copy_threads_(std::min(allowed_cpus(), kMaxCopyThreads)),
       buffers_(store_.settings()["max_memory_bytes"].optional_count().value_or(
-          BufferPool::default_cap())) {}
+          BufferPool::default_cap())) {
+  // With nothing to read, this is a writer, which should not train for an epoch before it learns.
+  if (!store_.is_in_bucket() && store_.next_id() == 0 && store_.policy().persists() &&
+      !exists(fs_, join_path(store_.root(), kJournalName))) {
+    require_commit_support(store_.root(), StoreUse::kMayOnlyRead);
+  }
+}
 
 void Manager::check_metrics(const Value& metrics) const {
   if (to_json(metrics).size() > kMaxMetricsBytes) {

@@ -4,6 +4,7 @@
 
 #include "base/json.h"
 #include "fs/files.h"
+#include "fs/nfs.h"
 #include "os/process_identity.h"
 
 namespace waypost {
@@ -12,6 +13,7 @@ namespace {
 constexpr double kTimeoutSeconds = 1800;
 constexpr double kShortestPollSeconds = 0.001;
 constexpr double kLongestPollSeconds = 0.1;
+constexpr double kLongestCheckSeconds = 2;
 constexpr std::uint64_t kMaxMessageFileBytes = 1U << 20U;
 
 }  // namespace
@@ -37,20 +39,27 @@ bool RankRendezvous::has_died(std::size_t rank) const {
 }
 
 void RankRendezvous::wait_for(std::size_t rank, const std::function<bool()>& has_answered) const {
+  DirectoryRefresher refresher(*fs_, directory_);
+  double check_due = 0;
   for (const double began = clock_->steady(); !has_answered();) {
     const double waited = clock_->steady() - began;
-    if (!exists(*fs_, directory_)) {
-      fail(ErrorKind::kStorage, "Rank {} cannot see {}. All ranks need one shared directory.",
-           rank_, directory_);
-    }
-    if (has_died(rank)) {
-      if (has_answered()) return;
-      fail(ErrorKind::kStorage, "Rank {} has died before finishing its part of the save.", rank);
+    // On a network filesystem these checks cost the server more than the look for the answer.
+    if (waited >= check_due) {
+      check_due = waited + std::clamp(waited / 4, kLongestPollSeconds, kLongestCheckSeconds);
+      if (!exists(*fs_, directory_)) {
+        fail(ErrorKind::kStorage, "Rank {} cannot see {}. All ranks need one shared directory.",
+             rank_, directory_);
+      }
+      if (has_died(rank)) {
+        if (has_answered()) return;
+        fail(ErrorKind::kStorage, "Rank {} has died before finishing its part of the save.", rank);
+      }
     }
     if (waited > kTimeoutSeconds) {
       fail(ErrorKind::kStorage, "Rank {} has not finished its part of the save after {:g} s.", rank,
            kTimeoutSeconds);
     }
+    refresher.poll(waited);
     clock_->sleep(std::clamp(waited / 20, kShortestPollSeconds, kLongestPollSeconds));
   }
 }

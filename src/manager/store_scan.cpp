@@ -4,6 +4,7 @@
 
 #include "base/fail.h"
 #include "fs/files.h"
+#include "fs/nfs.h"
 #include "store/store.h"
 
 namespace waypost {
@@ -60,7 +61,7 @@ StoreScan StoreScanner::replay() {
 }
 
 StoreScan StoreScanner::scan_once() {
-  StoreScan scan = replay();
+  StoreScan scan = retry_if_stale([this] { return replay(); });
   const Catalog& catalog = scan.catalog;
   // Without the journal it is unknown which checkpoints were pinned, so all are pinned.
   const bool journal_is_lost = catalog.store_id.empty();
@@ -115,9 +116,11 @@ bool holds_managed_store(FileSystem& fs, const std::string& root) {
   std::optional<bool> is_managers;
   if (lists(kJournalName)) {
     const std::optional<Error> error = error_of([&] {
-      JournalReader(fs, join_path(root, kJournalName)).read_new([&](const JournalRecord& record) {
-        is_managers = opens_catalog(record.parse());
-        return false;
+      retry_if_stale([&] {
+        JournalReader(fs, join_path(root, kJournalName)).read_new([&](const JournalRecord& record) {
+          is_managers = opens_catalog(record.parse());
+          return false;
+        });
       });
     });
     if (error && error->kind() != ErrorKind::kDamaged) throw Error(*error);

@@ -101,7 +101,12 @@ Manifest take_inventory(FileSystem& fs, const PendingCheckpoint& pending, Shared
 void move_files(FileSystem& fs, const std::string& from, Manifest& own, const std::string& prefix,
                 const std::string& to, Manifest& manifest) {
   for (const std::string& relative : own.directories) {
-    if (fs.make_directory(join_path(to, relative))) manifest.directories.push_back(relative);
+    // The result does not say who made it: on NFS, a request that is sent twice finds it there.
+    fs.make_directory(join_path(to, relative));
+    if (std::ranges::count(manifest.directories, relative) == 0 &&
+        is_directory(fs, join_path(to, relative))) {
+      manifest.directories.push_back(relative);
+    }
   }
   const auto tensors = own.tensors_by_file();
   for (std::size_t i = 0; i < own.files.size(); ++i) {

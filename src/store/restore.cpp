@@ -8,6 +8,7 @@
 #include "base/hash.h"
 #include "base/threads.h"
 #include "fs/files.h"
+#include "fs/nfs.h"
 #include "os/huge_pages.h"
 
 namespace waypost {
@@ -151,7 +152,7 @@ void read_verified(ReadableFiles& fs, const std::string& directory, const Manife
     std::string problem;
     int code = 0;
     try {
-      problem = read_one(fs, path, entry, placements, verified);
+      problem = retry_if_stale([&] { return read_one(fs, path, entry, placements, verified); });
     } catch (const Error& error) {
       code = error.system_code();
       if (code != EIO) throw;

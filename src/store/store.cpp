@@ -7,6 +7,7 @@
 #include "base/random.h"
 #include "fs/durable_rename.h"
 #include "fs/files.h"
+#include "fs/nfs.h"
 #include "store/assembly.h"
 #include "store/leases.h"
 #include "store/pieces.h"
@@ -146,7 +147,7 @@ void Store::rescue_foreign_files(const std::string& directory) {
   for (const std::string& place : places) {
     for (const std::string& name : fs_.list(join_path(directory, place))) {
       const std::string relative = join_path(place, name);
-      if (ours.contains(relative) || name.starts_with(".nfs")) continue;
+      if (ours.contains(relative) || is_silly_renamed(name)) continue;
       make_directories(fs_, join_path(kept, place));
       fs_.replace(join_path(directory, relative), join_path(kept, relative));
     }

@@ -1,6 +1,7 @@
 """The two places that a checkpoint's contents can be: a directory, or this process's memory."""
 
 import contextlib
+import errno
 import math
 import os
 import re
@@ -47,7 +48,7 @@ class OnDisk:
             if not pending.path(0):
                 _check_same_process(self._pid)
             self._directory = pending.path(0.1) or pending
-        if self.committed and not (self._is_current and os.path.isdir(pending)):
+        if self.committed and not (self._is_current and _core.exists(pending)):
             _core.fetch_checkpoint(pending, allow_plain=False)
             self._is_current = True
         return pending
@@ -109,9 +110,9 @@ class OnDisk:
         }
 
     def read_file(self, name: str) -> bytes | None:
-        if os.path.isfile(os.path.join(self.path, name)):
+        if _core.exists(path := os.path.join(self.path, name)) and os.path.isfile(path):
             return self._read(name)
-        if self.committed and not os.path.isdir(self.path):
+        if self.committed and not _core.exists(self.path):
             raise DamagedError(f"The checkpoint {self.path} has been deleted.")
         return None
 
@@ -119,11 +120,14 @@ class OnDisk:
         _core.replace_file(path := os.path.join(self.path, name), contents)
         _core.send_file(path)
 
-    def _read(self, name: str) -> bytes:
+    def _read(self, name: str, tries: int = 8) -> bytes:
         try:
             with open(os.path.join(self.path, name), "rb") as file:
                 return file.read()
         except OSError as error:
+            # On NFS, a file that another host replaces is gone even for those who have it open.
+            if error.errno in (errno.ESTALE, errno.ENOENT) and tries > 1:
+                return self._read(name, tries - 1)
             raise StorageError(error.errno, error.strerror, error.filename) from None
 
 
@@ -179,9 +183,9 @@ class Resumed(OnDisk):
     def _is_write_over(self) -> bool:
         """Checkpoints are written in order, and a later one may have replaced this one already."""
         parent, name = os.path.split(str(self._directory))
-        return os.path.isdir(parent) and any(
+        return _core.exists(parent) and any(
             _number_of(each) >= _number_of(name)
-            and os.path.exists(os.path.join(parent, each, _core.MANIFEST_NAME))
+            and _core.exists(os.path.join(parent, each, _core.MANIFEST_NAME))
             for each in os.listdir(parent)
         )
 
@@ -209,7 +213,7 @@ class InMemory:
 
     @property
     def path(self) -> str:
-        if self._origin and os.path.isdir(self._origin):
+        if self._origin and _core.exists(self._origin):
             return self._origin
         raise UsageError("This checkpoint is only in memory. Use to_directory() to get a path.")
 
@@ -274,7 +278,7 @@ Contents = OnDisk | InMemory
 
 
 def require_directory(path: str) -> None:
-    if os.path.isdir(path):
+    if _core.exists(path) and os.path.isdir(path):
         return
     problem = "is a file" if os.path.exists(path) else "does not exist"
     if path.endswith(".lent"):

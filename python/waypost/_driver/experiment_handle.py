@@ -200,7 +200,7 @@ class ExperimentHandle:
         # A live search deletes in the background, and a reader's lease may delay a deletion.
         deadline = time.monotonic() + _MAX_DELETION_SECONDS * (not dry_run)
         for each in plan:
-            while each.deleted and os.path.exists(each.path) and time.monotonic() < deadline:
+            while each.deleted and _core.exists(each.path) and time.monotonic() < deadline:
                 time.sleep(0.005)
         return plan
 

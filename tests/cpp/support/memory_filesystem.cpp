@@ -38,6 +38,14 @@ struct MemoryFileSystem::Node {
     }
   }
 
+  std::optional<std::string> path_of(std::uint64_t inode, const std::string& own_path) const {
+    if (info.inode == inode) return own_path;
+    for (const auto& [name, node] : entries) {
+      if (auto found = node->path_of(inode, join_path(own_path, name))) return found;
+    }
+    return std::nullopt;
+  }
+
   using Copies = std::map<const Node*, std::shared_ptr<Node>>;
   std::shared_ptr<Node> after_power_cut(const std::set<const Node*>& written, bool torn,
                                         Copies& copies) const {
@@ -145,6 +153,11 @@ std::vector<std::unique_ptr<MemoryFileSystem>> MemoryFileSystem::power_cut_outco
 }
 
 void MemoryFileSystem::rot(const std::string& path) { require(path)->bytes.back() ^= 1; }
+
+std::optional<std::string> MemoryFileSystem::path_of(std::uint64_t inode) {
+  const std::scoped_lock lock(mutex_);
+  return root_->path_of(inode, "/");
+}
 
 void MemoryFileSystem::announce_read(std::string_view call, const std::string& path) const {
   if (before_read) before_read(call, path);

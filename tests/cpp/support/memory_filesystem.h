@@ -32,6 +32,8 @@ class MemoryFileSystem final : public FileSystem {
   std::vector<std::unique_ptr<MemoryFileSystem>> power_cut_outcomes();
   // Changes a byte as a failing disk would, without changing the mtime.
   void rot(const std::string& path);
+  // Returns one of the paths of a file, or nothing if it has been deleted.
+  std::optional<std::string> path_of(std::uint64_t inode);
   std::uint64_t bytes_written() const { return bytes_written_; }
 
   std::unique_ptr<File> create(const std::string& path) override;
