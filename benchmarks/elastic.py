@@ -70,21 +70,17 @@ def elastic_simulated() -> Iterator[Row]:
 
 
 def elastic_across_nodes() -> Iterator[Row]:
-    for devices in DEVICES:
-        sizes = [{"size": size} for size in (1, 2, 4, 8, 16)]
-        for work, figure, workload, trials in (
-            ("ASHA", "time", "asha", 4 * devices),
-            ("mean completion in a queue", "mean_completion", "queue", devices * 3 // 2),
-        ):
-            options: dict[str, Any] = {
-                "workload": workload,
-                "devices": devices,
-                "trials": trials,
-                "node_size": 8,
-            }
-            where = f"{work}, {trials} trials on {devices // 8} nodes of 8"
-            for rivals in ([{"hide_nodes": True}], sizes):
-                yield against_best(where, figure, rivals, **options)
+    """The first rival is the same scheduler, when it takes the cluster for one machine."""
+    sizes = [{"size": size} for size in (1, 2, 4, 8, 16)]
+    for workload, figure, devices, trials in (
+        ("asha", "time", 16, 64),
+        ("asha", "time", 64, 256),
+        ("queue", "mean_completion", 16, 24),
+    ):
+        work = f"{workload}, {trials} trials on {devices // 8} nodes of 8"
+        options: dict[str, Any] = {"workload": workload, "devices": devices, "trials": trials}
+        yield against_best(work, figure, [{"hide_nodes": True}], node_size=8, **options)
+        yield against_best(work, figure, sizes, node_size=8, **options)
 
 
 def planning() -> Iterator[Row]:

@@ -13,6 +13,38 @@ NodeResources largest_node_of(const ResourcePool& pool) {
   return NodeResources(pool.clamp_to_largest_node(pool.capacity()));
 }
 
+// Ranks with a part of a GPU each go to another node rather than share a device.
+std::size_t ranks_per_node(const ResourcePool& pool, const NodeResources& node,
+                           const Resources& each) {
+  const std::size_t apart = node.free_slots_for(each, Sharing::kNone);
+  const bool spreads = each.shares_gpu() && pool.slots_for(each, Sharing::kNone) > apart;
+  return std::max<std::size_t>(spreads ? apart : node.free_slots_for(each), 1);
+}
+
+// Lowers each running trial's `ranks_per_node` to what the others leave it on its best node. A
+// trial that is split would otherwise restart again and again, for a node that is never free.
+void limit_to_free_room(std::vector<Claimant>& claims, const std::vector<const Grant*>& grants,
+                        std::size_t slots, std::size_t slots_per_node) {
+  std::map<std::size_t, std::size_t> used;  // In slots, by node.
+  for (std::size_t i = 0; i < claims.size(); ++i) {
+    if (grants[i] == nullptr) continue;
+    for (const std::size_t node : grants[i]->nodes) used[node] += claims[i].slots_per_rank;
+  }
+  if (used.size() * slots_per_node < slots) return;  // Some node is empty.
+  std::size_t least_used = slots_per_node;
+  for (const auto& [node, taken] : used) least_used = std::min(least_used, taken);
+  for (std::size_t i = 0; i < claims.size(); ++i) {
+    if (grants[i] == nullptr) continue;
+    Claimant& claim = claims[i];
+    std::map<std::size_t, std::size_t> own;
+    for (const std::size_t node : grants[i]->nodes) own[node] += claim.slots_per_rank;
+    std::size_t by_others = least_used;
+    for (const auto& [node, taken] : own) by_others = std::min(by_others, used[node] - taken);
+    claim.ranks_per_node = std::clamp<std::size_t>(
+        (slots_per_node - by_others) / claim.slots_per_rank, 1, claim.ranks_per_node);
+  }
+}
+
 }  // namespace
 
 ElasticPlanner::ElasticPlanner(Ledger& ledger, const ResourcePool& pool, const Rescales& rescales,
@@ -82,7 +114,7 @@ Claimant ElasticPlanner::claim_of(const Trial& trial) const {
   Claimant claim{range.least,
                  std::min({range.most, own_slots, std::max(range.least, pool_.most_ranks())})};
   claim.slots_per_rank = std::min((slots_ + own_slots - 1) / own_slots, slots_ / range.least);
-  claim.ranks_per_node = std::max<std::size_t>(largest_node_.free_slots_for(each), 1);
+  claim.ranks_per_node = ranks_per_node(pool_, largest_node_, each);
   const TrialRun* run = runs_.find(trial.index);
   if (run != nullptr && run->has_worker()) claim.current = trial.workers;
   if (trial.is_sized_by_hand || rescales_.has_begun(trial.index)) {
@@ -98,6 +130,15 @@ Claimant ElasticPlanner::claim_of(const Trial& trial) const {
 void ElasticPlanner::plan(const std::vector<const Trial*>& trials, std::vector<Claimant> claims,
                           Now now) {
   speeds_.refit_some(now.steady);
+  const std::size_t slots_per_node =
+      largest_node_.free_slots_for(launcher_.default_demand().resources);
+  if (slots_per_node < slots_) {
+    std::vector<const Grant*> grants(trials.size());
+    for (std::size_t i = 0; i < trials.size(); ++i) {
+      if (claims[i].current > 0) grants[i] = &runs_.find(trials[i]->index)->grant();
+    }
+    limit_to_free_room(claims, grants, slots_, slots_per_node);
+  }
   for (std::size_t i = 0; i < trials.size(); ++i) {
     claims[i].goodput = speeds_.goodput_of(*trials[i], claims[i]);
     if (claims[i].current > 0) {

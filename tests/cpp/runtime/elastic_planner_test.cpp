@@ -66,6 +66,25 @@ TEST(ElasticPlanner, ATrialStaysOnOneNodeIfCrossingCostsMoreThanItGains) {
 
 TEST(ElasticPlanner, AFullNodeIsTriedWhateverItsSize) { EXPECT_EQ(size_for_network(23, 2), 23); }
 
+// Three trials of four ranks begin on two nodes of six, so the third has two ranks on each.
+TEST(ElasticPlanner, ASplitTrialShrinksToWhatOneNodeReallyHasRoomFor) {
+  const Value settings = test_settings(R"({"workers": {"min": 1, "max": 4}, "num_samples": 3,
+      "scheduler": {"kind": "fifo", "elastic": {"fairness": -1}}})");
+  ResourcePool pool;
+  for (const std::size_t id : {0U, 1U}) pool.add_node(id, Resources(Value::Map{{"CPU", 6}}));
+  pool.settle();
+  Controller controller({}, {.opened = {.settings = settings}, .pool = pool}, {});
+  controller.start_trials({});
+  ASSERT_EQ(controller.state().trial(2).workers, 4);
+  const JobProfile profile{.batches = {4096, 4096},
+                           .timings = {{{1, 2}, 2048, 2.01, 2}, {{2, 4}, 1024, 9, 1}}};
+  controller.handle(event::Placed{.trial = 2, .nodes = 2}, {});
+  controller.handle(event::Tracking{2}, {});
+  controller.handle(event::Profiled{2, profile}, {});
+  controller.start_trials({10'000, 10'000});
+  EXPECT_EQ(controller.state().trial(2).wanted_workers, 2);
+}
+
 TEST(ElasticPlanner, ATrialThatIsSplitIsJudgedOnTheNodesThatItHas) {
   TrialSpeeds speeds;
   const LoneElasticTrial search(1, 4);
