@@ -13,6 +13,7 @@ from typing import Any
 
 from waypost._checkpoint import object_graph, stateful
 from waypost._checkpoint.loading import unwrap
+from waypost._util import torch_version
 from waypost._util.errors import DamagedError, StorageError, UsageError, WaypostError
 
 _DCP_METADATA = ".metadata"
@@ -157,7 +158,10 @@ def _read_dcp(directory: str, wanted: Collection[Any]) -> dict[Any, Any]:
     try:
         with warnings.catch_warnings():
             warnings.filterwarnings("ignore", "torch.distributed is ")
-            dcp.load(dict(values), storage_reader=reader, planner=planner, no_dist=True)
+            warnings.filterwarnings("ignore", "`load_state_dict` is deprecated")
+            # Before torch 2.7, only the older function can leave the other ranks out.
+            load = dcp.load_state_dict if torch_version.is_before(2, 7) else dcp.load
+            load(dict(values), storage_reader=reader, planner=planner, no_dist=True)
     except dcp.CheckpointException as failure:
         cause = next(iter(failure.failures.values()))[0]
         if isinstance(cause, pickle.UnpicklingError):
