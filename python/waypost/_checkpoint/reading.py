@@ -104,9 +104,8 @@ class Reading:
                 values[tensor] = views[key]
             elif isinstance(stored, Sliced):
                 if (slots := slots_of(stored)) not in self._joined:
-                    self._joined[slots] = self._plan_copies(
-                        stored, stored.allocate(slots[0].device)
-                    )
+                    device = slots[0].device if slots else None
+                    self._joined[slots] = self._plan_copies(stored, stored.allocate(device))
                 values[tensor] = self._joined[slots]
             else:
                 fresh.append(stored)

@@ -21,6 +21,7 @@ from waypost._checkpoint.pickling import Links
 from waypost._tracking import (
     clone_settings,
     devices,
+    hidden_state,
     pretrained,
     rank_state,
     spent_schedule,
@@ -96,7 +97,7 @@ class Tracked:
                 f"place. Keep it in a dict and track that: state = {{'{name}': ...}}."
             )
         for path, part in _parts_in(target, (name,)):
-            _refuse_deepspeed(path, part)
+            hidden_state.check(path, part)
         for path in in_place.irreplaceable(target, (name,)):
             message = (
                 f"'{shown(path)}' cannot be restored in place, and another variable refers to it. "
@@ -296,21 +297,6 @@ class Tracked:
         if self._saved:
             self._saved.close()
         self._torch.close()
-
-
-def _refuse_deepspeed(path: Path, part: Any) -> None:
-    """An engine's `state_dict` has only the weights, and these optimizers cannot load their own."""
-    held = getattr(part, "__dict__", {}).get("optimizer")
-    for kind in (*type(part).__mro__, *type(held).__mro__):
-        if (
-            kind.__module__.startswith("deepspeed.runtime.")
-            and kind.__name__ == "DeepSpeedOptimizer"
-        ):
-            raise UsageError(
-                f"track cannot restore '{shown(path)}', because DeepSpeed keeps its master weights "
-                "and its optimizer's state to itself. Have engine.save_checkpoint fill a "
-                "directory and report that, and resume with engine.load_checkpoint."
-            )
 
 
 def _is_container(_: Path, value: Any) -> bool:

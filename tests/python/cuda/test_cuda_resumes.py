@@ -2,6 +2,8 @@
 
 import collections
 import contextlib
+import sys
+import types
 import weakref
 
 import pytest
@@ -9,7 +11,7 @@ import torch
 
 from support import fake_cuda
 from support.helpers import of
-from waypost import CheckpointManager, elastic, tune
+from waypost import CheckpointManager, UsageError, elastic, tune
 from waypost._checkpoint import leaves, reading
 from waypost._util import random_state
 
@@ -214,3 +216,35 @@ def test_measuring_noise_waits_for_no_parameter(cuda):
         return optimizer.noise_scale
 
     assert train("cuda", fused=True) == pytest.approx(train("cpu"), rel=1e-3)
+
+
+@pytest.mark.parametrize(
+    ("device", "layers", "dropout", "has_cudnn", "is_warned"),
+    [
+        ("cuda", 2, 0.5, True, True),
+        ("cpu", 2, 0.5, True, False),
+        ("cuda", 1, 0.5, True, False),
+        ("cuda", 2, 0, True, False),
+        ("cuda", 2, 0.5, False, False),
+    ],
+)
+@pytest.mark.filterwarnings("ignore:dropout option", "ignore:PyTorch was compiled without cuDNN")
+def test_cudnns_own_dropout_state_is_named(
+    tmp_path, cuda, caplog, device, layers, dropout, has_cudnn, is_warned
+):
+    torch.cuda.init()
+    model = torch.nn.Sequential(torch.nn.GRU(2, 2, layers, dropout=dropout)).to(device)
+    with torch.backends.cudnn.flags(enabled=has_cudnn):
+        run(tmp_path, 0, model=model)
+    assert ("the dropout in 'model/0'" in caplog.text) == is_warned
+
+
+def test_deepspeeds_zero_is_refused_by_name(tmp_path, monkeypatch):
+    monkeypatch.setitem(sys.modules, "deepspeed", types.ModuleType("deepspeed"))
+    base = type("ZeROOptimizer", (), {"__module__": "deepspeed.runtime.base_optimizer"})
+    engine = torch.nn.Linear(1, 1)
+    engine.optimizer = torch.optim.SGD(engine.parameters(), lr=1)
+    run(tmp_path / "plain", 1, engine=engine)
+    engine.optimizer = type("DeepSpeedZeroOptimizer", (base,), {})()
+    with pytest.raises(UsageError, match=r"'engine'.* engine\.save_checkpoint"):
+        run(tmp_path / "zero", 1, engine=engine)
