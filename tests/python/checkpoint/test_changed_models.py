@@ -10,7 +10,7 @@ import torch
 from torch import nn
 
 from support import models
-from support.helpers import of
+from support.helpers import needs_torch, of
 from support.models import assert_same, network, train
 from waypost import Checkpoint, CheckpointManager, LoadReport, UsageError
 
@@ -115,6 +115,7 @@ def test_a_partial_load_keeps_the_shape_of_a_tree_of_arrays():
     )
 
 
+@needs_torch(2, 5)
 def test_a_layer_that_converts_its_weights_gets_the_stored_ones():
     def transpose(module, state, prefix, *_):
         state[prefix + "weight"] = state[prefix + "weight"].t()
@@ -193,7 +194,12 @@ def by_decay(model, named):
 
 
 @pytest.mark.parametrize(
-    "parameters", [nn.Module.parameters, nn.Module.named_parameters, lambda m: by_decay(m, True)]
+    "parameters",
+    [
+        nn.Module.parameters,
+        pytest.param(nn.Module.named_parameters, marks=needs_torch(2, 6)),
+        pytest.param(lambda m: by_decay(m, True), marks=needs_torch(2, 6)),
+    ],
 )
 def test_an_optimizers_state_follows_its_parameters(parameters):
     def square():
@@ -295,6 +301,7 @@ def test_a_model_without_memory_or_under_a_key_gets_advice():
         checkpoint.load_into(twins())
 
 
+@needs_torch(2, 5)
 def test_a_layer_that_stores_its_weight_in_another_shape_loads_it():
     def transposing():
         def transpose(_, state, prefix, *rest):

@@ -12,7 +12,7 @@ import torch
 from torch import nn
 
 from support import models
-from support.helpers import flip_last_byte
+from support.helpers import flip_last_byte, needs_torch
 from support.models import assert_same, network, train
 from waypost import Checkpoint, CheckpointManager, DamagedError, UsageError
 
@@ -45,6 +45,7 @@ def test_training_goes_on_from_a_torch_file(is_zip, tmp_path):
     assert_same(go_on(old)["model"], go_on(new)["model"])
 
 
+@needs_torch(2, 5)
 def test_a_refused_torch_file_loads_by_either_advice(tmp_path):
     old, new, path = plain(), plain(), tmp_path / "run.ckpt"
     state = {f"net.{name}": each for name, each in old.state_dict().items()}

@@ -11,7 +11,7 @@ import pytest
 import waypost
 from releases.v0_1 import contents
 from support.cli_helpers import waypost_says
-from support.helpers import flip_last_byte, history, stored
+from support.helpers import flip_last_byte, history, needs_torch, stored
 from waypost import Checkpoint, CheckpointManager, tune
 
 DATA = Path(contents.__file__).with_name("data")
@@ -54,6 +54,7 @@ def test_plain_values_and_arrays(copy_of):
     assert data["tied"][0] is data["tied"][1]
 
 
+@needs_torch(2, 8)  # The checkpoint has dtypes that came with that release.
 def test_torch_tensors(copy_of):
     data = Checkpoint(copy_of("checkpoints/torch")).to_dict()
     assert exactly(data) == exactly(contents.torch_values())
