@@ -11,8 +11,9 @@ import torch
 import waypost
 from waypost import Checkpoint, tune
 
-# Before torch 2.6, FSDP2 runs only on CUDA, so the tests shard the same parameters themselves.
-HAS_FSDP2 = torch.__version__ >= "2.6"
+# Before torch 2.6, FSDP2 runs only on CUDA, and on 2.7 gloo sums its gradients where it should
+# average them. There the tests shard the same parameters themselves.
+HAS_FSDP2 = torch.__version__ >= "2.8"
 
 
 def sharded_like_fsdp(tensor):
