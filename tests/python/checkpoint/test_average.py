@@ -142,6 +142,13 @@ def test_tensors_that_were_sharded_in_any_way_are_averaged_and_exported_whole(tm
         Checkpoint.average([of(x=partial)])
 
 
+def test_a_sharded_tensor_is_joined_on_a_gpu(cuda):
+    whole = torch.arange(24.0).view(2, 3, 4)
+    loaded = of(x=sliced(whole, (1,), (2,), ())).to_dict("cuda:1")["x"]
+    assert (str(loaded.device), loaded.tolist()) == ("cuda:1", whole.tolist())
+    assert cuda.devices[1].peak_allocated == whole.nbytes
+
+
 def test_tensors_on_a_gpu_are_averaged(cuda):
     values = torch.arange(200_000.0, device="cuda")
     assert mean_of(values, values + 2).equal(values.cpu() + 1)

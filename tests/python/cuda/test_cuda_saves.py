@@ -8,6 +8,7 @@ from support.helpers import of, stored
 from waypost import CheckpointConfig, CheckpointManager, WaypostError
 from waypost._checkpoint import summary
 from waypost._util import gpus
+from waypost._worker import exiting
 
 MB = 10**6
 
@@ -108,6 +109,15 @@ def test_the_copy_stays_inside_a_share(tmp_path, cuda, monkeypatch, share, cache
     assert device.peak_reserved <= share * device.total
 
 
+def test_a_reused_workers_next_trial_has_its_own_peak(tmp_path, cuda):
+    cuda.devices[0].total = 10 * MB
+    for size, peak in ((8, 8), (1, 2)):
+        with CheckpointManager(tmp_path) as manager:
+            manager.save(of(weights=megabytes(size)))
+        assert cuda.devices[0].peak_allocated == peak * MB
+        exiting.release_gpu_memory()
+
+
 def test_tensors_in_another_layout_are_flattened_one_at_a_time_on_a_full_device(tmp_path, cuda):
     state = {str(i): megabytes(1).view(500, 500).T for i in range(4)}
     cuda.devices[0].total = 5 * MB
@@ -131,7 +141,7 @@ def test_a_save_works_without_a_copy_or_pinned_memory(tmp_path, cuda, monkeypatc
     cuda.pin_error = int(trouble == "no pinning")
     with CheckpointManager(tmp_path) as manager:
         assert manager.save(of(weights=weights)).to_dict()["weights"].eq(1).all()
-    monkeypatch.undo()
+    monkeypatch.undo()  # Before the stand-in, whose functions it would put back.
 
 
 @pytest.mark.parametrize("has_room", [True, False])
