@@ -13,7 +13,7 @@ CORES := $(shell nproc)
 PYTEST = python -m pytest -q -n $(shell expr $(CORES) + 1)
 
 .PHONY: build demo dist check test test-cluster test-frameworks test-all test-install test-live-ray
-.PHONY: test-old-torch prepare-gpu test-gpu
+.PHONY: test-nfs test-old-torch prepare-gpu test-gpu
 .PHONY: test-tensorflow sanitize fuzz stress simulate lint format bench clean
 .NOTPARALLEL:
 
@@ -54,13 +54,17 @@ test-frameworks: build
 	python -m pytest -q -n $(CORES) tests/frameworks
 
 test-all: lint test test-cluster test-frameworks sanitize test-live-ray test-tensorflow
-test-all: test-old-torch test-install
+test-all: test-old-torch test-nfs test-install
 
 test-live-ray: build
 	python -m pytest -q -m live_ray
 
 test-old-torch: build
 	@scripts/test-old-torch $(VENV) $(TORCH)
+
+test-nfs: build
+	@scripts/set-up $(VENV) nfs
+	@scripts/test-nfs
 
 prepare-gpu: build
 	@scripts/prepare-gpu

@@ -51,7 +51,7 @@ def unshare_positions(descriptors: list[int]) -> None:
 def _has_cuda_context() -> bool:
     descriptors = "/proc/self/fd"
     return any(
-        os.path.realpath(os.path.join(descriptors, name)) == "/dev/nvidia-uvm"
+        os.path.realpath(os.path.join(descriptors, name)) in ("/dev/nvidia-uvm", "/dev/kfd")
         for name in os.listdir(descriptors)
     )
 
