@@ -1,5 +1,6 @@
 import multiprocessing
 import os
+import shutil
 import signal
 import subprocess
 import sys
@@ -137,7 +138,17 @@ def test_an_agent_that_starts_during_an_outage_waits_for_the_bucket(
             assert column(running.result(), "training_iteration") == [[1, 2, 3, 4, 5, 6]]
 
 
-def test_the_only_agent_of_a_job_is_replaced_when_it_dies(cluster, tmp_path):
+def test_the_only_agent_of_a_job_is_replaced_although_that_fails_at_first(
+    cluster, tmp_path, monkeypatch
+):
+    # This srun fails the second to fourth time, which takes longer than a stuck search waits.
+    (srun := tmp_path / "srun").write_text(f"""#!/bin/sh
+echo >> {tmp_path}/calls
+case $(wc -l < {tmp_path}/calls) in 2|3|4) exit 1;; esac
+exec {shutil.which("srun")} "$@"
+""")
+    srun.chmod(0o755)
+    monkeypatch.setenv("PATH", str(tmp_path), prepend=os.pathsep)
     call = f'long_search("slurm", "{tmp_path}", 20, num_samples=1)'
     job = submit(tmp_path, call, "--nodes=1")
     wait_for(lambda: steps_made(tmp_path))

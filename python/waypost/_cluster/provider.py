@@ -89,7 +89,7 @@ class Provider(abc.ABC):
         if not self._writer.is_closing():
             self._writer.write(json.dumps({"op": op, **fields}).encode() + b"\n")
 
-    def _spawn(self, work: Coroutine[Any, Any, Any]) -> "asyncio.Task[None]":
+    def _spawn(self, work: Coroutine[Any, Any, None]) -> "asyncio.Task[None]":
         self._tasks.add(task := asyncio.create_task(work))
         task.add_done_callback(self._on_done)
         return task

@@ -38,6 +38,7 @@ class RayProvider(Provider):
         self._nodes: dict[str, dict[str, Any]] = {}
         self._actors: dict[str, Any] = {}
         self._stored_payload: Any = None
+        self._has_raised_share = False
 
     async def _open(self) -> None:
         self._send("limits", wait_for_nodes_s=self._wait_for_nodes_s, idle_s=_IDLE_SECONDS)
@@ -71,8 +72,15 @@ class RayProvider(Provider):
         """Ray packs fractions onto one GPU, and NCCL refuses two ranks of a trial there."""
         bundle, ranks = message["resources"], message["ranks"]
         gpus = sum(node["Resources"].get("GPU", 0) for node in self._nodes.values())
-        if ranks > 1 and "GPU" in bundle and not 0 < gpus < ranks:
-            bundle = {**bundle, "GPU": max(bundle["GPU"], _OVER_HALF)}
+        if ranks > 1 and bundle.get("GPU", 1) < _OVER_HALF and not 0 < gpus < ranks:
+            if not self._has_raised_share:
+                self._has_raised_share = True
+                checks.ignored(
+                    "gpu",
+                    f"On Ray, each rank reserves just over half a GPU and not {bundle['GPU']:g}, "
+                    "so that a trial's ranks get different GPUs. Fewer trials then run at once.",
+                )
+            bundle = {**bundle, "GPU": _OVER_HALF}
         return Shape(tuple(bundle.items()), ranks)
 
     def _on_placed(self, reservation: int, placements: Placements) -> None:

@@ -5,6 +5,7 @@ import itertools
 import math
 import os
 import shutil
+import time
 from datetime import timedelta
 from typing import TYPE_CHECKING, Any
 
@@ -25,6 +26,9 @@ _MAX_FAILED_STARTS = 3
 _TIME_POLL_SECONDS = 300
 _SLOW_START_SECONDS = 60
 _LONGEST_RESTART_PAUSE_SECONDS = 60
+_SHORTEST_AGENT_LIFE_SECONDS = 10
+# A search that cannot go on without a lost node waits this long for it.
+_AWAIT_RETURN_SECONDS = 600
 
 
 def slurm_provider(executor: "SlurmExecutor") -> Provider:
@@ -87,12 +91,13 @@ class _InsideJob(_OnSlurm):
         self._shares = slurm_job.shares()
         self._awaited = {share.host for share in self._shares}
         self._serving: dict[str, tuple[slurm_job.Share, Step]] = {}
+        self._restarted_at: dict[str, float] = {}
         super().__init__(executor)
 
     async def _open(self) -> None:
         self._send("status", text=f"the agents of job {self._job} are starting")
         for share in self._shares:
-            self._spawn(self._start_on(share))
+            self._spawn(self._start_first_on(share))
         # The search stops early, since at the limit itself srun is ended and kills its step at
         # once.
         while True:
@@ -105,6 +110,10 @@ class _InsideJob(_OnSlurm):
                 self.is_out_of_time = True
                 return
             await asyncio.sleep(min(left, _TIME_POLL_SECONDS))
+
+    async def _start_first_on(self, share: slurm_job.Share) -> None:
+        await self._start_on(share)
+        self._stop_awaiting(share)
 
     async def _start_on(self, share: slurm_job.Share, *, is_quiet: bool = False) -> bool:
         has_gpus = any(each.gpus for each in self._shares)
@@ -121,7 +130,6 @@ class _InsideJob(_OnSlurm):
             self._serving[name] = share, step
         elif not is_quiet:
             self._send("notice", text=f"No agent started on {share.host}:\n{step.last_output()}")
-        self._stop_awaiting(share)
         return name is not None
 
     def _note_slow_start(self, share: slurm_job.Share, step: Step) -> None:
@@ -143,15 +151,23 @@ class _InsideJob(_OnSlurm):
 
     async def _restart_on(self, share: slurm_job.Share, lost: Step) -> None:
         """Keep trying while the node is the job's, since nobody else can use it."""
+        host, lost_at = share.host, time.monotonic()
+        self._send("status", text=f"the agent on {host} is starting again")
         await lost.stop()
         self._steps.discard(lost)
-        self._send("notice", text=f"The agent on {share.host} has ended:\n{lost.last_output()}")
+        self._send("notice", text=f"The agent on {host} has ended:\n{lost.last_output()}")
+        # An agent that keeps dying is not started in a tight loop.
+        previous = self._restarted_at.get(host, -math.inf)
+        await asyncio.sleep(max(0, previous + _SHORTEST_AGENT_LIFE_SECONDS - time.monotonic()))
         for failures in itertools.count():
-            if self.is_out_of_time or not await self._still_has(share.host):
+            if self.is_out_of_time or not await self._still_has(host):
                 break
             if await self._start_on(share, is_quiet=failures > 0):
-                self._send("notice", text=f"Node {share.host} is in use again.")
-                return
+                self._restarted_at[host] = time.monotonic()
+                self._send("notice", text=f"Node {host} is in use again.")
+                break
+            if time.monotonic() - lost_at > _AWAIT_RETURN_SECONDS:
+                self._stop_awaiting(share)
             await asyncio.sleep(min(2**failures, _LONGEST_RESTART_PAUSE_SECONDS))
         self._stop_awaiting(share)
 
@@ -226,13 +242,15 @@ class _FromLoginNode(_OnSlurm):
 
     def _options(self) -> list[str]:
         executor = self._executor
-        time = executor.time
+        limit = executor.time
         given = {
             "job-name": f"waypost-{os.path.basename(self._setup.path)}",
             "signal": f"USR1@{self._warning_seconds}",
             "partition": executor.partition,
             "account": executor.account,
-            "time": math.ceil(time.total_seconds() / 60) if isinstance(time, timedelta) else time,
+            "time": math.ceil(limit.total_seconds() / 60)
+            if isinstance(limit, timedelta)
+            else limit,
             "cpus-per-task": executor.cpus_per_node,
             "gpus-per-node": executor.gpus_per_node,
             "mem": executor.memory_per_node,

@@ -8,6 +8,7 @@ from typing import Any
 from waypost import _core
 from waypost._callbacks.callback import Callback
 from waypost._checkpoint.config import CheckpointConfig, CheckpointSettings
+from waypost._cluster import slurm_job
 from waypost._driver.configs import RunConfig, TuneConfig
 from waypost._driver.hosting.callbacks import follows_checkpoints
 from waypost._driver.hosting.user_code import UserCode
@@ -106,8 +107,9 @@ def plan_search(
         create_searcher(tune.search_alg) if isinstance(tune.search_alg, str) else tune.search_alg
     )
     searcher = _plan_searcher(given, space, tune_settings, scheduler.settings)
+    resume = bool(run.resume) or slurm_job.is_requeued()
     if searcher.engine is not None:
-        resumed_path = path if run.resume else None
+        resumed_path = path if resume else None
         _add_searchers_parts(searcher, searcher.engine, scheduler, tune_settings, resumed_path)
         if tune._leaves_samples_to_budget(searcher.engine):
             tune_settings["num_samples"] = -1
@@ -153,7 +155,7 @@ def plan_search(
         space=searcher.space,
         settings=settings,
         code=code,
-        resume=bool(run.resume),
+        resume=resume,
         executor=tune.executor,
     )
 

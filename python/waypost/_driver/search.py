@@ -11,7 +11,6 @@ import time
 from collections.abc import Callable, Iterator
 
 from waypost import _buckets, _core
-from waypost._cluster import slurm_job
 from waypost._display import open_display
 from waypost._display.base import Display
 from waypost._display.summary import print_summary
@@ -51,7 +50,6 @@ def run_search(plan: Plan) -> ResultGrid:
             "Put that call under `if __name__ == '__main__':`."
         )
     relaunch.check_search()
-    plan.resume = plan.resume or slurm_job.is_requeued()
     with (
         contextlib.ExitStack() as after_last_sync,
         _with_syncer(plan) as plan,
