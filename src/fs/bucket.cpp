@@ -229,8 +229,13 @@ bool Bucket::copy(const std::string& from, const std::string& to, std::uint64_t 
   return found;
 }
 
-void Bucket::put(const std::string& path, std::string_view bytes) {
-  write({"write", path, bytes.size() > kQuickBytes}, [&] { store_->put(key_of(path), bytes); });
+bool Bucket::put(const std::string& path, std::string_view bytes) {
+  std::size_t attempts = 0;
+  write({"write", path, bytes.size() > kQuickBytes}, [&] {
+    ++attempts;
+    store_->put(key_of(path), bytes);
+  });
+  return attempts == 1;
 }
 
 bool Bucket::put_if_absent(const std::string& path, std::string_view bytes) {

@@ -48,7 +48,8 @@ class Bucket {
   std::optional<std::string> get(const std::string& path);
   bool download(const std::string& path, const std::string& target, std::uint64_t size = 0);
   bool copy(const std::string& from, const std::string& to, std::uint64_t size = 0);
-  void put(const std::string& path, std::string_view bytes);
+  // Returns false if an attempt failed first. That one may still arrive, after any later write.
+  bool put(const std::string& path, std::string_view bytes);
   // Returns false if the object exists. The bytes must differ from those of any other writer.
   bool put_if_absent(const std::string& path, std::string_view bytes);
   void upload(const std::string& path, std::uint64_t size = 0, const OnSent& on_sent = {});

@@ -29,7 +29,8 @@ class BucketFiles::Handle final : public File {
 
   ~Handle() override {
     // A full log is closed in mid-run, when there is no time to wait for a turn to rewrite it.
-    if (pieces_.empty() || has_failed_ || (is_full(synced_) && !is_writable())) return;
+    if (pieces_.empty() || has_failed_ || !may_merge_ || (is_full(synced_) && !is_writable()))
+      return;
     try {
       merge(synced_);
     } catch (...) {
@@ -59,7 +60,7 @@ class BucketFiles::Handle final : public File {
     if (synced_ > 0 && size == synced_) return;
     has_failed_ = true;
     const bool is_merge_due = pieces_.size() >= kPiecesPerMerge || is_full(size);
-    if (synced_ == 0 || (is_merge_due && is_writable())) {
+    if (synced_ == 0 || (is_merge_due && may_merge_ && is_writable())) {
       merge(size);
     } else {
       bucket_.put(pieces_.emplace_back(piece_path(path_, synced_)), bytes_between(synced_, size));
@@ -78,7 +79,8 @@ class BucketFiles::Handle final : public File {
   }
 
   void merge(std::uint64_t size) {
-    bucket_.put(path_, bytes_between(0, size));
+    const bool was_certain = std::exchange(may_merge_, false);  // The write may throw.
+    may_merge_ = bucket_.put(path_, bytes_between(0, size)) && was_certain;
     // Readers pass over a piece that the log holds already, so one that stays does no harm.
     error_of([this] { bucket_.remove(std::exchange(pieces_, {})); });
   }
@@ -89,6 +91,8 @@ class BucketFiles::Handle final : public File {
   std::uint64_t synced_ = 0;
   std::vector<std::string> pieces_;
   bool has_failed_ = false;
+  // A write that was cut off may arrive late, and would undo a later merge.
+  bool may_merge_ = true;
 };
 
 std::unique_ptr<File> BucketFiles::open(const std::string& path) {

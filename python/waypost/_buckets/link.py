@@ -14,6 +14,7 @@ import struct
 import threading
 import time
 from collections.abc import Callable, Collection, Iterator
+from typing import ClassVar
 
 _SAMPLE_SECONDS = 0.15
 # Of Linux's tcp_info: tcpi_last_data_sent, tcpi_last_data_recv, tcpi_bytes_acked and
@@ -46,6 +47,9 @@ class Connection:
 class Link:
     """This process's connections to the given ports. Any thread may use it."""
 
+    # The long transfers of all links, since they share the machine's network.
+    _transfers: ClassVar[set[object]] = set()
+
     def __init__(self, ports: Callable[[], Collection[int]]) -> None:
         self._ports = ports
         self._lock = threading.Lock()
@@ -55,11 +59,20 @@ class Link:
         self.sent_by_each = 0.0  # It grows as a running upload does, if all get an equal share.
 
     @contextlib.contextmanager
+    def transfer(self) -> Iterator[None]:
+        self._transfers.add(token := object())
+        try:
+            yield
+        finally:
+            self._transfers.discard(token)
+
+    @contextlib.contextmanager
     def upload(self, stall_seconds: float) -> Iterator["UploadWatch"]:
         with self._lock:
             self._uploads += 1
         try:
-            yield UploadWatch(self, stall_seconds)
+            with self.transfer():
+                yield UploadWatch(self, stall_seconds)
         finally:
             with self._lock:
                 self._uploads -= 1
@@ -78,6 +91,8 @@ class Link:
 
     def is_moving(self) -> bool:
         """Whether a long transfer, up or down, has moved within the last second."""
+        if not self._transfers:
+            return False  # Whatever moves is the user's, such as a dataset that is streamed.
         return any(time.monotonic() - each.moved_at < 1 for each in self.connections())
 
     def _sample(self) -> Iterator[tuple[int, Connection]]:

@@ -97,7 +97,9 @@ class OnObstore(Backend):
     @_adapting
     def get(self, key: str) -> bytes | None:
         with contextlib.suppress(FileNotFoundError):
-            return bytes(self._store().get(key).bytes())
+            found = self._store().get(key)
+            with self._link.transfer():
+                return bytes(found.bytes())
         return None
 
     @_adapting
@@ -107,7 +109,7 @@ class OnObstore(Backend):
         except FileNotFoundError:
             return False
         version = found.meta["e_tag"]
-        with replacing(path) as temporary, open(temporary, "wb") as file:
+        with self._link.transfer(), replacing(path) as temporary, open(temporary, "wb") as file:
             while True:
                 resumed_at = file.tell()
                 try:

@@ -242,15 +242,15 @@ class _FromLoginNode(_OnSlurm):
 
     def _options(self) -> list[str]:
         executor = self._executor
-        limit = executor.time
+        limit: object = executor.time
+        if isinstance(limit, timedelta):
+            limit = math.ceil(limit.total_seconds() / 60)
         given = {
             "job-name": f"waypost-{os.path.basename(self._setup.path)}",
             "signal": f"USR1@{self._warning_seconds}",
             "partition": executor.partition,
             "account": executor.account,
-            "time": math.ceil(limit.total_seconds() / 60)
-            if isinstance(limit, timedelta)
-            else limit,
+            "time": limit,
             "cpus-per-task": executor.cpus_per_node,
             "gpus-per-node": executor.gpus_per_node,
             "mem": executor.memory_per_node,

@@ -22,6 +22,8 @@ struct Service {
   std::size_t early_rewrites = 0;
   bool is_down = false;
   std::function<void()> after_listing;
+  std::string key_to_delay;  // The next write to it fails, and is kept in `delayed`.
+  std::string delayed;
 };
 
 class ServiceStore final : public ObjectStore {
@@ -36,6 +38,11 @@ class ServiceStore final : public ObjectStore {
   }
   void put(const std::string& key, std::string_view bytes) override {
     const auto lock = request();
+    if (key == service_.key_to_delay) {
+      service_.key_to_delay.clear();
+      service_.delayed = bytes;
+      throw Error(ErrorKind::kStorage, "The request has stalled.", EAGAIN);
+    }
     const auto [last, is_first] = service_.written_at.emplace(key, 0);
     if (!is_first && clock_.steady() - last->second < 0.999) ++service_.early_rewrites;
     last->second = clock_.steady();
@@ -156,6 +163,18 @@ TEST(BucketJournal, AKilledOwnersPiecesAreReadInTheBucketAndInACopyAndGoneOnFrom
   make_directories(disk, run.kDirectory);
   for (const auto& [key, bytes] : run.service.objects) disk.create_with("/cache/" + key, bytes);
   EXPECT_EQ(run.count_facts(disk), 110U);
+}
+
+TEST(BucketJournal, AMergeThatWasCutOffAndArrivesLateUndoesNothing) {
+  const std::string segment = "journal/000001-000000.jsonl";
+  JournalInBucket run;
+  run.commit(5);
+  run.service.key_to_delay = segment;
+  run.commit(200);
+  run.journal.reset();
+  ASSERT_FALSE(run.service.delayed.empty());
+  run.service.objects[segment] = run.service.delayed;
+  EXPECT_EQ(run.count_facts(run.files), 205U);
 }
 
 TEST(BucketJournal, AMissingPieceIsDamage) {
