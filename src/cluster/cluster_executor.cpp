@@ -99,14 +99,7 @@ class ClusterExecutor final : public Executor {
       RemoteAttempt::RankPlacement& placement = placements[i / (grant.gpus.size() / grant.ranks)];
       placement.gpus.push_back(placement.node->gpus.at(grant.gpus[i]));
     }
-    begin_attempt(trial, std::move(placements));
-  }
-
-  void begin_attempt(std::size_t trial, std::vector<RemoteAttempt::RankPlacement> placements) {
-    std::set<std::size_t> nodes;
-    for (const auto& placement : placements) nodes.insert(placement.node->id);
-    node_counts_[trial] = nodes.size();
-    attempts_.at(trial)->begin(std::move(placements), logs_);
+    attempt->begin(std::move(placements), logs_);
   }
 
   void request_reservation(std::size_t trial) {
@@ -157,7 +150,7 @@ class ClusterExecutor final : public Executor {
     if (std::ranges::all_of(placements, [](const auto& placement) {
           return placement.node && !placement.node->is_leaving;
         })) {
-      begin_attempt(trial, std::move(placements));
+      attempts_.at(trial)->begin(std::move(placements), logs_);
     } else {
       release_reservation(trial);
       request_reservation(trial);
@@ -165,15 +158,11 @@ class ClusterExecutor final : public Executor {
   }
 
   void forward(Event event) {
-    if (auto* placed = std::get_if<event::Placed>(&event)) {
-      placed->nodes = node_counts_.at(placed->trial);
-    }
     if (ends_attempt(event)) {
       const std::size_t trial = std::visit([](const auto& any) { return any.trial; }, event);
       // The attempt is inside one of its own methods, so it is destroyed at the next command.
       ended_.push_back(std::move(attempts_.extract(trial).mapped()));
       waited_for_buffer_.erase(trial);
-      node_counts_.erase(trial);
       release_reservation(trial);
     }
     context_.emit(std::move(event));
@@ -284,7 +273,6 @@ class ClusterExecutor final : public Executor {
   std::map<std::size_t, std::shared_ptr<RemoteAttempt>> attempts_;
   std::vector<std::shared_ptr<RemoteAttempt>> ended_;
   std::set<std::size_t> waited_for_buffer_;  // Trials whose ranks have waited for snapshot memory.
-  std::map<std::size_t, std::size_t> node_counts_;  // How many nodes each attempt is on, by trial.
   std::size_t next_reservation_ = 0;
   std::map<std::size_t, std::size_t> reservations_;  // Reservation ids, by trial.
   std::map<std::size_t, Unplaced> unplaced_;         // The key is the reservation id.

@@ -43,7 +43,7 @@ void RemoteAttempt::begin(std::vector<RankPlacement> placements, const LogOption
     group_.add(added, TrialLog(context_.directory, context_.console, logs, start_, rank));
   }
   const Node& first = *placements.front().node;
-  emit_(event::Placed{start_.trial, first.host, first.address});
+  emit_(event::Placed{start_.trial, first.host, first.address, by_node.size()});
   for (std::size_t index = 0; index < by_node.size(); ++index) {
     auto& [node, node_ranks] = by_node[index];
     if (by_node.size() > 1) {

@@ -111,8 +111,10 @@ Claimant ElasticPlanner::claim_of(const Trial& trial) const {
       has_own_resources ? Resources::demand(trial.resources) : launcher_.default_demand().resources;
   const std::size_t own_slots =
       has_own_resources ? std::max(pool_.slots_for(each), range.least) : slots_;
-  Claimant claim{range.least,
-                 std::min({range.most, own_slots, std::max(range.least, pool_.most_ranks())})};
+  // Ranks that share a GPU gain nothing, and NCCL refuses them.
+  const std::size_t useful = std::min(
+      pool_.most_ranks(), each.shares_gpu() ? pool_.slots_for(each, Sharing::kNone) : SIZE_MAX);
+  Claimant claim{range.least, std::min({range.most, own_slots, std::max(range.least, useful)})};
   claim.slots_per_rank = std::min((slots_ + own_slots - 1) / own_slots, slots_ / range.least);
   claim.ranks_per_node = ranks_per_node(pool_, largest_node_, each);
   const TrialRun* run = runs_.find(trial.index);

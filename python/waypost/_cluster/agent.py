@@ -80,7 +80,7 @@ def opened(
             "Install the same on both."
         )
     sys.path += [entry for entry in setup.search_path if entry not in sys.path]
-    is_shared = setup.probe is not None and os.path.exists(setup.probe)
+    is_shared = setup.probe is not None and _core.exists(setup.probe)
     with contextlib.ExitStack() as stack:
         path, outage = setup.path, ""
         if not is_shared:

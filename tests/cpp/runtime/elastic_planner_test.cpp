@@ -66,6 +66,15 @@ TEST(ElasticPlanner, ATrialStaysOnOneNodeIfCrossingCostsMoreThanItGains) {
 
 TEST(ElasticPlanner, AFullNodeIsTriedWhateverItsSize) { EXPECT_EQ(size_for_network(23, 2), 23); }
 
+TEST(ElasticPlanner, ATrialWithFractionsGetsNoMoreRanksThanThereAreGpus) {
+  const Value settings = test_settings(R"({"workers": {"min": 1, "max": 8}, "num_samples": 1,
+      "resources": {"GPU": 0.25}, "scheduler": {"kind": "fifo", "elastic": {"fairness": -1}}})");
+  const ResourcePool pool(Resources(Value::Map{{"GPU", 3}}));
+  Controller controller({}, {.opened = {.settings = settings}, .pool = pool}, {});
+  controller.start_trials({});
+  EXPECT_EQ(controller.state().trial(0).workers, 3);
+}
+
 // Three trials of four ranks begin on two nodes of six, so the third has two ranks on each.
 TEST(ElasticPlanner, ASplitTrialShrinksToWhatOneNodeReallyHasRoomFor) {
   const Value settings = test_settings(R"({"workers": {"min": 1, "max": 4}, "num_samples": 3,
