@@ -42,6 +42,13 @@ const BucketProgram* program_of(const Mount& mount) {
   return found != kBucketPrograms.end() ? found : nullptr;
 }
 
+// Such a mount may be all that a user has, or hold an experiment already.
+bool is_refused_by_name(const BucketProgram* program) {
+  const char* trusted = std::getenv("WAYPOST_TRUST_MOUNT");
+  const bool is_trusted = trusted != nullptr && std::string_view(trusted) == "1";
+  return program != nullptr && !program->obstacle.empty() && !is_trusted;
+}
+
 // The kernel writes a space, a tab, a newline or a backslash as a backslash and three octal digits.
 std::string unescape_field(std::string_view field) {
   std::string plain;
@@ -103,7 +110,7 @@ std::optional<Mount> find_mount(std::string_view mountinfo, const std::string& r
 std::string commit_obstacle(FileSystem& fs, const Mount& mount,
                             const std::string& existing_directory) {
   const BucketProgram* program = program_of(mount);
-  if (program != nullptr && !program->obstacle.empty()) return std::string(program->obstacle);
+  if (is_refused_by_name(program)) return std::string(program->obstacle);
   if (program != nullptr && mount.is_read_only) return "it is read-only";
   const std::string area =
       join_path(existing_directory, text(".waypost-probe-{:016x}", fresh_entropy()));
@@ -183,6 +190,9 @@ void require_commit_support(const std::string& directory, StoreUse use) {
         uri);
   }
   const BucketProgram* program = program_of(mount);
+  if (is_refused_by_name(program) && program->name != "mountpoint-s3") {
+    advice += " To take that risk, set WAYPOST_TRUST_MOUNT=1.";
+  }
   refuse("Waypost cannot write to {}. {} is mounted with {}, and {}. {}", directory, mount.point,
          program != nullptr ? std::string(program->name) : mount.type, obstacle, advice);
 }

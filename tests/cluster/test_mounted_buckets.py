@@ -93,3 +93,13 @@ def test_another_fuse_filesystem_that_can_commit_is_accepted(tmp_path):
         manager.save(Checkpoint.from_dict({"step": 7}))
     assert os.listdir(disk) == ["run"]
     assert CheckpointManager(disk / "run").latest().to_dict() == {"step": 7}
+
+
+def test_a_mount_that_the_user_trusts_is_written_to(mount, monkeypatch):
+    with mount[0] as point:
+        with pytest.raises(waypost.UsageError, match="WAYPOST_TRUST_MOUNT=1"):
+            CheckpointManager(point / "run")
+        monkeypatch.setenv("WAYPOST_TRUST_MOUNT", "1")
+        with CheckpointManager(point / "run") as manager:
+            manager.save(Checkpoint.from_dict({"step": 7}))
+        assert CheckpointManager(point / "run").latest().to_dict() == {"step": 7}

@@ -27,6 +27,7 @@ class ModuleWatch:
             for name, module in sys.modules.copy().items()
             if name not in ("__main__", "__mp_main__")
             and is_own_file(file_of(name))
+            and not _is_lazy(module)
             and import_watch.is_own(vars(module).get("__spec__"))
         }
         # A module that is importing Waypost has yet to run the rest of its code.
@@ -52,7 +53,8 @@ class ModuleWatch:
     def after_outermost_import(self) -> None:
         # Modules that import each other also fill each other's registries, in any process.
         while self._importing:
-            if module := sys.modules.get(name := self._importing.pop()):
+            module = sys.modules.get(name := self._importing.pop())
+            if module and not _is_lazy(module):
                 self.as_imported[name] = outline(module)
                 self.changed_early.discard(name)
 
@@ -60,6 +62,11 @@ class ModuleWatch:
         module = sys.modules.get(name)
         found = changes_since(self.as_imported[name], module) if module else []
         return [change for change in found if change.path]
+
+
+def _is_lazy(module: object) -> bool:
+    """Such a module, like those of Transformers, sets its own attributes as they are first read."""
+    return hasattr(type(module), "__getattr__")
 
 
 def _names_acted_on_so_far() -> set[str]:

@@ -80,7 +80,8 @@ class _Outliner:
                 return None
             return [((".", k), v) for k, v in vars(value).items() if _is_setting(value, k, v)]
         if issubclass(kind, dict):
-            if dict.__len__(value) > _MAX_ITEMS or not _SCALARS.issuperset(map(type, value)):
+            keys = dict.keys(value)  # A lazy mapping's own methods may import all that it names.
+            if len(keys) > _MAX_ITEMS or not _SCALARS.issuperset(map(type, keys)):
                 return None
             return [*((("[", k), v) for k, v in dict.items(value)), *_attributes(value)]
         if kind is FunctionType:
@@ -100,7 +101,7 @@ class _Outliner:
 
     def _content(self, value: Any, depth: int) -> Any:
         if issubclass(type(value), _COLLECTIONS):
-            items = [*value, *dict.values(value)] if isinstance(value, dict) else value
+            items = [*dict.keys(value), *dict.values(value)] if isinstance(value, dict) else value
             if len(items) > _MAX_ITEMS:
                 return hash(tuple(map(id, items)))
             return [self.outline(item, depth + 1) for item in items]

@@ -27,10 +27,19 @@ def _in_use() -> list[int]:
     return [index for index in range(count) if torch._C._cuda_hasPrimaryContext(index)]
 
 
-def own_index() -> int:
-    """The device that this process trains on. Some code names it without making it current."""
-    used = _in_use()
-    return used[0] if len(used) == 1 else int(sys.modules["torch"].cuda.current_device())
+def own_index() -> int | None:
+    """The one device that this process trains on, or None if that is not certain.
+
+    Some code names its device without making it current, and so gets an empty context on another.
+    """
+    cuda, used = sys.modules["torch"].cuda, _in_use()
+    if len(used) > 1:
+        used = [index for index in used if cuda.memory_allocated(index)]
+    if len(used) == 1:
+        return used[0]
+    distributed = rank_info.distributed()
+    is_rank = distributed and distributed.get_world_size() > 1
+    return int(cuda.current_device()) if is_rank else None
 
 
 def stored_name(device: Any) -> str:
@@ -47,7 +56,10 @@ def device_named(name: str) -> str:
 
     if not torch.cuda.is_available():
         return "cpu"
-    return name if index and int(index) < torch.cuda.device_count() else f"cuda:{own_index()}"
+    if index and int(index) < torch.cuda.device_count():
+        return name
+    own = own_index()
+    return f"cuda:{torch.cuda.current_device() if own is None else own}"
 
 
 def finish_collectives() -> None:

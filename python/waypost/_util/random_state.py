@@ -72,9 +72,8 @@ def _set_cuda_states(torch: Any, saved: list[Any], saved_own: int | None) -> Non
     # Until CUDA starts, torch queues seeds and states, and it then applies the seeds last.
     torch.cuda.init()
     by_device = dict(enumerate(saved))
-    if saved_own is not None:
+    if saved_own is not None and (own := gpus.own_index()) is not None:
         # A rank that has moved to another node may have another of the devices that it sees.
-        own = gpus.own_index()
         by_device[saved_own], by_device[own] = (
             by_device.get(own, saved[saved_own]),
             saved[saved_own],

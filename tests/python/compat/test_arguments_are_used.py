@@ -42,6 +42,8 @@ def test_only_a_call_of_the_function_itself_counts():
         ["tune.FailureConfig(3)\nother(fail_fast=True)", "run('gc', '--dry-run')", "'--max-bytes'"]
     )
     missing = [each for each in exercised.arguments_not_passed(uses) if "FailureConfig" in each]
-    assert missing == ["waypost.tune.FailureConfig(fail_fast)"]
+    assert missing == [
+        f"waypost.tune.FailureConfig({name})" for name in ("fail_fast", "retry_out_of_gpu_memory")
+    ]
     flags = ["waypost gc --dry-run", "waypost gc --max-bytes VALUE", "waypost best --dry-run"]
     assert list(exercised.flags_not_passed(uses, flags)) == flags[1:]

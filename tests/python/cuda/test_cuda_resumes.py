@@ -181,6 +181,20 @@ def test_a_random_state_outlasts_a_seed_that_was_set_before_cuda_started():
         assert torch.rand(2, device="cuda").tolist() == following
 
 
+@pytest.mark.parametrize("stray_elements", [0, 4])
+def test_a_stray_use_of_another_device_does_not_swap_random_states(stray_elements):
+    with fake_cuda.installed():
+        weights = torch.rand(2, device="cuda:1")
+        stray = torch.rand(4, device="cuda:0")[:stray_elements].clone()
+        states = random_state.plain_global_states()
+        following = torch.rand(2, device=weights.device).tolist()
+        del stray
+    with fake_cuda.installed():
+        weights = torch.rand(2, device="cuda:1")
+        random_state.set_plain_global_states(states)
+        assert torch.rand(2, device=weights.device).tolist() == following
+
+
 @pytest.mark.parametrize("device", ["cpu", "cuda"])
 def test_a_fused_optimizer_resumes_exactly_with_channels_last(tmp_path, cuda, device):
     def trained(path, steps):

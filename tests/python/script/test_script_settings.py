@@ -76,6 +76,32 @@ def test_a_module_sees_what_was_set_before_it_was_imported(fit, module):
     assert fit(lambda config: {"rate": __import__("late_reader").RATE})[0].metrics["rate"] == 2
 
 
+def test_a_checkout_of_a_lazy_library_is_neither_woken_nor_taken_for_changed(fit, module, capsys):
+    library = module(
+        "lazy_library",
+        """
+import sys, threading, types
+woken = []
+class Registry(dict):
+    def __iter__(self):
+        woken.append(True)
+        return iter(())
+class Lazy(types.ModuleType):
+    def __getattr__(self, name):
+        if name != "lock":
+            raise AttributeError(name)
+        self.lock = threading.Lock()
+        return self.lock
+sys.modules[__name__].__class__ = Lazy
+""",
+    )
+    module("registries", "import lazy_library; MODELS = lazy_library.Registry()")
+    assert not library.lock.locked()
+    (result,) = fit(lambda config: {"held": __import__("lazy_library").lock.locked()})
+    assert (result.metrics["held"], library.woken) == (False, [])
+    assert "module-setting" not in capsys.readouterr().err
+
+
 def test_what_cannot_be_sent_is_named_if_trials_import_its_module(fit, module, capsys):
     used, unused = module("used_settings", SETTINGS), module("unused_settings", SETTINGS)
     used.CLIENT = unused.CLIENT = used.threading.Lock()
