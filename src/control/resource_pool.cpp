@@ -145,9 +145,10 @@ void ResourcePool::require_capacity_on_machine(const Demand& demand) const {
                                  : did_you_mean(name, {"cpu", "gpu", "memory"});
     refuse(
         "The trial asks for {} and this machine offers {}, so it can never start.{} Ask for less "
-        "in with_resources, or declare more with waypost.init({}).",
+        "in with_resources, or {}.",
         describe_amount(name, units), describe_amount(name, capacity_.units(name)), hint,
-        declaration);
+        is_granted_ && name == "GPU" ? "request more GPUs for the job"
+                                     : text("declare more with waypost.init({})", declaration));
   }
   if (const std::size_t slots = demand.ranks > 1 ? slots_for(demand.resources) : 1;
       slots < demand.ranks) {

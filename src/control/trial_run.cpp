@@ -293,13 +293,11 @@ void TrialRun::fail(Value error) {
       retry != Retry::kNever) {
     larger = with_larger_gpu_share(grant(), context_.pool);
   }
-  const std::string advice = gpu_advice(error, grant(), context_.pool, larger.has_value());
-  append_advice(error, advice);
+  append_advice(error, gpu_advice(error, grant(), context_.pool, larger.has_value()));
   if (larger) {
     // These retries need no limit, since the share doubles each time.
     retry = Retry::kAlways;
     ledger_.record(fact::Rescaled{.trial = trial_.index, .resources = larger->to_value()});
-    ledger_.notify(text("Trial {}: {}", trial_.id, advice));
   }
   fail_trial(ledger_, trial_, std::move(error), retry);
 }

@@ -98,6 +98,22 @@ def test_the_signal_that_a_job_asked_for_saves_all_trials(cluster, tmp_path):
     assert sorted(saved) == sorted(made[-1] for made in steps_made(tmp_path))
 
 
+def test_the_last_task_of_an_array_requeues_only_itself(cluster, tmp_path):
+    (tmp_path / "job.sh").write_text(f"""#!/bin/sh
+[ $SLURM_ARRAY_TASK_ID = 0 ] && exec sleep 100
+exec {sys.executable} -c 'from test_on_slurm import *
+long_search(SlurmExecutor(requeue=True), "{tmp_path}", 10_000, num_samples=1)'
+""")
+    array = cluster.ask(
+        "sbatch", "--parsable", "--array=0-1", f"--chdir={tmp_path}", tmp_path / "job.sh"
+    )
+    wait_for(lambda: any(len(made) > 1 for made in steps_made(tmp_path)))
+    cluster.ask("scancel", "--batch", "--signal=USR1", f"{array}_1")
+    wait_for(lambda: cluster.jobs("PD"))
+    assert (cluster.jobs("R"), cluster.jobs("PD")) == ([f"{array}_0"], [f"{array}_1"])
+    cluster.ask("scancel", array)
+
+
 def test_from_a_login_node_a_job_whose_time_is_up_is_replaced(cluster, tmp_path):
     executor = SlurmExecutor(partition="main", account="lab", time="10", cpus_per_node=2)
     with in_background(long_search, executor, tmp_path, 40, num_samples=2) as running:
@@ -158,7 +174,10 @@ exec {shutil.which("srun")} "$@"
     assert opened(tmp_path).results()[0].metrics["training_iteration"] == 20
 
 
-def test_mistakes_are_named(tmp_path, monkeypatch):
+def test_mistakes_are_named(tmp_path, monkeypatch, capfd):
+    with pytest.raises(WaypostError, match="does not fit"):
+        search("slurm", tmp_path / "gpu", resources_per_trial={"gpu": 1})
+    assert "gpus_per_node" in capfd.readouterr().err
     with pytest.raises(WaypostError, match="invalid partition specified: absent"):
         search(SlurmExecutor(partition="absent"), tmp_path)
     with monkeypatch.context() as patch, pytest.raises(WaypostError, match="NotADirectoryError"):

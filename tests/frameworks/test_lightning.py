@@ -181,6 +181,17 @@ def test_a_clone_of_a_trial_that_stopped_early_trains(cloned):
     assert clone.metrics["epochs"] == REPORTS + 1
 
 
+def test_a_trial_does_not_take_the_search_s_slurm_job_for_its_own(tmp_path, monkeypatch):
+    def names_environment(config):
+        trainer = pl.Trainer(strategy="ddp", devices=1, **QUIET)
+        return {"kind": type(trainer.strategy.cluster_environment).__name__}
+
+    monkeypatch.setenv("SLURM_NTASKS", "2")
+    monkeypatch.setenv("SLURM_JOB_NAME", "search")
+    analysis = tune.run(names_environment, storage_path=tmp_path)
+    assert analysis.trials[0].last_result["kind"] != "SLURMEnvironment"
+
+
 def test_a_fit_inside_a_steps_loop_is_refused(tmp_path):
     def folds(config):
         for _ in tune.steps(2):

@@ -7,11 +7,10 @@ from datetime import timedelta
 from typing import TYPE_CHECKING, Any
 
 from waypost import _core
-from waypost._cluster import machine, slurm_job
+from waypost._cluster import machine, slurm_job, slurm_warnings
 from waypost._util import checks
 from waypost._util.errors import UsageError
 from waypost._util.scalars import plain_numbers
-from waypost._util.user_warnings import warn_of_input
 
 if TYPE_CHECKING:
     from waypost._cluster.provider import Provider
@@ -49,13 +48,7 @@ class LocalExecutor(Executor):
     """Runs trials on this machine."""
 
     def _warn_of_unused(self) -> None:
-        if (nodes := slurm_job.nodes_of_batch_script()) > 1:
-            warn_of_input(
-                "idle",
-                f"This Slurm job has {nodes} nodes, and trials run on only this one. Pass "
-                "executor='slurm' to TuneConfig, or request one node.",
-                "nodes",
-            )
+        slurm_warnings.warn_of_local_search()
 
     def __repr__(self) -> str:
         return "local"
@@ -141,6 +134,7 @@ class SlurmExecutor(Executor):
                     "sbatch, or leave requeue out.",
                 )
             return
+        slurm_warnings.warn_of_search_on_all_nodes()
         given = [name for name in _OF_REQUESTED_JOBS if getattr(self, name)]
         if given := ["nodes"] * (self.nodes != 1) + given:
             checks.ignored(

@@ -88,10 +88,10 @@ def is_requeued() -> bool:
     return (os.environ.get("SLURM_RESTART_COUNT") or "0") != "0"
 
 
-def nodes_of_batch_script() -> int:
-    """The job's nodes, or 1 in a task of srun, whose other tasks may be using them."""
-    count = os.environ.get("SLURM_JOB_NUM_NODES", "")
-    return int(count) if count.isdecimal() and "SLURM_STEP_ID" not in os.environ else 1
+def job_name_for_commands() -> str:
+    """The last task of an array has the array's own id, which commands take for all its tasks."""
+    array, task = (os.environ.get(f"SLURM_ARRAY_{each}_ID") for each in ("JOB", "TASK"))
+    return f"{array}_{task}" if array and task else os.environ["SLURM_JOB_ID"]
 
 
 def output_of(*command: str) -> str:
@@ -150,7 +150,7 @@ def _gres(text: str) -> tuple[str, ...]:
 
 
 def seconds_left() -> float:
-    text = output_of("squeue", "--noheader", f"--jobs={job_id()}", "--format=%L")
+    text = output_of("squeue", "--noheader", f"--jobs={job_name_for_commands()}", "--format=%L")
     found = re.match(r"(?:(\d+)-)?(?:(\d+):)?(\d+):(\d+)", text)
     if not found:
         return 0 if text == "INVALID" else math.inf

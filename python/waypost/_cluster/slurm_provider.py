@@ -184,7 +184,7 @@ class _InsideJob(_OnSlurm):
                 "the same. Call tune.track in the trainable, or ask for more time."
             )
         if self._executor.requeue:
-            slurm_job.output_of("scontrol", "requeue", self._job)
+            slurm_job.output_of("scontrol", "requeue", slurm_job.job_name_for_commands())
 
 
 class _FromLoginNode(_OnSlurm):
@@ -196,6 +196,7 @@ class _FromLoginNode(_OnSlurm):
     def __init__(self, executor: "SlurmExecutor") -> None:
         super().__init__(executor)
         self._has_demand = False
+        self._has_noted_gpus = False
         self._queued = 0
         self._serving: set[str] = set()
         self._failed_starts = 0
@@ -206,9 +207,20 @@ class _FromLoginNode(_OnSlurm):
     def _on_message(self, op: str, message: dict[str, Any]) -> None:
         if op == "demand":
             self._has_demand = message["trials"] > 0
+            if self._has_demand and "GPU" in message["resources"]:
+                self._note_if_no_gpus_are_requested()
         else:
             self._serving.discard(message["node"])
         self._request_missing_jobs()
+
+    def _note_if_no_gpus_are_requested(self) -> None:
+        executor = self._executor
+        if not (self._has_noted_gpus or executor.gpus_per_node or executor.options):
+            self._has_noted_gpus = True
+            text = (
+                "Trials need a GPU, and the jobs request none. Set SlurmExecutor(gpus_per_node=)."
+            )
+            self._send("notice", text=text)
 
     def _request_missing_jobs(self) -> None:
         while self._has_demand and self._queued + len(self._serving) < self._executor.nodes:

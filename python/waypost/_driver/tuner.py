@@ -10,6 +10,7 @@ from typing import Any
 
 from waypost import _core
 from waypost._buckets import stored_path
+from waypost._cluster import slurm_job
 from waypost._cluster.executors import LocalExecutor, resolve_executor
 from waypost._driver.argument_checks import check_configs, check_trainable
 from waypost._driver.configs import RunConfig, TuneConfig
@@ -32,6 +33,7 @@ from waypost._util import checks
 from waypost._util.environment import warn_of_ignored_variables
 from waypost._util.errors import UsageError, WaypostError
 from waypost._util.paths import PathLike
+from waypost._util.user_warnings import warn_of_input
 from waypost._worker.command import Command
 
 
@@ -134,6 +136,12 @@ class Tuner:
         if self._unnamed:
             if getattr(plan.executor, "requeue", False):
                 raise UsageError("requeue=True needs a name, by which the next run finds this one.")
+            if slurm_job.is_requeued():
+                warn_of_input(
+                    "unnamed",
+                    "This Slurm job was requeued, and its search starts over since it has no "
+                    "name. Give it one with RunConfig(name=), and it continues next time.",
+                )
             suffix = f"_{time.strftime('%Y-%m-%d_%H-%M-%S')}_{os.urandom(2).hex()}"
             plan = dataclasses.replace(plan, path=plan.path + suffix)
         if isinstance(plan.function, Command):

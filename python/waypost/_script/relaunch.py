@@ -1,4 +1,7 @@
-"""Stops a framework that would start its ranks by running the search script again."""
+"""Keeps a framework in a trial from taking the search's script or job for its own.
+
+It would otherwise start its ranks by running the script again, or requeue the whole Slurm job.
+"""
 
 import functools
 import os
@@ -27,6 +30,12 @@ def forbid(argv: list[str], script: str) -> None:
     os.environ[_MARK] = _mark_of(argv, script)
     if argv:
         import_watch.once_imported("subprocess", functools.partial(_check_launches, argv))
+    for package in ("lightning.fabric", "lightning_fabric"):
+        import_watch.once_imported(f"{package}.plugins.environments.slurm", _hide_slurm)
+
+
+def _hide_slurm(module: Any) -> None:
+    module.SLURMEnvironment.detect = staticmethod(lambda: False)
 
 
 def check_search() -> None:

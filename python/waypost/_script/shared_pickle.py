@@ -8,6 +8,7 @@ import importlib
 import marshal
 import math
 import mmap
+import os
 import pickle
 import struct
 import sys
@@ -70,6 +71,8 @@ class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
         if type(value) is CodeType:
             # cloudpickle may drop the file's name, and with it the source lines of tracebacks.
             return marshal.loads, (marshal.dumps(value),)
+        if value is os.environ:  # A copy would have the script's GPUs, and not the trial's.
+            return getattr, (os, "environ")
         is_special_module = issubclass(type(value), ModuleType) and type(value) is not ModuleType
         if is_special_module and id(sys.modules.get(value.__name__)) == id(value):
             # cloudpickle knows only plain modules, which torch.backends.cudnn is not.

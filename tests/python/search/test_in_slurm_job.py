@@ -53,15 +53,45 @@ def test_gpus_that_are_nobody_s_grant_may_stay_idle(four_gpus, fit, capsys, monk
     assert "idle" not in capsys.readouterr().err
 
 
+ON_NODE = "SLURM_JOB_NODELIST=n1 SLURMD_NODENAME=n1"
+
+
 @pytest.mark.parametrize(
-    ("nodes", "step", "warns"), [(2, None, True), (1, None, False), (2, 0, False)]
+    ("variables", "said"),
+    [
+        (f"{ON_NODE} SLURM_JOB_NUM_NODES=2", "trials run on only this one"),
+        (f"{ON_NODE} SLURM_JOB_NUM_NODES=2 SLURM_STEP_NUM_TASKS=1", "trials run on only this one"),
+        ("SLURM_JOB_NODELIST=n1", "as under salloc"),
+        (f"{ON_NODE} SLURM_LOCALID=1 CUDA_VISIBLE_DEVICES=0", "each would use the same GPUs"),
+        ("SLURM_RESTART_COUNT=1", "starts over since it has no name"),
+        (f"{ON_NODE} SLURM_JOB_NUM_NODES=1 SLURM_RESTART_COUNT=0", None),
+        (f"{ON_NODE} SLURM_JOB_NUM_NODES=2 SLURM_STEP_NUM_TASKS=2 SLURM_PROCID=1", None),
+        (f"{ON_NODE} SLURM_LOCALID=1 CUDA_VISIBLE_DEVICES=0 SLURM_GPUS_PER_TASK=1", None),
+        (f"{ON_NODE} SLURM_LOCALID=1", None),
+    ],
 )
-def test_nodes_that_stay_idle_are_named(fit, caplog, monkeypatch, nodes, step, warns):
-    monkeypatch.setenv("SLURM_JOB_NUM_NODES", str(nodes))
-    if step is not None:
-        monkeypatch.setenv("SLURM_STEP_ID", str(step))
-    fit(train)
-    assert ("executor='slurm'" in caplog.text) == warns
+def test_a_start_that_wastes_or_overbooks_the_job_is_named(
+    fit, caplog, monkeypatch, variables, said
+):
+    for each in variables.split():
+        monkeypatch.setenv(*each.split("="))
+    fit(train, name=None)
+    assert len(caplog.records) == bool(said)
+    assert (said or "") in caplog.text
+
+
+@pytest.mark.parametrize("task", [0, 1])
+def test_a_second_task_that_would_use_all_nodes_is_named(caplog, monkeypatch, task):
+    waypost.shutdown()
+    monkeypatch.setenv("SLURM_JOB_ID", "1")
+    monkeypatch.setenv("SLURM_PROCID", str(task))
+    tune.executors.SlurmExecutor()._warn_of_unused()
+    assert ("several copies" in caplog.text) == bool(task)
+
+
+def test_a_trial_that_needs_more_gpus_than_the_job_has_is_told_to_request_them(four_gpus, fit):
+    with pytest.raises(waypost.UsageError, match="request more GPUs for the job"):
+        fit(tune.with_resources(train, {"gpu": 5}))
 
 
 class Copier(tune.Syncer):

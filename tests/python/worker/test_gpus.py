@@ -56,7 +56,7 @@ def test_only_the_trial_that_ran_out_continues_with_twice_its_share(fit, capsys)
     assert history(large, "steps") == [1, 2, 3, 4]
     assert large.error is None
     assert "ran out of GPU memory with 1 GPU. Use a smaller batch" in str(endless.error)
-    assert "with 0.25 GPU. It runs again with 0.5 GPU." in capsys.readouterr().err
+    assert "with 0.125 GPU. It runs again with 0.25 GPU." in capsys.readouterr().err
 
 
 def test_a_larger_share_is_kept_and_uses_up_no_retry(fit, first_time):
@@ -150,3 +150,13 @@ def test_on_amd_each_trial_gets_hip_s_variable(fit, monkeypatch):
     )
     seen = [(result.metrics["HIP"], result.metrics["CUDA"]) for result in results]
     assert seen == [("3,1", "3,1"), ("3", "3"), ("3", "3"), ("-1", "")]
+
+
+def test_another_name_for_the_environment_shows_the_trial_s_own(fit):
+    environ, get = os.environ, os.environ.get
+
+    def train(config):
+        return {"seen": [environ["CUDA_VISIBLE_DEVICES"], get("CUDA_VISIBLE_DEVICES")]}
+
+    (result,) = fit(tune.with_resources(train, {"gpu": 2}))
+    assert result.metrics["seen"] == ["0,1", "0,1"]
