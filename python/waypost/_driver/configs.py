@@ -145,14 +145,14 @@ class FailureConfig:
         checks.one_of("fail_fast", fail_fast, True, False, "raise")
         if fail_fast and self.max_failures != 0:
             raise UsageError("fail_fast allows no retries. Leave max_failures at 0.")
-        return {
+        settings: FailureSettings = {
             "max_failures": checks.whole("max_failures", self.max_failures, -1),
             "fail_fast": bool(fail_fast),
             "raise_failure": fail_fast == "raise",
-            "retry_out_of_gpu_memory": checks.flag(
-                "retry_out_of_gpu_memory", self.retry_out_of_gpu_memory
-            ),
         }
+        if checks.flag("retry_out_of_gpu_memory", self.retry_out_of_gpu_memory):
+            settings["retry_out_of_gpu_memory"] = True
+        return settings
 
 
 @dataclass

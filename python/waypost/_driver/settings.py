@@ -50,13 +50,16 @@ class TuneSettings(_PolicyHints, _Limits):
     reuse_actors: bool
 
 
-class FailureSettings(TypedDict):
+class _GpuRetries(TypedDict, total=False):
+    retry_out_of_gpu_memory: bool
+
+
+class FailureSettings(_GpuRetries):
     """The settings that come from a FailureConfig."""
 
     max_failures: int
     fail_fast: bool
     raise_failure: bool
-    retry_out_of_gpu_memory: bool
 
 
 class _SyncTimeout(TypedDict, total=False):
