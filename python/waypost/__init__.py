@@ -17,7 +17,7 @@ from waypost._util.errors import (
 )
 
 if TYPE_CHECKING:
-    from waypost import train
+    from waypost import air, train
     from waypost._checkpoint.config import CheckpointConfig
     from waypost._checkpoint.load_report import LoadReport
     from waypost._driver.experiment_handle import (
@@ -31,6 +31,7 @@ else:
     __getattr__, __dir__ = lazy.on_first_use(
         __name__,
         {
+            ".air": "",
             ".elastic": "",
             ".train": "",
             "waypost._driver.experiment_handle": (
@@ -63,6 +64,7 @@ __all__ = [
     "UsageError",
     "WaypostError",
     "__version__",
+    "air",
     "init",
     "is_initialized",
     "open_experiment",

@@ -132,7 +132,8 @@ def _public_modules(module):
 
 
 def _preference(name):
-    return name.path.startswith("waypost.train."), name.path.count("."), name.path
+    older = ("waypost.train.", "waypost.air.", "waypost.tune.suggest.", "waypost.tune.sample.")
+    return name.path.startswith(older), name.path.count("."), name.path
 
 
 def defined(member):

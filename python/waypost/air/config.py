@@ -1,0 +1,5 @@
+"""The configs, under the path that Ray 2.0 has."""
+
+from waypost.tune import CheckpointConfig, FailureConfig, RunConfig
+
+__all__ = ["CheckpointConfig", "FailureConfig", "RunConfig"]
