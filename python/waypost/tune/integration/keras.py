@@ -17,7 +17,7 @@ from waypost.tune.integration import _keras_state
 from waypost.tune.integration._metric_names import MetricNames, Metrics
 from waypost.tune.integration._training_call import Progress, TrainingCall, is_in_trial, saved_model
 
-__all__ = ["TuneReportCheckpointCallback"]
+__all__ = ["TuneReportCallback", "TuneReportCheckpointCallback"]
 
 if keras.__version__.startswith("2."):
     raise ImportError("This callback needs Keras 3, not 2. Run: pip install 'waypost[keras]'")
@@ -128,6 +128,13 @@ class TuneReportCheckpointCallback(keras.callbacks.Callback):
             call.report_and_save(metrics, save, is_last=fit is None or fit.is_trained())
         else:
             call.report(metrics)
+
+
+class TuneReportCallback(TuneReportCheckpointCallback):
+    """Ray's older callback. It only reports, so the trial cannot pause or resume."""
+
+    def __init__(self, metrics: Metrics = None, on: str | list[str] = "epoch_end") -> None:
+        super().__init__([], sorted(_events("on", on)), metrics)
 
 
 class _Fit:

@@ -27,7 +27,7 @@ from waypost.tune.integration._training_call import (
     saved_model,
 )
 
-__all__ = ["TuneReportCheckpointCallback"]
+__all__ = ["TuneReportCallback", "TuneReportCheckpointCallback"]
 
 
 class TuneReportCheckpointCallback:
@@ -116,6 +116,17 @@ class TuneReportCheckpointCallback:
     def _save(self, env: Any, directory: Path) -> Progress:
         env.model.save_model(directory / self._options.filename)
         return {"rounds": env.iteration + 1}
+
+
+class TuneReportCallback(TuneReportCheckpointCallback):
+    """Ray's older callback. It only reports, so the trial cannot pause or resume."""
+
+    def __init__(
+        self, metrics: Metrics = None, results_postprocessing_fn: Postprocess | None = None
+    ) -> None:
+        super().__init__(
+            metrics, checkpoint_at_end=False, results_postprocessing_fn=results_postprocessing_fn
+        )
 
 
 def _scores(results: list[Any]) -> dict[str, float]:

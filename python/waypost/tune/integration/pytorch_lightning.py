@@ -16,7 +16,7 @@ from waypost.tune.integration._lightning_io import WaypostCheckpointIO
 from waypost.tune.integration._metric_names import MetricNames, Metrics
 from waypost.tune.integration._training_call import is_in_trial
 
-__all__ = ["TuneReportCheckpointCallback", "WaypostCheckpointIO"]
+__all__ = ["TuneReportCallback", "TuneReportCheckpointCallback", "WaypostCheckpointIO"]
 
 # A report from one of these hooks would save inside a save, a load or a failure.
 _UNFIT_HOOKS = {"on_save_checkpoint", "on_load_checkpoint", "on_exception"}
@@ -123,12 +123,14 @@ class TuneReportCheckpointCallback(Callback):
         logged = trainer.callback_metrics
         if is_settled and self._has_run_all_that_logs(trainer):
             self._names.require(logged, "among those logged")
-        picked = self._names.present_in(logged)
-        metrics = {name: value.tolist() for name, value in picked.items()}
+        metrics = self._metrics_in(logged)
         if metrics and self._fit:
             self._fit.report(metrics, self._filename)
         elif metrics:
             tune.report(metrics)
+
+    def _metrics_in(self, logged: dict[str, Any]) -> dict[str, Any]:
+        return {name: value.tolist() for name, value in self._names.present_in(logged).items()}
 
     def _has_run_all_that_logs(self, trainer: Any) -> bool:
         """Whether every stage that logs has run. Until then, a missing metric may still come."""
@@ -148,6 +150,13 @@ class TuneReportCheckpointCallback(Callback):
                 "The callback reports on validation, and this Trainer does not validate. Give "
                 "fit a validation loader, or pass on='train_epoch_end' to the callback."
             )
+
+
+class TuneReportCallback(TuneReportCheckpointCallback):
+    """Ray's older callback. It only reports, so the trial cannot pause or resume."""
+
+    def __init__(self, metrics: Metrics = None, on: str | list[str] = "validation_end") -> None:
+        super().__init__(metrics, save_checkpoints=False, on=on)
 
 
 def _hook(event: str) -> Callable[..., None]:

@@ -16,7 +16,7 @@ from waypost.tune.integration._boosting import BoostingOptions, Postprocess
 from waypost.tune.integration._metric_names import MetricNames, Metrics
 from waypost.tune.integration._training_call import Progress, TrainingCall, is_in_trial, saved_model
 
-__all__ = ["TuneReportCheckpointCallback"]
+__all__ = ["TuneReportCallback", "TuneReportCheckpointCallback"]
 
 # Each round's score, by data set and metric.
 _History = dict[str, dict[str, list[Any]]]
@@ -114,6 +114,17 @@ class TuneReportCheckpointCallback(xgboost.callback.TrainingCallback):
             "boosted_rounds": model.num_boosted_rounds(),
             "history": self._history,
         }
+
+
+class TuneReportCallback(TuneReportCheckpointCallback):
+    """Ray's older callback. It only reports, so the trial cannot pause or resume."""
+
+    def __init__(
+        self, metrics: Metrics = None, results_postprocessing_fn: Postprocess | None = None
+    ) -> None:
+        super().__init__(
+            metrics, checkpoint_at_end=False, results_postprocessing_fn=results_postprocessing_fn
+        )
 
 
 class _Replay:
