@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING
 from waypost import _core, tune
 from waypost._checkpoint import Checkpoint
 from waypost._cluster.machine import init, is_initialized, shutdown
+from waypost._ray_alias import as_ray
 from waypost._script.module_watch import watch as _watch
 from waypost._util import lazy, moved
 from waypost._util.errors import (
@@ -65,6 +66,7 @@ __all__ = [
     "WaypostError",
     "__version__",
     "air",
+    "as_ray",
     "init",
     "is_initialized",
     "open_experiment",

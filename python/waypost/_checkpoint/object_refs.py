@@ -3,6 +3,7 @@
 from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple
 
+from waypost import _ray_alias
 from waypost._checkpoint import archive, dict_form
 from waypost._checkpoint.contents import InMemory
 from waypost._util.errors import UsageError, WaypostError
@@ -17,6 +18,7 @@ class Origin(NamedTuple):
 
 def _connected_ray(method: str) -> Any:
     """Ray, which must be running already: its own calls would start a cluster otherwise."""
+    _ray_alias.require_real_ray(f"Checkpoint.{method}", "Use the bytes form")
     try:
         import ray
     except ImportError:

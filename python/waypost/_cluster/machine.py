@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from typing import Any
 
-from waypost import _core
+from waypost import _core, _ray_alias
 from waypost._util import checks
 from waypost._util.errors import UsageError
 from waypost._util.scalars import plain_numbers
@@ -108,6 +108,7 @@ def warn_if_connected_elsewhere(address: str | None) -> None:
 
 
 def import_ray() -> Any:
+    _ray_alias.require_real_ray("A Ray cluster", "Run on this machine or on Slurm")
     try:
         import ray
     except ImportError:

@@ -18,6 +18,7 @@ from waypost._driver.plan import Plan, checked_space, plan_search, set_scheduler
 from waypost._driver.search import run_search
 from waypost._driver.settings import named_metrics, restored_settings, with_inputs, with_space
 from waypost._driver.syncing.syncer import SyncConfig
+from waypost._driver.trainer import Trainer
 from waypost._driver.wrapping import (
     Runnable,
     name_of,
@@ -40,7 +41,7 @@ class Tuner:
 
     def __init__(
         self,
-        trainable: Runnable | str,
+        trainable: Runnable | Trainer | str,
         *,
         param_space: Mapping[str, Any] | None = None,
         tune_config: TuneConfig | None = None,
@@ -48,6 +49,9 @@ class Tuner:
     ) -> None:
         checks.instance("tune_config", tune_config, TuneConfig, "a TuneConfig")
         checks.instance("run_config", run_config, RunConfig, "a RunConfig")
+        if isinstance(trainable, Trainer):
+            trainable._check_space(param_space)
+            run_config = trainable._run_config_beside(run_config)
         tune_config, run_config = tune_config or TuneConfig(), run_config or RunConfig()
         wrapped = resolve_trainable(trainable)
         storage = stored_path(run_config._storage_path(), run_config.storage_filesystem)
@@ -60,6 +64,8 @@ class Tuner:
             tune_config,
             run_config,
         )
+        if isinstance(trainable, Trainer) and trainable._first_checkpoint:
+            self._plan.initial_checkpoint = trainable._first_checkpoint.path
         check_configs(tune_config, run_config)
         warn_of_hidden_requests(wrapped)
         if isinstance(resolve_executor(tune_config.executor), LocalExecutor):
@@ -74,7 +80,7 @@ class Tuner:
     def restore(
         cls,
         path: PathLike,
-        trainable: Runnable | str,
+        trainable: Runnable | Trainer | str,
         resume_unfinished: bool = True,
         resume_errored: bool = False,
         restart_errored: bool = False,

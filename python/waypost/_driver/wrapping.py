@@ -13,6 +13,7 @@ from waypost import _core
 from waypost._cluster import machine
 from waypost._driver import registry
 from waypost._driver.settings import WorkerSettings
+from waypost._driver.trainer import Trainer
 from waypost._util import checks
 from waypost._util.classes import overrides
 from waypost._util.errors import UsageError
@@ -119,9 +120,9 @@ def with_parameters(trainable: Runnable | str, **kwargs: Any) -> Runnable:
     return bound if wrapped == Wrapped(function) else dataclasses.replace(wrapped, function=bound)
 
 
-def resolve_trainable(trainable: Runnable | str) -> Wrapped:
+def resolve_trainable(trainable: Runnable | Trainer | str) -> Wrapped:
     """Check a trainable, or look it up by name, and return it with what it asks for."""
-    wrapped = _unwrap(trainable)
+    wrapped = _unwrap(trainable._trainable if isinstance(trainable, Trainer) else trainable)
     function = wrapped.function
     if not isinstance(function, type):
         _check_signature(function)
@@ -137,6 +138,8 @@ _WANTED = "The trainable must be a function of one argument, the config"
 def _unwrap(trainable: Any) -> Wrapped:
     if isinstance(trainable, str):
         trainable = registry._find(trainable)
+    if isinstance(trainable, Trainer):
+        raise UsageError("A trainer takes resources and data in its own arguments. Pass it bare.")
     if isinstance(trainable, Wrapped):
         return trainable
     if type(trainable) is functools.partial and isinstance(inner := trainable.func, Wrapped):

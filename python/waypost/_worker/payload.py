@@ -10,7 +10,7 @@ from typing import Any
 
 import cloudpickle
 
-from waypost import _core
+from waypost import _core, _ray_alias
 from waypost._script import rank_variables, script_state, shared_pickle
 from waypost._util.errors import UsageError
 
@@ -49,6 +49,7 @@ class Index:
     chdir: bool
     has_ranks: bool
     script: script_state.ScriptState
+    as_ray: bool
 
 
 def search_path() -> list[str]:
@@ -80,12 +81,15 @@ def stored(payload: Payload) -> Iterator[int]:
         if payload.has_ranks:
             rank_variables.warn_of_script_variables(writer.sent.variables)
         script = script_state.pack(writer, payload.has_ranks)
-        writer.finish(Index(section, payload.chdir, payload.has_ranks, script))
+        as_ray = _ray_alias.is_active()
+        writer.finish(Index(section, payload.chdir, payload.has_ranks, script, as_ray))
         yield file.fileno()
 
 
 def load_index(descriptor: int = _core.PAYLOAD_DESCRIPTOR) -> Index:
     index: Index = shared_pickle.load_index(descriptor)
+    if index.as_ray:
+        _ray_alias.as_ray()  # On another node, the driver's path to the alias may lead nowhere.
     return index
 
 

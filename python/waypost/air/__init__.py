@@ -2,7 +2,15 @@
 
 from waypost.air import session
 from waypost.air.checkpoint import Checkpoint
-from waypost.air.config import CheckpointConfig, FailureConfig, RunConfig
+from waypost.air.config import CheckpointConfig, FailureConfig, RunConfig, ScalingConfig
 from waypost.air.result import Result
 
-__all__ = ["Checkpoint", "CheckpointConfig", "FailureConfig", "Result", "RunConfig", "session"]
+__all__ = [
+    "Checkpoint",
+    "CheckpointConfig",
+    "FailureConfig",
+    "Result",
+    "RunConfig",
+    "ScalingConfig",
+    "session",
+]

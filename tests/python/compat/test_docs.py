@@ -13,7 +13,12 @@ EXCERPTS = [block for page in PAGES for block in examples_of(page) if block.exce
 
 
 def case(page):
-    seconds = {"README.md": 6, "docs/elastic.md": 18, "docs/tutorial.md": 8}.get(page, 1)
+    seconds = {
+        "README.md": 6,
+        "docs/as-ray.md": 8,
+        "docs/elastic.md": 18,
+        "docs/tutorial.md": 8,
+    }.get(page, 1)
     is_quick = page in ("docs/checkpoints.md", "docs/searching.md")
     return pytest.param(page, marks=() if is_quick else pytest.mark.slow(seconds=seconds))
 

@@ -45,6 +45,7 @@ _PROTOCOLS = {
 _FRAMEWORK_HOOK = re.compile(
     r"waypost\.tune\.integration\.\w+\.\w+Callback\."
     r"((on|before|after)_\w+|setup|teardown|state_key|order|__call__)"
+    r"|waypost\.train\.lightning\.\w+\.[a-z_]+"
 )
 _FOREIGN_BASE = re.compile(r"\w+Error|enum\.Enum|collections\.abc\.\w+|torch\.optim\.Optimizer")
 _POSITIONAL_ONLY = griffe.ParameterKind.positional_only

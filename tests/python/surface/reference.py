@@ -12,6 +12,8 @@ _MARK = "<!-- The rest is written by tests/python/update_surface.py. -->\n"
 _TOPICS = {
     "waypost": ["checkpoints", "manager", "experiments"],
     "waypost.elastic": ["elastic"],
+    "waypost.air": ["from-ray", "as-ray"],
+    "waypost.train": ["as-ray"],
     "waypost.tune": ["searching", "resuming", "trials", "elastic"],
     "waypost.tune.execution": ["extending"],
     "waypost.tune.executors": ["clusters"],

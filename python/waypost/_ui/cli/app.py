@@ -10,6 +10,7 @@ import typer
 
 from waypost import _core
 from waypost._ui.cli import (
+    as_ray,
     check,
     checkpoints,
     diff,
@@ -57,6 +58,7 @@ def _add(panel: str, *commands: Callable[..., None]) -> None:
 
 
 _add("Run", run.run, check.check)
+app.command(rich_help_panel="Run", context_settings=as_ray.PARSING)(with_exit_codes(as_ray.as_ray))
 _READERS: list[Callable[..., None]] = [status.status, trial.show, logs.logs, trial.best]
 _READERS += [explain.explain]
 _READERS += [export.export, page.plot, page.report, page.ui]

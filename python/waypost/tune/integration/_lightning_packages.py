@@ -33,3 +33,8 @@ TorchCheckpointIO: Any = _PACKAGES[0].plugins.TorchCheckpointIO
 AVERAGING = tuple(each.callbacks.StochasticWeightAveraging for each in _PACKAGES)
 FINETUNING = tuple(each.callbacks.BaseFinetuning for each in _PACKAGES)
 ASYNC_PLUGINS = tuple(each.plugins.AsyncCheckpointIO for each in _PACKAGES)
+# A strategy works on one package's classes, so these come from the first, as Ray's do.
+DDPStrategy: Any = _PACKAGES[0].strategies.DDPStrategy
+Environment: Any = importlib.import_module(
+    f"{_PACKAGES[0].__name__}.plugins.environments"
+).LightningEnvironment

@@ -1,5 +1,6 @@
-"""The names that older Ray Tune scripts take from `ray.train`."""
+"""The names that scripts take from `ray.train`."""
 
+from waypost._driver.trainer import ScalingConfig
 from waypost.tune import (
     Checkpoint,
     CheckpointConfig,
@@ -18,6 +19,7 @@ __all__ = [
     "FailureConfig",
     "Result",
     "RunConfig",
+    "ScalingConfig",
     "SyncConfig",
     "get_checkpoint",
     "get_context",

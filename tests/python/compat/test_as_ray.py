@@ -1,0 +1,165 @@
+import json
+import os
+import subprocess
+import sys
+import textwrap
+from pathlib import Path
+
+import pytest
+
+import waypost
+from waypost import _ray_alias
+
+AS_RAY = [sys.executable, "-m", "waypost", "as-ray"]
+
+
+@pytest.fixture
+def run(tmp_path):
+    def start(source, *arguments, command=AS_RAY, code=0):
+        (tmp_path / "script.py").write_text(textwrap.dedent(source))
+        done = subprocess.run(
+            [*command, "script.py", *arguments], cwd=tmp_path, capture_output=True, text=True
+        )
+        assert done.returncode == code, done.stdout + done.stderr
+        return done
+
+    return start
+
+
+SEARCH = """
+import multiprocessing, os, subprocess, sys
+import ray
+from ray import tune
+from ray.tune.schedulers import ASHAScheduler
+
+ASK = "import ray; print(ray.tune.Tuner.__module__)"
+
+def owner():
+    import ray.tune
+    return ray.tune.Tuner.__module__
+
+def everywhere():
+    with multiprocessing.get_context("spawn").Pool(1) as pool:
+        spawned = pool.apply(owner)
+    program = subprocess.check_output([sys.executable, "-c", ASK], text=True).strip()
+    return {each.partition(".")[0] for each in (owner(), spawned, program)}
+
+def train(config):
+    ray.train.report({"x": config["x"], "owners": " ".join(everywhere())})
+
+if __name__ == "__main__":
+    assert everywhere() == {"waypost"}
+    ray.init(num_cpus=1)
+    (result,) = tune.Tuner(
+        train,
+        param_space={"x": tune.grid_search([3])},
+        tune_config=tune.TuneConfig(scheduler=ASHAScheduler(metric="x", mode="max", max_t=2)),
+        run_config=tune.RunConfig(storage_path=os.getcwd(), verbose=0),
+    ).fit()
+    print(result.metrics["x"], result.metrics["owners"])
+"""
+
+
+@pytest.mark.slow(seconds=3)
+def test_the_alias_reaches_trials_and_the_children_of_both(run):
+    done = run(SEARCH)
+    assert (done.stdout, done.stderr) == ("3 waypost\n", "")
+
+
+@pytest.mark.slow
+def test_a_trial_needs_neither_the_drivers_path_nor_its_environment(run):
+    """So it is on a node that has Waypost in another place."""
+    source = """
+        import os, sys, waypost
+        waypost.as_ray()
+        from ray import tune
+        del sys.path[0], os.environ["PYTHONPATH"]
+        analysis = tune.run(
+            lambda config: tune.report({"owner": tune.Tuner.__module__}),
+            storage_path=os.getcwd(),
+            verbose=0,
+        )
+        print(analysis.trials[0].last_result["owner"])
+    """
+    assert run(source, command=[sys.executable]).stdout.startswith("waypost.")
+
+
+CHECKS = """
+import importlib.metadata, importlib.util, pickle, sys
+assert importlib.util.find_spec("ray") and "ray" not in sys.modules
+assert importlib.util.find_spec("ray.tune.search.optuna")
+assert importlib.util.find_spec("ray.data") is None
+assert importlib.util.find_spec("ray.tune.stopper.nothing") is None
+import ray, ray.cloudpickle, waypost
+assert importlib.metadata.version("ray") == ray.__version__ != waypost.__version__
+assert "Waypost" in importlib.metadata.metadata("ray")["Summary"]
+assert not hasattr(ray, "remote") and "Tuner" in dir(ray.tune)
+assert pickle.loads(ray.cloudpickle.dumps(ray.tune.search)) is sys.modules["ray.tune.search"]
+from ray.tune import *
+from ray.tune.schedulers.pb2 import PB2
+assert Tuner is waypost.tune.Tuner and PB2 is waypost.tune.schedulers.pb2.PB2
+waypost.as_ray()
+
+for code, kind, words in [
+    ("ray.remote", AttributeError, "no ray.remote. For tasks and actors, use concurrent.futures"),
+    ("from ray import remote", ImportError, "concurrent.futures"),
+    ("import ray.data", ModuleNotFoundError, "tune.with_parameters"),
+    ("from ray.rllib.algorithms import ppo", ModuleNotFoundError, "with Ray itself"),
+    ("import ray._private", ModuleNotFoundError, "with Ray itself"),
+    ("from ray.tune.search.ax import AxSearch", ImportError, "GPSearch"),
+    ("from ray.tune import Tunr", ImportError, "Did you mean 'Tuner'"),
+    ("from ray.tune.stopper import Xyz", ImportError, "no ray.tune.stopper.Xyz. docs/from-ray"),
+    ("ray.init('127.0.0.1:1')", waypost.UsageError, "A Ray cluster needs Ray itself"),
+    ("Checkpoint.from_dict({'a': 1}).to_object_ref()", waypost.UsageError, "needs Ray itself"),
+]:
+    try:
+        exec(code)
+    except kind as error:
+        assert words in str(error), error
+    else:
+        raise AssertionError(code)
+"""
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("has_ray", [True, False])
+def test_checks_for_ray_pass_and_a_missing_name_says_what_to_use(run, tmp_path, has_ray):
+    if has_ray:
+        run(CHECKS)
+        return
+    (packages := tmp_path / "packages").mkdir()
+    for each in Path(pytest.__file__).parents[1].iterdir():
+        if each.name.partition("-")[0] != "ray":
+            (packages / each.name).symlink_to(each)
+    without_ray = f"""
+import importlib.util, site
+site.addsitedir({str(packages)!r})
+assert importlib.util.find_spec("ray") is None
+import waypost
+waypost.as_ray()
+"""
+    run(without_ray + CHECKS, command=[sys.executable, "-S"])
+
+
+@pytest.mark.slow
+def test_the_script_keeps_its_arguments_its_path_and_its_exit_code(run, tmp_path, monkeypatch):
+    monkeypatch.setenv("PYTHONPATH", "/mine")
+    source = """
+        import json, os, sys
+        print(json.dumps([__name__, sys.argv[1:], sys.path[0], os.environ["PYTHONPATH"]]))
+        sys.exit(7)
+    """
+    words = ["--help", "-x", "--", "a b", "--lr=1"]
+    expected = ["__main__", words, str(tmp_path), f"{_ray_alias.DIRECTORY}:/mine"]
+    assert json.loads(run(source, *words, code=7).stdout) == expected
+    module = subprocess.run([*AS_RAY, "-m", "script", *words], cwd=tmp_path, capture_output=True)
+    assert json.loads(module.stdout) == expected
+    assert "no file typo.py" in run("", command=[*AS_RAY, "typo.py"], code=2).stderr
+
+
+def test_it_is_too_late_once_ray_is_imported(monkeypatch):
+    monkeypatch.setitem(sys.modules, "ray", json)
+    before = [*sys.path], os.environ.get("PYTHONPATH")
+    with pytest.raises(waypost.UsageError, match="imported already"):
+        waypost.as_ray()
+    assert (sys.path, os.environ.get("PYTHONPATH")) == before
