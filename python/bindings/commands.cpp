@@ -17,6 +17,9 @@ void bind_commands(nb::module_& module) {
   });
   module.def("metrics_in_line",
              [](nb::handle line) { return to_python(metrics_in_line(view_of(line))); });
+  module.def("metrics_in_framework_line",
+             [](nb::handle line) { return to_python(metrics_in_framework_line(view_of(line))); });
+  module.def("visible_text", [](nb::handle line) { return to_str(visible_text(view_of(line))); });
   module.def("parse_json", [](nb::handle line) { return to_python(parse_json(view_of(line))); });
   module.def("to_json", [](nb::handle value) { return to_str(to_json(to_value(value))); });
 }

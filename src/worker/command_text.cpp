@@ -14,6 +14,7 @@ namespace {
 
 constexpr std::string_view kBlanks = " \t";
 constexpr std::string_view kSeparators = " \t,;:|()[]{}";
+constexpr std::size_t kMaxPerLine = 1000;
 
 // Converts the payload of an $int, such as "-0x1f".
 std::string in_decimal(std::string_view hex) {
@@ -40,21 +41,6 @@ std::string as_argument(const Value& value) {
   return json;
 }
 
-// Removes terminal escape sequences, and the text that a carriage return would overwrite.
-std::string visible_text(std::string_view line) {
-  while (line.ends_with('\r')) line.remove_suffix(1);
-  line.remove_prefix(line.rfind('\r') + 1);
-  std::string shown;
-  for (std::size_t i = 0; i < line.size(); ++i) {
-    if (!line.substr(i).starts_with("\x1b[")) {
-      shown += line[i];
-      continue;
-    }
-    for (i += 2; i < line.size() && line[i] < '@';) ++i;
-  }
-  return shown;
-}
-
 // Returns null unless the whole word is a number.
 Value number_in(std::string_view word) {
   if (word.starts_with('+')) word.remove_prefix(1);
@@ -66,7 +52,6 @@ Value number_in(std::string_view word) {
 }
 
 Value assignments_in(std::string_view line) {
-  constexpr std::size_t kMaxPerLine = 1000;
   Value metrics = Value::Map();
   for (std::size_t sign = line.find('=');
        sign != std::string_view::npos && metrics.map().size() < kMaxPerLine;
@@ -87,7 +72,41 @@ Value assignments_in(std::string_view line) {
   return metrics.map().empty() ? Value() : metrics;
 }
 
+// Reads each part after a `separator` that is a name, `colon` and a number.
+Value pairs_in(std::string_view line, std::string_view separator, std::string_view colon) {
+  Value metrics = Value::Map();
+  for (std::size_t start = line.find(separator);
+       start != std::string_view::npos && metrics.map().size() < kMaxPerLine;
+       start = line.find(separator)) {
+    line.remove_prefix(start + separator.size());
+    const std::string_view part = line.substr(0, line.find(separator));
+    const std::size_t end = part.find(colon);
+    if (end == std::string_view::npos || end == 0 || part.starts_with('$')) continue;
+    std::string_view word = trim(part.substr(end + colon.size()));
+    // Transformers 5 rounds its numbers into text.
+    if (word.size() > 2 && word.starts_with('\'') && word.ends_with('\''))
+      word = word.substr(1, word.size() - 2);
+    if (const Value value = number_in(word); !value.is_null())
+      metrics.set(part.substr(0, end), value);
+  }
+  return metrics.map().empty() ? Value() : metrics;
+}
+
 }  // namespace
+
+std::string visible_text(std::string_view line) {
+  while (line.ends_with('\r')) line.remove_suffix(1);
+  line.remove_prefix(line.rfind('\r') + 1);
+  std::string shown;
+  for (std::size_t i = 0; i < line.size(); ++i) {
+    if (!line.substr(i).starts_with("\x1b[")) {
+      shown += line[i];
+      continue;
+    }
+    for (i += 2; i < line.size() && line[i] < '@';) ++i;
+  }
+  return shown;
+}
 
 std::string fill_placeholders(std::string_view argument, const Value& config) {
   std::string filled;
@@ -112,6 +131,15 @@ Value metrics_in_line(std::string_view line) {
     return object.is_map() && !object.map().empty() && object.tag().empty() ? object : Value();
   }
   return assignments_in(bare);
+}
+
+Value metrics_in_framework_line(std::string_view line) {
+  const std::string shown = visible_text(line);
+  const std::string_view bare = trim(shown);
+  if (!bare.starts_with("{'")) return pairs_in(bare, " - ", ": ");
+  // The names in a nested dict would be taken for the outer one's.
+  if (!bare.ends_with('}') || bare.find('{', 1) != std::string_view::npos) return {};
+  return pairs_in(std::string(", ").append(bare.substr(1, bare.size() - 2)), ", '", "': ");
 }
 
 }  // namespace waypost

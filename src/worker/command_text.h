@@ -13,4 +13,11 @@ std::string fill_placeholders(std::string_view argument, const Value& config);
 // if there are none.
 Value metrics_in_line(std::string_view line);
 
+// The same for the lines that Keras prints, "3/3 - 1s - loss: 0.3", and Transformers,
+// "{'loss': 0.3}".
+Value metrics_in_framework_line(std::string_view line);
+
+// Removes terminal escape sequences, and the text that a carriage return would overwrite.
+std::string visible_text(std::string_view line);
+
 }  // namespace waypost

@@ -42,7 +42,8 @@ void wire(std::string_view input) {
 // What a command prints.
 void output(std::string_view input) {
   for (const std::string_view line : split(input, '\n')) {
-    const Value metrics = metrics_in_line(line);
+    Value metrics = metrics_in_line(line);
+    if (metrics.is_null()) metrics = metrics_in_framework_line(line);
     if (metrics.is_null()) continue;
     expect(!metrics.map().empty() && metrics.tag().empty(), "metrics are a dict");
     accepts([&] { fill_placeholders(input, metrics); });

@@ -185,7 +185,7 @@ def warn_of_truncated_mutations(space: dict[str, Any], mutations: Mapping[str, A
 def _checked_command(trainable: Wrapped, space: dict[str, Any], *, is_suggested: bool) -> Runnable:
     """Warn of a command's mismatches, or have its trials do so if a searcher adds the names."""
     command = trainable.function
-    if not isinstance(command, Command):
+    if not isinstance(command, Command) or command.wandb is not None:
         return command
     if is_suggested:
         constants = [key for key, value in space.items() if first_parameter(value) is None]

@@ -143,7 +143,7 @@ class Tuner:
             suffix = f"_{time.strftime('%Y-%m-%d_%H-%M-%S')}_{os.urandom(2).hex()}"
             plan = dataclasses.replace(plan, path=plan.path + suffix)
         if isinstance(plan.function, Command):
-            command = dataclasses.replace(plan.function, metrics=named_metrics(plan.settings))
+            command = plan.function.for_search(named_metrics(plan.settings), plan.space)
             plan = dataclasses.replace(plan, function=command)
         if plan.choices:
             _complete_restored(plan)

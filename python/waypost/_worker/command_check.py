@@ -20,8 +20,14 @@ from waypost._space.parameters import (
     places_in,
 )
 from waypost._space.templates import CLASS_KEY
+from waypost._worker.command_arguments import (
+    ALL_PARAMETERS,
+    PLACEHOLDER,
+    TRIAL_NAMES,
+    spread_in,
+    with_slashes,
+)
 
-_PLACEHOLDER = re.compile(r"\{([^{}]+)\}")
 _NAME = re.compile(r" *([A-Za-z_][\w./-]*) *(?:[:!][\w.<>^+#,%]+)?")
 # What stands before and after the whole value of an argument or an option.
 _VALUE_START = re.compile(r"""(\A|\A[\w.+/-]+=|(\A|\s)--?\w[\w.-]*[= ])["']?\Z""")
@@ -46,7 +52,16 @@ def problems_of(
     `suggested` names further values that vary. `resources` may be a function that reads some.
     """
     places = dict(places_in(space, ""))
-    named = {found[1] for each in arguments for found in _PLACEHOLDER.finditer(each)}
+    paths = [*places, *suggested]
+    has_all = any(each in ALL_PARAMETERS and each[1:-1] not in places for each in arguments)
+    spread = {each: path for each in arguments if (path := spread_in(each, paths))}
+    arguments = [
+        with_slashes(each, paths)
+        for each in arguments
+        if each not in spread and not (has_all and each in ALL_PARAMETERS)
+    ] or [""]
+    named = {found[1] for each in arguments for found in PLACEHOLDER.finditer(each)}
+    named |= {*paths} if has_all else {*spread.values()}
     searched = [path for path, value in places.items() if is_parameter(value)]
     computed = {path: each for path, each in places.items() if isinstance(each, Computed)}
     readers = [each._function for each in computed.values()] + [resources]
@@ -64,7 +79,7 @@ def problems_of(
     late *= any(b"params.json" in each for each in sources)
     problems = {}
     for argument in arguments:
-        for found in _PLACEHOLDER.finditer(argument):
+        for found in PLACEHOLDER.finditer(argument):
             name = found[1]
             if not name.startswith(tuple(f"{path}/" for path in computed)) and (
                 problem := _problem_of(found, space, list(places), unpassed)
@@ -110,6 +125,13 @@ def _problem_of(
                 "Give it a value in every option."
             )
         return None
+    if name in TRIAL_NAMES:
+        return None
+    if name.startswith(("--", "*")) and not (before or after):
+        hint = _core.did_you_mean(name.lstrip("-*"), paths) or " Correct it."
+        return f"The command's {found[0]} names nothing in the space.{hint}"
+    if unpassed and (found[0] in ALL_PARAMETERS or spread_in(found[0], paths)):
+        return f"The command's {found[0]} works only as an argument of its own."
     if before.endswith(("$", "%", "@", "\\")) or not (word := _NAME.fullmatch(name)):
         return None
     bare = re.escape(word[1])
@@ -124,7 +146,11 @@ def _problem_of(
         return None
     return (
         f"The command's {{{name}}} names nothing in the space, so the program gets it as it is."
-        + (hint or _core.did_you_mean(word[1], paths) or " Correct it, or add it to the space.")
+        + (
+            hint
+            or _core.did_you_mean(word[1], [*paths, *TRIAL_NAMES])
+            or " Correct it, or add it to the space."
+        )
     )
 
 

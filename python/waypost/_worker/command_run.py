@@ -1,6 +1,7 @@
 """Runs one attempt of a command, and turns its program's output and messages into reports."""
 
 import contextlib
+import glob
 import os
 import shutil
 import signal
@@ -11,16 +12,18 @@ from waypost._checkpoint import Checkpoint
 from waypost._space.codec import unbound
 from waypost._util import metric_values, user_warnings
 from waypost._util.errors import ProgramError, UsageError
+from waypost._worker import command_arguments, command_wandb
 from waypost._worker import session as sessions
 from waypost._worker.command_check import problems_of
-from waypost._worker.program import Program
+from waypost._worker.command_files import MetricFiles
+from waypost._worker.command_metrics import Steps
+from waypost._worker.program import Program, Stream
 
 if TYPE_CHECKING:
     from waypost._worker.command import Command
 
 _TERMINATE_SECONDS = 2
 _EXIT_SECONDS = 10
-_MAX_NAMED = 10
 _ENDING_SIGNALS = (signal.SIGTERM, signal.SIGINT, signal.SIGUSR1, signal.SIGHUP)
 
 
@@ -30,7 +33,10 @@ class CommandRun:
         self._session = session
         self._uses_protocol = False
         self._has_reported = False
-        self._ignored_names: list[str] = []  # From the last line that lacked a needed metric.
+        self._steps = Steps(command.metrics, command.metrics_pattern, self._report)
+        self._files: MetricFiles | None = None
+        self._config = command_arguments.with_whole_numbers(session.start["config"], command.floats)
+        self._trial = {"trial_dir": session.start["directory"], "trial_id": session.start["trial"]}
 
     def run(self) -> None:
         start, checkpoint = self._session.start, self._session.checkpoint
@@ -48,18 +54,14 @@ class CommandRun:
             "GIT_PAGER": "cat",
         }
         self._check_placeholders(unbound(start["config"]))
-        environment = {os.fsencode(k): os.fsencode(v) for k, v in variables.items()}
         with contextlib.ExitStack() as stack:
             stack.callback(self._remove_staging)
-            arguments = _core.fill_placeholders(self._command.arguments, start["config"])
+            arguments, further = self._prepare()
+            environment = {os.fsencode(k): os.fsencode(v) for k, v in (variables | further).items()}
             program = Program(arguments, os.environb | environment)
             stack.callback(program.end)
             try:
-                for is_message, line in program.lines():
-                    if is_message:
-                        self._on_message(program, line)
-                    else:
-                        self._on_output(line)
+                self._follow(program)
             except sessions.StopTrial:
                 self._stop(program)
                 raise
@@ -75,19 +77,55 @@ class CommandRun:
             for subject, message in problems:
                 user_warnings.warn("command", message, subject)
 
-    def _on_output(self, line: bytes) -> None:
-        if self._uses_protocol:
-            return
-        # A stray byte of another encoding should not cost the rest of the line.
-        if not (metrics := _core.metrics_in_line(line.decode(errors="replace").encode())):
-            return
-        if all(
-            metric_values.find(metrics, name) is not metric_values.ABSENT
-            for name in self._command.metrics
-        ):
-            self._report(metrics, None)
-        else:
-            self._ignored_names = list(metrics)[:_MAX_NAMED]
+    def _prepare(self) -> tuple[list[str], dict[str, str]]:
+        """The arguments, and further environment variables."""
+        command, directory = self._command, self._trial["trial_dir"]
+        if pattern := self._metrics_glob():
+            self._files = MetricFiles(pattern, directory, self._steps)
+        if command.wandb is None:
+            return command_arguments.arguments_for(command.arguments, self._config, self._trial), {}
+        os.makedirs(directory, exist_ok=True)
+        return (
+            command_wandb.arguments_for(command.arguments, self._config, directory),
+            command.wandb | command_wandb.variables_for(self._config, directory),
+        )
+
+    def _metrics_glob(self) -> str | None:
+        command = self._command
+        escaped = {name: glob.escape(value) for name, value in self._trial.items()}
+        if command.metrics_file:
+            return command_arguments.filled(command.metrics_file, self._config, escaped)
+        if command.wandb is None or command.metrics_pattern:
+            return None
+        return os.path.join(escaped["trial_dir"], command_wandb.METRICS_FILE)
+
+    def _follow(self, program: Program) -> None:
+        files, steps = self._files, self._steps
+        for stream, line in program.lines():
+            if stream is Stream.MESSAGES:
+                steps.flush()
+                self._on_message(program, line)
+            elif self._uses_protocol:
+                continue
+            elif stream is None:
+                if files:
+                    files.read()
+                if not (files and files.exist):
+                    steps.flush_if_due()
+            elif not self._reads_only_files():
+                steps.add_line(line, is_stderr=stream is Stream.STDERR)
+        if not self._uses_protocol:
+            if files:
+                files.read(is_last=True)
+            steps.finish()
+
+    def _reads_only_files(self) -> bool:
+        """A W&B sweep's program may print its metrics, unless it has called `wandb.init`."""
+        if self._files is None or self._command.metrics_file:
+            return self._files is not None
+        return self._files.exist or os.path.exists(
+            os.path.join(self._trial["trial_dir"], command_wandb.METRICS_FILE)
+        )
 
     def _on_message(self, program: Program, line: bytes) -> None:
         self._uses_protocol = True
@@ -116,7 +154,7 @@ class CommandRun:
                 f'{_core.PROTOCOL_VERSION}}} or {{"op": "report", "metrics": {{...}}}}.'
             )
 
-    def _report(self, metrics: dict[str, Any], checkpoint: Checkpoint | None) -> None:
+    def _report(self, metrics: dict[str, Any], checkpoint: Checkpoint | None = None) -> None:
         self._has_reported = True
         self._session.report(metrics, checkpoint)
 
@@ -136,14 +174,24 @@ class CommandRun:
             error.interrupted = -status in _ENDING_SIGNALS
             raise error
         if self._command.metrics and not (self._has_reported or self._restore):
-            example = " ".join(f"{metric}=0.3" for metric in self._command.metrics)
-            seen = ", ".join(f"{each!r:.80}" for each in self._ignored_names)
             raise UsageError(
-                f"{name} ended without a result. Have it print a line such as {example}, or a "
-                "JSON object, on its standard output; standard error is only logged."
-                + f" Its last line with values had: {seen}."
-                * bool(seen)
+                f"{name} ended without a result. {self._expectation()}{self._steps.advice()}"
             )
+
+    def _expectation(self) -> str:
+        command = self._command
+        names = " and ".join(map(repr, command.metrics))
+        if command.metrics_file:
+            path = command_arguments.filled(command.metrics_file, self._config, self._trial)
+            if self._files and self._files.exist:
+                return f"It wrote no {names} to {path}."
+            return f"It wrote no metrics file at {path}. Give it that place in its arguments."
+        if command.metrics_pattern:
+            return f"metrics_pattern found no number for {names} in its output."
+        if self._reads_only_files():
+            return f"Have it give {names} to wandb.log."
+        example = " ".join(f"{metric}=0.3" for metric in command.metrics)
+        return f"Have it print a line such as {example}, or a JSON object, on its standard output."
 
     def _remove_staging(self) -> None:
         try:

@@ -1,6 +1,7 @@
 """Runs another program as a trial's child process."""
 
 import contextlib
+import enum
 import os
 import select
 import signal
@@ -24,11 +25,18 @@ _SEND_SECONDS = 10.0
 _RESET_SIGNALS = (signal.SIGPIPE, signal.SIGXFSZ)  # Python ignores these.
 
 
+class Stream(enum.Enum):
+    STDOUT = 1
+    STDERR = 2
+    MESSAGES = enum.auto()
+
+
 class Program:
     """A running program. Its stdout is a terminal, since the C library buffers output to a pipe."""
 
     def __init__(self, arguments: list[str], environment: dict[bytes, bytes]) -> None:
         self._output, terminal = os.openpty()
+        self._errors, their_errors = os.pipe()
         self._channel, theirs = socket.socketpair()
         self._channel.settimeout(_SEND_SECONDS)
         settings = termios.tcgetattr(terminal)
@@ -36,6 +44,7 @@ class Program:
         termios.tcsetattr(terminal, termios.TCSANOW, settings)
         actions = [
             (os.POSIX_SPAWN_DUP2, terminal, 1),
+            (os.POSIX_SPAWN_DUP2, their_errors, 2),
             (os.POSIX_SPAWN_DUP2, theirs.fileno(), _core.CHANNEL_DESCRIPTOR),
         ]
         try:
@@ -52,14 +61,19 @@ class Program:
             raise UsageError(f"Cannot run {arguments[0]!r} in {os.getcwd()}: {error}") from None
         finally:
             os.close(terminal)
+            os.close(their_errors)
             theirs.close()
         self.status: int | None = None  # Its exit code, or minus the signal that ended it.
 
-    def lines(self, seconds: float = float("inf")) -> Iterator[tuple[bool, bytes]]:
-        """Yield each line until the program exits, with whether it is a message or output."""
+    def lines(self, seconds: float = float("inf")) -> Iterator[tuple[Stream | None, bytes]]:
+        """Yield each line with its stream until the program exits, and None after each wait."""
         deadline = time.monotonic() + seconds
-        channel = self._channel.fileno()
-        partial = {channel: bytearray(), self._output: bytearray()}
+        streams = {
+            self._channel.fileno(): Stream.MESSAGES,
+            self._output: Stream.STDOUT,
+            self._errors: Stream.STDERR,
+        }
+        partial = {descriptor: bytearray() for descriptor in streams}
         waiting = select.poll()
         for descriptor in partial:
             waiting.register(descriptor, select.POLLIN)
@@ -72,18 +86,19 @@ class Program:
             if has_exited:
                 seconds_left -= time.monotonic() - began
             for descriptor, _ in ready:
-                data = self._read(descriptor)
+                data = _read(descriptor, stream := streams[descriptor])
                 if has_exited:
                     bytes_left -= len(data)
-                for line in _whole_lines(partial[descriptor], data, descriptor == channel):
-                    yield descriptor == channel, line
+                for line in _whole_lines(partial[descriptor], data, stream is Stream.MESSAGES):
+                    yield stream, line
                 if not data:
                     waiting.unregister(descriptor)
                     del partial[descriptor]
+            yield None, b""
         if not ready:  # If data was still arriving, the last line may be cut short.
             for descriptor, rest in partial.items():
-                for line in _whole_lines(rest, b"", descriptor == channel):
-                    yield descriptor == channel, line
+                for line in _whole_lines(rest, b"", streams[descriptor] is Stream.MESSAGES):
+                    yield streams[descriptor], line
         if seconds == float("inf"):
             self._has_exited(0)
 
@@ -121,16 +136,6 @@ class Program:
                 os.waitpid(-self._pid, 0)
         self._close()
 
-    def _read(self, descriptor: int) -> bytes:
-        try:
-            data = os.read(descriptor, _CHUNK_BYTES)
-        except OSError:
-            return b""  # A terminal whose other end is closed raises EIO.
-        rest = memoryview(data if descriptor == self._output else b"")
-        while rest:
-            rest = rest[os.write(1, rest) :]
-        return data
-
     def _has_exited(self, flags: int) -> bool:
         # Only `end` reaps the process, so that no other process group can take its id before then.
         if self.status is None and (
@@ -145,7 +150,20 @@ class Program:
 
     def _close(self) -> None:
         os.close(self._output)
+        os.close(self._errors)
         self._channel.close()
+
+
+def _read(descriptor: int, stream: Stream) -> bytes:
+    """Read what has arrived, and pass output on to the trial's logs."""
+    try:
+        data = os.read(descriptor, _CHUNK_BYTES)
+    except OSError:
+        return b""  # A terminal whose other end is closed raises EIO.
+    rest = memoryview(b"" if stream is Stream.MESSAGES else data)
+    while rest:
+        rest = rest[os.write(stream.value, rest) :]
+    return data
 
 
 def _whole_lines(partial: bytearray, data: bytes, is_message: bool) -> list[bytes]:

@@ -1,13 +1,11 @@
 """Each key of a sweep file changes the search that it describes, or draws a message."""
 
 import json
-import re
-import textwrap
 
 import pytest
 import yaml
 
-from support.cli_helpers import as_json, complaint, printed
+from support.cli_helpers import printed
 from surface import settings
 from waypost._ui.cli.sweep_file import read_sweep
 
@@ -53,6 +51,7 @@ VALUES = yaml.safe_load("""
      points_to_evaluate: [{x: 0.5}], random_state: 3, n_startup_trials: 3, sync_artifacts: true,
      sync_artifacts_on_checkpoint: false, sync_on_checkpoint: false, sync_period: 3,
      sync_timeout: 3, iteration_budget: 3, cost: dollars, warm_start: earlier.csv,
+     metrics_pattern: '(?P<loss>.+)', metrics_file: '{trial_dir}/log.csv',
      retry_out_of_gpu_memory: true}
 """)
 DRAWN = {"constant": 3, "choice": [1, 3], "grid_search": [1, 3]}
@@ -155,32 +154,3 @@ def test_python_s_none_is_named(sweep, caplog):
         caplog.clear()
         printed("run", sweep(f"{HEAD}    depth: {{choice: [{written}, 3]}}"), "--check")
         assert caplog.text.count("'opt/depth' has the text None") == count
-
-
-WANDB = """\
-program: fit.py
-method: bayes
-run_cap: 2
-metric: {name: score, goal: maximize}
-early_terminate: {type: hyperband, min_iter: 3}
-parameters:
-  lr: {distribution: log_uniform_values, min: 1e-4, max: 0.1}
-  epochs: {value: 3}
-  model:
-    parameters:
-      depth: {min: 1, max: 2}
-      act: {values: [relu, gelu]}
-"""
-
-
-@pytest.mark.slow
-def test_a_wandb_sweep_is_refused_with_a_translation_that_runs(sweep, tmp_path, caplog):
-    (tmp_path / "fit.py").write_text("import sys; print('score=' + sys.argv[1].split('=')[1])")
-    message = complaint("run", sweep(WANDB))
-    assert "not translated: early_terminate" in message
-    translated = textwrap.dedent(re.search(r"\n\n(.*)\n\n", message, re.DOTALL)[1])
-    printed("run", sweep(translated), "--storage-path", tmp_path)
-    best = as_json("best", tmp_path / "sweep")
-    lrs = [each["parameters"]["lr"] for each in as_json("status", tmp_path / "sweep")["trials"]]
-    assert len(lrs) == 2 and best["metrics"]["score"] == max(lrs) and caplog.messages == []
-    assert best["config"]["epochs"] == 3 and best["config"]["model"]["depth"] in (1, 2)

@@ -86,7 +86,7 @@ def test_a_child_that_holds_the_output_open_does_not_hold_the_trial(fit):
 def lines_of(script):
     program = programs.Program(["sh", "-c", script], dict(os.environb))
     try:
-        return [line for _, line in program.lines()]
+        return [line for stream, line in program.lines() if stream]
     finally:
         program.end()
 

@@ -31,6 +31,7 @@ def run(
     from waypost._driver.plan import plan_search
     from waypost._driver.wrapping import resolve_trainable
     from waypost._ui.cli.sweep_file import read_sweep
+    from waypost._ui.cli.wandb_sweep import InitialFailures
 
     if storage_path == "":
         terminal.note("--storage-path is empty, so the file's value is used.")
@@ -51,12 +52,18 @@ def run(
         outside_the_plan = {
             "path": shown_path(path),
             "command": sweep.command,
+            "metrics_pattern": getattr(wrapped.function, "metrics_pattern", None),
+            "metrics_file": getattr(wrapped.function, "metrics_file", None),
             "resources": wrapped.resources,
             "executor": tune_config.executor,
             "machine": sweep.machine,
         }
         terminal.print_json({**plan.settings, **outside_the_plan})
         return
+    if sweep.is_from_wandb and tune_config.num_samples == -1:
+        terminal.note("Without a run_cap or --num-samples, the sweep runs until you stop it.")
+        callbacks = [*(run_config.callbacks or []), InitialFailures()]
+        run_config = replace(run_config, callbacks=callbacks)
     if sweep.machine:
         machine.init(**sweep.machine)
     grid = tune.Tuner(

@@ -13,15 +13,18 @@ import sys
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from types import ModuleType
-from typing import Any, TypeVar
+from typing import Any, TypeVar, cast
 
 from waypost import _core, tune
 from waypost._cluster.executors import EXECUTORS, RayExecutor, SlurmExecutor
+from waypost._space.lookalikes import Reviewed
+from waypost._ui.cli import wandb_sweep
+from waypost._ui.cli.other_sweeps import refuse_other_tools
 from waypost._ui.cli.sizes import parse_size
 from waypost._ui.cli.sweep_space import reviewed_space, space_of
-from waypost._ui.cli.wandb_sweep import refuse_wandb_sweep
 from waypost._ui.cli.yaml_nodes import Node, nearest, read_file
 from waypost._util.trial_error import describe_exception
+from waypost._worker.command import Command
 from waypost.tune import schedulers, search
 
 _TUNE_KEYS = (
@@ -38,6 +41,7 @@ _TUNE_KEYS = (
 )
 _RUN_KEYS = ("name", "storage_path", "verbose", "log_to_file", "chdir")
 _TRAINABLE_KEYS = ("command", "trainable", "space", "resources", "workers", "machine")
+_COMMAND_KEYS = ("metrics_pattern", "metrics_file")
 
 # Each section's key, the argument that it becomes, and how it is read.
 _Sections = dict[str, tuple[str, Callable[[Node], Any]]]
@@ -70,13 +74,14 @@ class Sweep:
     tune_config: tune.TuneConfig
     run_config: tune.RunConfig
     machine: dict[str, Any]  # For waypost.init.
+    is_from_wandb: bool
 
 
 def read_sweep(path: str) -> Sweep:
     """Read and check a sweep file. The trainable is imported last, once all else has passed."""
-    root = _read_root(path)
+    root, wandb = _read_root(path)
     members: dict[str, Node] = root.value
-    if ("command" in members) == ("trainable" in members):
+    if not wandb and ("command" in members) == ("trainable" in members):
         raise members.get("trainable", root).error(
             'Give one of `command: [./fit, --lr, "{lr}"]` and `trainable: train.py:train`.'
         )
@@ -84,7 +89,8 @@ def read_sweep(path: str) -> Sweep:
     with root.locating_errors():
         space = space_of(members["space"]) if "space" in members else {}
         tune_config = tune.TuneConfig(
-            **_config_arguments(tune.TuneConfig, _TUNE_KEYS, _TUNE_SECTIONS, root)
+            **_config_arguments(tune.TuneConfig, _TUNE_KEYS, _TUNE_SECTIONS, root),
+            **(wandb.tune_arguments if wandb else {}),
         )
         for_run = _config_arguments(tune.RunConfig, _RUN_KEYS, _RUN_SECTIONS, root)
         for_run.setdefault("name", os.path.splitext(file_name)[0])
@@ -96,10 +102,15 @@ def read_sweep(path: str) -> Sweep:
     _warn_of_idle_keys(members, tune_config)
     machine = _build(_machine, members["machine"], "machine") if "machine" in members else {}
     command = command_of(members["command"]) if "command" in members else None
-    with (node := members["command" if command else "trainable"]).locating_errors():
-        trainable = (
-            tune.command(command, cwd=directory) if command else _import_trainable(node, directory)
-        )
+    trainable: Callable[..., Any]
+    if wandb:
+        command, space = wandb.command, Reviewed(wandb.space)
+        trainable = replace(_command(command, wandb.directory, root), wandb=wandb.variables)
+    elif command:
+        trainable = _command(command, directory, root)
+    else:
+        with members["trainable"].locating_errors():
+            trainable = _import_trainable(members["trainable"], directory)
     return Sweep(
         _with_resources_and_workers(trainable, members),
         command,
@@ -107,36 +118,64 @@ def read_sweep(path: str) -> Sweep:
         tune_config,
         run_config,
         machine,
+        is_from_wandb=wandb is not None,
     )
 
 
 def read_space(path: str) -> dict[str, Any]:
     """Read the `space` of a sweep file, or of a file that has only that key."""
-    root = _read_root(path)
+    root, wandb = _read_root(path)
+    if wandb:
+        return Reviewed(wandb.space)
     if "space" not in root.value:
         raise root.error("The file has no `space`. Put the parameters under that key.")
     return reviewed_space(root.value["space"], space_of(root.value["space"]), repeats=False)
 
 
-def _read_root(path: str) -> Node:
+def _read_root(path: str) -> tuple[Node, wandb_sweep.WandbSweep | None]:
+    """The file's keys that are ours, and if it is a W&B sweep, what the others say."""
     root = read_file(path)
     if root.value is None:
         raise root.error("The file is empty. It needs a `command` or a `trainable`, and a `space`.")
-    refuse_wandb_sweep(root)
+    refuse_other_tools(root)
+    wandb = None
+    if wandb_sweep.is_wandb_sweep(root):
+        wandb = wandb_sweep.read_wandb_sweep(root, _KEYS)
+        ours = {key: node for key, node in root.value.items() if key not in wandb_sweep.KEYS}
+        if (name := ours.get("name")) and name.value is not None:
+            # W&B only shows the name, and we make a directory of it.
+            ours["name"] = replace(name, typed=name.text("name").replace("/", "-"))
+        root = replace(root, value=ours)
     for key, node in root.members("A sweep file").items():
         if key in _OTHER_NAMES:
             raise node.error(
                 f"A sweep file has no key {key!r}. Did you mean {_OTHER_NAMES[key]!r}?"
             )
     members = root.members("A sweep file", _KEYS)
-    return replace(root, value={k: node for k, node in members.items() if node.value is not None})
+    given = {key: node for key, node in members.items() if node.value is not None}
+    return replace(root, value=given), wandb
+
+
+def _command(arguments: list[str], directory: str, root: Node) -> Command:
+    members, options = root.value, {}
+    if node := members.get("metrics_pattern"):
+        is_dict = isinstance(node.value, dict)
+        options["metrics_pattern"] = node.plain() if is_dict else node.text("metrics_pattern")
+    if node := members.get("metrics_file"):
+        options["metrics_file"] = _command_argument(node, "metrics_file")
+    with replace(members.get("command", root), value=members).locating_errors():
+        return cast(Command, tune.command(arguments, cwd=directory, **options))
 
 
 def _warn_of_idle_keys(members: dict[str, Node], tune_config: tune.TuneConfig) -> None:
     """Warn of the keys that another key of the file leaves without an effect."""
-    if "command" in members:
+    if "trainable" in members:
+        for key in _COMMAND_KEYS:
+            if node := members.get(key):
+                node.warn("ignored", f"Only a `command` has its output read. Remove {key}.", key)
+    else:
         if (node := members.get("chdir")) and node.flag("chdir"):
-            advice = "Remove it, and use $WAYPOST_TRIAL_DIR in the program."
+            advice = "Remove it, and give the program {trial_dir}."
             node.warn("ignored", f"A command runs in the file's directory. {advice}", "chdir")
         if (node := members.get("reuse_actors")) and node.flag("reuse_actors"):
             message = "A command starts anew for each trial. Remove reuse_actors."
@@ -287,11 +326,11 @@ def command_of(node: Node) -> list[str]:
     return [_command_argument(item) for item in node.value]
 
 
-def _command_argument(node: Node) -> str:
+def _command_argument(node: Node, name: str = "Each argument of command") -> str:
     # YAML takes an unquoted {lr} for a dict with one key and no value.
     if isinstance(node.value, dict) and [each.typed for each in node.value.values()] == [""]:
         return f"{{{next(iter(node.value))}}}"
-    return node.text("Each argument of command")
+    return node.text(name)
 
 
 def _import_trainable(node: Node, directory: str) -> Any:
@@ -366,7 +405,7 @@ _RUN_SECTIONS: _Sections = {
     "sync": ("sync_config", lambda node: _build(tune.SyncConfig, node, "sync")),
     "stop": ("stop", _thresholds_of),
 }
-_KEYS = (*_TRAINABLE_KEYS, *_RUN_KEYS, *_TUNE_KEYS, *_TUNE_SECTIONS, *_RUN_SECTIONS)
+_KEYS = (*_TRAINABLE_KEYS, *_COMMAND_KEYS, *_RUN_KEYS, *_TUNE_KEYS, *_TUNE_SECTIONS, *_RUN_SECTIONS)
 # What our Python API and other tools call these keys.
 _OTHER_NAMES = {
     "param_space": "space",
