@@ -91,6 +91,7 @@ class _TextFile:
         self._version = (0, 0)
         self._read = b""
         self._rows_read = 0
+        self._header: list[str] = []
 
     def new_rows(self, is_last: bool) -> list[bytes] | list[Metrics]:
         with open(self._path, "rb") as file:
@@ -112,10 +113,14 @@ class _TextFile:
         try:
             table = filter(None, csv.reader(io.StringIO(text, newline=""), delimiter=delimiter))
             header = [name.strip() for name in next(table, [])]
-            rows = list(itertools.islice(table, self._rows_read, None))
+            rows = list(table)
         except csv.Error as error:
             raise UsageError(f"{self._path} cannot be read as CSV: {error}.") from None
-        self._rows_read += len(rows)
+        # A program may keep only its latest row in the file.
+        is_replaced = header == self._header and len(rows) == self._rows_read == 1
+        rows = rows if is_replaced else rows[self._rows_read :]
+        self._rows_read += 0 if is_replaced else len(rows)
+        self._header = header
         return [
             {
                 name: number

@@ -151,6 +151,14 @@ def test_a_csv_file_that_is_rewritten_with_more_columns(follow, tmp_path):
     assert read() == [{"step": 2, "loss": 0.25, "acc": 0.9}]
 
 
+@pytest.mark.parametrize(("name", "form"), [("m.csv", "loss\n%s\n"), ("m.json", '{"loss": %s}\n')])
+def test_a_file_that_holds_only_the_latest_values(name, form, follow, tmp_path):
+    read = follow(name)
+    for loss in (2, 0.5):
+        (tmp_path / name).write_text(form % loss)
+        assert read() == [{"loss": loss}]
+
+
 def test_an_earlier_attempt_s_file_is_kept_and_not_read(follow, tmp_path):
     (log := tmp_path / "log.jsonl").write_text('{"loss": 9}\n')
     read = follow("log*")
