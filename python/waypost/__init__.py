@@ -4,7 +4,13 @@ from typing import TYPE_CHECKING
 
 from waypost import _core, tune
 from waypost._checkpoint import Checkpoint
-from waypost._cluster.machine import init, is_initialized, shutdown
+from waypost._cluster.machine import (
+    available_resources,
+    cluster_resources,
+    init,
+    is_initialized,
+    shutdown,
+)
 from waypost._ray_alias import as_ray
 from waypost._script.module_watch import watch as _watch
 from waypost._util import lazy, moved
@@ -16,9 +22,10 @@ from waypost._util.errors import (
     UsageError,
     WaypostError,
 )
+from waypost._worker.trial_api import get_gpu_ids
 
 if TYPE_CHECKING:
-    from waypost import air, train
+    from waypost import air, cloudpickle, train
     from waypost._checkpoint.config import CheckpointConfig
     from waypost._checkpoint.load_report import LoadReport
     from waypost._driver.experiment_handle import (
@@ -28,11 +35,13 @@ if TYPE_CHECKING:
         open_experiment,
     )
     from waypost._single_run.manager import CheckpointManager
+    from waypost._worker.shared_values import ObjectRef, get, put
 else:
     __getattr__, __dir__ = lazy.on_first_use(
         __name__,
         {
             ".air": "",
+            ".cloudpickle": "",
             ".elastic": "",
             ".train": "",
             "waypost._driver.experiment_handle": (
@@ -41,6 +50,7 @@ else:
             "waypost._single_run.manager": "CheckpointManager",
             "waypost._checkpoint.config": "CheckpointConfig",
             "waypost._checkpoint.load_report": "LoadReport",
+            "waypost._worker.shared_values": "ObjectRef get put",
         },
     )
 
@@ -59,6 +69,7 @@ __all__ = [
     "ExperimentHandle",
     "GcDecision",
     "LoadReport",
+    "ObjectRef",
     "StorageError",
     "TrialError",
     "TrialInfo",
@@ -67,9 +78,15 @@ __all__ = [
     "__version__",
     "air",
     "as_ray",
+    "available_resources",
+    "cloudpickle",
+    "cluster_resources",
+    "get",
+    "get_gpu_ids",
     "init",
     "is_initialized",
     "open_experiment",
+    "put",
     "shutdown",
     "train",
     "tune",

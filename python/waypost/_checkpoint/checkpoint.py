@@ -13,6 +13,7 @@ from typing import TYPE_CHECKING, Any, Literal, TypeVar, overload
 from waypost import _buckets, _core
 from waypost._checkpoint import archive, dict_form, loading
 from waypost._checkpoint.contents import Contents, InMemory, OnDisk, OneFile, require_directory
+from waypost._checkpoint.older_names import OlderNames
 from waypost._util.errors import NotFoundError, UsageError
 from waypost._util.paths import PathLike, local_filesystem, local_path
 
@@ -26,7 +27,7 @@ _Rename = Mapping[str, str | None] | Callable[[str], str | None] | None
 _RAY_MARKER = ".is_checkpoint"
 
 
-class Checkpoint:
+class Checkpoint(OlderNames):
     """A directory of files, or a dict that becomes one when it is saved.
 
     Each `from_` method has a `to_` method, and any chain of them gives back the dict or the tree

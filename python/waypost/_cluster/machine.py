@@ -1,5 +1,7 @@
 """`waypost.init`: the resources declared for this machine, or the Ray cluster to use."""
 
+import os
+import sys
 from collections.abc import Mapping
 from typing import Any
 
@@ -10,6 +12,18 @@ from waypost._util.scalars import plain_numbers
 
 _IGNORED_RAY_OPTIONS = frozenset(
     {
+        "_driver_object_store_memory",
+        "_enable_object_reconstruction",
+        "_memory",
+        "_metrics_export_port",
+        "_node_ip_address",
+        "_node_name",
+        "_plasma_directory",
+        "_redis_max_memory",
+        "_redis_password",
+        "_redis_username",
+        "_system_config",
+        "_temp_dir",
         "configure_logging",
         "dashboard_host",
         "dashboard_port",
@@ -20,11 +34,13 @@ _IGNORED_RAY_OPTIONS = frozenset(
         "logging_format",
         "logging_level",
         "namespace",
+        "object_spilling_directory",
         "object_store_memory",
     }
 )
 
 _declared: dict[str, float] = {}
+_variables: dict[str, str] = {}  # The `env_vars` of a `runtime_env`.
 _initialized = False
 _uses_ray = False
 _connected_ray = False  # Whether `init` connected to Ray, so that `shutdown` disconnects.
@@ -41,7 +57,8 @@ def init(
     """Declare the resources that later searches share out. Calling it is optional.
 
     It starts nothing. What is left out is detected. More GPUs than the machine has are fake
-    ones, for trying a schedule. Ray's logging and dashboard arguments are accepted and ignored.
+    ones, for trying a schedule. Arguments that only concern Ray's own processes are ignored. Trials
+    get the `env_vars` of a `runtime_env`.
 
     With an `address`, all the arguments go to `ray.init`, and searches run on that cluster.
     """
@@ -52,6 +69,13 @@ def init(
         given = {"num_cpus": num_cpus, "num_gpus": num_gpus, "resources": resources}
         _connect(address, {k: v for k, v in given.items() if v is not None} | ray_options)
         return
+    variables, import_paths = _read_runtime_env(ray_options.pop("runtime_env", None))
+    if ray_options.pop("local_mode", False):
+        checks.ignored(
+            "local_mode",
+            "local_mode has no effect: each trial has a process of its own. To debug a trainable, "
+            "call it with a config.",
+        )
     for name, value in ray_options.items():
         hint = _core.did_you_mean(name, ["num_cpus", "num_gpus", "resources"])
         hint = hint or _core.did_you_mean(f"num_{name}", ["num_cpus", "num_gpus"])
@@ -70,7 +94,31 @@ def init(
     checked = _core.normalize_resources(plain_numbers(amounts))
     shutdown()
     _declared.update(checked | zeros)
+    _variables.update(variables)
+    sys.path.extend(path for path in import_paths if path not in sys.path)  # Trials get it too.
     _initialized = True
+
+
+def _read_runtime_env(given: Any) -> tuple[dict[str, str], list[str]]:
+    """Its variables, and the directories from which trials are to import."""
+    checks.instance("runtime_env", given, Mapping, "a dict such as {'env_vars': {'NAME': '1'}}")
+    given = given or {}
+    variables = given.get("env_vars") or {}
+    if not isinstance(variables, Mapping) or not all(
+        isinstance(each, str) for each in (*variables, *variables.values())
+    ):
+        raise UsageError(f"env_vars must be a dict of names and texts, not {variables!r}.")
+    paths = [os.path.abspath(given["working_dir"])] if given.get("working_dir") else []
+    if paths and not os.path.isdir(paths[0]):
+        raise UsageError(f"working_dir={given['working_dir']!r} must be a local directory.")
+    # `excludes` only limits what Ray uploads.
+    if unused := sorted(given.keys() - {"env_vars", "working_dir", "excludes"}):
+        checks.ignored(
+            "runtime_env",
+            f"On one machine, the {', '.join(unused)} of runtime_env has no effect: trials use "
+            "this script's packages and sys.path. Install what they need here, and remove it.",
+        )
+    return dict(variables), paths
 
 
 def _connect(address: str | None, options: dict[str, Any]) -> None:
@@ -129,6 +177,7 @@ def shutdown() -> None:
     """Forget what `init` declared, and leave the cluster that it connected to."""
     global _initialized, _uses_ray, _connected_ray
     _declared.clear()
+    _variables.clear()
     if _connected_ray:
         import_ray().shutdown()
     _initialized = _uses_ray = _connected_ray = False
@@ -136,3 +185,23 @@ def shutdown() -> None:
 
 def declared_resources() -> dict[str, float]:
     return dict(_declared)
+
+
+def declared_variables() -> dict[str, str]:
+    return dict(_variables)
+
+
+def cluster_resources() -> dict[str, float]:
+    """What searches share out: this machine's "CPU", "GPU", "memory" and what `init` declared.
+
+    After `init` with an address, it is Ray's answer.
+    """
+    if _uses_ray:
+        return dict(import_ray().cluster_resources())
+    amounts = _core.describe_machine(declared_resources())["resources"]
+    return {name: amount for name, amount in amounts.items() if amount}
+
+
+def available_resources() -> dict[str, float]:
+    """On one machine the same as `cluster_resources`, since each search may use all of that."""
+    return dict(import_ray().available_resources()) if _uses_ray else cluster_resources()

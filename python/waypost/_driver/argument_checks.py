@@ -48,6 +48,13 @@ def check_configs(tune: TuneConfig, run: RunConfig) -> None:
         )
     checks.flag("reuse_actors", tune.reuse_actors)
     checks.flag("chdir", run.chdir)
+    checks.flag("chdir_to_trial_dir", tune.chdir_to_trial_dir)
+    if run.local_dir and os.fspath(run.local_dir) != (stored := os.fspath(run._storage_path())):
+        checks.ignored(
+            "local_dir",
+            f"local_dir has no effect, since the experiment is stored in {stored}. Remove it. "
+            "WAYPOST_CACHE_DIR says where a bucket's local files go.",
+        )
     if isinstance(run.resume, str) and "ERRORED" in run.resume:
         checks.ignored(
             "resume",

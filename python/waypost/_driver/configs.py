@@ -39,6 +39,7 @@ class TuneConfig:
     killed and fails. `executor` is where trials run: "local", "ray", "slurm" or one of
     `tune.executors`. Lists for `metric` and `mode` make a search with several objectives.
     `constraints` gives reported metrics a (low, high), either of which may be None.
+    `chdir_to_trial_dir` is the older name of RunConfig's `chdir`.
     """
 
     # It is no setting, so it is kept out of `vars`.
@@ -60,6 +61,7 @@ class TuneConfig:
     executor: str | Executor | None = None
     iteration_budget: int | None = None
     constraints: Mapping[str, tuple[float | None, float | None]] | None = None
+    chdir_to_trial_dir: bool = True
 
     def __post_init__(self) -> None:
         if isinstance(self.num_samples, DefaultInt):
@@ -193,6 +195,7 @@ class RunConfig:
     the experiment of that name, or starts it. `stop` is a dict of thresholds, a function of a
     trial's id and result, or a Stopper. A threshold is a number to rise to, or {"below": number}.
     `chdir=False` leaves trials in the script's working directory rather than their own.
+    `local_dir` is the older name of `storage_path`.
     """
 
     name: str | None = None
@@ -212,7 +215,7 @@ class RunConfig:
     callbacks: Sequence[Callback] | None = None
     progress_reporter: ProgressReporter | None = None
     log_to_file: bool | str | Sequence[str] = False
-    local_dir: None = None
+    local_dir: str | os.PathLike[str] | None = None
     _: KW_ONLY
     resume: bool = False
     chdir: bool = True
@@ -223,6 +226,7 @@ class RunConfig:
     def _settings(self) -> RunSettings:
         checks.instance("name", self.name, str, "text")
         checks.instance("storage_path", self.storage_path, str | os.PathLike, "a path")
+        checks.instance("local_dir", self.local_dir, str | os.PathLike, "a path")
         checks.instance("failure_config", self.failure_config, FailureConfig, "a FailureConfig")
         checkpoints = self.checkpoint_config
         checks.instance("checkpoint_config", checkpoints, CheckpointConfig, "a CheckpointConfig")
@@ -235,8 +239,6 @@ class RunConfig:
         checks.instance("sync_config", self.sync_config, SyncConfig, "a SyncConfig")
         _check_characters("name", self.name or "")
         _check_characters("storage_path", self._storage_path())
-        if self.local_dir is not None:
-            raise UsageError("local_dir is gone. Pass that path as storage_path.")
         if self.name is not None and (
             {"", ".", ".."} & set(self.name.split("/")) or "\0" in self.name
         ):
@@ -264,6 +266,8 @@ class RunConfig:
     def _storage_path(self) -> PathLike:
         sync = self.sync_config or SyncConfig()
         given, upload_dir = (os.fspath(each or "") for each in (self.storage_path, sync.upload_dir))
+        if not given and self.local_dir and (isinstance(sync.syncer, Syncer) or not upload_dir):
+            given = os.fspath(self.local_dir)
         if isinstance(sync.syncer, Syncer):
             is_bucket = "://" in given.removeprefix("file://")
             if is_bucket or not is_local_filesystem(self.storage_filesystem):

@@ -33,7 +33,8 @@ class ExecutorSpec:
                 "provider_places": provider.places_trials,
                 "provider_grants": provider.grants_nodes,
             }
-        environment = {**os.environ, "TUNE_ORIG_WORKING_DIR": os.getcwd()}
+        environment = {**os.environ, **machine.declared_variables()}
+        environment["TUNE_ORIG_WORKING_DIR"] = os.getcwd()
         if cache := environment.get("WAYPOST_CACHE_DIR"):
             environment["WAYPOST_CACHE_DIR"] = local_path(cache)  # Trials change directory.
         return {

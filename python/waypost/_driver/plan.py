@@ -94,6 +94,7 @@ def plan_search(
 ) -> Plan:
     function = trainable.function
     tune_settings, run_settings = tune._settings(), run._settings()
+    run_settings["chdir"] = run_settings["chdir"] and bool(tune.chdir_to_trial_dir)
     syncer, space = _upload_of(run, path), checked_space(given_space)
     if run.sync_config:
         run.sync_config._warn_of_unused(path, tune.executor)

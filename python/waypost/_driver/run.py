@@ -204,8 +204,7 @@ def _refuse_others(options: dict[str, Any]) -> None:
         return
     name = next(iter(options), "export_formats")
     known = [field.name for kind in (TuneConfig, RunConfig) for field in dataclasses.fields(kind)]
-    advice = {
-        "export_formats": " Export from the trial's checkpoint instead.",
-        "chdir_to_trial_dir": " Pass chdir= instead.",
-    }.get(name) or _core.did_you_mean(name, [*known, *_OWN_KEYWORDS])
+    advice = _core.did_you_mean(name, [*known, *_OWN_KEYWORDS])
+    if name == "export_formats":
+        advice = " Export from the trial's checkpoint instead."
     raise UsageError(f"tune.run does not take {name}=.{advice}")

@@ -28,7 +28,7 @@ from waypost._driver.wrapping import (
 )
 from waypost._policies.schedulers.base import TrialScheduler
 from waypost._results.result_grid import ResultGrid
-from waypost._space.codec import decode_space, tags_in
+from waypost._space.codec import decode_space, is_decodable
 from waypost._util import checks
 from waypost._util.environment import warn_of_ignored_variables
 from waypost._util.errors import UsageError, WaypostError
@@ -167,7 +167,7 @@ class Tuner:
 
 def _complete_restored(plan: Plan) -> None:
     settings = plan.settings
-    if plan.space is None and tags_in(settings["space"]) & {"$object", "$computed"}:
+    if plan.space is None and not is_decodable(settings["space"]):
         raise UsageError(
             "This experiment's space holds objects or sample_from functions, which are not "
             "stored. Pass the same param_space to Tuner.restore."

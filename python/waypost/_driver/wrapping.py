@@ -19,6 +19,7 @@ from waypost._util.classes import overrides
 from waypost._util.errors import UsageError
 from waypost._worker.command import Command
 from waypost._worker.function_code import captured_values, would_use_gpu
+from waypost._worker.older_api import takes_checkpoint_dir
 from waypost._worker.resources import PlacementGroupFactory, plain_resources
 from waypost._worker.trainable import Trainable
 
@@ -185,8 +186,9 @@ def warn_of_hidden_gpus(trainable: Wrapped) -> None:
 def _check_signature(function: Runnable) -> None:
     if inspect.iscoroutinefunction(function) or inspect.isasyncgenfunction(function):
         raise UsageError(f"{_WANTED}, and not async. Call asyncio.run inside a plain one.")
+    older = {"checkpoint_dir": None} if takes_checkpoint_dir(function) else {}
     try:
-        inspect.signature(function).bind({})
+        inspect.signature(function).bind({}, **older)
     except ValueError:
         return  # The callable has no signature to check.
     except TypeError as error:

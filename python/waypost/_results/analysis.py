@@ -98,6 +98,11 @@ class ExperimentAnalysis:
         return self.get_best_checkpoint(self.best_trial)
 
     @property
+    def best_logdir(self) -> str:
+        """The best trial's directory."""
+        return self.best_trial.path
+
+    @property
     def best_result(self) -> dict[str, Any]:
         """The best trial's last result."""
         return self.best_trial.last_result
@@ -166,6 +171,13 @@ class ExperimentAnalysis:
         """The config of `get_best_trial`."""
         best = self.get_best_trial(metric, mode, scope)
         return best.config if best else None
+
+    def get_best_logdir(
+        self, metric: str | None = None, mode: str | None = None, scope: str = "last"
+    ) -> str | None:
+        """The directory of `get_best_trial`."""
+        best = self.get_best_trial(metric, mode, scope)
+        return best.path if best else None
 
     def get_best_checkpoint(
         self, trial: Trial, metric: str | None = None, mode: str | None = None

@@ -125,10 +125,13 @@ def build_result(results: _core.Results, experiment: str, index: int, space: Any
         return Checkpoint._from_store(directory, checkpoints["experiment"])
 
     failed = summary["status"] == "ERROR"
+    without_reports = {"trial_id": summary["id"]}
+    if summary["status"] == "TERMINATED":
+        without_reports["done"] = True
     return Result(
         metrics={
             **summary["metrics"],  # With those of the constraints that only earlier reports had.
-            **(last[-1] if last else {"trial_id": summary["id"]}),
+            **(last[-1] if last else without_reports),
             "config": config,
             "experiment_tag": _experiment_tag(index, unbound(summary["parameters"])),
         },

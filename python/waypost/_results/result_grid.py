@@ -103,11 +103,12 @@ class ResultGrid(Sequence[Result]):
         scope: str = "last",
         filter_nan_and_inf: bool = True,
     ) -> Result:
-        """The best trial within the constraints, by TuneConfig's metric and mode. NaN never wins.
+        """The best trial within the constraints, by TuneConfig's metric and mode.
 
         `scope` is which of a trial's values counts: "last", "all" (its best), "avg",
         "last-5-avg" or "last-10-avg". A trial that failed can be the best, which draws a warning.
-        Without a metric and a mode, a lone trial is the best.
+        Without a metric and a mode, a lone trial is the best. Without `filter_nan_and_inf`,
+        infinities count, and NaN does if no trial has anything else.
         """
         index = self._best_index(metric, mode, scope, filter_nan_and_inf)
         if index is None:
@@ -195,6 +196,9 @@ class ResultGrid(Sequence[Result]):
             return 0
         objective = self._objective(metric, mode)
         index = self._results.best_trial(*objective, scope, skip_infinite=bool(skips_infinite))
+        if index is None and not skips_infinite:
+            values = (flatten(result.metrics).get(objective[0]) for result in self)
+            index = next((i for i, value in enumerate(values) if value != value), None)
         if index is None and len(self) == 1:
             message = f"The only trial is returned as the best. {self._why_no_best(objective[0])}"
             warn_of_input("unreported", message, objective[0])

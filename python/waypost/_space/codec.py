@@ -28,6 +28,7 @@ from waypost._util.errors import UsageError
 from waypost._util.scalars import plain_scalar
 
 _ADDRESS = re.compile(r" at 0x[0-9a-fA-F]+")
+_PATH = re.compile(r"PosixPath\('([^'\\]*)'\)")
 _MAX_REPR = 200
 
 Place = list[Any]
@@ -49,17 +50,33 @@ def encode_space(space: Mapping[Any, Any]) -> Any:
 
 
 def decode_space(encoded: Any) -> Any:
-    """The inverse of `encode_space`, for a space that has no objects or functions."""
+    """The inverse of `encode_space`, for a space that `is_decodable`."""
 
     def decode(tagged: Tagged) -> Any:
+        if tagged.tag == "$object":
+            return _path_in(tagged)
         if tagged.tag == "$sample":
             arguments = dict(tagged.payload)
             name = "q" * ("q" in arguments) + arguments.pop("kind")
-            return (Integer if name.endswith("int") else Float)(name, **arguments)
+            return (Integer if name.endswith("int") else Float)._of(name, **arguments)
         options = decode_space(tagged.payload)
         return Choice(options) if tagged.tag == "$choice" else {"grid_search": options}
 
     return _map_tags(encoded, decode)
+
+
+def is_decodable(encoded: Any) -> bool:
+    """Whether the space has no functions, and no objects but paths."""
+    return "$computed" not in tags_in(encoded) and all(map(_path_in, objects_in(encoded)))
+
+
+def _path_in(tagged: Tagged) -> Any:
+    """The path that an object is, or None. A path's repr says all of it, unless it was cut."""
+    import pathlib
+
+    text = tagged.payload["repr"]
+    found = len(text) < _MAX_REPR and _PATH.fullmatch(text)
+    return pathlib.PosixPath(found[1]) if found else None
 
 
 def tags_in(encoded: Any) -> set[str]:

@@ -5,7 +5,7 @@ import math
 import random
 from collections.abc import Callable, Iterable
 from numbers import Integral
-from typing import Any
+from typing import Any, ClassVar, TypeVar
 
 from waypost import _core
 from waypost._space.parameters import Drawn, first_parameter, is_grid, listed_options, map_members
@@ -13,6 +13,8 @@ from waypost._space.templates import closed, opened
 from waypost._util import checks, user_warnings
 from waypost._util.errors import UsageError
 from waypost._util.scalars import plain_numbers
+
+_Numeric = TypeVar("_Numeric", bound="Numeric")
 
 
 def seed_from(random_state: Any) -> int:
@@ -70,16 +72,47 @@ class Domain(Drawn, abc.ABC):
 
 
 class Numeric(Domain):
-    def __init__(self, name: str, **arguments: Any) -> None:
+    _UNIFORM: ClassVar[str]  # The name of the uniform distribution. The others' are built on it.
+    _Uniform: ClassVar[type[Uniform]]
+    _LogUniform: ClassVar[type[LogUniform]]
+
+    def __init__(self, lower: float | None, upper: float | None) -> None:
+        lower, upper = -math.inf if lower is None else lower, math.inf if upper is None else upper
+        self._describe(self._UNIFORM, {"lower": lower, "upper": upper})
+        if (lower, upper) != (-math.inf, math.inf):  # Without bounds, `normal` is to follow.
+            self._check()
+
+    @classmethod
+    def _of(cls: type[_Numeric], name: str, **arguments: Any) -> _Numeric:
+        domain = cls.__new__(cls)
+        domain._describe(name, arguments)
+        domain._check()
+        return domain
+
+    def _describe(self, name: str, arguments: dict[str, Any]) -> None:
         self._name = name
         self._arguments = plain_numbers(arguments)
         self._description = {"kind": name.removeprefix("q"), **self._arguments}
         self.lower = self._arguments.get("lower", -math.inf)
         self.upper = self._arguments.get("upper", math.inf)
+
+    def _check(self) -> None:
         try:
             self._draw(None, 0, 0)
         except UsageError as error:
             raise UsageError(f"{self}: {error}") from None
+
+    def uniform(self: _Numeric) -> _Numeric:
+        """The uniform distribution between its bounds."""
+        return self._of(self._UNIFORM, lower=self.lower, upper=self.upper)
+
+    def loguniform(self: _Numeric) -> _Numeric:
+        """The distribution between its bounds whose logarithm is uniform."""
+        return self._of(f"log{self._UNIFORM}", lower=self.lower, upper=self.upper)
+
+    def quantized(self: _Numeric, q: float) -> _Numeric:
+        """The same distribution, rounded to multiples of `q`."""
+        return self._of(f"q{self._description['kind']}", **self._arguments | {"q": q})
 
     def __repr__(self) -> str:
         return f"{self._name}({', '.join(map(repr, self._arguments.values()))})"
@@ -90,9 +123,9 @@ class Numeric(Domain):
     def get_sampler(self) -> Sampler:
         """Its shape."""
         arguments = self._arguments
-        shape: Sampler = LogUniform() if "log" in self._name else Uniform()
+        shape: Sampler = self._LogUniform() if "log" in self._name else self._Uniform()
         if "sd" in arguments:
-            shape = Normal(arguments["mean"], arguments["sd"])
+            shape = Float._Normal(arguments["mean"], arguments["sd"])
         return Quantized(shape, arguments["q"]) if "q" in arguments else shape
 
     @property
@@ -104,16 +137,56 @@ class Numeric(Domain):
 class Float(Numeric):
     """What `uniform`, `loguniform`, `randn` and their `q` forms give."""
 
+    # Libraries tell the kinds of domain apart by these classes, under Ray's names.
+    class _Uniform(Uniform): ...
+
+    class _LogUniform(LogUniform): ...
+
+    class _Normal(Normal): ...
+
+    _UNIFORM = "uniform"
+    default_sampler_cls = _Uniform
+
+    def normal(self, mean: float = 0.0, sd: float = 1.0) -> "Float":
+        """A normal distribution, for `Float(None, None)`."""
+        if (self.lower, self.upper) != (-math.inf, math.inf):
+            raise UsageError("A normal distribution has no bounds. Use tune.randn(mean, sd).")
+        return randn(mean, sd)
+
 
 class Integer(Numeric):
     """What `randint`, `lograndint` and their `q` forms give."""
+
+    class _Uniform(Uniform): ...
+
+    class _LogUniform(LogUniform): ...
+
+    _UNIFORM = "randint"
+    default_sampler_cls = _Uniform
 
 
 class Choice(Domain):
     """What `choice` gives."""
 
-    def __init__(self, categories: list[Any]) -> None:
-        self.categories = categories
+    class _Uniform(Uniform): ...
+
+    default_sampler_cls = _Uniform
+
+    def __init__(self, categories: Iterable[Any]) -> None:
+        self.categories = _as_options("choice", categories)
+
+    def uniform(self) -> "Choice":
+        """The choice itself, whose options are equally likely already."""
+        return self
+
+    def get_sampler(self) -> Sampler:
+        """Its shape."""
+        return self._Uniform()
+
+    @property
+    def sampler(self) -> Sampler:
+        """The same as `get_sampler()`."""
+        return self.get_sampler()
 
     def __repr__(self) -> str:
         return f"choice({self.categories!r})"
@@ -174,61 +247,61 @@ def _drawn(value: Any, config: Any, random_bits: Callable[[int], int]) -> Any:
 
 def uniform(lower: float, upper: float) -> Float:
     """A float from `lower` up to, but not including, `upper`."""
-    return Float("uniform", lower=lower, upper=upper)
+    return Float._of("uniform", lower=lower, upper=upper)
 
 
 def quniform(lower: float, upper: float, q: float) -> Float:
     """Like `uniform`, rounded to a multiple of `q`, so `upper` can occur."""
-    return Float("quniform", lower=lower, upper=upper, q=q)
+    return Float._of("quniform", lower=lower, upper=upper, q=q)
 
 
 def loguniform(lower: float, upper: float, base: float = 10) -> Float:
     """A float whose logarithm is uniform. `base` makes no difference."""
     _warn_of_base("loguniform", base)
-    return Float("loguniform", lower=lower, upper=upper)
+    return Float._of("loguniform", lower=lower, upper=upper)
 
 
 def qloguniform(lower: float, upper: float, q: float, base: float = 10) -> Float:
     """Like `loguniform`, rounded to a multiple of `q`."""
     _warn_of_base("qloguniform", base)
-    return Float("qloguniform", lower=lower, upper=upper, q=q)
+    return Float._of("qloguniform", lower=lower, upper=upper, q=q)
 
 
 def randint(lower: int, upper: int) -> Integer:
     """An integer from `lower` up to, but not including, `upper`."""
-    return Integer("randint", lower=lower, upper=upper)
+    return Integer._of("randint", lower=lower, upper=upper)
 
 
 def qrandint(lower: int, upper: int, q: int = 1) -> Integer:
     """A multiple of `q`, each as likely. `upper` can occur, unless `q` is 1."""
-    return Integer("qrandint", lower=lower, upper=upper, q=q)
+    return Integer._of("qrandint", lower=lower, upper=upper, q=q)
 
 
 def lograndint(lower: int, upper: int, base: float = 10) -> Integer:
     """The floor of a `loguniform` draw."""
     _warn_of_base("lograndint", base)
-    return Integer("lograndint", lower=lower, upper=upper)
+    return Integer._of("lograndint", lower=lower, upper=upper)
 
 
 def qlograndint(lower: int, upper: int, q: int, base: float = 10) -> Integer:
     """A `loguniform` draw, rounded to a multiple of `q`. If `q` is 1, it is `lograndint`."""
     _warn_of_base("qlograndint", base)
-    return Integer("qlograndint", lower=lower, upper=upper, q=q)
+    return Integer._of("qlograndint", lower=lower, upper=upper, q=q)
 
 
 def randn(mean: float = 0.0, sd: float = 1.0) -> Float:
     """A normally distributed float."""
-    return Float("randn", mean=mean, sd=sd)
+    return Float._of("randn", mean=mean, sd=sd)
 
 
 def qrandn(mean: float, sd: float, q: float) -> Float:
     """Like `randn`, rounded to a multiple of `q`."""
-    return Float("qrandn", mean=mean, sd=sd, q=q)
+    return Float._of("qrandn", mean=mean, sd=sd, q=q)
 
 
 def choice(categories: Iterable[Any]) -> Domain:
     """One of `categories`, each as likely as the others."""
-    return Choice(_as_options("choice", categories))
+    return Choice(categories)
 
 
 def grid_search(values: Iterable[Any]) -> dict[str, list[Any]]:

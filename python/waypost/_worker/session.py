@@ -5,7 +5,7 @@ import sys
 import threading
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
-from typing import Any, NoReturn
+from typing import Any, NamedTuple, NoReturn
 
 from waypost import _core
 from waypost._checkpoint import Checkpoint
@@ -38,6 +38,13 @@ class WorkloadProgress:
     is_due: bool = False  # Whether a checkpoint is due.
 
 
+class FilledDirectory(NamedTuple):
+    """What `tune.checkpoint_dir` has left for the next report."""
+
+    step: Any
+    path: str
+
+
 class Session(TrackedLoop):
     """Makes a trial's reports and saves, at the times that `StepLoop` and the agent choose."""
 
@@ -56,6 +63,7 @@ class Session(TrackedLoop):
         self._is_checkpoint_unread = self._checkpoint is not None
         self._is_new_clone = bool(start.get("config_changed")) and not start.get("rank")
         self.bundles = payload.bundles
+        self.filled_directory: FilledDirectory | None = None
         gpus.share = min(start.get("resources", {}).get("GPU") or 1, 1)
         self._client = user_warnings.client = client
         self._finish_and_exit = finish_and_exit
@@ -101,6 +109,8 @@ class Session(TrackedLoop):
             self._warn_of_late_report()
             return
         tracked = self._tracked is not None
+        if self.filled_directory:
+            checkpoint = self._take_filled_directory(checkpoint)
         if tracked and checkpoint is not None:
             raise UsageError(
                 "This trial uses tune.track or tune.workloads, which saves its checkpoints. Put "
@@ -116,7 +126,7 @@ class Session(TrackedLoop):
             return
         with self._lock:
             self._forget_snapshot()
-            if is_last and not tracked and "rank" not in self.start:
+            if is_last and not tracked and checkpoint is None and "rank" not in self.start:
                 self._client.report_returned(metrics, simplify)
                 return
             is_final = is_last or (self._progress is not None and self._progress.is_done)
@@ -154,6 +164,34 @@ class Session(TrackedLoop):
                     self._watch.on_step(has_loop=False)
             elif stop and not tracked:
                 self._stop_unless_complete(is_last_step=loop.is_inside and not loop.can_pause())
+
+    def _take_filled_directory(self, reported: Checkpoint | None) -> Checkpoint | None:
+        filled, self.filled_directory = self.filled_directory, None
+        if filled is None or not os.listdir(filled.path):
+            return reported
+        if reported is not None and reported != Checkpoint(filled.path):
+            raise UsageError(
+                "This report has a checkpoint, and tune.checkpoint_dir has made another. Use only "
+                "one of the two."
+            )
+        return Checkpoint(filled.path)
+
+    def _save_filled_directory(self) -> None:
+        """Save what the function wrote after its last report."""
+        if checkpoint := self._take_filled_directory(None):
+            if self._tracked is not None or self.start.get("ranks", 1) > 1:
+                raise UsageError(
+                    "No report follows the last tune.checkpoint_dir, which only a trial with one "
+                    "rank and no tune.track can save. Report after it."
+                )
+            self._forget_snapshot()
+            steps, scored = self._loop.steps_done, self._loop.pass_save_point()
+            _, save = self._client.save_point(
+                steps, scored=scored, must_save=True, returned=True, is_due=None
+            )
+            if save:
+                with checkpoint._source(self._rank) as source:
+                    self._client.save(source, self._loop.cursor_at_return())
 
     def _check_donor_settings(self) -> None:
         if self._is_new_clone and self._checkpoint:
@@ -296,6 +334,8 @@ class Session(TrackedLoop):
         self._save_point(must_save=is_over, is_last_step=is_over)
 
     def on_return(self) -> None:
+        if not (self._stopped or self._is_complete):
+            self._save_filled_directory()
         if self._loop.saves_at_return() and not (self._stopped or self._is_complete):
             self._save_point(returned=True)
         gpus.finish_collectives()

@@ -10,6 +10,7 @@ from waypost import _core
 from waypost._space.codec import bind_config
 from waypost._util.errors import UsageError, WaypostError
 from waypost._util.trial_error import describe_exception
+from waypost._worker import older_api
 from waypost._worker import session as sessions
 from waypost._worker.class_session import ClassSession
 from waypost._worker.group import Group, explain_failure
@@ -42,7 +43,7 @@ def run_trial(
         if isinstance(session, ClassSession):
             session.run(function, config)  # type: ignore[arg-type]
         else:
-            outcome = function(config)
+            outcome = function(config, **older_api.arguments_for(function))
             if session.has_reported and _is_exit_status(outcome, payload):
                 outcome = None
             returned = not isinstance(outcome, GeneratorType)
@@ -96,8 +97,6 @@ def _metrics_in(output: Any) -> Mapping[str, Any]:
 def _advice(error: BaseException, payload: Payload, start: dict[str, Any]) -> str:
     if isinstance(error, SystemExit):
         return f"The trainable called sys.exit({error.code!r}). To end a trial, return from it."
-    if isinstance(error, TypeError) and str(error).startswith("report() got an unexpected keyword"):
-        return "tune.report takes one dict, as in tune.report({'loss': loss})."
     if (
         isinstance(error, FileNotFoundError)
         and payload.chdir

@@ -19,11 +19,21 @@ if TYPE_CHECKING:
     from waypost._worker.private_copy import PrivateCopy
 
 
-def report(metrics: Mapping[str, Any], *, checkpoint: Checkpoint | None = None) -> None:
+def report(
+    metrics: Mapping[str, Any] | None = None, *, checkpoint: Checkpoint | None = None, **values: Any
+) -> None:
     """Record one iteration's results. If the trial is to stop, this may not return.
 
     The checkpoint's tensors or files are copied before it returns, and written in the background.
+    As in Ray 1.x, the metrics may be keywords instead of a dict.
     """
+    if values:
+        if metrics is not None:
+            raise UsageError(
+                f"tune.report was given both a dict and {next(iter(values))}=. Put every metric in "
+                "the dict."
+            )
+        metrics = values
     if type(metrics) is not dict and not isinstance(metrics, Mapping):
         raise UsageError(
             f"tune.report takes a dict such as {{'loss': 0.3}}, not a {type(metrics).__name__}."
@@ -138,3 +148,9 @@ class TuneContext:
 
 def get_context() -> TuneContext:
     return TuneContext()
+
+
+def get_gpu_ids() -> list[int | str]:
+    """The GPUs in the trial's CUDA_VISIBLE_DEVICES. Outside a trial there are none."""
+    visible = os.environ.get("CUDA_VISIBLE_DEVICES", "") if session.current else ""
+    return [int(each) if each.isdecimal() else each for each in visible.split(",") if each]

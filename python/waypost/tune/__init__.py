@@ -20,6 +20,14 @@ from waypost._space.domains import (
 )
 from waypost._util import lazy
 from waypost._util.errors import TuneError
+from waypost._worker.older_api import (
+    checkpoint_dir,
+    get_trial_dir,
+    get_trial_id,
+    get_trial_name,
+    get_trial_resources,
+    is_session_enabled,
+)
 from waypost._worker.resources import PlacementGroupFactory
 from waypost._worker.trainable import Trainable
 from waypost._worker.trial_api import (
@@ -73,6 +81,7 @@ else:
             ".executors": "",
             ".trainable": "",
             ".logger": "",
+            ".sample": "",
             ".schedulers": "",
             ".search": "",
             ".stopper": "Stopper",
@@ -123,6 +132,7 @@ __all__ = [
     "Tuner",
     "Workload",
     "check_resume",
+    "checkpoint_dir",
     "choice",
     "command",
     "create_scheduler",
@@ -131,7 +141,12 @@ __all__ = [
     "experiment",
     "get_checkpoint",
     "get_context",
+    "get_trial_dir",
+    "get_trial_id",
+    "get_trial_name",
+    "get_trial_resources",
     "grid_search",
+    "is_session_enabled",
     "logger",
     "lograndint",
     "loguniform",

@@ -8,6 +8,7 @@ pytestmark = [pytest.mark.slow, pytest.mark.xdist_group("exercised")]
 
 # Ray's scripts pass these, and ignoring them changes no result.
 HARMLESS = {
+    "waypost.get(timeout)": "A value is there from the start, so nothing waits.",
     "waypost.tune.execution.tune_controller.TuneController.pause_trial(should_checkpoint)": (
         "A pause always saves, which loses nothing."
     ),

@@ -82,8 +82,8 @@ def test_a_checkpoint_that_is_never_loaded_is_named(fit, capsys, first_time, loa
 
 
 def test_each_wrong_way_to_report_shows_the_right_one(fit):
-    (result,) = fit(lambda _: tune.report(loss=1), name="keywords", **BY_LOSS)
-    assert "tune.report({'loss': loss})" in str(result.error)
+    (result,) = fit(lambda _: tune.report({}, loss=1), name="keywords", **BY_LOSS)
+    assert "Put every metric in the dict" in str(result.error)
     (result,) = fit(lambda _: 1.5, name="bare", **BY_LOSS)
     assert "as in {'loss': number}" in str(result.error)
     results = fit(lambda c: {"loss": c["x"]}, {"x": RISING}, mode="min", verbose=0)

@@ -87,6 +87,14 @@ def set_up(**options):
         ("num_gpu", lambda x: waypost.init(**{x: 0}), "num_gpu", "local_mode"),
         ("gpus", lambda x: waypost.init(**{x: 0}), "gpus", "log_to_driver"),
         ("num_cpus", lambda x: waypost.init(num_cpus=1, resources={"cpu": x}), 2, 1),
+        ("local_mode", lambda x: waypost.init(local_mode=x), True, False),
+        ("runtime_env", lambda x: waypost.init(runtime_env={x: ["a"]}), "pip", "excludes"),
+        (
+            "local_dir",
+            lambda x: tune.Tuner(train, run_config=tune.RunConfig(storage_path="a", local_dir=x)),
+            "b",
+            "a",
+        ),
         ("requeue", lambda x: SlurmExecutor(requeue=x), "no", False),
         ("sort_by_metric", lambda x: set_up(mode=x), None, "min"),
         ("initial_validation", lambda x: tune.workloads(9, initial_validation=x), 5, True),
@@ -104,7 +112,7 @@ def test_a_mistaken_value_draws_a_warning(subject, call, mistaken, meant, topics
     [
         (lambda: waypost.init(4), "Pass num_cpus= by keyword"),
         (lambda: waypost.init(resources=["disk"]), "must be a dict"),
-        (lambda: tune.RunConfig(local_dir="runs"), "as storage_path"),
+        (lambda: tune.RunConfig(local_dir=3), "must be a path"),
         (lambda: tune.register_env("name", dict), "for RLlib"),
         (lambda: tune.run(train, resume_config={"errored": "resume"}), "a ResumeConfig"),
         (

@@ -10,15 +10,13 @@ from surface import ROOT
 
 # Users get instances of these, and never build one. Their constructors are not public.
 _MADE_BY_WAYPOST = {
-    "Choice",
     "Computed",
     "Domain",
     "ExperimentHandle",
-    "Float",
     "GcDecision",
-    "Integer",
     "LogUniform",
     "Normal",
+    "ObjectRef",
     "Quantized",
     "Result",
     "ResultGrid",

@@ -105,7 +105,7 @@ def test_experiments_run_one_after_another(tmp_path):
     [
         ({"num_sample": 2}, "num_samples"),
         ({"resume": "LATER"}, "resume must be"),
-        ({"local_dir": "x"}, "storage_path"),
+        ({"export_formats": ["model"]}, "Export from"),
         ({"restore": "nowhere"}, "nowhere"),
         ({"callbacks": [tune.Callback]}, "an instance"),
     ],

@@ -20,6 +20,7 @@ from waypost._driver.inputs.bulk import is_a
 from waypost._driver.inputs.digests import Digest
 from waypost._script import value_changes
 from waypost._space.domains import Computed
+from waypost._worker.shared_values import ObjectRef
 
 # Each part has these allowances to itself, so that a change to one does not show in another.
 _MAX_VALUES = 10_000
@@ -245,6 +246,7 @@ _STATES: list[tuple[Callable[[Any], bool], Callable[[Any], Any]]] = [
     (value_changes.is_generator, _seed_of),
     (lambda value: type(value) is Checkpoint, _of_checkpoint),
     (lambda value: isinstance(value, Computed), lambda value: value._function),
+    (lambda value: type(value) is ObjectRef, lambda ref: ref._value),
     (lambda value: _package_of(value) == "waypost", _public_attributes),
     (lambda value: is_a(value, "keras", "Model"), lambda model: model.count_params()),
     (_is_large_table, lambda table: table.shape),

@@ -158,6 +158,11 @@ class ResourceChangingScheduler(ResizingScheduler):
         self._function = function
         self.base_trial_resources: PlacementGroupFactory | None = None
 
+    @property
+    def _base_trial_resources(self) -> PlacementGroupFactory | None:
+        """The name that Ray's example reads."""
+        return self.base_trial_resources
+
     def _resizer(self) -> "ResourceChangingScheduler | None":
         return self if self._function else None
 
