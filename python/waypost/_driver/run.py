@@ -200,6 +200,7 @@ def _take(kind: Any, options: dict[str, Any]) -> Any:
 
 
 def _refuse_others(options: dict[str, Any]) -> None:
+    options.pop("queue_trials", None)  # Trials always wait for their resources.
     if not options.pop("export_formats", None) and not options:
         return
     name = next(iter(options), "export_formats")

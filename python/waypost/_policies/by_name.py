@@ -7,6 +7,7 @@ from waypost import _core
 from waypost._policies.schedulers.base import FIFOScheduler
 from waypost._policies.schedulers.native import (
     ASHAScheduler,
+    HyperBandForBOHB,
     HyperBandScheduler,
     MedianStoppingRule,
 )
@@ -24,6 +25,7 @@ _SCHEDULERS = {
     "async_hyperband": ASHAScheduler,
     "asynchyperband": ASHAScheduler,
     "hyperband": HyperBandScheduler,
+    "hb_bohb": HyperBandForBOHB,
     "median_stopping_rule": MedianStoppingRule,
     "medianstopping": MedianStoppingRule,
     "pbt": PopulationBasedTraining,
@@ -40,6 +42,9 @@ def create_scheduler(scheduler: str, **kwargs: Any) -> Any:
 
 def create_searcher(search_alg: str, **kwargs: Any) -> Any:
     """The searcher of that name, such as "tpe". Keywords that it lacks are left out."""
+    from waypost._policies.searchers.bayesopt_search import BayesOptSearch
+    from waypost._policies.searchers.bohb import TuneBOHB
+    from waypost._policies.searchers.hyperopt_search import HyperOptSearch
     from waypost._policies.searchers.optuna_search import OptunaSearch
 
     searchers = {
@@ -50,6 +55,9 @@ def create_searcher(search_alg: str, **kwargs: Any) -> Any:
         "gp": GPSearch,
         "auto": AutoSearch,
         "optuna": OptunaSearch,
+        "hyperopt": HyperOptSearch,
+        "bayesopt": BayesOptSearch,
+        "bohb": TuneBOHB,
     }
     return _create("searcher", search_alg, searchers, kwargs)
 

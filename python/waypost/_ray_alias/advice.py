@@ -14,7 +14,6 @@ _INSTEAD = {
         ),
         _NEEDS_RAY: "_private autoscaler cluster_utils dag job_submission rllib serve workflow",
         "Use tune.get_context().": "get_runtime_context runtime_context",
-        "A trial's GPUs are those in CUDA_VISIBLE_DEVICES.": "get_gpu_ids",
         "Catch waypost.WaypostError, or waypost.TrialError for a trial's.": (
             "exceptions train.TrainingFailedError train.base_trainer"
         ),

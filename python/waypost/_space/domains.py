@@ -75,6 +75,8 @@ class Numeric(Domain):
     _UNIFORM: ClassVar[str]  # The name of the uniform distribution. The others' are built on it.
     _Uniform: ClassVar[type[Uniform]]
     _LogUniform: ClassVar[type[LogUniform]]
+    lower: Any
+    upper: Any
 
     def __init__(self, lower: float | None, upper: float | None) -> None:
         lower, upper = -math.inf if lower is None else lower, math.inf if upper is None else upper

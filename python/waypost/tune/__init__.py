@@ -85,6 +85,7 @@ else:
             ".schedulers": "",
             ".search": "",
             ".stopper": "Stopper",
+            ".suggest": "",
             ".syncer": "SyncConfig Syncer",
             ".utils": "",
             "waypost._policies.by_name": "create_scheduler create_searcher",

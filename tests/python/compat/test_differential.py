@@ -26,6 +26,12 @@ def test_waypost_answers_as_ray_did(name, tmp_path):
     assert answers("waypost", tmp_path, name)[name] == RECORDED[name]
 
 
+@pytest.mark.slow
+def test_waypost_answers_as_ray_2_3_did(tmp_path):
+    recorded = json.loads((HERE / "older_ray.json").read_text())
+    assert answers("waypost", tmp_path, "older_forms") == recorded
+
+
 @pytest.mark.live_ray
 @pytest.mark.slow(seconds=300)
 @pytest.mark.timeout(1200)

@@ -72,6 +72,7 @@ def test_a_script_for_ray_1_resumes_from_its_checkpoint_dir(tmp_path):
         name="run",
         local_dir=tmp_path,
         max_failures=1,
+        queue_trials=True,
         metric="loss",
         mode="min",
     )

@@ -200,7 +200,7 @@ def test_optuna_s_own_storage_gets_each_trial_once_over_a_resume(fit, tmp_path):
         ({"search_alg": Constant(3)}, "suggest returned 3"),
         ({"search_alg": Constant({}), "space": {"x": tune.uniform(0, 1)}}, "did not take"),
         ({"search_alg": OptunaSearch(), "space": {"x": tune.grid_search([1])}}, "Use tune.choice"),
-        ({"search_alg": "hyperopt"}, "TPESearch|tpe"),
+        ({"search_alg": "nevergrad"}, "TPESearch|tpe"),
         (
             {"scheduler": type("Mute", (FIFOScheduler,), {"on_trial_result": lambda *_: None})()},
             "on_trial_result returned None",

@@ -132,7 +132,8 @@ def _public_modules(module):
 
 def _preference(name):
     older = ("waypost.train.", "waypost.air.", "waypost.tune.suggest.", "waypost.tune.sample.")
-    return name.path.startswith(older), name.path.count("."), name.path
+    is_second_name = name.path.startswith(older) or name.path.endswith(".SearchAlgorithm")
+    return is_second_name, name.path.count("."), name.path
 
 
 def defined(member):

@@ -109,6 +109,12 @@ class HyperBandScheduler(NativeScheduler):
 
 @built_in
 @dataclass
+class HyperBandForBOHB(HyperBandScheduler):
+    """`HyperBandScheduler`, under the name that Ray pairs with `TuneBOHB`."""
+
+
+@built_in
+@dataclass
 class MedianStoppingRule(NativeScheduler):
     """Stops a trial whose best score is worse than the median of the others' means so far.
 

@@ -146,3 +146,7 @@ class EngineSearcher(Searcher):
 
     def _concurrency_limit(self) -> int | None:
         return None
+
+
+# Ray has two bases, which libraries name in annotations and in isinstance. Here one serves.
+SearchAlgorithm = Searcher

@@ -41,7 +41,7 @@ def parameters_of(space: Any, config: Any, name: str = "") -> dict[str, Any]:
     """The Optuna parameters that make `draw` give this config, as far as it has the values."""
     if isinstance(space, domains.Choice):
         for index, (label, option) in enumerate(zip(_labels(space), space.categories, strict=True)):
-            if _fits(option, config):
+            if fits(option, config):
                 return {name: label, **parameters_of(option, config, f"{name}/{index}")}
         raise UsageError(f"{config!r} is not among the choices of '{name}'.")
     if _is_parameter(space):
@@ -87,18 +87,16 @@ def _labels(choice: domains.Choice) -> list[Any]:
     ]
 
 
-def _fits(option: Any, value: Any) -> bool:
+def fits(option: Any, value: Any) -> bool:
     if option is value or isinstance(option, domains.Computed):
         return True
     if isinstance(option, domains.Choice):
-        return any(_fits(each, value) for each in option.categories)
+        return any(fits(each, value) for each in option.categories)
     if _is_parameter(option):
         return isinstance(value, int | float)
     if isinstance(option, dict | list | tuple):
         members, values = dict(members_of(option)), dict(members_of(value))
-        return members.keys() == values.keys() and all(
-            _fits(members[k], values[k]) for k in members
-        )
+        return members.keys() == values.keys() and all(fits(members[k], values[k]) for k in members)
     option, value = plain_scalar(option), plain_scalar(value)
     return (
         bool(option == value) if type(option) in _STORABLE and type(value) in _STORABLE else False

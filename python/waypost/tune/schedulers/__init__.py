@@ -3,6 +3,7 @@
 from waypost._policies.schedulers.native import (
     ASHAScheduler,
     AsyncHyperBandScheduler,
+    HyperBandForBOHB,
     HyperBandScheduler,
     MedianStoppingRule,
 )
@@ -18,6 +19,7 @@ __all__ = [
     "AsyncHyperBandScheduler",
     "ElasticScheduler",
     "FIFOScheduler",
+    "HyperBandForBOHB",
     "HyperBandScheduler",
     "MedianStoppingRule",
     "PopulationBasedTraining",

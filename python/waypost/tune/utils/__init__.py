@@ -19,7 +19,7 @@ def flatten_dict(
 
     With `prevent_delimiter`, a key that holds the delimiter is an error.
     """
-    flat = {}
+    flat: dict[str, Any] = {}
     for key, value in dt.items():
         if prevent_delimiter and delimiter in str(key):
             raise UsageError(f"The key {key!r} holds {delimiter!r}, the delimiter. Rename it.")
