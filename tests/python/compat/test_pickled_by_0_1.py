@@ -27,9 +27,14 @@ def load(name):
     return pickle.loads((DATA / f"{name}.pkl").read_bytes())
 
 
+def is_private_shape(value):
+    return type(value).__name__ in ("_Uniform", "_LogUniform", "_Normal")
+
+
 def assert_alike(loaded, built):
     """`loaded` has the class of `built`, and every attribute that this release gives it."""
-    assert type(loaded) is type(built)
+    # A domain's shape now has a private subclass of the class that it had.
+    assert type(loaded) is (type(built).__base__ if is_private_shape(built) else type(built))
     if isinstance(built, dict):
         assert loaded.keys() >= built.keys()
         for key in built:
