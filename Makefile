@@ -13,7 +13,7 @@ CORES := $(shell nproc)
 PYTEST = python -m pytest -q -n $(shell expr $(CORES) + 1)
 
 .PHONY: build demo dist check test test-cluster test-frameworks test-all test-install test-live-ray
-.PHONY: test-nfs test-old-torch prepare-gpu test-gpu
+.PHONY: test-nfs test-old-torch test-trackers prepare-gpu test-gpu
 .PHONY: test-tensorflow sanitize fuzz stress simulate lint format bench clean
 .NOTPARALLEL:
 
@@ -54,13 +54,18 @@ test-frameworks: build
 	python -m pytest -q -n $(CORES) tests/frameworks
 
 test-all: lint test test-cluster test-frameworks sanitize test-live-ray test-tensorflow
-test-all: test-old-torch test-nfs test-install
+test-all: test-old-torch test-trackers test-nfs test-install
 
 test-live-ray: build
 	python -m pytest -q -m live_ray
 
 test-old-torch: build
 	@scripts/test-old-torch $(VENV) $(TORCH)
+
+# An environment of their own, since other libraries log to a tracker whenever it is installed.
+test-trackers: build
+	@PYTHON=$(VENV)/bin/python scripts/set-up $(VENV)/trackers trackers
+	scripts/isolated $(VENV)/trackers/bin/python -m pytest -q --timeout 300 tests/trackers
 
 test-nfs: build
 	@scripts/set-up $(VENV) nfs

@@ -25,6 +25,7 @@ from waypost._policies.schedulers.replay import write_policies
 from waypost._results.result_grid import ResultGrid
 from waypost._script import relaunch
 from waypost._space.codec import tags_in
+from waypost._trackers.config_sections import refuse_credentials
 from waypost._util import output, random_state
 from waypost._util.errors import UsageError, WaypostError
 from waypost._util.log import logger
@@ -50,6 +51,7 @@ def run_search(plan: Plan) -> ResultGrid:
             "Put that call under `if __name__ == '__main__':`."
         )
     relaunch.check_search()
+    refuse_credentials(plan.space)
     with (
         contextlib.ExitStack() as after_last_sync,
         _with_syncer(plan) as plan,
@@ -89,6 +91,7 @@ def _run(
         contextlib.closing(executor),
     ):
         with contextlib.closing(Hooks(plan, display.warn_once)) as hooks:
+            until_the_end.callback(lambda: hooks.host.close() if hooks.host else None)
             by_name = {name: interrupts.allowed_in(hook) for name, hook in hooks.by_name().items()}
             running = _start(plan, executor, by_name, display.warn_once)
         # The user's code has been pickled by now, with the streams that it refers to.
@@ -104,7 +107,7 @@ def _run(
         results = running.outcome()
     finally:
         if hooks.host:
-            hooks.host.finish(succeeded=results is not None)
+            hooks.host.finish(succeeded=results is not None, is_hurried=bool(interrupts.received))
     if interrupts.received:
         if interrupts.received[0] == signal.SIGUSR1:
             # Slurm kills a job that is requeued.

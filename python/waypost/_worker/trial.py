@@ -10,7 +10,7 @@ from waypost import _core
 from waypost._space.codec import bind_config
 from waypost._util.errors import UsageError, WaypostError
 from waypost._util.trial_error import describe_exception
-from waypost._worker import older_api
+from waypost._worker import older_api, trial_end
 from waypost._worker import session as sessions
 from waypost._worker.class_session import ClassSession
 from waypost._worker.group import Group, explain_failure
@@ -68,6 +68,8 @@ def run_trial(
     finally:
         if group and os.getpid() == pid:
             group.leave(is_reused=start["reuse"] and not error)
+        if os.getpid() == pid:
+            trial_end.run(failed=error is not None)
         if sessions.current:
             sessions.current.close()
         sessions.current = None

@@ -26,6 +26,7 @@ TESTED_IN = {
     "docs/buckets.md": "cluster",
     "docs/clusters.md": "cluster",
     "docs/frameworks.md": "frameworks",
+    "docs/trackers.md": "trackers",
 }
 # These would build or install Waypost, which has happened by the time that a test runs.
 NOT_RUN = ("make ", "pip install ", "sudo apt-get install ", "cmake ")

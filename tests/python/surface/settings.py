@@ -5,7 +5,7 @@ import re
 
 from surface import ROOT
 from waypost import tune
-from waypost._ui.cli import sweep_file, sweep_space
+from waypost._ui.cli import sweep_file, sweep_space, sweep_trackers
 
 _VARIABLE = re.compile(r'"((?:WAYPOST|TUNE|RAY_CHDIR)_[A-Z_]*[A-Z])"')
 
@@ -16,6 +16,7 @@ def sweep_keys():
         "scheduler": sweep_file._SCHEDULERS,
         "searcher": sweep_file._SEARCHERS,
         "executor": sweep_file.EXECUTORS,
+        "trackers": sweep_trackers.TRACKERS,
     }.items():
         for kind, maker in kinds.items():
             yield from _keys_of(f"{key} {kind}", maker)

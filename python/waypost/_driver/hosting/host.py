@@ -17,6 +17,7 @@ from waypost._driver.hosting.policy import (
 from waypost._driver.hosting.user_code import UserCode
 from waypost._policies.trial import Trial
 from waypost._space.codec import bind_config, unbound
+from waypost._trackers.callback import TrackerCallback
 from waypost._util.errors import UsageError
 from waypost._util.trial_error import rebuild_exception
 from waypost._worker.resources import PlacementGroupFactory
@@ -56,6 +57,9 @@ class Host:
         self._total: int | None = None
         reporter = code.progress_reporter if settings["verbose"] else None
         self._callbacks = CallbackRunner(code.callbacks, reporter, self._trials, path, warn)
+        self._trackers = [each for each in code.callbacks if isinstance(each, TrackerCallback)]
+        for tracker in self._trackers:
+            tracker._begin(settings["id"], path, warn)
 
     def decide(self, request: dict[str, Any]) -> str | None:
         trial = self._trials[request["trial"]]
@@ -99,17 +103,27 @@ class Host:
             self._dispatch(event)
         requests = self._scheduler.take_requests() if self._scheduler else {"stop": [], "pause": []}
         if not self._replayed:
+            for tracker in self._trackers:
+                tracker._poll()
             self._callbacks.end_batch()
             if self._stopper and self._stopper.stops_all():
                 requests["end"] = True
         return requests
 
-    def finish(self, *, succeeded: bool) -> None:
-        if succeeded:
-            self._callbacks.finish()
-        self._callbacks.store_states()
-        if self._searcher:
-            self._searcher.save(self._path)
+    def finish(self, *, succeeded: bool, is_hurried: bool) -> None:
+        try:
+            for tracker in self._trackers:
+                tracker._flush(is_hurried=is_hurried)
+        finally:  # Ctrl-C skips only the wait.
+            if succeeded:
+                self._callbacks.finish()
+            self._callbacks.store_states()
+            if self._searcher:
+                self._searcher.save(self._path)
+
+    def close(self) -> None:
+        for tracker in self._trackers:
+            tracker._close()
 
     def _dispatch(self, event: dict[str, Any]) -> None:
         kind = event["event"]
@@ -123,6 +137,8 @@ class Host:
         for policy in self._policies:
             policy.on_event(self._events_handled, event, trial, self._replayed)
         self._events_handled += 1
+        for tracker in self._trackers:
+            tracker._on_event(event, trial, replayed=self._replayed)
         if handle := getattr(self, f"_on_{kind}", None):
             handle(trial, event)
 

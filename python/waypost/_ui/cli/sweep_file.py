@@ -18,7 +18,7 @@ from typing import Any, TypeVar, cast
 from waypost import _core, tune
 from waypost._cluster.executors import EXECUTORS, RayExecutor, SlurmExecutor
 from waypost._space.lookalikes import Reviewed
-from waypost._ui.cli import wandb_sweep
+from waypost._ui.cli import sweep_trackers, wandb_sweep
 from waypost._ui.cli.other_sweeps import refuse_other_tools
 from waypost._ui.cli.sizes import parse_size
 from waypost._ui.cli.sweep_space import reviewed_space, space_of
@@ -63,7 +63,7 @@ _SEARCHERS: dict[str, Callable[..., Any]] = {
     "gp": search.GPSearch,
     "auto": search.AutoSearch,
 }
-_PYTHON_ONLY = {"custom_explore_fn", "space", "syncer", "upload_dir"}
+_PYTHON_ONLY = {"custom_explore_fn", "space", "syncer", "upload_dir", "tracking_token"}
 
 
 @dataclass(frozen=True)
@@ -228,6 +228,11 @@ def _executor_of(node: Node) -> Any:
     return _one_of("executor", EXECUTORS, node)
 
 
+def _trackers_of(node: Node) -> list[Any]:
+    nodes = node.value if isinstance(node.value, list) else [node]
+    return [_one_of("tracker", sweep_trackers.TRACKERS, each) for each in nodes]
+
+
 def _thresholds_of(node: Node, name: str = "stop") -> dict[str, Any]:
     return {
         key: _thresholds_of(each, key) if isinstance(each.value, dict) else each.number(key)
@@ -386,6 +391,7 @@ _READERS: dict[str, Callable[[Node], Any]] = {
     "max_memory_bytes": _size_of,
     "resources": _amounts_of,
     "warm_start": _paths_of,
+    **sweep_trackers.READERS,
 }
 
 _TUNE_SECTIONS: _Sections = {
@@ -404,6 +410,7 @@ _RUN_SECTIONS: _Sections = {
     ),
     "sync": ("sync_config", lambda node: _build(tune.SyncConfig, node, "sync")),
     "stop": ("stop", _thresholds_of),
+    "trackers": ("callbacks", _trackers_of),
 }
 _KEYS = (*_TRAINABLE_KEYS, *_COMMAND_KEYS, *_RUN_KEYS, *_TUNE_KEYS, *_TUNE_SECTIONS, *_RUN_SECTIONS)
 # What our Python API and other tools call these keys.

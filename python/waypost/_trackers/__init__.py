@@ -1,0 +1,1 @@
+"""Sends trials to MLflow and to Weights & Biases."""

@@ -1,0 +1,1 @@
+"""Ray's paths to the experiment trackers."""
