@@ -14,7 +14,7 @@ PYTEST = python -m pytest -q -n $(shell expr $(CORES) + 1)
 
 .PHONY: build demo dist check test test-cluster test-frameworks test-all test-install test-live-ray
 .PHONY: test-nfs test-old-torch test-trackers prepare-gpu test-gpu
-.PHONY: test-tensorflow sanitize fuzz stress simulate lint format bench clean
+.PHONY: test-libraries test-tensorflow sanitize fuzz stress simulate lint format bench clean
 .NOTPARALLEL:
 
 demo:
@@ -53,7 +53,7 @@ test-frameworks: build
 	@scripts/set-up $(VENV) frameworks
 	python -m pytest -q -n $(CORES) tests/frameworks
 
-test-all: lint test test-cluster test-frameworks sanitize test-live-ray test-tensorflow
+test-all: lint test test-cluster test-frameworks sanitize test-live-ray test-tensorflow test-libraries
 test-all: test-old-torch test-trackers test-nfs test-install
 
 test-live-ray: build
@@ -77,6 +77,10 @@ prepare-gpu: build
 # It runs where there is no network, with the Python that has CUDA's torch, and not .venv's.
 test-gpu:
 	@PATH="$(subst $(abspath $(VENV))/bin:,,$(PATH))" scripts/test-gpu
+
+test-libraries: build
+	@scripts/set-up $(VENV) frameworks libraries
+	python -m pytest -q tests/libraries
 
 test-tensorflow: build
 	@scripts/test-tensorflow $(VENV)

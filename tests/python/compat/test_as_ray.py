@@ -99,6 +99,12 @@ from ray.tune import *
 from ray.tune.schedulers.pb2 import PB2
 assert Tuner is waypost.tune.Tuner and PB2 is waypost.tune.schedulers.pb2.PB2
 waypost.as_ray()
+assert isinstance(ray.put(1), ray.ObjectRef)
+
+from waypost._ray_alias.advice import _INSTEAD
+for name in [each for each in _INSTEAD if not each.startswith(("ray.train.torch", "ray.train.li"))]:
+    parent, _, member = name.rpartition(".")
+    assert not hasattr(importlib.import_module(parent), member), f"{name} needs no advice."
 
 for code, kind, words in [
     ("ray.remote", AttributeError, "no ray.remote. For tasks and actors, use concurrent.futures"),
