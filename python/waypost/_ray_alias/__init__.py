@@ -1,7 +1,8 @@
 """Makes `import ray` give Waypost.
 
 `path` holds a module `ray` and its metadata. With that directory on `sys.path`, checks for an
-installed Ray pass, and child processes find the same.
+installed Ray pass, and child processes find the same. The metadata is an egg-info, since a
+wheel leaves out any dist-info but its own.
 """
 
 import os

@@ -1,8 +1,10 @@
+import importlib.metadata
 import json
 import os
 import subprocess
 import sys
 import textwrap
+import zipfile
 from pathlib import Path
 
 import pytest
@@ -161,6 +163,22 @@ def test_the_script_keeps_its_arguments_its_path_and_its_exit_code(run, tmp_path
     module = subprocess.run([*AS_RAY, "-m", "script", *words], cwd=tmp_path, capture_output=True)
     assert json.loads(module.stdout) == expected
     assert "no file typo.py" in run("", command=[*AS_RAY, "typo.py"], code=2).stderr
+
+
+@pytest.mark.slow(seconds=2)
+def test_a_wheel_holds_the_aliass_metadata(tmp_path):
+    pytest.importorskip("scikit_build_core")
+    build = (
+        "import sys; from scikit_build_core.build import build_wheel; "
+        "build_wheel(sys.argv[1], {'wheel.cmake': 'false'})"
+    )
+    subprocess.run(
+        [sys.executable, "-c", build, tmp_path], cwd=Path(__file__).parents[3], check=True
+    )
+    with zipfile.ZipFile(next(tmp_path.glob("*.whl"))) as wheel:
+        wheel.extractall(tmp_path)
+    (found,) = importlib.metadata.distributions(path=[str(tmp_path / "waypost/_ray_alias/path")])
+    assert found.name == "ray"
 
 
 def test_it_is_too_late_once_ray_is_imported(monkeypatch):
