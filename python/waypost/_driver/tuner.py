@@ -19,6 +19,7 @@ from waypost._driver.plan import Plan, checked_space, plan_search, set_scheduler
 from waypost._driver.search import run_search
 from waypost._driver.settings import named_metrics, restored_settings, with_inputs, with_space
 from waypost._driver.syncing.syncer import SyncConfig
+from waypost._driver.trainer import Trainer
 from waypost._driver.wrapping import (
     Runnable,
     name_of,
@@ -28,7 +29,7 @@ from waypost._driver.wrapping import (
 )
 from waypost._policies.schedulers.base import TrialScheduler
 from waypost._results.result_grid import ResultGrid
-from waypost._space.codec import decode_space, tags_in
+from waypost._space.codec import decode_space, is_decodable
 from waypost._util import checks
 from waypost._util.environment import warn_of_ignored_variables
 from waypost._util.errors import UsageError, WaypostError
@@ -42,7 +43,7 @@ class Tuner:
 
     def __init__(
         self,
-        trainable: Runnable | str,
+        trainable: Runnable | Trainer | str,
         *,
         param_space: Mapping[str, Any] | None = None,
         tune_config: TuneConfig | None = None,
@@ -50,6 +51,9 @@ class Tuner:
     ) -> None:
         checks.instance("tune_config", tune_config, TuneConfig, "a TuneConfig")
         checks.instance("run_config", run_config, RunConfig, "a RunConfig")
+        if isinstance(trainable, Trainer):
+            trainable._check_space(param_space)
+            run_config = trainable._run_config_beside(run_config)
         tune_config, run_config = tune_config or TuneConfig(), run_config or RunConfig()
         wrapped = resolve_trainable(trainable)
         storage = stored_path(run_config._storage_path(), run_config.storage_filesystem)
@@ -62,6 +66,8 @@ class Tuner:
             tune_config,
             run_config,
         )
+        if isinstance(trainable, Trainer) and trainable._first_checkpoint:
+            self._plan.initial_checkpoint = trainable._first_checkpoint.path
         check_configs(tune_config, run_config)
         warn_of_hidden_requests(wrapped)
         if isinstance(resolve_executor(tune_config.executor), LocalExecutor):
@@ -76,7 +82,7 @@ class Tuner:
     def restore(
         cls,
         path: PathLike,
-        trainable: Runnable | str,
+        trainable: Runnable | Trainer | str,
         resume_unfinished: bool = True,
         resume_errored: bool = False,
         restart_errored: bool = False,
@@ -145,7 +151,7 @@ class Tuner:
             suffix = f"_{time.strftime('%Y-%m-%d_%H-%M-%S')}_{os.urandom(2).hex()}"
             plan = dataclasses.replace(plan, path=plan.path + suffix)
         if isinstance(plan.function, Command):
-            command = dataclasses.replace(plan.function, metrics=named_metrics(plan.settings))
+            command = plan.function.for_search(named_metrics(plan.settings), plan.space)
             plan = dataclasses.replace(plan, function=command)
         if plan.choices:
             _complete_restored(plan)
@@ -169,7 +175,7 @@ class Tuner:
 
 def _complete_restored(plan: Plan) -> None:
     settings = plan.settings
-    if plan.space is None and tags_in(settings["space"]) & {"$object", "$computed"}:
+    if plan.space is None and not is_decodable(settings["space"]):
         raise UsageError(
             "This experiment's space holds objects or sample_from functions, which are not "
             "stored. Pass the same param_space to Tuner.restore."

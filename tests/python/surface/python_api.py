@@ -10,15 +10,13 @@ from surface import ROOT
 
 # Users get instances of these, and never build one. Their constructors are not public.
 _MADE_BY_WAYPOST = {
-    "Choice",
     "Computed",
     "Domain",
     "ExperimentHandle",
-    "Float",
     "GcDecision",
-    "Integer",
     "LogUniform",
     "Normal",
+    "ObjectRef",
     "Quantized",
     "Result",
     "ResultGrid",
@@ -45,6 +43,7 @@ _PROTOCOLS = {
 _FRAMEWORK_HOOK = re.compile(
     r"waypost\.tune\.integration\.\w+\.\w+Callback\."
     r"((on|before|after)_\w+|setup|teardown|state_key|order|__call__)"
+    r"|waypost\.train\.lightning\.\w+\.[a-z_]+"
 )
 _FOREIGN_BASE = re.compile(r"\w+Error|enum\.Enum|collections\.abc\.\w+|torch\.optim\.Optimizer")
 _POSITIONAL_ONLY = griffe.ParameterKind.positional_only
@@ -132,7 +131,9 @@ def _public_modules(module):
 
 
 def _preference(name):
-    return name.path.startswith("waypost.train."), name.path.count("."), name.path
+    older = ("waypost.train.", "waypost.air.", "waypost.tune.suggest.", "waypost.tune.sample.")
+    is_second_name = name.path.startswith(older) or name.path.endswith(".SearchAlgorithm")
+    return is_second_name, name.path.count("."), name.path
 
 
 def defined(member):
