@@ -101,10 +101,9 @@ TEST(Paths, OnlyPathsThatStayInsideAreContained) {
 class MachineLimits : public testing::Test {
  protected:
   void SetUp() override {
-    for (const char* name :
-         {"CUDA_VISIBLE_DEVICES", "HIP_VISIBLE_DEVICES", "ROCR_VISIBLE_DEVICES", "SLURM_STEP_ID",
-          "SLURM_CPUS_PER_TASK", "SLURM_GPUS_ON_NODE", "SLURM_MEM_PER_NODE", "SLURM_MEM_PER_CPU",
-          "SLURM_MEM_PER_GPU"}) {
+    for (const char* name : {"CUDA_VISIBLE_DEVICES", "HIP_VISIBLE_DEVICES", "ROCR_VISIBLE_DEVICES",
+                             "SLURM_STEP_ID", "SLURM_CPUS_PER_TASK", "SLURM_GPUS_ON_NODE",
+                             "SLURM_MEM_PER_NODE", "SLURM_MEM_PER_CPU", "SLURM_MEM_PER_GPU"}) {
       unsetenv(name);
     }
   }
