@@ -1,6 +1,7 @@
 """Each cloud's chain of credentials, with files and loopback services of the tests' own."""
 
 import base64
+import contextlib
 import datetime
 import hashlib
 import itertools
@@ -13,6 +14,7 @@ import time
 
 import boto3
 import pytest
+from obstore.exceptions import UnauthenticatedError
 
 from stand_ins import serving, xml_error
 from support.background import in_background
@@ -199,7 +201,13 @@ sso_start_url = http://127.0.0.1/start
         assert (message.endswith("Run: aws sso login --profile work"), may_pass) == (True, True)
         login = {"accessToken": "logged-in", "expiresAt": in_seconds(3600).isoformat()}
         (cache / f"{hashlib.sha1(b'company').hexdigest()}.json").write_text(json.dumps(login))
-        assert OnObstore("s3://bucket").get("key") == b"data"
+
+        def try_to_get():
+            with contextlib.suppress(UnauthenticatedError):
+                return OnObstore("s3://bucket").get("key")
+
+        # botocore 1.45 repeats a failure for some seconds, while the engine would be retrying.
+        assert wait_for(try_to_get, 30) == b"data"
     assert portal.requests[0].headers["x-amz-sso_bearer_token"] == "logged-in"
     assert "Credential=from-sso/" in service.signature()
 
