@@ -32,6 +32,7 @@ def optuna():
 
 
 # For each callable: its usual arguments, and another value for each argument.
+PRINTS_AND_WRITES = 'echo loss=${#PWD}; echo it is 7; echo loss=8 >"$0"'
 ARGUMENTS = {
     **dict.fromkeys(["uniform", "randint"], lambda: RANGE),
     **dict.fromkeys(["quniform", "qrandint"], lambda: STEPS),
@@ -43,8 +44,13 @@ ARGUMENTS = {
     "grid_search": lambda: ({"values": [1, 2]}, {"values": [1, 3]}),
     "sample_from": lambda: ({"func": lambda: 1}, {"func": lambda: 2}),
     "command": lambda: (
-        {"arguments": ["sh", "-c", "echo loss=${#PWD}"], "cwd": "/"},
-        {"arguments": ["echo", "loss=0"], "cwd": "/usr"},
+        {"arguments": ["sh", "-c", PRINTS_AND_WRITES, "{trial_dir}/log"], "cwd": "/"},
+        {
+            "arguments": ["echo", "loss=0"],
+            "cwd": "/usr",
+            "metrics_pattern": r"is (?P<loss>\d+)",
+            "metrics_file": "{trial_dir}/log",
+        },
     ),
     "search.Searcher": lambda: ({}, {"metric": "gain", "mode": "max"}),
     "search.BasicVariantGenerator": lambda: (

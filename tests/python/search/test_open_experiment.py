@@ -112,7 +112,8 @@ def test_of_six_trials_paused_at_one_step_the_two_resumed_go_on_with_the_next(fi
     experiment = waypost.open_experiment(tmp_path / "run")
     assert [(trial.status, trial.iteration) for trial in experiment.trials] == [("PAUSED", 3)] * 6
     experiment.resume(experiment.trials[1::3])
-    run_until(["PAUSED", "TERMINATED", "PAUSED"] * 2, tmp_path / "run", search)
+    search()  # It gets no command, so it ends as soon as only paused trials are left.
+    assert statuses(experiment) == ["PAUSED", "TERMINATED", "PAUSED"] * 2
     assert [history(result, "iterations_since_restore") for result in experiment.results()] == [
         [1, 2, 3],
         [1, 2, 3, 1, 2],

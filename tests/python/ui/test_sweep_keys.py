@@ -1,6 +1,7 @@
 """Each key of a sweep file changes the search that it describes, or draws a message."""
 
 import json
+import pickle
 
 import pytest
 import yaml
@@ -56,6 +57,13 @@ VALUES = yaml.safe_load("""
 """)
 DRAWN = {"constant": 3, "choice": [1, 3], "grid_search": [1, 3]}
 ALWAYS_ON = {"sync: sync_artifacts"}  # A trial's files are sent whether or not it asks for that.
+OF_TRACKERS = {key for key in settings.sweep_keys() if key.startswith("trackers")}
+TRACKER_VALUES = yaml.safe_load("""
+    {experiment_name: e, log_params_on_trial_end: true, registry_uri: r, save_artifact: true,
+     tracking_uri: t, upload_timeout: 3, api_key_file: earlier.csv, dir: d, entity: e,
+     excludes: [x], group: g, job_type: j, log_config: true, mode: offline, project: p,
+     upload_checkpoints: true}
+""")
 DEFAULT_KINDS = {"executor local": "ray", "scheduler fifo": "asha", "searcher random": "sobol"}
 
 
@@ -96,13 +104,31 @@ def without_and_with(key):
     return usual, usual | {name: VALUES[name]}
 
 
-@pytest.mark.parametrize("key", sorted(set(settings.sweep_keys()) - ALWAYS_ON))
+@pytest.mark.parametrize("key", sorted(set(settings.sweep_keys()) - ALWAYS_ON - OF_TRACKERS))
 def test_a_key_reaches_the_settings_or_draws_a_warning(key, sweep, caplog):
     without, changed = without_and_with(key)
     before = printed("run", sweep(without), "--check")
     caplog.clear()
     after = printed("run", sweep(changed), "--check")
     assert after != before or key.rpartition(" ")[2] in caplog.text
+
+
+@pytest.mark.parametrize("key", sorted(OF_TRACKERS))
+def test_a_tracker_s_key_reaches_its_callback(key, sweep, tmp_path):
+    def callbacks(trackers):
+        made = read_sweep(str(sweep(USUAL | {"trackers": trackers}))).run_config.callbacks
+        return [(type(each), pickle.dumps(vars(each))) for each in made or ()]
+
+    for library in ("mlflow", "wandb"):
+        (tmp_path / f"{library}.py").touch()  # Until a search runs, it need only be found.
+    section, _, argument = key.partition(": ")
+    usual = {"kind": section.partition(" ")[2] or "wandb"}
+    if argument:
+        values = TRACKER_VALUES | {"tags": ["a"] if "wandb" in section else {"a": "b"}}
+        assert callbacks([usual]) == callbacks([usual])
+        assert callbacks([usual | {argument: values[argument]}]) != callbacks([usual])
+    else:
+        assert len(callbacks([usual])) == len(callbacks(None)) + 1
 
 
 @pytest.mark.parametrize(
