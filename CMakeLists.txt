@@ -25,6 +25,9 @@ set(CMAKE_POSITION_INDEPENDENT_CODE ON)
 set(CMAKE_UNITY_BUILD_BATCH_SIZE 0)
 set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
 set(CMAKE_CXX_FLAGS_RELEASE "-O2 -DNDEBUG")
+# A fused multiply-add rounds differently, and a search that is resumed on another kind of processor
+# must replay the same decisions.
+add_compile_options(-ffp-contract=off)
 
 include(cmake/dependencies.cmake)
 if(WAYPOST_SANITIZE)

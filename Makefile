@@ -2,6 +2,7 @@
 # docs/architecture.md says what the targets do.
 VENV ?= .venv
 BUILD ?= build/make
+ARCH ?= $(shell uname -m)
 SEEDS ?= 1-1000000
 export PATH := $(abspath $(VENV))/bin:$(PATH):$(abspath $(VENV))/minio/bin
 export WAYPOST_BUILD := $(abspath $(BUILD))
@@ -13,7 +14,7 @@ CORES := $(shell nproc)
 PYTEST = python -m pytest -q -n $(shell expr $(CORES) + 1)
 
 .PHONY: build demo dist check test test-cluster test-frameworks test-all test-install test-live-ray
-.PHONY: test-nfs test-old-torch test-trackers prepare-gpu test-gpu
+.PHONY: test-aarch64 test-nfs test-old-torch test-trackers prepare-gpu test-gpu
 .PHONY: test-libraries test-tensorflow sanitize fuzz stress simulate lint format bench clean
 .NOTPARALLEL:
 
@@ -29,7 +30,7 @@ build:
 
 dist:
 	@scripts/set-up $(VENV) dist
-	python -m build
+	@scripts/dist $(ARCH) $(ONLY)
 
 check: build
 	@scripts/set-up $(VENV) lint
@@ -54,7 +55,7 @@ test-frameworks: build
 	python -m pytest -q -n $(CORES) tests/frameworks
 
 test-all: lint test test-cluster test-frameworks sanitize test-live-ray test-tensorflow test-libraries
-test-all: test-old-torch test-trackers test-nfs test-install
+test-all: test-old-torch test-trackers test-nfs test-install test-aarch64
 
 test-live-ray: build
 	python -m pytest -q -m live_ray
@@ -88,6 +89,10 @@ test-tensorflow: build
 test-install:
 	@scripts/set-up $(VENV) install
 	@scripts/test-install $(ONLY)
+
+test-aarch64:
+	@scripts/set-up $(VENV) install
+	@scripts/test-aarch64
 
 sanitize:
 	@scripts/set-up $(VENV) test

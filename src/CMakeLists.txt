@@ -40,9 +40,6 @@ target_include_directories(waypost_numeric SYSTEM PRIVATE ${WAYPOST_EIGEN_INCLUD
 # Eigen would otherwise split a product by the size of the processor's caches, which changes how its
 # sums round.
 target_compile_definitions(waypost_numeric PRIVATE EIGEN_MPL2_ONLY EIGEN_NO_CPUID)
-# A fused multiply-add rounds differently, and a resumed search must propose the same configs.
-target_compile_options(waypost_numeric PRIVATE -ffp-contract=off)
-target_compile_options(waypost_search PRIVATE -ffp-contract=off)
 # Eigen is a hundred times slower without inlining, even for a test.
 set_property(SOURCE numeric/gaussian_process.cpp APPEND PROPERTY COMPILE_OPTIONS -O2)
 

@@ -7,19 +7,8 @@
 #include "views/safe_text.h"
 
 namespace waypost::python {
-namespace {
-
-nb::object page_tuple(const PageData& data) {
-  return nb::make_tuple(nb::bytes(data.json.data(), data.json.size()), to_python(data.index));
-}
-
-}  // namespace
 
 void bind_page(nb::module_& module) {
-  module.def("read_page_data", [](nb::handle path) {
-    const ExperimentDirectory directory = experiment_at(path);
-    return page_tuple(without_gil([&] { return read_page_data(directory); }));
-  });
   module.def("chart_text", [](nb::handle raw) { return to_str(chart_text(from_str(raw))); });
   module.def("chart_data", [](const Results& results, nb::handle metrics) {
     return to_python(read_chart_data(*results.state, to_value(metrics).strings()));
@@ -34,9 +23,11 @@ void bind_page(nb::module_& module) {
            [](const Follower<PageReader>& self) {
              return to_python(without_gil([&] { return self.reader().importances(); }));
            })
-      .def("refresh", [](Follower<PageReader>& self) {
+      .def("refresh", [](Follower<PageReader>& self) -> nb::object {
         const std::optional<PageData> data = self.refresh();
-        return data ? page_tuple(*data) : nb::none();
+        if (!data) return nb::none();
+        return nb::make_tuple(nb::bytes(data->json.data(), data->json.size()),
+                              to_python(data->index));
       });
 }
 

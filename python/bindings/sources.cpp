@@ -193,7 +193,7 @@ Source make_source(nb::handle tree, nb::handle describe, const nb::dict& files, 
 
 nb::bytes join_bytes(std::span<const std::string_view> parts, std::uint64_t size) {
   nb::bytes joined(nullptr, size);
-  char* end = PyBytes_AS_STRING(joined.ptr());
+  char* end = PyBytes_AsString(joined.ptr());
   without_gil([&] {
     for (const std::string_view part : parts) end += part.copy(end, part.size());
   });

@@ -3,7 +3,6 @@
 #include <nanobind/stl/string.h>
 
 #include <algorithm>
-#include <span>
 
 #include "base/base64.h"
 #include "base/fail.h"
@@ -32,7 +31,8 @@ std::optional<std::string_view> strict_utf8(nb::handle text) {
 }
 
 std::string_view bytes_of(nb::handle bytes) {
-  return {PyBytes_AS_STRING(bytes.ptr()), static_cast<std::size_t>(PyBytes_GET_SIZE(bytes.ptr()))};
+  const auto typed = nb::borrow<nb::bytes>(bytes);
+  return {typed.c_str(), typed.size()};
 }
 
 // Returns nothing for text with a lone surrogate that stands for no byte.
@@ -57,12 +57,6 @@ std::string encoded_with(nb::handle text, const char* errors) {
       "Pass text.encode(errors='replace').decode() instead.",
       encoded_with(checked(PyUnicode_Substring(text.ptr(), 0, kShown)), "backslashreplace"),
       path.empty() ? "" : " in '" + path + "'");
-}
-
-// Returns the items of a list or a tuple. They are valid until Python code runs.
-std::span<PyObject*> items_of(nb::handle sequence) {
-  return {PySequence_Fast_ITEMS(sequence.ptr()),
-          static_cast<std::size_t>(PySequence_Fast_GET_SIZE(sequence.ptr()))};
 }
 
 Value encode_integer(nb::handle integer) {
@@ -117,11 +111,14 @@ bool Encoder::measure(nb::handle object, std::size_t depth) {
   if (depth > kMaxNesting) return false;
   PyObject* raw = object.ptr();
   const auto measure_items = [this](nb::handle sequence, std::size_t at) {
-    return std::ranges::all_of(items_of(sequence),
-                               [&](PyObject* item) { return measure(item, at); });
+    const auto item = PyList_CheckExact(sequence.ptr()) ? PyList_GetItem : PyTuple_GetItem;
+    for (Py_ssize_t index = 0; index < Py_SIZE(sequence.ptr()); ++index) {
+      if (!measure(item(sequence.ptr(), index), at)) return false;
+    }
+    return true;
   };
   const auto length_of = [](PyObject* text) {
-    return static_cast<std::size_t>(PyUnicode_GET_LENGTH(text));
+    return static_cast<std::size_t>(PyUnicode_GetLength(text));
   };
   count(1, PyUnicode_CheckExact(raw) ? length_of(raw) : 0);
   if (PyList_CheckExact(raw) || PyTuple_CheckExact(raw)) return measure_items(object, depth + 1);
@@ -159,7 +156,7 @@ void Encoder::count(std::size_t values, std::size_t bytes) {
 
 Value Encoder::convert(nb::handle object) {
   PyObject* raw = object.ptr();
-  if (PyFloat_CheckExact(raw)) return PyFloat_AS_DOUBLE(raw);
+  if (PyFloat_CheckExact(raw)) return PyFloat_AsDouble(raw);
   if (PyLong_CheckExact(raw)) return encode_integer(object);
   if (PyUnicode_CheckExact(raw)) {
     std::optional<std::string> bytes = text_bytes(object);
@@ -176,7 +173,7 @@ Value Encoder::convert(nb::handle object) {
   }
   if (object.type().is(nb::type<Tagged>())) return encode_tagged(nb::cast<const Tagged&>(object));
   if (fallback_) return fallback_(*this, object);
-  refuse("'{}' cannot be of type {}.", path('/'), Py_TYPE(raw)->tp_name);
+  refuse("'{}' cannot be of type {}.", path('/'), nb::inst_name(object).c_str());
 }
 
 Value Encoder::encode_at(Step step, nb::handle object) {

@@ -6,7 +6,7 @@
 #include "base/json.h"
 #include "control/failure_advice.h"
 #include "fs/files.h"
-#include "os/gpus.h"
+#include "os/limits.h"
 
 namespace waypost {
 namespace {

@@ -55,15 +55,7 @@ GaussianProcess::Data first_samples(GaussianProcess::Data data, std::size_t limi
 }
 
 ResponseModels::Model means_of(const GaussianProcess& process) {
-  return [process](std::span<const Sample> queries) {
-    std::vector<Sample> blanks;
-    for (const Sample& each : queries) blanks.push_back({.place = each.place});
-    process.complete(blanks);
-    std::vector<double> means;
-    means.reserve(blanks.size());
-    for (const Sample& each : blanks) means.push_back(each.values.front());
-    return means;
-  };
+  return [process](std::span<const Sample> queries) { return process.first_means(queries); };
 }
 
 double share_explained(const std::vector<ResponseModels::Model>& models,

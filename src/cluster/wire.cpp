@@ -1,5 +1,6 @@
 #include "cluster/wire.h"
 
+#include "base/blank_alternative.h"
 #include "base/item.h"
 
 namespace waypost::wire {
@@ -89,14 +90,6 @@ void unpack(Value& value, T& record) {
   }
 }
 
-template <std::size_t I = 0>
-Event blank_event(std::size_t index) {
-  if constexpr (I + 1 < std::variant_size_v<Event>) {
-    if (index != I) return blank_event<I + 1>(index);
-  }
-  return Event(std::in_place_index<I>);
-}
-
 }  // namespace
 
 Value encode(Event event) {
@@ -106,7 +99,7 @@ Value encode(Event event) {
 }
 
 Event decode_event(Value message) {
-  Event event = blank_event(message.at("kind").count());
+  Event event = blank_alternative<Event>(message.at("kind").count());
   Value packed = message.take("fields");
   std::visit([&](auto& any) { unpack(packed, any); }, event);
   return event;

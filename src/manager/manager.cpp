@@ -152,7 +152,7 @@ void Manager::prepare_buffer(std::uint64_t bytes, SharedBuffer::Access access) {
 
 bool Manager::is_save_due(const CheckpointLabel& label) {
   const ManagerPolicy policy = store_.policy();
-  const std::size_t frequency = store_.settings()["frequency"].optional_count().value_or(0);
+  const std::size_t frequency = policy.frequency();
   const SeriesRules& rules = policy.rules();
   const std::scoped_lock lock(mutex_);
   if (!label.is_mid_step) {

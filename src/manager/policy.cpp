@@ -9,6 +9,7 @@ namespace waypost {
 ManagerPolicy::ManagerPolicy(const Value& checkpoint_config) {
   const RetentionSettings settings = RetentionSettings::parse(checkpoint_config);
   objective_ = settings.objective;
+  frequency_ = checkpoint_config["frequency"].optional_count().value_or(0);
   series_rules_ = SeriesRules::from(settings);
   // With one series, the best K overall are its own best K.
   count_ = std::max(settings.num_to_keep, settings.experiment_num_to_keep);

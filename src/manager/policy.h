@@ -24,6 +24,8 @@ class ManagerPolicy {
   std::optional<std::size_t> count() const { return count_; }
   // Returns false if every count that is set is 0, so that all saves stay in memory.
   bool persists() const;
+  // Returns how many steps apart the user wants saves, or 0.
+  std::size_t frequency() const { return frequency_; }
   const SeriesRules& rules() const { return series_rules_; }
 
   // The result borrows the entry's footprint.
@@ -40,6 +42,7 @@ class ManagerPolicy {
 
   std::optional<Objective> objective_;
   std::optional<std::size_t> count_;
+  std::size_t frequency_ = 0;
   bool has_default_rules_ = false;
   SeriesRules series_rules_;
   OverallRules overall_rules_;

@@ -397,6 +397,16 @@ double GaussianProcess::noise() const { return std::sqrt(posterior_->stages.back
 
 void GaussianProcess::complete(std::span<Sample> queries) const { posterior_->complete(queries); }
 
+std::vector<double> GaussianProcess::first_means(std::span<const Sample> queries) const {
+  std::vector<Sample> blanks;
+  for (const Sample& each : queries) blanks.push_back({.place = each.place});
+  complete(blanks);
+  std::vector<double> means;
+  means.reserve(blanks.size());
+  for (const Sample& each : blanks) means.push_back(each.values.front());
+  return means;
+}
+
 std::vector<GaussianProcess::Estimate> GaussianProcess::predict(
     std::span<const Sample> queries) const {
   std::vector<Sample> completed(queries.begin(), queries.end());

@@ -46,6 +46,8 @@ class GaussianProcess {
   std::vector<Estimate> predict(std::span<const Sample> queries) const;
   // Fills in the values that each query lacks with their means. It costs far less than `predict`.
   void complete(std::span<Sample> queries) const;
+  // Returns the mean of the first value at each query's place.
+  std::vector<double> first_means(std::span<const Sample> queries) const;
 
  private:
   // Eigen takes long to compile, so only the source file includes it.

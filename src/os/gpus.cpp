@@ -14,28 +14,6 @@
 namespace waypost {
 namespace {
 
-constexpr std::array kOutOfGpuMemory = std::to_array<std::string_view>({
-    "CUDA out of memory",
-    "HIP out of memory",
-    "CUDA error: out of memory",
-    "HIP error: out of memory",
-    "CUDA_ERROR_OUT_OF_MEMORY",
-    "cudaErrorMemoryAllocation",
-    "hipErrorOutOfMemory",
-    "BLAS_STATUS_ALLOC_FAILED",
-    "CUDNN_STATUS_ALLOC_FAILED",
-    "Cuda failure 2 'out of memory'",     // NCCL
-    "Cuda failure 'out of memory'",       // NCCL
-    "RESOURCE_EXHAUSTED: Out of memory",  // JAX
-    "by allocator GPU_",                  // TensorFlow
-    "Out of memory allocating",           // CuPy
-});
-
-std::optional<std::string_view> text_of_variable(const char* name) {
-  const char* value = std::getenv(name);
-  return value != nullptr ? std::optional(trim(value)) : std::nullopt;
-}
-
 bool is_usable(const std::string& device) { return ::access(device.c_str(), R_OK | W_OK) == 0; }
 
 // Both vendors' runtimes ignore everything from the first invalid entry on.
@@ -132,12 +110,6 @@ Value::Map gpu_variables(GpuVendor vendor, const std::string& devices) {
     variables.emplace_back("HIP_VISIBLE_DEVICES", devices.empty() ? "-1" : devices);
   }
   return variables;
-}
-
-bool is_out_of_gpu_memory(std::string_view failure) {
-  return std::ranges::any_of(kOutOfGpuMemory, [&](std::string_view phrase) {
-    return failure.find(phrase) != std::string_view::npos;
-  });
 }
 
 }  // namespace waypost

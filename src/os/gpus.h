@@ -22,8 +22,4 @@ std::vector<std::string> allowed_gpus(const KernelPaths& paths = {});
 // separated by commas, and may be empty.
 Value::Map gpu_variables(GpuVendor vendor, const std::string& devices);
 
-// Returns whether the text of a failure says that a GPU's memory ran out, in the words of CUDA,
-// ROCm or a library on top of them.
-bool is_out_of_gpu_memory(std::string_view failure);
-
 }  // namespace waypost

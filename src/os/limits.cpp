@@ -7,7 +7,6 @@
 #include <utility>
 
 #include "base/text.h"
-#include "os/gpus.h"
 
 namespace waypost {
 namespace {
@@ -110,6 +109,18 @@ std::uint64_t users_descriptor_limit() {
   DescriptorLimitState& state = descriptor_limit_state();
   const std::scoped_lock lock(state.mutex);
   return state.raisers > 0 ? state.users_limit : limit_on(RLIMIT_NOFILE).rlim_cur;
+}
+
+bool is_out_of_gpu_memory(std::string_view failure) {
+  return mentions(
+      failure, {"CUDA out of memory", "HIP out of memory", "CUDA error: out of memory",
+                "HIP error: out of memory", "CUDA_ERROR_OUT_OF_MEMORY", "cudaErrorMemoryAllocation",
+                "hipErrorOutOfMemory", "BLAS_STATUS_ALLOC_FAILED", "CUDNN_STATUS_ALLOC_FAILED",
+                "Cuda failure 2 'out of memory'",     // NCCL
+                "Cuda failure 'out of memory'",       // NCCL
+                "RESOURCE_EXHAUSTED: Out of memory",  // JAX
+                "by allocator GPU_",                  // TensorFlow
+                "Out of memory allocating"});         // CuPy
 }
 
 std::string limit_advice(std::string_view failure, const KernelPaths& paths) {

@@ -29,6 +29,10 @@ std::string limit_advice(std::string_view failure, const KernelPaths& paths = {}
 // Returns the error, with `limit_advice` added to its message.
 Error with_limit_advice(const Error& error);
 
+// Returns whether the text of a failure says that a GPU's memory ran out, in the words of CUDA,
+// ROCm or a library on top of them.
+bool is_out_of_gpu_memory(std::string_view failure);
+
 // Notices when the kernel kills a process because this process's cgroup is out of memory. It is not
 // thread-safe.
 class MemoryKillWatch {

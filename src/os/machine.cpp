@@ -24,8 +24,8 @@ void tighten(std::int64_t& limit, std::optional<std::int64_t> candidate, std::in
 }
 
 std::optional<std::int64_t> variable(const char* name) {
-  const char* value = std::getenv(name);
-  return value != nullptr ? parse_integer(trim(value)) : std::nullopt;
+  const auto value = text_of_variable(name);
+  return value ? parse_integer(*value) : std::nullopt;
 }
 
 std::optional<std::int64_t> quota_cpus(std::string_view quota, std::string_view period) {
@@ -80,6 +80,11 @@ std::vector<std::string> cgroup_directories(const KernelPaths& paths, std::strin
     directories.push_back(mount);
   }
   return directories;
+}
+
+std::optional<std::string_view> text_of_variable(const char* name) {
+  const char* value = std::getenv(name);
+  return value != nullptr ? std::optional(trim(value)) : std::nullopt;
 }
 
 std::string read_kernel_file(const std::string& path) {

@@ -1,7 +1,9 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
 #include <string>
+#include <string_view>
 #include <vector>
 
 // These functions describe the machine. The allowed_ ones return the tightest of the limits from
@@ -32,5 +34,7 @@ std::string interface_with(const std::string& address);
 
 // Returns a whole file of /proc or /sys, trimmed, or an empty string if it cannot be read.
 std::string read_kernel_file(const std::string& path);
+// Returns an environment variable, without the spaces around it.
+std::optional<std::string_view> text_of_variable(const char* name);
 
 }  // namespace waypost

@@ -74,7 +74,7 @@ void WarmStart::choose_starting_points(const std::vector<Cube::Point>& candidate
   std::vector<std::vector<double>> values;
   values.reserve(models_.size());
   for (std::size_t search = 0; search < models_.size(); ++search) {
-    values.push_back(guesses(search, samples));
+    values.push_back(models_[search].first_means(samples));
   }
   std::vector<double> reached(models_.size(), -10);
   while (starting_points_.size() < kStartingPoints) {
@@ -94,17 +94,6 @@ void WarmStart::choose_starting_points(const std::vector<Cube::Point>& candidate
   }
 }
 
-std::vector<double> WarmStart::guesses(std::size_t search,
-                                       std::span<const GaussianProcess::Sample> samples) const {
-  std::vector<GaussianProcess::Sample> queries;
-  for (const GaussianProcess::Sample& sample : samples) queries.push_back({.place = sample.place});
-  models_[search].complete(queries);
-  std::vector<double> values;
-  values.reserve(queries.size());
-  for (const GaussianProcess::Sample& query : queries) values.push_back(query.values.front());
-  return values;
-}
-
 WarmStart::Guide WarmStart::guide_for(const std::vector<LearningCurve>& curves) const {
   std::vector<GaussianProcess::Sample> samples;
   std::vector<double> scores;
@@ -120,7 +109,7 @@ WarmStart::Guide WarmStart::guide_for(const std::vector<LearningCurve>& curves) 
   const auto count = static_cast<double>(scores.size());
   std::vector<double> weights;
   for (std::size_t search = 0; search < models_.size(); ++search) {
-    const double correlation = rank_correlation(guesses(search, samples), scores);
+    const double correlation = rank_correlation(models_[search].first_means(samples), scores);
     const double trust =
         (count * correlation + kPriorTrials * kPriorCorrelation) / (count + kPriorTrials);
     weights.push_back(std::pow(std::max(trust, 0.0) / kPriorCorrelation, 2));
@@ -135,7 +124,7 @@ WarmStart::Guide WarmStart::guide_for(const std::vector<LearningCurve>& curves) 
 void WarmStart::Guide::add_hints(std::span<GaussianProcess::Sample> samples) const {
   for (std::size_t search = 0; search < weights_.size(); ++search) {
     if (weights_[search] == 0) continue;
-    const std::vector<double> values = source_.guesses(search, samples);
+    const std::vector<double> values = source_.models_[search].first_means(samples);
     for (std::size_t i = 0; i < samples.size(); ++i)
       samples[i].hint += weights_[search] * values[i];
   }

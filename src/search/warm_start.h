@@ -31,8 +31,6 @@ class WarmStart {
   Guide guide_for(const std::vector<LearningCurve>& curves) const;
 
  private:
-  std::vector<double> guesses(std::size_t search,
-                              std::span<const GaussianProcess::Sample> samples) const;
   void choose_starting_points(const std::vector<Cube::Point>& candidates);
 
   const Cube& cube_;

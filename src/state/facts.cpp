@@ -2,6 +2,7 @@
 
 #include <array>
 
+#include "base/blank_alternative.h"
 #include "base/fail.h"
 
 namespace waypost {
@@ -126,14 +127,6 @@ void read_field(Value& record, std::string_view key, T& field) {
   }
 }
 
-template <std::size_t I = 0>
-Fact blank_fact(std::size_t index) {
-  if constexpr (I + 1 < std::variant_size_v<Fact>) {
-    if (index != I) return blank_fact<I + 1>(index);
-  }
-  return Fact(std::in_place_index<I>);
-}
-
 }  // namespace
 
 std::string_view decision_name(Decision decision) {
@@ -162,7 +155,7 @@ Value encode_fact(Fact fact) {
 }
 
 void decode_facts(Value record, const std::function<void(const Fact&)>& visit) {
-  Fact fact = blank_fact(index_of(kFactNames, record.at("fact").string()));
+  Fact fact = blank_alternative<Fact>(index_of(kFactNames, record.at("fact").string()));
   const auto read = [&](std::string_view key, auto& field) { read_field(record, key, field); };
   std::visit([&](auto& alternative) { each_field(alternative, read); }, fact);
   if (auto* commanded = std::get_if<fact::Commanded>(&fact)) {

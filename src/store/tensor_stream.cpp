@@ -122,11 +122,6 @@ TensorSource::TensorSource(ReadableFiles& files, std::string directory, Manifest
   manifest_.state.reset();
 }
 
-WholeTensor TensorSource::whole(std::size_t tensor) const {
-  const TensorSpec& spec = state_.tensors.at(tensor);
-  return {spec, {{std::vector<std::int64_t>(spec.shape.size()), tensor}}};
-}
-
 std::vector<std::string> TensorSource::tensor_files() const {
   std::set<std::string> paths;
   for (const Place& place : places_) paths.insert(manifest_.files[place.file].path);

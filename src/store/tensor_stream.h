@@ -34,7 +34,6 @@ class TensorSource {
   const Value& about() const { return manifest_.about; }
   const Value& structure() const { return state_.structure; }
   const std::vector<TensorSpec>& tensors() const { return state_.tensors; }
-  WholeTensor whole(std::size_t tensor) const;
   // Returns the paths of the files that hold `tensors`.
   std::vector<std::string> tensor_files() const;
 

@@ -161,8 +161,4 @@ Value PageReader::importances() const {
   return charts;
 }
 
-PageData read_page_data(const ExperimentDirectory& directory) {
-  return *PageReader(directory).refresh();
-}
-
 }  // namespace waypost

@@ -41,7 +41,4 @@ class PageReader {
   std::uint64_t returned_revision_ = 0;
 };
 
-// Reads the page's data once.
-PageData read_page_data(const ExperimentDirectory& directory);
-
 }  // namespace waypost

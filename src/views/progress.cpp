@@ -16,7 +16,9 @@ constexpr std::size_t kMaxRows = 50;
 }  // namespace
 
 Progress::Progress(const Controller& controller)
-    : controller_(controller), varying_paths_(Space(controller.state().space()).varying_paths()) {
+    : controller_(controller),
+      varying_paths_(Space(controller.state().space()).varying_paths()),
+      is_resumed_(!controller.state().trials().empty()) {
   for (const Trial& trial : controller_.state().trials()) {
     for (const TrialResult& result : trial.history) update_best(trial, result);
   }
@@ -78,6 +80,7 @@ Value Progress::take() {
                     {"active", rows(controller_.active_trials())},
                     {"ended", rows(ended)},
                     {"failures", std::exchange(failures_, {})},
+                    {"is_resumed", is_resumed_},
                     {"has_advanced", has_advanced_},
                     {"best", best_}};
 }

@@ -15,8 +15,9 @@ class Progress {
   explicit Progress(const Controller& controller);
 
   void note(const Fact& fact);
-  // Returns {"total", "counts", "waiting", "active", "ended", "failures", "has_advanced", "best"}.
-  // "ended" and "failures" are those since the last call. Each list is cut to what a display shows.
+  // Returns {"total", "counts", "waiting", "active", "ended", "failures", "is_resumed",
+  // "has_advanced", "best"}. "ended" and "failures" are those since the last call. Each list is cut
+  // to what a display shows.
   Value take();
 
  private:
@@ -24,6 +25,7 @@ class Progress {
 
   const Controller& controller_;
   std::vector<std::string> varying_paths_;
+  bool is_resumed_;
   std::size_t endings_taken_ = 0;
   Value::List failures_;
   Score best_score_;

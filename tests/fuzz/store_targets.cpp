@@ -95,7 +95,8 @@ void scan_safetensors(std::string_view file) {
   TensorSource source(fs, "/files", {});
   if (!accepts([&] { source.add_safetensors("model.safetensors"); })) return;
   for (std::size_t i = 0; i < source.tensors().size(); ++i) {
-    const WholeTensor tensor = source.whole(i);
+    const TensorSpec& spec = source.tensors()[i];
+    const WholeTensor tensor{spec, {{std::vector<std::int64_t>(spec.shape.size()), i}}};
     count_non_finite(source, tensor);
     const auto difference = compare_tensors(source, tensor, source, tensor);
     expect(difference && difference->differing == 0, "a tensor equals itself");

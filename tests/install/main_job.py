@@ -1,6 +1,8 @@
 """What a user first does with a new installation. It needs only Waypost's own dependencies."""
 
 import json
+import os
+import platform
 import signal
 import subprocess
 import sys
@@ -68,4 +70,5 @@ command("verify", "runs/killed")
 command("report", "runs/killed", "--output", "report.html")
 assert "plotly.js v" in Path("report.html").read_text()
 assert Path(waypost.__file__).with_name("py.typed").exists()
-print(f"Waypost {waypost.__version__} continued a killed search on Python {sys.version.split()[0]}")
+system = f"{platform.machine()}, {os.confstr('CS_GNU_LIBC_VERSION')}"
+print(f"A killed search continued on Python {platform.python_version()}, {system}")

@@ -20,7 +20,8 @@ class PlainDisplay(Display):
     def update(self, progress: dict[str, Any]) -> None:
         if not self._introduced:
             self._introduced = True
-            self._print(f"Searching in {self._path}")
+            resumed = ", continuing from where it stopped" if progress["is_resumed"] else ""
+            self._print(f"Searching in {self._path}{resumed}")
         super().update(progress)
         now = time.monotonic()
         lines = [

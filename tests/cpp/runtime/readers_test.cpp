@@ -277,7 +277,7 @@ class Watchers {
     ASSERT_EQ(describe_summary(summary_.refresh()), describe_summary(whole));
     ASSERT_EQ(describe_summary(read_summary(directory_)), describe_summary(whole));
     if (const std::optional<PageData> changed = page_.refresh()) shown_ = describe_page(*changed);
-    ASSERT_EQ(shown_, describe_page(read_page_data(directory_)));
+    ASSERT_EQ(shown_, describe_page(*PageReader(directory_).refresh()));
     ASSERT_FALSE(page_.refresh());
   }
 
@@ -431,7 +431,7 @@ TEST_F(LongJournalTest, ThePageThinsALongCurveAgainWhenItGrows) {
   PageReader page(owner.directory());
   EXPECT_THAT(page.refresh()->json, HasSubstr(R"("thinned":true)"));
   report_score();
-  EXPECT_EQ(page.refresh()->json, read_page_data(owner.directory()).json);
+  EXPECT_EQ(page.refresh()->json, PageReader(owner.directory()).refresh()->json);
 }
 
 }  // namespace

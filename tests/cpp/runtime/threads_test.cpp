@@ -1,6 +1,7 @@
 // The engine with its real threads, processes and disk, which is what ThreadSanitizer needs to see.
 #include <fcntl.h>
 
+#include <cstdlib>
 #include <filesystem>
 
 #include "cluster/agent_server.h"
@@ -21,8 +22,12 @@ class RealThreads : public testing::Test {
   void TearDown() override { std::filesystem::remove_all(root); }
 
   static TemplateProgram tiny_program() {
-    TemplateProgram program{.command = {"/proc/self/exe", std::string(kTemplateFlag)},
-                            .payload = Descriptor(::open("/dev/null", O_RDONLY | O_CLOEXEC))};
+    TemplateProgram program{
+        .command = {std::filesystem::read_symlink("/proc/self/exe"), std::string(kTemplateFlag)},
+        .payload = Descriptor(::open("/dev/null", O_RDONLY | O_CLOEXEC))};
+    if (const char* emulator = std::getenv("WAYPOST_EMULATOR")) {
+      program.command.insert(program.command.begin(), emulator);
+    }
     for (char** each = environ; *each != nullptr; ++each) program.environment.emplace_back(*each);
     return program;
   }

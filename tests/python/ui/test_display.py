@@ -73,6 +73,16 @@ def test_a_log_gets_plain_lines_with_the_reason_for_waiting(script, tmp_path):
     assert re.search(r"Best trial: train_\w+_00002, after 1 iteration\n  accuracy=0.3\n", log)
 
 
+def test_a_log_says_whether_the_search_is_resumed(tmp_path, capsys):
+    def first_line():
+        run_config = tune.RunConfig("run", str(tmp_path), resume=True)
+        tune.Tuner(lambda config: {"loss": 1}, run_config=run_config).fit()
+        return capsys.readouterr().out.splitlines()[0]
+
+    assert first_line() == f"Searching in {tmp_path}/run"
+    assert first_line() == f"Searching in {tmp_path}/run, continuing from where it stopped"
+
+
 def test_the_reason_for_waiting_follows_paused_trials_without_a_comma():
     counts = collections.Counter(RUNNING=2, PAUSED=6)
     line = status_line({"counts": counts, "total": 8, "waiting": "no free slot"})
