@@ -9,7 +9,10 @@ if(NOT "$ENV{WAYPOST_ARCH}" STREQUAL CMAKE_HOST_SYSTEM_PROCESSOR)
 endif()
 set(CMAKE_INCLUDE_PATH ${prefix}/include)
 
-# An old system's libstdc++ lacks what C++20 needs, so the module carries its own, hidden from the
-# one that torch loads. libgcc stays shared, because a process must have only one unwinder.
-set(CMAKE_MODULE_LINKER_FLAGS_INIT "-static-libstdc++ -Wl,--exclude-libs,ALL -Wl,--gc-sections")
+# conda's g++ would write its own directory into the module as a place to look for libraries.
+execute_process(COMMAND ${CMAKE_CXX_COMPILER} -print-file-name=builtin.specs
+  OUTPUT_VARIABLE plain_specs OUTPUT_STRIP_TRAILING_WHITESPACE)
+# An old system's libstdc++ lacks what C++20 needs, so the module carries its own. libgcc stays
+# shared, because a process must have only one unwinder.
+set(CMAKE_MODULE_LINKER_FLAGS_INIT "-specs=${plain_specs} -static-libstdc++ -Wl,--gc-sections")
 set(CMAKE_EXE_LINKER_FLAGS_INIT "-static-libstdc++")

@@ -11,6 +11,8 @@ target_link_libraries(_core PRIVATE waypost_cluster waypost_manager waypost_warn
 target_compile_definitions(_core PRIVATE WAYPOST_VERSION="${PROJECT_VERSION}")
 # Symbols bound at load need no page copied in each forked worker.
 target_link_options(_core PRIVATE LINKER:-z,now)
+# Any other symbol could be bound to its namesake in the libstdc++ that torch loads.
+target_link_options(_core PRIVATE LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/exports.map)
 install(TARGETS _core LIBRARY DESTINATION waypost COMPONENT python)
 
 include(${PROJECT_SOURCE_DIR}/cmake/plotly.cmake)
