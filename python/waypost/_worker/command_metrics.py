@@ -1,10 +1,12 @@
 """Finds the metrics in a program's lines, and joins those of one step into a report."""
 
 import collections
+import contextlib
 import difflib
 import re
+import signal
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
 from waypost import _core
@@ -16,6 +18,7 @@ Pattern = str | Mapping[str, str]
 
 # How long a step that has the search's metrics waits for further lines.
 _STEP_SECONDS = 0.5
+_MATCH_SECONDS = 5.0  # Of CPU time, for one line.
 _MAX_NAMES = 1000
 _MAX_NAMED = 10
 _KEPT_LINES = 500
@@ -27,6 +30,7 @@ _RESERVED = re.compile(
     r"|(time|timesteps|episodes|iterations)_(this_iter|total|since_restore)(_s)?"
 )
 _NUMBER = r"[-+]?(?:\d*\.?\d+(?:[eE][-+]?\d+)?|nan|inf)"
+_EXPONENT = re.compile(r"(?<=\d)[eE][-+]\d+")
 _LABELLED = re.compile(
     rf"""([A-Za-z][\w/@.-]*(?: [A-Za-z][\w/@.-]*){{0,2}})([ \t:=>"'(\[]+(?:tensor\()?){_NUMBER}"""
 )
@@ -64,7 +68,8 @@ def number_in(text: str) -> float | None:
 class Steps:
     """Reports a step once its lines are over: when a name comes again, or after a short wait.
 
-    `needed` are the search's metrics. Without any, each line is a step.
+    `needed` are the search's metrics. Without any, each line is a step. A value that misses its
+    step's report, as after a slow validation, is left out, and later steps wait for its name.
     """
 
     def __init__(
@@ -75,6 +80,12 @@ class Steps:
         self._report = report
         self._step: Metrics = {}
         self._complete_since: float | None = None
+        self._repeated: Metrics = {}  # Unchanged values, which may already be the next step's.
+        # The step that was reported after the wait, until a line shows that the next has begun.
+        self._unended: Metrics = {}
+        self._unended_since = 0.0
+        self._last_line_time = 0.0
+        self._awaited: set[str] = set()
         self._first_names: set[str] = set()  # Those of the first step.
         self._is_from_framework = False
         self._has_own_lines = False
@@ -91,8 +102,6 @@ class Steps:
             self._add_usual_line(line)
 
     def add(self, metrics: Metrics) -> None:
-        if not metrics:
-            return
         is_result = not self._needed or any(_has(metrics, name) for name in self._needed)
         if not is_result:
             metrics = {
@@ -100,33 +109,78 @@ class Steps:
                 for name, value in metrics.items()
                 if isinstance(value, int | float) and not _RESERVED.fullmatch(name)
             }
-        if is_result or any(self._step.get(name, new) != new for name, new in metrics.items()):
+        if not metrics or (self._unended and self._is_late(metrics, is_result)):
+            return
+        if is_result or _differ(self._step, metrics):
             self.flush()
+        elif self._complete_since is not None and metrics.keys() <= self._step.keys():
+            self._repeated |= metrics
         if is_result or len(self._step) < _MAX_NAMES:
             self._step |= metrics
+        self._last_line_time = time.monotonic()
         if self._complete_since is None and self._is_complete(self._step):
-            self._complete_since = time.monotonic()
+            self._complete_since = self._last_line_time
         if not self._needed:
             self.flush()
 
     def flush_if_due(self) -> None:
-        if self._complete_since and time.monotonic() - self._complete_since >= _STEP_SECONDS:
+        since = self._complete_since
+        is_due = since is not None and time.monotonic() - since >= _STEP_SECONDS
+        if is_due and self._awaited <= self._step.keys():
+            self._unended, self._unended_since = self._step, self._last_line_time
             self.flush()
 
     def flush(self) -> None:
         if self._complete_since is not None:
-            step, self._step, self._complete_since = self._step, {}, None
+            step, self._step, self._repeated = self._step, self._repeated, {}
+            self._complete_since = None
             self._first_names = self._first_names or set(step)
             self._report(step)
 
     def finish(self) -> None:
         self.flush()
-        late = [name for name in self._step if name not in self._first_names]
-        if late and self._first_names:
+        if self._first_names:
+            self._warn_of_late(
+                [name for name in self._step if name not in self._first_names],
+                "came after its last report, and is not recorded. Any earlier one may be recorded "
+                "a step late.",
+            )
+
+    def _is_late(self, metrics: Metrics, is_result: bool) -> bool:
+        """Whether this line is of the step already reported. It may show that earlier ones were."""
+        reported, now = self._unended, time.monotonic()
+        if _differ(self._step, metrics):
+            self._unended = {}  # Such running values lead up to the next step.
+        elif is_result or _differ(reported, metrics):
+            self._unended = {}
+            # The lines between two steps go with the one that is nearer in time.
+            if self._last_line_time - self._unended_since < now - self._last_line_time:
+                self._await([name for name in self._step if name not in reported])
+        elif metrics.keys() & reported.keys() and metrics.keys() - reported.keys():
+            # It repeats a value of that step, such as its epoch.
+            self._await([name for name in self._step | metrics if name not in reported])
+            return True
+        return False
+
+    def _await(self, names: list[str]) -> None:
+        self._step = {name: value for name, value in self._step.items() if name not in names}
+        if names and len(self._awaited) < _MAX_NAMES:
+            self._awaited.update(names)
+            self._warn_of_late(
+                names,
+                "came after its step was reported, and is missing from that one report. Later "
+                "reports wait for it.",
+            )
+
+    def _warn_of_late(self, names: list[str], outcome: str) -> None:
+        # Transformers ends with a summary, which is no step's.
+        if any(name.endswith("train_runtime") for name in names):
+            names = [name for name in names if not name.startswith(("train", "total_flos"))]
+        if names:
             user_warnings.warn(
                 "command",
-                f"The program's last {_listed(late)} came after its last step, and is not "
-                f"recorded. To record it, print {_listed(self._needed)} again after it.",
+                f"The program's {_listed(names)} {outcome} To have it all, print "
+                f"{_listed(self._needed)} as the last value of each step.",
                 "late",
             )
 
@@ -163,17 +217,50 @@ class Steps:
             self.add(metrics)
 
     def _matches_in(self, line: str) -> Metrics:
-        return {
-            name: number
-            for regex, groups in self._patterns
-            for found in regex.finditer(line)
-            for name, group in groups.items()
-            # A loose group such as \S+ also takes the punctuation after the number.
-            if (number := number_in((found[group] or "").rstrip(",;.%)]}'\""))) is not None
-        }
+        with _time_limit(line):
+            return {
+                name: number
+                for regex, groups in self._patterns
+                for found in regex.finditer(line)
+                for name, group in groups.items()
+                if (number := _number_at(found, group)) is not None
+            }
 
     def _is_complete(self, metrics: Metrics) -> bool:
         return all(_has(metrics, name) for name in self._needed)
+
+
+@contextlib.contextmanager
+def _time_limit(line: str) -> Iterator[None]:
+    """Only a signal interrupts a regular expression that backtracks without end."""
+
+    def give_up(*_: Any) -> None:
+        raise UsageError(
+            f"metrics_pattern took over {_MATCH_SECONDS:g} s on the line {line[:200]!r}. Begin it "
+            "with fixed text, and avoid nested repeats such as (\\w+ ?)+."
+        )
+
+    previous = signal.signal(signal.SIGVTALRM, give_up)
+    signal.setitimer(signal.ITIMER_VIRTUAL, _MATCH_SECONDS)
+    try:
+        yield
+    finally:
+        signal.setitimer(signal.ITIMER_VIRTUAL, 0)
+        signal.signal(signal.SIGVTALRM, previous)
+
+
+def _number_at(found: re.Match[str], group: int) -> float | None:
+    if not (text := found[group]):
+        return None
+    # A tight group such as [\d.]+ would make 9.5 of 9.5e-05.
+    if exponent := _EXPONENT.match(found.string, found.end(group)):
+        text += exponent[0]
+    # A loose group such as \S+ also takes the punctuation after the number.
+    return number_in(text.rstrip(",;.%)]}'\""))
+
+
+def _differ(step: Metrics, metrics: Metrics) -> bool:
+    return any(name in step and step[name] != new for name, new in metrics.items())
 
 
 def _has(metrics: Metrics, name: str) -> bool:

@@ -3,6 +3,7 @@
 import contextlib
 import glob
 import os
+import re
 import shutil
 import signal
 from typing import TYPE_CHECKING, Any
@@ -92,12 +93,15 @@ class CommandRun:
 
     def _metrics_glob(self) -> str | None:
         command = self._command
-        escaped = {name: glob.escape(value) for name, value in self._trial.items()}
+
+        def escaped(found: re.Match[str]) -> str:
+            return glob.escape(command_arguments.filled(found[0], self._config, self._trial))
+
         if command.metrics_file:
-            return command_arguments.filled(command.metrics_file, self._config, escaped)
+            return command_arguments.PLACEHOLDER.sub(escaped, command.metrics_file)
         if command.wandb is None or command.metrics_pattern:
             return None
-        return os.path.join(escaped["trial_dir"], command_wandb.METRICS_FILE)
+        return os.path.join(glob.escape(self._trial["trial_dir"]), command_wandb.METRICS_FILE)
 
     def _follow(self, program: Program) -> None:
         files, steps = self._files, self._steps

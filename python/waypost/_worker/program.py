@@ -15,7 +15,7 @@ from waypost._util.errors import UsageError
 
 _CHUNK_BYTES = 1 << 16
 # The rest of a longer line of output is only logged.
-_MAX_LINE_BYTES = 1 << 20
+MAX_LINE_BYTES = 1 << 20
 _POLL_MS = 200
 # After the program exits, a child such as `tee` may still pass on its last lines. Another may hold
 # the streams open, or write to them, for ever.
@@ -179,7 +179,7 @@ def _whole_lines(partial: bytearray, data: bytes, is_message: bool) -> list[byte
     if is_message and len(partial) > _core.MAX_MESSAGE_BYTES:
         limit = _core.MAX_MESSAGE_BYTES >> 20
         raise UsageError(f"A message is longer than {limit} MiB. Put large data in a checkpoint.")
-    if not is_message and len(partial) > _MAX_LINE_BYTES:
+    if not is_message and len(partial) > MAX_LINE_BYTES:
         # Keep only what a progress bar drew last. A NUL marks any other long line to be dropped.
         redrawn = partial.rfind(b"\r")
         partial[:] = partial[redrawn:] if redrawn > 0 else b"\0"

@@ -3,10 +3,11 @@
 TensorBoard's own reader would bring gRPC and more to every node, and takes long to import.
 """
 
+import os
 import posixpath
 import struct
 from collections.abc import Iterator
-from typing import Any, NamedTuple
+from typing import Any, BinaryIO, NamedTuple
 
 from waypost._util.errors import UsageError
 
@@ -27,25 +28,24 @@ class EventFile:
         self._path, self._prefix = path, prefix
         self._offset = 0
 
-    def new_events(self) -> list[Event]:
-        with open(self._path, "rb") as file:
+    def new_events(self, file: BinaryIO) -> Iterator[Event]:
+        """Yield those with scalars. One record is held at a time, since images are large."""
+        size = os.fstat(file.fileno()).st_size
+        while True:
             file.seek(self._offset)
-            data = memoryview(file.read())
-        events = []
-        while len(data) >= _HEADER_BYTES:
-            end = _HEADER_BYTES + int.from_bytes(data[:8], "little")
-            if len(data) < end + _FOOTER_BYTES:
-                break
+            length = int.from_bytes(file.read(_HEADER_BYTES)[:8], "little")
+            if (end := self._offset + _HEADER_BYTES + length + _FOOTER_BYTES) > size:
+                return
             try:
-                events.append(self._event(data[_HEADER_BYTES:end]))
+                event = self._event(memoryview(file.read(length)))
             except (ValueError, IndexError, TypeError, struct.error):
                 raise UsageError(
                     f"{self._path} is damaged at byte {self._offset}, or is no TensorBoard file. "
                     "Have each process write a file of its own."
                 ) from None
-            self._offset += end + _FOOTER_BYTES
-            data = data[end + _FOOTER_BYTES :]
-        return [event for event in events if event.scalars]
+            self._offset = end
+            if event.scalars:
+                yield event
 
     def _event(self, record: memoryview) -> Event:
         # The numbers are those of the fields in event.proto and summary.proto.

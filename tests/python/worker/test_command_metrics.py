@@ -1,13 +1,15 @@
 """The ways in which an unmodified program's metrics are found."""
 
+import json
 import os
+from types import SimpleNamespace
 
 import pytest
 import yaml
 
 from support.helpers import history
 from waypost import UsageError, _core, tune
-from waypost._worker import command_metrics
+from waypost._worker import command_files, command_metrics
 from waypost._worker.command_files import MetricFiles
 from waypost._worker.command_metrics import Steps
 
@@ -47,6 +49,7 @@ def test_the_lines_of_keras_and_transformers(line, expected):
             "epoch=1 t=9\nepoch=1 t=8\nloss=3\nacc=1\nepoch=2 t=7\nloss=3\nacc=2",
             [{"epoch": 1, "t": 8, "loss": 3, "acc": 1}, {"epoch": 2, "t": 7, "loss": 3, "acc": 2}],
         ),
+        ("lr=1\nloss=2\nlr=1\nloss=3", [{"lr": 1, "loss": 2}, {"lr": 1, "loss": 3}]),
         ("loss=1\nloss=1", [{"loss": 1}, {"loss": 1}]),
         ("done=5 total=9\nloss=1", [{"total": 9, "loss": 1}]),
         ("loss=-7.5e-05\nloss=888.33\nloss=12E2", [{"loss": x} for x in (-7.5e-5, 888.33, 1200)]),
@@ -66,17 +69,70 @@ def test_objectives_may_be_on_separate_lines():
     assert steps_in("a=1\nb=2\na=3\nb=4", "ab") == [{"a": 1, "b": 2}, {"a": 3, "b": 4}]
 
 
-@pytest.mark.parametrize(("last", "warnings"), [("test_acc=1", 1), ("t=2", 0)])
-def test_a_value_after_the_last_step_is_named(last, warnings, monkeypatch):
-    said = []
-    monkeypatch.setattr(command_metrics, "_STEP_SECONDS", 0)
+@pytest.fixture
+def replay(monkeypatch):
+    """Takes lines and pauses in seconds. Gives each report with its time, and the warnings."""
+    clock, said = SimpleNamespace(now=0, monotonic=lambda: clock.now), []
+    monkeypatch.setattr(command_metrics, "time", clock)
     monkeypatch.setattr(command_metrics.user_warnings, "warn", lambda *words: said.append(words[1]))
-    steps = Steps(["loss"], None, lambda _: None)
-    for line in ("t=1", "loss=1", last):
-        steps.add_line(line.encode())
-        steps.flush_if_due()
-    steps.finish()
+
+    def run(*script):
+        reports = []
+        steps = Steps(["loss"], None, lambda step: reports.append((clock.now, step)))
+        for each in script:
+            if isinstance(each, str):
+                steps.add_line(each.encode())
+            for _ in range(0 if isinstance(each, str) else each):
+                clock.now += 1
+                steps.flush_if_due()
+        steps.finish()
+        return reports, said
+
+    return run
+
+
+@pytest.mark.parametrize(
+    ("last", "warnings"), [("test_acc=1", 1), ("t=2", 0), ("t=1 train_runtime=9 train_loss=1", 0)]
+)
+def test_a_value_after_the_last_step_is_named(last, warnings, replay):
+    _, said = replay("t=1", "loss=1", 1, last)
     assert len(said) == warnings and all("'test_acc'" in each for each in said)
+
+
+@pytest.mark.parametrize(("epoch", "training"), [("", 9), ("epoch={0} ", 1)])
+def test_a_slow_validation_stays_with_its_step(epoch, training, replay):
+    lines = (training, epoch + "loss={0}", 3, epoch + "acc={0}")
+    script = [x.format(i) if isinstance(x, str) else x for i in (1, 2, 3) for x in lines]
+    reports, said = replay(*script)
+    assert [(step["loss"], step.get("acc")) for _, step in reports] == [(1, None), (2, 2), (3, 3)]
+    assert reports[0][0] == training + 1
+    assert len(said) == 1 and "'acc' came after its step" in said[0]
+
+
+@pytest.mark.parametrize(
+    "between",
+    [(9, "train=1", 3), (1, "train=0", 1, "train=1", 9), (1, "epoch=1 train=1", 9)],
+)
+def test_training_after_a_first_evaluation_leads_up_to_the_next(between, replay):
+    reports, said = replay("epoch=0 loss=0", *between, "epoch=1 loss=1", 9)
+    assert reports[1] == (reports[1][0], {"epoch": 1, "train": 1, "loss": 1}) and not said
+    assert reports[1][0] == sum(x for x in between if isinstance(x, int)) + 1
+
+
+def test_a_step_that_lacks_an_awaited_value_is_reported_when_the_next_begins(replay):
+    reports, _ = replay("loss=1", 2, "acc=1", 9, "loss=2", 9, "loss=3")
+    assert reports[1:] == [(20, {"loss": 2}), (20, {"loss": 3})]
+
+
+def test_a_pattern_does_not_cut_off_an_exponent():
+    steps = steps_in("loss: 9.5e-05\nloss: 2epochs", pattern=r"loss: (?P<loss>[\d.]+)")
+    assert steps == [{"loss": 9.5e-05}, {"loss": 2}]
+
+
+def test_a_pattern_that_backtracks_without_end_is_named(monkeypatch):
+    monkeypatch.setattr(command_metrics, "_MATCH_SECONDS", 0.01)
+    with pytest.raises(UsageError, match="metrics_pattern took over"):
+        steps_in("word " * 50, pattern=r"(\w+ ?)+: (?P<loss>\S+)")
 
 
 @pytest.mark.parametrize(
@@ -151,7 +207,59 @@ def test_a_csv_file_that_is_rewritten_with_more_columns(follow, tmp_path):
     assert read() == [{"step": 2, "loss": 0.25, "acc": 0.9}]
 
 
-@pytest.mark.parametrize(("name", "form"), [("m.csv", "loss\n%s\n"), ("m.json", '{"loss": %s}\n')])
+def test_a_csv_file_that_is_rewritten_while_it_is_read(tmp_path, monkeypatch):
+    monkeypatch.setattr(command_files, "MAX_LINE_BYTES", 16)
+    reports = []
+
+    def report(step):
+        reports.append(step["loss"])
+        (tmp_path / "m.csv").write_text("a,loss\n" + "".join(f"99,{i}\n" for i in range(20)))
+
+    files = MetricFiles(f"{tmp_path}/m.csv", str(tmp_path), Steps([], None, report))
+    (tmp_path / "m.csv").write_text("loss,b\n" + "".join(f"{i},77\n" for i in range(15)))
+    files.read()
+    files.read(is_last=True)
+    assert reports == list(range(20))
+
+
+@pytest.mark.parametrize(
+    ("name", "text"),
+    [
+        ("m.csv", '\ufeff\r\nnote;loss\r\n"é\n;9";1.5\r\n\r\n5" disk;2.5;\r\n'),
+        ("m.jsonl", '\ufeff{"loss": 1.5}\r\n' + " " * 100 + 'loss=9\n{"loss": 2.5}\n'),
+        ("m.json", "".join(json.dumps({"é": "}", "loss": x}, indent=2) for x in (1.5, 2.5))),
+    ],
+    ids=["csv", "lines", "indented"],
+)
+def test_a_file_that_arrives_byte_by_byte(name, text, follow, tmp_path, monkeypatch):
+    monkeypatch.setattr(command_files, "MAX_LINE_BYTES", 64)
+    read, losses = follow(name), []
+    with open(tmp_path / name, "wb", buffering=0) as file:
+        for byte in text.encode():
+            file.write(bytes([byte]))
+            losses += [step["loss"] for step in read()]
+    assert losses == [1.5, 2.5]
+
+
+def test_a_row_that_is_wider_than_its_header_is_refused(follow, tmp_path):
+    read = follow("m.csv")
+    (tmp_path / "m.csv").write_text("step,loss\n1,0,25\n")
+    with pytest.raises(UsageError, match=r"Row 1 .* more cells than its header"):
+        read()
+
+
+def test_a_value_in_the_file_s_path_is_no_glob(fit):
+    script = 'echo loss=1 >"$0"'
+    path = "{trial_dir}/{sizes}.log"
+    command = tune.command(["sh", "-c", script, path], metrics_file=path)
+    (result,) = fit(command, {"sizes": [8, 4]}, metric="loss", mode="min")
+    assert history(result, "loss") == [1]
+
+
+@pytest.mark.parametrize(
+    ("name", "form"),
+    [("m.csv", "loss\n%s\n"), ("m.json", '{"loss": %s}\n'), ("m.json", '{\n "loss": %s\n}')],
+)
 def test_a_file_that_holds_only_the_latest_values(name, form, follow, tmp_path):
     read = follow(name)
     for loss in (2, 0.5):
