@@ -2,18 +2,21 @@
 
 import re
 from collections.abc import Collection, Iterator, Mapping
+from decimal import Decimal
 from typing import Any
 
 from waypost import _core
 from waypost._space.domains import Computed, Float, Quantized
-from waypost._space.parameters import is_within, joined, map_members, members_of, places_in
+from waypost._space.parameters import is_grid, is_within, joined, map_members, members_of, places_in
 from waypost._space.templates import CLASS_KEY
 from waypost._util.errors import UsageError
 
 PLACEHOLDER = re.compile(r"\{([^{}]+)\}")
 TRIAL_NAMES = ("trial_dir", "trial_id")
 ALL_PARAMETERS = ("{args}", "{hydra_args}")
-_SEVERAL_WORDS = re.compile(r"\{(--|\*)([\w./-]+)\}")
+NEGATABLE = "{--[no-]"
+_SEVERAL_WORDS = re.compile(r"\{(--\[no-\]|--|\*)([\w./-]+)\}")
+_OWN_OPTION = re.compile(r"--([\w./-]+)=\{([\w./-]+)\}")
 # Hydra needs quotes around any other text, and around what it would take for another type.
 _HYDRA_TEXT = re.compile(r"[\w./@+%-]+", re.ASCII)
 _HYDRA_OTHER = re.compile(r"(?i)true|false|null|[-+]?(inf|nan|\.?\d[\d_]*\.?[\d_]*(e[-+]?\d+)?)")
@@ -48,7 +51,7 @@ def path_of(name: str, paths: Collection[str]) -> str | None:
 
 
 def spread_in(argument: str, paths: Collection[str]) -> str | None:
-    """The parameter of an argument that is {--name} or {*name}."""
+    """The parameter of an argument that is {--name}, {--[no-]name} or {*name}."""
     found = _SEVERAL_WORDS.fullmatch(argument)
     return found and (path_of(found[2], paths) or path_of(found[2].replace("-", "_"), paths))
 
@@ -65,23 +68,30 @@ def with_slashes(argument: str, paths: Collection[str]) -> str:
 def arguments_for(arguments: list[str], config: Any, trial: Mapping[str, str]) -> list[str]:
     """`trial` has a value for each of TRIAL_NAMES. A parameter of the same name comes first."""
     values = dict(places_in(config, ""))
-    spread = [path for each in arguments if (path := spread_in(each, values))]
-    rest = [
-        (path.replace("/", "."), value)
-        for path, value in _leaves(config, "")
-        if not any(is_within(path, each) for each in spread)
-    ]
+    rest = not_passed(arguments, config)
     words: list[str] = []
     for argument in arguments:
         if argument[1:-1] in values or argument not in ALL_PARAMETERS:
             words += _words(argument, values, config, trial)
         elif argument == "{args}":
-            words += [word for name, value in rest for word in _option(f"--{name}", value)]
+            words += [word for name, _, value in rest for word in _option(f"--{name}", value)]
         else:
-            words += [f"{name}={_for_hydra(value)}" for name, value in rest]
+            words += [f"{name}={_for_hydra(value)}" for name, _, value in rest]
     if not words:
         raise UsageError(f"The command {arguments} has no program for this config.")
     return words
+
+
+def not_passed(arguments: list[str], config: Any) -> list[tuple[str, str, Any]]:
+    """The dotted name, the path and the value of each parameter that has no option of its own."""
+    paths = dict(places_in(config, ""))
+    passed = [spread_in(each, paths) for each in arguments]
+    for found in filter(None, map(_OWN_OPTION.fullmatch, arguments)):
+        if found[1].replace("-", "_") == found[2].replace("-", "_"):
+            passed.append(path_of(found[2], paths))
+    # A slash within a key stays, since Hydra names its config groups so.
+    leaves = [(".".join(keys), "/".join(keys), value) for keys, value in _leaves(config, ())]
+    return [leaf for leaf in leaves if not any(is_within(leaf[1], p) for p in passed if p)]
 
 
 def filled(argument: str, config: Any, trial: Mapping[str, str]) -> str:
@@ -95,10 +105,13 @@ def _words(
 ) -> list[str]:
     if argument[1:-1] in values or not (path := spread_in(argument, values)):
         return [filled(argument, config, trial)]
-    if argument.startswith("{--"):
-        return _option(argument[1:-1].replace("/", "."), values[path])
     value = values[path]
-    return [_text(each) for each in (value if isinstance(value, list | tuple) else [value])]
+    if argument.startswith("{*"):
+        return list(map(_item, value if isinstance(value, list | tuple) else [value]))
+    name = argument.removeprefix(NEGATABLE).removeprefix("{--")[:-1].replace("/", ".")
+    if value is False and argument.startswith(NEGATABLE):
+        return [f"--no-{name}"]
+    return _option(f"--{name}", value)
 
 
 def _is_variable(name: str, argument: str) -> bool:
@@ -107,23 +120,29 @@ def _is_variable(name: str, argument: str) -> bool:
     return bool(is_set) or f"${{{name}}}" in argument
 
 
-def _leaves(value: Any, path: str) -> Iterator[tuple[str, Any]]:
+def _leaves(value: Any, keys: tuple[str, ...]) -> Iterator[tuple[tuple[str, ...], Any]]:
     for key, member in members_of(value):
-        if isinstance(member, dict):
-            yield from _leaves(member, joined(path, key))
+        if isinstance(member, dict) and not is_grid(member):
+            yield from _leaves(member, (*keys, str(key)))
         elif key != CLASS_KEY:
-            yield joined(path, key), member
+            yield (*keys, str(key)), member
 
 
 def _text(value: Any) -> str:
     return _core.fill_placeholders(["{value}"], {"value": value})[0]
 
 
+def _item(value: Any) -> str:
+    """A list's item. argparse would take -1e-05 for an option, but not -0.00001."""
+    text = _text(value)
+    return f"{Decimal(text):f}" if isinstance(value, float) and value < 0 else text
+
+
 def _option(name: str, value: Any) -> list[str]:
     if value is None or isinstance(value, bool):
         return [name] if value else []
     if isinstance(value, list | tuple):
-        return [name, *map(_text, value)]
+        return [name, *map(_item, value)]
     # With a blank in place of the =, argparse would take -1e-05 for an option.
     return [f"{name}={_text(value)}"]
 

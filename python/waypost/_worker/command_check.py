@@ -22,8 +22,10 @@ from waypost._space.parameters import (
 from waypost._space.templates import CLASS_KEY
 from waypost._worker.command_arguments import (
     ALL_PARAMETERS,
+    NEGATABLE,
     PLACEHOLDER,
     TRIAL_NAMES,
+    not_passed,
     spread_in,
     with_slashes,
 )
@@ -55,6 +57,13 @@ def problems_of(
     paths = [*places, *suggested]
     has_all = any(each in ALL_PARAMETERS and each[1:-1] not in places for each in arguments)
     spread = {each: path for each in arguments if (path := spread_in(each, paths))}
+    flags = {
+        each[3:-1]: path
+        for each, path in spread.items()
+        if each.startswith("{--") and not each.startswith(NEGATABLE)
+    }
+    if has_all and "{args}" in arguments:
+        flags |= {name: path for name, path, _ in not_passed(arguments, space)}
     arguments = [
         with_slashes(each, paths)
         for each in arguments
@@ -87,6 +96,7 @@ def problems_of(
                 problems[name] = problem
     yield from problems.items()
     yield from _misread_flags(arguments, cwd, places)
+    yield from _flags_that_stay_on(flags, arguments, cwd, places)
     for path in unpassed:
         yield (
             path,
@@ -101,7 +111,7 @@ def _misread_flags(
 ) -> Iterator[tuple[str, str]]:
     """Find the false values that go to an option which argparse converts with `bool`."""
     for option, path in _OPTION.findall(" ".join(arguments)):
-        if not any(each is False for each in (places.get(path), *options_of(places.get(path)))):
+        if not _may_be_false(places.get(path)):
             continue
         declared = re.compile(rf"""["']{re.escape(option)}["'][^()]*\btype *= *bool\b""".encode())
         if any(map(declared.search, _sources(arguments, cwd))):
@@ -110,6 +120,28 @@ def _misread_flags(
                 f"The program reads {option} with type=bool, for which the text 'false' is true. "
                 "Use type=json.loads there.",
             )
+
+
+def _flags_that_stay_on(
+    flags: dict[str, str], arguments: list[str], cwd: str, places: dict[str, Any]
+) -> Iterator[tuple[str, str]]:
+    """Find the false values for which nothing is passed, though the option's default is true."""
+    for name, path in flags.items():
+        if not _may_be_false(places.get(path)):
+            continue
+        option = rf"""["']--{re.escape(name)}["'/](?![^()]*store_false)"""
+        declared = re.compile(rf"{option}[^()]*\bdefault *= *True\b".encode())
+        if any(map(declared.search, _sources(arguments, cwd))):
+            yield (
+                path,
+                f"A false '{path}' passes nothing, and the program's default for --{name} is true. "
+                f"Give the command {{--[no-]{name}}} if the program has --no-{name}, or "
+                f"--{name}={{{path}}} if the option takes a value.",
+            )
+
+
+def _may_be_false(value: Any) -> bool:
+    return any(each is False for each in (value, *options_of(value)))
 
 
 def _problem_of(
@@ -128,7 +160,7 @@ def _problem_of(
     if name in TRIAL_NAMES:
         return None
     if name.startswith(("--", "*")) and not (before or after):
-        hint = _core.did_you_mean(name.lstrip("-*"), paths) or " Correct it."
+        hint = _core.did_you_mean(name.replace("[no-]", "").lstrip("-*"), paths) or " Correct it."
         return f"The command's {found[0]} names nothing in the space.{hint}"
     if unpassed and (found[0] in ALL_PARAMETERS or spread_in(found[0], paths)):
         return f"The command's {found[0]} works only as an argument of its own."

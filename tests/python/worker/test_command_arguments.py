@@ -37,6 +37,11 @@ def test_argparse_reads_the_config_back():
     ("arguments", "expected"),
     [
         (["{--use-amp}", "{--shuffle}", "{--sizes}"], ["--use-amp", "--sizes", "8", "4"]),
+        (["{--[no-]use-amp}", "{--[no-]shuffle}", "{--[no-]decay}"], ["--use-amp", "--no-shuffle"]),
+        (
+            ["--use-amp={use_amp}", "--out={lr}", "{*sizes}", "{args}"],
+            ["--use-amp=true", "--out=-1e-05", "8", "4", "--lr=-1e-05", "--model.act=leaky relu"],
+        ),
         (["-s", "{*sizes}", "{model.act}"], ["-s", "8", "4", "leaky relu"]),
         (
             ["{--use-amp}", "{*sizes}", "{--model.act}", "{args}"],
@@ -76,6 +81,19 @@ def test_a_parameter_comes_before_a_built_in_name():
         "a",
         "1",
     ]
+
+
+@pytest.mark.parametrize("arguments", [["{args}"], ["--shifts", "{*shifts}"]])
+def test_argparse_takes_a_list_of_small_negative_numbers(arguments):
+    parser = argparse.ArgumentParser()
+    parser.add_argument("--shifts", type=float, nargs="+")
+    config = {"shifts": [-1.25e-05, -1e20, 2.0]}
+    assert vars(parser.parse_args(arguments_for(arguments, config, TRIAL))) == config
+
+
+def test_a_config_group_of_hydra_keeps_its_slash():
+    config = {"train/loss": "dice", "train": {"lr": 1}}
+    assert arguments_for(["{hydra_args}"], config, TRIAL) == ["train/loss=dice", "train.lr=1"]
 
 
 def test_text_stays_text_for_hydra():

@@ -78,6 +78,26 @@ def test_a_parameter_may_reach_the_program_in_another_way(warnings_for, tmp_path
     assert warnings_for(["fit", "{scaled/lr}"], space, lambda c: {"cpu": c["cores"]}) == []
 
 
+@pytest.mark.parametrize(
+    ("declared", "argument", "count"),
+    [
+        ('"--amp", action=argparse.BooleanOptionalAction, default=True', "{args}", 1),
+        ('"--amp/--no-amp", default=True', "{--amp}", 1),
+        ('"--amp", action=argparse.BooleanOptionalAction, default=True', "{--[no-]amp}", 0),
+        ('"--amp", type=to_bool, default=True', "--amp={amp}", 0),
+        ('"--amp", action="store_true"); add("--other", default=True', "{args}", 0),
+        ('"--amp", default=True, action="store_false"', "{args}", 0),
+    ],
+)
+def test_a_false_that_leaves_an_option_on(declared, argument, count, warnings_for, tmp_path):
+    (tmp_path / "fit.py").write_text(f"add({declared})")
+    arguments = list(dict.fromkeys(["python", "fit.py", argument, "{args}"]))
+    for values in (tune.choice, tune.grid_search):
+        messages = warnings_for(arguments, {"amp": values([True, False])})
+        assert len(messages) == count and all("{--[no-]amp}" in each for each in messages)
+    assert warnings_for(arguments, {"amp": True}) == []
+
+
 class Suggests(Searcher):
     def suggest(self, trial_id):
         return {"rate": 0.5}
