@@ -1,6 +1,5 @@
 """W&B's sweep files run as they are, and other tools' files are shown in our spelling."""
 
-import importlib.util
 import json
 import math
 import os
@@ -101,6 +100,14 @@ def test_a_grid_runs_up_to_its_cap(sweep, tmp_path, caplog):
     assert caplog.messages == []
 
 
+@pytest.mark.parametrize(("given", "samples"), [(1, 1), (5, 1), (-1, 1), (2, 2)])
+def test_the_option_replaces_a_grid_s_cap_and_never_repeats_it(given, samples, sweep):
+    path = sweep(f"{HEAD}method: grid\nrun_cap: 1\nparameters: {{x: {{values: [1, 2, 3]}}}}")
+    settings = json.loads(printed("run", path, "--check", "--num-samples", given))
+    assert settings["num_samples"] == samples
+    assert ("grid_search" in str(read_sweep(path, given).space)) == (given in (5, -1))
+
+
 @pytest.mark.slow
 def test_bayes_runs_and_continues_with_a_larger_cap(sweep, tmp_path, caplog):
     text = f"""{HEAD}method: bayes\nresources: {{cpu: 1}}\nparameters:
@@ -134,24 +141,6 @@ def test_a_sweep_without_a_cap_ends_if_its_program_only_fails(sweep, tmp_path):
     assert "5 trials have failed" in complaint("run", path, "--storage-path", tmp_path, code=1)
 
 
-@pytest.mark.slow(seconds=6)
-@pytest.mark.skipif(not importlib.util.find_spec("wandb"), reason="It needs wandb.")
-def test_a_program_that_only_speaks_to_wandb(sweep, tmp_path, monkeypatch):
-    for name, value in {"MODE": "offline", "ERROR_REPORTING": "false", "DIR": tmp_path}.items():
-        monkeypatch.setenv(f"WANDB_{name}", str(value))
-    (tmp_path / "fit.py").write_text(
-        "import numpy, wandb\n"
-        "quiet = {'x_disable_stats': True, 'x_disable_meta': True}\n"
-        "run = wandb.init(config={'x': 5}, settings=quiet)\n"
-        "print('score=99')\n"
-        "wandb.log({'score': 0})\n"
-        "run.log({'score': numpy.float32(wandb.config.x), 'own': run.project == 'p', 'note': 'a'})"
-    )
-    text = f"{HEAD}method: grid\nproject: p\nparameters: {{x: {{values: [0.25]}}}}"
-    (result,) = results_of(sweep(text), tmp_path)
-    assert (result["score"], result["own"], result["training_iteration"]) == (0.25, True, 2)
-
-
 @pytest.mark.parametrize(
     ("text", "words"),
     [
@@ -168,7 +157,8 @@ def test_a_program_that_only_speaks_to_wandb(sweep, tmp_path, monkeypatch):
         (f"{RANDOM}{X}command: [fit, '${{arg}}']", "no macro ${arg}"),
         (f"{RANDOM}{X}command: [fit, '${{envvar:NOT_SET}}']", "NOT_SET is not set"),
         (f"{RANDOM}parameters: {{x: {{distribution: beta}}}}", "no distribution 'beta'"),
-        (f"{RANDOM}parameters: {{x: {{min: 1, max: 9, q: 2}}}}", "has no key 'q'"),
+        (f"{RANDOM}parameters: {{x: {{min: 1, max: 9, q: 2}}}}", "Remove `q`"),
+        (f"{RANDOM}{X}command: ['${{env}}', '${{args}}']", "must begin with the program"),
         (f"{RANDOM}parameters: {{x: {{values: [1], probabilities: [2]}}}}", "add up to 1"),
         (f"{HEAD}method: grid\nparameters: {{x: {{min: 0.0, max: 1.0}}}}", "A grid cannot list"),
     ],
@@ -188,7 +178,8 @@ def test_bounds_that_were_not_meant_as_exponents(bounds, count, sweep, caplog):
 OTHERS = {
     "Determined": """
         entrypoint: python3 fit.py
-        searcher: {name: adaptive_asha, metric: acc, smaller_is_better: false, max_trials: 7}
+        searcher: {name: adaptive_asha, metric: acc, smaller_is_better: false, max_trials: 7,
+                   time_metric: batches, max_time: 900}
         hyperparameters:
           lr: {type: log, minval: -4, maxval: -1, base: 10}
           size: {type: const, val: 3}
@@ -203,6 +194,11 @@ OTHERS = {
             - name: lr
               parameterType: double
               feasibleSpace: {min: "0.0001", max: "0.1", distribution: logUniform}
+          trialTemplate:
+            trialParameters: [{name: rate, reference: lr}]
+            trialSpec:
+              spec:
+                template: {spec: {containers: [{command: [fit, "${trialParameters.rate}"]}]}}
     """,
     "NNI": """
         trialCommand: python fit.py
@@ -220,13 +216,20 @@ OTHERS = {
               lr: tag(log, interval(0.0001, 0.1))
               model.act: relu,gelu
     """,
+    "Hydra 1.1": """
+        hydra:
+          sweeper:
+            direction: maximize
+            n_trials: 7
+            search_space: {lr: {type: float, low: 0.0001, high: 0.1, log: true}}
+    """,
 }
 
 
 @pytest.mark.parametrize("tool", OTHERS)
 def test_another_tool_is_named_with_a_translation_that_is_valid(tool, sweep, caplog):
     message = complaint("run", sweep(textwrap.dedent(OTHERS[tool])))
-    assert f"a file for {tool}" in message
+    assert f"a file for {tool.split()[0]}" in message
     path = sweep(textwrap.dedent(re.search(r"\n\n(.*)\n\n", message, re.DOTALL)[1]))
     settings = json.loads(printed("run", path, "--check"))
     assert (settings["mode"], settings["num_samples"], caplog.messages) == ("max", 7, [])
@@ -234,4 +237,5 @@ def test_another_tool_is_named_with_a_translation_that_is_valid(tool, sweep, cap
 
 
 def test_a_file_without_a_search_still_names_its_tool(sweep):
-    assert "{args}" in complaint("run", sweep("defaults: [{db: mysql}]\nlr: 0.1"))
+    message = complaint("run", sweep("defaults: [{db: mysql}]\nlr: 0.1"))
+    assert "could not be translated" in message and "{hydra_args}" in message

@@ -13,6 +13,8 @@ from waypost._space.other_tools import Spelling
 from waypost._ui.cli.yaml_nodes import Node
 
 _Tree = dict[Any, Any]
+_COMMAND = ["python", "train.py", "{args}"]
+_HYDRA_COMMAND = ["python", "train.py", "{hydra_args}", "hydra.run.dir={trial_dir}"]
 
 
 @dataclass
@@ -27,14 +29,15 @@ def refuse_other_tools(root: Node) -> None:
     file = root.plain()
     if not (tool := _tool_of(file)):
         return
-    example = _Translation(["python", "train.py", "{args}"], space={"lr": Spelling("loguniform")})
-    # A file that is not valid for its own tool still gets the example.
+    command = _HYDRA_COMMAND if tool == "Hydra" else _COMMAND
+    example = _Translation(command, space={"lr": Spelling("loguniform")})
+    opening = "Its search could not be translated. A sweep file looks like this:"
     with contextlib.suppress(AttributeError, LookupError, TypeError, ValueError, OverflowError):
-        example = _TRANSLATORS[tool](file)
+        example, opening = _TRANSLATORS[tool](file), "In our spelling, it is:"
     settings = {"command": example.command, **example.settings}
     lines = [f"{key}: {json.dumps(value)}" for key, value in settings.items() if value is not None]
     raise root.error(
-        f"This is a file for {tool}, which Waypost does not run. In our spelling, it is:\n\n"
+        f"This is a file for {tool}, which Waypost does not run. {opening}\n\n"
         + "".join(f"  {line}\n" for line in [*lines, "space:", *_lines_of(example.space, 1)])
         + "\nOnly these keys are translated. Have the program take its parameters as arguments, "
         "and print its metric, as in loss=0.3."
@@ -102,6 +105,9 @@ def _determined(file: _Tree) -> _Translation:
     searcher, entry = file["searcher"], file.get("entrypoint", "")
     words = entry if isinstance(entry, list) else shlex.split(entry)
     space = _parameters(file.get("hyperparameters", {}))
+    scheduler = {"kind": "asha"} if "asha" in searcher["name"] else None
+    if scheduler and searcher.keys() >= {"time_metric", "max_time"}:
+        scheduler |= {"time_attr": searcher["time_metric"], "max_t": searcher["max_time"]}
     return _Translation(
         # An entry point of one word names a class, which only Determined can run.
         [*(words if len(words) > 1 else ["python", "train.py"]), "{args}"],
@@ -110,7 +116,7 @@ def _determined(file: _Tree) -> _Translation:
             "mode": "min" if searcher.get("smaller_is_better", True) else "max",
             "num_samples": searcher.get("max_trials"),
             "max_concurrent_trials": searcher.get("max_concurrent_trials") or None,
-            "scheduler": "asha" if "asha" in searcher["name"] else None,
+            "scheduler": scheduler,
         },
         _as_grid(space) if searcher["name"] == "grid" else space,
     )
@@ -129,7 +135,7 @@ def _katib(file: _Tree) -> _Translation:
             space[each["name"]] = other_tools.range_of(low, high, is_log, step or None)
     algorithm = spec.get("algorithm", {}).get("algorithmName")
     return _Translation(
-        ["python", "train.py", "{args}"],
+        _katib_command(spec.get("trialTemplate", {})),
         {
             "metric": spec["objective"]["objectiveMetricName"],
             "mode": _mode(spec["objective"]["type"]),
@@ -139,6 +145,19 @@ def _katib(file: _Tree) -> _Translation:
         },
         _as_grid(space) if algorithm == "grid" else space,
     )
+
+
+def _katib_command(template: _Tree) -> list[str]:
+    """That of a plain Job. Other kinds keep their containers elsewhere."""
+    pod = template.get("trialSpec", {}).get("spec", {}).get("template", {}).get("spec", {})
+    container = next(iter(pod.get("containers", [])), {})
+    if "command" not in container:
+        return _COMMAND
+    names = {each["name"]: each["reference"] for each in template.get("trialParameters", [])}
+    return [
+        re.sub(r"\$\{trialParameters\.(\w+)\}", lambda found: f"{{{names[found[1]]}}}", str(word))
+        for word in [*container["command"], *container.get("args", [])]
+    ]
 
 
 def _nni(file: _Tree) -> _Translation:
@@ -161,16 +180,18 @@ def _nni(file: _Tree) -> _Translation:
 
 
 def _hydra(file: _Tree) -> _Translation:
-    sweeper, space = file["hydra"]["sweeper"], {}
-    for name, value in sweeper["params"].items():
+    sweeper = file["hydra"]["sweeper"]
+    # Before Hydra 1.2, the Optuna plug-in had a search_space in place of params.
+    space = _parameters(sweeper.get("search_space") or {})
+    for name, value in ({} if space else sweeper["params"]).items():
         listed = other_tools.of_text(f"choice({value})") if "," in str(value) else None
         space[name] = other_tools.of_text(str(value)) or listed or value
     # Without a plug-in, Hydra runs every combination.
     is_grid = "n_trials" not in sweeper
     return _Translation(
-        ["python", "train.py", "{hydra_args}", "hydra.run.dir={trial_dir}"],
+        _HYDRA_COMMAND,
         {
-            "metric": "loss",
+            "metric": file.get("optimized_metric", "loss"),
             "mode": _mode(sweeper.get("direction", "minimize")),
             "num_samples": sweeper.get("n_trials"),
             "searcher": None if is_grid else "tpe",

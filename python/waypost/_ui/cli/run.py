@@ -35,10 +35,8 @@ def run(
 
     if storage_path == "":
         terminal.note("--storage-path is empty, so the file's value is used.")
-    sweep = read_sweep(str(sweep_file))
+    sweep = read_sweep(str(sweep_file), num_samples)
     tune_config, run_config = sweep.tune_config, sweep.run_config
-    if num_samples is not None:
-        tune_config = replace(tune_config, num_samples=num_samples)
     run_config = replace(
         run_config,
         name=run_config.name if name is None else name,

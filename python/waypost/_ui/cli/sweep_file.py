@@ -77,9 +77,9 @@ class Sweep:
     is_from_wandb: bool
 
 
-def read_sweep(path: str) -> Sweep:
+def read_sweep(path: str, num_samples: int | None = None) -> Sweep:
     """Read and check a sweep file. The trainable is imported last, once all else has passed."""
-    root, wandb = _read_root(path)
+    root, wandb = _read_root(path, num_samples)
     members: dict[str, Node] = root.value
     if not wandb and ("command" in members) == ("trainable" in members):
         raise members.get("trainable", root).error(
@@ -92,6 +92,8 @@ def read_sweep(path: str) -> Sweep:
             **_config_arguments(tune.TuneConfig, _TUNE_KEYS, _TUNE_SECTIONS, root),
             **(wandb.tune_arguments if wandb else {}),
         )
+        if num_samples is not None and not wandb:
+            tune_config = replace(tune_config, num_samples=num_samples)
         for_run = _config_arguments(tune.RunConfig, _RUN_KEYS, _RUN_SECTIONS, root)
         for_run.setdefault("name", os.path.splitext(file_name)[0])
         if (storage := for_run.get("storage_path")) is not None and "://" not in storage:
@@ -132,7 +134,7 @@ def read_space(path: str) -> dict[str, Any]:
     return reviewed_space(root.value["space"], space_of(root.value["space"]), repeats=False)
 
 
-def _read_root(path: str) -> tuple[Node, wandb_sweep.WandbSweep | None]:
+def _read_root(path: str, run_cap: int | None = None) -> tuple[Node, wandb_sweep.WandbSweep | None]:
     """The file's keys that are ours, and if it is a W&B sweep, what the others say."""
     root = read_file(path)
     if root.value is None:
@@ -140,7 +142,7 @@ def _read_root(path: str) -> tuple[Node, wandb_sweep.WandbSweep | None]:
     refuse_other_tools(root)
     wandb = None
     if wandb_sweep.is_wandb_sweep(root):
-        wandb = wandb_sweep.read_wandb_sweep(root, _KEYS)
+        wandb = wandb_sweep.read_wandb_sweep(root, _KEYS, run_cap)
         ours = {key: node for key, node in root.value.items() if key not in wandb_sweep.KEYS}
         if (name := ours.get("name")) and name.value is not None:
             # W&B only shows the name, and we make a directory of it.

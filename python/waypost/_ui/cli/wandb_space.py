@@ -30,6 +30,7 @@ _DISTRIBUTIONS = {
     "log_normal": _NORMAL,
     "q_log_normal": (*_NORMAL, "q"),
 }
+_KEYS = sorted({key for keys in _DISTRIBUTIONS.values() for key in keys})
 _DEFAULTS = {"mu": 0, "sigma": 1, "q": 1}
 _EXPONENTS = ("log_uniform", "q_log_uniform", "inv_log_uniform")
 
@@ -46,7 +47,14 @@ def _parameter(name: str, node: Node, method: str) -> Any:
         return space_of(node.members(name, ["parameters"])["parameters"], method)
     kind = _distribution_of(name, node)
     keys = _DISTRIBUTIONS[kind]
-    members = node.members(f"{name}, which is {kind},", ["distribution", *keys])
+    for key, member in node.value.items():
+        if key in _KEYS and key not in keys:
+            taken = " and ".join(f"`{each}`" for each in keys)
+            raise member.error(
+                f"{name} is {kind}, which takes {taken}. Remove `{key}`, or give a `distribution` "
+                "that takes it."
+            )
+    members = node.members(name, ["distribution", *keys])
     for key in keys:
         if key not in (*members, *_DEFAULTS, "probabilities"):
             raise node.error(f"{name} is {kind}, which needs `{key}`.")
@@ -84,7 +92,7 @@ def _distribution_of(name: str, node: Node) -> str:
     if "value" in members:
         return "constant"
     if not members.keys() >= {*_RANGE}:
-        node.members(name, sorted({key for keys in _DISTRIBUTIONS.values() for key in keys}))
+        node.members(name, _KEYS)
         raise node.error(f"{name} needs `value`, `values`, `min` and `max`, or a `distribution`.")
     is_whole = all(isinstance(members[key].number(key), int) for key in _RANGE)
     return "int_uniform" if is_whole else "uniform"

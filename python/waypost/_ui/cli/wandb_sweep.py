@@ -3,6 +3,7 @@
 import itertools
 import math
 import os
+import re
 import shutil
 import sys
 from collections.abc import Collection, Iterator
@@ -80,8 +81,11 @@ def is_wandb_sweep(root: Node) -> bool:
     return "parameters" in members and bool(members.keys() & {"program", "method"})
 
 
-def read_wandb_sweep(root: Node, our_keys: Collection[str]) -> WandbSweep:
-    """The file may also have those of `our_keys` that W&B has no counterpart of."""
+def read_wandb_sweep(root: Node, our_keys: Collection[str], cap: int | None) -> WandbSweep:
+    """The file may also have those of `our_keys` that W&B has no counterpart of.
+
+    `cap` replaces its run_cap, and -1 lifts it.
+    """
     keys = [*KEYS, *(key for key in our_keys if key not in (*KEYS, *_REFUSED))]
     members = _members(root, "A W&B sweep", keys)
     if "method" not in members:
@@ -92,10 +96,11 @@ def read_wandb_sweep(root: Node, our_keys: Collection[str]) -> WandbSweep:
     for key in ["method"] * (method == "bayes") + ["early_terminate"]:
         if key in members and "metric" not in members:
             raise members[key].error(f"This {key} needs a metric, as in `metric: {{name: loss}}`.")
-    cap = _whole(members["run_cap"], "run_cap") if "run_cap" in members else None
+    own_cap = _whole(members["run_cap"], "run_cap") if "run_cap" in members else -1
+    cap = own_cap if cap is None else cap
     if method != "grid":
-        arguments["num_samples"] = cap or -1
-    elif cap and len(points := list(itertools.islice(_points(space), cap + 1))) > cap:
+        arguments["num_samples"] = cap
+    elif cap >= 0 and len(points := list(itertools.islice(_points(space), cap + 1))) > cap:
         space = _as_choices(space)
         arguments["num_samples"] = cap
         arguments["search_alg"] = search.BasicVariantGenerator(points_to_evaluate=points[:cap])
@@ -213,8 +218,10 @@ def _command(root: Node, members: dict[str, Node]) -> list[str]:
         if filled == word and word.startswith("${") and word.endswith("}") and word not in known:
             raise node.error(f"There is no macro {word}.{nearest(word, known)}")
     # Programs are looked up on the PATH anyway, and messages should name the real one.
-    if words[:2] == ["${env}", "${interpreter}"]:
+    if words[:1] == ["${env}"] and not re.search(r"\A-|=", "".join(words[1:2])):
         del words[0]
+    if not words or words[0] in command_wandb.MACROS:
+        raise node.error("command must begin with the program. Add ${interpreter} and ${program}.")
     return [each for word in words for each in fixed.get(word, [word])]
 
 

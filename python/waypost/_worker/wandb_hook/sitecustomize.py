@@ -1,4 +1,4 @@
-"""Copies the numbers that a W&B sweep's program gives to `wandb.log` into a file.
+"""Copies the numbers that a W&B sweep's program gives to `wandb.log` or its summary into a file.
 
 The program's own Python runs this at its start, and may be an older one without Waypost.
 """
@@ -33,7 +33,14 @@ def _append(text: str) -> None:
 
 
 def _patch(wandb: Any) -> None:
-    init = wandb.init
+    init, summary = wandb.init, wandb.sdk.wandb_summary.Summary
+    update = summary.update
+
+    # Setting an item or an attribute of the summary calls this too.
+    @functools.wraps(update)
+    def update_and_copy(self: Any, d: Any) -> None:
+        update(self, d)
+        _append(json.dumps(dict(_numbers(d))) + "\n")
 
     @functools.wraps(init)
     def init_and_copy(*arguments: Any, **keywords: Any) -> Any:
@@ -54,7 +61,7 @@ def _patch(wandb: Any) -> None:
         _append("")
         return run
 
-    wandb.init = init_and_copy
+    wandb.init, summary.update = init_and_copy, update_and_copy
 
 
 class _Finder:
