@@ -125,7 +125,9 @@ class _TextFile:
 
     def _start_over(self) -> None:
         self._offset = 0
-        self._head = self._tail = b""  # The first and the last bytes before the offset.
+        # The first and the last bytes before the offset.
+        self._head: bytes = b""
+        self._tail: bytes = b""
         self._is_in_long_line = False
 
     def _take_block(self, block: bytes, is_last: bool) -> int:
