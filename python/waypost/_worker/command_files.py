@@ -97,6 +97,10 @@ class MetricFiles:
 class _TextFile:
     """It is read on from where it ended, or from its start if the program has rewritten it."""
 
+    # The first and the last bytes before the offset.
+    _head: bytes
+    _tail: bytes
+
     def __init__(self, path: str, steps: Steps) -> None:
         self._path, self._steps = path, steps
         self._version = (0, 0)
@@ -125,9 +129,7 @@ class _TextFile:
 
     def _start_over(self) -> None:
         self._offset = 0
-        # The first and the last bytes before the offset.
-        self._head: bytes = b""
-        self._tail: bytes = b""
+        self._head = self._tail = b""
         self._is_in_long_line = False
 
     def _take_block(self, block: bytes, is_last: bool) -> int:

@@ -150,7 +150,7 @@ def _katib(file: _Tree) -> _Translation:
 def _katib_command(template: _Tree) -> list[str]:
     """That of a plain Job. Other kinds keep their containers elsewhere."""
     pod = template.get("trialSpec", {}).get("spec", {}).get("template", {}).get("spec", {})
-    container = next(iter(pod.get("containers", [])), {})
+    container: _Tree = next(iter(pod.get("containers", [])), {})
     if "command" not in container:
         return _COMMAND
     names = {each["name"]: each["reference"] for each in template.get("trialParameters", [])}
