@@ -13,7 +13,7 @@ import pytest
 
 import waypost
 from waypost import Checkpoint, CheckpointConfig, CheckpointManager
-from waypost._single_run.manager import label_of
+from waypost._single_run.labels import label_of
 
 # The client trusts what it knows of a directory for at least 30 s.
 WELL_BEFORE_EXPIRY_S = 15

@@ -29,6 +29,12 @@ def checkpoint_at(
     return Checkpoint._of(contents)
 
 
+def cursor_in(fields: dict[str, Any]) -> dict[str, Any]:
+    """A checkpoint that was saved with only a step continues after that step."""
+    by_step = {"loop": False, "steps": fields["step"], "by_step": True} if "step" in fields else {}
+    return fields.get("cursor") or by_step
+
+
 def _simplify(value: Any, name: str) -> Any:
     torch = sys.modules.get("torch")
     if torch and isinstance(value, torch.Tensor) and value.numel() == 1:

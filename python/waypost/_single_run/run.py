@@ -12,18 +12,18 @@ from typing import Any, NoReturn
 from waypost import _core
 from waypost._checkpoint import describe
 from waypost._single_run import snapshot_plan
-from waypost._single_run.labels import OpenEngine, checkpoint_at, label_of
+from waypost._single_run.history import History
+from waypost._single_run.labels import OpenEngine, cursor_in, label_of
 from waypost._single_run.ranks import Ranks
 from waypost._single_run.score_check import ScoreCheck
 from waypost._single_run.stop_signals import StopSignals
 from waypost._tracking import loop
 from waypost._tracking.tracked import Tracked
 from waypost._util import gpus
-from waypost._util.errors import BusyError, UsageError, WaypostError
+from waypost._util.errors import UsageError
 from waypost._util.log import logger, warn_once
 from waypost._util.user_warnings import warn
 
-_MAX_DETAIL = 1000
 # A save in mid-step loses local variables, so only a long epoch is worth one. A step that
 # merely accumulates gradients has fewer batches.
 _LONG_STEP_BATCHES = 128
@@ -31,23 +31,17 @@ _LONG_STEP_SECONDS = 10
 
 
 class Run(loop.TrackedLoop):
-    """Continues from the manager's newest sound checkpoint. Rank 0 owns the directory."""
+    """Continues from the manager's newest sound checkpoint, and decides when to save."""
 
     def __init__(self, engine: OpenEngine, path: str, shown_path: str) -> None:
         self._engine, self._path = engine, shown_path
         self._pid = os.getpid()
         warn_once.cache_clear()  # An earlier run's warning is due again.
         self._ranks = ranks = Ranks.with_own_group()
-        if len(paths := set(ranks.gather(shown_path))) > 1:
-            raise UsageError(
-                f"The ranks' managers have different directories: {', '.join(sorted(paths)[:2])}. "
-                "Give every rank the same one."
-            )
-        self._lease: _core.Lease | None = None
-        name, fields, score = ranks.from_first(self._take_over)
-        checkpoint = checkpoint_at(os.path.join(path, name), fields, self._lease) if name else None
+        self._history = History(engine, ranks)
+        checkpoint, cursor, score = self._history.begin(path, shown_path)
         place = {"rank": ranks.rank, "ranks": ranks.count} if ranks.count > 1 else {}
-        super().__init__({"seed": ranks.rank, **place}, checkpoint, _cursor_in(fields))
+        super().__init__({"seed": ranks.rank, **place}, checkpoint, cursor)
         self.is_checkpoint_unread = checkpoint is not None
         self.metrics_of_step: dict[str, Any] = {}
         self._score_check = ScoreCheck(score)
@@ -60,30 +54,6 @@ class Run(loop.TrackedLoop):
         self._is_save_requested = False
         self._has_unsaved_step = False  # Without a loop.
         self._left_state: list[str] | None = None  # A fingerprint, if a step was left unfinished.
-        self._has_ended = False
-
-    def _take_over(self) -> tuple[str, dict[str, Any], str | None]:
-        """Returns the name and fields of the checkpoint to resume from, and the score's name."""
-        with self._engine() as engine:
-            if not engine.persists():
-                raise UsageError(
-                    "With num_to_keep=0 a manager writes nothing, so a run could not resume. Set "
-                    "keep_last, or a num_to_keep of 1 or more."
-                )
-            try:
-                engine.claim()
-            except BusyError as error:
-                if self._ranks.count > 1 or os.environ.get("WORLD_SIZE", "1") == "1":
-                    raise
-                raise BusyError(
-                    f"{error} If that is another rank of this job, call "
-                    "torch.distributed.init_process_group before the manager's track."
-                ) from None
-            path, fields, self._lease = engine.choose_newest() or ("", {}, None)
-            cursor = _cursor_in(fields)
-            number = cursor.get("reports") if path else 0
-            engine.begin_history(cursor.get("steps", 0), number, self._ranks.count)
-            return os.path.basename(path), fields, engine.score_attribute()
 
     @property
     def is_tracking(self) -> bool:
@@ -113,9 +83,7 @@ class Run(loop.TrackedLoop):
         # A resume skips the reports so far only if it starts from inside the loop.
         has_trained = self._signals.is_training or self._checkpoint is not None
         self._saves_before_loop = self._loop.begin(count) and has_trained and self._ranks.count == 1
-        if self._ranks.is_first:
-            with self._engine() as engine:
-                engine.begin_loop(count, is_new=not self._loop.resumes)
+        self._history.begin_loop(count, is_new=not self._loop.resumes)
         return Steps(self, self._steps())
 
     def _steps(self) -> Iterator[int]:
@@ -140,8 +108,7 @@ class Run(loop.TrackedLoop):
             return
         if self._ranks.is_first:
             label, step = label_of(metrics), self._position()["steps"] + is_before_loop
-            with self._engine() as engine:
-                engine.report(step, label, is_after_loop=is_after_loop)
+            self._history.report(step, label, is_after_loop=is_after_loop)
             if is_before_loop:
                 self.metrics_of_step = label.metrics()  # Each of these reports is a step.
             elif not is_after_loop:
@@ -179,7 +146,7 @@ class Run(loop.TrackedLoop):
         if self._loop.is_inside:
             cursor.pop("reports", None)  # The rest of the step's reports stay too.
         elif step is not None and not self._loop.has_begun:
-            cursor |= _cursor_in({"step": step})
+            cursor |= cursor_in({"step": step})
         return {"step": cursor["steps"] if step is None else step, "cursor": cursor}
 
     def request_save(self) -> None:
@@ -190,9 +157,7 @@ class Run(loop.TrackedLoop):
     def _stamped(self, cursor: dict[str, Any]) -> dict[str, Any]:
         if not self._ranks.is_first:
             return cursor
-        with self._engine() as engine:
-            reports = engine.next_report_number()
-        before = self._reports_before_loop
+        before, reports = self._reports_before_loop, self._history.next_report_number()
         return {**cursor, "count": self._count, "before": before, "reports": reports}
 
     def _warn(self, kind: str, message: str) -> None:
@@ -317,7 +282,7 @@ class Run(loop.TrackedLoop):
 
     def _exit(self, number: int, place: str = "") -> NoReturn:
         name, steps = signal.Signals(number).name, self._loop.steps_done
-        self._end(_core.RunEnd.SIGNALLED, steps, name)
+        self._history.end(_core.RunEnd.SIGNALLED, steps, name)
         if self._ranks.is_first:
             logger.warning(
                 "Stopped by %s. Run the script again to continue from %sstep %d.",
@@ -328,25 +293,8 @@ class Run(loop.TrackedLoop):
         self._signals.pass_on(number)
         raise SystemExit(128 + number)
 
-    def _end(self, end: _core.RunEnd, steps: int, detail: str = "") -> None:
-        """Wait for the collectives and the writes, and record how the training ended."""
-        with self._engine() as engine:
-            try:
-                _finish_collectives(has_failed=end == _core.RunEnd.FAILED)
-                engine.wait()
-            except (WaypostError, TimeoutError) as error:
-                self._record_end(_core.RunEnd.FAILED, steps, str(error))
-                raise
-        self._record_end(end, steps, detail)
-
-    def _record_end(self, end: _core.RunEnd, steps: int, detail: str) -> None:
-        self._has_ended = True
-        if self._ranks.is_first:
-            with self._engine() as engine:
-                engine.end_history(steps, end, detail[:_MAX_DETAIL])
-
     def _finish(self, steps: int) -> None:
-        self._end(_core.RunEnd.FINISHED, steps)
+        self._history.end(_core.RunEnd.FINISHED, steps)
         self._stop_tracking()
         if number := self._signals.received:
             self._exit(number)
@@ -354,7 +302,7 @@ class Run(loop.TrackedLoop):
 
     def leave_loop(self) -> None:
         """A `break` and an exception look the same from here, so only `close` may save."""
-        if not self._loop.is_inside or os.getpid() != self._pid or self._has_ended:
+        if not self._loop.is_inside or os.getpid() != self._pid or self._history.has_ended:
             return
         self._loop.leave()
         if not isinstance(self._tracked, Tracked):
@@ -374,7 +322,7 @@ class Run(loop.TrackedLoop):
 
     def enter_loop(self) -> None:
         """The caller goes on with a loop that it had left, as after `itertools.islice`."""
-        if self._left_state is not None and not self._has_ended:
+        if self._left_state is not None and not self._history.has_ended:
             self._left_state = None
             atexit.unregister(self._warn_of_exit)
             self._begin_tracking()
@@ -382,20 +330,20 @@ class Run(loop.TrackedLoop):
     def close(self, error: BaseException | None) -> None:
         """Save what is unsaved, unless the training has ended in `error`."""
         try:
-            if self._has_ended or os.getpid() != self._pid:
+            if self._history.has_ended or os.getpid() != self._pid:
                 return
             steps = self._loop.steps_done
             if isinstance(error, KeyboardInterrupt) or self._signals.was_interrupted:
-                self._end(_core.RunEnd.SIGNALLED, steps, "SIGINT")
+                self._history.end(_core.RunEnd.SIGNALLED, steps, "SIGINT")
             elif error is None or (isinstance(error, SystemExit) and not error.code):
                 self._finish(self._save_at_close())
             else:
-                self._end(_core.RunEnd.FAILED, steps, f"{type(error).__name__}: {error}")
+                self._history.end(_core.RunEnd.FAILED, steps, f"{type(error).__name__}: {error}")
         finally:
             self.abandon()
 
     def abandon(self) -> None:
-        self._has_ended = True
+        self._history.has_ended = True
         self._stop_tracking()
         atexit.unregister(self._warn_of_exit)
         self._cleanup.close()
@@ -451,15 +399,3 @@ class Steps(Iterator[int]):
 
     def __bool__(self) -> bool:
         return True
-
-
-def _finish_collectives(*, has_failed: bool) -> None:
-    # The failure may have been the GPU's or a peer's, and its own error says more.
-    with contextlib.suppress(Exception) if has_failed else contextlib.nullcontext():
-        gpus.finish_collectives()
-
-
-def _cursor_in(fields: dict[str, Any]) -> dict[str, Any]:
-    """A checkpoint that was saved with only a step continues after that step."""
-    by_step = {"loop": False, "steps": fields["step"], "by_step": True} if "step" in fields else {}
-    return fields.get("cursor") or by_step

@@ -138,8 +138,8 @@ IN_TRIALS = {
     "_worker.session Session._stop finish_collectives": is_stopped,
     "_worker.session Session.on_return finish_collectives": returns,
     "_worker.exiting exit_worker finish_draining": exits_during_a_slow_copy,
-    "_single_run.run Run._end finish_collectives": ends_a_managers_run,
-    "_single_run.run _finish_collectives finish_collectives": ends_a_managers_run,
+    "_single_run.history History.end finish_collectives": ends_a_managers_run,
+    "_single_run.history _finish_collectives finish_collectives": ends_a_managers_run,
 }
 
 
