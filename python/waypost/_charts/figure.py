@@ -11,6 +11,7 @@ import numpy as np
 from waypost import _core
 from waypost._charts.binder import bind_figure, load_templates
 from waypost._util.errors import UsageError, WaypostError
+from waypost._util.wording import first_and_dots
 
 _MAX_COLUMNS = 3
 _MAX_CURVES = 8
@@ -150,9 +151,7 @@ def _chosen_params(
 
 
 def _unknown(noun: str, name: Any, known: list[str]) -> UsageError:
-    some = ", ".join(map(repr, known[:_MAX_SUGGESTIONS])) + ", ..." * (
-        len(known) > _MAX_SUGGESTIONS
-    )
+    some = first_and_dots(list(map(repr, known)), _MAX_SUGGESTIONS)
     hint = _core.did_you_mean(str(name), known) or f" There are: {some or 'none'}."
     return UsageError(f"There is no {noun} {name!r}.{hint}")
 

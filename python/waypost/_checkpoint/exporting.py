@@ -11,7 +11,8 @@ from waypost import _core
 from waypost._checkpoint import stored_tree, tensor_file
 from waypost._checkpoint.contents import Contents, OnDisk
 from waypost._checkpoint.loading import RANDOM_STATES_KEY
-from waypost._checkpoint.stored_tree import PRETRAINED, Path, StoredTree, Tensor
+from waypost._checkpoint.object_graph import Path, shown
+from waypost._checkpoint.stored_tree import PRETRAINED, StoredTree, Tensor
 from waypost._util.errors import DamagedError, UsageError
 from waypost._util.log import logger
 from waypost._util.paths import replacing
@@ -77,7 +78,7 @@ def _only_model(root: Any, key: Any) -> Any:
     path, node = stored_tree.find(root, key)
     models = dict(_models_in(node, path))
     if len(models) > 1:
-        keys = ", ".join(f"'{stored_tree.shown(each)}'" for each in models)
+        keys = ", ".join(f"'{shown(each)}'" for each in models)
         logger.warning(
             "The checkpoint holds several models: %s. For a folder that from_pretrained loads, "
             "give the key of one.",

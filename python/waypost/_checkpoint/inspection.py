@@ -10,7 +10,8 @@ from typing import Any
 from waypost import _core
 from waypost._checkpoint import loading, stored_tree
 from waypost._checkpoint.contents import OnDisk
-from waypost._checkpoint.stored_tree import Path, StoredTree, Tensor, shown
+from waypost._checkpoint.object_graph import Path, shown
+from waypost._checkpoint.stored_tree import StoredTree, Tensor
 from waypost._util.errors import UsageError
 
 Entry = dict[str, Any]

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from waypost import _core
 from waypost._checkpoint.object_graph import Path, shown
 from waypost._util.errors import UsageError
+from waypost._util.wording import first_and_count
 
 _MAX_NAMES = 5
 _HOLDERS = ("model", "state_dict", "model_state_dict")
@@ -76,5 +77,4 @@ class Differences:
 
 
 def _listed(names: list[str]) -> str:
-    more = len(names) - _MAX_NAMES
-    return ", ".join(f"'{name}'" for name in names[:_MAX_NAMES]) + f" and {more} more" * (more > 0)
+    return first_and_count([f"'{name}'" for name in names], _MAX_NAMES)

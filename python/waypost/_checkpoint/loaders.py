@@ -1,17 +1,15 @@
 """Completes the state of torchdata's and Accelerate's loaders, whose own state is inexact."""
 
-import sys
 from typing import Any
 
 from waypost._util import random_state
+from waypost._util.classes import is_a
 
 _EXTRA = "waypost_position"
 
 
 def is_loader(value: Any) -> bool:
-    return _is_prepared(value) or _is_a(
-        value, "torchdata.stateful_dataloader", "StatefulDataLoader"
-    )
+    return _is_prepared(value) or is_a(value, "torchdata.stateful_dataloader", "StatefulDataLoader")
 
 
 def state_of(loader: Any) -> dict[str, Any]:
@@ -49,12 +47,7 @@ def order_of(loader: Any) -> dict[str, Any]:
 
 
 def _is_prepared(value: Any) -> bool:
-    return _is_a(value, "accelerate.data_loader", "DataLoaderAdapter")
-
-
-def _is_a(value: Any, module: str, name: str) -> bool:
-    # Accelerate's wrapper gives the class of its loader as its own `__class__`.
-    return issubclass(type(value), getattr(sys.modules.get(module), name, ()))
+    return is_a(value, "accelerate.data_loader", "DataLoaderAdapter")
 
 
 def _inner(loader: Any) -> Any:

@@ -10,6 +10,7 @@ from waypost._checkpoint import leaves, pytrees, wrappers
 from waypost._checkpoint.sharding import Sliced
 from waypost._util import rank_info
 from waypost._util.errors import DamagedError, UsageError, WaypostError
+from waypost._util.wording import first_and_dots
 
 # Where a tracked run keeps the global random states, beside the user's own names.
 RANDOM_STATES_KEY = "__waypost_random__"
@@ -94,7 +95,7 @@ def member_at(node: Any, key: Any, path: str = "") -> Any:
     names = [str(name) for name in members]
     hint = _core.did_you_mean(str(key), names)
     if not hint and names:
-        hint = f" It has: {', '.join(names[:10])}{', ...' * (len(names) > 10)}."
+        hint = f" It has: {first_and_dots(names, 10)}."
     raise UsageError(f"The checkpoint has no '{path}{key}'.{hint}")
 
 

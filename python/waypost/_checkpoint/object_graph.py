@@ -6,7 +6,7 @@ import enum
 import functools
 import sys
 import types
-from collections import deque
+from collections import OrderedDict, deque
 from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
@@ -112,6 +112,11 @@ def members_of(value: Any) -> Mapping[Any, Any] | None:
     if node := pytrees.node_of(value):
         return node.children
     return attributes_of(value) if is_plain(value) else None
+
+
+def tree_members(value: Any) -> Mapping[Any, Any] | None:
+    """Like `members_of`, but only for the plain containers that a `state_dict` is made of."""
+    return members_of(value) if type(value) in (dict, OrderedDict, list, tuple) else None
 
 
 def set_member(parent: Any, key: Any, value: Any) -> bool:

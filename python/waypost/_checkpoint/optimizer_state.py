@@ -20,6 +20,7 @@ from waypost._checkpoint.loading import (
 )
 from waypost._checkpoint.object_graph import Path, shown
 from waypost._checkpoint.reading import Kept, layout_of
+from waypost._checkpoint.stateful import optimized_by
 
 # In the records of `track`: for each optimizer, the full plain names of its parameters.
 NAMES_RECORD = "parameter_names"
@@ -83,7 +84,7 @@ class OptimizerFit:
         keys = [key for group in groups for key in group["params"]]
         names = self._stored_names(node, groups, keys)
         owners = self._owners(optimizer, groups, names)
-        is_moved = list(map(id, owners or ())) != list(map(id, _parameters_of(optimizer)))
+        is_moved = list(map(id, owners or ())) != list(map(id, optimized_by(optimizer)))
         if is_moved and not is_stock and state.keys() - {"state", "param_groups"}:
             return self._skip(optimizer, path, "was saved for other parameters, in its own layout")
         if owners is not None:
@@ -116,7 +117,7 @@ class OptimizerFit:
 
     def _owners(self, optimizer: Any, groups: list[Any], names: Any) -> list[Any] | None:
         """The live parameter for each stored one, or None where it has gone."""
-        own = _parameters_of(optimizer)
+        own = optimized_by(optimizer)
         sizes = [[len(each["params"]) for each in g] for g in (groups, optimizer.param_groups)]
         has_numbers = not any(isinstance(key, str) for group in groups for key in group["params"])
         by_number = own if has_numbers and sizes[0] == sizes[1] else None
@@ -133,7 +134,7 @@ class OptimizerFit:
 
     def _by_name(self, optimizer: Any, names: list[str]) -> tuple[list[Any], bool]:
         """Also says whether a name is that of a model's tensor which the optimizer lacks."""
-        own = _parameters_of(optimizer)
+        own = optimized_by(optimizer)
         ids = set(map(id, own))
         known: dict[str, dict[int, Any]] = defaultdict(dict)
         for path, node, tensors in self._states_for(own):
@@ -199,7 +200,7 @@ class OptimizerFit:
                 self._differences.unexpected((*path, "state", name))
             else:
                 stored[id(owner)] = entry, group
-        own = _parameters_of(optimizer)
+        own = optimized_by(optimizer)
         for number, parameter in enumerate(own):
             entry, _ = stored.get(id(parameter), (None, 0))
             place = (*path, "state", self._paths.get(id(parameter), (number,))[-1])
@@ -277,10 +278,6 @@ def _groups_in(state: Any) -> list[Any] | None:
     groups = [unwrap(group) for group in groups]
     is_usual = all(isinstance(g, dict) and isinstance(g.get("params"), list) for g in groups)
     return groups if is_usual else None
-
-
-def _parameters_of(optimizer: Any) -> list[Any]:
-    return [each for group in optimizer.param_groups for each in group["params"]]
 
 
 def _trained(tensors: dict[Any, Any]) -> list[Any]:

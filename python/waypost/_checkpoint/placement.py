@@ -117,8 +117,7 @@ class _Placer:
         if not isinstance(stored, dict):
             return
         is_stock = layers.is_stock_optimizer(optimizer)
-        parameters = (each for group in optimizer.param_groups for each in group["params"])
-        for number, parameter in enumerate(parameters):
+        for number, parameter in enumerate(stateful.optimized_by(optimizer)):
             if not isinstance(entries := unwrap(stored.get(number)), dict):
                 continue
             own = optimizer.state.get(parameter, {}) if is_stock and self._is_new else {}

@@ -16,6 +16,11 @@ def is_optimizer(value: Any) -> bool:
     return isinstance(getattr(value, "param_groups", None), list)
 
 
+def optimized_by(optimizer: Any) -> list[Any]:
+    """Its parameters, in the order by which its state numbers them."""
+    return [each for group in optimizer.param_groups for each in group["params"]]
+
+
 def is_lazy(tensor: Any) -> bool:
     torch = sys.modules.get("torch")
     return bool(torch and torch.nn.parameter.is_lazy(tensor))
@@ -76,8 +81,7 @@ def _undo_casts(optimizer: Any, state: Any) -> None:
     # torch's own optimizers need their moments in the dtype that the parameters have now.
     is_stock = type(optimizer).__module__.startswith("torch.optim")
     numbers = (each for group in state.get("param_groups", ()) for each in group["params"])
-    parameters = (each for group in optimizer.param_groups for each in group["params"])
-    for number, parameter in zip(numbers, parameters, strict=False):
+    for number, parameter in zip(numbers, optimized_by(optimizer), strict=False):
         loaded = optimizer.state.get(parameter, {})
         for key, saved in state["state"].get(number, {}).items() if loaded else ():
             if key == "step" or not (hasattr(saved, "to") and hasattr(loaded.get(key), "to")):

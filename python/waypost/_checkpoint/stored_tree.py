@@ -8,10 +8,9 @@ from typing import Any
 from waypost import _core
 from waypost._checkpoint import dtypes, loading, wrappers
 from waypost._checkpoint.contents import Contents, OnDisk
+from waypost._checkpoint.object_graph import Path
 from waypost._core import Tagged
 from waypost._util.errors import DamagedError, UsageError
-
-Path = tuple[Any, ...]
 
 # The attribute in which a tracked Transformers or PEFT model's state says how to export it.
 PRETRAINED = "_waypost_pretrained"
@@ -167,10 +166,6 @@ def find(root: Any, key: Any) -> tuple[Path, Any]:
         node = loading.member_at(members, part, "".join(f"{above}/" for above in path))
         path = (*path, part)
     return path, node
-
-
-def shown(path: Path) -> str:
-    return "/".join(map(str, path))
 
 
 def _tag_of(node: Any) -> str | None:

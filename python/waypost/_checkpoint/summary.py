@@ -24,9 +24,9 @@ _CHUNK_BYTES = 32 << 20
 _ODD_CONSTANT = 0x2545F4914F6CDD1D
 
 
-def summarize(value: Any, path: Path = (), *, exact: bool = False) -> dict[Path, str]:
-    """Without `exact`, only a sample of a large array is read, so the cost is small at any size."""
-    return {place: text_of(leaf, exact=exact) for place, leaf in leaves(value, path, exact=exact)}
+def summarize(value: Any) -> dict[Path, str]:
+    """A text for each leaf. Every value is read."""
+    return {place: text_of(leaf, exact=True) for place, leaf in leaves(value, (), exact=True)}
 
 
 def leaves(
@@ -70,7 +70,7 @@ def _members(value: Any, exact: bool) -> Mapping[Any, Any] | None:
         return loaders.order_of(value)
     if object_graph.is_stateful(value) and stateful.is_optimizer(value):
         groups = [{**group, "params": len(group["params"])} for group in value.param_groups]
-        parameters = (each for group in value.param_groups for each in group["params"])
+        parameters = stateful.optimized_by(value)
         state = getattr(getattr(value, "optim", value), "state", {})
         states = {i: state[each] for i, each in enumerate(parameters) if each in state}
         return {"param_groups": groups, "state": states}
@@ -87,12 +87,15 @@ def is_array_like(value: Any) -> bool:
 
 
 def text_of(leaf: Any, *, exact: bool = False) -> str:
-    """A scalar's repr, or an array's layout and a hash after '#', or else a class and a length."""
+    """A scalar's repr, or an array's layout and a hash after '#', or else a class and a length.
+
+    Without `exact`, only a sample of a large array is read, so the cost is small at any size.
+    """
     if is_setting(leaf):
         text = repr(leaf)
         return text if len(text) <= _MAX_TEXT else _hash(text)
     if random_state.is_generator(leaf):
-        state = summarize(random_state.generator_state(leaf), exact=True)
+        state = summarize(random_state.generator_state(leaf))
         return f"{type(leaf).__name__}#{_hash(repr(state))}"
     if is_array_like(leaf):
         if stateful.is_lazy(leaf):

@@ -5,7 +5,8 @@ from typing import Any
 
 from waypost import _core
 from waypost._checkpoint import stored_tree, wrappers
-from waypost._checkpoint.stored_tree import Path, StoredTree, Tensor
+from waypost._checkpoint.object_graph import Path
+from waypost._checkpoint.stored_tree import StoredTree, Tensor
 from waypost._util import rank_info
 from waypost._util.errors import UsageError
 

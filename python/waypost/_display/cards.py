@@ -1,11 +1,10 @@
 """Results as small pieces of HTML, for a notebook."""
 
-import html
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from typing import Any
 
 from waypost import _core
-from waypost._display import text
+from waypost._display import markup, text
 from waypost._util.metric_values import flatten
 
 _MAX_TRIALS = 20
@@ -28,7 +27,7 @@ def result_card(
 ) -> str:
     reported = {name: value for name, value in metrics.items() if name not in _BOOKKEEPING}
     tables = _values("metric", reported) + _values("config", metrics.get("config") or {})
-    name = _escape(text.cell(metrics.get("trial_id", "")))
+    name = markup.escape(text.cell(metrics.get("trial_id", "")))
     parts = [
         f"<p><b>Trial {name}{' (failed)' * (error is not None)}</b></p>",
         f'<div style="display:flex;flex-wrap:wrap;gap:2em;align-items:flex-start">{tables}</div>',
@@ -38,8 +37,8 @@ def result_card(
     if error is not None:
         message = str(error)
         cut = "...\n" * (len(message) > _MAX_ERROR)
-        parts.append(f"<pre>{_escape(cut + message[-_MAX_ERROR:])}</pre>")
-    return _card(parts)
+        parts.append(f"<pre>{markup.escape(cut + message[-_MAX_ERROR:])}</pre>")
+    return markup.block(parts)
 
 
 def grid_card(results: _core.Results, path: str, metric: str | None, mode: str | None) -> str:
@@ -55,25 +54,17 @@ def grid_card(results: _core.Results, path: str, metric: str | None, mode: str |
     first = range(min(len(results), _MAX_TRIALS))
     wanted = [*([] if best is None else [best]), *front, *failed[:_MAX_FAILED_TRIALS], *first]
     trials = [results.summary(index) for index in list(dict.fromkeys(wanted))[:_MAX_TRIALS]]
-    cells = text.table_cells(trials, [metric] if metric else text.main_metrics(results.settings()))
-    columns = text.columns_of(cells)[:_MAX_COLUMNS]
-    rows = [
-        [
-            text.cell(trial["name"]) + marks.get(trial["index"], ""),
-            text.trial_status(trial),
-            str(trial["iteration"]),
-            text.duration(trial["seconds"]),
-            *(row.get(column, "") for column in columns),
-        ]
-        for trial, row in zip(trials, cells, strict=True)
-    ]
+    metrics = [metric] if metric else text.main_metrics(results.settings())
+    header, rows = text.trial_table(trials, metrics, _MAX_COLUMNS)
+    for trial, row in zip(trials, rows, strict=True):
+        row[0] += marks.get(trial["index"], "")
     parts = [
         _line(f"{text.plural(len(results), 'trial')}, {len(failed)} failed, in {path}"),
-        _table(["trial", "status", "iter", "time", *(name for _, name in columns)], rows),
+        markup.table(header, rows),
     ]
     if hidden := len(results) - len(trials):
         parts.append(_line(f"{hidden} more not shown. get_dataframe() has all."))
-    return _card(parts)
+    return markup.block(parts)
 
 
 def _values(heading: str, values: Mapping[Any, Any]) -> str:
@@ -81,25 +72,8 @@ def _values(heading: str, values: Mapping[Any, Any]) -> str:
     rows = [[text.cell(name), text.cell(value)] for name, value in pairs[:_MAX_VALUES]]
     if len(pairs) > _MAX_VALUES:
         rows.append([f"{len(pairs) - _MAX_VALUES} more", ""])
-    return _table([heading, "value"], rows) if rows else ""
-
-
-def _table(header: list[str], rows: list[list[str]]) -> str:
-    def row(tag: str, cells: list[str]) -> str:
-        return f"<tr>{''.join(f'<{tag}>{_escape(cell)}</{tag}>' for cell in cells)}</tr>"
-
-    body = "".join(row("td", cells) for cells in rows)
-    return f"<table><thead>{row('th', header)}</thead><tbody>{body}</tbody></table>"
+    return markup.table([heading, "value"], rows) if rows else ""
 
 
 def _line(line: str) -> str:
-    return f"<p>{_escape(line[:_MAX_LINE] + '...' * (len(line) > _MAX_LINE))}</p>"
-
-
-def _card(parts: Iterable[str]) -> str:
-    # These two classes keep MathJax from reading a "$" in the user's text as a formula.
-    return f'<div class="tex2jax_ignore mathjax_ignore">{"".join(parts)}</div>'
-
-
-def _escape(raw: str) -> str:
-    return html.escape(text.sanitize(raw))
+    return f"<p>{markup.escape(line[:_MAX_LINE] + '...' * (len(line) > _MAX_LINE))}</p>"

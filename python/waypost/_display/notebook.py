@@ -34,19 +34,7 @@ class NotebookDisplay(Display):
     def _draw(self, progress: dict[str, Any]) -> None:
         trials = {trial["id"]: trial for trial in [*self._ended, *progress["active"]]}
         shown = list(trials.values())[-_MAX_ROWS:]
-        cells = text.table_cells(shown, self._metrics)
-        columns = text.columns_of(cells)
-        rows = [
-            [
-                text.cell(trial["name"]),
-                text.trial_status(trial),
-                str(trial["iteration"]),
-                text.duration(trial["seconds"]),
-                *(row.get(column, "") for column in columns),
-            ]
-            for trial, row in zip(shown, cells, strict=True)
-        ]
+        header, rows = text.trial_table(shown, self._metrics)
         heading = f"{self._path}  {text.duration(time.monotonic() - self._began)}"
         lines = map(text.sanitize, [heading, text.status_line(progress), text.best_line(progress)])
-        header = ["trial", "status", "iter", "time", *(name for _, name in columns)]
         self._panel.show(lines, header, rows)

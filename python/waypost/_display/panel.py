@@ -4,6 +4,8 @@ import sys
 from collections.abc import Iterable
 from typing import Any
 
+from waypost._display import markup
+
 
 def in_notebook() -> bool:
     ipython = sys.modules.get("IPython")
@@ -18,12 +20,9 @@ class Panel:
         from IPython.display import display
 
         lines = [line for line in lines if line]
-        body = "".join(_row("td", row) for row in rows)
-        page = "".join(f"<p>{_escape(line)}</p>" for line in lines)
-        page += f"<table><thead>{_row('th', header)}</thead><tbody>{body}</tbody></table>"
+        paragraphs = [f"<p>{markup.escape(line)}</p>" for line in lines]
         bundle = {
-            # These two classes keep MathJax from reading a "$" in the user's text as a formula.
-            "text/html": f'<div class="tex2jax_ignore mathjax_ignore">{page}</div>',
+            "text/html": markup.block([*paragraphs, markup.table(header, rows)]),
             "text/plain": "\n".join([*lines, text_table(header, rows)]),
         }
         if self._handle is None:
@@ -38,13 +37,3 @@ def text_table(header: list[str], rows: list[list[str]]) -> str:
     return "\n".join(
         "  ".join(map(str.ljust, row, widths)).rstrip() for row in [header, rule, *rows]
     )
-
-
-def _row(tag: str, cells: list[str]) -> str:
-    return f"<tr>{''.join(f'<{tag}>{_escape(cell)}</{tag}>' for cell in cells)}</tr>"
-
-
-def _escape(text: str) -> str:
-    import html
-
-    return html.escape(text)

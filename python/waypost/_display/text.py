@@ -90,6 +90,25 @@ def table_cells(
     ]
 
 
+def trial_table(
+    trials: list[dict[str, Any]], main_metrics: Sequence[str], max_columns: int | None = None
+) -> tuple[list[str], list[list[str]]]:
+    """A header, and a row for each trial. `max_columns` limits the metrics and parameters."""
+    cells = table_cells(trials, main_metrics)
+    columns = columns_of(cells)[:max_columns]
+    rows = [
+        [
+            cell(trial["name"]),
+            trial_status(trial),
+            str(trial["iteration"]),
+            duration(trial["seconds"]),
+            *(row.get(column, "") for column in columns),
+        ]
+        for trial, row in zip(trials, cells, strict=True)
+    ]
+    return ["trial", "status", "iter", "time", *(name for _, name in columns)], rows
+
+
 def all_cells(trial: dict[str, Any]) -> dict[Column, Any]:
     """All the trial's parameters and numeric metrics, under their whole names."""
     metrics = {("metric", name): value for name, value in _numbers(trial["metrics"], "")}

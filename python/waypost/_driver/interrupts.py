@@ -3,9 +3,10 @@
 import os
 import signal
 import sys
-import threading
 from collections.abc import Callable
 from typing import Any, NoReturn
+
+from waypost._util.threads import is_main_thread
 
 _DEFAULT_HANDLERS = {
     signal.SIGINT: signal.default_int_handler,
@@ -25,7 +26,7 @@ class Interrupts:
         self._in_hook = False
 
     def __enter__(self) -> "Interrupts":
-        if threading.current_thread() is threading.main_thread():
+        if is_main_thread():
             for number, default in _DEFAULT_HANDLERS.items():
                 handler = signal.getsignal(number)
                 # ray.init installs a handler that only exits, so that is replaced too.

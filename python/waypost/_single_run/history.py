@@ -83,6 +83,10 @@ class History:
                 raise
         self._record_end(end, steps, detail)
 
+    def abandon(self) -> None:
+        """Record no end, if there is none yet."""
+        self.has_ended = True
+
     def _record_end(self, end: _core.RunEnd, steps: int, detail: str) -> None:
         self.has_ended = True
         if self._ranks.is_first:

@@ -343,7 +343,7 @@ class Run(loop.TrackedLoop):
             self.abandon()
 
     def abandon(self) -> None:
-        self._history.has_ended = True
+        self._history.abandon()
         self._stop_tracking()
         atexit.unregister(self._warn_of_exit)
         self._cleanup.close()

@@ -1,7 +1,6 @@
 """Works out which rank copies which tensors at a save, and how much memory that takes."""
 
 import sys
-from collections import OrderedDict
 from collections.abc import Iterator
 from typing import Any
 
@@ -28,11 +27,11 @@ def replicated_in(state: dict[str, Any]) -> list[tuple[str, Any]]:
 
 
 def _leaves(value: Any, path: Path) -> Iterator[tuple[Path, Any]]:
-    if type(value) in (dict, OrderedDict, list, tuple):
-        for key, member in value.items() if isinstance(value, dict) else enumerate(value):
-            yield from _leaves(member, (*path, key))
-    else:
+    if (members := object_graph.tree_members(value)) is None:
         yield path, value
+    else:
+        for key, member in members.items():
+            yield from _leaves(member, (*path, key))
 
 
 def expected_bytes(tracked: Tracked, ranks: int) -> int:

@@ -3,9 +3,9 @@
 import contextlib
 import os
 import signal
-import threading
 from typing import Any
 
+from waypost._util.threads import is_main_thread
 from waypost._util.user_warnings import warn
 from waypost._worker.signals import SignalDeferral
 
@@ -27,7 +27,7 @@ class StopSignals:
     def hold(self) -> None:
         if self._is_holding:
             return
-        if threading.current_thread() is not threading.main_thread():
+        if not is_main_thread():
             warn(
                 "signals",
                 "Python gives signals only to the main thread, so a SIGTERM will end this run "
@@ -39,7 +39,7 @@ class StopSignals:
             signal.signal(signal.SIGINT, self._on_interrupt)
 
     def release(self) -> None:
-        if self._deferral and threading.current_thread() is threading.main_thread():
+        if self._deferral and is_main_thread():
             self._is_holding = False
             self._deferral.end()
             if signal.getsignal(signal.SIGINT) == self._on_interrupt:

@@ -6,7 +6,7 @@ from typing import Any
 
 from waypost import _core
 from waypost._checkpoint import sharding, summary
-from waypost._checkpoint.object_graph import Path, shown
+from waypost._checkpoint.object_graph import Path, shown, tree_members
 from waypost._util import rank_info
 from waypost._util.errors import UsageError
 from waypost._util.rank_info import PerRank
@@ -39,20 +39,12 @@ def require_same_size(record: dict[str, Any]) -> None:
         )
 
 
-def _is_tree(value: Any) -> bool:
-    return type(value) in (dict, OrderedDict, list, tuple)
-
-
-def _members(tree: Any) -> dict[Any, Any]:
-    return tree if isinstance(tree, dict) else dict(enumerate(tree))
-
-
 def _digests(value: Any) -> Any:
     if type(value) is PerRank or sharding.is_distributed(value):
         return None  # Each rank saves its own part of these anyway.
-    if _is_tree(value):
-        return [[ascii(key), _digests(member)] for key, member in _members(value).items()]
-    return _core.hash_bytes(ascii(summary.summarize(value, exact=True)).encode())
+    if (members := tree_members(value)) is not None:
+        return [[ascii(key), _digests(member)] for key, member in members.items()]
+    return _core.hash_bytes(ascii(summary.summarize(value)).encode())
 
 
 def _mark(value: Any, digests: list[Any], path: Path, names: list[str]) -> Any:
@@ -66,7 +58,7 @@ def _mark(value: Any, digests: list[Any], path: Path, names: list[str]) -> Any:
         return PerRank(_unmarked(value), falls_back_to_first=is_broadcast)
     members = {
         key: _mark(member, [each[i][1] for each in digests], (*path, key), names)
-        for i, (key, member) in enumerate(_members(value).items())
+        for i, (key, member) in enumerate((tree_members(value) or {}).items())
     }
     return _rebuilt(value, members)
 
@@ -74,9 +66,9 @@ def _mark(value: Any, digests: list[Any], path: Path, names: list[str]) -> Any:
 def _unmarked(value: Any) -> Any:
     if type(value) is PerRank:
         return value.value
-    if not _is_tree(value):
+    if (members := tree_members(value)) is None:
         return value
-    return _rebuilt(value, {key: _unmarked(member) for key, member in _members(value).items()})
+    return _rebuilt(value, {key: _unmarked(member) for key, member in members.items()})
 
 
 def _rebuilt(tree: Any, members: dict[Any, Any]) -> Any:

@@ -1,7 +1,8 @@
-"""Tells Waypost's own classes from the subclasses that users write."""
+"""Tells classes apart: Waypost's own, the subclasses that users write, and other libraries'."""
 
 import inspect
-from typing import TypeVar
+import sys
+from typing import Any, TypeVar
 
 _Class = TypeVar("_Class", bound=type)
 _BUILT_IN = "_waypost_built_in"
@@ -27,3 +28,9 @@ def overrides(kind: type, base: type, *names: str) -> bool:
     """Whether `kind` has another version of any of these methods than `base` has."""
     lookup = inspect.getattr_static
     return any(lookup(kind, name, None) is not lookup(base, name) for name in names)
+
+
+def is_a(value: Any, module: str, name: str) -> bool:
+    """Whether the value is of that library's class. It imports nothing, and ignores `__class__`."""
+    # A wrapper, such as Accelerate's of a loader, may give another class as its `__class__`.
+    return issubclass(type(value), getattr(sys.modules.get(module), name, ()))

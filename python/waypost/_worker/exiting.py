@@ -12,6 +12,7 @@ from typing import NoReturn
 
 from waypost import _core
 from waypost._util import gpus
+from waypost._util.threads import is_main_thread
 from waypost._worker import child_processes, inherited_exit, open_files
 
 _GRACE_SECONDS = 10
@@ -21,7 +22,7 @@ def exit_worker() -> NoReturn:
     flush_output()
     if cuda := sys.modules.get("waypost._checkpoint.cuda"):
         cuda.finish_draining()
-    if threading.current_thread() is threading.main_thread() and threading.active_count() > 1:
+    if is_main_thread() and threading.active_count() > 1:
         _join_threads()
     if util := sys.modules.get("multiprocessing.util"):
         atexit.unregister(util._exit_function)  # It would wait for children without a limit.

@@ -16,6 +16,7 @@ from waypost._tracking.tracked import SavedByFunction, Tracked
 from waypost._util import gpus, random_state, user_warnings
 from waypost._util.errors import UsageError
 from waypost._util.metric_values import simplify
+from waypost._util.threads import is_main_thread
 from waypost._worker import donor_settings
 from waypost._worker.default_max_t import DefaultLimitCheck, ReportRateCheck
 from waypost._worker.payload import INITIAL_CHECKPOINT, Payload
@@ -406,7 +407,7 @@ class Session(TrackedLoop):
         # This comes before the trial's own clean-up, which may abort the process group.
         gpus.finish_collectives()
         # An exception would end only the thread that reported.
-        if threading.current_thread() is not threading.main_thread():
+        if not is_main_thread():
             self._finish_and_exit(None)
         raise StopTrial
 

@@ -11,6 +11,7 @@ from typing import Any
 
 from waypost import _core
 from waypost._util.environment import seconds_in
+from waypost._util.threads import is_main_thread
 
 _DEFERRED = (signal.SIGTERM, signal.SIGUSR1, signal.SIGHUP)
 _LOADER_MODULES = (
@@ -34,7 +35,7 @@ class SignalDeferral:
         self._timer: threading.Timer | None = None
         self._expired = False
         self._replaced: dict[int, Any] = {}
-        if _is_main_thread():
+        if is_main_thread():
             _reset_handlers_in_children()
             for number in _DEFERRED:
                 handler = signal.getsignal(number)
@@ -44,7 +45,7 @@ class SignalDeferral:
     def end(self) -> None:
         if self._timer:
             self._timer.cancel()
-        for number in _deferred_signals() if _is_main_thread() else ():
+        for number in _deferred_signals() if is_main_thread() else ():
             if signal.getsignal(number) == self._handle:
                 signal.signal(number, self._replaced[number])
 
@@ -68,10 +69,6 @@ class SignalDeferral:
     def _expire(self, number: int) -> None:
         self._expired = True
         signal.pthread_kill(threading.main_thread().ident or 0, number)
-
-
-def _is_main_thread() -> bool:
-    return threading.current_thread() is threading.main_thread()
 
 
 def _deferred_signals() -> list[int]:

@@ -31,7 +31,7 @@ def test_readers_follow_a_search_through_its_end_a_resume_and_its_replacement(fi
         assert reading.is_live == live
         assert [trial["iteration"] for trial in trials_in(reading)] == iterations
         assert trials_in(reading) == trials_in(read_experiment(path, every_result=True))
-        assert page.refresh() == _core.read_page_data(path)
+        assert page.refresh() == _core.PageReader(path).refresh()
         assert page.refresh() is None
 
     def has_reported():

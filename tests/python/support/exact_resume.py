@@ -106,7 +106,7 @@ def outcome(result):
     assert result.error is None
     frame = result.metrics_dataframe
     own = frame.columns[: list(frame.columns).index("training_iteration")]
-    return summary.summarize(result.checkpoint.to_dict(), exact=True), frame[own].to_dict("list")
+    return summary.summarize(result.checkpoint.to_dict()), frame[own].to_dict("list")
 
 
 def leave_each_out(loops, tracked_names, directory):

@@ -7,6 +7,7 @@ from typing import Any
 
 from waypost._driver.resume_check.runs import Run, Table
 from waypost._tracking.probe import GLOBAL_GENERATORS
+from waypost._util.wording import first_and_count
 
 _MAX_NAMES = 6
 _MEASURES_THE_MACHINE = re.compile("time|sec|duration|elapsed|speed|latency|throughput|per_s|mem")
@@ -190,5 +191,4 @@ def _why_never_resumed(run: Run) -> str:
 
 def _listed(names: Iterable[str]) -> str:
     every = sorted(names) if isinstance(names, set) else list(names)
-    more = f" and {len(every) - _MAX_NAMES} more" if len(every) > _MAX_NAMES else ""
-    return ", ".join(f"'{name}'" for name in every[:_MAX_NAMES]) + more
+    return first_and_count([f"'{name}'" for name in every], _MAX_NAMES)

@@ -97,7 +97,7 @@ def _collect(result: Result, rows: dict[int, dict[str, Any]], records: Path) -> 
     run = Run(result.config, result.error)
     for iteration, row in rows.items():
         own = {key: value for key, value in row.items() if key not in _ADDED_KEYS}
-        texts = summary.summarize(own, exact=True) if own else {}
+        texts = summary.summarize(own) if own else {}
         run.metrics[iteration] = {shown(path): text for path, text in texts.items()}
         run.resumes += iteration > 1 and row.get("iterations_since_restore") == 1
     for file in sorted(records.glob(f"{Path(result.path).name}.*")):

@@ -14,6 +14,7 @@ from waypost._driver.syncing.remote import Remote, Upload
 from waypost._policies.trial import Trial
 from waypost._util.errors import BusyError, TuneError
 from waypost._util.log import logger
+from waypost._util.wording import first_and_count
 
 _MAX_LISTED_NAMES = 10
 
@@ -167,5 +168,4 @@ class SyncerCallback(Callback):
 
 
 def _listed(names: list[str]) -> str:
-    rest = len(names) - _MAX_LISTED_NAMES
-    return ", ".join(names[:_MAX_LISTED_NAMES]) + f" and {rest} more" * (rest > 0)
+    return first_and_count(names, _MAX_LISTED_NAMES)

@@ -56,3 +56,12 @@ def required_trial(trial: str | None) -> str:
     if trial is None:
         raise UsageError("Name a trial, or 'best'. `waypost status` lists them.")
     return trial
+
+
+def column_names(given: list[str], known: list[str]) -> list[str]:
+    """The names in `--columns`. A known name is not split at its own commas."""
+    return [
+        name
+        for each in given
+        for name in ([each] if each in known else map(str.strip, each.split(",")))
+    ]

@@ -15,6 +15,7 @@ from waypost._ui.storage_path import experiments_in, run_at
 from waypost._util.errors import UsageError
 from waypost._util.goal import listed
 from waypost._util.metric_values import flatten
+from waypost._util.wording import first_and_count
 
 _MAX_SUGGESTIONS = 5
 _TRIALS_TO_ASK_FOR_METRICS = 20
@@ -70,8 +71,7 @@ class Reading:
                 "lists the Pareto front, and with --metric NAME gives the best by one of them."
             )
         metric = metric or own_metric or next(iter(listed(self.results.settings()["metric"])), None)
-        if metric and metric != metric.encode(errors="replace").decode():
-            raise UsageError(f"The metric's name {metric!r} is not UTF-8.")
+        require_utf8_metric(metric)
         # The direction of one metric says nothing about another's.
         own_modes = dict(self.results.objectives())
         mode = mode or (own_mode if metric == own_metric else own_modes.get(metric or ""))
@@ -160,6 +160,11 @@ class Reading:
         return "paused by the scheduler" + f"; {self.waiting}" * is_about_it
 
 
+def require_utf8_metric(metric: str | None) -> None:
+    if metric and metric != metric.encode(errors="replace").decode():
+        raise UsageError(f"The metric's name {metric!r} is not UTF-8.")
+
+
 def locate_experiment(location: str) -> str:
     path = stored_path(location)
     if run_at(path):
@@ -201,10 +206,8 @@ def _where_instead(path: str) -> str:
     if not is_cached(path) and os.path.isdir(os.path.join(path, "trials")):
         return "Its experiment.json is missing, which `waypost repair` writes again."
     if inside := experiments_in(path):
-        more = f" and {len(inside) - _MAX_SUGGESTIONS} more" * (len(inside) > _MAX_SUGGESTIONS)
-        return (
-            f"Give one of the experiments inside it: {', '.join(inside[:_MAX_SUGGESTIONS])}{more}."
-        )
+        some = first_and_count(inside, _MAX_SUGGESTIONS)
+        return f"Give one of the experiments inside it: {some}."
     return (
         "Give <storage_path>/<name>, the directory that has experiment.json, or one that a "
         "CheckpointManager has saved into."

@@ -11,7 +11,7 @@ from waypost import _core
 from waypost._buckets import shown_path
 from waypost._display import findings, text
 from waypost._ui.cli import terminal, watching
-from waypost._ui.cli.arguments import Json, Location
+from waypost._ui.cli.arguments import Json, Location, column_names
 from waypost._ui.cli.manager import status as manager_status
 from waypost._ui.cli.manager.reading import find_run
 from waypost._ui.cli.reading import Reading, follow_experiment
@@ -19,6 +19,7 @@ from waypost._ui.cli.trial_table import TrialTable
 from waypost._ui.cli.watching import Overview
 from waypost._util.errors import UsageError
 from waypost._util.metric_values import ABSENT, find
+from waypost._util.wording import first_and_dots
 
 _DEFAULT_ROWS = 20
 _DEFAULT_INTERVAL = 2
@@ -158,9 +159,7 @@ def _chosen_columns(reading: Reading, overview: Overview, given: list[str]) -> l
     known = [name for _, name in text.columns_of(list(map(text.all_cells, overview["trials"])))]
     if given == ["all"] and "all" not in known:
         return list(dict.fromkeys(known))
-    names = [
-        n for each in given for n in ([each] if each in known else map(str.strip, each.split(",")))
-    ]
+    names = column_names(given, known)
     names = [name if name in known else name.removeprefix("config/") for name in names]
     results = reading.results
     # A search that goes on may yet report a name.
@@ -199,8 +198,7 @@ def _render(reading: Reading, overview: Overview, columns: list[str] | None) -> 
     if overview["omitted"]:
         lines.append(f"... and {overview['omitted']} more; --all lists them.")
     if table.hidden and not columns:
-        some = ", ".join(map(text.cell, table.hidden[:_MAX_NAMED_COLUMNS]))
-        some += ", ..." * (len(table.hidden) > _MAX_NAMED_COLUMNS)
+        some = first_and_dots(list(map(text.cell, table.hidden)), _MAX_NAMED_COLUMNS)
         lines.append(
             f"{text.plural(len(table.hidden), 'column')} hidden: {some}; --columns picks others."
         )

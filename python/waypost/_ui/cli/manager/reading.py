@@ -9,6 +9,7 @@ from waypost import _core
 from waypost._buckets import cache_root, shown_path, stored_path
 from waypost._ui.cli import terminal
 from waypost._ui.cli.exits import Exit, NothingYetError
+from waypost._ui.cli.reading import require_utf8_metric
 from waypost._ui.storage_path import run_at
 from waypost._util.errors import DamagedError, UsageError
 from waypost._util.metric_values import flatten
@@ -100,8 +101,7 @@ class Run:
 
     def objective(self, metric: str | None = None, mode: str | None = None) -> tuple[str, str]:
         metric = metric or self.summary["metric"]
-        if metric and metric != metric.encode(errors="replace").decode():
-            raise UsageError(f"The metric's name {metric!r} is not UTF-8.")
+        require_utf8_metric(metric)
         mode = mode or (self.summary["mode"] if metric == self.summary["metric"] else None)
         if not metric:
             raise UsageError(

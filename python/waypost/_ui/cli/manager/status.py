@@ -8,6 +8,7 @@ from typing import Any
 from waypost import _core
 from waypost._display import text
 from waypost._ui.cli import terminal, watching
+from waypost._ui.cli.arguments import column_names
 from waypost._ui.cli.manager.reading import Row, Run, title_of
 from waypost._ui.cli.sizes import shown_size
 from waypost._ui.cli.watching import Overview
@@ -135,9 +136,7 @@ def _chosen_metrics(known: list[str], overview: Overview, given: list[str] | Non
         return sorted(known, key=lambda name: name != overview["metric"])[:_DEFAULT_METRICS]
     if given == ["all"] and "all" not in known:
         return known
-    names = [
-        n for each in given for n in ([each] if each in known else map(str.strip, each.split(",")))
-    ]
+    names = column_names(given, known)
     # A run that goes on may yet report a name.
     for name in () if overview["live"] else names:
         if name not in known:
