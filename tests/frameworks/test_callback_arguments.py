@@ -32,8 +32,10 @@ def test_a_booster_is_not_saved_at_its_end_if_that_is_turned_off(train, tmp_path
 def with_keras(config):
     import keras
 
+    from waypost.air.integrations.keras import ReportCheckpointCallback
     from waypost.tune.integration.keras import TuneReportCheckpointCallback
 
+    assert ReportCheckpointCallback is TuneReportCheckpointCallback
     model = keras.Sequential([keras.Input((4,)), keras.layers.Dense(1)])
     model.compile("sgd", "mse")
     callback = TuneReportCheckpointCallback([], report_metrics_on="train_batch_end")

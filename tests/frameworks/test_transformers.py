@@ -22,7 +22,7 @@ from transformers import (
 
 import waypost
 from waypost import UsageError, tune
-from waypost.tune.integration.transformers import RayTrainReportCallback, prepare_trainer
+from waypost.train.huggingface.transformers import RayTrainReportCallback, prepare_trainer
 
 REPORTS = 4
 BUILT = {"lr": 0.002, "decay": 0.01}

@@ -1,24 +1,25 @@
 """How scripts for Ray 1.x and 2.0 read a trial's checkpoint."""
 
-from typing import TypeVar
+from typing import Protocol, TypeVar
 
 _Self = TypeVar("_Self")
+
+
+class _HasPath(Protocol):
+    @property
+    def path(self) -> str: ...
 
 
 class OlderNames:
     """There, `trial.checkpoint` was a record that led to the checkpoint."""
 
     @property
-    def path(self) -> str:
-        raise NotImplementedError
-
-    @property
-    def value(self) -> str:
+    def value(self: _HasPath) -> str:
         """`path`, as Ray 1.x calls it."""
         return self.path
 
     @property
-    def dir_or_data(self) -> str:
+    def dir_or_data(self: _HasPath) -> str:
         """`path`, as Ray 2.0 calls it."""
         return self.path
 

@@ -27,6 +27,13 @@ _OLDER_KEYWORDS = {
     "checkpoint_freq": "checkpoint_frequency",
     "checkpoint_score_attr": "checkpoint_score_attribute",
 }
+_INSTEAD = {
+    "export_formats": "Export from the trial's checkpoint instead.",
+    "global_checkpoint_period": "Remove it, since the experiment is stored after each change.",
+    "loggers": "Pass a LoggerCallback in callbacks=. The JSON, CSV and TensorBoard ones are on.",
+    "sync_to_driver": "Remove it, and give a storage_path that every node can reach.",
+    "upload_dir": "Give the bucket as storage_path=.",
+}
 _MAX_NAMED_FAILURES = 10
 
 
@@ -73,7 +80,7 @@ def run(
     tune_config, run_config = _take(TuneConfig, options), _take(RunConfig, options)
     _refuse_others(options)
     trainable = run_or_experiment
-    if resources_per_trial is not None:
+    if resources_per_trial not in (None, {}):
         trainable = with_resources(trainable, resources_per_trial)
         if isinstance(run_or_experiment, Wrapped) and run_or_experiment.resources is not None:
             _warn_of_replaced("with_resources", "resources_per_trial")
@@ -205,7 +212,6 @@ def _refuse_others(options: dict[str, Any]) -> None:
         return
     name = next(iter(options), "export_formats")
     known = [field.name for kind in (TuneConfig, RunConfig) for field in dataclasses.fields(kind)]
-    advice = _core.did_you_mean(name, [*known, *_OWN_KEYWORDS])
-    if name == "export_formats":
-        advice = " Export from the trial's checkpoint instead."
+    hint = _core.did_you_mean(name, [*known, *_OWN_KEYWORDS])
+    advice = f" {_INSTEAD[name]}" if name in _INSTEAD else hint
     raise UsageError(f"tune.run does not take {name}=.{advice}")

@@ -6,7 +6,7 @@ import dataclasses
 import os
 import time
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, NoReturn
 
 from waypost import _core
 from waypost._buckets import stored_path
@@ -82,7 +82,7 @@ class Tuner:
     def restore(
         cls,
         path: PathLike,
-        trainable: Runnable | Trainer | str,
+        trainable: Runnable | Trainer | str | None = None,
         resume_unfinished: bool = True,
         resume_errored: bool = False,
         restart_errored: bool = False,
@@ -99,10 +99,10 @@ class Tuner:
         runs them from the start. `param_space` is needed if it holds objects or `sample_from`,
         and then `scheduler` too if that draws values which the space lacks. `fit` unpickles the
         callbacks and policies that the experiment had in Python. `executor` is as in TuneConfig,
-        and is not stored.
+        and is not stored. Without the `trainable`, it serves only for `get_results`.
         """
         path = stored_path(path, storage_filesystem)
-        wrapped = resolve_trainable(trainable)
+        wrapped = resolve_trainable(_not_given if trainable is None else trainable)
         stored = _core.Results.read(path)
         stored_settings = stored.settings()
         plan = Plan(
@@ -139,6 +139,8 @@ class Tuner:
     def fit(self) -> ResultGrid:
         """Run the search to its end. A trial that fails does not make this raise."""
         plan = self._plan
+        if plan.function is _not_given:
+            _not_given()
         if self._unnamed:
             if getattr(plan.executor, "requeue", False):
                 raise UsageError("requeue=True needs a name, by which the next run finds this one.")
@@ -171,6 +173,14 @@ class Tuner:
         if self._results is None:
             raise WaypostError("There are no results yet. Call fit() first.")
         return self._results
+
+
+def _not_given(config: Any = None) -> NoReturn:
+    """Stands in for the trainable of a Tuner that was restored without it."""
+    raise UsageError(
+        "An experiment does not store its trainable. To continue this one, call "
+        "Tuner.restore(path, trainable)."
+    )
 
 
 def _complete_restored(plan: Plan) -> None:

@@ -12,13 +12,36 @@ _INSTEAD = {
         "Load the data in the trainable, or pass it with tune.with_parameters.": (
             "data train.DataConfig train.get_dataset_shard air.session.get_dataset_shard"
         ),
-        _NEEDS_RAY: "_private autoscaler cluster_utils dag job_submission rllib serve workflow",
+        _NEEDS_RAY: (
+            "_private autoscaler cluster_utils dag job_submission rllib serve util.client "
+            "util.collective util.dask util.spark util.state workflow"
+        ),
         "Use tune.get_context().": "get_runtime_context runtime_context",
         "Catch waypost.WaypostError, or waypost.TrialError for a trial's.": (
             "exceptions train.TrainingFailedError train.base_trainer"
         ),
-        "Use multiprocessing for pools and queues, and tune.with_resources for placement.": "util",
-        "Use waypost.tune.integration.transformers in a TorchTrainer's loop.": "train.huggingface",
+        "Use multiprocessing or concurrent.futures.": (
+            "util.ActorPool util.actor_pool util.multiprocessing util.queue"
+        ),
+        "Use joblib's own backends.": "util.joblib",
+        "Ask for resources with tune.with_resources.": (
+            "util.accelerators util.get_current_placement_group util.placement_group "
+            "util.scheduling_strategies"
+        ),
+        "Read the 'node_ip' of a result.": "util.get_node_ip_address",
+        "Start the search, which names what it cannot pickle.": "util.inspect_serializability",
+        "Use ray.cluster_resources().": "nodes",
+        "Install Ray, whose examples then run as they are.": "tune.examples",
+        "Remove it.": "tune.utils.wait_for_gpu tune.utils.util.wait_for_gpu",
+        "Pass a subclass of tune.logger.LoggerCallback in callbacks=.": (
+            "air.integrations.comet tune.logger.DEFAULT_LOGGERS tune.logger.Logger "
+            "tune.logger.UnifiedLogger tune.logger.aim"
+        ),
+        "Use ray.air.integrations.keras.": "air.callbacks.keras",
+        "Use ray.train.huggingface.transformers in a TorchTrainer's loop.": (
+            "train.huggingface.HuggingFaceTrainer train.huggingface.TransformersTrainer"
+        ),
+        "Fit the estimator in a trainable.": "train.sklearn",
         "Call xgboost.train in a trainable, with tune.integration.xgboost.": "train.xgboost",
         "Call lightgbm.train in a trainable, with tune.integration.lightgbm.": "train.lightgbm",
         "Use tune.with_workers, which gives each rank torchrun's variables.": (

@@ -5,14 +5,21 @@ They are modules of their own so that a missing name can be explained.
 
 import importlib
 import importlib.util
+import os
 import sys
-from importlib.machinery import ModuleSpec
+from importlib.machinery import ModuleSpec, PathFinder
 from types import ModuleType
 from typing import Any
 
+from waypost._ray_alias import DIRECTORY
 from waypost._ray_alias.advice import explain_missing
 
-_ELSEWHERE = {"ray.cloudpickle": "cloudpickle"}
+_ELSEWHERE = {
+    "ray.cloudpickle": "cloudpickle",
+    "ray.util": "waypost._ray_alias.util",
+    "ray.util.annotations": "waypost._ray_alias.util.annotations",
+}
+_EXAMPLES = "ray.tune.examples"
 
 
 def install() -> None:
@@ -31,6 +38,13 @@ def _exists(name: str) -> bool:
         return "._" not in name and importlib.util.find_spec(_own_name(name)) is not None
     except ModuleNotFoundError:
         return False  # Its parent is not a package.
+
+
+def _installed_examples() -> ModuleSpec | None:
+    """Ray's tutorials import its examples. They are scripts like any other, and run here."""
+    ray = PathFinder.find_spec("ray", [each for each in sys.path if each != DIRECTORY])
+    places = ray.submodule_search_locations if ray else None
+    return PathFinder.find_spec(_EXAMPLES, [os.path.join(each, "tune") for each in places or ()])
 
 
 def _forward(alias: ModuleType) -> None:
@@ -54,8 +68,10 @@ def _forward(alias: ModuleType) -> None:
 
 class _Finder:
     def find_spec(self, name: str, path: Any = None, target: Any = None) -> ModuleSpec | None:
-        if not name.startswith("ray."):
+        if not name.startswith("ray.") or name.startswith(f"{_EXAMPLES}."):
             return None
+        if name == _EXAMPLES and (examples := _installed_examples()):
+            return examples
         if _exists(name):
             loader: Any = self
             return ModuleSpec(name, loader, is_package=True)

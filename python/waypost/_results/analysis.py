@@ -16,9 +16,19 @@ from waypost._results.result import data_frame
 from waypost._results.result_grid import ResultGrid
 from waypost._space.codec import unbound
 from waypost._util import checks
-from waypost._util.errors import WaypostError
+from waypost._util.errors import UsageError, WaypostError
 from waypost._util.paths import PathLike
 from waypost._util.user_warnings import warn_of_input
+
+
+class _CheckpointAsPath(Checkpoint):
+    """Ray 1.x's analysis gave paths, which scripts join and open.
+
+    Other checkpoints are no paths, or one that is put among the metrics would pass as text.
+    """
+
+    def __fspath__(self) -> str:
+        return self.path
 
 
 class ExperimentAnalysis:
@@ -180,10 +190,10 @@ class ExperimentAnalysis:
         return best.path if best else None
 
     def get_best_checkpoint(
-        self, trial: Trial, metric: str | None = None, mode: str | None = None
+        self, trial: Trial | PathLike, metric: str | None = None, mode: str | None = None
     ) -> Checkpoint | None:
         """The best of the checkpoints that the trial has kept. NaN never wins."""
-        checks.instance("trial", trial, Trial, "one of .trials")
+        trial = self._trial_of(trial)
         objective = self._grid._objective(
             metric or self.default_metric or "training_iteration", mode
         )
@@ -200,15 +210,28 @@ class ExperimentAnalysis:
                 warn_of_input("unreported", message, objective[0])
             return None
         path = os.path.join(trial.path, stored["all"][index]["name"])
-        return Checkpoint._from_store(path, stored["experiment"])
+        return _CheckpointAsPath._from_store(path, stored["experiment"])
 
     def get_last_checkpoint(
-        self, trial: Trial | None = None, metric: str = "training_iteration", mode: str = "max"
+        self,
+        trial: Trial | PathLike | None = None,
+        metric: str = "training_iteration",
+        mode: str = "max",
     ) -> Checkpoint | None:
         """The latest checkpoint of that trial, or else of the best by `metric` and `mode`."""
         if trial is None:
             trial = self.trials[0] if len(self.trials) == 1 else self.get_best_trial(metric, mode)
-        return trial.checkpoint if trial else None
+        latest = self._trial_of(trial).checkpoint if trial else None
+        return _CheckpointAsPath._of(latest._contents) if latest else None
+
+    def _trial_of(self, given: Trial | PathLike) -> Trial:
+        if isinstance(given, Trial):
+            return given
+        path = os.path.realpath(given) if isinstance(given, str | os.PathLike) else None
+        for trial in self.trials:
+            if os.path.realpath(trial.path) == path:
+                return trial
+        raise UsageError(f"trial must be one of .trials, or its directory, not {given!r}.")
 
     def _build_trial(self, index: int, trainable_name: str) -> Trial:
         result, summary = self._grid[index], self._grid._results.summary(index)

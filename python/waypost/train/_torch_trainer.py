@@ -79,6 +79,10 @@ class TorchTrainer(Trainer):
             raise result.error
         return result
 
+    def as_trainable(self) -> "TorchTrainer":
+        """The trainer itself, which a Tuner takes as it is."""
+        return self
+
 
 def train_loop(
     config: dict[str, Any], loop: Callable[..., Any], defaults: dict[str, Any], backend: str | None

@@ -1,49 +1,7 @@
 """`search.sample`, under the path that Ray 1.x has."""
 
-from waypost.tune.search.sample import (
-    Categorical,
-    Domain,
-    Float,
-    Function,
-    Integer,
-    LogUniform,
-    Normal,
-    Quantized,
-    Uniform,
-    choice,
-    lograndint,
-    loguniform,
-    qlograndint,
-    qloguniform,
-    qrandint,
-    qrandn,
-    quniform,
-    randint,
-    randn,
-    sample_from,
-    uniform,
-)
+from waypost.tune.search import sample as _sample
+from waypost.tune.search.sample import *  # noqa: F403
 
-__all__ = [
-    "Categorical",
-    "Domain",
-    "Float",
-    "Function",
-    "Integer",
-    "LogUniform",
-    "Normal",
-    "Quantized",
-    "Uniform",
-    "choice",
-    "lograndint",
-    "loguniform",
-    "qlograndint",
-    "qloguniform",
-    "qrandint",
-    "qrandn",
-    "quniform",
-    "randint",
-    "randn",
-    "sample_from",
-    "uniform",
-]
+__all__: list[str] = []
+__all__ += _sample.__all__

@@ -103,14 +103,19 @@ assert Tuner is waypost.tune.Tuner and PB2 is waypost.tune.schedulers.pb2.PB2
 waypost.as_ray()
 assert isinstance(ray.put(1), ray.ObjectRef)
 
+from ray.util.annotations import DeveloperAPI, PublicAPI
+assert PublicAPI(PB2) is DeveloperAPI(PB2) is PublicAPI(stability="beta")(PB2) is PB2
+
 from waypost._ray_alias.advice import _INSTEAD
-for name in [each for each in _INSTEAD if not each.startswith(("ray.train.torch", "ray.train.li"))]:
+apart = ("ray.train.torch", "ray.train.lightning", "ray.tune.examples")
+for name in [each for each in _INSTEAD if not each.startswith(apart)]:
     parent, _, member = name.rpartition(".")
     assert not hasattr(importlib.import_module(parent), member), f"{name} needs no advice."
 
 for code, kind, words in [
     ("ray.remote", AttributeError, "no ray.remote. For tasks and actors, use concurrent.futures"),
     ("from ray import remote", ImportError, "concurrent.futures"),
+    ("from ray.util.queue import Queue", ModuleNotFoundError, "multiprocessing"),
     ("import ray.data", ModuleNotFoundError, "tune.with_parameters"),
     ("from ray.rllib.algorithms import ppo", ModuleNotFoundError, "with Ray itself"),
     ("import ray._private", ModuleNotFoundError, "with Ray itself"),
@@ -127,13 +132,20 @@ for code, kind, words in [
     else:
         raise AssertionError(code)
 """
+WITH_AN_EXAMPLE = """
+import os
+from ray.tune.examples.tune_basic_example import easy_objective
+config = {"steps": 1, "width": 1, "height": 10}
+(trial,) = ray.tune.run(easy_objective, config=config, storage_path=os.getcwd(), verbose=0).trials
+assert trial.last_result["mean_loss"] == 11
+"""
 
 
 @pytest.mark.slow
 @pytest.mark.parametrize("has_ray", [True, False])
 def test_checks_for_ray_pass_and_a_missing_name_says_what_to_use(run, tmp_path, has_ray):
     if has_ray:
-        run(CHECKS)
+        run(CHECKS + WITH_AN_EXAMPLE)
         return
     (packages := tmp_path / "packages").mkdir()
     for each in Path(pytest.__file__).parents[1].iterdir():
@@ -146,7 +158,8 @@ assert importlib.util.find_spec("ray") is None
 import waypost
 waypost.as_ray()
 """
-    run(without_ray + CHECKS, command=[sys.executable, "-S"])
+    done = run(without_ray + CHECKS + WITH_AN_EXAMPLE, command=[sys.executable, "-S"], code=1)
+    assert "no ray.tune.examples. Install Ray" in done.stderr
 
 
 @pytest.mark.slow

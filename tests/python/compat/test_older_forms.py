@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from waypost import air, tune
+from waypost import UsageError, air, tune
 from waypost.air import session
 from waypost.air.checkpoint import Checkpoint
 from waypost.air.config import CheckpointConfig, FailureConfig
@@ -73,6 +73,7 @@ def test_a_script_for_ray_1_resumes_from_its_checkpoint_dir(tmp_path):
         local_dir=tmp_path,
         max_failures=1,
         queue_trials=True,
+        resources_per_trial={},
         metric="loss",
         mode="min",
     )
@@ -85,6 +86,25 @@ def test_a_script_for_ray_1_resumes_from_its_checkpoint_dir(tmp_path):
     checkpoint = best.checkpoint
     paths = checkpoint.value, checkpoint.dir_or_data, checkpoint.to_air_checkpoint().path
     assert list(map(step_in, paths)) == [3, 3, 3]
+    by_directory = analysis.get_best_checkpoint(analysis.best_logdir, "loss", "max")
+    paths = analysis.best_checkpoint, analysis.get_last_checkpoint(Path(best.path)), by_directory
+    assert list(map(step_in, paths)) == [3, 3, 1]
+    assert analysis.best_checkpoint == checkpoint
+    with pytest.raises(UsageError, match="or its directory"):
+        analysis.get_best_checkpoint(tmp_path)
+
+    tuner = tune.Tuner.restore(tmp_path / "run")
+    assert tuner.get_results().get_best_result().checkpoint == checkpoint
+    with pytest.raises(UsageError, match=r"restore\(path, trainable\)"):
+        tuner.fit()
+
+
+@pytest.mark.parametrize(
+    ("name", "advice"), [("loggers", "callbacks="), ("upload_dir", "storage_path=")]
+)
+def test_a_dropped_keyword_names_its_successor(name, advice):
+    with pytest.raises(UsageError, match=f"does not take {name}=.*{advice}"):
+        tune.run(print, **{name: "given"})
 
 
 def test_a_clone_gets_its_donors_checkpoint_dir(fit):

@@ -19,6 +19,7 @@ import pytest
 import waypost
 from releases.v0_1.pickles import samples
 from waypost import Checkpoint, tune
+from waypost.tune.search import sample
 
 DATA = Path(samples.__file__).with_name("data")
 
@@ -27,14 +28,9 @@ def load(name):
     return pickle.loads((DATA / f"{name}.pkl").read_bytes())
 
 
-def is_private_shape(value):
-    return type(value).__name__ in ("_Uniform", "_LogUniform", "_Normal")
-
-
 def assert_alike(loaded, built):
     """`loaded` has the class of `built`, and every attribute that this release gives it."""
-    # A domain's shape now has a private subclass of the class that it had.
-    assert type(loaded) is (type(built).__base__ if is_private_shape(built) else type(built))
+    assert type(loaded) is type(built)
     if isinstance(built, dict):
         assert loaded.keys() >= built.keys()
         for key in built:
@@ -55,6 +51,17 @@ def assert_alike(loaded, built):
             assert_alike(getattr(loaded, name), value)
 
 
+def as_public_shapes(shape):
+    """`get_sampler` gives private subclasses, which must add nothing to the stored classes."""
+    if isinstance(shape, list):
+        return list(map(as_public_shapes, shape))
+    if isinstance(shape, sample.Quantized):
+        return sample.Quantized(as_public_shapes(shape.sampler), shape.q)
+    assert all(name.startswith("__") for name in vars(type(shape)))
+    assert type(shape).__base__ in (sample.Uniform, sample.LogUniform, sample.Normal)
+    return type(shape).__base__(**vars(shape))
+
+
 @pytest.fixture
 def data(tmp_path):
     return shutil.copytree(DATA, tmp_path / "data")
@@ -73,7 +80,10 @@ def test_every_public_class_and_function_loads_as_itself():
 
 
 def test_objects_load_as_this_release_builds_them(tmp_path):
-    for name, built in samples.objects(tmp_path).items():
+    objects = samples.objects(tmp_path)
+    for name in ("samplers", "log_sampler"):
+        objects[name] = as_public_shapes(objects[name])
+    for name, built in objects.items():
         assert_alike(load(name), built)
 
 

@@ -1,5 +1,6 @@
 """What scripts and libraries take from Ray beside its searches."""
 
+import importlib
 import math
 import os
 import sys
@@ -149,3 +150,19 @@ def test_trials_with_only_nan_or_no_report(fit):
     results = fit(lambda config: {"loss": math.nan} if config["reports"] else None, space)
     assert results[0].metrics["done"] is True
     assert results.get_best_result("loss", "min", filter_nan_and_inf=False) is results[1]
+
+
+@pytest.mark.parametrize(
+    ("older", "present"),
+    [
+        ("air.callbacks.mlflow", "air.integrations.mlflow"),
+        ("air.callbacks.wandb", "air.integrations.wandb"),
+        ("tune.sample", "tune.search.sample"),
+        ("tune.suggest.variant_generator", "tune.search.variant_generator"),
+        ("tune.trial", "tune.experiment"),
+        ("tune.utils.util", "tune.utils"),
+    ],
+)
+def test_an_older_path_leads_to_the_same_objects(older, present):
+    older, present = (importlib.import_module(f"waypost.{each}") for each in (older, present))
+    assert {getattr(older, name) is getattr(present, name) for name in older.__all__} == {True}

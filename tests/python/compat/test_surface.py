@@ -30,7 +30,7 @@ def test_a_public_module_exports_all_that_it_defines_without_an_underscore():
 
 def test_importing_gives_the_names_and_arguments_that_were_read_from_the_source():
     for module, names in python_api.modules().items():
-        if module.path.startswith(("waypost.tune.integration.", "waypost.train.lightning")):
+        if re.search(r"\.integration\.|\.(huggingface|keras|lightning)\b", module.path):
             continue  # They need their frameworks, with which tests/frameworks uses them.
         imported = importlib.import_module(module.path)
         for name in names:

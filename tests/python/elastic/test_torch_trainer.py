@@ -67,7 +67,7 @@ def test_a_tuner_searches_a_trainer_whose_ranks_train_as_one_process_would(tmp_p
         alone = [weight for _, weight in descend(3.0, rate, 4, range(3))]
         assert result.metrics_dataframe["weight"].tolist() == pytest.approx(alone)
         assert (result.metrics["place"], result.metrics["cpus"]) == ("cpu gloo 2", 0.5)
-    restored = tune.Tuner.restore(tmp_path / "run", trainer).fit()
+    restored = tune.Tuner.restore(tmp_path / "run", trainer.as_trainable()).fit()
     assert [each.metrics["weight"] for each in restored] == [r.metrics["weight"] for r in results]
 
 

@@ -237,3 +237,30 @@ def test_the_bohb_pair_is_hyperband_with_tpe(fit, tmp_path):
     assert len(ran) == 9 and len({iterations for _, iterations in ran}) > 1
     assert isinstance(tune.create_scheduler("hb_bohb"), HyperBandForBOHB)
     assert all(isinstance(each, SearchAlgorithm) for each in (bohb, BasicVariantGenerator()))
+
+
+@pytest.mark.parametrize(
+    ("kind", "other"),
+    [
+        (HyperOptSearch, {"x": tune.choice([0, 1])}),
+        (HyperOptSearch, {"y": tune.uniform(0, 1)}),
+        (BayesOptSearch, {"y": tune.uniform(0, 1)}),
+    ],
+)
+def test_a_used_searcher_takes_other_bounds_but_no_other_parameters(kind, other):
+    searcher = kind(**GOAL)
+    searcher.set_search_properties(None, None, LINE)
+    drive(searcher, 2)
+    with pytest.raises(UsageError, match="Make a new one"):
+        searcher.set_search_properties(None, None, other)
+    assert 0 < drive(searcher, 1)[0]["x"] < 1
+    searcher.set_search_properties(None, None, {"x": tune.uniform(2, 3)})
+    assert drive(searcher, 1)[0]["x"] >= 2
+
+
+def test_hyperopt_refuses_fewer_choices_than_it_has_learnt():
+    searcher = HyperOptSearch(**GOAL)
+    searcher.set_search_properties(None, None, {"x": tune.choice(range(9))})
+    drive(searcher, 2)
+    with pytest.raises(UsageError, match="other parameters or choices"):
+        searcher.set_search_properties(None, None, {"x": tune.choice([0, 1])})

@@ -1,8 +1,8 @@
 """The interface between a search and what chooses its configs."""
 
 import os
-from collections.abc import Sequence
-from typing import Any, ClassVar
+from collections.abc import Mapping, Sequence
+from typing import Any, ClassVar, NamedTuple
 
 from waypost import _core
 from waypost._util import checks
@@ -10,6 +10,23 @@ from waypost._util.errors import UsageError
 from waypost._util.goal import Constraints, Names
 
 STATE_FILE = "searcher-state.pkl"
+
+
+class EvaluatedPoint(NamedTuple):
+    """The arguments of `Searcher.add_evaluated_point`."""
+
+    parameters: dict[str, Any]
+    value: Any
+    error: bool = False
+    pruned: bool = False
+    steps: Sequence[float] = ()
+
+    @property
+    def score(self) -> Any:
+        """It is None for a failure."""
+        if self.error:
+            return None
+        return self.steps[-1] if self.pruned and self.steps else self.value
 
 
 class Searcher:
@@ -74,8 +91,15 @@ class Searcher:
         pruned: bool = False,
         intermediate_values: list[float] | None = None,
     ) -> None:
-        """Learn from a trial that ran somewhere else."""
-        raise NotImplementedError(f"{type(self).__name__} takes no evaluated points.")
+        """Learn from a trial that ran somewhere else.
+
+        A `pruned` trial counts with the last of its `intermediate_values`. With several objectives
+        `value` is a list, and with constraints a dict of the metrics.
+        """
+        if not isinstance(parameters, Mapping):
+            raise UsageError(f"An evaluated point's parameters must be a dict, not {parameters!r}.")
+        steps = [] if intermediate_values is None else list(intermediate_values)
+        self._add_evaluated(EvaluatedPoint(dict(parameters), value, error, pruned, steps))
 
     def set_max_concurrency(self, max_concurrent: int) -> bool:
         """True if it keeps to this limit by itself."""
@@ -100,6 +124,9 @@ class Searcher:
         if not os.path.isfile(path):
             raise UsageError(f"There is no {path}. Only a searcher that runs in Python leaves one.")
         self.restore(path)
+
+    def _add_evaluated(self, point: EvaluatedPoint) -> None:
+        raise NotImplementedError(f"{type(self).__name__} takes no evaluated points.")
 
     def _join(self, experiment_id: str, seed: int) -> None:
         self._experiment_id, self._experiment_seed = experiment_id, seed

@@ -87,6 +87,9 @@ class BayesOptSearch(LibrarySearcher):
                 )
         return bool(self._scales)
 
+    def _layout(self) -> dict[str, Any]:
+        return dict.fromkeys(self._scales)
+
     def _values_in(self, point: dict[str, Any]) -> Values:
         given = places_in(self._in_shape(point), "")
         return {name: checked_number(name, value) for name, value in given if name in self._scales}

@@ -50,6 +50,12 @@ class HyperOptSearch(LibrarySearcher):
             raise UsageError(f"Two parameters have the label '{label}'. Rename one.") from None
         return bool(self._domain.params)
 
+    def _layout(self) -> dict[str, Any]:
+        # A choice is recorded by its index.
+        switches = (n for n in self._library().pyll.dfs(self._domain.expr) if n.name == "switch")
+        options = {hyperopt_space.label_of(n.pos_args[0]): len(n.pos_args) for n in switches}
+        return {label: options.get(label) for label in self._domain.params}
+
     def _values_in(self, point: dict[str, Any], strict: bool = True) -> Values:
         return hyperopt_space.values_in(self._space, self._in_shape(point), strict)
 

@@ -33,8 +33,8 @@ def config_of(space: Any, values: dict[str, Any], pyll: Any, name: str = "") -> 
     if isinstance(space, Choice):
         return config_of(space.categories[values[name]], values, pyll, f"{name}/{values[name]}")
     if _is_node(space):
-        nodes = (node for node in pyll.dfs(space) if _label_of(node) in values)
-        return pyll.rec_eval(space, memo={node: values[str(_label_of(node))] for node in nodes})
+        nodes = (node for node in pyll.dfs(space) if label_of(node) in values)
+        return pyll.rec_eval(space, memo={node: values[str(label_of(node))] for node in nodes})
     if not _varies(space):
         return space
     return map_members(space, lambda key, each: config_of(each, values, pyll, joined(name, key)))
@@ -47,7 +47,7 @@ def values_in(space: Any, config: Any, strict: bool, name: str = "") -> dict[str
     if _is_node(space):
         while space.name in ("float", "int"):
             space = space.pos_args[0]
-        if label := _label_of(space):
+        if label := label_of(space):
             return {label: checked_number(name, config) if strict else config}
     label, options = _options_of(space, name)
     for index, option in enumerate(options):
@@ -71,11 +71,11 @@ def values_in(space: Any, config: Any, strict: bool, name: str = "") -> dict[str
 
 def active_labels(node: Any, values: dict[str, Any]) -> Iterator[str]:
     """The labels of an expression, without those under the options that were not picked."""
-    if label := _label_of(node):
+    if label := label_of(node):
         yield label
         return
     inputs = node.inputs()
-    if node.name == "switch" and (label := _label_of(inputs[0])):
+    if node.name == "switch" and (label := label_of(inputs[0])):
         inputs = inputs[0], inputs[1 + values[label]]
     for each in inputs:
         yield from active_labels(each, values)
@@ -85,7 +85,7 @@ def _is_node(value: Any) -> bool:
     return tool_of(value) == "Hyperopt"
 
 
-def _label_of(node: Any) -> str | None:
+def label_of(node: Any) -> str | None:
     return str(node.pos_args[0].obj) if node.name == "hyperopt_param" else None
 
 
@@ -95,7 +95,7 @@ def _varies(space: Any) -> bool:
 
 
 def _options_of(space: Any, name: str) -> tuple[str, list[Any]]:
-    if _is_node(space) and space.name == "switch" and (label := _label_of(space.pos_args[0])):
+    if _is_node(space) and space.name == "switch" and (label := label_of(space.pos_args[0])):
         return label, list(space.pos_args[1:])
     return name, space.categories if isinstance(space, Choice) else []
 

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from numbers import Real
 from typing import Any, ClassVar
 
-from waypost._policies.searchers.base import Searcher
+from waypost._policies.searchers.base import EvaluatedPoint, Searcher
 from waypost._space import points as given_points
 from waypost._space.templates import closed
 from waypost._util import checks, metric_values
@@ -86,17 +86,8 @@ class LibrarySearcher(Searcher):
             attempt.is_running = False
             attempt.loss = None if error else self._loss(result)
 
-    def add_evaluated_point(
-        self,
-        parameters: dict[str, Any],
-        value: Any,
-        error: bool = False,
-        pruned: bool = False,
-        intermediate_values: list[float] | None = None,
-    ) -> None:
-        """A `pruned` trial counts with the last of its `intermediate_values`."""
-        score = intermediate_values[-1] if pruned and intermediate_values else value
-        self._evaluated.append((dict(parameters), None if error else score))
+    def _add_evaluated(self, point: EvaluatedPoint) -> None:
+        self._evaluated.append((point.parameters, point.score))
 
     def _loss(self, score: Any) -> float | None:
         if isinstance(score, dict):
@@ -106,10 +97,17 @@ class LibrarySearcher(Searcher):
         return float(score) if self._mode == "min" else -float(score)
 
     def _set_space(self, space: Any) -> None:
+        before, learnt = dict(vars(self)), self._layout() if self._attempts else None
         if not self._take_space(space):
             raise UsageError(
                 f"{type(self).__name__} has nothing to search. Give it, or param_space, a "
                 "distribution."
+            )
+        if learnt is not None and learnt != self._layout():
+            vars(self).update(before)
+            raise UsageError(
+                f"This {type(self).__name__} has learnt a space with other parameters or choices. "
+                "Make a new one for this search."
             )
         if isinstance(self._space, dict):
             given_points.warn_of_unknown_keys(self._points, self._space)
@@ -140,6 +138,10 @@ class LibrarySearcher(Searcher):
 
     def _take_space(self, space: Any) -> bool:
         """Set `_space`, and return whether it has a parameter."""
+        raise NotImplementedError
+
+    def _layout(self) -> dict[str, Any]:
+        """What the values of earlier trials rely on. The bounds of a number may change."""
         raise NotImplementedError
 
     def _values_in(self, point: dict[str, Any]) -> Values:

@@ -9,7 +9,7 @@ from typing import Any, ClassVar, NamedTuple, cast
 
 from waypost import _core
 from waypost._core import Tagged
-from waypost._policies.searchers.base import EngineSearcher
+from waypost._policies.searchers.base import EngineSearcher, EvaluatedPoint
 from waypost._space import points as given_points
 from waypost._space.codec import check_size, encode_space, locate, tags_in
 from waypost._space.parameters import map_members, members_of
@@ -79,33 +79,20 @@ class NativeSearcher(EngineSearcher):
             self._search.sampler.end(self._search.running[trial_id], value, None)
         del self._search.running[trial_id]
 
-    def add_evaluated_point(
-        self,
-        parameters: dict[str, Any],
-        value: Any,
-        error: bool = False,
-        pruned: bool = False,
-        intermediate_values: list[float] | None = None,
-    ) -> None:
-        """A `pruned` trial ranks below those with more `intermediate_values`, and finished ones.
-
-        With several objectives `value` is a list, and with constraints a dict of the metrics.
-        """
-        if not isinstance(parameters, Mapping):
-            raise UsageError(f"An evaluated point's parameters must be a dict, not {parameters!r}.")
+    def _add_evaluated(self, point: EvaluatedPoint) -> None:
+        """A pruned trial ranks below those with more steps, and below finished ones."""
         if not self._learns:
             message = f"{type(self).__name__} learns nothing from evaluated points. Use TPESearch."
             user_warnings.warn("points", message)
             return
-        steps = [] if intermediate_values is None else list(intermediate_values)
-        score = None if error else steps[-1] if pruned and steps else value
+        score = point.score
         if not isinstance(score, Mapping | list | tuple):
             score = _number("value", score)
-        point = _Evaluated(dict(parameters), score, len(steps) if pruned else None)
+        evaluated = _Evaluated(point.parameters, score, len(point.steps) if point.pruned else None)
         if self._search is None:
-            self._evaluated += (point,)
+            self._evaluated += (evaluated,)
         else:
-            self._search.learn([point], self._metric, self._constraints)
+            self._search.learn([evaluated], self._metric, self._constraints)
 
     def _evaluated_points(
         self, space: dict[str, Any], metric: goal.Names, constraints: goal.Constraints

@@ -8,7 +8,7 @@ from collections.abc import Iterator, Mapping
 from typing import Any
 
 from waypost._policies.searchers import optuna_space
-from waypost._policies.searchers.base import Searcher
+from waypost._policies.searchers.base import EvaluatedPoint, Searcher
 from waypost._space import points as given_points
 from waypost._space.codec import stable_repr
 from waypost._space.templates import closed, opened_like, opened_space
@@ -30,7 +30,7 @@ class OptunaSearch(Searcher):
 
     _understood_tools = ("Optuna",)
     # The points that wait for the study, since a Tuner may bring the space and the mode.
-    _evaluated: tuple[tuple[Any, ...], ...] = ()
+    _evaluated: tuple[EvaluatedPoint, ...] = ()
     _is_reseeded = False
 
     def __init__(
@@ -153,23 +153,14 @@ class OptunaSearch(Searcher):
         ]
         return dict(zip(bounds, goal.violations(list(self._constraints), result), strict=True))
 
-    def add_evaluated_point(
-        self,
-        parameters: dict[str, Any],
-        value: Any,
-        error: bool = False,
-        pruned: bool = False,
-        intermediate_values: list[float] | None = None,
-    ) -> None:
-        point = parameters, value, error, pruned, intermediate_values
+    def _add_evaluated(self, point: EvaluatedPoint) -> None:
         if self._study is None:
             self._evaluated += (point,)
         else:
             self._add_trial(point, {})
 
-    def _add_trial(self, point: tuple[Any, ...], attributes: dict[str, str]) -> None:
-        """`point` has the arguments of `add_evaluated_point`."""
-        parameters, value, error, pruned, intermediate_values = point
+    def _add_trial(self, point: EvaluatedPoint, attributes: dict[str, str]) -> None:
+        parameters, value, error, pruned, steps = point
         trials = _optuna().trial
         reported = value if isinstance(value, Mapping) else {}
         value = self._values(value) if isinstance(value, Mapping) else value
@@ -181,7 +172,7 @@ class OptunaSearch(Searcher):
                 values=None if error else values,
                 params=fixed.params,
                 distributions=fixed.distributions,
-                intermediate_values=dict(enumerate(intermediate_values or [])),
+                intermediate_values=dict(enumerate(steps)),
                 user_attrs=attributes,
                 **({"constraints": self._excesses(reported)} if self._constraints else {}),
             )
@@ -243,7 +234,7 @@ class OptunaSearch(Searcher):
             given_points.warn_of_unknown_keys(self._points, self._space)
         added = {each.user_attrs.get(_POINT_KEY) for each in self._study.get_trials(deepcopy=False)}
         rewarded = zip(self._points, self._rewards, strict=False)
-        scored = [*self._evaluated, *((*each, False, False, None) for each in rewarded)]
+        scored = [*self._evaluated, *(EvaluatedPoint(*each) for each in rewarded)]
         points: list[Any] = [*scored, *self._points[len(self._rewards) :]]
         for index, point in enumerate(points):
             attributes = {_POINT_KEY: f"{self._experiment_id}/{index}"}

@@ -1,1 +1,1 @@
-"""Ray's paths to the experiment trackers."""
+"""Ray's paths to the experiment trackers and to Keras."""

@@ -6,7 +6,7 @@ from typing import Any
 
 from waypost._util import checks
 from waypost._util.errors import UsageError
-from waypost.tune.integration._metric_names import MetricNames
+from waypost.tune.integration._metric_names import MetricNames, Metrics
 from waypost.tune.integration._training_call import PROGRESS_FILE
 
 Postprocess = Callable[[dict[str, Any]], dict[str, Any]]
@@ -41,3 +41,14 @@ class BoostingOptions:
         if not isinstance(metrics, Mapping):
             raise UsageError(f"results_postprocessing_fn must return a dict, not {metrics!r}.")
         return metrics
+
+
+class ReportsOnly:
+    """Goes before a library's checkpoint callback among the bases, and keeps it from saving."""
+
+    def __init__(
+        self, metrics: Metrics = None, results_postprocessing_fn: Postprocess | None = None
+    ) -> None:
+        super().__init__(  # type: ignore[call-arg]
+            metrics, checkpoint_at_end=False, results_postprocessing_fn=results_postprocessing_fn
+        )

@@ -17,7 +17,7 @@ from waypost._checkpoint import Checkpoint
 from waypost._util import checks
 from waypost._util.errors import UsageError
 from waypost._worker import trial_api
-from waypost.tune.integration._boosting import BoostingOptions, Postprocess
+from waypost.tune.integration._boosting import BoostingOptions, Postprocess, ReportsOnly
 from waypost.tune.integration._metric_names import MetricNames, Metrics
 from waypost.tune.integration._training_call import (
     Progress,
@@ -118,15 +118,8 @@ class TuneReportCheckpointCallback:
         return {"rounds": env.iteration + 1}
 
 
-class TuneReportCallback(TuneReportCheckpointCallback):
+class TuneReportCallback(ReportsOnly, TuneReportCheckpointCallback):
     """Ray's older callback. It only reports, so the trial cannot pause or resume."""
-
-    def __init__(
-        self, metrics: Metrics = None, results_postprocessing_fn: Postprocess | None = None
-    ) -> None:
-        super().__init__(
-            metrics, checkpoint_at_end=False, results_postprocessing_fn=results_postprocessing_fn
-        )
 
 
 def _scores(results: list[Any]) -> dict[str, float]:

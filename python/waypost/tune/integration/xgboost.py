@@ -12,7 +12,7 @@ except ModuleNotFoundError as error:
 
 from waypost._checkpoint import Checkpoint
 from waypost._worker import trial_api
-from waypost.tune.integration._boosting import BoostingOptions, Postprocess
+from waypost.tune.integration._boosting import BoostingOptions, Postprocess, ReportsOnly
 from waypost.tune.integration._metric_names import MetricNames, Metrics
 from waypost.tune.integration._training_call import Progress, TrainingCall, is_in_trial, saved_model
 
@@ -116,15 +116,8 @@ class TuneReportCheckpointCallback(xgboost.callback.TrainingCallback):
         }
 
 
-class TuneReportCallback(TuneReportCheckpointCallback):
+class TuneReportCallback(ReportsOnly, TuneReportCheckpointCallback):
     """Ray's older callback. It only reports, so the trial cannot pause or resume."""
-
-    def __init__(
-        self, metrics: Metrics = None, results_postprocessing_fn: Postprocess | None = None
-    ) -> None:
-        super().__init__(
-            metrics, checkpoint_at_end=False, results_postprocessing_fn=results_postprocessing_fn
-        )
 
 
 class _Replay:

@@ -1,0 +1,1 @@
+"""Ray Train's path to the Transformers integration."""
