@@ -12,6 +12,7 @@ from types import FunctionType, MemberDescriptorType, ModuleType
 from typing import Any
 
 from waypost._script.own_code import file_of, is_installed_file, is_own_file
+from waypost._util.classes import is_a
 
 # A step leads to an attribute (".") or to an item ("[") of a value.
 Step = tuple[str, Any]
@@ -169,15 +170,11 @@ def _attributes(value: Any) -> list[tuple[Step, Any]]:
 
 
 def _is_array(value: Any) -> bool:
-    return _is_a(value, "numpy", "ndarray") or _is_a(value, "torch", "Tensor")
+    return is_a(value, "numpy", "ndarray") or is_a(value, "torch", "Tensor")
 
 
 def _is_table(value: Any) -> bool:
-    return _is_a(value, "pandas", "DataFrame") or _is_a(value, "pandas", "Series")
-
-
-def _is_a(value: Any, module: str, name: str) -> bool:
-    return issubclass(type(value), getattr(sys.modules.get(module), name, ()))
+    return is_a(value, "pandas", "DataFrame") or is_a(value, "pandas", "Series")
 
 
 def is_generator(value: Any) -> bool:

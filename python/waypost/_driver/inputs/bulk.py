@@ -10,6 +10,7 @@ from waypost import _core
 from waypost._driver.inputs import digests
 from waypost._driver.inputs.digests import Digest
 from waypost._space.parameters import SCALARS
+from waypost._util.classes import is_a
 
 _SAMPLED_BLOCKS = 64
 _BLOCK_ELEMENTS = 1024
@@ -17,10 +18,6 @@ MAX_COPIED_BYTES = 32 << 20
 _MAX_PLAIN_VALUES = 1_000_000
 MAX_ROWS = 100_000
 _SCALARS = frozenset(SCALARS)
-
-
-def is_a(value: Any, module: str, name: str) -> bool:
-    return issubclass(type(value), getattr(sys.modules.get(module), name, ()))
 
 
 def spread(items: Any, most: int) -> Any:

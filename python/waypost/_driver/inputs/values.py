@@ -16,10 +16,10 @@ from typing import Any
 
 from waypost._checkpoint import Checkpoint
 from waypost._driver.inputs import bulk, digests
-from waypost._driver.inputs.bulk import is_a
 from waypost._driver.inputs.digests import Digest
 from waypost._script import value_changes
 from waypost._space.domains import Computed
+from waypost._util.classes import is_a
 from waypost._worker.shared_values import ObjectRef
 
 # Each part has these allowances to itself, so that a change to one does not show in another.
