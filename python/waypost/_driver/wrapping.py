@@ -54,9 +54,11 @@ def with_resources(trainable: Runnable | str, resources: Demand) -> Runnable:
 
     That is a dict of "cpu", "gpu", "memory" (bytes) and custom names, a PlacementGroupFactory, or
     a function from the config to either. Amounts may be fractions. What is not named is 0, CPUs
-    included.
+    included, but an empty dict is the default, as in Ray.
     """
     wrapped = _unwrap(trainable)
+    if isinstance(resources, Mapping) and not resources:
+        return wrapped
     if not callable(resources):
         amounts = _core.normalize_resources(plain_resources(resources))
         _check_amounts(resources, amounts)

@@ -138,3 +138,10 @@ def test_seeding_numpy_repeats_the_configs_but_not_the_ids(fit):
         results += fit(lambda config: 1, {"x": tune.uniform(0, 1)})
     assert len({result.config["x"] for result in results}) == 1
     assert len({result.metrics["trial_id"] for result in results}) > 1
+
+
+def test_empty_resources_are_the_default(fit):
+    def train(config):
+        return tune.get_context().get_trial_resources().required_resources
+
+    assert fit(tune.with_resources(train, {}))[0].metrics["CPU"] == 1

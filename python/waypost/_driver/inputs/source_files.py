@@ -1,6 +1,7 @@
 """Digests of code that the driver does not import: a command's files, and a trial's own imports."""
 
 import ast
+import functools
 import importlib.machinery
 import importlib.util
 import os
@@ -38,6 +39,10 @@ class SourceFiles:
         self._parts, self._search_path = parts, search_path
         self._modules: dict[str, _Module | None] = {}
         self._room = _MAX_SOURCE_BYTES
+        # One `if` or `try` may set hundreds of names, and is walked only once for all of them.
+        self._mentions_in = functools.cache(lambda root: _mentions([root]))
+        self._imports_in = functools.cache(_imports_in)
+        self._text_of = functools.cache(_text_of)
 
     def add_import(self, module: str, names: Collection[str], mentioned: set[str]) -> None:
         """For `from module import names`, or `import module`, in code that mentions some names."""
@@ -53,7 +58,7 @@ class SourceFiles:
 
     def add_script(self, label: str, path: str) -> None:
         tree = source_facts.parse(path)
-        self._parts[label] = _digest_of([tree])
+        self._parts[label] = digests.of_data(_text_of(tree))
         self._add_imports([tree], "", _mentions([tree]))
 
     def path_of(self, name: str) -> str:
@@ -84,11 +89,12 @@ class SourceFiles:
             return
         module.done.add(name)
         statements = module.statements[name]
-        mentioned = _mentions(statements)
+        mentioned = set[str]().union(*map(self._mentions_in, statements))
         if all(isinstance(each, ast.Import | ast.ImportFrom) for each in statements):
             self._add_imports(statements, module.package, mentioned, only=name)
         else:
-            self._parts.setdefault(f"{module.name}.{name}", _digest_of(statements))
+            text = "\n".join(map(self._text_of, statements))
+            self._parts.setdefault(f"{module.name}.{name}", digests.of_data(text))
             self._add_imports(statements, module.package, mentioned)
         self._add_imports(module.statements.get("*", []), module.package, mentioned)
         for used in sorted(mentioned & module.statements.keys()):
@@ -102,9 +108,7 @@ class SourceFiles:
     def _add_imports(
         self, roots: Iterable[ast.AST], package: str, mentioned: set[str], only: str = ""
     ) -> None:
-        for node in (node for root in roots for node in ast.walk(root)):
-            if not isinstance(node, ast.Import | ast.ImportFrom):
-                continue
+        for node in (node for root in roots for node in self._imports_in(root)):
             names = [each.name for each in node.names if only in ("", _bound_name(each))]
             if isinstance(node, ast.ImportFrom) and names:
                 self.add_import(absolute(node.module or "", node.level, package), names, mentioned)
@@ -117,6 +121,10 @@ def absolute(module: str, level: int, package: str | None) -> str:
         return importlib.util.resolve_name("." * level + module, package)
     except ImportError:
         return ""
+
+
+def _imports_in(root: ast.AST) -> list[ast.Import | ast.ImportFrom]:
+    return [node for node in ast.walk(root) if isinstance(node, ast.Import | ast.ImportFrom)]
 
 
 def _bound_name(alias: ast.alias) -> str:
@@ -140,15 +148,12 @@ def _mentions(roots: Iterable[ast.AST]) -> set[str]:
     return {getattr(node, "id", None) or getattr(node, "attr", "") for node in nodes}
 
 
-def _digest_of(roots: Iterable[ast.AST]) -> Digest:
+def _text_of(root: ast.AST) -> str:
     """Comments, docstrings and layout do not count."""
-    words = []
-    for root in roots:
-        for node in ast.walk(root):
-            if isinstance(node, (ast.Module, *_DEFINITIONS)) and ast.get_docstring(node, False):
-                del node.body[0]
-        words.append(ast.dump(root))
-    return digests.of_data("\n".join(words))
+    for node in ast.walk(root):
+        if isinstance(node, (ast.Module, *_DEFINITIONS)) and ast.get_docstring(node, False):
+            del node.body[0]
+    return ast.dump(root)
 
 
 def add_command_files(parts: dict[str, Digest], arguments: list[str], directory: str) -> None:

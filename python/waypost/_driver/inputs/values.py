@@ -244,7 +244,7 @@ def _of_checkpoint(checkpoint: Checkpoint) -> Any:
 # What stands for an object whose pickle differs from run to run, or is costly to make.
 _STATES: list[tuple[Callable[[Any], bool], Callable[[Any], Any]]] = [
     (value_changes.is_generator, _seed_of),
-    (lambda value: type(value) is Checkpoint, _of_checkpoint),
+    (lambda value: issubclass(type(value), Checkpoint), _of_checkpoint),
     (lambda value: isinstance(value, Computed), lambda value: value._function),
     (lambda value: type(value) is ObjectRef, lambda ref: ref._value),
     (lambda value: _package_of(value) == "waypost", _public_attributes),
