@@ -2,6 +2,16 @@ import os
 
 import pytest
 
+import waypost
+
+
+@pytest.fixture
+def two_cpus(monkeypatch):
+    monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "")
+    waypost.init(num_cpus=2)
+    yield
+    waypost.shutdown()
+
 
 @pytest.fixture(scope="session", autouse=True)
 def jax_compiles_once(tmp_path_factory):

@@ -30,12 +30,7 @@ search = partial(search_cases, BUILT)
 paused_and_moved = partial(paused_and_moved_cases, BUILT)
 
 
-@pytest.fixture(autouse=True)
-def two_cpus(monkeypatch):
-    monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "")
-    waypost.init(num_cpus=2)
-    yield
-    waypost.shutdown()
+pytestmark = pytest.mark.usefixtures("two_cpus")
 
 
 class Regression:

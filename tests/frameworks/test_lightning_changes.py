@@ -23,12 +23,7 @@ QUIET = {"logger": False, "enable_progress_bar": False, "enable_model_summary": 
 search = partial(search_cases, BUILT)
 
 
-@pytest.fixture(autouse=True)
-def two_cpus(monkeypatch):
-    monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "")
-    waypost.init(num_cpus=2)
-    yield
-    waypost.shutdown()
+pytestmark = pytest.mark.usefixtures("two_cpus")
 
 
 class Model(pl.LightningModule):

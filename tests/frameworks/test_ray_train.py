@@ -4,7 +4,6 @@ import lightning.pytorch as pl
 import pytest
 import torch
 
-import waypost
 from waypost import UsageError, train
 from waypost.train.lightning import (
     RayDDPStrategy,
@@ -43,12 +42,7 @@ def batches(size):
     return torch.utils.data.DataLoader(torch.arange(8.0) / 8, size)
 
 
-@pytest.fixture(autouse=True)
-def two_cpus(monkeypatch):
-    monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "")
-    waypost.init(num_cpus=2)
-    yield
-    waypost.shutdown()
+pytestmark = pytest.mark.usefixtures("two_cpus")
 
 
 def on_ranks(config):

@@ -31,13 +31,7 @@ search = partial(search_cases, BUILT)
 paused_and_moved = partial(paused_and_moved_cases, BUILT)
 
 
-@pytest.fixture(autouse=True)
-def two_cpus(monkeypatch):
-    monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "")
-    waypost.init(num_cpus=2)
-    yield
-    waypost.shutdown()
-
+pytestmark = pytest.mark.usefixtures("two_cpus")
 
 BY_STEPS = {"eval_strategy": "steps", "save_strategy": "steps", "eval_steps": 3, "save_steps": 3}
 STREAMING = {**BY_STEPS, "max_steps": 9}

@@ -5,6 +5,7 @@ import os
 import pickle
 from collections import OrderedDict
 from collections.abc import Mapping
+from pathlib import Path
 from typing import Any, Protocol
 
 from waypost._checkpoint import RANDOM_STATES_KEY, Checkpoint, loading
@@ -14,6 +15,8 @@ from waypost._tracking import devices
 from waypost._util.errors import UsageError
 
 _RAY_DICT = "_dict_checkpoint.pkl"
+# Holds the path within the directory that `save_checkpoint` returned, as Ray 1.x allowed.
+_RETURNED_PATH = "_returned_path"
 
 
 class Saveable(Protocol):
@@ -53,7 +56,7 @@ def load(trainable: Saveable, checkpoint: Checkpoint) -> None:
         return
     with checkpoint.as_directory() as directory:
         if not os.path.isfile(from_ray := os.path.join(directory, _RAY_DICT)):
-            trainable.load_checkpoint(directory)
+            trainable.load_checkpoint(_path_to_load(directory))
             return
         with open(from_ray, "rb") as file:
             trainable.load_checkpoint(pickle.load(file))
@@ -67,13 +70,31 @@ def _call_save(trainable: Saveable, directory: str) -> Mapping[Any, Any] | None:
             noted[RANDOM_STATES_KEY] = {"devices": on_devices}
             return noted
         return returned or {RANDOM_STATES_KEY: None}  # A checkpoint's dict cannot be empty.
-    is_path = isinstance(returned, str | os.PathLike)
-    if returned is None or (is_path and os.path.realpath(returned) == os.path.realpath(directory)):
+    if returned is None:
         return None
-    raise UsageError(
-        f"save_checkpoint returned {returned!r}. Return a dict, None, or the directory that it was "
-        "given, which is then what load_checkpoint gets."
-    )
+    if not isinstance(returned, str | os.PathLike) or not (inner := _within(directory, returned)):
+        raise UsageError(
+            f"save_checkpoint returned {returned!r}. Return a dict, None, or a path that begins "
+            "with the directory that it was given."
+        )
+    if inner.parts:
+        Path(directory, _RETURNED_PATH).write_bytes(os.fsencode(inner))
+    return None
+
+
+def _path_to_load(directory: str) -> str:
+    if not (note := Path(directory, _RETURNED_PATH)).is_file():
+        return directory
+    path = os.path.join(directory, os.fsdecode(note.read_bytes()))
+    if not _within(directory, path):
+        raise UsageError(f"{note} leads out of its checkpoint. Use another checkpoint.")
+    return path
+
+
+def _within(directory: str, path: str | os.PathLike[str]) -> Path | None:
+    """The path from the directory. It need not exist, since TensorFlow's savers give a prefix."""
+    outer, inner = Path(directory).resolve(), Path(path).resolve()
+    return inner.relative_to(outer) if inner.is_relative_to(outer) else None
 
 
 def _with_preprocessor(trainable: Saveable, checkpoint: Checkpoint) -> Checkpoint:

@@ -184,3 +184,39 @@ def test_an_older_function_runs_outside_a_search(tmp_path, monkeypatch):
     save(1)
     assert not tune.is_session_enabled()
     assert list(tmp_path.iterdir()) == []
+
+
+@pytest.mark.parametrize(("returned", "suffix"), [("model/step.txt", ""), ("model/step", ".txt")])
+def test_a_class_gets_back_the_path_that_it_returned(fit, first_time, returned, suffix):
+    class Counter(tune.Trainable):
+        count = 0
+
+        def step(self):
+            if self.count == 2 and first_time():
+                raise RuntimeError
+            self.count += 1
+            return {"count": self.count, "has_loaded": hasattr(self, "loaded")}
+
+        def save_checkpoint(self, directory):
+            Path(directory, "model").mkdir()
+            Path(directory, "model/step.txt").write_text(str(self.count))
+            return os.path.join(directory, returned)
+
+        def load_checkpoint(self, path):
+            self.count = self.loaded = int(Path(path + suffix).read_text())
+
+    (result,) = fit(
+        Counter,
+        stop={"training_iteration": 4},
+        checkpoint_config=CheckpointConfig(checkpoint_frequency=1),
+        failure_config=FailureConfig(1),
+    )
+    assert (result.metrics["count"], result.metrics["has_loaded"]) == (4, True)
+
+    moved = Path(result.checkpoint.to_directory(Path(result.path, "moved")))
+    (outside := Counter()).restore(moved)
+    assert outside.count == 4
+    (moved / "_returned_path").write_text("../elsewhere")
+    (moved / "waypost-manifest.json").unlink(missing_ok=True)
+    with pytest.raises(UsageError, match="leads out of its checkpoint"):
+        outside.restore(moved)

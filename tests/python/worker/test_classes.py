@@ -157,7 +157,10 @@ def test_a_class_asks_for_its_own_resources(fit):
     [
         ({"step": lambda self: 3}, "must return a dict"),
         ({"step": lambda self: tune.report({})}, "are for functions"),
-        ({"save_checkpoint": lambda self, directory: directory + "/file"}, "Return a dict, None"),
+        (
+            {"save_checkpoint": lambda self, directory: directory + "/../file"},
+            "path that begins",
+        ),
     ],
 )
 def test_a_misused_class_is_told_what_to_do(members, cause, fit):
