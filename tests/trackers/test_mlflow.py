@@ -1,8 +1,11 @@
 import base64
+import contextlib
 import os
 import re
 import signal
 import threading
+from pathlib import Path
+from unittest import mock
 
 import psutil
 import pytest
@@ -11,7 +14,9 @@ from tracked_trials import PauseAtThree, climb, curve, train
 from tracker_servers import files_with, free_port, mlflow_curve, mlflow_runs
 from waypost import tune
 from waypost._trackers import callback as base
-from waypost._trackers.mlflow_backend import absolute_uri
+from waypost._trackers import outbox
+from waypost._trackers.runs import Update
+from waypost._worker.tracker_paths import absolute_uri
 from waypost.air.integrations.mlflow import MLflowLoggerCallback, setup_mlflow
 from waypost.tune.integration.mlflow import mlflow_mixin
 from waypost.tune.schedulers import PopulationBasedTraining
@@ -75,20 +80,38 @@ def test_a_killed_driver_goes_on_in_the_same_runs(script, proxy, client, name):
     assert {run.info.status for run in mlflow_runs(client, name)} == {"FINISHED"}
 
 
-def test_a_dead_server_is_reported_and_a_restore_sends_it_all(
+def test_a_refusal_is_reported_and_a_restore_sends_it_all(
     fit, proxy, client, name, caplog, tmp_path
 ):
-    proxy.fault = lambda path: "down"
+    proxy.fault = lambda path: "refuse"
     uri = proxy.uri.replace("//", "//me:hunter2@")
     results = fit(train, TWO, callbacks=[MLflowLoggerCallback(uri, experiment_name=f"{name}!")])
     assert not results.errors
     assert "MLflow lacks results of 2 of the trials" in caplog.text
+    assert len(proxy.requests) < 10  # A refusal is not waited out.
     assert proxy.requests[0][1] == f"Basic {base64.b64encode(b'me:hunter2').decode()}"
     assert "hunter2" not in caplog.text and files_with("hunter2", tmp_path) == []
 
     proxy.fault = lambda path: None
     tune.Tuner.restore(str(tmp_path / name), train).fit()
     assert curves(client, f"{name}!") == [curve(1), curve(2)]
+
+
+def test_the_end_waits_for_a_server_that_comes_back(fit, proxy, client, name, monkeypatch):
+    monkeypatch.setattr(outbox, "_LAST_BACKOFF_SECONDS", 0.01)
+    proxy.fault = lambda path: "down" if len(proxy.requests) < 20 else None
+    fit(train, TWO, callbacks=[MLflowLoggerCallback(proxy.uri)])
+    assert curves(client, name) == [curve(1), curve(2)]
+
+
+def test_the_end_does_not_wait_for_a_server_that_has_long_been_down(proxy):
+    proxy.fault = lambda path: "down"
+    target = MLflowLoggerCallback(proxy.uri)._target("search")
+    box = outbox.Outbox(target.open_backend, target.variables, patience=0)
+    box.open_run(Update("key", "name", "", {}, None, "finished", []))
+    box.start({})
+    assert (box.flush(200), box.is_sending()) == (1, False)
+    box.close()
 
 
 class WaitFor(tune.Callback):
@@ -180,7 +203,8 @@ def test_a_clones_new_parameters_are_recorded(fit, proxy, client, name, at_end):
 def test_odd_metrics_and_many_of_them_arrive(fit, proxy, client, name, caplog, capfd):
     def odd(config):
         for step in range(600):
-            values = {"score": step, "acc@1": 1, "acc_1": 2, "text": "a", "nan": float("nan")}
+            values = {"score": step, "acc@1": 1, "acc_1": 2, "text": "a", "flops": 10**19}
+            values["nan"] = float("nan")
             # The counter starts over, as it does in a clone of a younger trial.
             tune.report(values | {"val": {"ok": True}, "timesteps_total": 10 * (step % 599)})
 
@@ -193,7 +217,7 @@ def test_odd_metrics_and_many_of_them_arrive(fit, proxy, client, name, caplog, c
         1,
         None,
     ]
-    assert len(run.data.params) == 120
+    assert (len(run.data.params), run.data.metrics["flops"]) == (120, 1e19)
     assert "does not allow the name 'acc@1'" in caplog.text + capfd.readouterr().err
 
 
@@ -244,6 +268,71 @@ def test_a_relative_store_is_shared_by_all_trials(fit, tmp_path, name):
     runs = mlflow_runs(mlflow.MlflowClient(f"sqlite:///{tmp_path}/db/runs.db"), name)
     assert [run.data.params for run in runs] == [{"x": "1"}, {"x": "2"}]
     assert len(list(tmp_path.glob("files/*/artifacts/note.txt"))) == 2
+
+
+@pytest.mark.parametrize("uri", ["sqlite:///runs.db", "store"])
+def test_a_relative_store_is_shared_without_setup_mlflow(fit, tmp_path, monkeypatch, uri):
+    import mlflow
+
+    monkeypatch.setenv("MLFLOW_ALLOW_FILE_STORE", "true")
+
+    def own(config):
+        import mlflow
+
+        if config["x"] == 1:
+            mlflow.set_tracking_uri(uri)
+            with mlflow.start_run():
+                mlflow.log_text("hello", "note.txt")
+        else:
+            client = mlflow.MlflowClient(uri, uri)
+            client.log_text(client.create_run("0").info.run_id, "hello", "note.txt")
+            client.create_registered_model("model")
+
+    results = fit(own, TWO)
+    assert not results.errors
+    shared = absolute_uri(uri, str(tmp_path))
+    client = mlflow.MlflowClient(shared, shared)
+    assert len(client.search_runs(["0"])) == 2 and client.get_registered_model("model")
+    assert len(list(tmp_path.glob("*/0/*/artifacts/note.txt"))) == 2
+    assert not [each for result in results for each in Path(result.path).iterdir() if each.is_dir()]
+
+
+def test_a_trials_own_metrics_outlast_an_outage(fit, proxy, client, name, tmp_path, capfd):
+    import mlflow
+
+    switch, uri = tmp_path / "fault", proxy.uri.replace("//", "//me:hunter2@")
+    switch.touch()
+    proxy.fault = lambda path: switch.read_text() or None
+    # The first trial's server comes back, and the second's does not.
+    faults = {1: ["", "lose the reply", "down", "", "hang", ""], 2: [""] * 4 + ["down"] * 2}
+
+    def own(config):
+        from waypost._trackers import held_metrics
+
+        switch.write_text("")
+        tracker = setup_mlflow(config)
+        held_metrics._PAUSE_FACTOR = 0
+        os.environ["MLFLOW_HTTP_REQUEST_MAX_RETRIES"] = "0"
+        for step, fault in enumerate(faults[config["x"]], 1):
+            switch.write_text(fault)
+            os.environ["MLFLOW_HTTP_REQUEST_TIMEOUT"] = "1" if fault == "hang" else "60"
+            if step % 2:
+                tracker.log_metric("score", config["x"] * step, step)
+            else:
+                tracker.log_metrics({"score": config["x"] * step}, step=step)
+        if config["x"] == 2:
+            raise RuntimeError("It has failed.")
+
+    with mock.patch.dict(os.environ, MLFLOW_TRACKING_URI=uri):
+        results = fit(own, TWO, max_concurrent_trials=1, reuse_actors=True, log_to_file=True)
+    assert results[0].error is None and "It has failed" in str(results[1].error)
+    assert curves(client, name) == [curve(1), curve(2)[:4]]
+    local = mlflow.MlflowClient(f"sqlite:///{results[1].path}/mlflow.db")
+    assert curves(local, name) == [curve(2)[4:]]
+    printed = "".join(capfd.readouterr())
+    assert printed.count("holds its metrics back") == printed.count("MLflow lacks some") == 1
+    assert proxy.requests[0][1] == f"Basic {base64.b64encode(b'me:hunter2').decode()}"
+    assert files_with("View run", tmp_path) and files_with("hunter2", tmp_path) == []
 
 
 def test_the_older_decorator_reads_the_config(fit, proxy, client, name):
@@ -298,7 +387,10 @@ def test_only_the_first_rank_logs(fit, proxy, client, name):
 
     def own(config):
         rank = tune.get_context().get_world_rank()
-        setup_mlflow(config, tracking_uri=uri).log_metric("score", rank)
+        mlflow = setup_mlflow(config, tracking_uri=uri)
+        mlflow.log_metric("score", rank, step=0)
+        with mlflow.start_span("a span") if rank else contextlib.nullcontext():
+            assert bool(mlflow.active_run().info.run_id) == (rank == 0)
         tune.report({"score": 0})
 
     assert not fit(tune.with_workers(own, 2)).errors

@@ -166,10 +166,16 @@ def test_the_older_decorator_reads_the_config(fit, tmp_path):
     assert (run.info.project, run.curve(), "wandb" in run.config) == ("old", [(0, 5)], False)
 
 
+def test_a_key_file_may_come_from_windows(tmp_path):
+    (tmp_path / "key").write_bytes(f"\ufeff{KEY}\r\n".encode())
+    assert WandbLoggerCallback(api_key_file="key")._target("s").variables == {"WANDB_API_KEY": KEY}
+
+
 def test_bad_arguments_are_refused_or_reported(caplog, monkeypatch):
     for arguments, words in [
         ({"api_key": KEY, "api_key_file": "key"}, "not both"),
         ({"api_key_file": "missing"}, "api_key_file cannot be read"),
+        ({"api_key_file": os.devnull}, "api_key_file has no key"),
         ({"excludes": "loss"}, "a list of names"),
         ({"mode": "ofline"}, "mode must be one of"),
         ({"upload_timeout": 0}, "positive number"),

@@ -51,7 +51,10 @@ def _is_listening(port):
 
 
 class Proxy(http.server.ThreadingHTTPServer):
-    """`fault` is given a request's path, and returns None, "down", "hang" or "lose the reply"."""
+    """`fault` is given a request's path, and returns None or a fault.
+
+    The faults are "down", "hang", "refuse" and "lose the reply".
+    """
 
     def __init__(self, upstream):
         super().__init__(("127.0.0.1", 0), _Forwarder)
@@ -74,7 +77,9 @@ class _Forwarder(http.server.BaseHTTPRequestHandler):
         fault = self.server.fault(self.path)
         if fault == "hang":
             self.server.closing.wait()
-        if fault in ("down", "hang"):
+        if fault == "refuse":
+            self.send_error(401)
+        if fault in ("down", "hang", "refuse"):
             return
         with contextlib.closing(
             http.client.HTTPConnection("127.0.0.1", self.server.upstream)

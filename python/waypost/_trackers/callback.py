@@ -5,6 +5,7 @@ its own failure or a kill of the driver, is sent then.
 """
 
 import hashlib
+import math
 import os
 import sys
 import time
@@ -25,6 +26,7 @@ from waypost._util.metric_values import flatten
 _SLOW_SECONDS = 30
 _QUIET_WAIT_SECONDS = 10  # A longer wait at the end is announced. After a signal, there is none.
 _MAX_ERROR_LENGTH = 600
+_LARGEST = sys.float_info.max
 _NOT_METRICS = ("config", "done", "should_checkpoint", "pid", "timestamp")
 
 
@@ -56,7 +58,7 @@ class TrackerCallback(LoggerCallback):
     _step_keys: tuple[str, ...] = ("training_iteration",)
 
     def __init__(self, upload_timeout: float, secrets: list[Secret]) -> None:
-        self._upload_timeout = checks.seconds("upload_timeout", upload_timeout)
+        self._upload_timeout = checks.seconds("upload_timeout", upload_timeout) or math.inf
         self._secrets = secrets
         self._search: _Search | None = None
         self._receipts: dict[str, dict[str, str]] = {}  # By address, and then by run.
@@ -96,7 +98,7 @@ class TrackerCallback(LoggerCallback):
     def _begin(self, experiment_id: str, path: str, warn: Callable[[str], None]) -> None:
         target = self._target(path)
         address = hashlib.sha256(repr(target.address).encode()).hexdigest()
-        outbox = Outbox(target.open_backend, target.variables)
+        outbox = Outbox(target.open_backend, target.variables, self._upload_timeout)
         self._search, self._receipts = _Search(experiment_id, outbox, address, warn), {}
 
     def _on_event(self, event: dict[str, Any], trial: Trial, *, replayed: bool) -> None:
@@ -135,7 +137,7 @@ class TrackerCallback(LoggerCallback):
     def _flush(self, *, is_hurried: bool) -> None:
         assert self._search
         self._search.warn = lambda text: logger.warning("%s", text)  # The display has closed.
-        outbox, limit = self._search.outbox, self._upload_timeout or float("inf")
+        outbox, limit = self._search.outbox, self._upload_timeout
         outbox.start(self._receipts.get(self._search.address, {}))
         incomplete = outbox.flush(min(limit, _QUIET_WAIT_SECONDS))
         if outbox.is_sending() and limit > _QUIET_WAIT_SECONDS and not is_hurried:
@@ -145,11 +147,12 @@ class TrackerCallback(LoggerCallback):
         for message in outbox.take_warnings():
             self._warn_once(message, message)
         if incomplete:
-            why = self._why() if outbox.failures else "It was too slow: raise upload_timeout."
+            advice = "" if is_hurried else "Check its server, or raise upload_timeout."
+            why = self._why() if outbox.failures else advice
             user_warnings.warn_of_input(
                 "tracker",
                 f"{self._tracker} lacks results of {incomplete} of the trials. The experiment has "
-                f"them all, and resuming it sends the rest. {why}",
+                f"them all, and resuming it sends the rest. {why}".rstrip(),
                 self._library,
             )
 
@@ -184,16 +187,16 @@ class TrackerCallback(LoggerCallback):
         step = next((int(each) for each in steps if _is_between(each, 0, 2**62)), 0)
         stamp = result.get("timestamp")
         values = {
-            key: int(value) if isinstance(value, bool) else value
+            key: int(value) if _is_whole(value) else float(value)
             for key, value in self._metrics_of(result).items()
-            if isinstance(value, float) or _is_between(value, -sys.maxsize, sys.maxsize)
+            if isinstance(value, float) or _is_between(value, -_LARGEST, _LARGEST)
         }
         return Row(step, stamp if stamp and _is_between(stamp, 1e9, 1e10) else time.time(), values)
 
     def _why(self) -> str:
         assert self._search
         error = redacted(self._search.outbox.last_error or "", (s.text for s in self._secrets))
-        why = f"Check its address and credentials: {error[:_MAX_ERROR_LENGTH]}"
+        why = f"Check its address, credentials and settings: {error[:_MAX_ERROR_LENGTH]}"
         if any(each.was_dropped for each in self._secrets):
             why += f" The experiment does not store credentials, so set {self._key_variable}."
         return why
@@ -204,6 +207,10 @@ class TrackerCallback(LoggerCallback):
             self._search.warned.add(topic)
             if text := _core.word_warning("tracker", self._library, message)[1]:
                 self._search.warn(text)
+
+
+def _is_whole(value: float) -> bool:
+    return isinstance(value, int) and abs(value) <= sys.maxsize
 
 
 def _is_between(value: Any, low: float, high: float) -> bool:

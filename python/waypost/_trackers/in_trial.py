@@ -5,31 +5,50 @@ import json
 import os
 from collections.abc import Callable, Iterator, Mapping
 from typing import Any
+from urllib.parse import unquote, urlsplit
 
 from waypost import _core
 from waypost._trackers import mlflow_backend
 from waypost._trackers.config_sections import split_config
-from waypost._trackers.runs import absolute_path, plain_config, require, run_key, script_directory
+from waypost._trackers.held_metrics import HeldMetrics, impatient
+from waypost._trackers.runs import plain_config, require, run_key
 from waypost._trackers.secret import redacted
 from waypost._trackers.wandb_callback import read_key, settings_of, with_location
 from waypost._util import user_warnings
 from waypost._util.errors import UsageError
 from waypost._worker import session, trial_end
+from waypost._worker.tracker_paths import (
+    absolute_path,
+    absolute_uri,
+    locked_if_local,
+    script_directory,
+)
 from waypost._worker.trial_api import get_context
 
 _TIMEOUT_SECONDS = 30
-# By default, MLflow tries a dead server for minutes.
-_IMPATIENT = {"MLFLOW_HTTP_REQUEST_MAX_RETRIES": "1", "MLFLOW_HTTP_REQUEST_TIMEOUT": "15"}
 _MLFLOW_SECTION = {"tracking_uri", "registry_uri", "experiment_id", "experiment_name", "token"}
+_MLFLOW_VARIABLES = (
+    *("MLFLOW_EXPERIMENT_ID", "MLFLOW_TRACKING_TOKEN"),
+    *("MLFLOW_TRACKING_USERNAME", "MLFLOW_TRACKING_PASSWORD"),
+)
 
 
 class _DoesNothing:
-    """Stands for the mlflow module on the ranks that do not log."""
+    """Stands for the mlflow module, and whatever it returns, on the ranks that do not log."""
 
     def __getattr__(self, name: str) -> "_DoesNothing":
         return self
 
-    def __call__(self, *arguments: Any, **keywords: Any) -> None:
+    def __call__(self, *arguments: Any, **keywords: Any) -> "_DoesNothing":
+        return self
+
+    def __bool__(self) -> bool:
+        return False
+
+    def __enter__(self) -> "_DoesNothing":
+        return self
+
+    def __exit__(self, *error: object) -> None:
         return None
 
 
@@ -56,7 +75,6 @@ def setup_mlflow(
     if rank_zero_only and context.get_world_rank() != 0:
         return _DoesNothing()
     import mlflow
-    from mlflow.exceptions import MlflowException
 
     config, section = split_config(config, "mlflow")
     tracking_uri = tracking_uri or section.get("tracking_uri")
@@ -66,58 +84,112 @@ def setup_mlflow(
     if unknown := sorted(section.keys() - _MLFLOW_SECTION):
         known = ", ".join(sorted(_MLFLOW_SECTION))
         raise UsageError(f'config["mlflow"] has no key {unknown[0]!r}. Its keys are {known}.')
-    if tracking_token := tracking_token or section.get("token"):
-        os.environ["MLFLOW_TRACKING_TOKEN"] = tracking_token
-    if registry_uri:
-        mlflow.set_registry_uri(mlflow_backend.absolute_uri(registry_uri))
     if not (experiment_id or experiment_name):
         experiment_id = os.environ.get("MLFLOW_EXPERIMENT_ID")
     given_name = experiment_name or os.environ.get("MLFLOW_EXPERIMENT_NAME")
     name = given_name or context.get_experiment_name() or "Default"
+    token = tracking_token or section.get("token")
+    title = run_name or context.get_trial_name() or None
+    local = os.path.join(context.get_trial_dir(), "mlflow")
 
-    def start(uri: str, known_id: str | None, *, create: bool, artifacts: str | None) -> None:
+    def start(uri: str, known_id: str | None, *, create: bool, artifacts: str | None) -> str:
         mlflow.set_tracking_uri(uri)
-        with mlflow_backend.locked_if_local(uri):
+        with locked_if_local(uri):
             client = mlflow.MlflowClient()
             found = known_id or mlflow_backend.experiment_named(
                 client, name, create=create, artifact_location=artifacts
             )
-        title = run_name or context.get_trial_name() or None
         run = mlflow_backend.find_or_create_run(client, found, _key(), title, tags or {})
         mlflow_backend.log_config(client, run.info.run_id, plain_config(config))
         if (active := mlflow.active_run()) is None or active.info.run_id != run.info.run_id:
             mlflow.set_experiment(experiment_id=found)
             mlflow.start_run(run.info.run_id)
+        return str(run.info.run_id)
+
+    def start_locally() -> str:
+        return start(f"sqlite:///{local}.db", None, create=True, artifacts=local)
+
+    def warn(what: str, error: Exception) -> None:
+        _report_failure("mlflow", f"MLflow is down, so {what}", error, token)
+
+    def keep_locally(batches: list[list[Any]], failed: bool) -> None:
+        lack = "MLflow lacks some of a trial's metrics. They are in mlflow.db in its directory."
+        user_warnings.warn("tracker", lack, "mlflow-metrics")
+        local_id = start_locally()
+        try:
+            for batch in batches:
+                mlflow.MlflowClient().log_batch(local_id, metrics=batch, synchronous=True)
+        finally:
+            _end_mlflow_runs(failed)
 
     def end(failed: bool) -> None:
+        unsent = held.release()
         try:
-            with _impatient():
-                while mlflow.active_run():
-                    mlflow.end_run("FAILED" if failed else "FINISHED")
-        finally:  # A reused worker's next trial must not inherit this one's choices.
-            mlflow.set_tracking_uri(uri_before)
-            os.environ.pop("MLFLOW_EXPERIMENT_ID", None)
-            os.environ.update({"MLFLOW_EXPERIMENT_ID": id_before} if id_before else {})
+            _end_mlflow_runs(failed)
+        finally:
+            if unsent:
+                keep_locally(unsent, failed)
 
-    uri_before = mlflow.get_tracking_uri() if mlflow.is_tracking_uri_set() else None
-    id_before = os.environ.get("MLFLOW_EXPERIMENT_ID")
+    _at_the_trials_end("mlflow", _mlflow_restorer())
+    if token:
+        os.environ["MLFLOW_TRACKING_TOKEN"] = token
+    if registry_uri:
+        mlflow.set_registry_uri(absolute_uri(registry_uri))
     # MLflow takes its default store, and a local store's folder for artifacts, from there.
-    with _working_in(script_directory()), _impatient():
-        uri = mlflow_backend.absolute_uri(tracking_uri or mlflow.get_tracking_uri())
+    with _working_in(script_directory()):
+        uri = _with_login_moved(absolute_uri(tracking_uri or mlflow.get_tracking_uri()))
+        create = create_experiment_if_not_exists or not given_name
+        artifacts = artifact_location and absolute_uri(artifact_location)
         try:
-            create = create_experiment_if_not_exists or not given_name
-            artifacts = artifact_location and mlflow_backend.absolute_uri(artifact_location)
-            start(uri, experiment_id, create=create, artifacts=artifacts)
-        except MlflowException as error:
-            is_down = uri.startswith("http") and error.get_http_status_code() >= 500
-            if not (session.current and is_down):
+            with impatient():
+                run_id = start(uri, experiment_id, create=create, artifacts=artifacts)
+        except ConnectionError as error:
+            if not session.current:
                 raise
-            what = "MLflow is down, so a trial logs to mlflow.db in its own directory"
-            _report_failure("mlflow", what, error, tracking_token)
-            local = os.path.join(context.get_trial_dir(), "mlflow")
-            start(f"sqlite:///{local}.db", None, create=True, artifacts=local)
-    _at_the_trials_end("mlflow", end)
+            warn("a trial logs to mlflow.db in its own directory", error)
+            run_id = start_locally()
+    if session.current:
+        held = HeldMetrics(run_id, lambda error: warn("a trial holds its metrics back", error))
+        _at_the_trials_end("mlflow", end)
     return mlflow
+
+
+def _with_login_moved(uri: str) -> str:
+    """Moves a server's login to MLflow's variables, since it prints the URI in a trial's log."""
+    parts = urlsplit(uri)
+    if not (parts.scheme in ("http", "https") and parts.username and parts.password):
+        return uri
+    os.environ["MLFLOW_TRACKING_USERNAME"] = unquote(parts.username)
+    os.environ["MLFLOW_TRACKING_PASSWORD"] = unquote(parts.password)
+    return parts._replace(netloc=parts.netloc.rpartition("@")[2]).geturl()
+
+
+def _mlflow_restorer() -> Callable[[bool], None]:
+    """A reused worker's next trial must not inherit this one's choices."""
+    import mlflow
+
+    uri = mlflow.get_tracking_uri() if mlflow.is_tracking_uri_set() else None
+    variables = {name: os.environ.get(name) for name in _MLFLOW_VARIABLES}
+
+    def restore(failed: bool) -> None:
+        mlflow.set_tracking_uri(uri)
+        for name, value in variables.items():
+            os.environ.pop(name, None)
+            os.environ.update({} if value is None else {name: value})
+
+    return restore
+
+
+def _end_mlflow_runs(failed: bool) -> None:
+    """A failure leaves none of them active, since the worker's next trial could not start one."""
+    import mlflow
+
+    if mlflow.active_run():
+        try:
+            with impatient():
+                mlflow.end_run("FAILED" if failed else "FINISHED")
+        finally:
+            _end_mlflow_runs(failed)
 
 
 def setup_wandb(
@@ -143,7 +215,7 @@ def setup_wandb(
     in_section = kwargs.pop("api_key", None), kwargs.pop("api_key_file", None)
     if key := read_key(api_key, api_key_file) or read_key(*in_section):
         os.environ["WANDB_API_KEY"] = key
-    limits = {"init_timeout", "finish_timeout"} & wandb.Settings.model_fields.keys()
+    limits = ("init_timeout", "finish_timeout")
     unset = (name for name in limits if f"WANDB_{name.upper()}" not in os.environ)
     settings = dict.fromkeys(unset, _TIMEOUT_SECONDS) | settings_of(kwargs.pop("settings", None))
     directory = kwargs.pop("dir", None) or os.environ.get("WANDB_DIR") or context.get_trial_dir()
@@ -209,14 +281,3 @@ def _working_in(directory: str) -> Iterator[None]:
         yield
     finally:
         os.chdir(before)
-
-
-@contextlib.contextmanager
-def _impatient() -> Iterator[None]:
-    added = {name: value for name, value in _IMPATIENT.items() if name not in os.environ}
-    os.environ.update(added)
-    try:
-        yield
-    finally:
-        for name in added:
-            os.environ.pop(name, None)

@@ -1,54 +1,39 @@
 """Writes runs to MLflow, whose own records say which steps it has already."""
 
 import contextlib
-import fcntl
 import os
 import posixpath
 import re
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import Any
-from urllib.parse import quote, unquote
 
-from waypost._trackers.runs import Row, Update, absolute_path
+from waypost._trackers.runs import Row, Update
 from waypost._util.errors import UsageError
 from waypost._util.metric_values import flatten
+from waypost._worker.tracker_paths import locked_if_local
 
 KEY_TAG = "waypost.run"
 STATUSES = {"running": "RUNNING", "finished": "FINISHED", "failed": "FAILED", "stopped": "KILLED"}
 # Every row ends with this metric, so its history tells which rows have arrived whole.
 _MARKER = "training_iteration"
-_SQLITE = "sqlite:///"
 # MLflow's limits.
-_METRICS_PER_BATCH, _PARAMS_PER_BATCH, _MAX_NAME, _MAX_VALUE = 1000, 100, 250, 6000
-
-
-def absolute_uri(uri: str | os.PathLike[str], base: str | None = None) -> str:
-    """Makes a path, a file: URI or a SQLite URI independent of the working directory."""
-    uri = os.fspath(uri)
-    if uri.startswith(_SQLITE):
-        path = uri.removeprefix(_SQLITE)
-        return (
-            uri if path.startswith((":memory:", "file:")) else _SQLITE + absolute_path(path, base)
-        )
-    if uri.startswith("file:"):
-        path = unquote(re.sub(r"^file:(//(localhost(?=/))?)?", "", uri))
-        return "file://" + quote(absolute_path(path, base))
-    is_remote = re.match(r"[\w+.-]+:|databricks(-uc)?$", uri)
-    return uri if is_remote else absolute_path(uri, base)
+METRICS_PER_BATCH, _PARAMS_PER_BATCH, _MAX_NAME, _MAX_VALUE = 1000, 100, 250, 6000
 
 
 @contextlib.contextmanager
-def locked_if_local(uri: str) -> Iterator[None]:
-    """Processes that create a local store or an experiment in it at once would damage it."""
-    path = unquote(uri[7:]) if uri.startswith("file://") else uri.removeprefix(_SQLITE)
-    with contextlib.ExitStack() as stack:
-        if os.path.isabs(path):
-            os.makedirs(parent := os.path.dirname(path), exist_ok=True)
-            stack.callback(os.close, descriptor := os.open(parent, os.O_RDONLY))
-            with contextlib.suppress(OSError):  # NFS cannot lock a directory.
-                fcntl.flock(descriptor, fcntl.LOCK_EX)
+def noticing_outages() -> Iterator[None]:
+    """Raises ConnectionError for a server that is down or overloaded, as against a refusal."""
+    import mlflow
+
+    try:
         yield
+    except mlflow.MlflowException as error:
+        status = error.get_http_status_code()
+        is_remote = mlflow.get_tracking_uri().startswith(("http", "databricks"))
+        if is_remote and (status >= 500 or status == 429):
+            raise ConnectionError(str(error)) from None
+        raise
 
 
 def experiment_named(
@@ -139,6 +124,7 @@ class Options:
 
 
 class MLflowBackend:
+    @noticing_outages()
     def __init__(self, options: Options) -> None:
         import mlflow
 
@@ -156,6 +142,7 @@ class MLflowBackend:
     def is_open(self, key: str) -> bool:
         return key in self._runs
 
+    @noticing_outages()
     def write(self, update: Update) -> list[str]:
         # After a failure the run stays out, so that MLflow is asked again what has arrived.
         run = self._runs.pop(update.key, None) or self._open(update)
@@ -198,8 +185,8 @@ class MLflowBackend:
                         "Use only letters, digits, spaces and _-.:/ in names."
                     )
         # If part of a row is sent twice, MLflow's database keeps one of the equal entries.
-        for first in range(0, len(metrics), _METRICS_PER_BATCH):
-            batch = metrics[first : first + _METRICS_PER_BATCH]
+        for first in range(0, len(metrics), METRICS_PER_BATCH):
+            batch = metrics[first : first + METRICS_PER_BATCH]
             self._client.log_batch(run.id, metrics=batch, synchronous=True)
         run.last_step = rows[-1].step if rows else run.last_step
         return warnings

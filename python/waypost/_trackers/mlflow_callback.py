@@ -7,10 +7,11 @@ from collections.abc import Mapping
 from typing import Any
 
 from waypost._trackers.callback import Target, TrackerCallback
-from waypost._trackers.mlflow_backend import MLflowBackend, Options, absolute_uri
+from waypost._trackers.mlflow_backend import MLflowBackend, Options
 from waypost._trackers.runs import plain_config, require
 from waypost._trackers.secret import Secret, without_password
 from waypost._util import checks
+from waypost._worker.tracker_paths import absolute_uri
 
 
 class MLflowLoggerCallback(TrackerCallback):

@@ -16,6 +16,7 @@ _ROWS_PER_UPDATE = 500
 _GATHER_SECONDS = 0.5
 _LAST_TRIES = 2
 _MAX_BACKOFF_SECONDS = 30
+_LAST_BACKOFF_SECONDS = 1
 
 
 @dataclass
@@ -33,9 +34,16 @@ class _Run:
 
 
 class Outbox:
-    """No method but `flush` waits for the tracker."""
+    """No method but `flush` waits for the tracker.
 
-    def __init__(self, open_backend: Callable[[], Backend], variables: dict[str, str]) -> None:
+    It also waits for a server to come back, unless that has been down for `patience` seconds.
+    """
+
+    def __init__(
+        self, open_backend: Callable[[], Backend], variables: dict[str, str], patience: float
+    ) -> None:
+        self._patience = patience
+        self._down_since: float | None = None
         self._new_sender = functools.partial(Sender, open_backend, variables)
         self._sender: Sender | None = None
         self._thread: threading.Thread | None = None
@@ -141,8 +149,13 @@ class Outbox:
             if self.failures or not self._unsent:
                 pause = min(_GATHER_SECONDS * 2 ** min(self.failures, 10), _MAX_BACKOFF_SECONDS)
                 self._changed.wait_for(lambda: self._is_flushing or self._is_closed, pause)
+            if self._is_flushing and self._may_come_back():
+                self._changed.wait_for(lambda: self._is_closed, _LAST_BACKOFF_SECONDS)
             self._changed.wait_for(lambda: self._unsent or self._is_closed)
             return None if self._is_closed else next(iter(self._unsent.values()))
+
+    def _may_come_back(self) -> bool:
+        return self._down_since is not None and time.monotonic() - self._down_since < self._patience
 
     def _send(self, run: _Run) -> None:
         with self._changed:
@@ -157,9 +170,10 @@ class Outbox:
             self._warnings += reply.warnings
             self.failures = self.failures + 1 if reply.error else 0
             self.last_error = reply.error or self.last_error
+            self._down_since = (self._down_since or time.monotonic()) if reply.is_outage else None
             is_written = not (reply.error or reply.needs_all_rows)
             run.sent = run.sent + len(rows) if is_written else 0
-            run.last_tries += bool(reply.error and is_last_try)
+            run.last_tries += bool(reply.error and is_last_try and not self._may_come_back())
             if run.last_tries == _LAST_TRIES:
                 self._given_up.add(state.key)
             elif not (is_written and is_whole and run.version == version):

@@ -3,7 +3,6 @@
 import hashlib
 import importlib.util
 import json
-import os
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any, Literal, NamedTuple, Protocol
@@ -45,7 +44,10 @@ class Backend(Protocol):
         """Whether the run can take later rows. If not, it is sent again from its first row."""
 
     def write(self, update: Update) -> list[str]:
-        """Record what the tracker does not have yet, and return any warnings."""
+        """Record what the tracker does not have yet, and return any warnings.
+
+        Raises ConnectionError if the server is down.
+        """
 
 
 def run_key(experiment_id: str, trial_id: str, writer: str) -> str:
@@ -79,12 +81,3 @@ def require(library: str) -> None:
     spec = importlib.util.find_spec(library)
     if spec is None or spec.origin is None:
         raise UsageError(f"This needs {library}. Install it with: pip install {library}")
-
-
-def script_directory() -> str:
-    """Where relative paths start. A trial's own working directory is another."""
-    return os.environ.get("TUNE_ORIG_WORKING_DIR") or os.getcwd()
-
-
-def absolute_path(path: str | os.PathLike[str], base: str | None = None) -> str:
-    return os.path.abspath(os.path.join(base or script_directory(), os.path.expanduser(path)))

@@ -27,6 +27,7 @@ _MAIN = (
 @dataclass
 class Reply:
     error: str | None = None
+    is_outage: bool = False  # Whether waiting may mend the error.
     needs_all_rows: bool = False
     warnings: list[str] = field(default_factory=list)
 
@@ -83,5 +84,6 @@ def serve(descriptor: int) -> None:
             else:
                 reply = Reply(needs_all_rows=True)
         except Exception as error:
-            reply = Reply(error=f"{type(error).__name__}: {error}")
+            is_outage = isinstance(error, ConnectionError)
+            reply = Reply(f"{type(error).__name__}: {error}", is_outage)
         connection.send(reply)

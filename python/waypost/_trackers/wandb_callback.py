@@ -7,12 +7,13 @@ from typing import Any
 
 from waypost._policies.trial import Trial
 from waypost._trackers.callback import Target, TrackerCallback
-from waypost._trackers.runs import absolute_path, plain_config, require
+from waypost._trackers.runs import plain_config, require
 from waypost._trackers.secret import Secret
 from waypost._trackers.wandb_backend import WandbBackend
 from waypost._util import checks
 from waypost._util.errors import UsageError
 from waypost._util.metric_values import flatten
+from waypost._worker.tracker_paths import absolute_path
 
 _OF_MEDIA = "Only numbers are sent. To log media, call setup_wandb in the trial."
 _IGNORED = {
@@ -129,7 +130,10 @@ def read_key(api_key: str | None, api_key_file: str | None) -> str | None:
     if api_key:
         raise UsageError("Give either api_key or api_key_file, not both.")
     try:
-        with open(absolute_path(api_key_file)) as file:
-            return file.readline().strip()
-    except OSError as error:
+        with open(absolute_path(api_key_file), encoding="utf-8-sig") as file:
+            key = file.readline().strip()
+    except (OSError, UnicodeError) as error:
         raise UsageError(f"api_key_file cannot be read: {error}. Correct the path.") from None
+    if not key:
+        raise UsageError(f"api_key_file has no key. Put it on the first line of {api_key_file}.")
+    return key

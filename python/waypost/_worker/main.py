@@ -26,6 +26,7 @@ from waypost._worker.fork_safety import (
     why_fork_is_unsafe,
 )
 from waypost._worker.seeding import Seeder
+from waypost._worker.tracker_paths import share_relative_stores
 from waypost._worker.trial import run_trial
 
 # A template has no trial to warn through, so its warnings wait here for the workers.
@@ -57,6 +58,8 @@ def main(role: str, argument: str) -> NoReturn:
     index = payloads.load_index()
     spawned_children.prepare(_core.PAYLOAD_DESCRIPTOR)
     relaunch.forbid(index.script.argv, index.script.file)
+    if index.chdir:
+        share_relative_stores()
     if role == "worker":
         payload, seeder = _load_payload(index), Seeder()
     else:

@@ -4,11 +4,10 @@ import os
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from waypost._trackers.mlflow_backend import absolute_uri
 from waypost._trackers.mlflow_callback import MLflowLoggerCallback
-from waypost._trackers.runs import absolute_path
 from waypost._trackers.wandb_callback import WandbLoggerCallback
 from waypost._ui.cli.yaml_nodes import Node
+from waypost._worker.tracker_paths import absolute_path, absolute_uri
 
 
 def _wandb(
