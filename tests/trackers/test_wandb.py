@@ -185,6 +185,9 @@ def test_bad_arguments_are_refused_or_reported(caplog, monkeypatch):
     assert caplog.text == ""
     WandbLoggerCallback(id="same")
     assert "ignores id" in caplog.text
+    monkeypatch.setattr("wandb.__version__", "0.27.0")
+    with pytest.raises(ValueError, match="upgrade wandb"):
+        setup_wandb()
     monkeypatch.setitem(sys.modules, "wandb", None)
     with pytest.raises(ValueError, match="pip install wandb"):
         WandbLoggerCallback()

@@ -207,6 +207,11 @@ def setup_wandb(
     require("wandb")
     import wandb
 
+    if [int(part) for part in wandb.__version__.split(".")[:2]] < [0, 32]:
+        raise UsageError(
+            f"setup_wandb needs wandb 0.32 or newer, since {wandb.__version__} may wait for a dead "
+            "server forever. Run: pip install --upgrade wandb"
+        )
     context = get_context()
     if rank_zero_only and context.get_world_rank() != 0:
         return wandb.init(mode="disabled")
