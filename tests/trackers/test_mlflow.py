@@ -257,6 +257,19 @@ def test_setup_mlflow_continues_a_run_and_ends_it_in_a_reused_worker(fit, proxy,
     assert (good.info.run_name, good.data.params, good.data.tags["a"]) == ("x7", {"x": "7"}, "b")
 
 
+def test_the_run_ends_even_if_the_trial_swallows_its_stop(fit, proxy, client, name):
+    uri = proxy.uri
+
+    def own(config):
+        setup_mlflow(tracking_uri=uri, experiment_name=name, create_experiment_if_not_exists=True)
+        while True:
+            with contextlib.suppress(BaseException):
+                tune.report({"score": 1})
+
+    assert not fit(own, {"x": 1}, stop={"training_iteration": 2}).errors
+    assert [each.info.status for each in mlflow_runs(client, name)] == ["FINISHED"]
+
+
 def test_a_relative_store_is_shared_by_all_trials(fit, tmp_path, name):
     import mlflow
 

@@ -15,7 +15,14 @@ from waypost._script import import_watch, rank_variables, relaunch
 from waypost._util import user_warnings
 from waypost._util.errors import ProgramError
 from waypost._util.trial_error import describe_exception
-from waypost._worker import failures, inherited_exit, open_files, spawned_children, warm_up
+from waypost._worker import (
+    failures,
+    inherited_exit,
+    open_files,
+    spawned_children,
+    trial_end,
+    warm_up,
+)
 from waypost._worker import payload as payloads
 from waypost._worker.class_session import clean_up_kept
 from waypost._worker.command import Command
@@ -165,6 +172,7 @@ def _warm_up(seeder: Seeder) -> None:
 
 def _run_trials(client: _core.TrialClient, payload: payloads.Payload, seeder: Seeder) -> None:
     def finish_and_exit(error: dict[str, Any] | None, *, returned: bool = False) -> NoReturn:
+        trial_end.run(failed=error is not None)  # A stopped trial may exit without unwinding.
         error = error and failures.with_cause(error, client)
         # The agent is told first, so that a crash while exiting does not undo a finished trial.
         client.finish(error, returned=returned, stay=False)
