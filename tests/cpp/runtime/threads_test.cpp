@@ -3,6 +3,7 @@
 
 #include <cstdlib>
 #include <filesystem>
+#include <thread>
 
 #include "cluster/agent_server.h"
 #include "cluster/cluster_executor.h"
@@ -144,8 +145,9 @@ TEST_F(RealThreads, AJournalIsSyncedWhileItGrows) {
   MemoryFileSystem disk;
   // Relaxed, so that the test adds no ordering that the journal lacks.
   std::atomic<int> syncs = 0;
-  disk.before_change = [&, own = ::gettid()](std::string_view /*call*/, const std::string& path) {
-    if (::gettid() != own && path.ends_with(".jsonl"))
+  disk.before_change = [&, own = std::this_thread::get_id()](std::string_view /*call*/,
+                                                             const std::string& path) {
+    if (std::this_thread::get_id() != own && path.ends_with(".jsonl"))
       syncs.fetch_add(1, std::memory_order_relaxed);
     return true;
   };
