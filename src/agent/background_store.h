@@ -36,6 +36,8 @@ class BackgroundStore final : public PendingCheckpoints {
 
   // Takes a pending checkpoint, and returns its handle.
   std::uint64_t add(PendingCheckpoint pending);
+  // Every later handle is greater.
+  std::uint64_t newest_handle() const { return next_handle_; }
   void join(std::uint64_t whole, std::uint64_t part, std::size_t rank) override;
   void discard(std::uint64_t handle) override;
   // Runs Store::hand_over in the background.

@@ -73,7 +73,8 @@ void NodeAgent::prepare(const command::StartTrial& start, const std::function<vo
   if (start.restore) {
     // The lease stops the bucket's cache from evicting the checkpoint while the trial may read it.
     if (directory_.bucket() != nullptr) {
-      restore_leases_[start.trial] = std::make_unique<Lease>(directory_.fs(), path);
+      restore_leases_[start.trial] = {std::make_unique<Lease>(directory_.fs(), path),
+                                      store_.newest_handle()};
     }
     if (auto [snapshots, cursor] = store_.find_kept(*start.restore);
         !snapshots.empty() && start.from_memory) {
@@ -173,19 +174,23 @@ void NodeAgent::forget(std::size_t trial) {
 }
 
 void NodeAgent::write(command::WriteCheckpoint command, const EventSink& done) {
-  store_.commit(command.handle, directory_.trial_path(command.directory), command.checkpoint,
-                std::move(command.about),
-                [this, done, trial = command.trial, began = system_clock().steady()](
-                    const Commit& commit, const std::optional<Error>& error) {
-                  if (error) {
-                    done(event::WriteFailed{trial, error->what()});
-                    return;
-                  }
-                  // With a checkpoint of its own, the trial is done with the one it resumed from.
-                  restore_leases_.erase(trial);
-                  const double seconds = system_clock().steady() - began;
-                  done(event::Written{trial, commit.name, commit.footprint, seconds});
-                });
+  store_.commit(
+      command.handle, directory_.trial_path(command.directory), command.checkpoint,
+      std::move(command.about),
+      [this, done, trial = command.trial, handle = command.handle, began = system_clock().steady()](
+          const Commit& commit, const std::optional<Error>& error) {
+        if (error) {
+          done(event::WriteFailed{trial, error->what()});
+          return;
+        }
+        // With a checkpoint of its own, the attempt is done with the one it resumed from.
+        if (const auto held = restore_leases_.find(trial);
+            held != restore_leases_.end() && handle > held->second.earlier_handle) {
+          restore_leases_.erase(held);
+        }
+        const double seconds = system_clock().steady() - began;
+        done(event::Written{trial, commit.name, commit.footprint, seconds});
+      });
 }
 
 }  // namespace waypost

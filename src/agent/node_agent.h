@@ -64,6 +64,11 @@ class NodeAgent {
   std::string path_of(const command::Restore& restore) const;
 
  private:
+  struct RestoreLease {
+    std::unique_ptr<Lease> lease;
+    std::uint64_t earlier_handle = 0;  // The handles up to this one belong to earlier attempts.
+  };
+
   Value start_message(const command::StartTrial& start, const NodeRanks& node_ranks,
                       std::size_t rank, const WorkerKind& kind) const;
 
@@ -74,7 +79,7 @@ class NodeAgent {
   BackgroundStore store_;
   std::multimap<std::size_t, std::shared_ptr<TrialSession>> sessions_;
   std::set<std::size_t> preparing_;
-  std::map<std::size_t, std::unique_ptr<Lease>> restore_leases_;
+  std::map<std::size_t, RestoreLease> restore_leases_;
   WorkerPool workers_;
 };
 

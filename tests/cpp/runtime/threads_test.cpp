@@ -11,6 +11,7 @@
 #include "driver/local_executor.h"
 #include "manager/manager.h"
 #include "simulator/fake_world.h"
+#include "support/service_store.h"
 #include "support/store_support.h"
 #include "support/tiny_worker.h"
 
@@ -119,6 +120,43 @@ TEST_F(RealThreads, ASearchRunsOnNodesWithAndWithoutItsDirectory) {
   });
   run_to_the_end(std::move(options));
   EXPECT_THAT(fs.list(root + "/cache/trials"), testing::Not(IsEmpty()));
+}
+
+TEST_F(RealThreads, AnEarlierAttemptsWriteLeavesTheLeaseOfTheNextOne) {
+  Poller poller;
+  Console console;
+  DiskFullMonitor disk_monitor(console);
+  Service service;  // Only a bucket's cache has such leases.
+  const ExperimentDirectory cache(
+      fs, root,
+      std::make_shared<Bucket>(std::make_unique<ServiceStore>(service, system_clock()),
+                               system_clock(), root, "s3://none"));
+  Store store(fs, system_clock(), root, {[] {}, [] {}});
+  store.sweep();
+  make_directories(fs, cache.trial_path("clone"));
+  make_directories(fs, cache.trial_path("donor"));
+  BufferPool pool(1U << 24U);
+  const Bytes model({1000});
+  const std::string name =
+      store.commit(model.snapshot(pool), cache.trial_path("donor"), 0, {}).name;
+  const std::string donors = join_path(cache.trial_path("donor"), name);
+
+  NodeAgent agent(poller, console, disk_monitor, cache, store,
+                  AgentSettings::parse(population(two_cpus()).settings), {tiny_program()});
+  const auto write = [&](std::size_t checkpoint, std::uint64_t handle) {
+    agent.write(
+        {.directory = "clone", .checkpoint = checkpoint, .handle = handle},
+        [](const Event& event) { EXPECT_TRUE(std::holds_alternative<event::Written>(event)); });
+    while (!agent.idle()) poller.poll(0.01);
+  };
+  const std::uint64_t earlier = agent.store().add(model.snapshot(pool));
+  agent.prepare(
+      {.restore = command::Restore{"donor", 0, name}}, {},
+      [](const std::optional<Event>& failure, const auto& /*from*/) { EXPECT_FALSE(failure); });
+  write(0, earlier);
+  EXPECT_FALSE(store.remove(donors));
+  write(1, agent.store().add(model.snapshot(pool)));
+  EXPECT_TRUE(store.remove(donors));
 }
 
 TEST_F(RealThreads, AManagerSavesForSeveralThreadsWhileTheyRead) {
