@@ -97,7 +97,7 @@ void bind_workers(nb::module_& module) {
     return descriptor;
   });
   module.def("die_with_parent", die_with_parent);
-  module.def("obey_only_parents_termination", obey_only_parents_termination);
+  module.def("obey_only_termination_from", obey_only_termination_from);
   module.def("supervise", [](const std::string& spawn_reason) {
     return to_python(supervise(fork_interpreter, spawn_reason));
   });

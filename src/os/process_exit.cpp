@@ -26,11 +26,13 @@ ProcessExit process_exit_of(const siginfo_t& ended) {
           status == SIGTERM || status == SIGINT || status == SIGUSR1 || status == SIGHUP};
 }
 
-void obey_only_parents_termination() {
+void obey_only_termination_from(int pid) {
+  static volatile std::sig_atomic_t obeyed = 0;
+  obeyed = pid;
   struct sigaction action{};
   action.sa_flags = SA_SIGINFO | SA_RESTART;
   action.sa_sigaction = [](int /*number*/, siginfo_t* info, void* /*context*/) {
-    if (info->si_pid == ::getppid()) ::_exit(0);
+    if (info->si_pid == obeyed) ::_exit(0);
   };
   ::sigaction(SIGTERM, &action, nullptr);
 }

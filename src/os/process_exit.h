@@ -14,8 +14,8 @@ struct ProcessExit {
 // Interprets the result of waitid.
 ProcessExit process_exit_of(const siginfo_t& ended);
 
-// Has this process exit at its parent's SIGTERM, and ignore that of any other process. The programs
+// Has this process exit at the SIGTERM of that one, and ignore any other's. The programs
 // that it starts are not affected.
-void obey_only_parents_termination();
+void obey_only_termination_from(int pid);
 
 }  // namespace waypost

@@ -1,23 +1,17 @@
 """Delays the signals that end a job, so that a trial or a run has time to save."""
 
-import functools
 import os
 import signal
 import sys
 import threading
 from collections.abc import Callable
-from types import FrameType
 from typing import Any
 
-from waypost import _core
 from waypost._util.environment import seconds_in
 from waypost._util.threads import is_main_thread
+from waypost._worker import child_signals
 
 _DEFERRED = (signal.SIGTERM, signal.SIGUSR1, signal.SIGHUP)
-_LOADER_MODULES = (
-    "torch.utils.data.dataloader",
-    "torchdata.stateful_dataloader.stateful_dataloader",
-)
 # Slurm and Kubernetes wait 30 s after SIGTERM by default.
 _DEFAULT_DEADLINE_SECONDS = 25
 
@@ -36,7 +30,7 @@ class SignalDeferral:
         self._expired = False
         self._replaced: dict[int, Any] = {}
         if is_main_thread():
-            _reset_handlers_in_children()
+            child_signals.protect(_deferred_signals)
             for number in _DEFERRED:
                 handler = signal.getsignal(number)
                 if handler == signal.SIG_DFL or (seconds is None and callable(handler)):
@@ -77,40 +71,6 @@ def _deferred_signals() -> list[int]:
         for number in _DEFERRED
         if isinstance(getattr(signal.getsignal(number), "__self__", None), SignalDeferral)
     ]
-
-
-def _reset_in_child() -> None:
-    """Restore SIGTERM, with which pools end their processes. The others are for the trial alone."""
-    deferred = _deferred_signals()
-    for number in deferred:
-        signal.signal(number, signal.SIG_DFL if number == signal.SIGTERM else signal.SIG_IGN)
-    if signal.SIGTERM in deferred and _is_loader_worker():
-        _protect_loader_worker()
-
-
-def _is_loader_worker() -> bool:
-    frame: FrameType | None = sys._getframe()
-    while frame and frame.f_globals.get("__name__") not in _LOADER_MODULES:
-        frame = frame.f_back
-    return frame is not None
-
-
-def _protect_loader_worker() -> None:
-    """torchrun and Slurm signal every process, and a loader's dead worker would fail the step."""
-    handling: Any = sys.modules["torch.utils.data._utils.signal_handling"]
-    set_torch_handlers = handling._set_worker_signal_handlers
-
-    def set_handlers() -> None:
-        set_torch_handlers()
-        _core.obey_only_parents_termination()
-
-    _core.obey_only_parents_termination()
-    handling._set_worker_signal_handlers = set_handlers
-
-
-@functools.cache
-def _reset_handlers_in_children() -> None:
-    os.register_at_fork(after_in_child=_reset_in_child)
 
 
 def exit_deadline_s() -> float:

@@ -3,7 +3,6 @@
 import collections
 import dataclasses
 import enum
-import itertools
 import random
 
 import numpy as np
@@ -106,7 +105,7 @@ def test_load_into_takes_a_whole_module_and_the_random_module():
         (Box(mean=np.ones(3)), Box(mean=np.zeros(2)), r"'x/mean' has the shape \(2,\)"),
         (torch.nn.Linear(3, 1), torch.nn.Linear(2, 1), "'x/weight' has the shape"),
         ([1], collections.deque(), "'x' is a deque, and in the checkpoint a list"),
-        (Box(ids=itertools.count(5)), Box(ids=(IDS := itertools.count())), "'x/ids' cannot be"),
+        (Box(ids=map(int, [5])), Box(ids=(IDS := map(int, [0]))), "'x/ids' cannot be"),
     ],
 )
 def test_load_into_refuses_by_name_and_changes_nothing(saved, live, words):

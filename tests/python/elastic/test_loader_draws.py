@@ -22,6 +22,9 @@ class Jitter:
     def __init__(self):
         self.generators = np.random.default_rng(), random.Random(), torch.Generator()
 
+    def __reduce__(self):
+        return Jitter, ()  # torch cannot send its own generator to a worker that is not a fork.
+
     def __call__(self):
         of_numpy, of_python, of_torch = self.generators
         return [of_numpy.random(), of_python.random(), torch.rand((), generator=of_torch).item()]
@@ -73,10 +76,11 @@ def test_ranks_and_seeds_draw_apart_and_the_callers_generators_are_left_alone(mo
     assert (random.getstate(), data.transforms[0].generators[1].getstate()) == before[1:]
 
 
-def test_a_worker_init_fn_gets_the_dataset_itself():
-    def add_transform(worker):
-        torch.utils.data.get_worker_info().dataset.transforms = [Jitter()]
+def add_transform(worker):
+    torch.utils.data.get_worker_info().dataset.transforms = [Jitter()]
 
+
+def test_a_worker_init_fn_gets_the_dataset_itself():
     def build():
         data = Augmented()
         del data.transforms

@@ -367,33 +367,72 @@ def test_a_signal_saves_when_the_step_ends_and_exits_with_its_number(script, tmp
 
 
 @pytest.mark.slow(seconds=8)
-def test_a_signal_to_a_loaders_workers_too_saves_in_mid_epoch(script, tmp_path):
-    start = script("""
-        import os, sys, torch, waypost
-        from waypost import elastic
-        from waypost._single_run import run as limits
-        limits._LONG_STEP_BATCHES, limits._LONG_STEP_SECONDS = 2, 0
-        seen = []
-        loader = elastic.DataLoader(range(40), 4, shuffle=True, num_workers=1)
-        config = waypost.CheckpointConfig(checkpoint_frequency=1, keep_every=1)
-        with waypost.CheckpointManager("run", config) as run:
-            run.track(loader=loader, seen=seen)
-            for epoch in run.steps(2):
-                for batch in loader:
-                    seen += batch.tolist()
-                    run.report({"seen": len(seen)})
-                    if len(seen) == 52:
-                        os.killpg(0, signal.SIGTERM)
-                        (worker,) = torch.multiprocessing.active_children()
-                        worker.join(0.3)
-        assert sorted(seen) == sorted([*range(40)] * 2)
+@pytest.mark.parametrize("method", ["fork", "forkserver", "spawn"])
+def test_a_signal_to_a_loaders_workers_too_saves_in_mid_epoch(script, tmp_path, method):
+    start = script(f"""
+        import multiprocessing, os, waypost
+
+        def main():
+            from waypost import elastic
+            from waypost._single_run import run as limits
+            limits._LONG_STEP_BATCHES, limits._LONG_STEP_SECONDS = 2, 0
+            multiprocessing.set_start_method({method!r})
+            seen = []
+            loader = elastic.DataLoader(
+                range(40), 4, shuffle=True, num_workers=1, persistent_workers=True
+            )
+            config = waypost.CheckpointConfig(checkpoint_frequency=1, keep_every=1)
+            with waypost.CheckpointManager("run", config) as run:
+                run.track(loader=loader, seen=seen)
+                for epoch in run.steps(2):
+                    for batch in loader:
+                        seen += batch.tolist()
+                        run.report(dict(seen=len(seen)))
+                        if len(seen) == 52:
+                            os.system("kill -TERM 0")  # As from a scheduler, and not the parent.
+                            (worker,) = multiprocessing.active_children()
+                            worker.join(0.3)
+                            assert worker.is_alive()
+            assert sorted(seen) == sorted([*range(40)] * 2)
+
+        if __name__ == "__main__":
+            main()
     """)
     output_of(start(start_new_session=True), 128 + signal.SIGTERM)
     manager = CheckpointManager(tmp_path / "run")
     assert [len(each.to_dict()["seen"]) for each in (manager.at(1), manager.latest())] == [40, 52]
+    if method == "fork":
+        output_of(start())
+        assert [row["seen"] for row in manager.history()] == list(range(4, 81, 4))
+        assert kept_steps(tmp_path / "run") == [1, 2]
+
+
+@pytest.mark.parametrize("method", ["fork", "forkserver", "spawn"])
+def test_other_children_can_still_be_terminated_during_a_run_and_after_it(script, method):
+    start = script(f"""
+        import multiprocessing, signal, time, waypost
+
+        def wait(has_begun):
+            has_begun.set()
+            time.sleep(600)
+
+        def check():
+            context = multiprocessing.get_context({method!r})
+            child = context.Process(target=wait, args=[has_begun := context.Event()])
+            child.start()
+            has_begun.wait()
+            child.terminate()
+            child.join()
+            assert child.exitcode == -signal.SIGTERM
+
+        if __name__ == "__main__":
+            with waypost.CheckpointManager("run") as run:
+                run.track(state=[])
+                for step in run.steps(1):
+                    check()
+            check()
+    """)
     output_of(start())
-    assert [row["seen"] for row in manager.history()] == list(range(4, 81, 4))
-    assert kept_steps(tmp_path / "run") == [1, 2]
 
 
 def test_a_step_that_accumulates_over_an_endless_loader_is_saved_whole(tmp_path):

@@ -1,6 +1,5 @@
 """`check_resume`, and the warnings of state that a resume would lose."""
 
-import itertools
 import random
 import subprocess
 import sys
@@ -163,7 +162,7 @@ def test_a_baseline_is_in_the_history_once_wherever_the_loop_is(fit, keeps_score
 @pytest.mark.parametrize("is_shared", [False, True])
 def test_what_cannot_come_back_in_place_is_refused_if_other_code_holds_it(fit, capsys, is_shared):
     def train(config):
-        state = {"ids": itertools.count()}
+        state = {"ids": map(int, range(9))}
         held = state["ids"] if is_shared else None
         tune.track(state=state)
         for _ in tune.steps(2):

@@ -21,8 +21,8 @@ from waypost._script.module_watch import watch
 from waypost._script.own_code import file_of, is_own_file
 
 _MAX_PARTS = 1000
-# These members of a class follow from the others, or from its place in the file.
-_DERIVED_MEMBERS = ("_abc_impl", "_value2member_map_", "_waypost_parameters")
+# These members of a class follow from the others or from its place in the file, or annotate it.
+_DERIVED_MEMBERS = ("_abc_impl", "_value2member_map_", "_waypost_parameters", "__annotate_func__")
 
 
 class Walk(Values):

@@ -1,4 +1,4 @@
-"""A stand-in for CUDA, on which `torch.ones(3, device="cuda:1")` works with a CPU build of torch.
+"""A stand-in for CUDA, on which `torch.ones(3, device="cuda:1")` works without a GPU.
 
 It is as unkind as CUDA may be. Work on a stream runs only when something waits for it, and until
 then new memory holds NaN. Each device counts its own memory, and keeps freed blocks by stream.
@@ -108,6 +108,9 @@ def _replace_functions(patch, runtime):
                 patch.setattr(module, name, function)
     has_context = lambda index: runtime.devices[index].has_context  # noqa: E731
     patch.setattr(torch._C, "_cuda_hasPrimaryContext", has_context, raising=False)
+    # A CUDA build of torch would go through these to the real driver.
+    patch.setattr(torch._C, "_accelerator_getAccelerator", lambda: None, raising=False)
+    patch.setattr(torch.backends.cudnn, "is_acceptable", lambda tensor: False)
     patch.setattr(threading.Thread, "join", join_and_release)
     patch.setattr(torch.distributed, "all_reduce", queue_all_reduce)
 
