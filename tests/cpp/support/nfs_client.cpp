@@ -149,10 +149,11 @@ std::unique_ptr<File> NfsClient::open_to_append(const std::string& path) {
 }
 
 std::unique_ptr<File> NfsClient::open(const std::string& path) {
-  const std::scoped_lock lock(server_.mutex);
+  std::unique_lock lock(server_.mutex);
   const std::optional<Inode> inode = resolve(path, Fetch::kAlways);
   if (!inode) return nullptr;
   auto file = std::make_unique<Handle>(*this, *inode, path);
+  lock.unlock();  // The hook acts as another host, which takes its own locks first.
   if (after_open.second && path.ends_with(after_open.first)) std::exchange(after_open, {}).second();
   return file;
 }
