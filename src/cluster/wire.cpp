@@ -99,7 +99,7 @@ Value encode(Event event) {
 }
 
 Event decode_event(Value message) {
-  Event event = blank_alternative<Event>(message.at("kind").count());
+  auto event = blank_alternative<Event>(message.at("kind").count());
   Value packed = message.take("fields");
   std::visit([&](auto& any) { unpack(packed, any); }, event);
   return event;

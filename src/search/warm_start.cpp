@@ -73,9 +73,7 @@ void WarmStart::choose_starting_points(const std::vector<Cube::Point>& candidate
   const std::vector<GaussianProcess::Sample> samples = samples_at(cube_.axes(), candidates);
   std::vector<std::vector<double>> values;
   values.reserve(models_.size());
-  for (std::size_t search = 0; search < models_.size(); ++search) {
-    values.push_back(models_[search].first_means(samples));
-  }
+  for (const GaussianProcess& model : models_) values.push_back(model.first_means(samples));
   std::vector<double> reached(models_.size(), -10);
   while (starting_points_.size() < kStartingPoints) {
     std::pair<double, std::size_t> best{0, 0};
@@ -108,8 +106,8 @@ WarmStart::Guide WarmStart::guide_for(const std::vector<LearningCurve>& curves) 
   constexpr double kPriorCorrelation = 0.5;
   const auto count = static_cast<double>(scores.size());
   std::vector<double> weights;
-  for (std::size_t search = 0; search < models_.size(); ++search) {
-    const double correlation = rank_correlation(models_[search].first_means(samples), scores);
+  for (const GaussianProcess& model : models_) {
+    const double correlation = rank_correlation(model.first_means(samples), scores);
     const double trust =
         (count * correlation + kPriorTrials * kPriorCorrelation) / (count + kPriorTrials);
     weights.push_back(std::pow(std::max(trust, 0.0) / kPriorCorrelation, 2));
