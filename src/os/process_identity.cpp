@@ -18,7 +18,8 @@ struct ProcessStatus {
 };
 
 ProcessStatus read_status(std::int64_t pid) {
-  const std::string line = read_kernel_file(text("/proc/{}/stat", pid));
+  // qemu makes up an emulated process's own /proc/PID/stat, with another start for each thread.
+  const std::string line = read_kernel_file(text("/proc/{0}/task/{0}/stat", pid));
   // The command name before ')' may itself hold spaces.
   const std::vector<std::string_view> fields =
       split(std::string_view(line).substr(line.rfind(')') + 1), ' ');
