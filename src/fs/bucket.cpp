@@ -19,6 +19,7 @@ constexpr double kFirstPauseSeconds = 0.05;
 constexpr double kLongestPauseSeconds = 4;
 // A call that has failed or gone unanswered for this long is reported as an outage.
 constexpr double kOutageSeconds = 3;
+constexpr double kSecondsBetweenCauses = 60;
 // A transfer of more bytes may take long on a store that works.
 constexpr std::uint64_t kQuickBytes = 1U << 20U;
 constexpr std::size_t kQuickDeletions = 100;
@@ -77,12 +78,33 @@ double Bucket::patience() const {
   return retries_cancelled_ ? std::min(usual, kBriefRetrySeconds) : usual;
 }
 
-void Bucket::note_outage(Request& request, std::string_view state, std::string_view detail) {
-  if (std::exchange(request.is_troubled, true)) return;
+// Returns whether the outage begins with this request.
+bool Bucket::join_outage(Request& request) {
+  if (std::exchange(request.is_troubled, true)) return false;
   ++troubled_requests_;
-  if (in_outage_.exchange(true)) return;
-  notify(text("{} is {}, and Waypost keeps trying for up to {:g} s: {}", url_, state,
-              timeout_ > 0 ? timeout_.load() : kRetrySeconds, detail));
+  return !in_outage_.exchange(true);
+}
+
+// A later cause may be one that the user must act on, such as an ended login. But a cause may name
+// its request, and so differ every time.
+bool Bucket::is_new_cause(std::string_view cause, bool begins_outage) {
+  const std::scoped_lock lock(mutex_);
+  const double now = clock_.steady();
+  if (!begins_outage && (cause == shown_cause_ || now < next_cause_at_)) return false;
+  shown_cause_ = cause;
+  next_cause_at_ = cause.empty() ? now : now + kSecondsBetweenCauses;
+  return true;
+}
+
+// `cause` is empty if the store has given no answer.
+void Bucket::note_outage(Request& request, std::string_view cause) {
+  const bool begins = join_outage(request);
+  if ((cause.empty() && !begins) || !is_new_cause(cause, begins)) return;
+  notify(text(
+      "{} is {}, and Waypost keeps trying for up to {:g} s: {}", url_,
+      cause.empty() ? "not answering" : "failing", timeout_ > 0 ? timeout_.load() : kRetrySeconds,
+      cause.empty() ? text("a request to {} {} is waiting.", request.action, url_of(request.path))
+                    : std::string(cause)));
 }
 
 void Bucket::give_up(Request& request, double waited, std::string_view cause) {
@@ -124,10 +146,7 @@ void Bucket::check_on(Request& request, const ObjectStore::Progress& progress) {
     if (!request.has_failed) request.waiting_since = answered_at_;
     return;
   }
-  if (now - quiet_since >= kOutageSeconds) {
-    note_outage(request, "not answering",
-                text("a request to {} {} is waiting.", request.action, url_of(request.path)));
-  }
+  if (now - quiet_since >= kOutageSeconds) note_outage(request, "");
   if (now - std::max(request.waiting_since, link_moved_at_.load()) >= patience()) {
     give_up(request, now - request.waiting_since, kNoAnswer);
   }
@@ -148,7 +167,7 @@ void Bucket::pause_before_retry(Request& request, const Error& error) {
     if (waited >= patience() || (!has_answered_ && waited >= kBriefRetrySeconds)) {
       give_up(request, waited, error.what());
     }
-    if (waited >= kOutageSeconds) note_outage(request, "failing", error.what());
+    if (waited >= kOutageSeconds) note_outage(request, error.what());
     clock_.sleep(std::min(left, kSleepSliceSeconds));
     left -= kSleepSliceSeconds;
   }

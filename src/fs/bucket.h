@@ -30,7 +30,7 @@ class Bucket {
   // Returns the object's URL, for messages.
   std::string url_of(const std::string& path) const { return url_ + "/" + key_of(path); }
   BucketUploads& uploads() { return uploads_; }
-  // `notify` is called once when an outage begins and once when it ends, on any thread.
+  // `notify` is called when an outage begins, changes its cause and ends, on any thread.
   void on_outage(std::function<void(const std::string&)> notify);
   // Gives even the first call the full time for retries.
   void presume_reachable() { has_answered_ = true; }
@@ -68,7 +68,9 @@ class Bucket {
   void pause_before_retry(Request& request, const Error& error);
   void check_on(Request& request, const ObjectStore::Progress& progress);
   double patience() const;
-  void note_outage(Request& request, std::string_view state, std::string_view detail);
+  bool join_outage(Request& request);
+  bool is_new_cause(std::string_view cause, bool begins_outage);
+  void note_outage(Request& request, std::string_view cause);
   [[noreturn]] void give_up(Request& request, double waited, std::string_view cause);
   void notify(const std::string& message);
 
@@ -80,11 +82,13 @@ class Bucket {
   std::string cache_;
   std::string url_;
   BucketUploads uploads_{clock_};
-  std::mutex mutex_;  // Guards the next three.
+  std::mutex mutex_;  // Guards the next five.
   // By path, the steady time of the next allowed write. Times that have passed may be left out.
   std::map<std::string, double> writable_at_;
   double pruned_at_ = -HUGE_VAL;
   std::function<void(const std::string&)> notify_;
+  std::string shown_cause_;
+  double next_cause_at_ = -HUGE_VAL;
   std::atomic<bool> has_answered_ = false;
   std::atomic<bool> retries_cancelled_ = false;
   std::atomic<bool> in_outage_ = false;

@@ -18,7 +18,9 @@ struct Service {
   std::size_t bytes_written = 0;
   std::size_t early_rewrites = 0;
   bool is_down = false;
+  std::function<void()> before_request;
   std::function<void()> after_listing;
+  ObjectStore::Check check_on_request;
   std::string key_to_delay;  // The next write to it fails, and is kept in `delayed`.
   std::string delayed;
 };
@@ -27,6 +29,7 @@ class ServiceStore final : public ObjectStore {
  public:
   ServiceStore(Service& service, Clock& clock) : service_(service), clock_(clock) {}
 
+  void while_waiting(const Check& check) override { service_.check_on_request = check; }
   double seconds_between_writes() const override { return 1; }
   std::optional<std::string> get(const std::string& key) override {
     const auto lock = request();
@@ -72,6 +75,7 @@ class ServiceStore final : public ObjectStore {
  private:
   [[noreturn]] static void reject(const std::string& key) { refuse("Cannot reach {}.", key); }
   std::unique_lock<std::mutex> request() {
+    if (service_.before_request) service_.before_request();
     std::unique_lock lock(service_.mutex);
     if (service_.is_down) reject("the service");
     ++service_.requests;
