@@ -14,15 +14,11 @@ from typing import Any
 
 from waypost import _core
 from waypost._script import import_watch
+from waypost._worker import spawn_hook
 
 _LOADER_MODULES = (
     "torch.utils.data.dataloader",
     "torchdata.stateful_dataloader.stateful_dataloader",
-)
-# A new interpreter runs this as it unpickles its instructions, before it has the parent's path.
-_PROGRAM = (
-    "import sys; sys.path[:] = path; "
-    "from waypost._worker.child_signals import enter_spawned; enter_spawned(*arguments)"
 )
 
 Deferred = Callable[[], list[int]]
@@ -75,20 +71,12 @@ def _is_starting_a_loader() -> bool:
     return frame is not None
 
 
-class _Entry:
-    def __init__(self, deferred: list[int]) -> None:
-        self._arguments = deferred, os.getpid() if _is_starting_a_loader() else None, _ever_blocked
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        return exec, (_PROGRAM, {"path": sys.path, "arguments": self._arguments})
-
-
 def _patch_spawn(deferred: Deferred, spawn: Any) -> None:
     """A new interpreter begins with the signals blocked, until its entry has set their handlers.
 
     The fork server has no entry, and so outlives them. Its workers would leave if it did not.
     """
-    usual_start, usual_data = spawn.util.spawnv_passfds, spawn.get_preparation_data
+    usual_start = spawn.util.spawnv_passfds
 
     @functools.wraps(usual_start)
     def spawnv_passfds(*arguments: Any) -> Any:
@@ -99,10 +87,13 @@ def _patch_spawn(deferred: Deferred, spawn: Any) -> None:
         finally:
             signal.pthread_sigmask(signal.SIG_SETMASK, before)
 
-    @functools.wraps(usual_data)
-    def get_preparation_data(name: str) -> dict[str, Any]:
+    def with_entry(usual: dict[str, Any]) -> dict[str, Any]:
         _ever_blocked.update(numbers := deferred())  # The data is made before the process is.
-        entry = {"waypost_signals": _Entry(numbers)} if _ever_blocked else {}
-        return {**entry, **usual_data(name)}
+        if not _ever_blocked:
+            return usual
+        owner = os.getpid() if _is_starting_a_loader() else None
+        entry = spawn_hook.Call(enter_spawned, numbers, owner, _ever_blocked)
+        return {"waypost_signals": entry, **usual}
 
-    spawn.util.spawnv_passfds, spawn.get_preparation_data = spawnv_passfds, get_preparation_data
+    spawn.util.spawnv_passfds = spawnv_passfds
+    spawn_hook.edit_instructions(spawn, with_entry)
