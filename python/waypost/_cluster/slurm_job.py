@@ -3,7 +3,6 @@
 import math
 import os
 import re
-import subprocess
 from collections.abc import Mapping
 from dataclasses import dataclass
 
@@ -95,6 +94,8 @@ def job_name_for_commands() -> str:
 
 
 def output_of(*command: str) -> str:
+    import subprocess  # Every search imports this module, and few run a command.
+
     done = subprocess.run(command, capture_output=True, text=True, stdin=subprocess.DEVNULL)
     if done.returncode != 0:
         raise WaypostError(f"`{' '.join(command)}` failed: {done.stderr.strip()}")

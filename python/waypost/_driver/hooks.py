@@ -3,12 +3,11 @@
 import dataclasses
 import os
 from collections.abc import Callable
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from waypost import _core
 from waypost._checkpoint import Checkpoint
 from waypost._driver.hosting import user_code
-from waypost._driver.hosting.host import Host
 from waypost._driver.hosting.policy import has_been_used
 from waypost._driver.plan import Plan
 from waypost._driver.stored_space import settle_space
@@ -17,6 +16,9 @@ from waypost._space.codec import bind_config, compute_config, tags_in
 from waypost._util.errors import UsageError
 from waypost._worker.payload import INITIAL_CHECKPOINT
 from waypost._worker.resources import plain_resources
+
+if TYPE_CHECKING:
+    from waypost._driver.hosting.host import Host
 
 Hook = Callable[[Any], Any]
 
@@ -97,6 +99,8 @@ class Hooks:
     def _prepare(self, settings: dict[str, Any]) -> None:
         plan = self._plan
         if plan.code.names():
+            from waypost._driver.hosting.host import Host  # It is slow to import.
+
             if self._is_fresh or not plan.resume:
                 user_code.store(self._pickled, plan.path)
             callbacks = [*plan.code.callbacks, *plan.own_callbacks]

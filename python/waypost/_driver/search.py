@@ -31,6 +31,7 @@ from waypost._util.errors import UsageError, WaypostError
 from waypost._util.log import logger
 from waypost._worker import function_code, payload
 from waypost._worker.default_max_t import chosen_iteration_limit, default_iteration_limit
+from waypost._worker.older_api import takes_checkpoint_dir
 from waypost._worker.resources import PlacementGroupFactory
 
 _REFRESH_SECONDS = 0.1
@@ -182,6 +183,7 @@ def _start(
         space=plan.space if has_objects else {},
         imports=function_code.imports_to_preload(plan.function),
         chdir=settings["chdir"],
+        takes_checkpoint_dir=takes_checkpoint_dir(plan.function),
         exit_deadline_s=settings["exit_deadline_s"],
         starts_from_checkpoint=bool(settings.get("restore")),
         bundles=resources if isinstance(resources, PlacementGroupFactory) else None,

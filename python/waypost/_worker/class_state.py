@@ -5,7 +5,6 @@ import os
 import pickle
 from collections import OrderedDict
 from collections.abc import Mapping
-from pathlib import Path
 from typing import Any, Protocol
 
 from waypost._checkpoint import RANDOM_STATES_KEY, Checkpoint, loading
@@ -77,24 +76,26 @@ def _call_save(trainable: Saveable, directory: str) -> Mapping[Any, Any] | None:
             f"save_checkpoint returned {returned!r}. Return a dict, None, or a path that begins "
             "with the directory that it was given."
         )
-    if inner.parts:
-        Path(directory, _RETURNED_PATH).write_bytes(os.fsencode(inner))
+    if inner != os.curdir:
+        with open(os.path.join(directory, _RETURNED_PATH), "wb") as file:
+            file.write(os.fsencode(inner))
     return None
 
 
 def _path_to_load(directory: str) -> str:
-    if not (note := Path(directory, _RETURNED_PATH)).is_file():
+    if not os.path.isfile(note := os.path.join(directory, _RETURNED_PATH)):
         return directory
-    path = os.path.join(directory, os.fsdecode(note.read_bytes()))
+    with open(note, "rb") as file:
+        path = os.path.join(directory, os.fsdecode(file.read()))
     if not _within(directory, path):
         raise UsageError(f"{note} leads out of its checkpoint. Use another checkpoint.")
     return path
 
 
-def _within(directory: str, path: str | os.PathLike[str]) -> Path | None:
+def _within(directory: str, path: str | os.PathLike[str]) -> str | None:
     """The path from the directory. It need not exist, since TensorFlow's savers give a prefix."""
-    outer, inner = Path(directory).resolve(), Path(path).resolve()
-    return inner.relative_to(outer) if inner.is_relative_to(outer) else None
+    inner = os.path.relpath(os.path.realpath(path), os.path.realpath(directory))
+    return None if inner.split(os.sep)[0] == os.pardir else inner
 
 
 def _with_preprocessor(trainable: Saveable, checkpoint: Checkpoint) -> Checkpoint:

@@ -2,7 +2,6 @@
 
 import contextlib
 import inspect
-import shutil
 from collections.abc import Iterator
 from typing import Any
 
@@ -17,6 +16,8 @@ def checkpoint_dir(step: Any) -> Iterator[str]:
 
     Until then, the same `step` gives the same directory, and another replaces it.
     """
+    import shutil
+
     current = session.current
     if current is None:
         with staging_dir() as directory:
@@ -48,10 +49,8 @@ def takes_checkpoint_dir(function: Any) -> bool:
     )
 
 
-def arguments_for(function: Any) -> dict[str, str | None]:
-    """The keywords that a trial's function gets beside its config."""
-    if not takes_checkpoint_dir(function):
-        return {}
+def checkpoint_argument() -> dict[str, str | None]:
+    """The keyword for a function that `takes_checkpoint_dir`."""
     has_checkpoint = session.current and session.current.checkpoint
     return {"checkpoint_dir": str(get_context().private_copy()) if has_checkpoint else None}
 

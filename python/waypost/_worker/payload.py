@@ -31,6 +31,7 @@ class Payload:
     space: Any  # It is empty unless configs refer to objects in the space.
     imports: list[str]
     chdir: bool
+    takes_checkpoint_dir: bool = False  # Reading a signature would slow each trial's start.
     exit_deadline_s: float = 0
     starts_from_checkpoint: bool = False  # Whether the experiment has an INITIAL_CHECKPOINT.
     bundles: Any = None  # The trials' PlacementGroupFactory, if they all have the same one.

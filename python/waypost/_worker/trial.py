@@ -43,7 +43,8 @@ def run_trial(
         if isinstance(session, ClassSession):
             session.run(function, config)  # type: ignore[arg-type]
         else:
-            outcome = function(config, **older_api.arguments_for(function))
+            keywords = older_api.checkpoint_argument() if payload.takes_checkpoint_dir else {}
+            outcome = function(config, **keywords)
             if session.has_reported and _is_exit_status(outcome, payload):
                 outcome = None
             returned = not isinstance(outcome, GeneratorType)

@@ -285,6 +285,24 @@ def test_log_to_file_names_the_logs_and_exit_handlers_run(fit):
     assert Path(result.path, "all.log").read_text() == "bye\n"
 
 
+def test_a_plain_search_leaves_out_the_modules_that_are_slow_to_import(tmp_path):
+    source = """if True:
+        import sys
+
+        slow = {"hashlib", "multiprocessing", "pathlib", "shutil", "subprocess"} - set(sys.modules)
+        from waypost import tune
+
+        def loaded(config):
+            return {"loaded": " ".join(slow & set(sys.modules))}
+
+        run_config = tune.RunConfig(storage_path=sys.argv[1], verbose=0)
+        result = tune.Tuner(loaded, run_config=run_config).fit()[0]
+        print([result.metrics["loaded"], loaded({})["loaded"]])
+    """
+    output = subprocess.check_output([sys.executable, "-c", source, tmp_path], text=True)
+    assert output == "['', '']\n"
+
+
 @pytest.mark.slow
 def test_import_loads_no_framework_and_a_search_opens_no_port(script):
     source = "import sys; print({'numpy', 'torch', 'pandas', 'rich'} & set(sys.modules))"
