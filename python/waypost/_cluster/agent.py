@@ -135,12 +135,9 @@ def _own_cache() -> Iterator[str]:
     """Yield a cache directory for this agent alone, since nodes often share a home directory."""
     parent = os.path.join(os.path.dirname(_buckets.cache_root()), "agents", socket.gethostname())
     os.makedirs(parent, exist_ok=True)
-    # A directory is in use while its lock is held. Where locks fail, none is swept.
     for name in os.listdir(parent):
-        lock = os.path.join(parent, name, "lock")
-        with contextlib.suppress(OSError), open(lock, "r+") as file:
-            fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
-            shutil.rmtree(os.path.dirname(lock), ignore_errors=True)
+        if _is_abandoned(other := os.path.join(parent, name)):
+            shutil.rmtree(other, ignore_errors=True)
     own = tempfile.mkdtemp(prefix="", dir=parent)
     try:
         with open(os.path.join(own, "new-lock"), "w") as file:
@@ -150,3 +147,15 @@ def _own_cache() -> Iterator[str]:
             yield os.path.join(own, "cache")
     finally:
         shutil.rmtree(own, ignore_errors=True)
+
+
+def _is_abandoned(directory: str) -> bool:
+    """An agent's directory is in use while its lock is held, and wherever locks fail."""
+    try:
+        # The lock is made before the cache, so only an unfinished removal leaves the cache alone.
+        if os.listdir(directory) != ["cache"]:
+            with open(os.path.join(directory, "lock"), "r+") as file:
+                fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+    except OSError:
+        return False
+    return True
