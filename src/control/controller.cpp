@@ -23,11 +23,6 @@ void check_settings(const Settings& settings, const ResourcePool& pool) {
   if (scheduler.clones && !settings.num_samples) {
     refuse("num_samples is the size of the population, so it cannot be -1.");
   }
-  if (settings.elastic_fairness && (!settings.workers || !settings.resources)) {
-    refuse(
-        "ElasticScheduler needs trials of with_workers(function, (least, most)), whose ranks "
-        "all ask for the same resources.");
-  }
   if (!settings.resources) return;
   const std::optional<Error> error = error_of([&] {
     const Demand least{*settings.resources, settings.rank_range().least};

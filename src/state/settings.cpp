@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "base/fail.h"
+
 namespace waypost {
 namespace {
 
@@ -64,6 +66,14 @@ TrainableKind parse_trainable_kind(const Value& stored) {
   return stored["command"].is_true() ? TrainableKind::kCommand : TrainableKind::kFunction;
 }
 
+WorkerRange parse_worker_range(const Value& stored) {
+  const WorkerRange range{.least = stored.at("min").count(), .most = stored.at("max").count()};
+  if (range.least == 0 || range.least > range.most) {
+    refuse("A trial cannot have from {} to {} workers.", range.least, range.most);
+  }
+  return range;
+}
+
 }  // namespace
 
 Settings Settings::parse(Value stored) {
@@ -115,7 +125,12 @@ Settings Settings::parse(Value stored) {
     settings.resources = Resources::demand(amounts);
   }
   if (const Value& range = stored["workers"]; !range.is_null()) {
-    settings.workers = {.least = range.at("min").count(), .most = range.at("max").count()};
+    settings.workers = parse_worker_range(range);
+  }
+  if (settings.elastic_fairness && (!settings.workers || !settings.resources)) {
+    refuse(
+        "ElasticScheduler needs trials of with_workers(function, (least, most)), whose ranks "
+        "all ask for the same resources.");
   }
   settings.exit_deadline_s =
       stored["exit_deadline_s"].as_number().value_or(settings.exit_deadline_s);

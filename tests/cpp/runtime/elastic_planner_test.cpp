@@ -75,6 +75,20 @@ TEST(ElasticPlanner, ATrialWithFractionsGetsNoMoreRanksThanThereAreGpus) {
   EXPECT_EQ(controller.state().trial(0).workers, 3);
 }
 
+// The planner divides by both the slots and the ranks, and a journal may have been edited.
+TEST(ElasticPlanner, SettingsThatLeaveNothingToShareOutAreRefusedWhereverTheyComeFrom) {
+  const auto refusal = [](std::string_view key, Value value) {
+    Value settings = test_settings(R"({"workers": {"min": 1, "max": 2},
+        "scheduler": {"kind": "fifo", "elastic": {"fairness": -1}}})");
+    settings.set(std::string(key), std::move(value));
+    return message_of(ErrorKind::kInvalid, [&] { Settings::parse(settings); });
+  };
+  EXPECT_THAT(refusal("resources", {}), HasSubstr("the same resources"));
+  EXPECT_THAT(refusal("workers", {}), HasSubstr("with_workers"));
+  EXPECT_THAT(refusal("workers", Value::Map{{"min", 0}, {"max", 2}}), HasSubstr("from 0 to 2"));
+  EXPECT_THAT(refusal("workers", Value::Map{{"min", 3}, {"max", 2}}), HasSubstr("from 3 to 2"));
+}
+
 // Three trials of four ranks begin on two nodes of six, so the third has two ranks on each.
 TEST(ElasticPlanner, ASplitTrialShrinksToWhatOneNodeReallyHasRoomFor) {
   const Value settings = test_settings(R"({"workers": {"min": 1, "max": 4}, "num_samples": 3,
