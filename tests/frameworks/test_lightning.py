@@ -126,6 +126,7 @@ def assert_same(weights, expected, case=None):
 
 
 @pytest.mark.slow(seconds=19)
+@pytest.mark.timeout(600)
 def test_a_paused_and_moved_trial_ends_with_the_weights_of_an_unbroken_one(tmp_path):
     cases = "plain other plateau epoch_end max_steps reload workers plugin early_stop two_fits"
     results = paused_and_moved(train, [*cases.split(), "mid_epoch"], tmp_path)

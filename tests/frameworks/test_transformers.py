@@ -143,6 +143,7 @@ def assert_same(weights, expected, case=None):
 
 
 @pytest.mark.slow(seconds=21)
+@pytest.mark.timeout(600)
 def test_a_paused_and_moved_trial_ends_with_the_weights_of_an_unbroken_one(tmp_path):
     cases = (
         "plain mid_epoch accumulating unsaved default_saves rarer_saves unevaluated early_stop "
