@@ -121,7 +121,7 @@ def reporting() -> dict[str, float]:
         os.environ["TUNE_DISABLE_AUTO_CALLBACK_LOGGERS"] = "1"
         import ray.tune
 
-        ray.init(num_cpus=2, include_dashboard=False, object_store_memory=100 * 2**20)
+        ray.init("local", num_cpus=2, include_dashboard=False, object_store_memory=100 * 2**20)
         tune = ray.tune
     else:
         from waypost import tune

@@ -35,7 +35,8 @@ def start_ray() -> Any:
     if "nodes" in options:
         ray.init(start_cluster())
     else:
-        ray.init(num_cpus=SLOTS, include_dashboard=False, object_store_memory=100 * 2**20)
+        # Without "local", Ray looks for the cluster that an earlier workload started.
+        ray.init("local", num_cpus=SLOTS, include_dashboard=False, object_store_memory=100 * 2**20)
     return ray.tune
 
 
