@@ -80,7 +80,7 @@ TEST(ElasticPlanner, SettingsThatLeaveNothingToShareOutAreRefusedWhereverTheyCom
   const auto refusal = [](std::string_view key, Value value) {
     Value settings = test_settings(R"({"workers": {"min": 1, "max": 2},
         "scheduler": {"kind": "fifo", "elastic": {"fairness": -1}}})");
-    settings.set(std::string(key), std::move(value));
+    settings.set(key, std::move(value));
     return message_of(ErrorKind::kInvalid, [&] { Settings::parse(settings); });
   };
   EXPECT_THAT(refusal("resources", {}), HasSubstr("the same resources"));
