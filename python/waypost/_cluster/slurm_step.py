@@ -6,6 +6,7 @@ import json
 import os
 import pickle
 import re
+import signal
 import socket
 import sys
 from collections import deque
@@ -77,9 +78,11 @@ class Step:
         self.socket.close()
         if self._process is None:
             return
-        for end in (self._process.terminate, self._process.kill):
-            with contextlib.suppress(ProcessLookupError):
-                end()
+        for number in (signal.SIGTERM, signal.SIGKILL):
+            # terminate() would collect an ended srun behind asyncio's back, and lose its status.
+            if self._process.returncode is None:
+                with contextlib.suppress(ProcessLookupError):
+                    os.kill(self._process.pid, number)
             if (await asyncio.wait([self._ended], timeout=_STOP_SECONDS))[0]:
                 return
 
