@@ -4,6 +4,7 @@
 #include "cluster/agent_server.h"
 #include "driver/local_executor.h"
 #include "os/gpus.h"
+#include "os/process_identity.h"
 #include "values.h"
 
 namespace waypost::python {
@@ -29,6 +30,12 @@ void bind_agents(nb::module_& module) {
 
   module.def("interface_with",
              [](nb::handle address) { return to_str(interface_with(from_str(address))); });
+
+  module.def("process_identity", [] { return to_python(ProcessIdentity::current().to_value()); });
+  module.def("kill_if_alive", [](nb::handle identity) {
+    const ProcessIdentity process = ProcessIdentity::from_value(to_value(identity));
+    without_gil([&] { process.kill_if_alive(); });
+  });
 
   nb::class_<AgentServer>(module, "AgentServer")
       .def("__init__",

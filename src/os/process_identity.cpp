@@ -6,11 +6,16 @@
 #include <cerrno>
 #include <csignal>
 
+#include "base/clock.h"
 #include "base/text.h"
 #include "os/machine.h"
 
 namespace waypost {
 namespace {
+
+// A process that is stuck in the kernel may never end.
+constexpr double kKillWaitSeconds = 5;
+constexpr double kKillPollSeconds = 0.01;
 
 struct ProcessStatus {
   bool exited = false;
@@ -68,6 +73,17 @@ Liveness ProcessIdentity::liveness(const ProcessIdentity& observer) const {
   const ProcessStatus status = read_status(pid);
   if (status.start_ticks.empty()) return Liveness::kUnknown;
   return status.exited || status.start_ticks != start_ticks ? Liveness::kDead : Liveness::kAlive;
+}
+
+void ProcessIdentity::kill_if_alive() const {
+  const ProcessIdentity self = current();
+  if (liveness(self) != Liveness::kAlive) return;
+  ::kill(static_cast<pid_t>(pid), SIGKILL);
+  Clock& clock = system_clock();
+  const double deadline = clock.steady() + kKillWaitSeconds;
+  while (liveness(self) == Liveness::kAlive && clock.steady() < deadline) {
+    clock.sleep(kKillPollSeconds);
+  }
 }
 
 }  // namespace waypost

@@ -24,6 +24,9 @@ struct ProcessIdentity {
 
   // Returns what the kernel can prove about this process to `observer`, which runs on this machine.
   Liveness liveness(const ProcessIdentity& observer) const;
+
+  // Kills the process if it provably runs here, and waits a few seconds at most for it to end.
+  void kill_if_alive() const;
 };
 
 }  // namespace waypost

@@ -5,13 +5,15 @@ import signal
 import subprocess
 import sys
 import time
+from pathlib import Path
 
+import psutil
 import pytest
 
 from clusters import SlurmCluster
 from faulty_proxy import FaultyProxy
 from support.background import in_background
-from support.helpers import wait_for
+from support.helpers import is_alive, wait_for
 from trainables import column, node, opened, search
 from waypost import UsageError, WaypostError, tune
 from waypost.tune.executors import SlurmExecutor
@@ -172,6 +174,35 @@ exec {shutil.which("srun")} "$@"
     wait_for(lambda: job not in cluster.jobs())
     assert "is in use again" in (tmp_path / f"slurm-{job}.out").read_text()
     assert opened(tmp_path).results()[0].metrics["training_iteration"] == 20
+
+
+def hangs_its_first_agent(config):
+    if not (noted := Path(config["log"], "pids")).exists():
+        processes = [psutil.Process(), *psutil.Process().parents()]
+        agent = next(each for each in processes if "slurm_agent" in " ".join(each.cmdline()))
+        noted.write_text(f"{os.getpid()} {agent.pid}")
+        agent.suspend()
+        time.sleep(600)
+    wait_for(lambda: not any(is_alive(int(pid)) for pid in noted.read_text().split()))
+    tune.report({"is_alone": True})
+
+
+def test_a_new_agent_ends_the_one_that_slurm_could_not_cancel(cluster, tmp_path, monkeypatch):
+    # Stopping this srun does not reach its step, as when the node is cut off.
+    (srun := tmp_path / "srun").write_text(f"""#!/bin/sh
+exec 3<&0
+{shutil.which("srun")} "$@" <&3 2>/dev/null &
+wait
+""")
+    srun.chmod(0o755)
+    monkeypatch.setenv("PATH", str(tmp_path), prepend=os.pathsep)
+    monkeypatch.setenv("WAYPOST_NODE_TIMEOUT_S", "10")
+    space = f'{{"log": "{tmp_path}"}}'
+    call = f'search("slurm", "{tmp_path}", hangs_its_first_agent, {space}, num_samples=1)'
+    job = submit(tmp_path, call, "--nodes=1")
+    wait_for(lambda: job not in cluster.jobs("PD,R,CG"), 200)
+    (result,) = opened(tmp_path).results()
+    assert result.metrics.get("is_alone"), (tmp_path / f"slurm-{job}.out").read_text()
 
 
 def test_mistakes_are_named(tmp_path, monkeypatch, capfd):

@@ -8,7 +8,7 @@ import socket
 import struct
 import sys
 import threading
-from typing import BinaryIO
+from typing import Any, BinaryIO
 
 from waypost import _core
 from waypost._cluster import agent, slurm_job
@@ -20,7 +20,9 @@ LENGTHS = struct.Struct("<QQ")
 _CHUNK_BYTES = 1 << 20
 
 
-def main(resources: dict[str, float], is_exclusive_job: bool) -> None:
+def main(
+    resources: dict[str, float], is_exclusive_job: bool, predecessor: dict[str, Any] | None
+) -> None:
     if is_exclusive_job and os.environ["SLURM_STEP_ID"] == "0":
         # srun --exclusive takes a whole node, and gives its own step one core and no GPU.
         (share,) = slurm_job.shares()
@@ -28,10 +30,14 @@ def main(resources: dict[str, float], is_exclusive_job: bool) -> None:
         os.execvpe("srun", [*srun.arguments, *sys.orig_argv], srun.environment)
     stream = os.dup(0), os.dup(1)
     os.dup2(2, 1)  # What a library prints must not reach the engine.
+    if predecessor:
+        # Slurm cannot cancel a step on a node that is cut off, and its trials still hold the GPUs.
+        _core.kill_if_alive(predecessor)
     machine = _core.describe_machine(resources)
     machine["host"] = os.environ.get("SLURMD_NODENAME") or machine["host"]
     machine["address"] = _address_facing_the_driver() or machine["address"]
-    os.write(stream[1], b"\n" + GREETING + json.dumps(machine).encode() + b"\n")
+    greeting = json.dumps({"machine": machine, "process": _core.process_identity()})
+    os.write(stream[1], b"\n" + GREETING + greeting.encode() + b"\n")
 
     with (
         open(stream[0], "rb", buffering=0, closefd=False) as source,

@@ -115,10 +115,13 @@ class _InsideJob(_OnSlurm):
         await self._start_on(share)
         self._stop_awaiting(share)
 
-    async def _start_on(self, share: slurm_job.Share, *, is_quiet: bool = False) -> bool:
+    async def _start_on(
+        self, share: slurm_job.Share, lost: Step | None = None, *, is_quiet: bool = False
+    ) -> bool:
         has_gpus = any(each.gpus for each in self._shares)
         for by_step in (False, True):
-            step = Step(share.srun(job_has_gpus=has_gpus, gpus_by_step=by_step))
+            srun = share.srun(job_has_gpus=has_gpus, gpus_by_step=by_step)
+            step = Step(srun, predecessor=lost.agent_process if lost else None)
             note = asyncio.get_running_loop().call_later(
                 _SLOW_START_SECONDS, self._note_slow_start, share, step
             )
@@ -162,7 +165,7 @@ class _InsideJob(_OnSlurm):
         for failures in itertools.count():
             if self.is_out_of_time or not await self._still_has(host):
                 break
-            if await self._start_on(share, is_quiet=failures > 0):
+            if await self._start_on(share, lost, is_quiet=failures > 0):
                 self._restarted_at[host] = time.monotonic()
                 self._send("notice", text=f"Node {host} is in use again.")
                 break

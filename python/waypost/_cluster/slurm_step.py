@@ -30,9 +30,18 @@ _LINES_KEPT = 20
 
 
 class Step:
-    def __init__(self, srun: Srun, *, is_exclusive_job: bool = False) -> None:
+    def __init__(
+        self,
+        srun: Srun,
+        *,
+        is_exclusive_job: bool = False,
+        predecessor: dict[str, Any] | None = None,
+    ) -> None:
+        """`predecessor` is the `agent_process` of the step that this one replaces."""
         self._srun = srun
         self._is_exclusive_job = is_exclusive_job
+        self._predecessor = predecessor
+        self.agent_process: dict[str, Any] | None = None
         self._messages: deque[str] = deque(maxlen=_LINES_KEPT)
         self._process: asyncio.subprocess.Process | None = None
         self.socket, self._srun_socket = socket.socketpair()
@@ -40,7 +49,11 @@ class Step:
 
     async def launch(self, resources: Mapping[str, float], setup: Setup) -> None:
         python = [sys.executable, *["-O"] * sys.flags.optimize]
-        arguments = {"resources": resources, "is_exclusive_job": self._is_exclusive_job}
+        arguments = {
+            "resources": resources,
+            "is_exclusive_job": self._is_exclusive_job,
+            "predecessor": self._predecessor,
+        }
         agent = [*python, "-c", _AGENT, json.dumps(arguments), *setup.search_path]
         with self._srun_socket:
             self._process = await asyncio.create_subprocess_exec(
@@ -67,7 +80,9 @@ class Step:
             for done in range(0, size, 1 << 20):
                 await loop.sock_sendall(self.socket, os.pread(payload.fileno(), 1 << 20, done))
             if await loop.sock_recv(self.socket, 1):
-                return dict(json.loads(found[1]))
+                greeting = json.loads(found[1])
+                self.agent_process = greeting["process"]
+                return dict(greeting["machine"])
         return None
 
     async def wait(self) -> bool:

@@ -8,7 +8,7 @@ import psutil
 import pytest
 
 import waypost
-from support.helpers import output_of, wait_for
+from support.helpers import is_alive, output_of, wait_for
 from waypost import tune
 
 pytestmark = [pytest.mark.slow, pytest.mark.usefixtures("pickled_by_value")]
@@ -53,13 +53,6 @@ def send(processes, number):
             process.send_signal(number)
 
 
-def has_ended(process):
-    try:
-        return process.status() == psutil.STATUS_ZOMBIE
-    except psutil.NoSuchProcess:
-        return True
-
-
 def trial_in(tmp_path):
     (trial,) = waypost.open_experiment(tmp_path / "run").trials
     return trial
@@ -73,7 +66,7 @@ def test_a_child_that_gets_the_signal_first_does_not_fail_its_trial(script, tmp_
     child = psutil.Process(int((tmp_path / "child").read_text()))
     others = psutil.Process(driver.pid).children(recursive=True)
     child.terminate()
-    wait_for(lambda: has_ended(child))
+    wait_for(lambda: not is_alive(child.pid))
     send([*reversed(others), driver], signal.SIGTERM)
     output, _ = driver.communicate(timeout=100)
     # The retry may finish before the driver has its signal.

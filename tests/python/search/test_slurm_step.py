@@ -1,10 +1,17 @@
-"""How an `srun` process is stopped. Any program can stand in for srun here."""
+"""How a step and its agent are stopped. Any program can stand in for srun here."""
 
 import asyncio
+import json
 import os
+import signal
+import subprocess
+import sys
 import threading
 from types import SimpleNamespace
 
+import pytest
+
+from waypost import _core
 from waypost._cluster.slurm_job import Srun
 from waypost._cluster.slurm_step import Step
 
@@ -46,3 +53,23 @@ def test_stopping_a_running_step_sends_it_sigterm():
         return step.last_output()
 
     assert asyncio.run(run()) == "stopped"
+
+
+@pytest.mark.parametrize(
+    ("difference", "ended_by"),
+    [
+        ({}, signal.SIGKILL),
+        ({"start_ticks": "0"}, signal.SIGTERM),
+        ({"boot_id": "another"}, signal.SIGTERM),
+        ({"pid_namespace": 1}, signal.SIGTERM),
+    ],
+)
+def test_a_process_that_only_has_an_old_agents_pid_is_spared(difference, ended_by):
+    code = (
+        "import json, time; from waypost import _core; "
+        "print(json.dumps(_core.process_identity()), flush=True); time.sleep(60)"
+    )
+    with subprocess.Popen([sys.executable, "-c", code], stdout=subprocess.PIPE) as process:
+        _core.kill_if_alive({**json.loads(process.stdout.readline()), **difference})
+        process.terminate()
+    assert process.returncode == -ended_by

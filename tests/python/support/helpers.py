@@ -2,6 +2,7 @@ import importlib.metadata
 import time
 from pathlib import Path
 
+import psutil
 import pytest
 import xxhash
 
@@ -20,6 +21,13 @@ def wait_for(condition, seconds=60):
         assert time.monotonic() < deadline, "Gave up waiting."
         # A costly condition is checked less often, to leave the processor to what it waits for.
         time.sleep(min(max(0.005, 5 * (time.monotonic() - began)), 0.1))
+
+
+def is_alive(pid):
+    try:
+        return psutil.Process(pid).status() != psutil.STATUS_ZOMBIE
+    except psutil.NoSuchProcess:
+        return False
 
 
 def output_of(process, returncode=0):

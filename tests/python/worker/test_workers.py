@@ -13,7 +13,7 @@ import psutil
 import pytest
 
 import waypost
-from support.helpers import output_of, wait_for
+from support.helpers import is_alive, output_of, wait_for
 from waypost import tune
 
 STARTS_CHILDREN = """
@@ -47,13 +47,6 @@ STARTS_CHILDREN = """
         train, tune_config=tune.TuneConfig(num_samples=2), run_config=tune.RunConfig("run", ".")
     ).fit()
 """
-
-
-def is_alive(pid):
-    try:
-        return psutil.Process(pid).status() != psutil.STATUS_ZOMBIE
-    except psutil.NoSuchProcess:
-        return False
 
 
 def peak_overlap(results, key=lambda result: None):
