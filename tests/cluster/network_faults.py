@@ -14,7 +14,8 @@ import waypost
 from waypost import tune
 
 STORAGE = "s3://far-away"
-STEPS = 60
+# The first trial must still be running when the last fault comes, even on a busy machine.
+STEPS = 400
 
 
 def train(config):
@@ -33,7 +34,6 @@ def train(config):
         (loss := (model(x) - x.flip(1)).square().mean()).backward()
         optimizer.step()
         restarts = int(os.environ.get("SLURM_RESTART_COUNT", 0))
-        # The first trial must still be running when the last fault comes.
         time.sleep(0.5 * ("SLURM_JOB_ID" in os.environ and not restarts))
         place = {"hosts": " ".join(hosts), "cwd": os.getcwd(), "restarts": restarts}
         tune.report({"loss": loss.item(), **place})
@@ -92,6 +92,8 @@ def cause_faults(cluster, job, log):
     with cluster.partitioned([victim]):
         wait_for(lambda: f"Node {victim} was lost" in log.read_text())
         hosts = observer.wait_for_progress(lambda metrics: victim not in metrics["hosts"])
+        # The partition outlasts srun's attempt to cancel the step.
+        wait_for(lambda: f"The agent on {victim} has ended" in log.read_text())
     wait_for(lambda: f"Node {victim} is in use again" in log.read_text(), 150)
     wait_for(lambda: cluster.steps_on(victim) == 1)  # The one that was cut off holds nothing.
 
