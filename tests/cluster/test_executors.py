@@ -223,7 +223,8 @@ def test_what_can_never_run_ends_the_search_with_the_reason(apart, cluster):
 def test_the_loss_of_a_node_loses_no_durable_checkpoint(target, cluster, tmp_path):
     if cluster is None:
         pytest.skip("Its only node is the controller's.")
-    with in_background(search, *target, space={"steps": 40, "seconds": 0.1}) as running:
+    space = {"steps": 40, "seconds": 0.1, "fault_done": str(tmp_path / "killed")}
+    with in_background(search, *target, space=space) as running:
         experiment = opened(target.storage)
 
         def durable_on_n1():
@@ -236,6 +237,7 @@ def test_the_loss_of_a_node_loses_no_durable_checkpoint(target, cluster, tmp_pat
 
         durable = wait_for(durable_on_n1)
         cluster.kill_node("n1")
+        (tmp_path / "killed").touch()
         analysis = running.result()
     for trial in analysis.trials:
         if trial.trial_id in durable:

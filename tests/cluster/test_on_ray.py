@@ -91,7 +91,8 @@ def test_trials_wait_visibly_for_what_another_job_holds(cluster, tmp_path, capsy
 def test_a_killed_controller_with_a_wiped_disk_continues_from_the_bucket(
     cluster, bucket, proxy, tmp_path
 ):
-    storage, space = f"s3://{bucket.name}", {"steps": 40, "seconds": 0.1}
+    storage = f"s3://{bucket.name}"
+    space = {"steps": 40, "seconds": 0.1, "fault_done": str(tmp_path / "killed")}
     program = (
         f"import waypost, trainables; waypost.init({cluster.address!r}); "
         f"trainables.search(None, {storage!r}, space={space})"
@@ -108,6 +109,7 @@ def test_a_killed_controller_with_a_wiped_disk_continues_from_the_bucket(
     driver.wait()
     wait_for(lambda: not groups("CREATED") and not agents(cluster))
     shutil.rmtree(tmp_path / "cache")
+    (tmp_path / "killed").touch()
     saved = durable()
     analysis = search("ray", storage, space=space)
     for trial in analysis.trials:

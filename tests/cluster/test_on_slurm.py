@@ -14,7 +14,7 @@ from clusters import SlurmCluster
 from faulty_proxy import FaultyProxy
 from support.background import in_background
 from support.helpers import is_alive, wait_for
-from trainables import column, node, opened, search
+from trainables import column, node, opened, search, steps_of
 from waypost import UsageError, WaypostError, tune
 from waypost.tune.executors import SlurmExecutor
 
@@ -45,7 +45,7 @@ def saves_only_when_told(config):
     tune.track(state=(state := {"count": 0}))
     loader = multiprocessing.get_context("fork").Process(target=time.sleep, args=[600], daemon=True)
     loader.start()
-    for _ in tune.steps(config["steps"]):
+    for _ in steps_of(config):
         time.sleep(0.1)
         assert loader.is_alive()
         state["count"] += 1
@@ -54,9 +54,9 @@ def saves_only_when_told(config):
         tune.report({"node": node(), "job": os.environ["SLURM_JOB_ID"]})
 
 
-def long_search(executor, directory, steps, **options):
+def long_search(executor, directory, steps, fault_done=None, **options):
     never = tune.CheckpointConfig(checkpoint_frequency=10**6)
-    space = {"steps": steps, "log": str(directory)}
+    space = {"steps": steps, "log": str(directory), "fault_done": fault_done}
     return search(
         executor, directory, saves_only_when_told, space, checkpoint_config=never, **options
     )
@@ -118,10 +118,12 @@ long_search(SlurmExecutor(requeue=True), "{tmp_path}", 10_000, num_samples=1)'
 
 def test_from_a_login_node_a_job_whose_time_is_up_is_replaced(cluster, tmp_path):
     executor = SlurmExecutor(partition="main", account="lab", time="10", cpus_per_node=2)
-    with in_background(long_search, executor, tmp_path, 40, num_samples=2) as running:
+    warned = tmp_path / "warned"
+    with in_background(long_search, executor, tmp_path, 40, str(warned), num_samples=2) as running:
         wait_for(lambda: len(steps_made(tmp_path)) == 2)
         assert cluster.ask("squeue", "--noheader", "--format=%P %a %l %C") == "main lab 10:00 2"
         cluster.ask("scancel", "--signal=USR1", *cluster.jobs())
+        warned.touch()
         analysis = running.result()
     assert [len(set(jobs)) for jobs in column(analysis, "job")] == [2, 2]
     assert steps_made(tmp_path) == [list(range(1, 41))] * 2
@@ -167,10 +169,11 @@ exec {shutil.which("srun")} "$@"
 """)
     srun.chmod(0o755)
     monkeypatch.setenv("PATH", str(tmp_path), prepend=os.pathsep)
-    call = f'long_search("slurm", "{tmp_path}", 20, num_samples=1)'
+    call = f'long_search("slurm", "{tmp_path}", 20, "{tmp_path}/killed", num_samples=1)'
     job = submit(tmp_path, call, "--nodes=1")
     wait_for(lambda: steps_made(tmp_path))
     cluster.ask("scancel", "--signal=KILL", f"{job}.0")
+    (tmp_path / "killed").touch()
     wait_for(lambda: job not in cluster.jobs())
     assert "is in use again" in (tmp_path / f"slurm-{job}.out").read_text()
     assert opened(tmp_path).results()[0].metrics["training_iteration"] == 20

@@ -15,10 +15,19 @@ def node():
     return os.environ.get("TEST_NODE") or os.environ.get("SLURMD_NODENAME") or "here"
 
 
+def steps_of(config):
+    """Waits halfway for the file `fault_done`, if given, so that no trial ends before the fault."""
+    count = config.get("steps", 6)
+    for step in tune.steps(count):
+        if step == count // 2 and config.get("fault_done"):
+            wait_for(Path(config["fault_done"]).exists, 200)
+        yield step
+
+
 def walk(config):
     state = {"frozen": np.arange(600_000.0), "weights": np.zeros(4)}
     tune.track(state=state)
-    for _ in tune.steps(config.get("steps", 6)):
+    for _ in steps_of(config):
         time.sleep(config.get("seconds", 0))
         state["weights"] += np.random.rand(4) * config.get("rate", 1)
         tune.report({"sum": state["weights"].sum(), "node": node(), "cwd": os.getcwd()})
