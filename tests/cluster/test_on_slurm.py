@@ -41,6 +41,16 @@ def cluster(running_cluster):
         running_cluster.restore()
 
 
+@pytest.fixture
+def replace_srun(tmp_path, monkeypatch):
+    def replace(script):
+        (srun := tmp_path / "srun").write_text(script)
+        srun.chmod(0o755)
+        monkeypatch.setenv("PATH", str(tmp_path), prepend=os.pathsep)
+
+    return replace
+
+
 def saves_only_when_told(config):
     tune.track(state=(state := {"count": 0}))
     loader = multiprocessing.get_context("fork").Process(target=time.sleep, args=[600], daemon=True)
@@ -159,16 +169,14 @@ def test_an_agent_that_starts_during_an_outage_waits_for_the_bucket(
 
 
 def test_the_only_agent_of_a_job_is_replaced_although_that_fails_at_first(
-    cluster, tmp_path, monkeypatch
+    cluster, tmp_path, replace_srun
 ):
     # This srun fails the second to fourth time, which takes longer than a stuck search waits.
-    (srun := tmp_path / "srun").write_text(f"""#!/bin/sh
+    replace_srun(f"""#!/bin/sh
 echo >> {tmp_path}/calls
 case $(wc -l < {tmp_path}/calls) in 2|3|4) exit 1;; esac
 exec {shutil.which("srun")} "$@"
 """)
-    srun.chmod(0o755)
-    monkeypatch.setenv("PATH", str(tmp_path), prepend=os.pathsep)
     call = f'long_search("slurm", "{tmp_path}", 20, "{tmp_path}/killed", num_samples=1)'
     job = submit(tmp_path, call, "--nodes=1")
     wait_for(lambda: steps_made(tmp_path))
@@ -181,8 +189,8 @@ exec {shutil.which("srun")} "$@"
 
 def hangs_its_first_agent(config):
     if not (noted := Path(config["log"], "pids")).exists():
-        processes = [psutil.Process(), *psutil.Process().parents()]
-        agent = next(each for each in processes if "slurm_agent" in " ".join(each.cmdline()))
+        parents = psutil.Process().parents()
+        agent = next(each for each in parents if "slurm_agent" in " ".join(each.cmdline()))
         noted.write_text(f"{os.getpid()} {agent.pid}")
         agent.suspend()
         time.sleep(600)
@@ -190,15 +198,15 @@ def hangs_its_first_agent(config):
     tune.report({"is_alone": True})
 
 
-def test_a_new_agent_ends_the_one_that_slurm_could_not_cancel(cluster, tmp_path, monkeypatch):
+def test_a_new_agent_ends_the_one_that_slurm_could_not_cancel(
+    cluster, tmp_path, monkeypatch, replace_srun
+):
     # Stopping this srun does not reach its step, as when the node is cut off.
-    (srun := tmp_path / "srun").write_text(f"""#!/bin/sh
+    replace_srun(f"""#!/bin/sh
 exec 3<&0
 {shutil.which("srun")} "$@" <&3 2>/dev/null &
 wait
 """)
-    srun.chmod(0o755)
-    monkeypatch.setenv("PATH", str(tmp_path), prepend=os.pathsep)
     monkeypatch.setenv("WAYPOST_NODE_TIMEOUT_S", "10")
     space = f'{{"log": "{tmp_path}"}}'
     call = f'search("slurm", "{tmp_path}", hangs_its_first_agent, {space}, num_samples=1)'

@@ -64,7 +64,7 @@ def test_stopping_a_running_step_sends_it_sigterm():
         ({"pid_namespace": 1}, signal.SIGTERM),
     ],
 )
-def test_a_process_that_only_has_an_old_agents_pid_is_spared(difference, ended_by):
+def test_an_old_agent_is_killed_but_no_other_process_with_its_pid(difference, ended_by):
     code = (
         "import json, time; from waypost import _core; "
         "print(json.dumps(_core.process_identity()), flush=True); time.sleep(60)"
