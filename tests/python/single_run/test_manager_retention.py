@@ -82,6 +82,7 @@ def test_a_stored_checkpoint_can_be_saved_again(tmp_path):
     manager = CheckpointManager(tmp_path, by_score(1))
     first = manager.save(of(name="a", w=np.ones(50_000)), {"score": 1})
     manager.save(first, {"score": 2})
+    manager.close()  # The save leases its source, which can put off its deletion until now.
     assert (best_names(manager), stored(tmp_path)) == (["a"], ["checkpoint_000001"])
 
 
