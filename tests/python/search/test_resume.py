@@ -191,13 +191,17 @@ def test_of_eight_drivers_started_together_one_runs(script, tmp_path):
 @pytest.mark.slow
 def test_after_a_kill_the_trial_that_ran_goes_on_and_those_that_ended_stay(script, tmp_path):
     start = script("""
-        import os, pathlib, sys, time
-        driver, dies = os.getpid(), sys.argv[1] == "dies"
+        import os, pathlib, sys, time, waypost
+        driver, dies, run = os.getpid(), sys.argv[1] == "dies", os.path.abspath("run")
+        def is_all_written():
+            # The earlier trials may still be saving, since each frees its slot when it returns.
+            earlier = [trial.status for trial in waypost.open_experiment(run).trials[:3]]
+            return earlier == ["TERMINATED"] * 3 and pathlib.Path("checkpoint_000001").exists()
         def train(config):
             tune.track()
             for step in tune.steps(4):
                 if dies and (config["n"], step) == (4, 2):
-                    while not pathlib.Path("checkpoint_000001").exists():
+                    while not is_all_written():
                         time.sleep(0.01)
                     os.kill(driver, signal.SIGKILL)
                     time.sleep(1000)
