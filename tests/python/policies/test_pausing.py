@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 import waypost
-from support.helpers import history, of, output_of, stored
+from support.helpers import history, journal_lines, of, output_of, stored
 from waypost import UsageError, tune
 from waypost.tune import schedulers
 from waypost.tune.schedulers.pb2 import PB2
@@ -111,9 +111,7 @@ def test_a_population_killed_after_its_second_clone_goes_on_to_the_same_clones(s
     """)
 
     def clones(name):
-        segments = sorted(tmp_path.glob(f"{name}/journal/*.jsonl"))
-        lines = [line for path in segments for line in path.read_text().splitlines()]
-        facts = [json.loads(line) for line in lines if '"cloned"' in line]
+        facts = [json.loads(line) for line in journal_lines(tmp_path / name) if b'"cloned"' in line]
         return [(fact["trial"], fact["donor"], fact["config"]) for fact in facts]
 
     output_of(start("unbroken", "lives"))

@@ -6,7 +6,7 @@ import signal
 import pytest
 
 import waypost
-from support.helpers import output_of, wait_for
+from support.helpers import journal_lines, output_of, wait_for
 
 SCHEDULERS = ["fifo", "asha", "promoting", "hyperband", "pbt"]
 
@@ -64,8 +64,7 @@ SEARCH = """
 
 def iterations_in(experiment):
     """How many results the journal holds, counting those that ran again once."""
-    lines = b"".join(path.read_bytes() for path in experiment.glob("journal/*.jsonl")).splitlines()
-    return len({place_of(line) for line in lines if b'"reported"' in line and line.endswith(b'"}')})
+    return len({place_of(line) for line in journal_lines(experiment) if b'"reported"' in line})
 
 
 @functools.cache

@@ -6,7 +6,7 @@ import psutil
 import pytest
 
 import waypost
-from support.helpers import bytes_on_disk, history, leftovers, of, stored
+from support.helpers import bytes_on_disk, history, journal_lines, leftovers, of, stored
 from waypost import Checkpoint, tune
 
 pytestmark = pytest.mark.usefixtures("pickled_by_value")
@@ -152,8 +152,7 @@ def test_promoting_asha_gives_up_its_weakest_paused_trials_to_stay_in_the_budget
 @pytest.mark.slow
 def test_paused_trials_that_can_end_free_space_for_those_held_back(fit, tmp_path):
     assert with_a_budget_for_ten(fit, pbt()).num_terminated == 100
-    journal = b"".join(path.read_bytes() for path in sorted(tmp_path.glob("run/journal/*.jsonl")))
-    facts = [json.loads(line)["fact"] for line in journal.splitlines()[1:]]
+    facts = [json.loads(line)["fact"] for line in journal_lines(tmp_path / "run")[1:]]
     unfinished = np.cumsum([(fact == "created") - (fact == "finished") for fact in facts])
     assert unfinished.max() == 11
 

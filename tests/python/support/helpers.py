@@ -65,6 +65,12 @@ def bytes_on_disk(directory):
     return sum({file.st_ino: file.st_size for file in files}.values())
 
 
+def journal_lines(experiment):
+    """Whole lines only, since a segment may end in part of one during a write or after a kill."""
+    segments = sorted(experiment.glob("journal/*.jsonl"))
+    return [line for path in segments for line in path.read_bytes().split(b"\n")[:-1]]
+
+
 def reseal(path, old, new):
     """Edits a manifest or a journal, and gives each line the checksum that goes with it."""
     bodies = [line.rpartition(b',"xxh3":')[0] for line in path.read_bytes().splitlines()]
