@@ -230,8 +230,11 @@ std::string Controller::waiting_reason() const {
   if (admission_.is_over_budget()) return "the rest of the budget is for the running trials";
   if (admission_.waits_for_searcher()) return "the searcher has no suggestion yet";
   if (admission_.waits_for_user_scheduler()) return "the scheduler has chosen no trial";
-  if (runs_.empty() || !admission_.is_admitting()) return "paused by hand";
-  return "the scheduler waits for running trials";
+  if (!admission_.is_admitting()) return "paused by hand";
+  if (!runs_.empty()) return "the scheduler waits for running trials";
+  const auto is_held = [](const Trial& trial) { return trial.held && !trial.ended(); };
+  return std::ranges::any_of(state().trials(), is_held) ? "paused by hand"
+                                                        : "the next is about to start";
 }
 
 Shortage Controller::shortage() const {

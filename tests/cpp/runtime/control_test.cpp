@@ -101,6 +101,14 @@ TEST(Controller, ASearchWhoseResumePointsExceedTheBudgetEnds) {
   EXPECT_EQ(world.state().count(TrialStatus::kPending), 0);
 }
 
+TEST(Controller, ASearchThatHasYetToStartATrialIsNotShownAsPaused) {
+  const Controller controller(Ledger(),
+                              {.opened = {.settings = test_settings("{}")},
+                               .pool = ResourcePool(Resources(Value::Map{{"CPU", 1}}))},
+                              Now());
+  EXPECT_EQ(controller.waiting_reason(), "the next is about to start");
+}
+
 // One tracked trial, driven by hand.
 class OneTrial : public testing::Test {
  protected:

@@ -8,7 +8,7 @@ import sys
 import pytest
 
 from support.cli_helpers import as_json, complaint, printed
-from support.helpers import output_of, wait_for
+from support.helpers import journal_lines, output_of, wait_for
 from waypost._driver import waiting_note
 
 CODE = """
@@ -52,8 +52,8 @@ def search(start, tmp_path):
     (tmp_path / "endless.py").write_text(CODE)
     (tmp_path / "run.yaml").write_text(SWEEP)
     process = start("run", "run.yaml")
-    wait_for((tmp_path / "run/.waypost-waiting").exists)
-    wait_for(lambda: any(trial["iteration"] for trial in trials(tmp_path)))
+    wait_for(lambda: "max_concurrent" in waiting_note.read_waiting_note(str(tmp_path / "run")))
+    wait_for(lambda: any(b'"reported"' in line for line in journal_lines(tmp_path / "run")))
     return process
 
 
