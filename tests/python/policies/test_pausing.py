@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 import waypost
-from support.helpers import history, journal_lines, of, output_of, stored
+from support.helpers import history, journal_lines, of, output_of, stored, wait_for
 from waypost import UsageError, tune
 from waypost.tune import schedulers
 from waypost.tune.schedulers.pb2 import PB2
@@ -39,7 +39,7 @@ def adds_up_by_hand(config):
     state = checkpoint.to_dict() if checkpoint else {"step": 0, "total": 0.0}
     while state["step"] < 9:
         state = {"step": state["step"] + 1, "total": state["total"] + config["rate"]}
-        saves = state["step"] % config.get("every", 1) == 0
+        saves = state["step"] % config.get("every", 1) == 0 and state["step"] != config.get("skip")
         tune.report({"total": state["total"]}, checkpoint=of(**state) if saves else None)
 
 
@@ -73,6 +73,7 @@ def test_a_population_that_keeps_one_checkpoint_loses_none(
     keep = tune.CheckpointConfig(1, "total", "min")
     results = fit(
         trainable,
+        {"skip": 9},  # A clone of the last step would end short of it.
         scheduler=scheduler,
         num_samples=8,
         checkpoint_config=keep,
@@ -147,6 +148,21 @@ def test_a_clone_continues_its_donors_count_and_each_row_has_its_own_config(fit)
     assert history(clone, "config/rate") == [0, 0, 0.5, 0.5]
     assert history(clone, "total") == [0, 0, 2.5, 3]
     assert history(clone, "changed") == [False, False, True, True]
+
+
+def test_a_clone_of_its_donors_last_step_ends_with_its_own_result(fit, tmp_path):
+    def train(config):
+        is_clone = tune.get_checkpoint() is not None
+        if config["rate"] == 1 and not is_clone:
+            wait_for((tmp_path / "trained").exists)
+        adds_up_by_hand(config)
+        (tmp_path / ("cloned" if is_clone else "trained")).touch()
+        wait_for((tmp_path / "cloned").exists)
+
+    clone, donor = fit(train, {"rate": tune.grid_search([1, 2])}, scheduler=pbt(1), **SEARCH)
+    assert history(donor, "total")[-1] == 18
+    assert (clone.error, clone.config, history(clone, "total")) == (None, {"rate": 1}, [1])
+    assert clone.checkpoint.to_dict() == {"step": 1, "total": 1}
 
 
 def test_only_saved_states_are_donors(fit):
