@@ -179,11 +179,11 @@ def test_the_time_budget_counts_over_runs_and_can_be_raised(fit, capsys):
 
     def run(seconds):
         budget = datetime.timedelta(seconds=seconds)
-        (result,) = fit(
+        results = fit(
             train, num_samples=-1, max_concurrent_trials=1, time_budget_s=budget, resume=True
         )
-        assert result.error is None
-        return history(result, "step") if "step" in result.metrics else []
+        assert len(results) <= 1 and not results.errors
+        return history(results[0], "step") if results and "step" in results[0].metrics else []
 
     def raise_until_it_trains(seconds, steps):
         """On a busy machine, starting can take all of a small budget."""
