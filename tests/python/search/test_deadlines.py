@@ -145,7 +145,7 @@ def train(config):
 def hang_once():
     time.sleep(1000 * (len(forks) == 1))
 if "IS_TEMPLATE" in os.environ:
-    time.sleep(1.5)
+    time.sleep(3.5)
     os.register_at_fork(before=lambda: forks.append(1), after_in_child=hang_once)
 """
 
@@ -160,7 +160,7 @@ def test_a_worker_that_hangs_as_it_starts_times_out_and_a_slow_import_does_not(
         import os, starts_slowly, waypost
         os.environ["IS_TEMPLATE"] = "1"
         waypost.init(num_cpus=2)
-        tune.run(tune.with_workers(starts_slowly.train, {ranks}), num_samples=3, trial_timeout_s=1,
+        tune.run(tune.with_workers(starts_slowly.train, {ranks}), num_samples=3, trial_timeout_s=3,
                  name="run", storage_path=".", raise_on_failed_trial=False)
     """)
     output_of(start())
