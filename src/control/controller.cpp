@@ -75,9 +75,8 @@ void Controller::warn_of_settings() {
 
 void Controller::warn_of_idle_gpus() {
   if (hooks_.resize) return;  // That policy hands the idle GPUs out.
-  const std::size_t ended =
-      state().count(TrialStatus::kTerminated) + state().count(TrialStatus::kError);
-  const std::size_t left = total_trials().value_or(SIZE_MAX) - ended;
+  // Trials that end in this run still count, since the last trials of any search leave GPUs idle.
+  const std::size_t left = total_trials().value_or(SIZE_MAX) - ended_before_opening_;
   if (const std::optional<Warning> warning = idle_gpu_warning(ledger_.settings(), pool_, left)) {
     ledger_.warn(*warning);
   }

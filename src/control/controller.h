@@ -86,6 +86,8 @@ class Controller {
   Ledger ledger_;
   const SearchHooks hooks_;
   const bool runs_trials_;
+  const std::size_t ended_before_opening_ =
+      state().count(TrialStatus::kTerminated) + state().count(TrialStatus::kError);
   ResourcePool pool_;
   Rescales rescales_{pool_};
   RetentionEnforcer retention_{ledger_};

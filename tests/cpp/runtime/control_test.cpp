@@ -201,6 +201,27 @@ TEST(Controller, ARescaleByHandLiftsTheCapOnRanks) {
   EXPECT_EQ(trial.workers, 4);
 }
 
+// Returns the notices of a search whose second node joins after one of its trials has finished.
+std::vector<std::string> notices_of_a_late_node(int gpus) {
+  const Value settings = test_settings(R"({"resources": {"GPU": 1}, "num_samples": 3})");
+  ResourcePool cluster;
+  cluster.mark_granted();
+  cluster.add_node(1, Resources(Value::Map{{"GPU", 2}}));
+  Controller controller({}, {.opened = {.settings = settings}, .pool = cluster}, {});
+  controller.start_trials({});
+  controller.handle(event::Reported{0, Value::Map{{"score", 1}}, 0, 1}, {});
+  controller.handle(event::WorkerEnded{.returned = true}, {});
+  EXPECT_TRUE(controller.state().trial(0).ended());
+  controller.change_pool(
+      [&](ResourcePool& pool) { pool.add_node(2, Resources(Value::Map{{"GPU", gpus}})); });
+  return controller.take_effects().notices;
+}
+
+TEST(Controller, WhetherGpusAreCalledIdleDoesNotDependOnWhenANodeJoins) {
+  EXPECT_THAT(notices_of_a_late_node(1), IsEmpty());
+  EXPECT_THAT(notices_of_a_late_node(2), ElementsAre(HasSubstr("Only 3 trial(s)")));
+}
+
 TEST(ResourcePool, PacksFractionsOntoOneGpuAndNeverSplitsOne) {
   const auto gpus = [](double amount) {
     return Demand{Resources::demand(Value::Map{{"gpu", amount}})};

@@ -47,6 +47,13 @@ def test_granted_gpus_that_stay_idle_are_named(
     assert (said or "") in " ".join(output.split())
 
 
+def test_a_continued_search_counts_only_the_trials_that_it_has_left(four_gpus, fit, capsys):
+    trainable = tune.with_resources(train, {"gpu": 1})
+    fit(trainable, num_samples=4)
+    fit(trainable, num_samples=5, resume=True)
+    assert "Only 1 trial(s) can run at once" in " ".join(capsys.readouterr().err.split())
+
+
 def test_gpus_that_are_nobody_s_grant_may_stay_idle(four_gpus, fit, capsys, monkeypatch):
     monkeypatch.delenv("SLURM_JOB_GPUS")
     fit(tune.with_resources(train, {"gpu": 1}))
