@@ -13,7 +13,7 @@ namespace {
 
 constexpr double kWindDownSeconds = 15;
 constexpr double kSlowPlacementSeconds = 1;
-// An elastic trial that is not placed within kShrinkAfterSeconds restarts with fewer ranks. That
+// An elastic trial that finds no room within kShrinkAfterSeconds restarts with fewer ranks. That
 // limit on the ranks is lifted after kShrinkForSeconds.
 constexpr double kShrinkAfterSeconds = 5;
 constexpr double kShrinkForSeconds = 300;
@@ -35,6 +35,7 @@ class ClusterExecutor final : public Executor {
                   on_node_message(node, std::move(message), std::move(bytes));
                 },
                 [this](const Node& node) { on_lost(node); },
+                [this](std::size_t reservation) { on_reserved(reservation); },
                 [this](const Value& message) { on_placed(message); },
                 [this] { cancel_unplaced(); }}) {}
 
@@ -80,6 +81,7 @@ class ClusterExecutor final : public Executor {
   struct Unplaced {
     std::size_t trial = 0;
     double since = 0;
+    double without_room_since = since;
   };
 
   void carry_out(command::StartTrial start) {
@@ -130,12 +132,25 @@ class ClusterExecutor final : public Executor {
       shrunk_until_ = INFINITY;
       context_.change_pool([](ResourcePool& pool) { pool.limit_ranks(SIZE_MAX); });
     }
-    if (unplaced_.empty() || now - unplaced_.begin()->second.since < kShrinkAfterSeconds) return;
-    const std::size_t ranks = attempts_.at(unplaced_.begin()->second.trial)->grant().ranks;
-    if (ranks <= context_.settings.rank_range().least) return;
+    if (unplaced_.empty()) return;
+    const Unplaced& first = unplaced_.begin()->second;
+    if (now - first.without_room_since < kShrinkAfterSeconds) return;
+    const Grant& grant = attempts_.at(first.trial)->grant();
+    const std::size_t least = context_.settings.rank_range().least;
+    if (grant.ranks <= least) return;
+    const std::size_t cap = std::max(least, grant.ranks * 3 / 4);
+    context_.console.notice(
+        text("The cluster has found no room for {}, so trials get at most {} rank(s) for {:g} s, "
+             "or until `waypost rescale`.",
+             describe(grant), cap, kShrinkForSeconds));
     shrunk_until_ = now + kShrinkForSeconds;
-    context_.change_pool([&](ResourcePool& pool) { pool.limit_ranks(ranks * 3 / 4); });
+    context_.change_pool([&](ResourcePool& pool) { pool.limit_ranks(cap); });
     cancel_unplaced();
+  }
+
+  void on_reserved(std::size_t reservation) {
+    const auto found = unplaced_.find(reservation);
+    if (found != unplaced_.end()) found->second.without_room_since = system_clock().steady();
   }
 
   void on_placed(const Value& message) {

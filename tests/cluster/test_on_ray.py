@@ -16,6 +16,7 @@ from support.background import in_background
 from support.helpers import wait_for
 from trainables import column, opened, search, walk
 from waypost import WaypostError, tune
+from waypost._cluster import ray_groups
 
 pytestmark = [
     pytest.mark.timeout(240),
@@ -165,16 +166,27 @@ def test_own_files_leave_a_node_by_period_and_checkpoint_unless_syncing_is_off(t
         assert [first, last, any(tmp_path.glob(f"{name}/trials/*/early.txt"))] == expected, name
 
 
-def test_an_elastic_trial_makes_do_with_what_another_job_and_a_lost_node_leave(cluster, tmp_path):
+def test_an_elastic_trial_makes_do_with_what_another_job_and_a_lost_node_leave(
+    cluster, tmp_path, capfd
+):
+    def counts(config):
+        tune.track(state=(state := {"count": 0}))
+        for _ in tune.steps():
+            time.sleep(0.02)
+            state["count"] += 1
+            tune.report(state)
+
     others = ray.util.placement_group([{"CPU": 1}])
     assert others.wait()
     elastic = {"scheduler": tune.schedulers.ElasticScheduler(), "num_samples": 1}
-    space = {"steps": 100_000, "seconds": 0.02}
-    with in_background(
-        search, "ray", tmp_path, tune.with_workers(walk, (1, 4)), space, **elastic
-    ) as running:
+    trainable = tune.with_workers(counts, (1, 4))
+    with in_background(search, "ray", tmp_path, trainable, **elastic) as running:
         experiment = opened(tmp_path)
         wait_for(lambda: experiment.trials and experiment.trials[0].iteration)
+        capfd.readouterr()
+        experiment.rescale(experiment.trials[0], 4)
+        said = []
+        wait_for(lambda: said.append(capfd.readouterr().err) or "at most 3 rank" in "".join(said))
         ray.util.remove_placement_group(others)
         experiment.rescale(experiment.trials[0], 3)
         wait_for(lambda: [len(each["bundles"]) for each in groups("CREATED")] == [3])
@@ -183,7 +195,20 @@ def test_an_elastic_trial_makes_do_with_what_another_job_and_a_lost_node_leave(c
         reached = experiment.trials[0].iteration
         wait_for(lambda: experiment.trials[0].iteration > reached + 5)
         experiment.stop(experiment.trials)
-        running.result()
+        (counted,) = column(running.result(), "count")
+    assert counted == list(range(1, len(counted) + 1))
+
+
+def test_a_slow_start_of_ray_s_workers_is_no_reason_to_shrink(tmp_path, monkeypatch, capfd):
+    def gpus_after_a_slow_start():
+        time.sleep(7)
+        return [str(each) for each in ray.get_gpu_ids()]
+
+    monkeypatch.setattr(ray_groups, "_gpus_here", gpus_after_a_slow_start)
+    trainable = tune.with_resources(tune.with_workers(lambda config: {}, (1, 2)), {"gpu": 1})
+    elastic = {"scheduler": tune.schedulers.ElasticScheduler(), "num_samples": 2}
+    search("ray", tmp_path, trainable, **elastic)
+    assert "found no room" not in capfd.readouterr().err
 
 
 def test_only_the_trial_that_is_too_large_fails_and_a_policy_gets_a_node_at_most(tmp_path):

@@ -79,6 +79,25 @@ class PlacementGroups:
         self._demand = Counter({shape: trials})
         self._reconcile()
 
+    def reserved(self) -> list[int]:
+        """Return the requests whose resources Ray has set aside, although they are not yet placed.
+
+        A placement may need a worker on each node, which a runtime_env can delay for minutes.
+        """
+        wanted = set(self._requested.values())
+        created = Counter(
+            group.shape
+            for group in self._unready
+            if group.shape in wanted
+            and ray.util.placement_group_table(group.handle)["state"] == "CREATED"
+        )
+        reservations = []
+        for reservation, shape in self._requested.items():
+            created[shape] -= 1
+            if created[shape] >= 0:
+                reservations.append(reservation)
+        return reservations
+
     def avoid(self, node: str) -> None:
         for group in [*self._held.values(), *self._idle]:
             group.is_stale |= any(placement["node"] == node for placement in group.placements or ())
