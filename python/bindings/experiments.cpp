@@ -45,13 +45,15 @@ class Running {
     experiment_ = without_gil([&] { return std::make_unique<Driver>(std::move(parsed)); });
   }
 
-  ~Running() {
-    without_gil([this] { experiment_.reset(); });
-  }
+  ~Running() { close(); }
   Running(const Running&) = delete;
   Running& operator=(const Running&) = delete;
 
   Driver& experiment() const { return *experiment_; }
+  // Ends the search and releases the experiment. No other call may follow.
+  void close() {
+    without_gil([this] { experiment_.reset(); });
+  }
 
  private:
   Hook hook(const char* name) const {
@@ -123,12 +125,14 @@ void bind_experiments(nb::module_& module) {
 
   nb::class_<Running>(module, "Running")
       .def(nb::init<nb::handle, nb::dict, nb::handle>())
+      .def("start", [](const Running& self) { self.experiment().start(); })
       .def("wait",
            [](const Running& self, double seconds) {
              return without_gil([&] { return self.experiment().wait(seconds); });
            })
       .def("drain", [](const Running& self) { self.experiment().drain(); })
       .def("halt", [](const Running& self) { self.experiment().halt(); })
+      .def("close", &Running::close)
       .def("progress",
            [](const Running& self) {
              return to_python(without_gil([&] { return self.experiment().progress(); }));

@@ -62,8 +62,11 @@ Driver::Driver(ExperimentOptions options)
   disk_monitor_.retry_until(INFINITY);
   opening_thread_ = std::thread::id();
   progress_ = std::make_unique<Progress>(*controller_);
-  thread_ = background_thread(
-      [this, executor_spec = std::move(options.executor_spec)] { run(executor_spec); });
+  executor_spec_ = std::move(options.executor_spec);
+}
+
+void Driver::start() {
+  thread_ = background_thread([this, spec = std::move(executor_spec_)] { run(spec); });
 }
 
 Driver::~Driver() {

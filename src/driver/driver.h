@@ -40,13 +40,15 @@ struct ExperimentOptions {
 // call it.
 class Driver {
  public:
-  // Opens or creates the experiment and starts it. Bad settings throw before anything is written.
+  // Opens or creates the experiment. Bad settings throw before anything is written.
   explicit Driver(ExperimentOptions options);
   // Halts the search, if it is still running, and waits for it to end.
   ~Driver();
   Driver(const Driver&) = delete;
   Driver& operator=(const Driver&) = delete;
 
+  // Starts the search. Call it once, when ready to pass on the signals that should save its trials.
+  void start();
   // Runs hooks for that long. Returns true once the search has ended, with no process left and the
   // journal released.
   bool wait(double seconds) { return caller_thread_.serve(seconds); }
@@ -106,6 +108,7 @@ class Driver {
 
   CallerThreadQueue caller_thread_;
   std::optional<CallbackDispatcher> callbacks_;
+  ExecutorSpec executor_spec_;
   std::jthread thread_;
 };
 

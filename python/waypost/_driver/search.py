@@ -94,13 +94,15 @@ def _run(
         with contextlib.closing(Hooks(plan, display.warn_once)) as hooks:
             until_the_end.callback(lambda: hooks.host.close() if hooks.host else None)
             by_name = {name: interrupts.allowed_in(hook) for name, hook in hooks.by_name().items()}
-            running = _start(plan, executor, by_name, display.warn_once)
+            running = _open(plan, executor, by_name, display.warn_once, until_the_end)
         # The user's code has been pickled by now, with the streams that it refers to.
         until_the_end.enter_context(output.all_unblocked())
         interrupts.on_first = running.drain
-        with interrupts, display.drawing(), contextlib.closing(WaitingNote(plan.path)) as note:
-            _follow(running, executor, display, note, interrupts, _how_to_continue(plan))
-            display.update(progress := running.progress())
+        with interrupts:
+            running.start()
+            with display.drawing(), contextlib.closing(WaitingNote(plan.path)) as note:
+                _follow(running, executor, display, note, interrupts, _how_to_continue(plan))
+                display.update(progress := running.progress())
     if interrupts.is_urgent():
         interrupts.take_effect()
     results = None
@@ -167,8 +169,12 @@ def _how_to_continue(plan: Plan) -> str:
     return f"To continue: Tuner.restore({_buckets.shown_path(plan.path)!r}, trainable).fit()"
 
 
-def _start(
-    plan: Plan, executor: ExecutorSpec, hooks: dict[str, Hook], on_wait: Callable[[str], None]
+def _open(
+    plan: Plan,
+    executor: ExecutorSpec,
+    hooks: dict[str, Hook],
+    on_wait: Callable[[str], None],
+    until_the_end: contextlib.ExitStack,
 ) -> _core.Running:
     resources = plan.resources
     settings = engine_settings(
@@ -207,5 +213,7 @@ def _start(
             **executor.open(descriptor),
         }
         running = _core.Running(options, hooks, on_wait)
+        # A traceback that a notebook keeps would otherwise keep the experiment locked.
+        until_the_end.callback(running.close)
         executor.start(plan.path, dict(settings), descriptor)
         return running

@@ -49,6 +49,7 @@ class RealThreads : public testing::Test {
 
   void run_to_the_end(ExperimentOptions options) const {
     Driver experiment(std::move(options));
+    experiment.start();
     while (!experiment.wait(0.005)) experiment.progress();
     const std::shared_ptr<const ExperimentState> state = experiment.outcome();
     ASSERT_EQ(state->trials().size(), 4);
@@ -73,6 +74,7 @@ class RealThreads : public testing::Test {
 TEST_F(RealThreads, ASearchIsDrainedAndResumedWithHooks) {
   {
     Driver first(population(two_cpus()));
+    first.start();
     while (!first.wait(0.005) && first.progress()["output"].list().empty()) {
     }
     first.drain();

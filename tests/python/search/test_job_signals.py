@@ -3,6 +3,7 @@
 import contextlib
 import signal
 import subprocess
+import time
 
 import psutil
 import pytest
@@ -10,6 +11,7 @@ import pytest
 import waypost
 from support.helpers import is_alive, output_of, wait_for
 from waypost import tune
+from waypost._driver.interrupts import Interrupts
 
 pytestmark = [pytest.mark.slow, pytest.mark.usefixtures("pickled_by_value")]
 
@@ -144,3 +146,24 @@ def test_under_nohup_no_process_minds_sighup(script, tmp_path):
     output = output_of(driver)
     assert "1 finished" in output
     assert "failed" not in output
+
+
+def test_no_trial_starts_before_the_signals_are_handled(fit, monkeypatch):
+    handled_at, enter = [], Interrupts.__enter__
+
+    def enter_late(self):
+        time.sleep(2)
+        handled_at.append(time.time())
+        return enter(self)
+
+    monkeypatch.setattr(Interrupts, "__enter__", enter_late)
+    (result,) = fit(lambda config: {"started_at": time.time()})
+    assert result.metrics["started_at"] > handled_at[0]
+
+
+def test_a_ctrl_c_just_before_the_start_leaves_the_experiment_free(fit, monkeypatch):
+    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt) as kept:
+        patch.setattr(Interrupts, "__enter__", lambda self: signal.raise_signal(signal.SIGINT))
+        fit(lambda config: {"loss": 1})
+    assert fit(lambda config: {"loss": 1}, resume=True)[0].metrics["loss"] == 1
+    del kept  # Until here its frames were alive, as those of a notebook's last error are.
