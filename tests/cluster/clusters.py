@@ -12,15 +12,10 @@ from pathlib import Path
 import psutil
 import pytest
 
-from support.helpers import wait_for
+from support.helpers import free_port, wait_for
 
 NODES = ("n1", "n2")
 _HOST = socket.gethostname().partition(".")[0]
-
-
-def free_port():
-    with socket.create_server(("127.0.0.1", 0)) as probe:
-        return probe.getsockname()[1]
 
 
 def kill_all(**variables):

@@ -33,8 +33,9 @@ class NetworkCluster(SlurmCluster):
         self._disk = disk
         self._holders = {}
         for link, subnet in _SUBNETS.items():
+            # A bridge otherwise borrows a node's MAC address, and goes silent when that node does.
             run(f"""
-                ip link add name {link} type bridge
+                ip link add name {link} address 02:00:00:00:00:01 type bridge
                 ip address add {subnet}.100/24 dev {link}
                 ip link set {link} up""")
         # Slurm then leaves a partition to Waypost, as it does for its usual five minutes.

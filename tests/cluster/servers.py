@@ -5,8 +5,7 @@ import os
 import socket
 import subprocess
 
-from clusters import free_port
-from support.helpers import wait_for
+from support.helpers import free_port, wait_for
 
 KEY, SECRET = "testing-key", "testing-secret-of-some-length"
 

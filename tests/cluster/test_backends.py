@@ -14,7 +14,7 @@ import s3fs
 from fsspec.implementations.dirfs import DirFileSystem
 
 import waypost
-from clusters import free_port
+from support.helpers import free_port
 from waypost import _buckets, tune
 
 

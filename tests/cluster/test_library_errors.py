@@ -11,9 +11,8 @@ import pytest
 import s3fs
 from fsspec.implementations.dirfs import DirFileSystem
 
-from clusters import free_port
 from stand_ins import serving, xml_error
-from support.helpers import of
+from support.helpers import free_port, of
 from waypost import CheckpointManager
 from waypost._buckets.on_fsspec import OnFsspec
 

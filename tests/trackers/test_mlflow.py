@@ -10,8 +10,9 @@ from unittest import mock
 import psutil
 import pytest
 
+from support.helpers import free_port
 from tracked_trials import PauseAtThree, climb, curve, train
-from tracker_servers import files_with, free_port, mlflow_curve, mlflow_runs
+from tracker_servers import files_with, mlflow_curve, mlflow_runs
 from waypost import tune
 from waypost._trackers import callback as base
 from waypost._trackers import outbox

@@ -5,8 +5,9 @@ import sys
 
 import pytest
 
+from support.helpers import free_port
 from tracked_trials import PauseAtThree, climb, curve, train
-from tracker_servers import files_with, free_port, offline_runs
+from tracker_servers import files_with, offline_runs
 from waypost import tune
 from waypost._trackers import wandb_backend
 from waypost._trackers.runs import Row, Update

@@ -15,12 +15,8 @@ from dataclasses import dataclass, field
 
 import psutil
 
+from support.helpers import free_port
 from support.plugin import kill_tree
-
-
-def free_port():
-    with socket.create_server(("127.0.0.1", 0)) as listener:
-        return listener.getsockname()[1]
 
 
 @contextlib.contextmanager

@@ -1,4 +1,5 @@
 import importlib.metadata
+import socket
 import time
 from pathlib import Path
 
@@ -21,6 +22,19 @@ def wait_for(condition, seconds=60):
         assert time.monotonic() < deadline, "Gave up waiting."
         # A costly condition is checked less often, to leave the processor to what it waits for.
         time.sleep(min(max(0.005, 5 * (time.monotonic() - began)), 0.1))
+
+
+def free_port():
+    """A port that refuses connections, and that only a server which asks for it by number gets.
+
+    It stays bound until this process ends, or the kernel might hand it to another socket first.
+    """
+    holder = socket.socket()
+    holder.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+    holder.bind(("127.0.0.1", 0))
+    port = holder.getsockname()[1]
+    holder.detach()
+    return port
 
 
 def is_alive(pid):
