@@ -76,10 +76,16 @@ void Controller::warn_of_settings() {
 void Controller::warn_of_idle_gpus() {
   if (hooks_.resize) return;  // That policy hands the idle GPUs out.
   // Trials that end in this run still count, since the last trials of any search leave GPUs idle.
-  const std::size_t left = total_trials().value_or(SIZE_MAX) - ended_before_opening_;
+  // Fewer may have ended now than at the opening, since a command can retry them.
+  const std::size_t ended = std::min(ended_before_opening_, ended_trials());
+  const std::size_t left = total_trials().value_or(SIZE_MAX) - ended;
   if (const std::optional<Warning> warning = idle_gpu_warning(ledger_.settings(), pool_, left)) {
     ledger_.warn(*warning);
   }
+}
+
+std::size_t Controller::ended_trials() const {
+  return state().count(TrialStatus::kTerminated) + state().count(TrialStatus::kError);
 }
 
 bool Controller::prepare_for(const Event& event, Now now) {

@@ -80,14 +80,14 @@ class Controller {
  private:
   void warn_of_settings();
   void warn_of_idle_gpus();
+  std::size_t ended_trials() const;
   void stop_trial(const Trial& trial, StopCause cause, Now now);
 
   // Each member uses only earlier ones, except through the callbacks given to the evaluator.
   Ledger ledger_;
   const SearchHooks hooks_;
   const bool runs_trials_;
-  const std::size_t ended_before_opening_ =
-      state().count(TrialStatus::kTerminated) + state().count(TrialStatus::kError);
+  const std::size_t ended_before_opening_ = ended_trials();
   ResourcePool pool_;
   Rescales rescales_{pool_};
   RetentionEnforcer retention_{ledger_};
