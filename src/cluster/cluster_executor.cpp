@@ -13,9 +13,10 @@ namespace {
 
 constexpr double kWindDownSeconds = 15;
 constexpr double kSlowPlacementSeconds = 1;
-// An elastic trial that finds no room within kShrinkAfterSeconds restarts with fewer ranks. That
-// limit on the ranks is lifted after kShrinkForSeconds.
-constexpr double kShrinkAfterSeconds = 5;
+// An elastic trial restarts with fewer ranks once the provider has said this often that it has no
+// room. A timer would also count a provider that is busy or stopped. The limit on the ranks is
+// lifted after kShrinkForSeconds.
+constexpr int kShrinkAfterRefusals = 5;
 constexpr double kShrinkForSeconds = 300;
 
 // Carries out the controller's commands on a cluster's nodes. The Driver owns it, and uses it only
@@ -35,7 +36,7 @@ class ClusterExecutor final : public Executor {
                   on_node_message(node, std::move(message), std::move(bytes));
                 },
                 [this](const Node& node) { on_lost(node); },
-                [this](std::size_t reservation) { on_reserved(reservation); },
+                [this](std::size_t reservation) { on_no_room(reservation); },
                 [this](const Value& message) { on_placed(message); },
                 [this] { cancel_unplaced(); }}) {}
 
@@ -81,7 +82,7 @@ class ClusterExecutor final : public Executor {
   struct Unplaced {
     std::size_t trial = 0;
     double since = 0;
-    double without_room_since = since;
+    int refusals = 0;
   };
 
   void carry_out(command::StartTrial start) {
@@ -134,7 +135,7 @@ class ClusterExecutor final : public Executor {
     }
     if (unplaced_.empty()) return;
     const Unplaced& first = unplaced_.begin()->second;
-    if (now - first.without_room_since < kShrinkAfterSeconds) return;
+    if (first.refusals < kShrinkAfterRefusals) return;
     const Grant& grant = attempts_.at(first.trial)->grant();
     const std::size_t least = context_.settings.rank_range().least;
     if (grant.ranks <= least) return;
@@ -148,9 +149,9 @@ class ClusterExecutor final : public Executor {
     cancel_unplaced();
   }
 
-  void on_reserved(std::size_t reservation) {
+  void on_no_room(std::size_t reservation) {
     const auto found = unplaced_.find(reservation);
-    if (found != unplaced_.end()) found->second.without_room_since = system_clock().steady();
+    if (found != unplaced_.end()) ++found->second.refusals;
   }
 
   void on_placed(const Value& message) {

@@ -42,8 +42,8 @@ void Fleet::on_provider_message(const Value& message) {
   const std::string& op = message.at("op").string();
   if (op == "placed") {
     callbacks_.on_placed(message);
-  } else if (op == "reserved") {
-    callbacks_.on_reserved(message.at("reservation").count());
+  } else if (op == "no_room") {
+    callbacks_.on_no_room(message.at("reservation").count());
   } else if (op == "agent") {
     add(message);
   } else if (op == "offer") {

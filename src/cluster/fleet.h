@@ -41,7 +41,7 @@ class Fleet {
   struct Callbacks {
     std::function<void(const NodePtr&, Value message, std::string bytes)> on_message;
     std::function<void(const Node&)> on_lost;
-    std::function<void(std::size_t reservation)> on_reserved;
+    std::function<void(std::size_t reservation)> on_no_room;
     std::function<void(const Value& message)> on_placed;
     std::function<void()> on_withdrawn;
   };

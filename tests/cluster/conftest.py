@@ -1,6 +1,7 @@
 import os
 import shutil
 import socket
+import sys
 import uuid
 from pathlib import Path
 
@@ -68,3 +69,9 @@ def bucket(s3):
 @pytest.fixture
 def wipe_disk(tmp_path):
     return lambda: shutil.rmtree(tmp_path / "cache")
+
+
+@pytest.fixture
+def printed(capsys):
+    """Returns all output so far. readouterr would lose what a thread writes during the call."""
+    return lambda: sys.stdout.getvalue() + sys.stderr.getvalue()

@@ -14,6 +14,7 @@ import numpy as np
 import pytest
 
 import waypost
+from faulty_proxy import FaultyProxy
 from support.background import in_background
 from support.helpers import wait_for
 from trainables import opened
@@ -23,7 +24,10 @@ from waypost import Checkpoint, StorageError, UsageError, tune
 def train(config):
     state = {"frozen": np.arange(100_000.0), "weights": np.zeros(4)}
     tune.track(state=state)
-    for _ in tune.steps(config.get("steps", 6)):
+    for step in tune.steps(count := config.get("steps", 6)):
+        # So that no trial ends before a test's fault.
+        if step == count - 1 and (fault_done := os.environ.get("TEST_FAULT_DONE")):
+            wait_for(Path(fault_done).exists, 200)
         time.sleep(config.get("seconds", 0))
         state["weights"] += np.random.rand(4)
         tune.report({"sum": state["weights"].sum()})
@@ -222,7 +226,7 @@ def test_a_server_that_refuses_empty_objects_saves_lists_restores_and_deletes(
 
 
 def test_a_killed_controller_with_a_wiped_disk_loses_no_uploaded_checkpoint(
-    bucket, wipe_disk, tmp_path
+    bucket, server, wipe_disk, tmp_path
 ):
     arguments = f"s3://{bucket.name}", {"steps": 40, "seconds": 0.05}
     program = f"from test_buckets import search; search{arguments}"
@@ -236,12 +240,20 @@ def test_a_killed_controller_with_a_wiped_disk_loses_no_uploaded_checkpoint(
         )
 
     for goal in (3, 12, 24):
-        # On a busy machine the driver before can have passed this goal, or saved its last step.
-        goal = min(max(goal, newest() + 1), 39)
-        driver = subprocess.Popen([sys.executable, "-c", program], cwd=Path(__file__).parent)
-        wait_for(lambda goal=goal: (tmp_path / "cache").exists() and newest() >= goal)
-        driver.kill()
-        driver.wait()
+        # On a busy machine the driver before can have passed this goal, or reached its last step.
+        goal = min(max(goal, newest() + 1), 38)
+        with FaultyProxy(server) as own:
+            own.daemon_threads = False  # Closing then waits for the killed driver's last requests.
+            variables = {
+                "AWS_ENDPOINT_URL": f"http://127.0.0.1:{own.port}",
+                "TEST_FAULT_DONE": str(tmp_path / "never"),
+            }
+            driver = subprocess.Popen([sys.executable, "-c", program], env=os.environ | variables)
+            try:
+                wait_for(lambda goal=goal: (tmp_path / "cache").exists() and newest() >= goal)
+            finally:
+                driver.kill()
+                driver.wait()
         wipe_disk()
     manifests = [
         each for each in bucket.objects.all() if "_00000/" in each.key and "manifest" in each.key
@@ -259,12 +271,16 @@ def test_a_killed_controller_with_a_wiped_disk_loses_no_uploaded_checkpoint(
 
 @pytest.mark.slow(seconds=35)
 @pytest.mark.timeout(300)
-def test_a_search_waits_out_an_outage_of_thirty_seconds(bucket, proxy, tmp_path, capsys):
+def test_a_search_waits_out_an_outage_of_thirty_seconds(
+    bucket, proxy, tmp_path, capsys, monkeypatch
+):
+    monkeypatch.setenv("TEST_FAULT_DONE", str(tmp_path / "down"))
     space = {"steps": 20, "seconds": 0.05}
     with in_background(search, f"s3://{bucket.name}", space, keep=None) as running:
         wait_for(lambda: checkpoints_in(bucket))
         until = time.monotonic() + 30
         proxy.fault = lambda request: "503" if time.monotonic() < until else None
+        (tmp_path / "down").touch()
     analysis = running.result()
     assert "answers again" in capsys.readouterr().err
     assert sums(analysis) == sums(search(tmp_path, {"steps": 20}))
@@ -514,7 +530,7 @@ manager.wait()
 """
     proxy.fault = lambda request: "503" if "checkpoint_000001" in request.path else None
     process = subprocess.Popen([sys.executable, "-c", program], stderr=subprocess.PIPE, text=True)
-    assert "is failing" in process.stderr.readline()
+    assert any("is failing" in line for line in process.stderr)
     process.kill()
     process.wait()
     proxy.fault = lambda request: None

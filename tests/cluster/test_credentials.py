@@ -124,7 +124,7 @@ endpoint_url = {os.environ["AWS_ENDPOINT_URL"]}
 
 
 def test_a_search_outlives_its_token_and_waits_for_a_new_one(
-    bucket, temporary_keys, home, proxy, capsys
+    bucket, temporary_keys, home, proxy, printed
 ):
     def train(config):
         for step in itertools.count():
@@ -133,21 +133,20 @@ def test_a_search_outlives_its_token_and_waits_for_a_new_one(
                 return
             time.sleep(0.2)
 
-    # readouterr would lose what the search's thread writes while it empties the buffer.
-    first, errors = temporary_keys(), sys.stderr
+    first = temporary_keys()
     (home / ".aws/credentials").write_text(as_profile(first))
     with in_background(tune.run, train, storage_path=f"s3://{bucket.name}") as running:
         wait_for(lambda: any("manifest" in path for _, path, _ in proxy.passed))
         proxy.fault = lambda each: (
             first["AccessKeyId"] in each.headers["Authorization"] and "expired"
         )
-        wait_for(lambda: "Renew the" in errors.getvalue())
+        wait_for(lambda: "Renew the" in printed())
         (home / "new").write_text(as_profile(temporary_keys()))
         (home / "new").replace(home / ".aws/credentials")
         (home / "end").touch()
     (trial,) = running.result().trials
     assert trial.checkpoint.to_dict()["step"] == trial.last_result["training_iteration"] - 1
-    assert first["SessionToken"] not in capsys.readouterr().err
+    assert first["SessionToken"] not in printed()
 
 
 def test_an_expired_token_in_the_environment_gets_advice_that_works(

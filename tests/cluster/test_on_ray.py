@@ -79,12 +79,12 @@ def test_the_autoscaler_sees_what_waits_and_a_new_node_is_used(cluster, tmp_path
         assert column(running.result(), "node") == [["n3"] * 6] * 3
 
 
-def test_trials_wait_visibly_for_what_another_job_holds(cluster, tmp_path, capsys):
+def test_trials_wait_visibly_for_what_another_job_holds(cluster, tmp_path, printed):
     others = ray.util.placement_group([{"CPU": 2}] * 2)
     assert others.wait()
     waypost.init(cluster.address)
     with in_background(search, None, tmp_path) as running:
-        wait_for(lambda: "has yet to place 4 trial(s)" in capsys.readouterr().out)
+        wait_for(lambda: "has yet to place 4 trial(s)" in printed())
         ray.util.remove_placement_group(others)
         assert {nodes[0] for nodes in column(running.result(), "node")} <= {"n1", "n2"}
 
@@ -167,7 +167,7 @@ def test_own_files_leave_a_node_by_period_and_checkpoint_unless_syncing_is_off(t
 
 
 def test_an_elastic_trial_makes_do_with_what_another_job_and_a_lost_node_leave(
-    cluster, tmp_path, capfd
+    cluster, tmp_path, printed
 ):
     def counts(config):
         tune.track(state=(state := {"count": 0}))
@@ -183,10 +183,9 @@ def test_an_elastic_trial_makes_do_with_what_another_job_and_a_lost_node_leave(
     with in_background(search, "ray", tmp_path, trainable, **elastic) as running:
         experiment = opened(tmp_path)
         wait_for(lambda: experiment.trials and experiment.trials[0].iteration)
-        capfd.readouterr()
+        earlier = printed().count("at most 3 rank")
         experiment.rescale(experiment.trials[0], 4)
-        said = []
-        wait_for(lambda: said.append(capfd.readouterr().err) or "at most 3 rank" in "".join(said))
+        wait_for(lambda: printed().count("at most 3 rank") > earlier)
         ray.util.remove_placement_group(others)
         experiment.rescale(experiment.trials[0], 3)
         wait_for(lambda: [len(each["bundles"]) for each in groups("CREATED")] == [3])
@@ -199,16 +198,16 @@ def test_an_elastic_trial_makes_do_with_what_another_job_and_a_lost_node_leave(
     assert counted == list(range(1, len(counted) + 1))
 
 
-def test_a_slow_start_of_ray_s_workers_is_no_reason_to_shrink(tmp_path, monkeypatch, capfd):
-    def gpus_after_a_slow_start():
-        time.sleep(7)
-        return [str(each) for each in ray.get_gpu_ids()]
-
-    monkeypatch.setattr(ray_groups, "_gpus_here", gpus_after_a_slow_start)
+@pytest.mark.parametrize(("owner", "name"), [(ray_groups, "_gpus_here"), (ray, "put")])
+def test_a_slow_worker_or_payload_is_no_reason_to_shrink(
+    owner, name, tmp_path, monkeypatch, printed
+):
+    usual = getattr(owner, name)
+    monkeypatch.setattr(owner, name, lambda *arguments: time.sleep(7) or usual(*arguments))
     trainable = tune.with_resources(tune.with_workers(lambda config: {}, (1, 2)), {"gpu": 1})
     elastic = {"scheduler": tune.schedulers.ElasticScheduler(), "num_samples": 2}
     search("ray", tmp_path, trainable, **elastic)
-    assert "found no room" not in capfd.readouterr().err
+    assert "found no room" not in printed()
 
 
 def test_only_the_trial_that_is_too_large_fails_and_a_policy_gets_a_node_at_most(tmp_path):

@@ -152,7 +152,7 @@ def test_running_and_queued_jobs_end_with_the_driver(cluster, tmp_path, number):
 
 
 def test_an_agent_that_starts_during_an_outage_waits_for_the_bucket(
-    bucket, server, tmp_path, capfd
+    bucket, server, tmp_path, printed
 ):
     with FaultyProxy(server) as of_nodes:
         of_nodes.fault = lambda request: "reset"
@@ -161,9 +161,9 @@ def test_an_agent_that_starts_during_an_outage_waits_for_the_bucket(
             f"#!/bin/sh\necho export AWS_ENDPOINT_URL=http://127.0.0.1:{of_nodes.port}"
         )
         prolog.chmod(0o755)
-        executor, said = SlurmExecutor(options=[f"--task-prolog={prolog}"]), []
+        executor = SlurmExecutor(options=[f"--task-prolog={prolog}"])
         with in_background(search, executor, f"s3://{bucket.name}", num_samples=1) as running:
-            wait_for(lambda: said.append(capfd.readouterr().err) or "out of reach" in "".join(said))
+            wait_for(lambda: "out of reach" in printed())
             of_nodes.reset()
             assert column(running.result(), "training_iteration") == [[1, 2, 3, 4, 5, 6]]
 

@@ -66,7 +66,7 @@ def test_a_failure_on_either_side_leaves_nothing_in_the_bucket(bucket, proxy):
 
 @pytest.mark.slow(seconds=4)
 @pytest.mark.parametrize("waiter", ["manager", "search", "to_uri"])
-def test_a_long_wait_shows_the_progress_of_its_upload(waiter, bucket, proxy, caplog, capsys):
+def test_a_long_wait_shows_the_progress_of_its_upload(waiter, bucket, proxy, caplog, printed):
     uri = f"s3://{bucket.name}/run"
 
     def save():
@@ -78,11 +78,10 @@ def test_a_long_wait_shows_the_progress_of_its_upload(waiter, bucket, proxy, cap
             lambda _: tune.report({}, checkpoint=Checkpoint.from_dict(state())), storage_path=uri
         )
 
-    released, output = threading.Event(), []
+    released = threading.Event()
 
     def progress():
-        output.extend(capsys.readouterr())
-        return re.search(PROGRESS, " ".join(f"{''.join(output)} {caplog.text}".split()))
+        return re.search(PROGRESS, " ".join(f"{printed()} {caplog.text}".split()))
 
     proxy.fault = lambda request: is_tensor_upload(request) and released.wait() and None
     calls = {"manager": save, "search": search, "to_uri": lambda: of(**state()).to_uri(uri)}

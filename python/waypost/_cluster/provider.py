@@ -12,8 +12,8 @@ The provider sends:
            descriptor, resources           resources are left out if `offer` has given them.
   offer    node, resources                 The node can take trials, but has no agent yet.
   withdraw node                            An offered node is no longer available.
-  reserved reservation                     Its resources are held, and `placed` will follow. It is
-                                           repeated for as long as that is so.
+  no_room  reservation                     The cluster has not found its resources yet. It is sent
+                                           about once a second.
   placed   reservation, placements         Each rank's node and gpus, in answer to `place`.
   limits   max_nodes, wait_for_nodes_s,    How many nodes there can be, how long a trial waits for
            idle_s, silence_s               more, and how long an idle or silent node is kept. One

@@ -79,10 +79,10 @@ class PlacementGroups:
         self._demand = Counter({shape: trials})
         self._reconcile()
 
-    def reserved(self) -> list[int]:
-        """Return the requests whose resources Ray has set aside, although they are not yet placed.
+    def without_room(self) -> list[int]:
+        """Return the requests for which Ray has not set resources aside.
 
-        A placement may need a worker on each node, which a runtime_env can delay for minutes.
+        The others may still wait for a worker on each node, which a runtime_env can delay.
         """
         wanted = set(self._requested.values())
         created = Counter(
@@ -94,7 +94,7 @@ class PlacementGroups:
         reservations = []
         for reservation, shape in self._requested.items():
             created[shape] -= 1
-            if created[shape] >= 0:
+            if created[shape] < 0:
                 reservations.append(reservation)
         return reservations
 

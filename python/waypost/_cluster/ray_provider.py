@@ -44,8 +44,8 @@ class RayProvider(Provider):
         self._send("limits", wait_for_nodes_s=self._wait_for_nodes_s, idle_s=_IDLE_SECONDS)
         while True:
             self._note_nodes(await asyncio.to_thread(ray.nodes))
-            for reservation in self._groups.reserved():
-                self._send("reserved", reservation=reservation)
+            for reservation in self._groups.without_room():
+                self._send("no_room", reservation=reservation)
             await asyncio.sleep(_NODE_POLL_SECONDS)
 
     def _note_nodes(self, table: list[dict[str, Any]]) -> None:
