@@ -84,7 +84,8 @@ class Program:
             has_exited, began = self._has_exited(os.WNOHANG), time.monotonic()
             ready = waiting.poll(_POLL_MS)
             if has_exited:
-                seconds_left -= time.monotonic() - began
+                # Any longer than the poll's limit, and this process was not running.
+                seconds_left -= min(time.monotonic() - began, _POLL_MS / 1000)
             for descriptor, _ in ready:
                 data = _read(descriptor, stream := streams[descriptor])
                 if has_exited:

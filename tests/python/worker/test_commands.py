@@ -1,9 +1,11 @@
 import math
 import os
+import select
 import shutil
 import signal
 import subprocess
 import sys
+import time
 from pathlib import Path
 
 import psutil
@@ -106,6 +108,25 @@ def test_a_child_that_left_the_group_costs_no_last_line(tmp_path):
     assert lines == [b"loss=1"]
 
 
+def test_a_worker_that_is_held_up_after_the_exit_loses_no_last_line(monkeypatch):
+    class LatePoll:
+        def __init__(self, real=select.poll):
+            self.real = real()
+            self.register, self.unregister = self.real.register, self.real.unregister
+
+        def poll(self, milliseconds):
+            time.sleep(programs._LINGER_SECONDS)
+            return self.real.poll(milliseconds)
+
+    program = programs.Program(["printf", "loss=1"], dict(os.environb))
+    program._has_exited(0)
+    monkeypatch.setattr(select, "poll", LatePoll)
+    try:
+        assert [line for stream, line in program.lines() if stream] == [b"loss=1"]
+    finally:
+        program.end()
+
+
 def test_a_child_that_never_stops_printing_does_not_hold_the_trial(monkeypatch):
     monkeypatch.setattr(programs, "_LINGER_SECONDS", 600)
     monkeypatch.setattr(programs, "_LINGER_BYTES", 1000)
@@ -170,7 +191,11 @@ def run_sweep(directory):
 
 
 def test_the_shell_example_is_paused_and_promoted(tmp_path):
-    trials = run_sweep(shutil.copytree(EXAMPLES / "shell", tmp_path / "shell")).trials
+    directory = shutil.copytree(EXAMPLES / "shell", tmp_path / "shell")
+    # Which trials pause depends on the order of their results.
+    with open(directory / "sweep.yaml", "a") as sweep:
+        sweep.write("max_concurrent_trials: 1\n")
+    trials = run_sweep(directory).trials
     results = [trial.last_result for trial in trials]
     assert {result["training_iteration"] for result in results} == {1, 3, 9}
     assert any(each["iterations_since_restore"] < each["training_iteration"] for each in results)
