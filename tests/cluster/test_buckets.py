@@ -26,7 +26,7 @@ def train(config):
     tune.track(state=state)
     for step in tune.steps(count := config.get("steps", 6)):
         # So that no trial ends before a test's fault.
-        if step == count - 1 and (fault_done := os.environ.get("TEST_FAULT_DONE")):
+        if step + 1 == count and (fault_done := os.environ.get("TEST_FAULT_DONE")):
             wait_for(Path(fault_done).exists, 200)
         time.sleep(config.get("seconds", 0))
         state["weights"] += np.random.rand(4)

@@ -2,6 +2,7 @@
 
 import ctypes
 import threading
+import time
 import types
 
 import pytest
@@ -60,6 +61,7 @@ def a_rank_waits_for_all_its_devices_but_not_for_ever(cuda, path, patch):
     try:
         gpus.finish_collectives()
     except TimeoutError:
+        time.sleep(1)  # A thread that was only late ends meanwhile.
         assert gpus.is_stuck() and not cuda.devices[0].has_context
     else:
         raise AssertionError("It did not wait.")

@@ -12,6 +12,7 @@ from support.pause_helpers import pause_this_trial, run_until
 from waypost import elastic, tune
 from waypost._util import rank_info
 from waypost._util.errors import UsageError
+from waypost.elastic._loader import Timings
 
 # The first optimizer in a process takes seconds to import what it needs.
 with_an_optimizer = pytest.mark.xdist_group("optimizers")
@@ -209,6 +210,11 @@ def test_accumulating_trains_as_one_large_batch_does_and_resumes_between_steps()
 def test_the_batch_grows_with_the_noise_and_the_rate_is_scaled_for_the_step_only(fit):
     def train(config):
         torch.distributed.init_process_group("gloo")
+        # One stall of a busy machine would otherwise pass for the cost of a batch size.
+        add = Timings.add
+        Timings.add = lambda self, batch, seconds, waiting: add(
+            self, batch, min(seconds, 0.006), waiting and min(waiting, 0.002)
+        )
         torch.manual_seed(0)
         samples = 0.05 + torch.randn(4000, 16)
         model = torch.nn.parallel.DistributedDataParallel(torch.nn.Linear(16, 1, bias=False))

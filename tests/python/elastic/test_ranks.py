@@ -246,7 +246,7 @@ def test_a_signal_has_all_ranks_save_at_one_step(script, tmp_path):
         tune.run(tune.with_workers(train, 3), name="run", storage_path=".", resume=True)
     """)
     driver = start(10**6)
-    wait_for(lambda: any(len(path.read_text()) > 10 for path in tmp_path.rglob("steps 2")))
+    wait_for(lambda: any(len(log.read_text()) > 10 for log in tmp_path.glob("*/trials/*/steps 2")))
     driver.terminate()
     output_of(driver, 128 + signal.SIGTERM)
     total = len(next(tmp_path.rglob("steps 0")).read_text().split()) + 3

@@ -228,15 +228,20 @@ def test_a_trial_trains_on_until_slots_are_free_and_nothing_takes_them(fit, tmp_
 
 
 @pytest.mark.slow
-def test_survivors_take_over_what_stopped_trials_leave(fit):
+def test_survivors_take_over_what_stopped_trials_leave(fit, tmp_path):
     def train(config):
         tune.track(state={})
+        # ASHA would stop none, if they came to its first rung from the worst to the best.
+        if config["score"] < 9:
+            wait_for((tmp_path / "best is ranked").exists)
         workers = tune.get_context().get_world_size()
         for step in tune.steps():
             time.sleep(0.04 / workers)
             # On a busy machine a restart costs more, and so takes more than 120 steps to pay.
             done = step >= 119 and workers > 1
             tune.report({"workers": workers, "score": config["score"], "done": done})
+            if step == 1:
+                (tmp_path / "best is ranked").touch()
 
     results = fit(
         tune.with_workers(train, (1, 4)),

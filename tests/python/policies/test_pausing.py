@@ -17,6 +17,8 @@ pytestmark = pytest.mark.usefixtures("pickled_by_value")
 
 BY_ITERATION = {"time_attr": "training_iteration"}
 SEARCH = {"metric": "total", "mode": "max", "seed": 0}
+# With several slots, a weak trial that starts late may find no donor left.
+FOUR_IN_TURN = {**SEARCH, "num_samples": 4, "max_concurrent_trials": 1}
 
 
 def pbt(interval=2, **options):
@@ -166,7 +168,7 @@ def test_a_clone_of_its_donors_last_step_ends_with_its_own_result(fit, tmp_path)
 
 
 def test_only_saved_states_are_donors(fit):
-    results = fit(adds_up_by_hand, {"every": 4}, scheduler=pbt(1), num_samples=4, **SEARCH)
+    results = fit(adds_up_by_hand, {"every": 4}, scheduler=pbt(1), **FOUR_IN_TURN)
     starts = {each["iteration"] for trial in trials_of(results) for each in trial.lineage[1:]}
     assert starts and starts <= {4, 8}
 
@@ -190,7 +192,7 @@ def test_functions_explore_and_come_back_on_a_restore(fit):
     scheduler = pbt(
         hyperparam_mutations=mutations, custom_explore_fn=explore, resample_probability=1
     )
-    results = fit(adds_up, {"kind": int}, scheduler=scheduler, num_samples=4, **SEARCH)
+    results = fit(adds_up, {"kind": int}, scheduler=scheduler, **FOUR_IN_TURN)
     lineages = [trial.lineage for trial in trials_of(results)]
     assert all(2 <= lineage[0]["config"]["rate"] < 3 for lineage in lineages)
     assert {each["config"]["rate"] for lineage in lineages for each in lineage[1:]} == {0.5}

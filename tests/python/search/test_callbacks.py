@@ -146,11 +146,13 @@ def test_a_logger_is_told_of_failures_and_has_a_directory(fit):
 
 
 @pytest.mark.slow
-def test_an_exception_in_a_callback_ends_the_search_and_loses_nothing(fit):
+def test_an_exception_in_a_callback_ends_the_search_and_loses_nothing(fit, tmp_path):
     def train(config):
         tune.track(state={})
-        for _ in tune.steps(5):
+        for step in tune.steps(5):
             tune.report({})
+            if step == 2:  # The trial could otherwise save this step before its kill arrives.
+                wait_for((tmp_path / "ended").exists)
 
     class Breaks(tune.Callback):
         def on_trial_result(self, result, **info):
@@ -160,6 +162,7 @@ def test_an_exception_in_a_callback_ends_the_search_and_loses_nothing(fit):
     options = {"resume": True, "checkpoint_config": tune.CheckpointConfig(checkpoint_frequency=1)}
     with pytest.raises(KeyError, match="mine"):
         fit(train, callbacks=[Breaks()], **options)
+    (tmp_path / "ended").touch()
     (result,) = fit(train, **options)
     assert (result.metrics["training_iteration"], result.metrics["iterations_since_restore"]) == (
         5,

@@ -9,7 +9,7 @@ import psutil
 import pytest
 
 import waypost
-from support.helpers import history, output_of, wait_for
+from support.helpers import history, output_of, send, wait_for
 from support.small_disk import run_with_small_disk
 from waypost import tune
 
@@ -71,8 +71,7 @@ def test_a_signal_saves_every_trial_at_its_next_step(script, tmp_path, style, nu
     driver = start_both(start, tmp_path, style, 0.05)
     experiment = waypost.open_experiment(tmp_path / "run")
     wait_for(lambda: [trial.iteration > 1 for trial in experiment.trials] == [True, True])
-    for process in [*(psutil.Process(driver.pid).children(True) * to_all), driver]:
-        process.send_signal(number)
+    send([*(psutil.Process(driver.pid).children(True) * to_all), driver], number)
     output = output_of(driver, -number if number == signal.SIGINT else 128 + number)
     assert "Run this again to continue" in output and "failed" not in output
     reached = [result.metrics["steps"] for result in experiment.results()]

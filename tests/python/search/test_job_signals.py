@@ -1,6 +1,5 @@
 """A job's scheduler signals every process, in any order."""
 
-import contextlib
 import signal
 import subprocess
 import time
@@ -9,7 +8,7 @@ import psutil
 import pytest
 
 import waypost
-from support.helpers import is_alive, output_of, wait_for
+from support.helpers import is_alive, output_of, send, wait_for
 from waypost import tune
 from waypost._driver.interrupts import Interrupts
 
@@ -47,12 +46,6 @@ SEARCH = """
     (result,) = tune.Tuner(trainable, run_config=run).fit()
     print("last step", result.metrics["step"], result.error)
 """
-
-
-def send(processes, number):
-    for process in processes:
-        with contextlib.suppress(psutil.NoSuchProcess):
-            process.send_signal(number)
 
 
 def trial_in(tmp_path):

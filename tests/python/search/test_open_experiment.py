@@ -59,7 +59,12 @@ def test_a_live_search_obeys_pause_clone_stop_and_resume(live, tmp_path):
     assert experiment.pause(first) == [first.trial_id]
     wait_for(lambda: statuses(experiment) == ["PAUSED", "RUNNING", "RUNNING"])
     paused_at = experiment.trials[0].iteration
-    wait_for(lambda: experiment.results()[0].checkpoint.to_dict()["state"]["total"] == paused_at)
+
+    def saved_iterations():
+        return [each["training_iteration"] for _, each in experiment.results()[0].best_checkpoints]
+
+    wait_for(lambda: paused_at in saved_iterations())
+    assert experiment.results()[0].checkpoint.to_dict()["state"]["total"] == paused_at
     clone = experiment.clone(first, config={"rate": 100})
     experiment.stop([second, experiment.trials[2].trial_id])
     wait_for(lambda: statuses(experiment) == ["PAUSED", "TERMINATED", "TERMINATED", "RUNNING"])

@@ -94,7 +94,7 @@ def test_a_resume_mends_files_that_a_power_cut_left_short(fit):
 def test_a_file_that_the_trial_writes_itself_is_left_alone(mode, fit, capsys):
     def train(config):
         tune.report({})
-        wait_for(Path("progress.csv").exists)
+        wait_for(lambda: Path("progress.csv").exists() and Path("progress.csv").read_text())
         with open("progress.csv", mode) as file:
             file.write("mine\n")
             for _ in range(3):

@@ -1,3 +1,4 @@
+import contextlib
 import importlib.metadata
 import socket
 import time
@@ -42,6 +43,13 @@ def is_alive(pid):
         return psutil.Process(pid).status() != psutil.STATUS_ZOMBIE
     except psutil.NoSuchProcess:
         return False
+
+
+def send(processes, number):
+    """A process may end on an earlier one's signal, before its own turn."""
+    for process in processes:
+        with contextlib.suppress(psutil.NoSuchProcess):
+            process.send_signal(number)
 
 
 def output_of(process, returncode=0):

@@ -1,3 +1,4 @@
+import contextlib
 import json
 import os
 import shutil
@@ -116,7 +117,16 @@ class Page:
         return self.browser.find_element("css selector", selector)
 
     def click(self, selector):
-        self.find(selector).click()
+        from selenium.common import StaleElementReferenceException
+
+        def has_clicked():
+            # A live page may redraw between the two calls.
+            with contextlib.suppress(StaleElementReferenceException):
+                self.find(selector).click()
+                return True
+            return False
+
+        wait_for(has_clicked)
         self.settle()
 
     def text(self, selector):

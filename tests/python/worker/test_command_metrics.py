@@ -171,7 +171,7 @@ def test_standard_error_is_no_result_but_is_shown(fit):
 @pytest.mark.slow
 @pytest.mark.parametrize("is_file", [True, False])
 def test_a_program_is_stopped_while_it_runs(is_file, fit):
-    script = f"(echo loss=1; echo acc=2) {'>$0/log' * is_file}; sleep 600"
+    script = rf"printf 'loss=1\nacc=2\n' {'>$0/log' * is_file}; sleep 600"
     path = "{trial_dir}/log" if is_file else None
     command = tune.command(["sh", "-c", script, "{trial_dir}"], metrics_file=path)
     (result,) = fit(command, metric="loss", mode="min", stop={"training_iteration": 1})
