@@ -250,6 +250,7 @@ def test_a_sweep_file_can_use_it(tmp_path):
         "trainable: auto_train.py:train\nstorage_path: .\nmetric: loss\nmode: min\n"
         "iteration_budget: 60\nreuse_actors: true\nspace: {x: {uniform: [0, 1]}}\n"
         "searcher: {kind: auto, max_t: 8, warm_start: earlier.csv}\n"
+        "seed: 0\nmax_concurrent_trials: 1\n"
     )
     printed("run", tmp_path / "sweep.yaml")
     results = waypost.open_experiment(tmp_path / "sweep").results()
