@@ -72,6 +72,6 @@ def wipe_disk(tmp_path):
 
 
 @pytest.fixture
-def printed(capsys):
+def output_so_far(capsys):
     """Returns all output so far. readouterr would lose what a thread writes during the call."""
     return lambda: sys.stdout.getvalue() + sys.stderr.getvalue()

@@ -131,7 +131,7 @@ def check_outcome(durable_at_faults, scratch):
     # A step that ran again replaces its row, which would then show a later attempt's start.
     starts = sorted(set(rows.training_iteration - rows.iterations_since_restore))
     print("Attempts began at", starts, "and the faults came after", durable_at_faults)
-    # Slurm retries a cancel that the partition held up, and a requeued job reuses its step numbers.
+    # A requeued job reuses its step numbers, so a cancel that the partition held up may hit one.
     assert list(rows.restarts.iloc[starts]) in ([0, 0, 0, 1], [0, 0, 0, 1, 1])
     lost_node, lost_again, requeued = durable_at_faults[1], *durable_at_faults[3:]
     assert starts[1] >= lost_node and starts[2] >= lost_again and starts[3] >= requeued

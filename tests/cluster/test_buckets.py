@@ -17,17 +17,14 @@ import waypost
 from faulty_proxy import FaultyProxy
 from support.background import in_background
 from support.helpers import wait_for
-from trainables import opened
+from trainables import opened, steps_of
 from waypost import Checkpoint, StorageError, UsageError, tune
 
 
 def train(config):
     state = {"frozen": np.arange(100_000.0), "weights": np.zeros(4)}
     tune.track(state=state)
-    for step in tune.steps(count := config.get("steps", 6)):
-        # So that no trial ends before a test's fault.
-        if step + 1 == count and (fault_done := os.environ.get("TEST_FAULT_DONE")):
-            wait_for(Path(fault_done).exists, 200)
+    for _ in steps_of(config):
         time.sleep(config.get("seconds", 0))
         state["weights"] += np.random.rand(4)
         tune.report({"sum": state["weights"].sum()})
@@ -228,7 +225,8 @@ def test_a_server_that_refuses_empty_objects_saves_lists_restores_and_deletes(
 def test_a_killed_controller_with_a_wiped_disk_loses_no_uploaded_checkpoint(
     bucket, server, wipe_disk, tmp_path
 ):
-    arguments = f"s3://{bucket.name}", {"steps": 40, "seconds": 0.05}
+    space = {"steps": 40, "seconds": 0.05, "held_step": 39, "fault_done": str(tmp_path / "killed")}
+    arguments = f"s3://{bucket.name}", space
     program = f"from test_buckets import search; search{arguments}"
 
     def newest():
@@ -244,10 +242,7 @@ def test_a_killed_controller_with_a_wiped_disk_loses_no_uploaded_checkpoint(
         goal = min(max(goal, newest() + 1), 38)
         with FaultyProxy(server) as own:
             own.daemon_threads = False  # Closing then waits for the killed driver's last requests.
-            variables = {
-                "AWS_ENDPOINT_URL": f"http://127.0.0.1:{own.port}",
-                "TEST_FAULT_DONE": str(tmp_path / "never"),
-            }
+            variables = {"AWS_ENDPOINT_URL": f"http://127.0.0.1:{own.port}"}
             driver = subprocess.Popen([sys.executable, "-c", program], env=os.environ | variables)
             try:
                 wait_for(lambda goal=goal: (tmp_path / "cache").exists() and newest() >= goal)
@@ -261,8 +256,9 @@ def test_a_killed_controller_with_a_wiped_disk_loses_no_uploaded_checkpoint(
     durable = max(json.load(each.get()["Body"])["about"]["iteration"] for each in manifests)
     download(bucket, tmp_path / "copy")
     assert list(tmp_path.glob("copy/run/journal/*_*.jsonl"))  # The pieces that a kill leaves.
-    from_copy = search(tmp_path / "copy", {"steps": 40, "seconds": 0.05})
-    resumed = search(f"s3://{bucket.name}", {"steps": 40, "seconds": 0.05})
+    (tmp_path / "killed").touch()
+    from_copy = search(tmp_path / "copy", space)
+    resumed = search(*arguments)
     assert sums(from_copy) == sums(resumed)
     assert resumed.trials[0].last_result["iterations_since_restore"] == 40 - durable
     assert sums(resumed) == sums(search(tmp_path, {"steps": 40}))
@@ -271,11 +267,8 @@ def test_a_killed_controller_with_a_wiped_disk_loses_no_uploaded_checkpoint(
 
 @pytest.mark.slow(seconds=35)
 @pytest.mark.timeout(300)
-def test_a_search_waits_out_an_outage_of_thirty_seconds(
-    bucket, proxy, tmp_path, capsys, monkeypatch
-):
-    monkeypatch.setenv("TEST_FAULT_DONE", str(tmp_path / "down"))
-    space = {"steps": 20, "seconds": 0.05}
+def test_a_search_waits_out_an_outage_of_thirty_seconds(bucket, proxy, tmp_path, capsys):
+    space = {"steps": 20, "seconds": 0.05, "fault_done": str(tmp_path / "down")}
     with in_background(search, f"s3://{bucket.name}", space, keep=None) as running:
         wait_for(lambda: checkpoints_in(bucket))
         until = time.monotonic() + 30

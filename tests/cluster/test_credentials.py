@@ -124,7 +124,7 @@ endpoint_url = {os.environ["AWS_ENDPOINT_URL"]}
 
 
 def test_a_search_outlives_its_token_and_waits_for_a_new_one(
-    bucket, temporary_keys, home, proxy, printed
+    bucket, temporary_keys, home, proxy, output_so_far
 ):
     def train(config):
         for step in itertools.count():
@@ -140,13 +140,13 @@ def test_a_search_outlives_its_token_and_waits_for_a_new_one(
         proxy.fault = lambda each: (
             first["AccessKeyId"] in each.headers["Authorization"] and "expired"
         )
-        wait_for(lambda: "Renew the" in printed())
+        wait_for(lambda: "Renew the" in output_so_far())
         (home / "new").write_text(as_profile(temporary_keys()))
         (home / "new").replace(home / ".aws/credentials")
         (home / "end").touch()
     (trial,) = running.result().trials
     assert trial.checkpoint.to_dict()["step"] == trial.last_result["training_iteration"] - 1
-    assert first["SessionToken"] not in printed()
+    assert first["SessionToken"] not in output_so_far()
 
 
 def test_an_expired_token_in_the_environment_gets_advice_that_works(

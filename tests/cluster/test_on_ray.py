@@ -79,12 +79,12 @@ def test_the_autoscaler_sees_what_waits_and_a_new_node_is_used(cluster, tmp_path
         assert column(running.result(), "node") == [["n3"] * 6] * 3
 
 
-def test_trials_wait_visibly_for_what_another_job_holds(cluster, tmp_path, printed):
+def test_trials_wait_visibly_for_what_another_job_holds(cluster, tmp_path, output_so_far):
     others = ray.util.placement_group([{"CPU": 2}] * 2)
     assert others.wait()
     waypost.init(cluster.address)
     with in_background(search, None, tmp_path) as running:
-        wait_for(lambda: "has yet to place 4 trial(s)" in printed())
+        wait_for(lambda: "has yet to place 4 trial(s)" in output_so_far())
         ray.util.remove_placement_group(others)
         assert {nodes[0] for nodes in column(running.result(), "node")} <= {"n1", "n2"}
 
@@ -167,7 +167,7 @@ def test_own_files_leave_a_node_by_period_and_checkpoint_unless_syncing_is_off(t
 
 
 def test_an_elastic_trial_makes_do_with_what_another_job_and_a_lost_node_leave(
-    cluster, tmp_path, printed
+    cluster, tmp_path, output_so_far
 ):
     def counts(config):
         tune.track(state=(state := {"count": 0}))
@@ -183,9 +183,9 @@ def test_an_elastic_trial_makes_do_with_what_another_job_and_a_lost_node_leave(
     with in_background(search, "ray", tmp_path, trainable, **elastic) as running:
         experiment = opened(tmp_path)
         wait_for(lambda: experiment.trials and experiment.trials[0].iteration)
-        earlier = printed().count("at most 3 rank")
+        earlier = output_so_far().count("at most 3 rank")
         experiment.rescale(experiment.trials[0], 4)
-        wait_for(lambda: printed().count("at most 3 rank") > earlier)
+        wait_for(lambda: output_so_far().count("at most 3 rank") > earlier)
         ray.util.remove_placement_group(others)
         experiment.rescale(experiment.trials[0], 3)
         wait_for(lambda: [len(each["bundles"]) for each in groups("CREATED")] == [3])
@@ -200,14 +200,14 @@ def test_an_elastic_trial_makes_do_with_what_another_job_and_a_lost_node_leave(
 
 @pytest.mark.parametrize(("owner", "name"), [(ray_groups, "_gpus_here"), (ray, "put")])
 def test_a_slow_worker_or_payload_is_no_reason_to_shrink(
-    owner, name, tmp_path, monkeypatch, printed
+    owner, name, tmp_path, monkeypatch, output_so_far
 ):
     usual = getattr(owner, name)
     monkeypatch.setattr(owner, name, lambda *arguments: time.sleep(7) or usual(*arguments))
     trainable = tune.with_resources(tune.with_workers(lambda config: {}, (1, 2)), {"gpu": 1})
     elastic = {"scheduler": tune.schedulers.ElasticScheduler(), "num_samples": 2}
     search("ray", tmp_path, trainable, **elastic)
-    assert "found no room" not in printed()
+    assert "found no room" not in output_so_far()
 
 
 def test_only_the_trial_that_is_too_large_fails_and_a_policy_gets_a_node_at_most(tmp_path):

@@ -152,7 +152,7 @@ def test_running_and_queued_jobs_end_with_the_driver(cluster, tmp_path, number):
 
 
 def test_an_agent_that_starts_during_an_outage_waits_for_the_bucket(
-    bucket, server, tmp_path, printed
+    bucket, server, tmp_path, output_so_far
 ):
     with FaultyProxy(server) as of_nodes:
         of_nodes.fault = lambda request: "reset"
@@ -163,7 +163,7 @@ def test_an_agent_that_starts_during_an_outage_waits_for_the_bucket(
         prolog.chmod(0o755)
         executor = SlurmExecutor(options=[f"--task-prolog={prolog}"])
         with in_background(search, executor, f"s3://{bucket.name}", num_samples=1) as running:
-            wait_for(lambda: "out of reach" in printed())
+            wait_for(lambda: "out of reach" in output_so_far())
             of_nodes.reset()
             assert column(running.result(), "training_iteration") == [[1, 2, 3, 4, 5, 6]]
 

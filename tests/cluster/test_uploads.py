@@ -66,7 +66,7 @@ def test_a_failure_on_either_side_leaves_nothing_in_the_bucket(bucket, proxy):
 
 @pytest.mark.slow(seconds=4)
 @pytest.mark.parametrize("waiter", ["manager", "search", "to_uri"])
-def test_a_long_wait_shows_the_progress_of_its_upload(waiter, bucket, proxy, caplog, printed):
+def test_a_long_wait_shows_the_progress_of_its_upload(waiter, bucket, proxy, caplog, output_so_far):
     uri = f"s3://{bucket.name}/run"
 
     def save():
@@ -81,7 +81,7 @@ def test_a_long_wait_shows_the_progress_of_its_upload(waiter, bucket, proxy, cap
     released = threading.Event()
 
     def progress():
-        return re.search(PROGRESS, " ".join(f"{printed()} {caplog.text}".split()))
+        return re.search(PROGRESS, " ".join(f"{output_so_far()} {caplog.text}".split()))
 
     proxy.fault = lambda request: is_tensor_upload(request) and released.wait() and None
     calls = {"manager": save, "search": search, "to_uri": lambda: of(**state()).to_uri(uri)}

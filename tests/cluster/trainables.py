@@ -16,10 +16,13 @@ def node():
 
 
 def steps_of(config):
-    """Waits halfway for the file `fault_done`, if given, so that no trial ends before the fault."""
+    """Waits for the file `fault_done`, if given, so that no trial ends before the fault.
+
+    It waits at `held_step`, or else halfway.
+    """
     count = config.get("steps", 6)
     for step in tune.steps(count):
-        if step == count // 2 and config.get("fault_done"):
+        if config.get("fault_done") and step == config.get("held_step", count // 2):
             wait_for(Path(config["fault_done"]).exists, 200)
         yield step
 
